@@ -1,0 +1,1 @@
+"""Foreplan: plan, approve, and run exactly that plan."""

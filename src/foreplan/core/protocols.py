@@ -1,0 +1,224 @@
+"""The seams between the engine and all that does real work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol, TypeAlias
+
+from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, OverBudget, RateLimited, Retry
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.model import DEFAULT_TIMEOUT, Effect, Json, Plan, Step
+
+Phase: TypeAlias = Literal["act", "verify", "probe", "undo", "recheck", "replan"]
+
+Result: TypeAlias = Literal[
+    "ok",
+    "retry",  # nothing happened, and a later attempt may work
+    "limit",  # a rate or usage limit; costs no attempt
+    "budget",  # the run's budget is spent; costs no attempt
+    "rejected",  # not good enough: a check, the reviewer, a write out of scope
+    "blocked",  # nothing happened, because reality differs from the plan
+    "failed",  # nothing happened, and another attempt would fail too
+    "refused",  # nothing happened, and no other plan would help: a bad key, a missing program
+    "exited",  # a command ran and exited non-zero
+    "unknown",  # an exception, a timeout or a lost connection: it may have acted
+    "stopped",  # interrupted or lost in a crash: it may have acted; costs no attempt
+    "absent",  # a probe found that the effect did not happen
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    """One call of a model, or one session of a coding agent."""
+
+    role: str = ""
+    model: str = ""
+    calls: int = 1
+    input_tokens: int = 0  # includes the cached ones
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = None  # None is unknown, which is not zero
+    seconds: float = 0.0
+
+
+class Trace:
+    """How work under way reports to the engine. This base records nothing."""
+
+    def log(self, text: str) -> None:
+        """Add to the step's log."""
+
+    def redact(self, text: str) -> str:
+        """The text without secrets. All that goes to a model passes through here."""
+        return text
+
+    def spend(self, usage: Usage) -> None:
+        """Record a model call as soon as it ends."""
+
+    def afford(self) -> float | None:
+        """Call before each model call. Gives the dollars left, or raises `OverBudget`."""
+        return None
+
+    def hold(self, reason: str) -> None:
+        """Say what the attempt waits for; an empty reason says that it goes on."""
+
+    def note(self, text: str) -> None:
+        """Record something that a person should read, such as a warning."""
+
+    def checked(self, check: str, ok: bool, evidence: str) -> None:
+        """Record the verdict of one check or criterion."""
+
+    async def landing(self, commit: str) -> None:
+        """Return once the journal holds the commit that the branch is about to move to."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    """Where and how an attempt's programs run."""
+
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)  # laid over the process's own
+    marker: str = ""  # tags every process of the attempt, so that they can be found after a crash
+    wrapper: tuple[str, ...] = ()  # put before each command line: the sandbox
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Code:
+    """An attempt's place in the history of a run that works on a branch."""
+
+    branch: str
+    work: str | None = None  # the commit that holds this step's work so far
+    landing: str | None = None  # the commit journalled by `Trace.landing`, which may have landed
+    base: str | None = None  # the commit that the run's branch was cut from
+
+
+@dataclass(slots=True, kw_only=True)
+class Attempt:
+    """One try at one step."""
+
+    run: str
+    id: str  # the step's id in the run: "STEP", or "STEP/CHILD" in a child plan
+    step: Step
+    plan: Plan
+    phase: Phase = "act"
+    number: int = 1
+    version: int = 1
+    token: str = ""  # unique to this phase of this attempt, and the same when it is recovered
+    key: str = ""
+    effect: Effect = "once"
+    args: dict[str, Json] = field(default_factory=dict)  # with references resolved
+    output: Json = None  # what is to be verified or undone
+    timeout: float = DEFAULT_TIMEOUT
+    needs: dict[str, Json] = field(default_factory=dict)  # prerequisites' outputs, for agents
+    answers: dict[str, Json] = field(default_factory=dict)
+    feedback: str = ""  # why the last attempt was not good enough
+    code: Code | None = None
+    place: Place = field(default_factory=lambda: Place(folder=Path()))
+    trace: Trace = field(default_factory=Trace)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How an attempt ended."""
+
+    result: Result = "ok"
+    output: Json = None
+    reason: str = ""
+    after: float | None = None  # seconds to wait before the next attempt
+    commit: str | None = None  # the saved work, or after verification the commit that landed
+    alive: bool = False  # it may still be running, as a thread does after its timeout
+
+    @staticmethod
+    def of(error: BaseException) -> Outcome:
+        """What an exception says about the attempt that raised it."""
+        match error:
+            case Retry():
+                return Outcome("retry", reason=str(error) or "it asked for a retry", after=error.after)
+            case RateLimited():
+                return Outcome("limit", reason=str(error), after=error.after)
+            case OverBudget():
+                return Outcome("budget", reason=str(error))
+            case Blocked():
+                return Outcome("blocked", reason=str(error) or "it is blocked")
+            case Failed():
+                return Outcome("failed", reason=str(error) or "it failed")
+            case ForeplanError():
+                return Outcome("refused", reason=str(error))
+        return Outcome("unknown", reason=f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+class Executor(Protocol):
+    """Carries out attempts: the phases "act", "probe" and "undo".
+
+    The engine enforces the deadline, by cancelling `execute`. An exception is read by `Outcome.of`.
+    """
+
+    async def execute(self, attempt: Attempt) -> Outcome: ...
+
+
+class Recoverer(Protocol):
+    """What an executor may also offer, if its attempts can outlive a cancellation or a crash."""
+
+    def alive(self, attempt: Attempt) -> bool:
+        """Whether a cancelled attempt may still be running."""
+
+    async def recover(self, attempt: Attempt) -> Outcome:
+        """Wait for such an attempt to end: `timeout` is what remains of its deadline.
+
+        Gives its real outcome if that can be had, else "stopped", with `alive` if it will not end.
+        """
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanRequest:
+    """What a planner is asked for: a new plan, a child plan, or (with `base`) a revision."""
+
+    goal: str
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    base: Plan | None = None
+    feedback: str = ""  # a person's wishes, or the evidence of a failure
+    affected: Sequence[str] | None = None  # the only steps of `base` that may change; None is all
+    outputs: Mapping[str, Json] = field(default_factory=dict)  # of finished steps, or a parent's `needs`
+    inputs: Mapping[str, Json] = field(default_factory=dict)  # of the run
+    answers: Mapping[str, Json] = field(default_factory=dict)
+    parent: Plan | None = None  # for a child plan, the plan that holds `step`
+    step: Step | None = None  # its `writes` is the child's ceiling
+    check: Callable[[Plan], list[Diagnostic]] = lambda plan: []  # every error must be gone
+    place: Place = field(default_factory=lambda: Place(folder=Path()))
+    trace: Trace = field(default_factory=Trace)
+
+
+class Planner(Protocol):
+    """Turns a goal into a plan. Foreplan validates whatever it returns."""
+
+    async def plan(self, request: PlanRequest) -> Plan: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    """Something that awaits a person."""
+
+    kind: Literal["plan", "revision", "child", "confirm", "ask", "question", "doubt", "budget"]
+    run: str
+    id: str  # the step or the question; empty for the run's own plan
+    text: str
+    args: dict[str, Json] | None = None
+    digest: str | None = None  # of the plan, or of the arguments to confirm
+    plan: Plan | None = None
+    base: Plan | None = None  # what a revision would replace
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A person's reply: yes, no, or the text of an answer."""
+
+    value: bool | str
+    by: str = ""
+    why: str = ""
+
+
+class Approver(Protocol):
+    """Puts prompts to a person while the run goes on. None leaves the prompt open."""
+
+    async def decide(self, prompt: Prompt) -> Decision | None: ...

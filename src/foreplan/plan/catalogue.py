@@ -1,0 +1,59 @@
+"""What a project offers its plans, and what it demands of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from foreplan.plan.model import Effect, Json, Part, Step
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolSpec:
+    name: str
+    description: str = ""
+    parameters: dict[str, Json] = field(default_factory=dict)  # JSON Schema
+    returns: dict[str, Json] | None = None
+    effect: Effect = "once"
+    undo: bool = False
+    probe: bool = False
+
+
+class Rule(Part):
+    """One `[[policy]]` table."""
+
+    tool: str
+    after: tuple[str, ...] = ()
+    require: str | None = None
+    never_after: tuple[str, ...] = ()
+    max_calls: int | None = None
+    same: tuple[str, ...] = ()
+    confirm: bool = False
+    place: str = ""  # "foreplan.toml:12", for messages
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    tools: Mapping[str, ToolSpec] = field(default_factory=dict)
+    rules: Sequence[Rule] = ()
+    allow: Sequence[str] = ("tool:*", "ask", "run", "role:*")
+    agents: Sequence[str] = ()  # the names that an agent step's `owner` may use
+    has_program: Callable[[str], bool] = lambda name: True
+    in_git: bool = True
+
+    def effect(self, step: Step) -> Effect:
+        if step.tool is not None:
+            declared = self.tools[step.tool].effect if step.tool in self.tools else "once"
+            return max(declared, step.effect or "read", key=("read", "idempotent", "once").index)
+        if step.run is not None:
+            return step.effect or "once"
+        return "read" if step.ask is not None else "idempotent"
+
+    def can_undo(self, step: Step) -> bool:
+        return self.tools[step.tool].undo if step.tool in self.tools else step.undo is not None
+
+    def can_probe(self, step: Step) -> bool:
+        return self.tools[step.tool].probe if step.tool in self.tools else step.probe is not None
+
+    def confirms(self, step: Step) -> bool:
+        return bool(step.confirm) or any(rule.confirm and rule.tool == step.tool for rule in self.rules)

@@ -1,0 +1,45 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def clean_path(tmp_path_factory):
+    """A PATH with the system's programs, less any coding agent that Foreplan would detect."""
+    folder = tmp_path_factory.mktemp("bin")
+    for source in ("/usr/bin", "/bin", "/usr/sbin"):
+        for program in Path(source).glob("*"):
+            link = folder / program.name
+            if program.name not in {"claude", "codex", "opencode"} and not link.is_symlink():
+                link.symlink_to(program)
+    return f"{Path(sys.executable).parent}{os.pathsep}{folder}"
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path_factory, clean_path):
+    """No test sees the machine's keys, agents, home folder or git identity."""
+    for name in list(os.environ):
+        if not name.startswith(("PYTEST_", "FOREPLAN_TEST_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", clean_path)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("FOREPLAN_MODEL", "none")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Other people's files, which are read from beside the checkout and never committed."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public test data is not beside this checkout")
+    return folder
