@@ -1,0 +1,122 @@
+"""Which agent serves each role, and why."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass
+
+from foreplan.agents.protocol import Agent
+from foreplan.core.config import AgentConfig, Config
+from foreplan.errors import ForeplanError
+from foreplan.plan.model import Role
+
+CODING_AGENTS = ("claude", "codex", "opencode")
+DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.1-sol"}
+NONE = "none"
+
+
+def installed() -> list[str]:
+    """The coding agents on PATH, in order of choice."""
+    return [name for name in CODING_AGENTS if shutil.which(name)]
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    source: str
+    named: bool = True  # by the user, and not by detection
+
+
+class Roster:
+    def __init__(self, config: Config, model: str | None = None) -> None:
+        self._config = config
+        self._model = model
+        self._agents: dict[str, Agent] = {}
+
+    @property
+    def names(self) -> list[str]:
+        """What an agent step's `owner` may be."""
+        detected = [] if self._choose("executor") is None else installed()
+        names = dict.fromkeys([*self._config.agents, *self._config.roles.values(), *detected])
+        return [name for name in names if name != NONE]
+
+    def agent(self, role: Role, owner: str | None = None) -> Agent:
+        if owner is not None and owner not in self.names:
+            raise ForeplanError(
+                f'the owner "{owner}" is not an agent here (known: {", ".join(self.names) or "none"})\n'
+                f"  Add [agents.{owner}] to foreplan.toml, or remove the step's owner."
+            )
+        choice = self._choose(role) if owner is None else Choice(owner, "the step's owner")
+        if choice is None:
+            raise ForeplanError(self._absence(role))
+        if choice.name not in self._agents:
+            self._agents[choice.name] = self._build(choice)
+        return self._agents[choice.name]
+
+    def describe(self, role: Role) -> str | None:
+        choice = self._choose(role)
+        return None if choice is None else f"{choice.name}, from {choice.source}"
+
+    def named(self, role: Role) -> bool:
+        choice = self._choose(role)
+        return choice is not None and choice.named
+
+    def _choose(self, role: Role) -> Choice | None:
+        choice = self._stated(role)
+        if choice is not None:
+            return None if choice.name == NONE else choice
+        if found := installed():
+            return Choice(found[0], "PATH", named=False)
+        keys = (key for key in DEFAULT_MODELS if os.environ.get(key))
+        return next((Choice(DEFAULT_MODELS[key], key, named=False) for key in keys), None)
+
+    def _stated(self, role: Role) -> Choice | None:
+        order: tuple[Role, ...] = (role, "executor", "planner")
+        for candidate in order:
+            if name := self._config.roles.get(candidate):
+                overruled = ", which comes before --model" if self._model not in (None, name) else ""
+                return Choice(name, f"roles.{candidate} in foreplan.toml{overruled}")
+        if self._model:
+            return Choice(self._model, "--model")
+        name = os.environ.get("FOREPLAN_MODEL")
+        return Choice(name, "FOREPLAN_MODEL") if name else None
+
+    def _absence(self, role: Role) -> str:
+        if stated := self._stated(role):
+            cause, remedy = f'{stated.source} says "none"', "Name a model or an agent there, or set"
+        else:
+            cause = "none was found"
+            remedy = (
+                "Install Claude Code, Codex or OpenCode, set ANTHROPIC_API_KEY or OPENAI_API_KEY, "
+                "pass --model, or set"
+            )
+        return f'the {role} needs a model, but {cause}\n  {remedy} {role} = "..." under [roles].'
+
+    def _build(self, choice: Choice) -> Agent:
+        name = choice.name
+        if name in self._config.agents:
+            settings = self._config.agents[name]
+        elif name in CODING_AGENTS:
+            settings = AgentConfig.model_validate({"use": name})
+        elif ":" in name:
+            settings = AgentConfig(model=name)
+        else:
+            known = ", ".join(dict.fromkeys([*self._config.agents, *CODING_AGENTS, NONE]))
+            raise ForeplanError(
+                f'"{name}", from {choice.source}, is neither a model nor an agent\n'
+                f"  Write a model as PROVIDER:MODEL, or use one of: {known}."
+            )
+
+        # Imported late: pydantic-ai alone takes a second or more.
+        if settings.command:
+            from foreplan.agents.command import CommandAgent
+
+            return CommandAgent(name, settings.command, self._config.secrets)
+        if settings.use:
+            from foreplan.agents.coding import CodingAgent
+
+            return CodingAgent(name, settings, self._config.secrets)
+        from foreplan.agents.builtin import BuiltinAgent
+
+        return BuiltinAgent(name, settings, self._config.secrets)
