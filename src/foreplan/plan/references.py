@@ -1,0 +1,140 @@
+"""References such as `{{ steps.screen.scores[0] }}`, by which data passes between steps."""
+
+import enum
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from foreplan.plan.model import Json
+
+ROOTS = ("steps", "inputs", "answers")
+_BRACES = re.compile(r"\{\{([^{}]*)\}\}")
+_KEY = re.compile(r"""\.([\w-]+)|\[(-?[0-9]{1,18})\]|\['([^']*)'\]|\["([^"]*)"\]""")
+_ROOT = re.compile(r"(steps|inputs|answers)\b")
+
+
+class _Skipped(enum.Enum):
+    SKIPPED = enum.auto()
+
+
+SKIPPED: Final = _Skipped.SKIPPED  # stands for the output of a skipped step: every path into it is null
+
+
+class BadReference(ValueError):
+    """A reference that is malformed, or that leads to no value."""
+
+
+class Reference(NamedTuple):
+    text: str
+    root: str
+    name: str
+    path: tuple[str | int, ...]
+
+
+@lru_cache(maxsize=4096)
+def _parse(inside: str) -> Reference | None:
+    """None for braces that belong to something else, such as `{{ .Name }}` in a Go template."""
+    text = inside.strip()
+    root = _ROOT.match(text)
+    if not root:
+        return None
+    keys: list[str | int] = []
+    at = root.end()
+    while key := _KEY.match(text, at):
+        keys.append(int(key[2]) if key[2] else key[1] or key[3] or key[4] or "")
+        at = key.end()
+    if at < len(text) or not keys:
+        raise BadReference(f"{{{{ {text} }}}} is not a reference such as {{{{ {root[1]}.NAME.key[0] }}}}")
+    return Reference(f"{{{{ {text} }}}}", root[1], str(keys[0]), tuple(keys[1:]))
+
+
+def templates(value: Json) -> Iterator[str]:
+    """The strings in a value that may hold references. Keys never do."""
+    if isinstance(value, str):
+        if "{{" in value:
+            yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            if not isinstance(item, str):
+                yield from templates(item)
+            elif "{{" in item:
+                yield item
+
+
+def scan(text: str) -> list[Reference | BadReference | str]:
+    """What each pair of double braces holds: a reference, a broken one, or other text."""
+    found: list[Reference | BadReference | str] = []
+    for inside in _BRACES.findall(text):
+        try:
+            found.append(_parse(inside) or inside.strip())
+        except BadReference as error:
+            found.append(error)
+    if unclosed := re.search(r"\{\{\s*(steps|inputs|answers)[.\[][\w.-]*", _BRACES.sub("", text)):
+        found.append(BadReference(f"{unclosed[0]} is not closed with }}}}"))
+    return found
+
+
+def mentions(value: Json) -> list[tuple[str, str]]:
+    """The (root, name) of each well-formed reference, once each."""
+    found = (item for text in templates(value) for item in scan(text))
+    return list(dict.fromkeys((item.root, item.name) for item in found if isinstance(item, Reference)))
+
+
+def is_whole(value: Json) -> bool:
+    """Whether a value is exactly one reference, and so may turn out to be of any type."""
+    match = _BRACES.fullmatch(value) if isinstance(value, str) else None
+    return bool(match and _ROOT.match(match[1].strip()))
+
+
+def resolve(value: Json, names: Mapping[str, Mapping[str, Json]]) -> Json:
+    """A copy with references replaced. What they bring in is never searched for references itself."""
+    if isinstance(value, dict):
+        return {key: resolve(item, names) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [resolve(item, names) for item in value]
+    if not isinstance(value, str) or "{{" not in value:
+        return value
+    if (whole := _BRACES.fullmatch(value)) and (reference := _parse(whole[1])):
+        return _copy(_follow(reference, names))
+
+    def spliced(match: re.Match[str]) -> str:
+        reference = _parse(match[1])
+        found = _follow(reference, names) if reference else match[0]
+        return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
+
+    return _BRACES.sub(spliced, value)
+
+
+def _follow(reference: Reference, names: Mapping[str, Mapping[str, Json]]) -> Json:
+    try:
+        value = names[reference.root][reference.name]
+    except KeyError:
+        raise BadReference(f"{reference.text}: {reference.root}.{reference.name} has no value") from None
+    if value is SKIPPED:
+        return None
+    place = f"{reference.root}.{reference.name}"
+    for key in reference.path:
+        if isinstance(value, dict) and str(key) in value:
+            value = value[str(key)]
+        elif isinstance(value, list) and isinstance(key, int) and -len(value) <= key < len(value):
+            value = value[key]
+        else:
+            raise BadReference(f"{reference.text}: {place} has no {json.dumps(key)}; {_shape(value)}")
+        place += f"[{key}]" if isinstance(key, int) else f".{key}"
+    return value
+
+
+def _shape(value: Json) -> str:
+    if isinstance(value, dict):
+        return f"its keys are {', '.join(list(value)[:20])}" if value else "it is an empty object"
+    if isinstance(value, list):
+        return f"it is a list of {len(value)}"
+    return "it is text" if isinstance(value, str) else f"it is {json.dumps(value)}"
+
+
+def _copy(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,101 @@
+"""Values against JSON Schemas. Loading the validator is slow, so plain cases are settled without it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from foreplan.plan import references
+from foreplan.plan.model import Json
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "null": (type(None),),
+    "array": (list,),
+    "object": (dict,),
+}
+_PLAIN = {"type", "properties", "required", "additionalProperties", "items", "anyOf"}
+_PLAIN |= {"title", "description", "default", "examples", "format", "$schema", "$defs"}
+_ABOUT_SHAPE = {"type", "required", "additionalProperties", "minItems", "maxItems"}
+
+
+def mismatch(schema: Json, value: Json) -> str | None:
+    """How a value departs from a schema, or None if it fits."""
+    return "; ".join(mismatches(schema, value)[:5]) or None
+
+
+def mismatches(schema: Json, value: Json, *, templated: bool = False) -> list[str]:
+    """Each way in which a value departs. If `templated`, a reference stands for any value."""
+    if _plainly_fits(schema, value, templated):
+        return []
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    try:
+        # An empty registry keeps a `$ref` from being fetched over the network.
+        validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        return [_spell(error) for error in validator.iter_errors(value) if not (templated and _open(error))]
+    except Exception as error:  # a broken schema fails in many ways
+        return [f"the schema cannot be used: {flaw(schema) or error}"]
+
+
+def flaw(schema: Json) -> str | None:
+    """Why something is not a JSON Schema, if it is not."""
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    try:
+        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        return _spell(error)
+    except (TypeError, AttributeError, RecursionError) as error:
+        return str(error)
+    if isinstance(schema, dict) and schema and not any(_keywords(schema)):
+        return 'it has no keyword such as "type" or "properties", so any value would fit'
+    return None
+
+
+def _keywords(schema: dict[str, Json]) -> Iterator[bool]:
+    from jsonschema import Draft202012Validator
+
+    return (key in Draft202012Validator.VALIDATORS or key in _PLAIN for key in schema)
+
+
+def _spell(error: Any) -> str:
+    message = error.message if len(error.message) < 240 else f"{error.message[:100]}…{error.message[-120:]}"
+    place = error.json_path.removeprefix("$").removeprefix(".")
+    return f"{place}: {message}" if place else str(message)
+
+
+def _open(error: Any) -> bool:
+    """Whether an error might vanish once references are resolved."""
+    value = error.instance
+    if references.is_whole(value):
+        return True
+    if error.context:
+        closed = {branch.relative_schema_path[0] for branch in error.context if not _open(branch)}
+        return len(closed) < len(error.validator_value)
+    return error.validator not in _ABOUT_SHAPE and bool(references.mentions(value))
+
+
+def _plainly_fits(schema: Json, value: Json, templated: bool) -> bool:
+    """True only if the value surely fits; False leaves the question to the validator."""
+    if schema is True or (templated and type(value) is str and "{{" in value and references.is_whole(value)):
+        return True
+    if type(schema) is not dict or not _PLAIN.issuperset(schema):
+        return False
+    kind = schema.get("type")
+    if kind is not None and (type(kind) is not str or type(value) not in _TYPES.get(kind, ())):
+        return False
+    if "anyOf" in schema and not any(_plainly_fits(one, value, templated) for one in schema["anyOf"]):
+        return False
+    if type(value) is dict:
+        known, other = schema.get("properties", {}), schema.get("additionalProperties", True)
+        for key, item in value.items():
+            if not _plainly_fits(known.get(key, other), item, templated):
+                return False
+        required = schema.get("required", [])
+        return type(required) is list and all(map(value.__contains__, required))
+    if type(value) is list and "items" in schema:
+        return all(_plainly_fits(schema["items"], item, templated) for item in value)
+    return True

@@ -1,0 +1,37 @@
+"""Small helpers for reading what people type, and for writing messages."""
+
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from itertools import islice
+
+BOOLEANS = {"yes": True, "true": True, "y": True, "on": True, "no": False, "false": False, "n": False}
+BOOLEANS["off"] = False
+
+
+def nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
+    folded = {other.lower(): other for other in islice(known, 2000)}
+    found = get_close_matches(name[:100].lower(), folded, 1, cutoff)
+    return folded[found[0]] if found else None
+
+
+def suggest(name: str, known: Collection[str], kind: str) -> str:
+    """The remedy for an unknown name: the nearest known one, or else a list of them."""
+    if close := nearest(name, known):
+        return f'Did you mean "{close}"?'
+    return f"The {kind} are {listing(list(known), 30)}." if known else f"There are no {kind}."
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def clip(text: str, most: int = 80) -> str:
+    """Text made fit for one line of a message."""
+    return printable(text if len(text) <= most else f"{text[: most - 1]}…")
+
+
+def printable(text: str) -> str:
+    """Text with line breaks, terminal escapes and invisible characters spelt out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
