@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.model import Duration, Effect, Part, Role
@@ -21,13 +21,17 @@ class AgentConfig(Part):
 class McpConfig(Part):
     command: tuple[str, ...] = ()
     url: str | None = None
+    env: dict[str, str] = {}  # noqa: RUF012
+    headers: dict[str, str] = {}  # noqa: RUF012
     trust_hints: bool = False
     effects: dict[str, Effect] = {}  # noqa: RUF012
 
 
 class WorkspaceConfig(Part):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     setup: str | None = None
-    copy_: tuple[str, ...] = ()  # written "copy"
+    copy_: tuple[str, ...] = Field((), validation_alias="copy", serialization_alias="copy")
     check: tuple[str, ...] = ()
     sandbox: bool = False
 

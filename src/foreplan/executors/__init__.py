@@ -1,0 +1,1 @@
+"""Ways to carry out one attempt of one step."""

@@ -1,0 +1,328 @@
+"""Running programs so that every process they start can be found and ended, even after a crash."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import hashlib
+import os
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING
+
+from foreplan.core.protocols import Place
+from foreplan.errors import ForeplanError
+
+if TYPE_CHECKING:
+    import psutil
+
+MARKS = "FOREPLAN_MARKS"  # a list, so that a Foreplan inside a step adds to its parent's marks
+OUTPUT_LIMIT = 64 * 2**20
+RESULT_GRACE = 2.0  # for a program to exit once its result is in
+PIPE_GRACE = 0.5  # for its children to finish writing once it has exited
+TERM_GRACE = 2.0  # between SIGTERM and SIGKILL
+KILL_GRACE = 5.0  # after which a process counts as beyond our reach
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+    def tail(self, size: int = 4000) -> str:
+        """The end of both streams, as evidence."""
+        streams = [text for text in (self.stdout.rstrip(), self.stderr.rstrip()) if text]
+        share = size // max(len(streams), 1)
+        return "\n".join(text if len(text) <= share else "…" + text[-share:] for text in streams)
+
+
+async def run(
+    command: str | Sequence[str],
+    place: Place,
+    *,
+    stdin: str | None = None,
+    log: Callable[[str], None] | None = None,
+    on_line: Callable[[str], bool] | None = None,
+    hide: Collection[str] = (),
+    keep_children: bool = False,
+) -> Finished:
+    """Run a command in a session of its own; a string runs in the shell.
+
+    `log` gets whole lines of both streams, one or more at a time. `on_line` gets each line of stdout,
+    which is then not kept, and returns True once the result is in: a program that lingers after that
+    is ended, and counts as having exited 0. No process outlives the call, unless `keep_children` is
+    set and the command succeeds.
+    """
+    own = os.urandom(8).hex()  # the commands of one attempt share its marker, but end separately
+    child = _Child(_spawn(command, place, own, stdin is not None, hide), stdin, log, on_line)
+    keep = False
+    try:
+        if keep_children:
+            child.outlive_us()
+        finished = await child.finish()
+        keep = keep_children and finished.code == 0
+        return finished
+    finally:
+        try:
+            if not keep:
+                await _end(own, child.process.pid)
+        finally:
+            child.close()
+
+
+def find(marker: str) -> list[psutil.Process]:
+    """The live processes of an attempt."""
+    return _find(marker, set()) if marker else []
+
+
+async def reap(marker: str, patience: float = 0) -> bool:
+    """Give an attempt's processes that long to end by themselves, then end them. True if all are dead."""
+    deadline = time.monotonic() + patience
+    while found := await asyncio.to_thread(find, marker):
+        if time.monotonic() >= deadline:
+            return await _end(marker)
+        while any(map(_lives, found)) and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+    return True
+
+
+def _spawn(
+    command: str | Sequence[str], place: Place, own: str, feed: bool, hide: Collection[str]
+) -> subprocess.Popen[bytes]:
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+    folder = os.path.abspath(place.folder)
+    env = {name: value for name, value in os.environ.items() if name not in hide}
+    marks = [*env.get(MARKS, "").split(), *(_mark(marker) for marker in (place.marker, own) if marker)]
+    env |= {**place.env, "PWD": folder, MARKS: " ".join(marks)}
+    if not os.path.isdir(folder):
+        raise ForeplanError(f"cannot run a command in {folder}: there is no such folder")
+    # Looked up here, since under a wrapper a missing program would be just another exit status.
+    program = os.path.join(folder, argv[0]) if "/" in argv[0] else argv[0]
+    if not shutil.which(program, path=env.get("PATH")):
+        raise ForeplanError(
+            f'cannot run "{argv[0]}": there is no such program, or it is not executable\n'
+            "  Install it and put it on PATH, or correct the command."
+        )
+    try:
+        return subprocess.Popen(
+            [*place.wrapper, *argv],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.PIPE if feed else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno == errno.E2BIG:
+            raise ForeplanError(
+                "the command and its variables are larger than the system allows\n"
+                "  Put large values in a file, and pass its path."
+            ) from None
+        raise ForeplanError(f'cannot run "{argv[0]}": {error}') from None
+
+
+class _Stream:
+    """One output pipe, cut into lines."""
+
+    def __init__(self, pipe: IO[bytes] | None, keep: bool) -> None:
+        assert pipe is not None
+        self.pipe = pipe
+        self.keep = keep
+        self.data = bytearray()
+        self.told = 0  # how much of `data` has been handed out as lines
+
+    def add(self, chunk: bytes) -> str | None:
+        """The lines that this chunk completes. An empty chunk is the end of the stream."""
+        end = len(self.data) + chunk.rfind(b"\n") + 1
+        self.data += chunk
+        if end == self.told or (chunk and b"\n" not in chunk):
+            return None
+        lines = self.data[self.told : end].decode(errors="replace").removesuffix("\n")
+        if self.keep:
+            self.told = end
+        else:
+            del self.data[:end]
+        return lines
+
+    def text(self) -> str:
+        return self.data.decode(errors="replace") if self.keep else ""
+
+
+class _Child:
+    """A running program. asyncio's own subprocesses would wait for whoever else holds its pipes."""
+
+    def __init__(
+        self,
+        process: subprocess.Popen[bytes],
+        stdin: str | None,
+        log: Callable[[str], None] | None,
+        on_line: Callable[[str], bool] | None,
+    ) -> None:
+        self.process, self.stdin, self.log, self.on_line = process, stdin, log, on_line
+        self.out = _Stream(process.stdout, keep=on_line is None)
+        self.err = _Stream(process.stderr, keep=True)
+        self.open = {self.out, self.err}
+        self.loop = asyncio.get_running_loop()
+        self.changed = asyncio.Event()
+        self.answered = self.flooded = False
+        self.error: Exception | None = None
+        self.drain: subprocess.Popen[bytes] | None = None
+
+    def outlive_us(self) -> None:
+        """Have the pipes emptied once we stop reading, or die.
+
+        Otherwise SIGPIPE would end a daemon, or after our crash a migration, at its next line of output.
+        """
+        self.drain = subprocess.Popen(
+            ["/bin/sh", "-c", "read _; cat <&1 >/dev/null & cat <&2 >/dev/null; wait"],
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=self.out.pipe,
+            stderr=self.err.pipe,
+            start_new_session=True,
+        )
+
+    async def finish(self) -> Finished:
+        for stream in self.open:
+            self.loop.add_reader(stream.pipe, self._read, stream)
+        threading.Thread(target=self._wait, daemon=True).start()
+        if self.stdin is not None:
+            threading.Thread(target=self._feed, args=(self.stdin,), daemon=True).start()
+
+        await self._until(lambda: self.answered or self.process.returncode is not None, None)
+        await self._until(lambda: self.process.returncode is not None, RESULT_GRACE)
+        await self._until(lambda: not self.open, PIPE_GRACE)
+        if self.flooded:
+            ended = f"Foreplan ended the command: its output passed the limit of {OUTPUT_LIMIT >> 20} MiB."
+            return Finished(1, "", f"{ended} Send large output to a file.")
+        for stream in tuple(self.open):
+            self._take(stream, b"")
+        return Finished(self.process.returncode or 0, self.out.text(), self.err.text())
+
+    def close(self) -> None:
+        for stream in (self.out, self.err):
+            self.loop.remove_reader(stream.pipe)
+            stream.pipe.close()
+        if self.drain:
+            threading.Thread(target=self.drain.communicate, daemon=True).start()
+
+    async def _until(self, condition: Callable[[], bool], patience: float | None) -> None:
+        timer = None if patience is None else self.loop.call_later(patience, self.changed.set)
+        deadline = self.loop.time() + (float("inf") if patience is None else patience - 0.001)
+        while not (condition() or self.flooded or self.error) and self.loop.time() < deadline:
+            self.changed.clear()
+            await self.changed.wait()
+        if timer:
+            timer.cancel()
+        if self.error:
+            raise self.error
+
+    def _read(self, stream: _Stream) -> None:
+        try:
+            self._take(stream, os.read(stream.pipe.fileno(), 2**20))
+        except Exception as error:  # a callback's error belongs to the caller, not to the event loop
+            self.error = error
+        self.flooded = len(self.out.data) + len(self.err.data) > OUTPUT_LIMIT
+        if self.flooded or self.error or stream not in self.open:
+            self.loop.remove_reader(stream.pipe)
+        self.changed.set()
+
+    def _take(self, stream: _Stream, chunk: bytes) -> None:
+        if not chunk:
+            self.open.discard(stream)
+        if (lines := stream.add(chunk)) is None:
+            return
+        if self.log:
+            self.log(lines)
+        if self.on_line and stream is self.out:
+            for line in lines.split("\n"):
+                self.answered |= bool(self.on_line(line))
+
+    def _wait(self) -> None:
+        self.process.wait()
+        with suppress(RuntimeError):  # the loop has closed
+            self.loop.call_soon_threadsafe(self.changed.set)
+
+    def _feed(self, text: str) -> None:
+        assert self.process.stdin is not None
+        with suppress(BrokenPipeError), self.process.stdin as pipe:  # it need not read its input
+            pipe.write(text.encode(errors="replace"))
+
+
+def _mark(marker: str) -> str:
+    return hashlib.sha256(marker.encode()).hexdigest()[:24]
+
+
+def _lives(process: psutil.Process) -> bool:
+    import psutil
+
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _find(marker: str, sessions: set[int]) -> list[psutil.Process]:
+    """Marked processes, with those that shed the mark but share their session or descend from them.
+
+    Adds to `sessions` all that it finds.
+    """
+    import psutil
+
+    mark, ours = _mark(marker), os.getsid(0)
+    others: list[tuple[psutil.Process, int]] = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if (session := os.getsid(pid)) != ours:
+                others.append((process := psutil.Process(pid), session))
+                if mark in process.environ().get(MARKS, ""):
+                    sessions.add(session)
+    while found := {process.pid: process for process, session in others if session in sessions}:
+        known = len(sessions)
+        for process, session in others:
+            with suppress(psutil.Error):
+                if process.ppid() in found:
+                    sessions.add(session)
+        if len(sessions) == known:
+            break
+    return list(filter(_lives, found.values()))
+
+
+def _kill(marker: str, session: int | None) -> bool:
+    import psutil
+
+    sessions = set() if session is None else {session}
+    start = time.monotonic()
+    while found := _find(marker, sessions):  # again and again, since they may fork as they die
+        waited = time.monotonic() - start
+        if waited > TERM_GRACE + KILL_GRACE:
+            return False
+        polite = waited < TERM_GRACE
+        for process in found:
+            with suppress(psutil.Error):
+                process.terminate() if polite else process.kill()
+        until = start + TERM_GRACE if polite else time.monotonic() + 0.1
+        while any(map(_lives, found)) and time.monotonic() < until:
+            time.sleep(0.005)
+    return True
+
+
+async def _end(marker: str, session: int | None = None) -> bool:
+    """End the processes. A cancellation waits for that, so that it never leaves one behind."""
+    killing = asyncio.get_running_loop().run_in_executor(None, _kill, marker, session)
+    cancelled = None
+    while not killing.done():
+        try:
+            await asyncio.wait([killing])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
+    return killing.result()

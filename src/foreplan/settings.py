@@ -1,0 +1,327 @@
+"""Finding the project, and reading its foreplan.toml."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import os
+import re
+import tomllib
+import typing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel, ValidationError
+
+from foreplan.core.config import Config
+from foreplan.errors import Diagnostic, ForeplanError
+
+FILE = "foreplan.toml"
+REDACTED = "[redacted]"
+
+Key: TypeAlias = tuple[str | int, ...]
+Problem: TypeAlias = tuple[Key, str, str]  # where, what, and the remedy
+
+_PROVIDER_KEY = re.compile(
+    r".*_API_KEY|ANTHROPIC_AUTH_TOKEN|CLAUDE_CODE_OAUTH_TOKEN|HF_TOKEN"
+    r"|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    root: Path
+    state: Path
+    config: Config
+    in_git: bool
+
+
+def load(folder: Path, overrides: Mapping[str, Any], *, conditions: bool = True) -> Settings:
+    """The settings of the project that holds this folder. Creates nothing.
+
+    A caller that evaluates no policy can leave its `conditions` unparsed, and so not load CEL.
+    """
+    folder = Path(folder).resolve()
+    if not folder.is_dir():
+        raise ForeplanError(f"{folder} is not a folder\n  Give the project's folder.")
+    root = git = None
+    for parent in (folder, *folder.parents):
+        if root is None and os.path.isfile(parent / FILE):
+            root = parent
+        if git := _git_folder(parent):
+            root = root or parent
+            break
+    root = root or folder
+    if chosen := os.environ.get("FOREPLAN_STATE"):
+        state = Path(chosen).expanduser().resolve()
+    else:
+        state = git / "foreplan" if git else root / ".foreplan"
+    return Settings(root, state, _parse(_read(root / FILE), overrides, conditions), git is not None)
+
+
+def secret_values(config: Config) -> list[str]:
+    """What must never be stored or sent to a model, longest first."""
+    values = {os.environ.get(name, "").strip() for name in config.secrets}
+    keys = (value.strip() for name, value in os.environ.items() if _PROVIDER_KEY.fullmatch(name))
+    values.update(key for key in keys if len(key) >= 8)  # local servers take stand-ins such as "none"
+    # Output arrives line by line, so each line of a private key is a secret too.
+    values.update([line for value in values for line in map(str.strip, value.splitlines()) if len(line) >= 8])
+    values.update([json.dumps(value, ensure_ascii=form)[1:-1] for value in values for form in (True, False)])
+    return sorted(values - {""}, key=lambda value: (-len(value), value))
+
+
+def redactor(config: Config) -> Callable[[str], str] | None:
+    """A function that takes the secrets out of a text, or None if there are none."""
+    if not (values := secret_values(config)):
+        return None
+    pattern = re.compile("|".join(map(re.escape, [REDACTED, *values])))  # redacting twice changes nothing
+    return lambda text: pattern.sub(REDACTED, text)
+
+
+def _git_folder(folder: Path) -> Path | None:
+    """Git's common directory, if this is the top of a checkout. Asking git would cost a process."""
+    git = folder / ".git"
+    try:
+        if git.is_file():  # a linked worktree, or a submodule
+            git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+        if not (git / "HEAD").exists():
+            return None
+        if (git / "commondir").is_file():
+            git /= os.fsdecode((git / "commondir").read_bytes()).strip()
+        return git.resolve()
+    except (OSError, ValueError):
+        return None
+
+
+def _read(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise ForeplanError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _refusal([(line, "this is not UTF-8 text", "Save the file as UTF-8.")]) from None
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _parse(text: str, overrides: Mapping[str, Any], conditions: bool) -> Config:
+    try:
+        written = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        what, _, where = str(error).partition(" (at ")
+        line = int(found[1]) if (found := re.match(r"line (\d+)", where)) else text.rstrip().count("\n") + 1
+        remedy = "Correct the line. Text needs straight quotes, and each key may be set only once."
+        raise _refusal([(line, f"this is not valid TOML: {what}", remedy)]) from None
+    given = _plain(overrides)
+    data = _merged(written, given)
+    config, problems = _validated(data)
+    problems += _unsound(config, conditions)
+    if not problems and not config.policy:
+        return config
+
+    lines = _lines(text)
+
+    def line_of(key: Key) -> int | None:
+        if _at(given, key) is not None or (key[0] == "policy" and "policy" in given):
+            return None
+        return next((lines[key[:size]] for size in range(len(key), 0, -1) if key[:size] in lines), None)
+
+    if problems:
+        raise _refusal((line_of(key), what, remedy) for key, what, remedy in problems)
+    places = (f"{FILE}:{at}" if (at := line_of(("policy", n))) else "" for n in range(len(config.policy)))
+    rules = (
+        rule.model_copy(update={"place": place or f"policy[{index}]"})
+        for index, (rule, place) in enumerate(zip(config.policy, places, strict=True))
+    )
+    return config.model_copy(update={"policy": tuple(rules)})
+
+
+def _refusal(problems: Iterable[tuple[int | None, str, str]]) -> ForeplanError:
+    found = (
+        Diagnostic(code="config", message=what, remedy=remedy, path=FILE if line else None, line=line)
+        for line, what, remedy in sorted(problems, key=lambda problem: problem[0] or 0)
+    )
+    return ForeplanError("\n".join(dict.fromkeys(map(str, found))))
+
+
+def _plain(value: Any) -> Any:
+    """Keyword overrides as TOML would give them. None means not set."""
+    if isinstance(value, BaseModel):
+        return _plain(value.model_dump(exclude_unset=True, by_alias=True))
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {name: _merged(under.get(name), value) for name, value in over.items()}
+    return over
+
+
+def _at(data: Any, key: Key) -> Any:
+    for part in key:
+        try:
+            data = data[part]
+        except (LookupError, TypeError):
+            return None
+    return data
+
+
+def _validated(data: dict[str, Any]) -> tuple[Config, list[Problem]]:
+    """The sound part of the configuration, so that its meaning can be checked too, and the faults."""
+    problems: list[Problem] = []
+    broken: set[Key] = set()
+    while True:
+        try:
+            return Config.model_validate(data), problems
+        except ValidationError as failure:
+            errors = failure.errors()
+        for error in errors:
+            key = tuple(part for part in error["loc"] if part != "[key]")
+            while len(key) > 1 and not isinstance(_at(data, key[:-1]), dict | list):
+                key = key[:-1]  # the rest names a member of a union
+            table, value = _at(data, key[:-1]), error["input"]
+            if error["type"] == "tuple_type" and _stands_alone(key, value):
+                table[key[-1]] = [value]
+                continue
+            if not any(key[:size] in broken for size in range(len(key) + 1)):
+                problems.append((key, *_explained(key, error)))
+            broken.add(key)
+            if error["type"] == "missing":
+                table[key[-1]] = "?"
+            elif isinstance(table, list):
+                table[int(key[-1])] = {} if key[:-1] == ("policy",) else "?"
+            elif table is not None:
+                table.pop(key[-1], None)
+
+
+def _stands_alone(key: Key, value: Any) -> bool:
+    """Whether a value can only mean a list of one. "python agent.py" could be one word or two."""
+    if key == ("policy",):
+        return isinstance(value, dict)
+    return isinstance(value, str) and not (key[-1] in ("command", "notify") and " " in value.strip())
+
+
+def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
+    name, value = _dotted(key), error["input"]
+    shown = json.dumps(value, ensure_ascii=False, default=str)[:80]
+    match error["type"]:
+        case "extra_forbidden":
+            if len(key) > 1 and key[-1] in Config.model_fields:
+                return f'unknown key "{name}"', f'Move "{key[-1]}" above the first [table].'
+            return f'unknown key "{name}"', _suggestion(key[-1], _names(key[:-1]))
+        case "missing":
+            return f'"{name}" is missing', "Add it."
+        case "literal_error":
+            choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
+            what = f'unknown key "{name}"' if "[key]" in error["loc"] else f'"{name}" cannot be {shown}'
+            return what, _suggestion(value, choices)
+        case "tuple_type":
+            words = json.dumps(value.split(), ensure_ascii=False) if isinstance(value, str) else '["a", "b"]'
+            return f'"{name}" must be a list, not {shown}', f"Write it as {words}."
+        case "model_type" | "dict_type":
+            return f'"{name}" must be a table, not {shown}', f"Write its keys under [{name}]."
+    wanted = re.sub(r"^Input should be (a valid )?|^Value error, |, unable to .*", "", error["msg"])
+    return f'"{name}" cannot be {shown}', f"Expected: {wanted}."
+
+
+def _dotted(key: Key) -> str:
+    return ".".join(part for part in key if isinstance(part, str))
+
+
+def _names(key: Key) -> list[str]:
+    """The keys that a table may have."""
+    shape: Any = Config
+    for part in key:
+        if isinstance(shape, type) and issubclass(shape, BaseModel):
+            shape = shape.model_fields[str(part)].annotation
+        else:  # an entry of a dict or a tuple
+            shape = next(arg for arg in typing.get_args(shape) if hasattr(arg, "model_fields"))
+    shape = next(arg for arg in (shape, *typing.get_args(shape)) if hasattr(arg, "model_fields"))
+    return [name.removesuffix("_") for name in shape.model_fields if name != "place"]
+
+
+def _suggestion(wrong: object, choices: list[str]) -> str:
+    if near := difflib.get_close_matches(str(wrong).lower(), choices, 1):
+        return f'Did you mean "{near[0]}"?'
+    return f"Use one of: {', '.join(choices)}."
+
+
+def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
+    """What has the right shape and still cannot work."""
+    from foreplan.plan.durations import seconds
+
+    for key, duration in (
+        (("auto_approve_effort",), config.auto_approve_effort),
+        (("budget", "time"), config.budget.time),
+    ):
+        try:
+            seconds(duration)
+        except ValueError:
+            yield key, f'"{_dotted(key)}" is not a duration', 'Write it like "90s", "20m" or "2h".'
+    kinds = ["ask", "run", "tool:*", "role:*"]
+    kinds += [f"role:{role}" for role in ("executor", "researcher", "reviewer", "planner")]
+    for entry in config.allow:
+        if entry not in kinds and not re.fullmatch(r"tool:\S+|\*|\?", entry):
+            yield ("allow",), f'"allow" cannot hold "{entry}"', _suggestion(entry, [*kinds, "tool:NAME"])
+    for name in config.secrets:
+        if not re.fullmatch(r"[A-Za-z_]\w*|\?", name):  # not shown: it may be the secret itself
+            yield (
+                ("secrets",),
+                '"secrets" takes names of environment variables',
+                'Write it like ["HR_TOKEN"].',
+            )
+    for name, server in config.mcp.items():
+        if bool(server.command) == bool(server.url):
+            yield ("mcp", name), f'MCP server "{name}" needs either "command" or "url"', "Give one of them."
+        elif server.url and not server.url.startswith(("http://", "https://")):
+            yield ("mcp", name, "url"), f'"mcp.{name}.url" is not a URL', "Start it with https:// or http://."
+    for index, rule in enumerate(config.policy):
+        if rule.max_calls is not None and rule.max_calls < 0:
+            yield ("policy", index, "max_calls"), '"policy.max_calls" is negative', "Use 0 or more."
+        if conditions and rule.require is not None:
+            from foreplan.plan.conditions import mentions
+
+            try:
+                mentions(rule.require)
+            except ValueError as error:
+                remedy = 'Write it in CEL, like "args.salary <= 200000".'
+                yield ("policy", index, "require"), f'"policy.require" is not a condition: {error}', remedy
+
+
+def _lines(text: str) -> dict[Key, int]:
+    """The line of each table and key. tomllib keeps no positions, so it is fed a statement at a time."""
+    lines: dict[Key, int] = {}
+    counts: dict[Key, int] = {}
+    table: Key = ()
+    statement, start = "", 1
+    for number, line in enumerate(text.split("\n"), 1):
+        statement += line + "\n"
+        try:
+            value: Any = tomllib.loads(statement)
+        except tomllib.TOMLDecodeError:
+            continue  # a value that goes on to the next line
+        header = statement.lstrip().startswith("[")
+        key: Key = () if header else table
+        while isinstance(value, dict) and len(value) == 1:
+            ((name, value),) = value.items()
+            key += (name,)
+            lines.setdefault(key, start)
+            if header and isinstance(value, list):
+                counts[key] = counts.get(key, -1) + 1
+            if header and key in counts:
+                key += (counts[key],)
+                lines.setdefault(key, start)
+        if header:
+            table = key
+        statement, start = "", number + 1
+    return lines

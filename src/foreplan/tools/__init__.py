@@ -1,0 +1,1 @@
+"""The tools that plans call: Python functions and MCP servers."""
