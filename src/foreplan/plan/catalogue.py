@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from foreplan.plan.model import Effect, Json, Part, Step
 
@@ -48,6 +49,10 @@ class Catalogue:
         if step.run is not None:
             return step.effect or "once"
         return "read" if step.ask is not None else "idempotent"
+
+    def allows(self, use: str) -> bool:
+        """Whether `allow` covers "run", "ask", "tool:NAME" or "role:NAME"."""
+        return any(fnmatchcase(use, pattern) for pattern in self.allow)
 
     def can_undo(self, step: Step) -> bool:
         return self.tools[step.tool].undo if step.tool in self.tools else step.undo is not None

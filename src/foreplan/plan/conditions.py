@@ -3,7 +3,6 @@
 Names are found from the tokens alone, so that only checking or evaluating pays for loading CEL.
 """
 
-import operator
 import re
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
@@ -165,6 +164,8 @@ def _environment() -> tuple[Any, dict[str, Callable[..., Any]]]:
         def apply(a: Any, b: Any) -> Any:
             if {type(a), type(b)} == {celtypes.IntType, celtypes.DoubleType}:
                 a, b = celtypes.DoubleType(a), celtypes.DoubleType(b)
+            elif celtypes.BoolType in (type(a), type(b)) and type(a) is not type(b):
+                return CELEvalError("no such overload")
             result = base_functions[name](a, b)
             return celtypes.DoubleType(result) if type(result) is float else result
 
@@ -173,7 +174,7 @@ def _environment() -> tuple[Any, dict[str, Callable[..., Any]]]:
     def member(item: Any, among: Any) -> Any:
         if isinstance(item, CELEvalError) or not isinstance(among, list):
             return base_functions["_in_"](item, among)
-        return celtypes.BoolType(operator.contains(plain(among), plain(item)))
+        return celtypes.BoolType(plain(item) in plain(among))
 
     operators = {f"_{sign}_": widening(f"_{sign}_") for sign in ("<", "<=", ">", ">=", "+", "-", "*", "/")}
     return celpy.Environment(), {**operators, "_==_": equality(True), "_!=_": equality(False), "_in_": member}

@@ -1,12 +1,30 @@
-"""The plan as data. Unset fields stay unset, so that the digest covers only what the author wrote."""
+"""The plan as data. Unset fields stay unset, so that the digest covers only what the author wrote.
+
+Layout is removed as a value is made, so a plan has the same digest in either form.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from typing import Any, Literal, TypeAlias
+import os
+import re
+import textwrap
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+)
+
+from foreplan.plan import durations, values
+from foreplan.plan.words import STRAIGHT_QUOTES
 
 Json: TypeAlias = Any
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
@@ -16,43 +34,92 @@ Duration: TypeAlias = str | int | float
 
 DEFAULT_RETRIES = 2
 DEFAULT_TIMEOUT = 3600.0
+MAX_STEPS = 100_000
 ACCEPTANCE = "acceptance"  # the id of the implicit last step
+
+
+def _line(text: str) -> str:
+    return " ".join(values.checked(text).split())
+
+
+def _text(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", values.checked(text)).strip()
+
+
+def _prose(text: str) -> str:
+    lines = re.split(r"\r\n?|\n", values.checked(text))
+    return textwrap.dedent("\n".join(line.rstrip() for line in lines)).strip()
+
+
+def _name(text: str) -> str:
+    return values.checked(text).strip()  # type: ignore[no-any-return]
+
+
+def _condition(text: str) -> str:
+    # Curly quotes can only be meant as delimiters where there are no straight ones.
+    return _text(text if "'" in text or '"' in text else text.translate(STRAIGHT_QUOTES))
+
+
+def _duration(value: Any) -> Duration:
+    seconds = durations.seconds(value if isinstance(value, str | int | float) else repr(value))
+    if isinstance(value, str) and not re.fullmatch(r"\s*[\d.]+\s*", value):
+        return _line(value)
+    return int(seconds) if seconds.is_integer() else round(seconds, 3) or 0
+
+
+_Line: TypeAlias = Annotated[str, AfterValidator(_line)]
+_Name: TypeAlias = Annotated[str, AfterValidator(_name)]
+_Text: TypeAlias = Annotated[str, AfterValidator(_text)]
+_Prose: TypeAlias = Annotated[str, AfterValidator(_prose)]
+_Condition: TypeAlias = Annotated[str, AfterValidator(_condition)]
+_Duration: TypeAlias = Annotated[Duration, BeforeValidator(_duration)]
+_Json: TypeAlias = Annotated[Json, AfterValidator(lambda value: values.checked(value))]
+_Object: TypeAlias = Annotated[dict[str, Json], AfterValidator(lambda value: values.checked(value))]
 
 
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
+def _about(description: str, default: Any = None) -> Any:
+    return Field(default, description=description)
+
+
 class Step(Part):
-    id: str
-    title: str = ""
-    instructions: str = ""
-    tool: str | None = None
-    run: str | None = None
-    role: Role | None = None
-    ask: str | None = None
-    args: dict[str, Json] | None = None
-    needs: tuple[str, ...] = ()
-    after: tuple[str, ...] = ()
-    always: bool | None = None
-    when: str | None = None
-    writes: tuple[str, ...] = ()
-    uses: tuple[str, ...] = ()
-    produces: tuple[str, ...] = ()
-    returns: dict[str, Json] | None = None
-    check: tuple[str, ...] = ()
-    expect: tuple[str, ...] = ()
-    accept: tuple[str, ...] = ()
-    confirm: bool | None = None
-    effect: Effect | None = None
-    undo: str | None = None
-    probe: str | None = None
-    owner: str | None = None
-    effort: Duration | None = None
-    retries: int | None = None
-    timeout: Duration | None = None
-    waive: str | None = None
-    queue: str | None = None
+    """One unit of work, with one action: `tool`, `run`, `ask`, or (by default) an agent's `role`."""
+
+    id: Annotated[_Name, Field(description="Unique in the plan: letters, digits, _ and -.")]
+    title: _Line = _about("What the step does, in a few words.", "")
+    instructions: _Prose = _about("All that an executor who never met the planner needs to know.", "")
+    tool: _Name | None = _about("The tool to call.")
+    run: _Text | None = _about("The shell command to run. References are not resolved in it; use args.")
+    role: Role | None = _about("The kind of agent that does the step. With no action, it is executor.")
+    ask: _Text | None = _about("A question for a person, whose answer is the step's output.")
+    args: _Object | None = _about(
+        "A tool's arguments, a command's environment variables, or an agent's or person's context. "
+        "Strings may hold {{ steps.ID.path[0] }}, {{ inputs.NAME }} and {{ answers.ID }}."
+    )
+    needs: tuple[_Name, ...] = _about("Steps that must be done first. A reference implies it.", ())
+    after: tuple[_Name, ...] = _about("Steps that must be done or skipped first.", ())
+    always: bool | None = _about("Start even if the steps in after have failed or cannot start.")
+    when: _Condition | None = _about("A CEL condition on steps, inputs and answers. False skips the step.")
+    writes: tuple[_Name, ...] = _about("Paths or globs that it may change. With none it is read-only.", ())
+    uses: tuple[_Name, ...] = _about("Named resources that it holds while it runs.", ())
+    produces: tuple[_Name, ...] = _about("Files that must exist afterwards.", ())
+    returns: _Object | None = _about("A JSON Schema that its output must fit.")
+    check: tuple[_Text, ...] = _about("Shell commands that must exit 0.", ())
+    expect: tuple[_Condition, ...] = _about("CEL conditions on output that must hold.", ())
+    accept: tuple[_Text, ...] = _about("Criteria in words, judged by the reviewer.", ())
+    confirm: bool | None = _about("A person approves the resolved arguments just before it starts.")
+    effect: Effect | None = _about("Whether a command may be repeated. The default, once, says no.")
+    undo: _Text | None = _about("For a run step, the shell command that reverses it.")
+    probe: _Text | None = _about("For a run step, the shell command that tells whether it took effect.")
+    owner: _Line | None = _about("The configured agent that does the step, or the person responsible.")
+    effort: _Duration | None = _about("An estimate: 90s, 20m, 2h, or a number of seconds.")
+    retries: Annotated[int, Field(ge=0)] | None = _about("Further attempts after the first. Default 2.")
+    timeout: _Duration | None = _about("The deadline for each attempt. Default 1h; none for people.")
+    waive: _Text | None = _about("Why the step need not run.")
+    queue: _Name | None = _about("The Temporal task queue whose workers carry the step out.")
 
     @property
     def action(self) -> Action:
@@ -69,54 +136,112 @@ class Step(Part):
 
 
 class Input(Part):
-    name: str
-    description: str = ""
-    type: Literal["string", "number", "boolean", "json"] | None = None
-    default: Json = None
+    """A value that each run supplies."""
+
+    name: Annotated[_Name, Field(description="Referred to as inputs.NAME.")]
+    description: _Text = _about("What the value means.", "")
+    type: Literal["string", "number", "boolean", "json"] | None = _about("Default string.")
+    default: Json = _about("Its value when a run gives none. Without one, the input is required.")
+
+    @field_validator("default")
+    @classmethod
+    def _typed(cls, value: Json, info: ValidationInfo) -> Json:
+        return None if value is None else values.convert(value, info.data.get("type"), typed=True)
 
 
 class Assumption(Part):
-    id: str | None = None
-    text: str
-    check: tuple[str, ...] = ()
-    tool: str | None = None
-    args: dict[str, Json] | None = None
-    expect: tuple[str, ...] = ()
-    affects: tuple[str, ...] = ()
-    otherwise: Literal["replan", "fail", "cancel"] | None = None  # written "else"
+    """Something that the plan takes to be true, tried again as the run goes on."""
+
+    model_config = ConfigDict(validate_by_name=True)
+
+    id: _Name | None = _about("A name for messages.")
+    text: Annotated[_Text, Field(description="The assumption, in words.")]
+    check: tuple[_Text, ...] = _about("Shell commands that exit 0 while it holds.", ())
+    tool: _Name | None = _about("A read tool whose output shows whether it holds.")
+    args: _Object | None = _about("The tool's arguments.")
+    expect: tuple[_Condition, ...] = _about("CEL conditions on the tool's output.", ())
+    affects: tuple[_Name, ...] = _about("The steps that rely on it. Default all.", ())
+    otherwise: Literal["replan", "fail", "cancel"] | None = Field(
+        default=None,
+        validation_alias="else",
+        serialization_alias="else",
+        description="What happens when it breaks. Default replan.",
+    )
 
 
 class Question(Part):
-    id: str
-    text: str
-    blocks: tuple[str, ...] = ()
-    answer: str | bool | None = None
+    """Something that a person must settle before some steps start."""
+
+    id: Annotated[_Name, Field(description="Its answer is referred to as answers.ID.")]
+    text: Annotated[_Text, Field(description="The question.")]
+    blocks: tuple[_Name, ...] = _about("The steps that wait for the answer. Default all.", ())
+    answer: _Text | bool | None = _about("The answer, if it is already known.")
 
 
 class Acceptance(Part):
-    check: tuple[str, ...] = ()
-    expect: tuple[str, ...] = ()
-    accept: tuple[str, ...] = ()
+    """What must hold once every step is finished."""
+
+    check: tuple[_Text, ...] = _about("Shell commands that must exit 0.", ())
+    expect: tuple[_Condition, ...] = _about("CEL conditions on steps, inputs, answers and output.", ())
+    accept: tuple[_Text, ...] = _about("Criteria in words, judged by the reviewer.", ())
 
 
 class Section(Part):
-    title: str
-    text: str = ""
+    """Any other part of the plan, such as Context or Risks. Agents are shown it."""
+
+    title: Annotated[_Line, Field(description="Its heading.")]
+    text: _Prose = _about("Its content, in Markdown.", "")
 
 
 class Plan(Part):
-    title: str
-    goal: str = ""
-    on_failure: Literal["replan", "stop", "undo"] | None = None
-    output: Json = None
-    inputs: tuple[Input, ...] = ()
-    assumptions: tuple[Assumption, ...] = ()
-    out_of_scope: tuple[str, ...] = ()
-    questions: tuple[Question, ...] = ()
-    decisions: tuple[str, ...] = ()
-    sections: tuple[Section, ...] = ()
-    steps: tuple[Step, ...]
-    acceptance: Acceptance | None = None
+    """A goal, and the steps that reach it."""
+
+    title: Annotated[_Line, Field(description="A few words that name the plan.")]
+    goal: _Text = _about("What will be true at the end, in one sentence.", "")
+    on_failure: Literal["replan", "stop", "undo"] | None = _about("When a step fails. Default replan.")
+    output: _Json = _about("The run's result: any JSON, usually with references.")
+    inputs: tuple[Input, ...] = _about("Values that each run supplies.", ())
+    assumptions: tuple[Assumption, ...] = _about("What the plan takes to be true.", ())
+    out_of_scope: tuple[_Text, ...] = _about("What the plan leaves alone.", ())
+    questions: tuple[Question, ...] = _about("What a person must settle.", ())
+    decisions: tuple[_Text, ...] = _about("Choices made, with the alternatives that were rejected.", ())
+    sections: tuple[Section, ...] = _about("Other sections, such as Context and Risks.", ())
+    steps: Annotated[tuple[Step, ...], Field(description="The work. Edges, not position, decide the order.")]
+    acceptance: Acceptance | None = _about("What must hold at the end.")
+
+    # The readers and writers import this module, so these methods import them late.
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Plan:
+        """Read a Markdown or JSON file. Raises PlanError."""
+        from foreplan.plan.files import read_file
+
+        return read_file(Path(path)).require()
+
+    @staticmethod
+    def from_markdown(text: str) -> Plan:
+        """Raises PlanError."""
+        from foreplan.plan.files import read_text
+
+        return read_text(text).require()
+
+    @staticmethod
+    def from_dict(data: Json) -> Plan:
+        """Read the JSON form. Raises PlanError."""
+        from foreplan.plan.files import read_data
+
+        return read_data(data).require()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the plan: as JSON if the name ends in .json, else as Markdown. Raises PlanError."""
+        from foreplan.plan.files import write_file
+
+        write_file(Path(path), self)
+
+    def to_markdown(self) -> str:
+        from foreplan.plan.writer import render
+
+        return render(self)
 
     def to_dict(self) -> dict[str, Json]:
         """The JSON form."""
@@ -125,6 +250,11 @@ class Plan(Part):
     @property
     def digest(self) -> str:
         return digest_of(canonical(self.to_dict()))
+
+
+def field_names(part: type[Part]) -> list[str]:
+    """A part's fields, as they are written in a plan."""
+    return [field.serialization_alias or name for name, field in part.model_fields.items()]
 
 
 def canonical(value: Json) -> str:

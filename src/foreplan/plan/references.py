@@ -11,7 +11,7 @@ from foreplan.plan.model import Json
 
 ROOTS = ("steps", "inputs", "answers")
 _BRACES = re.compile(r"\{\{([^{}]*)\}\}")
-_KEY = re.compile(r"""\.([\w-]+)|\[(-?[0-9]{1,18})\]|\['([^']*)'\]|\["([^"]*)"\]""")
+_KEY = re.compile(r"""\.((?:[\w-]|[^\s\x00-\x7f])+)|\[(-?[0-9]{1,18})\]|\['([^']*)'\]|\["([^"]*)"\]""")
 _ROOT = re.compile(r"(steps|inputs|answers)\b")
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
-BOOLEANS = {"yes": True, "true": True, "y": True, "on": True, "no": False, "false": False, "n": False}
-BOOLEANS["off"] = False
+BOOLEANS = {"yes": True, "true": True, "y": True, "no": False, "false": False, "n": False}
+STRAIGHT_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 
 
 def nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | None:

@@ -1,0 +1,218 @@
+"""Plans to and from text and files, in either form."""
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from foreplan.errors import Diagnostic, PlanError
+from foreplan.plan import model, parser, values
+from foreplan.plan.model import Json, Plan
+from foreplan.plan.source import Location, Source
+from foreplan.plan.words import clip, suggest
+
+__all__ = ["Reading", "Source", "read_data", "read_file", "read_text", "tick_offsets", "write_file"]
+
+MAX_BYTES = 32 * 2**20
+_PARTS: dict[str | int, type[model.Part]] = {
+    "steps": model.Step,
+    "inputs": model.Input,
+    "assumptions": model.Assumption,
+    "questions": model.Question,
+    "sections": model.Section,
+    "acceptance": model.Acceptance,
+}
+_EXPECTED = {"bool": "yes or no", "int": "a whole number", "string": "text", "tuple": "a list"}
+_EXPECTED |= {"dict": "a JSON object", "model": "a JSON object", "greater": "0 or more"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What could be read. With errors, `plan` is only a best effort, for finding further problems."""
+
+    plan: Plan | None
+    source: Source
+    diagnostics: list[Diagnostic]
+
+    def require(self) -> Plan:
+        """The plan, if it was read in full. Raises PlanError."""
+        if self.plan is None or any(found.severity == "error" for found in self.diagnostics):
+            raise PlanError(self.diagnostics)
+        return self.plan
+
+
+def read_file(path: Path) -> Reading:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            return _too_big(str(path))
+        return read_text(data.decode("utf-8-sig"), str(path))
+    except OSError as error:
+        return _refused(
+            str(path), (), "unreadable", f"cannot read the plan: {error.strerror}", "Check the path."
+        )
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        return _refused(str(path), line, "encoding", "the plan is not UTF-8 text", "Save it as UTF-8.")
+
+
+def read_text(text: str, path: str | None = None) -> Reading:
+    if len(text) > MAX_BYTES:
+        return _too_big(path)
+    text = text.lstrip("\ufeff")
+    if (path or "").lower().endswith(".json") or re.match(r"\s*\{", text):
+        try:
+            return read_data(values.loads(text), Source(path, json_text=text))
+        except ValueError as error:
+            line, reason = getattr(error, "lineno", 1), getattr(error, "msg", error)
+            return _refused(
+                path, line, "bad-json", f"the plan is not valid JSON: {reason}", "Correct the JSON."
+            )
+    source = Source(path)
+    data, problems = parser.parse(text, source)
+    reading = Reading(None, source, []) if data is None else read_data(data, source)
+    return Reading(reading.plan, source, sorted(problems + reading.diagnostics, key=lambda d: d.line or 0))
+
+
+def read_data(data: Json, source: Source | None = None) -> Reading:
+    """Read the JSON form. Each part that the model refuses is reported and left out."""
+    source = source or Source()
+    if not isinstance(data, dict):
+        remedy = 'Write {"title": "...", "steps": [{"id": "..."}]}.'
+        return _refused(source.path, (), "bad-value", "the plan is not a JSON object", remedy)
+    data = {key: value for key, value in data.items() if key != "$schema"}
+    steps = data.get("steps")
+    if isinstance(steps, list | tuple) and len(steps) > model.MAX_STEPS:
+        message = f"the plan has {len(steps):,} steps, and the limit is {model.MAX_STEPS:,}"
+        return _refused(source.path, (), "limit", message, "Split it into several plans.")
+    problems: dict[Location, Diagnostic] = {}
+    # A refused value may leave a required field missing, which the next round fills.
+    for attempt in range(4):
+        try:
+            return Reading(Plan.model_validate(data), source, list(problems.values()))
+        except ValidationError as refusal:
+            errors = refusal.errors(include_url=False)
+        if not attempt:
+            for error in errors:
+                problems.setdefault(_field(error["loc"]), _explain(error, data, source))
+            data = {key: _editable(value) for key, value in data.items()}
+        for error in errors:
+            _leave_out(data, error)
+        if "steps" not in data:
+            break
+    return Reading(None, source, list(problems.values()))
+
+
+def _field(location: Location) -> Location:
+    """The part of a location that ends at a field."""
+    return location[
+        : 1 if not location or location[0] not in _PARTS else 2 if location[0] == "acceptance" else 3
+    ]
+
+
+def _editable(value: Json) -> Json:
+    if isinstance(value, list | tuple):
+        return [dict(item) if isinstance(item, dict) else item for item in value]
+    return dict(value) if isinstance(value, dict) else value
+
+
+def _leave_out(data: Json, error: ErrorDetails) -> None:
+    with suppress(LookupError, TypeError, ValueError):
+        *trail, last = _field(error["loc"])
+        for key in trail:
+            data = data[key]
+        if isinstance(data, list):
+            data[int(last)] = {}  # keeps the later entries at their lines
+        elif error["type"] == "missing" and last != "steps":
+            data[last] = f"unnamed-{trail[-1] if trail else 'plan'}"
+        else:
+            del data[last]
+
+
+def _explain(error: ErrorDetails, data: Json, source: Source) -> Diagnostic:
+    where = _field(error["loc"])
+    name = next((key for key in reversed(where) if isinstance(key, str)), "plan")
+    owner, step = "the plan", None
+    if len(where) > 1:
+        owner = f"entry {where[1] + 1} of {where[0]}" if isinstance(where[1], int) else "the acceptance"
+        with suppress(LookupError, TypeError):
+            if where[0] == "steps" and isinstance(found := data["steps"][where[1]]["id"], str):
+                owner, step = f'step "{clip(found)}"', found
+    source.unread.add((step, name))
+    if error["type"] == "extra_forbidden":
+        known = model.field_names(_PARTS[where[0]] if len(where) > 1 else Plan)
+        message = f'{owner} has an unknown field "{clip(name)}"'
+        return source.problem(where, "unknown-field", message, suggest(name, known, "fields"), step)
+    if error["type"] == "missing":
+        return source.problem(where, "missing-field", f'{owner} has no "{name}"', "Add it.", step)
+    context, given = error.get("ctx", {}), error["input"]
+    if "error" in context:
+        return source.problem(
+            where, "bad-value", f'"{name}" in {owner}: {context["error"]}', "Correct it.", step
+        )
+    expected = context.get("expected") or _EXPECTED.get(error["type"].split("_")[0], "another value")
+    shown = clip(repr(given)) if isinstance(given, str | int | float | None) else f"a {type(given).__name__}"
+    what = "each entry" if isinstance(error["loc"][-1:] and error["loc"][-1], int) else "it"
+    return source.problem(
+        where, "bad-value", f'"{name}" in {owner} cannot be {shown}', f"Make {what} {expected}.", step
+    )
+
+
+def _refused(path: str | None, where: Location | int, code: str, message: str, remedy: str) -> Reading:
+    source = Source(path)
+    return Reading(None, source, [source.problem(where, code, message, remedy)])
+
+
+def _too_big(path: str | None) -> Reading:
+    remedy = "Move bulky data into files that the steps read, or split the plan."
+    return _refused(path, (), "limit", "the plan is larger than the limit of 32 MiB", remedy)
+
+
+def write_file(path: Path, plan: Plan) -> None:
+    """Replace a file in one move, so that no reader sees half a plan. Raises PlanError."""
+    as_json = path.suffix.lower() == ".json"
+    text = json.dumps(plan.to_dict(), indent=2, ensure_ascii=False) + "\n" if as_json else plan.to_markdown()
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".foreplan-{secrets.token_hex(6)}.tmp"
+    try:
+        if target.exists() and not target.is_file():  # such as /dev/stdout, which must not be replaced
+            path.write_bytes(text.encode())
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("xb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        message = f"cannot write the plan: {error.strerror}"
+        raise PlanError(
+            [Source(str(path)).problem((), "unwritable", message, "Choose another path.")]
+        ) from None
+
+
+def tick_offsets(data: bytes, ids: Collection[str]) -> list[int]:
+    """The byte offset of the space in each of these steps' empty tick boxes."""
+    wanted, offsets = set(ids), []
+    rows = data.splitlines(keepends=True)
+    start = counted = 0
+    for _, block in parser.Parser(Source()).blocks(data.decode("utf-8-sig", "surrogateescape")):
+        name, _, box = parser.step_heading(block.title) if block.level == 3 else ("", "", None)
+        if box is not None and name in wanted:
+            start += sum(map(len, rows[counted : block.number - 1]))
+            counted = block.number - 1
+            title = rows[counted].rindex(block.title.encode(errors="surrogateescape"))
+            offsets.append(start + title + len(block.title[:box].encode(errors="surrogateescape")))
+    return offsets

@@ -1,0 +1,138 @@
+"""Writes a plan as Markdown that reads back as the same plan, whatever its text holds."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from foreplan.plan import syntax
+from foreplan.plan.model import Json, Plan
+from foreplan.plan.parser import ENTRIES, entry_head, misplaced
+from foreplan.plan.syntax import BULLET, COMMANDS, FENCE, FIELD, HEADING, LISTS, REPEATABLE
+from foreplan.plan.words import BOOLEANS
+
+
+def render(plan: Plan) -> str:
+    return "\n\n".join(filter(None, _paragraphs(plan.to_dict()))) + "\n"
+
+
+def _paragraphs(plan: Mapping[str, Json]) -> Iterator[str]:
+    yield f"# {plan['title']}"
+    if "goal" in plan:
+        yield _labelled("Goal:", plan["goal"], "")
+    yield _fields({name: plan[name] for name in ("on_failure", "output") if name in plan})
+    for section in ("inputs", "assumptions", "out_of_scope", "questions", "decisions"):
+        if section in plan:
+            heading = f"## {section.replace('_', ' ').capitalize()}"
+            yield "\n".join([heading, *(_entry(section, entry) for entry in plan[section])])
+    for other in plan.get("sections", ()):
+        title = other["title"]
+        reserved = syntax.key(title) in syntax.SECTIONS or title.startswith("\\")
+        yield ("## \\" if reserved else "## ") + title
+        yield _prose(other.get("text", ""))
+    yield "## Steps"
+    for number, step in enumerate(plan["steps"], 1):
+        heading = f"### {number}. [ ] {step['id']}" + (f": {step['title']}" if "title" in step else "")
+        fields = _fields({name: value for name, value in step.items() if name in syntax.STEP_FIELDS})
+        yield f"{heading}\n{fields}".rstrip("\n")
+        yield _prose(step.get("instructions", ""))
+    if "acceptance" in plan:
+        yield f"## Acceptance\n{_fields(plan['acceptance'])}".rstrip("\n")
+
+
+def _entry(section: str, entry: Json) -> str:
+    name_key, text_key, known = ENTRIES.get(section, ("", "", ()))
+    name, text = (entry.get(name_key), entry.get(text_key, "")) if known else (None, entry)
+    if name is not None:
+        label = f"- `{name}`:" if misplaced(section, f"{name}: {text}") else f"- {name}:"
+        head = _labelled(label, text, "  ") if text else label
+    elif "\n" in text:
+        head = "- " + _fence(text, "  ").lstrip()
+    else:
+        named = bool(known) and entry_head(text)[0] is not None
+        unsafe = named or misplaced(section, text) or syntax.is_escaped(text) or FENCE.match(f"- {text}")
+        head = (
+            f"- {_span(text, 2)}" if unsafe or syntax.RULE.match(f"- {text}") else _labelled("-", text, "  ")
+        )
+    fields = _fields(
+        {key: entry[key] for key in known if key in entry}, "  ", entry.get("type") if known else None
+    )
+    return f"{head}\n{fields}" if fields else head
+
+
+def _fields(fields: Mapping[str, Json], margin: str = "", kind: str | None = None) -> str:
+    lines = []
+    for name, value in fields.items():
+        label = f"{margin}- {name}:"
+        if name in LISTS:
+            plain = name not in ("writes", "produces")
+            lines.append(f"{label} {', '.join(v if plain and syntax.is_id(v) else _span(v) for v in value)}")
+            continue
+        for item in value if name in REPEATABLE else [value]:
+            code = name in COMMANDS or name in ("when", "expect", "args", "returns", "output")
+            lines.append(_labelled(label, _spelt(name, item, kind), f"{margin}  ", code))
+    return "\n".join(lines)
+
+
+def _spelt(name: str, value: Json, kind: str | None) -> str:
+    if isinstance(value, bool) and name != "output" and kind != "json":
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        odd = not value.isprintable() or value != value.strip() or value[:1] in ("", '"')
+        if name == "output":
+            quoted = odd or not value.startswith("{{")
+        elif name == "answer":
+            quoted = odd or value.lower() in BOOLEANS
+        else:
+            quoted = name == "default" and (odd or kind == "json")
+        if not quoted:
+            return value
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 100 else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _labelled(label: str, text: str, margin: str, code: bool = False) -> str:
+    if "\n" in text:
+        return f"{label}\n{_fence(text, margin)}"
+    plain = text and not code and syntax.unquote(text) == text and not text.startswith("//")
+    return f"{label} {text if plain else _span(text)}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _span(text: str, least: int = 1) -> str:
+    ticks = _ticks(text, least)
+    return f"{ticks} {text} {ticks}" if len(ticks) > 1 or not text else f"`{text}`"
+
+
+def _fence(text: str, margin: str) -> str:
+    ticks = _ticks(text, 3)
+    return "\n".join(line and margin + line for line in [ticks, *text.split("\n"), ticks])
+
+
+def _prose(text: str) -> str:
+    """Text with a backslash before each line that would be read as structure."""
+    lines = text.split("\n")
+    at = 0
+    while at < len(lines):
+        line = lines[at]
+        fence = FENCE.match(line)
+        if fence and (end := syntax.fence_end(lines, at)):
+            at = end + 1
+            continue
+        core, bullet = line.lstrip(), BULLET.match(line)
+        if syntax.is_escaped(line) or (
+            not core.startswith("\\")
+            and (
+                fence
+                or HEADING.match(line)
+                or core.startswith("<!--")
+                or syntax.reads_as_field(core)
+                or (at == 0 and bullet and FIELD.match(line, bullet.end()))
+                or (at == len(lines) - 1 and syntax.RULE.match(line))
+            )
+        ):
+            lines[at] = line[: len(line) - len(core)] + "\\" + core
+        at += 1
+    return "\n".join(lines)
