@@ -7,6 +7,7 @@ import errno
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -201,7 +202,7 @@ class _Child:
         await self._until(lambda: not self.open, PIPE_GRACE)
         if self.flooded:
             ended = f"Foreplan ended the command: its output passed the limit of {OUTPUT_LIMIT >> 20} MiB."
-            return Finished(1, "", f"{ended} Send large output to a file.")
+            return Finished(-signal.SIGTERM, "", f"{ended} Send large output to a file.")
         for stream in tuple(self.open):
             self._take(stream, b"")
         return Finished(self.process.returncode or 0, self.out.text(), self.err.text())

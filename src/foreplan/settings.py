@@ -17,6 +17,8 @@ from pydantic import BaseModel, ValidationError
 
 from foreplan.core.config import Config
 from foreplan.errors import Diagnostic, ForeplanError
+from foreplan.plan.conditions import flaw, variables
+from foreplan.plan.durations import seconds
 
 FILE = "foreplan.toml"
 REDACTED = "[redacted]"
@@ -258,8 +260,6 @@ def _suggestion(wrong: object, choices: list[str]) -> str:
 
 def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
     """What has the right shape and still cannot work."""
-    from foreplan.plan.durations import seconds
-
     for key, duration in (
         (("auto_approve_effort",), config.auto_approve_effort),
         (("budget", "time"), config.budget.time),
@@ -288,14 +288,13 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
     for index, rule in enumerate(config.policy):
         if rule.max_calls is not None and rule.max_calls < 0:
             yield ("policy", index, "max_calls"), '"policy.max_calls" is negative', "Use 0 or more."
-        if conditions and rule.require is not None:
-            from foreplan.plan.conditions import mentions
-
-            try:
-                mentions(rule.require)
-            except ValueError as error:
-                remedy = 'Write it in CEL, like "args.salary <= 200000".'
-                yield ("policy", index, "require"), f'"policy.require" is not a condition: {error}', remedy
+        if conditions and rule.require is not None and (fault := flaw(rule.require)):
+            remedy = 'Write it in CEL, like "args.salary <= 200000".'
+            yield ("policy", index, "require"), f'"policy.require" is not a condition: {fault}', remedy
+        for name, _ in variables(rule.require or ""):
+            if name not in ("args", "after"):
+                what = f'"policy.require" reads "{name}", which a policy cannot see'
+                yield ("policy", index, "require"), what, "Use args.NAME or after.TOOL."
 
 
 def _lines(text: str) -> dict[Key, int]:

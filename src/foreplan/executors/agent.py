@@ -1,0 +1,82 @@
+"""Agent steps: hand over the brief, and read the reply."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from contextlib import suppress
+from functools import partial
+
+from foreplan.agents.protocol import Agent, ReadTool, Task, find_json
+from foreplan.core.config import Config
+from foreplan.core.protocols import Attempt, Outcome
+from foreplan.executors import brief
+from foreplan.plan.model import Json, Role
+from foreplan.plan.values import checked, loads
+from foreplan.tools import threads
+from foreplan.tools.text import output_of
+from foreplan.tools.toolbox import Toolbox
+
+REVIEW = {
+    "type": "object",
+    "properties": {"findings": {"type": "array", "items": {"type": "string"}}, "ok": {"type": "boolean"}},
+    "required": ["findings", "ok"],
+    "additionalProperties": False,
+}
+_BLOCKED = r"[#*`> ]*BLOCKED[*`]*(?::[*`]*|\s*\Z)(.*)"
+
+
+async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox, config: Config) -> Outcome:
+    schema = REVIEW if role == "reviewer" else attempt.step.returns
+    lent = await asyncio.wrap_future(threads.submit(toolbox.lendable))
+    task = Task(
+        role=role,
+        instructions=brief.instructions(attempt.plan),
+        prompt=brief.prompt(attempt, role, config.workspace.check),
+        place=attempt.place,
+        trace=attempt.trace,
+        writes=attempt.step.writes,
+        schema=schema,
+        tools=[ReadTool(spec, partial(toolbox.read, spec.name)) for spec in lent],
+    )
+    reply = (await agent.work(task)).strip()
+    output = _output(reply, schema)
+    if (reason := _blocked(reply, output, schema)) is not None:
+        return Outcome("blocked", reason=reason.strip() or "the agent is blocked, and gave no reason")
+    return _review(output, reply) if role == "reviewer" else Outcome("ok", output)
+
+
+def _output(reply: str, schema: dict[str, Json] | None) -> Json:
+    """The reply as data. If it is not what `returns` asks for, verification will say so."""
+    if schema is None:
+        fenced = re.fullmatch(r"```(?:json)?\s*\n(.*)\n```", reply, re.S)
+        return output if fenced and not isinstance(output := output_of(fenced[1]), str) else output_of(reply)
+    with suppress(ValueError):
+        value = checked(loads(reply))
+        return reply if schema.get("type") == "string" and not isinstance(value, str) else value
+    if schema.get("type") != "string":
+        with suppress(ValueError):
+            return checked(find_json(reply))
+    return reply
+
+
+def _blocked(reply: str, output: Json, schema: dict[str, Json] | None) -> str | None:
+    """The reason, if the reply opens or closes with the word. A mere mention of it is no signal."""
+    closing = (reply.rpartition("\n\n")[2], reply.rpartition("\n")[2])
+    for said in (re.match(_BLOCKED, reply, re.S | re.I), *(re.match(_BLOCKED, end, re.S) for end in closing)):
+        if said:
+            return said[1]
+    if isinstance(output, dict) and "blocked" not in (schema or {}).get("properties", {}):
+        reason = output.get("blocked")
+        return reason if len(output) == 1 and isinstance(reason, str) else None
+    return None
+
+
+def _review(output: Json, reply: str) -> Outcome:
+    """A review that finds faults has done its job; only one with no verdict has failed."""
+    if isinstance(output, dict) and isinstance(ok := output.get("ok"), bool):
+        findings = output.get("findings", [])
+        if isinstance(findings, list) and (ok or findings):
+            return Outcome("ok", {"ok": ok, "findings": findings})
+    wanted = '{"ok": true or false, "findings": [...]}, with a finding for each fault'
+    return Outcome("rejected", reason=f"the review must be the JSON {wanted}, but it was:\n{reply[-2000:]}")

@@ -1,0 +1,98 @@
+"""Tool steps, and the threads that outlive them."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import time
+import traceback
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+from foreplan.core.protocols import Attempt, Outcome
+from foreplan.plan.model import Json
+from foreplan.tools.define import ABSENT
+from foreplan.tools.toolbox import Toolbox
+
+PATIENCE = 10.0  # for a thread, which nothing can end
+
+
+class ToolRunner:
+    """A thread whose call was cancelled holds a file's lock until it returns, or its process dies.
+
+    Before that it needs none: while an engine waits for a call, it owns the run.
+    """
+
+    def __init__(self, toolbox: Toolbox, locks: Path) -> None:
+        self._toolbox, self._locks = toolbox, locks
+        self._strays: dict[str, Future[Json]] = {}
+
+    async def call(self, name: str, attempt: Attempt) -> Outcome:
+        try:
+            tool = await self._toolbox.get(name)
+            return _outcome(await tool.call(attempt.args, attempt, self._strayed))
+        except Exception as error:
+            outcome = Outcome.of(error)
+            if outcome.result == "unknown":
+                attempt.trace.log(_traceback(error))
+            return outcome
+
+    def alive(self, attempt: Attempt) -> bool:
+        if stray := self._strays.get(attempt.token):
+            return not stray.done()
+        path = self._lock(attempt)
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                path.unlink(missing_ok=True)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    async def recover(self, attempt: Attempt) -> Outcome | None:
+        """The late outcome of a thread, or None if there is no thread to tell of."""
+        deadline = time.monotonic() + PATIENCE
+        while self.alive(attempt):
+            if time.monotonic() > deadline:
+                reason = f'tool "{attempt.step.tool}" is still running, in a thread that cannot be ended'
+                return Outcome("stopped", reason=reason, alive=True)
+            await asyncio.sleep(0.02)
+        if (stray := self._strays.pop(attempt.token, None)) is None:
+            return None
+        return Outcome.of(error) if (error := stray.exception()) else _outcome(stray.result())
+
+    def _strayed(self, attempt: Attempt, future: Future[Json]) -> None:
+        self._strays[attempt.token] = future
+        path = self._lock(attempt)
+        with suppress(OSError):  # on a full disk, the cancellation must still go through
+            self._locks.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft = path.with_suffix(".new")  # a file that is seen unlocked is taken for dead
+            held = os.open(draft, os.O_CREAT | os.O_WRONLY, 0o600)
+            fcntl.flock(held, fcntl.LOCK_EX)
+            draft.replace(path)
+
+            def release(_: Future[Json]) -> None:
+                path.unlink(missing_ok=True)
+                os.close(held)
+
+            future.add_done_callback(release)
+
+    def _lock(self, attempt: Attempt) -> Path:
+        return self._locks / f"{hashlib.sha256(attempt.token.encode()).hexdigest()[:32]}.lock"
+
+
+def _outcome(output: Json) -> Outcome:
+    return Outcome("absent") if output is ABSENT else Outcome("ok", output)
+
+
+def _traceback(error: BaseException) -> str:
+    """The traceback for the tool's author, without Foreplan's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    ours = (f"{Path(__file__).parent}/", f"{Path(__file__).parents[1]}/tools/")
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+    return "".join(report.format()).rstrip()
