@@ -108,7 +108,7 @@ class Roster:
                 f"  Write a model as PROVIDER:MODEL, or use one of: {known}."
             )
 
-        # Imported late: pydantic-ai alone takes a second or more.
+        # Imported late, so that a command that needs no agent starts fast.
         if settings.command:
             from foreplan.agents.command import CommandAgent
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.model import Duration, Effect, Part, Role
@@ -16,6 +16,25 @@ class AgentConfig(Part):
     model: str | None = None
     reasoning: str | None = None
     base_url: str | None = None
+    api_key_env: str | None = None  # the variable that holds the key
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> AgentConfig:
+        given = {name for name, value in self if value}
+        kind = next((name for name in ("command", "use", "model") if name in given), None)
+        if kind is None:
+            raise ValueError("an agent needs one of model, use and command")
+        allowed = {"command": {"command"}, "use": {"use", "model", "reasoning"}}.get(kind, given)
+        if extra := sorted(given - allowed):
+            raise ValueError(f"{' and '.join(extra)} cannot go with {kind}; set it in the program itself")
+        levels = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+        if kind == "model" and self.reasoning not in (None, *levels):
+            raise ValueError(f"reasoning must be one of {', '.join(levels)}")
+        if self.use == "opencode" and self.reasoning and not self.model:
+            raise ValueError("OpenCode takes reasoning only together with a model")
+        if self.base_url is not None and not self.base_url.startswith(("http://", "https://")):
+            raise ValueError("base_url must start with http:// or https://")
+        return self
 
 
 class McpConfig(Part):

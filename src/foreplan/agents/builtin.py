@@ -1,0 +1,63 @@
+"""The built-in agent: ask the model, carry out its tool calls, and repeat until it answers."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from foreplan.agents.kit import Kit
+from foreplan.agents.protocol import Task
+from foreplan.core.config import AgentConfig
+from foreplan.errors import RateLimited, Retry
+
+if TYPE_CHECKING:
+    from foreplan.agents.conversation import Conversation, Turn
+
+MAX_TURNS = 200
+PAUSES = (2, 8, 30)  # seconds, unless the provider says how long
+MAX_PAUSE = 120
+
+
+@dataclass
+class BuiltinAgent:
+    name: str
+    settings: AgentConfig
+    secrets: Collection[str] = ()
+
+    async def work(self, task: Task) -> str:
+        # In a thread: the import takes a second or more, and other lanes must go on.
+        await asyncio.to_thread(importlib.import_module, "foreplan.agents.conversation")
+        from foreplan.agents.conversation import converse, key_variable
+
+        kit = Kit(task, hide={*self.secrets, key_variable(self.settings)})
+        async with converse(self.settings, task, kit.tools) as conversation:
+            turn = await conversation.ask()
+            for _ in range(MAX_TURNS):
+                if not turn.calls:
+                    if not turn.text and not task.writes:
+                        raise Retry(f"{self.settings.model} gave an empty reply")
+                    return turn.text
+                if turn.text:
+                    task.trace.log(turn.text)
+                conversation.tell([await kit.use(name, args) for name, args in turn.calls])
+                turn = await _ask_patiently(conversation, task)
+        raise Retry(f"{self.settings.model} had not finished after {MAX_TURNS} rounds of tool calls")
+
+
+async def _ask_patiently(conversation: Conversation, task: Task) -> Turn:
+    """Sit out a short outage, since a new attempt would pay for the whole conversation again."""
+    for pause in PAUSES:
+        try:
+            return await conversation.ask()
+        except (RateLimited, Retry) as error:
+            seconds = pause if error.after is None else error.after
+            if seconds > MAX_PAUSE or error.__cause__ is None:  # no cause: the model itself fell short
+                raise
+            task.trace.log(f"{error}; asking again in {seconds:g}s")
+            task.trace.hold(str(error))
+        await asyncio.sleep(seconds)
+        task.trace.hold("")
+    return await conversation.ask()

@@ -1,0 +1,248 @@
+"""One conversation with one model. The only module that imports pydantic-ai."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+
+import pydantic_ai
+from pydantic_ai import exceptions as faults
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.providers import infer_provider_class
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from foreplan.agents.kit import AgentTool
+from foreplan.agents.protocol import Task, ask_for_json
+from foreplan.core.config import AgentConfig
+from foreplan.core.protocols import Usage
+from foreplan.errors import Failed, ForeplanError, RateLimited, Retry
+
+pydantic_ai.BANNER_ENABLED = False  # or it prints one, and checks for updates
+
+PLAIN_HEADERS = {"accept", "accept-encoding", "content-length", "content-type", "host", "user-agent"}
+
+
+@dataclass(frozen=True)
+class Turn:
+    text: str
+    calls: list[tuple[str, str]]  # each tool's name, and its arguments as JSON text
+
+
+def key_variable(settings: AgentConfig) -> str:
+    provider = re.split("[-:]", settings.model or "")[0]
+    return settings.api_key_env or f"{provider.upper()}_API_KEY"
+
+
+@asynccontextmanager
+async def converse(
+    settings: AgentConfig, task: Task, tools: Mapping[str, AgentTool]
+) -> AsyncIterator[Conversation]:
+    async with AsyncExitStack() as stack:
+        try:
+            model = await asyncio.to_thread(_model, settings, stack)  # imports the provider's SDK
+        except (faults.UserError, ImportError, TypeError, ValueError) as error:
+            remedy = "Check its name under [roles] or [agents] in foreplan.toml."
+            if isinstance(error, ImportError):
+                remedy = "Install that beside Foreplan, or reach the provider through base_url."
+            elif "API_KEY" in str(error):
+                error, remedy = ValueError("it needs a key"), f"Set {key_variable(settings)}."
+            raise ForeplanError(f"cannot use the model {settings.model}: {error}\n  {remedy}") from None
+        yield Conversation(await stack.enter_async_context(model), settings, task, tools)
+
+
+def _model(settings: AgentConfig, stack: AsyncExitStack) -> Model:
+    name = settings.model or ""
+    key = os.environ.get(settings.api_key_env, "").strip() if settings.api_key_env else None
+    if key == "":
+        raise ForeplanError(f"{name} needs a key\n  Set {settings.api_key_env}, which api_key_env names.")
+    if settings.base_url is None:
+        if key is None:
+            return infer_model(name)
+        return infer_model(name, lambda provider: cast(Any, infer_provider_class(provider))(api_key=key))
+
+    from openai import AsyncOpenAI, DefaultAsyncHttpxClient
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    async def scrub(request: Any) -> None:
+        # The SDK fills headers from OPENAI_* variables, and those are for OpenAI alone.
+        for header in set(request.headers) - PLAIN_HEADERS:
+            del request.headers[header]
+        if key and request.url.host == client.base_url.host:
+            request.headers["authorization"] = f"Bearer {key}"
+
+    http = DefaultAsyncHttpxClient(event_hooks={"request": [scrub]})
+    client = AsyncOpenAI(base_url=settings.base_url, api_key="unused", http_client=http)
+    stack.push_async_callback(client.close)
+    return OpenAIChatModel(name.removeprefix("openai:"), provider=OpenAIProvider(openai_client=client))
+
+
+class Conversation:
+    def __init__(
+        self, model: Model, settings: AgentConfig, task: Task, tools: Mapping[str, AgentTool]
+    ) -> None:
+        self._model, self._settings, self._task = model, settings, task
+        self._tools = [
+            ToolDefinition(
+                name=name, description=t.description, parameters_json_schema=t.parameters, strict=False
+            )
+            for name, t in tools.items()
+        ]
+        redact = task.trace.redact
+        self._messages: list[ModelMessage] = []
+        for question, answer in task.examples:
+            self._messages.append(ModelRequest([UserPromptPart(redact(question))]))
+            self._messages.append(ModelResponse([TextPart(redact(answer))]))
+        self._messages.append(ModelRequest([UserPromptPart(redact(task.prompt))]))
+        self._begun = False
+
+        # Other APIs close every object in a schema, which would forbid free-form arguments. And some
+        # servers call no tool under a schema, which a writer cannot do without.
+        native = (
+            (task.schema or {}).get("type") == "object"
+            and type(model).__module__.startswith(("pydantic_ai.models.openai", "pydantic_ai.models.ollama"))
+            and not task.writes
+        )
+        # (with tools, with a native schema), best first: a server may reject either, or the two together.
+        self._shapes = [
+            (with_tools, with_schema)
+            for with_tools in dict.fromkeys([bool(tools), bool(task.writes)])
+            for with_schema in dict.fromkeys([native, False])
+        ]
+
+    async def ask(self) -> Turn:
+        """The model's next turn."""
+        trace, name = self._task.trace, self._settings.model
+        trace.afford()
+        started = time.monotonic()
+        response = await self._request()
+        trace.spend(self._usage(response, time.monotonic() - started))
+        if response.finish_reason == "content_filter":
+            details = (response.provider_details or {}).get("refusal") or response.text
+            raise Failed(f"{name} refused the task: {details or 'it gave no reason'}")
+        if response.finish_reason in ("length", "error"):
+            raise Retry(f"the reply of {name} was cut short")
+        if self._tools and not self._shapes[0][0] and not self._begun:
+            trace.note(f"{name} takes no tools, so it worked without reading the project")
+        self._begun = True
+        self._messages.append(response)
+        calls = [(call.tool_name, call.args_as_json_str()) for call in response.tool_calls]
+        return Turn((response.text or "").strip(), calls)
+
+    def tell(self, results: Sequence[str]) -> None:
+        """Give the results of the last turn's calls, in their order."""
+        calls = zip(cast(ModelResponse, self._messages[-1]).tool_calls, results, strict=True)
+        parts = [ToolReturnPart(call.tool_name, result, call.tool_call_id) for call, result in calls]
+        self._messages.append(ModelRequest(parts))
+
+    async def _request(self) -> ModelResponse:
+        while True:
+            try:
+                return await model_request(
+                    self._model,
+                    self._messages,
+                    model_settings=self._model_settings(),
+                    model_request_parameters=self._parameters(*self._shapes[0]),
+                )
+            except (faults.AgentRunError, faults.UserError) as error:
+                if self._begun or len(self._shapes) == 1 or not _rejects_shape(error):
+                    raise self._failure(error) from error
+                self._task.trace.log(f"asking in a simpler form, after: {self._said(error)}")
+                del self._shapes[0]
+
+    def _model_settings(self) -> ModelSettings:
+        options: dict[str, Any] = {"max_retries": 0}  # retries are the engine's, where they show
+        reasoning = self._settings.reasoning
+        if self._settings.base_url:  # it caches by itself, and may be slow: the step's deadline ends it
+            options |= {"timeout": 86_400} | ({"openai_reasoning_effort": reasoning} if reasoning else {})
+        else:
+            options |= {"cache": True} | (
+                {"thinking": reasoning != "none" and reasoning} if reasoning else {}
+            )
+        return cast(ModelSettings, options)
+
+    def _parameters(self, with_tools: bool, with_schema: bool) -> ModelRequestParameters:
+        task = self._task
+        texts = [task.instructions, ask_for_json(task.schema) if task.schema and not with_schema else ""]
+        return ModelRequestParameters(
+            instruction_parts=[InstructionPart(task.trace.redact("\n\n".join(texts).strip()))]
+            if any(texts)
+            else [],
+            function_tools=self._tools if with_tools else [],
+            output_mode="native" if with_schema else "text",
+            output_object=OutputObjectDefinition(task.schema or {}, "reply", strict=False)
+            if with_schema
+            else None,
+        )
+
+    def _usage(self, response: ModelResponse, seconds: float) -> Usage:
+        usage, cost = response.usage, response.usage.cost
+        if cost is None and self._settings.base_url is None:  # another server's prices are its own
+            try:
+                cost = response.cost().total_price
+            except LookupError:
+                cost = None
+        return Usage(
+            role=self._task.role,
+            model=self._settings.model or "",
+            input_tokens=usage.input_tokens,
+            cached_tokens=usage.cache_read_tokens,
+            output_tokens=usage.output_tokens,
+            usd=None if cost is None else float(cost),
+            seconds=seconds,
+        )
+
+    def _said(self, error: Exception) -> str:
+        body = getattr(error, "body", None)
+        body = body.get("error", body) if isinstance(body, dict) else body
+        text = str((body.get("message") if isinstance(body, dict) else body) or error)
+        status = f"HTTP {error.status_code}: " if isinstance(error, faults.ModelHTTPError) else ""
+        return status + self._task.trace.redact(text)[:500]
+
+    def _failure(self, error: Exception) -> Exception:
+        settings, said = self._settings, self._said(error)
+        name = f"{settings.model} at {settings.base_url}" if settings.base_url else settings.model
+        match error:
+            case faults.ModelRateLimitError():
+                return RateLimited(f"{name} is rate limited ({said})", after=error.retry_after)
+            case faults.ModelQuotaExceededError():
+                remedy = "Add credit to the account, or choose another model."
+            case faults.ModelAuthenticationError() if settings.base_url and not settings.api_key_env:
+                remedy = "Set api_key_env for this agent in foreplan.toml to the variable that holds its key."
+            case faults.ModelAuthenticationError():
+                remedy = f"Check the key in {key_variable(settings)}."
+            case faults.ModelContextWindowExceededError():
+                return Failed(f"the task is too large for the context of {name} ({said})")
+            case faults.ModelRequestRejectedError() | faults.UserError():
+                remedy = "Check the model's name and settings under [roles] or [agents] in foreplan.toml."
+            case _:
+                return Retry(f"{name} gave no answer ({said})", after=getattr(error, "retry_after", None))
+        return ForeplanError(f"{name} refused the request ({said})\n  {remedy}")
+
+
+def _rejects_shape(error: Exception) -> bool:
+    """Whether the same request might work without its tools or its schema."""
+    match error:
+        case faults.ModelAuthenticationError() | faults.ModelContextWindowExceededError():
+            return False
+        case faults.ModelNotFoundError() | faults.ModelServerError():  # how some servers say it
+            return re.search("tool|response_format|schema|grammar", str(error.body), re.I) is not None
+    return isinstance(error, faults.ModelRequestRejectedError | faults.UserError)

@@ -1,0 +1,99 @@
+"""The tools that the built-in agent gets for one task."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import re
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+
+from foreplan import processes
+from foreplan.agents.command import place_for
+from foreplan.agents.files import Files
+from foreplan.agents.protocol import Task
+from foreplan.plan.model import Json
+from foreplan.plan.schemas import mismatch
+
+MAX_RESULT = 40_000  # characters
+TEXT = {"type": "string"}
+GLOB = {"type": "string", "description": "A folder or a glob, such as src/**/*.py. Default: every file."}
+
+
+@dataclass(frozen=True)
+class AgentTool:
+    description: str
+    parameters: dict[str, Json]
+    call: Callable[[dict[str, Json]], Awaitable[Json]]
+
+
+class Kit:
+    def __init__(self, task: Task, hide: Collection[str]) -> None:
+        self._task, self._hide = task, hide
+        self.tools: dict[str, AgentTool] = {}
+        files = Files(task.place.folder.resolve(), task.writes, task.trace.redact)
+        if task.survey or task.writes:
+            self._own(files.list_files, "List the project's files.", [], glob=GLOB)
+            about = "Find the lines that match a regular expression (RE2 syntax)."
+            self._own(files.search, about, ["pattern"], pattern=TEXT, glob=GLOB)
+            about = "Read a file of the project, from `line` on. Paths are relative to the project."
+            self._own(files.read_file, about, ["path"], path=TEXT, line={"type": "integer"})
+        if task.writes:
+            about = "Create a file, or replace all of it."
+            self._own(files.write_file, about, ["path", "content"], path=TEXT, content=TEXT)
+            about = "Replace `old`, which must occur exactly once in the file, with `new`."
+            self._own(files.edit_file, about, ["path", "old", "new"], path=TEXT, old=TEXT, new=TEXT)
+            about = "Run a shell command in the project's folder. It is ended after `seconds` (default 600)."
+            self._own(self.shell, about, ["command"], command=TEXT, seconds={"type": "number"})
+        for tool in task.tools:
+            # Providers allow few characters in a name, and it may clash with one of ours.
+            name = stem = re.sub(r"[^A-Za-z0-9_-]", "_", tool.spec.name)[:58]
+            if name in self.tools:
+                name = f"{stem}_{len(self.tools)}"
+            about = f"The project's tool {tool.spec.name}. {tool.spec.description}".strip()
+            parameters = {"type": "object", "properties": {}, **tool.spec.parameters}
+            self.tools[name] = AgentTool(task.trace.redact(about), parameters, tool.call)
+
+    async def use(self, name: str, arguments: str) -> str:
+        """What the model is told of a call. Its mistakes are its own to mend, so none raises."""
+        trace = self._task.trace
+        trace.log(f"{name} {trace.redact(arguments)[:200]}")
+        try:
+            if name not in self.tools:
+                raise ValueError(f"there is no tool {name}; there are: {', '.join(self.tools) or 'none'}")
+            args = json.loads(arguments)
+            if problem := mismatch(self.tools[name].parameters, args):
+                raise ValueError(problem)
+            result = await self.tools[name].call(args)
+            text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
+        except Exception as error:
+            text = f"Error: {str(error) or type(error).__name__}"
+            trace.log(trace.redact(text)[:400])
+        text = trace.redact(text).encode(errors="replace").decode()
+        if (excess := len(text) - MAX_RESULT) > 0:
+            text = f"{text[: MAX_RESULT // 2]}\n[{excess} characters left out]\n{text[-MAX_RESULT // 2 :]}"
+        return text
+
+    async def shell(self, command: str, seconds: float = 600) -> str:
+        try:
+            async with asyncio.timeout(seconds):
+                done = await processes.run(
+                    command, place_for(self._task), log=self._task.trace.log, hide=self._hide
+                )
+        except TimeoutError:
+            raise ValueError(f"the command was ended after {seconds:g} seconds") from None
+        return "\n".join(filter(None, (done.stdout.rstrip(), done.stderr.rstrip(), f"[exit {done.code}]")))
+
+    def _own(
+        self, function: Callable[..., Json], about: str, required: list[str], **properties: Json
+    ) -> None:
+        async def call(args: dict[str, Json]) -> Json:
+            if inspect.iscoroutinefunction(function):
+                return await function(**args)
+            if function.__name__ in ("write_file", "edit_file"):
+                return function(**args)  # a thread could go on to write after the attempt is cancelled
+            return await asyncio.to_thread(function, **args)
+
+        shape = {"properties": properties, "required": required, "additionalProperties": False}
+        self.tools[function.__name__] = AgentTool(about, {"type": "object", **shape}, call)
