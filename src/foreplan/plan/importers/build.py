@@ -1,0 +1,125 @@
+"""The one place where tasks become a plan."""
+
+import re
+from pathlib import PurePosixPath
+from textwrap import indent, shorten
+
+from foreplan.plan.importers.order import order
+from foreplan.plan.importers.paths import paths
+from foreplan.plan.importers.tasks import Task, TaskList, paragraphs, walk
+from foreplan.plan.model import ACCEPTANCE, Acceptance, Plan, Section, Step
+
+_TITLE = 100  # a longer title is cut, and given whole in the instructions
+
+
+def build(source: TaskList, *, subtasks: bool) -> Plan:
+    tasks = [leaf for task in source.tasks for leaf in task.leaves()] if subtasks else source.tasks
+    parents = {child: task for task in walk(source.tasks) for child in task.children}
+    ids = _ids(tasks, source)
+    steps = tuple(
+        _step(task, id, tuple(ids[index] for index in needs), parents)
+        for task, id, needs in zip(tasks, ids, order(source, tasks), strict=True)
+    )
+    # No one leaf can meet its parent's criteria, so they are judged at the end.
+    split = [task for task in walk(source.tasks) if subtasks and task.children and not task.finished]
+    accept = tuple(_line(f"{task.id}: {text}") for task in split for text in task.accept)
+    _note_marks(source, subtasks=subtasks)
+    _note_writes(source, steps)
+    return Plan(
+        title=_line(source.title) or _line(f"Tasks from {PurePosixPath(source.name).name or source.format}"),
+        sections=(Section(title="Context", text=_quote(source.context)),) if source.context.strip() else (),
+        steps=steps,
+        acceptance=Acceptance(accept=accept) if accept else None,
+    )
+
+
+def _step(task: Task, id: str, needs: tuple[str, ...], parents: dict[Task, Task]) -> Step:
+    title = _line(task.title)
+    if len(title) > _TITLE:
+        title = shorten(title, _TITLE, placeholder="").rstrip(",;:") or title[:_TITLE]
+        title += "…"
+    details = _details(task)
+    around, top = [], task
+    while top in parents:
+        top = parents[top]
+        around.append(f"This step is one part of {top.id}: {top.title}\n\n{_quote(top.text)}")
+    criteria = [text for part in walk([task]) if part is task or not part.finished for text in part.accept]
+    instructions = paragraphs(
+        "" if title == task.title else task.title,
+        details,
+        *around,
+        top.heading and f"Listed under: {top.heading}",
+    )
+    return Step(
+        id=id,
+        title=title,
+        instructions=instructions.rstrip(),
+        needs=needs,
+        writes=tuple(paths(task.title, paragraphs(details, *criteria))) or ("**",),
+        accept=tuple(dict.fromkeys(filter(None, map(_line, criteria)))),
+        waive=task.finished and f"Marked {task.finished} before it was imported.",
+    )
+
+
+def _details(task: Task) -> str:
+    if task.whole is not None:
+        return task.whole
+    items = []
+    for child in task.children:
+        criteria = [text for text in child.accept if text not in child.text]
+        details = paragraphs(_details(child), *(f"Acceptance criterion: {text}" for text in criteria))
+        items.append(
+            f"- [{'x' if child.finished else ' '}] {child.id} {child.title}\n{indent(details, '  ')}"
+        )
+    return paragraphs(task.text, *items)
+
+
+def _ids(tasks: list[Task], source: TaskList) -> list[str]:
+    ids, taken = [], {ACCEPTANCE: 1}
+    for position, task in enumerate(tasks, 1):
+        stem = re.sub(r"[^A-Za-z0-9_]+", "-", task.id).strip("-_")[:60] or str(position)
+        id = stem = f"task-{stem}" if stem[0].isdigit() else stem
+        while id.lower() in taken:
+            taken[stem.lower()] += 1
+            id = f"{stem}_{taken[stem.lower()]}"
+        if id != stem:
+            message = f'the id "{task.id}" is already taken, so this task is step "{id}"'
+            source.note(
+                "duplicate-id", message, "Dependencies on that id point to its first task.", task.line
+            )
+        taken[id.lower()] = 1
+        ids.append(id)
+    return ids
+
+
+def _note_marks(source: TaskList, *, subtasks: bool) -> None:
+    for task in walk(source.tasks) if subtasks else source.tasks:
+        left = [leaf for leaf in task.leaves() if not leaf.finished]
+        if task.finished and left:
+            fate = "they will run" if subtasks else "it is waived, so they will not run"
+            message = f"{task.id} is marked {task.finished}, but not all of its subtasks are; {fate}"
+        elif not subtasks and not left and not task.finished:
+            message = f"{task.id} is open, though all of its subtasks are finished; it will run"
+        else:
+            continue
+        source.note("mixed-marks", message, 'Add or remove "waive" if that is wrong.', task.line)
+
+
+def _note_writes(source: TaskList, steps: tuple[Step, ...]) -> None:
+    left = [step for step in steps if not step.waive]
+    wide = sum(step.writes == ("**",) for step in left)
+    if left:
+        source.note(
+            "inferred-writes",
+            f'"writes": {len(left) - wide} inferred from the paths that a task names, {wide} left as **',
+            'Check them: a change outside "writes" is refused, and a step with ** runs alone.',
+        )
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _quote(text: str) -> str:
+    """Quoted, so that its headings and lists stay apart from the plan's own."""
+    return "\n".join(f"> {line}".rstrip() for line in text.split("\n")) if text.strip() else ""

@@ -1,0 +1,304 @@
+"""The Markdown formats: Spec Kit, Kiro, OpenSpec and free-form. They differ in which nodes are tasks."""
+
+import re
+from collections import Counter
+from textwrap import dedent
+
+from foreplan.plan.importers.edges import read_edges
+from foreplan.plan.importers.outline import Node, Outline, indent_of
+from foreplan.plan.importers.tasks import MAX_DEPTH, Task, TaskList
+
+_TASK_WORDS = (
+    "task|subtask|step|story|ticket|tarefa|passo|tarea|paso|tâche|étape|aufgabe|schritt|stap|taak|krok|zadanie"
+    "|задача|шаг|タスク|ステップ|任务|任務|步骤|步驟|작업"
+)
+_PHASE_WORDS = (
+    "phase|stage|milestone|sprint|part|chunk|wave|slice|epic|iteration|week|day|pr|commit|etapa|fase|etap"
+    "|этап|фаза|フェーズ|阶段|階段|단계"
+)
+_NOT_WORK = re.compile(
+    r"option|alternative|approach|risk|question|example|appendix|decision|scenario|case|requirement|finding|v"
+)
+_SPEC_ID = re.compile(r"[\W_]*(T-?\d+(?:\.\d+)*[a-z]?)(?![a-zA-Z\d]|\s?(?:[-–]|\.\.)\s?T-?\d)")
+_LABEL = re.compile(
+    r"[\W_]*(?:(?:(?i:implementation|user)\s+)?([^\W\d_]+)[\s#-]*)?"
+    r"(\d{1,3}(?:\.\d+)*[a-z]?|(?<=\s)(?:[A-Z]|[IVX]+)(?=\s*[-–—:.)]))(?![a-zA-Z\d]|-\w)"
+)
+_WORK = re.compile(
+    r"[\W\d]*(?:(?:detailed|proposed|implementation|execution|action|work|next)\s+)*"
+    r"(?:implementation|plan|steps|tasks?(?: list| breakdown)?|changes|to-?\s?dos?|items)\W*(?:\(.*)?",
+    re.I,
+)
+_CRITERIA = re.compile(
+    r"[\W_]*(?:AC|(?:acceptance|success)(?: criteri(?:a|on))?|definition of done|done when|crit[eé]rios? de acei?\w+"
+    r"|critères d.acceptation|akzeptanzkriterien|受け入れ(?:基準|条件)|完了条件|验收标准)[*_\s]*(?:[:：][*_]*(.*))?",
+    re.I,
+)
+_ASIDE = re.compile(
+    r"criteria|acceptance|definition of done|questions|out of scope|non-goals|prerequisites", re.I
+)
+_PARALLEL = re.compile(r"\[P\]|\(P\)")
+_STATUS = re.compile(r"[\W_]*status[\W_]+(?:done|completed?)\b", re.I)
+_DONE = re.compile(
+    r"^\W*✅|✅\W*$|[\[(✅—–-]\s?(?:DONE|COMPLETED?)\W*$|\[DONE\]|[(✅]\s?(?i:done|completed?)\W*$"
+)
+_STEP = re.compile(r"(?:\d+[.)]\s*)?(?:\[.?\]\s*)?[`*]*[\w-]+[`*]*:")
+_FIELD = re.compile(
+    r"\W*(?:tool|run|role|ask|args|needs|after|when|writes|check|accept|confirm|effort)\W*:", re.I
+)
+
+
+def read(outline: Outline, source: TaskList) -> None:
+    _tell_from_plan(outline, source)
+    source.format, nodes = _choose(outline, source.name)
+    first = next((node for node in outline.nodes if node.kind == "heading"), None)
+    titled = first if first and first.depth == 1 and first not in nodes else None
+    source.title = titled.text if titled else ""
+    reader = _Reader(outline, titled)
+    source.tasks = reader.tasks(nodes, "", None)
+    if source.format == "Kiro":
+        source.tasks = _nest(source.tasks)
+    rest = [index for index in range(len(outline.lines)) if index not in reader.owners]
+    source.context = reader.text([index for index in rest if not titled or index != titled.start])
+    read_edges(outline, reader.owners, source)
+    if boxes := [node for node in outline.root.find(_is_box) if node.start not in reader.owners]:
+        source.note(
+            "not-tasks",
+            f"{len(boxes)} of the checkboxes, from here on, are outside the tasks; they are kept under Context",
+            "If one is work to do, give it a step.",
+            boxes[0].start + 1,
+        )
+
+
+def _tell_from_plan(outline: Outline, source: TaskList) -> None:
+    for node in outline.nodes:
+        if node.kind != "heading":
+            continue
+        listed = any(re.fullmatch(r"\W*steps?\W*", above.text, re.I) for above in node.above())
+        named = _STEP.match(node.text)
+        if listed and named and node.depth == 3 and not _label(node)[0]:
+            raise source.error("already-a-plan", "this is already a Foreplan plan", "Run it as it is.")
+        fields = any(_FIELD.match(child.text) for child in node.children[:1])
+        if (listed and (named or fields or node.mark is not None or not _label(node)[1])) or (
+            named and fields
+        ):
+            source.doubtful = True
+
+
+def _is_box(node: Node) -> bool:
+    return node.kind == "box"
+
+
+def _label(node: Node) -> tuple[str, str, str]:
+    """The word, the number and the rest of "Task 2: Add the model", "T002 Add..." or "2. Add..."."""
+    if match := _SPEC_ID.match(node.text):
+        return "", match[1], node.text[match.end() :]
+    if match := _LABEL.match(node.text):
+        word, rest = (match[1] or "").lower(), node.text[match.end() :]
+        marked = re.match(r"[*_]*\s*[-–—:：.)]", rest)
+        if re.fullmatch(f"{_TASK_WORDS}|{_PHASE_WORDS}", word) or (
+            marked and node.kind == "heading" if word else marked or "." in match[2] or node.kind == "heading"
+        ):
+            return word, match[2], rest
+    return "", node.number, node.text
+
+
+def _choose(outline: Outline, name: str) -> tuple[str, list[Node]]:
+    root, text = outline.root, "\n".join(outline.lines)
+    boxes = root.find(_is_box)
+    for kind in ("box", "heading", "bullet", "numbered"):
+        nodes = root.find(
+            {node for node in outline.nodes if node.kind == kind and _SPEC_ID.match(node.text)}.__contains__
+        )
+        if (
+            nodes
+            and (kind == "heading" or len(nodes) * 4 >= len(boxes))
+            and (kind == "box" or len(nodes) > 1)
+        ):
+            return "Spec Kit", nodes
+    numbers = [number for box in boxes for word, number, _ in [_label(box)] if number and not word]
+    numbered = len(numbers) * 2 > len(boxes) and len(set(numbers)) * 4 > len(numbers) * 3
+    kiro = "kiro" in name.lower() or re.search(r"_Requirements?:|\d\*? \(P\)", text)
+    if boxes and not kiro and "openspec" in name.lower():
+        return "OpenSpec", boxes
+    if numbered and (kiro or any("." not in number for number in numbers)):
+        # A heading is the parent of the tasks that carry its number, where no checkbox is.
+        parents = {
+            box.parent
+            for box in boxes
+            if box.parent
+            and box.parent.kind == "heading"
+            and (number := _label(box.parent)[1]) not in numbers
+            and _label(box)[1].startswith(f"{number}.")
+        }
+        homes = {box.parent for box in boxes if _label(box)[1]}
+        return "Kiro", root.find(lambda node: node in parents or (_is_box(node) and node.parent in homes))
+    if numbered:
+        return "OpenSpec", boxes
+    nodes = _free_form(root)
+    return "OpenSpec" if nodes == boxes and "openspec" in text.lower() else "Markdown", nodes
+
+
+def _free_form(root: Node) -> list[Node]:
+    def called(words: str, node: Node) -> bool:
+        return node.kind == "heading" and bool(re.fullmatch(words, _label(node)[0]))
+
+    def unit(node: Node) -> bool:
+        """A task, or a phase that is not split into tasks. A lone top heading is the file's title."""
+        if node.depth == 1 and node.children and sum(top.kind == "heading" for top in root.children) == 1:
+            return False
+        return called(_TASK_WORDS, node) or (called(_PHASE_WORDS, node) and not node.find(unit))
+
+    if nodes := root.find(unit):
+        return nodes
+    homes = root.find(lambda node: node.kind == "heading" and node.depth > 1 and _WORK.fullmatch(node.text))
+    # "## 2. Implementation" beside "## 1. Set up" is one task of several.
+    homes = [
+        home for home in homes if not re.fullmatch(r"\W*\d+\W*(implementation|changes)", home.text, re.I)
+    ]
+    for home in homes:
+        nodes += _parts(home) or [node for node in home.children if node.kind == "heading"] or home.children
+    nodes = nodes or _series(root)
+    if all(map(_is_box, nodes)):  # a checklist's other sections are work too
+        nodes = [
+            box
+            for box in root.find(_is_box)
+            if not any(_ASIDE.search(top.text) for top in box.above() if top.depth > 1)
+        ] or nodes
+    if nodes:
+        return nodes
+    # Numbered lists elsewhere are often analysis, so one counts only if it is the only one.
+    items = root.find(lambda node: node.kind == "numbered")
+    return items if len(items) > 1 and len({item.parent for item in items}) == 1 else []
+
+
+def _series(home: Node) -> list[Node]:
+    """The outermost numbered headings that share a word, in any language, or have none."""
+    headings = home.find(
+        lambda node: node.kind == "heading" and _label(node)[1] and not _NOT_WORK.fullmatch(_label(node)[0])
+    )
+    for word, count in Counter(_label(node)[0] for node in headings).most_common(1):
+        if count > 1 or not word:
+            return [node for node in headings if _label(node)[0] == word]
+    return []
+
+
+def _parts(node: Node) -> list[Node]:
+    """Its subtasks: numbered headings, else checkboxes, else the numbered list right under a heading."""
+    found = node.find(lambda part: _is_box(part) or _CRITERIA.fullmatch(part.text))
+    boxes = [part for part in found if not _CRITERIA.fullmatch(part.text)]
+    if node.kind != "heading":
+        return boxes
+    return _series(node) or boxes or [part for part in node.children if part.kind == "numbered"]
+
+
+class _Reader:
+    """Makes tasks of nodes, and records which task each line belongs to."""
+
+    def __init__(self, outline: Outline, title: Node | None) -> None:
+        self.outline, self.title = outline, title
+        self.owners: dict[int, Task] = {}
+        self.criteria = self._criteria()
+
+    def tasks(self, nodes: list[Node], prefix: str, inherited: str | None) -> list[Task]:
+        tasks, group, end = [], 0, 0
+        for position, node in enumerate(nodes, 1):
+            group += any(re.search(r"\w", line) for line in self.outline.lines[end : node.start])
+            end = node.end
+            word, number, rest = _label(node)
+            number = number or str(position)
+            if prefix and not _SPEC_ID.match(number) and "." not in number:
+                id = f"{prefix}.{number}"
+            else:
+                id = f"{word} {number}".strip()
+            tasks.append(self._task(node, id, rest, inherited))
+            tasks[-1].group = group
+        return tasks
+
+    def _task(self, node: Node, id: str, title: str, inherited: str | None) -> Task:
+        optional = node.optional or re.match(r"\.?\\?\*\s", title)
+        if title != node.text:
+            title = re.sub(
+                r"^(?:[*_`\]]+(?=[\s:.]|$))?[\s:：.)–—-]*?(?:\*+\s)?(?=[^\s:：.)–—-]|\.\w)", "", title
+            )
+        if title.count("**") % 2:  # the bold began before the id
+            title = title.replace("**", "", 1)
+        task = Task(
+            id=id,
+            title=" ".join(_PARALLEL.sub("", title).split()) + (" (optional)" if optional else ""),
+            line=node.start + 1,
+            heading=" > ".join(
+                above.text for above in reversed(list(node.above())) if above.text and above is not self.title
+            ),
+            parallel=bool(_PARALLEL.search(node.text)),
+        )
+        lines, body = self.outline.lines, range(node.start + 1, node.end)
+        parts = [part for part in _parts(node) if part.start not in self.criteria]
+        if node.mark is not None:
+            task.finished = "done" if node.mark in ("x", "X", "✓", "✔", "✅") else None
+        else:
+            head = range(node.start + 1, parts[0].start if parts else node.end)
+            said = any(_STATUS.match(lines[index]) for index in head if index not in self.outline.literal)
+            task.finished = "done" if said or _DONE.search(node.text) else inherited
+        task.children = self.tasks(parts, id, task.finished)
+        if node.mark is None and task.children and all(child.finished for child in task.children):
+            task.finished = "done"
+        own = [index for index in body if index not in self.owners]
+        self.owners.update(dict.fromkeys([node.start, *own], task))
+        task.text, task.whole = self.text(own), self.text(list(body))
+        task.accept = [self.criteria[index] for index in own if self.criteria.get(index)]
+        return task
+
+    def text(self, indexes: list[int]) -> str:
+        text = dedent("\n".join(self.outline.lines[index] for index in indexes))
+        return text.strip("\n").rstrip().removesuffix("\n---").rstrip()
+
+    def _criteria(self) -> dict[int, str]:
+        """Each acceptance criterion by its line: what follows the label, or is listed under it."""
+        found: dict[int, str] = {}
+        lines = self.outline.lines
+        starts = {node.start: node for node in self.outline.nodes}
+        for index, line in enumerate(lines):
+            match = None if index in self.outline.literal else _CRITERIA.fullmatch(line.rstrip())
+            if not match:
+                continue
+            label = starts.get(index)
+            end = label.end if label else len(lines)
+            last = index if (match[1] or "").strip() else None
+            if last is not None:
+                found[last] = match[1].strip().removesuffix("_")
+            listing = last is None
+            for at in range(index + 1, end):
+                node, text = starts.get(at), lines[at].strip()
+                if not text:
+                    last = None
+                elif at in self.outline.literal or (node and node.kind == "heading"):
+                    break
+                elif node and (listing or label) and indent_of(lines[at]) >= indent_of(line):
+                    if not label and _is_box(node) and _label(node)[1]:
+                        break
+                    found[last := at] = node.text
+                elif node or not re.match(r"[\w`(\"']", text):
+                    break
+                elif last is not None:
+                    found[last] += f" {text}"
+                elif listing and not any(start in found for start in range(index, at)):
+                    found[last := at] = text
+                else:
+                    break
+        return found
+
+
+def _nest(tasks: list[Task]) -> list[Task]:
+    """Put 1.1 under 1, however it was indented."""
+    top: list[Task] = []
+    by_id: dict[str, Task] = {}
+    for task in tasks:
+        number = task.id.split(" ")[-1]
+        parent = by_id.get(number.rpartition(".")[0]) if number.count(".") < MAX_DEPTH else None
+        (parent.children if parent else top).append(task)
+        by_id[number] = task
+        while parent:  # its lines no longer hold all of its subtasks
+            parent.whole, number = None, number.rpartition(".")[0]
+            parent = by_id.get(number.rpartition(".")[0])
+    return top

@@ -1,0 +1,82 @@
+"""What every format is read into."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from foreplan.errors import Diagnostic, PlanError
+
+MAX_DEPTH = 20  # deeper subtasks stay as text, or move up
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Task:
+    id: str  # as written, or made from its position
+    title: str
+    line: int
+    text: str = ""  # its details, less its subtasks
+    whole: str | None = None  # its details and subtasks as written, where the file is Markdown
+    heading: str = ""  # what it is listed under
+    accept: list[str] = field(default_factory=list)
+    finished: str | None = None  # "done" or "cancelled"
+    children: list[Task] = field(default_factory=list)
+    needs: list[tuple[Task, int]] = field(default_factory=list)  # written edges, with their lines
+    group: int = 0  # siblings in a later group wait for those in an earlier one
+    parallel: bool = False  # may run beside its parallel neighbours in the group
+    free: bool = False  # `needs` is complete, so it waits for nothing else in the group
+    wave: int | None = None
+
+    def leaves(self) -> list[Task]:
+        return [task for task in walk([self]) if not task.children]
+
+
+@dataclass(slots=True)
+class TaskList:
+    name: str
+    format: str = ""
+    title: str = ""
+    context: str = ""  # all the text that belongs to no task
+    tasks: list[Task] = field(default_factory=list)
+    notes: list[Diagnostic] = field(default_factory=list)
+    doubtful: bool = False  # may be a Foreplan plan with mistakes
+
+    def note(self, code: str, message: str, remedy: str = "", line: int | None = None) -> None:
+        self.notes.append(
+            Diagnostic(
+                severity="warning", code=code, message=message, remedy=remedy, path=self.name, line=line
+            )
+        )
+
+    def error(self, code: str, message: str, remedy: str, line: int | None = None) -> PlanError:
+        return PlanError([Diagnostic(code=code, message=message, remedy=remedy, path=self.name, line=line)])
+
+    def dangling(self, written: str, line: int) -> None:
+        self.note(
+            "dangling-edge",
+            f'a dependency names "{written}", which is not a task in this file; it was left out',
+            'If another task was meant, correct the id or add it to the step\'s "needs".',
+            line,
+        )
+
+
+def walk(tasks: Iterable[Task]) -> Iterator[Task]:
+    for task in tasks:
+        yield task
+        yield from walk(task.children)
+
+
+def natural(text: str) -> tuple[tuple[int, str], ...]:
+    """A sort key under which 1.2 precedes 1.10, and T-01 equals T1."""
+    parts = re.findall(r"(\d{1,18})|([^\W\d_]+)", text.lower())
+    return tuple((int(digits) if digits else -1, word) for digits, word in parts)
+
+
+def clean(text: str) -> str:
+    """Text with plain line ends, and none of the characters that a text file cannot hold."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", re.sub(r"\r+\n|\r", "\n", text))
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
