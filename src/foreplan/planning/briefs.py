@@ -1,0 +1,113 @@
+"""Puts the prompts and a request together. What changes least comes first, for providers' caches."""
+
+import json
+from collections.abc import Mapping
+
+from foreplan.core.protocols import PlanRequest
+from foreplan.plan.graph import links
+from foreplan.plan.model import Json, Plan
+from foreplan.planning import prompts
+from foreplan.planning.survey import Means, cut
+
+OUTLINE_SIZE = 6000  # characters, as below
+EVIDENCE_SIZE = 8000
+OUTPUTS_SIZE = 6000
+REPORTS_SIZE = 40_000  # where agents write the outputs, and a plan may rest on their every line
+
+
+def instructions(means: Means) -> str:
+    offered = {"tool": means.tools, "ask": means.ask, "run": means.run, "role": means.roles}
+    actions = [text for action, text in prompts.ACTIONS.items() if offered[action]]
+    if means.roles:
+        actions[-1] += f" Roles allowed here: {', '.join(means.roles)}."
+    work = [prompts.PROJECT_WORK] if means.files else []
+    work += [prompts.AGENT_WORK] if means.roles else []
+    work += [prompts.STREAMS] if "planner" in means.roles else []
+    return "\n\n".join(["\n".join([prompts.PURPOSE, *actions]), prompts.WIRING, "\n".join(work)]).strip()
+
+
+def examples(request: PlanRequest, means: Means) -> list[tuple[str, str]]:
+    if request.base is not None:
+        return [prompts.REVISION_EXAMPLE] if means.tools else []
+    code = [prompts.CODE_EXAMPLE] if means.run and "executor" in means.roles else []
+    return [*code, *(prompts.TOOL_EXAMPLES if means.tools else ())]
+
+
+def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> str:
+    sections, closing = dict(overview), []
+    if request.parent is not None:
+        whole = request.parent.to_dict()
+        shared = ("title", "goal", "assumptions", "out_of_scope", "decisions", "sections")
+        sections["The larger plan"] = _json({key: whole[key] for key in shared if key in whole})
+        sections["Its steps"] = _outline(request.parent, set(), request)
+    if request.step is not None:
+        sections["The step to plan"] = _json(request.step.model_dump(mode="json", exclude_defaults=True))
+        writes = ", ".join(request.step.writes)
+        closing += [prompts.CHILD, prompts.CEILING.format(writes=writes) if writes else prompts.NO_WRITES]
+    if request.base is not None:
+        sections |= _base(request.base, request)
+        closing.append(prompts.REVISION)
+        if request.affected is not None:
+            steps = ", ".join(request.affected)
+            closing.append(prompts.ONLY_AFFECTED.format(steps=steps) if steps else prompts.ONLY_ADD)
+    sections["The run's inputs"] = _values(request.inputs, OUTPUTS_SIZE, request)
+    sections["Answers"] = _values(request.answers, OUTPUTS_SIZE, request)
+    sections["Outputs of finished steps"] = _values(
+        _nearest_first(request), REPORTS_SIZE if means.files else OUTPUTS_SIZE, request
+    )
+    sections["Goal"] = request.goal
+    feedback = request.trace.redact(request.feedback)
+    # A person's wishes, which come with no `affected`, are never cut.
+    sections["Why it must change" if request.base else "Feedback"] = (
+        feedback if request.affected is None else cut(feedback, EVIDENCE_SIZE)
+    )
+    sections["Your task"] = "\n".join(closing)
+    return render(sections)
+
+
+def render(sections: Mapping[str, str]) -> str:
+    return "\n\n".join(f"## {heading}\n{text}" for heading, text in sections.items() if text)
+
+
+def _json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _neighbours(request: PlanRequest) -> set[str]:
+    """The steps that the affected ones wait for."""
+    affected = set(request.affected or ())
+    edges = [links(step) for step in (request.base.steps if request.base else ()) if step.id in affected]
+    return {id for edge in edges for id in (*edge.needs, *edge.after)}
+
+
+def _base(base: Plan, request: PlanRequest) -> dict[str, str]:
+    """The plan to revise; of a long one, only the steps that matter are given whole."""
+    whole = base.to_dict()
+    if request.affected is None or len(_json(whole)) <= OUTLINE_SIZE:
+        return {"The plan": _json(whole)}
+    near = {*request.affected, *_neighbours(request)}
+    whole["steps"] = [step for step in whole["steps"] if step["id"] in near]
+    return {"The plan": _json(whole), "Its other steps": _outline(base, near, request)}
+
+
+def _outline(plan: Plan, omit: set[str], request: PlanRequest) -> str:
+    lines = (f"- {s.id}: {s.title} {' '.join(s.writes)}".rstrip() for s in plan.steps if s.id not in omit)
+    return cut(request.trace.redact("\n".join(lines)), OUTLINE_SIZE)
+
+
+def _nearest_first(request: PlanRequest) -> dict[str, Json]:
+    near = _neighbours(request)
+    return dict(sorted(request.outputs.items(), key=lambda item: item[0] not in near))
+
+
+def _values(values: Mapping[str, Json], size: int, request: PlanRequest) -> str:
+    lines: list[str] = []
+    for name, value in values.items():
+        if size < 100:
+            lines.append(f"({len(values) - len(lines)} more are left out)")
+            break
+        # Redacted first, or a cut could leave half a secret that is no longer recognised.
+        share = size // min(len(values) - len(lines), 4)
+        lines.append(f"- {name}: {cut(request.trace.redact(_json(value)), share)}")
+        size -= len(lines[-1])
+    return "\n".join(lines)

@@ -1,0 +1,122 @@
+"""The planner: survey, draft, and repair within bounds, on any agent."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from foreplan.agents.protocol import Agent, ReadTool, Task
+from foreplan.agents.roster import Roster
+from foreplan.core.protocols import PlanRequest
+from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
+from foreplan.plan.model import Plan, Section
+from foreplan.planning import briefs, prompts, survey
+from foreplan.planning.drafts import read_reply
+from foreplan.planning.losses import Loss, losses
+from foreplan.planning.schema import reply_schema
+from foreplan.tools.toolbox import Toolbox
+
+DRAFTS = 3  # the first, and two repairs
+PAUSES = (0.5, 2.0)  # seconds before asking again, when no reply came
+
+
+class AgentPlanner:
+    """Writes new plans, child plans and revisions with the agent of the planner role."""
+
+    def __init__(self, roster: Roster, toolbox: Toolbox) -> None:
+        self._roster = roster
+        self._toolbox = toolbox
+
+    async def plan(self, request: PlanRequest) -> Plan:
+        agent = self._roster.agent("planner", request.step.owner if request.step else None)
+        first = task = await self._task(request)
+        drafts: list[Plan] = []
+        for number in range(1, DRAFTS + 1):
+            reply = await _ask(agent, task)
+            plan, problems = read_reply(reply, request.base)
+            lost: dict[str, Loss] = {}
+            if plan is not None:
+                # Against every draft, so that nothing slips out over two rounds.
+                lost = {
+                    x.text: x for old in drafts for x in losses(old, plan, request.catalogue, request.base)
+                }
+                problems = [*problems, *request.check(plan), *(_dropped(x) for x in lost.values() if x.grave)]
+                drafts.append(plan)
+            errors = list(dict.fromkeys(problem for problem in problems if problem.severity == "error"))
+            if plan is not None and not errors:
+                return _disclose(plan, list(lost), request)
+            report = "\n".join(map(str, errors))
+            request.trace.log(f"Draft {number} of at most {DRAFTS} is not valid:\n{report}")
+            repair = {"Your reply": reply, "Its problems": f"{survey.cut(report, 6000)}\n\n{prompts.REPAIR}"}
+            task = replace(first, prompt=f"{first.prompt}\n\n{briefs.render(repair)}")
+        summary = Diagnostic(
+            code="planner",
+            message=f"the planner ({agent.name}) wrote no valid plan in {DRAFTS} tries",
+            remedy="Reword the request, name a stronger planner, or write the plan by hand.",
+        )
+        raise PlanError([*(replace(error, path=None, line=None) for error in errors), summary])
+
+    async def _task(self, request: PlanRequest) -> Task:
+        means = survey.Means.of(request.catalogue)
+        if not (means.tools or means.roles or means.run or means.ask):
+            raise ForeplanError(
+                "there is nothing to plan with: `allow` permits no action that this project has\n"
+                "  In foreplan.toml, widen `allow` or list your tools under `tools`."
+            )
+        overview = survey.of_catalogue(request.catalogue, means)
+        if means.files:
+            overview = (
+                await asyncio.to_thread(survey.of_files, request.place.folder, request.trace.redact)
+                | overview
+            )
+        # A call made while planning passes no policy, so a tool that has one is not lent.
+        governed = {rule.tool for rule in request.catalogue.rules}
+        return Task(
+            role="planner",
+            instructions=briefs.instructions(means),
+            prompt=briefs.prompt(request, means, overview),
+            place=request.place,
+            trace=request.trace,
+            schema=reply_schema(means, revision=request.base is not None),
+            examples=briefs.examples(request, means),
+            tools=[
+                ReadTool(tool, partial(self._toolbox.read, tool.name))
+                for tool in means.tools
+                if tool.effect == "read" and tool.name not in governed
+            ],
+            survey=means.files,
+        )
+
+
+async def _ask(agent: Agent, task: Task) -> str:
+    """Planning is no step, so nothing else would repeat it after a lost or truncated reply."""
+    for pause in PAUSES:
+        try:
+            return await agent.work(task)
+        except Retry as error:
+            task.trace.log(f"{error}; asking again")
+            await asyncio.sleep(min(error.after or pause, 30))
+    return await agent.work(task)
+
+
+def _dropped(loss: Loss) -> Diagnostic:
+    return Diagnostic(
+        code="dropped",
+        message=f"the repair dropped {loss.text}, and kept a step that acts once",
+        remedy="Put it back, corrected, or say in `decisions` why it has to go.",
+        step=loss.step,
+    )
+
+
+def _disclose(plan: Plan, lost: list[str], request: PlanRequest) -> Plan:
+    """Tell whoever approves the plan what its repair took out."""
+    if not lost:
+        return plan
+    text = f"While repairing its draft, the planner dropped {'; '.join(lost)}."
+    request.trace.note(text)
+    told = plan.model_copy(
+        update={"sections": (*plan.sections, Section(title="Dropped in repair", text=text))}
+    )
+    # A revision may be bound to its affected steps.
+    return plan if any(problem.severity == "error" for problem in request.check(told)) else told

@@ -1,0 +1,89 @@
+"""The shape of a reply: the part of the plan's JSON form that this project allows.
+
+It guides a model, and constrains one whose server can; replies are judged by validation, not by this.
+It has optional fields and open objects, so it must not be sent in a provider's strict mode.
+"""
+
+from foreplan.plan.catalogue import ToolSpec
+from foreplan.plan.model import Json
+from foreplan.planning.survey import Means, plain
+
+MAX_STEPS = 20  # every list is bounded, or a small model repeats itself until it is cut off
+MAX_TYPED_TOOLS = 24  # beyond this, a variant for each tool costs more than it saves
+
+TEXT = {"type": "string"}
+ID = {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,40}$"}
+REFERENCE = {"type": "string", "pattern": '^[{][{] (steps|inputs|answers)[.][^ {}"]+ [}][}]$'}
+
+
+def _list(items: Json, most: int = 8) -> Json:
+    return {"type": "array", "items": items, "maxItems": most}
+
+
+def _object(required: dict[str, Json], **optional: Json) -> Json:
+    return {
+        "type": "object",
+        "properties": required | optional,
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _arguments(tool: ToolSpec) -> Json:
+    schema = plain(tool.parameters)
+    if "properties" not in schema:
+        return {"type": "object"}
+    either = {
+        name: value if value in (TEXT, {}) else {"anyOf": [value, REFERENCE]}
+        for name, value in schema["properties"].items()
+    }
+    return {"additionalProperties": False, **schema, "properties": either}
+
+
+def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
+    checks = {"check": _list(TEXT)} if means.run else {}
+    criteria = {"accept": _list(TEXT)} if "reviewer" in means.roles else {}
+    files = {"writes": _list(TEXT, 40), "produces": _list(TEXT, 40), **checks, **criteria}
+    shared = {
+        "needs": _list(ID, MAX_STEPS),
+        "when": TEXT,
+        "after": _list(ID, MAX_STEPS),
+        "expect": _list(TEXT),
+        "confirm": {"type": "boolean"},
+        "effort": TEXT,
+    }
+
+    def step(action: dict[str, Json], **more: Json) -> Json:
+        if revision:
+            return _object({"id": ID}, title=TEXT, **action, **more, **shared)
+        return _object({"id": ID, "title": TEXT, **action}, **more, **shared)
+
+    steps = []
+    if len(means.tools) > MAX_TYPED_TOOLS:
+        names = {"type": "string", "enum": [tool.name for tool in means.tools]}
+        steps.append(step({"tool": names, "args": {"type": "object"}}))
+    else:
+        steps += [step({"tool": {**TEXT, "enum": [t.name]}, "args": _arguments(t)}) for t in means.tools]
+    if means.roles:
+        owner = {"owner": {**TEXT, "enum": list(means.owners)}} if means.owners else {}
+        steps.append(
+            step({"role": {**TEXT, "enum": list(means.roles)}, "instructions": TEXT}, **owner, **files)
+        )
+    if means.run:
+        effect = {**TEXT, "enum": ["read", "idempotent", "once"]}
+        steps.append(step({"run": TEXT}, args={"type": "object"}, effect=effect, undo=TEXT, **files))
+    if means.ask:
+        steps.append(step({"ask": TEXT}, args={"type": "object"}, owner=TEXT))
+
+    body = _list({"anyOf": steps}, MAX_STEPS)
+    rest = {
+        "assumptions": _list(_object({"id": ID, "text": TEXT}, **checks, affects=_list(ID, MAX_STEPS))),
+        "questions": _list(_object({"id": ID, "text": TEXT}, blocks=_list(ID, MAX_STEPS))),
+        "out_of_scope": _list(TEXT),
+        "decisions": _list(TEXT),
+        "sections": _list(_object({"title": TEXT, "text": TEXT}), 3),
+        **({"acceptance": _object({}, **checks, **criteria)} if checks or criteria else {}),
+    }
+    if revision:  # an imported plan that is being refined may change in many steps at once
+        return dict(_object({"steps": body | {"maxItems": 200}}, remove=_list(TEXT, 200), goal=TEXT, **rest))
+    return dict(_object({"title": TEXT, "goal": TEXT, "steps": body | {"minItems": 1}}, **rest))
