@@ -41,6 +41,7 @@ class Catalogue:
     agents: Sequence[str] = ()  # the names that an agent step's `owner` may use
     has_program: Callable[[str], bool] = lambda name: True
     in_git: bool = True
+    setup: bool = False  # whether a set-up command prepares each lane, and so may install programs
 
     def effect(self, step: Step) -> Effect:
         if step.tool is not None:

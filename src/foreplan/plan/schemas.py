@@ -5,6 +5,7 @@ from typing import Any
 
 from foreplan.plan import references
 from foreplan.plan.model import Json
+from foreplan.plan.words import clip, listing, suggest
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -17,6 +18,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 }
 _PLAIN = {"type", "properties", "required", "additionalProperties", "items", "anyOf"}
 _PLAIN |= {"title", "description", "default", "examples", "format", "$schema", "$defs"}
+_OPEN = {"patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}
 _ABOUT_SHAPE = {"type", "required", "additionalProperties", "minItems", "maxItems"}
 
 
@@ -38,6 +40,25 @@ def mismatches(schema: Json, value: Json, *, templated: bool = False) -> list[st
         return [_spell(error) for error in validator.iter_errors(value) if not (templated and _open(error))]
     except Exception as error:  # a broken schema fails in many ways
         return [f"the schema cannot be used: {flaw(schema) or error}"]
+
+
+def argument_problems(schema: Json, args: dict[str, Json]) -> list[tuple[str, str]]:
+    """What is wrong with a tool's arguments as a plan writes them, each with its remedy."""
+    known = schema.get("properties")
+    unknown = []
+    # A schema that lists its arguments and is silent on others is taken to have no others.
+    if known is not None and schema.get("additionalProperties", False) is False and not _OPEN & schema.keys():
+        unknown = [name for name in args if name not in known]
+    if unknown:
+        args = {name: value for name, value in args.items() if name in known}
+    problems = [
+        (f'it takes no argument "{clip(name)}"', suggest(name, known, "arguments")) for name in unknown
+    ]
+    for problem in mismatches(schema, args, templated=True):
+        problems.append(
+            (problem, f"Correct args. The tool takes {listing(list(known or ()), 20) or 'none'}.")
+        )
+    return problems
 
 
 def flaw(schema: Json) -> str | None:

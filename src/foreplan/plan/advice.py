@@ -1,0 +1,61 @@
+"""Warnings: what lets a plan run, but makes it harder to trust."""
+
+from collections.abc import Sequence
+
+from foreplan.plan import references
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.findings import Findings
+from foreplan.plan.model import Plan, Step
+from foreplan.plan.words import listing
+
+# About what can be skimmed in a minute. Instructions are for agents, and do not count.
+_STEPS = 12
+_WORDS = 500
+
+
+def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
+    live = [(at, step) for at, step in enumerate(plan.steps) if step.waive is None]
+
+    def warn(steps: Sequence[tuple[int, Step]], code: str, message: str, remedy: str) -> None:
+        """One warning for each step, or one for them all if they are many."""
+        for at, step in steps if len(steps) <= 3 else steps[:1]:
+            others = f" (likewise {listing([other.id for _, other in steps[1:]])})" if len(steps) > 3 else ""
+            findings.step(at, step.id).warn((), code, message + others, remedy)
+
+    unverified = [(at, step) for at, step in live if _unverified(step, catalogue)]
+    warn(unverified, "no-verification", "has no verification", 'Add a "check", "expect" or "accept".')
+    unsized = [(at, step) for at, step in live if step.effort is None and step.ask is None]
+    warn(
+        unsized,
+        "no-effort",
+        "has no effort",
+        'Add one such as "effort: 10m", so that long paths start first.',
+    )
+    writers = [] if catalogue.in_git else [(at, step) for at, step in live if step.writes]
+    message = "writes outside a git repository, so nothing isolates its changes"
+    warn(writers, "no-git", message, 'Run "git init" and commit, to give each step a worktree.')
+    for at, step in live:
+        for name in ("run", "ask", "undo", "probe", "check", "accept", "instructions", "writes", "produces"):
+            if (text := getattr(step, name)) and references.mentions(text):
+                remedy = 'Pass the value in "args"; a command gets each as an environment variable.'
+                message = f'has a reference in "{name}", where it stays as text'
+                findings.step(at, step.id).warn(name, "not-resolved", message, remedy)
+    if len(live) > _STEPS or _words(plan, [step for _, step in live]) > _WORDS:
+        size = f"{len(live):,} steps" if len(live) > _STEPS else f"over {_WORDS} words, instructions aside"
+        remedy = 'Shorten it, or give each stream of work to a "role: planner" step.'
+        findings.about("the plan").warn((), "too-long", f"is too long to read in a minute: {size}", remedy)
+
+
+def _unverified(step: Step, catalogue: Catalogue) -> bool:
+    if step.check or step.expect or step.accept or step.produces or step.returns is not None:
+        return False
+    judged = step.ask is not None or step.role in ("planner", "reviewer")
+    return not judged and not (step.tool is not None and catalogue.effect(step) == "read")
+
+
+def _words(plan: Plan, steps: Sequence[Step]) -> int:
+    texts = [plan.title, plan.goal, *plan.out_of_scope, *plan.decisions]
+    texts += [part.text for part in plan.assumptions] + [part.text for part in plan.questions]
+    texts += [part.text for part in plan.sections]
+    texts += [text for step in steps for text in (step.title, *step.accept, *step.check)]
+    return sum(len(text.split()) for text in texts)

@@ -1,0 +1,265 @@
+"""What a revision changes, what in it got riskier, and whether it may pass without a person."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass, field
+from difflib import unified_diff
+from json import dumps
+
+from foreplan.plan import globs, graph, policy, references
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.durations import seconds
+from foreplan.plan.model import Acceptance, Json, Plan, Step, canonical
+from foreplan.plan.words import clip, listing, printable
+
+_CHECKS = ("check", "expect", "accept", "produces")
+_FREE = {"title", "instructions", "effort", "retries", "timeout"}  # a small revision may change these
+_GROWING = {*_CHECKS, "needs", "after", "returns"}  # and may add to these
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One field's change. A step that is added or removed is one change, of the field "step"."""
+
+    step: str | None
+    field: str
+    old: Json
+    new: Json
+
+
+@dataclass
+class Diff:
+    risks: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    small: bool = True
+    guarded: bool = False  # only a person may approve it
+    effort: float = 0.0  # seconds of added or changed work
+
+    def lines(self) -> list[str]:
+        """Plain text, risks first. Nothing is shortened, since a person approves what they read here."""
+        lines = [f"! {risk}" for risk in self.risks]
+        for change in self.changes:
+            if change.field == "step":
+                sign, step = ("+", change.new) if change.old is None else ("-", change.old)
+                lines.append(f"{sign} step {change.step}" + (f": {step['title']}" if "title" in step else ""))
+                for name, value in step.items():
+                    if name not in ("id", "title"):
+                        first, *rest = _rows(value, split=False) or [""]
+                        lines += [f"{sign}   {name}: {first}", *(f"{sign}     {row}" for row in rest)]
+                continue
+            lines.append(f"~ step {change.step}: {change.field}" if change.step else f"~ {change.field}")
+            rows = list(unified_diff(_rows(change.old), _rows(change.new), n=1, lineterm=""))[3:]
+            lines += ["    ..." if row[0] == "@" else f"{row[0]}   {row[1:]}" for row in rows]
+        return [printable(line) for line in lines]
+
+    def to_dict(self) -> dict[str, Json]:
+        return asdict(self)
+
+    def risk(self, text: str, *, guarded: bool = True) -> None:
+        self.risks.append(printable(text))
+        self.small = False
+        self.guarded |= guarded
+
+
+def compare(old: Plan, new: Plan, catalogue: Catalogue, *, called: Collection[str] = ()) -> Diff:
+    """`called` names the old steps that hold receipts."""
+    return _Comparison(old, new, catalogue, set(called)).run()
+
+
+class _Comparison:
+    def __init__(self, old: Plan, new: Plan, catalogue: Catalogue, called: set[str]) -> None:
+        self.old, self.new, self.catalogue, self.diff = old, new, catalogue, Diff()
+        self.made = {_call(step): step.id for step in old.steps if step.id in called}
+        gates = (step.id for step in old.steps if self.is_gate(step))
+        self.gated = graph.reach(graph.reverse(graph.edges(old.steps)), gates)
+        # An agent is briefed with the outputs of its needs. Other steps see only what they refer to.
+        sources = {step.id: _sources(step) for step in new.steps}
+        once = [step.id for step in new.steps if self.acts_once(step)]
+        self.feeding = graph.reach(sources, (source for name in once for source in sources[name]))
+        self.once_inputs = {
+            name
+            for step in new.steps
+            if step.id in self.feeding or self.acts_once(step)
+            for root, name in references.mentions(step.args)
+            if root == "inputs"
+        }
+
+    def acts_once(self, step: Step) -> bool:
+        return step.waive is None and self.catalogue.effect(step) == "once"
+
+    def is_gate(self, step: Step) -> bool:
+        return bool(step.ask or step.when or step.role == "reviewer" or self.catalogue.confirms(step))
+
+    def run(self) -> Diff:
+        diff, was, now = self.diff, self.old.to_dict(), self.new.to_dict()
+        olds = {step.id: (step, data) for step, data in zip(self.old.steps, was.pop("steps"), strict=True)}
+        news = {step.id: (step, data) for step, data in zip(self.new.steps, now.pop("steps"), strict=True)}
+        for change in _changes(None, was, now):
+            diff.changes.append(change)
+            diff.small &= change.field == "acceptance"
+        self.rest_of_plan()
+        fresh = {check for name, (step, _) in news.items() if name not in olds for check in _checks(step)}
+        for name, (step, data) in olds.items():
+            if name not in news:
+                diff.removed.append(name)
+                diff.changes.append(Change(name, "step", data, None))
+                self.removed(step, fresh)
+        for name, (step, data) in news.items():
+            if name not in olds:
+                diff.added.append(name)
+                diff.changes.append(Change(name, "step", None, data))
+                self.added(step)
+            elif changes := list(_changes(name, olds[name][1], data)):
+                diff.changed.append(name)
+                diff.changes += changes
+                self.changed(olds[name][0], step, {change.field for change in changes})
+            else:
+                continue
+            diff.effort += seconds(step.effort or 0) if step.waive is None else 0
+        orders = [name for name in olds if name in news], [name for name in news if name in olds]
+        if orders[0] != orders[1]:
+            diff.changes.append(Change(None, "order of steps", *orders))
+            diff.small = False
+        return diff
+
+    def rest_of_plan(self) -> None:
+        old, new, risk = self.old, self.new, self.diff.risk
+        kept = _checks(new.acceptance or Acceptance())
+        for check in _checks(old.acceptance or Acceptance()):
+            if check not in kept:
+                risk(f"the acceptance loses its {check}")
+        questions = {question.id: question for question in new.questions}
+        for question in old.questions:
+            now = questions.get(question.id)
+            if now is None:
+                risk(f'the question "{question.id}" is removed')
+            elif now.answer != question.answer:
+                risk(
+                    f'the answer to the question "{question.id}" is now {dumps(now.answer, ensure_ascii=False)}'
+                )
+            elif now.text != question.text or _narrowed(question.blocks, now.blocks):
+                risk(f'the question "{question.id}" is reworded or holds fewer steps')
+        for was in old.assumptions:
+            if was not in new.assumptions and not any(
+                (now.tool, now.args, now.otherwise) == (was.tool, was.args, was.otherwise)
+                and {*was.check, *was.expect} <= {*now.check, *now.expect}
+                and (was.check or was.expect or now.text == was.text)
+                and not _narrowed(was.affects, now.affects)
+                for now in new.assumptions
+            ):
+                text = f'the assumption "{clip(was.id or was.text)}" is removed or changed'
+                risk(text, guarded=bool(was.check or was.expect))
+        if old.steps and (old.on_failure or "replan") != (new.on_failure or "replan"):
+            risk(f"on_failure changes from {old.on_failure or 'replan'} to {new.on_failure or 'replan'}")
+        defaults = {item.name: canonical(item.default) for item in old.inputs}
+        for item in new.inputs:
+            if item.name in self.once_inputs and defaults.get(item.name) not in (
+                None,
+                canonical(item.default),
+            ):
+                risk(f'the default of the input "{item.name}" changes, and a once step uses it')
+
+    def removed(self, step: Step, fresh: set[str]) -> None:
+        lost = [check for check in _checks(step) if check not in fresh]
+        gate = self.is_gate(step) or bool(step.always)
+        detail = (
+            f", with its {listing(lost)}" if lost else ", and it was a gate or a clean-up" if gate else ""
+        )
+        self.diff.risk(f'step "{step.id}" is removed{detail}', guarded=bool(lost) or gate)
+
+    def added(self, step: Step) -> None:
+        reads = step.tool is not None and self.catalogue.effect(step) == "read"
+        self.diff.small &= reads and not step.writes and step.id not in self.feeding
+        if step.waive is not None:
+            self.diff.risk(f'step "{step.id}" is added as waived: {step.waive}')
+        elif self.acts_once(step) or _call(step) in self.made:
+            self.new_effect(step)
+
+    def new_effect(self, step: Step) -> None:
+        what = step.tool or f"`{step.run}`"
+        what += f" with {dumps(step.args, ensure_ascii=False)}" if step.args else ""
+        if (first := self.made.get(_call(step))) not in (None, step.id):
+            self.diff.risk(f'step "{step.id}" repeats a call that step "{first}" has already made: {what}')
+        else:
+            kind = "a new once effect" if self.catalogue.can_undo(step) else "a new irreversible effect"
+            self.diff.risk(f'step "{step.id}" has {kind}: {what}')
+
+    def changed(self, old: Step, new: Step, fields: set[str]) -> None:
+        def risk(text: str, guarded: bool = True) -> None:
+            self.diff.risk(f'step "{new.id}" {text}', guarded=guarded)
+
+        was, now = graph.links(old), graph.links(new)
+        self.diff.small &= fields <= _FREE | _GROWING
+        for check in _checks(old):
+            if check not in _checks(new):
+                risk(f"loses its {check}")
+        if self.catalogue.confirms(old) and not self.catalogue.confirms(new):
+            risk("no longer waits for confirmation")
+        if old.when is not None and "when" in fields:
+            risk(f"no longer runs only when `{old.when}`")
+        elif "when" in fields:
+            risk(f"is now skipped unless `{new.when}`", guarded=bool(_checks(new)) or self.is_gate(old))
+        if (old.ask is not None and "ask" in fields) or (old.role == "reviewer" and "role" in fields):
+            risk("no longer puts the same question to a person or the reviewer")
+        if new.waive is not None and "waive" in fields:
+            risk(f"is waived: {new.waive}")
+        if new.always and not old.always:
+            risk("now starts even after a failure")
+        dropped = [name for name in was.needs if name not in now.needs]
+        dropped += [name for name in was.after if name not in now.needs + now.after]
+        if dropped:
+            gated = self.acts_once(new) or not self.gated.isdisjoint(dropped)
+            risk(f"no longer depends on {listing(dropped)}", guarded=gated)
+        if self.acts_once(new) and (not self.acts_once(old) or fields & {"tool", "run", "args"}):
+            self.new_effect(new)
+        elif self.acts_once(old) and "effect" in fields and new.effect not in (None, "once"):
+            risk(f"may now be repeated: its effect is {new.effect}")
+        for name in sorted(fields & {"undo", "probe"}):
+            risk(f"has a different {name}" if getattr(new, name) else f"loses its {name}")
+        if wider := [pattern for pattern in new.writes if not globs.within(pattern, old.writes)]:
+            risk(f"may now also write {listing(wider)}", guarded=False)
+        if freed := [name for name in old.uses if name not in new.uses]:
+            risk(f"no longer holds {listing(freed)}", guarded=False)
+        briefed = new.agent_role and (fields & {"title", "instructions"} or was.needs != now.needs)
+        if new.id in self.feeding and (briefed or fields & {"tool", "run", "role", "args"}):
+            risk("changes, and a once step uses its output", guarded=False)
+
+
+def _changes(step: str | None, old: dict[str, Json], new: dict[str, Json]) -> Iterator[Change]:
+    # Compared as JSON, where true is not 1.
+    for name in {**old, **new} if canonical(old) != canonical(new) else ():
+        if canonical(old.get(name)) != canonical(new.get(name)):
+            yield Change(step, name, old.get(name), new.get(name))
+
+
+def _checks(part: Step | Acceptance) -> list[str]:
+    found = [f"{name} `{text}`" for name in _CHECKS for text in getattr(part, name, ())]
+    returns = getattr(part, "returns", None)
+    return [*found, f"returns `{canonical(returns)}`"] if returns else found
+
+
+def _sources(step: Step) -> list[str]:
+    if step.agent_role:
+        return list(graph.links(step).needs) + [
+            n for root, n in references.mentions(step.args) if root == "steps"
+        ]
+    return [name for root, name in references.mentions(step.args) if root == "steps"]
+
+
+def _call(step: Step) -> tuple[str | None, str | None, str]:
+    return step.tool, step.run, policy.identity(step.args or {})
+
+
+def _narrowed(old: Collection[str], new: Collection[str]) -> bool:
+    """For lists of steps in which empty means all."""
+    return bool(new) and not (old and set(old) <= set(new))
+
+
+def _rows(value: Json, split: bool = True) -> list[str]:
+    if isinstance(value, list) and split:
+        return [row for item in value for row in _rows(item, split=False)]
+    if isinstance(value, str):
+        return value.split("\n")
+    return [] if value is None else [dumps(value, ensure_ascii=False)]

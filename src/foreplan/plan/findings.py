@@ -1,0 +1,55 @@
+"""Gathers the problems found in one plan, each with its place."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from foreplan.errors import Diagnostic
+from foreplan.plan.source import Location, Source
+
+_WARNINGS_OF_A_KIND = 5  # more would bury the rest
+
+
+class Findings:
+    def __init__(self, source: Source, warnings: bool) -> None:
+        self.source, self.warnings = source, warnings
+        self.found: list[Diagnostic] = []
+        self.warned: Counter[str] = Counter()
+
+    def about(self, name: str, *location: str | int) -> "Subject":
+        return Subject(self, name, location, None)
+
+    def step(self, at: int, id: str) -> "Subject":
+        return Subject(self, f'step "{id}"', ("steps", at), id)
+
+    def gathered(self) -> list[Diagnostic]:
+        """In the file's order, with the last warning of each kind counting those that were left out."""
+        last = {found.code: at for at, found in enumerate(self.found) if found.severity == "warning"}
+        for code, at in last.items():
+            if (more := self.warned[code] - _WARNINGS_OF_A_KIND) > 0:
+                message = f"{self.found[at].message} (and {more:,} more like this)"
+                self.found[at] = replace(self.found[at], message=message)
+        return sorted(dict.fromkeys(self.found), key=lambda found: found.line or 0)
+
+
+@dataclass(slots=True)
+class Subject:
+    """The part of a plan that a message is about. Its name starts the message."""
+
+    findings: Findings
+    name: str
+    location: Location
+    step: str | None
+
+    def error(self, field: str | Location, code: str, message: str, remedy: str) -> None:
+        self.findings.found.append(self._problem(field, code, message, remedy))
+
+    def warn(self, field: str | Location, code: str, message: str, remedy: str) -> None:
+        self.findings.warned[code] += 1
+        if self.findings.warnings and self.findings.warned[code] <= _WARNINGS_OF_A_KIND:
+            self.findings.found.append(
+                replace(self._problem(field, code, message, remedy), severity="warning")
+            )
+
+    def _problem(self, field: str | Location, code: str, message: str, remedy: str) -> Diagnostic:
+        where = self.location + ((field,) if isinstance(field, str) else field)
+        return self.findings.source.problem(where, code, f"{self.name} {message}", remedy, self.step)

@@ -1,0 +1,121 @@
+"""Checks that each edge, reference and condition names something that will exist."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from foreplan.plan import conditions, references
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.findings import Subject
+from foreplan.plan.model import Json, Plan
+from foreplan.plan.references import ROOTS, BadReference
+from foreplan.plan.source import Location
+from foreplan.plan.words import clip, listing, nearest, suggest
+
+_KINDS = {"steps": "step", "inputs": "input", "answers": "question"}
+_SUGGESTIONS = 50  # each one compares a name with many others
+
+
+class Names:
+    def __init__(self, plan: Plan, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self.steps = {step.id: step for step in plan.steps}
+        self.known: Mapping[str, Collection[str]] = {
+            "steps": self.steps,
+            "inputs": dict.fromkeys(item.name for item in plan.inputs),
+            "answers": dict.fromkeys(question.id for question in plan.questions),
+        }
+        self.suggestions = 0
+
+    def steps_in(self, it: Subject, field: str, names: Iterable[str]) -> None:
+        for at, name in enumerate(names):
+            if name not in self.steps:
+                message = f'has "{clip(name)}" in {field}, but there is no such step'
+                it.error((field, at), "unknown-step", message, self.remedy("steps", name))
+
+    def value(self, it: Subject, field: str, value: Json, *, waived: bool = False) -> None:
+        for text in references.templates(value):
+            for found in references.scan(text):
+                if isinstance(found, BadReference):
+                    remedy = "A reference is only a path: it takes no filters or arithmetic."
+                    it.error(field, "bad-reference", f"has a broken reference: {found}", remedy)
+                elif isinstance(found, str):
+                    self.other_braces(it, field, found)
+                elif not waived and self.exists(it, (field,), found.root, found.name):
+                    if found.root == "steps" and found.path:
+                        self.key(it, field, found.name, str(found.path[0]))
+
+    def other_braces(self, it: Subject, field: str, inside: str) -> None:
+        """Braces with no known root may be a slip, or a template that is meant for the tool."""
+        first = re.split(r"[.\[\s]", inside)[0]
+        message = f"has {{{{ {clip(inside)} }}}}, which is not a reference"
+        if root := nearest(first, ROOTS, 0.8):
+            it.error(field, "bad-reference", message, f'Start it with "{root}".')
+        elif root := next((root for root in ROOTS if first in self.known[root]), None):
+            it.error(field, "bad-reference", message, f"Write {{{{ {root}.{clip(inside)} }}}}.")
+        elif first:
+            remedy = "It is passed on as text. References start with steps, inputs or answers."
+            it.warn(field, "not-a-reference", message, remedy)
+
+    def condition(self, it: Subject, field: Location, expr: str) -> None:
+        if flaw := conditions.flaw(expr):
+            remedy = "Write CEL with no {{ }}, such as steps.screen.score >= 3 && !inputs.dry_run."
+            it.error(field, "bad-condition", f'has an unusable "{field[0]}": {flaw}', remedy)
+            return
+        roots = ROOTS if field[0] == "when" else (*ROOTS, "output")
+        for root, name in conditions.variables(expr):
+            if root not in roots:
+                owner = next((other for other in ROOTS if root in self.known[other]), None)
+                remedy = (
+                    f"Write {owner}.{root}."
+                    if owner
+                    else f"Its names are {listing(roots)}; put text in quotes."
+                )
+                it.error(
+                    field, "bad-condition", f'reads "{root}" in {field[0]}, which is not defined', remedy
+                )
+            elif root == "output" or (name is None and root == "inputs"):
+                continue
+            elif name is None:
+                message = f'reads "{root}" as a whole, so what it waits for is unknown'
+                it.error(field, "bad-condition", message, f"Name one: {root}.NAME or {root}['NAME'].")
+            elif (
+                dashed := re.search(rf"\b{root}\.({name}-[\w-]+)", expr) if name.isidentifier() else None
+            ) and (dashed[1] in self.known[root]):
+                message = f"reads {dashed[0]}, which CEL takes for a subtraction"
+                it.error(field, "bad-condition", message, f"Write {root}['{dashed[1]}'].")
+                return
+            elif self.exists(it, field, root, name) and root == "steps":
+                for key in re.findall(rf"(?<!has\()\bsteps\.{re.escape(name)}\.(\w++)(?!\()", expr):
+                    self.key(it, field, name, key)
+
+    def exists(self, it: Subject, field: Location, root: str, name: str) -> bool:
+        if name not in self.known[root]:
+            message = f"refers to {root}.{clip(name)}, but there is no such {_KINDS[root]}"
+            remedy = f"Write steps.{name}." if name in self.steps else self.remedy(root, name)
+            it.error(field, "bad-reference", message, remedy)
+        elif root == "steps" and it.location[:1] == ("assumptions",):
+            message = f"refers to steps.{name}, but it is first tried before any step runs"
+            it.error(field, "bad-reference", message, 'Use an input, or an "expect" on a step.')
+        elif root == "steps" and self.steps[name].waive is not None:
+            message = f"refers to steps.{name}, which is waived and so has no output"
+            it.error(field, "bad-reference", message, "Write the value itself, or let that step run.")
+        else:
+            return True
+        return False
+
+    def key(self, it: Subject, field: str | Location, name: str, key: str) -> None:
+        """Check the first key of a path into an output whose shape is declared."""
+        step = self.steps[name]
+        spec = self.catalogue.tools.get(step.tool or "")
+        schema = step.returns or (spec and spec.returns) or {}
+        keys = schema.get("properties")
+        if isinstance(keys, dict) and keys and key not in keys:
+            report = it.error if schema.get("additionalProperties") is False else it.warn
+            message = f'refers to "{key}" in the output of "{name}", which declares no such key'
+            report(field, "unknown-key", message, suggest(key, keys, "keys"))
+
+    def remedy(self, root: str, name: str) -> str:
+        self.suggestions += 1
+        if self.suggestions > _SUGGESTIONS or name.lower() in ("none", "nothing", "-", "n/a"):
+            return "Correct the name, or remove it."
+        return suggest(name, self.known[root], f"{_KINDS[root]}s")
