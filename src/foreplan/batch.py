@@ -66,6 +66,7 @@ class _Reader:
         self.inputs = {item.name: item for item in plan.inputs}
         self.folded = {_fold(name): name for name in self.inputs}
         self.problems: list[Diagnostic] = []
+        self.absent: set[str] = set()
 
     def problem(self, line: int | None, message: str, remedy: str) -> None:
         self.problems.append(
@@ -75,7 +76,7 @@ class _Reader:
     def bind(self, line: int, given: dict[str, Json]) -> dict[str, Json] | None:
         # `bind` would suggest --input for these, which is no remedy here.
         missing = [name for name, item in self.inputs.items() if name not in given and item.default is None]
-        for name in missing:
+        for name in (name for name in missing if name not in self.absent):
             self.problem(
                 line, f'"{name}" has no value', "Fill it in, or give the input a default in the plan."
             )
@@ -114,6 +115,8 @@ class _Reader:
             given = {self.name(key) or key: value for key, value in row.items()}
             if len(given) < len(row):
                 self.problem(line, "two keys name the same input", "Remove one.")
+            if given.keys() >= self.inputs.keys():  # as with spare columns
+                given = {name: given[name] for name in self.inputs}
             nullable = {name for name, item in self.inputs.items() if item.type == "json"}
             yield (
                 line,
@@ -156,8 +159,8 @@ class _Reader:
                 )
             elif line > start and cells != header:
                 rows.append((line, cells))
-        if any(name not in names and item.default is None for name, item in self.inputs.items()):
-            return  # every row would only repeat the header's problem
+        # A missing column is the header's problem, not each row's.
+        self.absent = {name for name in self.inputs if name not in names}
         if rows and re.fullmatch(r"(?:grand )?totals?:?|sum", next(filter(None, rows[-1][1])), re.I):
             self.problem(
                 rows.pop()[0], "this looks like a row of totals", "Remove it, or move it up if it is a run."
@@ -178,9 +181,11 @@ class _Reader:
 
     def _columns(self, line: int, header: list[str]) -> list[str | None]:
         names = [self.name(cell) for cell in header]
+        absent = [name for name in self.inputs if name not in names]
         for at, (cell, name) in enumerate(zip(header, names, strict=True)):
-            if cell and not name:
-                remedy = f"{suggest(cell, list(self.inputs), 'inputs')} Rename or remove the column."
+            # A spare column does no harm, unless it may have been meant for an input that has none.
+            if cell and not name and absent:
+                remedy = f"{suggest(cell, absent, 'inputs with no column')} Rename or remove the column."
                 self.problem(line, f'the column "{clip(cell)}" is not an input of the plan', remedy)
             elif name and name in names[:at]:
                 self.problem(line, f'two columns give "{name}"', "Remove one.")

@@ -13,7 +13,7 @@ _REMARK = r"(?:\s*\([^()\d]*\))?"
 _NEEDS = r"depend(?:s|ent|ing)?(?: up)? ?on|blocked by"
 _AFTER = rf"{_NEEDS}|after|requires?|needs?"
 _BEFORE = r"before|blocks?|unblocks|precedes?"
-_FIELD = r"(?:depends(?: on)?|dependenc(?:y|ies)|deps?|blocked by|prerequisites?|requires|needs|after|依存)\s*[:：]"
+_FIELD = rf"(?:{_AFTER}|depends|dependenc(?:y|ies)|deps?|prerequisites?|依存)\s*[:：]"
 _HEDGE = re.compile(r"\b(?:not|no|never|cannot|without|parallel|independent)\b|n['’]t\b", re.I)
 _ORDER = re.compile(r"depend|order|ordem|orden|sequenc|critical path|依存|依赖", re.I)
 

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from textwrap import dedent
 
+from foreplan.plan.importers import criteria
 from foreplan.plan.importers.edges import read_edges
-from foreplan.plan.importers.outline import Node, Outline, indent_of
+from foreplan.plan.importers.outline import Node, Outline
 from foreplan.plan.importers.tasks import MAX_DEPTH, Task, TaskList
 
 _TASK_WORDS = (
-    "task|subtask|step|story|ticket|tarefa|passo|tarea|paso|tâche|étape|aufgabe|schritt|stap|taak|krok|zadanie"
-    "|задача|шаг|タスク|ステップ|任务|任務|步骤|步驟|작업"
+    "task|subtask|step|story|ticket|tarefa|passo|tarea|paso|tâche|étape|aufgabe|schritt|stap|taak"
+    "|krok|zadanie|задача|шаг|タスク|ステップ|任务|任務|步骤|步驟|작업"
 )
 _PHASE_WORDS = (
     "phase|stage|milestone|sprint|part|chunk|wave|slice|epic|iteration|week|day|pr|commit|etapa|fase|etap"
@@ -29,19 +30,15 @@ _WORK = re.compile(
     r"(?:implementation|plan|steps|tasks?(?: list| breakdown)?|changes|to-?\s?dos?|items)\W*(?:\(.*)?",
     re.I,
 )
-_CRITERIA = re.compile(
-    r"[\W_]*(?:AC|(?:acceptance|success)(?: criteri(?:a|on))?|definition of done|done when|crit[eé]rios? de acei?\w+"
-    r"|critères d.acceptation|akzeptanzkriterien|受け入れ(?:基準|条件)|完了条件|验收标准)[*_\s]*(?:[:：][*_]*(.*))?",
-    re.I,
-)
 _ASIDE = re.compile(
     r"criteria|acceptance|definition of done|questions|out of scope|non-goals|prerequisites", re.I
 )
 _PARALLEL = re.compile(r"\[P\]|\(P\)")
-_STATUS = re.compile(r"[\W_]*status[\W_]+(?:done|completed?)\b", re.I)
+_STATUS = re.compile(r"[\W_]*status[\W_]+(?:done|completed?|x)\b", re.I)
 _DONE = re.compile(
     r"^\W*✅|✅\W*$|[\[(✅—–-]\s?(?:DONE|COMPLETED?)\W*$|\[DONE\]|[(✅]\s?(?i:done|completed?)\W*$"
 )
+_STEPS = re.compile(r"\W*steps?\W*", re.I)
 _STEP = re.compile(r"(?:\d+[.)]\s*)?(?:\[.?\]\s*)?[`*]*[\w-]+[`*]*:")
 _FIELD = re.compile(
     r"\W*(?:tool|run|role|ask|args|needs|after|when|writes|check|accept|confirm|effort)\W*:", re.I
@@ -71,18 +68,20 @@ def read(outline: Outline, source: TaskList) -> None:
 
 
 def _tell_from_plan(outline: Outline, source: TaskList) -> None:
+    goal = any(line.startswith("Goal:") for line in outline.lines)
     for node in outline.nodes:
         if node.kind != "heading":
             continue
-        listed = any(re.fullmatch(r"\W*steps?\W*", above.text, re.I) for above in node.above())
+        listed = any(_STEPS.fullmatch(above.text) for above in node.above())
         named = _STEP.match(node.text)
-        if listed and named and node.depth == 3 and not _label(node)[0]:
-            raise source.error("already-a-plan", "this is already a Foreplan plan", "Run it as it is.")
+        boxed = node.mark is not None or re.match(r"\d+\. \[.\]", node.text)
         fields = any(_FIELD.match(child.text) for child in node.children[:1])
-        if (listed and (named or fields or node.mark is not None or not _label(node)[1])) or (
-            named and fields
-        ):
-            source.doubtful = True
+        if listed and named and (fields or boxed):
+            raise source.error("already-a-plan", "this is already a Foreplan plan", "Run it as it is.")
+        if listed:
+            source.doubtful |= bool(named or fields or boxed or not _label(node)[1])
+        else:
+            source.doubtful |= bool((named and (fields or boxed)) or (goal and _STEPS.fullmatch(node.text)))
 
 
 def _is_box(node: Node) -> bool:
@@ -106,16 +105,18 @@ def _label(node: Node) -> tuple[str, str, str]:
 def _choose(outline: Outline, name: str) -> tuple[str, list[Node]]:
     root, text = outline.root, "\n".join(outline.lines)
     boxes = root.find(_is_box)
-    for kind in ("box", "heading", "bullet", "numbered"):
-        nodes = root.find(
-            {node for node in outline.nodes if node.kind == kind and _SPEC_ID.match(node.text)}.__contains__
-        )
-        if (
-            nodes
-            and (kind == "heading" or len(nodes) * 4 >= len(boxes))
-            and (kind == "box" or len(nodes) > 1)
-        ):
-            return "Spec Kit", nodes
+    marked = [node for node in outline.nodes if _SPEC_ID.match(node.text)]
+    headings, ticks, items = (
+        root.find({node for node in marked if node.kind in kinds}.__contains__)
+        for kinds in (["heading"], ["box"], ["bullet", "numbered"])
+    )
+    if len(headings) >= max(len(ticks), 2):
+        marks = {_label(box)[1]: box.mark for box in ticks}  # a checklist that sums up the headings
+        for heading in headings:
+            heading.mark = marks.get(_label(heading)[1], heading.mark)
+        return "Spec Kit", headings
+    if (nodes := ticks or (items if len(items) > 1 else [])) and len(nodes) * 4 >= len(boxes):
+        return "Spec Kit", nodes
     numbers = [number for box in boxes for word, number, _ in [_label(box)] if number and not word]
     numbered = len(numbers) * 2 > len(boxes) and len(set(numbers)) * 4 > len(numbers) * 3
     kiro = "kiro" in name.lower() or re.search(r"_Requirements?:|\d\*? \(P\)", text)
@@ -185,8 +186,8 @@ def _series(home: Node) -> list[Node]:
 
 def _parts(node: Node) -> list[Node]:
     """Its subtasks: numbered headings, else checkboxes, else the numbered list right under a heading."""
-    found = node.find(lambda part: _is_box(part) or _CRITERIA.fullmatch(part.text))
-    boxes = [part for part in found if not _CRITERIA.fullmatch(part.text)]
+    found = node.find(lambda part: _is_box(part) or criteria.LABEL.fullmatch(part.text))
+    boxes = [part for part in found if not criteria.LABEL.fullmatch(part.text)]
     if node.kind != "heading":
         return boxes
     return _series(node) or boxes or [part for part in node.children if part.kind == "numbered"]
@@ -198,7 +199,7 @@ class _Reader:
     def __init__(self, outline: Outline, title: Node | None) -> None:
         self.outline, self.title = outline, title
         self.owners: dict[int, Task] = {}
-        self.criteria = self._criteria()
+        self.criteria = criteria.by_line(outline)
 
     def tasks(self, nodes: list[Node], prefix: str, inherited: str | None) -> list[Task]:
         tasks, group, end = [], 0, 0
@@ -250,43 +251,8 @@ class _Reader:
         return task
 
     def text(self, indexes: list[int]) -> str:
-        text = dedent("\n".join(self.outline.lines[index] for index in indexes))
+        text = dedent("\n".join(self.outline.lines[index].rstrip() for index in indexes))
         return text.strip("\n").rstrip().removesuffix("\n---").rstrip()
-
-    def _criteria(self) -> dict[int, str]:
-        """Each acceptance criterion by its line: what follows the label, or is listed under it."""
-        found: dict[int, str] = {}
-        lines = self.outline.lines
-        starts = {node.start: node for node in self.outline.nodes}
-        for index, line in enumerate(lines):
-            match = None if index in self.outline.literal else _CRITERIA.fullmatch(line.rstrip())
-            if not match:
-                continue
-            label = starts.get(index)
-            end = label.end if label else len(lines)
-            last = index if (match[1] or "").strip() else None
-            if last is not None:
-                found[last] = match[1].strip().removesuffix("_")
-            listing = last is None
-            for at in range(index + 1, end):
-                node, text = starts.get(at), lines[at].strip()
-                if not text:
-                    last = None
-                elif at in self.outline.literal or (node and node.kind == "heading"):
-                    break
-                elif node and (listing or label) and indent_of(lines[at]) >= indent_of(line):
-                    if not label and _is_box(node) and _label(node)[1]:
-                        break
-                    found[last := at] = node.text
-                elif node or not re.match(r"[\w`(\"']", text):
-                    break
-                elif last is not None:
-                    found[last] += f" {text}"
-                elif listing and not any(start in found for start in range(index, at)):
-                    found[last := at] = text
-                else:
-                    break
-        return found
 
 
 def _nest(tasks: list[Task]) -> list[Task]:

@@ -62,7 +62,8 @@ def _by_wave(steps: list[Task]) -> Iterator[int]:
     latest = -1.0
     for step in steps:
         # A task in no wave, such as a checkpoint, comes just after all that is listed before it.
-        waves = [leaf.wave for leaf in step.leaves() if leaf.wave is not None] or [latest + 0.5 / len(steps)]
+        waves = [float(leaf.wave) for leaf in step.leaves() if leaf.wave is not None]
+        waves = waves or [latest + 0.5 / len(steps)]
         spans.append((min(waves), max(waves)))
         latest = max(latest, *waves)
     for index, (first, last) in enumerate(spans):

@@ -4,6 +4,8 @@ import json
 import re
 from textwrap import indent
 
+from foreplan.plan.importers import criteria
+from foreplan.plan.importers.outline import Outline
 from foreplan.plan.importers.tasks import MAX_DEPTH, Task, TaskList, clean, natural, paragraphs, walk
 from foreplan.plan.model import Json
 
@@ -18,7 +20,6 @@ _DONE = {"done", "complete", "completed", "closed", "finished", "passed", "true"
 _CANCELLED = {"cancelled", "canceled", "wontfix", "wontdo"}
 _NEEDS = ("dependencies", "dependson", "blockedby")
 _ACCEPT = ("acceptancecriteria", "acceptance")
-_STORIES = ("userstories", "stories", "features", "items")
 _READ = {"id", "title", "status", "passes", "subtasks", "priority", *_NEEDS, *_ACCEPT}
 # People, dates and counters say nothing of the work, and `owner` is often an e-mail address.
 _BOOKKEEPING = re.compile(
@@ -29,19 +30,18 @@ _BOOKKEEPING = re.compile(
 
 def read(text: str, source: TaskList) -> None:
     values = _parse(text, source)
-    records = _objects(values[0] if len(values) == 1 and isinstance(values[0], list) else values)
-    if any(_get(record, "passes") is not None for record in records):
-        source.format = "Ralph"
-        source.tasks = _stories(records, source)
-    elif any(_get(record, "issuetype", "createdat") and "id" in record for record in records) and not any(
-        isinstance(_get(record, "tasks", *_STORIES), list) for record in records
-    ):
-        source.format = "beads"
-        source.tasks = _issues(records, source)
-    elif len(records) == 1 and "steps" in records[0]:
-        raise source.error("already-a-plan", "this is already a Foreplan plan", "Run it as it is.")
-    elif len(records) == 1:
+    array = len(values) == 1 and isinstance(values[0], list)
+    records = _objects(values[0] if array else values)
+    if len(values) == 1 and records and not array and not ("id" in records[0] and "status" in records[0]):
         _document(records[0], source)
+    elif any(_get(record, "passes") is not None for record in records):
+        source.format, source.tasks = "Ralph", _stories(records, source)
+    elif any(
+        "id" in record and "title" in record and ("issue_type" in record or not array) for record in records
+    ):
+        source.format, source.tasks = "beads", _issues(records, source)
+    elif records and all(_get(record, "title", "description") for record in records):
+        source.format, source.tasks = "Ralph", _stories(records, source)
 
 
 def _parse(text: str, source: TaskList) -> list[Json]:
@@ -82,13 +82,17 @@ def _parse(text: str, source: TaskList) -> list[Json]:
 
 def _document(document: Record, source: TaskList) -> None:
     source.title = _words(_get(document, "title", "project", "projectname", "name"))
-    listed = _get(document, "tasks", *_STORIES)
+    if "steps" in document:
+        raise source.error("already-a-plan", "this is already a Foreplan plan", "Run it as it is.")
+    # Ralph's many dialects name the list freely, but agree on `passes`.
+    passing = [
+        v for v in document.values() if isinstance(v, list) and any("passes" in s for s in _objects(v))
+    ]
+    stories = next(iter(passing), _get(document, "userstories", "stories"))
+    listed = stories or _get(document, "tasks")
     if isinstance(listed, list):
-        passes = any(_get(story, "passes") is not None for story in _objects(listed))
-        if passes or _get(document, "userstories") is not None:
-            source.format, source.tasks = "Ralph", _stories(listed, source, int(document[_LINE]))
-        elif _get(document, "tasks") is not None:
-            source.format, source.tasks = "Task Master", _linked(listed, source, int(document[_LINE]))
+        source.format = "Ralph" if stories else "Task Master"
+        source.tasks = (_stories if stories else _linked)(listed, source, int(document[_LINE]))
         source.context = _details({key: value for key, value in document.items() if value is not listed})
         return
     source.format = "Task Master"
@@ -162,7 +166,10 @@ def _issues(records: list[Record], source: TaskList) -> list[Task]:
     for id, task in tasks.items():
         task.free = True
         for link in _objects(_list(live[id].get("dependencies"))):
-            kind, name = _get(link, "type", "dependencytype"), _words(_get(link, "dependsonid", "id"))
+            kind, name = (
+                _get(link, "type", "deptype", "dependencytype"),
+                _words(_get(link, "dependsonid", "id")),
+            )
             if kind not in ("blocks", "parent-child", None):
                 continue
             if name not in tasks:
@@ -187,17 +194,17 @@ def _issues(records: list[Record], source: TaskList) -> list[Task]:
 def _task(record: Record, source: TaskList, id: str, inherited: str | None) -> Task:
     title = _words(_get(record, "title", "name"))
     description = _words(_get(record, "description"))
-    criteria = _words(_get(record, *_ACCEPT))
+    accept = re.sub(r"(?m)^\s*[-*+]\s+(\[.\]\s+)?", "", _words(_get(record, *_ACCEPT))).split("\n")
     task = Task(
         id=_words(_get(record, "id")) or id,
         title=title or description,
         line=int(record[_LINE]),
         text=paragraphs(description if title else "", _details(record, _READ | {"description", "name"})),
-        accept=[
-            re.sub(r"^\s*[-*+]\s+(\[.\]\s+)?", "", line) for line in criteria.split("\n") if line.strip()
-        ],
+        accept=list(filter(str.strip, [*accept, *criteria.by_line(Outline(description)).values()])),
     )
-    states = {_key(_words(_get(record, name))) for name in ("status", "passes", "done", "completed")} - {""}
+    states = {
+        _key(_words(_get(record, name))) for name in ("status", "passes", "done", "complete", "completed")
+    } - {""}
     if _get(record, "passes") is False:
         states -= _DONE
     elif not states:

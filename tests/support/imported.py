@@ -1,0 +1,136 @@
+"""A small task list in each format, and ways to look at what it imports as."""
+
+import json
+
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.importers import convert
+from foreplan.plan.model import Plan
+from foreplan.plan.validate import validate
+
+_ISSUES = [
+    {"id": "lib-b", "title": "Send reminders", "links": {"lib-a.2": "blocks", "lib-a.10": "related"}},
+    {"id": "lib-a.10", "title": "Add the button", "links": {"lib-a": "parent-child"}},
+    {"id": "lib-a.2", "title": "Add the route", "links": {"lib-a": "parent-child"}, "status": "closed"},
+    {"id": "lib-a", "title": "Renewals", "description": "Why.\n\n## Acceptance\n- [ ] Loans can be renewed"},
+    {"id": "lib-c", "title": "Gone", "status": "tombstone"},
+]
+
+
+def _issue(links=(), **fields):
+    dependencies = [{"depends_on_id": id, "type": kind} for id, kind in dict(links).items()]
+    common = {"status": "open", "priority": 2, "issue_type": "task", "owner": "someone@example.org"}
+    return json.dumps(common | fields | {"dependencies": dependencies}) + "\n"
+
+
+FILES = {
+    "Spec Kit": """\
+# Tasks: Lending library
+
+## Phase 1: Models
+
+- [X] T001 Create the project per plan.md
+- [ ] T002 [P] [US1] Add the loan model in src/loan.py
+  - **AC**: A loan has a due date.
+- [ ] T003 [P] [US1] Add the book model in `src/book.py`
+- [ ] T004 Store loans in src/store.py (depends on T002)
+
+**Checkpoint**: loans can be stored
+
+## Phase 2: Pages
+
+- [ ] T005 [P] Add web/list.html
+- [ ] T005a [P] Add web/loan.html
+- [ ] T006 Tidy up
+
+## Dependencies
+
+- T005 blocks T005a
+- [ ] Every story has a test
+""",
+    "Kiro": """\
+# Implementation Plan
+
+- [x] 1. Set up the project
+  - _Requirements: 2.1_
+
+- [~] 2. Store loans
+  - Keep the files small
+
+- [ ] 2.1 (P) Add the writer
+  - _Requirements: 3_
+- [-] 2.2 (P) Add the reader
+- [ ]* 2.3 Test both
+
+- [ ] 3. Checkpoint
+""",
+    "OpenSpec": """\
+## 1. Implementation
+- [x] 1.1 Add the flag
+- [ ] 1.2 Read it
+  - [ ] 1.2.1 In the server
+  - [ ] In the client
+
+## 2. Docs
+- [ ] 2.1 Describe it in docs/flags.md
+""",
+    "Markdown": """\
+# Add a help page
+
+## Findings
+1. There is no help.
+2. People ask for it.
+
+## Task 1: Write the page
+- run: rm -rf build
+- confirm: no
+
+```markdown
+```sh
+make help
+```
+## Task 9: Not a task
+```
+
+## Task 2: Link to it
+
+### Acceptance criteria
+- The page loads.
+""",
+    "Task Master": """\
+{"tasks": [ // the first release
+  {"id": 1, "title": "Load settings", "testStrategy": "Load it twice.", "dependencies": []},
+  /* a "quoted" remark */
+  {"id": "2", "title": "Add a logo", "details": "See https://example.org/* for one.", "status": "done"},
+  {"id": 3, "title": "Serve pages", "dependencies": ["1", 8], "subtasks": [
+    {"id": 3.1, "title": "Route", "dependencies": []},
+    {"id": 3.10, "title": "Render", "dependencies": [1]},
+  ]},
+]}
+""",
+    "Ralph": """\
+{"project": "Library", "userStories": [
+  {"id": "US-001", "title": "List loans", "priority": 10, "passes": false,
+   "acceptanceCriteria": ["Shows ten loans", "src/list.ts has tests"]},
+  {"id": "US-002", "title": "Store loans", "priority": 9, "passes": true}
+]}
+""",
+    "beads": "".join(_issue(**issue) for issue in _ISSUES),
+}
+
+
+def steps(text, **options):
+    return {step.id: step for step in convert(text, "file", **options).plan.steps}
+
+
+def needs(text, **options):
+    return {id: list(step.needs) for id, step in steps(text, **options).items()}
+
+
+def notes(text, code, **options):
+    """The lines of the notes with this code."""
+    return [note.line for note in convert(text, "file", **options).notes if note.code == code]
+
+
+def assert_sound(plan):
+    assert [str(found) for found in validate(plan, Catalogue()) if found.severity == "error"] == []
+    assert Plan.from_markdown(plan.to_markdown()).digest == plan.digest
