@@ -26,6 +26,7 @@ REDACTED = "[redacted]"
 Key: TypeAlias = tuple[str | int, ...]
 Problem: TypeAlias = tuple[Key, str, str]  # where, what, and the remedy
 
+_DURATIONS: tuple[Key, ...] = (("auto_approve_effort",), ("budget", "time"))
 _PROVIDER_KEY = re.compile(
     r".*_API_KEY|ANTHROPIC_AUTH_TOKEN|CLAUDE_CODE_OAUTH_TOKEN|HF_TOKEN"
     r"|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)"
@@ -66,7 +67,8 @@ def load(folder: Path, overrides: Mapping[str, Any], *, conditions: bool = True)
 def secret_values(config: Config) -> list[str]:
     """What must never be stored or sent to a model, longest first."""
     values = {os.environ.get(name, "").strip() for name in config.secrets}
-    keys = (value.strip() for name, value in os.environ.items() if _PROVIDER_KEY.fullmatch(name))
+    names = {*filter(_PROVIDER_KEY.fullmatch, os.environ), *(a.api_key_env for a in config.agents.values())}
+    keys = (os.environ.get(name, "").strip() for name in names if name)
     values.update(key for key in keys if len(key) >= 8)  # local servers take stand-ins such as "none"
     # Output arrives line by line, so each line of a private key is a secret too.
     values.update([line for value in values for line in map(str.strip, value.splitlines()) if len(line) >= 8])
@@ -119,11 +121,13 @@ def _parse(text: str, overrides: Mapping[str, Any], conditions: bool) -> Config:
         what, _, where = str(error).partition(" (at ")
         line = int(found[1]) if (found := re.match(r"line (\d+)", where)) else text.rstrip().count("\n") + 1
         remedy = "Correct the line. Text needs straight quotes, and each key may be set only once."
+        if odd := re.search(r"[\xa0\u2000-\u200f\u202f\ufeff]", text.split("\n")[line - 1]):
+            remedy = f"The line holds the invisible character U+{ord(odd[0]):04X}. Use a plain space."
         raise _refusal([(line, f"this is not valid TOML: {what}", remedy)]) from None
     given = _plain(overrides)
     data = _merged(written, given)
     config, problems = _validated(data)
-    problems += _unsound(config, conditions)
+    problems += [problem for problem in _unsound(config, conditions) if not _follows(problem[0], problems)]
     if not problems and not config.policy:
         return config
 
@@ -181,29 +185,33 @@ def _at(data: Any, key: Key) -> Any:
 def _validated(data: dict[str, Any]) -> tuple[Config, list[Problem]]:
     """The sound part of the configuration, so that its meaning can be checked too, and the faults."""
     problems: list[Problem] = []
-    broken: set[Key] = set()
-    while True:
+    for _ in range(10):  # each round takes out what is wrong, which may leave its table incomplete
         try:
             return Config.model_validate(data), problems
         except ValidationError as failure:
             errors = failure.errors()
         for error in errors:
             key = tuple(part for part in error["loc"] if part != "[key]")
-            while len(key) > 1 and not isinstance(_at(data, key[:-1]), dict | list):
-                key = key[:-1]  # the rest names a member of a union
+            if key[:-1] in _DURATIONS:
+                key = key[:-1]  # the last part names a member of the union
             table, value = _at(data, key[:-1]), error["input"]
             if error["type"] == "tuple_type" and _stands_alone(key, value):
                 table[key[-1]] = [value]
                 continue
-            if not any(key[:size] in broken for size in range(len(key) + 1)):
+            if not _follows(key, problems):
                 problems.append((key, *_explained(key, error)))
-            broken.add(key)
             if error["type"] == "missing":
                 table[key[-1]] = "?"
             elif isinstance(table, list):
                 table[int(key[-1])] = {} if key[:-1] == ("policy",) else "?"
             elif table is not None:
                 table.pop(key[-1], None)
+    return Config(), problems
+
+
+def _follows(key: Key, problems: list[Problem]) -> bool:
+    """Whether a fault may be no more than the result of one already found, in it or around it."""
+    return any(key[: len(known)] == known[: len(key)] for known, _, _ in problems)
 
 
 def _stands_alone(key: Key, value: Any) -> bool:
@@ -216,11 +224,15 @@ def _stands_alone(key: Key, value: Any) -> bool:
 def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
     name, value = _dotted(key), error["input"]
     shown = json.dumps(value, ensure_ascii=False, default=str)[:80]
+    if key in _DURATIONS:
+        return f'"{name}" cannot be {shown}', 'Write it like "90s", "20m" or "2h".'
     match error["type"]:
         case "extra_forbidden":
             if len(key) > 1 and key[-1] in Config.model_fields:
                 return f'unknown key "{name}"', f'Move "{key[-1]}" above the first [table].'
             return f'unknown key "{name}"', _suggestion(key[-1], _names(key[:-1]))
+        case "value_error":
+            return f'in "{name}", {error["ctx"]["error"]}', ""
         case "missing":
             return f'"{name}" is missing', "Add it."
         case "literal_error":
@@ -232,7 +244,7 @@ def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
             return f'"{name}" must be a list, not {shown}', f"Write it as {words}."
         case "model_type" | "dict_type":
             return f'"{name}" must be a table, not {shown}', f"Write its keys under [{name}]."
-    wanted = re.sub(r"^Input should be (a valid )?|^Value error, |, unable to .*", "", error["msg"])
+    wanted = re.sub(r"^Input should be (a valid )?|, unable to .*", "", error["msg"])
     return f'"{name}" cannot be {shown}', f"Expected: {wanted}."
 
 
@@ -260,10 +272,7 @@ def _suggestion(wrong: object, choices: list[str]) -> str:
 
 def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
     """What has the right shape and still cannot work."""
-    for key, duration in (
-        (("auto_approve_effort",), config.auto_approve_effort),
-        (("budget", "time"), config.budget.time),
-    ):
+    for key, duration in zip(_DURATIONS, (config.auto_approve_effort, config.budget.time), strict=True):
         try:
             seconds(duration)
         except ValueError:
@@ -271,10 +280,10 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
     kinds = ["ask", "run", "tool:*", "role:*"]
     kinds += [f"role:{role}" for role in ("executor", "researcher", "reviewer", "planner")]
     for entry in config.allow:
-        if entry not in kinds and not re.fullmatch(r"tool:\S+|\*|\?", entry):
+        if entry not in kinds and not re.fullmatch(r"tool:\S+|\*", entry):
             yield ("allow",), f'"allow" cannot hold "{entry}"', _suggestion(entry, [*kinds, "tool:NAME"])
     for name in config.secrets:
-        if not re.fullmatch(r"[A-Za-z_]\w*|\?", name):  # not shown: it may be the secret itself
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):  # not shown: it may be the secret itself
             yield (
                 ("secrets",),
                 '"secrets" takes names of environment variables',

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import re
 import reprlib
 import typing
 from collections.abc import Callable
@@ -13,7 +14,15 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired, TypeAlias
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -27,6 +36,7 @@ from foreplan.tools import threads
 from foreplan.tools.define import ABSENT, Context, Tool
 
 Strayed: TypeAlias = Callable[[Attempt, "Future[Json]"], None]  # told of a thread that outlives its call
+_WHOLE = r"(0|-?[1-9][0-9]*)(\.0+)?"
 
 
 class ToolError(Exception):
@@ -130,6 +140,8 @@ class FunctionTool:
                     f'{self._act.label} cannot take "{name}" from a plan: {cause}\n  Use a JSON type, '
                     "or a dataclass or pydantic model that is defined or imported at the top of the module."
                 ) from None
+            if hint in (int, int | None):
+                hint = Annotated[hint, BeforeValidator(_plainly_spelt)]
             if isinstance(default, FieldInfo):
                 hint = Annotated[hint, default]
             elif default is None or isinstance(default, str | int | float):
@@ -137,7 +149,7 @@ class FunctionTool:
             elif default is not parameter.empty:  # it might differ between processes, and schemas are pinned
                 hint = NotRequired[hint]
             fields[name] = hint
-        shape = TypedDict("Arguments", fields)  # type: ignore[misc]
+        shape = typing.cast(Any, TypedDict)("Arguments", fields)
         return TypeAdapter(with_config(ConfigDict(extra="allow" if self._act.open else "forbid"))(shape))
 
     async def call(
@@ -190,6 +202,8 @@ class FunctionTool:
         future = threads.submit(work)
         try:
             return await asyncio.wrap_future(future)
+        except TimeoutError:
+            return future.result()  # raises the tool's own: asyncio's copy has lost the traceback
         except asyncio.CancelledError:
             if not future.cancel() and attempt and strayed:
                 strayed(attempt, future)
@@ -225,6 +239,13 @@ class FunctionTool:
             return checked(to_jsonable_python(value, inf_nan_mode="null", fallback=repr))
         except Exception:
             return reprlib.repr(value).encode(errors="replace").decode()
+
+
+def _plainly_spelt(value: Json) -> Json:
+    """A policy counts "007" apart from 7, so the two must not reach a tool as one number."""
+    if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(_WHOLE, value.strip())):
+        raise ValueError(f"{value!r:.60} is not a plain whole number")
+    return value
 
 
 def _stopped(error: BaseException) -> ToolError:

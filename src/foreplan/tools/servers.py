@@ -83,7 +83,7 @@ class Server:
         listed = {tool.name: tool for tool in self._submit(self._list()).result()}
         for name in sorted(self._config.effects.keys() - listed.keys()):
             raise ForeplanError(
-                f'foreplan.toml gives an effect for "{name}", but MCP server "{self._name}" has no such tool\n'
+                f'foreplan.toml gives an effect for "{name}", but MCP server "{self._name}" lacks it\n'
                 f"  {suggest(name, listed, 'tools')}"
             )
         tools = {}
@@ -119,7 +119,8 @@ class Server:
 
     async def _list(self) -> list[types.Tool]:
         tools: list[types.Tool] = []
-        cursor, seen = None, set()
+        cursor: str | None = None
+        seen: set[str | None] = set()
         try:
             async with self._client() as client, asyncio.timeout(CONNECT_SECONDS):
                 while cursor not in seen:

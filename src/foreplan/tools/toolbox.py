@@ -10,14 +10,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Collection, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from foreplan.core.config import Config
 from foreplan.errors import ForeplanError, Retry
-from foreplan.plan.catalogue import ToolSpec
+from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Json
 from foreplan.plan.words import suggest
 from foreplan.tools import threads
@@ -66,8 +65,8 @@ class Toolbox:
                 if config.trust_hints or "read" in config.effects.values():
                     names += self._serve(server)
         ruled = {rule.tool for rule in self._config.policy}
-        allowed = (n for n in names if any(fnmatchcase(f"tool:{n}", entry) for entry in self._config.allow))
-        specs = self.specs([name for name in allowed if name not in ruled])
+        allows = Catalogue(allow=self._config.allow).allows
+        specs = self.specs([name for name in names if allows(f"tool:{name}") and name not in ruled])
         return [spec for spec in specs.values() if spec.effect == "read"]
 
     async def get(self, name: str) -> FunctionTool | ServerTool:
