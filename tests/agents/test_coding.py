@@ -1,5 +1,6 @@
 """The real Claude Code, Codex and OpenCode, against the scripted server."""
 
+import os
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from support.model_server import Error, Reply
 
 from foreplan.core.protocols import Place
 from foreplan.errors import Failed, ForeplanError, OverBudget, RateLimited
+from foreplan.workspace import sandbox
 
 
 @pytest.fixture(params=NAMES)
@@ -61,6 +63,20 @@ def test_model_and_reasoning_are_passed_on_and_the_survey_can_be_forbidden(agent
     assert request.body["model"] == model.removeprefix("local/")
     assert "effort': 'low'" in str(request.body)
     assert not {agent.read("a").name, agent.shell("a").name} & set(request.tools)
+
+
+def test_it_works_in_the_sandbox_and_is_confined_by_it(agent, work, folder, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    try:
+        wrapper = sandbox.wrapper(writable=[folder, scratch], readable=[], hidden=[], agent=True)
+    except ForeplanError as error:
+        (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") == "1" else pytest.skip)(str(error))
+    env = {"TMPDIR": str(scratch), "XDG_CACHE_HOME": str(scratch)}
+    agent.server.script = [agent.shell("touch inside ../outside"), "Done."]
+    work(agent.config(), place=Place(folder=folder, env=env, wrapper=wrapper), writes=("**",))
+    assert (folder / "inside").exists()
+    assert not (tmp_path / "outside").exists()
 
 
 def test_a_bad_key_is_refused_with_the_remedy(agent, work, monkeypatch):

@@ -136,7 +136,9 @@ class Codex(Dialect):
 
     def command(self) -> list[str]:
         line = ["codex", "exec", "--json", "--ephemeral", "--skip-git-repo-check"]
-        line += ["--sandbox", "workspace-write" if self.task.writes else "read-only"]
+        own = "workspace-write" if self.task.writes else "read-only"
+        # Its own sandbox cannot start inside Foreplan's, which then does the confining.
+        line += ["--sandbox", "danger-full-access" if self.task.place.wrapper else own]
         line += ["--config", 'approval_policy="never"', "--disable", "unbounded_connection_retries"]
         if not (self.task.survey or self.task.writes):
             line += ["--disable", "shell_tool"]

@@ -30,7 +30,8 @@ class Files:
         return _capped(iter(self._visible(glob)), "No file matches.")
 
     def search(self, pattern: str, glob: str = "**") -> str:
-        import re2  # linear time, whatever pattern the model writes
+        # Linear time, whatever pattern the model writes.
+        import re2  # type: ignore[import-untyped]
 
         options = re2.Options()
         options.log_errors = False
