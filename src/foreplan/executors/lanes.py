@@ -1,0 +1,153 @@
+"""Gives an attempt a lane of its own, and saves what it did there however it ends."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from foreplan import processes
+from foreplan.agents.builtin import BuiltinAgent
+from foreplan.agents.protocol import Agent
+from foreplan.agents.roster import Roster
+from foreplan.core.protocols import Attempt, Code, Executor, Outcome
+from foreplan.errors import ForeplanError
+from foreplan.workspace import Workspace
+from foreplan.workspace.git import listing, off_loop
+from foreplan.workspace.lane import Lane, Saved
+from foreplan.workspace.repository import slug
+from foreplan.workspace.workspace import NotReadOnly
+
+
+def work_ref(attempt: Attempt) -> str:
+    name = slug(f"{attempt.number}-{attempt.phase}-{attempt.token}")
+    return f"refs/foreplan/work/{slug(attempt.run)}/{slug(attempt.id)}/{name}"
+
+
+def out_of_scope(paths: Collection[str], writes: Collection[str]) -> str:
+    if not writes:
+        return f"the step has no writes, so it may only read, but it changed {listing(paths)}"
+    return (
+        f"the step changed files outside its writes ({', '.join(writes)}): {listing(paths)}\n"
+        "A further attempt starts without those changes."
+    )
+
+
+def cannot_write(agent: Agent) -> bool:
+    """Whether an agent that is given no `writes` has no means to write, and so needs no watching."""
+    return isinstance(agent, BuiltinAgent)
+
+
+class LaneExecutor:
+    """`roster` is where `inner` gets its agents, if it does."""
+
+    def __init__(self, inner: Executor, workspace: Workspace, roster: Roster | None = None) -> None:
+        self._inner, self._workspace, self._roster = inner, workspace, roster
+
+    async def execute(self, attempt: Attempt) -> Outcome:
+        step, workspace = attempt.step, self._workspace
+        try:
+            if code := _lane_code(attempt):
+                return await self._in_lane(attempt, code)
+            if (role := step.agent_role) and not step.writes:
+                trusted = self._roster is not None and cannot_write(self._roster.agent(role, step.owner))
+                async with workspace.view(attempt.place, None, attempt.trace, trusted=trusted) as place:
+                    return await self._inner.execute(replace(attempt, place=place))
+        except NotReadOnly as error:
+            return Outcome("rejected", reason=str(error))
+        except ForeplanError as error:
+            return Outcome.of(error)
+        writes = step.writes or (() if attempt.effect == "read" and step.tool else ("**",))
+        with workspace.in_place(attempt.place, writes=writes, agent=step.action == "role") as place:
+            return await self._inner.execute(
+                attempt if place is attempt.place else replace(attempt, place=place)
+            )
+
+    def alive(self, attempt: Attempt) -> bool:
+        return hasattr(self._inner, "alive") and bool(self._inner.alive(attempt))
+
+    async def recover(self, attempt: Attempt) -> Outcome:
+        outcome: Outcome
+        if hasattr(self._inner, "recover"):
+            outcome = await self._inner.recover(attempt)
+        else:
+            outcome = Outcome("stopped", alive=not await processes.reap(attempt.place.marker))
+        if outcome.alive or not _lane_code(attempt):
+            return outcome
+        work = await off_loop(self._workspace.pool.rescue, work_ref(attempt))
+        return replace(outcome, commit=work) if attempt.phase == "act" and attempt.step.writes else outcome
+
+    async def _in_lane(self, attempt: Attempt, code: Code) -> Outcome:
+        workspace, step, trace = self._workspace, attempt.step, attempt.trace
+        tip = await off_loop(workspace.repository.tip, code.branch)
+        commands, agent = (step.run or "", *step.check), step.action == "role"
+        async with workspace.lane("work", tip, attempt.place, trace, commands=commands, agent=agent) as (
+            lane,
+            place,
+        ):
+            # A command starts afresh, or it would do its work twice. Its probe must see that work, though.
+            earlier = code.work if step.writes and (agent or attempt.phase == "probe") else None
+            news = await off_loop(self._lay_on, lane, earlier, step.writes) if earlier else ""
+            inside = replace(attempt, place=place, feedback=f"{attempt.feedback}\n\n{news}".strip())
+            outcome = None
+            try:
+                async with workspace.checkout.guard(trace):
+                    lane.begin(work_ref(attempt), step.writes)
+                    try:
+                        outcome = await self._inner.execute(inside)
+                    except Exception as error:
+                        outcome = Outcome.of(error)
+                    finally:
+                        saved = await off_loop(lambda: lane.save(always=code.work is not None))
+                return await off_loop(self._judge, attempt, outcome, saved)
+            except (ForeplanError, OSError) as error:
+                if outcome is None and not lane.record.ref:
+                    raise
+                # Not a refusal, which would say that nothing happened.
+                return Outcome("unknown", reason=f"the work in {lane.folder} could not be saved: {error}")
+
+    def _lay_on(self, lane: Lane, work: str, writes: Collection[str]) -> str:
+        """Put a step's earlier work on the tip. Gives what its agent must be told."""
+        repository = self._workspace.repository
+        work = repository.without(work, repository.strays(work, writes))
+        tree, conflicts = repository.replay(work, lane.record.commit)
+        lane.put(tree)
+        if not conflicts:
+            return ""
+        return (
+            f"Your earlier work conflicts with what other steps have landed, in: {listing(conflicts, 100)}. "
+            "Where a file has conflict markers, the first side is what landed and the second is yours. "
+            "Resolve each conflict so that both changes work, and remove the markers."
+        )
+
+    def _judge(self, attempt: Attempt, outcome: Outcome, saved: Saved) -> Outcome:
+        repository, step, ref = self._workspace.repository, attempt.step, work_ref(attempt)
+        changes = repository.changes(f"{saved.commit}^", saved.commit) if saved.commit else []
+        strays = [repository.local(c.path) for c in changes if not repository.covers(step.writes, c.path)]
+        ignored = listing([repository.local(path) for path in saved.ignored])
+        if saved.restored:
+            attempt.trace.note(f"The step committed to the branch {saved.restored}, which has been put back.")
+        if ignored:
+            attempt.trace.note(f"Git ignores {ignored}, which will not land. A copy is at {ref}-aside.")
+        if attempt.phase != "act":
+            return outcome
+        if step.writes:
+            outcome = replace(outcome, commit=saved.commit)
+        elif step.action != "role":
+            if strays:
+                attempt.trace.note(f"The step has no writes, so {listing(strays)} will not land. See {ref}.")
+            return outcome
+
+        if strays:
+            reason = out_of_scope(strays, step.writes)
+        elif saved.foreign:
+            reason = f"the step changed files of a submodule, which cannot land: {listing(saved.foreign)}"
+        elif ignored and not changes and step.action == "role":
+            reason = f"the step changed only files that git ignores, which cannot land: {ignored}"
+        else:
+            return outcome
+        return replace(outcome, result="rejected", reason=reason) if outcome.result == "ok" else outcome
+
+
+def _lane_code(attempt: Attempt) -> Code | None:
+    """A tool is called in Foreplan's own process, so it has no use for a lane just to look at."""
+    return attempt.code if attempt.step.writes or attempt.step.action != "tool" else None

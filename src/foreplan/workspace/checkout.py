@@ -1,0 +1,144 @@
+"""The user's own folder. Foreplan only looks at it, to learn what is there and who changed it."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from foreplan.core.protocols import Trace
+from foreplan.errors import ForeplanError
+from foreplan.plan.globs import covers, flaw
+from foreplan.workspace import files
+from foreplan.workspace.git import GitError, listing, off_loop
+from foreplan.workspace.repository import Repository
+
+MIRROR_LIMIT = 100 * 2**20  # of uncommitted files, above which git is not asked to store them
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """The checkout as it stands."""
+
+    head: str
+    tree: str
+    left_out: list[str]  # ignored paths, and repositories within this one
+
+
+class Checkout:
+    def __init__(self, root: Path, state: Path, plans: Path) -> None:
+        self._root, self._state, self._plans = root, state, plans
+        self._changing: list[Collection[str]] = []  # what steps are now changing in place
+        self._watches: dict[object, set[str]] = {}  # and what they have since each watch began
+
+    @cached_property
+    def found(self) -> Repository | None:
+        return Repository.holding(self._root)
+
+    @property
+    def repository(self) -> Repository:
+        if self.found is None:
+            raise ForeplanError(f"{self._root} is not in a git repository\n  Run: git init")
+        return self.found
+
+    def head(self) -> str | None:
+        try:
+            return self.found.git.resolve("HEAD^{commit}") if self.found else None
+        except GitError:  # a plan with no code work needs no git, and any other is refused with the cause
+            return None
+
+    def ignored(self) -> bool:
+        """Whether the repository ignores the whole project."""
+        git, prefix = self.repository.git, self.repository.prefix
+        return bool(prefix) and git.run("check-ignore", "-q", "--", prefix, ok=(0, 1))[0] == 0
+
+    def copies(self, entry: str) -> list[Path]:
+        """What an entry of `copy` names."""
+        if problem := flaw(entry) or (not Path(entry).parts and "is the whole project"):
+            raise ForeplanError(f'"{entry}" {problem}\n  Correct copy under [workspace] in foreplan.toml.')
+        return [path] if (path := self._root / entry).exists() else sorted(self._root.glob(entry))
+
+    def uncommitted(self, untracked: str) -> list[str]:
+        """The user's uncommitted paths, less plan files."""
+        repository, found = self.repository, []
+        for state, path in repository.git.status(f"--untracked-files={untracked}"):
+            if files.is_litter(path) or self._ours(full := repository.top / path):
+                continue
+            if state == " M" and path.endswith(".md") and full.is_file():
+                committed = repository.git.run("cat-file", "blob", f":0:{path}")[1]
+                if files.unticked(full.read_bytes()) == files.unticked(os.fsencode(committed)):
+                    continue
+            found.append(repository.local(path))
+        return found
+
+    def mirror(self) -> Mirror | None:
+        if (head := self.head()) is None or self.ignored():
+            return None
+        repository = self.repository
+        entries = repository.git.status("--untracked-files=all", "--ignored=matching")
+        left_out = {path for state, path in entries if state == "!!" or path.endswith("/")}
+        changed = [path for _, path in entries if path not in left_out and not files.is_litter(path)]
+        if files.size(repository.top, changed) > MIRROR_LIMIT:
+            return None
+        with TemporaryDirectory() as folder:
+            git = repository.git.using(GIT_INDEX_FILE=Path(folder, "index"))
+            git("read-tree", head)
+            return Mirror(head, git.stage(changed), sorted(path.rstrip("/") for path in left_out))
+
+    @asynccontextmanager
+    async def guard(self, trace: Trace) -> AsyncIterator[None]:
+        """Report changes made while a lane is in use. They may be the user's own, so they fail nothing."""
+
+        def look() -> dict[str, object] | None:
+            try:
+                return files.stamps(self._root, self.uncommitted("all"))
+            except (GitError, OSError):  # the user is in the middle of something
+                return None
+
+        before = await off_loop(look)
+        yield
+        after = await off_loop(look)
+        if before is not None and after is not None and (changed := files.differing(before, after)):
+            trace.note(
+                f"Files changed in your checkout while this ran: {listing(changed)}. If that was not you, "
+                "it wrote outside its lane. Such changes do not land, and the sandbox would block them."
+            )
+
+    @contextmanager
+    def changing(self, writes: Collection[str]) -> Iterator[None]:
+        """Excuse these paths in every watch, while a step may be changing them in place."""
+        self._changing.append(writes)
+        for excused in self._watches.values():
+            excused.update(writes)
+        try:
+            yield
+        finally:
+            self._changing.remove(writes)
+
+    @asynccontextmanager
+    async def watch(self) -> AsyncIterator[list[str]]:
+        """Fills the list with what changed meanwhile, less what other steps may have changed."""
+
+        def look() -> dict[str, object]:
+            root = self._root
+            return files.stamps(root, (path for path in files.walk(root) if not self._ours(root / path)))
+
+        changed: list[str] = []
+        excused = self._watches[key := object()] = set(itertools.chain(*self._changing))
+        try:
+            before = await off_loop(look)
+            yield changed
+            after = await off_loop(look)
+            changed += (path for path in files.differing(before, after) if not covers(excused, path))
+        finally:
+            del self._watches[key]
+
+    def _ours(self, path: Path) -> bool:
+        """Whether Foreplan itself writes there."""
+        plan = path.is_relative_to(self._plans) and (self._plans != self._root or path.suffix == ".md")
+        return plan or path.is_relative_to(self._state)

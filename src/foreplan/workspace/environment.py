@@ -1,0 +1,96 @@
+"""The variables that keep a lane's programs to their lane."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from foreplan.core.protocols import Trace
+from foreplan.workspace.lane import KINDS, Lane
+
+FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
+ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")  # `setup` must not install into the user's
+
+
+def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, str]:
+    block = zlib.crc32(bytes(lane.folder.parent)) + lane.number * len(KINDS) + KINDS.index(lane.kind)
+    port = FIRST_PORT + block % BLOCKS * PORTS
+    env = {
+        "TMPDIR": str(lane.tmp),
+        "FOREPLAN_PORT_FIRST": str(port),
+        "FOREPLAN_PORT_LAST": str(port + PORTS - 1),
+    }
+    top, path = lane.repository.top, os.environ.get("PATH", os.defpath)
+    venv = lane.project / ".venv"
+    env["PATH"] = os.pathsep.join([str(venv / "bin"), path])
+    if venv.is_dir():
+        env["VIRTUAL_ENV"] = str(venv)
+
+    # An editable install points at the user's checkout, so a check would test that and not the lane.
+    programs = [word for command in commands for word in _words(command) if re.match(r"/.*/bin/[^/]+$", word)]
+    bins = [
+        *path.split(os.pathsep),
+        *map(os.path.dirname, programs),
+        str(top / lane.repository.prefix / ".venv/bin"),
+    ]
+    sites = [site for folder in bins for site in Path(folder).parent.glob("lib/python*/site-packages")]
+    sites += Path.home().glob(".local/lib/python*/site-packages")
+    sources: list[Path] = []
+    for site in dict.fromkeys(sites):
+        for package, folder in _editable(site, site.stat().st_mtime_ns):
+            if not folder.is_relative_to(top) or "site-packages" in folder.parts:
+                continue
+            if package is None or package == folder.stem:
+                sources.append(folder if package is None else folder.parent)
+            else:
+                trace.note(
+                    f'"{package}" is an editable install in {site}, so checks that import it would test your '
+                    "checkout and not the lane. Have [workspace] setup make an environment for each lane."
+                )
+    given = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    entries = [_in_lane(lane, entry) for entry in (*given, *sources)]
+    if entries:
+        env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(entries))
+    return env
+
+
+def _in_lane(lane: Lane, entry: Path) -> str:
+    top = lane.repository.top
+    if (
+        entry.is_absolute()
+        and (real := entry.resolve()).is_relative_to(top)
+        and "site-packages" not in real.parts
+    ):
+        return str(lane.folder / real.relative_to(top))
+    return str(entry)
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return []
+
+
+@lru_cache(maxsize=64)
+def _editable(site: Path, _changed: int) -> list[tuple[str | None, Path]]:
+    """Where editable installs lead: a folder on the import path, or a named package's own folder."""
+    found: list[tuple[str | None, Path]] = []
+    for text in _texts(site, "*.pth"):
+        found += ((None, Path(line).resolve()) for line in text.splitlines() if line.startswith("/"))
+    for text in _texts(site, "_*editable*.py"):
+        pairs = re.findall(r"""['"]([\w.]+)['"][:,] ['"](/[^'"]+?)(?:/__init__\.py)?['"]""", text)
+        found += ((package, Path(folder).resolve()) for package, folder in pairs)
+    return found
+
+
+def _texts(site: Path, pattern: str) -> Iterator[str]:
+    for file in site.glob(pattern):
+        with suppress(OSError):
+            yield file.read_text(errors="replace")

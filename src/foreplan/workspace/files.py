@@ -1,0 +1,125 @@
+"""Removing, copying and watching files, without ever following a link."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+# What tools leave behind as they run. Untracked, it is nobody's work, whatever .gitignore says.
+LITTER = {
+    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".coverage"),
+    *(".venv", "node_modules", ".DS_Store"),
+}
+
+
+def is_litter(path: str) -> bool:
+    return not LITTER.isdisjoint(path.split("/"))
+
+
+def walk(folder: Path, path: str = "") -> Iterator[str]:
+    """The files and links at or under a path, less litter and git's own."""
+    pending = [path.rstrip("/")]
+    while pending:
+        here = pending.pop()
+        full = os.path.join(folder, here)
+        if os.path.islink(full) or os.path.isfile(full):
+            yield here
+            continue
+        with suppress(OSError):
+            names = (name for name in os.listdir(full) if name not in LITTER and name != ".git")
+            pending += (os.path.join(here, name) for name in names)
+
+
+def size(folder: Path, paths: Iterable[str]) -> int:
+    """Roughly what it costs git to store these files."""
+    return sum(max(found[0], 10_000) for path in paths if (found := _stat(folder / path)))
+
+
+def unlock(folder: Path) -> None:
+    """Make a tree removable, where a tool has left its folders read-only."""
+    folder.chmod(0o700)
+    for here, names, _ in os.walk(folder):
+        for child in (Path(here, name) for name in names):
+            if not child.is_symlink():
+                child.chmod(child.stat().st_mode | stat.S_IRWXU)
+
+
+def remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        unlock(path)
+        shutil.rmtree(path)
+
+
+def make_room(folder: Path, path: str) -> Path:
+    """A place for a path within a folder, with real folders above it."""
+    for part in Path(path).parent.parts:
+        folder = folder / part
+        if folder.is_symlink() or not folder.is_dir():
+            remove(folder)
+            folder.mkdir()
+    return folder / Path(path).name
+
+
+def copy(source: Path, target: Path) -> None:
+    """Make `target` the same as `source`, touching only what differs."""
+    if source.is_symlink():
+        remove(target)
+        target.symlink_to(source.readlink())
+    elif source.is_dir():
+        if target.is_symlink() or not target.is_dir():
+            remove(target)
+            target.mkdir()
+        names = set(os.listdir(source))
+        for name in set(os.listdir(target)) - names:
+            remove(target / name)
+        for name in names:
+            copy(source / name, target / name)
+    elif source.is_file() and _stat(source) != _stat(target):
+        remove(target)
+        shutil.copy2(source, target)
+
+
+def stamps(folder: Path, paths: Iterable[str]) -> dict[str, object]:
+    """A value for each path that changes when its file does, unless Foreplan itself changed it."""
+    streams = set()  # as in `foreplan run > log`
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            streams.add((status := os.fstat(descriptor)).st_ino)
+    found: dict[str, object] = {}
+    for path in paths:
+        found[path] = None
+        with suppress(OSError):
+            status = os.lstat(full := os.path.join(folder, path))
+            if status.st_ino in streams:
+                del found[path]
+            elif path.endswith(".md") and stat.S_ISREG(status.st_mode):  # perhaps a plan, being ticked
+                found[path] = hash(unticked(Path(full).read_bytes()))
+            else:
+                found[path] = (status.st_size, status.st_mtime_ns, status.st_mode)
+    return found
+
+
+def unticked(text: bytes) -> bytes:
+    return re.sub(rb"(?m)^(\s*#+ [^\[\n]*)\[[xX]\]", rb"\1[ ]", text)
+
+
+def differing(before: dict[str, object], after: dict[str, object]) -> list[str]:
+    return sorted({path for path, _ in before.items() ^ after.items()})
+
+
+def _stat(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_mode

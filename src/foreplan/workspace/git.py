@@ -1,0 +1,107 @@
+"""Calling git. Only plumbing writes, so the user's hooks, aliases and index play no part."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from foreplan.errors import ForeplanError
+
+T = TypeVar("T")
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.ignoreStat=false",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.filesRefLockTimeout=5000",
+    "core.fsync=committed,reference",  # the journal must not name a commit that a power cut can lose
+    "submodule.recurse=false",
+)
+# Set when Foreplan runs inside a git hook, where they would aim every call at the user's index.
+_INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE"}
+
+
+class GitError(ForeplanError):
+    """Git is missing, or refused."""
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def run(self, *args: str, stdin: str = "", ok: Collection[int] = (0,)) -> tuple[int, str]:
+        env = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        try:
+            done = subprocess.run(
+                ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *args],
+                cwd=self.folder,
+                env={**env, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env},
+                input=os.fsencode(stdin),
+                capture_output=True,
+                start_new_session=True,  # Ctrl-C must not cut a save short
+            )
+        except OSError as error:
+            raise GitError(f"cannot run git in {self.folder}: {error.strerror}") from None
+        if done.returncode not in ok:
+            cause = done.stderr.decode(errors="replace").strip()
+            raise GitError(f"git {args[0]} failed in {self.folder}: {cause}")
+        return done.returncode, os.fsdecode(done.stdout)
+
+    def __call__(self, *args: str, stdin: str = "") -> str:
+        return self.run(*args, stdin=stdin)[1].removesuffix("\n")
+
+    def split(self, *args: str) -> list[str]:
+        """The fields of a command that was given `-z`."""
+        return self.run(*args)[1].split("\0")[:-1]
+
+    def resolve(self, name: str) -> str | None:
+        return self.run("rev-parse", "-q", "--verify", name, ok=(0, 1))[1].strip() or None
+
+    def status(self, *options: str) -> list[tuple[str, str]]:
+        """Two letters and a path for each entry."""
+        fixed = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
+        return [(entry[:2], entry[3:]) for entry in self.split("status", *fixed, *options)]
+
+    def stage(self, paths: Iterable[str]) -> str:
+        """Bring these paths of the index up to date with the disk, and give its tree."""
+        if listed := "".join(f"{path}\0" for path in paths):
+            self("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
+        return self("write-tree")
+
+    def using(self, **env: str | Path) -> Git:
+        return Git(self.folder, {**self.env, **{name: str(value) for name, value in env.items()}})
+
+
+def printable(text: str) -> str:
+    """Git's output need not be UTF-8, but what goes to the journal or a model must be."""
+    return os.fsencode(text).decode(errors="replace")
+
+
+def listing(paths: Collection[str], limit: int = 10) -> str:
+    more = f" and {len(paths) - limit} more" if len(paths) > limit else ""
+    return printable(", ".join(sorted(paths)[:limit]) + more)
+
+
+async def off_loop(function: Callable[..., T], *args: object) -> T:
+    """Call in a thread. A cancellation waits for it, so that no lane is let go while git works in it."""
+    call = asyncio.get_running_loop().run_in_executor(None, function, *args)
+    cancelled = None
+    while not call.done():
+        try:
+            await asyncio.wait([call])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled from call.exception()
+    return call.result()

@@ -1,0 +1,372 @@
+"""One worktree, and the pool that lends them out.
+
+A lane is of one of three kinds. Agents and commands change "work" lanes. Checks run in "check" lanes,
+which no agent ever enters, so nothing that git ignores can cross over to help a check. "View" lanes
+are for planners and reviewers, and need no set-up.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import json
+import os
+import shutil
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Literal, TypeAlias
+
+from foreplan import processes
+from foreplan.workspace import files
+from foreplan.workspace.git import Git, GitError
+from foreplan.workspace.repository import Repository
+
+Kind: TypeAlias = Literal["work", "check", "view"]
+KINDS: tuple[Kind, ...] = ("work", "check", "view")
+ASIDE_LIMIT = 64 * 2**20  # of each ignored file or folder; more is a build product
+
+
+@dataclass
+class Record:
+    """What a lane remembers between processes."""
+
+    admin: str = ""  # its folder under .git/worktrees
+    commit: str = ""  # where it was last put
+    tree: str = ""  # its files when they were last laid or saved
+    setup: str = ""  # the command that made it usable,
+    setup_commit: str = ""  # on what,
+    setup_time: float = 0.0  # and when
+    kept: list[str] = field(default_factory=list)  # what `setup` made
+    copied: list[str] = field(default_factory=list)
+    submodules: list[str] = field(default_factory=list)
+    marker: str = ""  # of the processes that may be in it
+    ref: str = ""  # where its work is to be saved; empty when there is none
+    writes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Saved:
+    commit: str | None = None  # None if the lane is as its base
+    ignored: Collection[str] = ()  # new files in scope that git ignores
+    foreign: Collection[str] = ()  # changed files of submodules
+    restored: str = ""  # a branch that was moved from within the lane, and has been put back
+
+
+class Lane:
+    def __init__(self, repository: Repository, pool: Path, kind: Kind, number: int) -> None:
+        self.repository, self.kind, self.number = repository, kind, number
+        self.folder = pool / f"{kind}-{number}"
+        self.own = pool / f"{kind}-{number}.d"
+        self.tmp = self.own / "tmp"
+        self.record = Record()
+
+    @property
+    def project(self) -> Path:
+        return self.folder / self.repository.prefix
+
+    @property
+    def git(self) -> Git:
+        """With an index of our own, so that nothing an agent does with git can hide a change."""
+        where = Git(self.folder).using(GIT_DIR=self.record.admin, GIT_WORK_TREE=self.folder)
+        return where.using(GIT_INDEX_FILE=self.own / "index")
+
+    @contextmanager
+    def locked(self, wait: bool = False) -> Iterator[bool]:
+        with _lock(self.folder.with_suffix(".lock"), wait) as held:
+            self.load()
+            yield held
+
+    def load(self) -> None:
+        try:
+            self.record = Record(**json.loads((self.own / "record").read_text()))
+        except (OSError, ValueError, TypeError):
+            self.record = Record()
+
+    def store(self) -> None:
+        (draft := self.own / "record.new").write_text(json.dumps(asdict(self.record)))
+        draft.replace(self.own / "record")
+
+    def lay(self, commit: str, marker: str, *, bare: bool = False) -> None:
+        """Make the files exactly those of a commit, plus (unless `bare`) what `setup` and `copy` made."""
+        if not self._sound():
+            self._create(commit)
+        record, admin = self.record, Path(self.record.admin)
+        if bare:
+            record.setup, record.kept = "", []
+        record.commit, record.tree, record.marker = commit, "", marker
+        self.store()
+        for path in (
+            *self.own.glob("*.lock"),
+            *admin.glob("*.lock"),
+            *(admin / name for name in _UNFINISHED),
+        ):
+            files.remove(path)
+        for path in (self.tmp, self.folder / ".git"):
+            files.remove(path)
+        self.tmp.mkdir(mode=0o700)
+        (self.folder / ".git").write_bytes(os.fsencode(f"gitdir: {admin}\n"))
+        try:
+            self._reset(commit)
+        except GitError:
+            files.unlock(self.folder)
+            self._reset(commit)
+        self.git("update-ref", "--no-deref", "HEAD", commit)
+        shutil.copy2(self.own / "index", admin / "index")
+        self._lay_submodules()
+        self.project.mkdir(parents=True, exist_ok=True)
+
+    def put(self, tree: str) -> None:
+        """Make the tracked files those of a tree, leaving HEAD and untracked files as they are."""
+        self.git("read-tree", "--reset", "-u", tree)
+
+    def note_setup(self, command: str) -> None:
+        """Keep all that `setup` has just made, and undo what it did to tracked files."""
+        record = self.record
+        self.put(record.commit)
+        made = self.git.split("ls-files", "-z", "--others", "--directory")
+        record.kept = [path for path in made if "__pycache__" not in path and path != self.repository.prefix]
+        record.setup, record.setup_commit, record.setup_time = command, record.commit, time.time()
+        self.store()
+
+    def begin(self, ref: str, writes: Collection[str]) -> None:
+        """From here on, the lane is not reused until its work is under `ref`."""
+        self.record.ref, self.record.writes = ref, list(writes)
+        self.store()
+
+    def save(self, *, always: bool = False) -> Saved:
+        """Commit all that differs from the lane's base, and point its ref there."""
+        record, repository = self.record, self.repository
+        saved = Saved()
+        if self.folder.is_dir() and not self.folder.is_symlink():
+            if not self._sound():
+                raise GitError(f"git has lost track of {self.folder}\n  Copy what you need, and delete it.")
+            tree, ignored = self._snapshot()
+            base, head, branch = self._heads()
+            foreign = [path for module in record.submodules for path in self._changed_in(module)]
+            commit = None
+            if always or tree != base or head != record.commit:
+                # The second parent keeps any commits that the agent made.
+                commit = repository.commit(tree, f"Work saved as {record.ref}", record.commit, head)
+                self.git("update-ref", record.ref, commit)
+            if aside := [*ignored, *foreign]:
+                files.remove(index := self.own / "index.aside")
+                rest = self.git.using(GIT_INDEX_FILE=index).stage(aside)
+                self.git(
+                    "update-ref", f"{record.ref}-aside", repository.commit(rest, "Files that cannot land")
+                )
+            saved = Saved(commit, ignored, foreign, self._leave(branch, head) if branch else "")
+            record.tree = tree
+        record.ref = ""
+        self.store()
+        return saved
+
+    def touched(self) -> bool:
+        """Whether anyone has changed a work lane since it was saved."""
+        return bool(self.record.tree) and self._sound() and self._snapshot()[0] != self.record.tree
+
+    def destroy(self) -> None:
+        if self._registered():
+            with _lock(self.folder.parent / "worktrees.lock", wait=True):
+                files.remove(Path(self.record.admin))
+        files.remove(self.folder)
+        files.remove(self.own)
+        self.record = Record()
+
+    def _registered(self) -> bool:
+        """Git reuses the names of worktrees that it has pruned, so the folder may now be another's."""
+        admin = Path(self.record.admin)
+        try:
+            named = os.fsdecode((admin / "gitdir").read_bytes()).strip()
+        except OSError:
+            return False
+        return os.path.normpath(admin / named) == str(self.folder / ".git")
+
+    def _sound(self) -> bool:
+        return self._registered() and self.folder.is_dir() and not self.folder.is_symlink()
+
+    def _create(self, commit: str) -> None:
+        self.destroy()
+        self.own.mkdir()
+        add = ("worktree", "add", "--force", "--force", "--detach", "--no-checkout", str(self.folder), commit)
+        with _lock(self.folder.parent / "worktrees.lock", wait=True):  # concurrent adds trip over each other
+            self.repository.git(*add)
+        self.record.admin = Git(self.folder)("rev-parse", "--absolute-git-dir")
+
+    def _reset(self, commit: str) -> None:
+        self.put(commit)
+        spared = (f"--exclude=/{_literal(path)}" for path in (*self.record.kept, *self.record.copied))
+        self.git("clean", "-ffdxq", *spared)
+
+    def _snapshot(self) -> tuple[str, list[str]]:
+        """The tree of the lane's files, and the ignored files that look like work."""
+        record = self.record
+        entries = self.git.status("--untracked-files=all", "--ignored=matching")
+        changed = [path for state, path in entries if state[1] not in " ?!"]
+        ignored: list[str] = []
+        for state, path in entries:
+            if state not in ("??", "!!") or files.is_litter(path) or _under(record.copied, path):
+                continue
+            if state == "!!" and not self.repository.covers(record.writes, path):
+                within = self.repository.local(path) + "/"
+                if not any(pattern.startswith(within) for pattern in record.writes):
+                    continue
+            # An untracked entry is a folder only if it is a repository of its own: take its files.
+            found = [name for name in files.walk(self.folder, path) if not self._from_setup(name)]
+            if state == "??":
+                changed += self._unignored(found) if path.endswith("/") else found
+            elif files.size(self.folder, found) <= ASIDE_LIMIT:
+                ignored += found
+        return self.git.stage(changed), ignored
+
+    def _from_setup(self, path: str) -> bool:
+        kept = self.record.kept
+        return path in kept or (
+            _under(kept, path) and os.lstat(self.folder / path).st_mtime <= self.record.setup_time
+        )
+
+    def _unignored(self, paths: list[str]) -> set[str]:
+        listed = "".join(f"{path}\0" for path in paths)
+        return set(paths) - set(
+            self.git.run("check-ignore", "-z", "--stdin", stdin=listed, ok=(0, 1))[1].split("\0")
+        )
+
+    def _heads(self) -> tuple[str, str, str]:
+        """The base's tree, HEAD's commit, and the branch that HEAD is on, if any."""
+        question = (f"{self.record.commit}^{{tree}}", "HEAD", "--symbolic-full-name", "HEAD")
+        code, out = self.git.run("rev-parse", *question, ok=(0, 128))
+        if code:  # on a branch with no commit yet
+            return out.split()[0], self.record.commit, ""
+        tree, head, name = out.split()
+        return tree, head, "" if name == "HEAD" else name
+
+    def _leave(self, branch: str, head: str) -> str:
+        """Let go of a branch that the agent checked out, and put it back where the agent found it."""
+        name = branch.removeprefix("refs/heads/")
+        moves = self.git(
+            "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD"
+        ).splitlines()
+        arrivals = (
+            move.split()[0] for move in moves if " checkout: " in move and move.endswith(f" to {name}")
+        )
+        found = next(arrivals, head)
+        if found != head:
+            self.git("update-ref", "-m", "foreplan: undo an agent's commits", branch, found, head)
+        self.git("update-ref", "--no-deref", "HEAD", head)
+        return name if found != head else ""
+
+    def _lay_submodules(self) -> None:
+        """Fill them with plain files from the user's own clones, which needs no network."""
+        self.record.submodules = []
+        pending = [("", self.repository, self.record.commit)]
+        while pending:
+            within, parent, commit = pending.pop()
+            if not (self.folder / within / ".gitmodules").exists():
+                continue
+            for name, pinned in parent.submodules(commit):
+                if (parent.top / name / ".git").exists() and (
+                    module := Repository.holding(parent.top / name)
+                ):
+                    git = self._module(path := within + name)
+                    git("read-tree", "--reset", "-u", pinned)
+                    if not _under(self.record.kept, path):
+                        git("clean", "-ffdq")
+                    self.record.submodules.append(path)
+                    pending.append((f"{path}/", module, pinned))
+
+    def _module(self, path: str) -> Git:
+        return Git(self.folder / path).using(
+            GIT_DIR=self.repository.top / path / ".git",
+            GIT_WORK_TREE=self.folder / path,
+            GIT_INDEX_FILE=self.own / f"index.{path.replace('/', '%')}",
+        )
+
+    def _changed_in(self, module: str) -> list[str]:
+        if not (self.folder / module).is_dir():
+            return []
+        entries = self._module(module).status("--untracked-files=all")
+        return [
+            f"{module}/{path}" for state, path in entries if state[1] != " " and not files.is_litter(path)
+        ]
+
+
+class Pool:
+    def __init__(self, repository: Repository, folder: Path) -> None:
+        self.repository, self.folder = repository, folder
+
+    def take(self, kind: Kind, stack: ExitStack) -> Lane:
+        """The first free lane, which is held until the stack closes or the process dies."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            lane = Lane(self.repository, self.folder, kind, number)
+            with ExitStack() as trying:
+                if trying.enter_context(lane.locked()) and self._vacate(lane):
+                    stack.push(trying.pop_all())
+                    return lane
+        raise AssertionError("unreachable")
+
+    def rescue(self, ref: str) -> str | None:
+        """The work of a dead attempt, whether it was saved or still lies in its lane."""
+        for lane in self._lanes():
+            lane.load()
+            if lane.record.ref == ref:
+                with lane.locked(wait=True):
+                    if lane.record.ref == ref:
+                        lane.save()
+        return self.repository.git.resolve(ref)
+
+    def clean(self) -> list[str]:
+        removed = []
+        for lane in self._lanes():
+            with lane.locked() as held:
+                if held and self._vacate(lane):
+                    if lane.kind == "work" and lane.touched():
+                        lane.begin(f"refs/foreplan/rescued/{lane.folder.name}-{time.time_ns()}", ["**"])
+                        lane.save()
+                    lane.destroy()
+                    removed.append(str(lane.folder))
+        return removed
+
+    def _lanes(self) -> list[Lane]:
+        found = ((kind, path.stem) for kind in KINDS for path in sorted(self.folder.glob(f"{kind}-*.d")))
+        return [Lane(self.repository, self.folder, kind, int(name.partition("-")[2])) for kind, name in found]
+
+    @staticmethod
+    def _vacate(lane: Lane) -> bool:
+        """Whether a lane can be reused. After a crash its programs may live on, and its work be unsaved."""
+        if processes.find(lane.record.marker):
+            return False
+        if lane.record.ref:
+            with suppress(GitError, OSError):
+                lane.save()
+        return not lane.record.ref
+
+
+# What a merge or a rebase leaves behind when it is not finished.
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer")
+
+
+@contextmanager
+def _lock(path: Path, wait: bool) -> Iterator[bool]:
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            held = False
+        else:
+            held = True
+        try:
+            yield held
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a fork holds a copy
+
+
+def _under(entries: Collection[str], path: str) -> bool:
+    places = {str(place) for place in (PurePosixPath(path), *PurePosixPath(path).parents)}
+    return any(entry.rstrip("/") in places for entry in entries)
+
+
+def _literal(path: str) -> str:
+    return "".join(f"\\{letter}" if letter in "\\*?[ " else letter for letter in path)

@@ -1,0 +1,338 @@
+"""What the rest of Foreplan asks of the project's files: a branch, a lane, a read-only view."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from foreplan import processes
+from foreplan.core.config import WorkspaceConfig
+from foreplan.core.protocols import Code, Place, Trace
+from foreplan.errors import ForeplanError
+from foreplan.plan.globs import covers
+from foreplan.workspace import environment, files, sandbox
+from foreplan.workspace.checkout import Checkout, Mirror
+from foreplan.workspace.detect import feeds_setup
+from foreplan.workspace.git import GitError, listing, off_loop
+from foreplan.workspace.lane import Kind, Lane, Pool
+from foreplan.workspace.repository import Repository, slug
+
+OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
+
+
+@dataclass(frozen=True)
+class Start:
+    branch: str
+    base: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    step: str  # empty for a commit that a person made
+    subject: str
+
+
+class SetupFailed(ForeplanError):
+    """A lane could not be made usable."""
+
+
+class NotReadOnly(ForeplanError):
+    """An agent that may only read has changed files."""
+
+
+class Workspace:
+    def __init__(self, root: Path, state: Path, config: WorkspaceConfig, plans_dir: str = "plans") -> None:
+        self.root, self.state, self.config = root.resolve(), state.resolve(), config
+        self.checkout = Checkout(self.root, self.state, self.root / plans_dir)
+        self._fresh: set[str] = set()  # branches that `prepare` found to be new
+
+    @property
+    def repository(self) -> Repository:
+        return self.checkout.repository
+
+    @cached_property
+    def pool(self) -> Pool:
+        from platformdirs import user_cache_path
+
+        key = hashlib.sha256(bytes(self.root)).hexdigest()[:10]
+        # Plain letters, and few: scripts break on odd paths, and sockets in TMPDIR on long ones.
+        name = re.sub(r"[^A-Za-z0-9]+", "-", self.root.name)[:16].strip("-") or "project"
+        return Pool(self.repository, user_cache_path("foreplan").resolve() / f"{name}-{key}")
+
+    def head(self) -> str | None:
+        return self.checkout.head()
+
+    def changed_since(self, commit: str, patterns: Collection[str]) -> list[str]:
+        if not patterns or (head := self.head()) in (None, commit):
+            return []
+        repository = self.repository
+        if repository.git.resolve(f"{commit}^{{commit}}") is None:  # rewritten, and since collected
+            return list(patterns)
+        paths = (repository.local(change.path) for change in repository.changes(commit, str(head)))
+        return [path for path in paths if covers(patterns, path)]
+
+    def prepare(self, run: str) -> Start:
+        """Where a run would start, or why it cannot. Changes nothing."""
+        repository, git = self.repository, self.repository.git
+        version = git("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            raise ForeplanError(
+                f"steps with writes need git 2.38 or later, and this is {version}\n  Upgrade git."
+            )
+        if (base := self.head()) is None:
+            raise ForeplanError(
+                f"the repository at {repository.top} has no commit yet, and a run starts from HEAD\n"
+                '  Make the first commit: git add -A && git commit --allow-empty -m "Start"'
+            )
+        if self.checkout.ignored():
+            raise ForeplanError(
+                f"git ignores {self.root}, so no work in it could land\n"
+                "  Stop ignoring it, or run git init there."
+            )
+        plain = re.fullmatch(r"\w[\w.+=-]{0,100}", run) and not re.search(r"\.\.|\.$|\.lock$", run)
+        branch = f"foreplan/{run if plain else slug(run)}"
+        for name, allowed in (("foreplan", None), (branch, base)):
+            if git.resolve(f"refs/heads/{name}") not in (None, allowed):
+                raise ForeplanError(
+                    f'the branch "{name}" is in the way of this run, which would start {branch} from HEAD\n'
+                    f"  Rename it: git branch -m {name} {name}-old"
+                )
+        notes = self._check_config()
+        if (repository.top / ".gitmodules").exists():
+            absent = [
+                path
+                for path, _ in repository.submodules(base)
+                if not (repository.top / path / ".git").exists()
+            ]
+            if absent:
+                notes.append(
+                    f"Submodules that you have not initialised are empty in lanes: {listing(absent)}."
+                )
+        if dirty := self.checkout.uncommitted("normal"):
+            notes.append(
+                f"The run starts from HEAD ({base[:8]}). Your uncommitted changes stay as they are, "
+                f"and are not part of it: {listing(dirty, 5)}."
+            )
+        self._fresh.add(branch)
+        return Start(branch, base, notes)
+
+    def open_branch(self, branch: str, base: str) -> None:
+        repository = self.repository
+        if branch in self._fresh:  # an older run of the same name may have left its shadow
+            self._fresh.discard(branch)
+            repository.git("update-ref", repository.shadow(branch), base)
+        if repository.git.resolve(f"refs/heads/{branch}") is None:
+            repository.move(branch, repository.git.resolve(repository.shadow(branch)) or base, None)
+
+    def commits(self, branch: str, base: str) -> list[Commit]:
+        """Oldest first."""
+        repository, git = self.repository, self.repository.git
+        if not (tip := git.resolve(f"refs/heads/{branch}") or git.resolve(repository.shadow(branch))):
+            return []
+        shape = "--format=%H%x00%(trailers:key=Foreplan-Step,valueonly,separator=%x2C)%x00%s"
+        lines = git("rev-list", "--reverse", "--first-parent", "--no-commit-header", shape, f"{base}..{tip}")
+        return [Commit(*line.split("\0")) for line in lines.split("\n") if line]
+
+    def diff(self, commit: str) -> str:
+        return self.repository.patch(f"{commit}^", commit)
+
+    def conflicts(self, branches: Iterable[str]) -> list[tuple[str, str, list[str]]]:
+        """The pairs of branches that would not merge, and in which files."""
+        tips = {
+            branch: tip for branch in branches if (tip := self.repository.git.resolve(f"refs/heads/{branch}"))
+        }
+        pairs = itertools.combinations(tips, 2)
+        return [(a, b, paths) for a, b in pairs if (paths := self.repository.merge(tips[a], tips[b])[1])]
+
+    def clean(self) -> list[str]:
+        return self.pool.clean() if self.checkout.found else []
+
+    @asynccontextmanager
+    async def lane(
+        self,
+        kind: Kind,
+        commit: str,
+        place: Place,
+        trace: Trace,
+        *,
+        commands: Sequence[str] = (),
+        agent: bool = False,
+    ) -> AsyncIterator[tuple[Lane, Place]]:
+        """A lane at a commit, set up, and the place to run programs in it. `commands` is what will run."""
+        place = replace(place, marker=place.marker or os.urandom(8).hex())
+        setup = "" if kind == "view" else self.config.setup or ""
+
+        def enter(lane: Lane) -> Place:
+            env = {**place.env, **environment.variables(lane, commands, trace)}
+            return self._confine(replace(place, folder=lane.project, env=env), lane.tmp, lane, agent)
+
+        with ExitStack() as stack:
+            try:
+                lane = await off_loop(self.pool.take, kind, stack)
+                await off_loop(self._furnish, lane, commit, place.marker, setup)
+            except OSError as error:
+                raise ForeplanError(
+                    f"cannot make a lane in {self.pool.folder}: {error}\n"
+                    "  Free some space there, or set XDG_CACHE_HOME to another folder."
+                ) from None
+            if setup != lane.record.setup:
+                trace.log(f"Setting up {lane.folder}: {setup}")
+                inside = await off_loop(enter, lane)
+                done = await processes.run(setup, inside, log=trace.log, hide=environment.ACTIVE_ENVIRONMENT)
+                if done.code:
+                    raise SetupFailed(
+                        f"the workspace's setup `{setup}` exited {done.code}\n{done.tail()}\n"
+                        "  It must work in a fresh clone. Correct [workspace] in foreplan.toml."
+                    )
+                await off_loop(lane.note_setup, setup)
+            try:
+                yield lane, await off_loop(enter, lane)
+            finally:
+                if not lane.record.ref:
+                    lane.record.marker = ""
+                    lane.store()
+
+    @asynccontextmanager
+    async def view(
+        self,
+        place: Place,
+        code: Code | None,
+        trace: Trace,
+        *,
+        commit: str | None = None,
+        trusted: bool = False,
+    ) -> AsyncIterator[Place]:
+        """A place for an agent that may only read. Raises `NotReadOnly` if it does more.
+
+        It shows `commit`, else the run's branch, else the project's folder as it stands. A `trusted`
+        agent has no means to write.
+        """
+        mirror = None
+        if commit is None and code is not None:
+            commit = await off_loop(self.repository.tip, code.branch)
+        elif commit is None and trusted:
+            yield place
+            return
+        elif commit is None and (mirror := await off_loop(self.checkout.mirror)):
+            commit = mirror.head
+        if commit is None:
+            with self.in_place(place, agent=True, read_only=True) as inside:
+                async with self.checkout.watch() as changed:
+                    yield inside
+        else:
+            async with self.lane("view", commit, place, trace, agent=True) as (lane, inside):
+                if mirror:
+                    await off_loop(self._reflect, lane, mirror)
+                async with self.checkout.guard(trace):
+                    lane.begin(ref := f"refs/foreplan/views/{os.urandom(8).hex()}", ["**"])
+                    try:
+                        yield inside
+                    finally:
+                        changed = await off_loop(self._written, lane, mirror.tree if mirror else commit, ref)
+        if changed:
+            raise NotReadOnly(f"the agent may only read, but it changed {listing(changed)}")
+
+    @contextmanager
+    def in_place(
+        self, place: Place, *, writes: Collection[str] = (), agent: bool = False, read_only: bool = False
+    ) -> Iterator[Place]:
+        """The place for programs that run with no lane. `writes` is what they may change."""
+        with self.checkout.changing(writes):
+            if not self.config.sandbox:
+                yield place
+                return
+            with TemporaryDirectory(prefix="foreplan-", ignore_cleanup_errors=True) as tmp:
+                yield self._confine(place, Path(tmp), None, agent, read_only)
+
+    def _confine(
+        self, place: Place, tmp: Path, lane: Lane | None, agent: bool, read_only: bool = False
+    ) -> Place:
+        if not self.config.sandbox:
+            return place
+        folder, git = (
+            lane.folder if lane else place.folder,
+            [self.checkout.found.common] if self.checkout.found else [],
+        )
+        self.state.mkdir(parents=True, exist_ok=True)  # or it could not be hidden
+        wrapper = sandbox.wrapper(
+            writable=[tmp] if read_only else [tmp, folder],
+            readable=git,
+            hidden=[self.state, self.repository.top, self.pool.folder] if lane else [self.state],
+            agent=agent,
+        )
+        caches = {
+            "TMPDIR": str(tmp),
+            "XDG_CACHE_HOME": str(tmp / "cache"),
+            "npm_config_cache": str(tmp / "npm"),
+        }
+        return replace(place, env={**place.env, **caches}, wrapper=wrapper)
+
+    def _furnish(self, lane: Lane, commit: str, marker: str, setup: str) -> None:
+        record, repository = lane.record, self.repository
+        stale = record.setup != setup
+        if setup and not stale and record.setup_commit != commit:
+            try:
+                stale = any(
+                    feeds_setup(c.path, setup) for c in repository.changes(record.setup_commit, commit)
+                )
+            except GitError:  # that commit never landed, and git has collected it
+                stale = True
+        copies = (
+            []
+            if lane.kind == "view"
+            else [path for entry in self.config.copy_ for path in self.checkout.copies(entry)]
+        )
+        names = record.copied = [path.relative_to(repository.top).as_posix() for path in copies]
+        lane.lay(commit, marker, bare=stale)
+        lane.record.copied = names
+        for path, name in zip(copies, names, strict=True):
+            files.copy(path.resolve(), files.make_room(lane.folder, name))
+
+    def _reflect(self, lane: Lane, mirror: Mirror) -> None:
+        """Make a lane look like the checkout. Ignored files can be huge, so they are linked."""
+        lane.put(mirror.tree)
+        for path in mirror.left_out:
+            files.remove(link := files.make_room(lane.folder, path))
+            link.symlink_to(self.repository.top / path)
+        lane.record.copied = mirror.left_out
+
+    def _written(self, lane: Lane, before: str, ref: str) -> list[str]:
+        saved, repository = lane.save(), self.repository
+        changes = repository.changes(before, lane.record.tree or before)
+        paths = [*(change.path for change in changes), *saved.ignored, *saved.foreign]
+        if saved.commit and not paths:  # it holds only the user's own uncommitted changes
+            repository.git("update-ref", "-d", ref)
+        return [repository.local(path) for path in paths]
+
+    def _check_config(self) -> list[str]:
+        if self.config.sandbox:
+            sandbox.require()
+        setup = self.config.setup or ""
+        installs = re.search(r"pip3? install\b[^;&|]*\s(-e|--editable)\b|setup\.py develop", setup)
+        if installs and not re.search(r"venv|virtualenv|--target|--prefix", setup):
+            raise ForeplanError(
+                f"the workspace's setup `{setup}` would point your own Python environment at a lane\n"
+                "  Give each lane its own: begin it with `python3 -m venv .venv &&`."
+            )
+        notes = []
+        for entry in self.config.copy_:
+            if not (paths := self.checkout.copies(entry)):
+                notes.append(f'Nothing matches "{entry}", which copy lists under [workspace].')
+            elif tracked := self.repository.git.split(
+                "--literal-pathspecs", "ls-files", "-z", *map(str, paths)
+            ):
+                raise ForeplanError(
+                    f"copy under [workspace] is for ignored files, but git tracks {listing(tracked, 3)}\n"
+                    f'  Lanes have tracked files already. Remove or narrow "{entry}" in foreplan.toml.'
+                )
+        return notes
