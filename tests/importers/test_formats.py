@@ -24,8 +24,10 @@ def test_each_format_is_detected_and_gives_a_sound_plan(format, subtasks):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r"),
         lambda text: "\n\n" + text.replace("\n", "  \n").rstrip(),
+        lambda text: "".join(f"\x1b[32m{line}\x1b[0m\n" for line in text.splitlines()),
+        lambda text: f"```\n{text}```\n",
     ],
-    ids=["windows", "old-mac", "spaces"],
+    ids=["windows", "old-mac", "spaces", "coloured", "fenced"],
 )
 def test_how_a_file_was_saved_does_not_matter(format, save):
     assert convert(save(FILES[format]), "file").plan == convert(FILES[format], "file").plan
@@ -163,6 +165,12 @@ def test_task_master_tags_keep_their_ids_apart():
 def test_with_no_dependency_field_the_order_is_the_files():
     text = json.dumps({"tasks": [{"id": 1, "title": "A", "subtasks": ["x", "y"]}, {"id": 2, "title": "B"}]})
     assert needs(text, subtasks=True) == {"task-1-1": [], "task-1-2": ["task-1-1"], "task-2": ["task-1-2"]}
+
+
+def test_whole_ids_may_have_a_point_and_an_empty_task_is_noted():
+    text = '{"tasks": [{"id": 1.0, "title": "A"},\n{"id": 2.0, "dependencies": [1]}]}'
+    assert needs(text) == {"task-1": [], "task-2": ["task-1"]}
+    assert notes(text, "untitled") == [2]
 
 
 def test_ralph_runs_by_priority():

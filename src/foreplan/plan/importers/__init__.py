@@ -42,6 +42,8 @@ def convert(text: str, name: str, *, subtasks: bool = False) -> Imported:
 
 def _read(text: str, name: str) -> TaskList:
     text = clean(text).lstrip("\ufeff")
+    if fenced := re.fullmatch(r"```(?:json\w?|markdown|md)?[ \t]*(\n.*)\n```", text.rstrip(), re.S):
+        text = fenced[1]  # saved from a chat, with its fence
     source = TaskList(name)
     if re.match(r'\s*(//|/\*|\{\s*["\'}/\w]|\[\s*[{\]/])', text):
         records.read(text, source)

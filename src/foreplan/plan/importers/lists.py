@@ -23,7 +23,7 @@ _NOT_WORK = re.compile(
 _SPEC_ID = re.compile(r"[\W_]*(T-?\d+(?:\.\d+)*[a-z]?)(?![a-zA-Z\d]|\s?(?:[-–]|\.\.)\s?T-?\d)")
 _LABEL = re.compile(
     r"[\W_]*(?:(?:(?i:implementation|user)\s+)?([^\W\d_]+)[\s#-]*)?"
-    r"(\d{1,3}(?:\.\d+)*[a-z]?|(?<=\s)(?:[A-Z]|[IVX]+)(?=\s*[-–—:.)]))(?![a-zA-Z\d]|-\w)"
+    r"((?!20\d\d\s)\d{1,6}(?:\.\d+)*[a-z]?|(?<=\s)(?:[A-Z]|[IVX]+)(?=\s*[-–—:.)]))(?![a-zA-Z\d]|-\w)"
 )
 _WORK = re.compile(
     r"[\W\d]*(?:(?:detailed|proposed|implementation|execution|action|work|next)\s+)*"
@@ -61,7 +61,7 @@ def read(outline: Outline, source: TaskList) -> None:
     if boxes := [node for node in outline.root.find(_is_box) if node.start not in reader.owners]:
         source.note(
             "not-tasks",
-            f"{len(boxes)} of the checkboxes, from here on, are outside the tasks; they are kept under Context",
+            f"checkboxes that are not tasks were kept under Context ({len(boxes)}, from this line on)",
             "If one is work to do, give it a step.",
             boxes[0].start + 1,
         )

@@ -32,7 +32,7 @@ def paths(title: str, details: str) -> list[str]:
     found: dict[str, None] = {}
     for index, line in enumerate(lines):
         for cited, token in [] if index in literal else _TOKEN.findall(line):
-            if not cited and (path := _path(token)):
+            if not cited and len(token) < 250 and (path := _path(token)):
                 found[path] = None
     # A passing word about .gitignore or README.md does not say where the work is.
     if all(_AT_ROOT.fullmatch(path) and path not in title for path in found):

@@ -66,7 +66,9 @@ def _parse(text: str, source: TaskList) -> list[Json]:
             pieces.append(token)
         line += breaks
     text = " ".join(pieces).rstrip()
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+    decoder = json.JSONDecoder(
+        parse_float=lambda text: text.removesuffix(".0"), parse_int=str, parse_constant=str, strict=False
+    )
     values, end = [], 0
     while start := re.compile(r"\S").search(text, end):
         try:
@@ -202,6 +204,13 @@ def _task(record: Record, source: TaskList, id: str, inherited: str | None) -> T
         text=paragraphs(description if title else "", _details(record, _READ | {"description", "name"})),
         accept=list(filter(str.strip, [*accept, *criteria.by_line(Outline(description)).values()])),
     )
+    if not task.title:
+        source.note(
+            "untitled",
+            f"{task.id} has no title or description",
+            "Say what to do, or remove the step.",
+            task.line,
+        )
     states = {
         _key(_words(_get(record, name))) for name in ("status", "passes", "done", "complete", "completed")
     } - {""}

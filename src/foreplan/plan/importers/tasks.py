@@ -74,7 +74,8 @@ def natural(text: str) -> tuple[tuple[int, str], ...]:
 
 
 def clean(text: str) -> str:
-    """Text with plain line ends, and none of the characters that a text file cannot hold."""
+    """Text with plain line ends, no colour codes, and only characters that a text file can hold."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", text)
     return re.sub("[\0\ud800-\udfff]", "\ufffd", re.sub(r"\r+\n|\r", "\n", text))
 
 
