@@ -64,7 +64,9 @@ def serve(folder: Path, port: int) -> None:
     params.model.path = str(folder / WEIGHTS)
     params.hostnames, params.port = ["127.0.0.1"], port
     params.n_ctx, params.n_parallel = 8192, 1
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = os.cpu_count() or 1
+    # Generating on every core is many times slower as soon as anything else runs.
+    cores = os.cpu_count() or 1
+    params.cpuparams.n_threads, params.cpuparams_batch.n_threads = max(cores // 2, 1), cores
     params.sampling.temp, params.n_predict = 0, 2000  # a small model wanders, and may never stop
     server = Server(params)
     print(f"Serving {MODEL} at {server.listening_address}/v1", flush=True)

@@ -7,7 +7,6 @@ import sys
 
 import jsonschema
 import pytest
-from foreplan.plan.validate import validate
 from support.model_server import Call, ModelServer, Reply
 
 from foreplan.agents.roster import Roster
@@ -16,7 +15,8 @@ from foreplan.core.protocols import Place, PlanRequest, Trace
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
 from foreplan.plan.catalogue import Catalogue, Rule
 from foreplan.plan.model import Plan
-from foreplan.planning import planner, prompts
+from foreplan.plan.validate import validate
+from foreplan.planning import prompts
 from foreplan.planning.planner import AgentPlanner
 from foreplan.tools.define import tool
 from foreplan.tools.toolbox import Toolbox
@@ -124,7 +124,7 @@ def test_a_valid_draft_is_the_plan_and_fits_the_schema_that_was_asked_for(plan, 
     assert not request.body["response_format"]["json_schema"].get("strict")
 
 
-@pytest.mark.parametrize("model", ["openai:gpt-5", "anthropic:claude-sonnet-4-5"])
+@pytest.mark.parametrize("model", ["openai:gpt-6.1-sol", "anthropic:claude-sonnet-5-5"])
 def test_the_providers_own_clients_plan_without_strict_mode(plan, server, monkeypatch, model):
     for name, value in server.env().items():
         monkeypatch.setenv(name, value)
@@ -265,12 +265,22 @@ def test_breaking_a_cycle_or_renaming_a_step_loses_nothing(plan):
     assert plan(draft(SCREEN | {"id": "s"}, old), GOOD).to_dict() == GOOD
 
 
-def test_a_truncated_reply_is_asked_for_again_within_bounds(plan, monkeypatch):
-    monkeypatch.setattr(planner, "PAUSES", (0, 0))
-    cut = Reply('{"title": "Hi', stop="length")
-    assert plan(cut, GOOD).to_dict() == GOOD
+def test_a_guessed_output_key_is_queried_but_may_stand(plan, server):
+    typed = SCREEN | {"returns": {"properties": {"clear": {"type": "boolean"}}}}
+    guess = draft(typed, OFFER | {"when": "steps.screen.passed"})
+    assert plan(guess, draft(typed, OFFER)).steps[1].when == "steps.screen.clear"
+    assert "declares no such key" in server.requests[1].prompt
+    assert plan(guess, guess, guess).to_dict() == guess
+
+
+def test_a_condition_may_move_to_the_step_that_it_should_guard(plan):
+    misplaced = draft(SCREEN | {"when": "steps.nobody.clear"}, without(OFFER, "when"))
+    assert plan(misplaced, GOOD).steps == Plan.from_dict(GOOD).steps
+
+
+def test_a_truncated_reply_is_never_taken_for_a_plan(plan):
     with pytest.raises(Retry, match="cut short"):
-        plan(cut, cut, cut)
+        plan(Reply(json.dumps(draft(SCREEN)), stop="length"))
 
 
 def test_a_revision_is_merged_into_its_base_and_keeps_what_it_leaves_out(plan, server):

@@ -7,7 +7,6 @@ import asyncio
 import os
 
 import pytest
-from foreplan.plan.validate import validate
 from pydantic import BaseModel
 
 from foreplan.agents.roster import Roster
@@ -15,6 +14,7 @@ from foreplan.core.config import Config
 from foreplan.core.protocols import Place, PlanRequest, Trace
 from foreplan.plan.catalogue import Catalogue, Rule
 from foreplan.plan.graph import links
+from foreplan.plan.validate import validate
 from foreplan.planning.planner import AgentPlanner
 from foreplan.tools.define import tool
 from foreplan.tools.toolbox import Toolbox

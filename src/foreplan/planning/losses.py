@@ -22,7 +22,7 @@ def losses(old: Plan, new: Plan, catalogue: Catalogue, base: Plan | None) -> lis
     acts = any(catalogue.effect(step) == "once" for step in heirs.values())
     reasons = " ".join(text for text in new.decisions if text not in old.decisions)
     standing = {step.id: step for step in base.steps} if base else {}
-    found: list[tuple[str, str | None, bool]] = []
+    found: list[tuple[str, str | None, bool]] = []  # what, of which step, and whether it could have stayed
     for step in old.steps:
         heir = heirs.get(step.id)
         if heir is None:
@@ -30,7 +30,9 @@ def losses(old: Plan, new: Plan, catalogue: Catalogue, base: Plan | None) -> lis
             found.append((f'step "{step.id}"', step.id, possible))
         elif heir != step and heir != standing.get(heir.id):
             lost = [*_gates(step, heir), *(f'wait for "{id}"' for id in _waits(step, old, new, heirs))]
-            found += [(f'the {gate} of step "{step.id}"', step.id, True) for gate in lost]
+            # A condition that was on the wrong step may move to the one that it should guard.
+            moved = catalogue.effect(step) != "once" and _conditions(new) >= _conditions(old)
+            found += [(f'the {x} of step "{step.id}"', step.id, x != "`when`" or not moved) for x in lost]
     before, after = _plan_gates(old), _plan_gates(new)
     floor = _plan_gates(base) if base else {}
     for name, count in before.items():
@@ -61,6 +63,10 @@ def _deed(step: Step) -> str:
 def _checks(part: Step | Acceptance | None) -> int:
     """Counted together, since a `check` that was a sentence is rightly moved to `accept`."""
     return len(part.check + part.expect + part.accept) if part else 0
+
+
+def _conditions(plan: Plan) -> int:
+    return sum(step.when is not None for step in plan.steps)
 
 
 def _gates(step: Step, heir: Step) -> Iterator[str]:

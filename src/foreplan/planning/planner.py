@@ -6,11 +6,12 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
-from foreplan.agents.protocol import Agent, ReadTool, Task
+from foreplan.agents.protocol import ReadTool, Task
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import PlanRequest
-from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
+from foreplan.errors import Diagnostic, ForeplanError, PlanError
 from foreplan.plan.model import Plan, Section
+from foreplan.plan.validate import validate
 from foreplan.planning import briefs, prompts, survey
 from foreplan.planning.drafts import read_reply
 from foreplan.planning.losses import Loss, losses
@@ -18,7 +19,6 @@ from foreplan.planning.schema import reply_schema
 from foreplan.tools.toolbox import Toolbox
 
 DRAFTS = 3  # the first, and two repairs
-PAUSES = (0.5, 2.0)  # seconds before asking again, when no reply came
 
 
 class AgentPlanner:
@@ -33,7 +33,7 @@ class AgentPlanner:
         first = task = await self._task(request)
         drafts: list[Plan] = []
         for number in range(1, DRAFTS + 1):
-            reply = await _ask(agent, task)
+            reply = await agent.work(task)
             plan, problems = read_reply(reply, request.base)
             lost: dict[str, Loss] = {}
             if plan is not None:
@@ -42,6 +42,7 @@ class AgentPlanner:
                     x.text: x for old in drafts for x in losses(old, plan, request.catalogue, request.base)
                 }
                 problems = [*problems, *request.check(plan), *(_dropped(x) for x in lost.values() if x.grave)]
+                problems += _guesses(plan, request) if number < DRAFTS else []
                 drafts.append(plan)
             errors = list(dict.fromkeys(problem for problem in problems if problem.severity == "error"))
             if plan is not None and not errors:
@@ -89,15 +90,12 @@ class AgentPlanner:
         )
 
 
-async def _ask(agent: Agent, task: Task) -> str:
-    """Planning is no step, so nothing else would repeat it after a lost or truncated reply."""
-    for pause in PAUSES:
-        try:
-            return await agent.work(task)
-        except Retry as error:
-            task.trace.log(f"{error}; asking again")
-            await asyncio.sleep(min(error.after or pause, 30))
-    return await agent.work(task)
+def _guesses(plan: Plan, request: PlanRequest) -> list[Diagnostic]:
+    """Keys that no output declares. From a person that is a warning; from a model, most likely a guess."""
+    standing = {step.id: step for step in request.base.steps} if request.base else {}
+    written = {step.id for step in plan.steps if step != standing.get(step.id)}
+    found = validate(plan, request.catalogue)
+    return [replace(x, severity="error") for x in found if x.code == "unknown-key" and x.step in written]
 
 
 def _dropped(loss: Loss) -> Diagnostic:

@@ -53,7 +53,8 @@ that must exist afterwards.
 - Give each step a way to fail. `check` lists shell commands (never sentences) that fail before the step \
 and exit 0 after it. `accept` lists criteria in words, for what no command can test. The plan's \
 `acceptance` has the same two fields, and tests the goal as a whole.
-- If a command can test an assumption, give it a `check`, and list the steps that it `affects`."""
+- If a command can test an assumption, give it a `check`, and list the steps that it `affects`.
+- The examples show only the form. Give a real plan all the detail that its work needs."""
 
 AGENT_WORK = """\
 - An agent starts fresh. It sees the plan and the outputs of its `needs`, and nothing that you read or \
@@ -119,14 +120,13 @@ _LIBRARY = """\
 _GARDEN = """\
 ## Tools
 - read_sensor(bed: string) -> {dry: boolean, valve: string} [read] Read a flower bed's sensor.
-- open_valve(valve: string, minutes: integer) [once] Water through a valve.
-- write_diary(text: string) [idempotent] Add a line to the diary."""
+- open_valve(valve: string, minutes: integer) [once] Water through a valve."""
 
 # Of different lengths, or a small model copies the length; far from any likely goal, or it copies values.
 TOOL_EXAMPLES = (
     _example(
         _GARDEN,
-        "Water the roses for 12 minutes, but only if their sensor says dry.",
+        "Read the sensor of the bed roses, then open its valve for 12 minutes.",
         "Water the roses",
         _call("sensor", "Read the sensor", "read_sensor", {"bed": "roses"}),
         _call(
@@ -135,7 +135,6 @@ TOOL_EXAMPLES = (
             "open_valve",
             {"valve": "{{ steps.sensor.valve }}", "minutes": 12},
             needs=["sensor"],
-            when="steps.sensor.dry",
         ),
     ),
     _example(
@@ -149,8 +148,8 @@ TOOL_EXAMPLES = (
             "Lend the book",
             "lend_book",
             {"book": "B4", "member": "M9", "days": 21},
-            needs=["book", "member"],
             when="steps.member.in_good_standing",
+            needs=["book", "member"],
         ),
     ),
     _example(

@@ -45,8 +45,8 @@ def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
     criteria = {"accept": _list(TEXT)} if "reviewer" in means.roles else {}
     files = {"writes": _list(TEXT, 40), "produces": _list(TEXT, 40), **checks, **criteria}
     shared = {
+        "when": TEXT,  # first: after `needs`, a small model adds one from habit
         "needs": _list(ID, MAX_STEPS),
-        "when": TEXT,
         "after": _list(ID, MAX_STEPS),
         "expect": _list(TEXT),
         "confirm": {"type": "boolean"},
