@@ -6,11 +6,13 @@ from foreplan.plan import references
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
 from foreplan.plan.model import Plan, Step
-from foreplan.plan.words import listing
+from foreplan.plan.syntax import key
+from foreplan.plan.words import listing, nearest
 
 # About what can be skimmed in a minute. Instructions are for agents, and do not count.
 _STEPS = 12
 _WORDS = 500
+_ACTIVE = ("acceptance", "assumptions", "questions", "inputs")
 
 
 def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
@@ -40,6 +42,12 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
                 remedy = 'Pass the value in "args"; a command gets each as an environment variable.'
                 message = f'has a reference in "{name}", where it stays as text'
                 findings.step(at, step.id).warn(name, "not-resolved", message, remedy)
+    for at, section in enumerate(plan.sections):
+        guesses = (nearest(word, _ACTIVE, 0.85) for word in key(section.title).split("_"))
+        if not section.title.startswith("Notes") and (meant := next(filter(None, guesses), None)):
+            it = findings.about(f'the section "{section.title}"', "sections", at)
+            remedy = f'If it should take effect, call it "{meant.capitalize()}".'
+            it.warn((), "inert-section", "is only prose, so nothing in it is checked or asked", remedy)
     if len(live) > _STEPS or _words(plan, [step for _, step in live]) > _WORDS:
         size = f"{len(live):,} steps" if len(live) > _STEPS else f"over {_WORDS} words, instructions aside"
         remedy = 'Shorten it, or give each stream of work to a "role: planner" step.'

@@ -56,10 +56,10 @@ class Catalogue:
         return any(fnmatchcase(use, pattern) for pattern in self.allow)
 
     def can_undo(self, step: Step) -> bool:
-        return self.tools[step.tool].undo if step.tool in self.tools else step.undo is not None
+        return spec.undo if (spec := self.tools.get(step.tool or "")) else step.undo is not None
 
     def can_probe(self, step: Step) -> bool:
-        return self.tools[step.tool].probe if step.tool in self.tools else step.probe is not None
+        return spec.probe if (spec := self.tools.get(step.tool or "")) else step.probe is not None
 
     def confirms(self, step: Step) -> bool:
         return bool(step.confirm) or any(rule.confirm and rule.tool == step.tool for rule in self.rules)

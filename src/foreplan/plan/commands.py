@@ -69,10 +69,10 @@ class Commands:
         wordy = len(words) > 1 and all(re.fullmatch(r"[^\W_][\w'’]*[.,!。]?", word) for word in words)
         if wordy and words[0] not in _BUILTINS - {"test"} and words[0] not in _OPAQUE:
             english = len(words) > 2 and not _ENGLISH.isdisjoint(word.rstrip(".") for word in words[1:])
-            if words[0] in ("make", "test") or not self.has_program(words[0]):
-                if english or words[0].istitle():
-                    remedy = 'Write a shell command. A criterion in words belongs in "accept".'
-                    return True, "not-a-command", f'is a sentence, not a command: "{clip(command)}"', remedy
+            no_program = words[0] in ("make", "test") or not self.has_program(words[0])
+            if no_program and (english or words[0].istitle()):
+                remedy = 'Write a shell command. A criterion in words belongs in "accept".'
+                return True, "not-a-command", f'is a sentence, not a command: "{clip(command)}"', remedy
         try:
             missing = next((name for name in _programs(command) if not self.has_program(name)), None)
         except ValueError:

@@ -4,7 +4,7 @@ Only a sure breach is reported. What depends on a reference is decided just befo
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 
@@ -17,12 +17,10 @@ from foreplan.plan.words import listing, nearest
 _TRACKED = 16  # upstream calls remembered for each step, which keeps the pass linear
 
 
-def check(
-    plan: Plan, catalogue: Catalogue, before: graph.Edges, upstream: Collection[str], findings: Findings
-) -> None:
+def check(plan: Plan, catalogue: Catalogue, before: graph.Edges, findings: Findings) -> None:
     if not catalogue.rules:
         return
-    checker = _Checker(plan, before, upstream, findings)
+    checker = _Checker(plan, before, findings)
     for rule in catalogue.rules:
         if rule.tool in checker.calls:
             checker.apply(rule)
@@ -36,10 +34,8 @@ def check(
 
 
 class _Checker:
-    def __init__(
-        self, plan: Plan, before: graph.Edges, upstream: Collection[str], findings: Findings
-    ) -> None:
-        self.plan, self.before, self.upstream, self.findings = plan, before, upstream, findings
+    def __init__(self, plan: Plan, before: graph.Edges, findings: Findings) -> None:
+        self.plan, self.before, self.findings = plan, before, findings
         self.position = {step.id: at for at, step in enumerate(plan.steps)}
         self.calls: dict[str, list[Step]] = defaultdict(list)
         for step in plan.steps:
@@ -66,8 +62,7 @@ class _Checker:
                     step, "args", rule, f"though {reason}", "requires it to hold. Change the arguments."
                 )
         for tool in rule.after:
-            if tool not in self.upstream:
-                self.after(rule, tool)
+            self.after(rule, tool)
         for tool in rule.never_after:
             for step, earlier in self.upstream_calls(rule, tool):
                 if clash := next((other for other in earlier if _same(rule, step, other) is True), None):
@@ -135,9 +130,7 @@ class _Checker:
 
     @cached_property
     def conditional(self) -> set[str]:
-        """The steps that may be skipped."""
-        needs = {step.id: graph.links(step).needs for step in self.plan.steps}
-        return graph.reach(graph.reverse(needs), (step.id for step in self.plan.steps if step.when))
+        return graph.skippable(self.plan.steps)
 
 
 def _same(rule: Rule, step: Step, other: Step) -> bool | None:
@@ -159,7 +152,8 @@ def _unmet(require: str, step: Step) -> str | None:
     wanted = {key: value for key, value in args.items() if key in keys or None in keys}
     literal = {key: value for key, value in wanted.items() if not references.mentions(value)}
     complete = len(literal) == len(wanted) and all(root == "args" for root, _ in read)
-    # An unknown value is left out. CEL then gives false only if the rest settles it, unless it asks what is there.
+    # Unknown values are left out, and CEL gives false only if the rest settles it.
+    # That fails where the condition asks which values are there.
     if not complete and ("has" in require or any(key is None for _, key in read)):
         return None
     return _evaluate(require, canonical(literal), complete)

@@ -11,6 +11,7 @@ from typing import Any
 
 from foreplan.plan.model import Json
 from foreplan.plan.references import ROOTS, SKIPPED
+from foreplan.plan.words import clip
 
 _TOKEN = re.compile(
     r"""//[^\n]*|[bB]?[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')"""
@@ -28,7 +29,14 @@ class BadCondition(ValueError):
 
 
 def _tokens(expr: str) -> list[str]:
-    return ["", *(token for token in _TOKEN.findall(expr) if not token.startswith("//")), "", "", ""]
+    """The tokens, padded at both ends. They stop at a string that is left open, shown as a lone quote."""
+    tokens = [""]
+    for match in _TOKEN.finditer(expr):
+        if match[0] in ("'", '"') or (match[0] in ("''", '""') and expr.startswith(match[0][0], match.end())):
+            return [*tokens, '"', "", "", ""]
+        if not match[0].startswith("//"):
+            tokens.append(match[0])
+    return [*tokens, "", "", ""]
 
 
 @lru_cache(maxsize=4096)
@@ -120,6 +128,8 @@ def _to_cel(value: Json, types: Any) -> Any:
 def _program(expr: str) -> Any:
     import celpy
 
+    if '"' in _tokens(expr):  # the parser can take exponential time to find this out
+        raise BadCondition(f"`{clip(expr)}` leaves a quotation mark open")
     with _LOCK:
         environment, operators = _environment()
         try:

@@ -74,6 +74,10 @@ class _Comparison:
         self.made = {_call(step): step.id for step in old.steps if step.id in called}
         gates = (step.id for step in old.steps if self.is_gate(step))
         self.gated = graph.reach(graph.reverse(graph.edges(old.steps)), gates)
+        self.skippable = graph.skippable(new.steps)
+        # To skip one of these is to skip a check or a gate.
+        checking = (step.id for step in new.steps if _checks(step) or self.is_gate(step))
+        self.before_a_check = graph.reach({step.id: graph.links(step).needs for step in new.steps}, checking)
         # An agent is briefed with the outputs of its needs. Other steps see only what they refer to.
         sources = {step.id: _sources(step) for step in new.steps}
         once = [step.id for step in new.steps if self.acts_once(step)]
@@ -136,9 +140,7 @@ class _Comparison:
             if now is None:
                 risk(f'the question "{question.id}" is removed')
             elif now.answer != question.answer:
-                risk(
-                    f'the answer to the question "{question.id}" is now {dumps(now.answer, ensure_ascii=False)}'
-                )
+                risk(f'the answer to "{question.id}" is now {canonical(now.answer)}')
             elif now.text != question.text or _narrowed(question.blocks, now.blocks):
                 risk(f'the question "{question.id}" is reworded or holds fewer steps')
         for was in old.assumptions:
@@ -200,7 +202,9 @@ class _Comparison:
         if old.when is not None and "when" in fields:
             risk(f"no longer runs only when `{old.when}`")
         elif "when" in fields:
-            risk(f"is now skipped unless `{new.when}`", guarded=bool(_checks(new)) or self.is_gate(old))
+            risk(f"is now skipped unless `{new.when}`", guarded=new.id in self.before_a_check)
+        elif doubtful := [name for name in now.needs if name not in was.needs and name in self.skippable]:
+            risk(f"is now skipped if {listing(doubtful)} is", guarded=new.id in self.before_a_check)
         if (old.ask is not None and "ask" in fields) or (old.role == "reviewer" and "role" in fields):
             risk("no longer puts the same question to a person or the reviewer")
         if new.waive is not None and "waive" in fields:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from foreplan.errors import Diagnostic, PlanError
-from foreplan.plan import model, parser, values
+from foreplan.plan import model, outline, parser, values
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.source import Location, Source
 from foreplan.plan.words import clip, suggest
@@ -208,8 +208,8 @@ def tick_offsets(data: bytes, ids: Collection[str]) -> list[int]:
     wanted, offsets = set(ids), []
     rows = data.splitlines(keepends=True)
     start = counted = 0
-    for _, block in parser.Parser(Source()).blocks(data.decode("utf-8-sig", "surrogateescape")):
-        name, _, box = parser.step_heading(block.title) if block.level == 3 else ("", "", None)
+    for _, block in outline.blocks(data.decode("utf-8-sig", "surrogateescape")):
+        name, _, box = outline.step_heading(block.title) if block.level == 3 else ("", "", None)
         if box is not None and name in wanted:
             start += sum(map(len, rows[counted : block.number - 1]))
             counted = block.number - 1

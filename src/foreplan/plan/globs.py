@@ -46,6 +46,8 @@ def flaw(pattern: str) -> str | None:
         return "is an exclusion, and patterns can only include"
     if re.search(r"\\[\w.]", pattern):
         return "has \\ between its folders"
+    if len(pattern) > 1000:
+        return "is over 1,000 characters long"
     if "{" in pattern:
         try:
             _matcher(pattern)

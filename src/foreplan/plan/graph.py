@@ -58,6 +58,14 @@ def reach(edges: Edges, starts: Iterable[str]) -> set[str]:
     return seen
 
 
+def skippable(steps: Sequence[Step]) -> set[str]:
+    """The steps that have a `when`, or that need one that does."""
+    conditional = [step.id for step in steps if step.when is not None]
+    return (
+        reach(reverse({step.id: links(step).needs for step in steps}), conditional) if conditional else set()
+    )
+
+
 def order(before: Edges) -> list[str]:
     """The steps with prerequisites first, leaving out those that a cycle holds up."""
     following = reverse(before)

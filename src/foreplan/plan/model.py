@@ -113,7 +113,7 @@ class Step(Part):
     confirm: bool | None = _about("A person approves the resolved arguments just before it starts.")
     effect: Effect | None = _about("Whether a command may be repeated. The default, once, says no.")
     undo: _Text | None = _about("For a run step, the shell command that reverses it.")
-    probe: _Text | None = _about("For a run step, the shell command that tells whether it took effect.")
+    probe: _Text | None = _about("For a run step, a command: exit 0 if it took effect, 1 if it did not.")
     owner: _Line | None = _about("The configured agent that does the step, or the person responsible.")
     effort: _Duration | None = _about("An estimate: 90s, 20m, 2h, or a number of seconds.")
     retries: Annotated[int, Field(ge=0)] | None = _about("Further attempts after the first. Default 2.")

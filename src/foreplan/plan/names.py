@@ -24,6 +24,7 @@ class Names:
             "inputs": dict.fromkeys(item.name for item in plan.inputs),
             "answers": dict.fromkeys(question.id for question in plan.questions),
         }
+        self.waived = {step.id for step in plan.steps if step.waive is not None}
         self.suggestions = 0
 
     def steps_in(self, it: Subject, field: str, names: Iterable[str]) -> None:
@@ -32,7 +33,7 @@ class Names:
                 message = f'has "{clip(name)}" in {field}, but there is no such step'
                 it.error((field, at), "unknown-step", message, self.remedy("steps", name))
 
-    def value(self, it: Subject, field: str, value: Json, *, waived: bool = False) -> None:
+    def value(self, it: Subject, field: str, value: Json) -> None:
         for text in references.templates(value):
             for found in references.scan(text):
                 if isinstance(found, BadReference):
@@ -40,9 +41,10 @@ class Names:
                     it.error(field, "bad-reference", f"has a broken reference: {found}", remedy)
                 elif isinstance(found, str):
                     self.other_braces(it, field, found)
-                elif not waived and self.exists(it, (field,), found.root, found.name):
-                    if found.root == "steps" and found.path:
-                        self.key(it, field, found.name, str(found.path[0]))
+                elif (
+                    self.exists(it, (field,), found.root, found.name) and found.root == "steps" and found.path
+                ):
+                    self.key(it, field, found.name, str(found.path[0]))
 
     def other_braces(self, it: Subject, field: str, inside: str) -> None:
         """Braces with no known root may be a slip, or a template that is meant for the tool."""
@@ -96,7 +98,7 @@ class Names:
         elif root == "steps" and it.location[:1] == ("assumptions",):
             message = f"refers to steps.{name}, but it is first tried before any step runs"
             it.error(field, "bad-reference", message, 'Use an input, or an "expect" on a step.')
-        elif root == "steps" and self.steps[name].waive is not None:
+        elif root == "steps" and name in self.waived and it.step not in self.waived:
             message = f"refers to steps.{name}, which is waived and so has no output"
             it.error(field, "bad-reference", message, "Write the value itself, or let that step run.")
         else:

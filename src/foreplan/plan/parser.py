@@ -1,44 +1,24 @@
 """Reads a Markdown plan into the JSON form, noting each part's line. A gate never passes as prose."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from foreplan.errors import Diagnostic
 from foreplan.plan import syntax, values
 from foreplan.plan.model import Json
+from foreplan.plan.outline import Block, Line, blocks, step_heading, unfenced
 from foreplan.plan.source import Location, Source
-from foreplan.plan.syntax import BULLET, COMMANDS, FENCE, FIELD, HEADING, LISTS, REPEATABLE, key, unquote
+from foreplan.plan.syntax import BULLET, COMMANDS, FIELD, LISTS, REPEATABLE, key, unquote
 from foreplan.plan.words import BOOLEANS, STRAIGHT_QUOTES, clip, nearest, suggest
 
-_BOX = r"(?:\[(?P<{}>[ xX✓✔~-]?)\]\s*)?"
-STEP = re.compile(
-    _BOX.format("early") + r"(?:\d+(?:\.\d+)*[.)]\s*)??" + _BOX.format("box") + r"(?!\d+[.)]|\[)(?P<rest>.*)"
-)
 ENTRIES = {  # for each section of named entries: the key of the name, the key of the text, the fields
     "inputs": ("name", "description", ("type", "default")),
     "assumptions": ("id", "text", ("check", "tool", "args", "expect", "affects", "else")),
     "questions": ("id", "text", ("blocks", "answer")),
 }
 _AS_PROSE = "If it is only prose, reword it or start the line with a backslash."
-
-
-class Line(NamedTuple):
-    number: int
-    text: str
-    fenced: Sequence[str] | None = None  # for a fence's opening line, all the rest, with the closing one
-
-
-@dataclass(slots=True)
-class Block:
-    """A heading, and the lines up to the next one."""
-
-    level: int
-    title: str
-    number: int
-    lines: list[Line] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -65,47 +45,8 @@ class Parser:
     def error(self, number: int, code: str, message: str, remedy: str) -> None:
         self.problems.append(self.source.problem(number, code, message, remedy, self.step))
 
-    def lines(self, text: str) -> Iterator[Line]:
-        """The lines, with each fence as one, and with no comments."""
-        lines = syntax.split(text)
-        at = 0
-        while at < len(lines):
-            line, end = lines[at].rstrip(), at
-            if line.lstrip().startswith("<!--"):
-                while "-->" not in lines[end] and end + 1 < len(lines) and "<!--" not in lines[end + 1]:
-                    end += 1
-                if "-->" not in lines[end]:
-                    self.error(at + 1, "unclosed-comment", "this comment is never closed", "End it with -->.")
-                    end = at
-                elif rest := lines[end].partition("-->")[2].strip():
-                    yield Line(end + 1, rest)
-            elif ("```" in line or "~~~" in line) and (fence := FENCE.match(line)):
-                end = syntax.fence_end(lines, at) or at
-                if end == at:
-                    remedy = f"End it with a line of {clip(fence[2])}, or the fields after it would be lost."
-                    self.error(at + 1, "unclosed-fence", "this fence is never closed", remedy)
-                yield Line(at + 1, line, lines[at + 1 : end + 1])
-            else:
-                yield Line(at + 1, line)
-            at = end + 1
-
-    def blocks(self, text: str) -> Iterator[tuple[str, Block]]:
-        """Each block, with the key of the section that it is in."""
-        section, block = "", Block(0, "", 1)
-        for line in self.lines(text):
-            heading = HEADING.match(line.text)
-            if not heading or (len(heading[1]) == 3 and section != "steps"):
-                block.lines.append(line)
-                continue
-            yield section, block
-            block = Block(len(heading[1]), heading[2], line.number)
-            if block.level < 3:
-                known = key(block.title) in syntax.SECTIONS and not block.title.startswith("\\")
-                section = "" if block.level == 1 else key(block.title) if known else "other"
-        yield section, block
-
     def plan(self, text: str) -> dict[str, Json] | None:
-        for section, block in list(self.blocks(text)):
+        for section, block in list(blocks(text, self.error)):
             self.step = None
             lines = block.lines
             while lines and (not lines[-1].text or syntax.RULE.match(lines[-1].text)):
@@ -222,12 +163,12 @@ class Parser:
                 continue
             if name is None and section == "questions":
                 name = f"q{len(entries) + 1}"
-            entries.append(entry := {text_key: text} if name is None else {name_key: name, text_key: text})
+            entry: dict[str, Json] = {text_key: text} if name is None else {name_key: name, text_key: text}
+            entries.append(entry)
             at = self.fields(lines, at, entry, where, known, under=syntax.indent(line.text))
-            if entry.get("type") == "json" and isinstance(entry.get("default"), Value):
-                entry["default"] = self.json("default", entry["default"])
-            elif isinstance(entry.get("default"), Value):
-                entry["default"] = _quoted(entry["default"].text)
+            if default := entry.get("default"):
+                as_json = entry.get("type") == "json"
+                entry["default"] = self.json("default", default) if as_json else _quoted(default.text)
         self.add_note(f"Notes on {section.replace('_', ' ')}", notes)
 
     def fields(
@@ -288,12 +229,12 @@ class Parser:
         """The value that starts with `text` on a line: wrapped over more lines, or fenced under it."""
         first = lines[at]
         if first.fenced is not None:
-            return Value(_unfenced(first), first.number, fenced=True), at + 1
+            return Value(unfenced(first), first.number, fenced=True), at + 1
         at += 1
         if not text:
             below = at + 1 if at < len(lines) and not lines[at].text else at
             if below < len(lines) and lines[below].fenced is not None and not BULLET.match(lines[below].text):
-                return Value(_unfenced(lines[below]), first.number, fenced=True), below + 1
+                return Value(unfenced(lines[below]), first.number, fenced=True), below + 1
         parts = [text]
         while at < len(lines) and (line := lines[at]).text and line.fenced is None:
             if BULLET.match(line.text) or not (lazy or syntax.indent(line.text) > syntax.indent(first.text)):
@@ -345,7 +286,7 @@ class Parser:
     def scalar(self, name: str, value: Value) -> Json:
         """What text stands for in a field. What does not convert is left for the model to refuse."""
         text, word = value.text, value.text.lower().strip("*_.\"' ")
-        if name in ("args", "returns", "output"):
+        if name == "output" or (name in ("args", "returns") and text != "null"):
             return self.json(name, value)
         if name in ("confirm", "always"):
             return BOOLEANS.get(word, text)
@@ -392,19 +333,6 @@ class Parser:
         sections.append({"title": title, "text": text})
 
 
-def step_heading(heading: str) -> tuple[str, str, int | None]:
-    """A step's id and title, and the position inside its tick box if that is empty."""
-    match = STEP.match(heading)
-    if not match:
-        return "", "", None
-    box = next((match.start(name) for name in ("early", "box") if match[name] == " "), None)
-    rest = match["rest"].strip()
-    name, *title = re.split("[:：]", rest, maxsplit=1)
-    if name.startswith("**") and not name.endswith("**"):  # `**id: Title**` or `**id:** Title`
-        title = [part.replace("**", "", 1) for part in title]
-    return name.strip("*` "), "".join(title).strip(), box
-
-
 def entry_head(text: str) -> tuple[str | None, str]:
     """The name that an entry starts with, if it has one, and the rest."""
     match = re.match(r"(\*\*|`|)([^\s:：*`]+)(?:\1\s?[:：]|[:：]\1)(?:\s+|$|(?<=：))(.*)", text)
@@ -425,12 +353,6 @@ def misplaced(section: str, text: str) -> str | None:
         return name
     meant = None if text.startswith("\\") else syntax.reads_as_field(text)
     return meant if meant in ("confirm", "check", "expect", "accept") else None
-
-
-def _unfenced(line: Line) -> str:
-    fence = FENCE.match(line.text)
-    margin = re.compile(rf"^[ \t]{{0,{len(fence[1]) if fence else 0}}}")
-    return "\n".join(margin.sub("", text) for text in (line.fenced or ())[:-1]).strip()
 
 
 def _quoted(text: str) -> str:

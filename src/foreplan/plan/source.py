@@ -1,4 +1,4 @@
-"""Where the parts of a plan stand in its file. Kept apart from the plan, so that it never affects a digest."""
+"""Where the parts of a plan stand in its file. Kept apart, so that it never affects a digest."""
 
 import json
 import re

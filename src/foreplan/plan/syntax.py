@@ -26,7 +26,7 @@ FENCE = re.compile(rf"(\s*+(?:{_MARK}\s++)?)(`{{3,}}+(?=[^`]*$)|~{{3,}}+)(.*)")
 # `name: value`, where the name may be bold, italic or code, with the colon inside or outside.
 FIELD = re.compile(r"(\*{1,2}|_{1,2}|`|)([^\s:：*`][^:：*`]{0,200}?)(?:\1\s*[:：]|[:：]\1)(?!//)\s*(.*)")
 _LOOSE = re.compile(
-    r"(?:\[[xX]\]|[\W\d_])*+([^\W\d_][\w -]{1,20}?)[*_`\"'\s]*+([:=|].*|`.*`|\b(?:yes|true)\W*)$", re.I
+    r"(?:\[[xX]\]|[\W\d_])*+([^\W\d_][\w -]{1,20}?)[*_`\"';,.\s]{0,8}([:=|].*|`.*`|\b(?:yes|true)\W*)$", re.I
 )
 _CONFIRM = re.compile(r"\bconfirm[*_`]*+\s*+[:=-][\s*_`]*+(?:yes|true)\b", re.I)
 

@@ -29,21 +29,16 @@ _USUAL = {"id", "title", "instructions", "tool", "args", "needs", "after", "effo
 
 
 def validate(
-    plan: Plan,
-    catalogue: Catalogue,
-    source: Source | None = None,
-    *,
-    warnings: bool = True,
-    upstream: Collection[str] = (),
+    plan: Plan, catalogue: Catalogue, source: Source | None = None, *, warnings: bool = True
 ) -> list[Diagnostic]:
-    """Every problem, in the file's order. For a child plan, `upstream` names the tools called before it."""
+    """Every problem, in the file's order."""
     findings = Findings(source or Source(), warnings)
     if len(plan.steps) > MAX_STEPS:
         message = f"has {len(plan.steps):,} steps, and the limit is {MAX_STEPS:,}"
         findings.about("the plan").error("steps", "limit", message, "Split it into several plans.")
     else:
         before = _Validator(plan, catalogue, findings).run()
-        compliance.check(plan, catalogue, before, upstream, findings)
+        compliance.check(plan, catalogue, before, findings)
         if warnings:
             advice.give(plan, catalogue, findings)
     return findings.gathered()
@@ -126,14 +121,15 @@ class _Validator:
             self.names.steps_in(it, "after", step.after)
         if step.tool is None or not _USUAL.issuperset(step.model_fields_set):
             self.sense(it, step)
-            if step.waive is not None:
-                self.names.value(it, "args", step.args, waived=True)
-                return
-            self.action(it, step)
-            self.verification(it, step)
+            if step.waive is None:
+                self.action(it, step)
+                self.verification(it, step)
+            else:  # it will not run, but its references still make edges
+                for at, expr in enumerate(step.expect):
+                    self.names.condition(it, ("expect", at), expr)
             if step.when is not None:
                 self.names.condition(it, ("when",), step.when)
-        if step.tool is not None:
+        if step.tool is not None and step.waive is None:
             self.call(it, step)
         self.names.value(it, "args", step.args)
 

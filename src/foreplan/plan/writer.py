@@ -43,8 +43,8 @@ def _entry(section: str, entry: Json) -> str:
     name_key, text_key, known = ENTRIES.get(section, ("", "", ()))
     name, text = (entry.get(name_key), entry.get(text_key, "")) if known else (None, entry)
     if name is not None:
-        label = f"- `{name}`:" if misplaced(section, f"{name}: {text}") else f"- {name}:"
-        head = _labelled(label, text, "  ") if text else label
+        rest = _labelled(":", text, "  ") if text else ":"
+        head = f"- `{name}`{rest}" if misplaced(section, name + rest.split("\n")[0]) else f"- {name}{rest}"
     elif "\n" in text:
         head = "- " + _fence(text, "  ").lstrip()
     else:

@@ -1,0 +1,93 @@
+"""Splits a Markdown plan at its headings, minding fences and comments."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from foreplan.plan import syntax
+from foreplan.plan.syntax import FENCE, HEADING, key
+from foreplan.plan.words import clip
+
+Report = Callable[[int, str, str, str], None]  # takes a line, a code, a message and a remedy
+
+_BOX = r"(?:\[(?P<{}>[ xX✓✔~-]?)\]\s*)?"
+_STEP = re.compile(
+    _BOX.format("early") + r"(?:\d+(?:\.\d+)*[.)]\s*)??" + _BOX.format("box") + r"(?!\d+[.)]|\[)(?P<rest>.*)"
+)
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    fenced: Sequence[str] | None = None  # for a fence's opening line, all the rest, with the closing one
+
+
+@dataclass(slots=True)
+class Block:
+    """A heading, and the lines up to the next one."""
+
+    level: int
+    title: str
+    number: int
+    lines: list[Line] = field(default_factory=list)
+
+
+def _lines(text: str, error: Report) -> Iterator[Line]:
+    """The lines, with each fence as one, and with no comments."""
+    lines = syntax.split(text)
+    at = 0
+    while at < len(lines):
+        line, end = lines[at].rstrip(), at
+        if line.lstrip().startswith("<!--"):
+            while "-->" not in lines[end] and end + 1 < len(lines) and "<!--" not in lines[end + 1]:
+                end += 1
+            if "-->" not in lines[end]:
+                error(at + 1, "unclosed-comment", "this comment is never closed", "End it with -->.")
+                end = at
+            elif rest := lines[end].partition("-->")[2].strip():
+                yield Line(end + 1, rest)
+        elif ("```" in line or "~~~" in line) and (fence := FENCE.match(line)):
+            end = syntax.fence_end(lines, at) or at
+            if end == at:
+                remedy = f"End it with a line of {clip(fence[2])}, or the fields after it would be lost."
+                error(at + 1, "unclosed-fence", "this fence is never closed", remedy)
+            yield Line(at + 1, line, lines[at + 1 : end + 1])
+        else:
+            yield Line(at + 1, line)
+        at = end + 1
+
+
+def blocks(text: str, error: Report = lambda *problem: None) -> Iterator[tuple[str, Block]]:
+    """Each block, with the key of the section that it is in."""
+    section, block = "", Block(0, "", 1)
+    for line in _lines(text, error):
+        heading = HEADING.match(line.text)
+        if not heading or (len(heading[1]) == 3 and section != "steps"):
+            block.lines.append(line)
+            continue
+        yield section, block
+        block = Block(len(heading[1]), heading[2], line.number)
+        if block.level < 3:
+            known = key(block.title) in syntax.SECTIONS and not block.title.startswith("\\")
+            section = "" if block.level == 1 else key(block.title) if known else "other"
+    yield section, block
+
+
+def step_heading(heading: str) -> tuple[str, str, int | None]:
+    """A step's id and title, and the position inside its tick box if that is empty."""
+    match = _STEP.match(heading)
+    if not match:
+        return "", "", None
+    box = next((match.start(name) for name in ("early", "box") if match[name] == " "), None)
+    rest = match["rest"].strip()
+    name, *title = re.split("[:：]", rest, maxsplit=1)
+    if name.startswith("**") and not name.endswith("**"):  # `**id: Title**` or `**id:** Title`
+        title = [part.replace("**", "", 1) for part in title]
+    return name.strip("*` "), "".join(title).strip(), box
+
+
+def unfenced(line: Line) -> str:
+    fence = FENCE.match(line.text)
+    margin = re.compile(rf"^[ \t]{{0,{len(fence[1]) if fence else 0}}}")
+    return "\n".join(margin.sub("", text) for text in (line.fenced or ())[:-1]).strip()
