@@ -52,15 +52,14 @@ class LaneExecutor:
                 trusted = self._roster is not None and cannot_write(self._roster.agent(role, step.owner))
                 async with workspace.view(attempt.place, None, attempt.trace, trusted=trusted) as place:
                     return await self._inner.execute(replace(attempt, place=place))
+            writes = step.writes or (() if attempt.effect == "read" and step.tool else ("**",))
+            with workspace.in_place(attempt.place, writes=writes, agent=role is not None) as place:
+                inside = attempt if place is attempt.place else replace(attempt, place=place)
+                return await self._inner.execute(inside)
         except NotReadOnly as error:
             return Outcome("rejected", reason=str(error))
         except ForeplanError as error:
             return Outcome.of(error)
-        writes = step.writes or (() if attempt.effect == "read" and step.tool else ("**",))
-        with workspace.in_place(attempt.place, writes=writes, agent=step.action == "role") as place:
-            return await self._inner.execute(
-                attempt if place is attempt.place else replace(attempt, place=place)
-            )
 
     def alive(self, attempt: Attempt) -> bool:
         return hasattr(self._inner, "alive") and bool(self._inner.alive(attempt))
@@ -73,7 +72,11 @@ class LaneExecutor:
             outcome = Outcome("stopped", alive=not await processes.reap(attempt.place.marker))
         if outcome.alive or not _lane_code(attempt):
             return outcome
-        work = await off_loop(self._workspace.pool.rescue, work_ref(attempt))
+        try:
+            work = await off_loop(self._workspace.pool.rescue, work_ref(attempt))
+        except (ForeplanError, OSError) as error:
+            attempt.trace.note(f"The interrupted work could not be saved, and stays in its lane: {error}")
+            return outcome
         return replace(outcome, commit=work) if attempt.phase == "act" and attempt.step.writes else outcome
 
     async def _in_lane(self, attempt: Attempt, code: Code) -> Outcome:
@@ -124,8 +127,8 @@ class LaneExecutor:
         changes = repository.changes(f"{saved.commit}^", saved.commit) if saved.commit else []
         strays = [repository.local(c.path) for c in changes if not repository.covers(step.writes, c.path)]
         ignored = listing([repository.local(path) for path in saved.ignored])
-        if saved.restored:
-            attempt.trace.note(f"The step committed to the branch {saved.restored}, which has been put back.")
+        for branch in saved.restored:
+            attempt.trace.note(f"The step committed to the branch {branch}, which has been put back.")
         if ignored:
             attempt.trace.note(f"Git ignores {ignored}, which will not land. A copy is at {ref}-aside.")
         if attempt.phase != "act":

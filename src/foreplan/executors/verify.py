@@ -18,6 +18,7 @@ from foreplan.executors.lanes import cannot_write, out_of_scope
 from foreplan.executors.review import judge
 from foreplan.plan.globs import covers, root
 from foreplan.plan.model import ACCEPTANCE
+from foreplan.tools.text import text_of
 from foreplan.workspace import Workspace, files, weakening
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.git import listing, off_loop
@@ -70,7 +71,8 @@ class Verifier:
     async def _land(self, attempt: Attempt, code: Code) -> str | None:
         repository, trace, branch = self._workspace.repository, attempt.trace, code.branch
         tip = await off_loop(repository.tip, branch)
-        if code.landing and (await off_loop(repository.contains, tip, code.landing)) is True:
+        landed: bool = bool(code.landing) and await off_loop(repository.contains, tip, code.landing)
+        if landed:
             return code.landing
         if (work := await off_loop(self._examine, attempt, code)) is None:
             await self._verify_tip(attempt, code)
@@ -192,6 +194,9 @@ class Verifier:
             _record(
                 attempt, f"produces {pattern}", found, "" if found else f"{pattern} does not exist{where}"
             )
+        if attempt.step.action == "run":  # its checks get its variables, as its probe and undo do
+            variables = {name: text_of(value) for name, value in attempt.args.items()}
+            place = replace(place, env={**variables, **place.env})
         for index, command in enumerate(commands):
             if lane and index:  # a formatter's fixes must not help the next check
                 await off_loop(lane.put, lane.record.commit)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -40,7 +42,7 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, st
         str(top / lane.repository.prefix / ".venv/bin"),
     ]
     sites = [site for folder in bins for site in Path(folder).parent.glob("lib/python*/site-packages")]
-    sites += Path.home().glob(".local/lib/python*/site-packages")
+    sites += filter(Path.is_dir, _default_sites(path, top))
     sources: list[Path] = []
     for site in dict.fromkeys(sites):
         for package, folder in _editable(site, site.stat().st_mtime_ns):
@@ -55,6 +57,7 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, st
                 )
     given = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     entries = [_in_lane(lane, entry) for entry in (*given, *sources)]
+    entries += (str(entry) for entry in given if not os.path.exists(_in_lane(lane, entry)))  # untracked
     if entries:
         env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(entries))
     return env
@@ -69,6 +72,17 @@ def _in_lane(lane: Lane, entry: Path) -> str:
     ):
         return str(lane.folder / real.relative_to(top))
     return str(entry)
+
+
+@lru_cache(maxsize=8)
+def _default_sites(path: str, folder: Path) -> list[Path]:
+    """Where the Python on PATH keeps packages. Only it can tell, if it is a shim or the system's own."""
+    question = "import site; print(site.getusersitepackages(), *site.getsitepackages(), sep='\\n')"
+    if python := shutil.which("python", path=path) or shutil.which("python3", path=path):
+        with suppress(OSError, subprocess.SubprocessError):
+            done = subprocess.run([python, "-Ic", question], cwd=folder, capture_output=True, timeout=30)
+            return [Path(line) for line in os.fsdecode(done.stdout).splitlines()]
+    return []
 
 
 def _words(command: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""One worktree, and the pool that lends them out.
+"""One worktree: how it is made ready, and how its work is saved.
 
 A lane is of one of three kinds. Agents and commands change "work" lanes. Checks run in "check" lanes,
 which no agent ever enters, so nothing that git ignores can cross over to help a check. "View" lanes
@@ -14,19 +14,18 @@ import os
 import shutil
 import time
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal, TypeAlias
 
-from foreplan import processes
 from foreplan.workspace import files
 from foreplan.workspace.git import Git, GitError
 from foreplan.workspace.repository import Repository
 
 Kind: TypeAlias = Literal["work", "check", "view"]
 KINDS: tuple[Kind, ...] = ("work", "check", "view")
-ASIDE_LIMIT = 64 * 2**20  # of each ignored file or folder; more is a build product
+ASIDE_FILES, ASIDE_BYTES = 1000, 64 * 2**20  # an ignored folder that is larger is a build product
 
 
 @dataclass
@@ -52,7 +51,16 @@ class Saved:
     commit: str | None = None  # None if the lane is as its base
     ignored: Collection[str] = ()  # new files in scope that git ignores
     foreign: Collection[str] = ()  # changed files of submodules
-    restored: str = ""  # a branch that was moved from within the lane, and has been put back
+    restored: Collection[str] = ()  # branches that were moved from within the lane, and have been put back
+
+
+@dataclass
+class Visit:
+    """A stay of a lane's HEAD on one branch, or on none."""
+
+    name: str
+    found: str
+    left: str
 
 
 class Lane:
@@ -74,8 +82,8 @@ class Lane:
         return where.using(GIT_INDEX_FILE=self.own / "index")
 
     @contextmanager
-    def locked(self, wait: bool = False) -> Iterator[bool]:
-        with _lock(self.folder.with_suffix(".lock"), wait) as held:
+    def locked(self) -> Iterator[bool]:
+        with _lock(self.folder.with_suffix(".lock"), wait=False) as held:
             self.load()
             yield held
 
@@ -115,6 +123,7 @@ class Lane:
             self._reset(commit)
         self.git("update-ref", "--no-deref", "HEAD", commit)
         shutil.copy2(self.own / "index", admin / "index")
+        files.make_room(admin, "logs/HEAD").write_bytes(b"")
         self._lay_submodules()
         self.project.mkdir(parents=True, exist_ok=True)
 
@@ -127,7 +136,8 @@ class Lane:
         record = self.record
         self.put(record.commit)
         made = self.git.split("ls-files", "-z", "--others", "--directory")
-        record.kept = [path for path in made if "__pycache__" not in path and path != self.repository.prefix]
+        others = {self.repository.prefix, *record.copied}
+        record.kept = [path for path in made if "__pycache__" not in path and path not in others]
         record.setup, record.setup_commit, record.setup_time = command, record.commit, time.time()
         self.store()
 
@@ -144,12 +154,13 @@ class Lane:
             if not self._sound():
                 raise GitError(f"git has lost track of {self.folder}\n  Copy what you need, and delete it.")
             tree, ignored = self._snapshot()
-            base, head, branch = self._heads()
+            visits = self._visits()
             foreign = [path for module in record.submodules for path in self._changed_in(module)]
             commit = None
-            if always or tree != base or head != record.commit:
-                # The second parent keeps any commits that the agent made.
-                commit = repository.commit(tree, f"Work saved as {record.ref}", record.commit, head)
+            if always or visits or tree != self.git.resolve(f"{record.commit}^{{tree}}"):
+                # Further parents keep any commits that the agent made.
+                parents = (record.commit, *(visit.left for visit in visits))
+                commit = repository.commit(tree, f"Work saved as {record.ref}", *parents)
                 self.git("update-ref", record.ref, commit)
             if aside := [*ignored, *foreign]:
                 files.remove(index := self.own / "index.aside")
@@ -157,7 +168,7 @@ class Lane:
                 self.git(
                     "update-ref", f"{record.ref}-aside", repository.commit(rest, "Files that cannot land")
                 )
-            saved = Saved(commit, ignored, foreign, self._leave(branch, head) if branch else "")
+            saved = Saved(commit, ignored, foreign, self._restore(visits))
             record.tree = tree
         record.ref = ""
         self.store()
@@ -207,55 +218,68 @@ class Lane:
         changed = [path for state, path in entries if state[1] not in " ?!"]
         ignored: list[str] = []
         for state, path in entries:
-            if state not in ("??", "!!") or files.is_litter(path) or _under(record.copied, path):
-                continue
-            if state == "!!" and not self.repository.covers(record.writes, path):
-                within = self.repository.local(path) + "/"
-                if not any(pattern.startswith(within) for pattern in record.writes):
-                    continue
-            # An untracked entry is a folder only if it is a repository of its own: take its files.
-            found = [name for name in files.walk(self.folder, path) if not self._from_setup(name)]
-            if state == "??":
-                changed += self._unignored(found) if path.endswith("/") else found
-            elif files.size(self.folder, found) <= ASIDE_LIMIT:
-                ignored += found
+            if state == "??" and not files.is_litter(path):
+                # It is a folder only if it is a repository of its own: take its files.
+                found = self._unignored(list(files.walk(self.folder, path))) if path.endswith("/") else [path]
+                changed += filter(self._is_work, found)
+            elif state == "!!" and self._may_be_meant(path):
+                found = list(itertools.islice(files.walk(self.folder, path), ASIDE_FILES + 1))
+                if len(found) <= ASIDE_FILES and files.size(self.folder, found) <= ASIDE_BYTES:
+                    ignored += filter(self._is_work, found)
+        if not set(record.kept).isdisjoint(changed):
+            record.setup = ""  # that file now comes and goes with the commit
         return self.git.stage(changed), ignored
 
-    def _from_setup(self, path: str) -> bool:
-        kept = self.record.kept
-        return path in kept or (
-            _under(kept, path) and os.lstat(self.folder / path).st_mtime <= self.record.setup_time
-        )
+    def _may_be_meant(self, path: str) -> bool:
+        """Whether an ignored file or folder is one that the step was to write."""
+        writes, within = self.record.writes, self.repository.local(path) + "/"
+        if files.is_litter(path) or os.path.exists(self.folder / path / "CACHEDIR.TAG"):
+            return False
+        return self.repository.covers(writes, path) or any(pattern.startswith(within) for pattern in writes)
 
-    def _unignored(self, paths: list[str]) -> set[str]:
-        listed = "".join(f"{path}\0" for path in paths)
-        return set(paths) - set(
-            self.git.run("check-ignore", "-z", "--stdin", stdin=listed, ok=(0, 1))[1].split("\0")
-        )
+    def _is_work(self, path: str) -> bool:
+        """Whether an untracked file is the attempt's, and not from `copy` or `setup`."""
+        record = self.record
+        if _under(record.copied, path):
+            return False
+        if not _under(record.kept, path):
+            return True
+        newer = os.lstat(self.folder / path).st_mtime > record.setup_time
+        return newer and self.repository.covers(record.writes, path)
 
-    def _heads(self) -> tuple[str, str, str]:
-        """The base's tree, HEAD's commit, and the branch that HEAD is on, if any."""
-        question = (f"{self.record.commit}^{{tree}}", "HEAD", "--symbolic-full-name", "HEAD")
-        code, out = self.git.run("rev-parse", *question, ok=(0, 128))
-        if code:  # on a branch with no commit yet
-            return out.split()[0], self.record.commit, ""
-        tree, head, name = out.split()
-        return tree, head, "" if name == "HEAD" else name
+    def _unignored(self, paths: list[str]) -> list[str]:
+        listed = "".join(f"./{path}\0" for path in paths)
+        ignored = set(self.git.run("check-ignore", "-z", "--stdin", stdin=listed, ok=(0, 1))[1].split("\0"))
+        return [path for path in paths if f"./{path}" not in ignored]
 
-    def _leave(self, branch: str, head: str) -> str:
-        """Let go of a branch that the agent checked out, and put it back where the agent found it."""
-        name = branch.removeprefix("refs/heads/")
-        moves = self.git(
-            "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD"
-        ).splitlines()
-        arrivals = (
-            move.split()[0] for move in moves if " checkout: " in move and move.endswith(f" to {name}")
-        )
-        found = next(arrivals, head)
-        if found != head:
-            self.git("update-ref", "-m", "foreplan: undo an agent's commits", branch, found, head)
-        self.git("update-ref", "--no-deref", "HEAD", head)
-        return name if found != head else ""
+    def _visits(self) -> list[Visit]:
+        """What was committed in the lane, from HEAD's reflog, which `lay` emptied."""
+        visits = [Visit("", self.record.commit, self.record.commit)]
+        with suppress(OSError):
+            for line in os.fsdecode(Path(self.record.admin, "logs/HEAD").read_bytes()).split("\n")[:-1]:
+                commit, message = line.split()[1], line.partition("\t")[2]
+                if message.startswith("checkout: "):
+                    visits.append(Visit(message.rpartition(" to ")[2], commit, commit))
+                elif commit.strip("0"):
+                    visits[-1].left = commit
+        return [visit for visit in visits if visit.left != visit.found]
+
+    def _restore(self, visits: list[Visit]) -> list[str]:
+        """Put back the branches that were moved from within the lane, and let go of the last."""
+        self.git("update-ref", "--no-deref", "HEAD", self.record.commit)
+        restored = []
+        for visit in reversed(visits):
+            undo = (
+                "update-ref",
+                "-m",
+                "foreplan: put back",
+                f"refs/heads/{visit.name}",
+                visit.found,
+                visit.left,
+            )
+            if visit.name and self.git.run(*undo, ok=(0, 1, 128))[0] == 0:
+                restored.append(visit.name)
+        return restored
 
     def _lay_submodules(self) -> None:
         """Fill them with plain files from the user's own clones, which needs no network."""
@@ -292,58 +316,6 @@ class Lane:
         ]
 
 
-class Pool:
-    def __init__(self, repository: Repository, folder: Path) -> None:
-        self.repository, self.folder = repository, folder
-
-    def take(self, kind: Kind, stack: ExitStack) -> Lane:
-        """The first free lane, which is held until the stack closes or the process dies."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for number in itertools.count(1):
-            lane = Lane(self.repository, self.folder, kind, number)
-            with ExitStack() as trying:
-                if trying.enter_context(lane.locked()) and self._vacate(lane):
-                    stack.push(trying.pop_all())
-                    return lane
-        raise AssertionError("unreachable")
-
-    def rescue(self, ref: str) -> str | None:
-        """The work of a dead attempt, whether it was saved or still lies in its lane."""
-        for lane in self._lanes():
-            lane.load()
-            if lane.record.ref == ref:
-                with lane.locked(wait=True):
-                    if lane.record.ref == ref:
-                        lane.save()
-        return self.repository.git.resolve(ref)
-
-    def clean(self) -> list[str]:
-        removed = []
-        for lane in self._lanes():
-            with lane.locked() as held:
-                if held and self._vacate(lane):
-                    if lane.kind == "work" and lane.touched():
-                        lane.begin(f"refs/foreplan/rescued/{lane.folder.name}-{time.time_ns()}", ["**"])
-                        lane.save()
-                    lane.destroy()
-                    removed.append(str(lane.folder))
-        return removed
-
-    def _lanes(self) -> list[Lane]:
-        found = ((kind, path.stem) for kind in KINDS for path in sorted(self.folder.glob(f"{kind}-*.d")))
-        return [Lane(self.repository, self.folder, kind, int(name.partition("-")[2])) for kind, name in found]
-
-    @staticmethod
-    def _vacate(lane: Lane) -> bool:
-        """Whether a lane can be reused. After a crash its programs may live on, and its work be unsaved."""
-        if processes.find(lane.record.marker):
-            return False
-        if lane.record.ref:
-            with suppress(GitError, OSError):
-                lane.save()
-        return not lane.record.ref
-
-
 # What a merge or a rebase leaves behind when it is not finished.
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer")
 
@@ -364,8 +336,7 @@ def _lock(path: Path, wait: bool) -> Iterator[bool]:
 
 
 def _under(entries: Collection[str], path: str) -> bool:
-    places = {str(place) for place in (PurePosixPath(path), *PurePosixPath(path).parents)}
-    return any(entry.rstrip("/") in places for entry in entries)
+    return any(f"{path}/".startswith(f"{entry.rstrip('/')}/") for entry in entries)
 
 
 def _literal(path: str) -> str:

@@ -22,7 +22,8 @@ from foreplan.workspace import environment, files, sandbox
 from foreplan.workspace.checkout import Checkout, Mirror
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.git import GitError, listing, off_loop
-from foreplan.workspace.lane import Kind, Lane, Pool
+from foreplan.workspace.lane import Kind, Lane
+from foreplan.workspace.pool import Pool
 from foreplan.workspace.repository import Repository, slug
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
@@ -198,7 +199,8 @@ class Workspace:
             try:
                 yield lane, await off_loop(enter, lane)
             finally:
-                if not lane.record.ref:
+                # A command may leave a server running, which then keeps the lane and its ports.
+                if not lane.record.ref and (agent or kind != "work"):
                     lane.record.marker = ""
                     lane.store()
 
@@ -234,7 +236,7 @@ class Workspace:
                 if mirror:
                     await off_loop(self._reflect, lane, mirror)
                 async with self.checkout.guard(trace):
-                    lane.begin(ref := f"refs/foreplan/views/{os.urandom(8).hex()}", ["**"])
+                    lane.begin(ref := f"refs/foreplan/views/{os.urandom(8).hex()}", ())
                     try:
                         yield inside
                     finally:
@@ -309,7 +311,7 @@ class Workspace:
     def _written(self, lane: Lane, before: str, ref: str) -> list[str]:
         saved, repository = lane.save(), self.repository
         changes = repository.changes(before, lane.record.tree or before)
-        paths = [*(change.path for change in changes), *saved.ignored, *saved.foreign]
+        paths = [*(change.path for change in changes), *saved.foreign]
         if saved.commit and not paths:  # it holds only the user's own uncommitted changes
             repository.git("update-ref", "-d", ref)
         return [repository.local(path) for path in paths]
