@@ -50,7 +50,7 @@ class WorkspaceConfig(Part):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     setup: str | None = None
-    copy_: tuple[str, ...] = Field((), validation_alias="copy", serialization_alias="copy")
+    copy_: tuple[str, ...] = Field(default=(), validation_alias="copy", serialization_alias="copy")
     check: tuple[str, ...] = ()
     sandbox: bool = False
 

@@ -1,0 +1,105 @@
+"""When assumptions are tried again, and what follows when one is broken."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from foreplan.core import events as ev
+from foreplan.core.graph import Node, Stream, lineage, within
+from foreplan.core.outcomes import Outcomes
+from foreplan.core.revisions import describe
+from foreplan.core.state import Run
+from foreplan.core.terms import Emit, Terms
+from foreplan.plan.model import Assumption
+
+Named = tuple[Stream, str]  # an assumption, by its stream and its id there
+
+
+def in_words(assumption: Assumption) -> bool:
+    return not assumption.check and assumption.tool is None
+
+
+class Assumptions:
+    def __init__(self, run: Run, terms: Terms, emit: Emit, outcomes: Outcomes) -> None:
+        self._run, self._config, self._emit, self._outcomes = run, terms.config, emit, outcomes
+        self._versions: dict[Stream, str | None] = {}
+        self._finished = 0
+        self.any = False  # most plans have none, and then no step pays for them
+        self.due: dict[Named, None] = {}
+
+    def notice(self, stream: Stream) -> None:
+        """All are due when a run starts or resumes, and when a new version is adopted."""
+        if self._versions.get(stream) != stream.digest:
+            self._versions[stream] = stream.digest
+            self.any = self.any or bool(stream.assumptions)
+            self._fall_due(stream, words=False)
+
+    def step_finished(self) -> None:
+        self._finished += 1
+        for every, words in ((self._config.recheck_every, False), (self._config.review_every, True)):
+            if every is not None and self._finished % every == 0:
+                for stream in self._run.streams.values():
+                    self._fall_due(stream, words)
+
+    def _fall_due(self, stream: Stream, words: bool) -> None:
+        for id, assumption in stream.assumptions.items():
+            if in_words(assumption) == words:
+                self.due[stream, id] = None
+        self._run.dirty[stream.recheck] = None
+
+    def take(self, stream: Stream) -> tuple[list[Named], list[Named]]:
+        """The stream's due assumptions: those to try, and those that no longer matter."""
+        broken = {request.subject for request in stream.requests if request.cause == "assumption"}
+        wanted: list[Named] = []
+        moot: list[Named] = []
+        for named in [named for named in self.due if named[0] is stream]:
+            id = named[1]
+            matters = id in stream.assumptions and id not in broken and any(self._unstarted(stream, id))
+            (wanted if matters else moot).append(named)
+        return wanted, moot
+
+    def under(self, node: Node) -> list[Named]:
+        """The assumptions that affect a step, its planner steps' included."""
+        return [
+            (member.stream, id)
+            for member in lineage(node)
+            for id, assumption in member.stream.assumptions.items()
+            if not assumption.affects or member.step.id in assumption.affects
+        ]
+
+    def before_once(self, node: Node) -> list[Named]:
+        return [(stream, id) for stream, id in self.under(node) if not in_words(stream.assumptions[id])]
+
+    def _unstarted(self, stream: Stream, id: str) -> Iterator[Node]:
+        """Affected steps that have yet to start. From the end, where they are found soonest."""
+        affects = stream.assumptions[id].affects
+        for node in map(stream.nodes.__getitem__, reversed(affects or stream.nodes)):
+            if any(member.unstarted and not member.ended for member in within([node])):
+                yield node
+
+    def tried(self, named: Named, evidence: str | None) -> None:
+        """Record a verdict. Evidence is given only against an assumption."""
+        (stream, id), run = named, self._run
+        if id not in stream.assumptions:
+            return
+        holds = evidence is None
+        self._emit(ev.AssumptionTried(stream=stream.id, assumption=id, holds=holds, evidence=evidence or ""))
+        known = any((request.cause, request.subject) == ("assumption", id) for request in stream.requests)
+        if holds or known or run.cancel:
+            return
+        assumption, nodes = stream.assumptions[id], list(self._unstarted(stream, id))[::-1]
+        request = ev.ReplanRequested(
+            stream=stream.id,
+            cause="assumption",
+            subject=id,
+            evidence=f"{assumption.text}\n{evidence}",
+            steps=[node.step.id for node in nodes],
+        )
+        if assumption.otherwise == "cancel":
+            self._emit(ev.CancelRequested(by="Foreplan", why=describe(request)))
+        elif assumption.otherwise == "fail" or stream.plan.on_failure in ("stop", "undo") or run.undo:
+            for node in within(nodes):
+                if node.unstarted:
+                    self._outcomes.fail(node, "assumption", describe(request))
+        elif nodes:
+            self._emit(request)

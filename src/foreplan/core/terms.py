@@ -1,0 +1,52 @@
+"""The terms under which a run is scheduled: all that decisions rest on besides its events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from foreplan.core.config import Config
+from foreplan.core.events import Event, Pins
+from foreplan.core.state import Run
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.durations import seconds, spell
+from foreplan.plan.model import Json, Plan
+
+Emit = Callable[[Event], None]  # records an event, which is folded into the run before it returns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    config: Config
+    catalogue: Catalogue
+    planner: bool = False  # there is one that may replan this run
+    pins: Callable[[Plan], Pins] = lambda plan: {}
+    # The arguments of a tool's calls that policies count: (tool, in this run or None for all, but this key).
+    calls: Callable[[str, str | None, str], Iterable[dict[str, Json]]] = lambda tool, run, key: ()
+
+    @cached_property
+    def time_limit(self) -> float:
+        return seconds(self.config.budget.time)
+
+    @cached_property
+    def watched(self) -> frozenset[str]:
+        """The tools that some policy mentions."""
+        return frozenset(tool for rule in self.catalogue.rules for tool in (rule.tool, *rule.never_after))
+
+    def out_of_time(self, run: Run) -> str | None:
+        if run.worked < self.time_limit:
+            return None
+        return f"the run has used its {spell(self.time_limit)}; raise budget.time in foreplan.toml"
+
+    def out_of_money(self, run: Run) -> str | None:
+        reason = run.spending.beyond(self.config.budget)
+        return reason and f"the run has {reason}"
+
+    def cannot_replan(self, run: Run) -> str | None:
+        allowed = self.config.budget.replans
+        if not self.planner:
+            return "no planner is configured"
+        if run.replans >= allowed:
+            return f"the run has used its {allowed} replans (budget.replans)"
+        return self.out_of_money(run) or self.out_of_time(run)

@@ -1,0 +1,1 @@
+"""The one loop: commit events, start attempts, collect outcomes."""

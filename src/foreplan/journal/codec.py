@@ -1,0 +1,69 @@
+"""Events as JSON. Large ones are kept in files beside the database, so that it stays quick to scan."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from foreplan.core.events import KINDS, Event
+from foreplan.plan.model import Json
+
+LARGEST_INLINE = 256 * 1024
+_DEFAULTS = {
+    kind: {field.name: field.default for field in dataclasses.fields(kind)} for kind in KINDS.values()
+}
+
+
+def dumps(value: Json) -> str:
+    try:
+        return to_json(value).decode()
+    except PydanticSerializationError:  # a lone surrogate, as in a file name that is not UTF-8
+        return json.dumps(value)
+
+
+def loads(text: str | bytes) -> Json:
+    try:
+        return from_json(text)
+    except ValueError:
+        return json.loads(text)
+
+
+def encode(event: Event, blobs: Path) -> str:
+    defaults = _DEFAULTS[type(event)]
+    body = dumps({name: value for name, value in vars(event).items() if value is not defaults[name]})
+    return body if len(body) <= LARGEST_INLINE else f'"{_store(body.encode(), blobs)}"'
+
+
+def decode(kind: str, body: str, blobs: Path) -> Event:
+    fields = loads(body)
+    if isinstance(fields, str):
+        data = (blobs / fields).read_bytes()
+        if _name(data) != fields:
+            raise ValueError(f"{blobs / fields} has changed")
+        fields = loads(data)
+    return KINDS[kind](**fields)
+
+
+def _name(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest() + ".json"
+
+
+def _store(data: bytes, blobs: Path) -> str:
+    """On disk in full before the event that names it is committed."""
+    blobs.mkdir(mode=0o700, exist_ok=True)
+    name = _name(data)
+    with open(blobs / name, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    folder = os.open(blobs, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+    return name

@@ -1,0 +1,239 @@
+"""Reading and appending. Any process may append to any run, but only after catching up with it
+inside the same transaction, so that every event was checked against all those before it."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from foreplan.core import events as ev
+from foreplan.core import fold
+from foreplan.core.graph import Node
+from foreplan.core.state import ENDED, Run
+from foreplan.errors import JournalError
+from foreplan.journal import codec, database
+from foreplan.plan.model import Json, Plan, canonical, digest_of
+
+FILE = "journal.db"
+PLANS_KEPT = 64  # in memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What someone said of a plan: a planner that drafted it, or a person who approved or rejected it."""
+
+    kind: Literal["drafted", "approved", "rejected"]
+    digest: str
+    path: str | None = None
+    by: str
+    at: float = field(default_factory=time.time)
+    why: str = ""
+    pins: ev.Pins = field(default_factory=dict)
+    head: str | None = None  # the commit that was checked out
+    usage: list[dict[str, Json]] = field(default_factory=list)  # of drafting it
+
+
+def token(run: Run, node: Node) -> str:
+    """Names the node's latest attempt and phase, uniquely across projects."""
+    return f"{run.start.nonce}:{node.id}:{node.serial}"
+
+
+class Journal:
+    """One connection, opened on first use. Reading a journal that does not exist creates nothing."""
+
+    def __init__(self, state: Path, clock: Callable[[], float] = time.time) -> None:
+        self.path, self._blobs, self._clock = state / FILE, state / "blobs", clock
+        self._db: sqlite3.Connection | None = None
+        self._plans: dict[str, Plan] = {}
+        self._events: list[tuple[str, int, str, str]] = []
+        self._calls: list[tuple[str, str, str, int, str, str]] = []
+
+    def close(self) -> None:
+        if self._db is not None:
+            self._db.close()
+            self._db = None
+
+    def create(self) -> sqlite3.Connection:
+        if self._db is None:
+            self._db = database.connect(self.path)
+        return self._db
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        if self._db is None and not self.path.exists():
+            return []
+        try:
+            return self.create().execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise database.failure(self.path, error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is written inside is on disk when it ends, or none of it is.
+
+        After an error, runs that were appended to are ahead of the journal and must be loaded again.
+        """
+        db = self.create()
+        try:
+            db.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._flush()
+                db.execute("COMMIT")
+            except BaseException:
+                self._events.clear()
+                self._calls.clear()
+                with suppress(sqlite3.Error):
+                    db.execute("ROLLBACK")
+                raise
+        except sqlite3.Error as error:
+            raise database.failure(self.path, error) from error
+
+    def _flush(self) -> None:
+        if self._events:
+            self.create().executemany("INSERT INTO events VALUES (?, ?, ?, ?)", self._events)
+            self._events.clear()
+        if self._calls:
+            self.create().executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", self._calls)
+            self._calls.clear()
+
+    def version(self) -> int:
+        """A number that changes whenever another connection commits."""
+        rows = self._query("PRAGMA data_version")
+        return rows[0][0] if rows else 0
+
+    # Plans
+
+    def save_plan(self, plan: Plan, text: str | None = None) -> str:
+        """`text` is the plan's canonical JSON, if the caller has it."""
+        text = text or canonical(plan.to_dict())
+        digest = digest_of(text)
+        self.create()
+        self._query("INSERT OR IGNORE INTO plans VALUES (?, ?)", digest, text)
+        return digest
+
+    def plan(self, digest: str) -> Plan:
+        """Always read back from the stored text, so that no caller's object can change under a run."""
+        if digest not in self._plans:
+            rows = self._query("SELECT body FROM plans WHERE digest = ?", digest)
+            if not rows or digest_of(rows[0][0]) != digest:
+                raise database.failure(self.path, ValueError(f"the plan {digest} is missing or altered"))
+            if len(self._plans) >= PLANS_KEPT:
+                del self._plans[next(iter(self._plans))]
+            self._plans[digest] = Plan.model_validate(codec.loads(rows[0][0]))
+        return self._plans[digest]
+
+    def add_verdict(self, verdict: Verdict) -> None:
+        values = (verdict.digest, verdict.path, codec.dumps(vars(verdict)))
+        self._query("INSERT INTO verdicts (digest, path, body) VALUES (?, ?, ?)", *values)
+
+    def verdicts(self, *, digest: str | None = None, path: str | None = None) -> list[Verdict]:
+        """Those on a digest, those on a file, or all. Newest first."""
+        where = "WHERE digest = ?" if digest else "WHERE path = ?" if path else "WHERE ? IS NULL"
+        rows = self._query(f"SELECT body FROM verdicts {where} ORDER BY id DESC", digest or path)
+        return [Verdict(**codec.loads(body)) for (body,) in rows]
+
+    def decision(self, digest: str) -> Verdict | None:
+        """The last word that a person had on the plan."""
+        return next((verdict for verdict in self.verdicts(digest=digest) if verdict.kind != "drafted"), None)
+
+    # Runs
+
+    def add_run(self, id: str, family: str, start: ev.RunStarted) -> Run:
+        """A run made by `--again` has the family of the one that it repeats."""
+        self._query("INSERT INTO runs VALUES (?, ?, ?)", id, family, start.path)
+        run = Run(id, self.plan)
+        self.append(run, start)
+        return run
+
+    def runs(
+        self, *, family: str | None = None, path: str | None = None, unfinished: bool = False
+    ) -> list[str]:
+        """Oldest first. `unfinished` leaves out those that are done, cancelled or undone."""
+        if family is not None:
+            rows = self._query("SELECT id FROM runs WHERE family = ?1 OR id = ?1 ORDER BY rowid", family)
+        else:
+            rows = self._query("SELECT id FROM runs WHERE ?1 IS NULL OR path = ?1 ORDER BY rowid", path)
+        return [id for (id,) in rows if not (unfinished and self.stopped_as(id) in ENDED)]
+
+    def stopped_as(self, id: str) -> ev.RunState | None:
+        """How its engine left it, if nothing has happened since. This reads one row, not the run."""
+        rows = self._query("SELECT kind, body FROM events WHERE run = ? ORDER BY number DESC LIMIT 1", id)
+        last = self._decode(*rows[0]) if rows else None
+        return last.state if isinstance(last, ev.RunStopped) else None
+
+    def load(self, id: str) -> Run | None:
+        run = Run(id, self.plan)
+        return run if self.catch_up(run) else None
+
+    def catch_up(self, run: Run) -> list[ev.Event]:
+        """Fold the events that the run has not seen, and give them."""
+        events = self.events(run.id, run.length)
+        try:
+            for event in events:
+                fold.apply(run, event)
+        except (LookupError, AssertionError, AttributeError, TypeError) as error:
+            where = ValueError(f"event {run.length} of run {run.id} does not follow from those before it")
+            raise database.failure(self.path, where) from error
+        return events
+
+    def events(self, id: str, start: int = 0) -> list[ev.Event]:
+        sql = "SELECT number, kind, body FROM events WHERE run = ? AND number >= ? ORDER BY number"
+        rows = self._query(sql, id, start)
+        if rows and rows[-1][0] != start + len(rows) - 1:
+            raise database.failure(self.path, ValueError(f"events of run {id} are missing"))
+        return [self._decode(kind, body) for _, kind, body in rows]
+
+    def _decode(self, kind: str, body: str) -> ev.Event:
+        try:
+            return codec.decode(kind, body, self._blobs)
+        except KeyError:
+            message = f"{self.path} holds an event ({kind}) from a newer Foreplan\n  Upgrade Foreplan."
+            raise JournalError(message) from None
+        except (ValueError, TypeError, OSError) as error:
+            raise database.failure(self.path, ValueError(str(error))) from error
+
+    def append(self, run: Run, event: ev.Event) -> None:
+        """Stamp an event, fold it into the run, and add it to the open transaction."""
+        event.at = self._clock()
+        try:
+            self._events.append((run.id, run.length, type(event).__name__, codec.encode(event, self._blobs)))
+        except OSError as error:
+            raise database.failure(self.path, error) from error
+        fold.apply(run, event)
+        if type(event) is ev.AttemptStarted:
+            node = run.nodes[event.step]
+            if event.counted and event.tool is not None:
+                args = codec.dumps(event.args) if event.args else "{}"
+                self._calls.append((event.tool, run.id, node.id, node.serial, event.key, args))
+            for resource in node.step.uses:
+                values = (run.id, node.id, resource, token(run, node))
+                self._query("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?)", *values)
+        elif type(event) is ev.AttemptEnded or type(event) is ev.AttemptGone:
+            node = run.nodes[event.step]
+            if node.step.uses and not node.alive:
+                self.drop_claims(run.id, node.id)
+        elif type(event) is ev.CallVoided:
+            self._flush()
+            where = "tool = ? AND run = ? AND step = ? AND serial = ?"
+            self._query(f"DELETE FROM calls WHERE {where}", event.tool, run.id, event.step, event.serial)
+
+    # Questions that span runs
+
+    def calls(self, tool: str, run: str | None, but: str) -> list[dict[str, Json]]:
+        """The arguments of a tool's calls that may have happened, in one run or in all, but for one key."""
+        self._flush()
+        where = "tool = ?1 AND key != ?3 AND " + ("?2 IS NULL" if run is None else "run = ?2")
+        rows = self._query(f"SELECT args FROM calls WHERE {where} GROUP BY key", tool, run, but)
+        return [codec.loads(args) for (args,) in rows]
+
+    def claims(self, resource: str) -> Sequence[tuple[str, str, str]]:
+        """The run, step and token of each attempt that was started with this resource and has not ended."""
+        return self._query("SELECT run, step, token FROM claims WHERE resource = ?", resource)
+
+    def drop_claims(self, run: str, step: str) -> None:
+        self._query("DELETE FROM claims WHERE run = ? AND step = ?", run, step)

@@ -1,0 +1,37 @@
+"""What each step's programs and agents print, in a file for the step."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from foreplan.journal.locks import slug
+
+LARGEST = 16 * 2**20  # then the older half is dropped, so that endless output cannot fill the disk
+
+
+def _path(state: Path, run: str, step: str) -> Path:
+    return state / "logs" / slug(run) / f"{slug(step)}.log"
+
+
+def write(state: Path, run: str, step: str, text: str) -> None:
+    """Add a line. A log is a convenience, so a failure to keep it stops nothing."""
+    path = _path(state, run, step)
+    with suppress(OSError):
+        if not path.parent.is_dir():
+            path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text.removesuffix("\n").encode(errors="replace") + b"\n")
+            full = file.tell() > LARGEST // 2
+        if full:
+            path.replace(path.with_suffix(".old"))
+
+
+def read(state: Path, run: str, step: str) -> str:
+    path, parts = _path(state, run, step), []
+    for part in (path.with_suffix(".old"), path):
+        with suppress(OSError):
+            parts.append(part.read_bytes())
+    return b"".join(parts).decode(errors="replace")

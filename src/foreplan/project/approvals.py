@@ -1,0 +1,194 @@
+"""Who approved what, and whether that still holds."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from foreplan.core import events as ev
+from foreplan.core import revisions, steering
+from foreplan.core.graph import Stream
+from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
+from foreplan.journal import Verdict
+from foreplan.plan.model import Plan
+from foreplan.plan.words import listing
+from foreplan.project import documents, edits
+from foreplan.project.documents import Document, Given
+from foreplan.project.parts import Parts
+
+SHORTEST_DIGEST = len("v1:") + 12
+
+
+def identify(parts: Parts, target: Given) -> Document | tuple[Run, str | None]:
+    """A plan; or a run, with the planner step if the target is RUN/STEP."""
+    if isinstance(target, str) and not Path(target).is_file():
+        id, _, step = target.partition("/")
+        if run := parts.journal.load(id):
+            return run, step or None
+        if not Path(target).suffix and not step:
+            parts.find(id)  # raises, with the nearest name
+    return documents.load(parts, target)
+
+
+def objection(parts: Parts, document: Document) -> str | None:
+    """Why the plan may not start a run, or None if it is approved."""
+    verdict = parts.journal.decision(document.digest)
+    if verdict is None:
+        return "the plan awaits approval"
+    if verdict.kind == "rejected":
+        return f"{verdict.by} rejected the plan: {verdict.why}"
+    if changed := _changed(verdict.pins, parts.pins(document.plan)):
+        return changed
+    writes = {pattern for step in document.plan.steps for pattern in step.writes}
+    if verdict.head is not None and writes:
+        own = (verdict.path, parts.relative(document.file) if document.file else None)
+        if files := [file for file in parts.workspace.changed_since(verdict.head, writes) if file not in own]:
+            return f"the approval is stale: commits since then have changed {listing(files)}"
+    return None
+
+
+def lapse(parts: Parts, run: Run) -> str | None:
+    """Why a run's approval no longer holds, if it does not."""
+    verdict = None if run.root.approval else parts.journal.decision(run.root.digest or "")
+    if verdict is not None and verdict.kind == "rejected" and verdict.at > run.root.approved_at:
+        return f"{verdict.by} rejected the plan: {verdict.why}"
+    pinned = dict(run.pins)
+    for stream in run.streams.values():
+        pinned |= stream.approval.pins if stream.approval else {}
+    return _changed(pinned, _pins(parts, run))
+
+
+def _pins(parts: Parts, run: Run) -> ev.Pins:
+    """Those of the versions that the run will go on with."""
+    plans = (run.plans(s.approval.digest) if s.approval else s.plan for s in run.streams.values())
+    return {name: pin for plan in plans for name, pin in parts.pins(plan).items()}
+
+
+def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
+    names = sorted(name for name in now if pinned.get(name) != now[name])
+    return f"the approval is stale: {listing(names)} changed since" if names else None
+
+
+def renew(parts: Parts, run: Run) -> None:
+    """If the run's approval has lapsed, take up a later approval of its plan."""
+    verdict = parts.journal.decision(run.root.digest or "")
+    if (
+        verdict
+        and verdict.kind == "approved"
+        and verdict.pins == parts.pins(run.root.plan)
+        and lapse(parts, run)
+    ):
+        with parts.writing(run) as emit:
+            emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))
+
+
+def judge(
+    parts: Parts, target: Given | Document, by: str, *, why: str | None = None, digest: str | None = None
+) -> Verdict:
+    """Approve, or with `why` reject, a plan or what awaits approval in a run."""
+    found = target if isinstance(target, Document) else identify(parts, target)
+    if isinstance(found, Document):
+        return _judge_plan(parts, found, by, why, digest)
+    return judge_run(parts, *found, by, why, digest)
+
+
+def judge_run(
+    parts: Parts, run: Run, step: str | None, by: str, why: str | None, digest: str | None
+) -> Verdict:
+    """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
+    with parts.writing(run) as emit:
+        waiting = [s for s in run.streams.values() if s.proposal and not s.approval]
+        if why is None and (run.stale or not waiting) and not step and not run.ended and lapse(parts, run):
+            _expect(run.root.digest or "", digest)
+            emit(ev.Reapproved(by=by, pins=_pins(parts, run)))
+            return Verdict(kind="approved", digest=run.root.digest or "", by=by)
+        full = next(
+            (s.proposal.digest for s in waiting if s.proposal and _matches(s.proposal.digest, digest)), digest
+        )
+        stream = steering.proposing(run, step, full if digest else None)
+        assert stream.proposal is not None
+        proposal, plan = stream.proposal, run.plans(stream.proposal.digest)
+        verdict = _verdict(parts, Document.of(plan, edits.file_of(parts, run, stream)), by, why)
+        if why is None:
+            documents.refuse(parts, Document.of(plan), revisions.problems(run, stream, plan, parts.catalogue))
+            steering.approve(run, emit, stream, parts.terms(run), by)
+        else:
+            steering.reject(emit, stream, by, why)
+        if proposal.edited:
+            parts.journal.add_verdict(verdict)
+    return verdict
+
+
+def _judge_plan(parts: Parts, document: Document, by: str, why: str | None, digest: str | None) -> Verdict:
+    _expect(document.digest, digest)
+    users = _users(parts, document)
+    children = [(run, stream) for run, stream in users if stream.parent is not None]
+    if why is None:
+        for run, stream in children:
+            documents.refuse(parts, document, revisions.problems(run, stream, document.plan, parts.catalogue))
+        if not children:
+            documents.require_valid(parts, document)
+    verdict = _verdict(parts, document, by, why)
+    with parts.journal.transaction():
+        parts.journal.save_plan(document.plan, document.text)
+        parts.journal.add_verdict(verdict)
+    for run, stream in users:
+        # A run that cannot take the plan says why when it is next resumed. The plan may be for a new run.
+        with suppress(ForeplanError), parts.writing(run) as emit:
+            edits.take(parts, run, emit, stream, document)
+    return verdict
+
+
+def _users(parts: Parts, document: Document) -> list[tuple[Run, Stream]]:
+    """The streams that should hear of a verdict on this file now. The rest hear when they are resumed."""
+    if document.file is None:
+        return []
+    journal, file, found = parts.journal, document.file.resolve(), []
+    ids = journal.runs(path=parts.relative(file), unfinished=True)
+    folder = (parts.root / parts.config.plans_dir).resolve()
+    if file.is_relative_to(folder) and file.parent != folder:
+        ids.append(file.relative_to(folder).parts[0])
+    for run in filter(None, map(journal.load, ids)):
+        for stream in run.streams.values():
+            theirs = edits.file_of(parts, run, stream)
+            proposed = stream.proposal is not None and stream.proposal.digest == document.digest
+            following = stream.parent is not None or (parts.live(run.id) and not stream.plan.inputs)
+            if theirs is not None and theirs.resolve() == file and (proposed or following):
+                found.append((run, stream))
+    return found
+
+
+def _verdict(parts: Parts, document: Document, by: str, why: str | None) -> Verdict:
+    path = parts.relative(document.file) if document.file else None
+    if why is not None:
+        return Verdict(kind="rejected", digest=document.digest, path=path, by=by, why=parts.scrub(why))
+    writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
+    head = parts.workspace.head() if writes else None
+    return Verdict(
+        kind="approved", digest=document.digest, path=path, by=by, pins=parts.pins(document.plan), head=head
+    )
+
+
+def _matches(digest: str, given: str | None) -> bool:
+    return given is not None and len(given) >= SHORTEST_DIGEST and digest.startswith(given)
+
+
+def _expect(digest: str, given: str | None) -> None:
+    if given is not None and not _matches(digest, given):
+        raise ForeplanError(
+            f"the plan's digest is {digest}, not {given}\n  It has changed. Look at it again."
+        )
+
+
+def last_approved(parts: Parts, document: Document) -> Plan | None:
+    """The version to compare a plan's file with: its run's, else the one last approved."""
+    if document.file is None:
+        return None
+    journal, path = parts.journal, parts.relative(document.file)
+    verdict = next((v for v in journal.verdicts(path=path) if v.kind == "approved"), None)
+    ids = [] if document.plan.inputs else journal.runs(path=path)
+    root = parts.find(ids[-1]).root if ids else None
+    if root is not None and (verdict is None or root.approved_at >= verdict.at):
+        return root.plan
+    return journal.plan(verdict.digest) if verdict else None

@@ -1,0 +1,62 @@
+"""The sync API runs on one shared event loop in a thread of its own.
+
+So runs started from several threads share their lanes, and a notebook's own loop is no obstacle.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from foreplan.errors import ForeplanError
+
+_T = TypeVar("_T")
+_NAME = "foreplan-engine"
+_loops: list[asyncio.AbstractEventLoop] = []
+_starting = threading.Lock()
+os.register_at_fork(after_in_child=_loops.clear)
+
+
+def wait(work: Coroutine[Any, Any, _T]) -> _T:
+    """Each Ctrl-C cancels the work; the interrupt is raised once the work has ended."""
+    if threading.current_thread().name == _NAME:
+        work.close()
+        raise ForeplanError(
+            "an async tool cannot call Foreplan's sync API\n  Use arun, aplan and their like."
+        )
+    loop, ended = _loop(), threading.Event()
+    tasks: list[asyncio.Task[_T]] = []
+
+    def begin() -> None:
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(lambda task: ended.set())
+
+    loop.call_soon_threadsafe(begin)
+    interrupt = None
+    while not ended.is_set():
+        try:
+            ended.wait()
+        except KeyboardInterrupt as error:
+            interrupt = error
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+    if interrupt is not None:
+        raise interrupt
+    return tasks[0].result()
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        if not _loops:
+            _loops.append(asyncio.new_event_loop())
+            threading.Thread(target=_serve, args=(_loops[0],), name=_NAME, daemon=True).start()
+        return _loops[0]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):  # raised by someone's task, to which it belongs
+            loop.run_forever()

@@ -1,0 +1,119 @@
+"""A plan as it was handed over: from a file or from memory, read once and fixed from then on."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from foreplan.errors import Diagnostic, ForeplanError, PlanError
+from foreplan.plan.files import Reading, read_file
+from foreplan.plan.model import Plan, canonical, digest_of
+from foreplan.plan.source import Source
+from foreplan.plan.validate import validate
+from foreplan.project.parts import Parts
+
+Given: TypeAlias = Plan | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Document:
+    plan: Plan
+    text: str  # its canonical JSON
+    digest: str
+    file: Path | None = None
+    source: Source | None = None
+
+    @staticmethod
+    def of(plan: Plan, file: Path | None = None, source: Source | None = None) -> Document:
+        text = canonical(plan.to_dict())
+        return Document(plan, text, digest_of(text), file, source)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What `check` found. The digest is None if the plan could not be read in full."""
+
+    ok: bool
+    digest: str | None
+    diagnostics: list[Diagnostic]
+
+
+def load(parts: Parts, given: Given) -> Document:
+    """Raises PlanError, with every problem, if the plan cannot be read."""
+    if isinstance(given, Plan):
+        return Document.of(given)
+    reading = read_file(Path(given))
+    if reading.plan is None or _errors(reading.diagnostics):
+        raise PlanError(_errors(_diagnose(parts, reading, Path(given), warnings=False)))
+    return Document.of(reading.plan, Path(given), reading.source)
+
+
+def check(parts: Parts, given: Given) -> Checked:
+    if isinstance(given, Plan):
+        reading, file = Reading(given, Source(), []), None
+    else:
+        reading, file = read_file(Path(given)), Path(given)
+    found = _diagnose(parts, reading, file, warnings=True)
+    if reading.plan is None or _errors(reading.diagnostics):
+        return Checked(False, None, found)
+    document = Document.of(reading.plan, file, reading.source)
+    found += _secrets(parts, document)
+    return Checked(not _errors(found), document.digest, found)
+
+
+def require_valid(parts: Parts, document: Document) -> None:
+    found = validate(document.plan, parts.catalogue, document.source, warnings=False)
+    if errors := _errors(found) + _secrets(parts, document):
+        raise PlanError(_foreign(document.file) or errors)
+
+
+def refuse(parts: Parts, document: Document, found: list[Diagnostic]) -> None:
+    """Raise the errors that were found in a plan apart from its file, at their lines there."""
+    if not (errors := _errors(found) + _secrets(parts, document)):
+        return
+    if (source := document.source) is not None:
+        places = {step.id: ("steps", index) for index, step in enumerate(document.plan.steps)}
+        lines = {id: source.problem(where, "", "", "").line for id, where in places.items()}
+        errors = [replace(error, path=source.path, line=lines.get(error.step or "")) for error in errors]
+    raise PlanError(errors)
+
+
+def _diagnose(parts: Parts, reading: Reading, file: Path | None, warnings: bool) -> list[Diagnostic]:
+    found = list(reading.diagnostics)
+    if _errors(found) and (foreign := _foreign(file)):
+        return foreign
+    if reading.plan is not None:
+        found += validate(reading.plan, parts.catalogue, reading.source, warnings=warnings)
+    return (_errors(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)
+
+
+def _errors(found: list[Diagnostic]) -> list[Diagnostic]:
+    return [problem for problem in found if problem.severity == "error"]
+
+
+def _secrets(parts: Parts, document: Document) -> list[Diagnostic]:
+    if parts.scrub(document.text) == document.text:
+        return []
+    remedy = "Take it out. A tool or a command can read it from the environment."
+    path = str(document.file) if document.file else None
+    return [Diagnostic(code="secret", message="the plan holds a secret's value", remedy=remedy, path=path)]
+
+
+def _foreign(file: Path | None) -> list[Diagnostic]:
+    """One error in place of many, if the file is another tool's task list."""
+    from foreplan.plan.files import MAX_BYTES
+    from foreplan.plan.importers import detect
+
+    try:
+        if file is None or not file.is_file() or file.stat().st_size > MAX_BYTES:
+            return []
+        kind = detect(file.read_text(encoding="utf-8-sig", errors="replace"), str(file))
+    except (OSError, ForeplanError):
+        return []
+    message = f"this is not a Foreplan plan; it looks like a task list ({kind})"
+    remedy = f"Convert it with: foreplan import {file}"
+    return (
+        [Diagnostic(code="foreign", message=message, remedy=remedy, path=str(file), line=1)] if kind else []
+    )

@@ -1,0 +1,80 @@
+"""Tells the `notify` command, in order and without holding up the run, as steps end and people are needed."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+from collections import deque
+from collections.abc import Sequence
+
+from foreplan import processes
+from foreplan.core import events as ev
+from foreplan.core import views
+from foreplan.core.protocols import Place
+from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
+from foreplan.project.parts import Parts
+
+DEADLINE = 10.0
+log = logging.getLogger("foreplan")
+
+
+class Notifier:
+    """For one run, while one engine holds it."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._queue: deque[dict[str, Json]] = deque()
+        self._sender: asyncio.Task[None] | None = None
+        self._told: set[tuple[str, str, str | None]] = set()
+
+    def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
+        if not self._parts.config.notify:
+            return
+        for event in events:
+            if isinstance(event, ev.StepEnded):
+                self._add(run, event.at, "step", step=event.step, state=event.state, reason=event.reason)
+        open = {(prompt.kind, prompt.id, prompt.digest): prompt for prompt in views.prompts(run)}
+        for key, prompt in open.items():
+            if key not in self._told:
+                self._add(
+                    run,
+                    run.clock,
+                    "prompt",
+                    kind=prompt.kind,
+                    id=prompt.id,
+                    text=prompt.text,
+                    args=prompt.args,
+                )
+        self._told = set(open)
+        if run.stop is not None:
+            self._add(run, run.stop.at, "run", state=run.stop.state, reason=run.stop.reason)
+        if self._queue and (self._sender is None or self._sender.done()):
+            self._sender = asyncio.create_task(self._send())
+
+    def _add(self, run: Run, at: float, event: str, **fields: Json) -> None:
+        self._queue.append({"event": event, "run": run.id, "at": at, **fields})
+
+    async def _send(self) -> None:
+        command = self._parts.config.notify
+        while self._queue:
+            message = json.dumps(self._queue.popleft()) + "\n"
+            try:
+                async with asyncio.timeout(DEADLINE):
+                    done = await processes.run(
+                        command, Place(folder=self._parts.root), stdin=message, keep_children=True
+                    )
+                if done.code:
+                    log.warning(
+                        "notify: %s exited %s: %s", command[0], done.code, self._parts.scrub(done.tail(300))
+                    )
+            except (TimeoutError, ForeplanError) as error:
+                log.warning("notify: %s", str(error) or f"{command[0]} ran past {DEADLINE:g}s")
+                while len(self._queue) > 1:  # or a dead command would keep the run from returning
+                    self._queue.popleft()
+
+    async def drain(self) -> None:
+        if self._sender is not None:
+            await self._sender

@@ -1,0 +1,247 @@
+"""A project's parts, each made when it is first needed, so that a command pays only for what it uses."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import shutil
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from foreplan import settings as settings_module
+from foreplan.core import views
+from foreplan.core.events import Pins
+from foreplan.core.hashing import fingerprint
+from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
+from foreplan.core.state import Run
+from foreplan.core.terms import Emit, Terms
+from foreplan.errors import ForeplanError
+from foreplan.journal import Journal
+from foreplan.journal.locks import RunLock
+from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.plan.model import Plan, Role
+from foreplan.plan.words import suggest
+from foreplan.settings import Settings
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from foreplan.agents.roster import Roster
+    from foreplan.engine.engine import Engine
+    from foreplan.engine.services import Observer
+    from foreplan.executors.lanes import LaneExecutor
+    from foreplan.executors.verify import Verifier
+    from foreplan.tools.toolbox import Toolbox
+    from foreplan.workspace import Workspace
+
+
+class Parts:
+    def __init__(
+        self,
+        settings: Settings,
+        tools: Sequence[Any] = (),
+        model: str | None = None,
+        planner: Planner | None = None,
+        executor: Executor | None = None,
+        approver: Approver | None = None,
+    ) -> None:
+        self.settings, self.config, self.root = settings, settings.config, settings.root
+        self.own_planner, self.own_executor, self.approver = planner, executor, approver
+        self.observers: list[Observer] = []
+        self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
+        self._tools, self._model = tools, model
+        self._local = threading.local()
+        self._identity = fingerprint(str(settings.state))[:12]
+
+    def close(self) -> None:
+        self.journal.close()
+        for part in map(vars(self).get, ("toolbox", "carrier")):
+            if part is not self.own_executor and hasattr(part, "close"):
+                part.close()  # type: ignore[union-attr]
+
+    @property
+    def journal(self) -> Journal:
+        """This thread's connection."""
+        if not hasattr(self._local, "journal"):
+            self._local.journal = Journal(self.settings.state)
+        return self._local.journal  # type: ignore[no-any-return]
+
+    @cached_property
+    def redact(self) -> Callable[[str], str] | None:
+        return settings_module.redactor(self.config)
+
+    def scrub(self, text: str) -> str:
+        return self.redact(text) if self.redact else text
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        from foreplan.tools.toolbox import Toolbox
+
+        return Toolbox(self.root, self.config, self._tools)
+
+    @cached_property
+    def roster(self) -> Roster:
+        from foreplan.agents.roster import Roster
+
+        return Roster(self.config, self._model)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        from foreplan.workspace import Workspace
+
+        return Workspace(self.root, self.settings.state, self.config.workspace, self.config.plans_dir)
+
+    @cached_property
+    def planner(self) -> Planner:
+        from foreplan.planning.planner import AgentPlanner
+
+        return self.own_planner or AgentPlanner(self.roster, self.toolbox)
+
+    @cached_property
+    def carrier(self) -> Executor:
+        """What carries attempts out on this machine, once they have a place."""
+        from foreplan.executors.local import LocalExecutor
+
+        return self.own_executor or LocalExecutor(self.toolbox, self.roster, self.config, self.settings.state)
+
+    @cached_property
+    def lanes(self) -> LaneExecutor:
+        from foreplan.executors.lanes import LaneExecutor
+
+        return LaneExecutor(self.carrier, self.workspace, None if self.own_executor else self.roster)
+
+    @property
+    def executor(self) -> Executor:
+        return self.lanes
+
+    @property
+    def recoverer(self) -> Recoverer:
+        return self.lanes
+
+    @cached_property
+    def _verifier(self) -> Verifier:
+        from foreplan.executors.verify import Verifier
+
+        return Verifier(self.workspace, self.roster, self.config)
+
+    def verify(self, attempt: Attempt) -> Awaitable[Outcome]:
+        return self._verifier.verify(attempt)
+
+    def trusted(self, role: Role, owner: str | None) -> bool:
+        """Whether the role's agent has no means to write unless it is given them."""
+        from foreplan.executors.lanes import cannot_write
+
+        own = role == "planner" and self.own_planner is not None
+        return own or cannot_write(self.roster.agent(role, owner))
+
+    def place(self, folder: Path, marker: str, **variables: str) -> Place:
+        variables["FOREPLAN_PROJECT"] = self._identity
+        return Place(folder=folder, env=variables, marker=marker)
+
+    def person(self, by: str | None) -> str:
+        """Who is acting. A step's own programs may not stand in for a person."""
+        inside = os.environ.get("FOREPLAN_STEP") or os.environ.get("FOREPLAN_ROLE")
+        if inside and os.environ.get("FOREPLAN_PROJECT", self._identity) == self._identity:
+            raise ForeplanError(
+                "a step or an agent may not approve, answer or steer: that is for a person\n"
+                "  Report what you need, and stop."
+            )
+        try:
+            return by or getpass.getuser()
+        except (OSError, KeyError):
+            return f"user {os.getuid()}"
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(
+            tools=_Tools(self),
+            rules=self.config.policy,
+            allow=self.config.allow,
+            agents=self.roster.names,
+            has_program=lambda name: bool(shutil.which(self.root / name if "/" in name else name)),
+            in_git=self.settings.in_git,
+            setup=self.config.workspace.setup is not None,
+        )
+
+    def terms(self, run: Run) -> Terms:
+        # A model that merely happens to be installed is not let loose on a plan that a person wrote.
+        chosen = self.roster.named("planner") or (run.start.planned and self.roster.describe("planner"))
+        planner = self.own_planner is not None or bool(chosen)
+        return Terms(config=self.config, catalogue=self.catalogue, planner=planner, pins=self.pins)
+
+    def pins(self, plan: Plan) -> Pins:
+        """A hash of everything outside the plan that decides what it will do."""
+        config, pins = self.config, {}
+        for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
+            spec, server = self.catalogue.tools.get(name), config.mcp.get(name.partition(".")[0])
+            shape = spec and (spec.parameters, spec.returns, spec.effect, spec.undo, spec.probe)
+            pins[f'the tool "{name}"'] = fingerprint(shape, server and (server.command, server.url))
+        users = {(step.agent_role, step.owner) for step in plan.steps if step.agent_role}
+        if any(part and part.accept for part in (*plan.steps, plan.acceptance)):
+            users.add(("reviewer", None))
+        for role, owner in users:
+            roles = config.roles
+            name = owner or roles.get(role) or roles.get("executor") or roles.get("planner") or ""
+            agent = config.agents.get(name)
+            program = (agent.command, agent.use, agent.base_url) if agent else None if ":" in name else name
+            pins[f'the agent "{owner}"' if owner else f"the {role}'s agent"] = fingerprint(program or None)
+        if any((step.tool is None and step.ask is None) or step.check for step in plan.steps):
+            pins["the sandbox setting"] = fingerprint(config.workspace.sandbox)
+        if any(step.writes for step in plan.steps):
+            pins["the workspace's settings"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
+        return pins
+
+    def relative(self, path: Path) -> str:
+        """How the journal names a file: from the project's folder, so that the project can move."""
+        return os.path.relpath(path.resolve(), self.root)
+
+    def find(self, id: str) -> Run:
+        run = self.journal.load(id)
+        if run is None:
+            known = self.journal.runs()
+            remedy = suggest(id, known, "runs") if known else "No plan has been run in this project yet."
+            raise ForeplanError(f'there is no run "{id}"\n  {remedy}')
+        return run
+
+    def live(self, id: str) -> bool:
+        return RunLock(self.settings.state, id).taken
+
+    def result(self, run: Run) -> views.RunResult:
+        """The run as it stands now."""
+        live = self.live(run.id)
+        self.journal.catch_up(run)  # after the look, so that a run which has just ended does not seem dead
+        return views.result(run, live or (run.stop is None and self.live(run.id)))
+
+    @contextmanager
+    def writing(self, run: Run) -> Iterator[Emit]:
+        """Append to a run, whoever holds it. All of it is recorded, or none."""
+        journal = self.journal
+        with journal.transaction():
+            journal.catch_up(run)
+            yield partial(journal.append, run)
+
+
+class _Tools(Mapping[str, ToolSpec]):
+    """Loads tools as they are asked for, so that no MCP server starts for a plan that does not use it."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._known: dict[str, ToolSpec] = {}
+
+    def __getitem__(self, name: str) -> ToolSpec:
+        if name and name not in self._known:
+            self._known |= self._parts.toolbox.specs([name])
+        return self._known[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._known or super().__contains__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts.toolbox.specs())
+
+    def __len__(self) -> int:
+        return len(self._parts.toolbox.specs())

@@ -1,0 +1,268 @@
+"""Starting and resuming runs. Every way in passes through here, so nothing unapproved gets by."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from foreplan.core import events as ev
+from foreplan.core import revisions, views
+from foreplan.core.hashing import fingerprint
+from foreplan.core.protocols import Prompt
+from foreplan.core.state import Run
+from foreplan.core.views import RunResult
+from foreplan.engine.engine import Engine
+from foreplan.errors import ForeplanError, PlanError
+from foreplan.journal.locks import RunLock
+from foreplan.plan.inputs import bind
+from foreplan.plan.model import Json, Plan, canonical
+from foreplan.project import approvals, documents, edits
+from foreplan.project.documents import Document
+from foreplan.project.notify import Notifier
+from foreplan.project.parts import Parts
+
+AT_ONCE = 64  # runs of a batch beyond the lanes, since each holds a file open
+_T = TypeVar("_T")
+
+
+def name(document: Document, inputs: Mapping[str, Json]) -> str:
+    stem = document.file.stem if document.file else f"plan-{document.digest[3:15]}"
+    return f"{stem}-{fingerprint(inputs)[:10]}" if inputs else stem
+
+
+async def start(
+    parts: Parts, document: Document, inputs: Mapping[str, Json], id: str | None = None, again: bool = False
+) -> RunResult:
+    """Start the plan's run, or go on with it."""
+    if id is not None and (
+        not id.strip() or "/" in id or not id.isprintable() or id[0] in ".-" or len(id) > 200
+    ):
+        raise ForeplanError(f"{id!r} cannot be a run's id\n  Use up to 200 letters, digits, - and _.")
+    bound = bind(document.plan, inputs)
+    if parts.scrub(text := canonical(bound)) != text:
+        raise ForeplanError("an input holds a secret's value\n  Let the tool read it from the environment.")
+    family, journal = id or name(document, bound), parts.journal
+    known = journal.runs(family=family)
+    if known and not again:
+        return await _rejoin(parts, known[-1], document, bound)
+    documents.require_valid(parts, document)
+    names = (f"{family}-{number}" for number in itertools.count(len(known) + 1))
+    id = next(n for n in names if not journal.runs(family=n)) if known else family
+    if prompt := await _unapproved(parts, document, id):
+        return views.unstarted(id, document.plan, prompt)
+    _require_agents(parts, document.plan)
+    if parts.settings.in_git and any(step.writes for step in document.plan.steps):
+        parts.workspace.prepare(id)  # refuses now, with the cause, what would fail later
+    path = parts.relative(document.file) if document.file else None
+    drafts = journal.verdicts(digest=document.digest) + (journal.verdicts(path=path) if path else [])
+    verdict = journal.decision(document.digest)
+    assert verdict is not None
+    event = ev.RunStarted(
+        digest=document.digest,
+        nonce=secrets.token_hex(8),
+        by=verdict.by,
+        pins=verdict.pins,
+        path=path,
+        inputs=bound,
+        planned=any(draft.kind == "drafted" for draft in drafts),
+    )
+    with _owning(parts, id):
+        with journal.transaction():
+            run = None if id in journal.runs(family=id) else journal.add_run(id, family, event)
+        if run is not None:
+            return await _drive(parts, run)
+    return await _rejoin(parts, id, document, bound)  # another process made it, and has already left it
+
+
+async def _unapproved(parts: Parts, document: Document, id: str) -> Prompt | None:
+    if (objection := approvals.objection(parts, document)) is None:
+        return None
+    prompt = Prompt(kind="plan", run=id, id="", text=objection, digest=document.digest, plan=document.plan)
+    if parts.approver is None or (decision := await parts.approver.decide(prompt)) is None:
+        return prompt
+    why = None if decision.value is True else decision.why or "no reason given"
+    approvals.judge(parts, document, parts.person(decision.by), why=why)
+    objection = approvals.objection(parts, document)
+    return None if objection is None else replace(prompt, text=objection)
+
+
+def _require_agents(parts: Parts, plan: Plan) -> None:
+    """Raises now if some step would later find that it has no model."""
+    steps = [step for step in plan.steps if step.waive is None]
+    for role, owner in {(step.agent_role, step.owner) for step in steps if step.agent_role}:
+        if (parts.own_planner if role == "planner" else parts.own_executor) is None:
+            parts.roster.agent(role, owner)
+    if any(part and part.accept for part in (*steps, plan.acceptance)):
+        parts.roster.agent("reviewer")
+
+
+async def _rejoin(parts: Parts, id: str, document: Document, inputs: dict[str, Json]) -> RunResult:
+    with _owning(parts, id):
+        run = parts.find(id)
+        path = parts.relative(document.file) if document.file else None
+        theirs = run.start.path
+        if path and theirs and path != theirs and (parts.root / theirs).exists():
+            raise ForeplanError(
+                f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME"
+            )
+        if any(run.start.inputs.get(name) != value for name, value in inputs.items()):
+            raise ForeplanError(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
+        return await _go_on(parts, run, document)
+
+
+async def resume(parts: Parts, id: str) -> RunResult:
+    run = parts.find(id)
+    with _owning(parts, id):
+        parts.journal.catch_up(run)
+        return views.result(run, live=False) if run.ended else await _go_on(parts, run, None)
+
+
+async def _go_on(parts: Parts, run: Run, offered: Document | None) -> RunResult:
+    winding_down = run.cancel is not None or run.undo is not None
+    if offered is not None or not winding_down:
+        files = edits.on_disk(parts, run, offered)
+        with parts.writing(run) as emit:
+            for stream, document in files.items():
+                edits.take(parts, run, emit, run.streams[stream], document)
+    if run.stop is not None and run.stop.state not in ("waiting", "interrupted"):
+        return views.result(run, live=False)
+    if run.cancel is None and (run.undo is None or run.undo.automatic):
+        if await _held_back(parts, run):
+            return views.result(run, live=False)
+        _require_sound(parts, run)
+    return await _drive(parts, run)
+
+
+async def _held_back(parts: Parts, run: Run) -> bool:
+    """Whether the whole run awaits a person: for an edit of theirs, or for a lapsed approval."""
+    for stream in list(run.streams.values()):
+        edited = stream.proposal is not None and stream.proposal.edited and stream.adopted
+        if edited and not stream.approval and not revisions.passes_unseen(run, stream, parts.terms(run)):
+            prompt = next(p for p in views.prompts(run) if p.kind == "revision" and p.id == stream.id)
+            if not await _settled(parts, run, prompt):
+                return True
+    approvals.renew(parts, run)
+    if lapse := approvals.lapse(parts, run):
+        with parts.writing(run) as emit:
+            if run.stale != lapse:
+                emit(ev.WentStale(reason=lapse))
+        prompt = Prompt(
+            kind="plan", run=run.id, id="", text=lapse, digest=run.root.digest, plan=run.root.plan
+        )
+        if not await _settled(parts, run, prompt):
+            return True
+    return False
+
+
+async def _settled(parts: Parts, run: Run, prompt: Prompt) -> bool:
+    decision = await parts.approver.decide(prompt) if parts.approver else None
+    if decision is not None and (decision.value is True or prompt.kind == "revision"):
+        why = None if decision.value is True else decision.why or "no reason given"
+        approvals.judge_run(parts, run, prompt.id, parts.person(decision.by), why, prompt.digest)
+        return True
+    with parts.writing(run) as emit:
+        reason = prompt.text if prompt.kind == "plan" else "the plan was edited, and the edit awaits approval"
+        if run.stop is None or (run.stop.state, run.stop.reason) != ("waiting", reason):
+            emit(ev.RunStopped(state="waiting", reason=reason))
+    return False
+
+
+def _require_sound(parts: Parts, run: Run) -> None:
+    """The policy, `allow` and the tools may have changed since the run began."""
+    catalogue = replace(parts.catalogue, has_program=lambda name: True)
+    for stream in run.streams.values():
+        if stream.adopted and stream.proposal is None:
+            over = {id for id, node in stream.nodes.items() if node.ended}
+            found = revisions.problems(run, stream, stream.plan, catalogue)
+            if errors := [p for p in found if p.severity == "error" and p.step not in over]:
+                raise PlanError(errors)
+
+
+async def tidy(parts: Parts, id: str) -> bool:
+    """Recover, probe, replan, cancel or undo as the run's events ask, but start no step.
+
+    False if another engine holds the run, and so will do all that itself.
+    """
+    lock = RunLock(parts.settings.state, id)
+    if not lock.acquire():
+        return False
+    try:
+        run = parts.find(id)
+        if not run.ended:
+            await _drive(parts, run, tidy_only=True)
+    finally:
+        lock.release()
+    return True
+
+
+@contextmanager
+def _owning(parts: Parts, id: str) -> Iterator[None]:
+    parts.journal.create()
+    lock = RunLock(parts.settings.state, id)
+    if not lock.acquire():
+        raise ForeplanError(f"run {id} is already running\n  Follow it with: foreplan status {id}")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+async def _drive(parts: Parts, run: Run, tidy_only: bool = False) -> RunResult:
+    loop = asyncio.get_running_loop()
+    engine = parts.engines.get(loop)
+    if engine is None or engine.error is not None:
+        engine = parts.engines[loop] = Engine(parts)
+    notifier = Notifier(parts)
+    try:
+        await engine.drive(run, parts.terms(run), [edits.Scribe(parts), notifier], tidy_only=tidy_only)
+    finally:
+        if not engine.sessions and parts.engines.get(loop) is engine:
+            del parts.engines[loop]
+        await notifier.drain()
+    return views.result(run, live=False)
+
+
+async def start_all(
+    parts: Parts, document: Document, rows: Sequence[Mapping[str, Json]], again: bool = False
+) -> AsyncIterator[RunResult | ForeplanError]:
+    """A run for each row, giving each result as it comes."""
+    documents.require_valid(parts, document)
+    async for result in together(parts, [partial(start, parts, document, row, None, again) for row in rows]):
+        yield result
+
+
+async def together(
+    parts: Parts, calls: Sequence[Callable[[], Awaitable[_T]]]
+) -> AsyncIterator[_T | ForeplanError]:
+    """One refusal does not stop the others. Cancelling interrupts all, and waits for them."""
+    left = iter(calls)
+    tasks: set[asyncio.Future[_T]] = set()
+    try:
+        while True:
+            room = parts.config.lanes + AT_ONCE - len(tasks)
+            tasks |= {asyncio.ensure_future(call()) for call in itertools.islice(left, room)}
+            if not tasks:
+                return
+            done, tasks = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                error = task.exception()
+                yield error if isinstance(error, ForeplanError) else task.result()
+    finally:
+        await interrupt(tasks)
+
+
+async def interrupt(tasks: set[asyncio.Future[_T]]) -> None:
+    """Cancel these runs and wait for them, passing on any further cancellation."""
+    while tasks := {task for task in tasks if not task.done()}:
+        for task in tasks:
+            task.cancel()
+        try:
+            await asyncio.wait(tasks)
+        except asyncio.CancelledError:
+            continue
