@@ -371,5 +371,6 @@ def test_files_folders_links_and_modes_change_places(repo):
     check = "test -f a.txt/x -a -f dir -a -L linked -a -x b.txt"
     first = bench.act(bench.attempt(script, writes=["**"]))
     assert first.result == "ok", first.reason
+    narrowed = bench.attempt("test -f a.txt -a -f dir/x -a -x b.txt", writes=["b.txt"], work=first.commit)
+    assert bench.act(narrowed).result == "ok"
     assert bench.step(check, writes=["**"], check=[check], work=first.commit).result == "ok"
-    assert bench.step(check, writes=["b.txt"], work=first.commit).result == "retry"

@@ -75,8 +75,15 @@ class Git:
 
     def stage(self, paths: Iterable[str]) -> str:
         """Bring these paths of the index up to date with the disk, and give its tree."""
-        if listed := "".join(f"{path}\0" for path in paths):
-            self("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
+        top = self.folder.resolve()
+        orders = {"--force-remove": list[str](), "--remove": list[str]()}
+        for path in paths:
+            # Git refuses to look at a file whose folder has become a link.
+            folder = (top / path).parent
+            orders["--remove" if os.path.realpath(folder) == str(folder) else "--force-remove"].append(path)
+        for order, listed in orders.items():
+            if listed:
+                self("update-index", "--add", "--replace", order, "-z", "--stdin", stdin="\0".join(listed))
         return self("write-tree")
 
     def using(self, **env: str | Path) -> Git:
