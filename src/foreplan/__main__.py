@@ -1,0 +1,5 @@
+import sys
+
+from foreplan.cli import main
+
+sys.exit(main())

@@ -1,0 +1,138 @@
+"""The command line. A command's module is imported only when it is called, so that each starts fast."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from foreplan.cli import output
+from foreplan.errors import ForeplanError, PlanError
+
+# For each command: its function, as MODULE:NAME in this package, and its line in the help.
+COMMANDS = {
+    "Plan": {
+        "do": ("planning:do", "Plan a goal, show the plan, ask, and run it."),
+        "plan": ("planning:plan", "Write a plan for a goal, and stop."),
+        "revise": ("planning:revise", "Have the planner change a plan."),
+        "import": ("importing:import_", "Turn another tool's task list into a plan."),
+    },
+    "Review": {
+        "check": ("reviewing:check", "Report every problem in a plan."),
+        "show": ("reviewing:show", "The one-minute view: effects, gates and predicted time."),
+        "diff": ("reviewing:diff", "What has changed since the approved version."),
+        "approve": ("reviewing:approve", "Approve a plan, a revision or a child plan."),
+        "reject": ("reviewing:reject", "Reject one, and say why."),
+    },
+    "Run": {
+        "run": ("running:run", "Start a plan's run, or go on with it."),
+        "resume": ("running:resume", "Go on with runs that have not ended."),
+        "answer": ("steering:answer", "Answer a confirmation, an ask or a question."),
+        "resolve": ("steering:resolve", "Settle a step that is in doubt or has failed."),
+        "replan": ("steering:replan", "Have the planner revise what is left of a run."),
+        "cancel": ("steering:cancel", "Stop a run for good."),
+        "undo": ("steering:undo", "Reverse a run's effects."),
+    },
+    "Follow": {
+        "status": ("following:status", "How runs stand, and all that awaits a person."),
+        "log": ("following:log", "What has happened in a run or a step."),
+        "receipts": ("following:receipts", "A run's effects on the outside world."),
+        "report": ("report:report", "Time, cost and failures, for a run or the project."),
+        "serve": ("serve:serve", "Review plans and follow runs in a browser."),
+    },
+    "Set up": {
+        "demo": ("demo:demo", "See a small hiring process planned, approved and run."),
+        "init": ("init:init", "Write a foreplan.toml for this project."),
+        "mcp": ("mcp:mcp", "Offer Foreplan to a coding agent, as an MCP server."),
+        "worker": ("worker:worker", "Carry out steps from a Temporal task queue."),
+        "clean": ("steering:clean", "Remove idle worktrees. Their work is kept."),
+    },
+}
+FUNCTIONS = {name: path for group in COMMANDS.values() for name, (path, _) in group.items()}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    tokens = list(sys.argv[1:] if argv is None else argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    output.prepare(json="--json" in tokens[: tokens.index("--") if "--" in tokens else None])
+    try:
+        code = _guarded(tokens)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain as it exits
+        return 128 + signal.SIGPIPE
+    return code
+
+
+def _guarded(tokens: list[str]) -> int:
+    try:
+        return _dispatch(tokens)
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:
+        output.tell("Interrupted.")
+        output.emit_error("interrupted")
+        return output.INTERRUPTED
+    except PlanError as error:
+        output.problems(error.diagnostics, output.tell)
+        output.emit_error(str(error), error.diagnostics)
+    except (ForeplanError, OSError) as error:
+        output.complain(error)
+        output.emit_error(str(error))
+    return output.REFUSED
+
+
+def _dispatch(tokens: list[str]) -> int:
+    match tokens:
+        case [] | ["--help" | "-h" | "help"]:
+            _help()
+            return 0
+        case ["--version"]:
+            from importlib.metadata import version
+
+            output.say(f"foreplan {version('foreplan')}")
+            return 0
+        case ["help" | "--help" | "-h", name]:
+            tokens = [name, "--help"]
+    name = tokens[0]
+    if name not in FUNCTIONS:
+        from foreplan.plan.words import clip, nearest
+
+        close = nearest(name, FUNCTIONS)
+        remedy = f'Did you mean "{close}"?' if close else "The command comes first. See: foreplan --help"
+        raise ForeplanError(f'there is no command "{clip(name)}"\n  {remedy}')
+    from cyclopts import CycloptsError
+
+    try:
+        command, bound, _ = application(name).parse_args(tokens, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise ForeplanError(f"{str(error).strip()}\n  See: foreplan {name} --help") from None
+    code = command(*bound.args, **bound.kwargs)
+    return code if isinstance(code, int) else 0
+
+
+def application(name: str) -> Any:
+    """A cyclopts application that knows this one command."""
+    from cyclopts import App, Parameter
+
+    app = App(
+        name="foreplan",
+        version_flags=(),
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), show_default=False),
+    )
+    app.command(f"foreplan.cli.{FUNCTIONS[name]}", name=name)
+    return app
+
+
+def _help() -> None:
+    """Written out here, since loading the parser and its renderer would take several times as long."""
+    output.say(("Usage:", "bold"), " foreplan COMMAND [ARGUMENTS]\n")
+    output.say("Turn a goal into a plan, approve it, and run exactly that plan.")
+    for title, group in COMMANDS.items():
+        output.say("\n", (title, "bold"))
+        for name, (_, summary) in group.items():
+            output.say("  ", (name.ljust(10), "cyan"), summary)
+    output.say("\nSee also: foreplan COMMAND --help, foreplan --version")

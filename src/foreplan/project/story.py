@@ -1,0 +1,152 @@
+"""A run's events in words."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from foreplan.core import events as ev
+from foreplan.core.revisions import describe
+from foreplan.plan.durations import spell
+from foreplan.plan.model import Json
+
+LONGEST_VALUE = 200  # characters of arguments or an output; status and receipts have them whole
+_PHASES = {
+    "verify": "checking",
+    "probe": "probing whether it took effect",
+    "undo": "undoing",
+    "recheck": "rechecking the assumptions",
+    "replan": "revising the plan",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """`kind` is a step's state as it ends or awaits a person, or else one of: run, approval, held,
+    started, ended, answer, check, landing, model, note, assumption, revision."""
+
+    at: float
+    step: str | None  # None for the run as a whole
+    kind: str
+    text: str
+
+
+def entries(events: Iterable[ev.Event]) -> list[Entry]:
+    return [told for event in events if (told := entry(event))]
+
+
+def entry(event: ev.Event) -> Entry | None:
+    """None for bookkeeping that would tell a person nothing."""
+    if isinstance(event, ev.StepEvent):
+        step, told = event.step, _of_step(event)
+    elif isinstance(event, ev.StreamEvent):
+        step, told = event.stream, _of_stream(event)
+    else:
+        step, told = "", _of_run(event)
+    return told and Entry(event.at, step or None, *told)
+
+
+def _of_run(event: ev.Event) -> tuple[str, str] | None:
+    match event:
+        case ev.RunStarted():
+            inputs = f", with {_value(event.inputs)}" if event.inputs else ""
+            return "run", f"started on plan {event.digest[:15]}, approved by {event.by}{inputs}"
+        case ev.BranchOpened():
+            return "run", f"works on the branch {event.branch}, cut from {event.base[:10]}"
+        case ev.EngineStarted():
+            return "run", f"running on {event.lanes} lane{'s' * (event.lanes != 1)}"
+        case ev.RunStopped():
+            return "run", _why(event.state, event.reason)
+        case ev.WentStale():
+            return "approval", event.reason
+        case ev.Reapproved():
+            return "approval", f"approved again by {event.by}"
+        case ev.CancelRequested():
+            return "run", _why(f"{event.by} asked to cancel", event.why)
+        case ev.UndoRequested():
+            return "run", _why("rolling back" if event.automatic else f"{event.by} asked to undo", event.why)
+    return None
+
+
+def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
+    match event:
+        case ev.StepEnded():
+            return event.state, _why(event.state, event.reason)
+        case ev.AttemptStarted(phase="act"):
+            again = f" attempt {event.number}" if event.number > 1 else ""
+            call = " ".join(filter(None, [event.tool, event.args and _value(event.args)]))
+            return "started", _why(f"started{again} ({event.effect}, version {event.version})", call)
+        case ev.AttemptStarted():
+            return "started", _PHASES[event.phase]
+        case ev.AttemptEnded(result="ok"):
+            said = [
+                "left a receipt" if event.receipt else "",
+                "" if event.output is None else f"output {_value(event.output)}",
+                f"commit {event.commit[:10]}" if event.commit else "",
+            ]
+            return ("ended", ", ".join(filter(None, said))) if any(said) else None
+        case ev.AttemptEnded():
+            wait = f", next in {spell(event.wait)}" if event.wait else ""
+            return "ended", _why(f"attempt ended ({event.result}){wait}", event.reason)
+        case ev.StepHeld() if event.hold is not None:
+            return "held", _why("held", event.reason or event.hold)
+        case ev.GateOpened():
+            return "waiting", _why("awaits a person", _value(event.args) if event.args else "")
+        case ev.Answered():
+            value = _value(event.value) if isinstance(event.value, str) else "yes" if event.value else "no"
+            return "answer", f"{event.by} answered {value}"
+        case ev.Produced() if event.output is not None:
+            return "ended", f"output {_value(event.output)}"
+        case ev.Checked():
+            evidence = f"\n{event.evidence.rstrip()}" if event.evidence.strip() and not event.ok else ""
+            return "check", f"check {'passed' if event.ok else 'failed'}: {event.check}{evidence}"
+        case ev.Landing():
+            return "landing", f"landing {event.commit[:10]}"
+        case ev.ModelCalled(usage=usage):
+            cost = "cost unknown" if usage["usd"] is None else f"${usage['usd']:.4f}"
+            tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
+            return "model", f"{usage['model'] or 'a model'} as {usage['role'] or 'agent'}: {tokens}, {cost}"
+        case ev.Noted():
+            return "note", event.text
+        case ev.StepInDoubt():
+            return "in_doubt", _why("in doubt", event.reason)
+        case ev.UndoFailed():
+            return "failed", _why("its undo failed", event.reason)
+        case ev.Resolved():
+            return "answer", f"{event.by} resolved it: {event.verdict}"
+    return None
+
+
+def _of_stream(event: ev.StreamEvent) -> tuple[str, str] | None:
+    match event:
+        case ev.AssumptionTried(holds=True):
+            return "assumption", f'the assumption "{event.assumption}" holds'
+        case ev.AssumptionTried():
+            return "assumption", _why(f'the assumption "{event.assumption}" does not hold', event.evidence)
+        case ev.ReplanRequested():
+            return "revision", f"replanning, because {describe(event)}"
+        case ev.ReplanAbandoned():
+            return "revision", _why("not replanned", event.reason)
+        case ev.VersionProposed():
+            what = "revision" if event.base else "child plan"
+            return "revision", _why(f"{what} {event.digest[:15]} proposed", event.cause)
+        case ev.VersionApproved():
+            return "approval", f"{event.by} approved {event.digest[:15]}"
+        case ev.VersionRejected():
+            how = "withdrawn" if event.withdrawn else f"rejected by {event.by}"
+            return "approval", _why(f"{event.digest[:15]} {how}", event.why)
+        case ev.VersionAdopted():
+            again = f"; starting afresh: {', '.join(event.reopened)}" if event.reopened else ""
+            return "revision", f"adopted {event.digest[:15]} as version {event.version}{again}"
+    return None
+
+
+def _why(what: str, reason: str) -> str:
+    return f"{what}: {reason}" if reason else what
+
+
+def _value(value: Json) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    more = len(text) - LONGEST_VALUE
+    return f"{text[:LONGEST_VALUE]}… ({more:,} more characters)" if more > 0 else text
