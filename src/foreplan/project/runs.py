@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from foreplan import telemetry
 from foreplan.core import events as ev
 from foreplan.core import revisions, views
 from foreplan.core.hashing import fingerprint
@@ -220,7 +221,9 @@ async def _drive(parts: Parts, run: Run, tidy_only: bool = False) -> RunResult:
         engine = parts.engines[loop] = Engine(parts)
     notifier = Notifier(parts)
     try:
-        await engine.drive(run, parts.terms(run), [edits.Scribe(parts), notifier], tidy_only=tidy_only)
+        with telemetry.observers(run) as spans:
+            observers = [edits.Scribe(parts), notifier, *spans]
+            await engine.drive(run, parts.terms(run), observers, tidy_only=tidy_only)
     finally:
         if not engine.sessions and parts.engines.get(loop) is engine:
             del parts.engines[loop]
