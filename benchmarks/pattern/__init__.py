@@ -1,0 +1,1 @@
+"""The same tasks through Foreplan and through a reactive loop. Run `python -m benchmarks.pattern --help`."""
