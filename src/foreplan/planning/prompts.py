@@ -138,6 +138,13 @@ TOOL_EXAMPLES = (
         ),
     ),
     _example(
+        _GARDEN,
+        "Read the sensor of the bed tulips. If it is dry, open valve V3 for 6 minutes.",
+        "Water the tulips",
+        _call("sensor", "Read the sensor", "read_sensor", {"bed": "tulips"}),
+        _call("water", "Water the bed", "open_valve", {"valve": "V3", "minutes": 6}, when="steps.sensor.dry"),
+    ),
+    _example(
         _LIBRARY,
         "Look up book B4 and check member M9. If the member is in good standing, lend the book for 21 days.",
         "Lend book B4",
