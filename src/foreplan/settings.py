@@ -60,7 +60,8 @@ def load(folder: Path, overrides: Mapping[str, Any], *, conditions: bool = True)
     if chosen := os.environ.get("FOREPLAN_STATE"):
         state = Path(chosen).expanduser().resolve()
     else:
-        state = git / "foreplan" if git else root / ".foreplan"
+        # A project that gains a repository keeps its journal, or it would forget what it has done.
+        state = git / "foreplan" if git and not (root / ".foreplan").is_dir() else root / ".foreplan"
     return Settings(root, state, _parse(_read(root / FILE), overrides, conditions), git is not None)
 
 

@@ -143,7 +143,7 @@ class AttemptEnded(StepEvent):
     commit: str | None = None
     receipt: bool = False
     spent: bool = False  # it counts against `retries`
-    wait: float = 0.0
+    wait: float = 0
     alive: bool = False
 
 

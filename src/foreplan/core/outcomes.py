@@ -155,7 +155,7 @@ class Outcomes:
         *,
         receipt: bool = False,
         spent: bool = False,
-        wait: float = 0.0,
+        wait: float = 0,
     ) -> None:
         assert node.running is not None
         keep = receipt or (node.running.phase == "act" and node.step.role != "planner")

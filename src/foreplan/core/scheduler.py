@@ -66,7 +66,7 @@ class Scheduler:
 
         run.dirty = dict.fromkeys(node for node in run.nodes.values() if node.state != "done" or node.alive)
         run.dirty_streams = dict.fromkeys(run.streams.values())
-        for node in run.dirty:
+        for node in list(run.dirty):
             if node.running is not None:
                 self._recover(node)
 
@@ -138,15 +138,20 @@ class Scheduler:
         return self._timers[0][0] if self._timers else None
 
     @property
+    def demand(self) -> int:
+        """How many steps run, or would if the pool had room."""
+        return len(self._tickets)
+
+    @property
     def idle(self) -> bool:
         """Whether nothing more will happen without a person."""
         waiting_in_vain = bool(self._undying or self._broke)
         return not self.active and (not self._tickets or waiting_in_vain) and self.wake_at is None
 
     def _examine(self, node: Node) -> None:
-        if node in self.active:
-            return
-        if node.alive and self._outlast(node):
+        if node.alive and node.state == "pending":
+            self._readiness.hold(node, "alive", "its last attempt has not ended yet")
+        if node in self.active or (node.alive and self._outlast(node)):
             return
         phase = self._next_phase(node)
         ticket = self._tickets.get(node)
@@ -260,8 +265,6 @@ class Scheduler:
             return False
         if node not in self._undying:
             self._recover(node)
-        if node.state == "pending":
-            self._readiness.hold(node, "alive", "its last attempt is still running; resume when it has ended")
         return True
 
     def _recover(self, node: Node) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from foreplan.core import events as ev
 from foreplan.core import fold
-from foreplan.core.config import Budget, Config
+from foreplan.core.config import Config
 from foreplan.core.graph import GUESSED_EFFORT, Node
 from foreplan.core.pool import Pool
 from foreplan.core.protocols import Outcome
@@ -38,7 +38,8 @@ def predict(plan: Plan, config: Config) -> Prediction:
         fold.apply(run, event)
 
     emit(ev.RunStarted(digest="", nonce=""))
-    terms = Terms(config=Config(budget=Budget(time=10**12)), catalogue=Catalogue())
+    run.worked = float("-inf")  # so that no budget cuts the prediction short
+    terms = Terms(config=config, catalogue=Catalogue())
     pool = Pool(config.lanes, config.resources)
     scheduler = Scheduler(run, terms, pool, emit)
     ends: list[tuple[float, tuple[int, ...], Job]] = []

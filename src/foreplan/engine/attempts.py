@@ -115,6 +115,8 @@ class Attempts:
             ),
             trace=_Trace(self, node.id),
         )
+        if node.by_hand and node.work is None:  # it has nothing to land, so its checks see the tip
+            attempt.step = step.model_copy(update={"writes": ()})
         if started.phase != "act":
             undone = node.receipt if started.phase == "undo" else None
             attempt.output = plain(undone.output if undone else node.output, None)

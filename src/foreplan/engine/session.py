@@ -43,6 +43,10 @@ class Session:
         self._interrupts = 0
         self._branch_open = False
 
+    @property
+    def begun(self) -> bool:
+        return hasattr(self, "scheduler")
+
     def emit(self, event: ev.Event) -> None:
         self.engine.journal.append(self.run, event)
         self.fresh.append(event)

@@ -8,6 +8,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, Generic, ParamSpec, TypeVar, overload
 
 from foreplan.errors import ForeplanError
@@ -38,6 +39,7 @@ class Context:
     run: str = ""
     step: str = ""
     attempt: int = 1
+    folder: Path = field(default_factory=Path)  # where to write: the step's lane if it has `writes`
     log: Callable[[str], None] = field(default=lambda text: None, repr=False, compare=False)
 
 

@@ -257,7 +257,14 @@ def _context(attempt: Attempt | None) -> Context:
     if attempt is None:
         return Context()
     log = _relay(attempt.trace.log)
-    return Context(key=attempt.key, run=attempt.run, step=attempt.id, attempt=attempt.number, log=log)
+    return Context(
+        key=attempt.key,
+        run=attempt.run,
+        step=attempt.id,
+        attempt=attempt.number,
+        folder=attempt.place.folder,
+        log=log,
+    )
 
 
 def _relay(

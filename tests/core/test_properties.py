@@ -1,0 +1,296 @@
+"""The real scheduler on random plans, with random outcomes, orders, answers, revisions and crashes.
+
+The rules are checked against the plans as written, not against the scheduler's own bookkeeping.
+"""
+
+import itertools
+import random
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from foreplan.core import events as ev
+from foreplan.core import fold, revisions, steering, views
+from foreplan.core.config import Config
+from foreplan.core.graph import Stream
+from foreplan.core.pool import Pool
+from foreplan.core.protocols import Decision, Outcome
+from foreplan.core.scheduler import Scheduler, decide
+from foreplan.core.state import Run
+from foreplan.core.terms import Terms
+from foreplan.errors import ForeplanError
+from foreplan.journal import codec
+from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.plan.model import Plan
+
+TOOLS = {
+    "look": ToolSpec(name="look", effect="read"),
+    "put": ToolSpec(name="put", effect="idempotent", undo=True),
+    "send": ToolSpec(name="send"),
+    "pay": ToolSpec(name="pay", undo=True, probe=True),
+}
+RESOURCES = {"db": 2, "gpu": 1}
+WRITES = ["a/**", "a/x", "b/**", "c"]
+OVERLAPS = {("a/**", "a/x"), ("a/x", "a/**"), *((pattern, pattern) for pattern in WRITES)}
+OVER = {"done", "skipped", "waived"}
+
+
+class World:
+    def __init__(self, seed):
+        self.random = r = random.Random(seed)
+        self.ids = (f"s{n}" for n in itertools.count())
+        self.trouble = r.choice([0, 0.1, 0.35])
+        self.config = Config(
+            lanes=r.choice([1, 2, 3, 8]),
+            resources=RESOURCES,
+            recheck_every=2,
+            auto_approve=r.choice(["none", "small", "all"]),
+        )
+        self.terms = Terms(config=self.config, catalogue=Catalogue(tools=TOOLS), planner=r.random() < 0.7)
+        self.plans, self.rows, self.now = {}, [], 0.0
+        self.jobs, self.effects, self.undone, self.finished = [], Counter(), Counter(), set()
+        self.run = Run("r", self.plans.__getitem__)
+        self.emit(ev.RunStarted(digest=self.store(self.plan(r.randint(1, 14), 0)), nonce="n"))
+        self.resume()
+
+    def store(self, plan):
+        self.plans[plan.digest] = plan
+        return plan.digest
+
+    def step(self, earlier, depth):
+        r, step = self.random, {"id": next(self.ids), "effort": self.random.randint(1, 9)}
+        kind = r.choices(["tool", "agent", "ask", "planner"], [10, 4, 1, 2 if depth < 2 else 0])[0]
+        if kind == "tool":
+            step["tool"] = r.choice(list(TOOLS))
+        elif kind == "agent":
+            step["writes"] = r.sample(WRITES, r.randint(0, 2))
+        else:
+            step |= {"ask": "Well?"} if kind == "ask" else {"role": "planner", "writes": ["**"]}
+        parents = r.sample(earlier, min(len(earlier), r.randint(0, 3)))
+        cut = r.randint(0, len(parents))
+        step |= {"needs": parents[:cut], "after": parents[cut:]}
+        extras = {"when": "false", "waive": "by hand"}
+        if step["after"]:
+            extras["always"] = True
+        if kind in ("tool", "agent"):
+            extras |= {"confirm": True, "retries": 0, "check": ["true"], "expect": ["output == 1"]}
+            step["uses"] = r.sample(list(RESOURCES), r.choice([0, 0, 1, 2]))
+        return step | {name: value for name, value in extras.items() if r.random() < 0.15}
+
+    def plan(self, size, depth):
+        r, steps = self.random, []
+        for _ in range(size):
+            steps.append(self.step([step["id"] for step in steps], depth))
+        r.shuffle(steps)
+        plan = {"title": "t", "steps": steps, "on_failure": r.choice([None, None, None, "stop", "undo"])}
+        some = [r.choice(steps)["id"]]
+        if r.random() < 0.3:
+            otherwise = r.choice([None, None, "fail", "cancel"])
+            plan["assumptions"] = [
+                {"text": "so", "check": ["true"], "affects": r.choice([[], some]), "else": otherwise}
+            ]
+        if r.random() < 0.2:
+            plan["questions"] = [{"id": "q", "text": "Which?", "blocks": r.choice([[], some])}]
+        if r.random() < 0.3:
+            plan["acceptance"] = {"check": ["true"]}
+        return Plan.from_dict(plan)
+
+    def emit(self, event):
+        event.at = self.now
+        if isinstance(event, ev.AttemptStarted) and event.phase == "act":
+            self.check_start(self.run.nodes[event.step])
+        if isinstance(event, ev.AttemptStarted) and event.phase == "undo":
+            self.check_undo(self.run.nodes[event.step])
+        if isinstance(event, ev.StepEnded) and event.state == "done":
+            self.finished.add(event.step)
+        self.rows.append((type(event).__name__, codec.encode(event, Path())))
+        fold.apply(self.run, event)
+
+    def resume(self):
+        """As after SIGKILL: only the stored events survive."""
+        before = views.result(self.run, live=True).to_dict()
+        self.run = Run("r", self.plans.__getitem__)
+        for kind, body in self.rows:
+            fold.apply(self.run, codec.decode(kind, body, Path()))
+        assert views.result(self.run, live=True).to_dict() == before
+        self.jobs, self.pool = [], Pool(self.config.lanes, RESOURCES)
+        self.emit(ev.EngineStarted(lanes=self.config.lanes))
+        self.scheduler = Scheduler(self.run, self.terms, self.pool, self.emit)
+
+    def check_start(self, node):
+        step, siblings = node.step, node.stream.nodes
+        assert node.id not in self.finished and node.running is None and not node.alive
+        assert step.waive is None and step.when is None and not self.run.cancel
+        assert all(siblings[id].state in ("done", "waived") for id in step.needs)
+        for id in step.after:
+            gave_up = siblings[id].state == "failed" or siblings[id].hold == "stuck"
+            assert siblings[id].state in OVER or (step.always and gave_up)
+        assert not step.confirm or node.confirmed.value is True
+        assert node not in node.stream.held or self.run.undo
+        for question in node.stream.plan.questions:
+            assert question.id in node.stream.given or (question.blocks and step.id not in question.blocks)
+
+    def check_undo(self, node):
+        for other in node.stream.nodes.values():
+            if node.step.id in other.step.needs and other.receipt and other.receipt.intent.undoable:
+                assert other.state == "undone"
+
+    def check_limits(self):
+        busy = [node for node in self.run.nodes.values() if node.running]
+        holding = [node for node in self.run.nodes.values() if node.running or node.alive]
+        used = Counter(name for node in holding for name in node.step.uses)
+        assert len(busy) <= self.config.lanes
+        assert all(used[name] <= RESOURCES[name] for name in used)
+        for one, other in itertools.combinations(holding, 2):
+            assert not OVERLAPS & set(itertools.product(one.writes, other.writes))
+        written = [pattern for node in holding for pattern in node.writes]
+        for node in self.run.steps():
+            shown = views.step_result(node, live=True)
+            assert shown.reason or shown.state not in ("pending", "waiting", "in_doubt", "failed")
+            if node.state != "pending" or len(busy) == self.config.lanes:
+                continue
+            # A lane is free, so the reason must be a true one.
+            if node.hold in (None, "lane"):
+                assert any(not other.ended for other in (*node.needs, *node.after)), node.id
+            elif node.hold in ("writes", "resource", "assumption"):
+                assert (
+                    OVERLAPS & set(itertools.product(node.writes, written))
+                    or any(used[name] == RESOURCES[name] for name in node.step.uses)
+                    or any(stream.recheck.running for stream in self.run.streams.values())
+                ), node.id
+
+    def outcome(self, job):
+        r, node, phase = self.random, job.node, job.intent.phase
+        unlucky = r.random() < self.trouble
+        if job.recover:
+            result = "stopped"
+        elif phase == "probe":
+            there = self.effects[node.id] > self.undone[node.id]
+            return Outcome("unknown" if unlucky else "ok" if there else "absent", 1)
+        elif phase == "recheck":
+            return Outcome(output=["no" if unlucky else None for _ in job.assumptions])
+        elif phase == "verify":
+            return Outcome("rejected", reason="no") if unlucky else Outcome()
+        elif unlucky:
+            result = r.choice(["retry", "limit", "blocked", "failed", "refused", "unknown", "unknown"])
+        elif node.step.role == "planner":
+            return self.planned(job)
+        else:
+            result = "ok"
+        happened = result == "ok" or (result in ("unknown", "stopped") and r.random() < 0.5)
+        if happened and job.intent.effect == "once" and node.running:
+            tally = self.undone if phase == "undo" else self.effects
+            tally[node.id] += 1
+            assert tally[node.id] == 1, f"{phase} of {node.id} happened twice"
+        alive = result == "unknown" and r.random() < 0.3
+        return Outcome(result, r.choice([1, 1, 1, 0]) if self.trouble else 1, "why", alive=alive)
+
+    def planned(self, job):
+        node, only = job.node, None
+        if job.intent.phase == "act":
+            stream, plan = Stream(node), self.plan(self.random.randint(1, 4), node.id.count("/") + 1)
+        else:
+            stream, only = node.stream, revisions.affected(node.stream, job.requests)
+            plan = self.revised(stream, only)
+        if revisions.problems(self.run, stream, plan, self.terms.catalogue, only):
+            return Outcome("failed", reason="invalid")
+        return Outcome(output=self.store(plan))
+
+    def revised(self, stream, free):
+        r, plan = self.random, stream.plan.to_dict()
+        added = self.step([step["id"] for step in plan["steps"] if step["id"] not in free], 2)
+        gone = {id for id in free if r.random() < 0.3 or stream.nodes[id].locked}
+        plan["steps"] = [step for step in plan["steps"] if step["id"] not in gone]
+        for step in plan["steps"]:
+            if step["id"] in free:
+                step["needs"] = [id for id in step.get("needs", []) if id not in gone]
+                step["after"] = [*(id for id in step.get("after", []) if id not in gone), added["id"]]
+        plan["steps"].append(added)
+        if r.random() < 0.5:
+            plan.pop("assumptions", None)
+        return Plan.from_dict(plan)
+
+    def reply(self, prompt):
+        value = self.random.random() >= self.trouble
+        if prompt.kind == "doubt":
+            tally = self.undone if self.run.nodes[prompt.id].acted else self.effects
+            value = "done" if tally[prompt.id] else self.random.choice(["retry", "failed"])
+        steering.decide(self.run, self.emit, self.terms, prompt, Decision(value))
+
+    def meddle(self):
+        r, run = self.random, self.run
+        failed = [node.id for node in run.steps() if node.state == "failed"]
+        try:
+            match r.choice(["crash"] * 6 + ["retry", "retry", "edit", "edit", "replan", "cancel", "undo"]):
+                case "crash":
+                    self.resume()
+                case "retry" if failed:
+                    steering.resolve(run, self.emit, r.choice(failed), "retry", "me")
+                case "edit" if not (run.cancel or run.undo):
+                    free = [id for id, node in run.root.nodes.items() if not node.locked and r.random() < 0.5]
+                    plan = self.revised(run.root, free)
+                    if not revisions.problems(run, run.root, plan, self.terms.catalogue):
+                        base, digest = run.root.digest, self.store(plan)
+                        self.emit(ev.VersionProposed(digest=digest, base=base, cause="edit", edited=True))
+                case "replan":
+                    steering.replan(run, self.emit, self.terms, "me", "again")
+                case "cancel" if r.random() < 0.3:
+                    steering.cancel(run, self.emit, "me", "")
+                case "undo":
+                    steering.undo(run, self.emit, "me")
+        except ForeplanError:
+            pass
+
+    def play(self):
+        r = self.random
+        for _ in range(3000):
+            decide([self.scheduler], self.pool, self.now)
+            self.jobs += self.scheduler.launch
+            self.scheduler.launch.clear()
+            self.check_limits()
+            prompts = views.prompts(self.run)
+            if r.random() < self.trouble / 2:
+                self.meddle()
+            elif prompts and (r.random() < 0.3 or self.scheduler.idle):
+                self.reply(r.choice(prompts))
+            elif self.jobs:
+                self.now += r.random()
+                for job in r.sample(self.jobs, r.randint(1, min(2, len(self.jobs)))):
+                    self.jobs.remove(job)
+                    self.scheduler.finish(job, self.outcome(job))
+            elif self.scheduler.wake_at is not None:
+                self.now = max(self.now, self.scheduler.wake_at)
+            else:
+                assert self.scheduler.idle, "deadlock"
+                return views.conclusion(self.run, interrupted=False)
+        raise AssertionError("the run never ends")
+
+
+def check(seed):
+    world = World(seed)
+    end, run = world.play(), world.run
+    assert end.state in ("done", "failed", "cancelled", "undone"), end
+    assert world.pool.free == world.config.lanes
+    assert run.replans <= world.config.budget.replans
+    receipts = {receipt.node.id for receipt in run.receipts if receipt.intent.effect == "once"}
+    assert receipts == set(+world.effects)
+    if end.state == "done":
+        assert all(node.state in OVER for node in run.steps())
+    if end.state == "undone":
+        assert all(receipt.undone is not None for receipt in run.receipts if receipt.intent.undoable)
+    if not world.trouble:
+        assert end.state == "done"
+    return end.state, run.version > 1
+
+
+@pytest.mark.parametrize("block", range(4))
+def test_no_step_starts_early_or_twice_no_limit_is_passed_and_none_idles_without_reason(block):
+    seen = Counter()
+    for seed in range(block * 250, block * 250 + 250):
+        try:
+            seen[check(seed)] += 1
+        except Exception as error:
+            raise AssertionError(f"seed {seed}") from error
+    # The seeds must reach every way of ending, with and without a change of plan.
+    assert len(seen) == 8, seen
