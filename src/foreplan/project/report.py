@@ -125,7 +125,8 @@ class _Tally:
         self._worked: dict[str, float] = defaultdict(float)
         self._results: dict[str, str] = {}  # of each step's latest attempt
         self._calls: Counter[str] = Counter()  # by key, those that may have acted
-        self._broken: set[str] = set()
+        self._stumbled: set[str] = set()  # steps with a failed attempt
+        self._broken: set[str] = set()  # assumptions
         self._requests: list[tuple[ev.ReplanRequested, Row]] = []  # those still open
         self._verdicts: dict[str, dict[str, ev.Checked]] = defaultdict(dict)
         self._replans = 0
@@ -171,11 +172,14 @@ class _Tally:
                 if harmless and node.intent is not None and node.intent.effect != "read":
                     self._calls[node.intent.key] -= 1
                 report.recoveries["probe"] += phase == "probe" and event.then != "probe"
-            case ev.StepEnded(state="done"):
-                report.recoveries["retry"] += node.spent > 0 and node.attempts > 1
-            case ev.StepEnded(state="failed") if event.cause != "assumption":  # that is counted as it breaks
-                report.stale_state["blocked"] += event.cause == "blocked"
-                self._fail(node.id, _class(node, event, self._results.get(node.id)), event.reason)
+                if event.spent and event.then != "probe":
+                    self._stumbled.add(node.id)
+            case ev.StepEnded():
+                report.recoveries["retry"] += event.state == "done" and node.id in self._stumbled
+                self._stumbled.discard(node.id)
+                if event.state == "failed" and event.cause != "assumption":  # that is counted as it breaks
+                    report.stale_state["blocked"] += event.cause == "blocked"
+                    self._fail(node.id, _class(node, event, self._results.get(node.id)), event.reason)
             case ev.Resolved():
                 report.recoveries["person"] += event.verdict != "failed"
             case ev.Checked():

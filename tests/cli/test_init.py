@@ -1,0 +1,58 @@
+import os
+import re
+
+import pytest
+from support.cli import Cli
+from support.coding_agents import NAMES, coding_agent
+from support.repos import commit, make_repo, write
+
+from foreplan import Plan, Project, settings
+from foreplan.cli.init import init
+from foreplan.core.config import Config
+
+
+def test_it_writes_what_it_finds_at_the_project_s_root(tmp_path):
+    package = {"package.json": '{"scripts": {"test": "node --test"}}', "package-lock.json": "{}"}
+    root = make_repo(tmp_path / "app", package | {".gitignore": ".env", ".env": "", "src/a.js": ""})
+    write(tmp_path, {"bin/codex": "#!/bin/sh\n"})
+    (tmp_path / "bin/codex").chmod(0o755)
+    said = Cli(root / "src")("init", PATH=f"{tmp_path / 'bin'}:{os.environ['PATH']}").out
+    assert all(word in said for word in ("npm test", "npm ci", ".env", "codex", "Next: foreplan do"))
+    assert settings.load(root, {}).config.model_dump(exclude_defaults=True) == {
+        "roles": {"planner": "codex"},
+        "workspace": {"setup": "npm ci", "copy": (".env",), "check": ("npm test",)},
+    }
+    assert not (root / ".claude").exists()
+
+
+def test_with_nothing_found_it_sets_nothing_and_its_examples_are_valid(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    init()
+    said, file = capsys.readouterr().out, tmp_path / "foreplan.toml"
+    assert said.count("none found") == 3 and "not a git repository" in said
+    assert settings.load(tmp_path, {}).config == Config()
+    file.write_text(re.sub(r"(?m)^# (?=\w+ = )", "", file.read_text()))
+    assert settings.load(tmp_path, {}).config.workspace.check == ("make test",)
+
+
+def test_it_overwrites_neither_the_settings_nor_an_edited_skill(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    theirs = {"foreplan.toml": "lanes = 2\n", ".claude/skills/foreplan/SKILL.md": "Ours.\n"}
+    write(tmp_path, theirs)
+    init(skill=True)
+    assert {name: (tmp_path / name).read_text() for name in theirs} == theirs
+    assert sorted(os.listdir(".agents/skills/foreplan")) == ["SKILL.md", "plan.schema.json"]
+    assert capsys.readouterr().out.count("Kept") == 2
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_coding_agent_finds_the_skill(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(make_repo(tmp_path))
+    with coding_agent(name, monkeypatch, lambda request: "Done.") as agent:
+        init(skill=True)
+        commit(tmp_path, {})
+        plan = Plan.from_dict({"title": "Look", "steps": [{"id": "look", "writes": ["a"], "retries": 0}]})
+        project = Project(budget={"replans": 0})
+        project.approve(plan)
+        project.run(plan)
+    assert "Write, check and run Foreplan plans" in str([request.body for request in agent.server.requests])

@@ -1,0 +1,147 @@
+"""The SDK's own client drives the real `foreplan mcp`."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+
+import pytest
+from mcp import Client, StdioServerParameters
+from support.cli import PROGRAM, Cli, until
+
+from foreplan import Project
+
+PLAN = """\
+# Greet
+
+## Inputs
+- who: A name.
+- extra: Anything.
+  - type: json
+
+## Steps
+
+### greet: Say hello
+- run: `echo "hello $WHO $EXTRA"`
+- args: `{"WHO": "{{ inputs.who }}", "EXTRA": "{{ inputs.extra }}"}`
+
+### send: Send it
+- needs: greet
+- run: `echo sent >> sent.txt`
+- confirm: yes
+"""
+INPUTS = {"who": "a=b $(x)", "extra": [1]}
+
+
+@asynccontextmanager
+async def connected(folder):
+    program = StdioServerParameters(command=PROGRAM, args=["mcp"], cwd=folder, env=dict(os.environ))
+    async with Client(program) as client:
+
+        async def call(tool, refused=False, **args):
+            result = await client.call_tool(tool, args)
+            assert bool(result.is_error) == refused, result.content
+            return result.structured_content or result.content[0].text
+
+        call.client = client
+        yield call
+
+
+def test_an_agent_writes_starts_and_follows_a_plan_and_a_person_decides(tmp_path):
+    person = Project(tmp_path)
+    tools = 'from foreplan import tool\nprint("noise")\n@tool\ndef pay(sum: int) -> None: ...\n'
+    Cli(tmp_path).write("tools.py", tools)
+
+    async def session():
+        async with connected(tmp_path) as call:
+            offered = {tool.name for tool in (await call.client.list_tools()).tools}
+            reads = {"plan_format", "describe_project", "check_plan", "show_plan", "follow_run", "read_log"}
+            assert offered == {"write_plan", "start_run", *reads}
+            assert (await call("plan_format")).startswith("# Foreplan plans")
+            (tmp_path / "foreplan.toml").write_text('tools = ["tools.py"]')
+            assert [tool["name"] for tool in (await call("describe_project"))["tools"]] == ["pay"]
+
+            wrong = await call("write_plan", name="greet.md", text=PLAN.replace("confirm", "confrim"))
+            assert [d["line"] for d in wrong["diagnostics"] if d["severity"] == "error"] == [17]
+            assert not wrong["ok"] and not (tmp_path / "plans").exists()
+            written = await call("write_plan", name="greet.md", text=PLAN)
+            path = written["path"]
+            assert (tmp_path / path).read_text() == PLAN and path == "plans/greet.md"
+            assert (await call("check_plan", path=path))["digest"] == written["digest"]
+            shown = await call("show_plan", target=path)
+            assert shown["approval"]["state"] == "awaited" and shown["steps"][1]["gate"]
+
+            held = await call("start_run", path=path, inputs=INPUTS)
+            assert "foreplan approve plans/greet.md" in held["for_the_person"][0]["command"]
+            assert held["run"] is None and person.runs() == []
+            person.approve(tmp_path / path)
+            assert '"who"' in await call("start_run", path=path, refused=True)
+            run = (await call("start_run", path=path, inputs=INPUTS))["run"]
+            waiting = await call("follow_run", run=run, wait=120)
+            assert waiting["state"] == "waiting" and not (tmp_path / "sent.txt").exists()
+            assert waiting["for_the_person"][0]["command"].startswith(f"foreplan answer {run} send")
+            assert "hello a=b $(x) [1]" in (await call("read_log", run=run, step="greet"))["printed"]
+            assert (await call("show_plan", target=run))["approval"]["state"] == "approved"
+
+            person.answer(run, "send", True)
+            await call("start_run", path=path, inputs=INPUTS)
+            assert (await call("follow_run", run=run, wait=120))["counts"] == {"done": 2}
+            until(lambda: person.status(run).state == "done")
+            assert (await call("start_run", path=path, inputs=INPUTS))["state"] == "done"
+            assert (tmp_path / "sent.txt").read_text() == "sent\n"
+
+            edit = PLAN.replace("- confirm: yes\n", "")
+            await call("write_plan", name=path, text=edit, replaces=written["digest"])
+            assert (await call("start_run", path=path, inputs=INPUTS, again=True))["run"] is None
+            assert "--again" in await call("start_run", path=path, inputs=INPUTS, refused=True)
+            assert person.runs() == [run]
+
+    asyncio.run(session())
+
+
+def test_it_writes_only_plans_in_plans_dir_and_never_over_an_edit(tmp_path):
+    folder, cli = tmp_path / "project", Cli(tmp_path)
+    theirs, outside = cli.write("project/plans/theirs.md", PLAN), cli.write("outside.md", PLAN)
+    (folder / "plans/link.md").symlink_to(outside)
+    (folder / "plans/up").symlink_to(tmp_path)
+    before, text = sorted(tmp_path.rglob("*")), PLAN.replace("Greet", "Other")
+    digest = Project(folder).check(theirs).digest
+    names = ["../a.md", "./a.md", str(tmp_path / "a.md"), "plans/../a.md", "plans/up/a.md", "plans/run/a.md"]
+
+    async def session():
+        async with connected(folder) as call:
+            for name in [*names, "link.md", "tools.py", "", "a\0.md"]:
+                said = await call("write_plan", name=name, text=text, replaces=digest, refused=True)
+                assert "is not a plan's name" in said
+            for replaces in ("", "v1:old"):
+                said = await call("write_plan", name="theirs.md", text=text, replaces=replaces, refused=True)
+                assert "exists" in said
+            for path in ("../outside.md", "plans/link.md"):
+                assert "outside the project" in await call("check_plan", path=path, refused=True)
+            assert "there is no run" in await call("follow_run", run="none", refused=True)
+
+    asyncio.run(session())
+    assert sorted(tmp_path.rglob("*")) == before and theirs.read_text() == outside.read_text() == PLAN
+
+
+@pytest.fixture
+def release(tmp_path):
+    yield tmp_path / "go"
+    (tmp_path / "go").touch()  # so that no run outlives a failed test
+
+
+def test_a_run_outlives_its_client(tmp_path, release):
+    step = "touch began; until test -e go; do sleep 0.05; done; echo once >> effect"
+    person = Project(tmp_path)
+    person.approve(Cli(tmp_path).write("plans/p.md", f"# Wait\n\n## Steps\n\n### wait\n- run: `{step}`\n"))
+
+    async def session():
+        async with connected(tmp_path) as call:
+            for _ in range(2):
+                assert (await call("start_run", path="plans/p.md"))["state"] == "running"
+            until((tmp_path / "began").exists)
+            assert (await call("follow_run", run="p", wait=0.2))["counts"] == {"running": 1}
+
+    asyncio.run(session())
+    release.touch()
+    until(lambda: person.status("p").state != "running")
+    assert person.status("p").state == "done" and (tmp_path / "effect").read_text() == "once\n"
