@@ -1,0 +1,1 @@
+ALTER TABLE orders RENAME COLUMN cents TO total;
