@@ -6,18 +6,19 @@ A command is a function whose docstring is its help. It returns its exit code, o
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING
+from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, command, tell
 from foreplan.errors import ForeplanError
 
 if TYPE_CHECKING:
     from foreplan.core.views import RunResult
+    from foreplan.plan.model import Role
     from foreplan.project import Project
     from foreplan.project.parts import Parts
 
@@ -57,6 +58,28 @@ def exit_code(results: Iterable[RunResult | ForeplanError]) -> int:
     """For several runs, that of the one which most needs attention."""
     codes = {REFUSED if isinstance(r, ForeplanError) else _EXITS.get(r.state, FAILED) for r in results}
     return next((code for code in (INTERRUPTED, REFUSED, FAILED, WAITING) if code in codes), 0)
+
+
+def run_id(parts: Parts, given: str) -> str:
+    """A plan's file stands for its run, if it has only one."""
+    if not Path(given).is_file() or parts.journal.runs(family=given):
+        return given
+    ids = parts.journal.runs(path=parts.relative(Path(given)))
+    if not ids:
+        raise ForeplanError(f"{given} has not been run\n  Start it with: {command('run', given)}")
+    if len(ids) > 1:
+        raise ForeplanError(f"{given} has {len(ids):,} runs\n  Name one of them. The latest is {ids[-1]}.")
+    return ids[0]
+
+
+def announce(parts: Parts, roles: Iterable[Role], write: Callable[..., None] = tell) -> None:
+    """Say which model will serve each of these roles, and why that one."""
+    served: dict[str, list[str]] = {}
+    for role in dict.fromkeys(roles):
+        if choice := parts.roster.describe(role):
+            served.setdefault(choice, []).append(role)
+    for choice, names in served.items():
+        write((f"{', '.join(names).capitalize()}: {choice}", "dim"))
 
 
 def near(path: Path) -> Path:

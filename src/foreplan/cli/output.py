@@ -19,6 +19,7 @@ from typing import Any, TextIO, TypeAlias
 from foreplan.errors import Diagnostic
 
 FAILED, REFUSED, WAITING, INTERRUPTED = 1, 2, 3, 130
+SHORT = 15  # characters of a digest: enough for `approve --digest`
 
 Piece: TypeAlias = str | tuple[str, str]  # text, or text and its style: words from _CODES
 Line: TypeAlias = Sequence[Piece]
@@ -58,7 +59,7 @@ def safe(text: str) -> str:
     """Text that cannot move the cursor, recolour the screen or hide a part of itself."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text.expandtabs(4))
 
 
 def spans(line: Line) -> list[tuple[str, str]]:

@@ -72,6 +72,8 @@ class Review:
     collisions: list[Collision]
     prediction: Prediction | None  # None if the plan has errors
     lanes: int
+    setup: str | None  # the workspace's commands, if this plan will run them
+    landing_checks: tuple[str, ...]
     diff: Diff | None  # against the approved version, if there is one
     trials: list[Trial] | None  # None if its checks have not been tried
 
@@ -158,6 +160,7 @@ def _describe(
     diff: Diff | None,
 ) -> Review:
     plan, valid = document.plan, not any(problem.severity == "error" for problem in diagnostics)
+    writers = any(step.writes for step in plan.steps)
     return Review(
         kind="plan",
         target=target,
@@ -169,6 +172,8 @@ def _describe(
         collisions=_collisions(plan, parts.config.resources) if valid else [],
         prediction=predict(plan, parts.config) if valid else None,
         lanes=parts.config.lanes,
+        setup=parts.config.workspace.setup if writers else None,
+        landing_checks=parts.config.workspace.check if writers else (),
         diff=diff,
         trials=_tried(parts, document.digest),
     )

@@ -1,0 +1,137 @@
+"""Putting prompts to the person at the terminal, one at a time, while the lanes go on."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+from foreplan.cli import plans, results
+from foreplan.cli.common import near
+from foreplan.cli.layout import hanging
+from foreplan.cli.output import Line, Piece
+from foreplan.cli.progress import Progress
+from foreplan.cli.screen import Screen
+from foreplan.core.protocols import Decision, Prompt
+from foreplan.errors import ForeplanError
+from foreplan.plan.words import BOOLEANS
+from foreplan.project.documents import Document
+from foreplan.project.parts import Parts
+from foreplan.project.review import Review, review, try_checks
+
+
+class Asker:
+    """An `Approver`. No reply is ever a default: Enter alone asks again."""
+
+    def __init__(self, parts: Parts, screen: Screen, progress: Progress) -> None:
+        self._parts, self._screen, self._progress = parts, screen, progress
+        self.documents: dict[str, Document] = {}  # by digest, so that a plan is shown with its file
+        self.new_plans: bool | None = None  # True approves them unseen, and False leaves them unasked
+        self._turn = asyncio.Lock()
+        self._said: dict[tuple[str | None, str], Decision | None] = {}
+
+    async def decide(self, prompt: Prompt) -> Decision | None:
+        if prompt.kind == "plan" and self.new_plans is not None and not self._begun(prompt):
+            return self._decision(True) if self.new_plans else None
+        if not self._screen.attended:
+            return None
+        async with self._turn:
+            if prompt.kind != "plan":
+                return await self._put(prompt)
+            key = (prompt.digest, prompt.text)  # the runs of a batch all ask the same
+            if key not in self._said:
+                self._said[key] = await self._put(prompt)
+            return self._said[key]
+
+    def _begun(self, prompt: Prompt) -> bool:
+        return prompt.run in self._parts.journal.runs(family=prompt.run)
+
+    def _decision(self, value: bool | str, why: str = "") -> Decision:
+        return Decision(value, self._parts.person(None), why)
+
+    async def _put(self, prompt: Prompt) -> Decision | None:
+        screen, parts = self._screen, self._parts
+        named = len(self._progress.seen) > 1
+        if prompt.kind == "plan" and not self._begun(prompt):
+            return await self.weigh(self._document(prompt))
+        screen.show([[], *results.describe(prompt, named)])
+        if prompt.kind in ("plan", "revision", "child"):
+            found = review(parts, (parts.find(prompt.run), prompt.id))
+            if found.digest != prompt.digest:  # replaced meanwhile; the new one will be put in its turn
+                return None
+            screen.show(
+                plans.changes(found, cause=False) if prompt.kind == "revision" else [[], *plans.view(found)]
+            )
+            return await self._judge(found)
+        if prompt.kind == "confirm":
+            choice = await self.choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"])
+            return None if choice == "later" else self._decision(choice == "yes")
+        if prompt.kind == "doubt":
+            screen.print(("  Find out whether it acted. If it did: done. If not: retry, or failed.", "dim"))
+            choice = await self.choose(f"Settle {prompt.id} as?", ["done", "retry", "failed", "later"])
+            return None if choice == "later" else self._decision(choice)
+        text = await self._text(f"Answer {prompt.id}", "yes, no or any text; Ctrl-D for later")
+        return None if text is None else self._decision(BOOLEANS.get(text.lower(), text))
+
+    def _document(self, prompt: Prompt) -> Document:
+        assert prompt.plan is not None and prompt.digest is not None
+        if prompt.digest in self.documents:
+            return self.documents[prompt.digest]
+        path = next((v.path for v in self._parts.journal.verdicts(digest=prompt.digest) if v.path), None)
+        return Document.of(prompt.plan, near(self._parts.root / path) if path else None)
+
+    async def weigh(self, document: Document, revisable: bool = False) -> Decision | None:
+        """Show a plan and ask. A decision whose value is text is feedback for the planner."""
+        found = review(self._parts, document)
+        self._screen.show([[], *plans.view(found)])
+        if found.diff and found.diff.changes:
+            self._screen.show([[], [("Since the approved version", "bold")], *plans.changes(found)])
+        return await self._judge(found, document, revisable)
+
+    async def _judge(
+        self, found: Review, document: Document | None = None, revisable: bool = False
+    ) -> Decision | None:
+        plan, screen = found.plan, self._screen
+        checks = any(part and part.check for part in (*plan.steps, *plan.assumptions, plan.acceptance))
+        untried = document is not None and found.trials is None and bool(checks or found.landing_checks)
+        screen.print()
+        if untried:
+            screen.print(("Try runs the checks above on a throwaway copy, to see what they prove.", "dim"))
+        while True:
+            choices = ["yes", "no", *["try"] * untried, *["revise"] * revisable, "full text", "later"]
+            match await self.choose("Approve?", choices):
+                case "yes":
+                    return self._decision(True)
+                case "no" if (why := await self._text("Why not?", "Ctrl-D to go back")) is not None:
+                    return self._decision(False, why)
+                case "revise" if wish := await self._text("What should change?", "Ctrl-D to go back"):
+                    return self._decision(wish)
+                case "try" if document is not None:
+                    untried = False
+                    screen.show(await self._try(document))
+                case "full text":
+                    screen.show(hanging([], plan.to_markdown()))
+                case "later":
+                    return None
+
+    async def _try(self, document: Document) -> list[Line]:
+        self._progress.doing("Trying the checks")
+        try:
+            return plans.trials(await try_checks(self._parts, document))
+        except ForeplanError as error:
+            return hanging([("The checks were not tried: ", "red")], str(error))
+        finally:
+            self._progress.doing("")
+
+    async def choose(self, question: str, choices: Sequence[str]) -> str:
+        """One of the choices, by its first letter or in full. Ctrl-D takes the last."""
+        menu: list[Piece] = [piece for c in choices for piece in (" ", (f"[{c[0]}]", "bold cyan"), c[1:])]
+        while (text := await self._screen.ask((question, "bold"), *menu, ":")) is not None:
+            for choice in choices:
+                if text.lower() in (choice, choice[0], choice.split()[0]):
+                    return choice
+        return choices[-1]
+
+    async def _text(self, question: str, hint: str) -> str | None:
+        while (text := await self._screen.ask((question, "bold"), (f" ({hint})", "dim"), ":")) == "":
+            pass
+        return text

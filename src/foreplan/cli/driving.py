@@ -1,0 +1,92 @@
+"""Long work at the command line: its progress, its prompts, and interrupting it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from foreplan.cli import output
+from foreplan.cli.asking import Asker
+from foreplan.cli.progress import Progress
+from foreplan.cli.screen import Screen
+from foreplan.core.views import RunResult
+from foreplan.plan.words import listing
+from foreplan.project.parts import Parts
+
+FRAME = 0.1  # seconds
+_T = TypeVar("_T")
+
+
+class Face:
+    """`total` is the number of runs, if there are several. If `quiet`, only their trouble gets a line."""
+
+    def __init__(self, parts: Parts, total: int | None = None, quiet: bool = False) -> None:
+        self._parts, self.screen = parts, Screen()
+        self.progress = Progress(self.screen, total, quiet)
+        self.asker = Asker(parts, self.screen, self.progress)
+        self.screen.footer = self.progress.footer
+        self._signals = 0
+
+    def results(self) -> list[RunResult]:
+        """Each run that was taken up, as it stands now."""
+        return [self._parts.result(self._parts.find(id)) for id in self.progress.seen]
+
+    def drive(self, work: Callable[[Face], Coroutine[Any, Any, _T]]) -> _T | None:
+        """Do the work, with a live view and prompts if there is a terminal. None if it was interrupted."""
+        return asyncio.run(self._attend(work(self)))
+
+    async def _attend(self, work: Coroutine[Any, Any, _T]) -> _T | None:
+        parts, loop = self._parts, asyncio.get_running_loop()
+        task = loop.create_task(work)
+
+        def on_signal(number: int, frame: object) -> None:
+            self._signals += 1
+            if (
+                self._signals > 2
+            ):  # the loop may be stuck in a tool; the journal makes this as safe as a crash
+                self.screen.close()
+                os._exit(output.INTERRUPTED)
+            loop.call_soon_threadsafe(self._interrupt, task, self._signals == 1)
+
+        def on_continue(number: int, frame: object) -> None:
+            self.screen.resume()
+
+        handlers = {signal.SIGINT: on_signal, signal.SIGTERM: on_signal, signal.SIGCONT: on_continue}
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+            handlers[signal.SIGHUP] = on_signal
+        with ExitStack() as stack:
+            for number, handler in handlers.items():
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+            stack.callback(setattr, parts, "approver", parts.approver)
+            parts.approver = parts.approver or self.asker
+            parts.observers.append(self.progress)
+            stack.callback(parts.observers.remove, self.progress)
+            stack.callback(self.screen.close)
+            self.screen.open()
+            while not task.done():
+                await asyncio.wait([task], timeout=FRAME)
+                self.screen.draw()
+        return None if task.cancelled() else task.result()
+
+    def _interrupt(self, task: asyncio.Task[Any], first: bool) -> None:
+        names = listing(self.progress.unstoppable())
+        if not names:
+            self.screen.print(("Interrupting.", "yellow"))
+        elif first:
+            self.screen.print(
+                ("Interrupting. ", "yellow"), f"Waiting for {names}, which must not happen twice."
+            )
+            self.screen.print(("Interrupt again to cut that off, and leave it in doubt.", "dim"))
+        else:
+            self.screen.print((f"Cutting off {names}.", "yellow"))
+        task.cancel()
+
+
+def drive(
+    parts: Parts, work: Callable[[Face], Coroutine[Any, Any, _T]], total: int | None = None
+) -> _T | None:
+    return Face(parts, total).drive(work)

@@ -1,0 +1,195 @@
+"""A plan as an approver sees it. Every command, argument and check is given in full."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from foreplan.cli.layout import hanging, joined, packed, spread
+from foreplan.cli.output import SHORT, Line, Piece, command, count, literal, moment, safe
+from foreplan.plan.durations import spell
+from foreplan.plan.model import Acceptance, Step
+from foreplan.plan.words import listing
+
+if TYPE_CHECKING:
+    from foreplan.executors.trial import Trial
+    from foreplan.plan.diff import Diff
+    from foreplan.project.review import Review, StepReview
+
+_WIDEST_ID = 20
+_LONGEST_PATH = 12  # steps of the critical path that are named
+_SIGNS = {"!": "bold yellow", "+": "green", "-": "red", "~": "cyan"}
+_Facts = Iterator[tuple[str, str]]
+
+
+def view(review: Review) -> list[Line]:
+    plan, approval = review.plan, review.approval
+    standing = {
+        "approved": (f"approved by {approval.by}, {moment(approval.at or 0)}", "green"),
+        "rejected": ("rejected", "red"),
+        "stale": ("approval is stale", "yellow"),
+        "awaited": ("awaits approval", "yellow"),
+    }[approval.state]
+    lines = spread([(plan.title, "bold")], joined([standing, (review.digest[:SHORT], "dim")]))
+    lines += hanging([], plan.goal) if plan.goal else []
+    if approval.state in ("rejected", "stale"):
+        lines += hanging([], approval.reason, "yellow")
+    pad = min(max((len(step.id) for step in plan.steps), default=0), _WIDEST_ID) + 2
+    lines.append([])
+    for step in review.steps:
+        lines += _step(step, pad)
+    lines.append([])
+    for label, facts in _margins(review):
+        lines += packed([(label.ljust(12), "dim")], facts)
+    if review.trials is not None:
+        lines += trials(review.trials)
+    return lines
+
+
+def _step(shown: StepReview, pad: int) -> list[Line]:
+    step = shown.step
+    tags: list[Piece] = [("CONFIRM", "bold yellow")] * shown.gate
+    if step.waive is not None:
+        tags.append(("waived", "yellow"))
+    elif shown.irreversible:
+        tags.append(("IRREVERSIBLE", "bold red"))
+    elif shown.effect == "once":
+        tags.append(("once, with undo", "magenta"))
+    else:
+        tags.append((step.agent_role or ("person" if step.ask else shown.effect), "dim"))
+    tags += [(step.owner or "", "dim"), (_duration(step.effort), "dim")]
+    edges = [*shown.needs, *(f"after {id}" for id in shown.after)]
+    left: list[Piece] = [(f"{step.id}  ".ljust(pad), "bold cyan"), step.title]
+    if edges:
+        left.append((f"{' ' * bool(step.title)}← {', '.join(edges)}", "cyan"))
+    return spread(left, joined(tags)) + packed([" " * pad], _facts(step))
+
+
+def _facts(step: Step) -> _Facts:
+    args = literal(step.args) if step.args else ""
+    if step.tool is not None:
+        yield "tool:", f"{step.tool} {args}".rstrip()
+    else:
+        yield from _given(("run", step.run), ("ask", step.ask), ("args", args))
+    yield from _given(
+        ("when", step.when),
+        ("always", step.always and "even after a failure"),
+        ("writes", ", ".join(step.writes)),
+        ("uses", ", ".join(step.uses)),
+        ("produces", ", ".join(step.produces)),
+    )
+    yield from _checks(step)
+    yield from _given(("undo", step.undo), ("probe", step.probe), ("queue", step.queue), ("waive", step.waive))
+
+
+def _checks(part: Step | Acceptance) -> _Facts:
+    return ((f"{name}:", text) for name in ("check", "expect", "accept") for text in getattr(part, name))
+
+
+def _given(*facts: tuple[str, object]) -> _Facts:
+    return ((label and f"{label}:", str(text)) for label, text in facts if text)
+
+
+def _duration(effort: str | float | None) -> str:
+    return "" if effort is None else effort if isinstance(effort, str) else spell(effort)
+
+
+def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
+    """All that is not a step."""
+    plan = review.plan
+    if plan.acceptance is not None:
+        yield "Acceptance", _checks(plan.acceptance)
+    yield "Workspace", _given(("setup", review.setup), *(("check", check) for check in review.landing_checks))
+    defaults = (
+        ("", i.name if i.default is None else f"{i.name} = {literal(i.default)}") for i in plan.inputs
+    )
+    yield "Inputs", defaults
+    for a in plan.assumptions:
+        call = a.tool and f"{a.tool} {literal(a.args) if a.args else ''}".rstrip()
+        tests = (*(("check", c) for c in a.check), ("tool", call), *(("expect", e) for e in a.expect))
+        yield "Assumes", _given(("", a.text), *tests, ("else", a.otherwise))
+    for q in plan.questions:
+        fate = ("blocks", ", ".join(q.blocks) or "all") if q.answer is None else ("answer", literal(q.answer))
+        yield "Question", _given((q.id, q.text), fate)
+    yield "On failure", _given(("", plan.on_failure))
+    yield "Take turns", ((f"{' and '.join(c.steps)} share", c.over) for c in review.collisions)
+    if (prediction := review.prediction) is not None:
+        path, guessed = prediction.critical_path, len(prediction.guessed)
+        if len(path) > _LONGEST_PATH:
+            path = [*path[:3], f"({len(path) - 6:,} more)", *path[-3:]]
+        time = f"{spell(prediction.seconds)} on {count(review.lanes, 'lane')}"
+        time += f" ({count(guessed, 'effort')} guessed)" if guessed else ""
+        yield "Predicted", _given(("", time), ("critical path", " → ".join(path)))
+    unshown = [
+        *["instructions"] * any(step.instructions for step in plan.steps),
+        *["out of scope"] * bool(plan.out_of_scope),
+        *["decisions"] * bool(plan.decisions),
+        *(section.title.lower() for section in plan.sections),
+    ]
+    warnings = sum(problem.severity == "warning" for problem in review.diagnostics)
+    notes = [
+        unshown and f"{listing(unshown)} (show --full)",
+        warnings and f"{count(warnings, 'warning')} (check)",
+        review.kind != "child" and review.diff and review.diff.changes and "changes since approval (diff)",
+    ]
+    yield "Not shown", _given(*(("", note) for note in notes))
+
+
+def changes(review: Review, cause: bool = True) -> list[Line]:
+    """Why there is a new version, what got riskier in it, and then each change."""
+    assert review.diff is not None
+    why = hanging([("Because ", "dim")], review.cause) if cause and review.cause else []
+    return why + diff_lines(review.diff)
+
+
+def diff_lines(diff: Diff) -> list[Line]:
+    styled = ((row, _SIGNS.get(row[:1], "")) for row in diff.lines())
+    return [line for row, style in styled for line in hanging([(row[:2], style)], row[2:], style)]
+
+
+def verdict(trial: Trial) -> tuple[str, Literal["error", "warning"] | None]:
+    """What a tried check means for the plan, and how much that matters."""
+    if trial.verdict == "unrunnable":
+        return "cannot run", "error"
+    if trial.verdict == "green":
+        return (
+            ("passes, as it should", None)
+            if trial.ok
+            else ("passes already, so it proves nothing", "warning")
+        )
+    return ("fails for now, as expected", None) if trial.ok else ("fails before any work is done", "error")
+
+
+def trials(tried: Sequence[Trial]) -> list[Line]:
+    lines: list[Line] = []
+    for trial in tried:
+        meaning, severity = verdict(trial)
+        mark = {None: ("✓ ", "green"), "warning": ("! ", "yellow"), "error": ("✗ ", "red")}[severity]
+        lines += packed([mark], [(f"{trial.step or 'workspace'}:", trial.command), ("", meaning)])
+        if severity == "error" and trial.evidence.strip():
+            lines += hanging(["    "], "\n".join(trial.evidence.strip().splitlines()[-8:]), "dim")
+    return lines or [["The plan has no commands to try."]]
+
+
+def next_step(review: Review) -> Line:
+    return [("Approve it  ", "dim"), command("approve", review.target, "--digest", review.digest[:SHORT])]
+
+
+def mermaid(review: Review) -> Iterator[str]:
+    """Steps are numbered, since an id such as "end" would be read as a keyword."""
+    names = {shown.step.id: f"s{number}" for number, shown in enumerate(review.steps, 1)}
+    yield "flowchart TD"
+    for shown in review.steps:
+        step = shown.step
+        label = f"{step.id}: {step.title}" if step.title else step.id
+        label = re.sub(r"[^\w .,:()'/-]", lambda found: f"#{ord(found[0])};", safe(label))
+        label += " (confirm)" * shown.gate + " (irreversible)" * shown.irreversible
+        left, right = ("{{", "}}") if shown.gate or step.ask else ("[", "]")
+        yield f'    {names[step.id]}{left}"{label}"{right}'
+    for shown in review.steps:
+        for arrow, earlier in (("-->", shown.needs), ("-.->", shown.after)):
+            yield from (f"    {names[id]} {arrow} {names[shown.step.id]}" for id in earlier if id in names)
+    if review.prediction and review.prediction.critical_path:
+        yield "    classDef critical stroke-width:3px"
+        yield f"    class {','.join(names[id] for id in review.prediction.critical_path)} critical"

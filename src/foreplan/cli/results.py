@@ -1,0 +1,252 @@
+"""How runs stand, in words, with the commands that would move them on."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
+from typing import TYPE_CHECKING
+
+from foreplan.cli.common import near
+from foreplan.cli.layout import MARKS, hanging, joined, packed
+from foreplan.cli.output import SHORT, Line, command, count, literal, moment
+from foreplan.core import events as ev
+from foreplan.core.state import Spending
+from foreplan.plan.durations import spell
+from foreplan.plan.words import clip
+
+if TYPE_CHECKING:
+    from foreplan.core.protocols import Prompt
+    from foreplan.core.views import Receipt, RunResult, StepResult
+    from foreplan.project.parts import Parts
+
+MOST_LISTED = 50  # steps, runs or prompts; --json has them all
+_LONGEST_OUTPUT = 2000
+_MOST_RETOLD = 2000  # steps; reading a longer run again, only to count its checks, is not worth the wait
+
+
+def headline(result: RunResult) -> list[Line]:
+    mark, style = MARKS[result.state]
+    state = {"failed": "failed", "cancelled": "was cancelled", "undone": "was undone"}.get(result.state)
+    head = [(f"{mark} ", style), (result.run, "bold"), " ", (state or f"is {result.state}", style)]
+    version = f" (version {result.version})" if result.version > 1 else ""
+    repeated = result.prompts and result.state == "waiting"  # the prompts follow
+    return [[*head, version], *(hanging(["  "], result.reason) if result.reason and not repeated else [])]
+
+
+def money(usage: Spending) -> str:
+    if not usage.calls:
+        return ""
+    if usage.unpriced == usage.calls:
+        return "cost unknown"
+    return f"${usage.usd:.{2 if usage.usd >= 0.1 else 4}f}" + (
+        " and more, unpriced" if usage.unpriced else ""
+    )
+
+
+def spending(usage: Spending) -> str:
+    tokens = f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
+    return (
+        f"{money(usage)}: {count(usage.calls, 'model call')}, {tokens}" if usage.calls else "no model calls"
+    )
+
+
+def total(usages: Iterable[Spending]) -> Spending:
+    return Spending(*map(sum, zip(*map(astuple, usages), strict=True)))
+
+
+def tally(states: Iterable[str]) -> str:
+    counts = Counter(states)
+    return ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in MARKS if counts[state])
+
+
+def more(left: int, noun: str) -> list[Line]:
+    return [[(f"  … and {count(left, f'more {noun}')}; --json has them all", "dim")]] if left > 0 else []
+
+
+def _row(label: str, text: str) -> list[Line]:
+    return hanging([(f"  {label}".ljust(11), "dim")], text) if text else []
+
+
+def step_lines(steps: Sequence[StepResult]) -> list[Line]:
+    """Of a long run, those that most need attention."""
+    shown = steps
+    if len(steps) > MOST_LISTED:
+        order = ("in_doubt", "failed", "waiting", "running", "pending")
+        shown = [step for state in order for step in steps if step.state == state][:MOST_LISTED]
+    pad, lines = min(max((len(step.id) for step in shown), default=0), 24), []
+    for step in shown:
+        mark, style = MARKS[step.state]
+        lead = [(f"  {mark} ", style), step.id.ljust(pad), (f"  {step.state.replace('_', ' '):9}", style)]
+        again = f" (attempt {step.attempts})" if step.attempts > 1 else ""
+        rows = (step.reason or step.title).strip().splitlines() or [""]
+        if len(rows) > 12:
+            rows = [rows[0], f"… {len(rows) - 11:,} more lines; see: foreplan log", *rows[-10:]]
+        lines += hanging(lead, "\n".join([rows[0] + again, *rows[1:]]))
+    return lines + more(len(steps) - len(shown), "step")
+
+
+def summary(parts: Parts, result: RunResult, *, every_step: bool = False, start: str = "") -> list[Line]:
+    """`start` is the command that starts the run, if it has yet to begin."""
+    steps, lines = list(result.steps.values()), headline(result)
+    lines += step_lines(steps if every_step else [s for s in steps if s.state in ("failed", "in_doubt")])
+    lines += [[]] * every_step
+    if parts.journal.runs(family=result.run):
+        lines += _record(parts, result)
+    for note in result.notes[:MOST_LISTED]:
+        lines += _row("Note", note)
+    return lines + advice(parts, [result], start)
+
+
+def _record(parts: Parts, result: RunResult) -> list[Line]:
+    events = parts.journal.events(result.run) if len(result.steps) <= _MOST_RETOLD else []
+    took = f", in {spell(events[-1].at - events[0].at)}" if events and result.state == "done" else ""
+    lines = _row("Steps", tally(step.state for step in result.steps.values()) + took)
+    checks = {
+        (e.step, e.check): e.ok for e in events if isinstance(e, ev.Checked)
+    }  # the last verdict of each
+    if checks:
+        failed = len(checks) - sum(checks.values())
+        lines += _row(
+            "Checks", f"{sum(checks.values()):,} passed" + (f", {failed:,} failed" if failed else "")
+        )
+    if receipts := sum(isinstance(e, ev.AttemptEnded) and e.receipt for e in events):
+        lines += _row("Effects", f"{count(receipts, 'call')}; see: {command('receipts', result.run)}")
+    lines += _row("Cost", spending(result.usage))
+    if result.output is not None:
+        text = result.output if isinstance(result.output, str) else literal(result.output)
+        cut = len(text) - _LONGEST_OUTPUT
+        lines += _row("Output", f"{text[:_LONGEST_OUTPUT]}… and {cut:,} more characters" if cut > 0 else text)
+    if result.branch is not None:
+        landed = [step for step in result.steps.values() if step.commit]
+        lines += _row("Branch", f"{result.branch}, {count(len(landed), 'commit')}")
+        for step in landed[:MOST_LISTED]:
+            lines.append(
+                [" " * 11, (f"{(step.commit or '')[:8]} ", "yellow"), f"{step.id}  ", (step.title, "dim")]
+            )
+        if landed and result.state == "done":
+            lines.append([("  Merge    ", "dim"), (shlex.join(["git", "merge", result.branch]), "bold")])
+    return lines
+
+
+def table(results: Sequence[RunResult], labels: Sequence[str] = ()) -> list[Line]:
+    """A line for each run. Of many, those that are done are left out first."""
+    rows = list(zip(results, labels or [""] * len(results), strict=True))
+    shown = (
+        rows if len(rows) <= MOST_LISTED else [row for row in rows if row[0].state != "done"][:MOST_LISTED]
+    )
+    pad, lines = max((len(result.run) for result, _ in shown), default=0), list[Line]()
+    for result, label in shown:
+        mark, style = MARKS[result.state]
+        said = joined([clip(label, 40), (clip(result.reason.partition("\n")[0]), "dim")])
+        lines.append([(f"{mark} ", style), result.run.ljust(pad), (f"  {result.state:12}", style), *said])
+    return lines + more(len(rows) - len(shown), "run")
+
+
+def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: bool = False) -> list[Line]:
+    """All that awaits a person, and the exact commands for it."""
+    lines: list[Line] = []
+    stopped = [r for r in results if r.state in ("waiting", "interrupted") and not parts.live(r.run)]
+    begun = [r.run for r in stopped if parts.journal.runs(family=r.run)]
+    unbegun = {r.run for r in stopped} - set(begun)
+    plans = {r.digest: r for r in stopped if r.run in unbegun}  # a whole batch awaits one approval
+    for digest, result in plans.items():
+        path = _file(parts, digest, start)
+        lines += [[], *hanging([MARKS["waiting"], " "], _sentence(result.reason))]
+        lines += _commands(command("show", path), command("approve", path, "--digest", digest[:SHORT]))
+        lines += _commands(start or command("run", path))
+    prompts = [prompt for result in results if result.run not in unbegun for prompt in result.prompts]
+    for prompt in prompts[:MOST_LISTED]:
+        lines += [[], *describe(prompt, named or len(results) > 1), *_commands(*_remedies(prompt))]
+    lines += more(len(prompts) - MOST_LISTED, "prompt")
+    if begun:
+        resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
+        lines += [[], ["Then go on with: " if prompts else "Go on with: ", (resume, "bold")]]
+    if len(results) == 1 and (result := results[0]).state == "failed":
+        failed = next((step.id for step in result.steps.values() if step.state == "failed"), None)
+        if failed is not None:
+            retry = (command("resolve", result.run, failed, "--retry"), command("resume", result.run))
+            lines += [[], ["See why, then edit the plan or try the step again:"]]
+            lines += _commands(command("log", result.run, failed), *retry)
+    return lines
+
+
+def _file(parts: Parts, digest: str, start: str) -> str:
+    """Of a plan that has no run yet: the one in its `run` command, or where the planner saved it."""
+    if start:
+        return shlex.split(start)[2]
+    path = next((verdict.path for verdict in parts.journal.verdicts(digest=digest) if verdict.path), "PLAN")
+    return str(near(parts.root / path))
+
+
+def _sentence(text: str) -> str:
+    return f"T{text[1:]}" if text.startswith("the ") else text
+
+
+def _commands(*commands: str) -> list[Line]:
+    return [["    ", (text, "bold")] for text in commands]
+
+
+def describe(prompt: Prompt, named: bool = False) -> list[Line]:
+    """What a person is asked, with its arguments in full."""
+    what = {
+        "plan": "The run awaits approval",
+        "revision": f"A revision{f' of the plan of {prompt.id}' if prompt.id else ''} awaits approval",
+        "child": f"The plan of {prompt.id} awaits approval",
+        "confirm": f"{prompt.id} awaits confirmation",
+        "ask": f"{prompt.id} awaits an answer",
+        "question": f"{prompt.id} awaits an answer",
+        "doubt": f"{prompt.id} may or may not have acted",
+        "budget": "The budget is spent",
+    }[prompt.kind]
+    mark, style = MARKS["in_doubt" if prompt.kind == "doubt" else "waiting"]
+    lines: list[Line] = [[(f"{mark} ", style), (what, "bold"), (f" in {prompt.run}" if named else "", "dim")]]
+    lines += hanging(["  "], prompt.text) if prompt.text else []
+    return lines + packed(
+        ["  "], ((f"{name}:", literal(value)) for name, value in (prompt.args or {}).items())
+    )
+
+
+def _remedies(prompt: Prompt) -> list[str]:
+    run, id = prompt.run, prompt.id
+    match prompt.kind:
+        case "confirm":
+            return [command("answer", run, id, "--yes") + "  # or --no"]
+        case "ask" | "question":
+            return [command("answer", run, id, "--text", "ANSWER") + "  # or --yes, --no"]
+        case "doubt":
+            hows = {
+                "--done": "it acted",
+                "--retry": "it did not; try again",
+                "--failed": "it did not; give up",
+            }
+            return [f"{command('resolve', run, id, flag)}  # {meaning}" for flag, meaning in hows.items()]
+        case "budget":
+            return []
+    target, look = f"{run}/{id}" if id else run, "diff" if prompt.kind == "revision" else "show"
+    return [command(look, target), command("approve", target, "--digest", (prompt.digest or "")[:SHORT])]
+
+
+def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:
+    lines: list[Line] = []
+    for receipt in receipts:
+        state = "undone" if receipt.undone_at else "done" if receipt.ok else "failed"
+        mark, style = MARKS[state]
+        fate = "can be undone" if receipt.reversible else "irreversible"
+        fate = f"undone {moment(receipt.undone_at)}" if receipt.undone_at else fate
+        head = joined(
+            [(receipt.step, "bold"), moment(receipt.at), "" if receipt.ok else ("failed", "red"), fate]
+        )
+        people = {
+            "approved": receipt.approved_by,
+            "confirmed": receipt.confirmed_by,
+            "settled": receipt.settled_by,
+        }
+        by = ", ".join(f"{verb} by {who}" for verb, who in people.items() if who)
+        lines += [*([[]] if lines else []), [(f"{mark} ", style), *head]]
+        lines += _row("Called" if receipt.tool else "Ran", receipt.tool or receipt.command or "")
+        lines += _row("With", literal(receipt.args) if receipt.args else "")
+        lines += _row("Result", literal(receipt.output))
+        lines += _row("Under", f"version {receipt.version}, {by}") + _row("Key", receipt.key)
+    return lines

@@ -1,0 +1,179 @@
+"""The terminal during a run: lines that scroll, a footer that is redrawn, and one question under it.
+
+Without a terminal there is no footer and no question, and lines go straight to stderr.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import codecs
+import os
+import re
+import sys
+import termios
+import tty
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from typing import TYPE_CHECKING, Any
+
+from foreplan.cli import output
+from foreplan.cli.output import Line, Piece
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_SPECIAL_KEYS = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O.)?")  # arrows and their like
+
+
+def attended() -> bool:
+    """Whether a person is at the keyboard: a job in the background must not read it."""
+    if not (os.isatty(0) and os.isatty(2)):
+        return False
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:  # a terminal, though not the controlling one
+        return True
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.attended = attended()
+        self.footer: Callable[[int], list[Line]] = lambda rows: []
+        self.live: Live | None = None
+        self._unprinted: deque[Line] = deque()  # tools add to it from their threads
+        self._drawn: list[Line] = []
+        self._question: Line | None = None
+        self._typed = ""
+        self._undo = ExitStack()
+
+    def open(self) -> None:
+        if not self.attended or os.environ.get("TERM") in ("dumb", "unknown"):
+            return
+        from rich.console import Console
+        from rich.live import Live
+
+        console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False, force_interactive=True)
+        self.live = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+        self._undo.callback(termios.tcsetattr, 0, termios.TCSANOW, termios.tcgetattr(0))
+        tty.setcbreak(0)
+        self._undo.enter_context(self.live)
+        for redirect, stream in ((redirect_stdout, sys.stdout), (redirect_stderr, sys.stderr)):
+            if stream.isatty():
+                self._undo.enter_context(redirect(self._undo.enter_context(_relayed(self, stream))))
+
+    def close(self) -> None:
+        with suppress(OSError, termios.error):  # the terminal may have gone
+            self._undo.close()
+        self.live = None
+        while self._unprinted:
+            output.tell(*self._unprinted.popleft())
+
+    def resume(self) -> None:
+        """After Ctrl-Z, the shell has put its own settings on the terminal."""
+        if self.live is not None and attended():
+            tty.setcbreak(0)
+
+    def print(self, *line: Piece) -> None:
+        if self.live is None:
+            output.tell(*line)
+        else:
+            self._unprinted.append(line)
+
+    def show(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            self.print(*line)
+
+    def draw(self) -> None:
+        if self.live is None:
+            return
+        from rich.console import Group
+        from rich.text import Text
+
+        console = self.live.console
+        lines = self.footer(max(console.height - 6, 3))
+        asking: list[Line] = [[*self._question, " ", self._typed, (" ", "reverse")]] if self._question else []
+        fresh = [self._unprinted.popleft() for _ in range(len(self._unprinted))]
+        if not fresh and lines + asking == self._drawn:
+            return
+        self._drawn = lines + asking
+        cropped = (Text.assemble(*output.spans(line), no_wrap=True, overflow="ellipsis") for line in lines)
+        self.live.update(Group(*cropped, *(Text.assemble(*output.spans(line)) for line in asking)))
+        with suppress(OSError):
+            if fresh:
+                console.print(
+                    Text("\n").join(Text.assemble(*output.spans(line)) for line in fresh), soft_wrap=True
+                )
+            else:
+                self.live.refresh()
+
+    async def ask(self, *question: Piece) -> str | None:
+        """A line from the person, or None at Ctrl-D. Cancelling takes the question off the screen."""
+        loop = asyncio.get_running_loop()
+        reply: asyncio.Future[str | None] = loop.create_future()
+        with suppress(termios.error):
+            termios.tcflush(0, termios.TCIFLUSH)  # keys meant for something else must not answer this
+        loop.add_reader(0, self._read, reply, codecs.getincrementaldecoder("utf-8")(errors="ignore"))
+        self._question, self._typed = question, ""
+        if self.live is None:
+            output.tell(*question)
+        self.draw()
+        try:
+            text = await reply
+        finally:
+            loop.remove_reader(0)
+            self._question = None
+        if self.live is not None:
+            self.print(*question, " ", text or "")
+        return text
+
+    def _read(self, reply: asyncio.Future[str | None], decoder: codecs.IncrementalDecoder) -> None:
+        try:
+            data = os.read(0, 4096)
+        except OSError:
+            data = b""
+        for key in _SPECIAL_KEYS.sub("", decoder.decode(data)) if data else "\x04":
+            if reply.done():
+                return
+            if key in "\r\n":
+                reply.set_result(self._typed.strip())
+            elif key == "\x04" and not (data and self._typed):
+                reply.set_result(None)
+            elif key in _ERASERS:
+                self._typed = re.sub(_ERASERS[key], "", self._typed)
+            elif key.isprintable():
+                self._typed += key
+        self.draw()
+
+
+_ERASERS = {"\x7f": r".$", "\b": r".$", "\x17": r"\S+\s*$", "\x15": r".+"}  # backspace, Ctrl-W, Ctrl-U
+
+
+class _Relay:
+    """Stands in for stdout or stderr, so that what a tool prints scrolls above the footer."""
+
+    def __init__(self, screen: Screen, stream: Any) -> None:
+        self._screen, self._stream, self.rest = screen, stream, ""
+
+    def write(self, text: str) -> int:
+        if self._screen.live is None:  # someone, such as a log handler, has kept hold of it
+            return int(self._stream.write(text))
+        *lines, self.rest = (self.rest + text).split("\n")
+        self._screen.show([line] for line in lines)
+        return len(text)
+
+    def isatty(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def _relayed(screen: Screen, stream: Any) -> Iterator[Any]:
+    relay = _Relay(screen, stream)
+    yield relay
+    if relay.rest:
+        screen.print(relay.rest)

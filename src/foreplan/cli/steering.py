@@ -1,0 +1,189 @@
+"""The commands `answer`, `resolve`, `replan`, `cancel`, `undo` and `clean`."""
+
+from json import loads
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from foreplan.cli import output, results
+from foreplan.cli.common import AsJson, By, Lanes, Model, RunId, announce, opened, run_id
+from foreplan.cli.layout import packed
+from foreplan.cli.output import command, count, emit, literal, say, say_all
+from foreplan.core import steering
+from foreplan.core.views import RunResult
+from foreplan.errors import ForeplanError
+from foreplan.project.parts import Parts
+
+
+def answer(
+    run: RunId,
+    id: str,
+    /,
+    *,
+    yes: bool = False,
+    no: bool = False,
+    text: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    by: By = None,
+    json: AsJson = False,
+) -> None:
+    """Answer a confirmation, an ask or a question.
+
+    Parameters
+    ----------
+    id
+        The step or the question.
+    yes
+        Confirm, or answer yes.
+    no
+        Refuse, or answer no.
+    text
+        Answer in words.
+    """
+    _one_of({"--yes": yes, "--no": no, "--text": text is not None})
+    value = yes if text is None else text
+    with opened() as (project, parts):
+        run = run_id(parts, run)
+        prompt = next((prompt for prompt in project.status(run).prompts if prompt.id == id), None)
+        if prompt is not None and prompt.kind == "doubt":
+            raise ForeplanError(
+                f'step "{id}" is in doubt\n  Settle it with: {command("resolve", run, id)} --help'
+            )
+        project.answer(run, id, value, by=by, digest=prompt.digest if prompt else None)
+        say(
+            ("✓ ", "green"),
+            f"Answered {id}: ",
+            parts.scrub(text) if text is not None else "yes" if yes else "no",
+        )
+        args = prompt.args if prompt and prompt.args else {}
+        say_all(packed(["  "], ((f"{name}:", literal(given)) for name, given in args.items())))
+        _onward(parts, project.status(run), json)
+
+
+def resolve(
+    run: RunId,
+    step: str,
+    /,
+    *,
+    done: bool = False,
+    output: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    retry: bool = False,
+    failed: bool = False,
+    by: By = None,
+    json: AsJson = False,
+) -> None:
+    """Settle a step that is in doubt or has failed.
+
+    Parameters
+    ----------
+    step
+        The step's id.
+    done
+        It took effect. Its checks still run.
+    output
+        With --done: its output, as JSON.
+    retry
+        Try it again. If it holds a receipt, only its checks are repeated.
+    failed
+        It did not take effect, and should not be tried again.
+    """
+    chosen = _one_of({"--done": done, "--retry": retry, "--failed": failed})
+    verdict = next(verdict for verdict in steering.VERDICTS if chosen == f"--{verdict}")
+    if output is not None and not done:
+        raise ForeplanError("--output goes only with --done")
+    try:
+        value = None if output is None else loads(output)
+    except (ValueError, RecursionError) as error:
+        remedy = """Text needs its quotes: --output '"text"'"""
+        raise ForeplanError(f"--output is not JSON: {error}\n  {remedy}") from None
+    with opened() as (project, parts):
+        run = run_id(parts, run)
+        project.resolve(run, step, verdict, output=value, by=by)
+        say(("✓ ", "green"), f"Resolved {step}: {verdict}")
+        _onward(parts, project.status(run), json)
+
+
+def replan(run: RunId, /, *, why: str, by: By = None, model: Model = None, json: AsJson = False) -> int:
+    """Have the planner revise what is left of a run. The revision then awaits approval.
+
+    Parameters
+    ----------
+    why
+        What has changed, or what should.
+    """
+    from foreplan.cli import plans
+    from foreplan.project.review import review
+
+    if not why.strip():
+        raise ForeplanError("--why is empty\n  Say what the planner should change.")
+    with opened(model=model) as (project, parts):
+        run = run_id(parts, run)
+        announce(parts, ["planner"])
+        before, result = project.status(run), project.replan(run, why, by=by)
+        revised = any(prompt.kind == "revision" and not prompt.id for prompt in result.prompts)
+        if revised:
+            say_all(plans.changes(review(parts, (parts.find(run), None))))
+        elif result.version > before.version:
+            say(f"The revision was adopted as version {result.version}, by auto_approve.")
+        elif parts.live(run):
+            say(f"The live run will replan. Follow it with: {command('status', run)}")
+        else:
+            notes = parts.find(run).notes
+            say(("✗ ", "red"), notes[-1].text if notes else "The planner gave no revision.")
+            _onward(parts, result, json)
+            return output.FAILED
+        _onward(parts, result, json)
+    return 0
+
+
+def cancel(run: RunId, /, *, why: str = "", by: By = None, json: AsJson = False) -> None:
+    """Stop a run for good. Nothing new starts, and calls that must not be cut off finish.
+
+    Parameters
+    ----------
+    why
+        The reason, for the record.
+    """
+    with opened() as (project, parts):
+        result = project.cancel(run_id(parts, run), why, by=by)
+        _report(parts, result, json, "will stop once its calls under way have finished")
+
+
+def undo(run: RunId, /, *, by: By = None, lanes: Lanes = None, json: AsJson = False) -> int:
+    """Reverse each of a run's effects that has an undo, latest first. A git branch is left alone."""
+    with opened(lanes=lanes) as (project, parts):
+        result = project.undo(run_id(parts, run), by=by)
+        _report(parts, result, json, "is undoing its effects")
+    return {"failed": output.FAILED, "waiting": output.WAITING}.get(result.state, 0)
+
+
+def clean(*, json: AsJson = False) -> None:
+    """Remove the worktrees that no run is using. All work in them stays reachable from a git ref."""
+    with opened() as (_, parts):
+        removed = parts.workspace.clean()
+    say_all([(path, "dim")] for path in removed)
+    say(f"Removed {count(len(removed), 'worktree')}." if removed else "There is nothing to remove.")
+    if json:
+        emit({"removed": removed})
+
+
+def _one_of(flags: dict[str, bool]) -> str:
+    given = [flag for flag, there in flags.items() if there]
+    if len(given) != 1:
+        *first, last = flags
+        raise ForeplanError(f"give exactly one of {', '.join(first)} and {last}")
+    return given[0]
+
+
+def _onward(parts: Parts, result: RunResult, json: bool) -> None:
+    say_all(results.advice(parts, [result]))
+    if json:
+        emit(result.to_dict())
+
+
+def _report(parts: Parts, result: RunResult, json: bool, meanwhile: str) -> None:
+    if parts.live(result.run):
+        say(f"{result.run} {meanwhile}. Follow it with: {command('status', result.run)}")
+    else:
+        say_all(results.summary(parts, result))
+    if json:
+        emit(result.to_dict())
