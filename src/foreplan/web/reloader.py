@@ -1,0 +1,53 @@
+"""Notices when foreplan.toml or the tools' code has changed, since a server outlives both."""
+
+from __future__ import annotations
+
+import importlib
+import site
+import sys
+import time
+from pathlib import Path
+
+from foreplan.project.api import Project, parts_of
+from foreplan.settings import FILE
+
+_INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages(), str(Path(__file__).parents[1]))
+_LIBRARIES = tuple(f"{folder}/" for folder in _INSTALLED)
+
+
+class Reloader:
+    def __init__(self, project: Project) -> None:
+        self.project = project  # the latest that loaded
+        self.retired: list[Project] = []  # runs may still be using these
+        self._before = set(sys.modules)
+        self._seen: dict[Path, int] = {}
+        self._opened = time.time_ns()
+
+    def current(self) -> Project:
+        """The project as its files now describe it. Raises for as long as they are invalid."""
+        parts, modules = parts_of(self.project), self._users_modules()
+        programs = (word for server in parts.config.mcp.values() for word in server.command)
+        files = {parts.root / name for name in (FILE, *parts.config.tools, *programs, *modules.values())}
+        now, stamps = time.time_ns(), {file: _stamp(file) for file in files}
+        # A file that is new to us was read at some time since the project was opened.
+        known = {file: self._seen.setdefault(file, min(at, self._opened)) for file, at in stamps.items()}
+        if stamps != known:
+            self.retired, self.project = [*self.retired, self.project], Project(parts.root)
+            self._seen, self._opened = stamps, now
+            for name in modules:
+                sys.modules.pop(name, None)
+            importlib.invalidate_caches()
+        return self.project
+
+    def _users_modules(self) -> dict[str, str]:
+        """The files of the tools' modules, and of those that they import, short of installed libraries."""
+        loaded = sys.modules.copy()
+        files = {n: getattr(loaded[n], "__dict__", {}).get("__file__") for n in loaded.keys() - self._before}
+        return {name: file for name, file in files.items() if file and not file.startswith(_LIBRARIES)}
+
+
+def _stamp(file: Path) -> int:
+    try:
+        return file.stat().st_ctime_ns if file.is_file() else 0
+    except OSError:
+        return 0

@@ -1,0 +1,158 @@
+"""The routes, and the server's life from its first request to Ctrl-C."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+import uvicorn
+from pydantic import ValidationError
+from sse_starlette import EventSourceResponse
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
+from foreplan.project.api import Project
+from foreplan.web import actions, watch
+from foreplan.web.actions import Ask
+from foreplan.web.desk import Desk
+from foreplan.web.guard import Guard
+from foreplan.web.inbox import InboxFeed
+
+STATIC = Path(__file__).with_name("static")
+
+
+def application(desk: Desk, token: str) -> ASGIApp:
+    watches = watch.Watches(desk)
+    readers: dict[str, Callable[[Ask], Json]] = {
+        "review": lambda ask: actions.review(desk, ask),
+        "step": lambda ask: watches.get(ask.run).step(ask.step),
+        "receipts": lambda ask: watch.receipts(watches.get(ask.run).run),
+    }
+
+    def reply(value: Json, status: int = 200) -> Response:
+        return Response(json.dumps(value), status, media_type="application/json")
+
+    async def page(request: Request) -> Response:
+        return HTMLResponse((STATIC / "index.html").read_text(encoding="utf-8").replace("{token}", token))
+
+    async def api(request: Request) -> Response:
+        name = request.path_params["name"]
+        try:
+            if request.method == "POST" and name in actions.ACTIONS:
+                return reply(await actions.ACTIONS[name](desk, Ask.model_validate_json(await request.body())))
+            if request.method == "GET" and name in readers:
+                return reply(await desk.do(readers[name], Ask.model_validate(dict(request.query_params))))
+        except ValidationError as error:
+            return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
+        except (ForeplanError, OSError) as error:
+            return reply({"error": _told(desk, error)}, 409)
+        except asyncio.CancelledError:
+            if not desk.closing:
+                raise
+            return reply({"error": "the server was stopped"}, 503)
+        raise HTTPException(404)
+
+    async def events(request: Request) -> Response:
+        run = request.query_params.get("run")
+        if run is None:
+            return EventSourceResponse(_stream(desk, lambda: InboxFeed(desk, watches), 0.7))
+        return EventSourceResponse(_stream(desk, lambda: watch.RunFeed(desk, watches.get(run)), 0.25))
+
+    inner = [
+        Route("/events", events),
+        Route("/api/{name}", api, methods=["GET", "POST"]),
+        Mount("/static", StaticFiles(directory=STATIC)),
+    ]
+    return Guard(Starlette(routes=[Route("/", page), Mount(f"/{token}", routes=inner)]), token)
+
+
+def _told(desk: Desk, error: Exception) -> str:
+    return desk.parts.scrub(str(error)).replace(f"{desk.parts.root}/", "")
+
+
+async def _stream(
+    desk: Desk, make: Callable[[], InboxFeed | watch.RunFeed], pause: float
+) -> AsyncIterator[dict[str, Json]]:
+    """Polling the journal shows runs alike, whichever process drives them."""
+    feed, told = None, dict[str, str]()
+
+    def look() -> str:
+        nonlocal feed
+        news: dict[str, Json] = {"problem": None}
+        try:
+            desk.project()
+        except ForeplanError as error:
+            news["problem"] = _told(desk, error)
+        try:
+            feed = feed or make()
+            news |= feed.read()
+        except (ForeplanError, OSError) as error:
+            news["problem"] = _told(desk, error)
+        # Deltas are news even when they repeat. Any other field is sent only if it has changed.
+        texts = {name: json.dumps(value) for name, value in news.items()}
+        fresh = {name: text for name, text in texts.items() if name in watch.DELTAS or told.get(name) != text}
+        told.update(fresh)
+        return ",".join(f'"{name}":{text}' for name, text in fresh.items())
+
+    while not desk.closing:
+        if fields := await desk.do(look):
+            yield {"data": f"{{{fields}}}", "retry": 1000}
+        await asyncio.sleep(pause)
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # the runs hear of them first
+
+
+async def serve(
+    project: Project, port: int, ready: Callable[[str], None], tell: Callable[[str], None]
+) -> None:
+    """Returns after a signal, once every run that was started here has been interrupted."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        message = f"cannot listen on port {port}: {str(error.strerror).partition(' (')[0].lower()}"
+        raise ForeplanError(f"{message}\n  Choose another, or leave out --port for any free one.") from None
+    desk, token = Desk(project), secrets.token_urlsafe(24)
+    config = uvicorn.Config(
+        application(desk, token),
+        lifespan="off",
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=3,
+    )
+    server = _Server(config)
+
+    def stop() -> None:
+        if desk.driving and not desk.closing:
+            tell(f"Interrupting {', '.join(desk.driving)}. Calls that must not be cut off finish first.")
+            tell("Press Ctrl-C again to cut them off. Go on later with: foreplan resume --all")
+        desk.stop()
+        server.should_exit = True
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+    ready(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
+    try:
+        await server.serve([listener])
+    finally:
+        if not desk.closing:
+            desk.stop()
+        await desk.close()

@@ -1,0 +1,73 @@
+// Speaking to the server. This file's own address holds the token, so every path is taken from it.
+import { fill, h, notice } from "./dom.js";
+
+const address = (path, query) => new URL(`../${path}?${new URLSearchParams(query)}`, import.meta.url);
+const GONE = "The server does not answer. Start foreplan serve again, and open the address that it prints.";
+
+// A long id in a step's arguments must not be rounded to a double.
+const exact = (key, value, context) =>
+  Math.abs(typeof value === "number" && value) > Number.MAX_SAFE_INTEGER && context
+    ? JSON.rawJSON(context.source)
+    : value;
+const parse = (text) => JSON.parse(text, /\d{16}/.test(text) ? exact : undefined);
+
+async function call(url, options) {
+  const response = await fetch(url, options).catch(() => null);
+  if (!response || response.status === 401) throw new Error(GONE);
+  const text = await response.text();
+  if (response.ok) return parse(text);
+  throw new Error(text.startsWith("{") ? JSON.parse(text).error : `${text}. See the server's terminal.`);
+}
+
+export const get = (name, query) => call(address(`api/${name}`, query));
+
+// Under the page's no-referrer policy, a browser may send "null" as a POST's origin.
+export const post = (name, body) =>
+  call(address(`api/${name}`), { method: "POST", body: JSON.stringify(body), referrerPolicy: "strict-origin" });
+
+/** Calls back with (news, first) until the signal aborts. After `first`, all that came before is void. */
+export function follow(query, signal, heard) {
+  const status = document.getElementById("connection");
+  let source;
+  const connect = () => {
+    source?.close();
+    fill(status);
+    // Browsers allow a host six connections, so hidden tabs give theirs up.
+    if (signal.aborted || document.hidden) return;
+    let first = true;
+    source = new EventSource(address("events", query));
+    source.onopen = () => (first = true);
+    source.onmessage = ({ data }) => {
+      const fresh = first;
+      first = false;
+      fill(status);
+      heard(parse(data), fresh);
+    };
+    source.onerror = () => {
+      const refused = source.readyState === EventSource.CLOSED;
+      fill(status, refused ? "Disconnected. Open the address that foreplan serve printed." : "Reconnecting…");
+    };
+  };
+  document.addEventListener("visibilitychange", connect, { signal });
+  signal.addEventListener("abort", connect);
+  connect();
+}
+
+/** A form that hands `act` the pressed button's value and the fields, and shows a refusal in place. */
+export function form(act, ...children) {
+  const problem = h("div.problem");
+  const all = h("fieldset", children);
+  const submit = async (event) => {
+    event.preventDefault();
+    const values = Object.fromEntries(new FormData(event.target));
+    fill(problem, event.submitter?.dataset.busy && h("p.muted", { role: "status" }, event.submitter.dataset.busy));
+    all.disabled = true;
+    const error = await act(event.submitter?.value, values).then(() => null, (error) => error);
+    all.disabled = false;
+    fill(problem, error && notice(error.message, "bad", error.remedy));
+    if (error) event.submitter?.focus();
+  };
+  return h("form", { onsubmit: submit }, all, problem);
+}
+
+export const button = (label, value, tone = "", more = {}) => h(`button.${tone}`, { value, ...more }, label);

@@ -1,0 +1,29 @@
+// Picks the page from the address's fragment.
+import { fill, h, notice } from "./dom.js";
+import { inboxPage } from "./inbox.js";
+import { reviewPage } from "./review.js";
+import { runPage } from "./run.js";
+
+const main = document.querySelector("main");
+let leaving = new AbortController();
+
+async function route() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const name = place.plan ?? place.review ?? place.run;
+  const page = place.run ? runPage : name ? reviewPage : inboxPage;
+  const root = h("div.page", h("p.muted.loading", "Loading…"));
+  document.title = `${name ?? "Inbox"} · Foreplan`;
+  fill(document.getElementById("trail"), name ? [h("a", { href: "#" }, "Inbox"), h("span", name)] : h("span", "Inbox"));
+  fill(main, root).focus();
+  scrollTo(0, 0);
+  try {
+    await page(root, place, signal, route);
+  } catch (error) {
+    fill(root, notice(error.message, "bad", h("button", { onclick: route }, "Try again")));
+  }
+}
+
+addEventListener("hashchange", route);
+route();

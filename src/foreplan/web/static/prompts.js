@@ -1,0 +1,65 @@
+// One thing that awaits a person, with the means to settle it.
+import { button, form, post } from "./api.js";
+import { args, h, href, sentence, tag } from "./dom.js";
+
+const LABELS = {
+  file: "Plan",
+  plan: "Approval",
+  revision: "Revision",
+  child: "Child plan",
+  confirm: "Confirm",
+  ask: "Ask",
+  question: "Question",
+  doubt: "In doubt",
+  budget: "Budget",
+};
+
+/** Settles a step that is in doubt or has failed. */
+export function resolver(run, step, doubted) {
+  return form(
+    (verdict, { text }) => post("resolve", { run, step, verdict, text }),
+    h("textarea", { name: "text", rows: 1, "aria-label": "Its output, as JSON", placeholder: "Its output, as JSON, if it is done" }),
+    button(doubted ? "It happened" : "Mark as done", "done"),
+    button(doubted ? "It did not: retry" : "Retry", "retry"),
+    doubted && button("It did not: fail", "failed"),
+  );
+}
+
+function controls({ kind, run, id, digest, path }) {
+  const answer = (choice, { text }) =>
+    post("answer", { run, step: id, digest: digest ?? "", value: choice === "text" ? text : choice === "yes" });
+  switch (kind) {
+    case "confirm":
+      return form(answer, button("Confirm", "yes", "primary"), button("Refuse", "no"));
+    case "ask":
+    case "question":
+      return form(
+        answer,
+        h("input", { name: "text", required: true, autocomplete: "off", "aria-label": "Your answer", placeholder: "Your answer" }),
+        button("Answer", "text", "primary"),
+        ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", { formnovalidate: true })),
+      );
+    case "doubt":
+      return resolver(run, id, true);
+    case "budget":
+      return form(() => post("resume", { run }), button("Resume", "resume"));
+    default:
+      return h("a.button.primary", { href: href(path ? { plan: path } : { review: run, step: id }) }, "Review");
+  }
+}
+
+export function prompt(item, named) {
+  const { kind, run, id, text, path } = item;
+  const where = [named && run && h("a", { href: href({ run }) }, run), id || path].filter(Boolean);
+  return h(
+    "li.prompt",
+    h("div", tag(LABELS[kind], kind === "doubt" ? "bad" : "warn")),
+    h(
+      "div.about",
+      h("p.text", sentence(text)),
+      h("p.where", where.map((part, n) => [n ? " / " : "", part]), item.note && ` · ${item.note}`),
+      args(item.args),
+    ),
+    h("div.controls", controls(item)),
+  );
+}
