@@ -69,6 +69,7 @@ def secret_values(config: Config) -> list[str]:
     """What must never be stored or sent to a model, longest first."""
     values = {os.environ.get(name, "").strip() for name in config.secrets}
     names = {*filter(_PROVIDER_KEY.fullmatch, os.environ), *(a.api_key_env for a in config.agents.values())}
+    names.add(config.temporal.api_key_env if config.temporal else None)
     keys = (os.environ.get(name, "").strip() for name in names if name)
     values.update(key for key in keys if len(key) >= 8)  # local servers take stand-ins such as "none"
     # Output arrives line by line, so each line of a private key is a secret too.

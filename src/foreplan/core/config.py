@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from foreplan.plan.catalogue import Rule
+from foreplan.plan.durations import seconds
 from foreplan.plan.model import Duration, Effect, Part, Role
 
 
@@ -68,6 +69,30 @@ class TemporalConfig(Part):
     address: str
     namespace: str = "default"
     queue: str = "foreplan"
+    remote: str | None = None  # the git remote through which commits travel
+    lease: Duration = "30s"  # how long an attempt may go on without reaching the server
+    tls: bool | None = None  # by default, on if there is a key or a certificate
+    tls_ca: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    api_key_env: str | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> TemporalConfig:
+        host, _, port = self.address.rpartition(":")
+        if self.address != "?" and not (host and "/" not in host and port.isdigit()):  # "?": it is missing
+            raise ValueError('address must be HOST:PORT, like "127.0.0.1:7233"')
+        if not (self.namespace and self.queue):
+            raise ValueError("namespace and queue cannot be empty")
+        if seconds(self.lease) < 5:
+            raise ValueError('lease must be "5s" or more')
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("tls_cert and tls_key go together")
+        if self.tls is False and (self.tls_ca or self.tls_cert):
+            raise ValueError("certificates cannot go with tls = false")
+        if self.api_key_env is not None and not self.api_key_env.isidentifier():
+            raise ValueError("api_key_env takes the name of an environment variable")
+        return self
 
 
 class Config(Part):

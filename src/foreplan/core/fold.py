@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from foreplan.core import events as ev
 from foreplan.core.graph import Stream
+from foreplan.core.protocols import POSTPONED
 from foreplan.core.state import Run
 
 # These may come days after a crash left an attempt open, so they say nothing of how long it worked.
@@ -131,6 +132,9 @@ def _attempt_started(run: Run, event: ev.AttemptStarted) -> None:
     run.active += 1
     if event.phase == "act":
         node.intent, node.intent_serial, node.attempts, node.landing = event, node.serial, event.number, None
+    elif event.phase == "replan":
+        run.replans += 1
+        run.touch(stream.replan for stream in run.streams.values())
     if node.started is None:
         node.started = event.at
     if event.phase != "probe":
@@ -147,7 +151,7 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
     node.spent += event.spent
     node.limits = node.limits + 1 if event.result == "limit" else 0
     node.pause = event if event.wait else None
-    if phase == "act" and event.result in ("limit", "budget"):
+    if phase == "act" and event.result in POSTPONED:
         node.attempts -= 1
     if phase == "verify":
         node.commit = event.commit if event.result == "ok" else None
@@ -160,7 +164,7 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
     if event.receipt:
         run.receive(node, event.at, event.result == "ok", event.output, "probe" if phase == "probe" else None)
     if phase == "replan":
-        run.replans += event.spent
+        run.replans -= not event.spent
         run.dirty_streams[node.stream] = None
     if phase == "undo":
         run.move(node, "done" if node.cause is None else "failed", event.reason)

@@ -6,11 +6,11 @@ from typing import Literal
 
 from foreplan.core import events as ev
 from foreplan.core.graph import Node
-from foreplan.core.protocols import Outcome, Phase, Result
+from foreplan.core.protocols import POSTPONED, Outcome, Phase, Result
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 
-NOTHING_HAPPENED = frozenset({"retry", "limit", "budget", "blocked", "failed", "refused", "absent"})
+NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent"}
 MAY_HAVE_HAPPENED = frozenset({"unknown", "stopped"})
 PASSING = frozenset({"retry", "unknown", "exited"})
 
@@ -29,7 +29,7 @@ class Outcomes:
             self._void(node)
         if phase == "probe":
             self._probed(node, outcome)
-        elif outcome.result in ("limit", "budget"):
+        elif outcome.result in POSTPONED:
             self._postpone(node, outcome)
         elif phase == "act":
             self._acted(node, outcome)

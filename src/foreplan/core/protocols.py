@@ -18,6 +18,7 @@ Result: TypeAlias = Literal[
     "retry",  # nothing happened, and a later attempt may work
     "limit",  # a rate or usage limit; costs no attempt
     "budget",  # the run's budget is spent; costs no attempt
+    "unsent",  # it was withdrawn before it reached a worker; costs no attempt
     "rejected",  # not good enough: a check, the reviewer, a write out of scope
     "blocked",  # nothing happened, because reality differs from the plan
     "failed",  # nothing happened, and another attempt would fail too
@@ -27,6 +28,8 @@ Result: TypeAlias = Literal[
     "stopped",  # interrupted or lost in a crash: it may have acted; costs no attempt
     "absent",  # a probe found that the effect did not happen
 ]
+
+POSTPONED = frozenset({"limit", "budget", "unsent"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,6 +62,10 @@ class Trace:
     def afford(self) -> float | None:
         """Call before each model call. Gives the dollars left, or raises `OverBudget`."""
         return None
+
+    def wanted(self) -> bool:
+        """Whether an attempt that has yet to begin, such as one queued for a worker, should still begin."""
+        return True
 
     def hold(self, reason: str) -> None:
         """Say what the attempt waits for; an empty reason says that it goes on."""

@@ -28,9 +28,7 @@ class Readiness:
         finishing = node.receipt is not None and node.next == "verify"
         if run.cancel and not finishing:
             self.hold(node, "stuck", "the run was cancelled")
-        elif (
-            run.undo and not finishing and not (run.undo.automatic and step.always and step.role != "planner")
-        ):
+        elif run.undo and not finishing and not run.tidies_up(node):
             self.hold(node, "stuck", "the run is being undone")
         elif node.next != "verify" and not run.undo and self._under_revision(node):
             self.hold(node, "revision", "a revision of the plan may change it")

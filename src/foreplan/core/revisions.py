@@ -7,7 +7,7 @@ from dataclasses import replace
 from foreplan.core import events as ev
 from foreplan.core.graph import Node, Stream, ancestors, downstream, lineage, steps_of, within
 from foreplan.core.outcomes import Outcomes
-from foreplan.core.protocols import Outcome
+from foreplan.core.protocols import POSTPONED, Outcome
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 from foreplan.errors import Diagnostic
@@ -141,7 +141,7 @@ class Revisions:
         """The planner has answered: with the digest of a revision, or with why it has none."""
         base, requests = self.asked.pop(stream, (None, []))
         overtaken = base != stream.digest or stream.proposal is not None or self._run.cancel or self._run.undo
-        if overtaken or outcome.result in ("stopped", "limit", "budget"):
+        if overtaken or outcome.result == "stopped" or outcome.result in POSTPONED:
             return
         if outcome.result != "ok":
             self._abandon(stream, len(requests), f"the planner gave no usable revision: {outcome.reason}")

@@ -120,6 +120,13 @@ class Scheduler:
         if (phase, node.next) not in (("act", "verify"), ("recheck", "act")) and not node.alive:
             self._release(node)
 
+    def wants(self, job: Job) -> bool:
+        """Whether the job would still be started now."""
+        run = self.run
+        if job.intent.phase != "act":
+            return not self.halted
+        return not (self._paused or run.cancel or (run.undo and not run.tidies_up(job.node)))
+
     def halt(self) -> None:
         """Start nothing more."""
         self.halted = True
@@ -191,8 +198,9 @@ class Scheduler:
     def _next_chore(self, node: Node) -> Phase | None:
         run, stream = self.run, node.stream
         if node is stream.replan:
-            over = run.cancel or run.undo or self.terms.cannot_replan(run)
-            wanted = bool(stream.requests) and stream.proposal is None and not over
+            wanted = bool(stream.requests) and stream.proposal is None and not (run.cancel or run.undo)
+            if wanted and self.terms.cannot_replan(run):  # other work has used up the budget meanwhile
+                run.dirty_streams[stream], wanted = None, False
         else:
             due, moot = self._assumptions.take(stream)
             self._lift(moot)
@@ -261,7 +269,7 @@ class Scheduler:
     def _outlast(self, node: Node) -> bool:
         """Wait for an attempt that outlived its end, if anything hangs on that."""
         wanted = node.state == "pending" or (node.state == "in_doubt" and self._can_probe(node))
-        if not (wanted or node.writes or node.step.uses) or self.halted:
+        if not (wanted or node.writes or node.step.uses or self.run.undo) or self.halted:
             return False
         if node not in self._undying:
             self._recover(node)

@@ -81,6 +81,10 @@ class Run:
     def ended(self) -> bool:
         return self.stop is not None and self.stop.state in ENDED
 
+    def tidies_up(self, node: Node) -> bool:
+        """Whether the step still runs although a failure is rolling the run back."""
+        return bool(self.undo and self.undo.automatic and node.step.always and node.step.role != "planner")
+
     def open(self, stream: Stream) -> None:
         self.streams[stream.id] = stream
         self.nodes |= {chore.id: chore for chore in (stream.recheck, stream.replan)}

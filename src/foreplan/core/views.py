@@ -205,7 +205,7 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
         return ev.RunStopped(state="interrupted", reason="it was interrupted")
     if open:
         return ev.RunStopped(state="waiting", reason=_awaiting(open))
-    if undying := next((node for node in unfinished if node.alive and not node.ended), None):
+    if undying := next((n for n in run.nodes.values() if n.alive and (run.undo or not n.ended)), None):
         return ev.RunStopped(state="waiting", reason=f'an attempt of step "{undying.id}" has not ended')
     if run.undo:
         return _rolled_back(run)

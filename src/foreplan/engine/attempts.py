@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 
 from foreplan.core import events as ev
 from foreplan.core import revisions
 from foreplan.core.assumptions import in_words
 from foreplan.core.graph import Node, Stream, lineage
-from foreplan.core.protocols import Attempt, Code, Outcome, PlanRequest, Trace, Usage
+from foreplan.core.protocols import POSTPONED, Attempt, Code, Outcome, PlanRequest, Trace, Usage
 from foreplan.core.readiness import unmet
 from foreplan.core.scheduler import Job
 from foreplan.core.state import Run
@@ -27,13 +27,16 @@ from foreplan.plan.model import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Assumption, Pl
 LONGEST_EVIDENCE = 4000
 
 
+@dataclass(frozen=True)
 class Attempts:
-    """Carries out the jobs of one run. `record` commits an event at once, and `save` a plan."""
+    """Carries out the jobs of one run."""
 
-    def __init__(
-        self, run: Run, terms: Terms, services: Services, record: Emit, save: Callable[[Plan], str]
-    ) -> None:
-        self.run, self.terms, self.services, self.record, self._save = run, terms, services, record, save
+    run: Run
+    terms: Terms
+    services: Services
+    record: Emit  # commits an event at once
+    save: Callable[[Plan], str]
+    wanted: Callable[[Job], bool]
 
     def redact(self, text: str) -> str:
         return self.services.redact(text) if self.services.redact else text
@@ -41,8 +44,10 @@ class Attempts:
     async def perform(self, job: Job) -> Outcome:
         """Never raises: whatever goes wrong is an outcome."""
         attempt, services = self._attempt(job), self.services
-        # Checks, and the wait for the merge queue, have deadlines of their own.
-        deadline = asyncio.timeout(None if job.recover or attempt.phase == "verify" else attempt.timeout)
+        # Each check has a deadline of its own, and a worker starts the clock when it begins the attempt.
+        remote = services.remote is not None and attempt.step.role != "planner"
+        untimed = job.recover or remote or attempt.phase == "verify"
+        deadline = asyncio.timeout(None if untimed else attempt.timeout)
         try:
             async with deadline:
                 outcome = await self._dispatch(job, attempt)
@@ -113,7 +118,7 @@ class Attempts:
                 FOREPLAN_ROLE=step.agent_role or "",
                 FOREPLAN_KEY=intent.key,
             ),
-            trace=_Trace(self, node.id),
+            trace=_Trace(self, job),
         )
         if node.by_hand and node.work is None:  # it has nothing to land, so its checks see the tip
             attempt.step = step.model_copy(update={"writes": ()})
@@ -148,7 +153,7 @@ class Attempts:
                 if outcome.result not in ("retry", "unknown") or tries == DEFAULT_RETRIES:
                     break
                 await asyncio.sleep(0.5 * 2**tries)
-            if outcome.result in ("limit", "budget"):
+            if outcome.result in POSTPONED or outcome.result == "stopped":
                 return outcome
             lead = "" if outcome.result == "rejected" else "It could not be checked: "
             verdicts.append(None if outcome.result == "ok" else lead + outcome.reason)
@@ -191,7 +196,7 @@ class Attempts:
                 raise PlanError(errors)
         except PlanError as error:
             return Outcome("failed", reason=str(error))
-        return Outcome(output=self._save(plan))
+        return Outcome(output=self.save(plan))
 
     def _revision(self, job: Job) -> PlanRequest:
         stream, parent = job.node.stream, job.node.stream.parent
@@ -227,10 +232,11 @@ class Attempts:
 
 
 class _Trace(Trace):
-    __slots__ = ("_attempts", "_step")
+    def __init__(self, attempts: Attempts, job: Job) -> None:
+        self._attempts, self._job, self._step = attempts, job, job.node.id
 
-    def __init__(self, attempts: Attempts, step: str) -> None:
-        self._attempts, self._step = attempts, step
+    def wanted(self) -> bool:
+        return self._attempts.wanted(self._job)
 
     def redact(self, text: str) -> str:
         return self._attempts.redact(text)

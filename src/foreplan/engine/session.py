@@ -36,7 +36,14 @@ class Session:
         self.todo: list[Callable[[], None]] = [partial(self._begin, tidy_only)]  # for the next transaction
         self.fresh: list[ev.Event] = []  # since the last commit
         self.tasks: dict[Job, asyncio.Task[None]] = {}
-        self._attempts = Attempts(run, terms, engine.services, self._record, engine.journal.save_plan)
+        self._attempts = Attempts(
+            run,
+            terms,
+            engine.services,
+            self._record,
+            engine.journal.save_plan,
+            lambda job: self.scheduler.wants(job),
+        )
         self._approver = None if tidy_only else engine.services.approver
         self._asked: dict[tuple[str, str, str | None], asyncio.Task[None]] = {}
         self._stopping: set[Job] = set()

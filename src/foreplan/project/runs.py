@@ -15,10 +15,10 @@ from foreplan import telemetry
 from foreplan.core import events as ev
 from foreplan.core import revisions, views
 from foreplan.core.hashing import fingerprint
-from foreplan.core.protocols import Prompt
+from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
-from foreplan.engine.engine import Engine
+from foreplan.engine.engine import POLL, Engine
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal.locks import RunLock
 from foreplan.plan.inputs import bind
@@ -85,19 +85,35 @@ async def _unapproved(parts: Parts, document: Document, id: str) -> Prompt | Non
     if (objection := approvals.objection(parts, document)) is None:
         return None
     prompt = Prompt(kind="plan", run=id, id="", text=objection, digest=document.digest, plan=document.plan)
-    if parts.approver is None or (decision := await parts.approver.decide(prompt)) is None:
-        return prompt
-    why = None if decision.value is True else decision.why or "no reason given"
-    approvals.judge(parts, document, parts.person(decision.by), why=why)
+    verdict = parts.journal.decision(document.digest)
+    decision = await _ask(parts, prompt, lambda: parts.journal.decision(document.digest) != verdict)
+    if decision is not None:
+        why = None if decision.value is True else decision.why or "no reason given"
+        approvals.judge(parts, document, parts.person(decision.by), why=why)
     objection = approvals.objection(parts, document)
     return None if objection is None else replace(prompt, text=objection)
+
+
+async def _ask(parts: Parts, prompt: Prompt, overtaken: Callable[[], bool]) -> Decision | None:
+    """Put a prompt to the approver, and withdraw it if someone else decides first."""
+    if parts.approver is None:
+        return None
+    asking = asyncio.ensure_future(parts.approver.decide(prompt))
+    try:
+        while not (await asyncio.wait([asking], timeout=POLL))[0]:
+            if overtaken():
+                return None
+        return asking.result()
+    finally:
+        await interrupt({asking})
 
 
 def _require_agents(parts: Parts, plan: Plan) -> None:
     """Raises now if some step would later find that it has no model."""
     steps = [step for step in plan.steps if step.waive is None]
+    elsewhere = parts.remote or parts.own_executor
     for role, owner in {(step.agent_role, step.owner) for step in steps if step.agent_role}:
-        if (parts.own_planner if role == "planner" else parts.own_executor) is None:
+        if (parts.own_planner if role == "planner" else elsewhere) is None:
             parts.roster.agent(role, owner)
     if any(part and part.accept for part in (*steps, plan.acceptance)):
         parts.roster.agent("reviewer")
@@ -162,7 +178,14 @@ async def _held_back(parts: Parts, run: Run) -> bool:
 
 
 async def _settled(parts: Parts, run: Run, prompt: Prompt) -> bool:
-    decision = await parts.approver.decide(prompt) if parts.approver else None
+    def overtaken() -> bool:
+        parts.journal.catch_up(run)
+        approvals.renew(parts, run)
+        return (prompt.kind, prompt.digest) not in {(open.kind, open.digest) for open in views.prompts(run)}
+
+    decision = await _ask(parts, prompt, overtaken)
+    if overtaken():
+        return True
     if decision is not None and (decision.value is True or prompt.kind == "revision"):
         why = None if decision.value is True else decision.why or "no reason given"
         approvals.judge_run(parts, run, prompt.id, parts.person(decision.by), why, prompt.digest)
@@ -216,6 +239,7 @@ def _owning(parts: Parts, id: str) -> Iterator[None]:
 
 async def _drive(parts: Parts, run: Run, tidy_only: bool = False) -> RunResult:
     loop = asyncio.get_running_loop()
+    _ = parts.remote  # a set-up that cannot work refuses the run, and does not fail its steps
     engine = parts.engines.get(loop)
     if engine is None or engine.error is not None:
         engine = parts.engines[loop] = Engine(parts)
