@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from foreplan.engine.services import Observer
     from foreplan.executors.lanes import LaneExecutor
     from foreplan.executors.verify import Verifier
+    from foreplan.temporal.executor import TemporalExecutor
     from foreplan.tools.toolbox import Toolbox
     from foreplan.workspace import Workspace
 
@@ -114,13 +115,22 @@ class Parts:
 
         return LaneExecutor(self.carrier, self.workspace, None if self.own_executor else self.roster)
 
+    @cached_property
+    def remote(self) -> TemporalExecutor | None:
+        """What carries attempts to other machines, if they go there."""
+        if self.config.temporal is None or self.own_executor is not None:
+            return None
+        from foreplan.temporal.executor import TemporalExecutor
+
+        return TemporalExecutor(self)
+
     @property
     def executor(self) -> Executor:
-        return self.lanes
+        return self.remote or self.lanes
 
     @property
     def recoverer(self) -> Recoverer:
-        return self.lanes
+        return self.remote or self.lanes
 
     @cached_property
     def _verifier(self) -> Verifier:

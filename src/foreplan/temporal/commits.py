@@ -1,0 +1,68 @@
+"""An attempt's commits, on their way through the git remote under refs of its own."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+
+from foreplan import processes
+from foreplan.core.hashing import fingerprint
+from foreplan.core.protocols import Place
+from foreplan.errors import ForeplanError
+from foreplan.temporal.messages import Host
+from foreplan.temporal.server import Unavailable
+from foreplan.workspace.git import off_loop
+
+PATIENCE = 900.0  # seconds for one push or fetch
+
+
+class Commits:
+    def __init__(self, host: Host, token: str) -> None:
+        config = host.settings.config.temporal
+        if not (config and config.remote):
+            raise ForeplanError(
+                "work on code reaches other machines through a git remote, and none is configured\n"
+                '  Add one that every machine can push to under [temporal], like remote = "origin".'
+            )
+        self._remote, self._repository = config.remote, host.workspace.repository
+        name = fingerprint(token)[:24]
+        self._refs, self.branch = f"refs/foreplan/transit/{name}", f"foreplan-attempt/{name}"
+
+    async def send(self, **commits: str | None) -> None:
+        refs = [f"+{commit}:{self._refs}/{name}" for name, commit in commits.items() if commit]
+        await self._push(*refs)
+
+    async def receive(self, **refs: str) -> None:
+        options = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--refmap=")
+        await self._git("fetch", *options, refs=[f"+{self._refs}/{name}:{ref}" for name, ref in refs.items()])
+
+    async def check_out(self, work: bool) -> None:
+        """On a worker: the run's tip as a branch that only this attempt uses, and the work so far."""
+        await self.receive(tip=f"refs/heads/{self.branch}", **({"work": self._refs} if work else {}))
+
+    async def check_in(self) -> None:
+        with suppress(ForeplanError):
+            orders = f"delete refs/heads/{self.branch}\ndelete {self._refs}\n"
+            await off_loop(lambda: self._repository.git("update-ref", "--stdin", stdin=orders))
+
+    async def tidy(self) -> None:
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(10):
+                await self._push(*(f":{self._refs}/{name}" for name in ("tip", "work", "result")))
+
+    async def _push(self, *refs: str) -> None:
+        await self._git("push", "--no-follow-tags", "--no-signed", refs=list(refs))
+
+    async def _git(self, *args: str, refs: list[str]) -> None:
+        # Unlike other calls of git, these can hang on a network, so they must be possible to end.
+        settings = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsync=committed,reference")
+        command = ["git", *settings, *args, "--quiet", "--no-recurse-submodules", "--", self._remote, *refs]
+        place = Place(folder=self._repository.top, env={"GIT_TERMINAL_PROMPT": "0"})
+        try:
+            async with asyncio.timeout(PATIENCE):
+                done = await processes.run(command, place, hide=("GIT_DIR", "GIT_NAMESPACE"))
+        except TimeoutError:
+            raise Unavailable(f"git {args[0]} gets no answer from the remote under [temporal]") from None
+        if done.code:
+            cause = " ".join(done.stderr.split())[:500]
+            raise Unavailable(f"git {args[0]} fails with the remote under [temporal]: {cause}")

@@ -1,0 +1,86 @@
+"""What the coordinator and a worker tell each other: an order one way, and reports the other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
+from foreplan.executors.brief import OUTLINE_LIMIT
+from foreplan.executors.lanes import LaneExecutor
+from foreplan.plan.model import Json, Plan, Step
+from foreplan.settings import Settings
+from foreplan.workspace import Workspace
+
+WITHDRAWN = "withdrawn"  # as the reason for a cancellation: do not begin, but finish if you have
+_AS_THEY_ARE = "run id phase number version token key effect args output timeout needs answers feedback"
+
+
+class Host(Protocol):
+    """The project, as this machine has it."""
+
+    settings: Settings
+
+    @property
+    def lanes(self) -> LaneExecutor: ...
+    @property
+    def workspace(self) -> Workspace: ...
+    @property
+    def redact(self) -> Callable[[str], str] | None: ...
+    def pins(self, plan: Plan) -> dict[str, str]: ...
+    def place(self, folder: Path, marker: str, **variables: str) -> Place: ...
+
+
+@dataclass(kw_only=True)
+class Report:
+    """Each replaces the last, so each holds the attempt's whole trace: its pages, and the rest."""
+
+    begun: bool = False
+    pages: int = 0  # on the shelf
+    shelved: int = 0  # how many entries they hold
+    entries: list[tuple[str, Json]] = field(default_factory=list)  # a method of `Trace`, and its argument
+    hold: str = ""
+    outcome: Json = None  # packed; in a heartbeat, that of an attempt that is over but still alive
+
+
+def unsent(reason: str) -> Outcome:
+    return Outcome("unsent", reason=reason)
+
+
+def needs_commits(attempt: Attempt) -> bool:
+    return attempt.code is not None and bool(attempt.step.writes or attempt.step.tool is None)
+
+
+def pins(host: Host, attempt: Attempt) -> dict[str, str]:
+    """What the approval pins of all that a worker uses. Checks and reviews stay with the coordinator."""
+    update = {"check": (), "accept": (), "writes": ("**",) if needs_commits(attempt) else ()}
+    return host.pins(Plan(title="", steps=(attempt.step.model_copy(update=update),)))
+
+
+def write_order(attempt: Attempt) -> dict[str, Json]:
+    plan, code = attempt.plan, attempt.code
+    if attempt.step.action != "role":
+        plan = Plan(title=plan.title, steps=())
+    else:  # an agent is told of the plan, but only the names of its steps
+        steps = plan.steps if len(plan.steps) <= OUTLINE_LIMIT else ()
+        plan = plan.model_copy(update={"steps": tuple(Step(id=s.id, title=s.title) for s in steps)})
+    return {
+        "attempt": {name: getattr(attempt, name) for name in _AS_THEY_ARE.split()},
+        "step": attempt.step.model_dump(mode="json", exclude_defaults=True),
+        "plan": plan.to_dict(),
+        "env": dict(attempt.place.env),
+        "code": {"work": code.work, "base": code.base} if code and needs_commits(attempt) else None,
+    }
+
+
+def read_order(order: dict[str, Json], host: Host, trace: Trace) -> Attempt:
+    return Attempt(
+        **order["attempt"],
+        step=Step.model_validate(order["step"]),
+        plan=Plan.model_validate(order["plan"]),
+        code=order["code"] and Code(branch="", **order["code"]),
+        place=host.place(host.settings.root, order["attempt"]["token"], **order["env"]),
+        trace=trace,
+    )

@@ -1,0 +1,300 @@
+"""A worker: takes attempts from a queue, and carries them out in its own copy of the project."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+
+from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse as Task
+
+from foreplan.core.config import TemporalConfig
+from foreplan.core.protocols import Attempt, Outcome, Trace, Usage
+from foreplan.errors import ForeplanError, OverBudget
+from foreplan.plan.durations import spell
+from foreplan.plan.model import Json
+from foreplan.temporal import messages
+from foreplan.temporal.commits import Commits
+from foreplan.temporal.messages import WITHDRAWN, Host, Report, unsent
+from foreplan.temporal.server import ACTIVITY, PAUSE, Missing, Server, Unavailable, Unfit, persist
+from foreplan.temporal.warden import Warden, now
+
+BEAT = 1.0  # seconds between heartbeats
+PAGE = 50_000  # bytes of trace that a heartbeat may carry
+
+
+class Worker:
+    """`admit` makes an outcome fit to leave this machine, and `say` tells whoever runs the worker."""
+
+    def __init__(
+        self,
+        host: Host,
+        config: TemporalConfig,
+        queue: str,
+        admit: Callable[[Outcome], Outcome],
+        say: Callable[[str], None],
+    ) -> None:
+        self.host, self.admit, self.say = host, admit, say
+        self.server, self.queue = Server(config, host.settings.root), queue
+        self._jobs: dict[asyncio.Task[None], Job] = {}
+        self._trouble = ""
+
+    async def serve(self) -> None:
+        """Until cancelled. Attempts under way then finish, unless it is cancelled again."""
+        warden = Warden()
+        try:
+            await self._take(warden)
+        finally:
+            if self._jobs:
+                self.say("Finishing the attempts under way. Interrupt again to stop them.")
+            while self._jobs:
+                try:
+                    await asyncio.wait(self._jobs)
+                except asyncio.CancelledError:
+                    for job in self._jobs.values():
+                        job.stop(Outcome("stopped", reason="its worker was shut down"), for_good=True)
+            warden.close()
+
+    async def _take(self, warden: Warden) -> None:
+        ready = served = False
+        while True:
+            warden.check()
+            if len(self._jobs) >= self.host.settings.config.lanes:
+                await asyncio.wait(self._jobs, return_when=asyncio.FIRST_COMPLETED)
+                continue
+            try:
+                if not ready:
+                    await self.server.check()
+                    self.say(f'Serving the queue "{self.queue}" at {self.server.config.address}.')
+                    ready, served, self._trouble = True, True, ""
+                task = await self.server.poll(self.queue)
+            except (Unavailable, Missing) as error:
+                if isinstance(error, Unfit) and not served:
+                    raise
+                if not self._trouble:
+                    self.say(f"Waiting: {error}")
+                ready, self._trouble = False, str(error)
+                await asyncio.sleep(PAUSE)
+                continue
+            warden.check()
+            if task is not None:
+                job = Job(self, warden, task)
+                self._jobs[running := asyncio.create_task(job.run())] = job
+                running.add_done_callback(self._jobs.pop)
+
+
+class Job(Trace):
+    """One attempt on a worker, and its trace. It runs only while it has a lease, which heartbeats renew."""
+
+    def __init__(self, worker: Worker, warden: Warden, task: Task) -> None:
+        self._worker, self._warden, self._task = worker, warden, task
+        self._host, self._server, self._id = worker.host, worker.server, task.activity_id
+        self._report, self._fresh = Report(), deque[tuple[str, Json]]()
+        self._lease = self._renewed = 0.0
+        self._marker = ""  # of the attempt, while any of it may be running
+        self._work: asyncio.Task[Outcome] | None = None
+        self._stopped: Outcome | None = None
+        self._abandoned = False  # nobody waits for its outcome
+        self._usd: float | None = None
+        self._broke = ""
+
+    def redact(self, text: str) -> str:
+        return self._host.redact(text) if self._host.redact else text
+
+    def log(self, text: str) -> None:
+        self._fresh.append(("log", self.redact(text)))
+
+    def note(self, text: str) -> None:
+        self._fresh.append(("note", self.redact(text)))
+
+    def hold(self, reason: str) -> None:
+        self._report.hold = reason and f"on the worker {self._server.identity}, {self.redact(reason)}"
+
+    def spend(self, usage: Usage) -> None:
+        self._fresh.append(("spend", asdict(usage)))
+        if self._usd is not None:
+            self._usd -= usage.usd or 0
+
+    def afford(self) -> float | None:
+        if self._broke or (self._usd is not None and self._usd <= 0):
+            raise OverBudget(self._broke or "the run has spent its budget; raise budget.usd in foreplan.toml")
+        return self._usd
+
+    def stop(self, outcome: Outcome, *, for_good: bool = False) -> None:
+        self._abandoned |= for_good
+        if self._stopped is None or for_good:
+            self._stopped = self._stopped or outcome
+            if self._work is not None:
+                self._work.cancel()
+
+    async def run(self) -> None:
+        with suppress(Missing):  # the server has given it up
+            await self._run()
+
+    async def _run(self) -> None:
+        if self._task.activity_type.name != ACTIVITY:
+            reason = f"the worker {self._server.identity} runs another version of Foreplan\n  Upgrade it."
+            await self._finish(Outcome("refused", reason=reason))
+            return
+        message = json.loads(self._task.input.payloads[0].data)
+        self._lease, self._renewed = message["lease"], now()
+        # Nothing begins before the server has a heartbeat, so an activity with none has done nothing.
+        try:
+            cancelled = await persist(self._beat, self._insist)
+        except Unavailable:
+            return
+        if cancelled or self._stopped:
+            await self._finish(unsent("it was withdrawn before it began"))
+            return
+        self._work = asyncio.create_task(self._perform(message["order"]))
+        delivery = asyncio.create_task(self._deliver(self._work))
+        keeper = asyncio.create_task(self._keep())
+        try:
+            while not delivery.done():
+                await asyncio.wait([delivery], timeout=0.1)
+                # The last third of the lease is for ending in good order, before the warden steps in.
+                if keeper.done() or (self._marker and now() > self._renewed + self._lease * 2 / 3):
+                    self.stop(Outcome("unknown", reason="its worker was cut off from the Temporal server"))
+                self._abandoned |= keeper.done()
+            await delivery
+        finally:
+            keeper.cancel()
+
+    def _insist(self, reason: str) -> None:
+        if self._abandoned:
+            raise Missing(reason)
+
+    async def _beat(self) -> bool:
+        sent = now()
+        cancelled = await self._server.beat(self._task.task_token, vars(self._report), self._lease / 3)
+        self._renewed = sent
+        if self._marker:
+            self._warden.lease(self._marker, sent + self._lease)
+        return cancelled
+
+    async def _keep(self) -> None:
+        """Renew the lease, and hear the coordinator's wishes, until the server has given the attempt up."""
+        with suppress(Missing):
+            while True:
+                await asyncio.sleep(min(BEAT, self._lease / 12))
+                with suppress(Unavailable):
+                    if await self._beat():
+                        reason = (await self._server.look(self._id)).cancel_reason
+                        if reason != WITHDRAWN or not self._report.begun:
+                            self.stop(Outcome("stopped", reason="it was interrupted"))
+
+    async def _gather(self) -> None:
+        """Move the trace's new entries into the report, and onto the shelf if they are too many for it."""
+        report = self._report
+        entries = [*report.entries, *list(self._fresh)]
+        taken = len(entries) - len(report.entries)
+        if len(json.dumps(entries)) > PAGE:
+            await persist(
+                partial(self._server.shelve, f"{self._id}/trace/{report.pages}", entries), self._insist
+            )
+            report.pages, report.shelved, entries = report.pages + 1, report.shelved + len(entries), []
+        report.entries = entries
+        for _ in range(taken):
+            self._fresh.popleft()
+
+    async def _deliver(self, work: asyncio.Task[Outcome]) -> None:
+        try:
+            while not (await asyncio.wait([work], timeout=PAUSE))[0]:
+                await self._gather()
+                if self._usd is not None and not self._broke:
+                    with suppress(Missing, Unavailable):
+                        self._broke = await self._server.fetch(f"{self._id}/budget")
+        finally:
+            await asyncio.wait([work])
+        await self._finish(unsent("it was stopped before it began") if work.cancelled() else work.result())
+
+    async def _finish(self, outcome: Outcome) -> None:
+        await self._gather()
+        name, value = f"{self._id}/outcome", asdict(self._worker.admit(outcome))
+        packed = await persist(partial(self._server.pack, name, value), self._insist)
+        report = vars(self._report) | {"outcome": packed}
+        await persist(partial(self._server.finish, self._task.task_token, report), self._insist)
+
+    async def _perform(self, packed: Json) -> Outcome:
+        commits = None
+        try:
+            try:
+                order = await persist(partial(self._server.unpack, packed), self.hold)
+                attempt, self._usd = messages.read_order(order, self._host, self), order["usd"]
+                await self._compare(attempt, order["pins"])
+                if attempt.code is not None:
+                    commits = Commits(self._host, attempt.token)
+                    attempt.code = replace(attempt.code, branch=commits.branch)
+                    await persist(partial(commits.check_out, bool(attempt.code.work)), self.hold)
+            except Missing:
+                return unsent("its arguments waited on the Temporal server for longer than it keeps them")
+            except Exception as error:
+                reason = f"the worker {self._server.identity} refuses the step: {error}"
+                self._worker.say(self.redact(reason))
+                return Outcome("refused", reason=reason)
+            self.hold("")
+            if now() > self._renewed + self._lease / 2:
+                return unsent("its worker was cut off before it began")
+            outcome = await self._attempt(attempt)
+            self._worker.say(
+                f"{attempt.run} {attempt.id} ({attempt.phase} {attempt.number}): {outcome.result}"
+            )
+            return await self._send(commits, outcome) if commits and outcome.commit else outcome
+        finally:
+            if commits is not None:
+                with suppress(asyncio.CancelledError):  # which would be taken to mean that it never began
+                    await commits.check_in()
+
+    async def _compare(self, attempt: Attempt, approved: dict[str, str]) -> None:
+        own = await asyncio.to_thread(messages.pins, self._host, attempt)
+        if changed := [name for name, pin in approved.items() if own.get(name) != pin]:
+            raise ForeplanError(
+                f"its copy of {' and '.join(changed)} is not what was approved\n"
+                "  Give it the coordinator's tools and foreplan.toml, and start it again."
+            )
+
+    async def _attempt(self, attempt: Attempt) -> Outcome:
+        """Returns only once nothing of the attempt runs any more."""
+        lanes, deadline = self._host.lanes, asyncio.timeout(attempt.timeout)
+        self._marker, self._report.begun = attempt.token, True
+        self._warden.lease(self._marker, self._renewed + self._lease)
+        try:
+            async with deadline:
+                outcome = await lanes.execute(attempt)
+        except Exception as error:
+            outcome = Outcome.of(error)
+            if deadline.expired():
+                late = Outcome("unknown", reason=f"it ran past its timeout of {spell(attempt.timeout)}")
+                outcome = await self._outlast(attempt, late)
+        except asyncio.CancelledError:
+            outcome = await self._outlast(attempt, self._stopped or Outcome("stopped"))
+        if not outcome.alive:
+            self._warden.lease(self._marker, None)
+            self._marker = ""
+        return outcome
+
+    async def _outlast(self, attempt: Attempt, outcome: Outcome) -> Outcome:
+        lanes = self._host.lanes
+        if lanes.alive(attempt):
+            self._report.outcome = {"value": asdict(replace(outcome, alive=True))}
+        while True:
+            with suppress(asyncio.CancelledError):
+                last = await lanes.recover(replace(attempt, timeout=0))
+                if not last.alive:
+                    return replace(outcome, commit=last.commit) if last.result == "stopped" else last
+
+    async def _send(self, commits: Commits, outcome: Outcome) -> Outcome:
+        def hold(reason: str) -> None:
+            self.hold(reason)
+            self._insist(reason)
+
+        try:
+            await persist(partial(commits.send, result=outcome.commit), hold)
+        except (ForeplanError, asyncio.CancelledError):
+            reason = f"its work, commit {outcome.commit}, is still on the worker {self._server.identity}"
+            return Outcome("unknown", reason=reason)
+        return outcome

@@ -1,0 +1,155 @@
+"""What the engine expects of an executor, shown for this machine and for a worker alike."""
+
+import asyncio
+import os
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from support.attempts import Notes, cancelled, lives
+from support.temporal import Site
+
+from foreplan import Project
+from foreplan.core.protocols import Attempt
+from foreplan.errors import OverBudget
+from foreplan.plan.model import Plan, Step
+from foreplan.project.api import parts_of
+
+AGENTS = """
+[roles]
+executor = "parrot"
+[agents.parrot]
+command = ["cat"]
+"""
+
+
+class Record(Notes):
+    def __init__(self):
+        super().__init__()
+        self.spent, self.broke = [], False
+
+    def spend(self, usage):
+        self.spent.append(usage)
+
+    def afford(self):
+        if self.broke:
+            raise OverBudget("no money")
+        return 5.0
+
+
+@pytest.fixture(scope="module", params=["local", "temporal"])
+def shared(request, tmp_path_factory, clean_path):
+    remote = request.param == "temporal"
+    server = request.getfixturevalue("server") if remote else SimpleNamespace(address="127.0.0.1:1")
+    site = Site(tmp_path_factory.mktemp("site"), server, clean_path, AGENTS)
+    try:
+        if remote:
+            site.worker("worker")
+        else:
+            (site.root / "foreplan.toml").write_text(site.files["foreplan.toml"].partition("[temporal]")[0])
+        yield site
+    finally:
+        site.kill()
+
+
+@pytest.fixture
+def parts(shared):
+    with Project(shared.root) as project:
+        yield parts_of(project)
+
+
+def attempt(parts, step, **fields):
+    step, token = Step(id="s", **step), os.urandom(8).hex()
+    plan = Plan(title="The title", steps=(step,), decisions=("Keep it plain.",))
+    place = parts.place(parts.root, token, FOREPLAN_STEP="s")
+    return Attempt(run="r", id="s", step=step, plan=plan, token=token, place=place, trace=Record(), **fields)
+
+
+def execute(parts, step, **fields):
+    return asyncio.run(parts.executor.execute(attempt(parts, step, **fields)))
+
+
+@pytest.mark.parametrize("value", [None, 0, False, [], {"é": [1.5, "$(x) {{ steps.x }}"]}])
+def test_a_tool_returns_any_json(parts, value):
+    outcome = execute(parts, {"tool": "echo"}, args={"value": value})
+    assert (outcome.result, outcome.output, type(outcome.output)) == ("ok", value, type(value))
+
+
+def test_a_tool_gets_its_context_and_can_log(parts):
+    call = attempt(parts, {"tool": "where"}, key="the-key", number=2)
+    output = asyncio.run(parts.executor.execute(call)).output
+    assert (output["key"], output["run"], output["attempt"]) == ("the-key", "r", 2)
+    assert call.trace.logs == ["looking"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "result", "reason", "after"),
+    [
+        ("retry", "retry", "later", 7),
+        ("failed", "failed", "no", None),
+        ("blocked", "blocked", "wall", None),
+        ("other", "unknown", "KeyError: 'oops'", None),
+    ],
+)
+def test_each_failure_keeps_its_meaning(parts, kind, result, reason, after):
+    outcome = execute(parts, {"tool": "throw"}, args={"kind": kind})
+    assert (outcome.result, outcome.reason, outcome.after) == (result, reason, after)
+
+
+def test_probe_and_undo(parts, shared):
+    def phase(name, **fields):
+        return execute(parts, {"tool": "pay"}, args={"name": "bill"}, phase=name, **fields)
+
+    assert phase("probe").result == "absent"
+    assert phase("act").output == phase("probe").output == "bill"
+    assert phase("undo", output="bill").result == "ok"
+    assert shared.effects == ["probe bill", "pay bill", "probe bill", "refund bill"]
+
+
+def test_a_command_gets_its_variables_and_reports_its_status(parts):
+    outcome = execute(parts, {"run": 'echo "$FOREPLAN_STEP $NAME"; exit 4'}, args={"NAME": "$(x)"})
+    assert (outcome.result, outcome.output) == ("exited", "s $(x)")
+    assert "status 4" in outcome.reason
+
+
+def test_values_beyond_a_payload_pass_both_ways(parts):
+    value = random.Random(1).randbytes(3_000_000).hex()
+    assert execute(parts, {"tool": "echo"}, args={"value": value}).output == value
+
+
+def test_a_long_log_arrives_whole_and_in_order(parts):
+    call = attempt(parts, {"run": "seq 1 400000 >&2; sleep 1; echo last >&2"})
+    assert asyncio.run(parts.executor.execute(call)).result == "ok"
+    assert "\n".join(call.trace.logs).split() == [*map(str, range(1, 400_001)), "last"]
+
+
+def test_an_agent_gets_its_brief_and_its_usage_is_counted(parts):
+    call = attempt(parts, {"instructions": "Count sheep."}, needs={"earlier": "a flock"}, effect="idempotent")
+    brief = asyncio.run(parts.executor.execute(call)).output
+    assert all(text in brief for text in ("The title", "Keep it plain.", "Count sheep.", "a flock"))
+    assert [(usage.role, usage.model) for usage in call.trace.spent] == [("executor", "parrot")]
+
+
+def test_no_agent_starts_beyond_the_budget(parts):
+    call = attempt(parts, {"instructions": "Count sheep."})
+    call.trace.broke = True
+    assert (asyncio.run(parts.executor.execute(call)).result, call.trace.spent) == ("budget", [])
+
+
+def test_logs_arrive_while_it_runs_and_cancelling_ends_its_processes(parts, shared):
+    shared.gate("slow")
+    call = attempt(parts, {"run": f"echo begun; {shared.pause('slow')}"})
+
+    async def main():
+        task = asyncio.create_task(parts.executor.execute(call))
+        pid = await asyncio.to_thread(shared.reached, "slow")
+        while call.trace.logs != ["begun"]:
+            await asyncio.sleep(0.05)
+        assert parts.recoverer.alive(call)
+        await cancelled(task)
+        last = await parts.recoverer.recover(replace(call, timeout=0))
+        assert (last.result, last.alive) == ("stopped", False)
+        assert not lives(pid)
+
+    asyncio.run(main())
