@@ -106,8 +106,8 @@ class _Spans:
                     error = None if event.result in ("ok", "stopped") else event.result
                     self._end_step(node, at, "failed" if error else "done", error)
                 case ev.StepEnded():
-                    error = (event.cause or "failed") if event.state == "failed" else None
-                    self._end_step(node, at, event.state, error)
+                    cause = (event.cause or "failed") if event.state == "failed" else None
+                    self._end_step(node, at, event.state, cause)
                 case ev.UndoFailed():
                     self._end_step(node, at, "failed", "undo_failed")
                 case ev.ModelCalled():

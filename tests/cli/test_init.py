@@ -1,12 +1,13 @@
 import os
 import re
+import subprocess
 
 import pytest
 from support.cli import Cli
 from support.coding_agents import NAMES, coding_agent
-from support.repos import commit, make_repo, write
+from support.repos import make_repo, write
 
-from foreplan import Plan, Project, settings
+from foreplan import settings
 from foreplan.cli.init import init
 from foreplan.core.config import Config
 
@@ -47,12 +48,14 @@ def test_it_overwrites_neither_the_settings_nor_an_edited_skill(tmp_path, monkey
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_coding_agent_finds_the_skill(tmp_path, monkeypatch, name):
+    words = {"claude": ["-p"], "codex": ["exec"], "opencode": ["run", "--standalone", "--title", "T"]}[name]
     monkeypatch.chdir(make_repo(tmp_path))
+    monkeypatch.setenv("PWD", str(tmp_path))
     with coding_agent(name, monkeypatch, lambda request: "Done.") as agent:
+        for switch in ("OPENCODE_DISABLE_EXTERNAL_SKILLS", "OPENCODE_DISABLE_CLAUDE_CODE"):
+            monkeypatch.delenv(switch, raising=False)  # unset, as users have them
         init(skill=True)
-        commit(tmp_path, {})
-        plan = Plan.from_dict({"title": "Look", "steps": [{"id": "look", "writes": ["a"], "retries": 0}]})
-        project = Project(budget={"replans": 0})
-        project.approve(plan)
-        project.run(plan)
-    assert "Write, check and run Foreplan plans" in str([request.body for request in agent.server.requests])
+        subprocess.run([name, *words, "Hello"], stdin=subprocess.DEVNULL, check=True, timeout=120)
+    sent = str([request.body for request in agent.server.requests])
+    # Codex lists the skills by their files alone to a model that it does not know.
+    assert ("foreplan/SKILL.md" if name == "codex" else "Write, check and run Foreplan plans") in sent

@@ -4,6 +4,7 @@ import asyncio
 import os
 from contextlib import asynccontextmanager
 
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 from support.cli import PROGRAM, Cli, until
@@ -71,14 +72,15 @@ def test_an_agent_writes_starts_and_follows_a_plan_and_a_person_decides(tmp_path
             assert shown["approval"]["state"] == "awaited" and shown["steps"][1]["gate"]
 
             held = await call("start_run", path=path, inputs=INPUTS)
-            assert "foreplan approve plans/greet.md" in held["for_the_person"][0]["command"]
             assert held["run"] is None and person.runs() == []
-            person.approve(tmp_path / path)
+            look, approve = held["for_the_person"][0]["commands"]
+            assert look == f"foreplan show {path}" and written["digest"][:15] in approve
+            Cli(tmp_path)(*approve.split()[1:])
             assert '"who"' in await call("start_run", path=path, refused=True)
             run = (await call("start_run", path=path, inputs=INPUTS))["run"]
             waiting = await call("follow_run", run=run, wait=120)
             assert waiting["state"] == "waiting" and not (tmp_path / "sent.txt").exists()
-            assert waiting["for_the_person"][0]["command"].startswith(f"foreplan answer {run} send")
+            assert waiting["for_the_person"][0]["commands"][0].startswith(f"foreplan answer {run} send")
             assert "hello a=b $(x) [1]" in (await call("read_log", run=run, step="greet"))["printed"]
             assert (await call("show_plan", target=run))["approval"]["state"] == "approved"
 
@@ -140,6 +142,9 @@ def test_a_run_outlives_its_client(tmp_path, release):
                 assert (await call("start_run", path="plans/p.md"))["state"] == "running"
             until((tmp_path / "began").exists)
             assert (await call("follow_run", run="p", wait=0.2))["counts"] == {"running": 1}
+            # Some clients end every descendant of their server.
+            family = [c.as_dict(["cmdline"])["cmdline"] or [] for c in psutil.Process().children(True)]
+            assert any("mcp" in words for words in family) and not any("run" in words for words in family)
 
     asyncio.run(session())
     release.touch()

@@ -280,7 +280,7 @@ def hostile(tmp_path):
 
 def test_the_command_gives_text_and_json(hostile):
     text = hostile("report").out
-    assert "Failures: planning 1." in text and "<script>" in text and "\x1b" not in text
+    assert "Failures: 1 planning." in text and "<script>" in text and "\x1b" not in text
     found = hostile("report", "<b>run", "--json").json
     assert found["failures"] == [{"run": "<b>run", "step": "a", "class": "planning", "reason": HOSTILE}]
     page = (Path(__file__).parents[2] / "docs/reports.md").read_text()

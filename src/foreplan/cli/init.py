@@ -49,7 +49,7 @@ def _toml(found: Guess, agents: list[str]) -> str:
     def setting(name: str, value: object, example: object, about: str) -> str:
         return f"# {about}\n{'' if value else '# '}{name} = {output.literal(value or example)}\n"
 
-    choices = f"Installed: {', '.join(agents)}" if agents else "Either claude, codex, opencode"
+    choices = f"Installed: {', '.join(agents)}" if agents else "claude, codex, opencode"
     agent = agents[0] if agents else None
     return "".join(
         [

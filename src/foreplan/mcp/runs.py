@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import shlex
 import subprocess
 import sys
-import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -25,59 +24,56 @@ from foreplan.project.parts import Parts
 
 POLL = 0.1
 MOST_STEPS, LONGEST_VALUE = 100, 2000  # what is returned has to fit in an agent's context
+# A client may end its server's process group, or all of its descendants. The run is in neither.
+_DETACHED = "import os, runpy; os.fork() or runpy.run_module('foreplan', run_name='__main__')"
 _URGENCY = {"in_doubt": 0, "failed": 0, "waiting": 0, "running": 1, "pending": 2}
 
 
 async def start(parts: Parts, file: Path, inputs: Mapping[str, Json], again: bool) -> dict[str, Json]:
-    """The run gets a process and a session of its own, so that the server's end cuts off no step.
-
-    That process is `foreplan run`, which checks the approval itself and has no terminal to ask on.
-    """
+    """The run is `foreplan run`, which checks the approval itself and has no terminal to ask on."""
     document = documents.load(parts, file)
     bound, journal = bind(document.plan, inputs), parts.journal
     family = runs.name(document, bound)
-    known = {id: parts.find(id).length for id in journal.runs(family=family)[-1:]}
-    if again or not known:
+    latest = next(map(parts.find, reversed(journal.runs(family=family))), None)
+    if again or latest is None:
         documents.require_valid(parts, document)
         if objection := approvals.objection(parts, document):
-            step = f"foreplan show {(path := shlex.quote(parts.relative(file)))} && foreplan approve {path}"
-            todo = [{"what": objection, "command": step}]
+            todo = [
+                _todo(
+                    Prompt(
+                        kind="plan", run=parts.relative(file), id="", text=objection, digest=document.digest
+                    )
+                )
+            ]
             return {"run": None, "state": "waiting", "reason": objection, "for_the_person": todo}
-    elif parts.live(id := next(iter(known))):
-        return await follow(parts, id, 0)
+    elif latest.stop is None and parts.live(latest.id):
+        return await follow(parts, latest.id, 0)
+    known = {latest.id: latest.length} if latest else {}
     parsed = {given.name for given in document.plan.inputs if given.type == "json"}
     words = [
         f"--input={name}={value if isinstance(value, str) and name not in parsed else json.dumps(value)}"
         for name, value in bound.items()
         if name in inputs
     ]
-    with tempfile.TemporaryFile() as result:
-        process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "foreplan",
-                "run",
-                str(file),
-                "--json",
-                *words,
-                *["--again"] * again,
-            ],
-            cwd=parts.root,
-            stdin=subprocess.DEVNULL,
-            stdout=result,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
-        while process.returncode is None:
+    with subprocess.Popen(
+        [sys.executable, "-P", "-c", _DETACHED, "run", str(file), "--json", *words, *["--again"] * again],
+        cwd=parts.root,
+        bufsize=0,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as process:
+        assert process.stdout is not None
+        os.set_blocking(process.stdout.fileno(), False)
+        printed = b""  # its result, if it ends without starting an engine
+        while (more := process.stdout.read()) != b"":
+            printed += more or b""
             for id in journal.runs(family=family)[-1:]:
                 if any(isinstance(event, ev.EngineStarted) for event in journal.events(id, known.get(id, 0))):
                     return await follow(parts, id, 0)
             await asyncio.sleep(POLL)
-        result.seek(0)
-        said = json.loads(result.read() or "{}")
+    said = json.loads(printed or "{}")
     if said.get("run") not in journal.runs(family=family):
         raise ForeplanError(said.get("error") or said.get("reason") or "the run's process ended unexpectedly")
     return await follow(parts, said["run"], 0)
@@ -113,11 +109,13 @@ def _short(value: Json) -> Json:
 def _todo(prompt: Prompt) -> dict[str, Json]:
     run, id = shlex.quote(prompt.run), shlex.quote(prompt.id)
     target = shlex.quote(f"{prompt.run}/{prompt.id}".rstrip("/"))
-    command = {
-        "confirm": f"foreplan answer {run} {id} (--yes | --no)",
-        "ask": f"foreplan answer {run} {id} (--yes | --no | --text ANSWER)",
-        "question": f"foreplan answer {run} {id} (--yes | --no | --text ANSWER)",
-        "doubt": f"foreplan resolve {run} {id} (--done | --retry | --failed)",
-        "budget": f"foreplan resume {run}",
-    }.get(prompt.kind, f"foreplan show {target} && foreplan approve {target}")
-    return {"kind": prompt.kind, "what": prompt.text, "args": _short(prompt.args), "command": command}
+    digest = (prompt.digest or "")[: approvals.SHORTEST_DIGEST]
+    answer = f"foreplan answer {run} {id} (--yes | --no | --text ANSWER)"
+    commands = {
+        "confirm": [f"foreplan answer {run} {id} (--yes | --no)"],
+        "ask": [answer],
+        "question": [answer],
+        "doubt": [f"foreplan resolve {run} {id} (--done | --retry | --failed)"],
+        "budget": [f"foreplan resume {run}"],
+    }.get(prompt.kind, [f"foreplan show {target}", f"foreplan approve {target} --digest {digest}"])
+    return {"kind": prompt.kind, "what": prompt.text, "args": _short(prompt.args), "commands": commands}

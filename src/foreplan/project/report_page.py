@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from html import escape
@@ -32,13 +33,18 @@ th, td { padding: .35rem 1.25rem .35rem 0; text-align: left; vertical-align: top
 th:last-child, td:last-child { padding-right: 0 }
 td { border-top: 1px solid var(--line) }
 .number { text-align: right }
-.prose { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 14rem }
+.prose div { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 18rem; max-height: 9em;
+  overflow: auto }
 .done, .passed, .adopted { color: var(--good) }
 .failed, .abandoned { color: var(--bad) }
 """
 _NUMBERS = {"Steps", "Time", "Calls", "Model calls", "Replans", "Cost", "Input", "Cached", "Output"}
 _NUMBERS |= {"Attempt", "Estimate", "Actual"}
 _PROSE = {"Reason", "Evidence", "Check"}
+_CAUSES = {"failure": "a failure", "assumption": "an assumption", "person": "a person"}
+_WORDS = {"outside_state": "outside state", "assumptions": "in assumptions", "approvals": "in approvals"}
+_WORDS |= {"retry": "by a retry", "revision": "by a revision", "probe": "by a probe", "person": "by a person"}
+_WORDS |= {"crash": "after a crash"}
 _COLOURED = {"State", "Verdict", "Outcome"}  # their values are Foreplan's own words
 
 
@@ -73,7 +79,7 @@ def _tables(report: Report) -> Iterator[_Table]:
     runs, checks = report.runs, report.checks
     yield _Table(
         "Runs",
-        _counts({state: sum(run["state"] == state for run in runs) for state in {r["state"] for r in runs}}),
+        _counts(Counter(run["state"] for run in runs)),
         ["Run", "State", "Steps", "Time", "Model calls", "Replans", "Cost"],
         [
             [
@@ -87,19 +93,18 @@ def _tables(report: Report) -> Iterator[_Table]:
     failures = [row | {"class": row["class"].replace("_", " ")} for row in reversed(report.failures)]
     summary = _counts(report.failures_by_class)
     yield listed("Failures", summary, ["Step", "Class", "Reason"], failures, "step", "class", "reason")
-    causes = [row["cause"] for row in report.replans]
+    causes = Counter(f"for {_CAUSES[row['cause']]}" for row in report.replans)
     yield listed(
         "Replans",
-        _counts({cause: causes.count(cause) for cause in set(causes)}),
+        _counts(causes),
         ["Cause", "Subject", "Outcome", "Evidence"],
         report.replans[::-1],
         *("cause", "subject", "outcome", "evidence"),
     )
     yield _Table("Recoveries", _counts(report.recoveries))
-    effects = [row["effect"] for row in report.repeated_effects]
     yield listed(
         "Repeated effects",
-        _counts({effect: effects.count(effect) for effect in set(effects)}),
+        _counts(Counter(row["effect"] for row in report.repeated_effects)),
         ["Step", "Effect", "Attempt"],
         sorted(report.repeated_effects, key=lambda row: row["effect"] != "once"),
         *("step", "effect", "attempt"),
@@ -138,7 +143,7 @@ def _tables(report: Report) -> Iterator[_Table]:
 
 def _counts(counts: dict[str, int]) -> str:
     most = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    return (", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in most if count) or "none") + "."
+    return (", ".join(f"{count:,} {_WORDS.get(name, name)}" for name, count in most if count) or "none") + "."
 
 
 def _percent(share: float | None) -> str:
@@ -197,7 +202,8 @@ def html(report: Report, subject: str) -> str:
 def _section(table: _Table) -> str:
     def cell(tag: str, column: str, value: str) -> str:
         style = "number" if column in _NUMBERS else "prose" if column in _PROSE else ""
-        return f'<{tag} class="{_safe(value) if column in _COLOURED else style}">{_safe(value)}</{tag}>'
+        style = _safe(value) if column in _COLOURED else style
+        return f'<{tag} class="{style}"><div>{_safe(value)}</div></{tag}>'
 
     rows = [("th", table.columns), *(("td", row) for row in table.rows[:PAGE_ROWS])]
     body = "".join(
