@@ -4,12 +4,14 @@ import asyncio
 
 import pytest
 from support.attempts import attempt, executor
+from support.model_server import ModelServer
 
 from foreplan.core.config import Config
 from foreplan.core.protocols import Outcome
 from foreplan.executors import brief
 from foreplan.executors.agent import run_agent
 from foreplan.plan.model import Plan, Question, Section, Step
+from foreplan.plan.schemas import mismatch
 from foreplan.tools.define import tool
 from foreplan.tools.toolbox import Toolbox
 
@@ -128,3 +130,24 @@ def test_agents_are_lent_only_allowed_read_tools_that_no_policy_guards(tmp_path)
     made = attempt(tmp_path, {"returns": {"type": "string"}})
     outcome = asyncio.run(run_agent(Curious(), "executor", made, Toolbox(tmp_path, config, tools), config))
     assert outcome.output == "a_look=seen"
+
+
+@pytest.mark.parametrize(
+    "reply, outcome",
+    [
+        ({"rows": 0, "blocked": "no table"}, Outcome("blocked", reason="no table")),
+        ({"rows": 3, "blocked": ""}, Outcome("ok", {"rows": 3})),
+        ({"rows": 3}, Outcome("ok", {"rows": 3})),
+    ],
+)
+def test_a_model_that_is_held_to_a_schema_can_still_say_that_it_is_blocked(tmp_path, reply, outcome):
+    returns = {
+        "type": "object",
+        "properties": {"rows": {}},
+        "required": ["rows"],
+        "additionalProperties": False,
+    }
+    with ModelServer([reply]) as server:
+        local = executor(tmp_path, **server.config().model_dump(include={"roles", "agents"}))
+        assert asyncio.run(local.execute(attempt(tmp_path, {"returns": returns}))) == outcome
+    assert mismatch(server.requests[0].schema, reply) is None

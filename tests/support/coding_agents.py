@@ -122,8 +122,6 @@ stream_max_retries = 0
 
 
 def _opencode(server, home):
-    for folder in (".local/share", ".local/state", ".config", ".cache"):  # as signing in would leave them
-        (home / folder / "opencode").mkdir(parents=True)
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": server.base_url, "apiKey": KEY},

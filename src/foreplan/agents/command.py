@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 from foreplan import processes
 from foreplan.agents.protocol import Task
 from foreplan.core.protocols import Place, Usage
-from foreplan.errors import Retry
+from foreplan.errors import ForeplanError, RateLimited, Retry
 
 
 def place_for(task: Task, **env: str) -> Place:
@@ -30,8 +31,11 @@ class CommandAgent:
             self.command, place_for(task), stdin=task.brief(), log=task.trace.log, hide=self.secrets
         )
         task.trace.spend(Usage(role=task.role, model=self.name, seconds=time.monotonic() - started))
-        if finished.code != 0:
-            raise Retry(
-                f'the agent "{self.name}" exited with status {finished.code}\n{finished.tail()}'.strip()
-            )
-        return finished.stdout.strip()
+        if finished.code == 0:
+            return finished.stdout.strip()
+        said = f'the agent "{self.name}" exited with status {finished.code}\n{finished.tail()}'.strip()
+        if finished.code == os.EX_TEMPFAIL:
+            raise RateLimited(said)
+        if finished.code == os.EX_NOPERM:
+            raise ForeplanError(f"{said}\n  That status means that it is not signed in. Check its key.")
+        raise Retry(said)

@@ -5,29 +5,26 @@ from __future__ import annotations
 import asyncio
 import re
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 
 from foreplan.agents.protocol import Agent, ReadTool, Task, find_json
 from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Outcome
-from foreplan.executors import brief
+from foreplan.executors import brief, review
 from foreplan.plan.model import Json, Role
 from foreplan.plan.values import checked, loads
 from foreplan.tools import threads
 from foreplan.tools.text import output_of
 from foreplan.tools.toolbox import Toolbox
 
-REVIEW = {
-    "type": "object",
-    "properties": {"findings": {"type": "array", "items": {"type": "string"}}, "ok": {"type": "boolean"}},
-    "required": ["findings", "ok"],
-    "additionalProperties": False,
-}
+_WAY_OUT = {"type": "string", "description": "Only if you are blocked: the reason. Otherwise leave it out."}
 _BLOCKED = r"[#*`> ]*BLOCKED[*`]*(?::[*`]*|\s*\Z)(.*)"
 
 
 async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox, config: Config) -> Outcome:
-    schema = REVIEW if role == "reviewer" else attempt.step.returns
+    schema = review.SCHEMA if role == "reviewer" else attempt.step.returns
+    asked = _with_way_out(schema)
     lent = await asyncio.wrap_future(threads.submit(toolbox.lendable))
     task = Task(
         role=role,
@@ -36,14 +33,28 @@ async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox
         place=attempt.place,
         trace=attempt.trace,
         writes=attempt.step.writes,
-        schema=schema,
+        schema=asked,
         tools=[ReadTool(spec, partial(toolbox.read, spec.name)) for spec in lent],
     )
     reply = (await agent.work(task)).strip()
     output = _output(reply, schema)
-    if (reason := _blocked(reply, output, schema)) is not None:
+    reason = _blocked(reply, output, schema)
+    if asked is not schema and isinstance(output, dict) and isinstance(output.get("blocked", 0), str | None):
+        reason = output.pop("blocked") or reason
+    if reason is not None:
         return Outcome("blocked", reason=reason.strip() or "the agent is blocked, and gave no reason")
     return _review(output, reply) if role == "reviewer" else Outcome("ok", output)
+
+
+def _with_way_out(schema: dict[str, Json] | None) -> dict[str, Json] | None:
+    """A server may hold its model to the schema, which must then leave room to say "blocked".
+
+    It is a further property, since providers refuse a choice of shapes at the top.
+    """
+    properties = schema.get("properties") if schema else None
+    if not (schema and properties) or "blocked" in properties:
+        return schema
+    return schema | {"properties": {"blocked": _WAY_OUT, **properties}}
 
 
 def _output(reply: str, schema: dict[str, Json] | None) -> Json:
@@ -74,9 +85,7 @@ def _blocked(reply: str, output: Json, schema: dict[str, Json] | None) -> str | 
 
 def _review(output: Json, reply: str) -> Outcome:
     """A review that finds faults has done its job; only one with no verdict has failed."""
-    if isinstance(output, dict) and isinstance(ok := output.get("ok"), bool):
-        findings = output.get("findings", [])
-        if isinstance(findings, list) and (ok or findings):
-            return Outcome("ok", {"ok": ok, "findings": findings})
+    if verdict := review.verdict_of(output):
+        return Outcome("ok", asdict(verdict))
     wanted = '{"ok": true or false, "findings": [...]}, with a finding for each fault'
     return Outcome("rejected", reason=f"the review must be the JSON {wanted}, but it was:\n{reply[-2000:]}")

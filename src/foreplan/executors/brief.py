@@ -13,7 +13,7 @@ from foreplan.core.protocols import Attempt
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.tools.text import text_of
 
-DATA_LIMIT = 400_000  # characters of one value: about half of a large model's context
+DATA_LIMIT = 300_000  # characters of one value: under half of a large model's context
 OUTLINE_LIMIT = 40  # steps; a longer list is noise
 
 _RULES = """\
@@ -78,15 +78,15 @@ need."""
 
 def instructions(plan: Plan) -> str:
     outline = plan.steps if len(plan.steps) <= OUTLINE_LIMIT else ()
-    return _joined(
+    return joined(
         _RULES,
         f"# The plan: {plan.title}",
         plan.goal and f"Goal: {plan.goal}",
-        _section("Decisions", _bullets(plan.decisions)),
-        _section("Assumptions", _bullets(assumption.text for assumption in plan.assumptions)),
-        _section("Out of scope", _bullets(plan.out_of_scope)),
-        *(_section(section.title, section.text) for section in plan.sections),
-        _section("All its steps", _bullets(f"{step.id}: {step.title}".rstrip(": ") for step in outline)),
+        section("Decisions", bullets(plan.decisions)),
+        section("Assumptions", bullets(assumption.text for assumption in plan.assumptions)),
+        section("Out of scope", bullets(plan.out_of_scope)),
+        *(section(part.title, part.text) for part in plan.sections),
+        section("All its steps", bullets(f"{step.id}: {step.title}".rstrip(": ") for step in outline)),
     )
 
 
@@ -94,9 +94,9 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
     step = attempt.step
     scope = "Change no file: this step is read-only, and any change fails it."
     if step.writes:
-        scope = f"{_SCOPE}\n{_bullets(f'`{pattern}`' for pattern in step.writes)}"
+        scope = f"{_SCOPE}\n{bullets(f'`{pattern}`' for pattern in step.writes)}"
     commands = dict.fromkeys([*step.check, *(workspace_checks if step.writes else ())])
-    checks = _bullets(
+    checks = bullets(
         [
             *(f"This exists: `{path}`" for path in step.produces),
             *(f"This command exits 0: `{command}`" for command in commands),
@@ -106,20 +106,20 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
     )
     asked = {question.id: question.text for question in attempt.plan.questions}
     answers = (f"{asked.get(name, name)} Answer: {text_of(said)}" for name, said in attempt.answers.items())
-    needs = (f'From step "{name}":\n{_data(output)}' for name, output in attempt.needs.items())
+    needs = (f'From step "{name}":\n{fenced(output)}' for name, output in attempt.needs.items())
     base = attempt.code.base if attempt.code and role == "reviewer" else None
-    return _joined(
+    return joined(
         f"# Your step: {attempt.id}" + (f": {step.title}" if step.title else ""),
         _ROLES.get(role, ""),
         step.instructions,
         f"The plan's work so far is all that has changed since commit {base}." if base else "",
-        _section("Scope", scope),
-        _section("Checks", checks and f"{_CHECKS}\n{checks}"),
-        _section("Answers from people", _bullets(answers)),
-        _section("Arguments", _data(attempt.args) if attempt.args else ""),
-        _section("Outputs of earlier steps", _joined(*needs)),
-        _section("Your reply", _reply(attempt, role)),
-        _section("The last attempt was not accepted", _feedback(attempt)),
+        section("Scope", scope),
+        section("Checks", checks and f"{_CHECKS}\n{checks}"),
+        section("Answers from people", bullets(answers)),
+        section("Arguments", fenced(attempt.args) if attempt.args else ""),
+        section("Outputs of earlier steps", joined(*needs)),
+        section("Your reply", _reply(attempt, role)),
+        section("The last attempt was not accepted", _feedback(attempt)),
     )
 
 
@@ -135,10 +135,10 @@ def _feedback(attempt: Attempt) -> str:
     if not attempt.feedback:
         return ""
     kept = " Its changes are in your folder: keep what is right." if attempt.step.writes else ""
-    return f"Find the cause in the evidence below, and fix that.{kept}\n{_data(attempt.feedback)}"
+    return f"Find the cause in the evidence below, and fix that.{kept}\n{fenced(attempt.feedback)}"
 
 
-def _data(value: Json) -> str:
+def fenced(value: Json) -> str:
     """A value in a fence that nothing inside it can close."""
     text = text_of(value)
     if (cut := len(text) - DATA_LIMIT) > 0:
@@ -148,13 +148,13 @@ def _data(value: Json) -> str:
     return f"{fence}data\n{text}\n{fence}"
 
 
-def _section(title: str, body: str) -> str:
+def section(title: str, body: str) -> str:
     return f"## {title}\n{body}" if body else ""
 
 
-def _bullets(items: Iterable[str]) -> str:
+def bullets(items: Iterable[str]) -> str:
     return "\n".join("- " + item.replace("\n", "\n  ") for item in items)
 
 
-def _joined(*parts: str) -> str:
+def joined(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))

@@ -70,8 +70,12 @@ class LaneExecutor:
             outcome = await self._inner.recover(attempt)
         else:
             outcome = Outcome("stopped", alive=not await processes.reap(attempt.place.marker))
-        if outcome.alive or not _lane_code(attempt):
+        if outcome.alive or not (code := _lane_code(attempt)):
             return outcome
+        if attempt.phase == "verify" and code.landing:
+            # Settled here, since a cancelled run would never verify it again.
+            landed = await off_loop(self._workspace.repository.contains, code.branch, code.landing)
+            return Outcome(commit=code.landing) if landed else outcome
         try:
             work = await off_loop(self._workspace.pool.rescue, work_ref(attempt))
         except (ForeplanError, OSError) as error:

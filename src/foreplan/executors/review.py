@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from foreplan.agents.protocol import Agent, Task, find_json
 from foreplan.core.protocols import Attempt
 from foreplan.errors import Blocked, Failed
+from foreplan.executors.brief import DATA_LIMIT, bullets, fenced, joined, section
 from foreplan.plan.model import Json
+from foreplan.tools.text import text_of
 
-EVIDENCE_LIMIT = 300_000  # characters
 SCHEMA: dict[str, Json] = {
     "type": "object",
-    "properties": {"ok": {"type": "boolean"}, "findings": {"type": "array", "items": {"type": "string"}}},
-    "required": ["ok", "findings"],
+    # Findings first, so that a model has looked before it decides.
+    "properties": {"findings": {"type": "array", "items": {"type": "string"}}, "ok": {"type": "boolean"}},
+    "required": ["findings", "ok"],
     "additionalProperties": False,
 }
 INSTRUCTIONS = """\
@@ -56,52 +58,40 @@ async def judge(
             text = await agent.work(task)
     except (Blocked, Failed, TimeoutError) as error:
         return Verdict(False, [f"The reviewer gave no verdict: {str(error) or 'it ran out of time'}"])
-    try:
-        reply = find_json(text)
-    except ValueError:
-        reply = None
-    if not isinstance(reply, dict) or not isinstance(reply.get("ok"), bool):
-        return Verdict(False, [f"The reviewer gave no verdict. It said: {text[:1000].strip() or 'nothing'}"])
-    listed = reply.get("findings") or []
-    findings = [_text(finding) for finding in (listed if isinstance(listed, list) else [listed])]
-    return Verdict(reply["ok"], findings if findings or reply["ok"] else ["The reviewer gave no reason."])
+    with suppress(ValueError):
+        if verdict := verdict_of(find_json(text)):
+            return verdict
+    return Verdict(False, [f"The reviewer gave no verdict. It said: {text[:1000].strip() or 'nothing'}"])
+
+
+def verdict_of(reply: Json) -> Verdict | None:
+    """None unless the reply is a clear yes, or a no with its reasons."""
+    if isinstance(reply, dict) and isinstance(ok := reply.get("ok"), bool):
+        findings = reply.get("findings") or []
+        if isinstance(findings, list) and (ok or findings):
+            return Verdict(ok, [text_of(finding) for finding in findings])
+    return None
 
 
 def _prompt(attempt: Attempt, criteria: Sequence[str], diff: str, flags: Sequence[str]) -> str:
     plan, step = attempt.plan, attempt.step
     parts = {
         "Goal": plan.goal or plan.title,
-        "Decisions": _bullets(plan.decisions),
-        "Out of scope": _bullets(plan.out_of_scope),
-        "Answers": _fenced(_text(attempt.answers)) if attempt.answers else "",
+        "Decisions": bullets(plan.decisions),
+        "Out of scope": bullets(plan.out_of_scope),
+        "Answers": fenced(attempt.answers) if attempt.answers else "",
         "Step": f"{attempt.id}: {step.title}\n\n{step.instructions}".strip(),
-        "Criteria": _bullets(criteria),
-        "Flags": _bullets(flags),
+        "Criteria": bullets(criteria),
+        "Flags": bullets(flags),
     }
     if diff:
-        parts["Evidence: the diff"] = _fenced(diff)
+        parts["Evidence: the diff"] = fenced(diff)
+        if len(diff) > DATA_LIMIT:
+            names = re.findall(r"^diff --git .* b/(.*)", diff, re.M)
+            parts["The diff is cut short, so read these files"] = bullets(names[:2000])
     elif step.writes:
         parts["Evidence"] = f"There is no diff. Read the files themselves: {', '.join(step.writes)}"
     else:
-        parts["Evidence: the outputs of earlier steps"] = (
-            _fenced(_text(attempt.needs)) if attempt.needs else ""
-        )
-        parts["Evidence: the output"] = _fenced(_text(attempt.output))
-    return "\n\n".join(f"## {title}\n{text}" for title, text in parts.items() if text)
-
-
-def _bullets(items: Sequence[str]) -> str:
-    return "\n".join(f"- {item}" for item in items)
-
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _fenced(text: str) -> str:
-    """In a fence that the text cannot close."""
-    shown, rest = text[:EVIDENCE_LIMIT], text[EVIDENCE_LIMIT:]
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", shown))])
-    cut = f"\nThe last {len(rest)} characters are left out. Read the files for the rest." if rest else ""
-    names = "".join(f"\n- {name}" for name in re.findall(r"^diff --git .* b/(.*)", rest, re.M)[:500])
-    return f"{fence}\n{shown}\n{fence}{cut}{names}"
+        parts["Evidence: the outputs of earlier steps"] = fenced(attempt.needs) if attempt.needs else ""
+        parts["Evidence: the output"] = fenced(attempt.output)
+    return joined(*(section(title, text) for title, text in parts.items()))

@@ -17,7 +17,7 @@ from foreplan.core.protocols import Attempt, Code, Outcome, Place
 from foreplan.executors.lanes import cannot_write, out_of_scope
 from foreplan.executors.review import judge
 from foreplan.plan.globs import covers, root
-from foreplan.plan.model import ACCEPTANCE
+from foreplan.plan.model import ACCEPTANCE, Step
 from foreplan.tools.text import text_of
 from foreplan.workspace import Workspace, files, weakening
 from foreplan.workspace.detect import feeds_setup
@@ -52,7 +52,7 @@ class Verifier:
             if attempt.code is None:
                 await self._check_in_place(attempt)
                 await self._review(attempt, None, "")
-            elif attempt.step.writes:
+            elif _lands(attempt.step):
                 return Outcome(commit=await self._land(attempt, attempt.code))
             else:
                 await self._verify_tip(attempt, attempt.code)
@@ -70,9 +70,7 @@ class Verifier:
 
     async def _land(self, attempt: Attempt, code: Code) -> str | None:
         repository, trace, branch = self._workspace.repository, attempt.trace, code.branch
-        tip = await off_loop(repository.tip, branch)
-        landed: bool = bool(code.landing) and await off_loop(repository.contains, tip, code.landing)
-        if landed:
+        if code.landing and await off_loop(repository.contains, branch, code.landing):
             return code.landing
         if (work := await off_loop(self._examine, attempt, code)) is None:
             await self._verify_tip(attempt, code)
@@ -88,6 +86,7 @@ class Verifier:
         checked: dict[str, str] = {}  # the commit that passed, by the tip that it is on
         if attempt.step.accept or (work.flags and "reviewer" in self._config.roles):
             # A review is slow and costs money: it holds up no other step, and comes after the checks.
+            tip = await off_loop(repository.tip, branch)
             checked[tip] = await candidate(tip)
             await self._review(attempt, checked[tip], work.diff, work.flags)
 
@@ -160,7 +159,7 @@ class Verifier:
         return repository.holder(branch) is None and repository.move(branch, commit, tip)
 
     def _commands(self, attempt: Attempt) -> list[str]:
-        shared = self._config.workspace.check if attempt.step.writes else ()
+        shared = self._config.workspace.check if _lands(attempt.step) else ()
         return list(dict.fromkeys((*attempt.step.check, *shared)))
 
     async def _check_in_place(self, attempt: Attempt) -> None:
@@ -231,6 +230,11 @@ class Verifier:
             attempt.trace.checked(criterion, ok, evidence)
         if not ok:
             raise Rejected(f"the reviewer did not accept the work:\n{evidence}")
+
+
+def _lands(step: Step) -> bool:
+    """A planner step's `writes` is only a ceiling: its child's steps do the landing."""
+    return bool(step.writes) and step.role != "planner"
 
 
 def _record(attempt: Attempt, check: str, ok: bool, evidence: str) -> None:

@@ -97,14 +97,14 @@ class Lane:
         (draft := self.own / "record.new").write_text(json.dumps(asdict(self.record)))
         draft.replace(self.own / "record")
 
-    def lay(self, commit: str, marker: str, *, bare: bool = False) -> None:
+    def lay(self, commit: str, marker: str, copied: list[str], *, bare: bool = False) -> None:
         """Make the files exactly those of a commit, plus (unless `bare`) what `setup` and `copy` made."""
         if not self._sound():
             self._create(commit)
         record, admin = self.record, Path(self.record.admin)
         if bare:
             record.setup, record.kept = "", []
-        record.commit, record.tree, record.marker = commit, "", marker
+        record.commit, record.tree, record.marker, record.copied = commit, "", marker, copied
         self.store()
         for path in (
             *self.own.glob("*.lock"),

@@ -117,7 +117,8 @@ class Repository:
         search = ("-r", "-z", "--name-only", "--text", "-G^(<{7,}|>{7,}) [0-9a-f]{40}")
         return [self.local(path) for path in self.git.split("diff-tree", *search, f"{work}^", work)]
 
-    def contains(self, tip: str, commit: str) -> bool:
+    def contains(self, branch: str, commit: str) -> bool:
+        tip = f"refs/heads/{branch}"
         return self.git.run("merge-base", "--is-ancestor", commit, tip, ok=(0, 1, 128))[0] == 0
 
     def submodules(self, commit: str) -> list[tuple[str, str]]:

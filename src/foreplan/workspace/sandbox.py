@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,10 +16,15 @@ _BASE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"),
 )
-# Coding agents keep their logins and sessions here, and fail if they cannot write.
-_AGENT_STATE = (".claude", ".codex", ".local/share/opencode", ".local/state/opencode")
-# These would run code the next time that the user starts the agent, outside the sandbox.
-_AGENT_SETTINGS = (".claude/settings.json", ".claude/hooks", ".claude/plugins", ".codex/config.toml")
+# Each coding agent's folders: the variable that moves one, its place under HOME, its name there, and
+# what in it must stay read-only, since it would run code when the user next starts the agent.
+_AGENT_FOLDERS = (
+    ("claude", "CLAUDE_CONFIG_DIR", ".claude", "", ("settings.json", "hooks", "plugins")),
+    ("codex", "CODEX_HOME", ".codex", "", ("config.toml",)),
+    ("opencode", "XDG_DATA_HOME", ".local/share", "opencode", ()),
+    ("opencode", "XDG_STATE_HOME", ".local/state", "opencode", ()),
+    ("opencode", "XDG_CONFIG_HOME", ".config", "opencode", (".",)),
+)
 
 
 def require() -> str:
@@ -42,15 +48,18 @@ def wrapper(
     *, writable: Sequence[Path], readable: Sequence[Path], hidden: Sequence[Path], agent: bool
 ) -> tuple[str, ...]:
     """The command line to put before a program. The rule for the longest path wins."""
-    if agent:
-        writable = [*writable, *(Path.home() / name for name in _AGENT_STATE)]
-        readable = [*readable, *(Path.home() / name for name in _AGENT_SETTINGS)]
+    for program, variable, default, name, settings in _AGENT_FOLDERS if agent else ():
+        if shutil.which(program):
+            folder = Path(os.environ.get(variable) or Path.home() / default, name)
+            with suppress(OSError):  # it fails without them, and cannot make them from inside
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            writable, readable = [*writable, folder], [*readable, *(folder / name for name in settings)]
     tools = [
         path for path in _toolchains() if any(path != top and path.is_relative_to(top) for top in hidden)
     ]
     rules = {
         path.resolve(): option
-        for option, paths in (("--ro-bind", (*tools, *readable)), ("--bind", writable), ("--tmpfs", hidden))
+        for option, paths in (("--bind", writable), ("--ro-bind", (*tools, *readable)), ("--tmpfs", hidden))
         for path in paths
         if path.exists()
     }

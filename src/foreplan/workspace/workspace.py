@@ -294,9 +294,8 @@ class Workspace:
             if lane.kind == "view"
             else [path for entry in self.config.copy_ for path in self.checkout.copies(entry)]
         )
-        names = record.copied = [path.relative_to(repository.top).as_posix() for path in copies]
-        lane.lay(commit, marker, bare=stale)
-        lane.record.copied = names
+        names = [path.relative_to(repository.top).as_posix() for path in copies]
+        lane.lay(commit, marker, names, bare=stale)
         for path, name in zip(copies, names, strict=True):
             files.copy(path.resolve(), files.make_room(lane.folder, name))
 
