@@ -24,7 +24,7 @@ class Screening:
 @dataclass
 class Band:
     low: int
-    target: int
+    mid: int
     high: int
 
 
@@ -50,7 +50,7 @@ def screen(candidate: str) -> Screening:
 def salary_band() -> Band:
     """Look up the salary band of the post."""
     with database() as db:
-        return Band(*db.execute("SELECT low, target, high FROM band").fetchone())
+        return Band(*db.execute("SELECT low, mid, high FROM band").fetchone())
 
 
 @tool(effect="idempotent")

@@ -8,7 +8,7 @@ CREATE TABLE candidates (
     check_seconds REAL NOT NULL,   -- and how long it will take
     withdrawn INTEGER NOT NULL DEFAULT 0
 );
-CREATE TABLE band (low INTEGER, target INTEGER, high INTEGER);
+CREATE TABLE band (low INTEGER, mid INTEGER, high INTEGER);
 CREATE TABLE checks (key TEXT PRIMARY KEY, candidate TEXT NOT NULL, clear INTEGER NOT NULL);
 CREATE TABLE letters (
     id INTEGER PRIMARY KEY,

@@ -1,0 +1,118 @@
+"""The command `demo`."""
+
+import os
+import shlex
+from contextlib import chdir
+from pathlib import Path
+
+from foreplan.cli import plans, results, running
+from foreplan.cli.common import Model, near, opened
+from foreplan.cli.driving import Face, drive
+from foreplan.cli.layout import hanging
+from foreplan.cli.output import command, say, say_all
+from foreplan.cli.screen import attended
+from foreplan.core import views
+from foreplan.core.protocols import Decision, Prompt
+from foreplan.demo import GOAL, PLAN, install, letters
+from foreplan.errors import ForeplanError
+from foreplan.plan.inputs import bind
+from foreplan.plan.model import Plan
+from foreplan.project import documents, drafting, runs
+from foreplan.project.documents import Document
+from foreplan.project.parts import Parts
+from foreplan.project.review import review
+
+
+def demo(dir: Path = Path("foreplan-demo"), /, *, yes: bool = False, model: Model = None) -> int:
+    """See a small hiring process planned, approved and run, on sample data in a SQLite database.
+
+    Parameters
+    ----------
+    dir
+        A new or empty folder for the demo's project. The default is foreplan-demo. An earlier demo there is
+        moved into DIR/earlier.
+    yes
+        Approve the plan, and say yes for the manager.
+    """
+    kept = install(dir)
+    say(("Foreplan's demo: a small hiring process", "bold"))
+    _paragraph(
+        f"Its tools, policy and plan are in {dir}. The candidates are sample data in a SQLite database, "
+        "and a letter to one is only a row there. An offer waits for a manager, whom you play."
+        + (f" The demo that was there before is now in {kept}." if kept else "")
+    )
+    enter = [] if dir.resolve() == Path.cwd() else [shlex.join(["cd", str(dir)])]
+    if os.environ.pop("FOREPLAN_STATE", None):  # sample runs do not belong in a real journal
+        enter.append("unset FOREPLAN_STATE")
+    with chdir(dir), opened(model=model) as (_, parts):
+        document = _planned(parts) or documents.load(parts, PLAN)
+        if yes or not attended():
+            say_all([[], *plans.view(review(parts, document)), []])
+        if yes:
+            running.consent(parts, document)
+            parts.approver = _Agreeable()
+        code = running.carry_out(parts, document, {})
+        _report(parts, document, enter)
+    return code
+
+
+class _Agreeable:
+    async def decide(self, prompt: Prompt) -> Decision | None:
+        return None if prompt.kind == "doubt" else Decision(True, by="demo --yes")
+
+
+def _paragraph(text: str) -> None:
+    say_all([[], *hanging([], text)])
+
+
+def _planned(parts: Parts) -> Document | None:
+    """The model's plan for the goal, or None if the saved one is to be used."""
+    if (planner := parts.roster.describe("planner")) is None:
+        _paragraph("There is no model here to plan with, so the demo uses its saved plan.")
+        return None
+    _paragraph(f"Planning with {planner}. (For the saved plan, give --model none.)")
+    say_all([[], *hanging([("Goal: ", "bold")], GOAL), []])
+
+    async def work(face: Face) -> Plan:
+        face.progress.doing("Planning")
+        return await drafting.draft(parts, GOAL, trace)
+
+    trace = drafting.Drafting(parts)
+    try:
+        if (plan := drive(parts, work)) is None:
+            raise KeyboardInterrupt
+        bind(plan, {})
+    except ForeplanError as error:
+        say_all(hanging([("Planning failed: ", "yellow")], str(error)))
+        _paragraph("So the demo uses its saved plan.")
+        return None
+    path = near(drafting.save(parts, plan))
+    say("Wrote ", (str(path), "bold"), (f" · {results.spending(trace.spending)}", "dim"))
+    return documents.load(parts, path)
+
+
+def _report(parts: Parts, document: Document, enter: list[str]) -> None:
+    run = parts.journal.load(runs.name(document, bind(document.plan, {})))
+    if run is None or not run.ended:
+        if enter:
+            say("\nThose commands work in the demo's folder: ", ("; ".join(enter), "bold"))
+        return
+    receipts = views.receipts(run)
+    if receipts:
+        say_all([[], [("Receipts", "bold")], *results.receipt_lines(receipts)])
+    say("\n", ("Letters in hiring.db", "bold"))
+    say_all(["  ", letter] for letter in letters(Path()) or ["none"])
+    ideas = {command("log", run.id): "all that happened"}
+    if receipts:
+        ideas[command("run", document.file, "--again")] = "the policy refuses a second letter"
+    if any(receipt.reversible and not receipt.undone_at for receipt in receipts):
+        ideas[command("undo", run.id)] = "revoke the offer"
+    ideas[command("serve")] = "see it in a browser"
+    pad = min(max(map(len, ideas)), 40)
+    say("\n", ("Try next", "bold"))
+    say_all(["  ", (line, "bold")] for line in enter)
+    say_all(["  ", (line.ljust(pad), "bold"), (f"  # {why}", "dim")] for line, why in ideas.items())
+    say()
+    if document.file == PLAN and parts.roster.describe("planner") is None:
+        say("This plan was a saved one. Give --model, and the demo plans from the goal.")
+    say("To start in a project of your own: ", (command("init"), "bold"))

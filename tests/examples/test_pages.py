@@ -1,0 +1,49 @@
+"""The commands in the manual and in the examples' own pages do what the pages say."""
+
+import re
+import subprocess
+
+import pytest
+
+BLOCK = re.compile(r"(?:^`([\w./-]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
+LINE = re.compile(r"(.+?)(?:\s+# (?:exits (\d+),? ?)?(?:prints (.+))?)?")
+
+
+def follow(page, cli):
+    """Write each named file and run each command. A command's comment says how it ends."""
+    commands = 0
+    for name, language, text in BLOCK.findall(page.read_text()):
+        if name:
+            cli.write(name, text)
+            continue
+        assert language == "sh", f"this block is neither a file nor commands:\n{text}"
+        folder = cli.folder
+        for line in text.splitlines():
+            command, code, printed = LINE.fullmatch(line).groups()
+            if command.startswith("cd "):
+                folder /= command.removeprefix("cd ")
+                continue
+            done = subprocess.run(command, shell=True, cwd=folder, input="", capture_output=True, text=True)
+            said = done.stdout + done.stderr
+            assert done.returncode == int(code or 0), f"{line}\n{said}"
+            assert not printed or printed in " ".join(said.split()), f"{line}\n{said}"
+            commands += 1
+    assert commands
+
+
+def test_the_page_on_tool_workflows(cli, repository):
+    follow(repository / "docs" / "tools.md", cli)
+    assert cli.sql("ledger.db", "SELECT * FROM payments") == []  # the one payment was refunded
+
+
+@pytest.mark.parametrize(
+    ("name", "database", "query", "rows"),
+    [
+        ("recruiting", "hiring.db", "SELECT candidate, kind, revoked FROM letters", [("C3", "offer", 1)]),
+        ("operations", "service.db", "SELECT * FROM orders, traffic", [(1, 1200, "EUR", 1)]),
+    ],
+)
+def test_the_page_of_an_example(cli, example, name, database, query, rows):
+    example(name)
+    follow(cli.folder / "README.md", cli)
+    assert cli.sql(database, query) == rows
