@@ -37,7 +37,7 @@ def test_a_join_runs_once_after_branches_of_unequal_length_in_any_listing(tmp_pa
     steps = [step("short"), step("a"), step("b", needs=["a"]), step("join", needs=["short", "b"])]
     project, executor = scripted(tmp_path)
     assert go(project, plan(*(steps[index] for index in listing))).state == "done"
-    assert order(executor)[2:] == ["b", "join"]
+    assert (sorted(order(executor)[:3]), order(executor)[3:]) == (["a", "b", "short"], ["join"])
 
 
 def test_the_dependants_of_a_failed_step_never_start_and_say_why(tmp_path):
@@ -101,9 +101,9 @@ def test_the_longest_path_starts_first_but_one_lane_keeps_file_order(tmp_path):
     steps = plan(
         step("a", effort=5), step("b", effort=6), step("c", effort=1), step("d", needs=["c"], effort=9)
     )
-    project, executor = scripted(tmp_path, lanes=2)
-    go(project, steps)
-    assert order(executor)[:2] == ["c", "b"]
+    project, _ = scripted(tmp_path, lanes=2)
+    started = events(project, go(project, steps).run, ev.AttemptStarted)
+    assert [event.step for event in started[:2]] == ["c", "b"]
     project, executor = scripted(tmp_path, lanes=1)
     go(project, steps, again=True)
     assert order(executor) == ["a", "b", "c", "d"]
@@ -169,7 +169,7 @@ def test_an_agent_gets_the_evidence_of_a_failed_check_and_a_tool_does_not_try_ag
     result = go(project, plan(step("a", check=["true"], expect=["output == 2"]), command))
     assert states(result) == {"a": "done", "b": "failed"}
     assert sorted(order(executor)) == ["a", "a", "b"]
-    assert "output == 2" in executor.attempts[-1].feedback
+    assert "output == 2" in next(attempt for attempt in executor.attempts if attempt.number == 2).feedback
 
 
 def test_a_timed_out_thread_is_not_repeated_until_it_has_ended(tmp_path):

@@ -278,9 +278,11 @@ def test_a_condition_may_move_to_the_step_that_it_should_guard(plan):
     assert plan(misplaced, GOOD).steps == Plan.from_dict(GOOD).steps
 
 
-def test_a_truncated_reply_is_never_taken_for_a_plan(plan):
+def test_a_truncated_reply_is_never_taken_for_a_plan_and_is_asked_for_again(plan):
+    truncated = Reply(json.dumps(draft(SCREEN)), stop="length")
+    assert plan(truncated, GOOD).steps == Plan.from_dict(GOOD).steps
     with pytest.raises(Retry, match="cut short"):
-        plan(Reply(json.dumps(draft(SCREEN)), stop="length"))
+        plan(truncated, truncated, truncated)
 
 
 def test_a_revision_is_merged_into_its_base_and_keeps_what_it_leaves_out(plan, server):

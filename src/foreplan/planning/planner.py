@@ -6,10 +6,10 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
-from foreplan.agents.protocol import ReadTool, Task
+from foreplan.agents.protocol import Agent, ReadTool, Task
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import PlanRequest
-from foreplan.errors import Diagnostic, ForeplanError, PlanError
+from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
 from foreplan.plan.model import Plan, Section
 from foreplan.plan.validate import validate
 from foreplan.planning import briefs, prompts, survey
@@ -19,6 +19,7 @@ from foreplan.planning.schema import reply_schema
 from foreplan.tools.toolbox import Toolbox
 
 DRAFTS = 3  # the first, and two repairs
+PAUSES = (0.5, 2.0)  # seconds before asking again, when no whole reply came
 
 
 class AgentPlanner:
@@ -33,7 +34,7 @@ class AgentPlanner:
         first = task = await self._task(request)
         drafts: list[Plan] = []
         for number in range(1, DRAFTS + 1):
-            reply = await agent.work(task)
+            reply = await _ask(agent, task)
             plan, problems = read_reply(reply, request.base)
             lost: dict[str, Loss] = {}
             if plan is not None:
@@ -88,6 +89,17 @@ class AgentPlanner:
             ],
             survey=means.files,
         )
+
+
+async def _ask(agent: Agent, task: Task) -> str:
+    """Planning is not always a step, and so cannot count on `retries` to ride out a passing fault."""
+    for pause in PAUSES:
+        try:
+            return await agent.work(task)
+        except Retry as error:
+            task.trace.log(f"Asking again: {error}")
+            await asyncio.sleep(pause)
+    return await agent.work(task)
 
 
 def _guesses(plan: Plan, request: PlanRequest) -> list[Diagnostic]:

@@ -64,9 +64,12 @@ def check(parts: Parts, given: Given) -> Checked:
 
 
 def require_valid(parts: Parts, document: Document) -> None:
+    if document.digest == parts.valid:
+        return
     found = validate(document.plan, parts.catalogue, document.source, warnings=False)
     if errors := _errors(found) + _secrets(parts, document):
         raise PlanError(_foreign(document.file) or errors)
+    parts.valid = document.digest
 
 
 def refuse(parts: Parts, document: Document, found: list[Diagnostic]) -> None:

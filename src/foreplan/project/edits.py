@@ -1,11 +1,8 @@
-"""Plan files and their runs: a person's edit goes into the run, and the run's progress into the file."""
+"""A person's edit of a plan file becomes a proposed revision of its run."""
 
 from __future__ import annotations
 
-import asyncio
-import os
-import time
-from collections.abc import Sequence
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +12,7 @@ from foreplan.core.graph import Stream
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit
 from foreplan.errors import ForeplanError
-from foreplan.plan.files import read_file, tick_offsets
+from foreplan.journal.locks import slug
 from foreplan.project import documents
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
@@ -36,8 +33,29 @@ def on_disk(parts: Parts, run: Run, offered: Document | None) -> dict[str, Docum
         file = file_of(parts, run, stream)
         finished = stream.parent is not None and stream.parent.state in ("done", "undone")
         if stream.id not in found and file is not None and file.is_file() and not finished:
-            found[stream.id] = documents.load(parts, _near(file))
+            unedited = stream.proposal is None and last_seen(parts, file) in stream.own
+            found |= {} if unedited else {stream.id: documents.load(parts, _near(file))}
     return found
+
+
+def last_seen(parts: Parts, file: Path, data: bytes | None = None) -> str | None:
+    """The file's digest, if `remember` was told of these very bytes. A large plan is slow to parse."""
+    with suppress(OSError, ValueError):
+        hashed, digest = _memo(parts, file).read_text().split()
+        if hashed == hashlib.sha256(file.read_bytes() if data is None else data).hexdigest():
+            return digest
+    return None
+
+
+def remember(parts: Parts, file: Path, data: bytes, digest: str) -> None:
+    memo = _memo(parts, file)
+    memo.parent.mkdir(mode=0o700, exist_ok=True)
+    memo.touch(mode=0o600)
+    memo.write_text(f"{hashlib.sha256(data).hexdigest()} {digest}")
+
+
+def _memo(parts: Parts, file: Path) -> Path:
+    return parts.settings.state / "seen" / slug(parts.relative(file))
 
 
 def _near(file: Path) -> Path:
@@ -78,61 +96,3 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
             steering.reject(emit, stream, verdict.by, verdict.why)
         elif verdict.pins == parts.pins(document.plan):
             steering.approve(run, emit, stream, parts.terms(run), verdict.by)
-
-
-class Scribe:
-    """Writes adopted revisions and child plans to their files and ticks boxes, but never over an edit."""
-
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._due: dict[Run, asyncio.TimerHandle] = {}
-        self._pause = 0.2
-
-    def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
-        if run.start.path is None:
-            return
-        if run.stop is not None or any(isinstance(e, ev.VersionProposed | ev.VersionAdopted) for e in events):
-            self._write(run)
-        elif run not in self._due and any(type(event) is ev.StepEnded for event in events):
-            self._due[run] = asyncio.get_running_loop().call_later(self._pause, self._write, run)
-
-    def _write(self, run: Run) -> None:
-        if timer := self._due.pop(run, None):
-            timer.cancel()
-        began = time.monotonic()
-        for stream in run.streams.values():
-            file = file_of(self._parts, run, stream)
-            if file is not None and (stream.parent is not None or not stream.plan.inputs):
-                with suppress(OSError, ForeplanError):  # the file is only a view, and may be read-only
-                    _update(run, stream, file)
-        self._pause = max(0.2, 20 * (time.monotonic() - began))  # a huge file must not slow the run
-
-
-def _update(run: Run, stream: Stream, file: Path) -> None:
-    wanted = stream.digest or (stream.proposal.digest if stream.proposal else None)
-    if wanted is None:
-        return
-    if stream.parent is not None and not file.exists():
-        run.plans(wanted).save(file)
-    before = file.stat()
-    data = file.read_bytes()
-    if b"[ ]" not in data and stream.own == {wanted}:
-        return
-    digest = read_file(file).require().digest
-    ours = stream.own if stream.adopted else run.digests
-    if digest not in ours or not _same(before, file.stat()):
-        return
-    if digest != wanted:
-        run.plans(wanted).save(file)
-        before, data = file.stat(), file.read_bytes()
-    done = [id for id, node in stream.nodes.items() if node.state == "done"]
-    if offsets := tick_offsets(data, done):
-        # In place, a byte for a box: if an editor replaces the file meanwhile, its version stands.
-        with file.open("r+b", buffering=0) as opened:
-            if _same(before, os.fstat(opened.fileno())):
-                for offset in offsets:
-                    os.pwrite(opened.fileno(), b"x", offset)
-
-
-def _same(one: os.stat_result, other: os.stat_result) -> bool:
-    return (one.st_ino, one.st_size, one.st_mtime_ns) == (other.st_ino, other.st_size, other.st_mtime_ns)

@@ -54,6 +54,7 @@ class Parts:
         self.own_planner, self.own_executor, self.approver = planner, executor, approver
         self.observers: list[Observer] = []
         self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
+        self.valid = ""  # the digest last found valid, so that a batch validates its plan once
         self._tools, self._model = tools, model
         self._local = threading.local()
         self._identity = fingerprint(str(settings.state))[:12]

@@ -27,6 +27,7 @@ from foreplan.project import approvals, documents, edits
 from foreplan.project.documents import Document
 from foreplan.project.notify import Notifier
 from foreplan.project.parts import Parts
+from foreplan.project.scribe import Scribe
 
 AT_ONCE = 64  # runs of a batch beyond the lanes, since each holds a file open
 _T = TypeVar("_T")
@@ -246,7 +247,7 @@ async def _drive(parts: Parts, run: Run, tidy_only: bool = False) -> RunResult:
     notifier = Notifier(parts)
     try:
         with telemetry.observers(run) as spans:
-            observers = [edits.Scribe(parts), notifier, *spans]
+            observers = [Scribe(parts), notifier, *spans]
             await engine.drive(run, parts.terms(run), observers, tidy_only=tidy_only)
     finally:
         if not engine.sessions and parts.engines.get(loop) is engine:

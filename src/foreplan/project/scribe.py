@@ -1,0 +1,80 @@
+"""Writes adopted revisions and child plans to their files and ticks boxes, but never over an edit."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from foreplan.core import events as ev
+from foreplan.core.graph import Stream
+from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
+from foreplan.plan.files import read_text, tick_offsets
+from foreplan.project import edits
+from foreplan.project.parts import Parts
+
+SHORTEST_PAUSE = 0.2
+
+
+class Scribe:
+    """For one run, while one engine holds it."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._due: asyncio.TimerHandle | None = None
+        self._pause = SHORTEST_PAUSE
+
+    def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
+        if run.start.path is None:
+            return
+        if run.stop is not None or any(isinstance(e, ev.VersionProposed | ev.VersionAdopted) for e in events):
+            self._write(run)
+        elif self._due is None and any(type(event) is ev.StepEnded for event in events):
+            self._due = asyncio.get_running_loop().call_later(self._pause, self._write, run)
+
+    def _write(self, run: Run) -> None:
+        if self._due is not None:
+            self._due.cancel()
+        self._due, began = None, time.monotonic()
+        for stream in run.streams.values():
+            file = edits.file_of(self._parts, run, stream)
+            if file is not None and (stream.parent is not None or not stream.plan.inputs):
+                # The file is only a view: it may be gone, read-only, or half way through an edit.
+                with suppress(OSError, UnicodeError, ForeplanError):
+                    self._update(run, stream, file)
+        self._pause = max(
+            SHORTEST_PAUSE, 20 * (time.monotonic() - began)
+        )  # a huge file must not slow the run
+
+    def _update(self, run: Run, stream: Stream, file: Path) -> None:
+        wanted = stream.digest or (stream.proposal.digest if stream.proposal else None)
+        if wanted is None:
+            return
+        if stream.parent is not None and not file.exists():
+            run.plans(wanted).save(file)
+        before, data = file.stat(), file.read_bytes()
+        digest = edits.last_seen(self._parts, file, data)
+        digest = digest or read_text(data.decode("utf-8-sig"), str(file)).require().digest
+        if digest not in (stream.own if stream.adopted else run.digests) or not _same(before, file.stat()):
+            return
+        if digest != wanted:
+            run.plans(wanted).save(file)
+            before, data = file.stat(), file.read_bytes()
+        done = [id for id, node in stream.nodes.items() if node.state == "done"]
+        ticked = bytearray(data)
+        if b"[ ]" in data and (offsets := tick_offsets(data, done)):
+            # In place, a byte for a box: if an editor replaces the file meanwhile, its version stands.
+            with file.open("r+b", buffering=0) as opened:
+                for offset in offsets if _same(before, os.fstat(opened.fileno())) else ():
+                    os.pwrite(opened.fileno(), b"x", offset)
+                    ticked[offset] = ord("x")
+        if digest == wanted:
+            edits.remember(self._parts, file, bytes(ticked), wanted)
+
+
+def _same(one: os.stat_result, other: os.stat_result) -> bool:
+    return (one.st_ino, one.st_size, one.st_mtime_ns) == (other.st_ino, other.st_size, other.st_mtime_ns)
