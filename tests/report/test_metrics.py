@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.cli import Cli
+from support.cli import Cli, until
 from support.model_server import ModelServer
 
 from foreplan import ABSENT, Blocked, Failed, Plan, Project, Retry, tool
@@ -197,7 +197,8 @@ def test_a_crash_is_a_recovery_and_the_outage_is_no_work(tmp_path):
         "import foreplan, os; os.environ['ENGINE'] = str(os.getpid()); foreplan.Project(lanes=1).run('p.md')"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -9
-    assert metrics(project)["runs"][0]["state"] == "interrupted"
+    # A child that the engine was just starting shares its lock for a moment.
+    until(lambda: metrics(project)["runs"][0]["state"] == "interrupted")
     assert project.resume("p").state == "done"
     events = parts_of(project).journal.events("p")
     resumed = [event.at for event in events if isinstance(event, ev.EngineStarted)]
@@ -249,11 +250,11 @@ def test_time_is_charged_to_the_hold_that_took_it(tmp_path, hold, steps, config)
     events = parts_of(project).journal.events("r")
     own = [e for e in events if getattr(e, "step", None) == "held"]
     since = next((e.at for e in own if isinstance(e, ev.StepHeld | ev.GateOpened)), events[1].at)
-    until = next(e.at for e in own if e.at > since)
+    freed = next(e.at for e in own if e.at > since)
     lost = metrics(project)["holds"][hold]
     # The moment that it takes to start any other step is a wait for a lane too.
-    slack = events[-1].at - until + events[2].at - since if hold == "lane" else 0
-    assert until - since - 0.001 <= lost <= until - since + slack + 0.001
+    slack = events[-1].at - freed + events[2].at - since if hold == "lane" else 0
+    assert freed - since - 0.001 <= lost <= freed - since + slack + 0.001
 
 
 def test_a_step_s_actual_time_covers_its_attempts(tmp_path):
