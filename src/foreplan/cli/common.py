@@ -38,8 +38,11 @@ _EXITS = {"done": 0, "waiting": WAITING, "running": WAITING, "interrupted": INTE
 def opened(
     folder: Path = Path(), *, model: str | None = None, lanes: int | None = None
 ) -> Iterator[tuple[Project, Parts]]:
+    from foreplan import telemetry
     from foreplan.project.api import Project, parts_of
 
+    if warning := telemetry.export():
+        tell(("warning: ", "yellow"), warning)
     if lanes is not None and lanes < 1:
         raise ForeplanError(f"--lanes must be 1 or more, not {lanes}")
     with Project(folder, model=model, **({} if lanes is None else {"lanes": lanes})) as project:  # type: ignore[arg-type]

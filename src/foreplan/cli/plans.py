@@ -80,7 +80,9 @@ def _facts(step: Step) -> _Facts:
         ("produces", ", ".join(step.produces)),
     )
     yield from _checks(step)
-    yield from _given(("undo", step.undo), ("probe", step.probe), ("queue", step.queue), ("waive", step.waive))
+    yield from _given(
+        ("undo", step.undo), ("probe", step.probe), ("queue", step.queue), ("waive", step.waive)
+    )
 
 
 def _checks(part: Step | Acceptance) -> _Facts:
@@ -131,8 +133,10 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     notes = [
         unshown and f"{listing(unshown)} (show --full)",
         warnings and f"{count(warnings, 'warning')} (check)",
-        review.kind != "child" and review.diff and review.diff.changes and "changes since approval (diff)",
     ]
+    if review.kind == "plan" and review.diff and review.diff.changes:
+        risks = f", with {count(len(review.diff.risks), 'new risk')}" if review.diff.risks else ""
+        yield "Changed", _given(("", f"since the approved version{risks} (diff)"))
     yield "Not shown", _given(*(("", note) for note in notes))
 
 

@@ -145,9 +145,9 @@ class Progress:
         if not self._open:
             return lines
         waiting = sum(len(followed.busy) + len(followed.held) for followed in self._open.values())
-        shown = list(itertools.islice(self._underway(), max(rows - 3 - len(lines), 1)))
+        shown = list(itertools.islice(self._underway(), max(rows - 4 - len(lines), 1)))
         pad = max((len(name) for name, _ in shown), default=0)
-        lines += [_lane(name.ljust(pad), node, spin) for name, node in shown]
+        lines += [[], *(_lane(name.ljust(pad), node, spin) for name, node in shown)]
         if waiting > len(shown):
             lines.append([(f"  … and {waiting - len(shown):,} more", "dim")])
         share, totals = self._totals()

@@ -28,11 +28,14 @@ _MOST_RETOLD = 2000  # steps; reading a longer run again, only to count its chec
 
 def headline(result: RunResult) -> list[Line]:
     mark, style = MARKS[result.state]
-    state = {"failed": "failed", "cancelled": "was cancelled", "undone": "was undone"}.get(result.state)
-    head = [(f"{mark} ", style), (result.run, "bold"), " ", (state or f"is {result.state}", style)]
+    state = result.state if result.state == "failed" else f"is {result.state}"
     version = f" (version {result.version})" if result.version > 1 else ""
-    repeated = result.prompts and result.state == "waiting"  # the prompts follow
-    return [[*head, version], *(hanging(["  "], result.reason) if result.reason and not repeated else [])]
+    head: Line = [(f"{mark} ", style), (result.run, "bold"), " ", (state, style), version]
+    # The prompts and the failed steps follow, and say it in full.
+    repeated = (result.prompts and result.state == "waiting") or result.reason.startswith(
+        ('step "', "it was int")
+    )
+    return [head, *(hanging(["  "], result.reason) if result.reason and not repeated else [])]
 
 
 def money(usage: Spending) -> str:
@@ -78,7 +81,11 @@ def step_lines(steps: Sequence[StepResult]) -> list[Line]:
     pad, lines = min(max((len(step.id) for step in shown), default=0), 24), []
     for step in shown:
         mark, style = MARKS[step.state]
-        lead = [(f"  {mark} ", style), step.id.ljust(pad), (f"  {step.state.replace('_', ' '):9}", style)]
+        lead: Line = [
+            (f"  {mark} ", style),
+            step.id.ljust(pad),
+            (f"  {step.state.replace('_', ' '):9}", style),
+        ]
         again = f" (attempt {step.attempts})" if step.attempts > 1 else ""
         rows = (step.reason or step.title).strip().splitlines() or [""]
         if len(rows) > 12:
@@ -89,11 +96,12 @@ def step_lines(steps: Sequence[StepResult]) -> list[Line]:
 
 def summary(parts: Parts, result: RunResult, *, every_step: bool = False, start: str = "") -> list[Line]:
     """`start` is the command that starts the run, if it has yet to begin."""
+    if not parts.journal.runs(family=result.run):
+        return advice(parts, [result], start)[1:]
     steps, lines = list(result.steps.values()), headline(result)
     lines += step_lines(steps if every_step else [s for s in steps if s.state in ("failed", "in_doubt")])
     lines += [[]] * every_step
-    if parts.journal.runs(family=result.run):
-        lines += _record(parts, result)
+    lines += _record(parts, result)
     for note in result.notes[:MOST_LISTED]:
         lines += _row("Note", note)
     return lines + advice(parts, [result], start)
@@ -153,8 +161,13 @@ def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: b
     plans = {r.digest: r for r in stopped if r.run in unbegun}  # a whole batch awaits one approval
     for digest, result in plans.items():
         path = _file(parts, digest, start)
-        lines += [[], *hanging([MARKS["waiting"], " "], _sentence(result.reason))]
-        lines += _commands(command("show", path), command("approve", path, "--digest", digest[:SHORT]))
+        verdict = parts.journal.decision(digest)
+        if verdict is not None and verdict.kind == "rejected":
+            lines += [[], *hanging([MARKS["failed"], " "], f"Nothing was run, since {result.reason}")]
+            lines += _commands(command("revise", path, "FEEDBACK") + "  # or edit the file")
+        else:
+            lines += [[], *hanging([MARKS["waiting"], " "], f"Nothing was run, since {result.reason}")]
+            lines += _commands(command("show", path), command("approve", path, "--digest", digest[:SHORT]))
         lines += _commands(start or command("run", path))
     prompts = [prompt for result in results if result.run not in unbegun for prompt in result.prompts]
     for prompt in prompts[:MOST_LISTED]:
@@ -178,10 +191,6 @@ def _file(parts: Parts, digest: str, start: str) -> str:
         return shlex.split(start)[2]
     path = next((verdict.path for verdict in parts.journal.verdicts(digest=digest) if verdict.path), "PLAN")
     return str(near(parts.root / path))
-
-
-def _sentence(text: str) -> str:
-    return f"T{text[1:]}" if text.startswith("the ") else text
 
 
 def _commands(*commands: str) -> list[Line]:

@@ -102,12 +102,10 @@ class Screen:
         cropped = (Text.assemble(*output.spans(line), no_wrap=True, overflow="ellipsis") for line in lines)
         self.live.update(Group(*cropped, *(Text.assemble(*output.spans(line)) for line in asking)))
         with suppress(OSError):
+            self.live.refresh()
             if fresh:
-                console.print(
-                    Text("\n").join(Text.assemble(*output.spans(line)) for line in fresh), soft_wrap=True
-                )
-            else:
-                self.live.refresh()
+                text = Text("\n").join(Text.assemble(*output.spans(line)) for line in fresh)
+                console.print(text, soft_wrap=True)
 
     async def ask(self, *question: Piece) -> str | None:
         """A line from the person, or None at Ctrl-D. Cancelling takes the question off the screen."""

@@ -91,7 +91,7 @@ class Review:
             "collisions": [asdict(collision) for collision in self.collisions],
             "prediction": self.prediction and asdict(self.prediction),
             "diff": self.diff and self.diff.to_dict() | {"lines": self.diff.lines()},
-            "trials": self.trials and [asdict(trial) for trial in self.trials],
+            "trials": None if self.trials is None else [asdict(trial) for trial in self.trials],
         }
 
 

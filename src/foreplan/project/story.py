@@ -75,7 +75,7 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
             return event.state, _why(event.state, event.reason)
         case ev.AttemptStarted(phase="act"):
             again = f" attempt {event.number}" if event.number > 1 else ""
-            call = " ".join(filter(None, [event.tool, event.args and _value(event.args)]))
+            call = " ".join(filter(None, [event.tool, _value(event.args) if event.args else ""]))
             return "started", _why(f"started{again} ({event.effect}, version {event.version})", call)
         case ev.AttemptStarted():
             return "started", _PHASES[event.phase]
