@@ -153,3 +153,10 @@ def test_logs_arrive_while_it_runs_and_cancelling_ends_its_processes(parts, shar
         assert not lives(pid)
 
     asyncio.run(main())
+
+
+def test_a_secret_in_the_arguments_is_not_sent(site, monkeypatch):
+    monkeypatch.setenv("HR_TOKEN", "hush-hush")
+    parts = parts_of(Project(site.root, secrets=["HR_TOKEN"]))
+    outcome = execute(parts, {"tool": "echo"}, args={"value": "hush-hush"})
+    assert outcome.result == "refused" and "secret" in outcome.reason

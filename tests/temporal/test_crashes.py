@@ -14,7 +14,6 @@ from foreplan.journal import logs
 def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, tmp_path):
     server = owned(Server(tmp_path)).start()
     site = make_site(server, git=True)
-    site.edit("coordinator", "foreplan.toml", '"12s"', '"20s"')  # the server must be back within it
 
     def stage(name, needs):
         """A payment, and code that builds on the last stage's. Both wait to be interrupted."""
@@ -48,6 +47,7 @@ def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, t
     site.start("one", "worker")
     coordinator.kill()
     go_on("b")
+    site.edit("coordinator", "foreplan.toml", '"12s"', '"2m"')  # so that the server is back within the lease
     coordinator = site.run()
 
     site.reached("c"), site.reached("c-code")
@@ -58,8 +58,8 @@ def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, t
 
     assert coordinator.wait() == 0
     assert [line for line in site.effects if line.startswith("pay")] == ["pay a", "pay b", "pay c"]
-    assert "probe a" in site.effects and "probe b" not in site.effects
-    assert [site.status(id).attempts for id in ("a", "a-code", "b", "b-code")] == [1, 2, 1, 1]
+    assert [line for line in site.effects if line.startswith("probe")] == ["probe a"]
+    assert [found.attempts for found in site.status().steps.values()] == [1, 2, 1, 1, 1, 1]
     assert git(site.root, "show", "foreplan/plan:c.txt").split() == ["a", "a", "b", "c"]
     assert git(site.root, "rev-list", "--count", "main..foreplan/plan") == "3"
 

@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+from support.attempts import lives
 from support.model_server import Call, ModelServer
 from support.repos import git
 from support.runs import go, plan, step
@@ -147,9 +148,8 @@ def test_tls_and_the_api_key_are_used_and_secrets_stay_out_of_payloads(make_site
     site.env |= {"DOOR": "open-sesame", "HR_TOKEN": "hush-hush"}
     site.start("worker", "worker")
     leak = step("leak", run='echo "$HR_TOKEN $DOOR"')
-    assert site.run(leak, step("literal", "echo", args={"value": "hush-hush"})).wait() == 1
+    assert site.run(leak).wait() == 0
     assert site.status("leak").output == "[redacted] [redacted]"
-    assert "secret" in site.status("literal").reason
 
     peer = H2Connection(H2Configuration(client_side=False))
     heard = peer.receive_data(bytes(link.streams[0][:2000]))
@@ -222,3 +222,26 @@ def test_the_budget_stops_an_agent_on_a_worker(make_site):
         assert site.run(step("ponder", role="researcher")).wait() == 3
     assert "budget.tokens" in site.status("ponder").reason
     assert site.status().usage.input_tokens == 100 * len(model.requests) >= 300
+
+
+@pytest.mark.parametrize(
+    ("git", "words"), [(False, "only git can bring files back"), (True, 'like remote = "origin"')]
+)
+def test_code_needs_git_and_a_remote(make_site, git, words):
+    site = make_site(git=git)
+    site.edit("coordinator", "foreplan.toml", 'remote = "origin"', "")
+    result = go(Project(site.root), plan(step("code", run="touch a", writes=["a"])))
+    assert result.state == "failed" and words in result.steps["code"].reason
+
+
+def test_one_interrupt_spares_a_once_step_and_a_second_cuts_it_off(site):
+    site.gate("x")
+    site.start("worker", "worker")
+    coordinator = site.run(step("migrate", run=site.pause("x")))
+    pid = site.reached("x")
+    coordinator.signal(signal.SIGINT)
+    until(lambda: "withdrawn" in site.server.payloads(site.queue))
+    assert lives(pid)
+    coordinator.signal(signal.SIGINT)
+    assert (coordinator.wait(), site.status("migrate").state) == (130, "in_doubt")
+    until(lambda: not lives(pid))

@@ -28,7 +28,7 @@ class TemporalExecutor:
                 refusal = await flight.prepare(self._flying)
             except asyncio.CancelledError:
                 refusal = flight.withdrawn()
-            except (ForeplanError, OSError) as error:
+            except Exception as error:  # whatever it is, nothing has been sent
                 refusal = Outcome.of(error if isinstance(error, ForeplanError) else ForeplanError(error))
             if refusal is not None:
                 await flight.tidy()
@@ -49,6 +49,7 @@ class TemporalExecutor:
         return await self._follow(flight)
 
     async def _follow(self, flight: Flight) -> Outcome:
+        """A cancellation is passed on to the worker, which gets a little time to answer."""
         try:
             return await flight.follow()
         except asyncio.CancelledError:
@@ -64,14 +65,10 @@ class TemporalExecutor:
 
     def alive(self, attempt: Attempt) -> bool:
         """True until the server has shown otherwise. The engine cannot wait here, so it asks again."""
-        token = attempt.token
-        if (
-            _travels(attempt)
-            and token not in self._ended
-            and not (flight := Flight(self._host, self._server, attempt)).unsent
-        ):
+        token, flight = attempt.token, Flight(self._host, self._server, attempt)
+        if _travels(attempt) and token not in self._ended and not flight.unsent:
             lookout = self._lookouts.get(token)
-            if lookout is None or lookout.cancelled():
+            if lookout is None or lookout.cancelled() or (lookout.done() and lookout.exception()):
                 lookout = self._lookouts[token] = asyncio.get_running_loop().create_task(flight.outlast())
             if not lookout.done():
                 return True

@@ -128,8 +128,10 @@ class Flight:
             if not (self.cancel or attempt.trace.wanted()):
                 # The engine stops its own repeatable attempts, but only waits for those that it recovers.
                 self.cancel = "stopped" if self._recovered and attempt.effect != "once" else WITHDRAWN
-            if self.cancel and not seen.cancel_reason and not (report.begun and self.cancel == WITHDRAWN):
+            if self.cancel and not seen.cancel_reason:
                 await server.cancel(self.id, self.cancel)
+            elif self.cancel not in ("", WITHDRAWN, seen.cancel_reason):  # it can be cancelled only once
+                await persist(partial(server.shelve, f"{self.id}/stop", True), self._hold)
             if seen.worker is None and waited > 1:
                 self._hold(
                     f'waits for a free worker on the queue "{self._queue}"; '

@@ -37,7 +37,6 @@ class Host(Protocol):
 class Report:
     """Each replaces the last, so each holds the attempt's whole trace: its pages, and the rest."""
 
-    begun: bool = False
     pages: int = 0  # on the shelf
     shelved: int = 0  # how many entries they hold
     entries: list[tuple[str, Json]] = field(default_factory=list)  # a method of `Trace`, and its argument

@@ -34,6 +34,7 @@ T = TypeVar("T")
 ACTIVITY = "foreplan.attempt.v1"
 SHELF = "foreplan-shelf"  # a queue that nobody serves
 PART = 400_000  # bytes; Temporal warns at 512 KiB, and refuses 2 MB
+BEAT = 1.0  # seconds between heartbeats, and between looks at them
 PAUSE = 0.5  # seconds between tries
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.INVALID_ARGUMENT)
 
@@ -173,7 +174,7 @@ class Server:
     async def wait(self, id: str) -> None:
         """Pause, but no longer than the activity lasts."""
         with suppress(TimeoutError, Unavailable, Missing):
-            async with asyncio.timeout(PAUSE):
+            async with asyncio.timeout(BEAT):
                 await self._call("poll_activity_execution", api.PollActivityExecutionRequest(activity_id=id))
 
     async def cancel(self, id: str, reason: str) -> None:

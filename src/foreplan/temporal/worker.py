@@ -20,10 +20,9 @@ from foreplan.plan.model import Json
 from foreplan.temporal import messages
 from foreplan.temporal.commits import Commits
 from foreplan.temporal.messages import WITHDRAWN, Host, Report, unsent
-from foreplan.temporal.server import ACTIVITY, PAUSE, Missing, Server, Unavailable, Unfit, persist
+from foreplan.temporal.server import ACTIVITY, BEAT, PAUSE, Missing, Server, Unavailable, Unfit, persist
 from foreplan.temporal.warden import Warden, now
 
-BEAT = 1.0  # seconds between heartbeats
 PAGE = 50_000  # bytes of trace that a heartbeat may carry
 
 
@@ -98,6 +97,7 @@ class Job(Trace):
         self._marker = ""  # of the attempt, while any of it may be running
         self._work: asyncio.Task[Outcome] | None = None
         self._stopped: Outcome | None = None
+        self._begun = False
         self._abandoned = False  # nobody waits for its outcome
         self._usd: float | None = None
         self._broke = ""
@@ -143,11 +143,7 @@ class Job(Trace):
         message = json.loads(self._task.input.payloads[0].data)
         self._lease, self._renewed = message["lease"], now()
         # Nothing begins before the server has a heartbeat, so an activity with none has done nothing.
-        try:
-            cancelled = await persist(self._beat, self._insist)
-        except Unavailable:
-            return
-        if cancelled or self._stopped:
+        if await persist(self._beat, self._insist) or self._stopped:
             await self._finish(unsent("it was withdrawn before it began"))
             return
         self._work = asyncio.create_task(self._perform(message["order"]))
@@ -165,6 +161,7 @@ class Job(Trace):
             keeper.cancel()
 
     def _insist(self, reason: str) -> None:
+        """For `persist`: keep trying only while someone waits for the outcome."""
         if self._abandoned:
             raise Missing(reason)
 
@@ -182,10 +179,15 @@ class Job(Trace):
             while True:
                 await asyncio.sleep(min(BEAT, self._lease / 12))
                 with suppress(Unavailable):
-                    if await self._beat():
-                        reason = (await self._server.look(self._id)).cancel_reason
-                        if reason != WITHDRAWN or not self._report.begun:
-                            self.stop(Outcome("stopped", reason="it was interrupted"))
+                    if await self._beat() and await self._must_stop():
+                        self.stop(Outcome("stopped", reason="it was interrupted"))
+
+    async def _must_stop(self) -> bool:
+        if (await self._server.look(self._id)).cancel_reason != WITHDRAWN:
+            return True
+        with suppress(Missing):
+            return bool(await self._server.fetch(f"{self._id}/stop"))
+        return not self._begun
 
     async def _gather(self) -> None:
         """Move the trace's new entries into the report, and onto the shelf if they are too many for it."""
@@ -260,7 +262,7 @@ class Job(Trace):
     async def _attempt(self, attempt: Attempt) -> Outcome:
         """Returns only once nothing of the attempt runs any more."""
         lanes, deadline = self._host.lanes, asyncio.timeout(attempt.timeout)
-        self._marker, self._report.begun = attempt.token, True
+        self._marker, self._begun = attempt.token, True
         self._warden.lease(self._marker, self._renewed + self._lease)
         try:
             async with deadline:
