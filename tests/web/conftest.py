@@ -152,7 +152,9 @@ def browser():
     """For one module only: while Playwright is open, its thread can start no other event loop."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
-        (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") else pytest.skip)("chromium is not on PATH")
+        (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") == "1" else pytest.skip)(
+            "chromium is not on PATH"
+        )
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=60_000)

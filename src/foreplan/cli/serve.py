@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -23,7 +22,7 @@ def serve(
     from foreplan.web import server
 
     def ready(address: str) -> None:
-        print(address, file=sys.__stdout__, flush=True)
+        print(address, flush=True)
         output.tell("Open that address in a browser. Ctrl-C stops the server.")
 
     if not 0 <= port <= 65535:

@@ -138,9 +138,10 @@ async def start(desk: Desk, ask: Ask) -> str:
     def newest() -> str:
         return (parts.journal.runs(family=family) or [family])[-1]
 
-    if parts.live(newest()) and not ask.again:
-        return newest()
-    return await desk.drive(parts, runs.start(parts, document, ask.inputs, None, ask.again), newest)
+    async with desk.starting:
+        if not ask.again and await desk.held(newest()):
+            return newest()
+        return await desk.drive(parts, runs.start(parts, document, ask.inputs, None, ask.again), newest)
 
 
 async def resume(desk: Desk, ask: Ask) -> None:

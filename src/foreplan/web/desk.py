@@ -25,6 +25,7 @@ class Desk:
         self.faults: dict[str, str] = {}  # why a run that was driven here could not go on
         self.driving: dict[str, tuple[asyncio.Task[RunResult], Parts]] = {}
         self.tasks: dict[asyncio.Task[Any], Parts] = {}
+        self.starting = asyncio.Lock()  # so that two requests do not both take up one run
         self._reloader = Reloader(project)
         # Off the engine's loop, and only one, because a folded run is bound to its thread's connection.
         self._thread = ThreadPoolExecutor(1, "foreplan-web")
@@ -44,6 +45,10 @@ class Desk:
 
     def fresh(self) -> Parts:
         return parts_of(self.project())
+
+    def outdated(self) -> list[str]:
+        """The runs that are being driven under settings which have since changed."""
+        return [id for id, (_, parts) in self.driving.copy().items() if parts is not self.parts]
 
     async def do(self, work: Callable[..., _T], *args: Any) -> _T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
@@ -78,20 +83,30 @@ class Desk:
         if id in self.driving and self.driving[id][0] is task:
             del self.driving[id]
         if not task.cancelled() and (error := task.exception()):
-            self.faults[id] = str(error) or type(error).__name__
+            self.faults[id] = self.told(error)
             if not isinstance(error, ForeplanError):
                 logging.getLogger("foreplan").error("run %s stopped", id, exc_info=error)
 
-    async def resume(self, id: str) -> None:
-        """See that an engine takes up what has been recorded: the one that holds the run, or a new one."""
-        while True:
-            parts = await self.do(self.fresh)
-            if not parts.live(id):
-                break
+    async def held(self, id: str) -> bool:
+        """Whether an engine holds the run, and will hear of all that has been recorded so far."""
+        while self.parts.live(id):
             if await self.do(lambda: self.parts.find(id).stop is None):
-                return
+                return True
             await asyncio.sleep(_GLANCE)  # its engine has stopped, and is about to let go
-        await self.drive(parts, runs.resume(parts, id), lambda: id)
+        return False
+
+    async def resume(self, id: str) -> None:
+        async with self.starting:
+            try:
+                if not await self.held(id):
+                    parts = await self.do(self.fresh)
+                    await self.drive(parts, runs.resume(parts, id), lambda: id)
+            except ForeplanError as error:
+                self.faults[id] = self.told(error)  # an answer's form is gone before it could say so
+                raise
+
+    def told(self, error: BaseException) -> str:
+        return self.parts.scrub(str(error) or type(error).__name__).replace(f"{self.parts.root}/", "")
 
     def interrupt(self, id: str) -> None:
         if id not in self.driving:

@@ -43,6 +43,9 @@ class InboxFeed:
         hidden = set(ended[:-ENDED_SHOWN])
         self._runs = {id: self._run(id) for id in ids if id not in hidden}
         runs = sorted((row for _, _, row in self._runs.values()), key=lambda row: -row["at"])
+        for n, row in enumerate(runs):
+            if row["state"] not in ("running", *ENDED) and (fault := self._desk.faults.get(row["run"])):
+                runs[n] = row | {"reason": fault}
         plans, folder, children = [], parts.root / parts.config.plans_dir, set(ids)
         for file in sorted(folder.rglob("*"), reverse=True):
             inside = file.relative_to(folder).parts

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import site
 import sys
+import sysconfig
 import time
+from functools import cache
 from pathlib import Path
 
 from foreplan.project.api import Project, parts_of
 from foreplan.settings import FILE
-
-_INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages(), str(Path(__file__).parents[1]))
-_LIBRARIES = tuple(f"{folder}/" for folder in _INSTALLED)
 
 
 class Reloader:
@@ -35,7 +33,10 @@ class Reloader:
             self.retired, self.project = [*self.retired, self.project], Project(parts.root)
             self._seen, self._opened = stamps, now
             for name in modules:
-                sys.modules.pop(name, None)
+                # With its packages, which hold it as an attribute even if they have no file of their own.
+                while name and name not in self._before:
+                    sys.modules.pop(name, None)
+                    name = name.rpartition(".")[0]
             importlib.invalidate_caches()
         return self.project
 
@@ -43,7 +44,16 @@ class Reloader:
         """The files of the tools' modules, and of those that they import, short of installed libraries."""
         loaded = sys.modules.copy()
         files = {n: getattr(loaded[n], "__dict__", {}).get("__file__") for n in loaded.keys() - self._before}
-        return {name: file for name, file in files.items() if file and not file.startswith(_LIBRARIES)}
+        return {name: file for name, file in files.items() if file and not _installed(file)}
+
+
+def _installed(file: str) -> bool:
+    return "-packages/" in file or file.startswith(_libraries())
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    return f"{sysconfig.get_path('stdlib')}/", f"{Path(__file__).parents[1]}/"
 
 
 def _stamp(file: Path) -> int:

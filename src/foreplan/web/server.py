@@ -58,7 +58,7 @@ def application(desk: Desk, token: str) -> ASGIApp:
         except ValidationError as error:
             return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
         except (ForeplanError, OSError) as error:
-            return reply({"error": _told(desk, error)}, 409)
+            return reply({"error": desk.told(error)}, 409)
         except asyncio.CancelledError:
             if not desk.closing:
                 raise
@@ -79,10 +79,6 @@ def application(desk: Desk, token: str) -> ASGIApp:
     return Guard(Starlette(routes=[Route("/", page), Mount(f"/{token}", routes=inner)]), token)
 
 
-def _told(desk: Desk, error: Exception) -> str:
-    return desk.parts.scrub(str(error)).replace(f"{desk.parts.root}/", "")
-
-
 async def _stream(
     desk: Desk, make: Callable[[], InboxFeed | watch.RunFeed], pause: float
 ) -> AsyncIterator[dict[str, Json]]:
@@ -95,12 +91,13 @@ async def _stream(
         try:
             desk.project()
         except ForeplanError as error:
-            news["problem"] = _told(desk, error)
+            news["problem"] = desk.told(error)
+        news["outdated"] = desk.outdated()
         try:
             feed = feed or make()
             news |= feed.read()
         except (ForeplanError, OSError) as error:
-            news["problem"] = _told(desk, error)
+            news["problem"] = desk.told(error)
         # Deltas are news even when they repeat. Any other field is sent only if it has changed.
         texts = {name: json.dumps(value) for name, value in news.items()}
         fresh = {name: text for name, text in texts.items() if name in watch.DELTAS or told.get(name) != text}

@@ -19,7 +19,7 @@ from foreplan.web.desk import Desk
 
 LONGEST = 200_000  # characters of a log, an output or a diff
 RECENT = 400  # events told in a run's activity
-DELTAS = ("shape", "changed", "ended")  # the fields of a run's news that the page merges
+DELTAS = ("shape", "changed", "ended", "story")  # the fields of a run's news that the page merges
 
 
 class Watch:
@@ -120,17 +120,18 @@ class RunFeed:
         self._mark: object = None
         self._versions: object = None
         self._steps: dict[str, Json] = {}
-        self._spans = 0
+        self._spans = self._told = 0
 
     def read(self) -> dict[str, Json]:
         desk, watch = self._desk, self._watch.catch_up()
         run, driver = watch.run, desk.driving.get(watch.run.id)
+        if watch.live and driver is None:  # another process has taken it up
+            desk.faults.pop(run.id, None)
         news: dict[str, Json] = {
             "clock": watch.clock,
-            "fault": desk.faults.get(run.id),
+            "fault": None if run.ended else desk.faults.get(run.id),
             "here": driver is not None,
             "pausing": driver is not None and driver[0].cancelling() > 0,
-            "outdated": driver is not None and driver[1] is not desk.parts,
         }
         if self._mark == (mark := (run.length, watch.live)):
             return news
@@ -146,22 +147,18 @@ class RunFeed:
             news["changed"] = changed
         if spans := watch.spans[self._spans :]:
             news["ended"] = spans
-        self._steps, self._spans = steps, len(watch.spans)
-        return (
-            news
-            | watch.summary(result)
-            | {
-                "open": list(watch.open.values()),
-                "path": run.start.path,
-                "inputs": run.start.inputs,
-                "version": result.version,
-                "branch": result.branch,
-                "output": _text(result.output),
-                "notes": result.notes,
-                "receipts": [len(run.receipts), sum(receipt.undone is not None for receipt in run.receipts)],
-                "story": [asdict(entry) for entry in story.entries(watch.events[-RECENT:])],
-            }
-        )
+        news["story"] = [asdict(entry) for entry in story.entries(watch.events[self._told :][-RECENT:])]
+        self._steps, self._spans, self._told = steps, len(watch.spans), len(watch.events)
+        news |= watch.summary(result)
+        return news | {
+            "open": list(watch.open.values()),
+            "inputs": run.start.inputs,
+            "version": result.version,
+            "branch": result.branch,
+            "output": _text(result.output),
+            "notes": result.notes,
+            "receipts": [len(run.receipts), sum(receipt.undone is not None for receipt in run.receipts)],
+        }
 
 
 def receipts(run: Run) -> list[dict[str, Json]]:

@@ -62,12 +62,17 @@ export function form(act, ...children) {
     const values = Object.fromEntries(new FormData(event.target));
     fill(problem, event.submitter?.dataset.busy && h("p.muted", { role: "status" }, event.submitter.dataset.busy));
     all.disabled = true;
-    const error = await act(event.submitter?.value, values).then(() => null, (error) => error);
+    const error = await act(event.submitter?.value, values).then(
+      () => null,
+      (error) => error,
+    );
     all.disabled = false;
     fill(problem, error && notice(error.message, "bad", error.remedy));
     if (error) event.submitter?.focus();
   };
-  return h("form", { onsubmit: submit }, all, problem);
+  // The second half of a double click may land on a button that has only just appeared.
+  const single = (event) => event.detail > 1 && event.target.matches("button") && event.preventDefault();
+  return h("form", { onsubmit: submit, onclick: single }, all, problem);
 }
 
 export const button = (label, value, tone = "", more = {}) => h(`button.${tone}`, { value, ...more }, label);

@@ -19,10 +19,18 @@ async function route() {
   fill(main, root).focus();
   scrollTo(0, 0);
   try {
-    await page(root, place, signal, route);
+    await page(root, place, signal, { reload, restart: route });
   } catch (error) {
     fill(root, notice(error.message, "bad", h("button", { onclick: route }, "Try again")));
   }
+}
+
+/** Loads the page again, and goes back to where the person was. */
+async function reload() {
+  const top = scrollY;
+  await route();
+  scrollTo(0, top);
+  main.querySelector(".decision")?.focus({ preventScroll: true });
 }
 
 addEventListener("hashchange", route);

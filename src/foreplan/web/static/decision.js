@@ -2,20 +2,28 @@
 import { button, form, post } from "./api.js";
 import { h, href, sentence, state, when } from "./dom.js";
 
-function judging(review, send, reload) {
+function judging(review, send, { reload, restart }) {
   const { kind, run, ok, approval } = review;
-  const why = h("textarea", { name: "text", rows: 2, required: true, "aria-label": "What should change", placeholder: "What should change? Needed to reject or revise." });
+  const why = h("textarea", {
+    name: "text",
+    rows: 2,
+    required: true,
+    "aria-label": "What should change",
+    placeholder: "Or say what should change",
+  });
   const act = async (name, { text }) => {
     await send(name, { text });
     if (run) location.hash = href({ run });
-    else reload();
+    else await (name === "revise" ? restart() : reload());
   };
-  const revise = (name) => button("Ask for a revision", name, "", { "data-busy": "The planner is at work. This can take minutes." });
+  const revise = (name) =>
+    button("Ask for a revision", name, "", { "data-busy": "The planner is at work. This can take minutes." });
   const objections =
     kind === "child" // its planner step writes it again, with the reason in hand
       ? revise("reject")
       : [(!run || kind === "revision") && revise("revise"), button("Reject", "reject", "danger")];
-  if (approval.state === "approved") return !run && h("details", h("summary", "Revise or reject"), form(act, why, objections));
+  if (approval.state === "approved")
+    return !run && h("details", h("summary", "Revise or reject"), form(act, why, objections));
   return [form(act, button("Approve", "approve", "primary.wide", { disabled: !ok })), form(act, why, objections)];
 }
 
@@ -29,7 +37,7 @@ function starting({ plan, last }, send) {
         name: `input:${name}`,
         required: usual == null,
         autocomplete: "off",
-        placeholder: usual == null ? { boolean: "yes or no", string: "" }[type] ?? type : JSON.stringify(usual),
+        placeholder: usual == null ? ({ boolean: "yes or no", string: "" }[type] ?? type) : JSON.stringify(usual),
       }),
     );
   const act = async (choice, values) => {
@@ -40,22 +48,36 @@ function starting({ plan, last }, send) {
   return form(
     act,
     inputs.map(field),
-    inputs.length > 0 && h("label.check", h("input", { type: "checkbox", name: "again" }), "Run again if these inputs have run"),
-    last?.ended ? button("Run again", "again", "wide") : button(last ? "Go on with its run" : "Start run", "start", "primary.wide"),
+    inputs.length > 0 &&
+      h("label.check", h("input", { type: "checkbox", name: "again" }), "Run again if these inputs have run"),
+    last?.ended
+      ? button("Run again", "again", "wide")
+      : button(last ? "Go on with its run" : "Start run", "start", "primary.wide"),
   );
 }
 
-export function decision(review, send, reload) {
+export function decision(review, send, again) {
   const { approval, digest, run, last } = review;
   const its = run ?? last?.run;
   return h(
     "div.decision.card",
-    h("p", state(approval.state === "awaited" ? "unapproved" : approval.state), approval.by && h("span.muted", ` ${approval.state === "stale" ? "· approved " : ""}by ${approval.by}, ${when(approval.at)}`)),
+    { tabindex: -1 },
+    h(
+      "p",
+      state(approval.state === "awaited" ? "unapproved" : approval.state),
+      approval.by &&
+        h("span.muted", ` ${approval.state === "stale" ? "· approved " : ""}by ${approval.by}, ${when(approval.at)}`),
+    ),
     !/awaits approval$/.test(approval.reason) && approval.reason && h("p", sentence(approval.reason)),
-    h("code.digest", { title: "Your decision is for this digest and no other" }, h("b", digest.slice(0, 15)), digest.slice(15)),
+    h(
+      "code.digest",
+      { title: "Your decision is for this digest and no other" },
+      h("b", digest.slice(0, 15)),
+      digest.slice(15),
+    ),
     its && h("p.muted", "Its run: ", h("a", { href: href({ run: its }) }, its)),
     !review.ok && h("p.muted", "Its errors must be mended before it can be approved."),
     approval.state === "approved" && !run && starting(review, send),
-    judging(review, send, reload),
+    judging(review, send, again),
   );
 }

@@ -83,7 +83,10 @@ export const notice = (text, tone = "bad", ...more) =>
   text && h(`div.notice.${tone}`, { role: "alert" }, h("span", sentence(text.replaceAll("\n  ", "\n"))), more);
 export const block = (text) => h("pre", { tabindex: 0 }, text);
 export const stats = (...pairs) =>
-  h("dl.stats", pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  h(
+    "dl.stats",
+    pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 /** Names and values. Values are JSON, so that 17 and "17" look different. */
 export function args(values) {
@@ -100,7 +103,15 @@ export function fields(step, names) {
     const short = ["needs", "after", "blocks", "affects", "writes", "uses"].includes(name);
     const prose = ["accept", "ask", "waive", "instructions", "answer"].includes(name);
     const shown = (short ? [values.join(", ")] : values.map(text)).filter(Boolean);
-    return shown.length ? [h("dt", name), h("dd", shown.map((value) => h(prose ? "p" : "code", value)))] : [];
+    return shown.length
+      ? [
+          h("dt", name),
+          h(
+            "dd",
+            shown.map((value) => h(prose ? "p" : "code", value)),
+          ),
+        ]
+      : [];
   });
   return rows.length > 0 && h("dl.fields", rows);
 }
@@ -111,7 +122,11 @@ expect accept undo probe owner queue retries timeout waive".split(" ");
 export function diff(lines) {
   const tone = (line) =>
     /^(diff |index |--- |\+\+\+ |~)/.test(line) ? "head" : { "+": "plus", "-": "minus", "@": "hunk" }[line[0]];
-  return h("pre.diff", { tabindex: 0 }, lines.map((line) => h(`span.${tone(line) ?? ""}`, line || " ")));
+  return h(
+    "pre.diff",
+    { tabindex: 0 },
+    lines.map((line) => h(`span.${tone(line) ?? ""}`, line || " ")),
+  );
 }
 
 export const count = (n, noun) => n.toLocaleString("en") + (noun ? ` ${noun}${n === 1 ? "" : "s"}` : "");

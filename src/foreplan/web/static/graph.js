@@ -7,26 +7,30 @@ const MOST_EDGES = 1500; // in view at once; more would be a grey smear
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const clamp = (least, value, most) => Math.max(least, Math.min(value, most));
 
-/** `look(id)` gives a step's classes and the words for them. `chosen(id)` hears of a selection. */
+/** `look(id)` gives a step's classes, which are also read out. `chosen(id)` hears of a selection. */
 export function graph({ look, chosen, legend }) {
   const lines = Object.fromEntries(["plain", "critical", "near", "collision"].map((k) => [k, h(`path.${k}`)]));
   const svg = h("svg", { "aria-hidden": "true" }, Object.values(lines));
   const sheet = h("div.sheet", svg);
-  const view = h("div.view", { onscroll: () => draw(), onkeydown: move, role: "group", "aria-label": "Graph of steps" }, sheet);
+  const view = h(
+    "div.view",
+    { onscroll: () => draw(), onkeydown: move, role: "group", "aria-label": "Graph of steps" },
+    sheet,
+  );
   const zoom = h("button.small", { type: "button", onclick: () => arrange(mode === "dots" ? "chips" : "dots") });
   const element = h("div.graph.card", view, h("div.legend", legend, zoom));
   const shown = new Map();
-  let steps, marks, laid, mode, size, selected, width;
+  let steps, marks, laid, mode, size, selected, width, traced;
 
   function arrange(wanted) {
     width = view.clientWidth;
-    mode = steps.length <= 24 ? "cards" : wanted ?? (steps.length <= 80 ? "chips" : "dots");
+    mode = steps.length <= 24 ? "cards" : (wanted ?? (steps.length <= 80 ? "chips" : "dots"));
     laid = layout(steps, mode === "dots" ? Math.max(24, Math.min(44, Math.ceil(steps.length / 60))) : 40);
     const fit = (gap) => (width - 2 * PAD + gap) / laid.columns;
     const [dx, dy, gap, height] = {
       cards: [clamp(150, fit(36), 250), 62, 36, 48],
       chips: [clamp(132, fit(36), 200), 30, 36, 22],
-      dots: [clamp(9, fit(0), 110), clamp(9, 380 / laid.rows, 20)],
+      dots: [clamp(8, fit(0), 110), clamp(9, 380 / laid.rows, 20)],
     }[mode];
     const dot = Math.min(dx, dy, 14) - 2;
     size = mode === "dots" ? { dx, dy, w: dot, h: dot } : { dx, dy, w: dx - gap, h: height };
@@ -38,6 +42,7 @@ export function graph({ look, chosen, legend }) {
     fill(zoom, mode === "dots" ? "Show names" : "Overview");
     for (const button of shown.values()) button.remove();
     shown.clear();
+    traced = null;
     reveal();
   }
 
@@ -62,7 +67,12 @@ export function graph({ look, chosen, legend }) {
 
   function make(node) {
     const { id, title, what } = node.step;
-    const style = { left: `${left(node)}px`, top: `${middle(node) - size.h / 2}px`, width: `${size.w}px`, height: `${size.h}px` };
+    const style = {
+      left: `${left(node)}px`,
+      top: `${middle(node) - size.h / 2}px`,
+      width: `${size.w}px`,
+      height: `${size.h}px`,
+    };
     const label = { cards: [h("b", id), h("small", title || what)], chips: h("b", id) }[mode];
     return sheet.appendChild(h("button", { type: "button", style, "data-step": id, onclick: () => chosen(id) }, label));
   }
@@ -73,19 +83,25 @@ export function graph({ look, chosen, legend }) {
     let entry = laid.nodes.has(selected) ? selected : null; // the one stop for Tab; arrows do the rest
     for (const [id, node] of laid.nodes) {
       const wanted = (left(node) >= from && left(node) <= to) || id === selected;
-      if (!wanted && shown.has(id)) shown.get(id).remove(), shown.delete(id);
-      if (!wanted) continue;
+      if (!wanted) {
+        shown.get(id)?.remove();
+        shown.delete(id);
+        continue;
+      }
       if (!shown.has(id)) shown.set(id, make(node));
       const button = shown.get(id);
-      const [classes, words] = look(id);
+      const classes = look(id);
       const name = `node ${classes}${id === selected ? " selected" : ""}`;
       const index = id === (entry ??= id) ? 0 : -1;
       if (button.className === name && button.tabIndex === index) continue;
-      const title = [id, node.step.title, words].filter(Boolean).join(" · ");
+      const title = [id, node.step.title, classes.replaceAll(" ", ", ").replace("_", " ")].filter(Boolean).join(" · ");
       Object.assign(button, { className: name, tabIndex: index, title, ariaLabel: title });
     }
-    if (svg.drawn === (svg.drawn = `${from} ${selected} ${mode} ${width}`) && svg.laid === laid) return;
-    svg.laid = laid;
+    if (traced !== `${from} ${selected}`) drawEdges(from, to);
+  }
+
+  function drawEdges(from, to) {
+    traced = `${from} ${selected}`;
     const edges = laid.edges.filter((edge) => left(edge.to) >= from && left(edge.from) <= to);
     const near = edges.filter((edge) => [edge.from.step.id, edge.to.step.id].includes(selected));
     const trace = (some) => (some.length > MOST_EDGES ? "" : some.map(curve).join(""));
@@ -110,7 +126,8 @@ export function graph({ look, chosen, legend }) {
     const [here, way] = [laid.nodes.get(event.target.dataset.step), KEYS[event.key]];
     if (!here || !way || event.altKey || event.metaKey) return;
     event.preventDefault();
-    const ahead = (node) => (way[0] ? (node.x - here.x) * way[0] > 0 : node.x === here.x && (node.y - here.y) * way[1] > 0);
+    const ahead = (node) =>
+      way[0] ? (node.x - here.x) * way[0] > 0 : node.x === here.x && (node.y - here.y) * way[1] > 0;
     const far = (node) => Math.abs(node.x - here.x) * 1000 + Math.abs(node.y - here.y);
     const [next] = [...laid.nodes.values()].filter(ahead).sort((a, b) => far(a) - far(b));
     if (!next) return;
@@ -118,7 +135,9 @@ export function graph({ look, chosen, legend }) {
     shown.get(next.step.id).focus();
   }
 
-  new ResizeObserver(() => laid && view.clientWidth && view.clientWidth !== width && requestAnimationFrame(() => arrange(mode))).observe(view);
+  new ResizeObserver(
+    () => laid && view.clientWidth && view.clientWidth !== width && requestAnimationFrame(() => arrange(mode)),
+  ).observe(view);
   return Object.assign(element, {
     draw,
     select: (id) => ((selected = id), reveal()),

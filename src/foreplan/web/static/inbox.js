@@ -1,7 +1,7 @@
 // The first page: all that awaits a person, then the runs and the plans.
 import { follow } from "./api.js";
 import { count, fill, h, href, notice, paged, region, section, sentence, state, when } from "./dom.js";
-import { prompt } from "./prompts.js";
+import { outdated, promptList } from "./prompts.js";
 
 const row = (place, name, title, id, reason, ...figures) =>
   h(
@@ -18,35 +18,51 @@ const row = (place, name, title, id, reason, ...figures) =>
 
 export function inboxPage(root, place, signal) {
   const data = {};
-  const problem = region("div", notice);
-  const awaiting = paged("ul.card", (item) => prompt(item, true), 50);
+  const problem = region("div", (text, stale) => [notice(text), stale.map(outdated)]);
+  const awaiting = promptList(true, 50);
   const runs = paged("ul.card", ({ run, state, title, reason, passed, total, at }) =>
     row({ run }, state, title, run, reason, `${count(passed)} / ${count(total)}`, when(at)),
   );
   const plans = paged("ul.card", ({ path, state, title, reason, total }) =>
     row({ plan: path }, state, title, path, reason, "", total == null ? "" : count(total, "step")),
   );
-  const calm = region("div", (quiet, bare, folder) =>
-    quiet &&
-    h(
-      "p.empty",
-      "Nothing awaits you.",
-      bare && [" Write a plan in ", h("code", `${folder}/`), ", or ask for one with ", h("code", 'foreplan plan "GOAL"'), "."],
-    ),
+  const calm = region(
+    "div",
+    (quiet, bare, folder) =>
+      quiet &&
+      h(
+        "p.empty",
+        "Nothing awaits you.",
+        bare && [
+          " Write a plan in ",
+          h("code", `${folder}/`),
+          ", or ask for one with ",
+          h("code", 'foreplan plan "GOAL"'),
+          ".",
+        ],
+      ),
   );
-  const older = region("p.muted", (n) => n > 0 && `${count(n, "older run")} not shown. foreplan status lists them all.`);
+  const older = region(
+    "p.muted",
+    (n) => n > 0 && `${count(n, "older run")} not shown. foreplan status lists them all.`,
+  );
   const [ofRuns, ofPlans] = [section("Runs", runs, older), section("Plans", plans)];
   const whole = h("div", problem, h("h1", "Inbox"), h("section", calm, awaiting), ofRuns, ofPlans);
 
   follow({}, signal, (news) => {
     Object.assign(data, news);
     if (!whole.isConnected) fill(root, whole);
-    problem.show(data.problem);
+    problem.show(data.problem, data.outdated);
     if (!data.runs) return;
     const files = data.plans.filter((plan) => plan.state === "unapproved");
     const items = [
-      ...data.runs.flatMap((run) => run.prompts),
-      ...files.map(({ path, title, total, reason }) => ({ kind: "file", path, text: title, note: `${count(total, "step")} · ${reason}` })),
+      ...data.runs.toSorted((a, b) => a.run.localeCompare(b.run)).flatMap((run) => run.prompts),
+      ...files.map(({ path, title, total, reason }) => ({
+        kind: "file",
+        path,
+        text: title,
+        note: `${count(total, "step")} · ${reason}`,
+      })),
     ];
     const others = data.plans.filter((plan) => plan.state !== "unapproved");
     document.title = `${items.length ? `(${items.length}) ` : ""}Inbox · Foreplan`;

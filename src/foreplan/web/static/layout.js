@@ -74,7 +74,15 @@ export function layout(steps, tallest) {
   }
 
   let columns = 0;
-  const busiest = order.reduce((most, layer) => Math.max(most, layer.reduce((sum, n) => sum + n.size, 0)), 0);
+  const gap = folded ? 0.5 : 0; // tells one layer's columns from the next one's
+  const busiest = order.reduce(
+    (most, layer) =>
+      Math.max(
+        most,
+        layer.reduce((sum, n) => sum + n.size, 0),
+      ),
+    0,
+  );
   const top = order.reduce((least, layer) => Math.min(least, layer[0].y), Infinity);
   const spread = order.reduce((most, layer) => Math.max(most, layer.at(-1).y - top + 1), 0);
   for (const layer of order) {
@@ -82,13 +90,14 @@ export function layout(steps, tallest) {
     const height = Math.ceil(layer.length / width);
     let used = (busiest - layer.reduce((sum, node) => sum + node.size, 0)) / 2;
     layer.forEach((node, n) => {
-      node.x = columns + Math.floor(n / height);
-      if (folded) node.y = (n % height) + (tallest - height) / 2;
-      else if (spread > busiest + 1.5) node.y = (used += node.size) - node.size / 2 - 0.5; // it drifted: pack it
+      node.x = columns + (n % width);
+      if (folded) node.y = Math.floor(n / width) + (tallest - height) / 2;
+      else if (spread > busiest + 1.5)
+        node.y = (used += node.size) - node.size / 2 - 0.5; // it drifted: pack it
       else node.y -= top;
     });
-    columns += width;
+    columns += width + gap;
   }
   const rows = folded ? tallest : spread > busiest + 1.5 ? busiest : spread;
-  return { nodes, edges, columns, rows, folded };
+  return { nodes, edges, columns: columns - gap, rows };
 }

@@ -1,6 +1,6 @@
 // One thing that awaits a person, with the means to settle it.
 import { button, form, post } from "./api.js";
-import { args, h, href, sentence, tag } from "./dom.js";
+import { args, h, href, notice, paged, sentence, tag } from "./dom.js";
 
 const LABELS = {
   file: "Plan",
@@ -18,7 +18,12 @@ const LABELS = {
 export function resolver(run, step, doubted) {
   return form(
     (verdict, { text }) => post("resolve", { run, step, verdict, text }),
-    h("textarea", { name: "text", rows: 1, "aria-label": "Its output, as JSON", placeholder: "Its output, as JSON, if it is done" }),
+    h("textarea", {
+      name: "text",
+      rows: 1,
+      "aria-label": "Its output, as JSON",
+      placeholder: "Its output, as JSON, if it is done",
+    }),
     button(doubted ? "It happened" : "Mark as done", "done"),
     button(doubted ? "It did not: retry" : "Retry", "retry"),
     doubted && button("It did not: fail", "failed"),
@@ -35,7 +40,13 @@ function controls({ kind, run, id, digest, path }) {
     case "question":
       return form(
         answer,
-        h("input", { name: "text", required: true, autocomplete: "off", "aria-label": "Your answer", placeholder: "Your answer" }),
+        h("input", {
+          name: "text",
+          required: true,
+          autocomplete: "off",
+          "aria-label": "Your answer",
+          placeholder: "Your answer",
+        }),
         button("Answer", "text", "primary"),
         ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", { formnovalidate: true })),
       );
@@ -48,7 +59,7 @@ function controls({ kind, run, id, digest, path }) {
   }
 }
 
-export function prompt(item, named) {
+function prompt(item, named) {
   const { kind, run, id, text, path } = item;
   const where = [named && run && h("a", { href: href({ run }) }, run), id || path].filter(Boolean);
   return h(
@@ -57,9 +68,39 @@ export function prompt(item, named) {
     h(
       "div.about",
       h("p.text", sentence(text)),
-      h("p.where", where.map((part, n) => [n ? " / " : "", part]), item.note && ` · ${item.note}`),
+      h(
+        "p.where",
+        where.map((part, n) => [n ? " / " : "", part]),
+        item.note && ` · ${item.note}`,
+      ),
       args(item.args),
     ),
     h("div.controls", controls(item)),
   );
 }
+
+/** When prompts shift, the pointer is ignored for a moment: a click meant for one must not confirm another. */
+export function promptList(named, size) {
+  const list = paged("ul.card", (item) => prompt(item, named), size);
+  const { show } = list;
+  let before = [];
+  let timer;
+  list.show = (items) => {
+    const keys = items.map((item) => JSON.stringify(item));
+    if (before.some((key, n) => key !== keys[n])) {
+      list.classList.add("shifting");
+      clearTimeout(timer);
+      timer = setTimeout(() => list.classList.remove("shifting"), 700);
+    }
+    before = keys;
+    return show(items);
+  };
+  return list;
+}
+
+export const outdated = (run) =>
+  notice(
+    `The configuration or the tools have changed. Run ${run} keeps the earlier ones until it stops. ` +
+      "To use the new ones now, interrupt it and resume it.",
+    "warn",
+  );

@@ -1,12 +1,29 @@
 // The review page: all that a person should know before they approve a plan.
 import { button, form, get, post } from "./api.js";
 import { decision } from "./decision.js";
-import { args, block, count, diff, fields, fill, h, notice, paged, section, sentence, spell, stats, STEP_FIELDS, tag } from "./dom.js";
+import {
+  args,
+  block,
+  count,
+  diff,
+  fields,
+  fill,
+  h,
+  notice,
+  paged,
+  section,
+  sentence,
+  spell,
+  stats,
+  STEP_FIELDS,
+  tag,
+} from "./dom.js";
 import { graph } from "./graph.js";
 
-const what = (step) => step.tool ?? (step.action === "role" ? step.role ?? "executor" : step.action);
+const what = (step) => step.tool ?? (step.action === "role" ? (step.role ?? "executor") : step.action);
 const acts = (step) => step.effect === "once" && step.action !== "ask" && !step.waive;
-const listed = (title, items, draw) => items?.length > 0 && section(title, paged("ul.card.list", (item) => h("li", draw(item))).show(items));
+const listed = (title, items, draw) =>
+  items?.length > 0 && section(title, paged("ul.card.list", (item) => h("li", draw(item)), 20).show(items));
 
 const heading = (step) =>
   h(
@@ -25,12 +42,23 @@ const heading = (step) =>
 const particulars = (step) => [args(step.args), fields(step, STEP_FIELDS)];
 
 function changes({ diff: found, kind, approval }) {
-  if (!found || kind === "child") return found?.risks.length > 0 && section("Risks", found.risks.map((risk) => notice(risk, "warn")));
+  if (!found || kind === "child")
+    return (
+      found?.risks.length > 0 &&
+      section(
+        "Risks",
+        found.risks.map((risk) => notice(risk, "warn")),
+      )
+    );
   const lines = found.lines.slice(found.risks.length);
   return (
     lines.length > 0 &&
     approval.state !== "approved" &&
-    section(["Changes since the approved version ", found.small && tag("small")], found.risks.map((risk) => notice(risk, "warn")), diff(lines))
+    section(
+      ["Changes since the approved version ", found.small && tag("small")],
+      found.risks.map((risk) => notice(risk, "warn")),
+      diff(lines),
+    )
   );
 }
 
@@ -42,19 +70,34 @@ function picture({ steps, plan, prediction, collisions, diff: found, kind }) {
   const detail = h("div.chosen", { "aria-live": "polite" });
   const look = (id) => {
     const step = byId.get(id) ?? {};
-    const marks = [path.has(id) && "critical", step.irreversible && acts(step) && "irreversible", (step.gate || step.ask) && "gate", changed.has(id) && "changed"];
-    return [" ", ", "].map((between) => marks.filter(Boolean).join(between));
+    const marks = [
+      path.has(id) && "critical",
+      step.irreversible && acts(step) && "irreversible",
+      (step.gate || step.ask) && "gate",
+      changed.has(id) && "changed",
+    ];
+    return marks.filter(Boolean).join(" ");
   };
-  const used = new Set(steps.flatMap((step) => look(step.id)[0].split(" ")).concat(collisions.length ? "collision" : []));
-  const names = { critical: "critical path", collision: "collision", gate: "needs a person", irreversible: "irreversible", changed: "changed" };
+  const used = new Set(steps.flatMap((step) => look(step.id).split(" ")).concat(collisions.length ? "collision" : []));
+  const names = {
+    critical: "critical path",
+    collision: "collision",
+    gate: "needs a person",
+    irreversible: "irreversible",
+    changed: "changed",
+  };
   const legend = Object.entries(names).map(([name, words]) => used.has(name) && h(`span.key.${name}`, words));
   const chosen = (id) => {
     view.select(id);
-    fill(detail, byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : fields(plan.acceptance, STEP_FIELDS));
+    fill(
+      detail,
+      byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : fields(plan.acceptance, STEP_FIELDS),
+    );
   };
   const view = graph({ look, chosen, legend });
   const shape = steps.map((step) => ({ ...step, what: what(step), before: [...step.needs, ...step.after] }));
-  if (plan.acceptance) shape.push({ id: "acceptance", title: "Check the whole result", what: "checks", before: [...byId.keys()] });
+  if (plan.acceptance)
+    shape.push({ id: "acceptance", title: "Check the whole result", what: "checks", before: [...byId.keys()] });
   view.append(detail);
   return [view, () => view.show(shape, { path, collisions: collisions.map((pair) => pair.steps) })];
 }
@@ -65,7 +108,15 @@ function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
   const row = ({ step, command, verdict, ok, evidence }) =>
     h(
       "li",
-      h("span.heading", step && h("code.id", step), h("code.title", command), tag(words[verdict], ok ? "" : verdict === "green" ? "warn" : "bad")),
+      h(
+        "span.heading",
+        step && h("code.id", step),
+        h("code.title", command),
+        tag(
+          words[verdict] + (ok && verdict === "red" ? ", as expected" : ""),
+          ok ? "" : verdict === "green" ? "warn" : "bad",
+        ),
+      ),
       evidence && h("details", { open: !ok }, h("summary", "Evidence"), block(evidence)),
     );
   const offer = form(
@@ -73,24 +124,45 @@ function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
     h("span.muted.grow", "Trying runs this plan's check commands, on a throwaway copy."),
     button(tried ? "Try again" : "Try the checks", "try", "", { "data-busy": "Trying the checks…" }),
   );
-  return (tried?.length > 0 || (any && !run && ok)) && section("Tried checks", tried && paged("ul.card.list", row).show(tried), !run && offer);
+  return (
+    (tried?.length > 0 || (any && !run && ok)) &&
+    section("Tried checks", tried && paged("ul.card.list", row).show(tried), !run && offer)
+  );
 }
 
-export async function reviewPage(root, place, signal, reload) {
+export async function reviewPage(root, place, signal, { reload, restart }) {
   const target = place.plan ? { path: place.plan } : { run: place.review, step: place.step ?? "" };
   const review = await get("review", target);
   const { plan, steps, prediction, diagnostics, digest, pins } = review;
   const send = (name, more) =>
     post(name, { ...target, digest, pins, ...more }).catch((error) => {
-      if (/Look at/.test(error.message)) error.remedy = h("button", { type: "button", onclick: reload }, "Show the latest");
+      if (/Look at/.test(error.message))
+        error.remedy = h("button", { type: "button", onclick: restart }, "Show the latest");
       throw error;
     });
   const effects = steps.filter(acts);
   const irreversible = effects.filter((step) => step.irreversible).length;
   const [view, lay] = picture(review);
-  const every = paged("ul.card.list.steps", (step) => h("li", h("details", h("summary", heading(step)), particulars(step))));
-  const find = ({ target: { value } }) => every.show(steps.filter((step) => JSON.stringify(Object.values(step)).toLowerCase().includes(value.toLowerCase())));
-  const problem = ({ severity, message, remedy, line }) => notice(`${line ? `Line ${line}: ` : ""}${message}\n${remedy}`.trim(), severity === "error" ? "bad" : "warn");
+  const every = paged(
+    "ul.card.list.steps",
+    (step) => h("li", h("details", h("summary", heading(step)), particulars(step))),
+    30,
+  );
+  const find = ({ target: { value } }) =>
+    every.show(steps.filter((step) => JSON.stringify(Object.values(step)).toLowerCase().includes(value.toLowerCase())));
+  const problem = ({ severity, message, remedy, line }) =>
+    h(
+      "span.heading",
+      tag(severity, severity === "error" ? "bad" : "warn"),
+      h("span.title", sentence(message), ". ", h("span.muted", remedy)),
+      line && h("small", `line ${line}`),
+    );
+  const problems = (title, severity) =>
+    listed(
+      title,
+      diagnostics.filter((found) => found.severity === severity),
+      problem,
+    );
   const guessed = prediction?.guessed.length;
 
   fill(
@@ -102,34 +174,67 @@ export async function reviewPage(root, place, signal, reload) {
       review.cause && h("p.muted.prose", sentence(review.cause)),
       stats(
         ["Steps", count(steps.length)],
-        prediction && ["Predicted", [spell(prediction.seconds), h("small", ` on ${count(review.lanes, "lane")}`, guessed > 0 && `, ${count(guessed)} guessed`)]],
+        prediction && [
+          "Predicted",
+          [
+            spell(prediction.seconds),
+            h("small", ` on ${count(review.lanes, "lane")}`, guessed > 0 && `, ${count(guessed)} guessed`),
+          ],
+        ],
         prediction && ["In series", spell(prediction.serial_seconds)],
-        ["Effects", [count(effects.length), irreversible > 0 && h("small", ` ${count(irreversible)} irreversible`)]],
+        ["Effects", [count(effects.length), irreversible > 0 && h("small", ` (${count(irreversible)} irreversible)`)]],
         ["Gates", count(steps.filter((step) => step.gate || step.ask).length)],
         ["On failure", plan.on_failure ?? "replan"],
       ),
     ),
-    diagnostics.length > 0 && h("section", paged("div", problem, 5).show(diagnostics.toSorted((a, b) => a.severity.localeCompare(b.severity)))),
+    problems("Errors", "error"),
     changes(review),
     h("section", view),
     h(
       "div.columns",
       h(
         "div",
-        listed("Questions", plan.questions, (q) => [h("span.heading", h("code.id", q.id), h("span.title", q.text), q.answer == null && tag("open", "warn")), fields(q, ["answer", "blocks"])]),
-        effects.length > 0 && section("Effects", paged("ul.card.list", (step) => h("li", heading(step), args(step.args), fields(step, ["run", "when", "undo"])), 25).show(effects)),
-        listed("Assumptions", plan.assumptions, (a) => [h("p.prose", a.text), fields(a, ["check", "tool", "args", "expect", "affects", "else"])]),
-        listed("Collisions", review.collisions, ({ steps: [a, b], over }) => h("p", h("code", a), " and ", h("code", b), " cannot run together: both claim ", h("code", over))),
+        listed("Questions", plan.questions, (q) => [
+          h("span.heading", h("code.id", q.id), h("span.title", q.text), q.answer == null && tag("open", "warn")),
+          fields(q, ["answer", "blocks"]),
+        ]),
+        effects.length > 0 &&
+          section(
+            "Effects",
+            paged(
+              "ul.card.list",
+              (step) => h("li", heading(step), args(step.args), fields(step, ["run", "when", "undo"])),
+              25,
+            ).show(effects),
+          ),
+        problems("Warnings", "warning"),
+        listed("Assumptions", plan.assumptions, (a) => [
+          h("p.prose", a.text),
+          fields(a, ["check", "tool", "args", "expect", "affects", "else"]),
+        ]),
+        listed("Collisions", review.collisions, ({ steps: [a, b], over }) =>
+          h("p", h("code", a), " and ", h("code", b), " cannot run together: both claim ", h("code", over)),
+        ),
         trials(review, send, reload),
-        section(["Steps", steps.length > 24 && h("input", { type: "search", oninput: find, "aria-label": "Find a step", placeholder: "Find a step" })], every.show(steps)),
+        section(
+          [
+            "Steps",
+            steps.length > 24 &&
+              h("input", { type: "search", oninput: find, "aria-label": "Find a step", placeholder: "Find a step" }),
+          ],
+          every.show(steps),
+        ),
         listed("Acceptance", plan.acceptance && [plan.acceptance], (a) => fields(a, STEP_FIELDS)),
-        listed("Inputs", plan.inputs, (i) => [h("span.heading", h("code.id", i.name), h("span.title", i.description)), fields(i, ["type", "default"])]),
+        listed("Inputs", plan.inputs, (i) => [
+          h("span.heading", h("code.id", i.name), h("span.title", i.description)),
+          fields(i, ["type", "default"]),
+        ]),
         plan.output != null && section("Output", block(JSON.stringify(plan.output, null, 2))),
         listed("Out of scope", plan.out_of_scope, (text) => h("p.prose", text)),
         listed("Decisions", plan.decisions, (text) => h("p.prose", text)),
         plan.sections?.map(({ title, text }) => section(title, h("p.prose", text))),
       ),
-      h("aside.first", { "aria-label": "Decision" }, decision(review, send, reload)),
+      h("aside", { "aria-label": "Decision" }, decision(review, send, { reload, restart })),
     ),
   );
   lay();

@@ -14,18 +14,33 @@ export function stepPanel(run, signal) {
     reason && h("p.prose.muted", sentence(reason)),
     name === "failed" && resolver(run, id, false),
   ]);
-  const check = ({ check, ok, evidence }) => h("div", h("span.heading", h("code.title", check), tag(ok ? "passed" : "failed", ok ? "good" : "bad")), !ok && evidence && block(evidence));
+  const check = ({ check, ok, evidence }) =>
+    h(
+      "div",
+      h("span.heading", h("code.title", check), tag(ok ? "passed" : "failed", ok ? "good" : "bad")),
+      !ok && evidence && block(evidence),
+    );
   const results = region("div", (given, output, checks, commit, landed, patch) => [
     part("Arguments", args(given)),
     part("Output", output != null && block(output || '""')),
     part("Checks", checks.length > 0 && checks.map(check)),
-    part([landed ? "Landed " : "Saved, not landed ", h("code", commit?.slice(0, 10))], patch && diff(patch.trimEnd().split("\n"))),
+    part(
+      [landed ? "Landed " : "Saved, not landed ", h("code", commit?.slice(0, 10))],
+      patch && diff(patch.trimEnd().split("\n")),
+    ),
   ]);
   const log = block("");
   const logged = h("div", part("Log", log));
   const rest = region("div", (step, story) => [
     part("Step", fields(step, ["tool", "role", ...STEP_FIELDS])),
-    part("History", story.length > 0 && h("ul", story.map((entry) => told(entry, false)))),
+    part(
+      "History",
+      story.length > 0 &&
+        h(
+          "ul",
+          story.map((entry) => told(entry, false)),
+        ),
+    ),
   ]);
   const problem = region("div", notice);
   const body = h("div", results, logged, rest);

@@ -3,6 +3,7 @@ import { h, spell } from "./dom.js";
 
 const FINEST = 1 / 400; // of the width; a lane's thinner bars are drawn as one
 const MOST_LANES = 32;
+const TONES = { ok: "done", absent: "done", stopped: "pending", limit: "waiting", budget: "waiting" };
 
 function ticks(total) {
   const steps = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600];
@@ -17,7 +18,7 @@ export function timeline(spans, clock, live, chosen) {
   const percent = (seconds) => `${(100 * seconds) / total}%`;
   const lanes = [];
   for (const [step, phase, lane, start, end = clock, result] of spans) {
-    const tone = result === "ok" ? "done" : result ? "failed" : live ? "running" : "pending";
+    const tone = result ? (TONES[result] ?? "failed") : live ? "running" : "pending";
     const bars = (lanes[lane] ??= []);
     const last = bars.at(-1);
     const thin = (from, to) => to - from < total * FINEST;
@@ -38,7 +39,14 @@ export function timeline(spans, clock, live, chosen) {
   return h(
     "div.timeline.card",
     lanes.slice(0, MOST_LANES).map((bars, n) => h("div.lane", h("span.muted", n + 1), h("div", bars.map(bar)))),
-    h("div.lane.axis", h("span"), h("div", ticks(total).map((at) => h("span", { style: { left: percent(at) } }, at ? spell(at) : "0")))),
+    h(
+      "div.lane.axis",
+      h("span"),
+      h(
+        "div",
+        ticks(total).map((at) => h("span", { style: { left: percent(at) } }, at ? spell(at) : "0")),
+      ),
+    ),
     lanes.length > MOST_LANES && h("p.muted", `${lanes.length - MOST_LANES} more lanes are not shown.`),
   );
 }
