@@ -121,7 +121,8 @@ class World:
     def check_start(self, node):
         step, siblings = node.step, node.stream.nodes
         assert node.id not in self.finished and node.running is None and not node.alive
-        assert step.waive is None and step.when is None and not self.run.cancel
+        assert step.waive is None and step.when is None
+        assert not self.run.cancel or (self.run.undo and node.attempts)
         assert all(siblings[id].state in ("done", "waived") for id in step.needs)
         for id in step.after:
             gave_up = siblings[id].state == "failed" or siblings[id].hold == "stuck"

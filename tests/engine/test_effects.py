@@ -307,3 +307,25 @@ def test_stopping_ends_repeatable_steps_and_lets_once_calls_finish(tmp_path, how
     result = project.status("r")
     assert result.state == {"cancel": "cancelled", "interrupt": "interrupted"}[how]
     assert (states(result), len(started)) == ({"a": "done", "b": "pending", "c": "pending"}, 2)
+
+
+def test_after_a_cancel_checks_finish_and_an_undo_covers_a_step_that_was_cut_off(tmp_path):
+    drain = "echo drain >> log; test $FOREPLAN_ATTEMPT = 2 || sleep 60"
+    send = "touch sending; while ! grep -q drain log || ! test -e go; do sleep 0.02; done"
+    steps = plan(
+        step("drain", run=drain, effect="idempotent", undo="sleep 0.1; echo restore >> log"),
+        step("send", run=send, check=["sleep 0.1"]),
+    )
+    project = Project(tmp_path)
+    project.approve(steps)
+
+    async def main():
+        task = asyncio.create_task(project.arun(steps, id="r"))
+        await until(lambda: (tmp_path / "log").exists() and (tmp_path / "sending").exists())
+        await asyncio.to_thread(project.cancel, "r")
+        (tmp_path / "go").touch()
+        return await task
+
+    assert states(asyncio.run(main())) == {"drain": "pending", "send": "done"}
+    assert project.undo("r").state == "undone"
+    assert (tmp_path / "log").read_text().split() == ["drain", "drain", "restore"]

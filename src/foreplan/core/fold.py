@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from foreplan.core import events as ev
 from foreplan.core.graph import Stream
-from foreplan.core.protocols import POSTPONED
+from foreplan.core.protocols import MAY_HAVE_HAPPENED, POSTPONED
 from foreplan.core.state import Run
 
 # These may come days after a crash left an attempt open, so they say nothing of how long it worked.
@@ -153,6 +153,13 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
     node.pause = event if event.wait else None
     if phase == "act" and event.result in POSTPONED:
         node.attempts -= 1
+    if (
+        event.then == phase == "act"
+        and event.result in MAY_HAVE_HAPPENED
+        and node.intent
+        and node.intent.undoable
+    ):
+        node.unsure = node.step
     if phase == "verify":
         node.commit = event.commit if event.result == "ok" else None
     elif event.commit is not None:

@@ -56,6 +56,7 @@ class Node:
     limits: int = 0  # rate limits met in a row
     pause: ev.AttemptEnded | None = None  # the end that set a wait
     alive: bool = False
+    unsure: Step | None = None  # it has an undo and may have acted, as this step, but has no receipt
     by_hand: bool = False  # a person marked it done after it had failed
     feedback: str = ""
     output: Json = None

@@ -6,12 +6,11 @@ from typing import Literal
 
 from foreplan.core import events as ev
 from foreplan.core.graph import Node
-from foreplan.core.protocols import POSTPONED, Outcome, Phase, Result
+from foreplan.core.protocols import MAY_HAVE_HAPPENED, POSTPONED, Outcome, Phase, Result
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 
 NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent"}
-MAY_HAVE_HAPPENED = frozenset({"unknown", "stopped"})
 PASSING = frozenset({"retry", "unknown", "exited"})
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0

@@ -29,6 +29,7 @@ Result: TypeAlias = Literal[
     "absent",  # a probe found that the effect did not happen
 ]
 
+MAY_HAVE_HAPPENED = frozenset({"unknown", "stopped"})
 POSTPONED = frozenset({"limit", "budget", "unsent"})
 
 

@@ -25,11 +25,8 @@ class Readiness:
     def unblocked(self, node: Node) -> bool:
         """Whether the plan's structure lets the step go on: its prerequisites, and any revision."""
         run, step = self._run, node.step
-        finishing = node.receipt is not None and node.next == "verify"
-        if run.cancel and not finishing:
-            self.hold(node, "stuck", "the run was cancelled")
-        elif run.undo and not finishing and not run.tidies_up(node):
-            self.hold(node, "stuck", "the run is being undone")
+        if bar := run.bars(node):
+            self.hold(node, "stuck", bar)
         elif node.next != "verify" and not run.undo and self._under_revision(node):
             self.hold(node, "revision", "a revision of the plan may change it")
         elif node.unmet:

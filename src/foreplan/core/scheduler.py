@@ -122,10 +122,10 @@ class Scheduler:
 
     def wants(self, job: Job) -> bool:
         """Whether the job would still be started now."""
-        run = self.run
-        if job.intent.phase != "act":
+        phase = job.intent.phase
+        if self.halted or phase in ("probe", "undo"):
             return not self.halted
-        return not (self._paused or run.cancel or (run.undo and not run.tidies_up(job.node)))
+        return not (self.run.bars(job.node) or (phase == "act" and self._paused))
 
     def halt(self) -> None:
         """Start nothing more."""

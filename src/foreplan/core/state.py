@@ -81,9 +81,16 @@ class Run:
     def ended(self) -> bool:
         return self.stop is not None and self.stop.state in ENDED
 
-    def tidies_up(self, node: Node) -> bool:
-        """Whether the step still runs although a failure is rolling the run back."""
-        return bool(self.undo and self.undo.automatic and node.step.always and node.step.role != "planner")
+    def bars(self, node: Node) -> str | None:
+        """Why the step may not go on, if the run is winding down."""
+        if not (self.cancel or self.undo) or (node.receipt is not None and node.next == "verify"):
+            return None
+        if self.undo and node.unsure == node.step:
+            return None  # it is finished first, so that there is a receipt to undo
+        if self.cancel:
+            return "the run was cancelled"
+        tidying = self.undo and self.undo.automatic and node.step.always and node.step.role != "planner"
+        return None if tidying else "the run is being undone"
 
     def open(self, stream: Stream) -> None:
         self.streams[stream.id] = stream
@@ -156,6 +163,8 @@ class Run:
             node, node.step, node.intent, node.stream.approved_by, confirmed_by, settled_by, ok, output, at
         )
         self.receipts.append(node.receipt)
+        if node.unsure == node.step:
+            node.unsure = None
 
     def review(self, stream: Stream) -> None:
         """Work out which steps hold for a revision that is being written or awaits approval."""

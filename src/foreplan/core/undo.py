@@ -11,14 +11,16 @@ class Rollback:
         self._run = run
         self._left: list[Receipt] = []
         self._known = 0
+        self._asked: object = None  # the request for which every step was found to have ended
 
     def next(self) -> Node | None:
         """The step to undo now. None while anything else may still act, or when nothing is left."""
         run = self._run
         if any(not node.acted for node in run.attention):
             return None
-        if self._known == 0 and any(not node.ended for node in run.steps()):
+        if self._asked is not run.undo and any(not node.ended for node in run.steps()):
             return None
+        self._asked = run.undo
         self._left += [receipt for receipt in run.receipts[self._known :] if receipt.intent.undoable]
         self._known = len(run.receipts)
         while self._left and self._left[-1].undone is not None:

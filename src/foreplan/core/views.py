@@ -232,6 +232,8 @@ def _rolled_back(run: Run) -> ev.RunStopped:
     reason = f"rolled back because {run.undo.why}" if run.undo.automatic else f"{run.undo.by} undid it"
     if standing:
         reason += f"\nCannot be undone: {', '.join(dict.fromkeys(r.node.id for r in standing))}"
+    if unsure := [node.id for node in run.nodes.values() if node.unsure is not None]:
+        reason += f"\nMay have acted, and not undone: {', '.join(unsure)}"
     return ev.RunStopped(state="undone", reason=reason)
 
 

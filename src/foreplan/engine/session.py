@@ -103,7 +103,8 @@ class Session:
 
     def stop_tasks(self) -> None:
         for job, task in self.tasks.items():
-            spared = job.must_finish or (job.recover and not self._interrupts)
+            wanted = not self._interrupts and (job.recover or self.scheduler.wants(job))
+            spared = job.must_finish or wanted
             if job not in self._stopping and (self._interrupts > 1 or not spared):
                 self._stopping.add(job)
                 self.engine.loop.call_soon(task.cancel)  # after it has begun, so that it reports its end
