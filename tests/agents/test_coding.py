@@ -93,6 +93,14 @@ def test_a_rate_limit_holds_at_once(agent, work):
     assert len(agent.server.requests) == 1
 
 
+@only("opencode")
+def test_a_short_limit_is_not_retried_in_silence_for_long(agent, work):
+    agent.server.script = lambda request: Error(429, retry_after=1)
+    with pytest.raises(RateLimited):
+        work(agent.config())
+    assert len(agent.server.requests) == 3
+
+
 @only("codex")
 @pytest.mark.parametrize("seconds", [900, 200_000])
 def test_a_usage_limit_says_when_it_lifts(agent, work, seconds):

@@ -5,7 +5,6 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from support.cli import until
 from support.coding_agents import NAMES, coding_agent
 from support.model_server import Call, Error, ModelServer
 
@@ -89,13 +88,18 @@ def test_a_bad_key_fails_the_step_with_no_retry_and_no_replan(shop, agent):
 
 
 def test_a_rate_limit_holds_the_step_and_spends_no_attempt(shop, agent):
-    agent.server.script = lambda request: Error(429, retry_after=1)
+    agent.server.script = lambda request: Error(429, retry_after=600)
     shop.plan(STEP + "- retries: 0\n", on_failure="replan")
     with shop.running() as process:
-        until(lambda: agent.server.requests)
-        until(lambda: "limit to lift" in shop.step("greet")["reason"] or process.poll() is not None)
-        assert shop.step("greet")["state"] != "failed"
-        assert all("# Your step: greet" in request.text for request in agent.server.requests)
-        agent.server.script = model(agent)
-        assert process.wait() == 0
+        assert any("limit to lift" in line for line in process.stderr)
+        step = shop.step("greet")
+    assert (step["state"], step["attempts"]) == ("pending", 0) and "limit to lift" in step["reason"]
+    assert all("# Your step: greet" in request.text for request in agent.server.requests)
+
+
+@pytest.mark.parametrize("agent", ["built-in"], indirect=True)
+def test_the_step_lands_once_the_limit_lifts(shop, agent):
+    agent.server.script = [Error(429, retry_after=1), model(agent), model(agent)]
+    shop.plan(STEP + "- retries: 0\n")
+    assert shop.run()["steps"][0]["attempts"] == 1
     assert shop.landed() == ["greet"]

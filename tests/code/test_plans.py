@@ -211,6 +211,14 @@ def test_the_sandbox_keeps_an_agent_from_the_checkout_and_the_journal(shop):
     assert fingerprint(shop.folder).keys() == before.keys()
 
 
+@pytest.mark.parametrize("steps", [ONE, "### go\n- run: `true`\n- check: `false`\n"])
+def test_a_trial_does_not_run_a_setup_that_a_run_would_refuse(shop, steps):
+    shop.configure(workspace=f'setup = "touch {shop.marks}/ran || pip install -e ."')
+    shop.plan(steps)
+    assert "your own Python environment" in shop("check", "plans/work.md", "--try", code=2).err
+    assert not (shop.marks / "ran").exists()
+
+
 def test_checks_test_the_lane_when_the_project_is_installed_editable(shop, tmp_path):
     pyproject = """
         [build-system]

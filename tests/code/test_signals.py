@@ -22,6 +22,7 @@ print(Popen(["sleep", "600"], start_new_session=True, stdout=DEVNULL, stderr=DEV
       sleep 600
     fi
     mark alive "$(ps -o stat= -p "$(tr ' ' , < "$MARKS/pids")" | grep -v Z || true)"
+    told 'This step was begun before'
     echo whole >> one.txt
 """.replace("\n    ", "\n")
 

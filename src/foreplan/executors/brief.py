@@ -64,6 +64,10 @@ _CHECKS = """\
 The step is done only when all of these hold. If you can run commands, run these before you finish. Make \
 them pass by doing the work, never by deleting, skipping or weakening a test."""
 
+_EARLIER = """\
+This step was begun before. Those changes are in your folder, on top of all that other steps have done \
+since, which may bear on them. Keep what is right, and finish the rest."""
+
 _REVIEW = """\
 Reply with only a JSON object: {"findings": [...], "ok": true or false}. Each finding is a string that \
 says where the fault is, what is wrong and what would fix it, for someone who has not seen your review. \
@@ -108,6 +112,10 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
     answers = (f"{asked.get(name, name)} Answer: {text_of(said)}" for name, said in attempt.answers.items())
     needs = (f'From step "{name}":\n{fenced(output)}' for name, output in attempt.needs.items())
     base = attempt.code.base if attempt.code and role == "reviewer" else None
+    begun = attempt.code.work if attempt.code else attempt.number > 1
+    feedback = (
+        attempt.feedback and f"Find the cause in this evidence, and fix that.\n{fenced(attempt.feedback)}"
+    )
     return joined(
         f"# Your step: {attempt.id}" + (f": {step.title}" if step.title else ""),
         _ROLES.get(role, ""),
@@ -119,7 +127,8 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
         section("Arguments", fenced(attempt.args) if attempt.args else ""),
         section("Outputs of earlier steps", joined(*needs)),
         section("Your reply", _reply(attempt, role)),
-        section("The last attempt was not accepted", _feedback(attempt)),
+        section("Earlier work", _EARLIER if step.writes and begun else ""),
+        section("The last attempt was not accepted", feedback),
     )
 
 
@@ -129,13 +138,6 @@ def _reply(attempt: Attempt, role: Role) -> str:
     if attempt.step.returns is None:
         return _RESULT
     return "Your final reply is the step's output, and a program reads it: only JSON that fits the schema."
-
-
-def _feedback(attempt: Attempt) -> str:
-    if not attempt.feedback:
-        return ""
-    kept = " Its changes are in your folder: keep what is right." if attempt.step.writes else ""
-    return f"Find the cause in the evidence below, and fix that.{kept}\n{fenced(attempt.feedback)}"
 
 
 def fenced(value: Json) -> str:

@@ -35,6 +35,8 @@ class Trial:
 
 
 async def try_checks(plan: Plan, workspace: Workspace, config: Config) -> list[Trial]:
+    if workspace.checkout.found and any(step.writes for step in plan.steps):
+        await off_loop(workspace.base)  # what a run would refuse, a trial must not pass or do
     checks = list(_checks(plan, config))
     to_come = [pattern for step in plan.steps for pattern in (*step.writes, *step.produces)]
     results: dict[str, tuple[Colour, str]] = {}

@@ -70,7 +70,8 @@ class Verifier:
 
     async def _land(self, attempt: Attempt, code: Code) -> str | None:
         repository, trace, branch = self._workspace.repository, attempt.trace, code.branch
-        if code.landing and await off_loop(repository.contains, branch, code.landing):
+        landed: bool = bool(code.landing) and await off_loop(repository.contains, branch, code.landing)
+        if landed:
             return code.landing
         if (work := await off_loop(self._examine, attempt, code)) is None:
             await self._verify_tip(attempt, code)

@@ -14,10 +14,20 @@ from functools import lru_cache
 from pathlib import Path
 
 from foreplan.core.protocols import Trace
+from foreplan.errors import ForeplanError
 from foreplan.workspace.lane import KINDS, Lane
 
 FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
 ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")  # `setup` must not install into the user's
+
+
+def require_isolated(setup: str) -> None:
+    installs = re.search(r"pip3? install\b[^;&|]*\s(-e|--editable)\b|setup\.py develop", setup)
+    if installs and not re.search(r"venv|virtualenv|--target|--prefix", setup):
+        raise ForeplanError(
+            f"the workspace's setup `{setup}` would point your own Python environment at a lane\n"
+            "  Give each lane its own: begin it with `python3 -m venv .venv &&`."
+        )
 
 
 def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, str]:

@@ -82,10 +82,10 @@ class Workspace:
         paths = (repository.local(change.path) for change in repository.changes(commit, str(head)))
         return [path for path in paths if covers(patterns, path)]
 
-    def prepare(self, run: str) -> Start:
-        """Where a run would start, or why it cannot. Changes nothing."""
-        repository, git = self.repository, self.repository.git
-        version = git("version")
+    def base(self) -> str:
+        """The commit that code work would start from. Raises if there can be no such work here."""
+        repository = self.repository
+        version = repository.git("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
             raise ForeplanError(
                 f"steps with writes need git 2.38 or later, and this is {version}\n  Upgrade git."
@@ -100,6 +100,21 @@ class Workspace:
                 f"git ignores {self.root}, so no work in it could land\n"
                 "  Stop ignoring it, or run git init there."
             )
+        if self.config.sandbox:
+            sandbox.require()
+        environment.require_isolated(self.config.setup or "")
+        for entry in self.config.copy_:
+            paths = [str(path) for path in self.checkout.copies(entry)]
+            if tracked := paths and repository.git.split("--literal-pathspecs", "ls-files", "-z", *paths):
+                raise ForeplanError(
+                    f"copy under [workspace] is for ignored files, but git tracks {listing(tracked, 3)}\n"
+                    f'  Lanes have tracked files already. Remove or narrow "{entry}" in foreplan.toml.'
+                )
+        return base
+
+    def prepare(self, run: str) -> Start:
+        """Where a run would start, or why it cannot. Changes nothing."""
+        repository, git, base = self.repository, self.repository.git, self.base()
         plain = re.fullmatch(r"\w[\w.+=-]{0,100}", run) and not re.search(r"\.\.|\.$|\.lock$", run)
         branch = f"foreplan/{run if plain else slug(run)}"
         for name, allowed in (("foreplan", None), (branch, base)):
@@ -108,7 +123,11 @@ class Workspace:
                     f'the branch "{name}" is in the way of this run, which would start {branch} from HEAD\n'
                     f"  Rename it: git branch -m {name} {name}-old"
                 )
-        notes = self._check_config()
+        notes = [
+            f'Nothing matches "{entry}", which copy lists under [workspace].'
+            for entry in self.config.copy_
+            if not self.checkout.copies(entry)
+        ]
         if (repository.top / ".gitmodules").exists():
             absent = [
                 path
@@ -187,6 +206,7 @@ class Workspace:
                     "  Free some space there, or set XDG_CACHE_HOME to another folder."
                 ) from None
             if setup != lane.record.setup:
+                environment.require_isolated(setup)
                 trace.log(f"Setting up {lane.folder}: {setup}")
                 inside = await off_loop(enter, lane)
                 done = await processes.run(setup, inside, log=trace.log, hide=environment.ACTIVE_ENVIRONMENT)
@@ -314,26 +334,3 @@ class Workspace:
         if saved.commit and not paths:  # it holds only the user's own uncommitted changes
             repository.git("update-ref", "-d", ref)
         return [repository.local(path) for path in paths]
-
-    def _check_config(self) -> list[str]:
-        if self.config.sandbox:
-            sandbox.require()
-        setup = self.config.setup or ""
-        installs = re.search(r"pip3? install\b[^;&|]*\s(-e|--editable)\b|setup\.py develop", setup)
-        if installs and not re.search(r"venv|virtualenv|--target|--prefix", setup):
-            raise ForeplanError(
-                f"the workspace's setup `{setup}` would point your own Python environment at a lane\n"
-                "  Give each lane its own: begin it with `python3 -m venv .venv &&`."
-            )
-        notes = []
-        for entry in self.config.copy_:
-            if not (paths := self.checkout.copies(entry)):
-                notes.append(f'Nothing matches "{entry}", which copy lists under [workspace].')
-            elif tracked := self.repository.git.split(
-                "--literal-pathspecs", "ls-files", "-z", *map(str, paths)
-            ):
-                raise ForeplanError(
-                    f"copy under [workspace] is for ignored files, but git tracks {listing(tracked, 3)}\n"
-                    f'  Lanes have tracked files already. Remove or narrow "{entry}" in foreplan.toml.'
-                )
-        return notes
