@@ -79,7 +79,7 @@ def server():
 def plan(server, tmp_path):
     def plan(*replies, allow=Catalogue.allow, rules=(), config=None, **request):
         server.script = replies
-        config = config or server.config()
+        config = config or server.config(allow=allow, policy=rules)
         toolbox = Toolbox(tmp_path, config, TOOLS)
         catalogue = Catalogue(tools=toolbox.specs(), rules=rules, allow=allow, agents=["deep"])
         defaults = {"goal": "Hire 17", "check": lambda plan: validate(plan, catalogue), "trace": Notes()}

@@ -72,8 +72,7 @@ class AgentPlanner:
                 await asyncio.to_thread(survey.of_files, request.place.folder, request.trace.redact)
                 | overview
             )
-        # A call made while planning passes no policy, so a tool that has one is not lent.
-        governed = {rule.tool for rule in request.catalogue.rules}
+        lendable = await asyncio.to_thread(self._toolbox.lendable)
         return Task(
             role="planner",
             instructions=briefs.instructions(means),
@@ -82,11 +81,7 @@ class AgentPlanner:
             trace=request.trace,
             schema=reply_schema(means, revision=request.base is not None),
             examples=briefs.examples(request, means),
-            tools=[
-                ReadTool(tool, partial(self._toolbox.read, tool.name))
-                for tool in means.tools
-                if tool.effect == "read" and tool.name not in governed
-            ],
+            tools=[ReadTool(tool, partial(self._toolbox.read, tool.name)) for tool in lendable],
             survey=means.files,
         )
 
