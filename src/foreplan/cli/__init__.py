@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = _guarded(tokens)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain as it exits
+        output.discard(1)
         return 128 + signal.SIGPIPE
     return code
 
@@ -79,8 +79,7 @@ def _guarded(tokens: list[str]) -> int:
         output.problems(error.diagnostics, output.tell)
         output.emit_error(str(error), error.diagnostics)
     except (ForeplanError, OSError) as error:
-        output.complain(error)
-        output.emit_error(str(error))
+        output.emit_error(output.complain(error))
     return output.REFUSED
 
 

@@ -85,8 +85,16 @@ def tell(*line: Piece) -> None:
     """Print a line of progress or advice, on stderr. If nobody is listening, the work goes on."""
     with suppress(OSError):
         sys.stdout.flush()
-    with suppress(OSError):
+    try:
         sys.stderr.write(render(line, sys.stderr) + "\n")
+    except OSError:
+        discard(2)
+
+
+def discard(fd: int) -> None:
+    """Drop what is written to a stream whose reader has gone, or Python would fail on it as it exits."""
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), fd)
 
 
 def say_all(lines: Iterable[Line]) -> None:
@@ -94,11 +102,13 @@ def say_all(lines: Iterable[Line]) -> None:
         say(*line)
 
 
-def complain(error: Exception) -> None:
+def complain(error: Exception) -> str:
+    """Print an error, and give its words."""
     text = str(error)
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     tell("" if " error: " in text.partition("\n")[0] else ("error: ", "bold red"), text)
+    return text
 
 
 def problems(diagnostics: Iterable[Diagnostic], write: Callable[..., None] = say) -> None:

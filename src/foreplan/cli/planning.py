@@ -111,6 +111,8 @@ def do(
         if queue is not None:
             return _work_through(parts, _goals(queue), yes, json)
         document, _spent = _write(parts, goal or "")
+        if parts.settings.in_git and any(step.writes for step in document.plan.steps):
+            parts.workspace.base()  # so that nobody approves a plan only to have its run refused
         if yes or not attended():
             say_all([[], *plans.view(review(parts, document)), []])
         if yes:

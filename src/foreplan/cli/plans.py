@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _WIDEST_ID = 20
 _LONGEST_PATH = 12  # steps of the critical path that are named
 _SIGNS = {"!": "bold yellow", "+": "green", "-": "red", "~": "cyan"}
+_ROUTINE = ("no-effort", "no-verification", "too-long")  # warnings that are only counted
 _Facts = Iterator[tuple[str, str]]
 
 
@@ -129,7 +130,13 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
         *["decisions"] * bool(plan.decisions),
         *(section.title.lower() for section in plan.sections),
     ]
-    warnings = sum(problem.severity == "warning" for problem in review.diagnostics)
+    found = [problem for problem in review.diagnostics if problem.severity == "warning"]
+    grave = list(
+        {problem.code: problem for problem in reversed(found) if problem.code not in _ROUTINE}.values()
+    )
+    for problem in grave:
+        yield "Warning", _given(("", problem.message))
+    warnings = len(found) - len(grave)
     notes = [
         unshown and f"{listing(unshown)} (show --full)",
         warnings and f"{count(warnings, 'warning')} (check)",

@@ -66,7 +66,9 @@ class Progress:
         self._began = self._counted = time.monotonic()
 
     def doing(self, activity: str, fresh: bool = True) -> None:
-        self.activity = activity
+        self.activity = activity = clip(
+            activity.strip().partition("\n")[0], 100
+        )  # an agent may log its whole reply
         if fresh and not self._open:
             self._began = time.monotonic()
         if activity and self._screen.live is None:
@@ -141,7 +143,7 @@ class Progress:
         spin = (_SPINNER[int(time.monotonic() * 10) % len(_SPINNER)] + " ", "cyan")
         lines: list[Line] = []
         if self.activity:
-            lines.append([spin, clip(self.activity, 200), (f"  {self._elapsed()}" * (not self._open), "dim")])
+            lines.append([spin, self.activity, (f"  {self._elapsed()}" * (not self._open), "dim")])
         if not self._open:
             return lines
         waiting = sum(len(followed.busy) + len(followed.held) for followed in self._open.values())

@@ -49,10 +49,13 @@ def money(usage: Spending) -> str:
 
 
 def spending(usage: Spending) -> str:
-    tokens = f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
-    return (
-        f"{money(usage)}: {count(usage.calls, 'model call')}, {tokens}" if usage.calls else "no model calls"
+    if not usage.calls:
+        return "no model calls"
+    tokens = (
+        f", {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
     )
+    calls = count(usage.calls, "model call") + tokens * bool(usage.input_tokens or usage.output_tokens)
+    return f"{calls}, with no price" if usage.unpriced == usage.calls else f"{money(usage)} for {calls}"
 
 
 def total(usages: Iterable[Spending]) -> Spending:

@@ -101,11 +101,11 @@ class Screen:
         self._drawn = lines + asking
         cropped = (Text.assemble(*output.spans(line), no_wrap=True, overflow="ellipsis") for line in lines)
         self.live.update(Group(*cropped, *(Text.assemble(*output.spans(line)) for line in asking)))
-        with suppress(OSError):
-            self.live.refresh()
+        with suppress(OSError), console:  # one write, so that it does not flicker
             if fresh:
                 text = Text("\n").join(Text.assemble(*output.spans(line)) for line in fresh)
                 console.print(text, soft_wrap=True)
+            self.live.refresh()
 
     async def ask(self, *question: Piece) -> str | None:
         """A line from the person, or None at Ctrl-D. Cancelling takes the question off the screen."""

@@ -1,0 +1,92 @@
+"""The program as a whole: its start-up, its errors, and its manual."""
+
+import os
+import re
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from foreplan.cli import FUNCTIONS, application
+
+PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
+STEP = '### a: Greet\n- tool: echo\n- args: `{"value": "hi"}`'
+
+
+def imported(ran):
+    return {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
+
+
+def test_help_lists_every_command_and_loads_no_library(cli):
+    ran = cli("--help", PYTHONPROFILEIMPORTTIME="1")
+    assert set(re.findall(r"^  (\w+) ", ran.out, re.M)) == set(FUNCTIONS)
+    assert "foreplan.cli" in imported(ran)
+    assert not imported(ran) & {"cyclopts", "rich", "pydantic", "asyncio"}
+    assert cli("--version").out == f"foreplan {version('foreplan')}\n"
+    assert "--inputs" in cli("help", "run").out
+
+
+def test_status_loads_neither_the_engine_nor_conditions(cli):
+    cli.write(
+        "foreplan.toml", 'tools = ["tools.py"]\n[[policy]]\ntool = "offer"\nrequire = "args.who != \'\'"'
+    )
+    cli.plan(STEP + "\n- when: `1 < 2`")
+    cli("run", "p.md", "--yes")
+    ran = cli("status", "p", PYTHONPROFILEIMPORTTIME="1")
+    assert "p is done" in ran.out and "foreplan.journal" in imported(ran)
+    assert not imported(ran) & {"rich", "celpy", "foreplan.engine", "markdown_it", "pydantic_ai"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("stauts", 'Did you mean "status"?'),
+        ("run", "See: foreplan run --help"),
+        ("run p.md --ys", "--ys"),
+        ("run p.md --lanes many", "many"),
+        ("run p.md --lanes 0", "--lanes must be 1 or more"),
+        ("run p.md --input who", "NAME=VALUE"),
+        ("run p.md --input a=1 --input a=2", "given twice"),
+        ("run p.md --yes --input who=1", 'no input "who"'),
+        ("run p.md --inputs rows.csv --id x", "cannot go with --id"),
+        ("run missing.md", "missing.md"),
+        ("status nothing", 'there is no run "nothing"'),
+        ("status p.md", "has not been run"),
+        ("answer p a --yes --no", "exactly one of --yes, --no and --text"),
+        ("resolve p a --done --output {", "not JSON"),
+        ("resume", "--all"),
+        ("do", "give a goal"),
+        ("do --queue missing.txt", "missing.txt: No such file"),
+        ("plan anything", "model"),
+        ("plan anything -o p.md", "already exists"),
+    ],
+)
+def test_bad_input_is_refused_in_words_and_in_json(cli, words, message):
+    cli.plan(STEP)
+    ran = cli(*words.split(), "--json", code=2)
+    assert message in ran.err and message in ran.json["error"]
+    assert not (cli.folder / ".foreplan").exists()
+
+
+def test_a_reader_that_has_gone_is_no_error_to_report(cli):
+    cli.plan(STEP)
+    reader, writer = os.pipe()
+    os.close(reader)
+    for words in (["show", "p.md"], ["show", "p.md", "--json"]):
+        with cli.start(*words, stdout=writer) as process:
+            assert (process.stderr.read(), process.wait()) == ("", 141)
+    with cli.start("run", "p.md", "--yes", stderr=writer, stdout=subprocess.DEVNULL) as process:
+        assert process.wait() == 0
+    os.close(writer)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_manual_gives_each_command_with_exactly_its_flags(name):
+    arguments = application(name)[name].assemble_argument_collection()
+    flags = [set(a.names) for a in arguments if a.field_info.kind is a.field_info.KEYWORD_ONLY]
+    usage = re.search(rf"^\| `{name}\b(.*?)` \|", PAGE.read_text(), re.M)
+    assert usage, f"docs/commands.md has no row for {name}"
+    written = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", usage[1]))
+    assert all(names & written for names in flags)
+    assert written <= set().union(*flags)

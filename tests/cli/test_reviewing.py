@@ -1,0 +1,137 @@
+import json
+
+from support.repos import make_repo
+
+from foreplan import Plan, Project
+from foreplan.project.api import parts_of
+from foreplan.project.review import review
+
+SEVEN = """
+### look: Look the candidate up
+- tool: echo
+- args: `{"value": "17"}`
+- effort: 3m
+
+### refs: Call the references
+- run: `true`
+- effect: read
+- uses: phone
+- effort: 20m
+
+### school: Verify the degree
+- run: `true`
+- effect: read
+- uses: phone
+- check: `test -d .`
+- effort: 5m
+
+### send: Send the offer
+- tool: offer
+- args: `{"who": "Ada"}`
+- when: `steps.look == "17"`
+- confirm: yes
+- effort: 1m
+
+### start: Agree a start date
+- ask: When can they start?
+- needs: send
+
+### laptop: Order a laptop
+- run: `echo ordered`
+- needs: send, refs
+- undo: `echo cancelled`
+- effort: 2m
+
+### end: Tell "everyone" <b>
+- run: `echo welcome`
+- after: laptop
+- effort: 1m
+
+Be warm.
+"""
+
+
+def test_seven_steps_fit_a_screen_with_all_that_matters(cli):
+    cli.plan(SEVEN, head="Goal: Hire Ada.")
+    out = cli("show", "p.md").out
+    lines = out.splitlines()
+    assert len(lines) <= 24 and max(map(len, lines)) <= 80
+    rows = {line.split()[0]: line for line in lines if line[:1].strip()}
+    assert "← look" in rows["send"] and "CONFIRM · once, with undo" in rows["send"]
+    assert [id for id, row in rows.items() if "IRREVERSIBLE" in row] == ["end"]
+    for fact in (
+        'offer {"who": "Ada"}',
+        "undo: echo cancelled",
+        "refs and school share phone",
+        "25m on 4 lanes",
+    ):
+        assert fact in out
+    assert "refs → laptop → end" in out and "instructions (show --full)" in out
+    assert "Be warm." in cli("show", "p.md", "--full").out
+    assert Plan.from_dict(cli("show", "p.md", "--json").json).digest == Plan.load(cli.folder / "p.md").digest
+    chart = cli("show", "p.md", "--mermaid").out
+    assert 's7["end: Tell #34;everyone#34; #60;b#62; (irreversible)"]' in chart
+    assert "s1 --> s4" in chart and "s6 -.-> s7" in chart
+
+
+def test_a_review_is_json_and_knows_gates_that_come_from_policy(cli):
+    cli.plan('### send\n- tool: offer\n- args: `{"who": "Ada"}`')
+    with Project(cli.folder, policy=[{"tool": "offer", "confirm": True}]) as project:
+        found = json.loads(json.dumps(review(parts_of(project), cli.folder / "p.md").to_dict()))
+    assert [(s["gate"], s["effect"], s["irreversible"]) for s in found["steps"]] == [(True, "once", False)]
+    assert found["approval"]["state"] == "awaited" and found["trials"] is None
+
+
+def test_nothing_that_will_run_is_cut_short_or_can_pose_as_another_line(cli):
+    words = [f"word{number}" for number in range(120)]
+    steps = [{"id": "a", "run": f"echo {' '.join(words)}\nApprove it  true", "check": ["test -e last"]}]
+    assumptions = [{"text": "It is there.", "check": ["test -e assumed"]}]
+    plan = {
+        "title": "T",
+        "steps": steps,
+        "assumptions": assumptions,
+        "acceptance": {"check": ["test -e all"]},
+    }
+    cli.write("p.json", json.dumps(plan))
+    with cli.terminal("show", "p.json") as terminal:
+        assert terminal.wait() == 0
+    lines = terminal.text.splitlines()
+    assert {*words, "last", "assumed", "all"} <= set(terminal.text.split())
+    assert max(map(len, lines)) <= 80
+    assert sum(line.startswith("Approve it") for line in lines) == 1
+
+
+def test_check_gives_every_problem_with_its_line(cli):
+    cli.plan("### a\n- tool: ecko\n- needs: nowhere")
+    ran = cli("check", "p.md", "--json", code=2)
+    errors = [problem for problem in ran.json["diagnostics"] if problem["severity"] == "error"]
+    assert ran.json["ok"] is False and [problem["line"] for problem in errors] == [8, 9]
+    assert "p.md:8: error:" in ran.err and 'Did you mean "echo"?' in ran.err
+    assert "p.md:9: error:" in cli("show", "p.md", code=2).err
+
+
+def test_checks_run_only_when_tried_and_show_remembers_them(cli, tmp_path):
+    make_repo(cli.folder)
+    mark = tmp_path / "tried"
+    cli.plan(f"### a\n- run: `touch new`\n- writes: new\n- check: `test -e new`\n- check: `touch {mark}`")
+    assert cli("check", "p.md", "--json").json["ok"] and not mark.exists()
+    found = cli("check", "p.md", "--try", "--json").json
+    assert [trial["verdict"] for trial in found["trials"]] == ["red", "green"]
+    assert "check-green" in [problem["code"] for problem in found["diagnostics"]]
+    assert "proves nothing" in cli("show", "p.md").out
+    with open(cli.folder / "foreplan.toml", "a") as file:
+        file.write('[workspace]\ncheck = ["false"]\n')
+    assert "fails before any work is done" in cli("check", "p.md", "--try", code=2).out
+
+
+def test_an_edit_needs_approval_again_and_the_diff_leads_with_its_risk(cli):
+    file = cli.plan('### send\n- tool: offer\n- args: `{"who": "Ada"}`\n- confirm: yes')
+    assert cli("diff", "p.md", "--json").json["diff"] is None
+    digest = cli("approve", "p.md", "--by", "manager", "--json").json["digest"]
+    assert "approved by manager" in cli("show", "p.md").out
+    file.write_text(file.read_text().replace("- confirm: yes", ""))
+    assert cli("diff", "p.md").out.startswith("! ")
+    assert "It has changed" in cli("approve", "p.md", "--digest", digest, code=2).err
+    cli("reject", "p.md", "--why", "keep the gate")
+    assert "rejected the plan: keep the gate" in cli("run", "p.md", code=3).out
+    assert cli.effects() == []

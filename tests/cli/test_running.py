@@ -1,0 +1,142 @@
+"""Runs with no terminal."""
+
+import json
+import signal
+
+import pytest
+from support.cli import until
+from support.repos import git, make_repo
+
+GATE = '### send: Send it\n- tool: offer\n- args: `{"who": "Ada"}`\n- confirm: yes\n'
+HIRE = '### send\n- tool: offer\n- args: `{"who": "{{ inputs.who }}"}`\n'
+WHO = "## Inputs\n- who: The candidate."
+
+
+def states(document):
+    return {step["id"]: step["state"] for step in document["steps"]}
+
+
+def test_the_printed_commands_take_a_run_to_its_end(cli):
+    cli.plan(HIRE + "- confirm: yes\n\n### when\n- ask: When?\n- needs: send", "my plan.md", WHO)
+    out = cli("run", "my plan.md", "--input", "who=O'Hara, A", stdin="y\ny\n", code=3).out
+    cli.follow(out, "approve")
+    out = cli.follow(out, "run", code=3).out
+    assert 'who: "O\'Hara, A"' in out and cli.effects() == []
+    assert "awaits confirmation" in cli("status").out
+    cli.follow(out, "answer")
+    out = cli.follow(out, "resume", code=3).out
+    cli.follow(out, "answer")
+    assert "is done" in cli.follow(out, "resume").out
+    assert cli.effects() == ["offered O'Hara, A"]
+
+
+def test_yes_approves_the_file_and_nothing_else(cli):
+    cli.plan(GATE)
+    assert states(cli("run", "p.md", "--yes", "--json", code=3).json) == {"send": "waiting"}
+    assert "not text" in cli("answer", "p", "send", "--text", "sure", code=2).err
+    cli("answer", "p", "send", "--no", "--by", "manager")
+    assert "manager" in cli("run", "p.md", "--yes", code=1).out
+    assert cli.effects() == []
+
+
+def test_json_is_one_document_whatever_a_tool_prints(cli):
+    cli.plan("### a\n- tool: noisy", head="- output: `{{ steps.a }}`")
+    ran = cli("run", "p.md", "--yes", "--json")
+    assert {"run", "state", "version", "digest", "branch", "output", "steps", "usage"} <= set(ran.json)
+    assert (ran.json["state"], ran.json["output"]) == ("done", 1)
+    assert all(f"from {source}" in ran.err for source in ("Python", "the descriptor", "a child"))
+    assert cli("status", "p.md", "--json").json == ran.json
+    assert cli("status", "--json").json == {"runs": [ran.json]}
+
+
+def test_a_run_that_has_ended_is_only_reported_and_can_be_undone(cli):
+    cli.plan(GATE.replace("- confirm: yes\n", ""))
+    cli("approve", "p.md", "--by", "manager")
+    cli("run", "p.md", "--yes")
+    assert "foreplan run p.md --again" in cli("run", "p.md").out
+    (receipt,) = cli("receipts", "p", "--json").json["receipts"]
+    assert (receipt["args"], receipt["approved_by"]) == ({"who": "Ada"}, "manager")
+    assert cli("undo", "p", "--json").json["state"] == "undone"
+    assert "undone" in cli("receipts", "p").out
+    assert cli.effects() == ["offered Ada", "withdrew Ada"]
+
+
+def test_doubt_is_put_to_a_person_and_never_repeated(cli):
+    cli.plan("### a\n- tool: lost")
+    assert "foreplan resolve p a --done" in cli("run", "p.md", "--yes", code=3).out
+    assert "may have acted" in cli("receipts", "p").out
+    cli("resolve", "p", "a", "--done", "--output", '{"id": 7}')
+    assert cli("resume", "p", "--json").json["steps"][0]["output"] == {"id": 7}
+    assert cli.effects() == ["lost"]
+
+
+def test_a_failure_says_where_to_look_and_how_to_go_on(cli):
+    cli.plan("### a\n- run: `echo no such thing >&2; test -e fixed`\n- effect: read\n- retries: 0")
+    out = cli("run", "p.md", "--yes", code=1).out
+    assert "It printed\n  no such thing" in cli.follow(out, "log").out
+    assert cli("resume", "--all", "--json").json["runs"] == []
+    cli.write("fixed", "")
+    cli.follow(out, "resolve")
+    cli.follow(out, "resume")
+    assert {"failed", "answer", "done"} <= {
+        entry["kind"] for entry in cli("log", "p", "--json").json["entries"]
+    }
+
+
+def test_a_batch_keeps_its_order_and_resumes_as_one(cli):
+    cli.plan(HIRE + '- confirm: yes\n- when: `inputs.who != "nobody"`', head=WHO)
+    cli.write("rows.csv", "Who\n007\nnobody\nb\nc\nd\n")
+    assert cli("run", "p.md", "--inputs", "rows.csv", code=3).out.count("foreplan approve") == 1
+    ran = cli("run", "p.md", "--inputs", "rows.csv", "--yes", "--json", code=3)
+    assert [run["inputs"]["who"] for run in ran.json["runs"]] == ["007", "nobody", "b", "c", "d"]
+    assert "5 runs: 1 done, 4 waiting" in ran.err and "foreplan resume --all" in ran.err
+    ids = [run["run"] for run in ran.json["runs"]]
+    cli("answer", ids[0], "send", "--yes")
+    assert cli("cancel", ids[2], "--why", "withdrew", "--json").json["state"] == "cancelled"
+    runs = cli("resume", "--all", "--json", code=3).json["runs"]
+    assert [run["state"] for run in runs] == ["done", "waiting", "waiting"]
+    assert cli.effects() == ["offered 007"]
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_waits_for_a_call_that_must_not_be_repeated(cli, sent):
+    cli.plan("### a\n- tool: slow\n\n### b\n- tool: noisy\n- needs: a")
+    with cli.start("run", "p.md", "--yes", "--json") as process:
+        until((cli.folder / "began").exists)
+        process.send_signal(sent)
+        assert any("Waiting for a" in line for line in process.stderr)
+        cli.write("release", "")
+        document = json.loads(process.stdout.read())
+        assert process.wait() == 130
+    assert (document["state"], states(document)) == ("interrupted", {"a": "done", "b": "pending"})
+    cli("resume", "p")
+    assert cli.effects() == ["slow"]
+
+
+def test_code_work_ends_with_its_commits_and_the_command_to_merge(cli):
+    make_repo(cli.folder)
+    cli.write("README.md", "Not committed")
+    cli.plan("### add: Add a file\n- run: `echo hi > new`\n- writes: new\n- check: `test -s new`")
+    out = cli("run", "p.md", "--yes").out
+    assert f"{git(cli.folder, 'rev-parse', 'foreplan/p')[:8]} add" in out
+    assert "1 passed" in out and "git merge foreplan/p" in out and "HEAD" in out
+    assert cli("clean", "--json").json["removed"]
+    assert git(cli.folder, "show", "foreplan/p:new") == "hi"
+
+
+def test_markup_and_escapes_in_data_stay_text_everywhere(cli):
+    data = "[bold red]x[/] [/nope] <b> :smile: \x1b[2J\x1b]0;title\x07 \u202e"
+    steps = [
+        {"id": "a", "title": data, "tool": "echo", "args": {"value": data}},
+        {"id": "b", "title": data, "tool": "offer", "args": {"who": "{{ steps.a }}"}, "confirm": True},
+        {"id": "c", "run": 'printf "%s" "$X"; false', "args": {"X": data}, "needs": ["b"]},
+    ]
+    cli.write("p.json", json.dumps({"title": data, "steps": steps}))
+    for words in ("show p.json", "run p.json --yes", "status p", "log p", "log p c", "receipts p"):
+        with cli.terminal(*words.split()) as terminal:
+            if words.startswith("run"):
+                terminal.expect("Go ahead with b?")
+                terminal.send("y\n")
+            assert terminal.wait() == words.startswith("run")
+        assert "[bold red]x[/] [/nope] <b> :smile:" in " ".join(terminal.text.split()), words
+        assert not any(raw.encode() in terminal.raw for raw in ("\x1b[2J", "\x1b]", "\x07", "\u202e")), words
