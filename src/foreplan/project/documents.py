@@ -24,6 +24,7 @@ class Document:
     digest: str
     file: Path | None = None
     source: Source | None = None
+    stamp: tuple[int, ...] = ()  # of the file, from just before it was read
 
     @staticmethod
     def of(plan: Plan, file: Path | None = None, source: Source | None = None) -> Document:
@@ -44,10 +45,19 @@ def load(parts: Parts, given: Given) -> Document:
     """Raises PlanError, with every problem, if the plan cannot be read."""
     if isinstance(given, Plan):
         return Document.of(given)
-    reading = read_file(Path(given))
+    before, reading = stamp(Path(given)), read_file(Path(given))
     if reading.plan is None or _errors(reading.diagnostics):
         raise PlanError(_errors(_diagnose(parts, reading, Path(given), warnings=False)))
-    return Document.of(reading.plan, Path(given), reading.source)
+    return replace(Document.of(reading.plan, Path(given), reading.source), stamp=before)
+
+
+def stamp(file: Path | int) -> tuple[int, ...]:
+    """Differs once the file has been written or replaced."""
+    try:
+        found = os.stat(file)
+    except (OSError, ValueError):
+        return ()
+    return found.st_ino, found.st_size, found.st_mtime_ns
 
 
 def check(parts: Parts, given: Given) -> Checked:

@@ -54,6 +54,14 @@ def remember(parts: Parts, file: Path, data: bytes, digest: str) -> None:
     memo.write_text(f"{hashlib.sha256(data).hexdigest()} {digest}")
 
 
+def remember_read(parts: Parts, document: Document) -> None:
+    if document.file is not None and document.file.is_file():
+        with suppress(OSError):
+            data = document.file.read_bytes()
+            if documents.stamp(document.file) == document.stamp:
+                remember(parts, document.file, data, document.digest)
+
+
 def _memo(parts: Parts, file: Path) -> Path:
     return parts.settings.state / "seen" / slug(parts.relative(file))
 

@@ -78,6 +78,7 @@ async def start(
         with journal.transaction():
             run = None if id in journal.runs(family=id) else journal.add_run(id, family, event)
         if run is not None:
+            edits.remember_read(parts, document)
             return await _drive(parts, run)
     return await _rejoin(parts, id, document, bound)  # another process made it, and has already left it
 

@@ -15,6 +15,7 @@ from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan.files import read_text, tick_offsets
 from foreplan.project import edits
+from foreplan.project.documents import stamp
 from foreplan.project.parts import Parts
 
 SHORTEST_PAUSE = 0.2
@@ -56,25 +57,21 @@ class Scribe:
             return
         if stream.parent is not None and not file.exists():
             run.plans(wanted).save(file)
-        before, data = file.stat(), file.read_bytes()
+        before, data = stamp(file), file.read_bytes()
         digest = edits.last_seen(self._parts, file, data)
         digest = digest or read_text(data.decode("utf-8-sig"), str(file)).require().digest
-        if digest not in (stream.own if stream.adopted else run.digests) or not _same(before, file.stat()):
+        if digest not in (stream.own if stream.adopted else run.digests) or stamp(file) != before:
             return
         if digest != wanted:
             run.plans(wanted).save(file)
-            before, data = file.stat(), file.read_bytes()
+            before, data = stamp(file), file.read_bytes()
         done = [id for id, node in stream.nodes.items() if node.state == "done"]
         ticked = bytearray(data)
         if b"[ ]" in data and (offsets := tick_offsets(data, done)):
             # In place, a byte for a box: if an editor replaces the file meanwhile, its version stands.
             with file.open("r+b", buffering=0) as opened:
-                for offset in offsets if _same(before, os.fstat(opened.fileno())) else ():
+                for offset in offsets if stamp(opened.fileno()) == before else ():
                     os.pwrite(opened.fileno(), b"x", offset)
                     ticked[offset] = ord("x")
         if digest == wanted:
             edits.remember(self._parts, file, bytes(ticked), wanted)
-
-
-def _same(one: os.stat_result, other: os.stat_result) -> bool:
-    return (one.st_ino, one.st_size, one.st_mtime_ns) == (other.st_ino, other.st_size, other.st_mtime_ns)
