@@ -8,6 +8,9 @@ import pytest
 from support.cli import Cli, until
 from support.repos import commit, git, make_repo
 
+from foreplan.errors import ForeplanError
+from foreplan.workspace import sandbox
+
 BRANCH = "foreplan/work"
 
 # Runs the script named for the planner, the judge of `accept`, or the step.
@@ -84,6 +87,14 @@ class Shop(Cli):
         """Every version of a file that a ref of Foreplan's holds."""
         refs = self.git("for-each-ref --format=%(objectname) refs/foreplan/").split()
         return {self.read(path, ref) for ref in refs if self.git(f"ls-tree {ref} {path}")}
+
+
+@pytest.fixture
+def bubblewrap(clean_environment):
+    try:
+        sandbox.require()
+    except ForeplanError as error:
+        (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") == "1" else pytest.skip)(str(error))
 
 
 @pytest.fixture

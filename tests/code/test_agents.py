@@ -78,6 +78,15 @@ def test_it_plans_and_carries_a_step_to_a_landed_commit(shop, agent):
     assert shop.git("status --porcelain") == "?? plans/"
 
 
+@pytest.mark.parametrize("agent", NAMES, indirect=True)
+def test_its_first_use_may_be_in_the_sandbox(shop, agent, bubblewrap):
+    shop.configure(roles=agent.toml, workspace="sandbox = true")
+    agent.server.script = model(agent)
+    shop("plan", "add a greeting", "-o", "plans/work.md")
+    shop.run()
+    assert shop.read("src/hello.txt") == "hello"
+
+
 def test_a_bad_key_fails_the_step_with_no_retry_and_no_replan(shop, agent):
     agent.server.script = lambda request: Error(401)
     shop.plan(STEP, on_failure="replan")

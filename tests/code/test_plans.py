@@ -9,9 +9,6 @@ import pytest
 from support.cli import until
 from support.repos import commit, fingerprint
 
-from foreplan.errors import ForeplanError
-from foreplan.workspace import sandbox
-
 ONE = """
     ### one: Write one
     - writes: one.txt
@@ -190,11 +187,7 @@ def test_a_tool_with_writes_lands_what_it_puts_in_its_folder(shop):
     assert shop.read("one.txt") == "1" and not (shop.folder / "one.txt").exists()
 
 
-def test_the_sandbox_keeps_an_agent_from_the_checkout_and_the_journal(shop):
-    try:
-        sandbox.require()
-    except ForeplanError as error:
-        (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") == "1" else pytest.skip)(str(error))
+def test_the_sandbox_keeps_an_agent_from_the_checkout_and_the_journal(shop, bubblewrap):
     shop.configure(workspace="sandbox = true")
     shop.plan(
         ONE + "    - accept: It says so.\n",
