@@ -210,6 +210,8 @@ GATES = [
         "```\n- confirm: yes",
         "```\ntext\n- confirm: yes\n\n### b\n- args:\n```json\n{}\n```",
         "<!--\n- confirm: yes",
+        "<!--\n- confirm: yes\n\nA --> B",
+        "```\nx\n- confirm: yes\n\n```\ny",
     ),
 ]
 
@@ -243,6 +245,13 @@ def test_a_gate_is_the_field_or_an_error_and_never_prose(before):
         (step("- check:"), 6, "has no value"),
         (step("- check: `pytest` passes"), 6, "unclear where the command"),
         (step("- run: cd x\n  rm -r y"), 6, "unclear where the command"),
+        (step("- run: ls\n\n- depends on: b"), 8, 'Did you mean "needs"?'),
+        (step("Pay.\n\nRequires approval: yes"), 8, 'reads as the field "confirm"'),
+        (step("- uses: `db` `cache`"), 6, "not one entry"),
+        (step("- writes: `a.py` (new), `b.py`"), 6, "not one entry"),
+        (step("## Assumptions\n- It is up.\n  else: cancel"), 8, 'reads as the field "else"'),
+        ("# T\noutput: {{ steps.a }}\n## Steps\n", 2, 'reads as the field "output"'),
+        (step("<!-- to do\n\nA --> B"), 6, "never closed"),
         (step("- args: {id: 1}"), 6, "not valid JSON"),
         (step('- args: {"a": 1, "a": 2}'), 6, '"a" is given twice'),
         (step('- args: {"a": NaN}'), 6, "not a JSON value"),
@@ -289,6 +298,51 @@ def test_ordinary_prose_stays_prose():
     )
     [only] = Plan.from_markdown(step(f"- run: ls\n\n{prose}")).steps
     assert (only.instructions, only.confirm) == (prose, None)
+
+
+@pytest.mark.parametrize(
+    "lost", ["### b: Pay\n\n- run: pay", "- when: inputs.go", "* **Check:** `ls`", "## Questions\n- Pay?"]
+)
+def test_two_open_fences_do_not_hide_the_plan_between_them(lost):
+    for opener, closer in [("```", "```"), ("```python", "```"), ("~~~", "~~~")]:
+        prose = f"Like this:\n{opener}\nx = 1\n\n{lost}\n\n{closer}\ny = 2"
+        [problem] = read_text(step(prose)).diagnostics
+        assert (problem.code, problem.line) == ("unclosed-fence", 7)
+        plan = Plan(title="T", steps=[Step(id="a", instructions=prose, run=f"cat <<END\n{lost}\nEND")])
+        assert Plan.from_markdown(plan.to_markdown()) == plan
+    example = f"````\n{lost}\n````"
+    assert Plan.from_markdown(step(example)).steps[0].instructions == example
+
+
+def test_a_fenced_workflow_is_prose():
+    prose = "```yaml\n- run: npm test\n  when: always\nrules:\n    - when: manual\n```"
+    assert Plan.from_markdown(step(prose)).steps[0].instructions == prose
+
+
+@pytest.mark.parametrize(
+    ("written", "entries"),
+    [
+        ('["a.py", "app/[id].ts"]', ("a.py", "app/[id].ts")),
+        ("[a.py, b.py]", ("a.py", "b.py")),
+        ("[src/**]", ("src/**",)),
+        ("[id]", ("[id]",)),
+        ("[lang]/a.ts, [lang]/[id]", ("[lang]/a.ts", "[lang]/[id]")),
+        ("[]", ()),
+        ("None", ()),
+        ("(none)", ()),
+        ("`none`", ("none",)),
+        ("**", ("**",)),
+    ],
+)
+def test_lists_as_people_write_them(written, entries):
+    assert Plan.from_markdown(step(f"- writes: {written}")).steps[0].writes == entries
+
+
+def test_none_is_no_step_and_no_question_unless_it_is_quoted():
+    plan = Plan.from_markdown(step("- needs: none\n## Questions\n- None.\n## Inputs\n- N/A"))
+    assert (plan.steps[0].needs, plan.questions, plan.inputs) == ((), (), ())
+    plan = Plan(title="T", steps=[Step(id="none"), Step(id="b", needs=["none"])])
+    assert Plan.from_markdown(plan.to_markdown()) == plan
 
 
 def test_loose_prose_is_kept():

@@ -239,3 +239,21 @@ found = validate(plan, Catalogue(tools={"t": tool}), warnings=False)
 print(found, {"jsonschema", "celpy", "wcmatch"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[] set()\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "severity", "words"),
+    [
+        ("- waive: no", "error", "keeps a step from running"),
+        ('- when: "1 < 2"', "error", "all in quotes"),
+        ("- writes: src/a.py src/b.py", "warning", "read as one entry"),
+        ("- uses: `db, cache`", "warning", "read as one entry"),
+        ("## Phase 2\n### pay: Send the money", "warning", 'move it under "## Steps"'),
+        ("## Questions\nShould we pay?", "warning", "start its line"),
+    ],
+)
+def test_what_would_not_do_as_its_author_meant_is_reported(body, severity, words):
+    plan = read_text(f"# T\n## Steps\n### a\n- effort: 1m\n- accept: Fine.\n{body}").require()
+    [problem] = validate(plan, Catalogue())
+    assert problem.severity == severity
+    assert words in str(problem)

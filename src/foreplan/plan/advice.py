@@ -1,18 +1,20 @@
 """Warnings: what lets a plan run, but makes it harder to trust."""
 
+import re
 from collections.abc import Sequence
 
 from foreplan.plan import references
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Plan, Section, Step
 from foreplan.plan.syntax import key
-from foreplan.plan.words import listing, nearest
+from foreplan.plan.words import clip, listing, nearest
 
 # About what can be skimmed in a minute. Instructions are for agents, and do not count.
 _STEPS = 12
 _WORDS = 500
 _ACTIVE = ("acceptance", "assumptions", "questions", "inputs")
+_STEP_HEADING = re.compile(r"^### (?:\d+[.)] )?(?:\[.\] |[a-z][\w-]*:).*", re.M)
 
 
 def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
@@ -39,19 +41,29 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
     for at, step in live:
         for name in ("run", "ask", "undo", "probe", "check", "accept", "instructions", "writes", "produces"):
             if (text := getattr(step, name)) and references.mentions(text):
-                remedy = 'Pass the value in "args"; a command gets each as an environment variable.'
+                fix = 'Pass the value in "args"; a command gets each as an environment variable.'
                 message = f'has a reference in "{name}", where it stays as text'
-                findings.step(at, step.id).warn(name, "not-resolved", message, remedy)
+                findings.step(at, step.id).warn(name, "not-resolved", message, fix)
     for at, section in enumerate(plan.sections):
-        guesses = (nearest(word, _ACTIVE, 0.85) for word in key(section.title).split("_"))
-        if not section.title.startswith("Notes") and (meant := next(filter(None, guesses), None)):
+        if remedy := _meant(section):
             it = findings.about(f'the section "{section.title}"', "sections", at)
-            remedy = f'If it should take effect, call it "{meant.capitalize()}".'
-            it.warn((), "inert-section", "is only prose, so nothing in it is checked or asked", remedy)
+            it.warn((), "inert-section", "is only prose, so nothing in it is checked, asked or run", remedy)
     if len(live) > _STEPS or _words(plan, [step for _, step in live]) > _WORDS:
         size = f"{len(live):,} steps" if len(live) > _STEPS else f"over {_WORDS} words, instructions aside"
         remedy = 'Shorten it, or give each stream of work to a "role: planner" step.'
         findings.about("the plan").warn((), "too-long", f"is too long to read in a minute: {size}", remedy)
+
+
+def _meant(section: Section) -> str | None:
+    """The remedy for a section that looks as if it were meant to take effect."""
+    if heading := _STEP_HEADING.search(section.text):
+        return f'If "{clip(heading[0])}" is a step, move it under "## Steps", with no other "##" between.'
+    if section.title == "Notes on questions" and "?" in section.text:
+        return 'If a question should hold the steps, start its line with "- ".'
+    for word in () if section.title.startswith("Notes") else key(section.title).split("_"):
+        if meant := nearest(word, _ACTIVE, 0.85):
+            return f'If it should take effect, call it "{meant.capitalize()}".'
+    return None
 
 
 def _unverified(step: Step, catalogue: Catalogue) -> bool:

@@ -74,6 +74,8 @@ def flaw(expr: str) -> str | None:
     from celpy.evaluation import base_functions
 
     tokens = _tokens(expr)
+    if tokens[1].startswith(("'", '"')) and not tokens[2]:
+        return "it is all in quotes, and so is only text"
     for at, token in enumerate(tokens):
         called = token.isidentifier() and tokens[at + 1] == "("
         if called and token not in base_functions and token not in {*_MACROS, "has", "dyn", "in"}:

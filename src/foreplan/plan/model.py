@@ -32,6 +32,7 @@ Role: TypeAlias = Literal["executor", "researcher", "reviewer", "planner"]
 Action: TypeAlias = Literal["tool", "run", "role", "ask"]
 Duration: TypeAlias = str | int | float
 
+ACTIONS: tuple[Action, ...] = ("tool", "run", "role", "ask")
 DEFAULT_RETRIES = 2
 DEFAULT_TIMEOUT = 3600.0
 MAX_STEPS = 100_000

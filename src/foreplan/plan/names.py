@@ -9,6 +9,7 @@ from foreplan.plan.findings import Subject
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.references import ROOTS, BadReference
 from foreplan.plan.source import Location
+from foreplan.plan.syntax import NOTHING
 from foreplan.plan.words import clip, listing, nearest, suggest
 
 _KINDS = {"steps": "step", "inputs": "input", "answers": "question"}
@@ -41,10 +42,10 @@ class Names:
                     it.error(field, "bad-reference", f"has a broken reference: {found}", remedy)
                 elif isinstance(found, str):
                     self.other_braces(it, field, found)
-                elif (
-                    self.exists(it, (field,), found.root, found.name) and found.root == "steps" and found.path
-                ):
-                    self.key(it, field, found.name, str(found.path[0]))
+                else:
+                    known = self.exists(it, (field,), found.root, found.name)
+                    if known and found.root == "steps" and found.path:
+                        self.key(it, field, found.name, str(found.path[0]))
 
     def other_braces(self, it: Subject, field: str, inside: str) -> None:
         """Braces with no known root may be a slip, or a template that is meant for the tool."""
@@ -52,7 +53,7 @@ class Names:
         message = f"has {{{{ {clip(inside)} }}}}, which is not a reference"
         if root := nearest(first, ROOTS, 0.8):
             it.error(field, "bad-reference", message, f'Start it with "{root}".')
-        elif root := next((root for root in ROOTS if first in self.known[root]), None):
+        elif root := self.root_of(first):
             it.error(field, "bad-reference", message, f"Write {{{{ {root}.{clip(inside)} }}}}.")
         elif first:
             remedy = "It is passed on as text. References start with steps, inputs or answers."
@@ -66,29 +67,31 @@ class Names:
         roots = ROOTS if field[0] == "when" else (*ROOTS, "output")
         for root, name in conditions.variables(expr):
             if root not in roots:
-                owner = next((other for other in ROOTS if root in self.known[other]), None)
-                remedy = (
-                    f"Write {owner}.{root}."
-                    if owner
-                    else f"Its names are {listing(roots)}; put text in quotes."
-                )
-                it.error(
-                    field, "bad-condition", f'reads "{root}" in {field[0]}, which is not defined', remedy
-                )
+                remedy = f"Its names are {listing(roots)}; put text in quotes."
+                if owner := self.root_of(root):
+                    remedy = f"Write {owner}.{root}."
+                message = f'reads "{root}" in {field[0]}, which is not defined'
+                it.error(field, "bad-condition", message, remedy)
             elif root == "output" or (name is None and root == "inputs"):
                 continue
             elif name is None:
                 message = f'reads "{root}" as a whole, so what it waits for is unknown'
                 it.error(field, "bad-condition", message, f"Name one: {root}.NAME or {root}['NAME'].")
-            elif (
-                dashed := re.search(rf"\b{root}\.({name}-[\w-]+)", expr) if name.isidentifier() else None
-            ) and (dashed[1] in self.known[root]):
-                message = f"reads {dashed[0]}, which CEL takes for a subtraction"
-                it.error(field, "bad-condition", message, f"Write {root}['{dashed[1]}'].")
+            elif dashed := self.dashed(expr, root, name):
+                message = f"reads {root}.{dashed}, which CEL takes for a subtraction"
+                it.error(field, "bad-condition", message, f"Write {root}['{dashed}'].")
                 return
             elif self.exists(it, field, root, name) and root == "steps":
                 for key in re.findall(rf"(?<!has\()\bsteps\.{re.escape(name)}\.(\w++)(?!\()", expr):
                     self.key(it, field, name, key)
+
+    def root_of(self, name: str) -> str | None:
+        return next((root for root in ROOTS if name in self.known[root]), None)
+
+    def dashed(self, expr: str, root: str, name: str) -> str | None:
+        """The known name with a hyphen, of which a condition reads only the start."""
+        match = re.search(rf"\b{root}\.({re.escape(name)}-[\w-]+)", expr)
+        return match[1] if match and match[1] in self.known[root] else None
 
     def exists(self, it: Subject, field: Location, root: str, name: str) -> bool:
         if name not in self.known[root]:
@@ -118,6 +121,6 @@ class Names:
 
     def remedy(self, root: str, name: str) -> str:
         self.suggestions += 1
-        if self.suggestions > _SUGGESTIONS or name.lower() in ("none", "nothing", "-", "n/a"):
+        if self.suggestions > _SUGGESTIONS or name.lower() in NOTHING:
             return "Correct the name, or remove it."
         return suggest(name, self.known[root], f"{_KINDS[root]}s")

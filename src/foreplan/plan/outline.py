@@ -38,24 +38,42 @@ def _lines(text: str, error: Report) -> Iterator[Line]:
     lines = syntax.split(text)
     at = 0
     while at < len(lines):
-        line, end = lines[at].rstrip(), at
+        line = lines[at].rstrip()
+        end: int | None
         if line.lstrip().startswith("<!--"):
-            while "-->" not in lines[end] and end + 1 < len(lines) and "<!--" not in lines[end + 1]:
-                end += 1
-            if "-->" not in lines[end]:
-                error(at + 1, "unclosed-comment", "this comment is never closed", "End it with -->.")
+            end = _comment_end(lines, at)
+            if end is None:
+                error(at + 1, "unclosed-comment", "this comment is never closed", "End a line with -->.")
                 end = at
             elif rest := lines[end].partition("-->")[2].strip():
                 yield Line(end + 1, rest)
         elif ("```" in line or "~~~" in line) and (fence := FENCE.match(line)):
-            end = syntax.fence_end(lines, at) or at
-            if end == at:
+            end = syntax.fence_end(lines, at)
+            if end is None:
                 remedy = f"End it with a line of {clip(fence[2])}, or the fields after it would be lost."
                 error(at + 1, "unclosed-fence", "this fence is never closed", remedy)
+                end = at
+            elif lost := syntax.swallowed(lines, at, end):
+                message = f"this fence runs on over line {lost + 1}, which reads as part of the plan"
+                remedy = (
+                    f"Close it before that line. If it is only an example, fence it with {fence[2][0] * 4}."
+                )
+                error(at + 1, "unclosed-fence", message, remedy)
             yield Line(at + 1, line, lines[at + 1 : end + 1])
         else:
+            end = at
             yield Line(at + 1, line)
         at = end + 1
+
+
+def _comment_end(lines: Sequence[str], start: int) -> int | None:
+    for at in range(start, len(lines)):
+        if at > start and "<!--" in lines[at]:
+            break
+        if "-->" in lines[at]:
+            # An arrow in later prose, as in "A --> B", must not close a comment that was left open.
+            return at if at == start or not lines[at].partition("-->")[2].strip() else None
+    return None
 
 
 def blocks(text: str, error: Report = lambda *problem: None) -> Iterator[tuple[str, Block]]:

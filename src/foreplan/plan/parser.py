@@ -10,7 +10,18 @@ from foreplan.plan import syntax, values
 from foreplan.plan.model import Json
 from foreplan.plan.outline import Block, Line, blocks, step_heading, unfenced
 from foreplan.plan.source import Location, Source
-from foreplan.plan.syntax import BULLET, COMMANDS, FIELD, LISTS, REPEATABLE, key, unquote
+from foreplan.plan.syntax import (
+    BULLET,
+    COMMANDS,
+    FIELD,
+    LISTS,
+    NOTHING,
+    PATHS,
+    REPEATABLE,
+    SYNONYMS,
+    key,
+    unquote,
+)
 from foreplan.plan.words import BOOLEANS, STRAIGHT_QUOTES, clip, nearest, suggest
 
 ENTRIES = {  # for each section of named entries: the key of the name, the key of the text, the fields
@@ -18,6 +29,7 @@ ENTRIES = {  # for each section of named entries: the key of the name, the key o
     "assumptions": ("id", "text", ("check", "tool", "args", "expect", "affects", "else")),
     "questions": ("id", "text", ("blocks", "answer")),
 }
+_PATH_LIST = re.compile(r'\[\s*(?:["`].*|[^\[\]]*[,./*][^\[\]]*|)\]', re.S)
 _AS_PROSE = "If it is only prose, reword it or start the line with a backslash."
 
 
@@ -44,6 +56,10 @@ class Parser:
 
     def error(self, number: int, code: str, message: str, remedy: str) -> None:
         self.problems.append(self.source.problem(number, code, message, remedy, self.step))
+
+    def stray(self, number: int, name: str, place: str) -> None:
+        message = f'this line reads as the field "{name}", but is not in a field list'
+        self.error(number, "stray-field", message, f'Write it as "- {name}: ..." {place}. {_AS_PROSE}')
 
     def plan(self, text: str) -> dict[str, Json] | None:
         for section, block in list(blocks(text, self.error)):
@@ -93,18 +109,17 @@ class Parser:
             text = lines[at].text
             bullet = BULLET.match(text)
             match = FIELD.match(text[bullet.end() :] if bullet else text.lstrip())
-            if match and key(match[2]) == "goal":
-                value, at = self.value(lines, at, match[3], lazy=True)
+            name, rest = (key(match[2]), match[3]) if match else ("", "")
+            if name == "goal":
+                value, at = self.value(lines, at, rest, lazy=True)
                 self.store(self.data, (), "goal", [value], value.number)
-            elif (
-                match
-                and bullet
-                and (end := self.fields(lines, at, self.data, (), ("on_failure", "output"))) > at
-            ):
-                at = end
-            else:
+                continue
+            end = self.fields(lines, at, self.data, (), ("on_failure", "output")) if match and bullet else at
+            if end == at:
+                if name == "output" and "{{" in rest:
+                    self.stray(lines[at].number, name, "directly under the title")
                 notes.append(lines[at])
-                at += 1
+            at = max(end, at + 1)
         self.add_note("Notes", notes)
 
     def read_step(self, block: Block) -> None:
@@ -142,7 +157,7 @@ class Parser:
         while at < len(lines):
             line = lines[at]
             bullet = BULLET.match(line.text)
-            if not bullet:
+            if not bullet or (section in ("questions", "inputs") and _is_nothing(line.text[bullet.end() :])):
                 notes.append(line)
                 at += 1
                 continue
@@ -154,18 +169,23 @@ class Parser:
                 self.error(line.number, "stray-field", f'this reads as the field "{meant}"', remedy)
             if name is None and section == "inputs":
                 name, rest = unquote(text), ""
-            value, at = self.value(lines, at, rest, lazy=True)
+            value, end = self.value(lines, at, rest, lazy=True)
+            for wrapped in lines[at + 1 : end]:
+                field = FIELD.match(wrapped.text.lstrip())
+                if field and key(field[2]) in known and key(field[2]) not in syntax.STEP_FIELDS:
+                    self.stray(wrapped.number, key(field[2]), "under its entry")
             text = value.text if value.fenced else unquote(value.text)
             if name is None and not value.fenced and text == value.text and syntax.is_escaped(text):
                 text = text[1:]
             if not known:
                 entries.append(text)
+                at = end
                 continue
             if name is None and section == "questions":
                 name = f"q{len(entries) + 1}"
             entry: dict[str, Json] = {text_key: text} if name is None else {name_key: name, text_key: text}
             entries.append(entry)
-            at = self.fields(lines, at, entry, where, known, under=syntax.indent(line.text))
+            at = self.fields(lines, end, entry, where, known, under=syntax.indent(line.text))
             if default := entry.get("default"):
                 as_json = entry.get("type") == "json"
                 entry["default"] = self.json("default", default) if as_json else _quoted(default.text)
@@ -194,19 +214,21 @@ class Parser:
                 return end
             match = FIELD.match(line.text, bullet.end())
             name = key(match[2]) if match else ""
+            in_list = start < end == at or under >= 0  # right after a field, or indented under an entry
             if match and name in known:
                 value, at = self.value(lines, at, match[3])
                 found = [value]
-                if not value.text and not value.fenced and name in LISTS | REPEATABLE:
+                if not value.text and not value.fenced and (name in LISTS or name in REPEATABLE):
                     found, at = self.nested(lines, at, syntax.indent(line.text))
                 self.store(into, where, name, found, line.number)
-            elif match and (syntax.is_id(match[2]) or start < end == at or under >= 0):
-                remedy = suggest(name, known, "fields here")
+            elif match and (in_list or syntax.is_id(match[2]) or SYNONYMS.get(name) in known):
+                meant = SYNONYMS[name] if SYNONYMS.get(name) in known else name
+                remedy = suggest(meant, known, "fields here")
                 if not nearest(name, known):
                     remedy += " If it is prose, put a sentence between it and the fields."
                 self.error(line.number, "unknown-field", f'there is no field "{clip(match[2])}" here', remedy)
                 at = self.value(lines, at, match[3])[1]
-            elif start < end == at or under >= 0:
+            elif in_list:
                 remedy = 'Write it as "- NAME: VALUE", or leave a blank line between the fields and prose.'
                 self.error(
                     line.number, "stray-text", "this line is in a field list but is not a field", remedy
@@ -255,25 +277,43 @@ class Parser:
             self.error(number, "empty-field", f'"{name}" has no value', "Give it one, or remove the line.")
             return
         for value in found:
-            texts = self.texts(name, value)
             if name in LISTS or name in REPEATABLE:
-                for text in texts:
+                for text in self.items(name, value) if name in LISTS else self.texts(name, value):
                     self.source.lines[(*where, name, len(into.setdefault(name, [])))] = value.number
                     into[name].append(text)
             else:
-                value.text = texts[0]
+                [value.text] = self.texts(name, value)
                 into[name] = self.scalar(name, value)
 
-    def texts(self, name: str, value: Value) -> list[str]:
-        """A value without its backticks, split up if the field takes several."""
+    def items(self, name: str, value: Value) -> list[str]:
+        """The entries of a list field."""
         text = value.text
-        if name in LISTS:
-            if text.startswith("[") and text.endswith("]") and name not in ("writes", "produces"):
-                text = text[1:-1]
-            parts = [part for row in text.split("\n") for part in syntax.items(row)]
-            return [_quoted(part) if unquote(part) == part else unquote(part) for part in parts]
-        if value.fenced or unquote(text) != text:
-            return [text if value.fenced else unquote(text)]
+        if _is_nothing(text) and name not in ("affects", "blocks"):  # for those two, empty means all
+            return []
+        if syntax.is_id(text):
+            return [text]
+        # In paths, brackets may be part of a name: `[id]`, or `[lang]/[id]`.
+        if text.startswith("[") and text.endswith("]") and (name not in PATHS or _PATH_LIST.fullmatch(text)):
+            text = text[1:-1]
+        found = []
+        for item in (item for row in text.split("\n") for item in syntax.items(row)):
+            bare = unquote(item)
+            if bare == item and "`" in item:
+                message = f'"{clip(item)}" in "{name}" is not one entry'
+                self.error(
+                    value.number, "bad-value", message, "Put a comma, and nothing else, between entries."
+                )
+            else:
+                found.append(_quoted(item) if bare == item else bare)
+        return found
+
+    def texts(self, name: str, value: Value) -> list[str]:
+        """A value without its backticks. Only `check` may have several on one line."""
+        text = value.text
+        if value.fenced:
+            return [text]
+        if (bare := unquote(text)) != text:
+            return [bare]
         if name in COMMANDS and (value.wrapped or text.startswith("`")):
             parts = syntax.items(text)
             if name == "check" and all(unquote(part) != part for part in parts):
@@ -316,9 +356,7 @@ class Parser:
             if line.fenced is None and syntax.is_escaped(text):
                 text = text.replace("\\", "", 1)
             elif text and line.fenced is None and (name := syntax.reads_as_field(text)):
-                message = f'this line reads as the field "{name}", but is not in a field list'
-                remedy = f'Write it as "- {name}: ..." directly under the heading. {_AS_PROSE}'
-                self.error(line.number, "stray-field", message, remedy)
+                self.stray(line.number, name, "directly under the heading")
             kept += [text, *(line.fenced or ())]
         return "\n".join(kept)
 
@@ -344,20 +382,21 @@ def misplaced(section: str, text: str) -> str | None:
     name, rest = entry_head(text)
     name = key(name or "")
     if section == "inputs":
-        return (
-            name
-            if name == "default" or (name == "type" and rest in ("string", "number", "boolean", "json"))
-            else None
-        )
+        is_type = name == "type" and rest in ("string", "number", "boolean", "json")
+        return name if is_type or name == "default" else None
     if section in ENTRIES and name in ENTRIES[section][2]:
         return name
     meant = None if text.startswith("\\") else syntax.reads_as_field(text)
     return meant if meant in ("confirm", "check", "expect", "accept") else None
 
 
+def _is_nothing(text: str) -> bool:
+    return text.lower().strip("*_.() ") in NOTHING
+
+
 def _quoted(text: str) -> str:
     """Text, or what it spells if it is a JSON string."""
-    with suppress(ValueError):
-        if text.startswith('"'):
+    if text.startswith('"'):
+        with suppress(ValueError):
             return str(values.loads(text))
     return text

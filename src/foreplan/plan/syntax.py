@@ -16,6 +16,16 @@ COMMANDS = {"run", "check", "undo", "probe"}
 LISTS = {"needs", "after", "writes", "uses", "produces", "affects", "blocks"}
 REPEATABLE = {"check", "expect", "accept"}
 SECTIONS = {"goal", "inputs", "assumptions", "out_of_scope", "questions", "decisions", "steps", "acceptance"}
+PATHS = {"writes", "produces"}
+NOTHING = {"none", "nothing", "n/a", "-", "–", "—"}  # how people write an empty list
+# Other tools' names for a field. They are refused, but with the right remedy, and never taken for prose.
+SYNONYMS = {
+    **dict.fromkeys(["depends", "depends_on", "dependencies", "blocked_by", "requires"], "needs"),
+    **dict.fromkeys(["approve", "approval", "needs_approval", "requires_approval"], "confirm"),
+    **dict.fromkeys(["needs_confirmation", "requires_confirmation"], "confirm"),
+    **dict.fromkeys(["if", "only_if", "condition"], "when"),
+    "acceptance_criteria": "accept",
+}
 _GATES = ("confirm", "check", "expect", "accept", "when", "needs", "after", "writes", "on_failure")
 
 _MARK = r"(?:[-*+•–]|\d{1,9}[.)])"
@@ -25,9 +35,11 @@ RULE = re.compile(r"\s*([-*_])(?:\s*\1){2,}\s*$")
 FENCE = re.compile(rf"(\s*+(?:{_MARK}\s++)?)(`{{3,}}+(?=[^`]*$)|~{{3,}}+)(.*)")
 # `name: value`, where the name may be bold, italic or code, with the colon inside or outside.
 FIELD = re.compile(r"(\*{1,2}|_{1,2}|`|)([^\s:：*`][^:：*`]{0,200}?)(?:\1\s*[:：]|[:：]\1)(?!//)\s*(.*)")
+# Anything like a field: decoration, a short name, then `: x`, `= x`, `| x`, a code span or a lone yes.
 _LOOSE = re.compile(
-    r"(?:\[[xX]\]|[\W\d_])*+([^\W\d_][\w -]{1,20}?)[*_`\"';,.\s]{0,8}([:=|].*|`.*`|\b(?:yes|true)\W*)$", re.I
+    r"(?:\[[xX]\]|[\W\d_])*+([^\W\d_][\w -]{1,22}?)[*_`\"';,.\s]{0,8}([:=|].*|`.*`|\b(?:yes|true)\W*)$", re.I
 )
+_ITEM = re.compile(r"(?:(?<!`)(`++).*?(?<!`)\1(?!`)|\{[^{}]*+\}|[^,，、])+")
 _CONFIRM = re.compile(r"\bconfirm[*_`]*+\s*+[:=-][\s*_`]*+(?:yes|true)\b", re.I)
 
 
@@ -65,6 +77,31 @@ def fence_end(lines: Sequence[str], start: int) -> int | None:
     return None
 
 
+def swallowed(lines: Sequence[str], start: int, end: int) -> int | None:
+    """The index of a gate or a step inside a fence, unless the fence is marked as holding such text.
+
+    Two fences that are both left open read as one, and what lies between them would pass as prose.
+    """
+    opener = FENCE.match(lines[start])
+    assert opener
+    if len(opener[2]) > 3 or opener[3].strip().lower() in ("md", "markdown"):
+        return None
+    under_step = False
+    for at in range(start + 1, end):
+        line = lines[at]
+        if not line.strip():
+            continue
+        heading = HEADING.match(line)
+        if heading and heading[1] == "##" and key(heading[2]) in ("questions", "assumptions", "acceptance"):
+            return at
+        if BULLET.match(line) and indent(line) < len(opener[1]) + 4:
+            name = reads_as_field(line)
+            if name in _GATES or (name and under_step):
+                return at
+        under_step = heading is not None and heading[1] == "###"
+    return None
+
+
 def reads_as_field(line: str) -> str | None:
     """The field that a line of prose could be taken for, however it is mistyped or decorated."""
     if not line.isascii():
@@ -74,20 +111,23 @@ def reads_as_field(line: str) -> str | None:
     match = _LOOSE.match(line[:400])
     if not match:
         return None
-    name, mark = key(match[1]), match[2][0]
+    written, rest = match.groups()
+    name, mark = key(written), rest[0]
+    if name == "confirm":
+        return None if mark == "`" else name
     if name in STEP_FIELDS or name == "on_failure":
-        if mark == ":" or (name in _GATES and mark == "=") or name == "confirm":
-            return None if name == "confirm" and mark == "`" else name
-        return name if mark == "`" and match[1] in ("check", "expect") and BULLET.match(line) else None
+        assigned = mark == ":" or (mark == "=" and name in _GATES)
+        lacks_colon = mark == "`" and written in ("check", "expect") and BULLET.match(line)
+        return name if assigned or lacks_colon else None
     gate = _near_gate(name)
     if gate == "confirm":
-        return gate if re.search(r"^\W*(yes|true)\W*$", match[2], re.I) else None
-    return gate if mark == ":" and match[1].islower() and name != "except" else None
+        return gate if re.fullmatch(r"\W*(yes|true)\W*", rest, re.I) else None
+    return gate if mark == ":" and written.islower() and name != "except" else None
 
 
 @lru_cache(maxsize=1024)
 def _near_gate(name: str) -> str | None:
-    if name.startswith("confirm"):
+    if name.startswith("confirm") or SYNONYMS.get(name) == "confirm":
         return "confirm"
     return nearest(name, _GATES, 0.8) or next((gate for gate in _GATES if sorted(gate) == sorted(name)), None)
 
@@ -103,8 +143,10 @@ def is_escaped(line: str) -> bool:
 
 def unquote(text: str) -> str:
     """A value without the backticks round it, if it is all one code span."""
+    if not text.startswith("`"):
+        return text
     ticks = len(text) - len(text.lstrip("`"))
-    if ticks and len(text) > 2 * ticks and len(text) - len(text.rstrip("`")) == ticks:
+    if len(text) > 2 * ticks and len(text) - len(text.rstrip("`")) == ticks:
         inner = text[ticks:-ticks]
         if "`" not in inner or ticks not in map(len, re.findall("`+", inner)):
             return inner.strip()
@@ -113,8 +155,4 @@ def unquote(text: str) -> str:
 
 def items(text: str) -> list[str]:
     """A list split at its commas, but for those in backticks or braces."""
-    found = [match[0].strip() for match in _ITEM.finditer(text)]
-    return [item for item in found if item]
-
-
-_ITEM = re.compile(r"(?:(?<!`)(`++).*?(?<!`)\1(?!`)|\{[^{}]*+\}|[^,，、])+")
+    return [item for match in _ITEM.finditer(text) if (item := match[0].strip())]

@@ -9,13 +9,13 @@ from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.commands import Commands
 from foreplan.plan.durations import seconds
 from foreplan.plan.findings import Findings, Subject
-from foreplan.plan.model import ACCEPTANCE, MAX_STEPS, Acceptance, Assumption, Plan, Step
+from foreplan.plan.model import ACCEPTANCE, ACTIONS, MAX_STEPS, Acceptance, Assumption, Plan, Step
 from foreplan.plan.names import Names
 from foreplan.plan.source import Source
-from foreplan.plan.syntax import is_id
-from foreplan.plan.words import clip, listing, suggest
+from foreplan.plan.syntax import NOTHING, is_id
+from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
-_ACTIONS = ("tool", "run", "role", "ask")
+_SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"
 _TEXTS = ("tool", "run", "ask", "undo", "probe", "owner", "waive", "queue")
 _ONLY_FOR = {  # fields that mean nothing on other kinds of step, and what to do instead
     "undo": ({"run"}, "Only a run step takes it; a tool declares its own."),
@@ -135,7 +135,7 @@ class _Validator:
 
     def sense(self, it: Subject, step: Step) -> None:
         """Fields that contradict each other, or that could have no effect."""
-        actions = [name for name in _ACTIONS if getattr(step, name) is not None]
+        actions = [name for name in ACTIONS if getattr(step, name) is not None]
         if len(actions) > 1:
             message = f"has more than one action: {listing(actions)}"
             it.error(actions[1], "two-actions", message, "Keep one, or split the step.")
@@ -146,6 +146,9 @@ class _Validator:
         for name in _TEXTS:
             if getattr(step, name) == "":
                 it.error(name, "empty-field", f'has an empty "{name}"', "Give it a value, or remove it.")
+        if BOOLEANS.get(reason := (step.waive or "").lower().rstrip(".")) is False or reason in NOTHING:
+            message = f'has "waive: {step.waive}", but any "waive" keeps a step from running'
+            it.error("waive", "bad-value", message, "Remove the field, or say why the step need not run.")
         if step.effect == "read" and (step.undo or step.probe):
             message = "changes nothing, so it has nothing to undo or probe"
             it.error("effect", "misplaced-field", message, 'Remove "effect: read", or the undo and probe.')
@@ -165,6 +168,9 @@ class _Validator:
                 elif name == "writes" and (flaw := globs.flaw(entry)):
                     remedy = "Give a path or glob from the project's root, such as src/auth/**."
                     it.error((name, at), "bad-path", f'writes "{clip(entry)}", which {flaw}', remedy)
+                elif _SEVERAL.search(entry):
+                    message = f'has "{clip(entry)}" in "{name}", which is read as one entry'
+                    it.warn((name, at), "bad-value", message, "If it is several, write `one`, `two`.")
 
     def action(self, it: Subject, step: Step) -> None:
         if step.tool is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from foreplan.plan import syntax
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.parser import ENTRIES, entry_head, misplaced
-from foreplan.plan.syntax import BULLET, COMMANDS, FENCE, FIELD, HEADING, LISTS, REPEATABLE
+from foreplan.plan.syntax import BULLET, COMMANDS, FENCE, FIELD, HEADING, LISTS, NOTHING, PATHS, REPEATABLE
 from foreplan.plan.words import BOOLEANS
 
 
@@ -64,13 +64,17 @@ def _fields(fields: Mapping[str, Json], margin: str = "", kind: str | None = Non
     for name, value in fields.items():
         label = f"{margin}- {name}:"
         if name in LISTS:
-            plain = name not in ("writes", "produces")
-            lines.append(f"{label} {', '.join(v if plain and syntax.is_id(v) else _span(v) for v in value)}")
+            lines.append(f"{label} {', '.join(_item(name, item) for item in value)}")
             continue
         for item in value if name in REPEATABLE else [value]:
             code = name in COMMANDS or name in ("when", "expect", "args", "returns", "output")
             lines.append(_labelled(label, _spelt(name, item, kind), f"{margin}  ", code))
     return "\n".join(lines)
+
+
+def _item(name: str, item: str) -> str:
+    plain = name not in PATHS and syntax.is_id(item) and item.lower() not in NOTHING
+    return item if plain else _span(item)
 
 
 def _spelt(name: str, value: Json, kind: str | None) -> str:
@@ -107,8 +111,10 @@ def _span(text: str, least: int = 1) -> str:
 
 
 def _fence(text: str, margin: str) -> str:
-    ticks = _ticks(text, 3)
-    return "\n".join(line and margin + line for line in [ticks, *text.split("\n"), ticks])
+    lines = text.split("\n")
+    plan_like = syntax.swallowed(["```", *(line.lstrip() for line in lines)], 0, len(lines) + 1)
+    ticks = _ticks(text, 4 if plan_like else 3)
+    return "\n".join(line and margin + line for line in [ticks, *lines, ticks])
 
 
 def _prose(text: str) -> str:
@@ -117,22 +123,22 @@ def _prose(text: str) -> str:
     at = 0
     while at < len(lines):
         line = lines[at]
-        fence = FENCE.match(line)
-        if fence and (end := syntax.fence_end(lines, at)):
+        end = syntax.fence_end(lines, at) if FENCE.match(line) else None
+        if end and not syntax.swallowed(lines, at, end):
             at = end + 1
             continue
-        core, bullet = line.lstrip(), BULLET.match(line)
-        if syntax.is_escaped(line) or (
-            not core.startswith("\\")
-            and (
-                fence
-                or HEADING.match(line)
-                or core.startswith("<!--")
-                or syntax.reads_as_field(core)
-                or (at == 0 and bullet and FIELD.match(line, bullet.end()))
-                or (at == len(lines) - 1 and syntax.RULE.match(line))
-            )
-        ):
-            lines[at] = line[: len(line) - len(core)] + "\\" + core
+        if _needs_escape(line, first=at == 0, last=at == len(lines) - 1):
+            core = line.lstrip()
+            lines[at] = line.removesuffix(core) + "\\" + core
         at += 1
     return "\n".join(lines)
+
+
+def _needs_escape(line: str, *, first: bool, last: bool) -> bool:
+    core, bullet = line.lstrip(), BULLET.match(line)
+    if core.startswith("\\"):
+        return syntax.is_escaped(line)
+    if FENCE.match(line) or HEADING.match(line) or core.startswith("<!--") or syntax.reads_as_field(core):
+        return True
+    joins_fields = first and bullet and FIELD.match(line, bullet.end())
+    return bool(joins_fields or (last and syntax.RULE.match(line)))

@@ -6,9 +6,8 @@ import re
 from foreplan.agents.protocol import find_json
 from foreplan.errors import Diagnostic
 from foreplan.plan.files import read_data, read_text
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import ACTIONS, Json, Plan
 
-ACTIONS = ("tool", "run", "role", "ask")
 OF_THE_ACTION = (*ACTIONS, "args", "effect", "undo", "probe", "owner")
 LISTS_BY_ID = ("steps", "assumptions", "questions")
 
