@@ -33,7 +33,7 @@ def timed(site: Site, steps: int, queue: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=24)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     times: dict[int, list[float]] = {1: [], 4: []}

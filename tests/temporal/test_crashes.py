@@ -4,10 +4,11 @@ import signal
 
 from support.attempts import lives
 from support.repos import git
-from support.runs import plan, step
+from support.runs import events, plan, step
 from support.temporal import Link, Server, until
 
 from foreplan import Project
+from foreplan.core.events import AttemptEnded
 from foreplan.journal import logs
 
 
@@ -82,10 +83,8 @@ def test_workers_that_are_cut_off_or_frozen_are_dead_before_anything_is_tried_ag
     workers["frozen"].signal(signal.SIGSTOP)
 
     def given_up():
-        steps = site.status().steps
-        lost = [
-            id for id in pids if steps[id].attempts > 1 or steps[id].state != "running" or steps[id].reason
-        ]
+        with Project(site.root) as project:
+            lost = {event.step for event in events(project, "plan", AttemptEnded)}
         assert not [id for id in lost if lives(pids[id])]
         return len(lost) == len(pids)
 
