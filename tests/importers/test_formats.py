@@ -245,3 +245,31 @@ def test_plans_even_faulty_ones_and_other_text_are_not_detected(text):
 def test_refusals_name_the_place_and_the_cause(text, message):
     with pytest.raises(PlanError, match=message):
         convert(text, "f")
+
+
+@pytest.mark.parametrize(
+    ("text", "waived"),
+    [
+        ("## Task 1: a\n**Status**: ✅ Complete (2025-01-02)", "done"),
+        ("## Task 1: a\n_Status: done_", "done"),
+        ("## Task 1: a\nStatus: Completed on Monday", "done"),
+        ("## Task 1: a\nStatus: done when the tests pass", None),
+        ("## Task 1: a\n- Status: completed orders are hidden", None),
+        ("## Task 1: a\nStatus x-axis label", None),
+        ("- [ ] ~~Drop the table~~", "cancelled"),
+        ("- [ ] T001 ~~Drop the table~~ (no longer needed)", "cancelled"),
+        ("## Task 1: ~~Drop the table~~", "cancelled"),
+        ("- [ ] ~~Drop~~ Rename the table", None),
+        ("- [ ] Remove ~~old~~", None),
+    ],
+)
+def test_only_a_clear_mark_waives_a_task(text, waived):
+    [step] = steps(text).values()
+    assert step.waive == (waived and f"Marked {waived} before it was imported.")
+
+
+def test_a_file_that_is_only_bullets_is_a_task_list():
+    found = steps("# To do\n\n- Add login\n  - by e-mail\n- Add logout\n")
+    assert [step.title for step in found.values()] == ["Add login", "Add logout"]
+    assert "by e-mail" in found["task-1"].instructions
+    assert detect("# Shop\n\nIt sells:\n\n- Teapots\n- Cups\n", "README.md") is None

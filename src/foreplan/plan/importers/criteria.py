@@ -34,10 +34,8 @@ def by_line(outline: Outline) -> dict[int, str]:
             elif at in outline.literal or (node and node.kind == "heading"):
                 break
             elif node and (listing or label) and indent_of(lines[at]) >= indent_of(line):
-                if (
-                    not label and node.kind == "box" and re.match(r"\W*T?-?\d+[\d.]", node.text)
-                ):  # the next task
-                    break
+                if not label and node.kind == "box" and re.match(r"\W*T?-?\d+[\d.]", node.text):
+                    break  # the next task
                 found[last := at] = node.text
             elif node or not re.match(r"[\w`(\"']", text):
                 break

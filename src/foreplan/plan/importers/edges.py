@@ -15,6 +15,7 @@ _AFTER = rf"{_NEEDS}|after|requires?|needs?"
 _BEFORE = r"before|blocks?|unblocks|precedes?"
 _FIELD = rf"(?:{_AFTER}|depends|dependenc(?:y|ies)|deps?|prerequisites?|依存)\s*[:：]"
 _HEDGE = re.compile(r"\b(?:not|no|never|cannot|without|parallel|independent)\b|n['’]t\b", re.I)
+_NONE = re.compile(r"(?:none|nothing|n/a|なし)\b", re.I)
 _ORDER = re.compile(r"depend|order|ordem|orden|sequenc|critical path|依存|依赖", re.I)
 
 
@@ -86,28 +87,25 @@ def _inside(text: str, line: int, task: Task, names: _Names) -> None:
     """Read a line of a task, where the task itself is the subject."""
     for verb in re.finditer(rf"\b(?:({_FIELD})|({_NEEDS})|{_AFTER}|(blocks:?))\s*", text, re.I):
         rest, before = text[verb.end() :], text[max(0, verb.start() - 24) : verb.start()]
-        if (
-            verb[1]
-            and re.match(r"(?:none|nothing|n/a|なし)\b", rest, re.I)
-            and not re.search(r"\w\s*$", before)
-        ):
+        labelled, depends, blocks = verb.groups()  # "Needs:", "depends on", "blocks"; none is set for "after"
+        if labelled and _NONE.match(rest) and not re.search(r"\w\s*$", before):
             task.free = True
         phrase = names.many.match(rest)
         if not phrase or _HEDGE.search(" ".join(before.split()[-2:])):
             continue
         # A bare number is a task only where nothing else fits: not in "after 5 seconds" or "requires 3.11".
         ends = not re.match(r"\s*\w", rest[phrase.end() :])
-        if not names.explicit(rest) and not (ends and (verb[1] or verb[2])):
+        if not names.explicit(rest) and not (ends and (labelled or depends)):
             continue
         subjects = [task]
         for subject in names.many.finditer(before):
             if subject.end() == len(before.rstrip()) and names.explicit(subject[0]):
                 subjects = names.find(subject[0], None)
         others = names.find(phrase[0], line)
-        if verb[3]:
+        if blocks:
             _link(others, subjects, line, complete=False)
         else:
-            _link(subjects, others, line, complete=bool(verb[1] or verb[2]))
+            _link(subjects, others, line, complete=bool(labelled or depends))
 
 
 def _between(text: str, line: int, names: _Names, *, bare: bool) -> None:
@@ -139,6 +137,7 @@ def _between(text: str, line: int, names: _Names, *, bare: bool) -> None:
 
 
 def _link(tasks: list[Task], needs: list[Task], line: int, *, complete: bool) -> None:
+    """If `complete`, these are all that the tasks wait for, and the file's order no longer binds them."""
     for task in tasks:
         others = [(need, line) for need in needs if need is not task or len(needs) == len(tasks) == 1]
         task.needs += others

@@ -20,11 +20,14 @@ _PHASE_WORDS = (
 _NOT_WORK = re.compile(
     r"option|alternative|approach|risk|question|example|appendix|decision|scenario|case|requirement|finding|v"
 )
+# T001, T-12a or T1.2, but not the range T001-T005.
 _SPEC_ID = re.compile(r"[\W_]*(T-?\d+(?:\.\d+)*[a-z]?)(?![a-zA-Z\d]|\s?(?:[-–]|\.\.)\s?T-?\d)")
+# An optional word, then a number that is not a year, a letter or a Roman numeral: "Task 2", "Step B:".
 _LABEL = re.compile(
     r"[\W_]*(?:(?:(?i:implementation|user)\s+)?([^\W\d_]+)[\s#-]*)?"
     r"((?!20\d\d\s)\d{1,6}(?:\.\d+)*[a-z]?|(?<=\s)(?:[A-Z]|[IVX]+)(?=\s*[-–—:.)]))(?![a-zA-Z\d]|-\w)"
 )
+# A heading under which the work is listed, such as "Implementation steps".
 _WORK = re.compile(
     r"[\W\d]*(?:(?:detailed|proposed|implementation|execution|action|work|next)\s+)*"
     r"(?:implementation|plan|steps|tasks?(?: list| breakdown)?|changes|to-?\s?dos?|items)\W*(?:\(.*)?",
@@ -33,8 +36,14 @@ _WORK = re.compile(
 _ASIDE = re.compile(
     r"criteria|acceptance|definition of done|questions|out of scope|non-goals|prerequisites", re.I
 )
+# What stands between an id and its title: closing emphasis, punctuation, and the star of an optional task.
+_AFTER_ID = re.compile(r"^(?:[*_`\]]+(?=[\s:.]|$))?[\s:：.)–—-]*?(?:\*+\s)?(?=[^\s:：.)–—-]|\.\w)")
 _PARALLEL = re.compile(r"\[P\]|\(P\)")
-_STATUS = re.compile(r"[\W_]*status[\W_]+(?:done|completed?|x)\b", re.I)
+# "Status: done", perhaps with a date or a remark, but not "Status: completed orders are hidden".
+_STATUS = re.compile(
+    r"[\W_]*status[\W_]+(?:done|completed?|x(?!-))(?![^\W_]| +(?!on |in |by )[^\W\d_])", re.I
+)
+_STRUCK = re.compile(r"(?:[^~]{0,15}[\d:.*] )?~~[^~]+~~\W*(?:\(.*\))?")  # the whole title, after any id
 _DONE = re.compile(
     r"^\W*✅|✅\W*$|[\[(✅—–-]\s?(?:DONE|COMPLETED?)\W*$|\[DONE\]|[(✅]\s?(?i:done|completed?)\W*$"
 )
@@ -68,6 +77,7 @@ def read(outline: Outline, source: TaskList) -> None:
 
 
 def _tell_from_plan(outline: Outline, source: TaskList) -> None:
+    """Refuse a Foreplan plan, and mark as doubtful what may be a faulty one."""
     goal = any(line.startswith("Goal:") for line in outline.lines)
     for node in outline.nodes:
         if node.kind != "heading":
@@ -88,6 +98,10 @@ def _is_box(node: Node) -> bool:
     return node.kind == "box"
 
 
+def _is_aside(node: Node) -> bool:
+    return any(_ASIDE.search(top.text) for top in node.above() if top.depth > 1)
+
+
 def _label(node: Node) -> tuple[str, str, str]:
     """The word, the number and the rest of "Task 2: Add the model", "T002 Add..." or "2. Add..."."""
     if match := _SPEC_ID.match(node.text):
@@ -95,49 +109,71 @@ def _label(node: Node) -> tuple[str, str, str]:
     if match := _LABEL.match(node.text):
         word, rest = (match[1] or "").lower(), node.text[match.end() :]
         marked = re.match(r"[*_]*\s*[-–—:：.)]", rest)
-        if re.fullmatch(f"{_TASK_WORDS}|{_PHASE_WORDS}", word) or (
-            marked and node.kind == "heading" if word else marked or "." in match[2] or node.kind == "heading"
-        ):
+        heading = node.kind == "heading"
+        if word:
+            is_label = bool(re.fullmatch(f"{_TASK_WORDS}|{_PHASE_WORDS}", word) or (marked and heading))
+        else:
+            is_label = bool(marked) or heading or "." in match[2]
+        if is_label:
             return word, match[2], rest
     return "", node.number, node.text
 
 
 def _choose(outline: Outline, name: str) -> tuple[str, list[Node]]:
+    """The file's format, and the nodes that are its top-level tasks."""
     root, text = outline.root, "\n".join(outline.lines)
     boxes = root.find(_is_box)
-    marked = [node for node in outline.nodes if _SPEC_ID.match(node.text)]
-    headings, ticks, items = (
-        root.find({node for node in marked if node.kind in kinds}.__contains__)
-        for kinds in (["heading"], ["box"], ["bullet", "numbered"])
-    )
-    if len(headings) >= max(len(ticks), 2):
-        marks = {_label(box)[1]: box.mark for box in ticks}  # a checklist that sums up the headings
-        for heading in headings:
-            heading.mark = marks.get(_label(heading)[1], heading.mark)
-        return "Spec Kit", headings
-    if (nodes := ticks or (items if len(items) > 1 else [])) and len(nodes) * 4 >= len(boxes):
+    if nodes := _spec_kit(outline, boxes):
         return "Spec Kit", nodes
-    numbers = [number for box in boxes for word, number, _ in [_label(box)] if number and not word]
+    numbers = [number for word, number, _ in map(_label, boxes) if number and not word]
+    # Most boxes have a number, and the numbers don't start again in each section.
     numbered = len(numbers) * 2 > len(boxes) and len(set(numbers)) * 4 > len(numbers) * 3
     kiro = "kiro" in name.lower() or re.search(r"_Requirements?:|\d\*? \(P\)", text)
     if boxes and not kiro and "openspec" in name.lower():
         return "OpenSpec", boxes
     if numbered and (kiro or any("." not in number for number in numbers)):
-        # A heading is the parent of the tasks that carry its number, where no checkbox is.
-        parents = {
-            box.parent
-            for box in boxes
-            if box.parent
-            and box.parent.kind == "heading"
-            and (number := _label(box.parent)[1]) not in numbers
-            and _label(box)[1].startswith(f"{number}.")
-        }
-        homes = {box.parent for box in boxes if _label(box)[1]}
-        return "Kiro", root.find(lambda node: node in parents or (_is_box(node) and node.parent in homes))
+        return "Kiro", _kiro(root, boxes, numbers)
     if numbered:
         return "OpenSpec", boxes
-    nodes = _free_form(root)
+    nodes = _free_form(root) or _bare_list(outline)
     return "OpenSpec" if nodes == boxes and "openspec" in text.lower() else "Markdown", nodes
+
+
+def _spec_kit(outline: Outline, boxes: list[Node]) -> list[Node]:
+    """The nodes that start with an id such as T001: headings, else checkboxes, else list items."""
+
+    def marked(*kinds: str) -> list[Node]:
+        return outline.root.find(lambda node: node.kind in kinds and _SPEC_ID.match(node.text))
+
+    headings, ticks, items = marked("heading"), marked("box"), marked("bullet", "numbered")
+    if len(headings) >= max(len(ticks), 2):
+        marks = {_label(box)[1]: box.mark for box in ticks}  # a checklist that sums up the headings
+        for heading in headings:
+            heading.mark = marks.get(_label(heading)[1], heading.mark)
+        return headings
+    nodes = ticks or (items if len(items) > 1 else [])
+    return nodes if len(nodes) * 4 >= len(boxes) else []
+
+
+def _kiro(root: Node, boxes: list[Node], numbers: list[str]) -> list[Node]:
+    homes, parents = set(), set()
+    for box in boxes:
+        if box.parent and (number := _label(box)[1]):
+            homes.add(box.parent)
+            # A heading is the parent of the tasks that carry its number, where no checkbox is.
+            above = _label(box.parent)[1]
+            if box.parent.kind == "heading" and above not in numbers and number.startswith(f"{above}."):
+                parents.add(box.parent)
+    return root.find(lambda node: node in parents or (_is_box(node) and node.parent in homes))
+
+
+def _bare_list(outline: Outline) -> list[Node]:
+    """The bullets of a file that is only a list, perhaps under a title."""
+    items = outline.root.find(lambda node: node.kind != "heading" or node.depth > 1)
+    if len(items) < 2 or any(item.kind != "bullet" or item.parent is not items[0].parent for item in items):
+        return []
+    above = [line for line in outline.lines[: items[0].start] if line.strip()]
+    return items if all(line.startswith("# ") for line in above) else []
 
 
 def _free_form(root: Node) -> list[Node]:
@@ -161,11 +197,7 @@ def _free_form(root: Node) -> list[Node]:
         nodes += _parts(home) or [node for node in home.children if node.kind == "heading"] or home.children
     nodes = nodes or _series(root)
     if all(map(_is_box, nodes)):  # a checklist's other sections are work too
-        nodes = [
-            box
-            for box in root.find(_is_box)
-            if not any(_ASIDE.search(top.text) for top in box.above() if top.depth > 1)
-        ] or nodes
+        nodes = [box for box in root.find(_is_box) if not _is_aside(box)] or nodes
     if nodes:
         return nodes
     # Numbered lists elsewhere are often analysis, so one counts only if it is the only one.
@@ -219,18 +251,15 @@ class _Reader:
     def _task(self, node: Node, id: str, title: str, inherited: str | None) -> Task:
         optional = node.optional or re.match(r"\.?\\?\*\s", title)
         if title != node.text:
-            title = re.sub(
-                r"^(?:[*_`\]]+(?=[\s:.]|$))?[\s:：.)–—-]*?(?:\*+\s)?(?=[^\s:：.)–—-]|\.\w)", "", title
-            )
+            title = _AFTER_ID.sub("", title)
         if title.count("**") % 2:  # the bold began before the id
             title = title.replace("**", "", 1)
+        headings = [above.text for above in node.above() if above.text and above is not self.title]
         task = Task(
             id=id,
             title=" ".join(_PARALLEL.sub("", title).split()) + (" (optional)" if optional else ""),
             line=node.start + 1,
-            heading=" > ".join(
-                above.text for above in reversed(list(node.above())) if above.text and above is not self.title
-            ),
+            heading=" > ".join(reversed(headings)),
             parallel=bool(_PARALLEL.search(node.text)),
         )
         lines, body = self.outline.lines, range(node.start + 1, node.end)
@@ -241,9 +270,11 @@ class _Reader:
             head = range(node.start + 1, parts[0].start if parts else node.end)
             said = any(_STATUS.match(lines[index]) for index in head if index not in self.outline.literal)
             task.finished = "done" if said or _DONE.search(node.text) else inherited
+        if not task.finished and _STRUCK.fullmatch(node.text):
+            task.finished = "cancelled"
         task.children = self.tasks(parts, id, task.finished)
         if node.mark is None and task.children and all(child.finished for child in task.children):
-            task.finished = "done"
+            task.finished = task.finished or "done"
         own = [index for index in body if index not in self.owners]
         self.owners.update(dict.fromkeys([node.start, *own], task))
         task.text, task.whole = self.text(own), self.text(list(body))

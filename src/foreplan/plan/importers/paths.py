@@ -39,22 +39,25 @@ def paths(title: str, details: str) -> list[str]:
         return []
     placed = {"**/" + path.rpartition("/")[2] for path in found if not path.startswith("**/")}
     folders = {path.removesuffix("/**") for path in found}
-    return [
-        path
-        for path in found
-        if path not in placed
-        and folders.isdisjoint(map(str, PurePosixPath(path.removesuffix("/**")).parents))
-    ]
+
+    def is_in_a_folder(path: str) -> bool:
+        return any(str(parent) in folders for parent in PurePosixPath(path.removesuffix("/**")).parents)
+
+    return [path for path in found if path not in placed and not is_in_a_folder(path)]
+
+
+def _bare(token: str) -> str:
+    """A token without its Markdown and its line number, and with `*` for each placeholder."""
+    token = re.sub(r"^\*\*(?!/)|^\[(?!.*\][/.])", "", token.rstrip(".:]"))  # opening bold, or a link
+    token = re.sub(r"(?<![/*])\*+$|(?<=\.\w)_$|(?<=\.\w\w)_$|:[\d:~-]*$|::.*", "", token)
+    token = re.sub(r"\\(?=[^\W_])", "/", token).replace("\\", "").removeprefix("./")  # Windows, or escapes
+    return re.sub(r"\[+[^/\]]*\]+|\$?\{[^/}]*\}|<[^/>]*>|\([^/)]*\)", "*", token)
 
 
 def _path(token: str) -> str | None:
-    token = re.sub(r"^\*\*(?!/)|^\[(?!.*\][/.])", "", token.rstrip(".:]"))
-    token = re.sub(r"(?<![/*])\*+$|(?<=\.\w)_$|(?<=\.\w\w)_$|:[\d:~-]*$|::.*", "", token)
-    token = re.sub(r"\\(?=[^\W_])", "/", token).replace("\\", "").removeprefix("./")
-    token = re.sub(r"\[+[^/\]]*\]+|\$?\{[^/}]*\}|<[^/>]*>|\([^/)]*\)", "*", token)  # placeholders
-    if not re.fullmatch(r"(?:[\w.*][\w.*@-]*+/?)++", token, re.A) or re.search(
-        r"\.\.|(?:^|/)\.(?:git)?/", token
-    ):
+    token = _bare(token)
+    relative = re.fullmatch(r"(?:[\w.*][\w.*@-]*+/?)++", token, re.A)
+    if not relative or re.search(r"\.\.|(?:^|/)\.(?:git)?/", token):
         return None
     if "/" not in token:
         if _AT_ROOT.fullmatch(token):
@@ -65,8 +68,5 @@ def _path(token: str) -> str | None:
     if token.endswith("/"):
         return f"{token}**"
     name = token.rpartition("/")[2]
-    return (
-        token
-        if _EXTENSION.fullmatch(name) or _AT_ROOT.fullmatch(name) or _FOLDER.match(token) or name == "**"
-        else None
-    )
+    is_file = _EXTENSION.fullmatch(name) or _AT_ROOT.fullmatch(name)
+    return token if is_file or _FOLDER.match(token) or name == "**" else None

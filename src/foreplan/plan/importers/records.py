@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from textwrap import indent
 
 from foreplan.plan.importers import criteria
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
 )
 _DONE = {"done", "complete", "completed", "closed", "finished", "passed", "true", "yes"}
 _CANCELLED = {"cancelled", "canceled", "wontfix", "wontdo"}
+_STATES = ("status", "passes", "done", "complete", "completed")
 _NEEDS = ("dependencies", "dependson", "blockedby")
 _ACCEPT = ("acceptancecriteria", "acceptance")
 _READ = {"id", "title", "status", "passes", "subtasks", "priority", *_NEEDS, *_ACCEPT}
@@ -168,10 +170,8 @@ def _issues(records: list[Record], source: TaskList) -> list[Task]:
     for id, task in tasks.items():
         task.free = True
         for link in _objects(_list(live[id].get("dependencies"))):
-            kind, name = (
-                _get(link, "type", "deptype", "dependencytype"),
-                _words(_get(link, "dependsonid", "id")),
-            )
+            kind = _get(link, "type", "deptype", "dependencytype")
+            name = _words(_get(link, "dependsonid", "id"))
             if kind not in ("blocks", "parent-child", None):
                 continue
             if name not in tasks:
@@ -205,15 +205,9 @@ def _task(record: Record, source: TaskList, id: str, inherited: str | None) -> T
         accept=list(filter(str.strip, [*accept, *criteria.by_line(Outline(description)).values()])),
     )
     if not task.title:
-        source.note(
-            "untitled",
-            f"{task.id} has no title or description",
-            "Say what to do, or remove the step.",
-            task.line,
-        )
-    states = {
-        _key(_words(_get(record, name))) for name in ("status", "passes", "done", "complete", "completed")
-    } - {""}
+        remedy = "Say what to do, or remove the step."
+        source.note("untitled", f"{task.id} has no title or description", remedy, task.line)
+    states = {_key(_words(_get(record, name))) for name in _STATES} - {""}
     if _get(record, "passes") is False:
         states -= _DONE
     elif not states:
@@ -225,19 +219,14 @@ def _task(record: Record, source: TaskList, id: str, inherited: str | None) -> T
     return task
 
 
-def _details(record: Record, skip: set[str] | None = None) -> str:
+def _details(record: Record, skip: Collection[str] = ()) -> str:
     """The record's other fields as labelled text, so that no dialect's field is lost."""
     parts = []
     for key, value in record.items():
-        if (
-            _key(key) not in (skip or ())
-            and not _BOOKKEEPING.fullmatch(_key(key))
-            and (text := _words(value))
-        ):
-            label = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", clean(key)).strip().capitalize()
-            parts.append(
-                f"{label}:\n{text}" if "\n" in text or isinstance(value, list) else f"{label}: {text}"
-            )
+        if _key(key) in skip or _BOOKKEEPING.fullmatch(_key(key)) or not (text := _words(value)):
+            continue
+        label = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", clean(key)).strip().capitalize()
+        parts.append(f"{label}:\n{text}" if "\n" in text or isinstance(value, list) else f"{label}: {text}")
     return paragraphs(*parts)
 
 
