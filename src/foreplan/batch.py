@@ -10,11 +10,13 @@ from pathlib import Path
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan import inputs, values
 from foreplan.plan.model import Json, Plan, canonical
-from foreplan.plan.words import clip, suggest
+from foreplan.plan.words import clip, decode, suggest
 
 _SHOWN = 50  # problems; a wrong column would otherwise bury the rest
-_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,200 and 1.200 may each be either number
+# The whole part, its separator of thousands, and the decimals after the other mark: 1 200,5 or 1,200.5
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\2\d{3})*|[+-]?\d+)(?:(?!\2)[.,](\d+))?")
+_FILL = "or give the input a default in the plan."
 
 
 def read_rows(path: Path, plan: Plan) -> list[dict[str, Json]]:
@@ -51,7 +53,7 @@ def _text(path: Path) -> str:
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise ForeplanError(f"{path}: error: this is a workbook, not text\n  {remedy}")
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ForeplanError(f"{path}:{line}: error: this is not UTF-8 text\n  {remedy}") from None
@@ -76,15 +78,12 @@ class _Reader:
     def bind(self, line: int, given: dict[str, Json]) -> dict[str, Json] | None:
         # `bind` would suggest --input for these, which is no remedy here.
         missing = [name for name, item in self.inputs.items() if name not in given and item.default is None]
-        for name in (name for name in missing if name not in self.absent):
-            self.problem(
-                line, f'"{name}" has no value', "Fill it in, or give the input a default in the plan."
-            )
+        for name in missing:
+            if name not in self.absent:
+                self.problem(line, f'"{name}" has no value', f"Fill it in, {_FILL}")
         plan = self.plan
         if missing:
-            plan = plan.model_copy(
-                update={"inputs": [item for item in plan.inputs if item.name not in missing]}
-            )
+            plan = plan.model_copy(update={"inputs": [x for x in plan.inputs if x.name not in missing]})
         try:
             row = inputs.bind(plan, given)
         except ForeplanError as error:
@@ -118,32 +117,30 @@ class _Reader:
             if given.keys() >= self.inputs.keys():  # as with spare columns
                 given = {name: given[name] for name in self.inputs}
             nullable = {name for name, item in self.inputs.items() if item.type == "json"}
-            yield (
-                line,
-                {name: value for name, value in given.items() if value is not None or name in nullable},
-            )
+            yield line, {key: value for key, value in given.items() if value is not None or key in nullable}
+
+    def header(self, text: str, delimiters: str) -> tuple[int, str] | None:
+        """The header's line, and the delimiter: those that give the most names of inputs."""
+        found = []
+        for rank, delimiter in enumerate(delimiters):
+            for line, cells in islice(_records(text, delimiter), 10):
+                if isinstance(cells, list):
+                    named = sum(self.name(cell) is not None for cell in cells)
+                    found.append((-named, line, -len(cells), rank))
+        named, line, _, rank = min(found, default=(0, 1, 0, 0))
+        if named:
+            return line, delimiters[rank]
+        remedy = f"Begin the file with a row that names them: {','.join(self.inputs)}"
+        self.problem(line, "there is no header that names the plan's inputs", remedy)
+        return None
 
     def table(self, text: str) -> Iterator[tuple[int, dict[str, Json]]]:
         delimiters = ",;\t|"
         if hint := re.match(r'"?sep=([^\w\n" ])"?[,;\t]*\n', text, re.I):
             delimiters, text = hint[1], "\n" + text[hint.end() :]
-        found = [
-            (
-                -sum(self.name(cell) is not None for cell in cells),
-                line,
-                -len(cells),
-                delimiters.index(delimiter),
-            )
-            for delimiter in delimiters
-            for line, cells in islice(_records(text, delimiter), 10)
-            if isinstance(cells, list)
-        ]
-        known, start, _, choice = min(found, default=(0, 1, 0, 0))
-        if not known:
-            remedy = f"Begin the file with a row that names them: {','.join(self.inputs)}"
-            self.problem(start, "there is no header that names the plan's inputs", remedy)
+        if not (found := self.header(text, delimiters)):
             return
-        delimiter = delimiters[choice]
+        start, delimiter = found
         header: list[str] = []
         names: list[str | None] = []
         rows = []
@@ -191,9 +188,7 @@ class _Reader:
                 self.problem(line, f'two columns give "{name}"', "Remove one.")
         for name, item in self.inputs.items():
             if name not in names and item.default is None:
-                self.problem(
-                    line, f'no column gives "{name}"', "Add one, or give the input a default in the plan."
-                )
+                self.problem(line, f'no column gives "{name}"', f"Add one, {_FILL}")
         return names
 
     def _cell(self, line: int, name: str, cell: str, points: bool) -> str:

@@ -308,7 +308,7 @@ def _kill(marker: str, session: int | None) -> bool:
         polite = waited < TERM_GRACE
         for process in found:
             with suppress(psutil.Error):
-                process.terminate() if polite else process.kill()
+                process.send_signal(signal.SIGTERM if polite else signal.SIGKILL)
         until = start + TERM_GRACE if polite else time.monotonic() + 0.1
         while any(map(_lives, found)) and time.monotonic() < until:
             time.sleep(0.005)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import os
 import re
@@ -19,6 +18,8 @@ from foreplan.core.config import Config
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan.conditions import flaw, variables
 from foreplan.plan.durations import seconds
+from foreplan.plan.model import Role
+from foreplan.plan.words import decode, nearest
 
 FILE = "foreplan.toml"
 REDACTED = "[redacted]"
@@ -109,11 +110,10 @@ def _read(path: Path) -> str:
     except OSError as error:
         raise ForeplanError(f"cannot read {path}: {error.strerror}") from None
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return re.sub(r"\r\n?", "\n", decode(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise _refusal([(line, "this is not UTF-8 text", "Save the file as UTF-8.")]) from None
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def _parse(text: str, overrides: Mapping[str, Any], conditions: bool) -> Config:
@@ -142,11 +142,10 @@ def _parse(text: str, overrides: Mapping[str, Any], conditions: bool) -> Config:
 
     if problems:
         raise _refusal((line_of(key), what, remedy) for key, what, remedy in problems)
-    places = (f"{FILE}:{at}" if (at := line_of(("policy", n))) else "" for n in range(len(config.policy)))
-    rules = (
-        rule.model_copy(update={"place": place or f"policy[{index}]"})
-        for index, (rule, place) in enumerate(zip(config.policy, places, strict=True))
-    )
+    rules = []
+    for index, rule in enumerate(config.policy):
+        at = line_of(("policy", index))
+        rules.append(rule.model_copy(update={"place": f"{FILE}:{at}" if at else f"policy[{index}]"}))
     return config.model_copy(update={"policy": tuple(rules)})
 
 
@@ -267,8 +266,8 @@ def _names(key: Key) -> list[str]:
 
 
 def _suggestion(wrong: object, choices: list[str]) -> str:
-    if near := difflib.get_close_matches(str(wrong).lower(), choices, 1):
-        return f'Did you mean "{near[0]}"?'
+    if near := nearest(str(wrong), choices):
+        return f'Did you mean "{near}"?'
     return f"Use one of: {', '.join(choices)}."
 
 
@@ -279,18 +278,14 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
             seconds(duration)
         except ValueError:
             yield key, f'"{_dotted(key)}" is not a duration', 'Write it like "90s", "20m" or "2h".'
-    kinds = ["ask", "run", "tool:*", "role:*"]
-    kinds += [f"role:{role}" for role in ("executor", "researcher", "reviewer", "planner")]
+    kinds = ["ask", "run", "tool:*", "role:*", *(f"role:{role}" for role in typing.get_args(Role))]
     for entry in config.allow:
         if entry not in kinds and not re.fullmatch(r"tool:\S+|\*", entry):
             yield ("allow",), f'"allow" cannot hold "{entry}"', _suggestion(entry, [*kinds, "tool:NAME"])
     for name in config.secrets:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):  # not shown: it may be the secret itself
-            yield (
-                ("secrets",),
-                '"secrets" takes names of environment variables',
-                'Write it like ["HR_TOKEN"].',
-            )
+            what = '"secrets" takes names of environment variables'
+            yield ("secrets",), what, 'Write it like ["HR_TOKEN"].'
     for name, server in config.mcp.items():
         if bool(server.command) == bool(server.url):
             yield ("mcp", name), f'MCP server "{name}" needs either "command" or "url"', "Give one of them."
@@ -302,10 +297,14 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
         if conditions and rule.require is not None and (fault := flaw(rule.require)):
             remedy = 'Write it in CEL, like "args.salary <= 200000".'
             yield ("policy", index, "require"), f'"policy.require" is not a condition: {fault}', remedy
-        for name, _ in variables(rule.require or ""):
+        for name, member in variables(rule.require or ""):
             if name not in ("args", "after"):
                 what = f'"policy.require" reads "{name}", which a policy cannot see'
                 yield ("policy", index, "require"), what, "Use args.NAME or after.TOOL."
+            elif name == "after" and member is not None and member not in rule.after:
+                what = f'"policy.require" reads the output of "{member}", which is not in its "after"'
+                remedy = "Add the tool to \"after\". If its name has a dot or a hyphen, write after['NAME']."
+                yield ("policy", index, "require"), what, remedy
 
 
 def _lines(text: str) -> dict[Key, int]:

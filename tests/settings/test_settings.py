@@ -219,3 +219,11 @@ def test_the_manuals_examples_load_and_it_names_every_key(tmp_path):
     schema = Config.model_json_schema()
     keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
     assert {key for key in keys if not re.search(rf"`\[*{key}\b", manual)} == {"place"}
+
+
+@pytest.mark.parametrize("require", ["after.screen.clear", "after.git.status.clean"])
+def test_a_policy_may_read_only_the_outputs_that_it_waits_for(tmp_path, require):
+    rule = '[[policy]]\ntool = "a"\nafter = ["git.status"]\nrequire = "{}"'
+    with pytest.raises(ForeplanError, match=r'foreplan.toml:4: .*not in its "after"'):
+        load(tmp_path, rule.format(require))
+    assert load(tmp_path, rule.format("after['git.status'].clean")).policy

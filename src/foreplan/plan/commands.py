@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from foreplan.plan import globs
 from foreplan.plan.catalogue import Catalogue
@@ -12,90 +13,66 @@ from foreplan.plan.model import Plan
 from foreplan.plan.source import Location
 from foreplan.plan.words import clip
 
-_BUILTINS = {
-    ":",
-    "[",
-    "echo",
-    "exit",
-    "false",
-    "kill",
-    "printf",
-    "pwd",
-    "read",
-    "set",
-    "test",
-    "true",
-    "wait",
-}
+_BUILTINS = {":", "[", "echo", "exit", "false", "kill", "printf", "pwd", "read", "set", "test", "true"}
 _BUILTINS |= {"break", "continue", "getopts", "let", "local", "return", "shift", "shopt", "times", "type"}
-_BUILTINS |= {"bg", "fg", "jobs", "ulimit", "umask", "unalias", "unset"}
+_BUILTINS |= {"bg", "fg", "jobs", "ulimit", "umask", "unalias", "unset", "wait"}
 # After one of these, what a word means depends on running the command.
-_OPAQUE = {
-    ".",
-    "[[",
-    "alias",
-    "case",
-    "cd",
-    "command",
-    "declare",
-    "eval",
-    "export",
-    "for",
-    "function",
-    "hash",
-}
-_OPAQUE |= {"if", "pushd", "readonly", "source", "trap", "until", "which", "while", "install"}
+_OPAQUE = {".", "[[", "alias", "case", "cd", "command", "declare", "eval", "export", "for", "function"}
+_OPAQUE |= {"hash", "if", "install", "pushd", "readonly", "source", "trap", "until", "which", "while"}
 _PREFIXES = {"!", "(", "{", "exec", "time"}
 _ENGLISH = {"the", "that", "should", "must", "sure", "are", "is", "works", "passes", "correctly"}
+_IN_WORDS = 'A criterion in words belongs in "accept".'
+
+
+class _Fault(NamedTuple):
+    code: str
+    message: str
+    remedy: str
+    certain: bool = True
 
 
 class Commands:
     def __init__(self, plan: Plan, catalogue: Catalogue) -> None:
         self.plan, self.catalogue = plan, catalogue
         self.has_program = cache(catalogue.has_program)
-        self.verdict = cache(self._verdict)
+        self.fault = cache(self._fault)
 
     def examine(self, it: Subject, field: Location, command: str) -> None:
-        if verdict := self.verdict(command):
-            certain, code, message, remedy = verdict
+        if fault := self.fault(command):
             # A command that cannot start fails in plain sight. A check that cannot would waste the work.
-            report = it.error if certain and (field[0] == "check" or code == "bad-value") else it.warn
-            report(field, code, f'has a "{field[0]}" that {message}', remedy)
+            grave = fault.certain and (field[0] == "check" or fault.code == "bad-value")
+            report = it.error if grave else it.warn
+            report(field, fault.code, f'has a "{field[0]}" that {fault.message}', fault.remedy)
 
-    def _verdict(self, command: str) -> tuple[bool, str, str, str] | None:
+    def _fault(self, command: str) -> _Fault | None:
         if not command or "\0" in command:
-            return True, "bad-value", "is empty or holds a NUL character", "Write a shell command."
-        words = command.split()
-        wordy = len(words) > 1 and all(re.fullmatch(r"[^\W_][\w'’]*[.,!。]?", word) for word in words)
-        if wordy and words[0] not in _BUILTINS - {"test"} and words[0] not in _OPAQUE:
-            english = len(words) > 2 and not _ENGLISH.isdisjoint(word.rstrip(".") for word in words[1:])
-            no_program = words[0] in ("make", "test") or not self.has_program(words[0])
-            if no_program and (english or words[0].istitle()):
-                remedy = 'Write a shell command. A criterion in words belongs in "accept".'
-                return True, "not-a-command", f'is a sentence, not a command: "{clip(command)}"', remedy
+            return _Fault("bad-value", "is empty or holds a NUL character", "Write a shell command.")
+        if self.is_sentence(command):
+            message = f'is a sentence, not a command: "{clip(command)}"'
+            return _Fault("not-a-command", message, f"Write a shell command. {_IN_WORDS}")
         try:
             missing = next((name for name in _programs(command) if not self.has_program(name)), None)
         except ValueError:
-            remedy = 'Close it. A criterion in words belongs in "accept".'
-            return True, "not-a-command", "leaves a quotation mark open", remedy
+            return _Fault("not-a-command", "leaves a quotation mark open", f"Close it. {_IN_WORDS}")
         if missing and not ("/" in missing and globs.covers(self.written, missing)):
-            remedy = 'Install it, or correct the name. A criterion in words belongs in "accept".'
-            if expected := self.may_appear(missing, command):
+            message = f'names the program "{clip(missing)}", which is not found'
+            if self.may_appear(missing, command):
                 remedy = "That is fine if an earlier step or the workspace's set-up provides it."
-            return (
-                not expected,
-                "missing-program",
-                f'names the program "{clip(missing)}", which is not found',
-                remedy,
-            )
+                return _Fault("missing-program", message, remedy, certain=False)
+            return _Fault("missing-program", message, f"Install it, or correct the name. {_IN_WORDS}")
         if re.search(r"(?:^|[\s=])[“‘]", command) and not re.search("[\"']", command):
-            return (
-                False,
-                "curly-quotes",
-                "has curly quotes, which the shell takes for letters",
-                "Use \" or '.",
-            )
+            message = "has curly quotes, which the shell takes for letters"
+            return _Fault("curly-quotes", message, "Use \" or '.", certain=False)
         return None
+
+    def is_sentence(self, command: str) -> bool:
+        first, *rest = words = command.split()
+        if not rest or not all(re.fullmatch(r"[^\W_][\w'’]*[.,!。]?", word) for word in words):
+            return False
+        verb = first in ("make", "test")  # programs, but also how "make sure that it works" starts
+        if not verb and (first in _BUILTINS or first in _OPAQUE or self.has_program(first)):
+            return False
+        return first.istitle() or (len(rest) > 1 and any(word.rstrip(".") in _ENGLISH for word in rest))
 
     def may_appear(self, program: str, command: str) -> bool:
         if self.catalogue.setup or not self.run_words.isdisjoint({"install", "add", "sync", "ci"}):
@@ -117,6 +94,7 @@ class Commands:
 
 def _programs(command: str) -> Iterator[str]:
     """The programs that a command surely starts, as far as it is simple. Raises ValueError."""
+    # Up to the first substitution, here-document, `||`, function, array, comment or line break.
     head = re.split(r"\$[({']|`|<<|\|\||\(\s*\)|\(\(|=\(|#|\\\n|\n", command[:2000], maxsplit=1)[0]
     lexer = shlex.shlex(head, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True

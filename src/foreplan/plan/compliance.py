@@ -46,21 +46,19 @@ class _Checker:
         return self.findings.step(self.position[step.id], step.id)
 
     def refuse(self, step: Step, field: str, rule: Rule, message: str, remedy: str) -> None:
-        cited = policy.cite(rule)
-        self.subject(step).error(field, "policy", f"calls {rule.tool} {message}", f"T{cited[1:]} {remedy}")
+        who = policy.cite(rule).replace("the", "The", 1)
+        self.subject(step).error(field, "policy", f"calls {rule.tool} {message}", f"{who} {remedy}")
 
     def apply(self, rule: Rule) -> None:
         for step in self.calls[rule.tool]:
             if (step.id, "args") in self.findings.source.unread:
                 continue
             if missing := [name for name in rule.same if name not in (step.args or {})]:
-                self.refuse(
-                    step, "args", rule, f"without {listing(missing)}", "counts calls by it. Add it to args."
-                )
+                remedy = "counts calls by it. Add it to args."
+                self.refuse(step, "args", rule, f"without {listing(missing)}", remedy)
             elif rule.require is not None and (reason := _unmet(rule.require, step)):
-                self.refuse(
-                    step, "args", rule, f"though {reason}", "requires it to hold. Change the arguments."
-                )
+                remedy = "requires it to hold. Change the arguments."
+                self.refuse(step, "args", rule, f"though {reason}", remedy)
         for tool in rule.after:
             self.after(rule, tool)
         for tool in rule.never_after:
@@ -79,17 +77,11 @@ class _Checker:
                 message = f"calls {rule.tool}, and only a child plan could call {tool} before it"
                 self.subject(step).warn("tool", "policy", message, "If none does, the call will be refused.")
                 continue
-            fitting = (
-                o
-                for o in self.calls.get(tool, ())[:1000]
-                if o is not step and _same(rule, step, o) is not False
-            )
-            other = next(fitting, None)
-            fix = (
-                f'Add "needs: {other.id}" to the step.'
-                if other
-                else f"Add a step that calls {tool}, and need it."
-            )
+            fix = f"Add a step that calls {tool}, and need it."
+            for other in self.calls.get(tool, ())[:1000]:
+                if other is not step and _same(rule, step, other) is not False:
+                    fix = f'Add "needs: {other.id}" to the step.'
+                    break
             scope = policy.subject(rule, step.args or {}) if earlier else ""
             self.refuse(step, "tool", rule, f"before {tool}{scope}", f"requires it. {fix}")
 
@@ -99,11 +91,8 @@ class _Checker:
             key = tuple(policy.identity((step.args or {}).get(name)) for name in rule.same)
             certain[key] += step.id not in self.conditional
             if not most or (certain[key] > most and step.id not in self.conditional):
-                message = (
-                    f"more than {policy.times(most)}{policy.subject(rule, step.args or {})}"
-                    if most
-                    else "at all"
-                )
+                scope = policy.subject(rule, step.args or {})
+                message = f"more than {policy.times(most)}{scope}" if most else "at all"
                 self.refuse(step, "tool", rule, message, f"sets max_calls to {most}. Remove the step.")
 
     def upstream_calls(self, rule: Rule, tool: str) -> Iterator[tuple[Step, Sequence[Step]]]:

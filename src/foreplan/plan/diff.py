@@ -8,7 +8,7 @@ from json import dumps
 from foreplan.plan import globs, graph, policy, references
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds
-from foreplan.plan.model import Acceptance, Json, Plan, Step, canonical
+from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step, canonical
 from foreplan.plan.words import clip, listing, printable
 
 _CHECKS = ("check", "expect", "accept", "produces")
@@ -78,7 +78,6 @@ class _Comparison:
         # To skip one of these is to skip a check or a gate.
         checking = (step.id for step in new.steps if _checks(step) or self.is_gate(step))
         self.before_a_check = graph.reach({step.id: graph.links(step).needs for step in new.steps}, checking)
-        # An agent is briefed with the outputs of its needs. Other steps see only what they refer to.
         sources = {step.id: _sources(step) for step in new.steps}
         once = [step.id for step in new.steps if self.acts_once(step)]
         self.feeding = graph.reach(sources, (source for name in once for source in sources[name]))
@@ -144,31 +143,23 @@ class _Comparison:
             elif now.text != question.text or _narrowed(question.blocks, now.blocks):
                 risk(f'the question "{question.id}" is reworded or holds fewer steps')
         for was in old.assumptions:
-            if was not in new.assumptions and not any(
-                (now.tool, now.args, now.otherwise) == (was.tool, was.args, was.otherwise)
-                and {*was.check, *was.expect} <= {*now.check, *now.expect}
-                and (was.check or was.expect or now.text == was.text)
-                and not _narrowed(was.affects, now.affects)
-                for now in new.assumptions
-            ):
+            if was not in new.assumptions and not any(_upholds(now, was) for now in new.assumptions):
                 text = f'the assumption "{clip(was.id or was.text)}" is removed or changed'
                 risk(text, guarded=bool(was.check or was.expect))
         if old.steps and (old.on_failure or "replan") != (new.on_failure or "replan"):
             risk(f"on_failure changes from {old.on_failure or 'replan'} to {new.on_failure or 'replan'}")
         defaults = {item.name: canonical(item.default) for item in old.inputs}
         for item in new.inputs:
-            if item.name in self.once_inputs and defaults.get(item.name) not in (
-                None,
-                canonical(item.default),
-            ):
+            default = canonical(item.default)
+            if item.name in self.once_inputs and defaults.get(item.name, default) != default:
                 risk(f'the default of the input "{item.name}" changes, and a once step uses it')
 
     def removed(self, step: Step, fresh: set[str]) -> None:
         lost = [check for check in _checks(step) if check not in fresh]
         gate = self.is_gate(step) or bool(step.always)
-        detail = (
-            f", with its {listing(lost)}" if lost else ", and it was a gate or a clean-up" if gate else ""
-        )
+        detail = ", and it was a gate or a clean-up" if gate else ""
+        if lost:
+            detail = f", with its {listing(lost)}"
         self.diff.risk(f'step "{step.id}" is removed{detail}', guarded=bool(lost) or gate)
 
     def added(self, step: Step) -> None:
@@ -233,7 +224,9 @@ class _Comparison:
 
 def _changes(step: str | None, old: dict[str, Json], new: dict[str, Json]) -> Iterator[Change]:
     # Compared as JSON, where true is not 1.
-    for name in {**old, **new} if canonical(old) != canonical(new) else ():
+    if canonical(old) == canonical(new):
+        return
+    for name in old | new:
         if canonical(old.get(name)) != canonical(new.get(name)):
             yield Change(step, name, old.get(name), new.get(name))
 
@@ -244,12 +237,20 @@ def _checks(part: Step | Acceptance) -> list[str]:
     return [*found, f"returns `{canonical(returns)}`"] if returns else found
 
 
+def _upholds(now: Assumption, was: Assumption) -> bool:
+    """Whether an assumption guards all that an earlier one did."""
+    tests = {*was.check, *was.expect}
+    return (
+        (now.tool, now.args, now.otherwise) == (was.tool, was.args, was.otherwise)
+        and (tests <= {*now.check, *now.expect} if tests else now.text == was.text)
+        and not _narrowed(was.affects, now.affects)
+    )
+
+
 def _sources(step: Step) -> list[str]:
-    if step.agent_role:
-        return list(graph.links(step).needs) + [
-            n for root, n in references.mentions(step.args) if root == "steps"
-        ]
-    return [name for root, name in references.mentions(step.args) if root == "steps"]
+    """The steps whose outputs it sees: those that it refers to, and for an agent all that it needs."""
+    referred = [name for root, name in references.mentions(step.args) if root == "steps"]
+    return [*graph.links(step).needs, *referred] if step.agent_role else referred
 
 
 def _call(step: Step) -> tuple[str | None, str | None, str]:

@@ -42,9 +42,10 @@ def spell(seconds: float) -> str:
     """The two largest units of a duration: `0.4s`, `45s`, `1m 30s`, `2h`."""
     if seconds < 10:
         return f"{round(seconds, 1 if seconds >= 0.1 else 3):g}s"
-    for big, small, size, unit in (("d", "h", 86400, 3600), ("h", "m", 3600, 60), ("m", "s", 60, 1)):
-        if seconds >= size - (30 if big == "h" else 1800 if big == "d" else 0.5):
-            whole, rest = divmod(round(seconds / unit), size // unit)
-            if whole:
-                return f"{whole}{big} {rest}{small}" if rest else f"{whole}{big}"
-    return f"{round(seconds)}s"
+    if round(seconds) < 3600:
+        units, counts = "ms", divmod(round(seconds), 60)
+    elif round(seconds / 60) < 24 * 60:
+        units, counts = "hm", divmod(round(seconds / 60), 60)
+    else:
+        units, counts = "dh", divmod(round(seconds / 3600), 24)
+    return " ".join(f"{count}{unit}" for count, unit in zip(counts, units, strict=True) if count)

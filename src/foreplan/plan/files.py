@@ -113,9 +113,9 @@ def read_data(data: Json, source: Source | None = None) -> Reading:
 
 def _field(location: Location) -> Location:
     """The part of a location that ends at a field."""
-    return location[
-        : 1 if not location or location[0] not in _PARTS else 2 if location[0] == "acceptance" else 3
-    ]
+    if not location or location[0] not in _PARTS:
+        return location[:1]
+    return location[:2] if location[0] == "acceptance" else location[:3]
 
 
 def _editable(value: Json) -> Json:
@@ -160,10 +160,9 @@ def _explain(error: ErrorDetails, data: Json, source: Source) -> Diagnostic:
         )
     expected = context.get("expected") or _EXPECTED.get(error["type"].split("_")[0], "another value")
     shown = clip(repr(given)) if isinstance(given, str | int | float | None) else f"a {type(given).__name__}"
-    what = "each entry" if isinstance(error["loc"][-1:] and error["loc"][-1], int) else "it"
-    return source.problem(
-        where, "bad-value", f'"{name}" in {owner} cannot be {shown}', f"Make {what} {expected}.", step
-    )
+    in_list = error["loc"] and isinstance(error["loc"][-1], int)
+    remedy = f"Make {'each entry' if in_list else 'it'} {expected}."
+    return source.problem(where, "bad-value", f'"{name}" in {owner} cannot be {shown}', remedy, step)
 
 
 def _refused(path: str | None, where: Location | int, code: str, message: str, remedy: str) -> Reading:

@@ -1,7 +1,8 @@
 """The order among a plan's steps. Nothing here recurses, since a chain may be 100,000 steps long."""
 
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from foreplan.plan import conditions, references
@@ -61,23 +62,20 @@ def reach(edges: Edges, starts: Iterable[str]) -> set[str]:
 def skippable(steps: Sequence[Step]) -> set[str]:
     """The steps that have a `when`, or that need one that does."""
     conditional = [step.id for step in steps if step.when is not None]
-    return (
-        reach(reverse({step.id: links(step).needs for step in steps}), conditional) if conditional else set()
-    )
+    if not conditional:
+        return set()
+    return reach(reverse({step.id: links(step).needs for step in steps}), conditional)
 
 
 def order(before: Edges) -> list[str]:
     """The steps with prerequisites first, leaving out those that a cycle holds up."""
-    following = reverse(before)
-    waiting = {name: sum(other in before for other in earlier) for name, earlier in before.items()}
-    ready = deque(name for name, count in waiting.items() if not count)
+    sorter = TopologicalSorter(before)
+    with suppress(CycleError):  # it still gives all that it can
+        sorter.prepare()
     result = []
-    while ready:
-        result.append(ready.popleft())
-        for name in following[result[-1]]:
-            waiting[name] -= 1
-            if not waiting[name]:
-                ready.append(name)
+    while ready := sorter.get_ready():
+        result += [name for name in ready if name in before]
+        sorter.done(*ready)
     return result
 
 

@@ -57,10 +57,7 @@ def templates(value: Json) -> Iterator[str]:
             yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            if not isinstance(item, str):
-                yield from templates(item)
-            elif "{{" in item:
-                yield item
+            yield from templates(item)
 
 
 def scan(text: str) -> list[Reference | BadReference | str]:

@@ -1,6 +1,5 @@
 """Values against JSON Schemas. Loading the validator is slow, so plain cases are settled without it."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from foreplan.plan import references
@@ -49,15 +48,12 @@ def argument_problems(schema: Json, args: dict[str, Json]) -> list[tuple[str, st
     # A schema that lists its arguments and is silent on others is taken to have no others.
     if known is not None and schema.get("additionalProperties", False) is False and not _OPEN & schema.keys():
         unknown = [name for name in args if name not in known]
+    problems = [(f'it takes no argument "{clip(n)}"', suggest(n, known, "arguments")) for n in unknown]
     if unknown:
         args = {name: value for name, value in args.items() if name in known}
-    problems = [
-        (f'it takes no argument "{clip(name)}"', suggest(name, known, "arguments")) for name in unknown
-    ]
     for problem in mismatches(schema, args, templated=True):
-        problems.append(
-            (problem, f"Correct args. The tool takes {listing(list(known or ()), 20) or 'none'}.")
-        )
+        takes = listing(list(known or ()), 20) or "none"
+        problems.append((problem, f"Correct args. The tool takes {takes}."))
     return problems
 
 
@@ -71,15 +67,10 @@ def flaw(schema: Json) -> str | None:
         return _spell(error)
     except (TypeError, AttributeError, RecursionError) as error:
         return str(error)
-    if isinstance(schema, dict) and schema and not any(_keywords(schema)):
+    keywords = {*Draft202012Validator.VALIDATORS, *_PLAIN}
+    if isinstance(schema, dict) and schema and keywords.isdisjoint(schema):
         return 'it has no keyword such as "type" or "properties", so any value would fit'
     return None
-
-
-def _keywords(schema: dict[str, Json]) -> Iterator[bool]:
-    from jsonschema import Draft202012Validator
-
-    return (key in Draft202012Validator.VALIDATORS or key in _PLAIN for key in schema)
 
 
 def _spell(error: Any) -> str:

@@ -226,6 +226,9 @@ class _Validator:
             it.error("text", "empty-field", "says nothing", "Say what is assumed, or remove it.")
         if assumption.tool is not None:
             self.call(it, assumption)
+            if any(rule.tool == assumption.tool for rule in self.catalogue.rules):
+                message = f"calls {assumption.tool}, which has a policy that only a step can be held to"
+                it.error("tool", "policy", message, "Use another tool, or call this one in a step.")
             if not assumption.expect:
                 message = "calls a tool but expects nothing of it"
                 it.error("tool", "missing-field", message, "Add a condition such as - expect: `output.open`.")

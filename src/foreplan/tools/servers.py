@@ -81,7 +81,7 @@ class Server:
 
     def tools(self) -> dict[str, ServerTool]:
         listed = {tool.name: tool for tool in self._submit(self._list()).result()}
-        for name in sorted(self._config.effects.keys() - listed.keys()):
+        if name := min(self._config.effects.keys() - listed.keys(), default=None):
             raise ForeplanError(
                 f'foreplan.toml gives an effect for "{name}", but MCP server "{self._name}" lacks it\n'
                 f"  {suggest(name, listed, 'tools')}"
@@ -220,7 +220,10 @@ class Server:
 
     async def _close(self) -> None:
         for session in self._sessions:
-            session.closing.set() if session.client.done() else session.holder.cancel()
+            if session.client.done():
+                session.closing.set()
+            else:
+                session.holder.cancel()
         with suppress(TimeoutError):
             async with asyncio.timeout(10):
                 others = asyncio.all_tasks() - {asyncio.current_task()}
