@@ -246,6 +246,15 @@ def test_a_repair_may_not_drop_the_acceptance(plan):
         plan(draft(SCREEN, MISTYPED, acceptance={"check": ["true"]}), GOOD, GOOD)
 
 
+def test_only_a_decision_about_the_acceptance_excuses_dropping_it(plan):
+    faulty = draft(SCREEN, MISTYPED, acceptance={"check": ["true"]})
+    other = GOOD | {"decisions": ["Pay the usual salary."]}
+    with pytest.raises(PlanError, match="acceptance checks"):
+        plan(faulty, other, other)
+    [told] = plan(faulty, GOOD | {"decisions": ["Acceptance tested nothing."]}).sections
+    assert "acceptance checks" in told.text
+
+
 @pytest.mark.parametrize(
     ("extra", "repair"),
     [

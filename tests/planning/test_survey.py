@@ -1,3 +1,4 @@
+import re
 from typing import Literal
 
 import jsonschema
@@ -33,7 +34,10 @@ def test_the_schema_stands_alone_with_few_tools_or_many():
         tools = {"order": ORDER} | {f"t{n}": ToolSpec(name=f"t{n}") for n in range(count)}
         schema = reply_schema(survey.Means.of(Catalogue(tools=tools)), revision=False)
         jsonschema.validate({"title": "T", "goal": "G", "steps": [CALL]}, schema)
-        assert "$ref" not in str(schema)
+        # A tool's own definitions are inlined, and the shared ones are flat, as small servers need.
+        parts = schema.pop("$defs")
+        assert set(re.findall(r"'\$ref': '(.*?)'", str(schema))) <= {f"#/$defs/{name}" for name in parts}
+        assert "$defs'" not in str(schema) and "$ref" not in str(parts)
 
 
 def test_a_large_tree_is_summarised_with_every_top_folder():

@@ -4,9 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from foreplan.plan import graph
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.graph import links
 from foreplan.plan.model import Acceptance, Plan, Step
+
+# The gates of a whole plan, each with the word by which a decision can say why it went.
+_PLAN_GATES = {
+    "acceptance checks": "acceptance",
+    "checked assumptions": "assumption",
+    "questions": "question",
+}
 
 
 @dataclass(frozen=True)
@@ -22,26 +29,29 @@ def losses(old: Plan, new: Plan, catalogue: Catalogue, base: Plan | None) -> lis
     acts = any(catalogue.effect(step) == "once" for step in heirs.values())
     reasons = " ".join(text for text in new.decisions if text not in old.decisions)
     standing = {step.id: step for step in base.steps} if base else {}
-    found: list[tuple[str, str | None, bool]] = []  # what, of which step, and whether it could have stayed
+    old_edges, new_edges = graph.edges(old.steps), graph.edges(new.steps)
+
+    def unexplained(pattern: str) -> bool:
+        return acts and not re.search(rf"\b{pattern}\b", reasons)
+
+    found = []
     for step in old.steps:
-        heir = heirs.get(step.id)
+        heir, grave = heirs.get(step.id), unexplained(re.escape(step.id))
         if heir is None:
-            possible = step.tool is None or step.tool in catalogue.tools
-            found.append((f'step "{step.id}"', step.id, possible))
+            could_stay = step.tool is None or step.tool in catalogue.tools
+            found.append(Loss(f'step "{step.id}"', step.id, grave and could_stay))
         elif heir != step and heir != standing.get(heir.id):
-            lost = [*_gates(step, heir), *(f'wait for "{id}"' for id in _waits(step, old, new, heirs))]
             # A condition that was on the wrong step may move to the one that it should guard.
             moved = catalogue.effect(step) != "once" and _conditions(new) >= _conditions(old)
-            found += [(f'the {x} of step "{step.id}"', step.id, x != "`when`" or not moved) for x in lost]
+            for gate in (*_gates(step, heir), *_waits(step, old_edges, new_edges, heirs)):
+                excused = moved and gate == "`when`"
+                found.append(Loss(f'the {gate} of step "{step.id}"', step.id, grave and not excused))
     before, after = _plan_gates(old), _plan_gates(new)
     floor = _plan_gates(base) if base else {}
-    for name, count in before.items():
-        if after[name] < count and after[name] != floor.get(name):
-            found.append((f"some of the plan's {name}", None, True))
-    return [
-        Loss(text, id, acts and possible and not re.search(rf"\b{re.escape(id or '')}\b", reasons))
-        for text, id, possible in found
-    ]
+    for name, word in _PLAN_GATES.items():
+        if after[name] < before[name] and after[name] != floor.get(name):
+            found.append(Loss(f"some of the plan's {name}", None, unexplained(f"(?i:{word}s?)")))
+    return found
 
 
 def _heirs(old: Plan, new: Plan) -> dict[str, Step]:
@@ -86,22 +96,9 @@ def _plan_gates(plan: Plan) -> dict[str, int]:
     }
 
 
-def _waits(step: Step, old: Plan, new: Plan, heirs: dict[str, Step]) -> list[str]:
+def _waits(step: Step, old: graph.Edges, new: graph.Edges, heirs: dict[str, Step]) -> Iterator[str]:
     """The steps that it no longer waits for. An edge on a cycle had to go, and doesn't count."""
-    edges, upstream = links(step), _upstream(new, heirs[step.id].id)
-    return [
-        id
-        for id in (*edges.needs, *edges.after)
-        if id in heirs and heirs[id].id not in upstream and step.id not in _upstream(old, id)
-    ]
-
-
-def _upstream(plan: Plan, id: str) -> set[str]:
-    steps = {step.id: step for step in plan.steps}
-    seen, pending = {id}, [id]
-    while pending:
-        if step := steps.get(pending.pop()):
-            edges = links(step)
-            pending += (fresh := {*edges.needs, *edges.after} - seen)
-            seen |= fresh
-    return seen
+    upstream = graph.reach(new, [heirs[step.id].id])
+    for id in old[step.id]:
+        if id in heirs and heirs[id].id not in upstream and step.id not in graph.reach(old, [id]):
+            yield f'wait for "{id}"'

@@ -39,9 +39,8 @@ class AgentPlanner:
             lost: dict[str, Loss] = {}
             if plan is not None:
                 # Against every draft, so that nothing slips out over two rounds.
-                lost = {
-                    x.text: x for old in drafts for x in losses(old, plan, request.catalogue, request.base)
-                }
+                for old in drafts:
+                    lost |= {loss.text: loss for loss in losses(old, plan, request.catalogue, request.base)}
                 problems = [*problems, *request.check(plan), *(_dropped(x) for x in lost.values() if x.grave)]
                 problems += _guesses(plan, request) if number < DRAFTS else []
                 drafts.append(plan)
@@ -109,7 +108,7 @@ def _dropped(loss: Loss) -> Diagnostic:
     return Diagnostic(
         code="dropped",
         message=f"the repair dropped {loss.text}, and kept a step that acts once",
-        remedy="Put it back, corrected, or say in `decisions` why it has to go.",
+        remedy="Put it back, corrected, or name it in `decisions` and say why it has to go.",
         step=loss.step,
     )
 

@@ -14,6 +14,17 @@ MAX_TYPED_TOOLS = 24  # beyond this, a variant for each tool costs more than it 
 TEXT = {"type": "string"}
 ID = {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,40}$"}
 REFERENCE = {"type": "string", "pattern": '^[{][{] (steps|inputs|answers)[.][^ {}"]+ [}][}]$'}
+# What every tool's variant would otherwise repeat. A hosted model bills the schema by the token.
+PARTS: dict[str, Json] = {
+    "id": ID,
+    "ids": {"type": "array", "items": ID, "maxItems": MAX_STEPS},
+    "texts": {"type": "array", "items": TEXT, "maxItems": 8},
+    "reference": REFERENCE,
+}
+
+
+def _part(name: str) -> Json:
+    return {"$ref": f"#/$defs/{name}"}
 
 
 def _list(items: Json, most: int = 8) -> Json:
@@ -34,29 +45,29 @@ def _arguments(tool: ToolSpec) -> Json:
     if "properties" not in schema:
         return {"type": "object"}
     either = {
-        name: value if value in (TEXT, {}) else {"anyOf": [value, REFERENCE]}
+        name: value if value in (TEXT, {}) else {"anyOf": [value, _part("reference")]}
         for name, value in schema["properties"].items()
     }
     return {"additionalProperties": False, **schema, "properties": either}
 
 
 def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
-    checks = {"check": _list(TEXT)} if means.run else {}
-    criteria = {"accept": _list(TEXT)} if "reviewer" in means.roles else {}
+    checks = {"check": _part("texts")} if means.run else {}
+    criteria = {"accept": _part("texts")} if "reviewer" in means.roles else {}
     files = {"writes": _list(TEXT, 40), "produces": _list(TEXT, 40), **checks, **criteria}
     shared = {
         "when": TEXT,  # first: after `needs`, a small model adds one from habit
-        "needs": _list(ID, MAX_STEPS),
-        "after": _list(ID, MAX_STEPS),
-        "expect": _list(TEXT),
+        "needs": _part("ids"),
+        "after": _part("ids"),
+        "expect": _part("texts"),
         "confirm": {"type": "boolean"},
         "effort": TEXT,
     }
 
     def step(action: dict[str, Json], **more: Json) -> Json:
         if revision:
-            return _object({"id": ID}, title=TEXT, **action, **more, **shared)
-        return _object({"id": ID, "title": TEXT, **action}, **more, **shared)
+            return _object({"id": _part("id")}, title=TEXT, **action, **more, **shared)
+        return _object({"id": _part("id"), "title": TEXT, **action}, **more, **shared)
 
     steps = []
     if len(means.tools) > MAX_TYPED_TOOLS:
@@ -77,13 +88,15 @@ def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
 
     body = _list({"anyOf": steps}, MAX_STEPS)
     rest = {
-        "assumptions": _list(_object({"id": ID, "text": TEXT}, **checks, affects=_list(ID, MAX_STEPS))),
-        "questions": _list(_object({"id": ID, "text": TEXT}, blocks=_list(ID, MAX_STEPS))),
-        "out_of_scope": _list(TEXT),
-        "decisions": _list(TEXT),
+        "assumptions": _list(_object({"id": _part("id"), "text": TEXT}, **checks, affects=_part("ids"))),
+        "questions": _list(_object({"id": _part("id"), "text": TEXT}, blocks=_part("ids"))),
+        "out_of_scope": _part("texts"),
+        "decisions": _part("texts"),
         "sections": _list(_object({"title": TEXT, "text": TEXT}), 3),
         **({"acceptance": _object({}, **checks, **criteria)} if checks or criteria else {}),
     }
     if revision:  # an imported plan that is being refined may change in many steps at once
-        return dict(_object({"steps": body | {"maxItems": 200}}, remove=_list(TEXT, 200), goal=TEXT, **rest))
-    return dict(_object({"title": TEXT, "goal": TEXT, "steps": body | {"minItems": 1}}, **rest))
+        reply = _object({"steps": body | {"maxItems": 200}}, remove=_list(TEXT, 200), goal=TEXT, **rest)
+    else:
+        reply = _object({"title": TEXT, "goal": TEXT, "steps": body | {"minItems": 1}}, **rest)
+    return {**reply, "$defs": PARTS}
