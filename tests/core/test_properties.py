@@ -50,6 +50,7 @@ class World:
         self.terms = Terms(config=self.config, catalogue=Catalogue(tools=TOOLS), planner=r.random() < 0.7)
         self.plans, self.rows, self.now = {}, [], 0.0
         self.jobs, self.effects, self.undone, self.finished = [], Counter(), Counter(), set()
+        self.disproved = set()  # steps whose own recheck said no, under the current version
         self.run = Run("r", self.plans.__getitem__)
         self.emit(ev.RunStarted(digest=self.store(self.plan(r.randint(1, 14), 0)), nonce="n"))
         self.resume()
@@ -104,6 +105,12 @@ class World:
             self.check_undo(self.run.nodes[event.step])
         if isinstance(event, ev.StepEnded) and event.state == "done":
             self.finished.add(event.step)
+            node = self.run.nodes[event.step]
+            assert node.child is None or all(child.state in OVER for child in node.child.nodes.values())
+        if isinstance(event, ev.AttemptStarted) and event.phase == "act":
+            assert event.step not in self.disproved
+        if isinstance(event, ev.VersionAdopted):
+            self.disproved.clear()
         self.rows.append((type(event).__name__, codec.encode(event, Path())))
         fold.apply(self.run, event)
 
@@ -170,6 +177,8 @@ class World:
             there = self.effects[node.id] > self.undone[node.id]
             return Outcome("unknown" if unlucky else "ok" if there else "absent", 1)
         elif phase == "recheck":
+            current = job.intent.version == self.run.version
+            (self.disproved.add if unlucky and current else self.disproved.discard)(node.id)
             return Outcome(output=["no" if unlucky else None for _ in job.assumptions])
         elif phase == "verify":
             return Outcome("rejected", reason="no") if unlucky else Outcome()

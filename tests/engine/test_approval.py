@@ -226,3 +226,9 @@ def test_a_step_cannot_approve_or_answer(file):
     result = go(Project(file.parent), file)
     assert (result.steps["gate"].state, result.steps["sly"].state) == ("waiting", "failed")
     assert "that is for a person" in result.steps["sly"].reason
+
+
+def test_a_rejection_with_no_reason_is_still_a_rejection(file):
+    project = Project(file.parent)
+    project.reject(file, None)
+    assert "rejected" in project.run(file).reason

@@ -315,6 +315,7 @@ def test_after_a_cancel_checks_finish_and_an_undo_covers_a_step_that_was_cut_off
     steps = plan(
         step("drain", run=drain, effect="idempotent", undo="sleep 0.1; echo restore >> log"),
         step("send", run=send, check=["sleep 0.1"]),
+        assumptions=[{"text": "So.", "check": ["true"]}],
     )
     project = Project(tmp_path)
     project.approve(steps)
@@ -329,3 +330,56 @@ def test_after_a_cancel_checks_finish_and_an_undo_covers_a_step_that_was_cut_off
     assert states(asyncio.run(main())) == {"drain": "pending", "send": "done"}
     assert project.undo("r").state == "undone"
     assert (tmp_path / "log").read_text().split() == ["drain", "drain", "restore"]
+
+
+def test_a_receipts_output_cannot_be_replaced_to_satisfy_a_policy(tmp_path, bank):
+    project = Project(tmp_path, tools=bank.tools)
+    run = go(project, plan(pay("a", expect=["output.to == 'b'"]))).run
+    with pytest.raises(ForeplanError, match="final"):
+        project.resolve(run, "a", "done", output={"to": "b"})
+
+
+def test_a_tool_whose_output_is_refused_is_not_called_again(tmp_path):
+    calls = []
+    project = Project(tmp_path, tools=[tool(name="send")(lambda: calls.append(1) or "x" * (2**26 + 1))])
+    result = go(project, plan(step("a", "send")))
+    project.resolve(result.run, "a", "retry")
+    assert (result.state, project.resume(result.run).state, calls) == ("failed", "done", [1])
+
+
+def test_a_cancelled_run_names_its_step_in_doubt(tmp_path, bank):
+    bank.trouble["after a"] = OSError()
+    project = Project(tmp_path, tools=bank.tools)
+    assert 'step "a" is in doubt' in project.cancel(go(project, plan(pay("a"))).run).reason
+
+
+@pytest.mark.parametrize(
+    ("reply", "state"), [(True, "done"), (3, "waiting"), (asyncio.CancelledError(), "waiting")]
+)
+def test_odd_values_from_a_tool_or_an_approver_harm_no_run(tmp_path, bank, reply, state):
+    class Approver:
+        async def decide(self, prompt):
+            if isinstance(reply, BaseException):
+                raise reply
+            return reply
+
+    bank.trouble |= {"before a": Retry(after="0.01"), "before b": Retry(after="soon")}
+    project = Project(tmp_path, tools=bank.tools, approver=Approver())
+    result = go(project, plan(pay("a"), pay("b"), pay("c", confirm=True)))
+    assert states(result) == {"a": "done", "b": "done", "c": state}
+
+
+def test_a_run_can_be_undone_while_its_notifications_are_still_going_out(tmp_path, bank):
+    notify = ["sh", "-c", "test -e first && exit; touch first; while ! test -e go; do sleep 0.02; done"]
+    project, steps = Project(tmp_path, tools=bank.tools, notify=notify), plan(pay("a"))
+    project.approve(steps)
+
+    async def main():
+        task = asyncio.create_task(project.arun(steps, id="r"))
+        await until((tmp_path / "first").exists)
+        result = await asyncio.to_thread(project.undo, "r")
+        (tmp_path / "go").touch()
+        await task
+        return result
+
+    assert (asyncio.run(main()).state, bank.refunded) == ("undone", ["a"])

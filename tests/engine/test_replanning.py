@@ -310,3 +310,97 @@ def test_a_queue_gives_each_plan_a_branch_and_names_those_that_conflict(tmp_path
     queued = asyncio.run(work_through(parts_of(project), list(work), print))
     assert [result.state for result in queued.results] == ["done"] * 3
     assert queued.conflicts == [(queued.results[0].branch, queued.results[1].branch, ["same"])]
+
+
+def test_parallel_once_steps_all_stop_when_each_finds_the_assumption_broken(tmp_path):
+    looks, sent = [], []
+
+    @tool(effect="read")
+    async def look():
+        looks.append(1)
+        if len(looks) == 1:
+            return True
+        await until(lambda: len(looks) >= 4)
+        return False
+
+    project = Project(tmp_path, tools=[look, tool(name="send")(lambda: sent.append(1))])
+    assumption = {"text": "It is open.", "tool": "look", "expect": ["output"]}
+    result = go(project, plan(*(step(id, "send", timeout=0.001) for id in "abc"), assumptions=[assumption]))
+    assert (states(result), sent) == (dict.fromkeys("abc", "failed"), [])
+
+
+def test_an_assumption_cannot_get_round_a_policy(tmp_path):
+    tools = [tool(name="look", effect="read")(lambda: True)]
+    project = Project(tmp_path, tools=tools, policy=[{"tool": "look", "confirm": True}])
+    assumption = {"text": "It is so.", "tool": "look", "expect": ["output"]}
+    assert not project.check(plan(step("a", run="true"), assumptions=[assumption])).ok
+
+
+def test_a_planner_step_is_not_done_when_a_step_added_to_its_child_fails(tmp_path):
+    plan(step("p", role="planner", check=["test -e x"]), step("ship", needs=["p"])).save(
+        file := tmp_path / "r.md"
+    )
+    options = {"budget": {"replans": 0}, "approver": ScriptedApprover()}
+    project, _, _ = project_for(tmp_path, {"p/d": Blocked("no")}, plan(step("c")), **options)
+    assert project.run(file).state == "failed"
+    plan(step("c"), step("d")).save(tmp_path / "plans/r/p.md")
+    (tmp_path / "x").touch()
+    assert states(project.resume("r")) == {"p": "pending", "p/c": "done", "p/d": "failed", "ship": "pending"}
+
+
+def test_a_planner_step_that_is_edited_plans_afresh_and_an_old_file_is_kept_aside(tmp_path):
+    plan(step("p", role="planner")).save(file := tmp_path / "r.md")
+    project, _, _ = project_for(tmp_path, {}, plan(step("old")), plan(step("new")))
+    go(project, file)
+    project.approve("r/p")
+    plan(step("p", role="planner", title="Differently")).save(file)
+    assert go(project, file).prompts[0].plan.steps[0].id == "new"
+    assert Plan.load(tmp_path / "plans/r/p.md").steps[0].id == "new"
+    assert "old" in (tmp_path / "plans/r/p.md.1.old").read_text()
+
+
+def test_resolving_a_failure_withdraws_the_revision_that_answered_it(tmp_path):
+    project, _, _ = project_for(tmp_path, {"a": Blocked("no")}, reworded())
+    run = go(project, plan(step("a"))).run
+    project.resolve(run, "a", "done")
+    result = project.resume(run)
+    assert (result.state, result.version) == ("done", 1)
+
+
+def test_a_failure_in_a_child_plan_rolls_back_a_parent_that_says_so(tmp_path):
+    options = {"approver": ScriptedApprover({"doubt": "failed"})}
+    project, _, _ = project_for(tmp_path, {"p/c": OSError()}, plan(step("c", run="true")), **options)
+    steps = [step("a", run="true", undo="true"), step("p", role="planner", needs=["a"])]
+    assert project.run(plan(*steps, on_failure="undo")).steps["a"].state == "undone"
+
+
+@pytest.mark.parametrize("route", ["child", "replan"])
+def test_neither_a_child_plan_nor_auto_approve_hides_a_changed_tool(tmp_path, route):
+    steps = [step("gate", ask="Go?"), step("c", "act", needs=["gate"])]
+
+    def project(effect, *replies):
+        tools = [tool(name="act", effect=effect)(lambda: None)]
+        return project_for(tmp_path, {}, *replies, tools=tools, auto_approve="all")[0]
+
+    first = plan(step("p", role="planner")) if route == "child" else plan(*steps)
+    result = go(project("read", plan(*steps)), first)
+    changed = project("idempotent", reworded("c"))
+    if route == "replan":
+        assert changed.replan(result.run, "reword it").version == 2
+    changed.answer(result.run, result.prompts[0].id, True)
+    assert 'the tool "act" changed' in changed.resume(result.run).reason
+
+
+@pytest.mark.parametrize("route", ["draft", "child", "rejected plan", "why"])
+def test_no_secret_reaches_the_journal_in_a_plan_or_a_reason(tmp_path, monkeypatch, route):
+    monkeypatch.setenv("TOKEN", secret := "sample-secret-value")
+    leaky = plan(step("a", instructions=secret))
+    project, _, _ = project_for(tmp_path, {}, plan(step("a")) if route == "why" else leaky, secrets=["TOKEN"])
+    run = go(project, plan(step("p", role="planner" if route in ("child", "why") else None))).run
+    if route == "draft":
+        with pytest.raises(ForeplanError, match="secret"):
+            project.plan("Anything")
+    elif route != "child":
+        project.reject(run if route == "why" else leaky, f"it holds {secret}")
+    stored = b"".join(file.read_bytes() for file in (tmp_path / ".foreplan").glob("journal*"))
+    assert b"RunStarted" in stored and secret.encode() not in stored

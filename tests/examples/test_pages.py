@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -47,3 +48,40 @@ def test_the_page_of_an_example(cli, example, name, database, query, rows):
     example(name)
     follow(cli.folder / "README.md", cli)
     assert cli.sql(database, query) == rows
+
+
+def test_the_readme(cli, repository):
+    page = cli.write(
+        "page.md", re.sub(r"```console\n.*?```\n", "", (repository / "README.md").read_text(), flags=re.S)
+    )
+    follow(page, cli)
+    assert (cli.folder / "draft.txt").exists() and not (cli.folder / "site.txt").exists()
+
+
+def test_the_page_on_runs(cli, repository):
+    follow(repository / "docs/runs.md", cli)
+    assert (cli.folder / "published.txt").read_text() == "1.0\n"
+
+
+def test_the_page_on_the_api(cli, repository):
+    blocks = re.findall(r"```python\n(.*?)```", (repository / "docs/python.md").read_text(), re.S)
+    assert len(blocks) == 3
+    subprocess.run([sys.executable, cli.write("page.py", "\n".join(blocks))], cwd=cli.folder, check=True)
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page(repository):
+    pages = [*repository.glob("*.md"), *repository.glob("docs/*.md"), *repository.glob("examples/*/*.md")]
+    for page in pages:
+        prose = re.sub(r"^(```+).*?^\1$|`[^`\n]*`", "", page.read_text(), flags=re.S | re.M)
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", prose):
+            file = page.parent / target if target else page
+            assert file.exists(), f"{page.name} links to {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.+)$", file.read_text(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+                    anchor
+                )
+    everything = "".join(
+        page.read_text() for page in (repository / "README.md", repository / "docs/benchmarks.md")
+    )
+    assert [page.name for page in repository.glob("docs/*.md") if page.name not in everything] == []

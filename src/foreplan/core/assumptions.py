@@ -19,6 +19,10 @@ def in_words(assumption: Assumption) -> bool:
     return not assumption.check and assumption.tool is None
 
 
+def _broken(stream: Stream, id: str) -> list[ev.ReplanRequested]:
+    return [request for request in stream.requests if (request.cause, request.subject) == ("assumption", id)]
+
+
 class Assumptions:
     def __init__(self, run: Run, terms: Terms, emit: Emit, outcomes: Outcomes) -> None:
         self._run, self._config, self._emit, self._outcomes = run, terms.config, emit, outcomes
@@ -49,12 +53,13 @@ class Assumptions:
 
     def take(self, stream: Stream) -> tuple[list[Named], list[Named]]:
         """The stream's due assumptions: those to try, and those that no longer matter."""
-        broken = {request.subject for request in stream.requests if request.cause == "assumption"}
         wanted: list[Named] = []
         moot: list[Named] = []
         for named in [named for named in self.due if named[0] is stream]:
             id = named[1]
-            matters = id in stream.assumptions and id not in broken and any(self._unstarted(stream, id))
+            matters = (
+                id in stream.assumptions and not _broken(stream, id) and any(self._unstarted(stream, id))
+            )
             (wanted if matters else moot).append(named)
         return wanted, moot
 
@@ -77,17 +82,19 @@ class Assumptions:
             if any(member.unstarted and not member.ended for member in within([node])):
                 yield node
 
-    def tried(self, named: Named, evidence: str | None) -> None:
+    def tried(self, which: Named, evidence: str | None) -> None:
         """Record a verdict. Evidence is given only against an assumption."""
-        (stream, id), run = named, self._run
+        (stream, id), run = which, self._run
         if id not in stream.assumptions:
             return
         holds = evidence is None
         self._emit(ev.AssumptionTried(stream=stream.id, assumption=id, holds=holds, evidence=evidence or ""))
-        known = any((request.cause, request.subject) == ("assumption", id) for request in stream.requests)
-        if holds or known or run.cancel:
+        if holds or run.cancel:
             return
-        assumption, nodes = stream.assumptions[id], list(self._unstarted(stream, id))[::-1]
+        # Steps that were trying it at the same moment were left out of an earlier request.
+        assumption = stream.assumptions[id]
+        named = {step for request in _broken(stream, id) for step in request.steps}
+        nodes = [node for node in self._unstarted(stream, id) if node.step.id not in named][::-1]
         request = ev.ReplanRequested(
             stream=stream.id,
             cause="assumption",
@@ -97,7 +104,7 @@ class Assumptions:
         )
         if assumption.otherwise == "cancel":
             self._emit(ev.CancelRequested(by="Foreplan", why=describe(request)))
-        elif assumption.otherwise == "fail" or stream.plan.on_failure in ("stop", "undo") or run.undo:
+        elif assumption.otherwise == "fail" or stream.on_failure != "replan" or run.undo:
             for node in within(nodes):
                 if node.unstarted:
                     self._outcomes.fail(node, "assumption", describe(request))

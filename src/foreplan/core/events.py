@@ -260,7 +260,7 @@ class VersionRejected(StreamEvent):
     digest: str
     by: str
     why: str
-    withdrawn: bool = False  # the edit was taken back, which says nothing against it
+    withdrawn: bool = False  # it is no longer wanted, which says nothing against it
 
 
 @dataclass(kw_only=True)

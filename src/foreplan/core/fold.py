@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from foreplan.core import events as ev
-from foreplan.core.graph import Stream
+from foreplan.core.graph import Stream, downstream, within
 from foreplan.core.protocols import MAY_HAVE_HAPPENED, POSTPONED
 from foreplan.core.state import Run
 
@@ -169,7 +169,9 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
     if event.receipt or (phase == "act" and event.result == "ok"):
         node.output = event.output
     if event.receipt:
-        run.receive(node, event.at, event.result == "ok", event.output, "probe" if phase == "probe" else None)
+        run.receive(
+            node, event.at, event.then == "verify", event.output, "probe" if phase == "probe" else None
+        )
     if phase == "replan":
         run.replans -= not event.spent
         run.dirty_streams[node.stream] = None
@@ -261,7 +263,10 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
 def _replan_requested(run: Run, event: ev.ReplanRequested) -> None:
     stream = run.streams[event.stream]
     stream.requests.append(event)
-    run.review(stream)
+    newly = list(downstream((stream.nodes[id] for id in event.steps), but=stream.held))
+    stream.held.update(newly)
+    run.touch(within(newly))
+    run.dirty_streams[stream] = None
     run.stir()
 
 
@@ -308,7 +313,7 @@ def _version_rejected(run: Run, event: ev.VersionRejected) -> None:
     if not stream.adopted and stream.parent is not None:
         stream.parent.feedback = why
         run.dirty[stream.parent] = None
-    elif stream.proposal.requests:
+    elif stream.proposal.requests and not event.withdrawn:
         stream.rejection = (stream.proposal.requests, why)
     stream.proposal = stream.approval = None
     run.review(stream)
@@ -321,7 +326,8 @@ def _version_adopted(run: Run, event: ev.VersionAdopted) -> None:
     assert stream.proposal is not None and stream.approval is not None
     if stream.proposal.edited or not stream.adopted:
         stream.own, stream.requests = set(), []
-    del stream.requests[: stream.proposal.requests]
+    # Assumptions are all tried again under a new version.
+    stream.requests = [r for r in stream.requests[stream.proposal.requests :] if r.cause != "assumption"]
     stream.approved_by, stream.approved_at = stream.approval.by, stream.approval.at
     run.pins |= stream.approval.pins
     run.version = event.version
@@ -333,5 +339,5 @@ def _version_adopted(run: Run, event: ev.VersionAdopted) -> None:
     for id in event.reopened:
         run.restart(stream.nodes[id])
     if stream.parent is not None:
-        run.move(stream.parent, "pending")
+        run.restart(stream.parent)
     run.review(stream)

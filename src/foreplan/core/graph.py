@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,7 +20,12 @@ GUESSED_EFFORT = {"tool": 1.0, "run": 10.0, "role": 600.0, "ask": 0.0}
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """One step of a run, or one of a stream's two chores: rechecking assumptions, and replanning."""
+    """One step of a run, or one of a stream's two chores: rechecking assumptions, and replanning.
+
+    `running` is set from an attempt's start to its end. Between attempts a step is "pending": `next` is
+    the phase that it takes up, and `hold` is why it cannot yet. A step reaches "verify" only by acting,
+    so its prerequisites are not judged again there.
+    """
 
     id: str
     step: Step
@@ -157,6 +162,12 @@ class Stream:
         return self.digest is not None
 
     @property
+    def on_failure(self) -> str:
+        """A child plan is part of its parent, so a stricter word further up holds for it too."""
+        above = self.parent.stream.on_failure if self.parent else "replan"
+        return max(above, self.plan.on_failure or "replan", key=("replan", "stop", "undo").index)
+
+    @property
     def answers(self) -> dict[str, Json]:
         written = {id: q.answer for id, q in self.questions.items() if q.answer is not None}
         return self.given | written
@@ -269,9 +280,11 @@ def _reach(start: Iterable[Node], edges: Callable[[Node], Iterable[Node]]) -> It
                 queue.append(other)
 
 
-def downstream(nodes: Iterable[Node]) -> Iterator[Node]:
-    """These nodes and all that depends on them in their own streams."""
-    return _reach(nodes, lambda node: [other for other in node.dependants if other.stream is node.stream])
+def downstream(nodes: Iterable[Node], but: Container[Node] = ()) -> Iterator[Node]:
+    """These nodes and all that depends on them in their own streams, going no further than `but`."""
+    return _reach(
+        nodes, lambda node: [n for n in node.dependants if n.stream is node.stream and n not in but]
+    )
 
 
 def _before(node: Node) -> list[Node]:

@@ -11,6 +11,7 @@ from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 
 NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent"}
+NOT_THE_PLANS_FAULT = frozenset({"refused", "assumption", "person"})
 PASSING = frozenset({"retry", "unknown", "exited"})
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
@@ -47,11 +48,9 @@ class Outcomes:
         self._emit(ev.StepEnded(step=node.id, state="failed", reason=reason, cause=cause))
         if run.cancel or run.undo:
             return
-        # A child plan is part of its parent, so it is held to a stricter word further up.
-        words = {other.plan.on_failure for other in run.streams.values() if node.id.startswith(other.prefix)}
-        if "undo" in words:
-            self._emit(ev.UndoRequested(by="on_failure", why=f"{node.id} failed", automatic=True))
-        elif "stop" not in words and self._terms.planner and cause not in ("refused", "assumption", "person"):
+        if stream.on_failure == "undo":
+            self._emit(rollback(node))
+        elif stream.on_failure == "replan" and self._terms.planner and cause not in NOT_THE_PLANS_FAULT:
             id = node.step.id
             self._emit(
                 ev.ReplanRequested(stream=stream.id, cause="failure", subject=id, evidence=reason, steps=[id])
@@ -66,7 +65,8 @@ class Outcomes:
             self._end(node, outcome, "probe", spent=result == "unknown")
             self._emit(ev.StepInDoubt(step=node.id, reason=f"it may or may not have acted: {_why(outcome)}"))
         elif once and result not in NOTHING_HAPPENED:
-            self._end(node, outcome, "act", receipt=True, spent=True)
+            # A tool whose output could not be kept has still done its work. A command has not.
+            self._end(node, outcome, "verify" if node.step.tool else "act", receipt=True, spent=True)
             self.fail(node, result, outcome.reason)
         else:
             self._try_again(
@@ -172,6 +172,10 @@ class Outcomes:
                 alive=outcome.alive,
             )
         )
+
+
+def rollback(failed: Node) -> ev.UndoRequested:
+    return ev.UndoRequested(by="on_failure", why=f"{failed.id} failed", automatic=True)
 
 
 def voiding(node: Node) -> ev.CallVoided | None:

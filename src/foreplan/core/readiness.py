@@ -98,6 +98,8 @@ class Readiness:
         tool, terms = node.step.tool, self._terms
         if tool is None or tool not in terms.watched:
             return False
+        sames = [rule.same for rule in terms.catalogue.rules if rule.tool == tool and rule.same]
+        about = {name: value for name, value in args.items() if sames and all(name in same for same in sames)}
         refusal = policy.refusal(
             terms.catalogue.rules,
             tool,
@@ -110,7 +112,11 @@ class Readiness:
                 and before.intent
                 and not before.by_hand
             ),
-            counted=lambda wanted, everywhere: terms.calls(wanted, None if everywhere else self._run.id, key),
+            counted=lambda wanted, everywhere: (
+                terms.calls(wanted, None, key, about)
+                if everywhere
+                else terms.calls(wanted, self._run.id, key, {})
+            ),
         )
         if refusal is not None:
             self._outcomes.fail(node, "refused", refusal)

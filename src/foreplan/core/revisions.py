@@ -69,6 +69,11 @@ def problems(
     others = sum(len(other.plan.steps) for other in run.streams.values() if other is not stream)
     if others + len(plan.steps) > MAX_STEPS:
         refuse("too-many-steps", f"a run may have at most {MAX_STEPS:,} steps", "Split the work.")
+    parent = stream.parent
+    if parent and stream.adopted and plan != stream.plan and (parent.running or parent.state == "done"):
+        refuse(
+            "finished-parent", f'step "{parent.id}" is done or being checked', "Add steps to its parent plan."
+        )
     if stream.parent is not None:
         ceiling, last = stream.parent.step.writes, len(list(lineage(stream.parent))) >= DEEPEST_CHILD
         for step in plan.steps:
@@ -128,7 +133,7 @@ class Revisions:
         if stream.proposal is not None:
             digest = stream.proposal.digest
             if stream.approval is None and passes_unseen(run, stream, self._terms):
-                pins = self._terms.pins(run.plans(digest))
+                pins = self._terms.pins(run.plans(digest)) | run.pins  # only a person may renew one
                 emit(ev.VersionApproved(stream=stream.id, digest=digest, by="auto_approve", pins=pins))
             last = stream.nodes.get(ACCEPTANCE)
             if stream.approval is not None and not (last and last.kind == "acceptance" and last.running):

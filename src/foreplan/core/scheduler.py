@@ -81,13 +81,14 @@ class Scheduler:
         while run.dirty or run.dirty_streams:
             for stream in list(run.dirty_streams):
                 del run.dirty_streams[stream]
-                self._revisions.advance(stream)
-                self._assumptions.notice(stream)
+                if run.streams.get(stream.id) is stream:  # a revision of its parent may have removed it
+                    self._revisions.advance(stream)
+                    self._assumptions.notice(stream)
             batch, run.dirty = run.dirty, {}
             for node in batch:
                 self._examine(node)
                 run.dirty.pop(node, None)
-        if run.undo and not self.halted and not self._tickets:
+        if run.undo and not self._paused and not self._tickets:
             latest = self._rollback.next()
             if latest is not None and not self._pausing(latest):
                 self._queue(latest, "undo")
@@ -107,8 +108,9 @@ class Scheduler:
             self._broke[node] = outcome.reason
         if phase == "replan":
             self._revisions.replanned(node.stream, outcome)
-        elif phase == "recheck" and outcome.result == "ok":
-            self._rechecked.add(node)
+        elif phase == "recheck" and outcome.result == "ok" and job.intent.version == self.run.version:
+            if not any(outcome.output):
+                self._rechecked.add(node)
             for named, evidence in zip(job.assumptions, outcome.output, strict=True):
                 self._assumptions.tried(named, evidence)
             self._lift(job.assumptions if node.kind == "chore" else ())
@@ -174,7 +176,8 @@ class Scheduler:
 
     @property
     def _paused(self) -> bool:
-        return self.halted or (self._tidy_only and not (self.run.cancel or self.run.undo))
+        asked_for = self.run.cancel or (self.run.undo and not self.run.undo.automatic)
+        return self.halted or (self._tidy_only and not asked_for)
 
     def _next_phase(self, node: Node) -> Phase | None:
         if node.state == "in_doubt":
@@ -204,7 +207,7 @@ class Scheduler:
         else:
             due, moot = self._assumptions.take(stream)
             self._lift(moot)
-            wanted = bool(due) and not self._tidy_only
+            wanted = bool(due) and not self._paused
         if wanted and node in self._broke:
             self._readiness.hold(node, "budget", self._broke[node])
         elif wanted and not self._pausing(node):

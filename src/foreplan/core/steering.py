@@ -7,7 +7,7 @@ from typing import Literal
 
 from foreplan.core import events as ev
 from foreplan.core.graph import Node, Stream
-from foreplan.core.outcomes import voiding
+from foreplan.core.outcomes import rollback, voiding
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
@@ -57,6 +57,12 @@ def resolve(
         raise ForeplanError(f"run {run.id} was cancelled or undone\n  Start a new one with: run --again")
     if not doubted and verdict == "failed":
         raise ForeplanError(f'step "{id}" has already failed\n  Resolve it as done, or retry it.')
+    if output is not None and node.receipt is not None and node.receipt.ok and node.acted:
+        raise ForeplanError(f'step "{id}" holds a receipt, and its output is final\n  Leave out the output.')
+    stream, proposal = node.stream, node.stream.proposal
+    answered = stream.requests[: proposal.requests] if proposal else ()
+    if any((request.cause, request.subject) == ("failure", node.step.id) for request in answered):
+        withdraw(emit, stream, f'step "{id}" was resolved')
     undoing = doubted and node.acted
     voided = voiding(node) if doubted and not undoing and verdict != "done" else None
     emit(ev.Resolved(step=id, verdict=verdict, by=by, output=output))
@@ -68,8 +74,8 @@ def resolve(
         emit(ev.UndoFailed(step=id, reason=f"{by} said so"))
     elif verdict == "failed":
         emit(ev.StepEnded(step=id, state="failed", reason=f"{by} resolved it as failed", cause="person"))
-        if node.stream.plan.on_failure == "undo" and not (run.cancel or run.undo):
-            emit(ev.UndoRequested(by="on_failure", why=f"{id} failed", automatic=True))
+        if node.stream.on_failure == "undo" and not (run.cancel or run.undo):
+            emit(rollback(node))
 
 
 def step_of(run: Run, id: str) -> Node:
@@ -104,6 +110,12 @@ def approve(run: Run, emit: Emit, stream: Stream, terms: Terms, by: str) -> None
 def reject(emit: Emit, stream: Stream, by: str, why: str) -> None:
     assert stream.proposal is not None
     emit(ev.VersionRejected(stream=stream.id, digest=stream.proposal.digest, by=by, why=why))
+
+
+def withdraw(emit: Emit, stream: Stream, why: str) -> None:
+    assert stream.proposal is not None
+    digest = stream.proposal.digest
+    emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=why, withdrawn=True))
 
 
 def replan(run: Run, emit: Emit, terms: Terms, by: str, why: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 from foreplan.core.config import Config
 from foreplan.core.events import Event, Pins
@@ -16,14 +17,23 @@ from foreplan.plan.model import Json, Plan
 Emit = Callable[[Event], None]  # records an event, which is folded into the run before it returns
 
 
+class Calls(Protocol):
+    def __call__(
+        self, tool: str, run: str | None, but: str, about: dict[str, Json]
+    ) -> Iterable[dict[str, Json]]:
+        """The arguments of a tool's calls that may have happened, in one run or (None) in all.
+
+        Leaves out the call with the key `but`, and may leave out those that differ from `about`.
+        """
+
+
 @dataclass(frozen=True, kw_only=True)
 class Terms:
     config: Config
     catalogue: Catalogue
     planner: bool = False  # there is one that may replan this run
     pins: Callable[[Plan], Pins] = lambda plan: {}
-    # The arguments of a tool's calls that policies count: (tool, in this run or None for all, but this key).
-    calls: Callable[[str, str | None, str], Iterable[dict[str, Json]]] = lambda tool, run, key: ()
+    calls: Calls = lambda tool, run, but, about: ()
 
     @cached_property
     def time_limit(self) -> float:

@@ -200,17 +200,18 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
     failed = next((node for node in unfinished if node.state == "failed"), None)
     if run.cancel and not run.undo:
         why = f": {run.cancel.why}" if run.cancel.why else ""
-        return ev.RunStopped(state="cancelled", reason=f"{run.cancel.by} cancelled it{why}")
+        doubt = f"\n{_awaiting(open)}" if open else ""
+        return ev.RunStopped(state="cancelled", reason=f"{run.cancel.by} cancelled it{why}{doubt}")
     if interrupted and (unfinished or run.undo):
         return ev.RunStopped(state="interrupted", reason="it was interrupted")
     if open:
         return ev.RunStopped(state="waiting", reason=_awaiting(open))
     if undying := next((n for n in run.nodes.values() if n.alive and (run.undo or not n.ended)), None):
         return ev.RunStopped(state="waiting", reason=f'an attempt of step "{undying.id}" has not ended')
-    if run.undo:
-        return _rolled_back(run)
     if any(not node.ended for node in unfinished):
         return ev.RunStopped(state="interrupted", reason=ev.STIRRED)
+    if run.undo:
+        return _rolled_back(run)
     if failed is not None:
         summary = failed.reason.partition("\n")[0]
         return ev.RunStopped(state="failed", reason=f'step "{failed.id}" failed: {summary}')

@@ -15,19 +15,20 @@ from foreplan.core.readiness import unmet
 from foreplan.core.scheduler import Job
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
-from foreplan.engine.outputs import admit, plain
+from foreplan.engine.outputs import admit, plain, secrets_in
 from foreplan.engine.services import Services
-from foreplan.errors import Diagnostic, OverBudget, PlanError
+from foreplan.errors import Diagnostic, ForeplanError, OverBudget, PlanError
 from foreplan.journal import logs
 from foreplan.journal.journal import token
 from foreplan.plan import references
 from foreplan.plan.durations import seconds, spell
-from foreplan.plan.model import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Assumption, Plan, Step
+from foreplan.plan.graph import links
+from foreplan.plan.model import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Assumption, Plan, Step, canonical
 
 LONGEST_EVIDENCE = 4000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attempts:
     """Carries out the jobs of one run."""
 
@@ -37,16 +38,23 @@ class Attempts:
     record: Emit  # commits an event at once
     save: Callable[[Plan], str]
     wanted: Callable[[Job], bool]
+    _branch_open: bool = False
 
     def redact(self, text: str) -> str:
         return self.services.redact(text) if self.services.redact else text
 
     async def perform(self, job: Job) -> Outcome:
         """Never raises: whatever goes wrong is an outcome."""
-        attempt, services = self._attempt(job), self.services
+        services = self.services
+        try:
+            self._open_branch()
+        except ForeplanError as error:
+            if not job.recover:
+                return admit(Outcome.of(error), services.redact)
+        attempt = self._attempt(job)
         # Each check has a deadline of its own, and a worker starts the clock when it begins the attempt.
         remote = services.remote is not None and attempt.step.role != "planner"
-        untimed = job.recover or remote or attempt.phase == "verify"
+        untimed = job.recover or remote or attempt.phase in ("verify", "recheck")
         deadline = asyncio.timeout(None if untimed else attempt.timeout)
         try:
             async with deadline:
@@ -64,6 +72,16 @@ class Attempts:
                 return admit(lost if job.recover else outcome, services.redact)
             outcome = await self._cut_off(attempt, outcome)
         return admit(outcome, services.redact)
+
+    def _open_branch(self) -> None:
+        """A revision may bring a run its first `writes`, and a person may have deleted its branch."""
+        run, services = self.run, self.services
+        if run.writers and not self._branch_open and services.settings.in_git:
+            for event in () if run.branch else branching(services, run.id):
+                self.record(event)
+            assert run.branch is not None
+            services.workspace.open_branch(run.branch.branch, run.branch.base)
+            self._branch_open = True
 
     async def _cut_off(self, attempt: Attempt, outcome: Outcome) -> Outcome:
         """Add what a cancelled attempt could not say: whether it lives on, and where its work is."""
@@ -147,7 +165,8 @@ class Attempts:
             for tries in range(DEFAULT_RETRIES + 1):
                 trial = replace(attempt, token=f"{attempt.token}:{index}:{tries}", plan=stream.plan)
                 try:
-                    outcome = await self._try(stream, assumption, trial)
+                    async with asyncio.timeout(None if self.services.remote else DEFAULT_TIMEOUT):
+                        outcome = await self._try(stream, assumption, trial)
                 except Exception as error:
                     outcome = Outcome.of(error)
                 if outcome.result not in ("retry", "unknown") or tries == DEFAULT_RETRIES:
@@ -156,19 +175,20 @@ class Attempts:
             if outcome.result in POSTPONED or outcome.result == "stopped":
                 return outcome
             lead = "" if outcome.result == "rejected" else "It could not be checked: "
-            verdicts.append(None if outcome.result == "ok" else lead + outcome.reason)
+            verdicts.append(None if outcome.result == "ok" else lead + (outcome.reason or outcome.result))
         return Outcome(output=verdicts)
 
     async def _try(self, stream: Stream, assumption: Assumption, attempt: Attempt) -> Outcome:
         step = Step(id="assumption", title=assumption.text, check=assumption.check)
-        attempt = replace(attempt, step=step, effect="read", args={}, output=None)
+        attempt = replace(attempt, step=step, effect="read", args={}, output=None, timeout=DEFAULT_TIMEOUT)
         if in_words(assumption):
             criterion = f"This assumption still holds: {assumption.text}"
             attempt.step = step.model_copy(update={"accept": (criterion,)})
             attempt.needs = {node.id: node.output for node in stream.nodes.values() if node.state == "done"}
         if assumption.tool is not None:
             args = assumption.args or {}
-            names = stream.names(stream.nodes.values(), self.run.start.inputs, None)
+            found = links(Step.model_construct(id="", args=args, expect=assumption.expect))
+            names = stream.names(map(stream.nodes.__getitem__, found.needs), self.run.start.inputs, None)
             call = replace(attempt, phase="act", step=Step(id=step.id, tool=assumption.tool))
             call.args = references.resolve(args, names)
             outcome = admit(await self.services.executor.execute(call), self.services.redact)
@@ -228,7 +248,18 @@ class Attempts:
         )
 
     def _checker(self, stream: Stream, only: list[str] | None) -> Callable[[Plan], list[Diagnostic]]:
-        return lambda plan: revisions.problems(self.run, stream, plan, self.terms.catalogue, only)
+        def check(plan: Plan) -> list[Diagnostic]:
+            found = revisions.problems(self.run, stream, plan, self.terms.catalogue, only)
+            return found + secrets_in(canonical(plan.to_dict()), self.services.redact)
+
+        return check
+
+
+def branching(services: Services, run: str) -> list[ev.Event]:
+    """The events that give a run its branch. Raises, with the cause, if it cannot have one."""
+    start = services.workspace.prepare(run)
+    notes = [ev.Noted(step="", text=note) for note in start.notes]
+    return [ev.BranchOpened(branch=start.branch, base=start.base), *notes]
 
 
 class _Trace(Trace):

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import get_args
 
 from pydantic_core import from_json, to_json
 
-from foreplan.core.protocols import Outcome
+from foreplan.core.protocols import Decision, Outcome, Result
+from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan.model import Json
 
 LARGEST = 64 * 2**20
 DEEPEST = 100
 LONGEST_REASON = 20_000
+LONGEST_WAIT = 31 * 86400.0
+RESULTS = get_args(Result)
 
 
 def admit(outcome: Outcome, redact: Callable[[str], str] | None) -> Outcome:
-    if not isinstance(outcome, Outcome):
-        return Outcome("unknown", reason=f"the executor returned {type(outcome).__name__}, not an Outcome")
-    output, reason = outcome.output, outcome.reason
-    if not reason and (output is None or type(output) in (bool, int)):
+    if not isinstance(outcome, Outcome) or outcome.result not in RESULTS:
+        return Outcome("unknown", reason="the executor gave no valid Outcome")
+    if outcome.after is not None:
+        outcome = replace(outcome, after=_seconds(outcome.after))
+    if outcome.reason == "" and (outcome.output is None or type(outcome.output) is bool):
         return outcome
+    output, reason = outcome.output, str(outcome.reason)
     try:
         output = plain(output, redact)
     except ValueError as error:
@@ -30,6 +36,32 @@ def admit(outcome: Outcome, redact: Callable[[str], str] | None) -> Outcome:
     if len(reason) > LONGEST_REASON:
         reason = f"{reason[: LONGEST_REASON // 2]}\n…\n{reason[-LONGEST_REASON // 2 :]}"
     return replace(outcome, output=output, reason=reason)
+
+
+def vetted(reply: object) -> Decision | None:
+    """An approver's reply. A bare yes, no or text is taken as its decision."""
+    if reply is None:
+        return None
+    decision = reply if isinstance(reply, Decision) else Decision(reply)  # type: ignore[arg-type]
+    if not isinstance(decision.value, bool | str):
+        raise ForeplanError(f"an approver must give a Decision of True, False or text, not {reply!r}")
+    return Decision(decision.value, str(decision.by or ""), str(decision.why or ""))
+
+
+def _seconds(after: object) -> float | None:
+    """A Retry-After header's text will do."""
+    try:
+        return min(max(0.0, float(after)), LONGEST_WAIT)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+
+
+def secrets_in(text: str, redact: Callable[[str], str] | None) -> list[Diagnostic]:
+    """A plan is stored whole, so one that holds a secret is refused. `text` is its JSON."""
+    if redact is None or redact(text) == text:
+        return []
+    remedy = "Take it out. A tool or a command can read it from the environment."
+    return [Diagnostic(code="secret", message="the plan holds a secret's value", remedy=remedy)]
 
 
 def plain(value: Json, redact: Callable[[str], str] | None) -> Json:

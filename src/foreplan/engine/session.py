@@ -15,6 +15,7 @@ from foreplan.core.scheduler import Job, Scheduler
 from foreplan.core.state import Run
 from foreplan.core.terms import Terms
 from foreplan.engine.attempts import Attempts
+from foreplan.engine.outputs import vetted
 from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError
 
@@ -48,7 +49,6 @@ class Session:
         self._asked: dict[tuple[str, str, str | None], asyncio.Task[None]] = {}
         self._stopping: set[Job] = set()
         self._interrupts = 0
-        self._branch_open = False
 
     @property
     def begun(self) -> bool:
@@ -76,25 +76,16 @@ class Session:
         self.engine.commit_now(self, partial(self.emit, event))
 
     def conclude(self) -> None:
-        """The last of a transaction: cut a branch if one is now needed, and stop if nothing is left."""
-        run, services = self.run, self.engine.services
-        if run.writers and run.branch is None and services.settings.in_git and not run.cancel:
-            start = services.workspace.prepare(run.id)
-            self.emit(ev.BranchOpened(branch=start.branch, base=start.base))
-            for note in start.notes:
-                self.emit(ev.Noted(step="", text=note))
+        """The last of a transaction: stop if nothing is left."""
         if self._approver is not None:
             self._ask(self._approver)
         if self.scheduler.idle and all(task.done() for task in self._asked.values()):
             self.scheduler.close()
-            self.emit(views.conclusion(run, interrupted=self.scheduler.halted))
+            self.emit(views.conclusion(self.run, interrupted=self.scheduler.halted))
 
     def act(self) -> None:
         """What may be done only once the transaction is on disk."""
         run, loop = self.run, self.engine.loop
-        if run.branch is not None and not self._branch_open and not (run.cancel or run.undo):
-            self.engine.services.workspace.open_branch(run.branch.branch, run.branch.base)
-            self._branch_open = True
         for job in self.scheduler.launch:
             self.tasks[job] = loop.create_task(self._perform(job))
         self.scheduler.launch.clear()
@@ -136,13 +127,15 @@ class Session:
                 self._asked[key] = self.engine.loop.create_task(self._put(approver, prompt))
 
     async def _put(self, approver: Approver, prompt: Prompt) -> None:
+        decision = None
         try:
-            decision = await approver.decide(prompt)
+            decision = vetted(await approver.decide(prompt))
         except Exception as error:
             note = ev.Noted(step=prompt.id, text=self._attempts.redact(f"The approver failed: {error!r}"))
             self.later(partial(self.emit, note))
-        else:
-            self.later(partial(self._decided, prompt, decision))
+        finally:
+            if not self.finished.done():
+                self.later(partial(self._decided, prompt, decision))
 
     def _decided(self, prompt: Prompt, decision: Decision | None) -> None:
         if decision is not None:

@@ -18,6 +18,7 @@ from foreplan.core.state import ENDED, Run
 from foreplan.errors import JournalError
 from foreplan.journal import codec, database
 from foreplan.plan.model import Json, Plan, canonical, digest_of
+from foreplan.plan.policy import identity
 
 FILE = "journal.db"
 PLANS_KEPT = 64  # in memory
@@ -208,7 +209,7 @@ class Journal:
         if type(event) is ev.AttemptStarted:
             node = run.nodes[event.step]
             if event.counted and event.tool is not None:
-                args = codec.dumps(event.args) if event.args else "{}"
+                args = codec.dumps({name: identity(value) for name, value in (event.args or {}).items()})
                 self._calls.append((event.tool, run.id, node.id, node.serial, event.key, args))
             for resource in node.step.uses:
                 values = (run.id, node.id, resource, token(run, node))
@@ -224,12 +225,20 @@ class Journal:
 
     # Questions that span runs
 
-    def calls(self, tool: str, run: str | None, but: str) -> list[dict[str, Json]]:
-        """The arguments of a tool's calls that may have happened, in one run or in all, but for one key."""
+    def calls(self, tool: str, run: str | None, but: str, about: dict[str, Json]) -> list[dict[str, Json]]:
+        """See `Calls`. The values are their identities, as policies compare them."""
         self._flush()
-        where = "tool = ?1 AND key != ?3 AND " + ("?2 IS NULL" if run is None else "run = ?2")
-        rows = self._query(f"SELECT args FROM calls WHERE {where} GROUP BY key", tool, run, but)
-        return [codec.loads(args) for (args,) in rows]
+        name = next((name for name in about if name.isascii() and name.isidentifier()), None)
+        select = "SELECT key, args FROM calls {} WHERE tool = ?1 AND key != ?2 AND {}"
+        if name is None:
+            rows = self._query(select.format("", "?3 IS NULL" if run is None else "run = ?3"), tool, but, run)
+        else:
+            # Made on first use, so that only a project with such a policy pays for it.
+            index, value = f"calls_by_{name.encode().hex()}", f"json_extract(args, '$.{name}')"
+            self._query(f"CREATE INDEX IF NOT EXISTS {index} ON calls (tool, {value})")
+            both = (select.format(f"INDEXED BY {index}", f"{value} {test}") for test in ("= ?3", "IS NULL"))
+            rows = self._query(" UNION ALL ".join(both), tool, but, identity(about[name]))
+        return [codec.loads(args) for args in dict(rows).values()]
 
     def claims(self, resource: str) -> Sequence[tuple[str, str, str]]:
         """The run, step and token of each attempt that was started with this resource and has not ended."""

@@ -95,6 +95,7 @@ class Project:
     def reject(self, plan: Given, why: str, *, by: str | None = None, digest: str | None = None) -> str:
         from foreplan.project import approvals
 
+        why = why or "no reason given"
         return approvals.judge(self._parts, plan, self._parts.person(by), why=why, digest=digest).digest
 
     def run(

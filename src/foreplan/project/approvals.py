@@ -73,12 +73,9 @@ def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
 def renew(parts: Parts, run: Run) -> None:
     """If the run's approval has lapsed, take up a later approval of its plan."""
     verdict = parts.journal.decision(run.root.digest or "")
-    if (
-        verdict
-        and verdict.kind == "approved"
-        and verdict.pins == parts.pins(run.root.plan)
-        and lapse(parts, run)
-    ):
+    if verdict is None or verdict.kind != "approved" or verdict.at <= run.root.approved_at:
+        return
+    if verdict.pins == parts.pins(run.root.plan) and lapse(parts, run):
         with parts.writing(run) as emit:
             emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))
 
@@ -114,7 +111,7 @@ def judge_run(
             documents.refuse(parts, Document.of(plan), revisions.problems(run, stream, plan, parts.catalogue))
             steering.approve(run, emit, stream, parts.terms(run), by)
         else:
-            steering.reject(emit, stream, by, why)
+            steering.reject(emit, stream, by, verdict.why)
         if proposal.edited:
             parts.journal.add_verdict(verdict)
     return verdict
@@ -131,7 +128,8 @@ def _judge_plan(parts: Parts, document: Document, by: str, why: str | None, dige
             documents.require_valid(parts, document)
     verdict = _verdict(parts, document, by, why)
     with parts.journal.transaction():
-        parts.journal.save_plan(document.plan, document.text)
+        if why is None:
+            parts.journal.save_plan(document.plan, document.text)
         parts.journal.add_verdict(verdict)
     for run, stream in users:
         # A run that cannot take the plan says why when it is next resumed. The plan may be for a new run.

@@ -39,7 +39,7 @@ def wait(work: Coroutine[Any, Any, _T]) -> _T:
     interrupt = None
     while not ended.is_set():
         try:
-            ended.wait()
+            ended.wait(0.2)  # a signal that another thread takes does not end the wait
         except KeyboardInterrupt as error:
             interrupt = error
             loop.call_soon_threadsafe(lambda: tasks[0].cancel())

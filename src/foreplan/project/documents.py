@@ -107,11 +107,10 @@ def _errors(found: list[Diagnostic]) -> list[Diagnostic]:
 
 
 def _secrets(parts: Parts, document: Document) -> list[Diagnostic]:
-    if parts.scrub(document.text) == document.text:
-        return []
-    remedy = "Take it out. A tool or a command can read it from the environment."
+    from foreplan.engine.outputs import secrets_in
+
     path = str(document.file) if document.file else None
-    return [Diagnostic(code="secret", message="the plan holds a secret's value", remedy=remedy, path=path)]
+    return [replace(found, path=path) for found in secrets_in(document.text, parts.redact)]
 
 
 def _foreign(file: Path | None) -> list[Diagnostic]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from foreplan.core import revisions
 from foreplan.core.protocols import PlanRequest, Trace, Usage
 from foreplan.core.state import Spending
+from foreplan.engine.outputs import secrets_in
 from foreplan.errors import (
     Blocked,
     Diagnostic,
@@ -26,7 +27,7 @@ from foreplan.errors import (
 )
 from foreplan.journal import Verdict
 from foreplan.plan.durations import spell
-from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan
+from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan, canonical
 from foreplan.plan.validate import validate
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
@@ -97,7 +98,11 @@ async def _ask(
 ) -> Plan:
     trace = trace or Drafting(parts)
     place = parts.place(parts.root, secrets.token_hex(8), FOREPLAN_ROLE="planner", FOREPLAN_ATTEMPT="1")
-    request = replace(request, catalogue=parts.catalogue, check=check, trace=trace)
+
+    def problems(plan: Plan) -> list[Diagnostic]:
+        return check(plan) + secrets_in(canonical(plan.to_dict()), parts.redact)
+
+    request = replace(request, catalogue=parts.catalogue, check=problems, trace=trace)
     try:
         async with (
             asyncio.timeout(DEFAULT_TIMEOUT),
@@ -108,7 +113,7 @@ async def _ask(
         raise ForeplanError(f"the planner wrote no plan in {spell(DEFAULT_TIMEOUT)}") from None
     except (Retry, Failed, Blocked, RateLimited) as error:
         raise ForeplanError(f"the planner wrote no plan: {parts.scrub(str(error))}") from None
-    if errors := [problem for problem in check(plan) if problem.severity == "error"]:
+    if errors := [problem for problem in problems(plan) if problem.severity == "error"]:
         raise PlanError(errors)
     _credit(parts, plan, None, trace.calls)
     return plan

@@ -81,12 +81,7 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
         earlier_draft = not stream.adopted and digest in run.digests and not (proposal and proposal.edited)
         if digest in stream.own or earlier_draft or (rejected and not run.ended):
             if proposal is not None and proposal.edited and stream.adopted:
-                why = "the edit was taken back"
-                emit(
-                    ev.VersionRejected(
-                        stream=stream.id, digest=proposal.digest, by="Foreplan", why=why, withdrawn=True
-                    )
-                )
+                steering.withdraw(emit, stream, "the edit was taken back")
             return
         if run.ended or run.cancel or run.undo:
             raise ForeplanError(

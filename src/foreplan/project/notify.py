@@ -72,8 +72,8 @@ class Notifier:
                     )
             except (TimeoutError, ForeplanError) as error:
                 log.warning("notify: %s", str(error) or f"{command[0]} ran past {DEADLINE:g}s")
-                while len(self._queue) > 1:  # or a dead command would keep the run from returning
-                    self._queue.popleft()
+                # Or a dead command would keep the run from returning. Calls for a person still go out.
+                self._queue = deque(message for message in self._queue if message["event"] != "step")
 
     async def drain(self) -> None:
         if self._sender is not None:

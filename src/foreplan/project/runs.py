@@ -18,7 +18,10 @@ from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
+from foreplan.engine.attempts import branching
 from foreplan.engine.engine import POLL, Engine
+from foreplan.engine.outputs import vetted
+from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal.locks import RunLock
 from foreplan.plan.inputs import bind
@@ -59,28 +62,41 @@ async def start(
     if prompt := await _unapproved(parts, document, id):
         return views.unstarted(id, document.plan, prompt)
     _require_agents(parts, document.plan)
-    if parts.settings.in_git and any(step.writes for step in document.plan.steps):
-        parts.workspace.prepare(id)  # refuses now, with the cause, what would fail later
-    path = parts.relative(document.file) if document.file else None
-    drafts = journal.verdicts(digest=document.digest) + (journal.verdicts(path=path) if path else [])
-    verdict = journal.decision(document.digest)
-    assert verdict is not None
-    event = ev.RunStarted(
-        digest=document.digest,
-        nonce=secrets.token_hex(8),
-        by=verdict.by,
-        pins=verdict.pins,
-        path=path,
-        inputs=bound,
-        planned=any(draft.kind == "drafted" for draft in drafts),
-    )
-    with _owning(parts, id):
-        with journal.transaction():
-            run = None if id in journal.runs(family=id) else journal.add_run(id, family, event)
-        if run is not None:
+    writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
+    opening = branching(parts, id) if writes else []
+    with _owning(parts, id) as lock:
+        if run := _create(parts, document, bound, id, family, opening):
             edits.remember_read(parts, document)
-            return await _drive(parts, run)
-    return await _rejoin(parts, id, document, bound)  # another process made it, and has already left it
+            return await _drive(parts, run, lock)
+    # Another process has made the run and left it, or someone has just rejected the plan.
+    return await start(parts, document, inputs, family, again)
+
+
+def _create(
+    parts: Parts, document: Document, inputs: dict[str, Json], id: str, family: str, opening: list[ev.Event]
+) -> Run | None:
+    journal, digest = parts.journal, document.digest
+    path = parts.relative(document.file) if document.file else None
+    with journal.transaction():
+        verdict = journal.decision(digest)
+        if verdict is None or verdict.kind != "approved" or id in journal.runs(family=id):
+            return None
+        verdicts = journal.verdicts(digest=digest) + (journal.verdicts(path=path) if path else [])
+        started = ev.RunStarted(
+            digest=digest,
+            nonce=secrets.token_hex(8),
+            by=verdict.by,
+            pins=verdict.pins,
+            path=path,
+            inputs=inputs,
+            planned=any(earlier.kind == "drafted" for earlier in verdicts),
+        )
+        run = journal.add_run(id, family, started)
+        for event in opening:
+            journal.append(run, event)
+    if run.branch is not None:
+        parts.workspace.open_branch(run.branch.branch, run.branch.base)
+    return run
 
 
 async def _unapproved(parts: Parts, document: Document, id: str) -> Prompt | None:
@@ -105,7 +121,7 @@ async def _ask(parts: Parts, prompt: Prompt, overtaken: Callable[[], bool]) -> D
         while not (await asyncio.wait([asking], timeout=POLL))[0]:
             if overtaken():
                 return None
-        return asking.result()
+        return vetted(asking.result())
     finally:
         await interrupt({asking})
 
@@ -122,7 +138,7 @@ def _require_agents(parts: Parts, plan: Plan) -> None:
 
 
 async def _rejoin(parts: Parts, id: str, document: Document, inputs: dict[str, Json]) -> RunResult:
-    with _owning(parts, id):
+    with _owning(parts, id) as lock:
         run = parts.find(id)
         path = parts.relative(document.file) if document.file else None
         theirs = run.start.path
@@ -132,17 +148,17 @@ async def _rejoin(parts: Parts, id: str, document: Document, inputs: dict[str, J
             )
         if any(run.start.inputs.get(name) != value for name, value in inputs.items()):
             raise ForeplanError(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
-        return await _go_on(parts, run, document)
+        return await _go_on(parts, run, lock, document)
 
 
 async def resume(parts: Parts, id: str) -> RunResult:
     run = parts.find(id)
-    with _owning(parts, id):
+    with _owning(parts, id) as lock:
         parts.journal.catch_up(run)
-        return views.result(run, live=False) if run.ended else await _go_on(parts, run, None)
+        return views.result(run, live=False) if run.ended else await _go_on(parts, run, lock, None)
 
 
-async def _go_on(parts: Parts, run: Run, offered: Document | None) -> RunResult:
+async def _go_on(parts: Parts, run: Run, lock: RunLock, offered: Document | None) -> RunResult:
     winding_down = run.cancel is not None or run.undo is not None
     if offered is not None or not winding_down:
         files = edits.on_disk(parts, run, offered)
@@ -151,42 +167,41 @@ async def _go_on(parts: Parts, run: Run, offered: Document | None) -> RunResult:
                 edits.take(parts, run, emit, run.streams[stream], document)
     if run.stop is not None and run.stop.state not in ("waiting", "interrupted"):
         return views.result(run, live=False)
-    if run.cancel is None and (run.undo is None or run.undo.automatic):
-        if await _held_back(parts, run):
-            return views.result(run, live=False)
-        _require_sound(parts, run)
-    return await _drive(parts, run)
-
-
-async def _held_back(parts: Parts, run: Run) -> bool:
-    """Whether the whole run awaits a person: for an edit of theirs, or for a lapsed approval."""
-    for stream in list(run.streams.values()):
-        edited = stream.proposal is not None and stream.proposal.edited and stream.adopted
-        if edited and not stream.approval and not revisions.passes_unseen(run, stream, parts.terms(run)):
-            prompt = next(p for p in views.prompts(run) if p.kind == "revision" and p.id == stream.id)
-            if not await _settled(parts, run, prompt):
-                return True
-    approvals.renew(parts, run)
-    if lapse := approvals.lapse(parts, run):
-        with parts.writing(run) as emit:
-            if run.stale != lapse:
-                emit(ev.WentStale(reason=lapse))
-        prompt = Prompt(
-            kind="plan", run=run.id, id="", text=lapse, digest=run.root.digest, plan=run.root.plan
-        )
+    while prompt := _obstacle(parts, run):
         if not await _settled(parts, run, prompt):
-            return True
-    return False
+            return views.result(run, live=False)
+    if not _stopped_by_hand(run):
+        _require_sound(parts, run)
+    return await _drive(parts, run, lock)
+
+
+def _stopped_by_hand(run: Run) -> bool:
+    return run.cancel is not None or (run.undo is not None and not run.undo.automatic)
+
+
+def _obstacle(parts: Parts, run: Run) -> Prompt | None:
+    """What keeps the whole run waiting for a person: an edit of theirs, or an approval that has lapsed."""
+    parts.journal.catch_up(run)
+    if _stopped_by_hand(run):
+        return None
+    for prompt in views.prompts(run):
+        stream = run.streams[prompt.id] if prompt.kind == "revision" else None
+        edited = stream is not None and stream.proposal is not None and stream.proposal.edited
+        if stream and edited and not revisions.passes_unseen(run, stream, parts.terms(run)):
+            return prompt
+    approvals.renew(parts, run)
+    if (lapse := approvals.lapse(parts, run)) is None:
+        return None
+    if run.stale != lapse:
+        with parts.writing(run) as emit:
+            emit(ev.WentStale(reason=lapse))
+    return Prompt(kind="plan", run=run.id, id="", text=lapse, digest=run.root.digest, plan=run.root.plan)
 
 
 async def _settled(parts: Parts, run: Run, prompt: Prompt) -> bool:
-    def overtaken() -> bool:
-        parts.journal.catch_up(run)
-        approvals.renew(parts, run)
-        return (prompt.kind, prompt.digest) not in {(open.kind, open.digest) for open in views.prompts(run)}
-
-    decision = await _ask(parts, prompt, overtaken)
-    if overtaken():
+    """Whether someone has decided on the obstacle. If not, the run is left waiting for them."""
+    decision = await _ask(parts, prompt, lambda: _obstacle(parts, run) != prompt)
+    if _obstacle(parts, run) != prompt:
         return True
     if decision is not None and (decision.value is True or prompt.kind == "revision"):
         why = None if decision.value is True else decision.why or "no reason given"
@@ -210,36 +225,38 @@ def _require_sound(parts: Parts, run: Run) -> None:
                 raise PlanError(errors)
 
 
-async def tidy(parts: Parts, id: str) -> bool:
+async def tidy(parts: Parts, id: str) -> None:
     """Recover, probe, replan, cancel or undo as the run's events ask, but start no step.
 
-    False if another engine holds the run, and so will do all that itself.
+    If another engine holds the run, that one does it all.
     """
-    lock = RunLock(parts.settings.state, id)
-    if not lock.acquire():
-        return False
+    lock, run = RunLock(parts.settings.state, id), parts.find(id)
+    while not lock.acquire():
+        parts.journal.catch_up(run)
+        if not (_stopped_by_hand(run) and run.stop and run.stop.reason == ev.STIRRED):
+            return
+        await asyncio.sleep(POLL)  # the holder is an engine on its way in or out
     try:
-        run = parts.find(id)
+        parts.journal.catch_up(run)
         if not run.ended:
-            await _drive(parts, run, tidy_only=True)
+            await _drive(parts, run, lock, tidy_only=True)
     finally:
         lock.release()
-    return True
 
 
 @contextmanager
-def _owning(parts: Parts, id: str) -> Iterator[None]:
+def _owning(parts: Parts, id: str) -> Iterator[RunLock]:
     parts.journal.create()
     lock = RunLock(parts.settings.state, id)
     if not lock.acquire():
         raise ForeplanError(f"run {id} is already running\n  Follow it with: foreplan status {id}")
     try:
-        yield
+        yield lock
     finally:
         lock.release()
 
 
-async def _drive(parts: Parts, run: Run, tidy_only: bool = False) -> RunResult:
+async def _drive(parts: Parts, run: Run, lock: RunLock, tidy_only: bool = False) -> RunResult:
     loop = asyncio.get_running_loop()
     _ = parts.remote  # a set-up that cannot work refuses the run, and does not fail its steps
     engine = parts.engines.get(loop)
@@ -248,11 +265,12 @@ async def _drive(parts: Parts, run: Run, tidy_only: bool = False) -> RunResult:
     notifier = Notifier(parts)
     try:
         with telemetry.observers(run) as spans:
-            observers = [Scribe(parts), notifier, *spans]
+            observers: list[Observer] = [Scribe(parts), notifier, *spans]
             await engine.drive(run, parts.terms(run), observers, tidy_only=tidy_only)
     finally:
         if not engine.sessions and parts.engines.get(loop) is engine:
             del parts.engines[loop]
+        lock.release()  # so that whoever is notified can act at once
         await notifier.drain()
     return views.result(run, live=False)
 

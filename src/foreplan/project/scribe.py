@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import os
 import time
 from collections.abc import Sequence
@@ -32,10 +33,21 @@ class Scribe:
     def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
         if run.start.path is None:
             return
+        for event in events:
+            if isinstance(event, ev.VersionProposed) and event.base is None and not event.edited:
+                self._make_room(run, event.stream)
         if run.stop is not None or any(isinstance(e, ev.VersionProposed | ev.VersionAdopted) for e in events):
             self._write(run)
         elif self._due is None and any(type(event) is ev.StepEnded for event in events):
             self._due = asyncio.get_running_loop().call_later(self._pause, self._write, run)
+
+    def _make_room(self, run: Run, step: str) -> None:
+        """Whatever is in a new child plan's place would be taken for an edit of it, so it is kept aside."""
+        file = edits.file_of(self._parts, run, run.streams[step]) if step in run.streams else None
+        if file is not None and file.exists():
+            names = (file.with_name(f"{file.name}.{number}.old") for number in itertools.count(1))
+            with suppress(OSError):
+                file.rename(next(name for name in names if not name.exists()))
 
     def _write(self, run: Run) -> None:
         if self._due is not None:
