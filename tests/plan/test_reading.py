@@ -397,6 +397,13 @@ def test_files_that_cannot_be_used(tmp_path):
         Plan.from_dict({"title": "T", "steps": [{"id": "a"}] * 100_001})
 
 
+def test_too_many_steps_are_refused_before_any_is_read(monkeypatch):
+    monkeypatch.setattr("foreplan.plan.parser.MAX_STEPS", 2)
+    assert len(Plan.from_markdown(step("### b")).steps) == 2
+    [problem] = read_text(step("- unknown: field\n### b\n### c\n### d")).diagnostics
+    assert (problem.code, problem.line) == ("limit", 8)
+
+
 def test_tick_offsets_find_only_the_empty_boxes_of_real_steps():
     text = "\ufeff# é\r\n## Notes\r\n### [ ] a\r\n## Steps\r\n### 1. [{}] é: [ ]\r\n"
     text += "```\r\n### [ ] a\r\n```\r\n### [x] b\r\n### c\r\n### [ ] d\n###  [{}] a  "

@@ -80,7 +80,7 @@ def blocks(text: str, error: Report = lambda *problem: None) -> Iterator[tuple[s
     """Each block, with the key of the section that it is in."""
     section, block = "", Block(0, "", 1)
     for line in _lines(text, error):
-        heading = HEADING.match(line.text)
+        heading = HEADING.match(line.text) if "#" in line.text else None
         if not heading or (len(heading[1]) == 3 and section != "steps"):
             block.lines.append(line)
             continue

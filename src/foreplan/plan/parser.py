@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from foreplan.errors import Diagnostic
 from foreplan.plan import syntax, values
-from foreplan.plan.model import Json
+from foreplan.plan.model import MAX_STEPS, Json
 from foreplan.plan.outline import Block, Line, blocks, step_heading, unfenced
 from foreplan.plan.source import Location, Source
 from foreplan.plan.syntax import (
@@ -61,8 +61,22 @@ class Parser:
         message = f'this line reads as the field "{name}", but is not in a field list'
         self.error(number, "stray-field", message, f'Write it as "- {name}: ..." {place}. {_AS_PROSE}')
 
+    def outline(self, text: str) -> list[tuple[str, Block]] | None:
+        """The blocks, or None if there are too many steps, which is cheap to find before reading any."""
+        found, steps = [], 0
+        for section, block in blocks(text, self.error):
+            found.append((section, block))
+            steps += block.level == 3
+            if steps > MAX_STEPS:
+                message = f"the plan has more steps than the limit of {MAX_STEPS:,}"
+                self.error(block.number, "limit", message, "Split it into several plans.")
+                return None
+        return found
+
     def plan(self, text: str) -> dict[str, Json] | None:
-        for section, block in list(blocks(text, self.error)):
+        if (outline := self.outline(text)) is None:
+            return None
+        for section, block in outline:
             self.step = None
             lines = block.lines
             while lines and (not lines[-1].text or syntax.RULE.match(lines[-1].text)):

@@ -44,7 +44,7 @@ _CONFIRM = re.compile(r"\bconfirm[*_`]*+\s*+[:=-][\s*_`]*+(?:yes|true)\b", re.I)
 
 
 def split(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text)
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def indent(line: str) -> int:
