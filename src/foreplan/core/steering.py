@@ -54,7 +54,7 @@ def resolve(
     if node.running is not None:
         raise ForeplanError(f'step "{id}" is being probed\n  Wait a moment, and look at its status.')
     if not doubted and (run.cancel or run.undo):
-        raise ForeplanError(f"run {run.id} was cancelled or undone\n  Start a new one with: run --again")
+        raise ForeplanError(f"run {run.id} was cancelled or undone\n  Start a new one with: foreplan run PLAN --again")
     if not doubted and verdict == "failed":
         raise ForeplanError(f'step "{id}" has already failed\n  Resolve it as done, or retry it.')
     if output is not None and node.receipt is not None and node.receipt.ok and node.acted:
@@ -154,7 +154,7 @@ def undo(run: Run, emit: Emit, by: str) -> None:
 def refuse_if_over(run: Run) -> None:
     if run.ended or run.cancel or run.undo:
         how = "was undone" if run.undo else "was cancelled" if run.cancel else "is done"
-        raise ForeplanError(f"run {run.id} {how}\n  Start a new one with: run --again")
+        raise ForeplanError(f"run {run.id} {how}\n  Start a new one with: foreplan run PLAN --again")
 
 
 def decide(run: Run, emit: Emit, terms: Terms, prompt: Prompt, decision: Decision) -> None:

@@ -78,7 +78,7 @@ def result(run: Run, live: bool) -> RunResult:
         if state == "interrupted" and reason == ev.STIRRED and open and not (run.cancel or run.undo):
             state, reason = "waiting", _awaiting(open)
     elif not live:
-        state, reason = "interrupted", "its engine ended without a word"
+        state, reason = "interrupted", "its process was killed or crashed"
     elif open and not run.active:
         state, reason = "waiting", _awaiting(open)
     else:

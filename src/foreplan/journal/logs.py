@@ -23,7 +23,7 @@ def write(state: Path, run: str, step: str, text: str) -> None:
             path.parent.parent.mkdir(mode=0o700, exist_ok=True)
             path.parent.mkdir(mode=0o700, exist_ok=True)
         with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(text.removesuffix("\n").encode(errors="replace") + b"\n")
+            file.write(text.removesuffix("\n").encode(errors="replace")[-LARGEST // 4 :] + b"\n")
             full = file.tell() > LARGEST // 2
         if full:
             path.replace(path.with_suffix(".old"))

@@ -95,8 +95,8 @@ def refuse(parts: Parts, document: Document, found: list[Diagnostic]) -> None:
 
 def _diagnose(parts: Parts, reading: Reading, file: Path | None, warnings: bool) -> list[Diagnostic]:
     found = list(reading.diagnostics)
-    if _errors(found) and (foreign := _foreign(file)):
-        return foreign
+    if any(problem.code == "limit" for problem in found):
+        return found
     if reading.plan is not None:
         found += validate(reading.plan, parts.catalogue, reading.source, warnings=warnings)
     return (_errors(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)

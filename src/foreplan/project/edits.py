@@ -86,7 +86,7 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
         if run.ended or run.cancel or run.undo:
             raise ForeplanError(
                 f"the plan has changed since run {run.id}, which has ended\n"
-                "  To run it as it now stands, start a new run with: run --again"
+                "  To run it as it now stands, start a new run with: foreplan run PLAN --again"
             )
         documents.refuse(parts, document, revisions.problems(run, stream, document.plan, parts.catalogue))
         parts.journal.save_plan(document.plan, document.text)
