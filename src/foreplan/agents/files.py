@@ -27,7 +27,7 @@ class Files:
     redact: Callable[[str], str]  # applied before any cut, which could split a secret
 
     def list_files(self, glob: str = "**") -> str:
-        return _capped(iter(self._visible(glob)), "No file matches.")
+        return _capped(iter(self.visible(glob)), "No file matches.")
 
     def search(self, pattern: str, glob: str = "**") -> str:
         # Linear time, whatever pattern the model writes.
@@ -41,7 +41,7 @@ class Files:
             raise ValueError(f"the pattern is not a valid regular expression: {error}") from None
 
         def matches() -> Iterator[str]:
-            for name in self._visible(glob):
+            for name in self.visible(glob):
                 try:
                     text = self._text(self.folder / name)
                 except (OSError, ValueError):
@@ -97,7 +97,7 @@ class Files:
         name = target.relative_to(self.folder)
         return None if {".git", ".foreplan"} & {part.lower() for part in name.parts} else name.as_posix()
 
-    def _visible(self, glob: str) -> list[str]:
+    def visible(self, glob: str) -> list[str]:
         listed = _unignored(self.folder)
         chosen = listed if glob in ("", ".", "**") else (n for n in listed if globs.covers([glob], n))
         return sorted(name for name in chosen if self._name(name) in listed)

@@ -130,7 +130,7 @@ def tree(files: Sequence[str]) -> str:
 def of_files(folder: Path, redact: Callable[[str], str]) -> dict[str, str]:
     """Sections about the project's files, by heading. It sees what the built-in agent would."""
     files = Files(folder.resolve(), (), redact)
-    names = files._visible("**")
+    names = files.visible("**")
     sections = {"Files": tree(names), "Test commands": "\n".join(guess(folder).check)}
     for name in names:
         if name.lower() in GUIDES:
