@@ -24,7 +24,7 @@ def test_each_example_is_valid_or_gives_what_the_page_shows():
 
 def test_the_conditions_are_valid():
     section = PAGE.split("## Conditions")[1].split("\n## ")[0]
-    assert [conditions.flaw(expr) for expr in re.findall(r"\| `(.*)` \|", section)] == [None] * 4
+    assert [conditions.flaw(expr) for expr in re.findall(r"\| `(.*)` \|", section)] == [None] * 5
 
 
 def test_every_step_field_is_described():

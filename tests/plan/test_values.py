@@ -254,3 +254,11 @@ def test_a_rule_in_words():
         "offer must come after a step that calls screen and may be called at most once "
         "(for each who, across all runs)."
     )
+
+
+def test_a_gate_does_not_open_because_in_was_given_the_wrong_type():
+    with pytest.raises(conditions.BadCondition, match="contains"):
+        conditions.holds("!('error' in output)", {"output": "an error"})
+    with pytest.raises(conditions.BadCondition, match="wrong type"):
+        conditions.holds("!(output in [17, 18])", {"output": "17"})
+    assert conditions.holds("!(output in []) && output in [1, '17'] && 2.0 in [2]", {"output": "17"})

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from support.attempts import attempt, executor
 
 from foreplan.core.config import Config
-from foreplan.errors import ForeplanError
+from foreplan.errors import Failed, ForeplanError
 from foreplan.tools.define import Context, tool
 from foreplan.tools.toolbox import Toolbox
 
@@ -150,3 +150,15 @@ def test_the_manuals_example_runs(tmp_path):
     undo.output = asyncio.run(local.execute(undo)).output
     undo.phase = "undo"
     assert asyncio.run(local.execute(undo)).result == "ok" and undo.trace.logs[-1] == "withdrew offer 1"
+
+
+def test_text_that_spells_no_number_does_not_reach_a_tool_as_one(tmp_path):
+    @tool(effect="read")
+    def double(amount: float) -> float:
+        return 2 * amount
+
+    toolbox = Toolbox(tmp_path, Config(), [double])
+    assert asyncio.run(toolbox.read("double", {"amount": "1.5"})) == 3
+    for text in ("nan", "inf"):
+        with pytest.raises(Failed, match="finite"):
+            asyncio.run(toolbox.read("double", {"amount": text}))

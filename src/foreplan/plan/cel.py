@@ -84,15 +84,17 @@ def _plain(value: Any) -> Any:
     return str.__str__(value) if isinstance(value, str) else value
 
 
+def _comparable(x: Any, y: Any) -> bool:
+    """If not, "17" != 17 is an error and not true: a gate must not open because of a mistaken type."""
+    return x is None or y is None or type(x) is type(y) or {type(x), type(y)} == {int, float}
+
+
 def _equality(same: bool, a: Any, b: Any) -> Any:
     for side in (a, b):
         if isinstance(side, CELEvalError):
             return side
     x, y = _plain(a), _plain(b)
-    # "17" != 17 is an error, not true: a gate must not open because of a mistaken type.
-    if None not in (x, y) and type(x) is not type(y) and {type(x), type(y)} != {int, float}:
-        return CELEvalError("no such overload")
-    return BoolType((x == y) == same)
+    return BoolType((x == y) == same) if _comparable(x, y) else CELEvalError("no such overload")
 
 
 def _widened(name: str, a: Any, b: Any) -> Any:
@@ -105,9 +107,14 @@ def _widened(name: str, a: Any, b: Any) -> Any:
 
 
 def _member(item: Any, among: Any) -> Any:
+    if isinstance(among, str):  # the library would look among its characters
+        return CELEvalError('"in" takes a list or an object; for text, write TEXT.contains(PART)')
     if isinstance(item, CELEvalError) or not isinstance(among, list):
         return base_functions["_in_"](item, among)
-    return BoolType(_plain(item) in _plain(among))
+    x, others = _plain(item), _plain(among)
+    if others and not any(_comparable(x, y) for y in others):
+        return CELEvalError("no such overload")
+    return BoolType(x in others)
 
 
 # CEL keeps whole numbers and decimals apart, and JSON does not.

@@ -150,7 +150,8 @@ class FunctionTool:
                 hint = NotRequired[hint]
             fields[name] = hint
         shape = typing.cast(Any, TypedDict)("Arguments", fields)
-        return TypeAdapter(with_config(ConfigDict(extra="allow" if self._act.open else "forbid"))(shape))
+        config = ConfigDict(extra="allow" if self._act.open else "forbid", allow_inf_nan=False)
+        return TypeAdapter(with_config(config)(shape))
 
     async def call(
         self, args: dict[str, Json], attempt: Attempt | None = None, strayed: Strayed | None = None
