@@ -66,7 +66,9 @@ class Readiness:
         step, args = node.step, {}
         try:
             if step.when is not None and not conditions.holds(step.when, self._names(node, None)):
-                self._emit(ev.StepEnded(step=node.id, state="skipped", reason=f"its condition is false: {step.when}"))
+                self._emit(
+                    ev.StepEnded(step=node.id, state="skipped", reason=f"its condition is false: {step.when}")
+                )
                 return None
             if step.args:
                 args = references.resolve(step.args, self._names(node, references.SKIPPED))

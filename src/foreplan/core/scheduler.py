@@ -56,6 +56,7 @@ class Scheduler:
         self._tickets: dict[Node, Ticket] = {}  # queued or held
         self._args: dict[Node, dict[str, Json]] = {}
         self._timers: list[tuple[float, str]] = []
+        self._outdated: dict[Node, None] = {}  # newly queued, with a reason that no longer holds
         self._rechecked: set[Node] = set()
         self._probed: dict[Node, int] = {}  # once for each doubt, and again on resume
         self._broke: dict[Node, str] = {}  # their attempts ran out of budget
@@ -92,6 +93,14 @@ class Scheduler:
             latest = self._rollback.next()
             if latest is not None and not self._pausing(latest):
                 self._queue(latest, "undo")
+
+    def explain(self) -> None:
+        """Once all that can start has started, give the steps that are left queuing their reason."""
+        while self._outdated:
+            node = self._outdated.popitem()[0]
+            if node in self._tickets and not self._tickets[node].held:
+                self._readiness.hold(node, "lane", "waits for a free lane")
+                self.run.dirty.pop(node, None)
 
     def finish(self, job: Job, outcome: Outcome) -> None:
         node, phase = job.node, job.intent.phase
@@ -292,7 +301,7 @@ class Scheduler:
             self._pool.release(ticket)
         self._rechecked.discard(node)
         if node.hold not in (None, "lane") or (node.reason and node.state == "pending"):
-            self._readiness.hold(node, "lane", "waits for a free lane")
+            self._outdated[node] = None
         self._tickets[node] = ticket = Ticket(self, node, phase, node.writes, node.step.uses)
         strict = self._pool.lanes == 1
         self._pool.offer(
@@ -322,6 +331,7 @@ class Scheduler:
     def blocked(self, ticket: Ticket, blocker: Blocker) -> None:
         self._readiness.hold(ticket.node, blocker.hold, blocker.reason)
         self.run.dirty.pop(ticket.node, None)
+        self._outdated.pop(ticket.node, None)
 
     def granted(self, ticket: Ticket) -> None:
         node, phase = ticket.node, ticket.phase
@@ -389,3 +399,5 @@ def decide(schedulers: Sequence[Scheduler], pool: Pool, now: float) -> None:
     while (ticket := pool.grant()) is not None:
         # A refusal at the last moment has consequences, which come before any other start.
         ticket.owner.advance(now)
+    for scheduler in schedulers:
+        scheduler.explain()

@@ -54,7 +54,9 @@ def resolve(
     if node.running is not None:
         raise ForeplanError(f'step "{id}" is being probed\n  Wait a moment, and look at its status.')
     if not doubted and (run.cancel or run.undo):
-        raise ForeplanError(f"run {run.id} was cancelled or undone\n  Start a new one with: foreplan run PLAN --again")
+        raise ForeplanError(
+            f"run {run.id} was cancelled or undone\n  Start a new one with: foreplan run PLAN --again"
+        )
     if not doubted and verdict == "failed":
         raise ForeplanError(f'step "{id}" has already failed\n  Resolve it as done, or retry it.')
     if output is not None and node.receipt is not None and node.receipt.ok and node.acted:

@@ -1,0 +1,56 @@
+"""A project saved in format version 1 opens whole, and its JSON documents keep every field."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support.cli import Cli
+
+from foreplan import Project
+
+SAMPLE = Path(__file__).with_name("format-1")
+EXPECTED = json.loads((SAMPLE / "expected.json").read_text())  # what each command printed with --json
+FOR_PEOPLE = {"reason", "text", "message", "remedy"}  # these may be reworded
+
+
+def restore(folder):
+    shutil.copytree(SAMPLE, folder, dirs_exist_ok=True)
+    (folder / ".foreplan").mkdir()
+    with closing(sqlite3.connect(folder / ".foreplan/journal.db")) as db:
+        db.executescript((SAMPLE / "journal.sql").read_text())
+
+
+def assert_holds(found, expected, where):
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert key in found, f"{where}.{key} is gone"
+            if key not in FOR_PEOPLE:
+                assert_holds(found[key], value, f"{where}.{key}")
+    elif isinstance(expected, list):
+        for index, (item, wanted) in enumerate(zip(found, expected, strict=True)):
+            assert_holds(item, wanted, f"{where}[{index}]")
+    else:
+        assert found == expected, where
+
+
+@pytest.mark.parametrize("command", EXPECTED)
+def test_each_command_reads_it_as_it_did(tmp_path, command):
+    restore(tmp_path)
+    assert_holds(Cli(tmp_path)(*command.split(), "--json").json, EXPECTED[command], command)
+
+
+def test_its_approvals_gates_doubts_and_policy_counts_still_hold(tmp_path):
+    restore(tmp_path)
+    project, plan = Project(tmp_path), tmp_path / "plans/pay.md"
+    project.answer("waiting", "pay", True)
+    project.resolve("lost", "pay", "done", output="paid lost")
+    for run in ("waiting", "lost"):
+        assert project.resume(run).prompts[0].kind == "child"
+        project.approve(run)
+        assert project.resume(run).output == {"receipt": f"paid {run}", "memo": "Thanks"}
+    project.run(plan, {"to": "done"}, "twice")
+    project.answer("twice", "memo", "Again")
+    assert "max_calls" in project.resume("twice").steps["pay"].reason

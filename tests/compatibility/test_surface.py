@@ -1,0 +1,91 @@
+"""The public surface only grows. After adding to it, run this file to add the new lines to surface.txt."""
+
+import dataclasses
+import inspect
+import re
+import typing
+from pathlib import Path
+
+from pydantic import BaseModel
+
+import foreplan
+from foreplan import cli, testing
+from foreplan.core.config import Config
+from foreplan.core.events import KINDS
+
+SNAPSHOT = Path(__file__).with_name("surface.txt")
+PRIVATE = re.compile(
+    r"\.(_|model_)|Attempt\.(code|token)|Outcome\.(of|commit|alive)|Step\.(action|agent_role)"
+)
+
+
+def parameters(name, function):
+    yield name
+    found = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for position, p in enumerate(found):
+        how = f"position {position}" if p.kind <= p.POSITIONAL_OR_KEYWORD else p.kind.description
+        yield f"{name}({p.name}) {how}{'' if p.default is p.empty else ', optional'}"
+
+
+def python():
+    for module in (foreplan, testing):
+        for name in module.__all__:
+            value, name = getattr(module, name), f"python {module.__name__}.{name}"
+            yield name
+            if inspect.isfunction(value):
+                yield from parameters(name, value)
+            elif inspect.isclass(value):
+                fields = (
+                    [f.name for f in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+                )
+                for member in {*fields, *vars(value), *getattr(value, "model_fields", ())}:
+                    found = getattr(value, member, None)
+                    made = member == "__init__" and not fields and not getattr(value, "_is_protocol", False)
+                    whole = f"{name}.{member}"
+                    if made or not PRIVATE.search(whole):
+                        yield from parameters(whole, found) if inspect.isfunction(found) else [whole]
+
+
+def keys(prefix, annotation):
+    if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
+        hints = typing.get_type_hints(annotation)
+        for name, field in annotation.model_fields.items():
+            if name != "place":
+                yield (key := f"{prefix}.{field.serialization_alias or name}")
+                yield from keys(key, hints[name])
+    for inner in typing.get_args(annotation):
+        yield from [f"{prefix} = {inner}"] if isinstance(inner, str) else keys(prefix, inner)
+
+
+def commands():
+    for name in cli.FUNCTIONS:
+        yield f"command {name}"
+        app = cli.application(name)
+        for argument in app[name].assemble_argument_collection(default_parameter=app.default_parameter):
+            yield from (f"command {name} {flag}" for flag in argument.names if flag.startswith("-"))
+
+
+def events():
+    for name, kind in KINDS.items():
+        yield from (f"journal {name}.{field.name}" for field in dataclasses.fields(kind))
+
+
+def surface():
+    return {
+        *python(),
+        *commands(),
+        *keys("key foreplan.toml", Config),
+        *keys("field plan", foreplan.Plan),
+        *events(),
+    }
+
+
+def test_nothing_public_is_removed_and_nothing_is_added_unawares():
+    pinned, now = set(SNAPSHOT.read_text().splitlines()), surface()
+    assert pinned - now == set(), "these would break programs or stored data"
+    assert now - pinned == set(), f"if these are meant to be public, run: python {__file__}"
+
+
+if __name__ == "__main__":
+    pinned = set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(pinned | surface())))
