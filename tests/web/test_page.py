@@ -58,6 +58,33 @@ def test_a_plan_is_approved_watched_and_its_gate_answered(served, page):
     expect(page.locator(".story li", has_text="answered yes")).to_have_count(1)
 
 
+def test_no_command_that_an_approval_covers_is_out_of_sight(served, page):
+    served.configure('[workspace]\nsetup = "echo prepare"\ncheck = "echo landing"')
+    path = served.plan("""
+        ### look
+        - run: `echo harmless`
+        - effect: read
+
+        ### sync
+        - run: `echo again\u200f`
+        - effect: idempotent
+        - writes: out.txt
+    """)
+    page.goto(f"{served.address}#plan={path}")
+    for command in ("prepare", "landing", "harmless", "again\\u{200f}"):
+        expect(page.get_by_text(f"echo {command}", exact=True).first).to_be_visible()
+
+
+def test_a_failed_step_is_retried_from_its_panel(served, page):
+    served.plan("### look\n- run: `test -f go`\n- effect: read\n- retries: 0\n")
+    page.goto(f"{served.address}#run={served.start()}")
+    expect(run_state(page)).to_have_text("failed")
+    served.write("go", "")
+    page.locator(".node[data-step=look]").click()
+    press(page, "Retry")
+    expect(run_state(page)).to_have_text("done")
+
+
 def test_approval_of_a_stale_digest_is_refused(served, page):
     path = served.plan(SEND)
     page.goto(f"{served.address}#plan={path}")

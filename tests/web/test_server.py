@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from foreplan import Project
 
@@ -76,6 +77,7 @@ def test_nothing_starts_or_is_confirmed_without_its_digest(served):
 def test_a_run_is_sent_whole_and_then_as_deltas_whoever_steers_it(served):
     served.plan(f"{WAIT}\n### name\n- ask: Who?\n")
     served.start()
+    served.until(lambda: [step.state for step in served.status().steps.values()] == ["running", "waiting"])
     feed = served.news(run="job")
     assert [step["id"] for step in next(feed)["shape"]] == ["wait", "name"]
     with Project(served.root) as project:
@@ -145,8 +147,43 @@ def test_a_live_run_under_earlier_settings_is_named_until_it_is_resumed(served):
     served.post("interrupt", run="job")
     served.reaches("interrupted")
     served.post("resume", run="job")
+    served.reaches("running")
     news = next(served.news(run="job"))
     assert (news["state"], news["outdated"]) == ("running", [])
+
+
+def test_a_slow_review_holds_up_no_other_page(served):
+    served.plan("### name\n- ask: Who?\n")
+    served.start()
+    digest = served.reaches("waiting").prompts[0].digest
+    tools = (served.root / "tools.py").read_text()
+    served.write("tools.py", tools + "Path('loading').touch()\nwait_for('go')\n")
+    with ThreadPoolExecutor(1) as pool:
+        review = pool.submit(served.get, "review", path=served.plan(SEND, name="slow"))
+        try:
+            served.until((served.root / "loading").exists)
+            assert next(served.news())["runs"][0]["state"] == "waiting"
+            assert served.post("answer", run="job", step="name", value="Ann", digest=digest) is None
+            assert any(news.get("state") == "done" for news in served.news(run="job"))
+            assert not review.done()
+        finally:
+            served.write("go", "")
+    assert review.result()["ok"]
+
+
+def test_a_verdict_on_an_earlier_attempt_does_not_repeat_a_later_one(served):
+    served.plan("### call\n- tool: lose\n")
+    served.start()
+    served.reaches("waiting")
+    verdict = {"run": "job", "step": "call", "verdict": "retry"}
+    seen = heard(served.news(run="job"), "prompts")[0]["serial"]
+    assert served.post("resolve", **verdict, serial=seen) is None
+    served.until(
+        lambda: (result := served.status()).state == "waiting" and result.steps["call"].attempts == 2
+    )
+    assert "has changed" in served.post("resolve", **verdict, serial=seen)["error"]
+    step = served.status().steps["call"]
+    assert (step.state, step.attempts) == ("in_doubt", 2)
 
 
 def test_the_planner_revises_a_file_but_never_over_an_edit(served):

@@ -33,6 +33,7 @@ class Ask(BaseModel, extra="forbid"):
     text: str = ""
     value: StrictBool | str = ""
     verdict: Literal["done", "retry", "failed", ""] = ""
+    serial: int | None = None  # of the attempt that a verdict is about
     inputs: dict[str, str] = {}
     again: bool = False
 
@@ -180,7 +181,15 @@ async def resolve(desk: Desk, ask: Ask) -> None:
         output = values.loads(ask.text) if verdict == "done" and ask.text.strip() else None
     except ValueError as error:
         raise ForeplanError(f"the output is not JSON: {error}\n  Put text in double quotes.") from None
-    await desk.do(lambda: desk.project().resolve(ask.run, ask.step, verdict, output=output))
+
+    def record() -> None:
+        project = desk.project()
+        # "It did not happen", said of an earlier attempt, must not repeat a later one that did.
+        if steering.step_of(desk.parts.find(ask.run), ask.step).serial != ask.serial:
+            raise ForeplanError(_CHANGED.format("the step has"))
+        project.resolve(ask.run, ask.step, verdict, output=output)
+
+    await desk.do(record)
     await desk.resume(ask.run)
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from foreplan.core.views import RunResult
@@ -27,8 +28,9 @@ class Desk:
         self.tasks: dict[asyncio.Task[Any], Parts] = {}
         self.starting = asyncio.Lock()  # so that two requests do not both take up one run
         self._reloader = Reloader(project)
-        # Off the engine's loop, and only one, because a folded run is bound to its thread's connection.
-        self._thread = ThreadPoolExecutor(1, "foreplan-web")
+        self._users = 0
+        # Off the engine's loop, and many, so that a large plan or a slow tool holds up only its own page.
+        self._threads = ThreadPoolExecutor(64, "foreplan-web")
 
     @property
     def parts(self) -> Parts:
@@ -37,11 +39,21 @@ class Desk:
 
     def project(self) -> Project:
         """For anything that decides or acts. Call it from `do`."""
-        project, retired, busy = self._reloader.current(), self._reloader.retired, list(self.tasks.values())
-        for old in [old for old in retired if parts_of(old) not in busy]:
-            retired.remove(old)
-            old.close()
-        return project
+        return self._reloader.current()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Projects with earlier settings are closed once no request or task can be using them."""
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            if not self._users and not self.closing:
+                retired = self._reloader.retired
+                for old in [old for old in retired if parts_of(old) not in self.tasks.values()]:
+                    retired.remove(old)
+                    self._threads.submit(old.close)
 
     def fresh(self) -> Parts:
         return parts_of(self.project())
@@ -51,7 +63,8 @@ class Desk:
         return [id for id, (_, parts) in self.driving.copy().items() if parts is not self.parts]
 
     async def do(self, work: Callable[..., _T], *args: Any) -> _T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
+        with self.in_use():
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
 
     def spawn(self, parts: Parts, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
         """Work that outlives its request, and is interrupted when the server stops."""
@@ -126,4 +139,4 @@ class Desk:
             await asyncio.wait(list(self.tasks))
         for project in (*self._reloader.retired, self._reloader.project):
             await self.do(project.close)
-        self._thread.shutdown()
+        self._threads.shutdown()

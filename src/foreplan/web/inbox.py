@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,11 +31,29 @@ def plan_file(parts: Parts, name: str) -> Path:
     raise ForeplanError(f'"{name}" is not a plan file of this project\n  Plans are kept in {folder}/.')
 
 
+class Files:
+    """Each plan file is read once for all pages, until it changes."""
+
+    def __init__(self) -> None:
+        self._read: dict[Path, tuple[object, Document | str]] = {}
+        self._lock = threading.Lock()
+
+    def read(self, parts: Parts, file: Path) -> Document | str:
+        """The plan, or why it cannot be read."""
+        with self._lock:
+            stamp = documents.stamp(file), file.stat().st_ctime_ns
+            if file not in self._read or self._read[file][0] != stamp:
+                try:
+                    self._read[file] = stamp, documents.load(parts, file)
+                except ForeplanError as error:
+                    self._read[file] = stamp, str(error).replace(f"{parts.root}/", "").partition("\n")[0]
+            return self._read[file][1]
+
+
 class InboxFeed:
-    def __init__(self, desk: Desk, watches: Watches) -> None:
-        self._desk, self._watches = desk, watches
+    def __init__(self, desk: Desk, watches: Watches, files: Files) -> None:
+        self._desk, self._watches, self._files = desk, watches, files
         self._runs: dict[str, tuple[Watch, object, dict[str, Json]]] = {}
-        self._files: dict[Path, tuple[object, Document | str]] = {}
 
     def read(self) -> dict[str, Json]:
         parts = self._desk.parts
@@ -56,19 +75,14 @@ class InboxFeed:
 
     def _run(self, id: str) -> tuple[Watch, object, dict[str, Json]]:
         watch = self._watches.get(id)
-        mark, known = (watch.run.length, watch.live), self._runs.get(id)
-        if known is not None and known[1] == mark:
-            return known
-        return watch, mark, watch.summary(views.result(watch.run, watch.live))
+        with watch.current():
+            mark, known = (watch.run.length, watch.live), self._runs.get(id)
+            if known is not None and known[1] == mark:
+                return known
+            return watch, mark, watch.summary(views.result(watch.run, watch.live))
 
     def _plan(self, parts: Parts, file: Path) -> dict[str, Json]:
-        path, stamp = parts.relative(file), file.stat().st_ctime_ns
-        if file not in self._files or self._files[file][0] != stamp:
-            try:
-                self._files[file] = stamp, documents.load(parts, file)
-            except ForeplanError as error:
-                self._files[file] = stamp, str(error).replace(f"{parts.root}/", "").partition("\n")[0]
-        document = self._files[file][1]
+        path, document = parts.relative(file), self._files.read(parts, file)
         if isinstance(document, str):
             return {"path": path, "title": file.name, "state": "invalid", "reason": document}
         state, reason = self._standing(parts, document, path)
@@ -81,8 +95,7 @@ class InboxFeed:
             return "rejected", f"{verdict.by}: {verdict.why}"
         # A plan that its run has taken up is spoken for by that run, which knows of its revisions too.
         for id in [] if document.plan.inputs else parts.journal.runs(path=path)[-1:]:
-            run = self._runs[id][0].run if id in self._runs else None
-            if document.digest in run.digests if run else verdict is not None:
+            if self._runs[id][0].has_had(document.digest) if id in self._runs else verdict is not None:
                 return "started", ""
         try:
             objection = approvals.objection(parts, document)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 import sysconfig
+import threading
 import time
 from functools import cache
 from pathlib import Path
@@ -20,9 +21,15 @@ class Reloader:
         self._before = set(sys.modules)
         self._seen: dict[Path, int] = {}
         self._opened = time.time_ns()
+        self._lock = threading.Lock()
+        self.current()  # notes the files' stamps now, since their clock is too coarse to compare with ours
 
     def current(self) -> Project:
         """The project as its files now describe it. Raises for as long as they are invalid."""
+        with self._lock:
+            return self._current()
+
+    def _current(self) -> Project:
         parts, modules = parts_of(self.project), self._users_modules()
         programs = (word for server in parts.config.mcp.values() for word in server.command)
         files = {parts.root / name for name in (FILE, *parts.config.tools, *programs, *modules.values())}
@@ -30,7 +37,8 @@ class Reloader:
         # A file that is new to us was read at some time since the project was opened.
         known = {file: self._seen.setdefault(file, min(at, self._opened)) for file, at in stamps.items()}
         if stamps != known:
-            self.retired, self.project = [*self.retired, self.project], Project(parts.root)
+            old, self.project = self.project, Project(parts.root)
+            self.retired.append(old)
             self._seen, self._opened = stamps, now
             for name in modules:
                 # With its packages, which hold it as an attribute even if they have no file of their own.

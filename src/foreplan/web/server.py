@@ -29,17 +29,17 @@ from foreplan.web import actions, watch
 from foreplan.web.actions import Ask
 from foreplan.web.desk import Desk
 from foreplan.web.guard import Guard
-from foreplan.web.inbox import InboxFeed
+from foreplan.web.inbox import Files, InboxFeed
 
 STATIC = Path(__file__).with_name("static")
 
 
 def application(desk: Desk, token: str) -> ASGIApp:
-    watches = watch.Watches(desk)
+    watches, files = watch.Watches(desk), Files()
     readers: dict[str, Callable[[Ask], Json]] = {
         "review": lambda ask: actions.review(desk, ask),
         "step": lambda ask: watches.get(ask.run).step(ask.step),
-        "receipts": lambda ask: watch.receipts(watches.get(ask.run).run),
+        "receipts": lambda ask: watches.get(ask.run).receipts(),
     }
 
     def reply(value: Json, status: int = 200) -> Response:
@@ -52,9 +52,12 @@ def application(desk: Desk, token: str) -> ASGIApp:
         name = request.path_params["name"]
         try:
             if request.method == "POST" and name in actions.ACTIONS:
-                return reply(await actions.ACTIONS[name](desk, Ask.model_validate_json(await request.body())))
+                ask = Ask.model_validate_json(await request.body())
+                with desk.in_use():
+                    return reply(await actions.ACTIONS[name](desk, ask))
             if request.method == "GET" and name in readers:
-                return reply(await desk.do(readers[name], Ask.model_validate(dict(request.query_params))))
+                ask = Ask.model_validate(dict(request.query_params))
+                return await desk.do(lambda: reply(readers[name](ask)))
         except ValidationError as error:
             return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
         except (ForeplanError, OSError) as error:
@@ -68,7 +71,7 @@ def application(desk: Desk, token: str) -> ASGIApp:
     async def events(request: Request) -> Response:
         run = request.query_params.get("run")
         if run is None:
-            return EventSourceResponse(_stream(desk, lambda: InboxFeed(desk, watches), 0.7))
+            return EventSourceResponse(_stream(desk, lambda: InboxFeed(desk, watches, files), 0.7))
         return EventSourceResponse(_stream(desk, lambda: watch.RunFeed(desk, watches.get(run)), 0.25))
 
     inner = [

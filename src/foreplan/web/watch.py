@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import json
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from weakref import WeakValueDictionary
 
@@ -29,7 +33,8 @@ class Watch:
         self._desk = desk
         if id not in desk.parts.journal.runs(family=id):
             desk.parts.find(id)  # raises, with the nearest name
-        self.run = Run(id, desk.parts.journal.plan)
+        self._lock = threading.Lock()
+        self.run = Run(id, lambda digest: desk.parts.journal.plan(digest))  # each thread has its connection
         self.events: list[ev.Event] = []
         self.live = False
         # The timeline, on a clock that stands still while nothing runs. A span is step, phase, lane, start.
@@ -38,14 +43,17 @@ class Watch:
         self._clock = self._at = 0.0
         self._lanes: dict[str, int] = {}
 
-    def catch_up(self) -> Watch:
-        parts = self._desk.parts
-        live = parts.live(self.run.id)  # first, so that a run which has just ended does not seem dead
-        for event in parts.journal.catch_up(self.run):
-            self.events.append(event)
-            self._time(event)
-        self.live = self.run.stop is None and (live or parts.live(self.run.id))
-        return self
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """The fold is up to date, and stands still, inside this block. Read it nowhere else."""
+        with self._lock:
+            parts = self._desk.parts
+            live = parts.live(self.run.id)  # first, so that a run which has just ended does not seem dead
+            for event in parts.journal.catch_up(self.run):
+                self.events.append(event)
+                self._time(event)
+            self.live = self.run.stop is None and (live or parts.live(self.run.id))
+            yield
 
     def _time(self, event: ev.Event) -> None:
         if isinstance(event, ev.EngineStarted):
@@ -79,15 +87,16 @@ class Watch:
             "total": len(result.steps),
             "usage": asdict(result.usage),
             "prompts": [
-                {"run": run.id}
+                {"run": run.id, "serial": run.nodes[p.id].serial if p.kind == "doubt" else None}
                 | {name: getattr(p, name) for name in ("kind", "id", "text", "args", "digest")}
                 for p in result.prompts
             ],
         }
 
     def step(self, id: str) -> dict[str, Json]:
-        parts, node = self._desk.parts, steering.step_of(self.run, id)
-        own = [event for event in self.events if isinstance(event, ev.StepEvent) and event.step == id]
+        with self.current():
+            parts, node = self._desk.parts, copy.copy(steering.step_of(self.run, id))
+            own = [event for event in self.events if isinstance(event, ev.StepEvent) and event.step == id]
         checks = {event.check: asdict(event) for event in own if isinstance(event, ev.Checked)}
         commit = node.commit or node.work
         return {
@@ -102,6 +111,15 @@ class Watch:
             "story": [asdict(entry) for entry in story.entries(own[-RECENT:])],
         }
 
+    def has_had(self, digest: str) -> bool:
+        with self._lock:
+            return digest in self.run.digests
+
+    def receipts(self) -> list[dict[str, Json]]:
+        with self.current():
+            found = views.receipts(self.run)
+        return [vars(receipt) | {"output": _text(receipt.output, 2000)} for receipt in found]
+
 
 class Watches:
     def __init__(self, desk: Desk) -> None:
@@ -109,7 +127,7 @@ class Watches:
         self._kept: WeakValueDictionary[str, Watch] = WeakValueDictionary()
 
     def get(self, id: str) -> Watch:
-        return self._kept.setdefault(id, self._kept.get(id) or Watch(self._desk, id)).catch_up()
+        return self._kept.setdefault(id, self._kept.get(id) or Watch(self._desk, id))
 
 
 class RunFeed:
@@ -123,7 +141,11 @@ class RunFeed:
         self._spans = self._told = 0
 
     def read(self) -> dict[str, Json]:
-        desk, watch = self._desk, self._watch.catch_up()
+        with self._watch.current():
+            return self._news()
+
+    def _news(self) -> dict[str, Json]:
+        desk, watch = self._desk, self._watch
         run, driver = watch.run, desk.driving.get(watch.run.id)
         if watch.live and driver is None:  # another process has taken it up
             desk.faults.pop(run.id, None)
@@ -159,10 +181,6 @@ class RunFeed:
             "notes": result.notes,
             "receipts": [len(run.receipts), sum(receipt.undone is not None for receipt in run.receipts)],
         }
-
-
-def receipts(run: Run) -> list[dict[str, Json]]:
-    return [vars(receipt) | {"output": _text(receipt.output, 2000)} for receipt in views.receipts(run)]
 
 
 def _shape(node: Node) -> dict[str, Json]:

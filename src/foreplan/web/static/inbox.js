@@ -44,7 +44,7 @@ export function inboxPage(root, place, signal) {
   );
   const older = region(
     "p.muted",
-    (n) => n > 0 && `${count(n, "older run")} not shown. foreplan status lists them all.`,
+    (n) => n > 0 && `${count(n, "older run")} not shown. foreplan report covers them all.`,
   );
   const [ofRuns, ofPlans] = [section("Runs", runs, older), section("Plans", plans)];
   const whole = h("div", problem, h("h1", "Inbox"), h("section", calm, awaiting), ofRuns, ofPlans);

@@ -15,9 +15,9 @@ const LABELS = {
 };
 
 /** Settles a step that is in doubt or has failed. */
-export function resolver(run, step, doubted) {
+export function resolver(run, step, serial, doubted) {
   return form(
-    (verdict, { text }) => post("resolve", { run, step, verdict, text }),
+    (verdict, { text }) => post("resolve", { run, step, serial, verdict, text }),
     h("textarea", {
       name: "text",
       rows: 1,
@@ -30,7 +30,7 @@ export function resolver(run, step, doubted) {
   );
 }
 
-function controls({ kind, run, id, digest, path }) {
+function controls({ kind, run, id, digest, serial, path }) {
   const answer = (choice, { text }) =>
     post("answer", { run, step: id, digest: digest ?? "", value: choice === "text" ? text : choice === "yes" });
   switch (kind) {
@@ -51,7 +51,7 @@ function controls({ kind, run, id, digest, path }) {
         ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", { formnovalidate: true })),
       );
     case "doubt":
-      return resolver(run, id, true);
+      return resolver(run, id, serial, true);
     case "budget":
       return form(() => post("resume", { run }), button("Resume", "resume"));
     default:

@@ -21,7 +21,8 @@ import {
 import { graph } from "./graph.js";
 
 const what = (step) => step.tool ?? (step.action === "role" ? (step.role ?? "executor") : step.action);
-const acts = (step) => step.effect === "once" && step.action !== "ask" && !step.waive;
+const acts = (step) => ["tool", "run"].includes(step.action) && step.effect !== "read" && !step.waive;
+const repeatable = (step) => step.effect !== "once";
 const listed = (title, items, draw) =>
   items?.length > 0 && section(title, paged("ul.card.list", (item) => h("li", draw(item)), 20).show(items));
 
@@ -34,7 +35,8 @@ const heading = (step) =>
       "span.tags",
       step.waive && tag("waived"),
       (step.gate || step.ask) && tag(step.ask ? "asks you" : "gate", "warn"),
-      acts(step) && (step.irreversible ? tag("irreversible", "bad") : tag("can be undone")),
+      acts(step) &&
+        (step.irreversible ? tag("irreversible", "bad") : tag(repeatable(step) ? step.effect : "can be undone")),
       h("code.muted", what(step)),
       step.effort != null && h("span.muted.effort", typeof step.effort === "number" ? spell(step.effort) : step.effort),
     ),
@@ -145,7 +147,11 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
   const [view, lay] = picture(review);
   const every = paged(
     "ul.card.list.steps",
-    (step) => h("li", h("details", h("summary", heading(step)), particulars(step))),
+    // Only the plan says that a command changes nothing, so no command is left folded away.
+    (step) => {
+      const open = step.action === "run" && !acts(step) && !step.waive;
+      return h("li", h("details", { open }, h("summary", heading(step)), particulars(step)));
+    },
     30,
   );
   const find = ({ target: { value } }) =>
@@ -163,6 +169,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
       diagnostics.filter((found) => found.severity === severity),
       problem,
     );
+  const workspace = fields({ setup: review.setup, check: review.landing_checks }, ["setup", "check"]);
   const guessed = prediction?.guessed.length;
 
   fill(
@@ -203,7 +210,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
             "Effects",
             paged(
               "ul.card.list",
-              (step) => h("li", heading(step), args(step.args), fields(step, ["run", "when", "undo"])),
+              (step) => h("li", heading(step), args(step.args), fields(step, ["run", "when", "undo", "probe"])),
               25,
             ).show(effects),
           ),
@@ -225,6 +232,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
           every.show(steps),
         ),
         listed("Acceptance", plan.acceptance && [plan.acceptance], (a) => fields(a, STEP_FIELDS)),
+        workspace && section("Workspace commands", h("ul.card.list", h("li", workspace))),
         listed("Inputs", plan.inputs, (i) => [
           h("span.heading", h("code.id", i.name), h("span.title", i.description)),
           fields(i, ["type", "default"]),
