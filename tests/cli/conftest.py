@@ -1,7 +1,7 @@
 import shlex
 
 import pytest
-from support.cli import Cli
+from support.forked import Forked
 
 TOOLS = """
 import os, subprocess, time
@@ -57,7 +57,7 @@ print((here / f"reply-{number}.md").read_text())
 """
 
 
-class Folder(Cli):
+class Folder(Forked):
     def plan(self, steps, name="p.md", head=""):
         return self.write(name, f"# The plan\n\n{head}\n\n## Steps\n\n{steps}\n")
 

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from support.cli import Cli
+from support.forked import Forked
 from support.imported import FILES
 from support.repos import git, make_repo
 
@@ -35,7 +35,7 @@ def test_the_manual_s_example_runs_to_a_landed_branch(tmp_path):
         "mkdir -p src; case $FOREPLAN_STEP in T002) f=loan;; T003) f=book;; *) f=store;; esac; ls src > n; "
     )
     make_repo(tmp_path, {words[1]: TASKS, "foreplan.toml": agent(script + "mv n src/$f.py; echo Done.")})
-    cli = Cli(tmp_path)
+    cli = Forked(tmp_path)
     assert cli(*words).out == shown
     result = cli("run", words[-1], "--yes", "--json").json
     assert [step["state"] for step in result["steps"]] == ["waived", "done", "done", "done"]
@@ -54,7 +54,7 @@ def test_a_task_list_given_as_a_plan_names_the_command(here, format):
 
 @pytest.mark.parametrize("command", ["check", "run"])
 def test_the_command_line_names_it_too(here, command):
-    ran = Cli(here)(command, "tasks.md", code=2)
+    ran = Forked(here)(command, "tasks.md", code=2)
     assert "foreplan import tasks.md" in ran.out + ran.err
 
 

@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support.cli import Cli, until
+from support.cli import until
+from support.forked import Forked
 from support.model_server import ModelServer
 
 from foreplan import ABSENT, Blocked, Failed, Plan, Project, Retry, tool
@@ -276,7 +277,7 @@ def test_a_step_s_actual_time_covers_its_attempts(tmp_path):
 def hostile(tmp_path):
     project = Project(tmp_path, executor=ScriptedExecutor({"a": Failed(HOSTILE)}))
     run(project, plan(read("a")), id="<b>run")
-    return Cli(tmp_path)
+    return Forked(tmp_path)
 
 
 def test_the_command_gives_text_and_json(hostile):
@@ -290,7 +291,7 @@ def test_the_command_gives_text_and_json(hostile):
 
 
 def test_an_empty_project_is_reported_and_left_alone(tmp_path):
-    assert "No plan has been run" in Cli(tmp_path)("report").out
+    assert "No plan has been run" in Forked(tmp_path)("report").out
     assert list(tmp_path.iterdir()) == []
 
 
