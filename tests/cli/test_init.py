@@ -17,20 +17,28 @@ def test_it_writes_what_it_finds_at_the_project_s_root(tmp_path):
     root = make_repo(tmp_path / "app", package | {".gitignore": ".env", ".env": "", "src/a.js": ""})
     write(tmp_path, {"bin/codex": "#!/bin/sh\n"})
     (tmp_path / "bin/codex").chmod(0o755)
-    said = Cli(root / "src")("init", PATH=f"{tmp_path / 'bin'}:{os.environ['PATH']}").out
+    said = Cli(root / "src")("init", PATH=f"{tmp_path / 'bin'}:{os.environ['PATH']}", FOREPLAN_MODEL="").out
     assert all(word in said for word in ("npm test", "npm ci", ".env", "codex", "Next: foreplan do"))
     assert settings.load(root, {}).config.model_dump(exclude_defaults=True) == {
-        "roles": {"planner": "codex"},
         "workspace": {"setup": "npm ci", "copy": (".env",), "check": ("npm test",)},
     }
     assert not (root / ".claude").exists()
+    assert '# planner = "codex"' in (root / "foreplan.toml").read_text()  # if set, it would outrank --model
+
+
+def test_it_names_the_model_that_a_provider_s_key_selects(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FOREPLAN_MODEL")
+    monkeypatch.setenv("OPENAI_API_KEY", "a-key-that-is-never-sent")
+    init()
+    assert "from OPENAI_API_KEY" in capsys.readouterr().out
 
 
 def test_with_nothing_found_it_sets_nothing_and_its_examples_are_valid(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     init()
     said, file = capsys.readouterr().out, tmp_path / "foreplan.toml"
-    assert said.count("none found") == 3 and "not a git repository" in said
+    assert said.count("none found") == 3 and "not a git repository" in said and "git init" in said
     assert settings.load(tmp_path, {}).config == Config()
     file.write_text(re.sub(r"(?m)^# (?=\w+ = )", "", file.read_text()))
     assert settings.load(tmp_path, {}).config.workspace.check == ("make test",)

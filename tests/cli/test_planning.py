@@ -15,6 +15,14 @@ def test_plan_and_revise_write_the_file_and_run_nothing(cli):
     assert "confirm: yes" in (cli.folder / path).read_text() and cli.effects() == []
 
 
+def test_status_does_not_ask_again_for_a_plan_that_was_approved_under_another_name(cli):
+    cli.script_planner(SEND, SEND)
+    assert "Planning: #" not in cli("plan", "Hire Ada").err  # the planner's reply is no progress to report
+    assert "awaits approval" in cli("status").out
+    cli("do", "Hire Ada", "--yes")
+    assert "awaits approval" not in cli("status").out
+
+
 def test_do_with_no_terminal_stops_for_approval_unless_told_yes(cli):
     cli.script_planner(SEND, SEND.replace("Ada", "Bo"))
     out = cli("do", "Hire Ada", code=3).out
@@ -87,7 +95,7 @@ def test_a_queue_builds_a_branch_for_each_goal_and_names_conflicts(cli):
     make_repo(cli.folder)
     plan = "# Say {0}\n\n## Steps\n\n### say\n- run: `echo {0} > word`\n- writes: word\n"
     cli.script_planner(plan.format("one"), plan.format("two"))
-    cli.write("goals.txt", "Say one\n\nSay two\n")
+    (cli.folder / "goals.txt").write_text("# Today\nSay one\n\nSay two\n", encoding="utf-16")
     ran = cli("do", "--queue", "goals.txt", "--yes", "--json")
     assert [run["state"] for run in ran.json["runs"]] == ["done", "done"]
     assert ran.json["conflicts"] == [

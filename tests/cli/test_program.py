@@ -42,7 +42,15 @@ def test_status_loads_neither_the_engine_nor_conditions(cli):
     ("words", "message"),
     [
         ("stauts", 'Did you mean "status"?'),
-        ("run", "See: foreplan run --help"),
+        ("run", "run needs PLAN\n  See: foreplan run --help"),
+        ("reject p.md", "reject needs --why with a value"),
+        ("do add a login", 'no place for "a login"\n  Text with spaces needs quotes'),
+        ("answer p a yes", "Did you mean --yes?"),
+        ("run p", "Did you mean the file p.md?"),
+        ("approve p", "Did you mean the file p.md?"),
+        ("status p", "Did you mean the file p.md?"),
+        ("resume p --all", "--all cannot go with"),
+        ("do goal --queue goals.txt", "--queue cannot go with a goal"),
         ("run p.md --ys", "--ys"),
         ("run p.md --lanes many", "many"),
         ("run p.md --lanes 0", "--lanes must be 1 or more"),
@@ -55,7 +63,8 @@ def test_status_loads_neither_the_engine_nor_conditions(cli):
         ("status p.md", "has not been run"),
         ("answer p a --yes --no", "exactly one of --yes, --no and --text"),
         ("resolve p a --done --output {", "not JSON"),
-        ("resume", "--all"),
+        ('resolve p a --done --output {"a":1,"a":2}', "not JSON"),
+        ("resume", "or give --all"),
         ("do", "give a goal"),
         ("do --queue missing.txt", "missing.txt: No such file"),
         ("plan anything", "model"),
@@ -66,7 +75,16 @@ def test_bad_input_is_refused_in_words_and_in_json(cli, words, message):
     cli.plan(STEP)
     ran = cli(*words.split(), "--json", code=2)
     assert message in ran.err and message in ran.json["error"]
-    assert not (cli.folder / ".foreplan").exists()
+    assert not (cli.folder / ".foreplan").exists() and "Planning" not in ran.err
+
+
+def test_a_mistyped_name_leads_to_the_file_or_the_run(cli):
+    cli.plan(STEP, "plans/2030-01-02-deploy.md")
+    cli.plan(STEP, "release.md")
+    assert "the file plans/2030-01-02-deploy.md?" in cli("show", "deplyo.md", code=2).err
+    cli("run", "release.md", "--yes")
+    assert 'Did you mean "release"?' in cli("log", "relase", code=2).err
+    assert cli("report", "release.md", "--json").json["runs"][0]["run"] == "release"
 
 
 def test_a_reader_that_has_gone_is_no_error_to_report(cli):
@@ -79,6 +97,14 @@ def test_a_reader_that_has_gone_is_no_error_to_report(cli):
     with cli.start("run", "p.md", "--yes", stderr=writer, stdout=subprocess.DEVNULL) as process:
         assert process.wait() == 0
     os.close(writer)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_output_to_a_full_disk_is_an_error_in_words(cli, flags):
+    with open("/dev/full", "w") as full, cli.start("status", *flags, stdout=full) as process:
+        said = process.stderr.read()
+        assert process.wait() == 2 and "No space left" in said and "Traceback" not in said
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -101,6 +101,14 @@ def test_nothing_that_will_run_is_cut_short_or_can_pose_as_another_line(cli):
     assert sum(line.startswith("Approve it") for line in lines) == 1
 
 
+def test_a_waived_step_shows_its_reason_and_not_what_will_never_run(cli):
+    cli.write("tasks.md", "# Tasks\n\n- [x] T001 Add the model in src/a.py\n- [x] T002 Test it\n")
+    out = cli("import", "tasks.md").out
+    assert "Nothing is left to run" in out
+    shown = cli.follow(out, "show").out
+    assert shown.count("waive: ") == 2 and "writes:" not in shown
+
+
 def test_check_gives_every_problem_with_its_line(cli):
     cli.plan("### a\n- tool: ecko\n- needs: nowhere")
     ran = cli("check", "p.md", "--json", code=2)

@@ -1,11 +1,18 @@
 """Runs with no terminal."""
 
+import asyncio
 import json
+import re
 import signal
+import time
 
 import pytest
 from support.cli import until
+from support.forked import Forked
 from support.repos import git, make_repo
+
+from foreplan import Project
+from foreplan.project.api import parts_of
 
 GATE = '### send: Send it\n- tool: offer\n- args: `{"who": "Ada"}`\n- confirm: yes\n'
 HIRE = '### send\n- tool: offer\n- args: `{"who": "{{ inputs.who }}"}`\n'
@@ -63,7 +70,8 @@ def test_a_run_that_has_ended_is_only_reported_and_can_be_undone(cli):
 
 def test_doubt_is_put_to_a_person_and_never_repeated(cli):
     cli.plan("### a\n- tool: lost")
-    assert "foreplan resolve p a --done" in cli("run", "p.md", "--yes", code=3).out
+    out = cli("run", "p.md", "--yes", code=3).out
+    assert "foreplan resolve p a --done" in out and "may or may not have acted\n  ConnectionError" in out
     assert "may have acted" in cli("receipts", "p").out
     cli("resolve", "p", "a", "--done", "--output", '{"id": 7}')
     assert cli("resume", "p", "--json").json["steps"][0]["output"] == {"id": 7}
@@ -83,10 +91,23 @@ def test_a_failure_says_where_to_look_and_how_to_go_on(cli):
     }
 
 
+def test_a_step_s_time_leaves_out_the_wait_since_an_earlier_attempt(cli, monkeypatch):
+    cli.plan("### a: Try\n- run: `test -e fixed`\n- effect: read\n- retries: 1")
+    with Project(cli.folder) as project:
+        monkeypatch.setattr(parts_of(project).journal, "_clock", lambda: time.time() - 7200)
+        project.approve(cli.folder / "p.md")
+        assert asyncio.run(project.arun(cli.folder / "p.md")).state == "failed"
+    assert cli("status", "p").out.count("attempt") == 1
+    cli.write("fixed", "")
+    cli("resolve", "p", "a", "--retry")
+    assert re.search(r"Try \([\d.]+s\)", cli("resume", "p").err)
+
+
 def test_a_batch_keeps_its_order_and_resumes_as_one(cli):
     cli.plan(HIRE + '- confirm: yes\n- when: `inputs.who != "nobody"`', head=WHO)
     cli.write("rows.csv", "Who\n007\nnobody\nb\nc\nd\n")
-    assert cli("run", "p.md", "--inputs", "rows.csv", code=3).out.count("foreplan approve") == 1
+    out = cli("run", "p.md", "--inputs", "rows.csv", code=3).out
+    assert out.count("foreplan approve") == out.count("awaits approval") == 1
     ran = cli("run", "p.md", "--inputs", "rows.csv", "--yes", "--json", code=3)
     assert [run["inputs"]["who"] for run in ran.json["runs"]] == ["007", "nobody", "b", "c", "d"]
     assert "5 runs: 1 done, 4 waiting" in ran.err and "foreplan resume --all" in ran.err
@@ -96,6 +117,32 @@ def test_a_batch_keeps_its_order_and_resumes_as_one(cli):
     runs = cli("resume", "--all", "--json", code=3).json["runs"]
     assert [run["state"] for run in runs] == ["done", "waiting", "waiting"]
     assert cli.effects() == ["offered 007"]
+    rows = {line.split()[1]: line for line in cli("status").out.splitlines()[:5]}
+    assert rows[ids[2]].endswith("who=b") and "who=c" in rows[ids[3]]
+    assert "who=d" in cli("status", ids[4]).out
+
+
+def test_a_plan_is_not_run_afresh_from_the_wrong_folder(cli, tmp_path):
+    file = cli.plan(f"### a\n- run: `echo sent >> {cli.folder}/effects.txt`")
+    cli("run", "p.md", "--yes")
+    (tmp_path / "elsewhere").mkdir()
+    lost = Forked(tmp_path / "elsewhere")
+    assert f"has been run in {cli.folder}" in lost("run", file, "--yes", code=2).err
+    assert cli.effects() == ["sent"]
+    lost("run", file, "--yes", "--again")
+    assert "already ended" in lost("run", file).out and cli.effects() == ["sent", "sent"]
+
+
+def test_a_rollback_gives_its_cause_once_and_says_where_the_evidence_is(cli):
+    cli.plan(
+        "### a\n- run: `true`\n- undo: `true`\n- check: `echo $((500 + 3)); false`", head="- on_failure: undo"
+    )
+    ran = cli("run", "p.md", "--yes", code=1)
+    assert ran.err.count("exited 1") == 1
+    log = cli.follow(ran.out, "log").out
+    assert "503" in log and "the work was refused" in log
+    report = cli("report", "p").out
+    assert "Tokens and cost: no model calls." in report and "Checks: 0 of 1 passed." in report
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from foreplan.cli import output
 from foreplan.errors import ForeplanError, PlanError
+
+if TYPE_CHECKING:
+    from cyclopts import CycloptsError
 
 # For each command: its function, as MODULE:NAME in this package, and its line in the help.
 COMMANDS = {
@@ -54,6 +58,7 @@ FUNCTIONS = {name: path for group in COMMANDS.values() for name, (path, _) in gr
 
 def main(argv: Sequence[str] | None = None) -> int:
     tokens = list(sys.argv[1:] if argv is None else argv)
+    gc.set_threshold(100_000, 2, 2)  # modules and plans are many objects, and nearly all of them stay
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.prepare(json="--json" in tokens[: tokens.index("--") if "--" in tokens else None])
     try:
@@ -62,6 +67,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         output.discard(1)
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        output.discard(1)
+        output.tell(("error: ", "bold red"), f"cannot write the output: {error.strerror}")
+        return output.REFUSED
     return code
 
 
@@ -106,9 +115,24 @@ def _dispatch(tokens: list[str]) -> int:
     try:
         command, bound, _ = application(name).parse_args(tokens, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        raise ForeplanError(f"{str(error).strip()}\n  See: foreplan {name} --help") from None
+        raise ForeplanError(f"{_misuse(name, error)}\n  See: foreplan {name} --help") from None
     code = command(*bound.args, **bound.kwargs)
     return code if isinstance(code, int) else 0
+
+
+def _misuse(name: str, error: CycloptsError) -> str:
+    """The parser's complaint, in the user's words."""
+    from cyclopts import MissingArgumentError, UnusedCliTokensError
+
+    if isinstance(error, MissingArgumentError) and error.argument is not None:
+        wanted = error.argument.name
+        return f"{name} needs {wanted}{' with a value' * wanted.startswith('-')}"
+    if isinstance(error, UnusedCliTokensError):
+        spare = error.unused_tokens or []
+        flag = name in ("answer", "resolve") and spare[0] in ("yes", "no", "done", "retry", "failed")
+        remedy = f"Did you mean --{spare[0]}?" if flag else "Text with spaces needs quotes round it."
+        return f'{name} has no place for "{" ".join(spare)}"\n  {remedy}'
+    return str(error).strip()
 
 
 def application(name: str) -> Any:

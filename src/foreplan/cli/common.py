@@ -6,6 +6,8 @@ A command is a function whose docstring is its help. It returns its exit code, o
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,6 +17,7 @@ from cyclopts import Parameter
 
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, command, tell
 from foreplan.errors import ForeplanError
+from foreplan.plan.words import nearest
 
 if TYPE_CHECKING:
     from foreplan.core.views import RunResult
@@ -49,12 +52,12 @@ def opened(
         yield project, parts_of(project)
 
 
-def reading() -> closing[Parts]:
+def reading(folder: Path = Path()) -> closing[Parts]:
     """The project, for a command that only reads its journal, and so need not parse its policies."""
     from foreplan import settings
     from foreplan.project.parts import Parts
 
-    return closing(Parts(settings.load(Path(), {}, conditions=False)))
+    return closing(Parts(settings.load(folder, {}, conditions=False)))
 
 
 def exit_code(results: Iterable[RunResult | ForeplanError]) -> int:
@@ -63,15 +66,35 @@ def exit_code(results: Iterable[RunResult | ForeplanError]) -> int:
     return next((code for code in (INTERRUPTED, REFUSED, FAILED, WAITING) if code in codes), 0)
 
 
+def known(parts: Parts, given: str) -> str:
+    """A plan's file or a run. If it is neither, but close to a file's name, the refusal names that file."""
+    if os.path.exists(given) or parts.journal.runs(family=given.partition("/")[0]):
+        return given
+    folders = (Path(given).parent, Path(), parts.root, parts.root / parts.config.plans_dir)
+    files = {
+        re.sub(r"^\d{4}-\d\d-\d\d-", "", file.stem): near(file)
+        for folder in reversed(folders)
+        for file in sorted(folder.glob("*"))
+        if file.suffix in (".md", ".json")
+    }
+    stem = re.sub(r"^\d{4}-\d\d-\d\d-|\.(md|json)$", "", Path(given).name)
+    if close := nearest(stem, files, cutoff=0.8):
+        raise ForeplanError(f'there is no plan or run "{given}"\n  Did you mean the file {files[close]}?')
+    return given
+
+
 def run_id(parts: Parts, given: str) -> str:
     """A plan's file stands for its run, if it has only one."""
-    if not Path(given).is_file() or parts.journal.runs(family=given):
+    if parts.journal.runs(family=given):
         return given
+    if not Path(given).is_file():  # looking for the run will name one that is close
+        return given if nearest(given, parts.journal.runs(), cutoff=0.8) else known(parts, given)
     ids = parts.journal.runs(path=parts.relative(Path(given)))
     if not ids:
         raise ForeplanError(f"{given} has not been run\n  Start it with: {command('run', given)}")
     if len(ids) > 1:
-        raise ForeplanError(f"{given} has {len(ids):,} runs\n  Name one of them. The latest is {ids[-1]}.")
+        remedy = f"Name one, such as the latest, {ids[-1]}. To list them: foreplan status"
+        raise ForeplanError(f"{given} has {len(ids):,} runs\n  {remedy}")
     return ids[0]
 
 

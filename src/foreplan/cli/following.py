@@ -12,6 +12,7 @@ from foreplan.cli.layout import MARKS, hanging
 from foreplan.cli.output import command, count, say, say_all
 from foreplan.core import steering, views
 from foreplan.core.state import ENDED
+from foreplan.project import story
 from foreplan.project.parts import Parts
 
 RECENT = 10  # runs that have ended, in the list of all
@@ -45,14 +46,13 @@ def _overview(parts: Parts) -> None:
     recent = [views.RunResult(run=id, state=state, digest="", steps={}) for id, state in ended[-RECENT:]]
     if len(ended) > RECENT:
         say((f"{count(len(ended) - RECENT, 'earlier run')} ended; --json has them all", "dim"))
-    labels = [results.tally(step.state for step in result.steps.values()) for result in (*recent, *open)]
-    say_all(results.table([*recent, *open], labels))
+    say_all(results.table(parts, [*recent, *open]))
     say_all(results.advice(parts, open, named=True))
     drafts = _drafts(parts)
-    for path in drafts[:RECENT]:
-        say_all(
-            [[], [MARKS["waiting"], " A new plan awaits approval"], ["    ", (command("show", path), "bold")]]
-        )
+    if drafts:
+        what = "A new plan awaits" if len(drafts) == 1 else f"{len(drafts):,} new plans await"
+        say_all([*[[]] * bool(states), [MARKS["waiting"], f" {what} approval"]])
+        say_all(["    ", (command("show", path), "bold")] for path in drafts[:RECENT])
     if not states and not drafts:
         say('No plan has been run here yet. Try: foreplan do "A GOAL", or foreplan demo')
 
@@ -60,7 +60,8 @@ def _overview(parts: Parts) -> None:
 def _drafts(parts: Parts) -> list[str]:
     """The files that a planner wrote, and that nobody has decided on since."""
     latest = {verdict.path: verdict for verdict in reversed(parts.journal.verdicts()) if verdict.path}
-    files = [parts.root / path for path, verdict in latest.items() if verdict.kind == "drafted"]
+    drafted = {path: verdict.digest for path, verdict in latest.items() if verdict.kind == "drafted"}
+    files = [parts.root / path for path, digest in drafted.items() if parts.journal.decision(digest) is None]
     return [str(near(file)) for file in reversed(files) if file.is_file()]
 
 
@@ -73,7 +74,6 @@ def log(
 ) -> None:
     """What has happened in a run, or in one of its steps."""
     from foreplan.journal import logs
-    from foreplan.project import story
 
     with reading() as parts:
         found = parts.find(run_id(parts, run))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +14,7 @@ from foreplan.plan.diff import compare
 from foreplan.plan.files import MAX_BYTES, read_text
 from foreplan.plan.importers import convert, detect
 from foreplan.plan.model import Acceptance, Plan
+from foreplan.plan.words import decode
 from foreplan.project import blocking, documents, drafting
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
@@ -57,6 +57,8 @@ def import_(
         output.say(f"Imported {steps}{finished} from {imported.format} into ", (str(path), "bold"))
         if refine and waived < len(plan.steps):
             _refine(parts, plan, path)
+    if waived == len(plan.steps):
+        output.say('Nothing is left to run. To run a step all the same, remove its "waive".')
     output.say(f"Next: {output.command('show', path)}")
 
 
@@ -66,8 +68,7 @@ def _read(file: Path) -> str:
     if len(data) > MAX_BYTES:
         raise ForeplanError(f"{file} is larger than the limit of 32 MiB\n  Split it.")
     try:
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves text
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = decode(data)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ForeplanError(f"{file}:{line}: error: this is not UTF-8 text\n  Save it as UTF-8.") from None

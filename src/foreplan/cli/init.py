@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan import settings
-from foreplan.agents.roster import installed
+from foreplan.agents.roster import Roster, installed
 from foreplan.cli import output
 from foreplan.cli.common import near
 from foreplan.workspace.detect import Guess, guess
@@ -21,7 +21,7 @@ SKILL_FOLDERS = {".claude/skills": "Claude Code", ".agents/skills": "Codex and O
 def init(
     *, skill: Annotated[bool, Parameter(help="Also install the skill that teaches agents plans.")] = False
 ) -> None:
-    """Write a foreplan.toml with the project's test command, its set-up command and the agents found."""
+    """Write a foreplan.toml with the project's test command and its set-up command."""
     project = settings.load(Path(), {}, conditions=False)
     file = project.root / settings.FILE
     if os.path.lexists(file):
@@ -34,11 +34,13 @@ def init(
             "Tests": ", ".join(found.check) or "none found; set workspace.check, so that commits are tested",
             "Set-up": found.setup or "none found",
             "Copied": ", ".join(found.copy),
-            "Agents": ", ".join(agents) or "none found; install one, set a provider's key, or set [roles]",
+            "Agent": Roster(project.config).describe("planner")
+            or "none found; install a coding agent, set a provider's key, or set [roles]",
         }
         output.say_all(["  ", name.ljust(8), text] for name, text in rows.items() if text)
         if not project.in_git:
             output.say("This is not a git repository, so steps would change its files in place.")
+            output.say("To get their work as a branch, run git init and make a first commit.")
     if skill:
         for folder, readers in SKILL_FOLDERS.items():
             _install(near(project.root / folder / "foreplan"), readers)
@@ -50,13 +52,14 @@ def _toml(found: Guess, agents: list[str]) -> str:
         return f"# {about}\n{'' if value else '# '}{name} = {output.literal(value or example)}\n"
 
     choices = f"Installed: {', '.join(agents)}" if agents else "claude, codex, opencode"
-    agent = agents[0] if agents else None
+    # Left unset: written here, what was merely found would outrank --model, and bind everyone who clones.
+    about = f"{choices}; or PROVIDER:MODEL. Unset roles use it too, and it outranks --model."
     return "".join(
         [
             "# Foreplan's settings. Each is optional.\n\n",
             setting("lanes", None, 4, "How many steps run at once."),
             "\n[roles]\n",
-            setting("planner", agent, "claude", f"{choices}; or PROVIDER:MODEL. Unset roles use it too."),
+            setting("planner", None, agents[0] if agents else "claude", about),
             "\n[workspace]\n",
             setting("setup", found.setup, "make deps", "Makes a new worktree usable."),
             setting("copy", found.copy, [".env"], "Ignored files that a worktree needs. Never committed."),

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable
 from contextlib import suppress
 
-from foreplan.cli.output import Line, Piece, safe, spans
+from foreplan.cli.output import Line, Piece, safe
 
 DOT: Piece = (" · ", "dim")
 WIDEST = 110  # longer lines are hard to follow
@@ -35,11 +35,13 @@ def columns() -> int | None:
 
 
 def length(line: Line) -> int:
-    return sum(len(text) for text, _ in spans(line))
+    return sum(len(safe(piece if isinstance(piece, str) else piece[0])) for piece in line)
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
-    return [part for piece in pieces if length([piece]) for part in (DOT, piece)][1:]
+    return [
+        part for piece in pieces if (piece if isinstance(piece, str) else piece[0]) for part in (DOT, piece)
+    ][1:]
 
 
 def hanging(lead: Line, text: str, style: str = "") -> list[Line]:

@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, plans, results, running
-from foreplan.cli.common import AsJson, Lanes, Model, announce, exit_code, near, opened
+from foreplan.cli.common import AsJson, Lanes, Model, announce, exit_code, known, near, opened
 from foreplan.cli.driving import FRAME, Face, drive
 from foreplan.cli.output import command, say, say_all, tell
 from foreplan.cli.screen import attended
@@ -20,6 +20,7 @@ from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.diff import compare
 from foreplan.plan.model import Json, Plan
+from foreplan.plan.words import decode
 from foreplan.project import approvals, documents, drafting
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
@@ -67,7 +68,7 @@ def revise(plan: str, feedback: str, /, *, model: Model = None, json: AsJson = F
         What should change, in quotes.
     """
     with opened(model=model) as (_, parts):
-        before = documents.load(parts, plan)
+        before = documents.load(parts, known(parts, plan))
         document, spent = _write(parts, feedback, before=before)
         say_all(_revised(parts, before, document))
         if document.digest != before.digest:
@@ -100,9 +101,8 @@ def do(
     """
     values = running.parse_inputs(given)
     if (goal is None) == (queue is None):
-        raise ForeplanError(
-            'give a goal or --queue FILE, but not both\n  Such as: foreplan do "add a login page"'
-        )
+        fault = "give a goal, or --queue FILE" if goal is None else "--queue cannot go with a goal"
+        raise ForeplanError(f'{fault}\n  Such as: foreplan do "add a login page"')
     if queue is not None and values:
         raise ForeplanError("--queue cannot go with --input\n  Put the values into the goals.")
     with opened(model=model, lanes=lanes) as (_, parts):
@@ -135,6 +135,7 @@ def _write(
             return await drafting.draft(parts, text, trace), trace.spending
         return await drafting.revise(parts, before, text, trace), trace.spending
 
+    parts.roster.agent("planner")  # with no model, the refusal comes before any word of planning
     announce(parts, ["planner"])
     if (written := drive(parts, work)) is None:
         raise KeyboardInterrupt
@@ -212,7 +213,7 @@ async def _weigh(parts: Parts, document: Document, face: Face) -> tuple[Decision
 
 def _goals(file: Path) -> list[str]:
     try:
-        lines = [line.strip() for line in file.read_text(encoding="utf-8-sig").splitlines()]
+        lines = [line.strip() for line in decode(file.read_bytes()).splitlines()]
     except UnicodeDecodeError:
         raise ForeplanError(f"{file} is not UTF-8 text\n  Save it so, with a goal on each line.") from None
     if not (goals := [line for line in lines if line and not line.startswith("# ")]):
@@ -230,7 +231,7 @@ def _work_through(parts: Parts, goals: list[str], yes: bool, json: bool) -> int:
     face = Face(parts, total=len(goals))
     queued = face.drive(work)
     found = queued.results if queued else list(face.results())
-    report = running.report_many(parts, found, {})
+    report = running.report_many(parts, found)
     conflicts = queued.conflicts if queued else []
     built = [r for r in found if isinstance(r, RunResult) and r.state == "done"]
     if branches := [r.branch for r in built if r.branch and any(step.commit for step in r.steps.values())]:

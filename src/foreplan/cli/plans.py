@@ -68,6 +68,9 @@ def _step(shown: StepReview, pad: int) -> list[Line]:
 
 
 def _facts(step: Step) -> _Facts:
+    if step.waive is not None:  # none of the rest will run
+        yield "waive:", step.waive
+        return
     args = literal(step.args) if step.args else ""
     if step.tool is not None:
         yield "tool:", f"{step.tool} {args}".rstrip()
@@ -81,9 +84,7 @@ def _facts(step: Step) -> _Facts:
         ("produces", ", ".join(step.produces)),
     )
     yield from _checks(step)
-    yield from _given(
-        ("undo", step.undo), ("probe", step.probe), ("queue", step.queue), ("waive", step.waive)
-    )
+    yield from _given(("undo", step.undo), ("probe", step.probe), ("queue", step.queue))
 
 
 def _checks(part: Step | Acceptance) -> _Facts:

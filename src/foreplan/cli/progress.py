@@ -66,12 +66,11 @@ class Progress:
         self._began = self._counted = time.monotonic()
 
     def doing(self, activity: str, fresh: bool = True) -> None:
-        self.activity = activity = clip(
-            activity.strip().partition("\n")[0], 100
-        )  # an agent may log its whole reply
+        """One that is not `fresh` is a detail, which only a live view shows. It may be a whole reply."""
+        self.activity = activity = clip(activity.strip().partition("\n")[0], 100)
         if fresh and not self._open:
             self._began = time.monotonic()
-        if activity and self._screen.live is None:
+        if fresh and activity and self._screen.live is None:
             self._screen.print(activity)
 
     def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
@@ -83,11 +82,14 @@ class Progress:
             followed.recount()
             self.seen[run.id] = None
         chatty = not self._quiet and followed.size <= CHATTY_UP_TO
+        settled = {e.step for e in events if isinstance(e, ev.StepEnded | ev.StepInDoubt)} if chatty else ()
         for event in events:
             if isinstance(event, ev.StepEvent) and (node := run.nodes.get(event.step)) is not None:
                 followed.file(node)
             elif isinstance(event, ev.VersionAdopted):
                 followed.recount()
+            if isinstance(event, ev.AttemptEnded) and event.step in settled:
+                continue  # the step's own line gives the same reason
             if _troubling(event) or (chatty and self._notable(event)):
                 self._tell(run, event)
         if run.stop is not None:
@@ -118,7 +120,7 @@ class Progress:
         node, text = run.nodes.get(entry.step or ""), clip(entry.text.partition("\n")[0], 300)
         mark, style = MARKS.get(entry.kind) or MARKS["running" if entry.kind == "started" else "pending"]
         if node is not None and entry.kind == "done":
-            took = f"({spell(event.at - node.started)})" if node.started else ""
+            took = f"({spell(event.at - node.intent.at)})" if node.intent else ""
             text = " ".join(filter(None, [node.step.title or "done", took]))
         elif isinstance(event, ev.AttemptStarted) and event.phase == "act":
             text = "started" + (f" attempt {event.number}" if event.number > 1 else "")

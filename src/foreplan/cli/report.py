@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output
-from foreplan.cli.common import AsJson, reading
+from foreplan.cli.common import AsJson, reading, run_id
 from foreplan.project import report as metrics
 from foreplan.project import report_page
 
@@ -22,6 +22,7 @@ def report(
 ) -> None:
     """Report failures, replans, recoveries, checks, cost and time, for a run or the project."""
     with reading() as parts:
+        run = run and run_id(parts, run)
         made = metrics.report(parts, run)
     if html is not None:
         html.parent.mkdir(parents=True, exist_ok=True)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
@@ -12,17 +13,20 @@ from foreplan.cli.common import near
 from foreplan.cli.layout import MARKS, hanging, joined, packed
 from foreplan.cli.output import SHORT, Line, command, count, literal, moment
 from foreplan.core import events as ev
-from foreplan.core.state import Spending
+from foreplan.core.state import ENDED, Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.words import clip
+from foreplan.project import story
 
 if TYPE_CHECKING:
     from foreplan.core.protocols import Prompt
     from foreplan.core.views import Receipt, RunResult, StepResult
+    from foreplan.plan.model import Json
     from foreplan.project.parts import Parts
 
 MOST_LISTED = 50  # steps, runs or prompts; --json has them all
 _LONGEST_OUTPUT = 2000
+_HASHED = re.compile(r"-[0-9a-f]{10}(-\d+)?$")
 _MOST_RETOLD = 2000  # steps; reading a longer run again, only to count its checks, is not worth the wait
 
 
@@ -89,7 +93,7 @@ def step_lines(steps: Sequence[StepResult]) -> list[Line]:
             step.id.ljust(pad),
             (f"  {step.state.replace('_', ' '):9}", style),
         ]
-        again = f" (attempt {step.attempts})" if step.attempts > 1 else ""
+        again = f" (attempt {step.attempts})" if step.attempts > 1 and step.state != "failed" else ""
         rows = (step.reason or step.title).strip().splitlines() or [""]
         if len(rows) > 12:
             rows = [rows[0], f"… {len(rows) - 11:,} more lines; see: foreplan log", *rows[-10:]]
@@ -113,10 +117,10 @@ def summary(parts: Parts, result: RunResult, *, every_step: bool = False, start:
 def _record(parts: Parts, result: RunResult) -> list[Line]:
     events = parts.journal.events(result.run) if len(result.steps) <= _MOST_RETOLD else []
     took = f", in {spell(events[-1].at - events[0].at)}" if events and result.state == "done" else ""
-    lines = _row("Steps", tally(step.state for step in result.steps.values()) + took)
-    checks = {
-        (e.step, e.check): e.ok for e in events if isinstance(e, ev.Checked)
-    }  # the last verdict of each
+    start = events[0] if events else None
+    lines = _row("Inputs", label(start.inputs) if isinstance(start, ev.RunStarted) else "")
+    lines += _row("Steps", tally(step.state for step in result.steps.values()) + took)
+    checks = {(e.step, e.check): e.ok for e in events if isinstance(e, ev.Checked)}  # each one's last
     if checks:
         failed = len(checks) - sum(checks.values())
         lines += _row(
@@ -127,8 +131,7 @@ def _record(parts: Parts, result: RunResult) -> list[Line]:
     lines += _row("Cost", spending(result.usage))
     if result.output is not None:
         text = result.output if isinstance(result.output, str) else literal(result.output)
-        cut = len(text) - _LONGEST_OUTPUT
-        lines += _row("Output", f"{text[:_LONGEST_OUTPUT]}… and {cut:,} more characters" if cut > 0 else text)
+        lines += _row("Output", str(story.shortened(text, _LONGEST_OUTPUT)))
     if result.branch is not None:
         landed = [step for step in result.steps.values() if step.commit]
         lines += _row("Branch", f"{result.branch}, {count(len(landed), 'commit')}")
@@ -141,18 +144,27 @@ def _record(parts: Parts, result: RunResult) -> list[Line]:
     return lines
 
 
-def table(results: Sequence[RunResult], labels: Sequence[str] = ()) -> list[Line]:
+def label(inputs: Mapping[str, Json]) -> str:
+    """Inputs, to tell a run from the others of its plan."""
+    values = {name: value if isinstance(value, str) else literal(value) for name, value in inputs.items()}
+    return ", ".join(f"{name}={clip(value, 40)}" for name, value in values.items())
+
+
+def table(parts: Parts, results: Sequence[RunResult]) -> list[Line]:
     """A line for each run. Of many, those that are done are left out first."""
-    rows = list(zip(results, labels or [""] * len(results), strict=True))
     shown = (
-        rows if len(rows) <= MOST_LISTED else [row for row in rows if row[0].state != "done"][:MOST_LISTED]
+        results if len(results) <= MOST_LISTED else [r for r in results if r.state != "done"][:MOST_LISTED]
     )
-    pad, lines = max((len(result.run) for result, _ in shown), default=0), list[Line]()
-    for result, label in shown:
+    pad, lines = max((len(result.run) for result in shown), default=0), list[Line]()
+    for result in shown:
         mark, style = MARKS[result.state]
-        said = joined([clip(label, 40), (clip(result.reason.partition("\n")[0]), "dim")])
-        lines.append([(f"{mark} ", style), result.run.ljust(pad), (f"  {result.state:12}", style), *said])
-    return lines + more(len(rows) - len(shown), "run")
+        # Only a run with inputs is read again: its id has their hash, which tells a person nothing.
+        inputs = label(parts.find(result.run).start.inputs) if _HASHED.search(result.run) else ""
+        steps = "" if inputs or result.state in ENDED else tally(s.state for s in result.steps.values())
+        said = joined([clip(inputs or steps, 60), (clip(result.reason.partition("\n")[0]), "dim")])
+        state = result.state.ljust(12 if said else 0)
+        lines.append([(f"{mark} ", style), result.run.ljust(pad), (f"  {state}", style), *said])
+    return lines + more(len(results) - len(shown), "run")
 
 
 def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: bool = False) -> list[Line]:
@@ -174,7 +186,7 @@ def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: b
         lines += _commands(start or command("run", path))
     prompts = [prompt for result in results if result.run not in unbegun for prompt in result.prompts]
     for prompt in prompts[:MOST_LISTED]:
-        lines += [[], *describe(prompt, named or len(results) > 1), *_commands(*_remedies(prompt))]
+        lines += [[], *describe(prompt, named or len(results) > 1), *_commands(*story.remedies(prompt))]
     lines += more(len(prompts) - MOST_LISTED, "prompt")
     if begun:
         resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
@@ -185,6 +197,8 @@ def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: b
             retry = (command("resolve", result.run, failed, "--retry"), command("resume", result.run))
             lines += [[], ["See why, then edit the plan or try the step again:"]]
             lines += _commands(command("log", result.run, failed), *retry)
+    elif len(results) == 1 and results[0].reason.startswith("rolled back"):
+        lines += [[], ["See why: ", (command("log", results[0].run), "bold")]]
     return lines
 
 
@@ -214,30 +228,11 @@ def describe(prompt: Prompt, named: bool = False) -> list[Line]:
     }[prompt.kind]
     mark, style = MARKS["in_doubt" if prompt.kind == "doubt" else "waiting"]
     lines: list[Line] = [[(f"{mark} ", style), (what, "bold"), (f" in {prompt.run}" if named else "", "dim")]]
-    lines += hanging(["  "], prompt.text) if prompt.text else []
+    text = prompt.text.removeprefix("it may or may not have acted: ")  # the heading has said so
+    lines += hanging(["  "], text) if text else []
     return lines + packed(
         ["  "], ((f"{name}:", literal(value)) for name, value in (prompt.args or {}).items())
     )
-
-
-def _remedies(prompt: Prompt) -> list[str]:
-    run, id = prompt.run, prompt.id
-    match prompt.kind:
-        case "confirm":
-            return [command("answer", run, id, "--yes") + "  # or --no"]
-        case "ask" | "question":
-            return [command("answer", run, id, "--text", "ANSWER") + "  # or --yes, --no"]
-        case "doubt":
-            hows = {
-                "--done": "it acted",
-                "--retry": "it did not; try again",
-                "--failed": "it did not; give up",
-            }
-            return [f"{command('resolve', run, id, flag)}  # {meaning}" for flag, meaning in hows.items()]
-        case "budget":
-            return []
-    target, look = f"{run}/{id}" if id else run, "diff" if prompt.kind == "revision" else "show"
-    return [command(look, target), command("approve", target, "--digest", (prompt.digest or "")[:SHORT])]
 
 
 def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, plans
-from foreplan.cli.common import AsJson, By, opened
+from foreplan.cli.common import AsJson, By, known, opened
 from foreplan.cli.output import REFUSED, command, count, say, say_all
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.project import approvals, documents
@@ -39,7 +39,7 @@ def check(
         Run the plan's checks on a throwaway copy, to find those that cannot run or prove nothing.
     """
     with opened() as (_, parts):
-        checked = documents.check(parts, plan)
+        checked = documents.check(parts, plan if json else known(parts, plan))
         found, tried = list(checked.diagnostics), None
         output.problems(found)
         if try_ and checked.ok:
@@ -98,7 +98,7 @@ def show(plan: Target, /, *, full: bool = False, mermaid: bool = False, json: As
     if full + mermaid + json > 1:
         raise ForeplanError("give only one of --full, --mermaid and --json")
     with opened() as (_, parts):
-        target = approvals.identify(parts, plan)
+        target = approvals.identify(parts, known(parts, plan))
         if json and isinstance(target, Document):
             output.emit(target.plan.to_dict())
             return 0
@@ -122,7 +122,7 @@ def show(plan: Target, /, *, full: bool = False, mermaid: bool = False, json: As
 def diff(plan: Target, /, *, json: AsJson = False) -> None:
     """What has changed since the approved version, with what got riskier first."""
     with opened() as (_, parts):
-        found = review(parts, plan)
+        found = review(parts, known(parts, plan))
     if found.diff is not None and (found.diff.changes or found.diff.risks):
         say_all(plans.changes(found))
         if found.ok and found.approval.state != "approved":
@@ -163,7 +163,7 @@ def reject(plan: Target, /, *, why: str, digest: Digest = None, by: By = None, j
 
 def _judge(plan: str, by: str | None, why: str | None, digest: str | None, json: bool) -> None:
     with opened() as (_, parts):
-        by, target = parts.person(by), approvals.identify(parts, plan)
+        by, target = parts.person(by), approvals.identify(parts, known(parts, plan))
         if isinstance(target, Document):
             verdict = approvals.judge(parts, target, by, why=why, digest=digest)
             wanted = [item.name for item in target.plan.inputs if item.default is None]

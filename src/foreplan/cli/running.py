@@ -1,14 +1,16 @@
 """The commands `run` and `resume`."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from foreplan import settings
 from foreplan.cli import output, results
-from foreplan.cli.common import AsJson, Lanes, Model, announce, exit_code, opened, run_id
+from foreplan.cli.common import AsJson, Lanes, Model, announce, exit_code, known, opened, reading, run_id
 from foreplan.cli.driving import Face
 from foreplan.cli.output import command, count, say, say_all, tell
 from foreplan.core.views import RunResult
@@ -63,7 +65,9 @@ def run(
     with opened(model=model, lanes=lanes) as (_, parts):
         if not Path(plan).exists() and parts.journal.runs(family=plan):
             raise ForeplanError(f"{plan} is a run, not a file\n  Go on with: {command('resume', plan)}")
-        document = documents.load(parts, plan)
+        document = documents.load(parts, known(parts, plan))
+        if not again:
+            _refuse_elsewhere(parts, Path(plan))
         if inputs is None:
             bind(document.plan, values)
         else:
@@ -77,7 +81,7 @@ def run(
         documents.require_valid(parts, document)
         announce(parts, roles(document.plan))
         calls = [partial(runs.start, parts, document, row, None, again) for row in rows]
-        labels = [", ".join(f"{name}={value}" for name, value in row.items()) for row in rows]
+        labels = [results.label(row) for row in rows]
         start = command("run", plan, "--inputs", inputs, *["--again"] * again)
         return _many(parts, calls, labels, json, document, rows, start)
 
@@ -97,9 +101,8 @@ def resume(
         Every run that can go on, and that no other process is running.
     """
     if bool(ids) == all:
-        raise ForeplanError(
-            "name the runs to resume, or give --all, but not both\n  To list them: foreplan status"
-        )
+        fault = "--all cannot go with a run's id" if all else "name the runs to resume, or give --all"
+        raise ForeplanError(f"{fault}\n  To list them: foreplan status")
     with opened(model=model, lanes=lanes) as (_, parts):
         names = list(dict.fromkeys(run_id(parts, id) for id in ids))
         plans = [parts.find(id).root.plan for id in names]
@@ -116,6 +119,23 @@ def resume(
             return None if before is not None and not parts.journal.events(id, before) else result
 
         return _many(parts, [partial(go_on, id) for id in names], names, json)
+
+
+def _refuse_elsewhere(parts: Parts, file: Path) -> None:
+    """From the wrong folder, a plan would meet an empty journal, and so repeat all that it has done."""
+    file = file.resolve()
+    if file.is_relative_to(parts.root) or parts.journal.runs(path=parts.relative(file)):
+        return
+    marks = (".foreplan", ".git", settings.FILE)
+    home = next((folder for folder in file.parents if any((folder / mark).exists() for mark in marks)), None)
+    ran = False
+    with suppress(ForeplanError), reading(home or parts.root) as theirs:
+        ran = bool(theirs.journal.runs(path=theirs.relative(file)))
+    if ran:
+        raise ForeplanError(
+            f"{file.name} has been run in {home}, which is another project\n"
+            "  Go on with it from that folder. For a new run here, add --again."
+        )
 
 
 def parse_inputs(given: Sequence[str] | None) -> dict[str, Json]:
@@ -211,11 +231,11 @@ def _many(
     whole = face.drive(work)
     ordered = sorted(outcomes.items())
     found = [outcome for _, outcome in ordered if outcome is not None]
-    given = {o.run: (labels[i], rows[i]) for i, o in ordered if rows and isinstance(o, RunResult)}
+    given = {o.run: rows[i] for i, o in ordered if rows and isinstance(o, RunResult)}
     if whole is None:
         left = face.progress.seen.keys() - {o.run for o in found if isinstance(o, RunResult)}
         found += [parts.result(parts.find(id)) for id in sorted(left)]
-    report = report_many(parts, found, {id: label for id, (label, _) in given.items()}, start)
+    report = report_many(parts, found, start)
     if whole is None and start and (unstarted := len(calls) - len(found)):
         say(
             f"\n{count(unstarted, 'row')} did not start. Go on with: ",
@@ -223,29 +243,28 @@ def _many(
         )
     if json:
         for entry in report["runs"]:
-            entry |= {"inputs": given[entry["run"]][1]} if entry["run"] in given else {}
+            entry |= {"inputs": given[entry["run"]]} if entry["run"] in given else {}
         output.emit(report)
     return output.INTERRUPTED if whole is None else exit_code(found)
 
 
-def report_many(
-    parts: Parts, found: Sequence[RunResult | ForeplanError], labels: Mapping[str, str], start: str = ""
-) -> dict[str, Json]:
+def report_many(parts: Parts, found: Sequence[RunResult | ForeplanError], start: str = "") -> dict[str, Json]:
     """Say how several runs went, and give the same as a JSON document."""
     ran = [outcome for outcome in found if isinstance(outcome, RunResult)]
     errors = [outcome for outcome in found if isinstance(outcome, ForeplanError)]
-    say_all(results.table(ran, [labels.get(result.run, "") for result in ran]))
+    begun = [result for result in ran if parts.journal.runs(family=result.run)]
+    say_all(results.table(parts, begun))
     for error in errors[: results.MOST_LISTED]:
         output.complain(error)
     if found:
         states = [results.tally(result.state for result in ran), f"{len(errors):,} refused" * bool(errors)]
         spent = results.spending(results.total(result.usage for result in ran))
         say(
-            "\n",
+            "\n" * bool(begun),
             (f"{count(len(found), 'run')}: {', '.join(filter(None, states))}", "bold"),
             (f" · {spent}", "dim"),
         )
     else:
-        say("No run was taken up.")
+        say("There was nothing to run.")
     say_all(results.advice(parts, ran, start))
     return {"runs": [result.to_dict() for result in ran], "errors": [str(error) for error in errors]}

@@ -1,6 +1,5 @@
 """The commands `answer`, `resolve`, `replan`, `cancel`, `undo` and `clean`."""
 
-from json import loads
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,6 +11,7 @@ from foreplan.cli.output import command, count, emit, literal, say, say_all
 from foreplan.core import steering
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
+from foreplan.plan.values import loads
 from foreplan.project.parts import Parts
 
 
@@ -92,8 +92,8 @@ def resolve(
         raise ForeplanError("--output goes only with --done")
     try:
         value = None if output is None else loads(output)
-    except (ValueError, RecursionError) as error:
-        remedy = """Text needs its quotes: --output '"text"'"""
+    except ValueError as error:
+        remedy = """Write it like --output '{"id": 7}', or for text, --output '"sent"'"""
         raise ForeplanError(f"--output is not JSON: {error}\n  {remedy}") from None
     with opened() as (project, parts):
         run = run_id(parts, run)
@@ -153,7 +153,9 @@ def undo(run: RunId, /, *, by: By = None, lanes: Lanes = None, json: AsJson = Fa
     with opened(lanes=lanes) as (project, parts):
         result = project.undo(run_id(parts, run), by=by)
         _report(parts, result, json, "is undoing its effects")
-    return {"failed": output.FAILED, "waiting": output.WAITING}.get(result.state, 0)
+    return {"failed": output.FAILED, "waiting": output.WAITING, "interrupted": output.INTERRUPTED}.get(
+        result.state, 0
+    )
 
 
 def clean(*, json: AsJson = False) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-import shlex
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
-from foreplan.project import approvals, documents, runs
+from foreplan.project import approvals, documents, runs, story
 from foreplan.project.parts import Parts
 
 POLL = 0.1
@@ -38,14 +37,9 @@ async def start(parts: Parts, file: Path, inputs: Mapping[str, Json], again: boo
     if again or latest is None:
         documents.require_valid(parts, document)
         if objection := approvals.objection(parts, document):
-            todo = [
-                _todo(
-                    Prompt(
-                        kind="plan", run=parts.relative(file), id="", text=objection, digest=document.digest
-                    )
-                )
-            ]
-            return {"run": None, "state": "waiting", "reason": objection, "for_the_person": todo}
+            path = parts.relative(file)
+            todo = _todo(Prompt(kind="plan", run=path, id="", text=objection, digest=document.digest))
+            return {"run": None, "state": "waiting", "reason": objection, "for_the_person": [todo]}
     elif latest.stop is None and parts.live(latest.id):
         return await follow(parts, latest.id, 0)
     known = {latest.id: latest.length} if latest else {}
@@ -101,21 +95,9 @@ async def follow(parts: Parts, id: str, wait: float) -> dict[str, Json]:
 
 
 def _short(value: Json) -> Json:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    more = len(text) - LONGEST_VALUE
-    return f"{text[:LONGEST_VALUE]}… ({more:,} more characters)" if more > 0 else value
+    return story.shortened(value, LONGEST_VALUE)
 
 
 def _todo(prompt: Prompt) -> dict[str, Json]:
-    run, id = shlex.quote(prompt.run), shlex.quote(prompt.id)
-    target = shlex.quote(f"{prompt.run}/{prompt.id}".rstrip("/"))
-    digest = (prompt.digest or "")[: approvals.SHORTEST_DIGEST]
-    answer = f"foreplan answer {run} {id} (--yes | --no | --text ANSWER)"
-    commands = {
-        "confirm": [f"foreplan answer {run} {id} (--yes | --no)"],
-        "ask": [answer],
-        "question": [answer],
-        "doubt": [f"foreplan resolve {run} {id} (--done | --retry | --failed)"],
-        "budget": [f"foreplan resume {run}"],
-    }.get(prompt.kind, [f"foreplan show {target}", f"foreplan approve {target} --digest {digest}"])
+    commands = story.remedies(prompt)
     return {"kind": prompt.kind, "what": prompt.text, "args": _short(prompt.args), "commands": commands}

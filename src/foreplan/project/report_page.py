@@ -40,7 +40,7 @@ td { border-top: 1px solid var(--line) }
 """
 _NUMBERS = {"Steps", "Time", "Calls", "Model calls", "Replans", "Cost", "Input", "Cached", "Output"}
 _NUMBERS |= {"Attempt", "Estimate", "Actual"}
-_PROSE = {"Reason", "Evidence", "Check"}
+_PROSE = {"Reason", "Evidence", "Acceptance check"}
 _CAUSES = {"failure": "a failure", "assumption": "an assumption", "person": "a person"}
 _WORDS = {"outside_state": "outside state", "assumptions": "in assumptions", "approvals": "in approvals"}
 _WORDS |= {"retry": "by a retry", "revision": "by a revision", "probe": "by a probe", "person": "by a person"}
@@ -102,6 +102,7 @@ def _tables(report: Report) -> Iterator[_Table]:
         *("cause", "subject", "outcome", "evidence"),
     )
     yield _Table("Recoveries", _counts(report.recoveries))
+    yield _Table("Stale state", _counts(report.stale_state))
     yield listed(
         "Repeated effects",
         _counts(Counter(row["effect"] for row in report.repeated_effects)),
@@ -110,16 +111,16 @@ def _tables(report: Report) -> Iterator[_Table]:
         *("step", "effect", "attempt"),
     )
     yield listed(
-        "Acceptance evidence",
-        f"{checks['passed']:,} of {checks['passed'] + checks['failed']:,} checks passed, in all steps. "
+        "Checks",
+        f"{checks['passed']:,} of {checks['passed'] + checks['failed']:,} passed. "
         f"Steps done with no check: {checks['unchecked_steps']:,}.",
-        ["Verdict", "Check", "Evidence"],
+        ["Verdict", "Acceptance check", "Evidence"],
         [row | {"ok": "passed" if row["ok"] else "failed"} for row in reversed(report.acceptance)],
         *("ok", "check", "evidence"),
     )
     yield _Table(
         "Tokens and cost",
-        f"Cache hit rate: {_percent(report.cache_hit_rate)}. Stale state: {_counts(report.stale_state)}",
+        _caching(report),
         ["Role", "Calls", "Input", "Cached", "Output", "Cost"],
         [
             [role, *(f"{n:,}" for n in (s.calls, s.input_tokens, s.cached_tokens, s.output_tokens)), cost]
@@ -134,11 +135,17 @@ def _tables(report: Report) -> Iterator[_Table]:
     planned, actual = (spell(sum(row[key] for row in estimates)) for key in ("estimate", "actual"))
     yield listed(
         "Estimate against actual",
-        f"{planned} estimated, {actual} taken." if estimates else "No finished step has an effort.",
+        f"{planned} estimated, {actual} taken." if estimates else "no finished step has an effort.",
         ["Step", "Estimate", "Actual"],
         [row | {key: spell(row[key]) for key in ("estimate", "actual")} for row in estimates],
         *("step", "estimate", "actual"),
     )
+
+
+def _caching(report: Report) -> str:
+    if report.cache_hit_rate is None:
+        return "no tokens were counted." if report.usage else "no model calls."
+    return f"{_percent(report.cache_hit_rate)} of input tokens came from the cache."
 
 
 def _counts(counts: dict[str, int]) -> str:

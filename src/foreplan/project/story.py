@@ -1,13 +1,14 @@
-"""A run's events in words."""
+"""A run's events in words, and the commands that settle its prompts."""
 
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from foreplan.core import events as ev
-from foreplan.core.revisions import describe
+from foreplan.core.protocols import Prompt
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
 
@@ -19,6 +20,17 @@ _PHASES = {
     "recheck": "rechecking the assumptions",
     "replan": "revising the plan",
 }
+_ENDINGS = {
+    "limit": "the attempt hit a limit",
+    "budget": "the attempt ran out of budget",
+    "unsent": "the attempt reached no worker",
+    "rejected": "the work was refused",
+    "blocked": "the attempt was blocked",
+    "unknown": "the attempt broke off",
+    "stopped": "the attempt was stopped",
+    "absent": "the probe found that it had not acted",
+}
+_VERDICTS = {"--done": "it acted", "--retry": "it did not; try again", "--failed": "it did not; give up"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +57,26 @@ def entry(event: ev.Event) -> Entry | None:
     else:
         step, told = "", _of_run(event)
     return told and Entry(event.at, step or None, *told)
+
+
+def remedies(prompt: Prompt) -> list[str]:
+    """What a person would type to settle it, ready to paste. A spent budget needs an edit instead."""
+
+    def command(*words: str, note: str = "") -> str:
+        return shlex.join(["foreplan", *words]) + (note and f"  # {note}")
+
+    run, id = prompt.run, prompt.id
+    match prompt.kind:
+        case "confirm":
+            return [command("answer", run, id, "--yes", note="or --no")]
+        case "ask" | "question":
+            return [command("answer", run, id, "--text", "ANSWER", note="or --yes, --no")]
+        case "doubt":
+            return [command("resolve", run, id, flag, note=note) for flag, note in _VERDICTS.items()]
+        case "budget":
+            return []
+    target, look = f"{run}/{id}" if id else run, "diff" if prompt.kind == "revision" else "show"
+    return [command(look, target), command("approve", target, "--digest", (prompt.digest or "")[:15])]
 
 
 def _of_run(event: ev.Event) -> tuple[str, str] | None:
@@ -88,7 +120,7 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
             return ("ended", ", ".join(filter(None, said))) if any(said) else None
         case ev.AttemptEnded():
             wait = f", next in {spell(event.wait)}" if event.wait else ""
-            return "ended", _why(f"attempt ended ({event.result}){wait}", event.reason)
+            return "ended", _why(_ENDINGS.get(event.result, "the attempt failed") + wait, event.reason)
         case ev.StepHeld() if event.hold is not None:
             return "held", _why("held", event.reason or event.hold)
         case ev.GateOpened():
@@ -125,6 +157,8 @@ def _of_stream(event: ev.StreamEvent) -> tuple[str, str] | None:
         case ev.AssumptionTried():
             return "assumption", _why(f'the assumption "{event.assumption}" does not hold', event.evidence)
         case ev.ReplanRequested():
+            from foreplan.core.revisions import describe  # which loads the validator
+
             return "revision", f"replanning, because {describe(event)}"
         case ev.ReplanAbandoned():
             return "revision", _why("not replanned", event.reason)
@@ -146,7 +180,12 @@ def _why(what: str, reason: str) -> str:
     return f"{what}: {reason}" if reason else what
 
 
+def shortened(value: Json, most: int) -> Json:
+    """The value, or if it is long, the start of its text."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    more = len(text) - most
+    return f"{text[:most]}… ({more:,} more characters)" if more > 0 else value
+
+
 def _value(value: Json) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    more = len(text) - LONGEST_VALUE
-    return f"{text[:LONGEST_VALUE]}… ({more:,} more characters)" if more > 0 else text
+    return str(shortened(json.dumps(value, ensure_ascii=False), LONGEST_VALUE))
