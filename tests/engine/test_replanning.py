@@ -71,10 +71,11 @@ def test_a_blocked_step_is_replanned_locally_while_other_lanes_go_on(tmp_path):
 
 
 def test_one_broken_assumption_in_fifty_steps_changes_only_the_steps_that_it_affects(tmp_path):
-    (tmp_path / "fact").touch()
+    (fact := tmp_path / "fact").touch()
+    (tmp_path := tmp_path / "project").mkdir()
     steps = [step(f"s{n}", needs=[f"s{n - 5}"] if n >= 5 else []) for n in range(50)]
-    assumption = {"id": "fact", "text": "It is so.", "check": ["test -e fact"], "affects": ["s37"]}
-    script = {"s7": lambda _: (tmp_path / "fact").unlink()}
+    assumption = {"id": "fact", "text": "It is so.", "check": ["test -e ../fact"], "affects": ["s37"]}
+    script = {"s7": lambda _: fact.unlink()}
     project, executor, planner = project_for(
         tmp_path, script, reworded(assumptions=[]), approver=ScriptedApprover()
     )

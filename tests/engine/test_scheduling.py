@@ -1,6 +1,8 @@
 import asyncio
 import itertools
 import threading
+import time
+from contextlib import suppress
 
 import pytest
 from support.runs import events, go, plan, states, step, until
@@ -274,3 +276,24 @@ def test_large_outputs_live_beside_the_journal_and_oversized_ones_are_refused(tm
     assert "64 MiB" in result.steps["huge"].reason
     assert "100 deep" in result.steps["deep"].reason
     assert len(project.receipts(result.run)) == 3
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_an_ask_with_a_timeout_fails_when_no_answer_comes_in_time(tmp_path, live):
+    approver = ScriptedApprover({"a": lambda _: asyncio.Event().wait()}) if live else None
+    project = Project(tmp_path, approver=approver)
+    result = go(project, plan(step("a", ask="Go?", timeout=0.5), step("b", ask="Sure?", timeout="1h")))
+    if not live:
+        time.sleep(0.5)
+        project.answer(result.run, "b", True)
+        with suppress(ForeplanError):  # on a slow machine it has failed already
+            project.answer(result.run, "a", True)
+        result = project.resume(result.run)
+    assert states(result) == {"a": "failed", "b": "done"}
+    assert result.steps["a"].reason == "nobody answered within 0.5s"
+
+
+@pytest.mark.parametrize("depth", [101, 50_000])
+def test_a_command_that_prints_json_nested_too_deep_is_refused(tmp_path, depth):
+    command = f"""python -c 'print("[" * {depth} + "]" * {depth})'"""
+    assert "100 deep" in go(Project(tmp_path), plan(step("a", run=command))).steps["a"].reason

@@ -22,7 +22,6 @@ def execute(folder, step, **fields):
         ("a\n\n", "a\n"),
         ("[INFO] done\n", "[INFO] done"),
         ("[NaN]", "[NaN]"),
-        ("[" * 2000 + "]" * 2000, "[" * 2000 + "]" * 2000),
     ],
     ids=range(9),
 )

@@ -151,6 +151,8 @@ class AttemptEnded(StepEvent):
 class AttemptGone(StepEvent):
     """An attempt that had outlived its end is now known to be dead."""
 
+    commit: str | None = None  # the work that it left
+
 
 @dataclass(kw_only=True)
 class CallVoided(StepEvent):

@@ -10,6 +10,7 @@ from foreplan.core import events as ev
 from foreplan.core.graph import Stream, downstream, within
 from foreplan.core.protocols import MAY_HAVE_HAPPENED, POSTPONED
 from foreplan.core.state import Run
+from foreplan.plan.durations import seconds
 
 # These may come days after a crash left an attempt open, so they say nothing of how long it worked.
 _STEERING = {ev.Answered, ev.Resolved, ev.Reapproved, ev.CancelRequested, ev.ReplanRequested}
@@ -107,6 +108,8 @@ def _gate_opened(run: Run, event: ev.GateOpened) -> None:
     node = run.nodes[event.step]
     run.move(node, "waiting", "awaits confirmation" if node.step.ask is None else "awaits an answer")
     node.gate, node.confirmed = event, None
+    if node.step.ask is not None and node.step.timeout is not None:
+        node.due = event.at + seconds(node.step.timeout)
 
 
 @_folds(ev.Answered)
@@ -184,7 +187,7 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
 @_folds(ev.AttemptGone)
 def _attempt_gone(run: Run, event: ev.AttemptGone) -> None:
     node = run.nodes[event.step]
-    node.alive = False
+    node.alive, node.work = False, event.commit or node.work
     run.dirty[node] = None
 
 

@@ -50,6 +50,7 @@ class Node:
     hold: ev.Hold | None = None
     gate: ev.GateOpened | None = None
     confirmed: ev.Answered | None = None
+    due: float | None = None  # when the answer to an `ask` with a timeout must be in
 
     running: ev.AttemptStarted | None = None
     last: ev.AttemptStarted | None = None

@@ -11,6 +11,7 @@ from foreplan.core.outcomes import Outcomes
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 from foreplan.plan import conditions, policy, references, schemas
+from foreplan.plan.durations import seconds, spell
 from foreplan.plan.model import Json
 
 
@@ -60,6 +61,15 @@ class Readiness:
             if before.state not in PASSED and not (node.step.always and before.stream is node.stream):
                 return before
         return None
+
+    def overdue(self, node: Node, now: float) -> bool:
+        """Fail an `ask` whose timeout passed before its answer came."""
+        if node.due is None or (node.confirmed.at if node.confirmed else now) < node.due:
+            return False
+        self._outcomes.fail(
+            node, "failed", f"nobody answered within {spell(seconds(node.step.timeout or 0))}"
+        )
+        return True
 
     def call(self, node: Node) -> dict[str, Json] | None:
         """The step's resolved arguments, once its condition holds and its gate is passed."""

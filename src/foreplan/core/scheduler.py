@@ -56,6 +56,7 @@ class Scheduler:
         self._tickets: dict[Node, Ticket] = {}  # queued or held
         self._args: dict[Node, dict[str, Json]] = {}
         self._timers: list[tuple[float, str]] = []
+        self._deadlines: list[tuple[float, str]] = []  # for people: unlike timers, these keep no run live
         self._outdated: dict[Node, None] = {}  # newly queued, with a reason that no longer holds
         self._rechecked: set[Node] = set()
         self._probed: dict[Node, int] = {}  # once for each doubt, and again on resume
@@ -74,8 +75,9 @@ class Scheduler:
     def advance(self, now: float) -> None:
         """Decide all that follows from the events so far, and queue the steps that are ready."""
         run, self._now = self.run, now
-        while self._timers and self._timers[0][0] <= now:
-            run.dirty[run.nodes[heapq.heappop(self._timers)[1]]] = None
+        for heap in (self._timers, self._deadlines):
+            while heap and heap[0][0] <= now:
+                run.dirty[run.nodes[heapq.heappop(heap)[1]]] = None
         if self._undying and any(job.node.running for job in self.active.values()):
             run.touch(self._undying)  # while there is other work, waiting longer costs nothing
             self._undying.clear()
@@ -110,7 +112,7 @@ class Scheduler:
             if outcome.alive:
                 self._undying.add(node)
             else:
-                self._emit(ev.AttemptGone(step=node.id))
+                self._emit(ev.AttemptGone(step=node.id, commit=outcome.commit))
             return
         self._outcomes.settle(node, outcome)
         if outcome.result == "budget":
@@ -150,10 +152,13 @@ class Scheduler:
 
     @property
     def wake_at(self) -> float | None:
-        """When a step's wait is next over."""
+        """When a step's wait is next over, or its time to be answered."""
+        return min((heap[0][0] for heap in (self._pauses(), self._deadlines) if heap), default=None)
+
+    def _pauses(self) -> list[tuple[float, str]]:
         while self._timers and (self.halted or self.run.nodes[self._timers[0][1]].hold not in PAUSES):
             heapq.heappop(self._timers)
-        return self._timers[0][0] if self._timers else None
+        return self._timers
 
     @property
     def demand(self) -> int:
@@ -164,7 +169,7 @@ class Scheduler:
     def idle(self) -> bool:
         """Whether nothing more will happen without a person."""
         waiting_in_vain = bool(self._undying or self._broke)
-        return not self.active and (not self._tickets or waiting_in_vain) and self.wake_at is None
+        return not self.active and (not self._tickets or waiting_in_vain) and not self._pauses()
 
     def _examine(self, node: Node) -> None:
         if node.alive and node.state == "pending":
@@ -200,9 +205,13 @@ class Scheduler:
             return None
         if node.next == "join":
             readiness.join(node)
+        elif node.next == "act" and readiness.overdue(node, self._now):
+            return None
         elif node.next == "act" and (args := readiness.call(node)) is not None:
             self._args[node] = args
             return "act" if self._affordable(node, node.is_agent) else None
+        if node.gate is not None and node.due is not None:
+            heapq.heappush(self._deadlines, (node.due, node.id))
         if node.next == "verify" and node.state == "pending":
             return self._verify(node)
         return None

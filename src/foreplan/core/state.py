@@ -152,7 +152,7 @@ class Run:
             node.next = "verify" if node.receipt is not None and node.receipt.ok else "act"
         if node.step.ask is not None or (node.confirmed and node.confirmed.value is not True):
             node.confirmed = None
-        node.pause = node.cause = node.finished = None
+        node.pause = node.cause = node.finished = node.due = None
         node.by_hand = False
         self.move(node, "pending")
 

@@ -207,7 +207,10 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
     if open:
         return ev.RunStopped(state="waiting", reason=_awaiting(open))
     if undying := next((n for n in run.nodes.values() if n.alive and (run.undo or not n.ended)), None):
-        return ev.RunStopped(state="waiting", reason=f'an attempt of step "{undying.id}" has not ended')
+        return ev.RunStopped(
+            state="waiting",
+            reason=f'an attempt of step "{undying.id}" has not ended, or its work is not saved',
+        )
     if any(not node.ended for node in unfinished):
         return ev.RunStopped(state="interrupted", reason=ev.STIRRED)
     if run.undo:

@@ -40,6 +40,7 @@ def seconds(duration: str | int | float) -> float:
 
 def spell(seconds: float) -> str:
     """The two largest units of a duration: `0.4s`, `45s`, `1m 30s`, `2h`."""
+    seconds = max(seconds, 0.0)  # the clock may have been set back between two events
     if seconds < 10:
         return f"{round(seconds, 1 if seconds >= 0.1 else 3):g}s"
     if round(seconds) < 3600:

@@ -21,6 +21,7 @@ from foreplan.plan.words import clip, suggest
 __all__ = ["Reading", "Source", "read_data", "read_file", "read_text", "tick_offsets", "write_file"]
 
 MAX_BYTES = 32 * 2**20
+MAX_LINES = 2_000_000  # each costs the parser far more memory than its bytes
 _PARTS: dict[str | int, type[model.Part]] = {
     "steps": model.Step,
     "inputs": model.Input,
@@ -76,6 +77,9 @@ def read_text(text: str, path: str | None = None) -> Reading:
             return _refused(
                 path, line, "bad-json", f"the plan is not valid JSON: {reason}", "Correct the JSON."
             )
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        message = f"the plan has more than the limit of {MAX_LINES:,} lines"
+        return _refused(path, (), "limit", message, "Move bulky text into files that the steps read.")
     source = Source(path)
     data, problems = parser.parse(text, source)
     reading = Reading(None, source, []) if data is None else read_data(data, source)

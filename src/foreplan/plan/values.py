@@ -19,6 +19,10 @@ _EXPECTED = {
 }
 
 
+class TooDeep(ValueError):
+    pass
+
+
 def checked(value: Any, depth: int = MAX_DEPTH) -> Any:
     """A copy made only of JSON's own types. Raises ValueError."""
     if isinstance(value, str):
@@ -30,7 +34,7 @@ def checked(value: Any, depth: int = MAX_DEPTH) -> Any:
     if not isinstance(value, dict | list | tuple):
         raise ValueError(f"{value!r:.60} is not a JSON value")
     if not depth:
-        raise ValueError(_TOO_DEEP)
+        raise TooDeep(_TOO_DEEP)
     if not isinstance(value, dict):
         return [checked(item, depth - 1) for item in value]
     if not all(isinstance(key, str) for key in value):
@@ -43,7 +47,7 @@ def loads(text: str) -> Any:
     try:
         return _DECODER.decode(text)
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise TooDeep(_TOO_DEEP) from None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

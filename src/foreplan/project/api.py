@@ -1,4 +1,4 @@
-"""`Project`: everything that the command line does, for programs."""
+"""`Project`: plans, approvals and runs, for programs."""
 
 from __future__ import annotations
 

@@ -173,6 +173,10 @@ def _matches(digest: str, given: str | None) -> bool:
 
 
 def _expect(digest: str, given: str | None) -> None:
+    if given is not None and len(given) < SHORTEST_DIGEST:
+        raise ForeplanError(
+            f'"{given}" is too short for a digest\n  Give at least its first {SHORTEST_DIGEST} characters.'
+        )
     if given is not None and not _matches(digest, given):
         raise ForeplanError(
             f"the plan's digest is {digest}, not {given}\n  It has changed. Look at it again."

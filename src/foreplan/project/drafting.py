@@ -97,7 +97,15 @@ async def _ask(
     parts: Parts, request: PlanRequest, trace: Drafting | None, check: Callable[[Plan], list[Diagnostic]]
 ) -> Plan:
     trace = trace or Drafting(parts)
-    place = parts.place(parts.root, secrets.token_hex(8), FOREPLAN_ROLE="planner", FOREPLAN_ATTEMPT="1")
+    place = parts.place(
+        parts.root,
+        secrets.token_hex(8),
+        FOREPLAN_ROLE="planner",
+        FOREPLAN_ATTEMPT="1",
+        FOREPLAN_RUN="",
+        FOREPLAN_STEP="",
+        FOREPLAN_KEY="",
+    )
 
     def problems(plan: Plan) -> list[Diagnostic]:
         return check(plan) + secrets_in(canonical(plan.to_dict()), parts.redact)

@@ -3,7 +3,7 @@
 import json
 
 from foreplan.plan.model import Json
-from foreplan.plan.values import checked, loads
+from foreplan.plan.values import MAX_DEPTH, TooDeep, checked, loads
 
 
 def output_of(text: str) -> Json:
@@ -11,6 +11,8 @@ def output_of(text: str) -> Json:
     if text.lstrip().startswith(("{", "[")):
         try:
             return checked(loads(text))
+        except TooDeep:  # it may be too deep even to parse, so the engine is given a stand-in to refuse
+            return json.loads("[" * (MAX_DEPTH + 1) + "]" * (MAX_DEPTH + 1))
         except ValueError:
             return text
     return text

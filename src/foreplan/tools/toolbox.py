@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Collection, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -166,7 +167,8 @@ def _tools_in(entry: str, root: Path) -> list[Tool[..., Any]]:
 def _run_file(path: Path) -> ModuleType:
     """Import a file afresh, under a name of its own, and leave no bytecode in the user's checkout."""
     module = ModuleType(f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
-    module.__file__ = str(path)
+    module.__file__, module.__loader__ = str(path), SourceFileLoader(module.__name__, str(path))
+    module.__spec__ = ModuleSpec(module.__name__, module.__loader__, origin=str(path))
     sys.modules[module.__name__] = module  # dataclasses and pydantic look a class's module up
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
