@@ -8,10 +8,10 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 from urllib.parse import urlencode, urlsplit
 
 import pytest
+from support.cli import PATIENCE, until
 
 from foreplan import Project
 
@@ -83,7 +83,7 @@ class Served:
         return f"plans/{name}.md"
 
     def request(self, path, body=None, headers=None):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         try:
             connection.request("GET" if body is None else "POST", path, body, headers or {})
             response = connection.getresponse()
@@ -98,7 +98,7 @@ class Served:
         return json.loads(self.request(f"/{self.token}/api/{name}", json.dumps(body))[1])
 
     def news(self, **query):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         try:
             connection.request("GET", f"/{self.token}/events?{urlencode(query)}")
             for line in connection.getresponse():
@@ -118,11 +118,7 @@ class Served:
         with Project(self.root) as project:
             return project.status(run)
 
-    def until(self, condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline, "the condition never came to hold"
-            time.sleep(0.03)
+    until = staticmethod(until)
 
     def reaches(self, state, run="job"):
         self.until(lambda: self.status(run).state == state)
@@ -134,7 +130,7 @@ class Served:
     def stop(self):
         self.process.send_signal(signal.SIGINT)
         try:
-            return self.process.communicate(timeout=30)[1]
+            return self.process.communicate(timeout=PATIENCE)[1]
         finally:
             self.process.kill()
 
@@ -157,7 +153,7 @@ def browser():
         )
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         opened = playwright.chromium.launch(executable_path=program, args=OFFLINE)
         yield opened
@@ -168,7 +164,7 @@ def browser():
 def page(browser, served):
     """Fails the test on any script error, breach of the content policy, or request to another host."""
     page, faults = browser.new_page(), []
-    page.set_default_timeout(60_000)
+    page.set_default_timeout(PATIENCE * 1000)
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))

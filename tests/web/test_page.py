@@ -68,10 +68,13 @@ def test_no_command_that_an_approval_covers_is_out_of_sight(served, page):
         ### sync
         - run: `echo again\u200f`
         - effect: idempotent
+
+        ### code
         - writes: out.txt
+        - check: `echo tested`
     """)
     page.goto(f"{served.address}#plan={path}")
-    for command in ("prepare", "landing", "harmless", "again\\u{200f}"):
+    for command in ("prepare", "landing", "harmless", "tested", "again\\u{200f}"):
         expect(page.get_by_text(f"echo {command}", exact=True).first).to_be_visible()
 
 
@@ -227,9 +230,12 @@ def test_inputs_and_doubt_on_a_phone(served, page):
     press(page, "Start run")
     expect(page.locator(".prompt")).to_contain_text("the line dropped")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.get_by_role("link", name="Inbox").click()
+    expect(page.locator(".prompt")).to_contain_text("count = 3")  # which run of a batch it is
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.get_by_label("Its output").fill('"found"')
     press(page, "It happened")
-    expect(run_state(page)).to_have_text("done")
+    expect(page.locator(".row", has_text="count = 3").locator(".state")).to_have_text("done")
     with Project(served.root) as project:
         assert project.status(*project.runs()).steps["call"].output == "found"
 

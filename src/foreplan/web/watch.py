@@ -79,6 +79,7 @@ class Watch:
         return {
             "run": run.id,
             "title": run.root.plan.title,
+            "inputs": run.start.inputs,
             "state": result.state,
             "reason": result.reason,
             "live": self.live,
@@ -174,7 +175,6 @@ class RunFeed:
         news |= watch.summary(result)
         return news | {
             "open": list(watch.open.values()),
-            "inputs": run.start.inputs,
             "version": result.version,
             "branch": result.branch,
             "output": _text(result.output),

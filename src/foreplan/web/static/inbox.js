@@ -16,13 +16,20 @@ const row = (place, name, title, id, reason, ...figures) =>
     ),
   );
 
+// The runs of a batch share a title, and their ids are hashes: only the inputs tell them apart.
+function about(inputs) {
+  const text = Object.entries(inputs).map(([name, value]) => `${name} = ${JSON.stringify(value)}`).join(", ");
+  return text.length > 120 ? `${text.slice(0, 119)}…` : text;
+}
+
 export function inboxPage(root, place, signal) {
   const data = {};
   const problem = region("div", (text, stale) => [notice(text), stale.map(outdated)]);
   const awaiting = promptList(true, 50);
-  const runs = paged("ul.card", ({ run, state, title, reason, passed, total, at }) =>
-    row({ run }, state, title, run, reason, `${count(passed)} / ${count(total)}`, when(at)),
-  );
+  const runs = paged("ul.card", ({ run, state, title, inputs, reason, passed, total, at }) => {
+    const name = [title, about(inputs)].filter(Boolean).join(" · ");
+    return row({ run }, state, name, run, reason, `${count(passed)} / ${count(total)}`, when(at));
+  });
   const plans = paged("ul.card", ({ path, state, title, reason, total }) =>
     row({ plan: path }, state, title, path, reason, "", total == null ? "" : count(total, "step")),
   );
@@ -56,7 +63,9 @@ export function inboxPage(root, place, signal) {
     if (!data.runs) return;
     const files = data.plans.filter((plan) => plan.state === "unapproved");
     const items = [
-      ...data.runs.toSorted((a, b) => a.run.localeCompare(b.run)).flatMap((run) => run.prompts),
+      ...data.runs
+        .toSorted((a, b) => a.run.localeCompare(b.run))
+        .flatMap((run) => run.prompts.map((prompt) => ({ ...prompt, note: about(run.inputs) }))),
       ...files.map(({ path, title, total, reason }) => ({
         kind: "file",
         path,

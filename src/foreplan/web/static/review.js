@@ -147,9 +147,10 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
   const [view, lay] = picture(review);
   const every = paged(
     "ul.card.list.steps",
-    // Only the plan says that a command changes nothing, so no command is left folded away.
+    // No scope or command is left folded away, even one that the plan says changes nothing.
     (step) => {
-      const open = step.action === "run" && !acts(step) && !step.waive;
+      const open =
+        !step.waive && (step.check.length > 0 || step.writes.length > 0 || (step.run != null && !acts(step)));
       return h("li", h("details", { open }, h("summary", heading(step)), particulars(step)));
     },
     30,
