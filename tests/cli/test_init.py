@@ -67,3 +67,12 @@ def test_each_coding_agent_finds_the_skill(tmp_path, monkeypatch, name):
     sent = str([request.body for request in agent.server.requests])
     # Codex lists the skills by their files alone to a model that it does not know.
     assert ("foreplan/SKILL.md" if name == "codex" else "Write, check and run Foreplan plans") in sent
+
+
+def test_init_and_import_print_json(tmp_path):
+    cli = Cli(tmp_path)
+    assert [cli("init", "--json").json["written"] for _ in range(2)] == [True, False]
+    cli.write("tasks.md", "# Tasks\n\n- [ ] T001 Add a.py\n- [ ] T002 Add b.py\n")
+    imported = cli("import", "tasks.md", "--json").json
+    assert cli("check", imported["path"], "--json").json["digest"] == imported["digest"]
+    assert len(imported["plan"]["steps"]) == 2

@@ -23,7 +23,7 @@ def execute(folder, step, **fields):
         ("[INFO] done\n", "[INFO] done"),
         ("[NaN]", "[NaN]"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_stdout_is_the_output(tmp_path, printed, output):
     step = {"run": 'printf %s "$text"; echo noise >&2'}

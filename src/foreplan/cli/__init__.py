@@ -88,6 +88,8 @@ def _guarded(tokens: list[str]) -> int:
         output.emit_error(str(error), error.diagnostics)
     except (ForeplanError, OSError) as error:
         output.emit_error(output.complain(error))
+    except MemoryError:
+        output.emit_error(output.complain(ForeplanError("out of memory\n  Allow more, or split the work.")))
     return output.REFUSED
 
 

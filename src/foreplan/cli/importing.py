@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from foreplan.cli import output
-from foreplan.cli.common import Model, near, opened
+from foreplan.cli.common import AsJson, Model, near, opened
 from foreplan.errors import ForeplanError
 from foreplan.plan.diff import compare
 from foreplan.plan.files import MAX_BYTES, read_text
@@ -40,6 +41,7 @@ def import_(
     subtasks: Annotated[bool, Parameter(help="Make a step of each leaf, not each top-level task.")] = False,
     refine: Annotated[bool, Parameter(help="Have the planner add dependencies, scopes and checks.")] = False,
     model: Model = None,
+    json: AsJson = False,
 ) -> None:
     """Turn a Spec Kit, Task Master, Ralph, Kiro, OpenSpec, beads or Markdown task list into a plan."""
     imported = convert(_read(file), str(file), subtasks=subtasks)
@@ -56,10 +58,13 @@ def import_(
         steps = output.count(len(plan.steps), "step")
         output.say(f"Imported {steps}{finished} from {imported.format} into ", (str(path), "bold"))
         if refine and waived < len(plan.steps):
-            _refine(parts, plan, path)
+            plan = _refine(parts, plan, path)
     if waived == len(plan.steps):
         output.say('Nothing is left to run. To run a step all the same, remove its "waive".')
     output.say(f"Next: {output.command('show', path)}")
+    if json:
+        notes = [asdict(note) for note in imported.notes]
+        output.emit({"path": str(path), "digest": plan.digest, "plan": plan.to_dict(), "diagnostics": notes})
 
 
 def _read(file: Path) -> str:
@@ -79,7 +84,7 @@ def _read(file: Path) -> str:
     return text
 
 
-def _refine(parts: Parts, plan: Plan, path: Path) -> None:
+def _refine(parts: Parts, plan: Plan, path: Path) -> Plan:
     output.tell(f"Refining it with {parts.roster.describe('planner')}.")
     written, trace = path.read_bytes(), drafting.Drafting(parts, output.tell)
     try:
@@ -95,6 +100,7 @@ def _refine(parts: Parts, plan: Plan, path: Path) -> None:
         output.say((line, {"+": "green", "-": "red", "!": "yellow"}.get(line[0], "")))
     if refined != proposed:
         output.say("The planner's other changes are left out: refining keeps every task and its text.")
+    return refined
 
 
 def _take(plan: Plan, proposed: Plan) -> Plan:

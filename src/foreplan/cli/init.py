@@ -12,19 +12,21 @@ from cyclopts import Parameter
 from foreplan import settings
 from foreplan.agents.roster import Roster, installed
 from foreplan.cli import output
-from foreplan.cli.common import near
+from foreplan.cli.common import AsJson, near
 from foreplan.workspace.detect import Guess, guess
 
 SKILL_FOLDERS = {".claude/skills": "Claude Code", ".agents/skills": "Codex and OpenCode"}
 
 
 def init(
-    *, skill: Annotated[bool, Parameter(help="Also install the skill that teaches agents plans.")] = False
+    *,
+    skill: Annotated[bool, Parameter(help="Also install the skill that teaches agents plans.")] = False,
+    json: AsJson = False,
 ) -> None:
     """Write a foreplan.toml with the project's test command and its set-up command."""
     project = settings.load(Path(), {}, conditions=False)
     file = project.root / settings.FILE
-    if os.path.lexists(file):
+    if kept := os.path.lexists(file):
         output.say(f"Kept {near(file)}, which exists already.")
     else:
         found, agents = guess(project.root), installed()
@@ -45,6 +47,8 @@ def init(
         for folder, readers in SKILL_FOLDERS.items():
             _install(near(project.root / folder / "foreplan"), readers)
     output.say('Next: foreplan do "YOUR GOAL"', ", or ask your agent for a Foreplan plan" if skill else "")
+    if json:
+        output.emit({"path": str(near(file)), "written": not kept})
 
 
 def _toml(found: Guess, agents: list[str]) -> str:

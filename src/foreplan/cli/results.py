@@ -141,6 +141,8 @@ def _record(parts: Parts, result: RunResult) -> list[Line]:
             )
         if landed and result.state == "done":
             lines.append([("  Merge    ", "dim"), (shlex.join(["git", "merge", result.branch]), "bold")])
+        elif landed and result.state == "undone":
+            lines.append([" " * 11, "An undo leaves the branch as it is."])
     return lines
 
 
