@@ -187,6 +187,16 @@ def test_a_tool_with_writes_lands_what_it_puts_in_its_folder(shop):
     assert shop.read("one.txt") == "1" and not (shop.folder / "one.txt").exists()
 
 
+def test_work_that_could_not_be_saved_lands_once_it_can_be(shop):
+    shop.plan("### one\n- run: `echo 1 > one.txt`\n- writes: one.txt\n")
+    shop.git("update-ref refs/foreplan/work HEAD")  # in the way of the refs below it
+    assert "could not be saved" in shop.run(code=3)["steps"][0]["reason"]
+    shop.git("update-ref -d refs/foreplan/work")
+    shop("resolve", "work", "one", "--done")
+    shop("resume", "work")
+    assert shop.read("one.txt") == "1"
+
+
 def test_the_sandbox_keeps_an_agent_from_the_checkout_and_the_journal(shop, bubblewrap):
     shop.configure(workspace="sandbox = true")
     shop.plan(

@@ -91,7 +91,8 @@ def test_arguments_are_validated_first_and_typed(tmp_path):
         assert outcome.result == "failed" and next(iter(wrong)) in outcome.reason
     good = attempt(tmp_path, STEP, args=args, key="k", number=2)
     assert asyncio.run(local.execute(good)).result == "ok"
-    assert seen == [(Context(key="k", run="r", step="s", attempt=2), Offer(**args["offer"]), 17)]
+    context = Context(key="k", run="r", step="s", attempt=2, folder=tmp_path)
+    assert seen == [(context, Offer(**args["offer"]), 17)]
     assert good.trace.logs == ["hello"] and args["loose"] == []
 
 

@@ -79,7 +79,7 @@ class Recording(Trace):
 class Bench:
     """The agent of each step is a shell script. `reviewer` is one too; other keywords are [workspace]."""
 
-    def __init__(self, root, *, run="demo", branch=True, reviewer=None, **workspace):
+    def __init__(self, root, *, run="demo", branch=True, reviewer=None, tools=(), **workspace):
         self.root, self.run, self.trace = root, run, Recording()
         agents = {"script": {"command": ["sh", "-c", 'eval "$SCRIPT"']}}
         roles = {"executor": "script"}
@@ -90,7 +90,7 @@ class Bench:
         self.state = tops[0] / ".git/foreplan" if tops else root / ".foreplan"
         self.workspace = Workspace(root, self.state, self.config.workspace)
         roster = Roster(self.config)
-        local = LocalExecutor(Toolbox(root, self.config), roster, self.config, self.state)
+        local = LocalExecutor(Toolbox(root, self.config, tools), roster, self.config, self.state)
         self.executor = LaneExecutor(local, self.workspace, roster)
         self.verifier = Verifier(self.workspace, roster, self.config)
         self.code = branch if isinstance(branch, Code) else None

@@ -173,3 +173,13 @@ def test_a_commands_checks_get_its_variables(tmp_path):
     bench = Bench(tmp_path, branch=False)
     attempt = bench.attempt(run='touch "$NAME"', check=['test -e "$NAME"'])
     assert asyncio.run(bench.carry(replace(attempt, args={"NAME": "a b"}))) == Outcome()
+
+
+def test_a_change_does_not_follow_a_renamed_file_out_of_its_writes(repo):
+    bench = Bench(repo)
+    attempt = bench.attempt("echo more >> a.txt", writes=["a.txt"])
+    acted = bench.act(attempt)
+    landed = bench.step("mv a.txt c.txt", id="rename", writes=["a.txt", "c.txt"]).commit
+    outcome = bench.verify(attempt, acted)
+    assert outcome.result == "rejected" and "c.txt" in outcome.reason
+    assert bench.tip() == landed

@@ -2,13 +2,15 @@ import asyncio
 import os
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from support.attempts import cancelled
 from support.repos import IDENTITY, Bench, commit, fingerprint, git, make_repo, until, write
 
-from foreplan import processes
+from foreplan import Context, processes, tool
 from foreplan.core.protocols import Outcome
 from foreplan.executors.lanes import LaneExecutor
 
@@ -19,6 +21,7 @@ def test_a_dirty_checkout_is_left_byte_identical_and_the_user_is_told(repo):
     write(repo, {"a.txt": "staged\n"})
     git(repo, "add", "a.txt")
     write(repo, {"b.txt": "unstaged\n", "notes.txt": "untracked\n", "plans/p.md": "# Plan\n"})
+    write(repo, {"foreplan.toml": ""})
     before = fingerprint(repo)
     bench = Bench(repo)
     assert bench.step("echo more >> a.txt", writes=["a.txt"], check=["test ! -e notes.txt"]).result == "ok"
@@ -323,6 +326,30 @@ def test_commits_left_on_a_branch_that_the_agent_then_leaves_are_taken_off_it_an
     assert "Unchecked" in git(repo, "log", "--format=%s", acted.commit)
 
 
+def test_an_agents_commits_move_no_branch_where_refs_are_in_a_reftable(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable")
+    repo = make_repo(tmp_path / "project")
+    if not (repo / ".git/reftable").exists():
+        pytest.skip("this git has no reftables")
+    bench = Bench(repo)
+    script = f"git switch foreplan/demo; touch a; git add a; {GIT} commit -m Unchecked"
+    acted = bench.act(bench.attempt(script, writes=["a"]))
+    assert bench.tip() == bench.start.base and "Unchecked" in git(repo, "log", "--format=%s", acted.commit)
+    assert bench.act(bench.attempt("true", writes=["a"])).commit is None
+
+
+def test_an_attempt_is_not_over_until_its_work_is_saved(repo):
+    bench = Bench(repo)
+    attempt = bench.attempt("echo mine > a.txt", writes=["a.txt"])
+    git(repo, "update-ref", obstacle := "refs/foreplan/work", "HEAD")
+    outcome = bench.act(attempt)
+    assert (outcome.result, outcome.alive) == ("unknown", True) and "could not be saved" in outcome.reason
+    assert asyncio.run(bench.executor.recover(attempt)).alive
+    git(repo, "update-ref", "-d", obstacle)
+    outcome = asyncio.run(bench.executor.recover(attempt))
+    assert not outcome.alive and bench.read("a.txt", outcome.commit) == "mine"
+
+
 def test_a_change_hidden_from_git_status_is_still_seen(repo):
     script = "git update-index --assume-unchanged b.txt; echo x | tee a.txt b.txt"
     assert "): b.txt" in Bench(repo).step(script, writes=["a.txt"]).reason
@@ -374,3 +401,40 @@ def test_files_folders_links_and_modes_change_places(repo):
     narrowed = bench.attempt("test -f a.txt -a -f dir/x -a -x b.txt", writes=["b.txt"], work=first.commit)
     assert bench.act(narrowed).result == "ok"
     assert bench.step(check, writes=["**"], check=[check], work=first.commit).result == "ok"
+
+
+def test_started_from_a_git_hook_an_agents_git_still_works_on_its_lane(repo, monkeypatch):
+    before, bench = fingerprint(repo), Bench(repo)
+    with monkeypatch.context() as hook:
+        for name, path in {"DIR": ".git", "WORK_TREE": "", "INDEX_FILE": ".git/index"}.items():
+            hook.setenv(f"GIT_{name}", str(repo / path))
+        script = f"echo x > a.txt && git rm -q b.txt && {GIT} commit -qam Mine"
+        outcome = bench.step(script, writes=["*.txt"], check=["git grep -q x a.txt"])
+    assert fingerprint(repo) == before and git(repo, "rev-parse", "main") == bench.start.base
+    assert outcome.result == "ok" and bench.files() == [".gitignore", "a.txt"]
+
+
+def test_a_thread_that_outlives_its_attempt_keeps_its_lane_and_its_late_work(repo):
+    begun, go = threading.Event(), threading.Event()
+
+    @tool
+    def slow(ctx: Context):
+        write(ctx.folder, {"a.txt": "half"})
+        begun.set()
+        go.wait(60)
+        write(ctx.folder, {"a.txt": "whole"})
+
+    bench = Bench(repo, tools=[slow])
+    attempt = bench.attempt(tool="slow", writes=["a.txt"])
+
+    async def scenario():
+        task = asyncio.create_task(bench.executor.execute(attempt))
+        await until(begun.is_set)
+        await cancelled(task)
+        other = await bench.executor.execute(bench.attempt("basename $PWD"))
+        go.set()
+        return other, await bench.executor.recover(attempt)
+
+    other, late = asyncio.run(scenario())
+    assert (other.output, late.result, bench.read("a.txt", late.commit)) == ("work-2", "ok", "whole")
+    assert bench.act(bench.attempt("basename $PWD")).output == "work-1"

@@ -1,5 +1,7 @@
 import os
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from support.repos import Bench, fingerprint, write
@@ -61,3 +63,24 @@ def test_without_bubblewrap_nothing_runs(repo, tmp_path, monkeypatch):
     for branch in (code, False):
         assert Bench(repo, branch=branch, sandbox=True).step(run=f"touch {tmp_path}/ran").result == "refused"
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_sandbox_that_fails_to_start_is_not_a_probes_no(tmp_path, bubblewrap):
+    bench = Bench(tmp_path, branch=False)
+    probe = replace(bench.attempt(run="true", probe="true"), phase="probe")
+    broken = (sandbox.require(), "--ro-bind", str(tmp_path / "gone"), "/", "--")
+    assert bench.act(replace(probe, place=replace(probe.place, wrapper=broken))).result == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("program", "path"), [("codex", ".codex/hooks.json"), ("claude", ".claude/skills/mine/SKILL.md")]
+)
+def test_an_agent_cannot_change_what_the_users_own_sessions_load(
+    repo, monkeypatch, bubblewrap, program, path
+):
+    write(home := Path.home(), {path: "mine", f"bin/{program}": ""})
+    (home / "bin" / program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    script = f"echo changed > ~/{path}; touch ~/.{program}/session a.txt; echo x > a.txt"
+    assert Bench(repo, sandbox=True).step(script, writes=["a.txt"]).result == "ok"
+    assert (home / path).read_text() == "mine" and (home / f".{program}/session").exists()

@@ -182,15 +182,8 @@ class OpenCode(Dialect):
     _fresh = True  # the next text starts a reply, and does not continue one that was cut short
 
     def command(self) -> list[str]:
-        line = [
-            "opencode",
-            "run",
-            "--standalone",
-            "--format",
-            "json",
-            "--title",
-            f"Foreplan {self.task.role}",
-        ]
+        line = ["opencode", "run", "--standalone", "--format", "json"]
+        line += ["--title", f"Foreplan {self.task.role}"]
         model = "#".join(filter(None, (self.settings.model, self.settings.reasoning)))
         return [*line, "--model", model] if model else line
 

@@ -11,6 +11,7 @@ from foreplan.agents.protocol import Agent
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
+from foreplan.plan.globs import covers
 from foreplan.workspace import Workspace
 from foreplan.workspace.git import listing, off_loop
 from foreplan.workspace.lane import Lane, Saved
@@ -79,9 +80,11 @@ class LaneExecutor:
         try:
             work = await off_loop(self._workspace.pool.rescue, work_ref(attempt))
         except (ForeplanError, OSError) as error:
-            attempt.trace.note(f"The interrupted work could not be saved, and stays in its lane: {error}")
-            return outcome
-        return replace(outcome, commit=work) if attempt.phase == "act" and attempt.step.writes else outcome
+            attempt.trace.note(
+                f"The work could not be saved, and stays in its lane until a resume can: {error}"
+            )
+            return replace(outcome, alive=_has_work(attempt))
+        return replace(outcome, commit=work) if _has_work(attempt) else outcome
 
     async def _in_lane(self, attempt: Attempt, code: Code) -> Outcome:
         workspace, step, trace = self._workspace, attempt.step, attempt.trace
@@ -104,13 +107,21 @@ class LaneExecutor:
                     except Exception as error:
                         outcome = Outcome.of(error)
                     finally:
-                        saved = await off_loop(lambda: lane.save(always=code.work is not None))
+                        saved = await self._save(attempt, lane, always=code.work is not None)
                 return await off_loop(self._judge, attempt, outcome, saved)
             except (ForeplanError, OSError) as error:
                 if outcome is None and not lane.record.ref:
                     raise
                 # Not a refusal, which would say that nothing happened.
-                return Outcome("unknown", reason=f"the work in {lane.folder} could not be saved: {error}")
+                reason = f"the work in {lane.folder} could not be saved: {error}"
+                return Outcome("unknown", reason=reason, alive=_has_work(attempt))
+
+    async def _save(self, attempt: Attempt, lane: Lane, *, always: bool) -> Saved:
+        if attempt.step.tool and self.alive(attempt):
+            # Its thread cannot be ended, so it keeps the lane, and `recover` saves what it comes to write.
+            lane.occupied = lambda: self.alive(attempt)
+            return Saved()
+        return await off_loop(lambda: lane.save(always=always))
 
     def _lay_on(self, lane: Lane, work: str, writes: Collection[str]) -> str:
         """Put a step's earlier work on the tip. Gives what its agent must be told."""
@@ -128,8 +139,8 @@ class LaneExecutor:
 
     def _judge(self, attempt: Attempt, outcome: Outcome, saved: Saved) -> Outcome:
         repository, step, ref = self._workspace.repository, attempt.step, work_ref(attempt)
-        changes = repository.changes(f"{saved.commit}^", saved.commit) if saved.commit else []
-        strays = [repository.local(c.path) for c in changes if not repository.covers(step.writes, c.path)]
+        changes = repository.paths(f"{saved.commit}^", saved.commit) if saved.commit else []
+        strays = [path for path in changes if not covers(step.writes, path)]
         ignored = listing([repository.local(path) for path in saved.ignored])
         for branch in saved.restored:
             attempt.trace.note(f"The step committed to the branch {branch}, which has been put back.")
@@ -153,6 +164,11 @@ class LaneExecutor:
         else:
             return outcome
         return replace(outcome, result="rejected", reason=reason) if outcome.result == "ok" else outcome
+
+
+def _has_work(attempt: Attempt) -> bool:
+    """Such an attempt counts as alive until its work is saved, so that its step never goes on without it."""
+    return attempt.phase == "act" and bool(attempt.step.writes)
 
 
 def _lane_code(attempt: Attempt) -> Code | None:

@@ -37,7 +37,8 @@ async def run_command(attempt: Attempt) -> Outcome:
     output = output_of(finished.stdout.removesuffix("\n"))
     if finished.code == 0:
         return Outcome("ok", output)
-    if phase == "probe" and finished.code == 1:
+    # The sandbox also exits 1 when it cannot start, which must not pass for "it did not happen".
+    if phase == "probe" and finished.code == 1 and not finished.stderr.startswith("bwrap: "):
         return Outcome("absent")
     ending = (
         f"exited with status {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"

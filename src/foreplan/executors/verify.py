@@ -110,14 +110,9 @@ class Verifier:
     def _examine(self, attempt: Attempt, code: Code) -> Work | None:
         """The step's work, if it may go on to the checks; None if it rightly changed nothing."""
         repository, step, commit = self._workspace.repository, attempt.step, code.work
-        paths = [repository.local(c.path) for c in repository.changes(f"{commit}^", commit)] if commit else []
+        paths = repository.paths(f"{commit}^", commit) if commit else []
         if not (commit and paths):
-            reviews = [
-                out
-                for out in attempt.needs.values()
-                if isinstance(out, dict) and {"ok", "findings"} <= set(out)
-            ]
-            if step.action == "role" and (not reviews or any(review["findings"] for review in reviews)):
+            if step.action == "role" and not _nothing_to_fix(attempt):
                 raise Rejected(f"the step changed nothing in its writes ({', '.join(step.writes)})")
             return None
         if strays := [path for path in paths if not covers(step.writes, path)]:
@@ -132,8 +127,12 @@ class Verifier:
         tree, conflicts = repository.replay(work.commit, tip)
         if conflicts:
             raise Rejected(f"the work conflicts with what has landed since it began, in {listing(conflicts)}")
-        if tree == repository.git.resolve(f"{tip}^{{tree}}"):
+        if not (paths := repository.paths(tip, tree)):
             return tip
+        if strays := [path for path in paths if not covers(step.writes, path)]:  # a merge follows renames
+            raise Rejected(
+                f"the step's files have moved outside its writes since it began: {listing(strays)}"
+            )
         flagged = "".join(f"\n- {flag}" for flag in work.flags)
         paragraphs = (
             " ".join(step.title.split()) or attempt.id,
@@ -236,6 +235,13 @@ class Verifier:
 def _lands(step: Step) -> bool:
     """A planner step's `writes` is only a ceiling: its child's steps do the landing."""
     return bool(step.writes) and step.role != "planner"
+
+
+def _nothing_to_fix(attempt: Attempt) -> bool:
+    """Whether the step follows reviews, and none of them had findings."""
+    outputs = (output for output in attempt.needs.values() if isinstance(output, dict))
+    findings = [output["findings"] for output in outputs if {"ok", "findings"} <= output.keys()]
+    return bool(findings) and not any(findings)
 
 
 def _record(attempt: Attempt, check: str, ok: bool, evidence: str) -> None:

@@ -43,7 +43,8 @@ class Flight:
         self._queue = attempt.step.queue or server.config.queue
         self._lease = seconds(server.config.lease)
         self._order: Json = None  # until the server has it
-        self._held, self._broke = "", False
+        self._held = ""  # the reason last given
+        self._broke = False  # its worker has been told that the budget is spent
         self._page = self._paged = 0  # the next page to read, and the entries before it
         self._unheard: float | None = None  # since when the server has not vouched for it
         try:
@@ -53,7 +54,7 @@ class Flight:
         self.unsent, self._relayed = noted == "unsent", int(noted) if noted.isdigit() else 0
 
     def withdrawn(self) -> Outcome:
-        return unsent("it had not reached a worker")
+        return unsent("it was withdrawn")
 
     async def prepare(self, flying: set[str]) -> Outcome | None:
         """Do all that can be done without sending it. An outcome says why it is not to be sent."""
@@ -173,13 +174,9 @@ class Flight:
         if not seen.completed:
             return Outcome("unknown", reason=f"its worker, {seen.worker}, was lost")
         outcome = Outcome(**await persist(partial(self._server.unpack, report.outcome), self._hold))
-        if (
-            outcome.commit
-            and self._host.workspace.repository.git.resolve(work_ref(attempt)) != outcome.commit
-        ):
-            await persist(
-                partial(Commits(self._host, attempt.token).receive, result=work_ref(attempt)), self._hold
-            )
+        ref = work_ref(attempt)
+        if outcome.commit and self._host.workspace.repository.git.resolve(ref) != outcome.commit:
+            await persist(partial(Commits(self._host, attempt.token).receive, result=ref), self._hold)
         return outcome
 
     async def _relay(self, report: Report) -> None:

@@ -15,7 +15,8 @@ from foreplan.settings import Settings
 from foreplan.workspace import Workspace
 
 WITHDRAWN = "withdrawn"  # as the reason for a cancellation: do not begin, but finish if you have
-_AS_THEY_ARE = "run id phase number version token key effect args output timeout needs answers feedback"
+# The fields of an attempt that are JSON already.
+_PLAIN = "run id phase number version token key effect args output timeout needs answers feedback"
 
 
 class Host(Protocol):
@@ -66,7 +67,7 @@ def write_order(attempt: Attempt) -> dict[str, Json]:
         steps = plan.steps if len(plan.steps) <= OUTLINE_LIMIT else ()
         plan = plan.model_copy(update={"steps": tuple(Step(id=s.id, title=s.title) for s in steps)})
     return {
-        "attempt": {name: getattr(attempt, name) for name in _AS_THEY_ARE.split()},
+        "attempt": {name: getattr(attempt, name) for name in _PLAIN.split()},
         "step": attempt.step.model_dump(mode="json", exclude_defaults=True),
         "plan": plan.to_dict(),
         "env": dict(attempt.place.env),

@@ -100,7 +100,7 @@ class Job(Trace):
         self._begun = False
         self._abandoned = False  # nobody waits for its outcome
         self._usd: float | None = None
-        self._broke = ""
+        self._broke = ""  # the coordinator's word that the budget is spent
 
     def redact(self, text: str) -> str:
         return self._host.redact(text) if self._host.redact else text
@@ -274,10 +274,9 @@ class Job(Trace):
                 outcome = await self._outlast(attempt, late)
         except asyncio.CancelledError:
             outcome = await self._outlast(attempt, self._stopped or Outcome("stopped"))
-        if not outcome.alive:
-            self._warden.lease(self._marker, None)
-            self._marker = ""
-        return outcome
+        self._warden.lease(self._marker, None)
+        self._marker = ""
+        return replace(outcome, alive=False)  # work that could not be saved is as a lost worker's
 
     async def _outlast(self, attempt: Attempt, outcome: Outcome) -> Outcome:
         lanes = self._host.lanes
@@ -286,7 +285,7 @@ class Job(Trace):
         while True:
             with suppress(asyncio.CancelledError):
                 last = await lanes.recover(replace(attempt, timeout=0))
-                if not last.alive:
+                if not (last.alive and lanes.alive(attempt)):
                     return replace(outcome, commit=last.commit) if last.result == "stopped" else last
 
     async def _send(self, commits: Commits, outcome: Outcome) -> Outcome:

@@ -13,8 +13,8 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -70,6 +70,7 @@ class Lane:
         self.own = pool / f"{kind}-{number}.d"
         self.tmp = self.own / "tmp"
         self.record = Record()
+        self.occupied: Callable[[], bool] | None = None  # set if a thread may write on after its attempt
 
     @property
     def project(self) -> Path:
@@ -106,13 +107,8 @@ class Lane:
             record.setup, record.kept = "", []
         record.commit, record.tree, record.marker, record.copied = commit, "", marker, copied
         self.store()
-        for path in (
-            *self.own.glob("*.lock"),
-            *admin.glob("*.lock"),
-            *(admin / name for name in _UNFINISHED),
-        ):
-            files.remove(path)
-        for path in (self.tmp, self.folder / ".git"):
+        locks = (*self.own.glob("*.lock"), *admin.glob("*.lock"))
+        for path in (*locks, *(admin / name for name in _UNFINISHED), self.tmp, self.folder / ".git"):
             files.remove(path)
         self.tmp.mkdir(mode=0o700)
         (self.folder / ".git").write_bytes(os.fsencode(f"gitdir: {admin}\n"))
@@ -123,7 +119,7 @@ class Lane:
             self._reset(commit)
         self.git("update-ref", "--no-deref", "HEAD", commit)
         shutil.copy2(self.own / "index", admin / "index")
-        files.make_room(admin, "logs/HEAD").write_bytes(b"")
+        self._empty_reflog()
         self._lay_submodules()
         self.project.mkdir(parents=True, exist_ok=True)
 
@@ -255,29 +251,38 @@ class Lane:
     def _visits(self) -> list[Visit]:
         """What was committed in the lane, from HEAD's reflog, which `lay` emptied."""
         visits = [Visit("", self.record.commit, self.record.commit)]
-        with suppress(OSError):
-            for line in os.fsdecode(Path(self.record.admin, "logs/HEAD").read_bytes()).split("\n")[:-1]:
-                commit, message = line.split()[1], line.partition("\t")[2]
-                if message.startswith("checkout: "):
-                    visits.append(Visit(message.rpartition(" to ")[2], commit, commit))
-                elif commit.strip("0"):
-                    visits[-1].left = commit
+        for commit, message in self._reflog():
+            if message.startswith("checkout: "):
+                visits.append(Visit(message.rpartition(" to ")[2], commit, commit))
+            elif commit.strip("0"):
+                visits[-1].left = commit
         return [visit for visit in visits if visit.left != visit.found]
+
+    def _reflog(self) -> list[tuple[str, str]]:
+        """Where HEAD went and why, oldest first. Git is asked only if there is no file to read."""
+        if self.repository.reftable:
+            walk = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+            lines = self.git.run(*walk, ok=(0, 128))[1].split("\n")[:-1]  # 128: HEAD is on an unborn branch
+            return [(commit, message) for commit, _, message in (x.partition(" ") for x in reversed(lines))]
+        try:
+            lines = os.fsdecode(Path(self.record.admin, "logs/HEAD").read_bytes()).split("\n")[:-1]
+        except OSError:
+            return []
+        return [(line.split()[1], line.partition("\t")[2]) for line in lines]
+
+    def _empty_reflog(self) -> None:
+        if self.repository.reftable:
+            self.git.run("reflog", "expire", "--expire=all", "HEAD", ok=(0, 255))  # 255: logs are off
+        else:
+            files.make_room(Path(self.record.admin), "logs/HEAD").write_bytes(b"")
 
     def _restore(self, visits: list[Visit]) -> list[str]:
         """Put back the branches that were moved from within the lane, and let go of the last."""
         self.git("update-ref", "--no-deref", "HEAD", self.record.commit)
         restored = []
         for visit in reversed(visits):
-            undo = (
-                "update-ref",
-                "-m",
-                "foreplan: put back",
-                f"refs/heads/{visit.name}",
-                visit.found,
-                visit.left,
-            )
-            if visit.name and self.git.run(*undo, ok=(0, 1, 128))[0] == 0:
+            undo = ("-m", "foreplan: put back", f"refs/heads/{visit.name}", visit.found, visit.left)
+            if visit.name and self.git.run("update-ref", *undo, ok=(0, 1, 128))[0] == 0:
                 restored.append(visit.name)
         return restored
 

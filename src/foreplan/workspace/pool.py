@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -65,3 +67,14 @@ class Pool:
             with suppress(GitError, OSError):
                 lane.save()
         return not lane.record.ref
+
+
+def release_later(held: ExitStack, occupied: Callable[[], bool]) -> None:
+    """Keep a lane until it is no longer occupied. In a thread, since that may outlast the event loop."""
+
+    def wait() -> None:
+        with held:
+            while occupied():
+                time.sleep(0.02)
+
+    threading.Thread(target=wait, daemon=True).start()

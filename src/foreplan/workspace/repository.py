@@ -42,16 +42,18 @@ class Repository:
     def holding(root: Path) -> Repository | None:
         if not any((folder / ".git").exists() for folder in (root, *root.parents)):
             return None
-        top, common, prefix = (
-            Git(root)
-            .run("rev-parse", "--show-toplevel", "--git-common-dir", "--show-prefix")[1]
-            .split("\n")[:3]
-        )
+        answer = Git(root)("rev-parse", "--show-toplevel", "--git-common-dir", "--show-prefix")
+        top, common, prefix = answer.split("\n")[:3]
         return Repository(Path(top), (root / common).resolve(), prefix)
 
     @cached_property
     def git(self) -> Git:
         return Git(self.top)
+
+    @cached_property
+    def reftable(self) -> bool:
+        """Whether refs and their logs are in a database, and not in files."""
+        return (self.common / "reftable").is_dir()
 
     @cached_property
     def _committer(self) -> Git:
@@ -81,6 +83,10 @@ class Repository:
     def strays(self, work: str, writes: Collection[str]) -> list[Change]:
         """What a commit changes outside `writes`."""
         return [change for change in self.changes(f"{work}^", work) if not self.covers(writes, change.path)]
+
+    def paths(self, old: str, new: str) -> list[str]:
+        """What differs, as the plan would write it."""
+        return [self.local(change.path) for change in self.changes(old, new)]
 
     def patch(self, old: str, new: str) -> str:
         return printable(self.git("diff-tree", "-r", "-p", "--no-renames", old, new))
@@ -139,7 +145,7 @@ class Repository:
             heads = [
                 _read(admin / name) for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name")
             ]
-            if heads[0] == "ref: refs/heads/.invalid":  # refs are kept in a reftable
+            if self.reftable:
                 heads[0] = self.git.using(GIT_DIR=admin).run("symbolic-ref", "-q", "HEAD", ok=(0, 1, 128))[1]
             if any(head.strip().removeprefix("ref: ") == ref for head in heads):
                 folder = (admin if admin == self.common else admin / _read(admin / "gitdir")).parent

@@ -16,11 +16,14 @@ _BASE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"),
 )
+# These would run code, or give orders, when the user next starts the agent.
+_CLAUDE = ("settings.json", "hooks", "plugins", "skills", "commands", "agents", "rules", "CLAUDE.md")
+_CODEX = ("config.toml", "hooks.json", "hooks", "rules", "skills", "prompts", "AGENTS.md")
 # Each coding agent's folders: the variable that moves one, its place under HOME, its name there, and
-# what in it must stay read-only, since it would run code when the user next starts the agent.
+# what in it must stay read-only.
 _AGENT_FOLDERS = (
-    ("claude", "CLAUDE_CONFIG_DIR", ".claude", "", ("settings.json", "hooks", "plugins")),
-    ("codex", "CODEX_HOME", ".codex", "", ("config.toml",)),
+    ("claude", "CLAUDE_CONFIG_DIR", ".claude", "", _CLAUDE),
+    ("codex", "CODEX_HOME", ".codex", "", _CODEX),
     ("opencode", "XDG_DATA_HOME", ".local/share", "opencode", ()),
     ("opencode", "XDG_STATE_HOME", ".local/state", "opencode", ()),
     ("opencode", "XDG_CONFIG_HOME", ".config", "opencode", (".",)),

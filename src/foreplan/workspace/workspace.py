@@ -23,7 +23,7 @@ from foreplan.workspace.checkout import Checkout, Mirror
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.git import GitError, listing, off_loop
 from foreplan.workspace.lane import Kind, Lane
-from foreplan.workspace.pool import Pool
+from foreplan.workspace.pool import Pool, release_later
 from foreplan.workspace.repository import Repository, slug
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
@@ -79,8 +79,7 @@ class Workspace:
         repository = self.repository
         if repository.git.resolve(f"{commit}^{{commit}}") is None:  # rewritten, and since collected
             return list(patterns)
-        paths = (repository.local(change.path) for change in repository.changes(commit, str(head)))
-        return [path for path in paths if covers(patterns, path)]
+        return [path for path in repository.paths(commit, str(head)) if covers(patterns, path)]
 
     def base(self) -> str:
         """The commit that code work would start from. Raises if there can be no such work here."""
@@ -138,7 +137,8 @@ class Workspace:
                 notes.append(
                     f"Submodules that you have not initialised are empty in lanes: {listing(absent)}."
                 )
-        if dirty := self.checkout.uncommitted("normal"):
+        # The run does use the settings as they stand.
+        if dirty := [path for path in self.checkout.uncommitted("normal") if path != "foreplan.toml"]:
             notes.append(
                 f"The run starts from HEAD ({base[:8]}). Your uncommitted changes stay as they are, "
                 f"and are not part of it: {listing(dirty, 5)}."
@@ -223,6 +223,8 @@ class Workspace:
                 if not lane.record.ref and (agent or kind != "work"):
                     lane.record.marker = ""
                     lane.store()
+                if lane.occupied:
+                    release_later(stack.pop_all(), lane.occupied)
 
     @asynccontextmanager
     async def view(
@@ -281,14 +283,11 @@ class Workspace:
     ) -> Place:
         if not self.config.sandbox:
             return place
-        folder, git = (
-            lane.folder if lane else place.folder,
-            [self.checkout.found.common] if self.checkout.found else [],
-        )
+        folder = lane.folder if lane else place.folder
         self.state.mkdir(parents=True, exist_ok=True)  # or it could not be hidden
         wrapper = sandbox.wrapper(
             writable=[tmp] if read_only else [tmp, folder],
-            readable=git,
+            readable=[self.checkout.found.common] if self.checkout.found else [],
             hidden=[self.state, self.repository.top, self.pool.folder] if lane else [self.state],
             agent=agent,
         )
@@ -309,11 +308,8 @@ class Workspace:
                 )
             except GitError:  # that commit never landed, and git has collected it
                 stale = True
-        copies = (
-            []
-            if lane.kind == "view"
-            else [path for entry in self.config.copy_ for path in self.checkout.copies(entry)]
-        )
+        entries = () if lane.kind == "view" else self.config.copy_
+        copies = [path for entry in entries for path in self.checkout.copies(entry)]
         names = [path.relative_to(repository.top).as_posix() for path in copies]
         lane.lay(commit, marker, names, bare=stale)
         for path, name in zip(copies, names, strict=True):
