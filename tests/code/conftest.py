@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from support.cli import Cli, until
+from support.cli import until
+from support.forked import Forked
 from support.repos import commit, git, make_repo
 
 from foreplan.errors import ForeplanError
@@ -28,11 +29,11 @@ set -e
 """
 
 
-class Shop(Cli):
+class Shop(Forked):
     """A repository with the plan `plans/work.md`, whose agents are shell scripts kept outside it."""
 
     def __init__(self, base):
-        super().__init__(base / "my projéct")
+        super().__init__(base / "my projéct", SHOP=str(base))
         self.scripts, self.marks = base / "scripts", base / "marks"
         for folder in (self.scripts, self.marks):
             folder.mkdir()
@@ -98,10 +99,9 @@ def bubblewrap(clean_environment):
 
 
 @pytest.fixture
-def shop(tmp_path, monkeypatch):
-    monkeypatch.setenv("SHOP", str(tmp_path))
+def shop(tmp_path):
     yield Shop(tmp_path)
     for process in psutil.process_iter():  # what this test started, if it failed before they ended
         with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get("SHOP") == str(tmp_path):
+            if process.environ().get("SHOP") == str(tmp_path):
                 process.kill()

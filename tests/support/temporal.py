@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -31,17 +32,19 @@ def program():
 
 
 def until(condition, patience=90):
-    deadline = time.monotonic() + patience
+    deadline, pause = time.monotonic() + patience, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.2, 0.25))  # a look at a run costs CPU that its processes need
     return value
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those that the system hands out, or a connection could take it while its server is down."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := 10_000 + secrets.randbelow(2000)))
+            return port
 
 
 class Process:
@@ -91,16 +94,8 @@ class Server:
         self.settings = ["frontend.enableServerVersionCheck=false", *settings]
 
     def start(self):
-        command = [
-            self.program,
-            "server",
-            "start-dev",
-            "--headless",
-            "--ip",
-            "127.0.0.1",
-            "--port",
-            self.port,
-        ]
+        command = [self.program, "server", "start-dev", "--headless"]
+        command += ["--ip", "127.0.0.1", "--port", self.port]
         command += ["--db-filename", "temporal.db", "--sqlite-pragma", "journal_mode=WAL"]
         command += [part for setting in self.settings for part in ("--dynamic-config-value", setting)]
         self.process = Process(command, self.folder, self.folder / "temporal.log", {"HOME": str(self.folder)})
@@ -239,17 +234,18 @@ def throw(kind: str):
 class Site:
     """A coordinator and its workers, each in a folder and a home of its own.
 
-    `world` stands for all that lies outside them: it records effects, and holds steps at gates.
+    `world` stands for all that lies outside them: it records effects, and holds steps at gates. The
+    lease is long, so that a busy machine loses no attempt, unless a test is to wait for it to run out.
     """
 
-    def __init__(self, folder, server, path, settings="", git=False):
+    def __init__(self, folder, server, path, settings="", git=False, lease="2m"):
         self.folder, self.server, self.queue = folder, server, f"q-{os.urandom(4).hex()}"
         self.world, self.root, self.running = folder / "world", folder / "coordinator", []
         self.env = {"PATH": path, "LANG": "C.UTF-8", "FOREPLAN_MODEL": "none", "GIT_CONFIG_NOSYSTEM": "1"}
         self.world.mkdir()
         (self.world / "effects").touch()
         config = f'tools = ["tools.py"]\n{settings}\n[temporal]\naddress = "{server.address}"\n'
-        config += f'queue = "{self.queue}"\nlease = "12s"\nremote = "origin"\n'
+        config += f'queue = "{self.queue}"\nlease = "{lease}"\nremote = "origin"\n'
         self.files = {"foreplan.toml": config, "tools.py": TOOLS.format(world=str(self.world))}
         self.git = git
         if git:

@@ -14,7 +14,7 @@ from foreplan.journal import logs
 
 def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, tmp_path):
     server = owned(Server(tmp_path)).start()
-    site = make_site(server, git=True)
+    site = make_site(server, git=True, lease="12s")
 
     def stage(name, needs):
         """A payment, and code that builds on the last stage's. Both wait to be interrupted."""
@@ -65,8 +65,8 @@ def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, t
     assert git(site.root, "rev-list", "--count", "main..foreplan/plan") == "3"
 
 
-def test_workers_that_are_cut_off_or_frozen_are_dead_before_anything_is_tried_again(site, owned, server):
-    link = owned(Link(server))
+def test_workers_that_are_cut_off_or_frozen_are_dead_before_anything_is_tried_again(make_site, owned, server):
+    site, link = make_site(lease="12s"), owned(Link(server))
     for name in ("cut", "stuck"):
         site.edit(name, "foreplan.toml", server.address, link.address)
     names = ("cut", "stuck", "frozen")
@@ -103,16 +103,16 @@ def test_workers_that_are_cut_off_or_frozen_are_dead_before_anything_is_tried_ag
     assert site.effects == ["send mail", "probe stuck", "pay stuck"]
 
 
-def test_what_a_worker_took_but_never_began_is_not_in_doubt(site):
-    site.edit("coordinator", "foreplan.toml", '"12s"', '"6s"')
+def test_what_a_worker_took_but_never_began_is_not_in_doubt(make_site):
+    site = make_site(lease="6s")
     coordinator = site.run(step("mail", "send", args={"name": "x"}, retries=0))
     site.server.take(site.queue)
     site.start("worker", "worker")
     assert (coordinator.wait(), site.effects) == (0, ["send x"])
 
 
-def test_an_attempt_that_the_server_has_forgotten_is_in_doubt(site):
-    site.edit("coordinator", "foreplan.toml", '"12s"', '"6s"')
+def test_an_attempt_that_the_server_has_forgotten_is_in_doubt(make_site):
+    site = make_site(lease="6s")
     site.gate("x")
     site.start("worker", "worker")
     coordinator = site.run(step("mail", "send", args={"name": "x"}))
