@@ -77,6 +77,19 @@ def test_code_work_goes_on_once_the_lanes_disk_has_room(cli, disk):
     assert fingerprint(cli.folder) == before
 
 
+def test_work_in_a_lane_outlives_its_disk_filling(cli, disk):
+    cli.env["XDG_CACHE_HOME"] = str(disk.folder)
+    run = f"echo new > a.txt; echo a >> {cli.folder.parent}/effects; {disk.fill_command}"
+    cli.plan("p.json", {"id": "a", "run": run, "writes": ["a.txt"], "check": ["test -s a.txt"]})
+    make_repo(cli.folder)
+    assert "could not be saved" in cli("run", "p.json", "--yes", code=3).out
+    disk.free()
+    cli("resolve", "p", "a", "--done")
+    cli("resume", "p")
+    assert git(cli.folder, "show", "foreplan/p:a.txt") == "new"
+    assert (cli.folder.parent / "effects").read_text() == "a\n"
+
+
 def test_a_read_only_project_can_be_checked_and_is_run_once_it_is_writable(cli):
     cli.write("p.md", DRAFT)
     with read_only(cli.folder):
@@ -94,3 +107,9 @@ def test_a_journal_that_was_read_only_for_a_while_takes_answers_again(cli):
     cli("answer", "p", "a", "--yes")
     cli("resume", "p")
     assert effects(cli) == ["a"]
+
+
+def test_output_to_a_full_disk_is_a_refusal(cli):
+    with open("/dev/full", "w") as full, cli.start("status", stdout=full) as process:
+        assert process.stderr.read() == "error: cannot write the output: No space left on device\n"
+        assert process.wait() == 2

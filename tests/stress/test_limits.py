@@ -25,12 +25,8 @@ def test_json_nested_too_deep_is_refused_wherever_it_comes_in(cli):
 
 
 def test_an_output_may_nest_to_the_limit_and_no_further(cli):
-    cli.write("foreplan.toml", 'tools = ["deep.py"]\n')
-    cli.write(
-        "deep.py",
-        f"from foreplan import tool\n\n@tool(effect='read')\ndef deep():\n    return {nested(101)}\n",
-    )
-    cli.plan("p.json", {"id": "a", "tool": "deep"})
+    cli.write("deep", nested(101))
+    cli.plan("p.json", {"id": "a", "run": "cat deep", "effect": "read"})
     assert "more than 100 deep" in cli("run", "p.json", "--yes", code=1).out
     assert "more than 100 deep" in cli("resolve", "p", "a", "--done", "--output", nested(101), code=2).err
     cli("resolve", "p", "a", "--done", "--output", nested(100))
@@ -61,3 +57,17 @@ def test_too_much_output_fails_its_step_and_does_not_fill_the_disk(cli, step):
     cli.plan("p.json", {"id": "a", "retries": 0} | step)
     assert "limit of 64 MiB" in cli("run", "p.json", "--yes", code=1).out
     assert sum(file.stat().st_size for file in (cli.folder / ".foreplan").rglob("*")) < 20 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("line", "count", "limit"), [("### a\n", 1_900_000, "100,000"), ("\n", 32_000_000, "2,000,000 lines")]
+)
+def test_too_many_steps_or_lines_are_refused_before_they_fill_the_memory(cli, line, count, limit):
+    (cli.folder / "p.md").write_text(HEAD + line * count)
+    assert f"limit of {limit}" in cli("run", "p.md", "--yes", code=2).err
+
+
+def test_one_long_line_does_not_swell_the_log(cli):
+    cli.plan("p.json", {"id": "a", "run": "head -c 40000000 /dev/zero >&2"})
+    cli("run", "p.json", "--yes")
+    assert 0 < sum(file.stat().st_size for file in (cli.folder / ".foreplan/logs").rglob("*")) < 17 * 2**20
