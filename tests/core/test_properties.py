@@ -8,12 +8,10 @@ import random
 from collections import Counter
 from pathlib import Path
 
-import pytest
-
 from foreplan.core import events as ev
 from foreplan.core import fold, revisions, steering, views
 from foreplan.core.config import Config
-from foreplan.core.graph import Stream
+from foreplan.core.graph import Stream, ancestors
 from foreplan.core.pool import Pool
 from foreplan.core.protocols import Decision, Outcome
 from foreplan.core.scheduler import Scheduler, decide
@@ -50,6 +48,7 @@ class World:
         self.terms = Terms(config=self.config, catalogue=Catalogue(tools=TOOLS), planner=r.random() < 0.7)
         self.plans, self.rows, self.now = {}, [], 0.0
         self.jobs, self.effects, self.undone, self.finished = [], Counter(), Counter(), set()
+        self.retried = False
         self.disproved = set()  # steps whose own recheck said no, under the current version
         self.run = Run("r", self.plans.__getitem__)
         self.emit(ev.RunStarted(digest=self.store(self.plan(r.randint(1, 14), 0)), nonce="n"))
@@ -134,6 +133,8 @@ class World:
         for id in step.after:
             gave_up = siblings[id].state == "failed" or siblings[id].hold == "stuck"
             assert siblings[id].state in OVER or (step.always and gave_up)
+        if step.always and node.attempts == 0 and self.run.version == 1 and not self.retried:
+            assert not any(earlier.running for earlier in ancestors(node))
         assert not step.confirm or node.confirmed.value is True
         assert node not in node.stream.held or self.run.undo
         for question in node.stream.plan.questions:
@@ -237,6 +238,7 @@ class World:
                     self.resume()
                 case "retry" if failed:
                     steering.resolve(run, self.emit, r.choice(failed), "retry", "me")
+                    self.retried = True
                 case "edit" if not (run.cancel or run.undo):
                     free = [id for id, node in run.root.nodes.items() if not node.locked and r.random() < 0.5]
                     plan = self.revised(run.root, free)
@@ -294,10 +296,9 @@ def check(seed):
     return end.state, run.version > 1
 
 
-@pytest.mark.parametrize("block", range(4))
-def test_no_step_starts_early_or_twice_no_limit_is_passed_and_none_idles_without_reason(block):
+def test_no_step_starts_early_or_twice_no_limit_is_passed_and_none_idles_without_reason():
     seen = Counter()
-    for seed in range(block * 250, block * 250 + 250):
+    for seed in range(2000):
         try:
             seen[check(seed)] += 1
         except Exception as error:

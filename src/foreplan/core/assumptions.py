@@ -91,16 +91,15 @@ class Assumptions:
         self._emit(ev.AssumptionTried(stream=stream.id, assumption=id, holds=holds, evidence=evidence or ""))
         if holds or run.cancel:
             return
+        assumption, nodes = stream.assumptions[id], list(self._unstarted(stream, id))[::-1]
         # Steps that were trying it at the same moment were left out of an earlier request.
-        assumption = stream.assumptions[id]
         named = {step for request in _broken(stream, id) for step in request.steps}
-        nodes = [node for node in self._unstarted(stream, id) if node.step.id not in named][::-1]
         request = ev.ReplanRequested(
             stream=stream.id,
             cause="assumption",
             subject=id,
             evidence=f"{assumption.text}\n{evidence}",
-            steps=[node.step.id for node in nodes],
+            steps=[node.step.id for node in nodes if node.step.id not in named],
         )
         if assumption.otherwise == "cancel":
             self._emit(ev.CancelRequested(by="Foreplan", why=describe(request)))
@@ -108,5 +107,5 @@ class Assumptions:
             for node in within(nodes):
                 if node.unstarted:
                     self._outcomes.fail(node, "assumption", describe(request))
-        elif nodes:
+        elif request.steps:
             self._emit(request)

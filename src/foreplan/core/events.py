@@ -28,7 +28,7 @@ Hold: TypeAlias = Literal[
     "stuck",  # it cannot start: a prerequisite failed, or the run is winding down
 ]
 Pins: TypeAlias = dict[str, str]  # a hash of each tool and command that an approval rests on
-STIRRED = "it is ready to go on"  # why a run is "interrupted" when it only wants resuming
+AUTOMATIC = "auto_approve"  # stands in `by` for a person
 
 
 @dataclass(kw_only=True)
@@ -63,6 +63,11 @@ class RunStopped(Event):
     state: RunState
     reason: str = ""
     output: Json = None
+    ready: bool = False  # nothing stopped it: it only wants resuming
+
+
+def ready(at: float = 0.0) -> RunStopped:
+    return RunStopped(at=at, state="interrupted", reason="it is ready to go on", ready=True)
 
 
 @dataclass(kw_only=True)
@@ -89,6 +94,7 @@ class UndoRequested(Event):
     by: str
     why: str = ""
     automatic: bool = False  # by `on_failure: undo`, which still runs the `always` steps
+    stale: bool = False  # the approval has lapsed, so a step that was cut off may not be finished
 
 
 @dataclass(kw_only=True)

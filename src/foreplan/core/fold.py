@@ -118,7 +118,7 @@ def _answered(run: Run, event: ev.Answered) -> None:
         stream_id, _, question = event.step.rpartition("/")
         stream = run.streams[stream_id]
         stream.given[question] = event.value
-        run.touch(node for node in stream.nodes.values() if question in node.questions)
+        run.touch(within(node for node in stream.nodes.values() if question in node.questions))
     else:
         node = run.nodes[event.step]
         node.confirmed = event
@@ -135,6 +135,7 @@ def _attempt_started(run: Run, event: ev.AttemptStarted) -> None:
     run.active += 1
     if event.phase == "act":
         node.intent, node.intent_serial, node.attempts, node.landing = event, node.serial, event.number, None
+        node.on_branch = run.writers or node.step.action == "role"
     elif event.phase == "replan":
         run.replans += 1
         run.touch(stream.replan for stream in run.streams.values())
@@ -251,7 +252,7 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
         node.spent = 0
         run.restart(node)
     elif event.verdict == "done":
-        if doubted:
+        if doubted or node.cause == "person":  # they may be correcting their own verdict
             run.receive(node, event.at, True, event.output, event.by)
         run.restart(node)
         node.next, node.by_hand = "verify", not (node.receipt and node.receipt.ok)
@@ -331,7 +332,9 @@ def _version_adopted(run: Run, event: ev.VersionAdopted) -> None:
         stream.own, stream.requests = set(), []
     # Assumptions are all tried again under a new version.
     stream.requests = [r for r in stream.requests[stream.proposal.requests :] if r.cause != "assumption"]
-    stream.approved_by, stream.approved_at = stream.approval.by, stream.approval.at
+    stream.approved_by = stream.approval.by
+    if stream.approval.by != ev.AUTOMATIC or stream.proposal.edited:
+        stream.approved_at = stream.approval.at
     run.pins |= stream.approval.pins
     run.version = event.version
     stream.proposal = stream.approval = stream.rejection = None

@@ -67,6 +67,7 @@ class Node:
     feedback: str = ""
     output: Json = None
     receipt: Receipt | None = None
+    on_branch: bool = True  # False if it acted before a revision gave the run a branch
     work: str | None = None
     landing: str | None = None
     commit: str | None = None
@@ -179,7 +180,13 @@ class Stream:
         self.tried.add(digest)
         self.own.add(digest)
         self.assumptions = {a.id or f"#{n}": a for n, a in enumerate(plan.assumptions, 1)}
-        self.questions = {question.id: question for question in plan.questions}
+        asked, self.questions = self.questions, {question.id: question for question in plan.questions}
+        same = {
+            question.id
+            for question in plan.questions
+            if question.id in asked and asked[question.id].text == question.text
+        }
+        self.given = {id: answer for id, answer in self.given.items() if id in same}
         old, self.nodes = self.nodes, {}
         base = self.parent.order if self.parent else ()
         for index, step in enumerate(steps_of(plan)):

@@ -26,7 +26,9 @@ class Readiness:
     def unblocked(self, node: Node) -> bool:
         """Whether the plan's structure lets the step go on: its prerequisites, and any revision."""
         run, step = self._run, node.step
-        if bar := run.bars(node):
+        bar = run.bars(node)
+        # In a rollback an `always` step may wait behind this one, and so for all that is before it.
+        if bar and not (node.unmet and run.undo and run.undo.automatic):
             self.hold(node, "stuck", bar)
         elif node.next != "verify" and not run.undo and self._under_revision(node):
             self.hold(node, "revision", "a revision of the plan may change it")
@@ -42,8 +44,8 @@ class Readiness:
             self._emit(ev.StepEnded(step=node.id, state="skipped", reason=f'"{skipped.id}" was skipped'))
         elif step.waive is not None:
             self._emit(ev.StepEnded(step=node.id, state="waived", reason=step.waive))
-        elif node.questions and (open := [id for id in node.questions if id not in node.stream.answers]):
-            self.hold(node, "question", f'the question "{node.stream.prefix}{open[0]}" awaits an answer')
+        elif (node.questions or node.stream.parent) and (question := _open_question(node)):
+            self.hold(node, "question", f'the question "{question}" awaits an answer')
         else:
             return True
         return False
@@ -163,6 +165,15 @@ class Readiness:
 
     def _names(self, node: Node, absent: Json) -> dict[str, Json]:
         return node.stream.names((*node.needs, *node.after), self._run.start.inputs, absent)
+
+
+def _open_question(node: Node) -> str | None:
+    """One that holds the step, or a planner step above it."""
+    for member in lineage(node):
+        for id in member.questions:
+            if id not in member.stream.answers:
+                return member.stream.prefix + id
+    return None
 
 
 def unmet(condition: str, names: dict[str, Json], output: Json) -> str | None:

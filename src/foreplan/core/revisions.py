@@ -134,7 +134,7 @@ class Revisions:
             digest = stream.proposal.digest
             if stream.approval is None and passes_unseen(run, stream, self._terms):
                 pins = self._terms.pins(run.plans(digest)) | run.pins  # only a person may renew one
-                emit(ev.VersionApproved(stream=stream.id, digest=digest, by="auto_approve", pins=pins))
+                emit(ev.VersionApproved(stream=stream.id, digest=digest, by=ev.AUTOMATIC, pins=pins))
             last = stream.nodes.get(ACCEPTANCE)
             if stream.approval is not None and not (last and last.kind == "acceptance" and last.running):
                 self._adopt(stream, stream.proposal)
@@ -190,7 +190,7 @@ class Revisions:
                 return True
             if node.state != "failed" or (node.receipt is not None and not node.receipt.ok):
                 return False
-            return id in answered or (proposal.edited and node.cause not in ("refused", "person"))
+            return (id in answered or proposal.edited) and node.cause not in ("refused", "person")
 
         fresh = [node for id, node in stream.nodes.items() if id in steps and starts_afresh(id, node)]
         skipped = [node for node in downstream(fresh) if node.state == "skipped" and node.step.id in steps]

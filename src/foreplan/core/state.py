@@ -83,9 +83,12 @@ class Run:
 
     def bars(self, node: Node) -> str | None:
         """Why the step may not go on, if the run is winding down."""
-        if not (self.cancel or self.undo) or (node.receipt is not None and node.next == "verify"):
+        if not (self.cancel or self.undo):
             return None
-        if self.undo and node.unsure == node.step:
+        would_land = bool(node.writes) and self.branch is not None and node.landing is None
+        if node.receipt is not None and node.next == "verify" and not would_land:
+            return None
+        if self.undo and not self.undo.stale and node.unsure == node.step:
             return None  # it is finished first, so that there is a receipt to undo
         if self.cancel:
             return "the run was cancelled"
@@ -107,7 +110,10 @@ class Run:
                 del self.streams[node.id]
         self.nodes |= {node.id: node for node in stream.nodes.values()}
         self.writers = self.writers or any(step.writes for step in plan.steps)
-        self.touch(stream.nodes.values())
+        self.touch(within(stream.nodes.values()))
+        for node in stream.nodes.values():
+            if node.state == "failed" and not (node.ended or node.unmet):
+                self._end(node)
 
     def touch(self, nodes: Iterable[Node]) -> None:
         self.dirty |= dict.fromkeys(nodes)
@@ -119,15 +125,23 @@ class Run:
             self.attention[node] = None
         elif self.attention:
             self.attention.pop(node, None)
-        ended = state in PASSED or state == "failed" or hold == "stuck"
+        # A step that a broken assumption fails ahead of its turn still stands behind its prerequisites.
+        ended = state in PASSED or hold == "stuck" or (state == "failed" and (node.ended or not node.unmet))
         if ended and not node.ended:
-            node.ended = True
-            for other in node.dependants:
+            self._end(node)
+        elif node.ended and not ended and not (self.undo and node.receipt):  # an undo reopens nothing
+            self._reopen(node)
+
+    def _end(self, node: Node) -> None:
+        over = [node]
+        for current in over:
+            current.ended = True
+            for other in current.dependants:
                 other.unmet -= 1
                 if not other.unmet:
                     self.dirty[other] = None
-        elif node.ended and not ended and not (self.undo and node.receipt):  # an undo reopens nothing
-            self._reopen(node)
+                    if other.state == "failed" and not other.ended:
+                        over.append(other)
 
     def _reopen(self, node: Node) -> None:
         """A step is no longer over, so neither are those that were stuck behind it."""
@@ -181,4 +195,4 @@ class Run:
     def stir(self) -> None:
         """Someone has steered a run that no engine holds, so how it stopped no longer describes it."""
         if self.stop is not None:
-            self.stop = ev.RunStopped(state="interrupted", reason=ev.STIRRED, at=self.clock)
+            self.stop = ev.ready(self.clock)

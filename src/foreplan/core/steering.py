@@ -31,8 +31,10 @@ def answer(run: Run, emit: Emit, id: str, value: bool | str, by: str, digest: st
     if prompt.kind == "confirm" and not isinstance(value, bool):
         raise ForeplanError(f'step "{id}" awaits a confirmation, not text\n  Answer yes or no.')
     if digest is not None and digest != prompt.digest:
-        raise ForeplanError(f'the arguments of step "{id}" have changed since you saw them\n  Look again.')
-    emit(ev.Answered(step=id, value=value, by=by, digest=prompt.digest))
+        raise ForeplanError(f'the details of "{id}" have changed since you saw them\n  Look again.')
+    emit(
+        ev.Answered(step=id, value=value, by=by, digest=None if prompt.kind == "question" else prompt.digest)
+    )
 
 
 def _choices(id: str, open: Collection[Prompt]) -> str:
@@ -138,7 +140,7 @@ def cancel(run: Run, emit: Emit, by: str, why: str) -> None:
         emit(ev.CancelRequested(by=by, why=why))
 
 
-def undo(run: Run, emit: Emit, by: str) -> None:
+def undo(run: Run, emit: Emit, by: str, stale: bool = False) -> None:
     for node in run.nodes.values():
         if node.running is not None or node.state == "in_doubt":
             running = node.running is not None
@@ -150,7 +152,7 @@ def undo(run: Run, emit: Emit, by: str) -> None:
             state = "running" if running else "in doubt"
             raise ForeplanError(f'cannot undo run {run.id}: step "{node.id}" is {state}\n  {remedy}')
     if not (run.stop and run.stop.state == "undone"):
-        emit(ev.UndoRequested(by=by))
+        emit(ev.UndoRequested(by=by, stale=stale))
 
 
 def refuse_if_over(run: Run) -> None:

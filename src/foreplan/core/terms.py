@@ -60,3 +60,11 @@ class Terms:
         if run.replans >= allowed:
             return f"the run has used its {allowed} replans (budget.replans)"
         return self.out_of_money(run) or self.out_of_time(run)
+
+
+def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
+    """Those of the named pins that differ, in words."""
+    words = {"tool": 'the tool "{}"', "agent": 'the agent "{}"', "role": "the {}'s agent"}
+    words |= {"sandbox": "the sandbox setting", "workspace": "the workspace's settings"}
+    differing = (name.partition(":") for name in sorted(names) if pinned.get(name) != now.get(name))
+    return [words.get(kind, kind).format(which) for kind, _, which in differing]

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from foreplan.core import events as ev
 from foreplan.core.graph import PASSED, Node
+from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run, Spending
 from foreplan.plan.model import Json, Plan
@@ -75,7 +76,7 @@ def result(run: Run, live: bool) -> RunResult:
     open, stop = prompts(run), run.stop
     if stop is not None:
         state, reason = stop.state, stop.reason
-        if state == "interrupted" and reason == ev.STIRRED and open and not (run.cancel or run.undo):
+        if stop.ready and open and not (run.cancel or run.undo):
             state, reason = "waiting", _awaiting(open)
     elif not live:
         state, reason = "interrupted", "its process was killed or crashed"
@@ -139,8 +140,8 @@ def prompts(run: Run) -> list[Prompt]:
     found: list[Prompt] = []
     if run.stale:
         found.append(Prompt(kind="plan", run=run.id, id="", text=run.stale, digest=run.root.digest))
-    for stream in () if run.cancel or run.undo else run.streams.values():
-        if stream.proposal is not None and stream.approval is None:
+    for stream in () if run.cancel else run.streams.values():
+        if stream.proposal is not None and stream.approval is None and not run.undo:
             found.append(
                 Prompt(
                     kind="revision" if stream.adopted else "child",
@@ -155,7 +156,15 @@ def prompts(run: Run) -> list[Prompt]:
         answers = stream.answers
         for id, question in stream.questions.items():
             if id not in answers and any(id in n.questions and not n.ended for n in stream.nodes.values()):
-                found.append(Prompt(kind="question", run=run.id, id=stream.prefix + id, text=question.text))
+                found.append(
+                    Prompt(
+                        kind="question",
+                        run=run.id,
+                        id=stream.prefix + id,
+                        text=question.text,
+                        digest=fingerprint(question.text),
+                    )
+                )
     for node in run.attention:
         step = node.step
         if node.gate is not None:
@@ -212,7 +221,7 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
             reason=f'an attempt of step "{undying.id}" has not ended, or its work is not saved',
         )
     if any(not node.ended for node in unfinished):
-        return ev.RunStopped(state="interrupted", reason=ev.STIRRED)
+        return ev.ready()
     if run.undo:
         return _rolled_back(run)
     if failed is not None:

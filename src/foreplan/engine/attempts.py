@@ -148,7 +148,7 @@ class Attempts:
             attempt.feedback = node.feedback
             for member in reversed(list(lineage(node))):
                 attempt.answers |= member.stream.answers
-        if run.branch is not None:
+        if run.branch is not None and (node.on_branch or started.phase == "recheck"):
             attempt.code = Code(
                 branch=run.branch.branch, base=run.branch.base, work=node.work, landing=node.landing
             )

@@ -46,6 +46,8 @@ def decode(kind: str, body: str, blobs: Path) -> Event:
         if _name(data) != fields:
             raise ValueError(f"{blobs / fields} has changed")
         fields = loads(data)
+    if not fields.keys() <= _DEFAULTS[KINDS[kind]].keys():
+        raise KeyError(kind)
     return KINDS[kind](**fields)
 
 

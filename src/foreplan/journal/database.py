@@ -18,8 +18,9 @@ BEGIN IMMEDIATE;
 CREATE TABLE plans (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE verdicts (id INTEGER PRIMARY KEY, digest TEXT NOT NULL, path TEXT, body TEXT NOT NULL);
 CREATE INDEX verdicts_by_digest ON verdicts (digest);
-CREATE TABLE runs (id TEXT NOT NULL UNIQUE, family TEXT NOT NULL, path TEXT);
+CREATE TABLE runs (id TEXT NOT NULL UNIQUE, family TEXT NOT NULL, alias TEXT, path TEXT);
 CREATE INDEX runs_by_family ON runs (family);
+CREATE INDEX runs_by_alias ON runs (alias);
 CREATE TABLE events (
     run TEXT, number INTEGER, kind TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run, number)
 ) WITHOUT ROWID;

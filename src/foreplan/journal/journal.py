@@ -99,7 +99,7 @@ class Journal:
             self.create().executemany("INSERT INTO events VALUES (?, ?, ?, ?)", self._events)
             self._events.clear()
         if self._calls:
-            self.create().executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", self._calls)
+            self.create().executemany("INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?, ?)", self._calls)
             self._calls.clear()
 
     def version(self) -> int:
@@ -136,7 +136,12 @@ class Journal:
         """Those on a digest, those on a file, or all. Newest first."""
         where = "WHERE digest = ?" if digest else "WHERE path = ?" if path else "WHERE ? IS NULL"
         rows = self._query(f"SELECT body FROM verdicts {where} ORDER BY id DESC", digest or path)
-        return [Verdict(**codec.loads(body)) for (body,) in rows]
+        try:
+            return [Verdict(**codec.loads(body)) for (body,) in rows]
+        except TypeError:
+            raise self._newer() from None
+        except ValueError as error:
+            raise database.failure(self.path, error) from error
 
     def decision(self, digest: str) -> Verdict | None:
         """The last word that a person had on the plan."""
@@ -144,9 +149,12 @@ class Journal:
 
     # Runs
 
-    def add_run(self, id: str, family: str, start: ev.RunStarted) -> Run:
-        """A run made by `--again` has the family of the one that it repeats."""
-        self._query("INSERT INTO runs VALUES (?, ?, ?)", id, family, start.path)
+    def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
+        """A run made by `--again` has the family of the one that it repeats.
+
+        The alias is its id with no regard to inputs that have their defaults, since a default may change.
+        """
+        self._query("INSERT INTO runs VALUES (?, ?, ?, ?)", id, family, alias, start.path)
         run = Run(id, self.plan)
         self.append(run, start)
         return run
@@ -160,6 +168,12 @@ class Journal:
         else:
             rows = self._query("SELECT id FROM runs WHERE ?1 IS NULL OR path = ?1 ORDER BY rowid", path)
         return [id for (id,) in rows if not (unfinished and self.stopped_as(id) in ENDED)]
+
+    def aliased(self, alias: str) -> list[str]:
+        return [id for (id,) in self._query("SELECT id FROM runs WHERE alias = ? ORDER BY rowid", alias)]
+
+    def family(self, id: str) -> str | None:
+        return next((family for (family,) in self._query("SELECT family FROM runs WHERE id = ?", id)), None)
 
     def stopped_as(self, id: str) -> ev.RunState | None:
         """How its engine left it, if nothing has happened since. This reads one row, not the run."""
@@ -189,12 +203,14 @@ class Journal:
             raise database.failure(self.path, ValueError(f"events of run {id} are missing"))
         return [self._decode(kind, body) for _, kind, body in rows]
 
+    def _newer(self) -> JournalError:
+        return JournalError(f"{self.path} holds records from a newer Foreplan\n  Upgrade Foreplan.")
+
     def _decode(self, kind: str, body: str) -> ev.Event:
         try:
             return codec.decode(kind, body, self._blobs)
         except KeyError:
-            message = f"{self.path} holds an event ({kind}) from a newer Foreplan\n  Upgrade Foreplan."
-            raise JournalError(message) from None
+            raise self._newer() from None
         except (ValueError, TypeError, OSError) as error:
             raise database.failure(self.path, ValueError(str(error))) from error
 
@@ -208,9 +224,8 @@ class Journal:
         fold.apply(run, event)
         if type(event) is ev.AttemptStarted:
             node = run.nodes[event.step]
-            if event.counted and event.tool is not None:
-                args = codec.dumps({name: identity(value) for name, value in (event.args or {}).items()})
-                self._calls.append((event.tool, run.id, node.id, node.serial, event.key, args))
+            if event.counted:
+                self._count(run, node)
             for resource in node.step.uses:
                 values = (run.id, node.id, resource, token(run, node))
                 self._query("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?)", *values)
@@ -218,10 +233,18 @@ class Journal:
             node = run.nodes[event.step]
             if node.step.uses and not node.alive:
                 self.drop_claims(run.id, node.id)
+        elif type(event) is ev.Resolved and run.nodes[event.step].acted:
+            self._count(run, run.nodes[event.step])  # an earlier verdict may have voided it
         elif type(event) is ev.CallVoided:
             self._flush()
             where = "tool = ? AND run = ? AND step = ? AND serial = ?"
             self._query(f"DELETE FROM calls WHERE {where}", event.tool, run.id, event.step, event.serial)
+
+    def _count(self, run: Run, node: Node) -> None:
+        intent = node.intent
+        if intent is not None and intent.tool is not None and intent.counted:
+            args = codec.dumps({name: identity(value) for name, value in (intent.args or {}).items()})
+            self._calls.append((intent.tool, run.id, node.id, node.intent_serial, intent.key, args))
 
     # Questions that span runs
 

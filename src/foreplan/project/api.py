@@ -199,12 +199,15 @@ class Project:
 
     def undo(self, run: str, *, by: str | None = None) -> RunResult:
         """Reverse every receipt that has an undo, latest first."""
+        from foreplan.project import approvals
+
         parts = self._parts
         by = parts.person(by)
         self._recover(run)
         found = parts.find(run)
+        stale = any(node.unsure for node in found.nodes.values()) and bool(approvals.lapse(parts, found))
         with parts.writing(found) as emit:
-            steering.undo(found, emit, by)
+            steering.undo(found, emit, by, stale)
         return self._tidy(run)
 
     def _recover(self, run: str) -> None:

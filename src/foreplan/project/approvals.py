@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from foreplan.core import events as ev
-from foreplan.core import revisions, steering
+from foreplan.core import revisions, steering, terms
 from foreplan.core.graph import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
@@ -50,9 +50,9 @@ def objection(parts: Parts, document: Document) -> str | None:
 
 def lapse(parts: Parts, run: Run) -> str | None:
     """Why a run's approval no longer holds, if it does not."""
-    verdict = None if run.root.approval else parts.journal.decision(run.root.digest or "")
-    if verdict is not None and verdict.kind == "rejected" and verdict.at > run.root.approved_at:
-        return f"{verdict.by} rejected the plan: {verdict.why}"
+    for verdict in () if run.root.approval else map(parts.journal.decision, run.root.own):
+        if verdict is not None and verdict.kind == "rejected" and verdict.at > run.root.approved_at:
+            return f"{verdict.by} rejected the plan: {verdict.why}"
     pinned = dict(run.pins)
     for stream in run.streams.values():
         pinned |= stream.approval.pins if stream.approval else {}
@@ -66,7 +66,7 @@ def _pins(parts: Parts, run: Run) -> ev.Pins:
 
 
 def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
-    names = sorted(name for name in now if pinned.get(name) != now[name])
+    names = terms.changed(pinned, now, now)
     return f"the approval is stale: {listing(names)} changed since" if names else None
 
 

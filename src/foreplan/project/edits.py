@@ -88,7 +88,13 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
                 f"the plan has changed since run {run.id}, which has ended\n"
                 "  To run it as it now stands, start a new run with: foreplan run PLAN --again"
             )
-        documents.refuse(parts, document, revisions.problems(run, stream, document.plan, parts.catalogue))
+        problems = revisions.problems(run, stream, document.plan, parts.catalogue)
+        if problems and verdict is not None and stream.parent is None and stream.plan.inputs:
+            note = "The plan's file has been changed for later runs. This one keeps its version."
+            if all(earlier.text != note for earlier in run.notes):
+                emit(ev.Noted(step="", text=note))
+            return
+        documents.refuse(parts, document, problems)
         parts.journal.save_plan(document.plan, document.text)
         cause = "the plan was edited"
         emit(

@@ -190,7 +190,7 @@ class Parts:
         for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
             spec, server = self.catalogue.tools.get(name), config.mcp.get(name.partition(".")[0])
             shape = spec and (spec.parameters, spec.returns, spec.effect, spec.undo, spec.probe)
-            pins[f'the tool "{name}"'] = fingerprint(shape, server and (server.command, server.url))
+            pins[f"tool:{name}"] = fingerprint(shape, server and (server.command, server.url))
         users = {(step.agent_role, step.owner) for step in plan.steps if step.agent_role}
         if any(part and part.accept for part in (*plan.steps, plan.acceptance)):
             users.add(("reviewer", None))
@@ -199,11 +199,11 @@ class Parts:
             name = owner or roles.get(role) or roles.get("executor") or roles.get("planner") or ""
             agent = config.agents.get(name)
             program = (agent.command, agent.use, agent.base_url) if agent else None if ":" in name else name
-            pins[f'the agent "{owner}"' if owner else f"the {role}'s agent"] = fingerprint(program or None)
+            pins[f"agent:{owner}" if owner else f"role:{role}"] = fingerprint(program or None)
         if any((step.tool is None and step.ask is None) or step.check for step in plan.steps):
-            pins["the sandbox setting"] = fingerprint(config.workspace.sandbox)
+            pins["sandbox"] = fingerprint(config.workspace.sandbox)
         if any(step.writes for step in plan.steps):
-            pins["the workspace's settings"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
+            pins["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
         return pins
 
     def relative(self, path: Path) -> str:

@@ -26,6 +26,7 @@ from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal.locks import RunLock
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, canonical
+from foreplan.plan.validate import validate
 from foreplan.project import approvals, documents, edits
 from foreplan.project.documents import Document
 from foreplan.project.notify import Notifier
@@ -53,9 +54,17 @@ async def start(
     if parts.scrub(text := canonical(bound)) != text:
         raise ForeplanError("an input holds a secret's value\n  Let the tool read it from the environment.")
     family, journal = id or name(document, bound), parts.journal
+    chosen = {
+        given.name: bound[given.name] for given in document.plan.inputs if bound[given.name] != given.default
+    }
+    alias = None if id else name(document, chosen)
+    if id is not None and (first := journal.family(id)) not in (None, id):
+        raise ForeplanError(
+            f"run {id} is a repeat of {first}\n  Go on with it by resume, or choose another id."
+        )
     known = journal.runs(family=family)
-    if known and not again:
-        return await _rejoin(parts, known[-1], document, bound)
+    if not again and (earlier := known or (journal.aliased(alias) if alias else [])):
+        return await _rejoin(parts, earlier[-1], document, bound if known else chosen)
     documents.require_valid(parts, document)
     names = (f"{family}-{number}" for number in itertools.count(len(known) + 1))
     id = next(n for n in names if not journal.runs(family=n)) if known else family
@@ -65,17 +74,21 @@ async def start(
     writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
     opening = branching(parts, id) if writes else []
     with _owning(parts, id) as lock:
-        if run := _create(parts, document, bound, id, family, opening):
+        if run := _create(parts, document, bound, (id, family, alias), opening):
             edits.remember_read(parts, document)
             return await _drive(parts, run, lock)
     # Another process has made the run and left it, or someone has just rejected the plan.
-    return await start(parts, document, inputs, family, again)
+    return await start(parts, document, inputs, family if alias is None else None, again)
 
 
 def _create(
-    parts: Parts, document: Document, inputs: dict[str, Json], id: str, family: str, opening: list[ev.Event]
+    parts: Parts,
+    document: Document,
+    inputs: dict[str, Json],
+    names: tuple[str, str, str | None],
+    opening: list[ev.Event],
 ) -> Run | None:
-    journal, digest = parts.journal, document.digest
+    journal, digest, id = parts.journal, document.digest, names[0]
     path = parts.relative(document.file) if document.file else None
     with journal.transaction():
         verdict = journal.decision(digest)
@@ -91,7 +104,7 @@ def _create(
             inputs=inputs,
             planned=any(earlier.kind == "drafted" for earlier in verdicts),
         )
-        run = journal.add_run(id, family, started)
+        run = journal.add_run(*names, started)
         for event in opening:
             journal.append(run, event)
     if run.branch is not None:
@@ -146,7 +159,7 @@ async def _rejoin(parts: Parts, id: str, document: Document, inputs: dict[str, J
             raise ForeplanError(
                 f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME"
             )
-        if any(run.start.inputs.get(name) != value for name, value in inputs.items()):
+        if any(run.start.inputs.get(name, value) != value for name, value in inputs.items()):
             raise ForeplanError(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
         return await _go_on(parts, run, lock, document)
 
@@ -162,9 +175,12 @@ async def _go_on(parts: Parts, run: Run, lock: RunLock, offered: Document | None
     winding_down = run.cancel is not None or run.undo is not None
     if offered is not None or not winding_down:
         files = edits.on_disk(parts, run, offered)
+        if run.active and any(file.digest not in run.digests for file in files.values()):
+            await _drive(parts, run, None, tidy_only=True)  # or steps cut off by a crash would seem to run
         with parts.writing(run) as emit:
             for stream, document in files.items():
-                edits.take(parts, run, emit, run.streams[stream], document)
+                if stream in run.streams:
+                    edits.take(parts, run, emit, run.streams[stream], document)
     if run.stop is not None and run.stop.state not in ("waiting", "interrupted"):
         return views.result(run, live=False)
     while prompt := _obstacle(parts, run):
@@ -218,9 +234,11 @@ def _require_sound(parts: Parts, run: Run) -> None:
     """The policy, `allow` and the tools may have changed since the run began."""
     catalogue = replace(parts.catalogue, has_program=lambda name: True)
     for stream in run.streams.values():
-        if stream.adopted and stream.proposal is None:
+        coming = stream.proposal if stream.approval or (stream.proposal and stream.proposal.edited) else None
+        if coming or stream.adopted:
+            plan = run.plans(coming.digest) if coming else stream.plan
             over = {id for id, node in stream.nodes.items() if node.ended}
-            found = revisions.problems(run, stream, stream.plan, catalogue)
+            found = validate(plan, revisions.seen_from(stream.parent, catalogue), warnings=False)
             if errors := [p for p in found if p.severity == "error" and p.step not in over]:
                 raise PlanError(errors)
 
@@ -233,7 +251,7 @@ async def tidy(parts: Parts, id: str) -> None:
     lock, run = RunLock(parts.settings.state, id), parts.find(id)
     while not lock.acquire():
         parts.journal.catch_up(run)
-        if not (_stopped_by_hand(run) and run.stop and run.stop.reason == ev.STIRRED):
+        if not (_stopped_by_hand(run) and run.stop and run.stop.ready):
             return
         await asyncio.sleep(POLL)  # the holder is an engine on its way in or out
     try:
@@ -256,8 +274,8 @@ def _owning(parts: Parts, id: str) -> Iterator[RunLock]:
         lock.release()
 
 
-async def _drive(parts: Parts, run: Run, lock: RunLock, tidy_only: bool = False) -> RunResult:
-    loop = asyncio.get_running_loop()
+async def _drive(parts: Parts, run: Run, lock: RunLock | None, tidy_only: bool = False) -> RunResult:
+    loop, plans = asyncio.get_running_loop(), run.plans
     _ = parts.remote  # a set-up that cannot work refuses the run, and does not fail its steps
     engine = parts.engines.get(loop)
     if engine is None or engine.error is not None:
@@ -268,9 +286,11 @@ async def _drive(parts: Parts, run: Run, lock: RunLock, tidy_only: bool = False)
             observers: list[Observer] = [Scribe(parts), notifier, *spans]
             await engine.drive(run, parts.terms(run), observers, tidy_only=tidy_only)
     finally:
+        run.plans = plans
         if not engine.sessions and parts.engines.get(loop) is engine:
             del parts.engines[loop]
-        lock.release()  # so that whoever is notified can act at once
+        if lock is not None:
+            lock.release()  # so that whoever is notified can act at once
         await notifier.drain()
     return views.result(run, live=False)
 

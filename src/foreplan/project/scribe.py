@@ -75,6 +75,9 @@ class Scribe:
         if digest not in (stream.own if stream.adopted else run.digests) or stamp(file) != before:
             return
         if digest != wanted:
+            others = self._parts.journal.runs(path=run.start.path, unfinished=True)
+            if stream.parent is None and set(others) - {run.id}:
+                return  # they would take it for an edit
             run.plans(wanted).save(file)
             before, data = stamp(file), file.read_bytes()
         done = [id for id, node in stream.nodes.items() if node.state == "done"]
