@@ -35,6 +35,7 @@ class Finished:
     code: int
     stdout: str
     stderr: str
+    flooded: bool = False  # it was ended for printing too much, as `stderr` says
 
     def tail(self, size: int = 4000) -> str:
         """The end of both streams, as evidence."""
@@ -202,7 +203,7 @@ class _Child:
         await self._until(lambda: not self.open, PIPE_GRACE)
         if self.flooded:
             ended = f"Foreplan ended the command: its output passed the limit of {OUTPUT_LIMIT >> 20} MiB."
-            return Finished(-signal.SIGTERM, "", f"{ended} Send large output to a file.")
+            return Finished(-signal.SIGTERM, "", f"{ended} Send large output to a file.", flooded=True)
         for stream in tuple(self.open):
             self._take(stream, b"")
         return Finished(self.process.returncode or 0, self.out.text(), self.err.text())

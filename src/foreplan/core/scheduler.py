@@ -153,6 +153,8 @@ class Scheduler:
     @property
     def wake_at(self) -> float | None:
         """When a step's wait is next over, or its time to be answered."""
+        if not (self._timers or self._deadlines):
+            return None
         return min((heap[0][0] for heap in (self._pauses(), self._deadlines) if heap), default=None)
 
     def _pauses(self) -> list[tuple[float, str]]:

@@ -34,7 +34,8 @@ class Engine:
         settings = services.settings
         self.services, self.loop = services, asyncio.get_running_loop()
         self._epoch = time.time() - time.monotonic()  # so that a jump of the clock moves no deadline
-        self.journal = Journal(settings.state, self._now)
+        self._began = 0.0  # the present turn's time, which all its events share
+        self.journal = Journal(settings.state, lambda: self._began)
         self.pool = Pool(settings.config.lanes, settings.config.resources, self._held_elsewhere)
         self.sessions: dict[str, Session] = {}
         self.error: BaseException | None = None
@@ -101,6 +102,7 @@ class Engine:
 
     def _advance(self) -> None:
         with self.journal.transaction():
+            self._began = self._now()
             if (version := self.journal.version()) != self._version:
                 self._version = version
                 for session in self.sessions.values():
@@ -112,7 +114,7 @@ class Engine:
                 todo, session.todo = session.todo, []
                 for action in todo:
                     action()
-            decide([session.scheduler for session in awake], self.pool, self._now())
+            decide([session.scheduler for session in awake], self.pool, self._began)
             # The pool may have started steps of runs that had no news of their own.
             changed = [s for s in self.sessions.values() if s.fresh or s in awake]
             for session in changed:

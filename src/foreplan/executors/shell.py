@@ -45,6 +45,8 @@ async def run_command(attempt: Attempt) -> Outcome:
     )
     if phase == "probe":
         return Outcome("unknown", reason=f"the probe cannot tell: it {ending}\n{finished.tail()}".rstrip())
+    if finished.flooded:
+        return Outcome("exited", output, finished.stderr)
     return Outcome("exited", output, f"the command {ending}\n{finished.tail()}".rstrip())
 
 

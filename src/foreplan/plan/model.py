@@ -53,7 +53,7 @@ def _prose(text: str) -> str:
 
 
 def _name(text: str) -> str:
-    return values.checked(text).strip()  # type: ignore[no-any-return]
+    return (text if text.isascii() else values.checked(text)).strip()
 
 
 def _condition(text: str) -> str:
@@ -258,8 +258,11 @@ def field_names(part: type[Part]) -> list[str]:
     return [field.serialization_alias or name for name, field in part.model_fields.items()]
 
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
 def canonical(value: Json) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return _CANONICAL.encode(value)
 
 
 def digest_of(text: str) -> str:

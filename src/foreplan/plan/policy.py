@@ -75,12 +75,14 @@ def alike(rule: Rule, args: Args, theirs: Args) -> bool:
 
 def identity(value: Json) -> str:
     """One spelling for values that a tool would take as the same, such as 17, 17.0 and "17"."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, dict):
         return canonical({key: identity(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
         return canonical([identity(item) for item in value])
     text = value.strip() if isinstance(value, str) else canonical(value)
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text) if ".0" in text else text
 
 
 def subject(rule: Rule, args: Args) -> str:

@@ -75,7 +75,8 @@ def scan(text: str) -> list[Reference | BadReference | str]:
 
 def mentions(value: Json) -> list[tuple[str, str]]:
     """The (root, name) of each well-formed reference, once each."""
-    found = (item for text in templates(value) for item in scan(text))
+    if not (found := [item for text in templates(value) for item in scan(text)]):
+        return []
     return list(dict.fromkeys((item.root, item.name) for item in found if isinstance(item, Reference)))
 
 
