@@ -25,6 +25,11 @@ class Diagnostic:
         return f"{head}\n  {self.remedy}" if self.remedy else head
 
 
+def errors_in(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Those that keep a plan from running, as warnings do not."""
+    return [problem for problem in diagnostics if problem.severity == "error"]
+
+
 class ForeplanError(Exception):
     """Invalid input or a refused request. The message names the place and the remedy."""
 

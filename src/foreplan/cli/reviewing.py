@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from foreplan.cli import output, plans
 from foreplan.cli.common import AsJson, By, known, opened
 from foreplan.cli.output import REFUSED, command, count, say, say_all
-from foreplan.errors import Diagnostic, ForeplanError
+from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.project import approvals, documents
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
@@ -46,7 +46,7 @@ def check(
             tried = _try(parts, documents.load(parts, plan))
             say_all(plans.trials(tried))
             found += filter(None, (_finding(trial, plan) for trial in tried))
-    errors = sum(problem.severity == "error" for problem in found)
+    errors = len(errors_in(found))
     totals = [count(n, noun) for n, noun in ((errors, "error"), (len(found) - errors, "warning")) if n]
     if errors:
         say(("✗ ", "red"), f"{plan} has {' and '.join(totals)}")
@@ -115,7 +115,7 @@ def show(plan: Target, /, *, full: bool = False, mermaid: bool = False, json: As
             say_all([[], *plans.changes(found)])
         if found.ok and found.approval.state != "approved":
             say(*plans.next_step(found))
-    output.problems([problem for problem in found.diagnostics if problem.severity == "error"], output.tell)
+    output.problems(errors_in(found.diagnostics), output.tell)
     return 0 if found.ok else REFUSED
 
 
@@ -137,7 +137,7 @@ def diff(plan: Target, /, *, json: AsJson = False) -> None:
         )
     else:
         say(f"No version of it has been approved. See all of it with: {command('show', found.target)}")
-    output.problems([problem for problem in found.diagnostics if problem.severity == "error"], output.tell)
+    output.problems(errors_in(found.diagnostics), output.tell)
     if json:
         changes = found.diff and found.diff.to_dict()
         output.emit({"digest": found.digest, "cause": found.cause, "diff": changes})

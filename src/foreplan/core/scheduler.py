@@ -192,8 +192,7 @@ class Scheduler:
 
     @property
     def _paused(self) -> bool:
-        asked_for = self.run.cancel or (self.run.undo and not self.run.undo.automatic)
-        return self.halted or (self._tidy_only and not asked_for)
+        return self.halted or (self._tidy_only and not self.run.stopped_by_hand)
 
     def _next_phase(self, node: Node) -> Phase | None:
         if node.state == "in_doubt":

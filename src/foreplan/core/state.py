@@ -81,6 +81,11 @@ class Run:
     def ended(self) -> bool:
         return self.stop is not None and self.stop.state in ENDED
 
+    @property
+    def stopped_by_hand(self) -> bool:
+        """Whether it was cancelled or undone on request, and not rolled back by `on_failure`."""
+        return self.cancel is not None or (self.undo is not None and not self.undo.automatic)
+
     def bars(self, node: Node) -> str | None:
         """Why the step may not go on, if the run is winding down."""
         if not (self.cancel or self.undo):

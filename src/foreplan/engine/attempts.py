@@ -17,7 +17,7 @@ from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 from foreplan.engine.outputs import admit, plain, secrets_in
 from foreplan.engine.services import Services
-from foreplan.errors import Diagnostic, ForeplanError, OverBudget, PlanError
+from foreplan.errors import Diagnostic, ForeplanError, OverBudget, PlanError, errors_in
 from foreplan.journal import logs
 from foreplan.journal.journal import token
 from foreplan.plan import references
@@ -212,7 +212,7 @@ class Attempts:
             ) as place:
                 request = replace(request, place=place, trace=attempt.trace, inputs=run.start.inputs)
                 plan = await services.planner.plan(request)
-            if errors := [found for found in request.check(plan) if found.severity == "error"]:
+            if errors := errors_in(request.check(plan)):
                 raise PlanError(errors)
         except PlanError as error:
             return Outcome("failed", reason=str(error))

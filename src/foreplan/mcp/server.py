@@ -17,7 +17,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from foreplan import settings
-from foreplan.errors import ForeplanError
+from foreplan.errors import ForeplanError, errors_in
 from foreplan.journal import logs
 from foreplan.mcp import runs
 from foreplan.plan import policy
@@ -173,7 +173,7 @@ def _write(parts: Parts, name: str, text: str, replaces: str) -> dict[str, Any]:
     found = list(reading.diagnostics)
     found += validate(reading.plan, parts.catalogue, reading.source) if reading.plan else []
     problems = [asdict(problem) for problem in sorted(found, key=lambda problem: problem.line or 0)]
-    if reading.plan is None or any(problem.severity == "error" for problem in found):
+    if reading.plan is None or errors_in(found):
         return {"ok": False, "path": None, "digest": None, "diagnostics": problems}
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f".foreplan-{secrets.token_hex(6)}.tmp"  # so that no reader sees half a plan

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from foreplan.errors import Diagnostic, PlanError
+from foreplan.errors import Diagnostic, PlanError, errors_in
 from foreplan.plan import model, outline, parser, values
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.source import Location, Source
@@ -44,7 +44,7 @@ class Reading:
 
     def require(self) -> Plan:
         """The plan, if it was read in full. Raises PlanError."""
-        if self.plan is None or any(found.severity == "error" for found in self.diagnostics):
+        if self.plan is None or errors_in(self.diagnostics):
             raise PlanError(self.diagnostics)
         return self.plan
 

@@ -9,7 +9,7 @@ from functools import partial
 from foreplan.agents.protocol import Agent, ReadTool, Task
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import PlanRequest
-from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
+from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry, errors_in
 from foreplan.plan.model import Plan, Section
 from foreplan.plan.validate import validate
 from foreplan.planning import briefs, prompts, survey
@@ -44,7 +44,7 @@ class AgentPlanner:
                 problems = [*problems, *request.check(plan), *(_dropped(x) for x in lost.values() if x.grave)]
                 problems += _guesses(plan, request) if number < DRAFTS else []
                 drafts.append(plan)
-            errors = list(dict.fromkeys(problem for problem in problems if problem.severity == "error"))
+            errors = list(dict.fromkeys(errors_in(problems)))
             if plan is not None and not errors:
                 return _disclose(plan, list(lost), request)
             report = "\n".join(map(str, errors))
@@ -123,4 +123,4 @@ def _disclose(plan: Plan, lost: list[str], request: PlanRequest) -> Plan:
         update={"sections": (*plan.sections, Section(title="Dropped in repair", text=text))}
     )
     # A revision may be bound to its affected steps.
-    return plan if any(problem.severity == "error" for problem in request.check(told)) else told
+    return plan if errors_in(request.check(told)) else told

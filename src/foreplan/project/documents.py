@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from foreplan.errors import Diagnostic, ForeplanError, PlanError
+from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
 from foreplan.plan.files import Reading, read_file
 from foreplan.plan.model import Plan, canonical, digest_of
 from foreplan.plan.source import Source
@@ -46,8 +46,8 @@ def load(parts: Parts, given: Given) -> Document:
     if isinstance(given, Plan):
         return Document.of(given)
     before, reading = stamp(Path(given)), read_file(Path(given))
-    if reading.plan is None or _errors(reading.diagnostics):
-        raise PlanError(_errors(_diagnose(parts, reading, Path(given), warnings=False)))
+    if reading.plan is None or errors_in(reading.diagnostics):
+        raise PlanError(errors_in(_diagnose(parts, reading, Path(given), warnings=False)))
     return replace(Document.of(reading.plan, Path(given), reading.source), stamp=before)
 
 
@@ -66,25 +66,25 @@ def check(parts: Parts, given: Given) -> Checked:
     else:
         reading, file = read_file(Path(given)), Path(given)
     found = _diagnose(parts, reading, file, warnings=True)
-    if reading.plan is None or _errors(reading.diagnostics):
+    if reading.plan is None or errors_in(reading.diagnostics):
         return Checked(False, None, found)
     document = Document.of(reading.plan, file, reading.source)
     found += _secrets(parts, document)
-    return Checked(not _errors(found), document.digest, found)
+    return Checked(not errors_in(found), document.digest, found)
 
 
 def require_valid(parts: Parts, document: Document) -> None:
     if document.digest == parts.valid:
         return
     found = validate(document.plan, parts.catalogue, document.source, warnings=False)
-    if errors := _errors(found) + _secrets(parts, document):
+    if errors := errors_in(found) + _secrets(parts, document):
         raise PlanError(_foreign(document.file) or errors)
     parts.valid = document.digest
 
 
 def refuse(parts: Parts, document: Document, found: list[Diagnostic]) -> None:
     """Raise the errors that were found in a plan apart from its file, at their lines there."""
-    if not (errors := _errors(found) + _secrets(parts, document)):
+    if not (errors := errors_in(found) + _secrets(parts, document)):
         return
     if (source := document.source) is not None:
         places = {step.id: ("steps", index) for index, step in enumerate(document.plan.steps)}
@@ -99,11 +99,7 @@ def _diagnose(parts: Parts, reading: Reading, file: Path | None, warnings: bool)
         return found
     if reading.plan is not None:
         found += validate(reading.plan, parts.catalogue, reading.source, warnings=warnings)
-    return (_errors(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)
-
-
-def _errors(found: list[Diagnostic]) -> list[Diagnostic]:
-    return [problem for problem in found if problem.severity == "error"]
+    return (errors_in(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)
 
 
 def _secrets(parts: Parts, document: Document) -> list[Diagnostic]:

@@ -24,6 +24,7 @@ from foreplan.errors import (
     PlanError,
     RateLimited,
     Retry,
+    errors_in,
 )
 from foreplan.journal import Verdict
 from foreplan.plan.durations import spell
@@ -121,7 +122,7 @@ async def _ask(
         raise ForeplanError(f"the planner wrote no plan in {spell(DEFAULT_TIMEOUT)}") from None
     except (Retry, Failed, Blocked, RateLimited) as error:
         raise ForeplanError(f"the planner wrote no plan: {parts.scrub(str(error))}") from None
-    if errors := [problem for problem in problems(plan) if problem.severity == "error"]:
+    if errors := errors_in(problems(plan)):
         raise PlanError(errors)
     _credit(parts, plan, None, trace.calls)
     return plan

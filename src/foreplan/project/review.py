@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from foreplan.core import revisions, steering
 from foreplan.core.simulation import Prediction, predict
 from foreplan.core.state import Run
-from foreplan.errors import Diagnostic
+from foreplan.errors import Diagnostic, errors_in
 from foreplan.plan import globs, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff, compare
@@ -79,7 +79,7 @@ class Review:
 
     @property
     def ok(self) -> bool:
-        return not any(problem.severity == "error" for problem in self.diagnostics)
+        return not errors_in(self.diagnostics)
 
     def to_dict(self) -> dict[str, Json]:
         return vars(self) | {
@@ -159,7 +159,7 @@ def _describe(
     diagnostics: list[Diagnostic],
     diff: Diff | None,
 ) -> Review:
-    plan, valid = document.plan, not any(problem.severity == "error" for problem in diagnostics)
+    plan, valid = document.plan, not errors_in(diagnostics)
     writers = any(step.writes for step in plan.steps)
     return Review(
         kind="plan",

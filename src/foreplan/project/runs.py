@@ -8,7 +8,6 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 from foreplan import telemetry
@@ -22,7 +21,7 @@ from foreplan.engine.attempts import branching
 from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.outputs import vetted
 from foreplan.engine.services import Observer
-from foreplan.errors import ForeplanError, PlanError
+from foreplan.errors import ForeplanError, PlanError, errors_in
 from foreplan.journal.locks import RunLock
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, canonical
@@ -186,19 +185,15 @@ async def _go_on(parts: Parts, run: Run, lock: RunLock, offered: Document | None
     while prompt := _obstacle(parts, run):
         if not await _settled(parts, run, prompt):
             return views.result(run, live=False)
-    if not _stopped_by_hand(run):
+    if not run.stopped_by_hand:
         _require_sound(parts, run)
     return await _drive(parts, run, lock)
-
-
-def _stopped_by_hand(run: Run) -> bool:
-    return run.cancel is not None or (run.undo is not None and not run.undo.automatic)
 
 
 def _obstacle(parts: Parts, run: Run) -> Prompt | None:
     """What keeps the whole run waiting for a person: an edit of theirs, or an approval that has lapsed."""
     parts.journal.catch_up(run)
-    if _stopped_by_hand(run):
+    if run.stopped_by_hand:
         return None
     for prompt in views.prompts(run):
         stream = run.streams[prompt.id] if prompt.kind == "revision" else None
@@ -239,7 +234,7 @@ def _require_sound(parts: Parts, run: Run) -> None:
             plan = run.plans(coming.digest) if coming else stream.plan
             over = {id for id, node in stream.nodes.items() if node.ended}
             found = validate(plan, revisions.seen_from(stream.parent, catalogue), warnings=False)
-            if errors := [p for p in found if p.severity == "error" and p.step not in over]:
+            if errors := [error for error in errors_in(found) if error.step not in over]:
                 raise PlanError(errors)
 
 
@@ -251,7 +246,7 @@ async def tidy(parts: Parts, id: str) -> None:
     lock, run = RunLock(parts.settings.state, id), parts.find(id)
     while not lock.acquire():
         parts.journal.catch_up(run)
-        if not (_stopped_by_hand(run) and run.stop and run.stop.ready):
+        if not (run.stopped_by_hand and run.stop and run.stop.ready):
             return
         await asyncio.sleep(POLL)  # the holder is an engine on its way in or out
     try:
@@ -293,15 +288,6 @@ async def _drive(parts: Parts, run: Run, lock: RunLock | None, tidy_only: bool =
             lock.release()  # so that whoever is notified can act at once
         await notifier.drain()
     return views.result(run, live=False)
-
-
-async def start_all(
-    parts: Parts, document: Document, rows: Sequence[Mapping[str, Json]], again: bool = False
-) -> AsyncIterator[RunResult | ForeplanError]:
-    """A run for each row, giving each result as it comes."""
-    documents.require_valid(parts, document)
-    async for result in together(parts, [partial(start, parts, document, row, None, again) for row in rows]):
-        yield result
 
 
 async def together(
