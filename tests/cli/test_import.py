@@ -9,7 +9,7 @@ from support.imported import FILES
 from support.repos import git, make_repo
 
 from foreplan import Plan, Project
-from foreplan.cli.importing import import_
+from foreplan.cli.commands.importing import import_
 from foreplan.errors import ForeplanError
 from foreplan.plan.importers import convert
 

@@ -8,7 +8,7 @@ from support.coding_agents import NAMES, coding_agent
 from support.repos import make_repo, write
 
 from foreplan import settings
-from foreplan.cli.init import init
+from foreplan.cli.commands.init import init
 from foreplan.core.config import Config
 
 

@@ -17,7 +17,6 @@ from foreplan import ABSENT, Blocked, Failed, Plan, Project, Retry, tool
 from foreplan.core import events as ev
 from foreplan.core.protocols import Usage
 from foreplan.errors import RateLimited
-from foreplan.project import report_page
 from foreplan.project.api import parts_of
 from foreplan.project.report import report
 from foreplan.testing import ScriptedApprover, ScriptedExecutor, ScriptedPlanner
@@ -143,7 +142,7 @@ def test_planning_counts_once_for_the_first_run_that_it_served(tmp_path):
     }
     assert found["usage"] == {"planner": each, "researcher": each}
     assert found["cache_hit_rate"] == 0.4
-    assert "Cost: unknown" in report_page.text(report(parts_of(project)))
+    assert "Cost: unknown" in Forked(tmp_path)("report").out
 
 
 def test_an_unknown_cost_is_not_zero(tmp_path):
@@ -157,7 +156,7 @@ def test_an_unknown_cost_is_not_zero(tmp_path):
         "executor": (0.25, 0),
         "reviewer": (0, 1),
     }
-    assert "Cost: over $0.25" in report_page.text(report(parts_of(project)))
+    assert "Cost: over $0.25" in Forked(tmp_path)("report").out
 
 
 def test_an_effect_is_repeated_only_if_it_may_have_happened(tmp_path):

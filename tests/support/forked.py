@@ -14,7 +14,7 @@ _FORKS.set_forkserver_preload(
         "pytest",
         "celpy",
         "jsonschema",
-        "foreplan.cli.planning",
+        "foreplan.cli.commands.planning",
         "foreplan.executors.local",
         "foreplan.executors.verify",
     ]

@@ -14,7 +14,7 @@ from foreplan.errors import ForeplanError, PlanError
 if TYPE_CHECKING:
     from cyclopts import CycloptsError
 
-# For each command: its function, as MODULE:NAME in this package, and its line in the help.
+# For each command: its function, as MODULE:NAME under `commands`, and its line in the help.
 COMMANDS = {
     "Plan": {
         "do": ("planning:do", "Plan a goal, show the plan, ask, and run it."),
@@ -42,14 +42,14 @@ COMMANDS = {
         "status": ("following:status", "How runs stand, and all that awaits a person."),
         "log": ("following:log", "What has happened in a run or a step."),
         "receipts": ("following:receipts", "A run's effects on the outside world."),
-        "report": ("report:report", "Time, cost and failures, for a run or the project."),
-        "serve": ("serve:serve", "Review plans and follow runs in a browser."),
+        "report": ("following:report", "Time, cost and failures, for a run or the project."),
+        "serve": ("serving:serve", "Review plans and follow runs in a browser."),
     },
     "Set up": {
         "demo": ("demo:demo", "See a small hiring process planned, approved and run."),
         "init": ("init:init", "Write a foreplan.toml for this project."),
-        "mcp": ("mcp:mcp", "Offer Foreplan to a coding agent, as an MCP server."),
-        "worker": ("worker:worker", "Carry out steps from a Temporal task queue."),
+        "mcp": ("serving:mcp", "Offer Foreplan to a coding agent, as an MCP server."),
+        "worker": ("serving:worker", "Carry out steps from a Temporal task queue."),
         "clean": ("steering:clean", "Remove idle worktrees. Their work is kept."),
     },
 }
@@ -147,7 +147,7 @@ def application(name: str) -> Any:
         help_format="plaintext",
         default_parameter=Parameter(negative=(), show_default=False),
     )
-    app.command(f"foreplan.cli.{FUNCTIONS[name]}", name=name)
+    app.command(f"foreplan.cli.commands.{FUNCTIONS[name]}", name=name)
     return app
 
 

@@ -1,8 +1,4 @@
-"""What commands share: their flags, opening the project, and exit codes.
-
-A command is a function whose docstring is its help. It returns its exit code, or None for 0, and raises
-`ForeplanError` to refuse. It prints through `output`, and under `--json` calls `emit` once.
-"""
+"""What commands share: their flags, opening the project, and exit codes."""
 
 from __future__ import annotations
 

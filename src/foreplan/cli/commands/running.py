@@ -71,7 +71,7 @@ def run(
         if inputs is None:
             bind(document.plan, values)
         else:
-            from foreplan.batch import read_rows
+            from foreplan.cli.rows import read_rows
 
             rows = read_rows(inputs, document.plan)
         if yes:

@@ -9,7 +9,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from foreplan.cli import output, plans, results, running
+from foreplan.cli import output, plans, results
+from foreplan.cli.commands import running
 from foreplan.cli.common import AsJson, Lanes, Model, announce, exit_code, known, near, opened
 from foreplan.cli.driving import FRAME, Face, drive
 from foreplan.cli.output import command, say, say_all, tell

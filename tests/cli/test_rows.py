@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foreplan.batch import read_rows
+from foreplan.cli.rows import read_rows
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Input, Plan, Step
 

@@ -5,7 +5,8 @@ import shlex
 from contextlib import chdir
 from pathlib import Path
 
-from foreplan.cli import plans, results, running
+from foreplan.cli import plans, results
+from foreplan.cli.commands import running
 from foreplan.cli.common import Model, near, opened
 from foreplan.cli.driving import Face, drive
 from foreplan.cli.layout import hanging

@@ -1,7 +1,8 @@
-"""The commands `status`, `log` and `receipts`. They only read the journal, and load little else."""
+"""The commands `status`, `log`, `receipts` and `report`. They read the journal, and load little else."""
 
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -16,14 +17,10 @@ from foreplan.project import story
 from foreplan.project.parts import Parts
 
 RECENT = 10  # runs that have ended, in the list of all
+AnyRun = Annotated[str | None, Parameter(help="The run's id. The default is every run.")]
 
 
-def status(
-    run: Annotated[str | None, Parameter(help="The run's id. The default is every run.")] = None,
-    /,
-    *,
-    json: AsJson = False,
-) -> None:
+def status(run: AnyRun = None, /, *, json: AsJson = False) -> None:
     """How runs stand, why each step waits, and all that awaits a person."""
     with reading() as parts:
         if run is not None:
@@ -110,3 +107,27 @@ def receipts(run: RunId, /, *, json: AsJson = False) -> None:
     say_all(results.receipt_lines(listed) or [[f"{found.id} has left no receipts."]])
     if doubts:
         say_all([[], ["These have no receipt, but may have acted:"], *results.step_lines(doubts)])
+
+
+def report(
+    run: AnyRun = None,
+    /,
+    *,
+    html: Annotated[Path | None, Parameter(help="Write the report to this file, as one web page.")] = None,
+    json: AsJson = False,
+) -> None:
+    """Report failures, replans, recoveries, checks, cost and time, for a run or the project."""
+    from foreplan.cli import report as tables
+    from foreplan.project import report as metrics
+
+    with reading() as parts:
+        run = run and run_id(parts, run)
+        made = metrics.report(parts, run)
+    if html is not None:
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(tables.html(made, run or parts.root.name), encoding="utf-8")
+        say(f"Wrote {html}")
+    if json:
+        output.emit(made.to_dict())
+    elif html is None:
+        say(tables.text(made) if made.runs or made.usage else "No plan has been run in this project yet.")

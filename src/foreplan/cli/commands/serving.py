@@ -1,0 +1,68 @@
+"""The commands that serve until they are stopped: `serve`, `mcp` and `worker`."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from foreplan.cli.common import Lanes, Model, opened
+from foreplan.cli.output import tell
+from foreplan.errors import ForeplanError
+
+
+def serve(
+    *, port: Annotated[int, Parameter(help="The port, on 127.0.0.1. The default is any free one.")] = 0
+) -> None:
+    """Review plans and follow runs in a browser.
+
+    Prints the page's address. Whoever has the token in it can approve and run plans as you.
+    Ctrl-C stops the server and interrupts the runs that it started.
+    """
+    from foreplan.web import server
+
+    def ready(address: str) -> None:
+        print(address, flush=True)
+        tell("Open that address in a browser. Ctrl-C stops the server.")
+
+    if not 0 <= port <= 65535:
+        raise ForeplanError(f"--port must be from 0 to 65535, not {port}")
+    with opened() as (project, parts):
+        parts.person(None)  # a step or an agent may not hand itself the token
+        asyncio.run(server.serve(project, port, ready, tell))
+
+
+def mcp() -> None:
+    """Offer this project to a coding agent, as an MCP server on stdin and stdout.
+
+    The agent can write, check, show, start and follow plans. It cannot approve, answer or resolve.
+    """
+    from foreplan.mcp.server import server
+
+    server(Path.cwd()).run()
+
+
+def worker(
+    *,
+    queue: Annotated[str | None, Parameter(help="The queue to serve, if not that under [temporal].")] = None,
+    lanes: Lanes = None,
+    model: Model = None,
+) -> None:
+    """Carry out steps from a Temporal task queue, in this folder.
+
+    Ctrl-C lets the attempts under way finish. A second Ctrl-C stops them.
+    """
+    with opened(model=model, lanes=lanes) as (_, parts):
+        if (config := parts.config.temporal) is None:
+            raise ForeplanError(
+                "a worker needs a Temporal server\n"
+                '  Add [temporal] to foreplan.toml, with address = "HOST:PORT".'
+            )
+        from foreplan.engine.outputs import admit
+        from foreplan.project import blocking
+        from foreplan.temporal.worker import Worker
+
+        parts.toolbox.specs()  # tools that will not load should stop the worker, not its steps
+        vet = partial(admit, redact=parts.redact)
+        blocking.wait(Worker(parts, config, queue or config.queue, vet, tell).serve())
