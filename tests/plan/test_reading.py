@@ -1,6 +1,7 @@
 import hashlib
 import json
 import re
+import tracemalloc
 
 import pytest
 
@@ -291,21 +292,49 @@ def test_bad_input_names_its_line_and_cause(text, line, words):
     assert problem.remedy
 
 
+@pytest.mark.parametrize("tiny", ["{}", "[]", "0", '"ab"', "[[[[0]]]]"])
+def test_a_json_plan_of_millions_of_tiny_steps_is_refused_before_it_is_built(tiny):
+    text = '{"title": "T", "steps": [' + f"{tiny}," * (30_000_000 // len(f"{tiny},")) + "{}]}"
+    tracemalloc.start()
+    try:
+        [problem] = read_text(text).diagnostics
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert problem.code == "limit" and "4,000,000 JSON values" in problem.message
+
+
+def test_only_values_count_toward_the_json_limit(monkeypatch):
+    text = json.dumps({"title": '\\",[{' * 50, "steps": [{"id": "a", "args": {}, "needs": []}]})
+    monkeypatch.setattr("foreplan.plan.files.MAX_VALUES", 7)
+    assert read_text(text).diagnostics == []
+    monkeypatch.setattr("foreplan.plan.files.MAX_VALUES", 6)
+    assert [problem.code for problem in read_text(text).diagnostics] == ["limit"]
+
+
 def test_ordinary_prose_stays_prose():
     prose = (
         "- Add the page\n- Then: link it\n\nCheck the docs at https://example.com.\nUsers: admins only.\n"
-        "Confirm that it works.\n\n#### Details\n\n```md\n### b: Not a step\n- confirm: yes\n```"
+        "Confirm that it works.\n\n#### Details\n\n````md\n### b: Not a step\n- confirm: yes\n````"
+        "\n\n```markdown\n## Usage\n### Install\n- Run it.\n```"
     )
     [only] = Plan.from_markdown(step(f"- run: ls\n\n{prose}")).steps
     assert (only.instructions, only.confirm) == (prose, None)
 
 
 @pytest.mark.parametrize(
-    "lost", ["### b: Pay\n\n- run: pay", "- when: inputs.go", "* **Check:** `ls`", "## Questions\n- Pay?"]
+    "lost",
+    [
+        "### b: Pay\n\n- run: pay",
+        "- confirm: yes",
+        "- when: inputs.go",
+        "* **Check:** `ls`",
+        "## Questions\n- Pay?",
+    ],
 )
 def test_two_open_fences_do_not_hide_the_plan_between_them(lost):
-    for opener, closer in [("```", "```"), ("```python", "```"), ("~~~", "~~~")]:
-        prose = f"Like this:\n{opener}\nx = 1\n\n{lost}\n\n{closer}\ny = 2"
+    for opener in ("```", "```python", "```markdown", "```md", "~~~", "~~~ Markdown"):
+        prose = f"Like this:\n{opener}\nx = 1\n\n{lost}\n\n{opener[:3]}\ny = 2"
         [problem] = read_text(step(prose)).diagnostics
         assert (problem.code, problem.line) == ("unclosed-fence", 7)
         plan = Plan(title="T", steps=[Step(id="a", instructions=prose, run=f"cat <<END\n{lost}\nEND")])

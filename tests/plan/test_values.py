@@ -8,6 +8,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan import conditions, durations, globs, graph, inputs, policy, references, schemas
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.model import Input, Plan, Step
+from foreplan.plan.words import listing, suggest
 
 
 def test_durations():
@@ -262,3 +263,13 @@ def test_a_gate_does_not_open_because_in_was_given_the_wrong_type():
     with pytest.raises(conditions.BadCondition, match="wrong type"):
         conditions.holds("!(output in [17, 18])", {"output": "17"})
     assert conditions.holds("!(output in []) && output in [1, '17'] && 2.0 in [2]", {"output": "17"})
+
+
+def test_a_suggestion_lists_only_a_few_names():
+    names = [f"run-{number}" for number in range(30)]
+    assert suggest("zzz", names[:3], "runs") == "The runs are run-0, run-1 and run-2."
+    assert suggest("zzz", names, "runs") == f"The runs are {', '.join(names[:8])} and 22 more."
+
+
+def test_a_listing_stays_one_line_of_unicode():
+    assert listing(["a\nb", "caf\udce9"]) == r"a\nb and caf\udce9"

@@ -18,10 +18,11 @@ from foreplan.plan.model import Json, Plan
 from foreplan.plan.source import Location, Source
 from foreplan.plan.words import clip, suggest
 
-__all__ = ["Reading", "Source", "read_data", "read_file", "read_text", "tick_offsets", "write_file"]
-
 MAX_BYTES = 32 * 2**20
-MAX_LINES = 2_000_000  # each costs the parser far more memory than its bytes
+# Each line of Markdown, and each value of JSON, costs far more memory than its bytes.
+MAX_LINES, MAX_VALUES = 2_000_000, 4_000_000
+# A value follows each comma, and each bracket that opens something. Strings are passed over.
+_UP_TO_A_VALUE = r'(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[\[{,]'
 _PARTS: dict[str | int, type[model.Part]] = {
     "steps": model.Step,
     "inputs": model.Input,
@@ -50,36 +51,42 @@ class Reading:
 
 
 def read_file(path: Path) -> Reading:
+    name = str(path)
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            return _too_big(str(path))
-        return read_text(data.decode("utf-8-sig"), str(path))
+            return _over_limit(name, "32 MiB")
+        return read_text(data.decode("utf-8-sig"), name)
     except OSError as error:
-        return _refused(
-            str(path), (), "unreadable", f"cannot read the plan: {error.strerror}", "Check the path."
-        )
+        return _refused(name, (), "unreadable", f"cannot read the plan: {error.strerror}", "Check the path.")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        return _refused(str(path), line, "encoding", "the plan is not UTF-8 text", "Save it as UTF-8.")
+        return _refused(name, line, "encoding", "the plan is not UTF-8 text", "Save it as UTF-8.")
 
 
 def read_text(text: str, path: str | None = None) -> Reading:
     if len(text) > MAX_BYTES:
-        return _too_big(path)
+        return _over_limit(path, "32 MiB")
     text = text.lstrip("\ufeff")
-    if (path or "").lower().endswith(".json") or re.match(r"\s*\{", text):
-        try:
-            return read_data(values.loads(text), Source(path, json_text=text))
-        except ValueError as error:
-            line, reason = getattr(error, "lineno", 1), getattr(error, "msg", error)
-            return _refused(
-                path, line, "bad-json", f"the plan is not valid JSON: {reason}", "Correct the JSON."
-            )
+    is_json = (path or "").lower().endswith(".json") or re.match(r"\s*\{", text)
+    return _read_json(text, path) if is_json else _read_markdown(text, path)
+
+
+def _read_json(text: str, path: str | None) -> Reading:
+    may_be_over = sum(map(text.count, ",[{")) >= MAX_VALUES
+    if may_be_over and re.match(f"(?:{_UP_TO_A_VALUE}){{{MAX_VALUES}}}+", text):
+        return _over_limit(path, f"{MAX_VALUES:,} JSON values")
+    try:
+        return read_data(values.loads(text), Source(path, json_text=text))
+    except ValueError as error:
+        line, reason = getattr(error, "lineno", 1), getattr(error, "msg", error)
+        return _refused(path, line, "bad-json", f"the plan is not valid JSON: {reason}", "Correct the JSON.")
+
+
+def _read_markdown(text: str, path: str | None) -> Reading:
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
-        message = f"the plan has more than the limit of {MAX_LINES:,} lines"
-        return _refused(path, (), "limit", message, "Move bulky text into files that the steps read.")
+        return _over_limit(path, f"{MAX_LINES:,} lines")
     source = Source(path)
     data, problems = parser.parse(text, source)
     reading = Reading(None, source, []) if data is None else read_data(data, source)
@@ -174,9 +181,9 @@ def _refused(path: str | None, where: Location | int, code: str, message: str, r
     return Reading(None, source, [source.problem(where, code, message, remedy)])
 
 
-def _too_big(path: str | None) -> Reading:
+def _over_limit(path: str | None, limit: str) -> Reading:
     remedy = "Move bulky data into files that the steps read, or split the plan."
-    return _refused(path, (), "limit", "the plan is larger than the limit of 32 MiB", remedy)
+    return _refused(path, (), "limit", f"the plan is larger than the limit of {limit}", remedy)
 
 
 def write_file(path: Path, plan: Plan) -> None:

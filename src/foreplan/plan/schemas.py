@@ -52,7 +52,7 @@ def argument_problems(schema: Json, args: dict[str, Json]) -> list[tuple[str, st
     if unknown:
         args = {name: value for name, value in args.items() if name in known}
     for problem in mismatches(schema, args, templated=True):
-        takes = listing(list(known or ()), 20) or "none"
+        takes = listing(known or (), 20) or "none"
         problems.append((problem, f"Correct args. The tool takes {takes}."))
     return problems
 

@@ -78,13 +78,14 @@ def fence_end(lines: Sequence[str], start: int) -> int | None:
 
 
 def swallowed(lines: Sequence[str], start: int, end: int) -> int | None:
-    """The index of a gate or a step inside a fence, unless the fence is marked as holding such text.
+    """The index of a gate or a step inside a fence, unless the fence is made longer to hold such text.
 
     Two fences that are both left open read as one, and what lies between them would pass as prose.
+    A label such as `markdown` shows nothing, since people write it round any example.
     """
     opener = FENCE.match(lines[start])
     assert opener
-    if len(opener[2]) > 3 or opener[3].strip().lower() in ("md", "markdown"):
+    if len(opener[2]) > 3:
         return None
     under_step = False
     for at in range(start + 1, end):

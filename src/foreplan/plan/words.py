@@ -1,6 +1,6 @@
 """Small helpers for reading what people type, and for writing messages."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from difflib import get_close_matches
 from itertools import islice
 
@@ -23,13 +23,15 @@ def suggest(name: str, known: Collection[str], kind: str) -> str:
     """The remedy for an unknown name: the nearest known one, or else a list of them."""
     if close := nearest(name, known):
         return f'Did you mean "{close}"?'
-    return f"The {kind} are {listing(list(known), 30)}." if known else f"There are no {kind}."
+    return f"The {kind} are {listing(known)}." if known else f"There are no {kind}."
 
 
-def listing(names: Sequence[str], most: int = 5) -> str:
+def listing(names: Collection[str], most: int = 8) -> str:
+    """Names as part of one line: "a, b and c", or the first few and a count of the rest."""
+    shown = [printable(name) for name in islice(names, most)]
     if len(names) > most:
-        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+        shown.append(f"{len(names) - most:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def clip(text: str, most: int = 80) -> str:
