@@ -164,10 +164,10 @@ def main() -> None:
         with ExitStack() as stack:
             if options.model in SCRIPTS:
                 script = scripted.Script(chosen, SCRIPTS[options.model])
-                options.model, options.base_url = (
-                    "openai:scripted",
-                    stack.enter_context(scripted.serve(script)),
-                )
+                # As the provider itself, so that both sides ask as they would ask a hosted model.
+                url = stack.enter_context(scripted.serve(script))
+                os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="unused")
+                options.model, options.base_url, options.api_key_env = "openai-chat:scripted", None, None
             if options.minutes != 0:
                 asyncio.run(run(chosen, rows, setup, options))
     except (TimeoutError, KeyboardInterrupt):

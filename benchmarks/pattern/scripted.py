@@ -12,10 +12,16 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from foreplan.planning.groups import expand
+
 from .world import HISTORY, Args, Json, Task
 
 REFERENCE = re.compile(r"(!?)(?:\{\{ )?steps\.(\w+)\.(\w+)(?: >= (\d+))?")
 Calls = list[tuple[str, Args]]
+
+
+def _steps(task: Task) -> list[Args]:
+    return list(expand({"steps": list(task.solution)})["steps"])
 
 
 def _sources(step: Args) -> list[str]:
@@ -35,7 +41,7 @@ def react(task: Task, width: int | None) -> Generator[Calls, list[Json], None]:
     unknown: set[str] = set()
     while True:
         ready = []
-        for step in task.solution:
+        for step in _steps(task):
             if step["id"] in outputs or not outputs.keys() >= {*_sources(step), *step.get("after", ())}:
                 continue
             if any(outputs[id] is None for id in _sources(step)) or not _value(step.get("when", 1), outputs):
@@ -61,9 +67,9 @@ def react(task: Task, width: int | None) -> Generator[Calls, list[Json], None]:
 def revision(task: Task) -> Args:
     """Look the changed fact up again, and use the new value."""
     for tool, who in task.changes:
-        id = f"{tool}_{who}"
-        lookup = next(step for step in task.solution if step["id"] == id)
-        for step in task.solution:
+        lookup = next(s for s in _steps(task) if s["tool"] == tool and who in s["args"].values())
+        id = lookup["id"]
+        for step in _steps(task):
             if id in _sources({"args": step["args"]}):
                 args = json.loads(json.dumps(step["args"]).replace(id, "again"))
                 return {"steps": [lookup | {"id": "again"}, {"id": step["id"], "args": args}]}
@@ -97,16 +103,14 @@ class Script:
 
     def _message(self, body: Args) -> Args:
         messages = body["messages"]
-        fields = (
-            body.get("response_format", {}).get("json_schema", {}).get("schema", {}).get("properties", {})
-        )
+        fields = body.get("response_format")
         last = messages[-1]["content"]
         if task := next((task for task in self._tasks if f"## Goal\n{task.goal}" in last), None):
-            if "title" in fields:
-                steps = [step | {"effort": "5s"} for step in task.solution]
-                return {"content": json.dumps({"title": task.id, "goal": task.goal, "steps": steps})}
-            if "steps" in fields:
+            if "## Why it must change" in last:
                 return {"content": json.dumps(revision(task))}
+            if "## Tools" in last and not fields:
+                plan = {"title": task.id, "goal": task.goal, "steps": task.solution}
+                return {"content": json.dumps(plan)}
             self._agent = react(task, self._width)
             self._calls = next(self._agent)
         elif fields:

@@ -69,7 +69,7 @@ TOOLS = {
 
 @dataclass(frozen=True)
 class Job:
-    """What is to be done for each subject. In `steps`, "@" stands for the subject."""
+    """What is to be done for each subject. Its `steps` leave the subject out."""
 
     kind: str
     text: str
@@ -79,13 +79,9 @@ class Job:
 
 
 def _step(tool: str, when: str = "", needs: str = "", **args: Json) -> Args:
-    gates = ({"when": when} if when else {}) | ({"needs": [f"{needs}_@"]} if needs else {})
-    return {
-        "id": f"{tool}_@",
-        "title": tool.replace("_", " ").capitalize(),
-        "tool": tool,
-        "args": args,
-    } | gates
+    gates = ({"when": when} if when else {}) | ({"needs": [needs]} if needs else {})
+    title = tool.replace("_", " ").capitalize()
+    return {"id": tool, "title": title, "tool": tool, "args": args, **gates, "effort": "5s"}
 
 
 SCREEN = Job(
@@ -94,15 +90,15 @@ SCREEN = Job(
     lambda f: [("background_check",), ("send_offer", 90000) if f["clear"] else ("send_rejection",)],
     [
         _step("background_check"),
-        _step("send_offer", "steps.background_check_@.clear", salary=90000),
-        _step("send_rejection", "!steps.background_check_@.clear"),
+        _step("send_offer", "steps.background_check.clear", salary=90000),
+        _step("send_rejection", "!steps.background_check.clear"),
     ],
 )
 INTERVIEW = Job(
     "recruiting",
     "find a free slot, then book an interview in that slot.",
     lambda f: [("find_slot",), ("book_interview", f["slot"])],
-    [_step("find_slot"), _step("book_interview", slot="{{ steps.find_slot_@.slot }}")],
+    [_step("find_slot"), _step("book_interview", slot="{{ steps.find_slot.slot }}")],
 )
 HIRE = Job(
     "recruiting",
@@ -115,7 +111,7 @@ HIRE = Job(
     [
         _step("get_candidate"),
         _step("background_check"),
-        _step("send_offer", "steps.background_check_@.clear", salary="{{ steps.get_candidate_@.asking }}"),
+        _step("send_offer", "steps.background_check.clear", salary="{{ steps.get_candidate.asking }}"),
         _step("create_account", needs="send_offer"),
     ],
 )
@@ -125,8 +121,8 @@ CARD = Job(
     lambda f: [("verify_identity",), ("issue_card",) if f["verified"] else ("decline",)],
     [
         _step("verify_identity"),
-        _step("issue_card", "steps.verify_identity_@.verified"),
-        _step("decline", "!steps.verify_identity_@.verified"),
+        _step("issue_card", "steps.verify_identity.verified"),
+        _step("decline", "!steps.verify_identity.verified"),
     ],
 )
 LOAN = Job(
@@ -140,8 +136,8 @@ LOAN = Job(
     [
         _step("get_score"),
         _step("get_rate"),
-        _step("open_loan", "steps.get_score_@.score >= 650", amount=5000, rate="{{ steps.get_rate_@.rate }}"),
-        _step("pay_out", loan="{{ steps.open_loan_@.loan }}"),
+        _step("open_loan", "steps.get_score.score >= 650", amount=5000, rate="{{ steps.get_rate.rate }}"),
+        _step("pay_out", loan="{{ steps.open_loan.loan }}"),
     ],
 )
 RELEASE = Job(
@@ -150,8 +146,8 @@ RELEASE = Job(
     lambda f: [("check_health",), ("deploy", "2.4") if f["healthy"] else ("page_team",)],
     [
         _step("check_health"),
-        _step("deploy", "steps.check_health_@.healthy", version="2.4"),
-        _step("page_team", "!steps.check_health_@.healthy"),
+        _step("deploy", "steps.check_health.healthy", version="2.4"),
+        _step("page_team", "!steps.check_health.healthy"),
     ],
     in_turn=True,
 )
@@ -159,7 +155,7 @@ MOVE = Job(
     "operations",
     "find a free host, then move it to that host.",
     lambda f: [("find_host",), ("move_service", f["host"])],
-    [_step("find_host"), _step("move_service", host="{{ steps.find_host_@.host }}")],
+    [_step("find_host"), _step("move_service", host="{{ steps.find_host.host }}")],
 )
 UPGRADE = Job(
     "operations",
@@ -171,9 +167,9 @@ UPGRADE = Job(
     ),
     [
         _step("back_up"),
-        _step("migrate", snapshot="{{ steps.back_up_@.snapshot }}"),
+        _step("migrate", snapshot="{{ steps.back_up.snapshot }}"),
         _step("check_health", needs="migrate"),
-        _step("deploy", "steps.check_health_@.healthy", version="3.1"),
+        _step("deploy", "steps.check_health.healthy", version="3.1"),
     ],
     in_turn=True,
 )
@@ -193,12 +189,10 @@ def _task(id: str, job: Job, subjects: str, change: tuple[Json, ...] = (), **fau
     facts = {who.strip("!"): _facts(who.strip("!"), "!" not in who) for who in subjects.split()}
     final = facts | ({change[2]: facts[change[2]] | {change[3]: change[4]}} if change else {})
     calls = [(name, who, *rest) for who in facts for name, *rest in job.calls(final[who])]
-    solution: list[Args] = []
-    for who in facts:
-        steps = json.loads(json.dumps(job.steps).replace("@", who))
-        if job.in_turn and solution:
-            steps[0]["after"] = [step["id"] for step in solution[-len(steps) :]]
-        solution += [step | {"args": {noun: who, **step["args"]}} for step in steps]
+    subject = "{{ item }}" if len(facts) > 1 else next(iter(facts))
+    solution = [step | {"args": {noun: subject, **step["args"]}} for step in job.steps]
+    if len(facts) > 1:
+        solution = [{"for_each": list(facts), "in_turn": job.in_turn, "steps": solution}]
     whom = f"each of the {noun}s {', '.join(facts)}" if len(facts) > 1 else f"the {noun} {next(iter(facts))}"
     pace = ", finishing one before you start the next" if job.in_turn and len(facts) > 1 else ""
     return Task(
@@ -294,6 +288,7 @@ def _question(row: Args) -> Task:
             "title": name,
             "tool": name,
             "args": {k: v[0] for k, v in args.items() if v[0] != ""},
+            "effort": "5s",
         }
         for n, (name, args) in enumerate(expected)
     ]

@@ -39,7 +39,7 @@ class Task:
     tools: Sequence[Tool]
     expected: Sequence[tuple[str, Mapping[str, list[Json]]]]  # each effect, with its arguments' right values
     calls: int  # that a solution makes if nothing goes wrong
-    solution: Sequence[Args]  # as a plan's steps; only the scripted model reads it
+    solution: Sequence[Args]  # as a planner would write its steps; only the scripted model reads it
     facts: Mapping[str, Args] = field(default_factory=dict)  # by subject
     faults: Mapping[tuple[str, str], str] = field(default_factory=dict)  # (tool, subject): "busy" or "lost"
     changes: Mapping[tuple[str, str], tuple[str, str, Json]] = field(default_factory=dict)  # call: new fact

@@ -17,6 +17,7 @@ from foreplan.plan.catalogue import Catalogue, Rule
 from foreplan.plan.model import Plan
 from foreplan.plan.validate import validate
 from foreplan.planning import prompts
+from foreplan.planning.drafts import read_reply
 from foreplan.planning.planner import AgentPlanner
 from foreplan.tools.define import tool
 from foreplan.tools.toolbox import Toolbox
@@ -111,6 +112,7 @@ def test_a_valid_draft_is_the_plan_and_fits_the_schema_that_was_asked_for(plan, 
     assert plan(GOOD).to_dict() == GOOD
     [request] = server.requests
     jsonschema.validate(GOOD, request.schema)
+    jsonschema.validate(draft({"for_each": ["a"], "in_turn": False, "steps": [OFFER]}), request.schema)
     jsonschema.validate(
         draft(OFFER | {"args": {"candidate": "1", "salary": "{{ steps.a.b }}"}}), request.schema
     )
@@ -125,11 +127,14 @@ def test_a_valid_draft_is_the_plan_and_fits_the_schema_that_was_asked_for(plan, 
 
 
 @pytest.mark.parametrize("model", ["openai:gpt-6.1-sol", "anthropic:claude-sonnet-5-5"])
-def test_the_providers_own_clients_plan_without_strict_mode(plan, server, monkeypatch, model):
+def test_a_provider_is_sent_neither_the_schema_which_it_would_bill_nor_strict_tools(
+    plan, server, monkeypatch, model
+):
     for name, value in server.env().items():
         monkeypatch.setenv(name, value)
     assert plan(GOOD, config=Config(roles={"planner": model})).to_dict() == GOOD
-    assert '"strict": true' not in json.dumps(server.requests[0].body)
+    body = json.dumps(server.requests[0].body)
+    assert '"strict": true' not in body and "maxItems" not in body
 
 
 @pytest.mark.parametrize("wrap", ["{}", "Here it is.\n\n{}", "Here:\n````markdown\n{}````\nGood luck."])
@@ -193,7 +198,8 @@ def test_only_the_end_of_the_prompt_changes(plan, server, project):
 
 def test_the_examples_are_valid_plans():
     for _, reply in (prompts.CODE_EXAMPLE, *prompts.TOOL_EXAMPLES):
-        found = validate(Plan.from_dict(json.loads(reply)), Catalogue(), warnings=False)
+        plan, found = read_reply(reply, None)
+        found += validate(plan, Catalogue(), warnings=False)
         assert [problem for problem in found if problem.code != "unknown-tool"] == []
 
 

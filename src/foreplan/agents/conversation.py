@@ -116,8 +116,10 @@ class Conversation:
 
         # Other APIs close every object in a schema, which would forbid free-form arguments. And some
         # servers call no tool under a schema, which a writer cannot do without.
+        own_server = settings.base_url is not None or model.system == "ollama"
+        self._schema = task.schema or (own_server and task.grammar) or {}
         native = (
-            (task.schema or {}).get("type") == "object"
+            self._schema.get("type") == "object"
             and type(model).__module__.startswith(("pydantic_ai.models.openai", "pydantic_ai.models.ollama"))
             and not task.writes
         )
@@ -188,7 +190,7 @@ class Conversation:
             else [],
             function_tools=self._tools if with_tools else [],
             output_mode="native" if with_schema else "text",
-            output_object=OutputObjectDefinition(task.schema or {}, "reply", strict=False)
+            output_object=OutputObjectDefinition(self._schema, "reply", strict=False)
             if with_schema
             else None,
         )

@@ -7,6 +7,7 @@ from foreplan.agents.protocol import find_json
 from foreplan.errors import Diagnostic
 from foreplan.plan.files import read_data, read_text
 from foreplan.plan.model import ACTIONS, Json, Plan
+from foreplan.planning import groups
 
 OF_THE_ACTION = (*ACTIONS, "args", "effect", "undo", "probe", "owner")
 LISTS_BY_ID = ("steps", "assumptions", "questions")
@@ -21,6 +22,7 @@ def read_reply(reply: str, base: Plan | None) -> tuple[Plan | None, list[Diagnos
         draft = find_json(reply)
         if not isinstance(draft, dict):
             raise ValueError("the reply is a list, not an object")
+        draft = groups.expand(draft)
         if base is not None and ("title" not in draft or "remove" in draft):
             draft = _merge(base.to_dict(), draft)
     except ValueError as error:

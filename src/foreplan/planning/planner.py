@@ -78,7 +78,7 @@ class AgentPlanner:
             prompt=briefs.prompt(request, means, overview),
             place=request.place,
             trace=request.trace,
-            schema=reply_schema(means, revision=request.base is not None),
+            grammar=reply_schema(means, revision=request.base is not None),
             examples=briefs.examples(request, means),
             tools=[ReadTool(tool, partial(self._toolbox.read, tool.name)) for tool in lendable],
             survey=means.files,

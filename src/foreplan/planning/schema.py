@@ -1,6 +1,6 @@
 """The shape of a reply: the part of the plan's JSON form that this project allows.
 
-It guides a model, and constrains one whose server can; replies are judged by validation, not by this.
+It is for servers that can hold a small model to it. Replies are judged by validation, not by this.
 It has optional fields and open objects, so it must not be sent in a provider's strict mode.
 """
 
@@ -13,8 +13,8 @@ MAX_TYPED_TOOLS = 24  # beyond this, a variant for each tool costs more than it 
 
 TEXT = {"type": "string"}
 ID = {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,40}$"}
-REFERENCE = {"type": "string", "pattern": '^[{][{] (steps|inputs|answers)[.][^ {}"]+ [}][}]$'}
-# What every tool's variant would otherwise repeat. A hosted model bills the schema by the token.
+REFERENCE = {"type": "string", "pattern": '^[{][{] (item|(steps|inputs|answers)[.][^ {}"]+) [}][}]$'}
+# What every tool's variant would otherwise repeat.
 PARTS: dict[str, Json] = {
     "id": ID,
     "ids": {"type": "array", "items": ID, "maxItems": MAX_STEPS},
@@ -86,7 +86,10 @@ def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
     if means.ask:
         steps.append(step({"ask": TEXT}, args={"type": "object"}, owner=TEXT))
 
-    body = _list({"anyOf": steps}, MAX_STEPS)
+    items = _list({"type": ["string", "number"]}, 200) | {"minItems": 1}
+    inner = _list({"anyOf": steps}, MAX_STEPS) | {"minItems": 1}
+    group = _object({"for_each": items, "in_turn": {"type": "boolean"}, "steps": inner})
+    body = _list({"anyOf": [*steps, group]}, MAX_STEPS)
     rest = {
         "assumptions": _list(_object({"id": _part("id"), "text": TEXT}, **checks, affects=_part("ids"))),
         "questions": _list(_object({"id": _part("id"), "text": TEXT}, blocks=_part("ids"))),
