@@ -26,7 +26,7 @@ wait
 
 @pytest.fixture(autouse=True)
 def short_graces(monkeypatch):
-    monkeypatch.setattr(processes, "TERM_GRACE", 0.2)
+    monkeypatch.setattr(processes.marks, "TERM_GRACE", 0.2)
     monkeypatch.setattr(processes, "RESULT_GRACE", 0.2)
 
 

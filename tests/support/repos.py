@@ -136,6 +136,12 @@ class Bench:
     def tip(self):
         return git(self.root, "rev-parse", f"refs/heads/{self.code.branch}")
 
+    def commits(self):
+        """The id and the step of each commit that the branch has gained, oldest first."""
+        shape = "--format=%H %(trailers:key=Foreplan-Step,valueonly,separator=%x2C)"
+        lines = git(self.root, "log", "--reverse", shape, f"{self.code.base}..{self.tip()}").splitlines()
+        return [line.partition(" ")[::2] for line in lines]
+
     def files(self, commit=None):
         listed = git(self.root, "ls-tree", "-r", "-z", "--name-only", "--full-tree", commit or self.tip())
         return listed.split("\0")[:-1]

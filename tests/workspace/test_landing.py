@@ -101,8 +101,8 @@ def test_a_crash_around_the_branch_moving_lands_exactly_once(repo, moved):
     resumed = Bench(repo, branch=bench.code)
     resumed.step("echo other > b.txt", id="other", writes=["b.txt"])
     outcome = resumed.verify(replace(attempt, trace=resumed.trace), acted, landing=bench.trace.landings[0])
-    commits = resumed.workspace.commits(bench.code.branch, bench.code.base)
-    assert [commit.id for commit in commits if commit.step == "step"] == [outcome.commit]
+    commits = resumed.commits()
+    assert [id for id, step in commits if step == "step"] == [outcome.commit]
     assert len(commits) == 2 and bench.read("a.txt") == "one\nmore"
 
 

@@ -275,7 +275,7 @@ def test_odd_paths_and_ids_in_a_project_below_the_top(tmp_path):
     outcome = bench.step(script, id="Stream/..lock", writes=["[id].ts", "ç a"], produces=["ç a/*.txt"])
     assert outcome.result == "ok", outcome.reason
     assert {'sous dossier/ç a/-n "q".txt', "sous dossier/ç a/x\ny"} < set(bench.files())
-    assert [c.step for c in bench.workspace.commits(bench.code.branch, bench.code.base)] == ["Stream/..lock"]
+    assert [step for _, step in bench.commits()] == ["Stream/..lock"]
     assert "../other.txt" in bench.step("echo x > ../other.txt", writes=["**"]).reason
 
 

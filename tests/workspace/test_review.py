@@ -114,7 +114,7 @@ def test_with_no_reviewer_flags_go_to_the_user_and_the_commit(repo):
     landed = bench.step("sed -i '1i @pytest.mark.skip' tests/test_x.py", writes=["tests"]).commit
     assert "tests/test_x.py: skips added: 1" in bench.trace.notes[0]
     assert "skips added: 1" in git(repo, "log", "-1", "--format=%b", landed)
-    assert [commit.step for commit in bench.workspace.commits(bench.code.branch, bench.code.base)] == ["step"]
+    assert [step for _, step in bench.commits()] == ["step"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from foreplan.errors import ForeplanError
 from foreplan.executors.trial import try_checks
 from foreplan.plan.model import Plan
 from foreplan.workspace.detect import Guess, guess
-from foreplan.workspace.repository import slug
+from foreplan.workspace.repository import ref_part
 
 
 def test_a_repository_with_no_commit_is_refused_with_the_remedy(tmp_path):
@@ -90,9 +90,9 @@ def test_changed_since_and_conflicts(repo):
 @settings(max_examples=40)
 @given(st.text(max_size=300), st.text(max_size=5))
 def test_any_id_maps_to_a_ref_of_its_own(name, other):
-    git("/", "check-ref-format", f"refs/foreplan/{slug(name)}")
-    assert "/" not in slug(name) and len(slug(name)) < 80
-    assert (slug(name).lower() == slug(other).lower()) == (name == other)
+    git("/", "check-ref-format", f"refs/foreplan/{ref_part(name)}")
+    assert "/" not in ref_part(name) and len(ref_part(name)) < 80
+    assert (ref_part(name).lower() == ref_part(other).lower()) == (name == other)
 
 
 @pytest.mark.parametrize("in_git", [True, False])

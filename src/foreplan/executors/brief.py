@@ -6,15 +6,14 @@ in `prompt`, with the last attempt's feedback at its end.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 
 from foreplan.core.protocols import Attempt
-from foreplan.plan.model import Json, Plan, Role
+from foreplan.plan.model import Json, Plan, Role, Step
+from foreplan.plan.words import backticks, paragraphs
 from foreplan.tools.text import text_of
 
 DATA_LIMIT = 300_000  # characters of one value: under half of a large model's context
-OUTLINE_LIMIT = 40  # steps; a longer list is noise
 
 _RULES = """\
 You are carrying out one step of a plan that a person has read and approved. Other steps belong to other \
@@ -81,9 +80,13 @@ and complete in itself: the result that was asked for, or what you changed and t
 need."""
 
 
+def outline(plan: Plan) -> Sequence[Step]:
+    """The steps that an agent is told of. A long list would be noise."""
+    return plan.steps if len(plan.steps) <= 40 else ()
+
+
 def instructions(plan: Plan) -> str:
-    outline = plan.steps if len(plan.steps) <= OUTLINE_LIMIT else ()
-    return joined(
+    return paragraphs(
         _RULES,
         f"# The plan: {plan.title}",
         plan.goal and f"Goal: {plan.goal}",
@@ -91,7 +94,7 @@ def instructions(plan: Plan) -> str:
         section("Assumptions", bullets(assumption.text for assumption in plan.assumptions)),
         section("Out of scope", bullets(plan.out_of_scope)),
         *(section(part.title, part.text) for part in plan.sections),
-        section("All its steps", bullets(f"{step.id}: {step.title}".rstrip(": ") for step in outline)),
+        section("All its steps", bullets(f"{step.id}: {step.title}".rstrip(": ") for step in outline(plan))),
     )
 
 
@@ -117,7 +120,7 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
     feedback = (
         attempt.feedback and f"Find the cause in this evidence, and fix that.\n{fenced(attempt.feedback)}"
     )
-    return joined(
+    return paragraphs(
         f"# Your step: {attempt.id}" + (f": {step.title}" if step.title else ""),
         _ROLES.get(role, ""),
         step.instructions,
@@ -126,7 +129,7 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
         section("Checks", checks and f"{_CHECKS}\n{checks}"),
         section("Answers from people", bullets(answers)),
         section("Arguments", fenced(attempt.args) if attempt.args else ""),
-        section("Outputs of earlier steps", joined(*needs)),
+        section("Outputs of earlier steps", paragraphs(*needs)),
         section("Your reply", _reply(attempt, role)),
         section("Earlier work", _EARLIER if step.writes and begun else ""),
         section("The last attempt was not accepted", feedback),
@@ -147,7 +150,7 @@ def fenced(value: Json) -> str:
     if (cut := len(text) - DATA_LIMIT) > 0:
         half = DATA_LIMIT // 2
         text = f"{text[:half]}\n[{cut:,} characters are left out here]\n{text[-half:]}"
-    fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+    fence = backticks(text, 3)
     return f"{fence}data\n{text}\n{fence}"
 
 
@@ -157,7 +160,3 @@ def section(title: str, body: str) -> str:
 
 def bullets(items: Iterable[str]) -> str:
     return "\n".join("- " + item.replace("\n", "\n  ") for item in items)
-
-
-def joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))

@@ -12,11 +12,11 @@ from foreplan.agents.roster import Roster
 from foreplan.core.protocols import Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
 from foreplan.plan.globs import covers
-from foreplan.workspace import Workspace
-from foreplan.workspace.git import listing, off_loop
+from foreplan.plan.words import listing
+from foreplan.processes import off_loop
+from foreplan.workspace import NotReadOnly, Workspace
 from foreplan.workspace.lane import Lane, Saved
-from foreplan.workspace.repository import slug
-from foreplan.workspace.workspace import NotReadOnly
+from foreplan.workspace.repository import ref_part as slug
 
 
 def work_ref(attempt: Attempt) -> str:

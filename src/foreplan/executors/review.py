@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from foreplan.agents.protocol import Agent, Task, find_json
 from foreplan.core.protocols import Attempt
 from foreplan.errors import Blocked, Failed
-from foreplan.executors.brief import DATA_LIMIT, bullets, fenced, joined, section
+from foreplan.executors.brief import DATA_LIMIT, bullets, fenced, section
 from foreplan.plan.model import Json
+from foreplan.plan.words import paragraphs
 from foreplan.tools.text import text_of
 
 SCHEMA: dict[str, Json] = {
@@ -94,4 +95,4 @@ def _prompt(attempt: Attempt, criteria: Sequence[str], diff: str, flags: Sequenc
     else:
         parts["Evidence: the outputs of earlier steps"] = fenced(attempt.needs) if attempt.needs else ""
         parts["Evidence: the output"] = fenced(attempt.output)
-    return joined(*(section(title, text) for title, text in parts.items()))
+    return paragraphs(*(section(title, text) for title, text in parts.items()))

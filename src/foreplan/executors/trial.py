@@ -18,9 +18,8 @@ from foreplan.core.protocols import Place, Trace
 from foreplan.plan.durations import seconds
 from foreplan.plan.globs import covers
 from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Plan
-from foreplan.workspace import Workspace, files
-from foreplan.workspace.git import off_loop
-from foreplan.workspace.workspace import SetupFailed
+from foreplan.processes import off_loop
+from foreplan.workspace import SetupFailed, Workspace, files
 
 Colour: TypeAlias = Literal["unrunnable", "green", "red"]
 

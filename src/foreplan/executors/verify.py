@@ -18,12 +18,12 @@ from foreplan.executors.lanes import cannot_write, out_of_scope
 from foreplan.executors.review import judge
 from foreplan.plan.globs import covers, root
 from foreplan.plan.model import ACCEPTANCE, Step
+from foreplan.plan.words import listing
+from foreplan.processes import off_loop
 from foreplan.tools.text import text_of
-from foreplan.workspace import Workspace, files, weakening
+from foreplan.workspace import NotReadOnly, SetupFailed, Workspace, files, weakening
 from foreplan.workspace.detect import feeds_setup
-from foreplan.workspace.git import listing, off_loop
 from foreplan.workspace.lane import Lane
-from foreplan.workspace.workspace import NotReadOnly, SetupFailed
 
 POLL = 0.25  # seconds between looks at a branch that someone has checked out
 NOT_WEAKENED = "The tests are not weakened, beyond what the step calls for."

@@ -46,9 +46,8 @@ class Subject:
     def warn(self, field: str | Location, code: str, message: str, remedy: str) -> None:
         self.findings.warned[code] += 1
         if self.findings.warnings and self.findings.warned[code] <= _WARNINGS_OF_A_KIND:
-            self.findings.found.append(
-                replace(self._problem(field, code, message, remedy), severity="warning")
-            )
+            warning = replace(self._problem(field, code, message, remedy), severity="warning")
+            self.findings.found.append(warning)
 
     def _problem(self, field: str | Location, code: str, message: str, remedy: str) -> Diagnostic:
         where = self.location + ((field,) if isinstance(field, str) else field)

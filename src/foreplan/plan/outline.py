@@ -35,7 +35,7 @@ class Block:
 
 def _lines(text: str, error: Report) -> Iterator[Line]:
     """The lines, with each fence as one, and with no comments."""
-    lines = syntax.split(text)
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     at = 0
     while at < len(lines):
         line = lines[at].rstrip()

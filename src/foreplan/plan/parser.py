@@ -9,13 +9,7 @@ from foreplan.plan.fields import AS_PROSE, FieldReader, Value, is_nothing, quote
 from foreplan.plan.model import MAX_STEPS, Json
 from foreplan.plan.outline import Block, Line, blocks, step_heading
 from foreplan.plan.source import Source
-from foreplan.plan.syntax import (
-    BULLET,
-    FIELD,
-    REPEATABLE,
-    key,
-    unquote,
-)
+from foreplan.plan.syntax import BULLET, FIELD, REPEATABLE, key, unquote
 from foreplan.plan.words import clip
 
 ENTRIES = {  # for each section of named entries: the key of the name, the key of the text, the fields

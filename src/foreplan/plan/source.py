@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Literal
 
 from foreplan.errors import Diagnostic
 from foreplan.plan.words import printable
@@ -26,16 +25,9 @@ class Source:
         return next(filter(None, found), None)
 
     def problem(
-        self,
-        where: Location | int,
-        code: str,
-        message: str,
-        remedy: str,
-        step: str | None = None,
-        severity: Literal["error", "warning"] = "error",
+        self, where: Location | int, code: str, message: str, remedy: str, step: str | None = None
     ) -> Diagnostic:
         return Diagnostic(
-            severity=severity,
             code=code,
             message=printable(message),
             remedy=printable(remedy),

@@ -43,10 +43,6 @@ _ITEM = re.compile(r"(?:(?<!`)(`++).*?(?<!`)\1(?!`)|\{[^{}]*+\}|[^,，、])+")
 _CONFIRM = re.compile(r"\bconfirm[*_`]*+\s*+[:=-][\s*_`]*+(?:yes|true)\b", re.I)
 
 
-def split(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-
-
 def indent(line: str) -> int:
     return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
 

@@ -1,5 +1,6 @@
 """Small helpers for reading what people type, and for writing messages."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from itertools import islice
@@ -42,3 +43,12 @@ def clip(text: str, most: int = 80) -> str:
 def printable(text: str) -> str:
     """Text with line breaks, terminal escapes and invisible characters spelt out."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
+
+
+def backticks(text: str, least: int) -> str:
+    """A run of backticks that nothing in the text can close."""
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))

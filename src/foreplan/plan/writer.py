@@ -1,14 +1,13 @@
 """Writes a plan as Markdown that reads back as the same plan, whatever its text holds."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 
 from foreplan.plan import syntax
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.parser import ENTRIES, entry_head, misplaced
 from foreplan.plan.syntax import BULLET, COMMANDS, FENCE, FIELD, HEADING, LISTS, NOTHING, PATHS, REPEATABLE
-from foreplan.plan.words import BOOLEANS
+from foreplan.plan.words import BOOLEANS, backticks
 
 
 def render(plan: Plan) -> str:
@@ -101,19 +100,15 @@ def _labelled(label: str, text: str, margin: str, code: bool = False) -> str:
     return f"{label} {text if plain else _span(text)}"
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
-
-
 def _span(text: str, least: int = 1) -> str:
-    ticks = _ticks(text, least)
+    ticks = backticks(text, least)
     return f"{ticks} {text} {ticks}" if len(ticks) > 1 or not text else f"`{text}`"
 
 
 def _fence(text: str, margin: str) -> str:
     lines = text.split("\n")
     plan_like = syntax.swallowed(["```", *(line.lstrip() for line in lines)], 0, len(lines) + 1)
-    ticks = _ticks(text, 4 if plan_like else 3)
+    ticks = backticks(text, 4 if plan_like else 3)
     return "\n".join(line and margin + line for line in [ticks, *lines, ticks])
 
 

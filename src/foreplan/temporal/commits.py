@@ -9,9 +9,10 @@ from foreplan import processes
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError
+from foreplan.processes import off_loop
 from foreplan.temporal.messages import Host
 from foreplan.temporal.server import Unavailable
-from foreplan.workspace.git import off_loop
+from foreplan.workspace.git import GIT, INHERITED
 
 PATIENCE = 900.0  # seconds for one push or fetch
 
@@ -55,12 +56,11 @@ class Commits:
 
     async def _git(self, *args: str, refs: list[str]) -> None:
         # Unlike other calls of git, these can hang on a network, so they must be possible to end.
-        settings = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsync=committed,reference")
-        command = ["git", *settings, *args, "--quiet", "--no-recurse-submodules", "--", self._remote, *refs]
+        command = [*GIT, *args, "--quiet", "--no-recurse-submodules", "--", self._remote, *refs]
         place = Place(folder=self._repository.top, env={"GIT_TERMINAL_PROMPT": "0"})
         try:
             async with asyncio.timeout(PATIENCE):
-                done = await processes.run(command, place, hide=("GIT_DIR", "GIT_NAMESPACE"))
+                done = await processes.run(command, place, hide=INHERITED)
         except TimeoutError:
             raise Unavailable(f"git {args[0]} gets no answer from the remote under [temporal]") from None
         if done.code:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import ForeplanError
 from foreplan.temporal.flight import PATIENCE, Flight
-from foreplan.temporal.messages import Host
+from foreplan.temporal.messages import Host, unsent
 from foreplan.temporal.server import Server
 
 
@@ -27,7 +27,7 @@ class TemporalExecutor:
             try:
                 refusal = await flight.prepare(self._flying)
             except asyncio.CancelledError:
-                refusal = flight.withdrawn()
+                refusal = unsent()
             except Exception as error:  # whatever it is, nothing has been sent
                 refusal = Outcome.of(error if isinstance(error, ForeplanError) else ForeplanError(error))
             if refusal is not None:
@@ -43,9 +43,9 @@ class TemporalExecutor:
         if outcome := self._ended.get(attempt.token):
             return outcome
         flight = Flight(self._host, self._server, attempt, recovered=True)
-        if flight.unsent:
+        if flight.never_sent:
             await flight.tidy()
-            return flight.withdrawn()
+            return unsent()
         return await self._follow(flight)
 
     async def _follow(self, flight: Flight) -> Outcome:
@@ -66,7 +66,7 @@ class TemporalExecutor:
     def alive(self, attempt: Attempt) -> bool:
         """True until the server has shown otherwise. The engine cannot wait here, so it asks again."""
         token, flight = attempt.token, Flight(self._host, self._server, attempt)
-        if _travels(attempt) and token not in self._ended and not flight.unsent:
+        if _travels(attempt) and token not in self._ended and not flight.never_sent:
             lookout = self._lookouts.get(token)
             if lookout is None or lookout.cancelled() or (lookout.done() and lookout.exception()):
                 lookout = self._lookouts[token] = asyncio.get_running_loop().create_task(flight.outlast())

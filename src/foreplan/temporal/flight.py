@@ -16,11 +16,12 @@ from foreplan.errors import ForeplanError, OverBudget
 from foreplan.executors.lanes import work_ref
 from foreplan.plan.durations import seconds
 from foreplan.plan.model import Json
+from foreplan.processes import off_loop
 from foreplan.temporal import messages
 from foreplan.temporal.commits import Commits
 from foreplan.temporal.messages import WITHDRAWN, Host, Report, needs_commits, unsent
 from foreplan.temporal.server import PAUSE, Missing, Server, Sighting, Unavailable, persist
-from foreplan.workspace.git import off_loop
+from foreplan.workspace import files
 
 MOST_IN_FLIGHT = 256  # whatever `lanes` says
 MARGIN = 3.0  # seconds for a warden to end an attempt whose lease has run out
@@ -47,14 +48,8 @@ class Flight:
         self._broke = False  # its worker has been told that the budget is spent
         self._page = self._paged = 0  # the next page to read, and the entries before it
         self._unheard: float | None = None  # since when the server has not vouched for it
-        try:
-            noted = self._file.read_text()
-        except OSError:
-            noted = ""
-        self.unsent, self._relayed = noted == "unsent", int(noted) if noted.isdigit() else 0
-
-    def withdrawn(self) -> Outcome:
-        return unsent("it was withdrawn")
+        noted = files.text(self._file)
+        self.never_sent, self._relayed = noted == "unsent", int(noted) if noted.isdigit() else 0
 
     async def prepare(self, flying: set[str]) -> Outcome | None:
         """Do all that can be done without sending it. An outcome says why it is not to be sent."""
@@ -90,7 +85,7 @@ class Flight:
                 with self._file.open("w") as file:
                     os.fsync(file.fileno())
                 return None
-        return self.withdrawn()
+        return unsent()
 
     async def follow(self) -> Outcome:
         """Never raises but for a cancellation: from here on, an error could not say that nothing happened."""
@@ -170,7 +165,7 @@ class Flight:
             outcome = await self._host.lanes.recover(attempt)
             return replace(outcome, reason="the Temporal server has no record of it")
         if seen.worker is None:
-            return self.withdrawn()
+            return unsent()
         if not seen.completed:
             return Outcome("unknown", reason=f"its worker, {seen.worker}, was lost")
         outcome = Outcome(**await persist(partial(self._server.unpack, report.outcome), self._hold))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
-from foreplan.executors.brief import OUTLINE_LIMIT
+from foreplan.executors.brief import outline
 from foreplan.executors.lanes import LaneExecutor
 from foreplan.plan.model import Json, Plan, Step
 from foreplan.settings import Settings
@@ -45,7 +45,7 @@ class Report:
     outcome: Json = None  # packed; in a heartbeat, that of an attempt that is over but still alive
 
 
-def unsent(reason: str) -> Outcome:
+def unsent(reason: str = "it was withdrawn") -> Outcome:
     return Outcome("unsent", reason=reason)
 
 
@@ -64,8 +64,7 @@ def write_order(attempt: Attempt) -> dict[str, Json]:
     if attempt.step.action != "role":
         plan = Plan(title=plan.title, steps=())
     else:  # an agent is told of the plan, but only the names of its steps
-        steps = plan.steps if len(plan.steps) <= OUTLINE_LIMIT else ()
-        plan = plan.model_copy(update={"steps": tuple(Step(id=s.id, title=s.title) for s in steps)})
+        plan = plan.model_copy(update={"steps": tuple(Step(id=s.id, title=s.title) for s in outline(plan))})
     return {
         "attempt": {name: getattr(attempt, name) for name in _PLAIN.split()},
         "step": attempt.step.model_dump(mode="json", exclude_defaults=True),

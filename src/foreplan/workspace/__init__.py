@@ -1,5 +1,5 @@
 """Where code work happens: git lanes, the run's branch and the sandbox."""
 
-from foreplan.workspace.workspace import Commit, Start, Workspace
+from foreplan.workspace.workspace import NotReadOnly, SetupFailed, Workspace
 
-__all__ = ["Commit", "Start", "Workspace"]
+__all__ = ["NotReadOnly", "SetupFailed", "Workspace"]

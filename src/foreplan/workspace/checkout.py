@@ -14,8 +14,10 @@ from tempfile import TemporaryDirectory
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
 from foreplan.plan.globs import covers, flaw
+from foreplan.plan.words import listing
+from foreplan.processes import off_loop
 from foreplan.workspace import files
-from foreplan.workspace.git import GitError, listing, off_loop
+from foreplan.workspace.git import GitError
 from foreplan.workspace.repository import Repository
 
 MIRROR_LIMIT = 100 * 2**20  # of uncommitted files, above which git is not asked to store them
@@ -32,18 +34,18 @@ class Mirror:
 
 class Checkout:
     def __init__(self, root: Path, state: Path, plans: Path) -> None:
-        self._root, self._state, self._plans = root, state, plans
+        self.root, self._state, self._plans = root, state, plans
         self._changing: list[Collection[str]] = []  # what steps are now changing in place
         self._watches: dict[object, set[str]] = {}  # and what they have since each watch began
 
     @cached_property
     def found(self) -> Repository | None:
-        return Repository.holding(self._root)
+        return Repository.holding(self.root)
 
     @property
     def repository(self) -> Repository:
         if self.found is None:
-            raise ForeplanError(f"{self._root} is not in a git repository\n  Run: git init")
+            raise ForeplanError(f"{self.root} is not in a git repository\n  Run: git init")
         return self.found
 
     def head(self) -> str | None:
@@ -61,7 +63,7 @@ class Checkout:
         """What an entry of `copy` names."""
         if problem := flaw(entry) or (not Path(entry).parts and "is the whole project"):
             raise ForeplanError(f'"{entry}" {problem}\n  Correct copy under [workspace] in foreplan.toml.')
-        return [path] if (path := self._root / entry).exists() else sorted(self._root.glob(entry))
+        return [path] if (path := self.root / entry).exists() else sorted(self.root.glob(entry))
 
     def uncommitted(self, untracked: str) -> list[str]:
         """The user's uncommitted paths, less plan files."""
@@ -96,7 +98,7 @@ class Checkout:
 
         def look() -> dict[str, object] | None:
             try:
-                return files.stamps(self._root, self.uncommitted("all"))
+                return files.stamps(self.root, self.uncommitted("all"))
             except (GitError, OSError):  # the user is in the middle of something
                 return None
 
@@ -125,7 +127,7 @@ class Checkout:
         """Fills the list with what changed meanwhile, less what other steps may have changed."""
 
         def look() -> dict[str, object]:
-            root = self._root
+            root = self.root
             return files.stamps(root, (path for path in files.walk(root) if not self._ours(root / path)))
 
         changed: list[str] = []
@@ -140,5 +142,5 @@ class Checkout:
 
     def _ours(self, path: Path) -> bool:
         """Whether Foreplan itself writes there."""
-        plan = path.is_relative_to(self._plans) and (self._plans != self._root or path.suffix == ".md")
+        plan = path.is_relative_to(self._plans) and (self._plans != self.root or path.suffix == ".md")
         return plan or path.is_relative_to(self._state)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from foreplan.workspace import files
 from foreplan.workspace.git import Git, GitError
 
 _MANIFEST = re.compile(
@@ -43,7 +44,7 @@ def guess(root: Path) -> Guess:
     found = [*_python(root), *_node(root)]
     found += ((setup, check) for name, setup, check in _OTHERS if (root / name).exists())
     checks = [check for _, check in found if check]
-    if not checks and re.search(r"^test *:(?!=)", _text(root / "Makefile"), re.M):
+    if not checks and re.search(r"^test *:(?!=)", files.text(root / "Makefile"), re.M):
         checks = ["make test"]
     return Guess(" && ".join(setup for setup, _ in found if setup) or None, checks, _ignored_settings(root))
 
@@ -60,9 +61,9 @@ def _python(root: Path) -> Iterator[tuple[str | None, str | None]]:
     places = ("test_*.py", "test*/test_*.py", "test*/*/test_*.py", "test*/*_test.py")
     tests = [path for place in places for path in sorted(root.glob(place))]
     configured = any((root / name).exists() for name in ("pytest.ini", "conftest.py", "tests/conftest.py"))
-    if configured or any("pytest" in _text(root / name) for name in names):
+    if configured or any("pytest" in files.text(root / name) for name in names):
         check = "pytest"
-    elif tests and all("unittest" in _text(test) for test in tests[:20]):
+    elif tests and all("unittest" in files.text(test) for test in tests[:20]):
         start = tests[0].relative_to(root).parts[0]
         check = "python3 -m unittest" + (f" discover -s {start}" if (root / start).is_dir() else "")
     else:
@@ -77,7 +78,7 @@ def _python(root: Path) -> Iterator[tuple[str | None, str | None]]:
 
 def _node(root: Path) -> Iterator[tuple[str | None, str | None]]:
     try:
-        package = json.loads(_text(root / "package.json"))
+        package = json.loads(files.text(root / "package.json"))
         script = str(package.get("scripts", {}).get("test", ""))
     except (ValueError, AttributeError):
         return
@@ -93,10 +94,3 @@ def _ignored_settings(root: Path) -> list[str]:
         return Git(root)("check-ignore", *names).splitlines() if names else []
     except GitError:  # none is ignored, or there is no repository
         return []
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""

@@ -8,13 +8,14 @@ import shlex
 import shutil
 import subprocess
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
+from foreplan.workspace import files
 from foreplan.workspace.lane import KINDS, Lane
 
 FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
@@ -114,15 +115,9 @@ def _words(command: str) -> list[str]:
 def _editable(site: Path, _changed: int) -> list[tuple[str | None, Path]]:
     """Where editable installs lead: a folder on the import path, or a named package's own folder."""
     found: list[tuple[str | None, Path]] = []
-    for text in _texts(site, "*.pth"):
+    for text in map(files.text, site.glob("*.pth")):
         found += ((None, Path(line).resolve()) for line in text.splitlines() if line.startswith("/"))
-    for text in _texts(site, "_*editable*.py"):
+    for text in map(files.text, site.glob("_*editable*.py")):
         pairs = re.findall(r"""['"]([\w.]+)['"][:,] ['"](/[^'"]+?)(?:/__init__\.py)?['"]""", text)
         found += ((package, Path(folder).resolve()) for package, folder in pairs)
     return found
-
-
-def _texts(site: Path, pattern: str) -> Iterator[str]:
-    for file in site.glob(pattern):
-        with suppress(OSError):
-            yield file.read_text(errors="replace")

@@ -1,4 +1,4 @@
-"""Removing, copying and watching files, without ever following a link."""
+"""Reading, removing, copying and watching files. Only reading ever follows a link."""
 
 from __future__ import annotations
 
@@ -19,6 +19,14 @@ LITTER = {
 
 def is_litter(path: str) -> bool:
     return not LITTER.isdisjoint(path.split("/"))
+
+
+def text(path: Path) -> str:
+    """Empty if the file cannot be read. A path in it can be opened, whatever its bytes."""
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
 
 
 def walk(folder: Path, path: str = "") -> Iterator[str]:
@@ -94,7 +102,7 @@ def stamps(folder: Path, paths: Iterable[str]) -> dict[str, object]:
     streams = set()  # as in `foreplan run > log`
     for descriptor in (1, 2):
         with suppress(OSError):
-            streams.add((status := os.fstat(descriptor)).st_ino)
+            streams.add(os.fstat(descriptor).st_ino)
     found: dict[str, object] = {}
     for path in paths:
         found[path] = None
@@ -109,8 +117,8 @@ def stamps(folder: Path, paths: Iterable[str]) -> dict[str, object]:
     return found
 
 
-def unticked(text: bytes) -> bytes:
-    return re.sub(rb"(?m)^(\s*#+ [^\[\n]*)\[[xX]\]", rb"\1[ ]", text)
+def unticked(data: bytes) -> bytes:
+    return re.sub(rb"(?m)^(\s*#+ [^\[\n]*)\[[xX]\]", rb"\1[ ]", data)
 
 
 def differing(before: dict[str, object], after: dict[str, object]) -> list[str]:

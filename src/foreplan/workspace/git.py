@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import subprocess
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from foreplan.errors import ForeplanError
-
-T = TypeVar("T")
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -27,8 +23,9 @@ _SETTINGS = (
     "core.fsync=committed,reference",  # the journal must not name a commit that a power cut can lose
     "submodule.recurse=false",
 )
+GIT = ("git", *(part for setting in _SETTINGS for part in ("-c", setting)))
 # Set when Foreplan runs inside a git hook, where they would aim every call at the user's index.
-_INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE"}
+INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE"}
 
 
 class GitError(ForeplanError):
@@ -41,10 +38,10 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, *args: str, stdin: str = "", ok: Collection[int] = (0,)) -> tuple[int, str]:
-        env = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        env = {name: value for name, value in os.environ.items() if name not in INHERITED}
         try:
             done = subprocess.run(
-                ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *args],
+                [*GIT, *args],
                 cwd=self.folder,
                 env={**env, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env},
                 input=os.fsencode(stdin),
@@ -88,27 +85,3 @@ class Git:
 
     def using(self, **env: str | Path) -> Git:
         return Git(self.folder, {**self.env, **{name: str(value) for name, value in env.items()}})
-
-
-def printable(text: str) -> str:
-    """Git's output need not be UTF-8, but what goes to the journal or a model must be."""
-    return os.fsencode(text).decode(errors="replace")
-
-
-def listing(paths: Collection[str], limit: int = 10) -> str:
-    more = f" and {len(paths) - limit} more" if len(paths) > limit else ""
-    return printable(", ".join(sorted(paths)[:limit]) + more)
-
-
-async def off_loop(function: Callable[..., T], *args: object) -> T:
-    """Call in a thread. A cancellation waits for it, so that no lane is let go while git works in it."""
-    call = asyncio.get_running_loop().run_in_executor(None, function, *args)
-    cancelled = None
-    while not call.done():
-        try:
-            await asyncio.wait([call])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        raise cancelled from call.exception()
-    return call.result()

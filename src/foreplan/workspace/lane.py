@@ -26,6 +26,8 @@ from foreplan.workspace.repository import Repository
 Kind: TypeAlias = Literal["work", "check", "view"]
 KINDS: tuple[Kind, ...] = ("work", "check", "view")
 ASIDE_FILES, ASIDE_BYTES = 1000, 64 * 2**20  # an ignored folder that is larger is a build product
+# What a merge or a rebase leaves behind when it is not finished.
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer")
 
 
 @dataclass
@@ -79,8 +81,7 @@ class Lane:
     @property
     def git(self) -> Git:
         """With an index of our own, so that nothing an agent does with git can hide a change."""
-        where = Git(self.folder).using(GIT_DIR=self.record.admin, GIT_WORK_TREE=self.folder)
-        return where.using(GIT_INDEX_FILE=self.own / "index")
+        return _git(self.folder, self.record.admin, self.own / "index")
 
     @contextmanager
     def locked(self) -> Iterator[bool]:
@@ -90,8 +91,8 @@ class Lane:
 
     def load(self) -> None:
         try:
-            self.record = Record(**json.loads((self.own / "record").read_text()))
-        except (OSError, ValueError, TypeError):
+            self.record = Record(**json.loads(files.text(self.own / "record")))
+        except (ValueError, TypeError):
             self.record = Record()
 
     def store(self) -> None:
@@ -185,10 +186,7 @@ class Lane:
     def _registered(self) -> bool:
         """Git reuses the names of worktrees that it has pruned, so the folder may now be another's."""
         admin = Path(self.record.admin)
-        try:
-            named = os.fsdecode((admin / "gitdir").read_bytes()).strip()
-        except OSError:
-            return False
+        named = files.text(admin / "gitdir").strip()
         return os.path.normpath(admin / named) == str(self.folder / ".git")
 
     def _sound(self) -> bool:
@@ -264,10 +262,7 @@ class Lane:
             walk = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
             lines = self.git.run(*walk, ok=(0, 128))[1].split("\n")[:-1]  # 128: HEAD is on an unborn branch
             return [(commit, message) for commit, _, message in (x.partition(" ") for x in reversed(lines))]
-        try:
-            lines = os.fsdecode(Path(self.record.admin, "logs/HEAD").read_bytes()).split("\n")[:-1]
-        except OSError:
-            return []
+        lines = files.text(Path(self.record.admin, "logs/HEAD")).split("\n")[:-1]
         return [(line.split()[1], line.partition("\t")[2]) for line in lines]
 
     def _empty_reflog(self) -> None:
@@ -306,11 +301,8 @@ class Lane:
                     pending.append((f"{path}/", module, pinned))
 
     def _module(self, path: str) -> Git:
-        return Git(self.folder / path).using(
-            GIT_DIR=self.repository.top / path / ".git",
-            GIT_WORK_TREE=self.folder / path,
-            GIT_INDEX_FILE=self.own / f"index.{path.replace('/', '%')}",
-        )
+        index = self.own / f"index.{path.replace('/', '%')}"
+        return _git(self.folder / path, self.repository.top / path / ".git", index)
 
     def _changed_in(self, module: str) -> list[str]:
         if not (self.folder / module).is_dir():
@@ -321,8 +313,8 @@ class Lane:
         ]
 
 
-# What a merge or a rebase leaves behind when it is not finished.
-_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer")
+def _git(folder: Path, admin: Path | str, index: Path) -> Git:
+    return Git(folder).using(GIT_DIR=admin, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
 
 
 @contextmanager

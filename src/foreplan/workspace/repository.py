@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable
@@ -12,12 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from foreplan.plan.globs import covers
-from foreplan.workspace.git import Git, GitError, printable
+from foreplan.workspace import files
+from foreplan.workspace.git import Git, GitError
 
 SUBMODULE = "160000"
+_HEADS = ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name")
 
 
-def slug(name: str) -> str:
+def ref_part(name: str) -> str:
     """A distinct name for each text, safe as one part of a ref even where file names ignore case."""
     plain = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-")[:60]
     if plain and plain == name:
@@ -89,7 +92,10 @@ class Repository:
         return [self.local(change.path) for change in self.changes(old, new)]
 
     def patch(self, old: str, new: str) -> str:
-        return printable(self.git("diff-tree", "-r", "-p", "--no-renames", old, new))
+        """As valid Unicode, which the journal and models need, and git's output need not be."""
+        return os.fsencode(self.git("diff-tree", "-r", "-p", "--no-renames", old, new)).decode(
+            errors="replace"
+        )
 
     def without(self, work: str, changes: Collection[Change]) -> str:
         """A commit like `work`, less these changes."""
@@ -142,13 +148,13 @@ class Repository:
         # Read from the files: `git worktree list` dies on a worktree that is being added.
         ref = f"refs/heads/{branch}"
         for admin in (self.common, *self.common.glob("worktrees/*")):
-            heads = [
-                _read(admin / name) for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name")
-            ]
+            heads = [files.text(admin / name) for name in _HEADS]
             if self.reftable:
                 heads[0] = self.git.using(GIT_DIR=admin).run("symbolic-ref", "-q", "HEAD", ok=(0, 1, 128))[1]
             if any(head.strip().removeprefix("ref: ") == ref for head in heads):
-                folder = (admin if admin == self.common else admin / _read(admin / "gitdir")).parent
+                folder = (
+                    admin if admin == self.common else admin / files.text(admin / "gitdir").strip()
+                ).parent
                 if folder.exists():
                     return str(folder)
         return None
@@ -168,11 +174,4 @@ class Repository:
     @staticmethod
     def shadow(branch: str) -> str:
         """The ref that keeps what has landed, should the branch be deleted."""
-        return f"refs/foreplan/landed/{slug(branch.removeprefix('foreplan/'))}"
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="surrogateescape").strip()
-    except OSError:
-        return ""
+        return f"refs/foreplan/landed/{ref_part(branch.removeprefix('foreplan/'))}"

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from foreplan.workspace.git import listing
+from foreplan.plan.words import listing
 
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+)$|([._-](test|spec)|Tests?)\.\w+$"
@@ -42,20 +42,17 @@ def flags(patch: str) -> list[str]:
         gone = Counter(_tests(removed) if is_test else ())
         lost, arrived = gone - arrived, arrived - gone
         if lost:
-            found.append(f"{path}: tests removed: {listing(lost)}")
+            found.append(f"{path}: tests removed: {listing(sorted(lost))}")
         elif is_test and deleted and not gone:
             found.append(f"{path}: test file deleted")
-        elif (fewer := _count(_ANNOTATION, removed) - _count(_ANNOTATION, added)) > 0:
+        elif fewer := _excess(_ANNOTATION, removed, added):
             found.append(f"{path}: tests removed: {fewer}")
-        elif (
-            is_test and not deleted and (fewer := _count(_ASSERTION, removed) - _count(_ASSERTION, added)) > 0
-        ):
+        elif is_test and not deleted and (fewer := _excess(_ASSERTION, removed, added)):
             found.append(f"{path}: assertions removed: {fewer}")
-        if (is_test or path.endswith(".rs")) and (skips := _count(_SKIP, added) - _count(_SKIP, removed)) > 0:
+        if (is_test or path.endswith(".rs")) and (skips := _excess(_SKIP, added, removed)):
             found.append(f"{path}: skips added: {skips}")
-        if _RUNNER_FILE.search(path) or (
-            _SHARED_FILE.search(path) and _count(_RUNNER_SETTING, removed + added)
-        ):
+        configures = _SHARED_FILE.search(path) and any(map(_RUNNER_SETTING.search, removed + added))
+        if configures or _RUNNER_FILE.search(path):
             found.append(f"{path}: changes how the checks run")
     return found
 
@@ -74,5 +71,7 @@ def _tests(lines: list[str]) -> list[str]:
     return [match[1] or match[2] for match in map(_TEST.match, lines) if match]
 
 
-def _count(pattern: re.Pattern[str], lines: list[str]) -> int:
-    return sum(1 for line in lines if pattern.search(line))
+def _excess(pattern: re.Pattern[str], lines: list[str], others: list[str]) -> int:
+    """How many more of `lines` than of `others` match, if any."""
+    ours, theirs = (sum(1 for line in side if pattern.search(line)) for side in (lines, others))
+    return max(ours - theirs, 0)

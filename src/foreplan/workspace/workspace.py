@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,29 +18,16 @@ from foreplan.core.config import WorkspaceConfig
 from foreplan.core.protocols import Code, Place, Trace
 from foreplan.errors import ForeplanError
 from foreplan.plan.globs import covers
+from foreplan.plan.words import listing
+from foreplan.processes import off_loop
 from foreplan.workspace import environment, files, sandbox
 from foreplan.workspace.checkout import Checkout, Mirror
 from foreplan.workspace.detect import feeds_setup
-from foreplan.workspace.git import GitError, listing, off_loop
+from foreplan.workspace.git import GitError
 from foreplan.workspace.lane import Kind, Lane
 from foreplan.workspace.pool import Pool, release_later
-from foreplan.workspace.repository import Repository, slug
-
-OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
-
-
-@dataclass(frozen=True)
-class Start:
-    branch: str
-    base: str
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class Commit:
-    id: str
-    step: str  # empty for a commit that a person made
-    subject: str
+from foreplan.workspace.repository import Repository
+from foreplan.workspace.start import Start, find_base, find_start
 
 
 class SetupFailed(ForeplanError):
@@ -83,68 +70,13 @@ class Workspace:
 
     def base(self) -> str:
         """The commit that code work would start from. Raises if there can be no such work here."""
-        repository = self.repository
-        version = repository.git("version")
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-            raise ForeplanError(
-                f"steps with writes need git 2.38 or later, and this is {version}\n  Upgrade git."
-            )
-        if (base := self.head()) is None:
-            raise ForeplanError(
-                f"the repository at {repository.top} has no commit yet, and a run starts from HEAD\n"
-                '  Make the first commit: git add -A && git commit --allow-empty -m "Start"'
-            )
-        if self.checkout.ignored():
-            raise ForeplanError(
-                f"git ignores {self.root}, so no work in it could land\n"
-                "  Stop ignoring it, or run git init there."
-            )
-        if self.config.sandbox:
-            sandbox.require()
-        environment.require_isolated(self.config.setup or "")
-        for entry in self.config.copy_:
-            paths = [str(path) for path in self.checkout.copies(entry)]
-            if tracked := paths and repository.git.split("--literal-pathspecs", "ls-files", "-z", *paths):
-                raise ForeplanError(
-                    f"copy under [workspace] is for ignored files, but git tracks {listing(tracked, 3)}\n"
-                    f'  Lanes have tracked files already. Remove or narrow "{entry}" in foreplan.toml.'
-                )
-        return base
+        return find_base(self.checkout, self.config)
 
     def prepare(self, run: str) -> Start:
         """Where a run would start, or why it cannot. Changes nothing."""
-        repository, git, base = self.repository, self.repository.git, self.base()
-        plain = re.fullmatch(r"\w[\w.+=-]{0,100}", run) and not re.search(r"\.\.|\.$|\.lock$", run)
-        branch = f"foreplan/{run if plain else slug(run)}"
-        for name, allowed in (("foreplan", None), (branch, base)):
-            if git.resolve(f"refs/heads/{name}") not in (None, allowed):
-                raise ForeplanError(
-                    f'the branch "{name}" is in the way of this run, which would start {branch} from HEAD\n'
-                    f"  Rename it: git branch -m {name} {name}-old"
-                )
-        notes = [
-            f'Nothing matches "{entry}", which copy lists under [workspace].'
-            for entry in self.config.copy_
-            if not self.checkout.copies(entry)
-        ]
-        if (repository.top / ".gitmodules").exists():
-            absent = [
-                path
-                for path, _ in repository.submodules(base)
-                if not (repository.top / path / ".git").exists()
-            ]
-            if absent:
-                notes.append(
-                    f"Submodules that you have not initialised are empty in lanes: {listing(absent)}."
-                )
-        # The run does use the settings as they stand.
-        if dirty := [path for path in self.checkout.uncommitted("normal") if path != "foreplan.toml"]:
-            notes.append(
-                f"The run starts from HEAD ({base[:8]}). Your uncommitted changes stay as they are, "
-                f"and are not part of it: {listing(dirty, 5)}."
-            )
-        self._fresh.add(branch)
-        return Start(branch, base, notes)
+        start = find_start(self.checkout, self.config, run)
+        self._fresh.add(start.branch)
+        return start
 
     def open_branch(self, branch: str, base: str) -> None:
         repository = self.repository
@@ -153,15 +85,6 @@ class Workspace:
             repository.git("update-ref", repository.shadow(branch), base)
         if repository.git.resolve(f"refs/heads/{branch}") is None:
             repository.move(branch, repository.git.resolve(repository.shadow(branch)) or base, None)
-
-    def commits(self, branch: str, base: str) -> list[Commit]:
-        """Oldest first."""
-        repository, git = self.repository, self.repository.git
-        if not (tip := git.resolve(f"refs/heads/{branch}") or git.resolve(repository.shadow(branch))):
-            return []
-        shape = "--format=%H%x00%(trailers:key=Foreplan-Step,valueonly,separator=%x2C)%x00%s"
-        lines = git("rev-list", "--reverse", "--first-parent", "--no-commit-header", shape, f"{base}..{tip}")
-        return [Commit(*line.split("\0")) for line in lines.split("\n") if line]
 
     def diff(self, commit: str) -> str:
         return self.repository.patch(f"{commit}^", commit)
@@ -304,7 +227,7 @@ class Workspace:
         if setup and not stale and record.setup_commit != commit:
             try:
                 stale = any(
-                    feeds_setup(c.path, setup) for c in repository.changes(record.setup_commit, commit)
+                    feeds_setup(path, setup) for path in repository.paths(record.setup_commit, commit)
                 )
             except GitError:  # that commit never landed, and git has collected it
                 stale = True
@@ -325,8 +248,7 @@ class Workspace:
 
     def _written(self, lane: Lane, before: str, ref: str) -> list[str]:
         saved, repository = lane.save(), self.repository
-        changes = repository.changes(before, lane.record.tree or before)
-        paths = [*(change.path for change in changes), *saved.foreign]
+        paths = [*repository.paths(before, lane.record.tree or before), *map(repository.local, saved.foreign)]
         if saved.commit and not paths:  # it holds only the user's own uncommitted changes
             repository.git("update-ref", "-d", ref)
-        return [repository.local(path) for path in paths]
+        return paths

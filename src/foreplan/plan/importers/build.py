@@ -6,8 +6,9 @@ from textwrap import indent, shorten
 
 from foreplan.plan.importers.order import order
 from foreplan.plan.importers.paths import paths
-from foreplan.plan.importers.tasks import Task, TaskList, paragraphs, walk
+from foreplan.plan.importers.tasks import Task, TaskList, walk
 from foreplan.plan.model import ACCEPTANCE, Acceptance, Plan, Section, Step
+from foreplan.plan.words import paragraphs
 
 _TITLE = 100  # a longer title is cut, and given whole in the instructions
 

@@ -2,7 +2,8 @@
 
 import re
 
-from foreplan.plan.importers.outline import Outline, indent_of
+from foreplan.plan.importers.outline import Outline
+from foreplan.plan.syntax import indent
 
 LABEL = re.compile(
     r"[\W_]*+(?:AC|(?:acceptance|success)(?: criteri(?:a|on))?|definition of done|done when"
@@ -33,7 +34,7 @@ def by_line(outline: Outline) -> dict[int, str]:
                 last = None
             elif at in outline.literal or (node and node.kind == "heading"):
                 break
-            elif node and (listing or label) and indent_of(lines[at]) >= indent_of(line):
+            elif node and (listing or label) and indent(lines[at]) >= indent(line):
                 if not label and node.kind == "box" and re.match(r"\W*T?-?\d+[\d.]", node.text):
                     break  # the next task
                 found[last := at] = node.text

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from foreplan.plan.importers.tasks import MAX_DEPTH
+from foreplan.plan.syntax import indent
 
 _FENCE = re.compile(r"\s*(?:[-*+]\s+)?(`{3,}+|~{3,}+)([^`]*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:\s+|(?<=##)(?=\w))(\S.*)")
@@ -79,7 +80,7 @@ class Outline:
             node.depth = 1 if "=" in after else 2
         elif not _RULE.fullmatch(line) and (match := _ITEM.fullmatch(line)):
             node.kind = "numbered" if match[1] else "bullet"
-            node.depth, node.number, node.text = indent_of(line), match[1] or "", match[2]
+            node.depth, node.number, node.text = indent(line), match[1] or "", match[2]
         else:
             return None
         if (box := _BOX.match(node.text)) and box[1] != "P" and not box[1].isdigit():
@@ -91,20 +92,15 @@ class Outline:
         if node and node.kind == "heading":
             return open.kind != "heading" or open.depth >= node.depth
         line = self.lines[index]
-        if open.kind == "heading" or indent_of(line) > open.depth:
+        if open.kind == "heading" or indent(line) > open.depth:
             return False
-        if indent_of(line) < open.depth:
+        if indent(line) < open.depth:
             return True
         if node:
             return not (open.kind == "box" and node.kind == "bullet")
         # Unindented text stays with the item, unless it sets itself apart as "**Checkpoint**" does.
         apart = line.lstrip().startswith("**") and not self.lines[index - 1].strip()
         return apart or bool(_RULE.fullmatch(line))
-
-
-def indent_of(line: str) -> int:
-    line = line.expandtabs(4)
-    return len(line) - len(line.lstrip())
 
 
 def literal_lines(lines: list[str]) -> set[int]:

@@ -7,8 +7,9 @@ from textwrap import indent
 
 from foreplan.plan.importers import criteria
 from foreplan.plan.importers.outline import Outline
-from foreplan.plan.importers.tasks import MAX_DEPTH, Task, TaskList, clean, natural, paragraphs, walk
+from foreplan.plan.importers.tasks import MAX_DEPTH, Task, TaskList, clean, natural, walk
 from foreplan.plan.model import Json
+from foreplan.plan.words import paragraphs
 
 Record = dict[str, Json]
 

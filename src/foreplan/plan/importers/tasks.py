@@ -77,7 +77,3 @@ def clean(text: str) -> str:
     """Text with plain line ends, no colour codes, and only characters that a text file can hold."""
     text = re.sub(r"\x1b\[[\d;]*m", "", text)
     return re.sub("[\0\ud800-\udfff]", "\ufffd", re.sub(r"\r+\n|\r", "\n", text))
-
-
-def paragraphs(*parts: str) -> str:
-    return "\n\n".join(part.strip("\n") for part in parts if part.strip())

@@ -1,33 +1,27 @@
-"""Running programs so that every process they start can be found and ended, even after a crash."""
-
-from __future__ import annotations
+"""Running a program, so that nothing that it starts is lost track of."""
 
 import asyncio
 import errno
-import hashlib
 import os
 import shutil
 import signal
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError
+from foreplan.processes.marks import MARKS, find, kill, mark_of, reap
+from foreplan.processes.threads import off_loop
 
-if TYPE_CHECKING:
-    import psutil
+__all__ = ["Finished", "find", "off_loop", "reap", "run"]
 
-MARKS = "FOREPLAN_MARKS"  # a list, so that a Foreplan inside a step adds to its parent's marks
 OUTPUT_LIMIT = 64 * 2**20
 RESULT_GRACE = 2.0  # for a program to exit once its result is in
 PIPE_GRACE = 0.5  # for its children to finish writing once it has exited
-TERM_GRACE = 2.0  # between SIGTERM and SIGKILL
-KILL_GRACE = 5.0  # after which a process counts as beyond our reach
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,25 +67,9 @@ async def run(
     finally:
         try:
             if not keep:
-                await _end(own, child.process.pid)
+                await off_loop(kill, own, child.process.pid)
         finally:
             child.close()
-
-
-def find(marker: str) -> list[psutil.Process]:
-    """The live processes of an attempt."""
-    return _find(marker, set()) if marker else []
-
-
-async def reap(marker: str, patience: float = 0) -> bool:
-    """Give an attempt's processes that long to end by themselves, then end them. True if all are dead."""
-    deadline = time.monotonic() + patience
-    while found := await asyncio.to_thread(find, marker):
-        if time.monotonic() >= deadline:
-            return await _end(marker)
-        while any(map(_lives, found)) and time.monotonic() < deadline:
-            await asyncio.sleep(0.05)
-    return True
 
 
 def _spawn(
@@ -100,7 +78,7 @@ def _spawn(
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
     folder = os.path.abspath(place.folder)
     env = {name: value for name, value in os.environ.items() if name not in hide}
-    marks = [*env.get(MARKS, "").split(), *(_mark(marker) for marker in (place.marker, own) if marker)]
+    marks = [*env.get(MARKS, "").split(), *(mark_of(marker) for marker in (place.marker, own) if marker)]
     env |= {**place.env, "PWD": folder, MARKS: " ".join(marks)}
     if not os.path.isdir(folder):
         raise ForeplanError(f"cannot run a command in {folder}: there is no such folder")
@@ -256,75 +234,3 @@ class _Child:
         assert self.process.stdin is not None
         with suppress(BrokenPipeError), self.process.stdin as pipe:  # it need not read its input
             pipe.write(text.encode(errors="replace"))
-
-
-def _mark(marker: str) -> str:
-    return hashlib.sha256(marker.encode()).hexdigest()[:24]
-
-
-def _lives(process: psutil.Process) -> bool:
-    import psutil
-
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
-def _find(marker: str, sessions: set[int]) -> list[psutil.Process]:
-    """Marked processes, with those that shed the mark but share their session or descend from them.
-
-    Adds to `sessions` all that it finds.
-    """
-    import psutil
-
-    mark, ours = _mark(marker), os.getsid(0)
-    others: list[tuple[psutil.Process, int]] = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            if (session := os.getsid(pid)) != ours:
-                others.append((process := psutil.Process(pid), session))
-                if mark in process.environ().get(MARKS, ""):
-                    sessions.add(session)
-    while found := {process.pid: process for process, session in others if session in sessions}:
-        known = len(sessions)
-        for process, session in others:
-            with suppress(psutil.Error):
-                if process.ppid() in found:
-                    sessions.add(session)
-        if len(sessions) == known:
-            break
-    return list(filter(_lives, found.values()))
-
-
-def _kill(marker: str, session: int | None) -> bool:
-    import psutil
-
-    sessions = set() if session is None else {session}
-    start = time.monotonic()
-    while found := _find(marker, sessions):  # again and again, since they may fork as they die
-        waited = time.monotonic() - start
-        if waited > TERM_GRACE + KILL_GRACE:
-            return False
-        polite = waited < TERM_GRACE
-        for process in found:
-            with suppress(psutil.Error):
-                process.send_signal(signal.SIGTERM if polite else signal.SIGKILL)
-        until = start + TERM_GRACE if polite else time.monotonic() + 0.1
-        while any(map(_lives, found)) and time.monotonic() < until:
-            time.sleep(0.005)
-    return True
-
-
-async def _end(marker: str, session: int | None = None) -> bool:
-    """End the processes. A cancellation waits for that, so that it never leaves one behind."""
-    killing = asyncio.get_running_loop().run_in_executor(None, _kill, marker, session)
-    cancelled = None
-    while not killing.done():
-        try:
-            await asyncio.wait([killing])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        raise cancelled
-    return killing.result()

@@ -1,14 +1,11 @@
-"""Finding the project, and reading its foreplan.toml."""
-
-from __future__ import annotations
+"""Reads foreplan.toml, and reports all its mistakes at once, each with its line."""
 
 import json
 import os
 import re
 import tomllib
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,104 +16,18 @@ from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan.conditions import flaw, variables
 from foreplan.plan.durations import seconds
 from foreplan.plan.model import Role
-from foreplan.plan.words import decode, nearest
+from foreplan.plan.words import decode, suggest
 
 FILE = "foreplan.toml"
-REDACTED = "[redacted]"
 
 Key: TypeAlias = tuple[str | int, ...]
 Problem: TypeAlias = tuple[Key, str, str]  # where, what, and the remedy
 
 _DURATIONS: tuple[Key, ...] = (("auto_approve_effort",), ("budget", "time"))
-_PROVIDER_KEY = re.compile(
-    r".*_API_KEY|ANTHROPIC_AUTH_TOKEN|CLAUDE_CODE_OAUTH_TOKEN|HF_TOKEN"
-    r"|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)"
-)
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
-    root: Path
-    state: Path
-    config: Config
-    in_git: bool
-
-
-def load(folder: Path, overrides: Mapping[str, Any], *, conditions: bool = True) -> Settings:
-    """The settings of the project that holds this folder. Creates nothing.
-
-    A caller that evaluates no policy can leave its `conditions` unparsed, and so not load CEL.
-    """
-    folder = Path(folder).resolve()
-    if not folder.is_dir():
-        raise ForeplanError(f"{folder} is not a folder\n  Give the project's folder.")
-    root = git = None
-    for parent in (folder, *folder.parents):
-        if root is None and os.path.isfile(parent / FILE):
-            root = parent
-        if git := _git_folder(parent):
-            root = root or parent
-            break
-    root = root or folder
-    if chosen := os.environ.get("FOREPLAN_STATE"):
-        state = Path(chosen).expanduser().resolve()
-    else:
-        # A project that gains a repository keeps its journal, or it would forget what it has done.
-        state = git / "foreplan" if git and not (root / ".foreplan").is_dir() else root / ".foreplan"
-    return Settings(root, state, _parse(_read(root / FILE), overrides, conditions), git is not None)
-
-
-def secret_values(config: Config) -> list[str]:
-    """What must never be stored or sent to a model, longest first."""
-    values = {os.environ.get(name, "").strip() for name in config.secrets}
-    names = {*filter(_PROVIDER_KEY.fullmatch, os.environ), *(a.api_key_env for a in config.agents.values())}
-    names.add(config.temporal.api_key_env if config.temporal else None)
-    keys = (os.environ.get(name, "").strip() for name in names if name)
-    values.update(key for key in keys if len(key) >= 8)  # local servers take stand-ins such as "none"
-    # Output arrives line by line, so each line of a private key is a secret too.
-    values.update([line for value in values for line in map(str.strip, value.splitlines()) if len(line) >= 8])
-    values.update([json.dumps(value, ensure_ascii=form)[1:-1] for value in values for form in (True, False)])
-    return sorted(values - {""}, key=lambda value: (-len(value), value))
-
-
-def redactor(config: Config) -> Callable[[str], str] | None:
-    """A function that takes the secrets out of a text, or None if there are none."""
-    if not (values := secret_values(config)):
-        return None
-    pattern = re.compile("|".join(map(re.escape, [REDACTED, *values])))  # redacting twice changes nothing
-    return lambda text: pattern.sub(REDACTED, text)
-
-
-def _git_folder(folder: Path) -> Path | None:
-    """Git's common directory, if this is the top of a checkout. Asking git would cost a process."""
-    git = folder / ".git"
-    try:
-        if git.is_file():  # a linked worktree, or a submodule
-            git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
-        if not (git / "HEAD").exists():
-            return None
-        if (git / "commondir").is_file():
-            git /= os.fsdecode((git / "commondir").read_bytes()).strip()
-        return git.resolve()
-    except (OSError, ValueError):
-        return None
-
-
-def _read(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except FileNotFoundError:
-        return ""
-    except OSError as error:
-        raise ForeplanError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        return re.sub(r"\r\n?", "\n", decode(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise _refusal([(line, "this is not UTF-8 text", "Save the file as UTF-8.")]) from None
-
-
-def _parse(text: str, overrides: Mapping[str, Any], conditions: bool) -> Config:
+def read_config(root: Path, overrides: Mapping[str, Any], conditions: bool) -> Config:
+    text = _read(root / FILE)
     try:
         written = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -147,6 +58,20 @@ def _parse(text: str, overrides: Mapping[str, Any], conditions: bool) -> Config:
         at = line_of(("policy", index))
         rules.append(rule.model_copy(update={"place": f"{FILE}:{at}" if at else f"policy[{index}]"}))
     return config.model_copy(update={"policy": tuple(rules)})
+
+
+def _read(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise ForeplanError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        return re.sub(r"\r\n?", "\n", decode(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _refusal([(line, "this is not UTF-8 text", "Save the file as UTF-8.")]) from None
 
 
 def _refusal(problems: Iterable[tuple[int | None, str, str]]) -> ForeplanError:
@@ -231,7 +156,7 @@ def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
         case "extra_forbidden":
             if len(key) > 1 and key[-1] in Config.model_fields:
                 return f'unknown key "{name}"', f'Move "{key[-1]}" above the first [table].'
-            return f'unknown key "{name}"', _suggestion(key[-1], _names(key[:-1]))
+            return f'unknown key "{name}"', suggest(str(key[-1]), _names(key[:-1]), "keys here")
         case "value_error":
             return f'in "{name}", {error["ctx"]["error"]}', ""
         case "missing":
@@ -239,7 +164,7 @@ def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
         case "literal_error":
             choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
             what = f'unknown key "{name}"' if "[key]" in error["loc"] else f'"{name}" cannot be {shown}'
-            return what, _suggestion(value, choices)
+            return what, suggest(str(value), choices, "choices")
         case "tuple_type":
             words = json.dumps(value.split(), ensure_ascii=False) if isinstance(value, str) else '["a", "b"]'
             return f'"{name}" must be a list, not {shown}', f"Write it as {words}."
@@ -265,12 +190,6 @@ def _names(key: Key) -> list[str]:
     return [name.removesuffix("_") for name in shape.model_fields if name != "place"]
 
 
-def _suggestion(wrong: object, choices: list[str]) -> str:
-    if near := nearest(str(wrong), choices):
-        return f'Did you mean "{near}"?'
-    return f"Use one of: {', '.join(choices)}."
-
-
 def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
     """What has the right shape and still cannot work."""
     for key, duration in zip(_DURATIONS, (config.auto_approve_effort, config.budget.time), strict=True):
@@ -281,7 +200,11 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
     kinds = ["ask", "run", "tool:*", "role:*", *(f"role:{role}" for role in typing.get_args(Role))]
     for entry in config.allow:
         if entry not in kinds and not re.fullmatch(r"tool:\S+|\*", entry):
-            yield ("allow",), f'"allow" cannot hold "{entry}"', _suggestion(entry, [*kinds, "tool:NAME"])
+            yield (
+                ("allow",),
+                f'"allow" cannot hold "{entry}"',
+                suggest(entry, ["tool:NAME", *kinds], "choices"),
+            )
     for name in config.secrets:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):  # not shown: it may be the secret itself
             what = '"secrets" takes names of environment variables'
