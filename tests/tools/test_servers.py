@@ -1,15 +1,19 @@
 import asyncio
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support import mcp_tools_server
 from support.attempts import attempt, cancelled, executor, lives, until
+from support.runs import python
 
 from foreplan.core.config import Config
 from foreplan.errors import ForeplanError
@@ -103,6 +107,60 @@ def test_failing_to_connect_says_that_nothing_happened(tmp_path, config, result,
             toolbox.specs(["t.add"])
         outcome = caller(tmp_path, toolbox)("t.add")
         assert outcome.result == result and message in outcome.reason
+
+
+def test_a_server_that_exits_at_a_method_it_does_not_know(tmp_path):
+    old = 'read -r line; case $line in *server/discover*) exit 1;; esac; { echo "$line"; cat; } | "$@"'
+    with toolbox_for(tmp_path, t={"command": ["sh", "-c", old, "sh", *COMMAND]}) as toolbox:
+        assert caller(tmp_path, toolbox)("t.add", a=1, b=2).output == {"sum": 3}
+
+
+def test_what_a_server_prints_shows_no_secret_and_no_traceback(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIVEN", "hunter2")
+    (tmp_path / "foreplan.toml").write_text(
+        'secrets = ["GIVEN"]\n[mcp.t]\nenv = { A = "${GIVEN}" }\n'
+        'command = ["sh", "-c", "read -r line; echo using $A; echo bad key $A >&2"]'
+    )
+    (tmp_path / "p.md").write_text("# P\n## Steps\n### a: Add\n- tool: t.add\n")
+    check = "from foreplan.cli import main; main(['check', 'p.md'])"
+    printed, _ = python(tmp_path, check, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).communicate()
+    assert "bad key [redacted]" in printed and "hunter2" not in printed and "Traceback" not in printed
+
+
+class Streaming(BaseHTTPRequestHandler):
+    """Answers as a stream of events, and cuts the connection of a call that asks for that."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        method, params = request["method"], request.get("params", {})
+        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}}
+        result = {
+            "initialize": {"protocolVersion": "2025-06-18", **about},
+            "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": "x" * 2**21}]},
+        }.get(method)
+        self.send_response(401 if not self.headers["key"] else 200 if result else 400)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        self.server.methods.append(method)
+        if result and self.headers["key"] and not params.get("arguments"):
+            event = json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result})
+            self.wfile.write(f"data: {event}\n\n".encode())
+
+
+def test_a_server_that_streams(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Streaming) as server:
+        server.methods, url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            with toolbox_for(tmp_path, t={"url": url, "headers": {"key": "k"}}, u={"url": url}) as toolbox:
+                call = caller(tmp_path, toolbox)
+                assert len(call("t.pay").output) == 2**21
+                assert call("t.pay", cut=True).result == "unknown"
+                assert server.methods.count("tools/call") == 2
+                assert "HTTP 401" in call("u.pay").reason
+        finally:
+            server.shutdown()
 
 
 def test_the_real_git_server(tmp_path, monkeypatch):

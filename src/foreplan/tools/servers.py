@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import re
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ from foreplan.tools.text import output_of
 
 T = TypeVar("T")
 CONNECT_SECONDS = 60  # long enough for a launcher that first downloads the server
+_QUIET = logging.NullHandler()
 
 
 class Unreachable(ForeplanError, ConnectionError):
@@ -54,7 +56,8 @@ class ServerTool:
         result = await self.server.call(self.name, args, once=self.spec.effect == "once")
         texts = [part.text for part in result.content if isinstance(part, types.TextContent)]
         if result.is_error:
-            raise ToolError(f"{self.spec.name} reported an error: {' '.join(texts)[-4000:]}")
+            said = self.server.redact(" ".join(texts))  # before the cut, which could split a secret
+            raise ToolError(f"{self.spec.name} reported an error: {said[-4000:]}")
         if result.structured_content is not None:
             return result.structured_content
         if len(texts) == len(result.content):
@@ -71,8 +74,10 @@ class _Session:
 
 
 class Server:
-    def __init__(self, name: str, config: McpConfig, root: Path) -> None:
-        self._name, self._config, self._root = name, config, root
+    def __init__(self, name: str, config: McpConfig, root: Path, redact: Callable[[str], str]) -> None:
+        self._name, self._config, self._root, self.redact = name, config, root, redact
+        # Or the SDK prints a traceback, unredacted, for each stray line that a server writes.
+        logging.getLogger("mcp").addHandler(_QUIET)
         self._session: _Session | None = None
         self._sessions: set[_Session] = set()  # with lost ones that still have calls under way
         self._loop = asyncio.new_event_loop()
@@ -168,21 +173,24 @@ class Server:
             if self._session is not session and not session.users:
                 session.closing.set()
 
-    async def _hold(self, session: _Session) -> None:
+    async def _hold(self, session: _Session, mode: str = "auto") -> None:
         """The SDK needs one task both to open and to close a session."""
         with tempfile.TemporaryFile("w+", errors="replace") as said:
             try:
                 async with asyncio.timeout(CONNECT_SECONDS) as limit, AsyncExitStack() as stack:
                     transport = await self._transport(stack, said)
                     # Results are not validated, since a call that acted must get its receipt.
-                    client = Client(transport, cache=None, validate_tool_results=False)
+                    client = Client(transport, mode=mode, cache=None, validate_tool_results=False)
                     session.client.set_result(await stack.enter_async_context(client))
                     limit.reschedule(None)
                     await session.closing.wait()
             except (Exception, asyncio.CancelledError) as error:
                 if not session.client.done():
+                    if mode == "auto" and isinstance(_first(error), ConnectionClosedError):
+                        # Older servers exit when they are asked which versions they speak.
+                        return await self._hold(session, "legacy")
                     said.seek(0)
-                    refusal = self._unreachable(error, said.read(2**20)[-2000:])
+                    refusal = self._unreachable(error, self.redact(said.read(2**20))[-2000:])
                     session.client.set_exception(error if isinstance(error, ForeplanError) else refusal)
                     session.client.exception()  # every caller may have given up
             finally:
@@ -190,10 +198,18 @@ class Server:
 
     async def _transport(self, stack: AsyncExitStack, said: IO[str]) -> Any:
         if self._config.url:
+
+            async def note(response: httpx2.Response) -> None:
+                if response.status_code in (401, 403):  # the SDK does not pass the status on
+                    said.write(f"HTTP {response.status_code}: it wants other credentials in headers.\n")
+
             timeout = httpx2.Timeout(30, read=None)  # the step's own deadline bounds a call
-            http = httpx2.AsyncClient(headers=self._filled(self._config.headers), timeout=timeout)
+            headers = self._filled(self._config.headers)
+            http = httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [note]})
             await stack.enter_async_context(http)
-            return streamable_http_client(self._config.url, http_client=http, keep_open_on_network_error=True)
+            return streamable_http_client(
+                self._config.url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=None
+            )
         program, *arguments = self._config.command
         env = self._filled(self._config.env)
         return stdio_client(
@@ -213,7 +229,8 @@ class Server:
         return {name: re.sub(r"\$\{(\w+)\}", variable, value) for name, value in values.items()}
 
     def _unreachable(self, error: BaseException, said: str = "") -> Unreachable:
-        lines = [f'cannot connect to MCP server "{self._name}": {_cause(error)}', *said.strip().splitlines()]
+        cause = f'cannot connect to MCP server "{self._name}": {self.redact(_cause(error))}'
+        lines = dict.fromkeys([cause, *said.strip().splitlines()])
         return Unreachable(
             "\n  ".join([*lines, f"Check the server, and [mcp.{self._name}] in foreplan.toml."])
         )
@@ -230,7 +247,10 @@ class Server:
                 await asyncio.gather(*others, return_exceptions=True)
 
 
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = _first(error)
     return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)

@@ -20,6 +20,7 @@ from foreplan.errors import ForeplanError, Retry
 from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Json
 from foreplan.plan.words import suggest
+from foreplan.settings import redactor
 from foreplan.tools import threads
 from foreplan.tools.define import Tool
 from foreplan.tools.functions import FunctionTool
@@ -105,7 +106,8 @@ class Toolbox:
             from foreplan.tools.servers import Server
 
             if name not in self._servers:
-                self._servers[name] = Server(name, self._config.mcp[name], self._root)
+                redact = redactor(self._config) or str
+                self._servers[name] = Server(name, self._config.mcp[name], self._root, redact)
             self._served[name] = self._servers[name].tools()
         return self._served[name]
 
