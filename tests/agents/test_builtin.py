@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from support import model_server
 from support.model_server import KEY, Call, Error, ModelServer, Reply
 
 from foreplan.agents import builtin
@@ -92,6 +93,22 @@ def test_a_truncated_tool_call_is_not_carried_out(server, work, folder):
     assert not (folder / "a").exists()
 
 
+def test_a_stream_that_ends_early_is_not_an_answer(configure, server, work, monkeypatch):
+    speak = model_server._anthropic
+    monkeypatch.setattr(model_server, "_anthropic", lambda *given: (None, speak(*given)[1][:-3]))
+    server.script = ["It is safe to"]
+    with pytest.raises(Retry, match="cut short"):
+        work(configure("anthropic"))
+
+
+def test_a_reply_that_counts_no_tokens_has_no_cost(configure, server, work, trace, monkeypatch):
+    speak = model_server._responses
+    monkeypatch.setattr(model_server, "_responses", lambda *given: (speak(*given)[0] | {"usage": None}, []))
+    server.script = ["Done."]
+    assert work(configure("responses")) == "Done."
+    assert [usage.usd for usage in trace.usage] == [None]
+
+
 def test_a_short_limit_keeps_the_conversation_and_a_long_one_ends_it(server, work, trace):
     server.script = [Call("list_files"), Error(429, retry_after=0), "Done."]
     assert work(server.config()) == "Done."
@@ -152,6 +169,7 @@ def test_api_key_env_replaces_a_providers_usual_key(configure, server, work, mon
         ({"model": "anthropic:any"}, "Set ANTHROPIC_API_KEY"),
         ({"model": "openai:any"}, "Set OPENAI_API_KEY"),
         ({"model": "openai:any", "api_key_env": "TEAM_KEY"}, "Set TEAM_KEY"),
+        ({"model": "vercel:a/b"}, "Set VERCEL_AI_GATEWAY_API_KEY"),
         ({"model": "nobody:any"}, "cannot use the model nobody:any"),
     ],
 )

@@ -62,8 +62,8 @@ async def converse(
             remedy = "Check its name under [roles] or [agents] in foreplan.toml."
             if isinstance(error, ImportError):
                 remedy = "Install that beside Foreplan, or reach the provider through base_url."
-            elif "API_KEY" in str(error):
-                error, remedy = ValueError("it needs a key"), f"Set {key_variable(settings)}."
+            elif variable := re.search(r"[A-Z_]+_(KEY|TOKEN)\b", str(error)):
+                error, remedy = ValueError("it needs a key"), f"Set {variable[0]}."
             raise ForeplanError(f"cannot use the model {settings.model}: {error}\n  {remedy}") from None
         yield Conversation(await stack.enter_async_context(model), settings, task, tools)
 
@@ -140,7 +140,7 @@ class Conversation:
         if response.finish_reason == "content_filter":
             details = (response.provider_details or {}).get("refusal") or response.text
             raise Failed(f"{name} refused the task: {details or 'it gave no reason'}")
-        if response.finish_reason in ("length", "error"):
+        if response.finish_reason in ("length", "error") or response.state != "complete":
             raise Retry(f"the reply of {name} was cut short")
         if self._tools and not self._shapes[0][0] and not self._begun:
             trace.note(f"{name} takes no tools, so it worked without reading the project")
@@ -200,7 +200,7 @@ class Conversation:
         if cost is None and self._settings.base_url is None:  # another server's prices are its own
             try:
                 cost = response.cost().total_price
-            except LookupError:
+            except (LookupError, ValueError):  # no price, or no count of tokens
                 cost = None
         return Usage(
             role=self._task.role,
