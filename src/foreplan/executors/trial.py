@@ -21,14 +21,14 @@ from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Plan
 from foreplan.processes import off_loop
 from foreplan.workspace import SetupFailed, Workspace, files
 
-Colour: TypeAlias = Literal["unrunnable", "green", "red"]
+Verdict: TypeAlias = Literal["unrunnable", "green", "red"]
 
 
 @dataclass(frozen=True)
 class Trial:
     step: str | None  # None for the workspace's own commands
     command: str
-    verdict: Colour
+    verdict: Verdict
     ok: bool  # as it should be before the work: red for a step, green for the workspace or an assumption
     evidence: str
 
@@ -38,7 +38,7 @@ async def try_checks(plan: Plan, workspace: Workspace, config: Config) -> list[T
         await off_loop(workspace.base)  # what a run would refuse, a trial must not pass or do
     checks = list(_checks(plan, config))
     to_come = [pattern for step in plan.steps for pattern in (*step.writes, *step.produces)]
-    results: dict[str, tuple[Colour, str]] = {}
+    results: dict[str, tuple[Verdict, str]] = {}
     try:
         for _, command, _, timeout in checks:
             if command not in results:
@@ -46,13 +46,14 @@ async def try_checks(plan: Plan, workspace: Workspace, config: Config) -> list[T
                     results[command] = await _try(command, place, timeout, to_come)
     except SetupFailed as error:
         return [Trial(None, config.workspace.setup or "", "unrunnable", False, str(error))]
-    return [
-        Trial(step, command, results[command][0], results[command][0] == due, results[command][1])
-        for step, command, due, _ in checks
-    ]
+    trials = []
+    for step, command, due, _ in checks:
+        verdict, evidence = results[command]
+        trials.append(Trial(step, command, verdict, verdict == due, evidence))
+    return trials
 
 
-def _checks(plan: Plan, config: Config) -> Iterator[tuple[str | None, str, Colour, float]]:
+def _checks(plan: Plan, config: Config) -> Iterator[tuple[str | None, str, Verdict, float]]:
     if any(step.writes for step in plan.steps):
         yield from ((None, command, "green", DEFAULT_TIMEOUT) for command in config.workspace.check)
     for number, assumption in enumerate(plan.assumptions, 1):
@@ -93,7 +94,7 @@ async def _copy(plan: Plan, workspace: Workspace, command: str) -> AsyncIterator
             await off_loop(files.remove, folder)
 
 
-async def _try(command: str, place: Place, timeout: float, to_come: Sequence[str]) -> tuple[Colour, str]:
+async def _try(command: str, place: Place, timeout: float, to_come: Sequence[str]) -> tuple[Verdict, str]:
     if (parsed := await processes.run(["/bin/sh", "-n", "-c", command], place)).code:
         return "unrunnable", parsed.tail()
     try:

@@ -118,8 +118,8 @@ class Verifier:
         if strays := [path for path in paths if not covers(step.writes, path)]:
             raise Rejected(out_of_scope(strays, step.writes))
         diff = self._workspace.diff(commit)
-        if marked := repository.marked(commit):
-            raise Rejected(f"conflict markers remain in {listing(marked)}")
+        if unresolved := repository.unresolved(commit):
+            raise Rejected(f"conflict markers remain in {listing(unresolved)}")
         return Work(commit, paths, diff, weakening.flags(diff))
 
     def _candidate(self, attempt: Attempt, work: Work, tip: str) -> str:
@@ -144,19 +144,19 @@ class Verifier:
 
     async def _wait_until_free(self, attempt: Attempt, branch: str) -> None:
         told = None
-        while holder := await off_loop(self._workspace.repository.holder, branch):
-            if holder != told:
+        while folder := await off_loop(self._workspace.repository.checked_out_in, branch):
+            if folder != told:
                 attempt.trace.hold(
-                    f"{branch} is checked out in {holder}; switch to another branch there to go on"
+                    f"{branch} is checked out in {folder}; switch to another branch there to go on"
                 )
-                told = holder
+                told = folder
             await asyncio.sleep(POLL)
         if told:
             attempt.trace.hold("")
 
     def _swap(self, branch: str, commit: str, tip: str) -> bool:
         repository = self._workspace.repository
-        return repository.holder(branch) is None and repository.move(branch, commit, tip)
+        return repository.checked_out_in(branch) is None and repository.move(branch, commit, tip)
 
     def _commands(self, attempt: Attempt) -> list[str]:
         shared = self._config.workspace.check if _lands(attempt.step) else ()

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from foreplan.errors import Diagnostic, PlanError, errors_in
-from foreplan.plan import model, outline, parser, values
+from foreplan.plan import model, outline, values
 from foreplan.plan.model import Json, Plan
+from foreplan.plan.parser import Parser
 from foreplan.plan.source import Location, Source
 from foreplan.plan.words import clip, suggest
 
@@ -87,10 +88,11 @@ def _read_json(text: str, path: str | None) -> Reading:
 def _read_markdown(text: str, path: str | None) -> Reading:
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         return _over_limit(path, f"{MAX_LINES:,} lines")
-    source = Source(path)
-    data, problems = parser.parse(text, source)
+    parser = Parser(source := Source(path))
+    data = parser.parse(text)
     reading = Reading(None, source, []) if data is None else read_data(data, source)
-    return Reading(reading.plan, source, sorted(problems + reading.diagnostics, key=lambda d: d.line or 0))
+    problems = sorted(parser.problems + reading.diagnostics, key=lambda problem: problem.line or 0)
+    return Reading(reading.plan, source, problems)
 
 
 def read_data(data: Json, source: Source | None = None) -> Reading:
@@ -208,9 +210,8 @@ def write_file(path: Path, plan: Plan) -> None:
         with suppress(OSError):
             draft.unlink()
         message = f"cannot write the plan: {error.strerror}"
-        raise PlanError(
-            [Source(str(path)).problem((), "unwritable", message, "Choose another path.")]
-        ) from None
+        problem = Source(str(path)).problem((), "unwritable", message, "Choose another path.")
+        raise PlanError([problem]) from None
 
 
 def tick_offsets(data: bytes, ids: Collection[str]) -> list[int]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from foreplan.errors import Diagnostic
 from foreplan.plan import syntax
 from foreplan.plan.fields import AS_PROSE, FieldReader, Value, is_nothing, quoted
 from foreplan.plan.model import MAX_STEPS, Json
@@ -17,12 +16,6 @@ ENTRIES = {  # for each section of named entries: the key of the name, the key o
     "assumptions": ("id", "text", ("check", "tool", "args", "expect", "affects", "else")),
     "questions": ("id", "text", ("blocks", "answer")),
 }
-
-
-def parse(text: str, source: Source) -> tuple[dict[str, Json] | None, list[Diagnostic]]:
-    """The JSON form of as much as can be read (None if this is no plan at all), and the problems."""
-    parser = Parser(source)
-    return parser.plan(text), parser.problems
 
 
 class Parser(FieldReader):
@@ -42,7 +35,8 @@ class Parser(FieldReader):
                 return None
         return found
 
-    def plan(self, text: str) -> dict[str, Json] | None:
+    def parse(self, text: str) -> dict[str, Json] | None:
+        """The JSON form of as much as can be read, or None if this is no plan at all. See `problems`."""
         if (outline := self.outline(text)) is None:
             return None
         for section, block in outline:

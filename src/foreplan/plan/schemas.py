@@ -36,7 +36,9 @@ def mismatches(schema: Json, value: Json, *, templated: bool = False) -> list[st
     try:
         # An empty registry keeps a `$ref` from being fetched over the network.
         validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        return [_spell(error) for error in validator.iter_errors(value) if not (templated and _open(error))]
+        return [
+            _spell(error) for error in validator.iter_errors(value) if not (templated and _may_vanish(error))
+        ]
     except Exception as error:  # a broken schema fails in many ways
         return [f"the schema cannot be used: {flaw(schema) or error}"]
 
@@ -79,13 +81,13 @@ def _spell(error: Any) -> str:
     return f"{place}: {message}" if place else str(message)
 
 
-def _open(error: Any) -> bool:
+def _may_vanish(error: Any) -> bool:
     """Whether an error might vanish once references are resolved."""
     value = error.instance
     if references.is_whole(value):
         return True
     if error.context:
-        closed = {branch.relative_schema_path[0] for branch in error.context if not _open(branch)}
+        closed = {branch.relative_schema_path[0] for branch in error.context if not _may_vanish(branch)}
         return len(closed) < len(error.validator_value)
     return error.validator not in _ABOUT_SHAPE and bool(references.mentions(value))
 

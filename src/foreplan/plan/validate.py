@@ -120,7 +120,7 @@ class _Validator:
         if step.after:
             self.names.steps_in(it, "after", step.after)
         if step.tool is None or not _USUAL.issuperset(step.model_fields_set):
-            self.sense(it, step)
+            self.contradictions(it, step)
             if step.waive is None:
                 self.action(it, step)
                 self.verification(it, step)
@@ -133,7 +133,7 @@ class _Validator:
             self.call(it, step)
         self.names.value(it, "args", step.args)
 
-    def sense(self, it: Subject, step: Step) -> None:
+    def contradictions(self, it: Subject, step: Step) -> None:
         """Fields that contradict each other, or that could have no effect."""
         actions = [name for name in ACTIONS if getattr(step, name) is not None]
         if len(actions) > 1:

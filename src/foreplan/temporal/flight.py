@@ -45,7 +45,7 @@ class Flight:
         self._lease = seconds(server.config.lease)
         self._order: Json = None  # until the server has it
         self._held = ""  # the reason last given
-        self._broke = False  # its worker has been told that the budget is spent
+        self._told_over_budget = False
         self._page = self._paged = 0  # the next page to read, and the entries before it
         self._unheard: float | None = None  # since when the server has not vouched for it
         noted = files.text(self._file)
@@ -181,12 +181,12 @@ class Flight:
             self._tell(entries, self._paged)
             self._page, self._paged = self._page + 1, self._paged + len(entries)
         self._tell(report.entries, report.shelved)
-        if self.attempt.step.action == "role" and not self._broke:
+        if self.attempt.step.action == "role" and not self._told_over_budget:
             try:
                 self.attempt.trace.afford()
             except OverBudget as error:  # other attempts spend from the same budget
                 await self._server.shelve(f"{self.id}/budget", str(error))
-                self._broke = True
+                self._told_over_budget = True
 
     def _tell(self, entries: list[tuple[str, Json]], first: int) -> None:
         trace = self.attempt.trace

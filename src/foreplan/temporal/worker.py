@@ -25,6 +25,7 @@ from foreplan.temporal.server import ACTIVITY, BEAT, PAUSE, Missing, Server, Una
 from foreplan.temporal.warden import Warden, now
 
 PAGE = 50_000  # bytes of trace that a heartbeat may carry
+_SPENT = "the run has spent its budget; raise budget.usd in foreplan.toml"
 
 
 class Worker:
@@ -41,7 +42,6 @@ class Worker:
         self.host, self.admit, self.say = host, admit, say
         self.server, self.queue = Server(config, host.settings.root), queue
         self._jobs: dict[asyncio.Task[None], Job] = {}
-        self._trouble = ""
 
     async def serve(self) -> None:
         """Until cancelled. Attempts under way then finish, unless it is cancelled again."""
@@ -60,7 +60,7 @@ class Worker:
             warden.close()
 
     async def _take(self, warden: Warden) -> None:
-        ready = served = False
+        ready = served = waiting = False
         while True:
             warden.check()
             if len(self._jobs) >= self.host.settings.config.lanes:
@@ -70,14 +70,14 @@ class Worker:
                 if not ready:
                     await self.server.check()
                     self.say(f'Serving the queue "{self.queue}" at {self.server.config.address}.')
-                    ready, served, self._trouble = True, True, ""
+                    ready, served, waiting = True, True, False
                 task = await self.server.poll(self.queue)
             except (Unavailable, Missing) as error:
                 if isinstance(error, Unfit) and not served:
                     raise
-                if not self._trouble:
+                if not waiting:
                     self.say(f"Waiting: {error}")
-                ready, self._trouble = False, str(error)
+                ready, waiting = False, True
                 await asyncio.sleep(PAUSE)
                 continue
             warden.check()
@@ -101,7 +101,7 @@ class Job(Trace):
         self._begun = False
         self._abandoned = False  # nobody waits for its outcome
         self._usd: float | None = None
-        self._broke = ""  # the coordinator's word that the budget is spent
+        self._over_budget = ""  # the coordinator's word that the budget is spent
 
     def redact(self, text: str) -> str:
         return self._host.redact(text) if self._host.redact else text
@@ -121,8 +121,8 @@ class Job(Trace):
             self._usd -= usage.usd or 0
 
     def afford(self) -> float | None:
-        if self._broke or (self._usd is not None and self._usd <= 0):
-            raise OverBudget(self._broke or "the run has spent its budget; raise budget.usd in foreplan.toml")
+        if self._over_budget or (self._usd is not None and self._usd <= 0):
+            raise OverBudget(self._over_budget or _SPENT)
         return self._usd
 
     def stop(self, outcome: Outcome, *, for_good: bool = False) -> None:
@@ -144,7 +144,7 @@ class Job(Trace):
         message = json.loads(self._task.input.payloads[0].data)
         self._lease, self._renewed = message["lease"], now()
         # Nothing begins before the server has a heartbeat, so an activity with none has done nothing.
-        if await persist(self._beat, self._insist) or self._stopped:
+        if await persist(self._beat, self._unless_abandoned) or self._stopped:
             await self._finish(unsent("it was withdrawn before it began"))
             return
         self._work = asyncio.create_task(self._perform(message["order"]))
@@ -161,7 +161,7 @@ class Job(Trace):
         finally:
             keeper.cancel()
 
-    def _insist(self, reason: str) -> None:
+    def _unless_abandoned(self, reason: str) -> None:
         """For `persist`: keep trying only while someone waits for the outcome."""
         if self._abandoned:
             raise Missing(reason)
@@ -196,9 +196,8 @@ class Job(Trace):
         entries = [*report.entries, *list(self._fresh)]
         taken = len(entries) - len(report.entries)
         if len(json.dumps(entries)) > PAGE:
-            await persist(
-                partial(self._server.shelve, f"{self._id}/trace/{report.pages}", entries), self._insist
-            )
+            page = f"{self._id}/trace/{report.pages}"
+            await persist(partial(self._server.shelve, page, entries), self._unless_abandoned)
             report.pages, report.shelved, entries = report.pages + 1, report.shelved + len(entries), []
         report.entries = entries
         for _ in range(taken):
@@ -208,9 +207,9 @@ class Job(Trace):
         try:
             while not (await asyncio.wait([work], timeout=PAUSE))[0]:
                 await self._gather()
-                if self._usd is not None and not self._broke:
+                if self._usd is not None and not self._over_budget:
                     with suppress(Missing, Unavailable):
-                        self._broke = await self._server.fetch(f"{self._id}/budget")
+                        self._over_budget = await self._server.fetch(f"{self._id}/budget")
         finally:
             await asyncio.wait([work])
         await self._finish(unsent("it was stopped before it began") if work.cancelled() else work.result())
@@ -218,9 +217,9 @@ class Job(Trace):
     async def _finish(self, outcome: Outcome) -> None:
         await self._gather()
         name, value = f"{self._id}/outcome", asdict(self._worker.admit(outcome))
-        packed = await persist(partial(self._server.pack, name, value), self._insist)
+        packed = await persist(partial(self._server.pack, name, value), self._unless_abandoned)
         report = vars(self._report) | {"outcome": packed}
-        await persist(partial(self._server.finish, self._task.task_token, report), self._insist)
+        await persist(partial(self._server.finish, self._task.task_token, report), self._unless_abandoned)
 
     async def _perform(self, packed: Json) -> Outcome:
         commits = None
@@ -292,7 +291,7 @@ class Job(Trace):
     async def _send(self, commits: Commits, outcome: Outcome) -> Outcome:
         def hold(reason: str) -> None:
             self.hold(reason)
-            self._insist(reason)
+            self._unless_abandoned(reason)
 
         try:
             await persist(partial(commits.send, result=outcome.commit), hold)

@@ -40,7 +40,7 @@ class Checkout:
 
     @cached_property
     def found(self) -> Repository | None:
-        return Repository.holding(self.root)
+        return Repository.find(self.root)
 
     @property
     def repository(self) -> Repository:

@@ -290,9 +290,7 @@ class Lane:
             if not (self.folder / within / ".gitmodules").exists():
                 continue
             for name, pinned in parent.submodules(commit):
-                if (parent.top / name / ".git").exists() and (
-                    module := Repository.holding(parent.top / name)
-                ):
+                if (parent.top / name / ".git").exists() and (module := Repository.find(parent.top / name)):
                     git = self._module(path := within + name)
                     git("read-tree", "--reset", "-u", pinned)
                     if not _under(self.record.kept, path):

@@ -42,7 +42,7 @@ class Repository:
     prefix: str  # the project's folder within the repository: "" or "some/folder/"
 
     @staticmethod
-    def holding(root: Path) -> Repository | None:
+    def find(root: Path) -> Repository | None:
         if not any((folder / ".git").exists() for folder in (root, *root.parents)):
             return None
         answer = Git(root)("rev-parse", "--show-toplevel", "--git-common-dir", "--show-prefix")
@@ -124,7 +124,7 @@ class Repository:
             raise GitError(f"git cannot merge {ours} and {theirs}")
         return tree, [self.local(path) for path in paths if path] or ["(a renamed folder)"] * code
 
-    def marked(self, work: str) -> list[str]:
+    def unresolved(self, work: str) -> list[str]:
         """The files in which a commit keeps conflict markers from `replay`, whose labels are commit ids."""
         search = ("-r", "-z", "--name-only", "--text", "-G^(<{7,}|>{7,}) [0-9a-f]{40}")
         return [self.local(path) for path in self.git.split("diff-tree", *search, f"{work}^", work)]
@@ -143,7 +143,7 @@ class Repository:
             return tip
         raise GitError(f"the branch {branch} is gone\n  Resume the run, which restores it.")
 
-    def holder(self, branch: str) -> str | None:
+    def checked_out_in(self, branch: str) -> str | None:
         """The worktree that has a branch checked out, or is rebasing it."""
         # Read from the files: `git worktree list` dies on a worktree that is being added.
         ref = f"refs/heads/{branch}"
@@ -162,7 +162,7 @@ class Repository:
     def move(self, branch: str, new: str, old: str | None) -> bool:
         """Move or create a branch, unless it is no longer at `old`."""
         ref = f"refs/heads/{branch}"
-        orders = f"update {ref} {new} {old or '0' * len(new)}\nupdate {self.shadow(branch)} {new}\n"
+        orders = f"update {ref} {new} {old or '0' * len(new)}\nupdate {self.backup_ref(branch)} {new}\n"
         try:
             self.git("update-ref", "-m", "foreplan", "--stdin", stdin=orders)
         except GitError:
@@ -172,6 +172,6 @@ class Repository:
         return True
 
     @staticmethod
-    def shadow(branch: str) -> str:
+    def backup_ref(branch: str) -> str:
         """The ref that keeps what has landed, should the branch be deleted."""
         return f"refs/foreplan/landed/{ref_part(branch.removeprefix('foreplan/'))}"

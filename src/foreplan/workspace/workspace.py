@@ -80,11 +80,11 @@ class Workspace:
 
     def open_branch(self, branch: str, base: str) -> None:
         repository = self.repository
-        if branch in self._fresh:  # an older run of the same name may have left its shadow
+        if branch in self._fresh:  # an older run of the same name may have left its backup
             self._fresh.discard(branch)
-            repository.git("update-ref", repository.shadow(branch), base)
+            repository.git("update-ref", repository.backup_ref(branch), base)
         if repository.git.resolve(f"refs/heads/{branch}") is None:
-            repository.move(branch, repository.git.resolve(repository.shadow(branch)) or base, None)
+            repository.move(branch, repository.git.resolve(repository.backup_ref(branch)) or base, None)
 
     def diff(self, commit: str) -> str:
         return self.repository.patch(f"{commit}^", commit)
@@ -122,7 +122,7 @@ class Workspace:
         with ExitStack() as stack:
             try:
                 lane = await off_loop(self.pool.take, kind, stack)
-                await off_loop(self._furnish, lane, commit, place.marker, setup)
+                await off_loop(self._fill, lane, commit, place.marker, setup)
             except OSError as error:
                 raise ForeplanError(
                     f"cannot make a lane in {self.pool.folder}: {error}\n"
@@ -179,7 +179,7 @@ class Workspace:
         else:
             async with self.lane("view", commit, place, trace, agent=True) as (lane, inside):
                 if mirror:
-                    await off_loop(self._reflect, lane, mirror)
+                    await off_loop(self._copy_checkout, lane, mirror)
                 async with self.checkout.guard(trace):
                     lane.begin(ref := f"refs/foreplan/views/{os.urandom(8).hex()}", ())
                     try:
@@ -221,7 +221,7 @@ class Workspace:
         }
         return replace(place, env={**place.env, **caches}, wrapper=wrapper)
 
-    def _furnish(self, lane: Lane, commit: str, marker: str, setup: str) -> None:
+    def _fill(self, lane: Lane, commit: str, marker: str, setup: str) -> None:
         record, repository = lane.record, self.repository
         stale = record.setup != setup
         if setup and not stale and record.setup_commit != commit:
@@ -238,7 +238,7 @@ class Workspace:
         for path, name in zip(copies, names, strict=True):
             files.copy(path.resolve(), files.make_room(lane.folder, name))
 
-    def _reflect(self, lane: Lane, mirror: Mirror) -> None:
+    def _copy_checkout(self, lane: Lane, mirror: Mirror) -> None:
         """Make a lane look like the checkout. Ignored files can be huge, so they are linked."""
         lane.put(mirror.tree)
         for path in mirror.left_out:
