@@ -31,6 +31,13 @@ def test_do_with_no_terminal_stops_for_approval_unless_told_yes(cli):
     assert cli.effects() == ["offered Bo"]
 
 
+def test_do_hands_a_plan_that_needs_inputs_over_to_run(cli):
+    steps = SEND.replace("Ada", "{{ inputs.who }}")
+    cli.script_planner(f"# Hire\n\n## Inputs\n- who: The candidate.\n\n## Steps\n\n{steps}")
+    cli.follow(cli("do", "Hire someone", "--yes", code=2).err.replace("VALUE", "Bo"), "run")
+    assert cli.effects() == ["offered Bo"]
+
+
 def test_do_tries_checks_only_when_asked_then_revises_and_runs(cli, tmp_path):
     mark = tmp_path / "tried"
     cli.script_planner(SEND + f"- check: `touch {mark}`", SEND.replace("Ada", "Bo"))
@@ -72,7 +79,9 @@ def test_replan_gives_a_diff_that_awaits_approval(cli):
     cli("run", "p.md", "--yes", code=3)
     out = cli("replan", "p", "--why", "Ada withdrew").out
     assert "Ada withdrew" in out and '+   {"who": "Bo"}' in out
-    assert cli("diff", "p", "--json").json["diff"]["changed"] == ["send"]
+    diff = cli("diff", "p", "--json").json["diff"]
+    assert diff["changed"] == ["send"]
+    assert set(diff) == {"risks", "changes", "added", "removed", "changed", "small"}
     assert 'offer {"who": "Bo"}' in cli("show", "p").out
     cli.follow(out, "approve")
     assert cli("resume", "p", "--json").json["version"] == 2

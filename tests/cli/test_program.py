@@ -2,7 +2,9 @@
 
 import os
 import re
+import resource
 import subprocess
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -116,3 +118,17 @@ def test_the_manual_gives_each_command_with_exactly_its_flags(name):
     written = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", usage[1]))
     assert all(names & written for names in flags)
     assert written <= set().union(*flags)
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [("demo new", "the demo in new"), ("init", "foreplan.toml"), ("report --html r.html", "r.html")],
+)
+def test_a_write_that_finds_no_room_names_its_destination_and_can_be_tried_again(cli, words, named):
+    (cli.folder / "foreplan.toml").unlink()
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100))
+    with cli.start(*words.split(), preexec_fn=limit, env={"PYTHONDONTWRITEBYTECODE": "1"}) as process:
+        assert process.stderr.read().startswith(f"error: cannot write {named}: File too large\n")
+        assert process.wait() == 2
+    assert not (cli.folder / named).exists()
+    cli(*words.split(), code=3 if "demo" in words else 0)

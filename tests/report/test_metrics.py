@@ -289,6 +289,20 @@ def test_the_command_gives_text_and_json(hostile):
     assert 'there is no run "other"' in hostile("report", "other", code=2).err
 
 
+def test_the_text_fits_a_narrow_terminal_and_keeps_long_ids_whole(tmp_path):
+    project = Project(tmp_path, executor=ScriptedExecutor({"a": Failed("It broke, " * 20)}))
+    ids = [f"2030-01-02-add-password-login-to-the-admin-pages-{n}0f3a9c21b" for n in range(2)]
+    for id in ids:
+        run(project, plan(read("a")), id=id)
+    with Forked(tmp_path).terminal("report") as terminal:
+        assert terminal.wait() == 0
+    assert max(map(len, terminal.text.splitlines())) <= 80
+    for id in ids:
+        assert re.search(rf"{id}\n +failed +0/1 ", terminal.text)
+        assert re.search(rf"{id}\n +a +planning +It broke, It", terminal.text)
+    assert re.search(rf"{ids[0]} +failed +0/1 ", Forked(tmp_path)("report").out)  # a pipe has no edge
+
+
 def test_an_empty_project_is_reported_and_left_alone(tmp_path):
     assert "No plan has been run" in Forked(tmp_path)("report").out
     assert list(tmp_path.iterdir()) == []

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from foreplan.cli import output
 from foreplan.errors import ForeplanError, PlanError
+from foreplan.plan.words import clip, nearest
 
 if TYPE_CHECKING:
     from cyclopts import CycloptsError
@@ -107,8 +108,6 @@ def _dispatch(tokens: list[str]) -> int:
             tokens = [name, "--help"]
     name = tokens[0]
     if name not in FUNCTIONS:
-        from foreplan.plan.words import clip, nearest
-
         close = nearest(name, FUNCTIONS)
         remedy = f'Did you mean "{close}"?' if close else "The command comes first. See: foreplan --help"
         raise ForeplanError(f'there is no command "{clip(name)}"\n  {remedy}')

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Sequence
 
 from foreplan.cli import plans, results
-from foreplan.cli.common import near
+from foreplan.cli.common import saved_at
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import Line, Piece
 from foreplan.cli.progress import Progress
@@ -24,7 +24,7 @@ class Asker:
 
     def __init__(self, parts: Parts, screen: Screen, progress: Progress) -> None:
         self._parts, self._screen, self._progress = parts, screen, progress
-        self.documents: dict[str, Document] = {}  # by digest, so that a plan is shown with its file
+        self.document: Document | None = None  # the plan being run, so that it is shown with its file
         self.new_plans: bool | None = None  # True approves them unseen, and False leaves them unasked
         self._turn = asyncio.Lock()
         self._said: dict[tuple[str | None, str], Decision | None] = {}
@@ -63,21 +63,20 @@ class Asker:
             )
             return await self._judge(found)
         if prompt.kind == "confirm":
-            choice = await self.choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"])
+            choice = await self._choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"])
             return None if choice == "later" else self._decision(choice == "yes")
         if prompt.kind == "doubt":
             screen.print(("  Find out whether it acted. If it did: done. If not: retry, or failed.", "dim"))
-            choice = await self.choose(f"Settle {prompt.id} as?", ["done", "retry", "failed", "later"])
+            choice = await self._choose(f"Settle {prompt.id} as?", ["done", "retry", "failed", "later"])
             return None if choice == "later" else self._decision(choice)
         text = await self._text(f"Answer {prompt.id}", "yes, no or any text; Ctrl-D for later")
         return None if text is None else self._decision(BOOLEANS.get(text.lower(), text))
 
     def _document(self, prompt: Prompt) -> Document:
         assert prompt.plan is not None and prompt.digest is not None
-        if prompt.digest in self.documents:
-            return self.documents[prompt.digest]
-        path = next((v.path for v in self._parts.journal.verdicts(digest=prompt.digest) if v.path), None)
-        return Document.of(prompt.plan, near(self._parts.root / path) if path else None)
+        if self.document is not None and self.document.digest == prompt.digest:
+            return self.document
+        return Document.of(prompt.plan, saved_at(self._parts, prompt.digest))
 
     async def weigh(self, document: Document, revisable: bool = False) -> Decision | None:
         """Show a plan and ask. A decision whose value is text is feedback for the planner."""
@@ -98,7 +97,7 @@ class Asker:
             screen.print(("Try runs the checks above on a throwaway copy, to see what they prove.", "dim"))
         while True:
             choices = ["yes", "no", *["try"] * untried, *["revise"] * revisable, "full text", "later"]
-            match await self.choose("Approve?", choices):
+            match await self._choose("Approve?", choices):
                 case "yes":
                     return self._decision(True)
                 case "no" if (why := await self._text("Why not?", "Ctrl-D to go back")) is not None:
@@ -122,7 +121,7 @@ class Asker:
         finally:
             self._progress.doing("")
 
-    async def choose(self, question: str, choices: Sequence[str]) -> str:
+    async def _choose(self, question: str, choices: Sequence[str]) -> str:
         """One of the choices, by its first letter or in full. Ctrl-D takes the last."""
         menu: list[Piece] = [piece for c in choices for piece in (" ", (f"[{c[0]}]", "bold cyan"), c[1:])]
         while (text := await self._screen.ask((question, "bold"), *menu, ":")) is not None:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, command, tell
+from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, tell
 from foreplan.errors import ForeplanError
-from foreplan.plan.words import nearest
+from foreplan.plan.words import decode, nearest
+from foreplan.project.wording import command
 
 if TYPE_CHECKING:
     from foreplan.core.views import RunResult
@@ -28,6 +29,11 @@ Model = Annotated[
 ]
 Lanes = Annotated[int | None, Parameter(name="--lanes", help="How many steps may run at once.")]
 By = Annotated[str | None, Parameter(name="--by", help="Who decides. The default is your user name.")]
+PlanFile = Annotated[str, Parameter(help="The plan's file.")]
+Out = Annotated[
+    Path | None,
+    Parameter(name=["--output", "-o"], help="A new file for the plan. The default is plans/DATE-TITLE.md."),
+]
 RunId = Annotated[str, Parameter(help="The run's id.")]
 
 _EXITS = {"done": 0, "waiting": WAITING, "running": WAITING, "interrupted": INTERRUPTED}
@@ -107,3 +113,30 @@ def announce(parts: Parts, roles: Iterable[Role], write: Callable[..., None] = t
 def near(path: Path) -> Path:
     """The path as the user would type it."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def saved_at(parts: Parts, digest: str) -> Path | None:
+    """The file in which a plan was drafted or judged."""
+    verdicts = parts.journal.verdicts(digest=digest)
+    return next((near(parts.root / verdict.path) for verdict in verdicts if verdict.path), None)
+
+
+def decoded(file: Path, data: bytes, remedy: str = "Save it as UTF-8.") -> str:
+    try:
+        return decode(data)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ForeplanError(f"{file}:{line}: error: this is not UTF-8 text\n  {remedy}") from None
+
+
+def write_file(file: Path, data: bytes) -> None:
+    """If this fails, the refusal names the file, and no new file is left half written."""
+    new = not os.path.lexists(file)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+    except OSError as error:
+        if new and file.exists():
+            file.unlink()
+        remedy = "See that its disk has room, and that you may write there."
+        raise ForeplanError(f"cannot write {near(file)}: {error.strerror}\n  {remedy}") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ FRAME = 0.1  # seconds
 _T = TypeVar("_T")
 
 
-class Face:
+class Driver:
     """`total` is the number of runs, if there are several. If `quiet`, only their trouble gets a line."""
 
     def __init__(self, parts: Parts, total: int | None = None, quiet: bool = False) -> None:
@@ -35,19 +35,23 @@ class Face:
         """Each run that was taken up, as it stands now."""
         return [self._parts.result(self._parts.find(id)) for id in self.progress.seen]
 
-    def drive(self, work: Callable[[Face], Coroutine[Any, Any, _T]]) -> _T | None:
-        """Do the work, with a live view and prompts if there is a terminal. None if it was interrupted."""
-        return asyncio.run(self._attend(work(self)))
+    def drive(self, work: Coroutine[Any, Any, _T], activity: str = "") -> _T:
+        """Do the work, with a live view and prompts if there is a terminal.
 
-    async def _attend(self, work: Coroutine[Any, Any, _T]) -> _T | None:
+        After a signal, raises KeyboardInterrupt once the work has wound down.
+        """
+        try:
+            return asyncio.run(self._attend(work, activity))
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+
+    async def _attend(self, work: Coroutine[Any, Any, _T], activity: str) -> _T:
         parts, loop = self._parts, asyncio.get_running_loop()
         task = loop.create_task(work)
 
         def on_signal(number: int, frame: object) -> None:
             self._signals += 1
-            if (
-                self._signals > 2
-            ):  # the loop may be stuck in a tool; the journal makes this as safe as a crash
+            if self._signals > 2:  # the loop may be stuck in a tool; this is as safe as a crash
                 self.screen.close()
                 os._exit(output.INTERRUPTED)
             loop.call_soon_threadsafe(self._interrupt, task, self._signals == 1)
@@ -67,10 +71,11 @@ class Face:
             stack.callback(parts.observers.remove, self.progress)
             stack.callback(self.screen.close)
             self.screen.open()
+            self.progress.doing(activity)
             while not task.done():
                 await asyncio.wait([task], timeout=FRAME)
                 self.screen.draw()
-        return None if task.cancelled() else task.result()
+        return task.result()
 
     def _interrupt(self, task: asyncio.Task[Any], first: bool) -> None:
         names = listing(self.progress.unstoppable())
@@ -84,9 +89,3 @@ class Face:
         else:
             self.screen.print((f"Cutting off {names}.", "yellow"))
         task.cancel()
-
-
-def drive(
-    parts: Parts, work: Callable[[Face], Coroutine[Any, Any, _T]], total: int | None = None
-) -> _T | None:
-    return Face(parts, total).drive(work)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import io
 import json
 import os
-import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -17,9 +16,9 @@ from dataclasses import asdict
 from typing import Any, TextIO, TypeAlias
 
 from foreplan.errors import Diagnostic
+from foreplan.plan.words import printable
 
 FAILED, REFUSED, WAITING, INTERRUPTED = 1, 2, 3, 130
-SHORT = 15  # characters of a digest: enough for `approve --digest`
 
 Piece: TypeAlias = str | tuple[str, str]  # text, or text and its style: words from _CODES
 Line: TypeAlias = Sequence[Piece]
@@ -57,9 +56,7 @@ def emit_error(message: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
 
 def safe(text: str) -> str:
     """Text that cannot move the cursor, recolour the screen or hide a part of itself."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text.expandtabs(4))
+    return text if text.isprintable() else "\n".join(map(printable, text.expandtabs(4).split("\n")))
 
 
 def spans(line: Line) -> list[tuple[str, str]]:
@@ -117,18 +114,5 @@ def problems(diagnostics: Iterable[Diagnostic], write: Callable[..., None] = say
         write(place, (word, "bold red" if problem.severity == "error" else "yellow"), rest)
 
 
-def command(*words: object) -> str:
-    """A command line that can be pasted into a shell."""
-    return shlex.join(["foreplan", *map(str, words)])
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def moment(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
-
-
-def literal(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from foreplan.cli.layout import hanging, joined, packed, spread
-from foreplan.cli.output import SHORT, Line, Piece, command, count, literal, moment, safe
+from foreplan.cli.output import Line, Piece, moment, safe
 from foreplan.plan.durations import spell
-from foreplan.plan.model import Acceptance, Step
+from foreplan.plan.model import Acceptance, Plan, Step
 from foreplan.plan.words import listing
+from foreplan.project.wording import command, count, literal, short
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
@@ -32,7 +33,7 @@ def view(review: Review) -> list[Line]:
         "stale": ("approval is stale", "yellow"),
         "awaited": ("awaits approval", "yellow"),
     }[approval.state]
-    lines = spread([(plan.title, "bold")], joined([standing, (review.digest[:SHORT], "dim")]))
+    lines = spread([(plan.title, "bold")], joined([standing, (short(review.digest), "dim")]))
     lines += hanging([], plan.goal) if plan.goal else []
     if approval.state in ("rejected", "stale"):
         lines += hanging([], approval.reason, "yellow")
@@ -185,7 +186,13 @@ def trials(tried: Sequence[Trial]) -> list[Line]:
 
 
 def next_step(review: Review) -> Line:
-    return [("Approve it  ", "dim"), command("approve", review.target, "--digest", review.digest[:SHORT])]
+    return [("Approve it  ", "dim"), command("approve", review.target, "--digest", short(review.digest))]
+
+
+def run_command(file: object, plan: Plan) -> str:
+    """With a blank for each input that has no default."""
+    wanted = (item.name for item in plan.inputs if item.default is None)
+    return command("run", file, *(word for name in wanted for word in ("--input", f"{name}=VALUE")))
 
 
 def mermaid(review: Review) -> Iterator[str]:

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from foreplan.cli.layout import MARKS, hanging, joined
-from foreplan.cli.output import Line, Piece, count
-from foreplan.cli.results import money, total
+from foreplan.cli.output import Line, Piece
+from foreplan.cli.results import total
 from foreplan.cli.screen import Screen
 from foreplan.core import events as ev
 from foreplan.core.graph import Node
@@ -17,6 +17,7 @@ from foreplan.core.state import Run, Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.words import clip
 from foreplan.project import story
+from foreplan.project.wording import cost, count
 
 CHATTY_UP_TO = 200  # steps; in a longer run, or a batch, only trouble gets a line
 PLAIN_EVERY = 5.0  # seconds between counts, where there is no footer and no line for each step
@@ -170,7 +171,8 @@ class Progress:
             done, of, noun = max(self.finished, len(self.seen) - len(open)), self._total, "run"
         busy = f"{sum(len(followed.busy) for followed in open):,} running"
         spent = total([self._spent, *(followed.run.spending for followed in open)])
-        pieces = [f"{done:,} of {count(of, noun)}", busy, money(spent), self._elapsed()]
+        money = f"cost {cost(spent)}" if spent.calls else ""
+        pieces = [f"{done:,} of {count(of, noun)}", busy, money, self._elapsed()]
         return min(done / max(of, 1), 1), joined(pieces)
 
     def _elapsed(self) -> str:

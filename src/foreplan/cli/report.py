@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from html import escape
 
+from foreplan.cli.layout import columns, hanging, packed
+from foreplan.cli.output import Line
+from foreplan.cli.results import total
+from foreplan.core.state import Spending
 from foreplan.plan.durations import spell
-from foreplan.plan.words import clip
+from foreplan.plan.words import clip, printable
 from foreplan.project.report import Report, Row
+from foreplan.project.wording import cost
 
 TEXT_ROWS, PAGE_ROWS = 12, 500  # the JSON has every row
 
@@ -41,6 +47,7 @@ td { border-top: 1px solid var(--line) }
 _NUMBERS = {"Steps", "Time", "Calls", "Model calls", "Replans", "Cost", "Input", "Cached", "Output"}
 _NUMBERS |= {"Attempt", "Estimate", "Actual"}
 _PROSE = {"Reason", "Evidence", "Acceptance check"}
+_WIDEST_PROSE, _NARROWEST_PROSE = 60, 16  # in the text
 _CAUSES = {"failure": "a failure", "assumption": "an assumption", "person": "a person"}
 _WORDS = {"outside_state": "outside state", "assumptions": "in assumptions", "approvals": "in approvals"}
 _WORDS |= {"retry": "by a retry", "revision": "by a revision", "probe": "by a probe", "person": "by a person"}
@@ -52,94 +59,82 @@ _COLOURED = {"State", "Verdict", "Outcome"}  # their values are Foreplan's own w
 class _Table:
     title: str
     summary: str
-    columns: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
+    rows: Sequence[dict[str, str]] = ()  # each has a cell under every column's name
 
 
 def _figures(report: Report) -> dict[str, str]:
-    total = {
-        name: sum(getattr(spending, name) for spending in report.usage.values())
-        for name in ("calls", "usd", "unpriced")
-    }
+    spent = total(report.usage.values())
     return {
         "Success rate": _percent(report.success_rate),
         "Failures": f"{len(report.failures):,}",
         "Replans": f"{len(report.replans):,}",
-        "Model calls": f"{total['calls']:,}",
-        "Cost": _cost(total),
+        "Model calls": f"{spent.calls:,}",
+        "Cost": cost(spent),
     }
 
 
 def _tables(report: Report) -> Iterator[_Table]:
-    def listed(title: str, summary: str, columns: list[str], rows: list[Row], *keys: str) -> _Table:
-        first = len(report.runs) == 1  # then no row needs to name its run
-        cells = [[str(row[key] or "") for key in ("run", *keys)[first:]] for row in rows]
-        return _Table(title, summary, ["Run", *columns][first:], cells)
+    def cells(rows: Iterable[Row], *keys: str) -> list[dict[str, str]]:
+        keys = keys if len(report.runs) == 1 else ("run", *keys)
+        return [{key.capitalize(): str(row[key] or "") for key in keys} for row in rows]
 
-    runs, checks = report.runs, report.checks
-    yield _Table(
-        "Runs",
-        _counts(Counter(run["state"] for run in runs)),
-        ["Run", "State", "Steps", "Time", "Model calls", "Replans", "Cost"],
-        [
-            [
-                *(run["run"], run["state"], f"{run['steps_finished']:,}/{run['steps']:,}"),
-                *(spell(run["seconds"]), f"{run['usage']['calls']:,}", str(run["replans"])),
-                _cost(run["usage"]),
-            ]
-            for run in reversed(runs)
-        ],
-    )
-    failures = [row | {"class": row["class"].replace("_", " ")} for row in reversed(report.failures)]
-    summary = _counts(report.failures_by_class)
-    yield listed("Failures", summary, ["Step", "Class", "Reason"], failures, "step", "class", "reason")
+    states = Counter(run["state"] for run in report.runs)
+    yield _Table("Runs", _counts(states), [_run(run) for run in reversed(report.runs)])
+
+    failures = (row | {"class": row["class"].replace("_", " ")} for row in reversed(report.failures))
+    yield _Table("Failures", _counts(report.failures_by_class), cells(failures, "step", "class", "reason"))
+
     causes = Counter(f"for {_CAUSES[row['cause']]}" for row in report.replans)
-    yield listed(
-        "Replans",
-        _counts(causes),
-        ["Cause", "Subject", "Outcome", "Evidence"],
-        report.replans[::-1],
-        *("cause", "subject", "outcome", "evidence"),
-    )
+    replans = cells(reversed(report.replans), "cause", "subject", "outcome", "evidence")
+    yield _Table("Replans", _counts(causes), replans)
     yield _Table("Recoveries", _counts(report.recoveries))
     yield _Table("Stale state", _counts(report.stale_state))
-    yield listed(
-        "Repeated effects",
-        _counts(Counter(row["effect"] for row in report.repeated_effects)),
-        ["Step", "Effect", "Attempt"],
-        sorted(report.repeated_effects, key=lambda row: row["effect"] != "once"),
-        *("step", "effect", "attempt"),
+
+    repeats = sorted(report.repeated_effects, key=lambda row: row["effect"] != "once")
+    effects = Counter(row["effect"] for row in repeats)
+    yield _Table("Repeated effects", _counts(effects), cells(repeats, "step", "effect", "attempt"))
+
+    passed, failed, unchecked = (report.checks[key] for key in ("passed", "failed", "unchecked_steps"))
+    summary = f"{passed:,} of {passed + failed:,} passed. Steps done with no check: {unchecked:,}."
+    verdicts = (
+        row | {"verdict": "passed" if row["ok"] else "failed", "acceptance check": row["check"]}
+        for row in reversed(report.acceptance)
     )
-    yield listed(
-        "Checks",
-        f"{checks['passed']:,} of {checks['passed'] + checks['failed']:,} passed. "
-        f"Steps done with no check: {checks['unchecked_steps']:,}.",
-        ["Verdict", "Acceptance check", "Evidence"],
-        [row | {"ok": "passed" if row["ok"] else "failed"} for row in reversed(report.acceptance)],
-        *("ok", "check", "evidence"),
-    )
-    yield _Table(
-        "Tokens and cost",
-        _caching(report),
-        ["Role", "Calls", "Input", "Cached", "Output", "Cost"],
-        [
-            [role, *(f"{n:,}" for n in (s.calls, s.input_tokens, s.cached_tokens, s.output_tokens)), cost]
-            for role, s in sorted(report.usage.items())
-            for cost in [_cost(asdict(s))]
-        ],
-    )
+    yield _Table("Checks", summary, cells(verdicts, "verdict", "acceptance check", "evidence"))
+    yield _Table("Tokens and cost", _caching(report), [_role(*pair) for pair in sorted(report.usage.items())])
+
     holds = sorted(((time, hold) for hold, time in report.holds.items() if time >= 0.05), reverse=True)
     summary = ", ".join(f"{hold} {spell(time)}" for time, hold in holds)
     yield _Table("Time lost to holds", f"{summary or 'none'}.")
+
     estimates = sorted(report.estimates, key=lambda row: -abs(row["actual"] - row["estimate"]))
     planned, actual = (spell(sum(row[key] for row in estimates)) for key in ("estimate", "actual"))
-    yield listed(
-        "Estimate against actual",
-        f"{planned} estimated, {actual} taken." if estimates else "no finished step has an effort.",
-        ["Step", "Estimate", "Actual"],
-        [row | {key: spell(row[key]) for key in ("estimate", "actual")} for row in estimates],
-        *("step", "estimate", "actual"),
-    )
+    summary = f"{planned} estimated, {actual} taken." if estimates else "no finished step has an effort."
+    spelt = (row | {key: spell(row[key]) for key in ("estimate", "actual")} for row in estimates)
+    yield _Table("Estimate against actual", summary, cells(spelt, "step", "estimate", "actual"))
+
+
+def _run(run: Row) -> dict[str, str]:
+    return {
+        "Run": run["run"],
+        "State": run["state"],
+        "Steps": f"{run['steps_finished']:,}/{run['steps']:,}",
+        "Time": spell(run["seconds"]),
+        "Model calls": f"{run['usage']['calls']:,}",
+        "Replans": str(run["replans"]),
+        "Cost": cost(Spending(**run["usage"])),
+    }
+
+
+def _role(role: str, spent: Spending) -> dict[str, str]:
+    return {
+        "Role": role,
+        "Calls": f"{spent.calls:,}",
+        "Input": f"{spent.input_tokens:,}",
+        "Cached": f"{spent.cached_tokens:,}",
+        "Output": f"{spent.output_tokens:,}",
+        "Cost": cost(spent),
+    }
 
 
 def _caching(report: Report) -> str:
@@ -159,36 +154,42 @@ def _percent(share: float | None) -> str:
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"  # never rounded to all or none
 
 
-def _cost(usage: Row) -> str:
-    if usage["unpriced"] and not usage["usd"]:
-        return "unknown"
-    dollars = f"${usage['usd']:,.{4 if 0 < usage['usd'] < 0.01 else 2}f}"
-    return f"over {dollars}" if usage["unpriced"] else dollars
-
-
 def _rest(table: _Table, shown: int) -> str:
     return f"{len(table.rows) - shown:,} more are in --json." if len(table.rows) > shown else ""
 
 
-def text(report: Report) -> str:
-    lines = ["   ".join(f"{name}: {value}" for name, value in _figures(report).items())]
+def text(report: Report) -> Iterator[Line]:
+    yield from packed([], ((f"{name}:", value) for name, value in _figures(report).items()))
     for table in _tables(report):
-        lines += ["", f"{table.title}: {table.summary}"]
-        rows = [
-            [
-                clip(" ".join(cell.split()), 60 if column in _PROSE else 200)
-                for column, cell in zip(table.columns, row, strict=True)
-            ]
-            for row in ([table.columns, *table.rows[:TEXT_ROWS]] if table.rows else ())
-        ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            cells = zip(table.columns, row, widths, strict=True)
-            padded = (cell.rjust(n) if column in _NUMBERS else cell.ljust(n) for column, cell, n in cells)
-            lines.append(f"  {'  '.join(padded)}".rstrip())
+        yield []
+        yield from hanging([(f"{table.title}: ", "bold")], table.summary)
+        if table.rows:
+            yield from _grid(table.rows[:TEXT_ROWS])
         if rest := _rest(table, TEXT_ROWS):
-            lines.append(f"  {rest}")
-    return "\n".join(lines)
+            yield ["  ", rest]
+
+
+def _grid(given: Sequence[dict[str, str]]) -> Iterator[Line]:
+    """Prose is cut to fit the screen. A run's id never is: if need be, it stands above its row."""
+    heads = {column: column for column in given[0]}
+    rows = [
+        {column: printable(" ".join(cell.split())) for column, cell in row.items()} for row in (heads, *given)
+    ]
+    widths = {column: max(len(row[column]) for row in rows) for column in heads}
+    prose = _PROSE & heads.keys()
+    needed = sum(2 + (_NARROWEST_PROSE if column in prose else width) for column, width in widths.items())
+    spare = (columns() or sys.maxsize) - needed
+    if above := spare < 0 and "Run" in widths:
+        spare += widths.pop("Run")
+    for column in prose:
+        widths[column] = min(widths[column], _NARROWEST_PROSE + max(spare, 0) // len(prose), _WIDEST_PROSE)
+    for row in rows:
+        if above and row is not rows[0]:
+            yield ["  ", row["Run"]]
+        cells = (
+            f"{clip(row[c], width):{'>' if c in _NUMBERS else '<'}{width}}" for c, width in widths.items()
+        )
+        yield ["    " if above else "  ", ("  ".join(cells).rstrip(), "dim" if row is rows[0] else "")]
 
 
 def html(report: Report, subject: str) -> str:
@@ -212,13 +213,14 @@ def _section(table: _Table) -> str:
         style = _safe(value) if column in _COLOURED else style
         return f'<{tag} class="{style}"><div>{_safe(value)}</div></{tag}>'
 
-    rows = [("th", table.columns), *(("td", row) for row in table.rows[:PAGE_ROWS])]
-    body = "".join(
-        f"<tr>{''.join(cell(tag, *pair) for pair in zip(table.columns, row, strict=True))}</tr>\n"
-        for tag, row in rows
-    )
+    def line(tag: str, cells: dict[str, str]) -> str:
+        return f"<tr>{''.join(cell(tag, *pair) for pair in cells.items())}</tr>\n"
+
+    grid = ""
+    if table.rows:
+        head = line("th", {column: column for column in table.rows[0]})
+        grid = f"<table>{head}{''.join(line('td', row) for row in table.rows[:PAGE_ROWS])}</table>"
     summary = f"{table.summary[:1].upper()}{table.summary[1:]} {_rest(table, PAGE_ROWS)}".strip()
-    grid = f"<table>{body}</table>" if table.rows else ""
     return f"<section><h2>{table.title}</h2><p>{_safe(summary)}</p>{grid}</section>\n"
 
 

@@ -9,14 +9,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
-from foreplan.cli.common import near
+from foreplan.cli.common import saved_at
 from foreplan.cli.layout import MARKS, hanging, joined, packed
-from foreplan.cli.output import SHORT, Line, command, count, literal, moment
+from foreplan.cli.output import Line, moment
 from foreplan.core import events as ev
 from foreplan.core.state import ENDED, Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.words import clip
 from foreplan.project import story
+from foreplan.project.wording import as_text, command, cost, count, literal, short, shortened
 
 if TYPE_CHECKING:
     from foreplan.core.protocols import Prompt
@@ -30,7 +31,7 @@ _HASHED = re.compile(r"-[0-9a-f]{10}(-\d+)?$")
 _MOST_RETOLD = 2000  # steps; reading a longer run again, only to count its checks, is not worth the wait
 
 
-def headline(result: RunResult) -> list[Line]:
+def _headline(result: RunResult) -> list[Line]:
     mark, style = MARKS[result.state]
     state = result.state if result.state == "failed" else f"is {result.state}"
     version = f" (version {result.version})" if result.version > 1 else ""
@@ -42,16 +43,6 @@ def headline(result: RunResult) -> list[Line]:
     return [head, *(hanging(["  "], result.reason) if result.reason and not repeated else [])]
 
 
-def money(usage: Spending) -> str:
-    if not usage.calls:
-        return ""
-    if usage.unpriced == usage.calls:
-        return "cost unknown"
-    return f"${usage.usd:.{2 if usage.usd >= 0.1 else 4}f}" + (
-        " and more, unpriced" if usage.unpriced else ""
-    )
-
-
 def spending(usage: Spending) -> str:
     if not usage.calls:
         return "no model calls"
@@ -59,7 +50,7 @@ def spending(usage: Spending) -> str:
         f", {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
     )
     calls = count(usage.calls, "model call") + tokens * bool(usage.input_tokens or usage.output_tokens)
-    return f"{calls}, with no price" if usage.unpriced == usage.calls else f"{money(usage)} for {calls}"
+    return f"{calls}, with no price" if usage.unpriced == usage.calls else f"{cost(usage)} for {calls}"
 
 
 def total(usages: Iterable[Spending]) -> Spending:
@@ -71,7 +62,7 @@ def tally(states: Iterable[str]) -> str:
     return ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in MARKS if counts[state])
 
 
-def more(left: int, noun: str) -> list[Line]:
+def _more(left: int, noun: str) -> list[Line]:
     return [[(f"  … and {count(left, f'more {noun}')}; --json has them all", "dim")]] if left > 0 else []
 
 
@@ -98,14 +89,14 @@ def step_lines(steps: Sequence[StepResult]) -> list[Line]:
         if len(rows) > 12:
             rows = [rows[0], f"… {len(rows) - 11:,} more lines; see: foreplan log", *rows[-10:]]
         lines += hanging(lead, "\n".join([rows[0] + again, *rows[1:]]))
-    return lines + more(len(steps) - len(shown), "step")
+    return lines + _more(len(steps) - len(shown), "step")
 
 
 def summary(parts: Parts, result: RunResult, *, every_step: bool = False, start: str = "") -> list[Line]:
     """`start` is the command that starts the run, if it has yet to begin."""
     if not parts.journal.runs(family=result.run):
         return advice(parts, [result], start)[1:]
-    steps, lines = list(result.steps.values()), headline(result)
+    steps, lines = list(result.steps.values()), _headline(result)
     lines += step_lines(steps if every_step else [s for s in steps if s.state in ("failed", "in_doubt")])
     lines += [[]] * every_step
     lines += _record(parts, result)
@@ -130,8 +121,7 @@ def _record(parts: Parts, result: RunResult) -> list[Line]:
         lines += _row("Effects", f"{count(receipts, 'call')}; see: {command('receipts', result.run)}")
     lines += _row("Cost", spending(result.usage))
     if result.output is not None:
-        text = result.output if isinstance(result.output, str) else literal(result.output)
-        lines += _row("Output", str(story.shortened(text, _LONGEST_OUTPUT)))
+        lines += _row("Output", shortened(as_text(result.output), _LONGEST_OUTPUT))
     if result.branch is not None:
         landed = [step for step in result.steps.values() if step.commit]
         lines += _row("Branch", f"{result.branch}, {count(len(landed), 'commit')}")
@@ -148,8 +138,7 @@ def _record(parts: Parts, result: RunResult) -> list[Line]:
 
 def label(inputs: Mapping[str, Json]) -> str:
     """Inputs, to tell a run from the others of its plan."""
-    values = {name: value if isinstance(value, str) else literal(value) for name, value in inputs.items()}
-    return ", ".join(f"{name}={clip(value, 40)}" for name, value in values.items())
+    return ", ".join(f"{name}={clip(as_text(value), 40)}" for name, value in inputs.items())
 
 
 def table(parts: Parts, results: Sequence[RunResult]) -> list[Line]:
@@ -166,7 +155,7 @@ def table(parts: Parts, results: Sequence[RunResult]) -> list[Line]:
         said = joined([clip(inputs or steps, 60), (clip(result.reason.partition("\n")[0]), "dim")])
         state = result.state.ljust(12 if said else 0)
         lines.append([(f"{mark} ", style), result.run.ljust(pad), (f"  {state}", style), *said])
-    return lines + more(len(results) - len(shown), "run")
+    return lines + _more(len(results) - len(shown), "run")
 
 
 def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: bool = False) -> list[Line]:
@@ -177,19 +166,19 @@ def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: b
     unbegun = {r.run for r in stopped} - set(begun)
     plans = {r.digest: r for r in stopped if r.run in unbegun}  # a whole batch awaits one approval
     for digest, result in plans.items():
-        path = _file(parts, digest, start)
+        path = shlex.split(start)[2] if start else saved_at(parts, digest) or "PLAN"
         verdict = parts.journal.decision(digest)
         if verdict is not None and verdict.kind == "rejected":
             lines += [[], *hanging([MARKS["failed"], " "], f"Nothing was run, since {result.reason}")]
             lines += _commands(command("revise", path, "FEEDBACK") + "  # or edit the file")
         else:
             lines += [[], *hanging([MARKS["waiting"], " "], f"Nothing was run, since {result.reason}")]
-            lines += _commands(command("show", path), command("approve", path, "--digest", digest[:SHORT]))
+            lines += _commands(command("show", path), command("approve", path, "--digest", short(digest)))
         lines += _commands(start or command("run", path))
     prompts = [prompt for result in results if result.run not in unbegun for prompt in result.prompts]
     for prompt in prompts[:MOST_LISTED]:
         lines += [[], *describe(prompt, named or len(results) > 1), *_commands(*story.remedies(prompt))]
-    lines += more(len(prompts) - MOST_LISTED, "prompt")
+    lines += _more(len(prompts) - MOST_LISTED, "prompt")
     if begun:
         resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
         lines += [[], ["Then go on with: " if prompts else "Go on with: ", (resume, "bold")]]
@@ -202,14 +191,6 @@ def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: b
     elif len(results) == 1 and results[0].reason.startswith("rolled back"):
         lines += [[], ["See why: ", (command("log", results[0].run), "bold")]]
     return lines
-
-
-def _file(parts: Parts, digest: str, start: str) -> str:
-    """Of a plan that has no run yet: the one in its `run` command, or where the planner saved it."""
-    if start:
-        return shlex.split(start)[2]
-    path = next((verdict.path for verdict in parts.journal.verdicts(digest=digest) if verdict.path), "PLAN")
-    return str(near(parts.root / path))
 
 
 def _commands(*commands: str) -> list[Line]:
@@ -231,10 +212,11 @@ def describe(prompt: Prompt, named: bool = False) -> list[Line]:
     mark, style = MARKS["in_doubt" if prompt.kind == "doubt" else "waiting"]
     lines: list[Line] = [[(f"{mark} ", style), (what, "bold"), (f" in {prompt.run}" if named else "", "dim")]]
     text = prompt.text.removeprefix("it may or may not have acted: ")  # the heading has said so
-    lines += hanging(["  "], text) if text else []
-    return lines + packed(
-        ["  "], ((f"{name}:", literal(value)) for name, value in (prompt.args or {}).items())
-    )
+    return lines + (hanging(["  "], text) if text else []) + arguments(prompt)
+
+
+def arguments(prompt: Prompt) -> list[Line]:
+    return packed(["  "], ((f"{name}:", literal(value)) for name, value in (prompt.args or {}).items()))
 
 
 def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from foreplan.cli.common import decoded
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan import inputs, values
 from foreplan.plan.model import Json, Plan, canonical
-from foreplan.plan.words import clip, decode, suggest
+from foreplan.plan.words import clip, suggest
 
 _SHOWN = 50  # problems; a wrong column would otherwise bury the rest
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,200 and 1.200 may each be either number
@@ -52,11 +53,7 @@ def _text(path: Path) -> str:
         raise ForeplanError(f"cannot read {path}: {error.strerror}") from None
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise ForeplanError(f"{path}: error: this is a workbook, not text\n  {remedy}")
-    try:
-        text = decode(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ForeplanError(f"{path}:{line}: error: this is not UTF-8 text\n  {remedy}") from None
+    text = decoded(path, data, remedy)
     if "\0" in text:
         raise ForeplanError(f"{path}: error: this is not UTF-8 text\n  {remedy}")
     return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")

@@ -35,12 +35,16 @@ def install(folder: Path) -> Path | None:
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         what = "already holds files" if folder.is_dir() else "is not a folder"
         raise ForeplanError(f"{folder} {what}\n  Give the demo a new or empty folder: foreplan demo DIR")
-    # With a state folder of its own, the demo stays out of the state of any repository around it.
-    (folder / STATE).mkdir(mode=0o700, parents=True)
-    (folder / _MARK).touch(mode=0o600)
-    for name, source in _FILES.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(source, folder / name)
+    try:
+        # With a state folder of its own, the demo stays out of the state of any repository around it.
+        (folder / STATE).mkdir(mode=0o700, parents=True)
+        (folder / _MARK).touch(mode=0o600)
+        for name, source in _FILES.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(source, folder / name)
+    except OSError as error:
+        remedy = "Give it a folder with room, in which you may write: foreplan demo DIR"
+        raise ForeplanError(f"cannot write the demo in {folder}: {error.strerror}\n  {remedy}") from None
     return kept
 
 

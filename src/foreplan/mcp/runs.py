@@ -20,6 +20,7 @@ from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
 from foreplan.project import approvals, documents, runs, story
 from foreplan.project.parts import Parts
+from foreplan.project.wording import as_text, shortened
 
 POLL = 0.1
 MOST_STEPS, LONGEST_VALUE = 100, 2000  # what is returned has to fit in an agent's context
@@ -82,8 +83,8 @@ async def follow(parts: Parts, id: str, wait: float) -> dict[str, Json]:
         if parts.journal.catch_up(run) and any(prompt not in asked for prompt in views.prompts(run)):
             break
     result = parts.result(run)
-    steps = sorted(result.to_dict()["steps"], key=lambda step: _URGENCY.get(step["state"], 3))
     whole = {name: value for name, value in result.to_dict().items() if name != "prompts"}
+    steps = sorted(whole["steps"], key=lambda step: _URGENCY.get(step["state"], 3))
     return whole | {
         "output": _short(result.output),
         "counts": Counter(step["state"] for step in steps),
@@ -95,7 +96,8 @@ async def follow(parts: Parts, id: str, wait: float) -> dict[str, Json]:
 
 
 def _short(value: Json) -> Json:
-    return story.shortened(value, LONGEST_VALUE)
+    text = as_text(value)
+    return shortened(text, LONGEST_VALUE) if len(text) > LONGEST_VALUE else value
 
 
 def _todo(prompt: Prompt) -> dict[str, Json]:

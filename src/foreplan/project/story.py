@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from foreplan.core import events as ev
 from foreplan.core.protocols import Prompt
+from foreplan.core.state import Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
+from foreplan.project.wording import command, cost, count, literal, short, shortened
 
 LONGEST_VALUE = 200  # characters of arguments or an output; status and receipts have them whole
 _PHASES = {
@@ -61,33 +61,29 @@ def entry(event: ev.Event) -> Entry | None:
 
 def remedies(prompt: Prompt) -> list[str]:
     """What a person would type to settle it, ready to paste. A spent budget needs an edit instead."""
-
-    def command(*words: str, note: str = "") -> str:
-        return shlex.join(["foreplan", *words]) + (note and f"  # {note}")
-
     run, id = prompt.run, prompt.id
     match prompt.kind:
         case "confirm":
-            return [command("answer", run, id, "--yes", note="or --no")]
+            return [command("answer", run, id, "--yes") + "  # or --no"]
         case "ask" | "question":
-            return [command("answer", run, id, "--text", "ANSWER", note="or --yes, --no")]
+            return [command("answer", run, id, "--text", "ANSWER") + "  # or --yes, --no"]
         case "doubt":
-            return [command("resolve", run, id, flag, note=note) for flag, note in _VERDICTS.items()]
+            return [command("resolve", run, id, flag) + f"  # {note}" for flag, note in _VERDICTS.items()]
         case "budget":
             return []
     target, look = f"{run}/{id}" if id else run, "diff" if prompt.kind == "revision" else "show"
-    return [command(look, target), command("approve", target, "--digest", (prompt.digest or "")[:15])]
+    return [command(look, target), command("approve", target, "--digest", short(prompt.digest))]
 
 
 def _of_run(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.RunStarted():
             inputs = f", with {_value(event.inputs)}" if event.inputs else ""
-            return "run", f"started on plan {event.digest[:15]}, approved by {event.by}{inputs}"
+            return "run", f"started on plan {short(event.digest)}, approved by {event.by}{inputs}"
         case ev.BranchOpened():
             return "run", f"works on the branch {event.branch}, cut from {event.base[:10]}"
         case ev.EngineStarted():
-            return "run", f"running on {event.lanes} lane{'s' * (event.lanes != 1)}"
+            return "run", f"running on {count(event.lanes, 'lane')}"
         case ev.RunStopped():
             return "run", _why(event.state, event.reason)
         case ev.WentStale():
@@ -136,9 +132,9 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
         case ev.Landing():
             return "landing", f"landing {event.commit[:10]}"
         case ev.ModelCalled(usage=usage):
-            cost = "cost unknown" if usage["usd"] is None else f"${usage['usd']:.4f}"
             tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
-            return "model", f"{usage['model'] or 'a model'} as {usage['role'] or 'agent'}: {tokens}, {cost}"
+            price = "cost unknown" if usage["usd"] is None else cost(Spending(usd=usage["usd"]))
+            return "model", f"{usage['model'] or 'a model'} as {usage['role'] or 'agent'}: {tokens}, {price}"
         case ev.Noted():
             return "note", event.text
         case ev.StepInDoubt():
@@ -164,15 +160,15 @@ def _of_stream(event: ev.StreamEvent) -> tuple[str, str] | None:
             return "revision", _why("not replanned", event.reason)
         case ev.VersionProposed():
             what = "revision" if event.base else "child plan"
-            return "revision", _why(f"{what} {event.digest[:15]} proposed", event.cause)
+            return "revision", _why(f"{what} {short(event.digest)} proposed", event.cause)
         case ev.VersionApproved():
-            return "approval", f"{event.by} approved {event.digest[:15]}"
+            return "approval", f"{event.by} approved {short(event.digest)}"
         case ev.VersionRejected():
             how = "withdrawn" if event.withdrawn else f"rejected by {event.by}"
-            return "approval", _why(f"{event.digest[:15]} {how}", event.why)
+            return "approval", _why(f"{short(event.digest)} {how}", event.why)
         case ev.VersionAdopted():
             again = f"; starting afresh: {', '.join(event.reopened)}" if event.reopened else ""
-            return "revision", f"adopted {event.digest[:15]} as version {event.version}{again}"
+            return "revision", f"adopted {short(event.digest)} as version {event.version}{again}"
     return None
 
 
@@ -180,12 +176,5 @@ def _why(what: str, reason: str) -> str:
     return f"{what}: {reason}" if reason else what
 
 
-def shortened(value: Json, most: int) -> Json:
-    """The value, or if it is long, the start of its text."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    more = len(text) - most
-    return f"{text[:most]}… ({more:,} more characters)" if more > 0 else value
-
-
 def _value(value: Json) -> str:
-    return str(shortened(json.dumps(value, ensure_ascii=False), LONGEST_VALUE))
+    return shortened(literal(value), LONGEST_VALUE)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+from functools import wraps
 from typing import Literal
 
 from pydantic import BaseModel, StrictBool
@@ -22,8 +24,8 @@ from foreplan.web.inbox import plan_file
 _CHANGED = "{} changed since this page showed it\n  Nothing was recorded. Look at it again."
 
 
-class Ask(BaseModel, extra="forbid"):
-    """A plan file by `path`, or a run and one of its steps."""
+class Form(BaseModel, extra="forbid"):
+    """What the page sends. It is about a plan file, by `path`, or about a run and one of its steps."""
 
     path: str = ""
     run: str = ""
@@ -38,9 +40,9 @@ class Ask(BaseModel, extra="forbid"):
     again: bool = False
 
 
-def _document(parts: Parts, ask: Ask) -> Document:
-    document = documents.load(parts, plan_file(parts, ask.path))
-    if document.digest != ask.digest:
+def _document(parts: Parts, form: Form) -> Document:
+    document = documents.load(parts, plan_file(parts, form.path))
+    if document.digest != form.digest:
         raise ForeplanError(_CHANGED.format("the plan has"))
     return document
 
@@ -49,10 +51,10 @@ def _pins(parts: Parts, plan: Plan) -> str:
     return fingerprint(parts.pins(plan))
 
 
-def review(desk: Desk, ask: Ask) -> dict[str, Json]:
+def review(desk: Desk, form: Form) -> dict[str, Json]:
     parts = desk.fresh()
-    document = None if ask.run else documents.load(parts, plan_file(parts, ask.path))
-    found = reviews.review(parts, document or (parts.find(ask.run), ask.step or None))
+    document = None if form.run else documents.load(parts, plan_file(parts, form.path))
+    found = reviews.review(parts, document or (parts.find(form.run), form.step or None))
     path = parts.relative(document.file) if document and document.file else None
     last = [] if path is None or found.plan.inputs else parts.journal.runs(path=path)[-1:]
     return found.to_dict() | {
@@ -62,60 +64,69 @@ def review(desk: Desk, ask: Ask) -> dict[str, Json]:
     }
 
 
-async def approve(desk: Desk, ask: Ask) -> None:
-    await _judge(desk, ask, None)
+def _decision(record: Callable[[Desk, Form], None]) -> Callable[[Desk, Form], Awaitable[None]]:
+    """An action that records a person's decision, and then has the run go on, if there is one."""
+
+    @wraps(record)
+    async def action(desk: Desk, form: Form) -> None:
+        await desk.do(record, desk, form)
+        if form.run:
+            await desk.resume(form.run)
+
+    return action
 
 
-async def reject(desk: Desk, ask: Ask) -> None:
-    await _judge(desk, ask, _said(ask))
+@_decision
+def approve(desk: Desk, form: Form) -> None:
+    _judge(desk.fresh(), form, None)
 
 
-def _said(ask: Ask) -> str:
-    if not ask.text.strip():
+@_decision
+def reject(desk: Desk, form: Form) -> None:
+    _judge(desk.fresh(), form, _said(form))
+
+
+def _said(form: Form) -> str:
+    if not form.text.strip():
         raise ForeplanError("the reason is empty\n  Say what is wrong, or what should change.")
-    return ask.text
+    return form.text
 
 
-async def _judge(desk: Desk, ask: Ask, why: str | None) -> None:
-    def record() -> None:
-        parts = desk.fresh()
-        run = parts.find(ask.run) if ask.run else None
-        if run is not None and ask.digest not in run.digests:
-            raise ForeplanError(_CHANGED.format("the plan has"))
-        document = Document.of(run.plans(ask.digest)) if run else _document(parts, ask)
-        if why is None and ask.pins != _pins(parts, document.plan):
-            raise ForeplanError(_CHANGED.format("a tool, an agent or a setting of this plan has"))
-        if run is None or (why is not None and run.stale and ask.digest == run.root.digest):
-            approvals.judge(parts, document, parts.person(None), why=why)
-        else:
-            approvals.judge_run(parts, run, ask.step or None, parts.person(None), why, ask.digest)
-
-    await desk.do(record)
-    if ask.run:
-        await desk.resume(ask.run)
+def _judge(parts: Parts, form: Form, why: str | None) -> None:
+    run = parts.find(form.run) if form.run else None
+    if run is not None and form.digest not in run.digests:
+        raise ForeplanError(_CHANGED.format("the plan has"))
+    document = Document.of(run.plans(form.digest)) if run else _document(parts, form)
+    if why is None and form.pins != _pins(parts, document.plan):
+        raise ForeplanError(_CHANGED.format("a tool, an agent or a setting of this plan has"))
+    if run is None or (why is not None and run.stale and form.digest == run.root.digest):
+        approvals.judge(parts, document, parts.person(None), why=why)
+    else:
+        approvals.judge_run(parts, run, form.step or None, parts.person(None), why, form.digest)
 
 
-async def revise(desk: Desk, ask: Ask) -> None:
-    why, parts = _said(ask), await desk.do(desk.fresh)
-    if not ask.run:
-        await desk.spawn(parts, _redraft(desk, parts, ask))
-        return
-
-    def record() -> None:
-        run = parts.find(ask.run)
-        with parts.writing(run) as emit:
-            steering.proposing(run, "", ask.digest)
-            steering.replan(run, emit, parts.terms(run), parts.person(None), parts.scrub(why))
-
-    await desk.do(record)
-    await desk.resume(ask.run)
+async def revise(desk: Desk, form: Form) -> None:
+    _said(form)
+    if form.run:
+        await _replan(desk, form)
+    else:
+        parts = await desk.do(desk.fresh)
+        await desk.spawn(parts, _redraft(desk, parts, form))
 
 
-async def _redraft(desk: Desk, parts: Parts, ask: Ask) -> None:
-    document = await desk.do(_document, parts, ask)
-    plan = await drafting.revise(parts, document, ask.text)
+@_decision
+def _replan(desk: Desk, form: Form) -> None:
+    parts = desk.fresh()
+    with parts.writing(run := parts.find(form.run)) as emit:
+        steering.proposing(run, "", form.digest)
+        steering.replan(run, emit, parts.terms(run), parts.person(None), parts.scrub(form.text))
+
+
+async def _redraft(desk: Desk, parts: Parts, form: Form) -> None:
+    document = await desk.do(_document, parts, form)
+    plan = await drafting.revise(parts, document, form.text)
     try:
-        _document(parts, ask)
+        _document(parts, form)
     except ForeplanError:
         aside = parts.relative(drafting.save(parts, plan))
         message = (
@@ -125,72 +136,62 @@ async def _redraft(desk: Desk, parts: Parts, ask: Ask) -> None:
     drafting.save(parts, plan, document.file)
 
 
-async def try_checks(desk: Desk, ask: Ask) -> None:
+async def try_checks(desk: Desk, form: Form) -> None:
     parts = await desk.do(desk.fresh)
-    await desk.spawn(parts, reviews.try_checks(parts, await desk.do(_document, parts, ask)))
+    await desk.spawn(parts, reviews.try_checks(parts, await desk.do(_document, parts, form)))
 
 
-async def start(desk: Desk, ask: Ask) -> str:
+async def start(desk: Desk, form: Form) -> str:
     parts = await desk.do(desk.fresh)
-    document = await desk.do(_document, parts, ask)
+    document = await desk.do(_document, parts, form)
     await desk.do(documents.require_valid, parts, document)  # loads the tools, which can take seconds
-    family = runs.name(document, bind(document.plan, ask.inputs))
+    family = runs.name(document, bind(document.plan, form.inputs))
 
     def newest() -> str:
         return (parts.journal.runs(family=family) or [family])[-1]
 
     async with desk.starting:
-        if not ask.again and await desk.held(newest()):
+        if not form.again and await desk.held(newest()):
             return newest()
-        return await desk.drive(parts, runs.start(parts, document, ask.inputs, None, ask.again), newest)
+        return await desk.drive(parts, runs.start(parts, document, form.inputs, None, form.again), newest)
 
 
-async def resume(desk: Desk, ask: Ask) -> None:
-    await desk.resume(ask.run)
+async def resume(desk: Desk, form: Form) -> None:
+    await desk.resume(form.run)
 
 
-async def interrupt(desk: Desk, ask: Ask) -> None:
-    desk.interrupt(ask.run)
+async def interrupt(desk: Desk, form: Form) -> None:
+    desk.interrupt(form.run)
 
 
-async def cancel(desk: Desk, ask: Ask) -> None:
-    def record() -> None:
-        parts = desk.fresh()
-        with parts.writing(run := parts.find(ask.run)) as emit:
-            steering.cancel(run, emit, parts.person(None), parts.scrub(ask.text))
-
-    await desk.do(record)
-    await desk.resume(ask.run)
+@_decision
+def cancel(desk: Desk, form: Form) -> None:
+    parts = desk.fresh()
+    with parts.writing(run := parts.find(form.run)) as emit:
+        steering.cancel(run, emit, parts.person(None), "")
 
 
-async def answer(desk: Desk, ask: Ask) -> None:
-    def record() -> None:
-        project = desk.project()
-        node = desk.parts.find(ask.run).nodes.get(ask.step)
-        bound = ask.digest or ("" if node and node.gate else None)  # only a question has no digest
-        project.answer(ask.run, ask.step, ask.value, digest=bound)
-
-    await desk.do(record)
-    await desk.resume(ask.run)
+@_decision
+def answer(desk: Desk, form: Form) -> None:
+    project = desk.project()
+    node = desk.parts.find(form.run).nodes.get(form.step)
+    bound = form.digest or ("" if node and node.gate else None)  # only a question may come with no digest
+    project.answer(form.run, form.step, form.value, digest=bound)
 
 
-async def resolve(desk: Desk, ask: Ask) -> None:
-    if not (verdict := ask.verdict):
+@_decision
+def resolve(desk: Desk, form: Form) -> None:
+    if not (verdict := form.verdict):
         raise ForeplanError('a step is resolved as "done", "retry" or "failed"')
     try:
-        output = values.loads(ask.text) if verdict == "done" and ask.text.strip() else None
+        output = values.loads(form.text) if verdict == "done" and form.text.strip() else None
     except ValueError as error:
         raise ForeplanError(f"the output is not JSON: {error}\n  Put text in double quotes.") from None
-
-    def record() -> None:
-        project = desk.project()
-        # "It did not happen", said of an earlier attempt, must not repeat a later one that did.
-        if steering.step_of(desk.parts.find(ask.run), ask.step).serial != ask.serial:
-            raise ForeplanError(_CHANGED.format("the step has"))
-        project.resolve(ask.run, ask.step, verdict, output=output)
-
-    await desk.do(record)
-    await desk.resume(ask.run)
+    project = desk.project()
+    # "It did not happen", said of an earlier attempt, must not repeat a later one that did.
+    if steering.step_of(desk.parts.find(form.run), form.step).serial != form.serial:
+        raise ForeplanError(_CHANGED.format("the step has"))
+    project.resolve(form.run, form.step, verdict, output=output)
 
 
 ACTIONS = {

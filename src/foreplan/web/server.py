@@ -26,7 +26,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.project.api import Project
 from foreplan.web import actions, watch
-from foreplan.web.actions import Ask
+from foreplan.web.actions import Form
 from foreplan.web.desk import Desk
 from foreplan.web.guard import Guard
 from foreplan.web.inbox import Files, InboxFeed
@@ -36,10 +36,10 @@ STATIC = Path(__file__).with_name("static")
 
 def application(desk: Desk, token: str) -> ASGIApp:
     watches, files = watch.Watches(desk), Files()
-    readers: dict[str, Callable[[Ask], Json]] = {
-        "review": lambda ask: actions.review(desk, ask),
-        "step": lambda ask: watches.get(ask.run).step(ask.step),
-        "receipts": lambda ask: watches.get(ask.run).receipts(),
+    readers: dict[str, Callable[[Form], Json]] = {
+        "review": lambda form: actions.review(desk, form),
+        "step": lambda form: watches.get(form.run).step(form.step),
+        "receipts": lambda form: watches.get(form.run).receipts(),
     }
 
     def reply(value: Json, status: int = 200) -> Response:
@@ -52,12 +52,12 @@ def application(desk: Desk, token: str) -> ASGIApp:
         name = request.path_params["name"]
         try:
             if request.method == "POST" and name in actions.ACTIONS:
-                ask = Ask.model_validate_json(await request.body())
+                form = Form.model_validate_json(await request.body())
                 with desk.in_use():
-                    return reply(await actions.ACTIONS[name](desk, ask))
+                    return reply(await actions.ACTIONS[name](desk, form))
             if request.method == "GET" and name in readers:
-                ask = Ask.model_validate(dict(request.query_params))
-                return await desk.do(lambda: reply(readers[name](ask)))
+                form = Form.model_validate(dict(request.query_params))
+                return await desk.do(lambda: reply(readers[name](form)))
         except ValidationError as error:
             return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
         except (ForeplanError, OSError) as error:

@@ -19,6 +19,7 @@ from foreplan.core.state import Run
 from foreplan.journal import logs
 from foreplan.plan.model import Json
 from foreplan.project import story
+from foreplan.project.wording import cost, shortened
 from foreplan.web.desk import Desk
 
 LONGEST = 200_000  # characters of a log, an output or a diff
@@ -86,7 +87,6 @@ class Watch:
             "at": run.clock,
             "passed": sum(step.state in ("done", "skipped", "waived") for step in result.steps.values()),
             "total": len(result.steps),
-            "usage": asdict(result.usage),
             "prompts": [
                 {"run": run.id, "serial": run.nodes[p.id].serial if p.kind == "doubt" else None}
                 | {name: getattr(p, name) for name in ("kind", "id", "text", "args", "digest")}
@@ -105,10 +105,10 @@ class Watch:
             "args": node.gate.args if node.gate else node.intent and node.intent.args,
             "output": _text(node.output),
             "checks": list(checks.values()),
-            "log": _clipped(logs.read(parts.settings.state, self.run.id, id), tail=True),
+            "log": _tail(logs.read(parts.settings.state, self.run.id, id)),
             "commit": commit,
             "landed": node.commit is not None,
-            "diff": commit and _clipped(parts.scrub(parts.workspace.diff(commit))),
+            "diff": commit and _text(parts.scrub(parts.workspace.diff(commit))),
             "story": [asdict(entry) for entry in story.entries(own[-RECENT:])],
         }
 
@@ -177,6 +177,7 @@ class RunFeed:
             "open": list(watch.open.values()),
             "version": result.version,
             "branch": result.branch,
+            "usage": asdict(result.usage) | {"cost": cost(result.usage)},
             "output": _text(result.output),
             "notes": result.notes,
             "receipts": [len(run.receipts), sum(receipt.undone is not None for receipt in run.receipts)],
@@ -194,13 +195,10 @@ def _shape(node: Node) -> dict[str, Json]:
 def _text(value: Json, limit: int = LONGEST) -> str | None:
     if value is None:
         return None
-    return _clipped(
-        value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False), limit
-    )
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    return shortened(text, limit)
 
 
-def _clipped(text: str, limit: int = LONGEST, tail: bool = False) -> str:
-    if len(text) <= limit:
-        return text
-    note = f"[{len(text) - limit:,} more characters are not shown]"
-    return f"{note}\n{text[-limit:]}" if tail else f"{text[:limit]}\n{note}"
+def _tail(text: str) -> str:
+    more = len(text) - LONGEST
+    return f"({more:,} earlier characters) …\n{text[-LONGEST:]}" if more > 0 else text

@@ -4,36 +4,38 @@ import os
 import shlex
 from contextlib import chdir
 from pathlib import Path
+from typing import Annotated
 
-from foreplan.cli import plans, results
-from foreplan.cli.commands import running
-from foreplan.cli.common import Model, near, opened
-from foreplan.cli.driving import Face, drive
+from cyclopts import Parameter
+
+from foreplan.cli import results
+from foreplan.cli.commands import planning, running
+from foreplan.cli.common import Model, opened
 from foreplan.cli.layout import hanging
-from foreplan.cli.output import command, say, say_all
-from foreplan.cli.screen import attended
+from foreplan.cli.output import say, say_all
 from foreplan.core import views
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.demo import GOAL, PLAN, install, letters
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
-from foreplan.plan.model import Plan
-from foreplan.project import documents, drafting, runs
+from foreplan.project import documents, runs
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
-from foreplan.project.review import review
+from foreplan.project.wording import command
+
+FOLDER = Path("foreplan-demo")
 
 
-def demo(dir: Path = Path("foreplan-demo"), /, *, yes: bool = False, model: Model = None) -> int:
+def demo(
+    dir: Annotated[Path, Parameter(help="A new or empty folder. The default is foreplan-demo.")] = FOLDER,
+    /,
+    *,
+    yes: Annotated[bool, Parameter(help="Approve the plan, and say yes for the manager.")] = False,
+    model: Model = None,
+) -> int:
     """See a small hiring process planned, approved and run, on sample data in a SQLite database.
 
-    Parameters
-    ----------
-    dir
-        A new or empty folder for the demo's project. The default is foreplan-demo. An earlier demo there is
-        moved into DIR/earlier.
-    yes
-        Approve the plan, and say yes for the manager.
+    An earlier demo in the folder is moved into DIR/earlier.
     """
     kept = install(dir)
     say(("Foreplan's demo: a small hiring process", "bold"))
@@ -47,10 +49,8 @@ def demo(dir: Path = Path("foreplan-demo"), /, *, yes: bool = False, model: Mode
         enter.append("unset FOREPLAN_STATE")
     with chdir(dir), opened(model=model) as (_, parts):
         document = _planned(parts) or documents.load(parts, PLAN)
-        if yes or not attended():
-            say_all([[], *plans.view(review(parts, document)), []])
+        planning.present(parts, document, yes)
         if yes:
-            running.consent(parts, document)
             parts.approver = _Agreeable()
         code = running.carry_out(parts, document, {})
         _report(parts, document, enter)
@@ -68,28 +68,19 @@ def _paragraph(text: str) -> None:
 
 def _planned(parts: Parts) -> Document | None:
     """The model's plan for the goal, or None if the saved one is to be used."""
-    if (planner := parts.roster.describe("planner")) is None:
+    if parts.roster.describe("planner") is None:
         _paragraph("There is no model here to plan with, so the demo uses its saved plan.")
         return None
-    _paragraph(f"Planning with {planner}. (For the saved plan, give --model none.)")
+    _paragraph("The demo plans from its goal. (For the saved plan, give --model none.)")
     say_all([[], *hanging([("Goal: ", "bold")], GOAL), []])
-
-    async def work(face: Face) -> Plan:
-        face.progress.doing("Planning")
-        return await drafting.draft(parts, GOAL, trace)
-
-    trace = drafting.Drafting(parts)
     try:
-        if (plan := drive(parts, work)) is None:
-            raise KeyboardInterrupt
-        bind(plan, {})
+        document, _spent = planning.draft(parts, GOAL)
+        bind(document.plan, {})
     except ForeplanError as error:
         say_all(hanging([("Planning failed: ", "yellow")], str(error)))
         _paragraph("So the demo uses its saved plan.")
         return None
-    path = near(drafting.save(parts, plan))
-    say("Wrote ", (str(path), "bold"), (f" · {results.spending(trace.spending)}", "dim"))
-    return documents.load(parts, path)
+    return document
 
 
 def _report(parts: Parts, document: Document, enter: list[str]) -> None:

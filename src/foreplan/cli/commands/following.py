@@ -8,13 +8,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, results
-from foreplan.cli.common import AsJson, RunId, near, reading, run_id
+from foreplan.cli.common import AsJson, RunId, near, reading, run_id, write_file
 from foreplan.cli.layout import MARKS, hanging
-from foreplan.cli.output import command, count, say, say_all
+from foreplan.cli.output import say, say_all
 from foreplan.core import steering, views
 from foreplan.core.state import ENDED
 from foreplan.project import story
 from foreplan.project.parts import Parts
+from foreplan.project.wording import command, count
 
 RECENT = 10  # runs that have ended, in the list of all
 AnyRun = Annotated[str | None, Parameter(help="The run's id. The default is every run.")]
@@ -124,10 +125,11 @@ def report(
         run = run and run_id(parts, run)
         made = metrics.report(parts, run)
     if html is not None:
-        html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(tables.html(made, run or parts.root.name), encoding="utf-8")
+        write_file(html, tables.html(made, run or parts.root.name).encode())
         say(f"Wrote {html}")
     if json:
         output.emit(made.to_dict())
     elif html is None:
-        say(tables.text(made) if made.runs or made.usage else "No plan has been run in this project yet.")
+        say_all(
+            tables.text(made) if made.runs or made.usage else [["No plan has been run in this project yet."]]
+        )

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from foreplan.cli import output
-from foreplan.cli.common import AsJson, Model, near, opened
+from foreplan.cli import output, plans
+from foreplan.cli.commands.planning import consult
+from foreplan.cli.common import AsJson, Model, Out, decoded, near, opened
 from foreplan.errors import ForeplanError
 from foreplan.plan.diff import compare
 from foreplan.plan.files import MAX_BYTES, read_text
 from foreplan.plan.importers import convert, detect
 from foreplan.plan.model import Acceptance, Plan
-from foreplan.plan.words import decode
-from foreplan.project import blocking, documents, drafting
+from foreplan.project import documents, drafting
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
+from foreplan.project.wording import command, count
 
 _REFINABLE = ("needs", "after", "writes", "uses", "check", "effort")
 _REFINE = """\
@@ -35,9 +37,7 @@ def import_(
     file: Annotated[Path, Parameter(help="The task list.")],
     /,
     *,
-    out: Annotated[
-        Path | None, Parameter(name=("--output", "-o"), help="Where to write the plan: a new file.")
-    ] = None,
+    out: Out = None,
     subtasks: Annotated[bool, Parameter(help="Make a step of each leaf, not each top-level task.")] = False,
     refine: Annotated[bool, Parameter(help="Have the planner add dependencies, scopes and checks.")] = False,
     model: Model = None,
@@ -55,13 +55,13 @@ def import_(
         output.problems(imported.notes)
         waived = sum(step.waive is not None for step in plan.steps)
         finished = f" ({waived:,} finished already, so waived)" if waived else ""
-        steps = output.count(len(plan.steps), "step")
+        steps = count(len(plan.steps), "step")
         output.say(f"Imported {steps}{finished} from {imported.format} into ", (str(path), "bold"))
         if refine and waived < len(plan.steps):
             plan = _refine(parts, plan, path)
     if waived == len(plan.steps):
         output.say('Nothing is left to run. To run a step all the same, remove its "waive".')
-    output.say(f"Next: {output.command('show', path)}")
+    output.say(f"Next: {command('show', path)}")
     if json:
         notes = [asdict(note) for note in imported.notes]
         output.emit({"path": str(path), "digest": plan.digest, "plan": plan.to_dict(), "diagnostics": notes})
@@ -72,23 +72,20 @@ def _read(file: Path) -> str:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise ForeplanError(f"{file} is larger than the limit of 32 MiB\n  Split it.")
-    try:
-        text = decode(data)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ForeplanError(f"{file}:{line}: error: this is not UTF-8 text\n  Save it as UTF-8.") from None
+    text = decoded(file, data)
     if detect(text, str(file)) is None:
         reading = read_text(text)
         if reading.plan is not None and reading.plan.steps and not reading.diagnostics:
-            raise ForeplanError(f"{file} is a Foreplan plan already\n  See: {output.command('show', file)}")
+            raise ForeplanError(f"{file} is a Foreplan plan already\n  See: {command('show', file)}")
     return text
 
 
 def _refine(parts: Parts, plan: Plan, path: Path) -> Plan:
-    output.tell(f"Refining it with {parts.roster.describe('planner')}.")
-    written, trace = path.read_bytes(), drafting.Drafting(parts, output.tell)
+    written = path.read_bytes()
     try:
-        proposed = blocking.wait(drafting.revise(parts, Document.of(plan), _REFINE, trace))
+        proposed, _spent = consult(
+            parts, "Refining", partial(drafting.revise, parts, Document.of(plan), _REFINE)
+        )
         refined = _take(plan, proposed)
         documents.require_valid(parts, Document.of(refined))
         if path.read_bytes() != written:
@@ -96,8 +93,8 @@ def _refine(parts: Parts, plan: Plan, path: Path) -> Plan:
     except ForeplanError as error:
         raise ForeplanError(f"{error}\n  {path} is kept, unrefined.") from None
     drafting.save(parts, refined, path)
-    for line in compare(plan, refined, parts.catalogue).lines() or ["The planner refined nothing."]:
-        output.say((line, {"+": "green", "-": "red", "!": "yellow"}.get(line[0], "")))
+    changes = plans.diff_lines(compare(plan, refined, parts.catalogue))
+    output.say_all(changes or [["The planner refined nothing."]])
     if refined != proposed:
         output.say("The planner's other changes are left out: refining keeps every task and its text.")
     return refined

@@ -12,7 +12,8 @@ from cyclopts import Parameter
 from foreplan import settings
 from foreplan.agents.roster import Roster, installed
 from foreplan.cli import output
-from foreplan.cli.common import AsJson, near
+from foreplan.cli.common import AsJson, near, write_file
+from foreplan.project.wording import literal
 from foreplan.workspace.detect import Guess, guess
 
 SKILL_FOLDERS = {".claude/skills": "Claude Code", ".agents/skills": "Codex and OpenCode"}
@@ -30,7 +31,7 @@ def init(
         output.say(f"Kept {near(file)}, which exists already.")
     else:
         found, agents = guess(project.root), installed()
-        file.write_text(_toml(found, agents), encoding="utf-8")
+        write_file(file, _toml(found, agents).encode())
         output.say("Wrote ", (str(near(file)), "bold"))
         rows = {
             "Tests": ", ".join(found.check) or "none found; set workspace.check, so that commits are tested",
@@ -53,7 +54,7 @@ def init(
 
 def _toml(found: Guess, agents: list[str]) -> str:
     def setting(name: str, value: object, example: object, about: str) -> str:
-        return f"# {about}\n{'' if value else '# '}{name} = {output.literal(value or example)}\n"
+        return f"# {about}\n{'' if value else '# '}{name} = {literal(value or example)}\n"
 
     choices = f"Installed: {', '.join(agents)}" if agents else "claude, codex, opencode"
     # Left unset: written here, what was merely found would outrank --model, and bind everyone who clones.
@@ -78,7 +79,6 @@ def _install(folder: Path, readers: str) -> None:
     if any((folder / name).read_bytes() != shipped[name] for name in there):
         output.say(f"Kept {folder}, which differs from this version's skill. Remove it to get that.")
         return
-    folder.mkdir(parents=True, exist_ok=True)
     for name, data in shipped.items():
-        (folder / name).write_bytes(data)
+        write_file(folder / name, data)
     output.say(f"Installed the skill for {readers} in {folder}")

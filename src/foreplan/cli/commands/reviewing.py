@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, plans
-from foreplan.cli.common import AsJson, By, known, opened
-from foreplan.cli.output import REFUSED, command, count, say, say_all
+from foreplan.cli.common import AsJson, By, PlanFile, known, opened
+from foreplan.cli.output import REFUSED, say, say_all
 from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.project import approvals, documents
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 from foreplan.project.review import review, try_checks
+from foreplan.project.wording import command, count, short
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
+
+_DIFF = ("risks", "changes", "added", "removed", "changed", "small")  # the fields that are public
 
 Target = Annotated[
     str,
@@ -27,23 +29,24 @@ Digest = Annotated[
 
 
 def check(
-    plan: str, /, *, try_: Annotated[bool, Parameter(name="--try")] = False, json: AsJson = False
+    plan: PlanFile,
+    /,
+    *,
+    try_: Annotated[bool, Parameter(name="--try", help="Run its checks on a throwaway copy.")] = False,
+    json: AsJson = False,
 ) -> int:
     """Report every problem in a plan, with its line. Runs nothing, unless given --try.
 
-    Parameters
-    ----------
-    plan
-        The plan's file.
-    try_
-        Run the plan's checks on a throwaway copy, to find those that cannot run or prove nothing.
+    Trying finds the checks that cannot run, and those that prove nothing.
     """
     with opened() as (_, parts):
         checked = documents.check(parts, plan if json else known(parts, plan))
         found, tried = list(checked.diagnostics), None
         output.problems(found)
         if try_ and checked.ok:
-            tried = _try(parts, documents.load(parts, plan))
+            from foreplan.cli.driving import Driver
+
+            tried = Driver(parts).drive(try_checks(parts, documents.load(parts, plan)), "Trying the checks")
             say_all(plans.trials(tried))
             found += filter(None, (_finding(trial, plan) for trial in tried))
     errors = len(errors_in(found))
@@ -55,24 +58,12 @@ def check(
         say(
             ("✓ ", "green"),
             f"{plan} is valid{warned}",
-            (f" · {(checked.digest or '')[: output.SHORT]}", "dim"),
+            (f" · {short(checked.digest)}", "dim"),
         )
     if json:
         document = {"ok": not errors, "digest": checked.digest, "diagnostics": [asdict(p) for p in found]}
         output.emit(document | ({} if tried is None else {"trials": [asdict(trial) for trial in tried]}))
     return REFUSED if errors else 0
-
-
-def _try(parts: Parts, document: Document) -> "list[Trial]":
-    from foreplan.cli.driving import Face, drive
-
-    async def work(face: Face) -> "list[Trial]":
-        face.progress.doing("Trying the checks")
-        return await try_checks(parts, document)
-
-    if (tried := drive(parts, work)) is None:
-        raise KeyboardInterrupt
-    return tried
 
 
 def _finding(trial: "Trial", path: str) -> Diagnostic | None:
@@ -85,16 +76,15 @@ def _finding(trial: "Trial", path: str) -> Diagnostic | None:
     )
 
 
-def show(plan: Target, /, *, full: bool = False, mermaid: bool = False, json: AsJson = False) -> int:
-    """The one-minute view of a plan: its steps, effects, gates, critical path and predicted time.
-
-    Parameters
-    ----------
-    full
-        Print the whole plan as Markdown, with its instructions.
-    mermaid
-        Print the steps as a Mermaid flowchart.
-    """
+def show(
+    plan: Target,
+    /,
+    *,
+    full: Annotated[bool, Parameter(help="Print the whole plan as Markdown, with its instructions.")] = False,
+    mermaid: Annotated[bool, Parameter(help="Print the steps as a Mermaid flowchart.")] = False,
+    json: AsJson = False,
+) -> int:
+    """The one-minute view of a plan: its steps, effects, gates, critical path and predicted time."""
     if full + mermaid + json > 1:
         raise ForeplanError("give only one of --full, --mermaid and --json")
     with opened() as (_, parts):
@@ -139,7 +129,7 @@ def diff(plan: Target, /, *, json: AsJson = False) -> None:
         say(f"No version of it has been approved. See all of it with: {command('show', found.target)}")
     output.problems(errors_in(found.diagnostics), output.tell)
     if json:
-        changes = found.diff and found.diff.to_dict()
+        changes = found.diff and {name: value for name, value in asdict(found.diff).items() if name in _DIFF}
         output.emit({"digest": found.digest, "cause": found.cause, "diff": changes})
 
 
@@ -148,14 +138,16 @@ def approve(plan: Target, /, *, digest: Digest = None, by: By = None, json: AsJs
     _judge(plan, by, None, digest, json)
 
 
-def reject(plan: Target, /, *, why: str, digest: Digest = None, by: By = None, json: AsJson = False) -> None:
-    """Reject a plan, or a run's revision or child plan.
-
-    Parameters
-    ----------
-    why
-        The reason, for the record.
-    """
+def reject(
+    plan: Target,
+    /,
+    *,
+    why: Annotated[str, Parameter(help="The reason, for the record.")],
+    digest: Digest = None,
+    by: By = None,
+    json: AsJson = False,
+) -> None:
+    """Reject a plan, or a run's revision or child plan."""
     if not why.strip():
         raise ForeplanError("--why is empty\n  Say what is wrong with the plan.")
     _judge(plan, by, why, digest, json)
@@ -166,14 +158,12 @@ def _judge(plan: str, by: str | None, why: str | None, digest: str | None, json:
         by, target = parts.person(by), approvals.identify(parts, known(parts, plan))
         if isinstance(target, Document):
             verdict = approvals.judge(parts, target, by, why=why, digest=digest)
-            wanted = [item.name for item in target.plan.inputs if item.default is None]
-            flags = [word for name in wanted for word in ("--input", f"{name}=VALUE")]
-            onward = command("run", plan, *flags) if why is None else ""
+            onward = plans.run_command(plan, target.plan) if why is None else ""
         else:
             verdict = approvals.judge_run(parts, *target, by, why, digest)
             onward = "" if parts.live(target[0].id) else command("resume", target[0].id)
     mark = ("✓ Approved ", "green") if why is None else ("✗ Rejected ", "red")
-    say(mark, plan, (f" · {verdict.digest[: output.SHORT]} · by {verdict.by}", "dim"))
+    say(mark, plan, (f" · {short(verdict.digest)} · by {verdict.by}", "dim"))
     if onward:
         say("Go on with: ", (onward, "bold"))
     if json:

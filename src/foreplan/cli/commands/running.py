@@ -10,9 +10,21 @@ from cyclopts import Parameter
 
 from foreplan import settings
 from foreplan.cli import output, results
-from foreplan.cli.common import AsJson, Lanes, Model, announce, exit_code, known, opened, reading, run_id
-from foreplan.cli.driving import Face
-from foreplan.cli.output import command, count, say, say_all, tell
+from foreplan.cli.common import (
+    AsJson,
+    Lanes,
+    Model,
+    PlanFile,
+    announce,
+    exit_code,
+    known,
+    opened,
+    reading,
+    run_id,
+)
+from foreplan.cli.driving import Driver
+from foreplan.cli.output import say, say_all, tell
+from foreplan.cli.rows import read_rows
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
@@ -21,42 +33,32 @@ from foreplan.plan.words import clip
 from foreplan.project import approvals, documents, runs
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
-
-Inputs = Annotated[
-    list[str] | None,
-    Parameter(name="--input", json_list=False, help="NAME=VALUE, for one of the plan's inputs. Repeatable."),
-]
+from foreplan.project.wording import command, count
 
 
 def run(
-    plan: str,
+    plan: PlanFile,
     /,
     *,
-    yes: bool = False,
-    given: Inputs = None,
-    inputs: Path | None = None,
-    id: str | None = None,
-    again: bool = False,
+    yes: Annotated[bool, Parameter(help="Approve the file as it stands.")] = False,
+    given: Annotated[
+        list[str] | None,
+        Parameter(name="--input", json_list=False, help="NAME=VALUE, for an input. Repeatable."),
+    ] = None,
+    inputs: Annotated[Path | None, Parameter(help="A CSV or JSON Lines file. Each row makes a run.")] = None,
+    id: Annotated[
+        str | None, Parameter(help="The run's id, if not the file's stem and the inputs' hash.")
+    ] = None,
+    again: Annotated[bool, Parameter(help="Make a new run, though there is one already.")] = False,
     lanes: Lanes = None,
     model: Model = None,
     json: AsJson = False,
 ) -> int:
     """Start a plan's run, or go on with it.
 
-    Parameters
-    ----------
-    plan
-        The plan's file.
-    yes
-        Approve the file as it stands. Gates, questions and revisions still wait for a person.
-    inputs
-        A CSV or JSON Lines file. Each row makes a run.
-    id
-        The run's id. The default is the file's stem, with a hash of any inputs.
-    again
-        Make a new run, though there is one already.
+    Even with --yes, gates, questions and revisions wait for a person.
     """
-    values = parse_inputs(given)
+    values = _parse_inputs(given)
     if inputs is not None and (values or id):
         flag = "--input" if values else "--id"
         raise ForeplanError(
@@ -68,47 +70,31 @@ def run(
         document = documents.load(parts, known(parts, plan))
         if not again:
             _refuse_elsewhere(parts, Path(plan))
-        if inputs is None:
-            bind(document.plan, values)
-        else:
-            from foreplan.cli.rows import read_rows
-
-            rows = read_rows(inputs, document.plan)
+        if inputs is not None:
+            return _batch(parts, document, inputs, yes, again, json)
+        bind(document.plan, values)  # bad inputs are refused before any approval is recorded
         if yes:
             consent(parts, document)
-        if inputs is None:
-            return carry_out(parts, document, values, id, again, json)
-        documents.require_valid(parts, document)
-        announce(parts, roles(document.plan))
-        calls = [partial(runs.start, parts, document, row, None, again) for row in rows]
-        labels = [results.label(row) for row in rows]
-        start = command("run", plan, "--inputs", inputs, *["--again"] * again)
-        return _many(parts, calls, labels, json, document, rows, start)
+        return carry_out(parts, document, values, id, again, json)
 
 
 def resume(
     *ids: Annotated[str, Parameter(name="RUN", help="The runs' ids.")],
-    all: bool = False,
+    all: Annotated[bool, Parameter(help="Every run that can go on, and is not running elsewhere.")] = False,
     lanes: Lanes = None,
     model: Model = None,
     json: AsJson = False,
 ) -> int:
-    """Go on with runs that have not ended.
-
-    Parameters
-    ----------
-    all
-        Every run that can go on, and that no other process is running.
-    """
+    """Go on with runs that have not ended."""
     if bool(ids) == all:
         fault = "--all cannot go with a run's id" if all else "name the runs to resume, or give --all"
         raise ForeplanError(f"{fault}\n  To list them: foreplan status")
     with opened(model=model, lanes=lanes) as (_, parts):
         names = list(dict.fromkeys(run_id(parts, id) for id in ids))
         plans = [parts.find(id).root.plan for id in names]
-        announce(parts, (role for plan in plans for role in roles(plan)))
+        announce(parts, (role for plan in plans for role in _roles(plan)))
         if len(names) == 1:
-            return _one(parts, Face(parts), runs.resume(parts, names[0]), json)
+            return _one(parts, Driver(parts), runs.resume(parts, names[0]), json)
         names = names or [id for id in parts.journal.runs(unfinished=True) if not parts.live(id)]
         failed = {id for id in names if all and parts.journal.stopped_as(id) == "failed"}
 
@@ -118,7 +104,11 @@ def resume(
             result = await runs.resume(parts, id)
             return None if before is not None and not parts.journal.events(id, before) else result
 
-        return _many(parts, [partial(go_on, id) for id in names], names, json)
+        found, code = _together(parts, [(id, partial(go_on, id)) for id in names])
+        report = report_many(parts, found)
+    if json:
+        output.emit(report)
+    return code
 
 
 def _refuse_elsewhere(parts: Parts, file: Path) -> None:
@@ -138,7 +128,7 @@ def _refuse_elsewhere(parts: Parts, file: Path) -> None:
         )
 
 
-def parse_inputs(given: Sequence[str] | None) -> dict[str, Json]:
+def _parse_inputs(given: Sequence[str] | None) -> dict[str, Json]:
     values: dict[str, Json] = {}
     for item in given or ():
         name, equals, value = item.partition("=")
@@ -156,18 +146,11 @@ def consent(parts: Parts, document: Document) -> None:
         approvals.judge(parts, document, parts.person(None))
 
 
-def roles(plan: Plan) -> Iterator[Role]:
+def _roles(plan: Plan) -> Iterator[Role]:
     """Those for which the project's own choice of model will be used."""
     yield from (role for step in plan.steps if (role := step.agent_role) and not (step.owner or step.waive))
     if any(part and part.accept for part in (*plan.steps, plan.acceptance)):
         yield "reviewer"
-
-
-def start_command(
-    document: Document, inputs: Mapping[str, Json], id: str | None = None, again: bool = False
-) -> str:
-    flags = [word for name, value in inputs.items() for word in ("--input", f"{name}={value}")]
-    return command("run", document.file, *flags, *(["--id", id] if id else []), *["--again"] * again)
 
 
 def carry_out(
@@ -180,19 +163,24 @@ def carry_out(
     ask: bool = True,
 ) -> int:
     """Run a plan, say how it went, and give the exit code. `ask` is whether to ask for its approval."""
-    face = Face(parts)
-    face.asker.documents[document.digest], face.asker.new_plans = document, None if ask else False
-    announce(parts, roles(document.plan))
-    work = runs.start(parts, document, inputs, id, again)
-    return _one(parts, face, work, json, start_command(document, inputs, id, again))
+    driver = Driver(parts)
+    driver.asker.document, driver.asker.new_plans = document, None if ask else False
+    announce(parts, _roles(document.plan))
+    flags = [word for name, value in inputs.items() for word in ("--input", f"{name}={value}")]
+    start = command("run", document.file, *flags, *(["--id", id] if id else []), *["--again"] * again)
+    return _one(parts, driver, runs.start(parts, document, inputs, id, again), json, start)
 
 
-def _one(parts: Parts, face: Face, work: Coroutine[Any, Any, RunResult], json: bool, start: str = "") -> int:
-    result, took_part = face.drive(lambda face: work), bool(face.progress.seen)
-    if result is None:
-        if not took_part:
-            raise KeyboardInterrupt
-        result = face.results()[0]
+def _one(
+    parts: Parts, driver: Driver, work: Coroutine[Any, Any, RunResult], json: bool, start: str = ""
+) -> int:
+    try:
+        result = driver.drive(work)
+    except KeyboardInterrupt:
+        if not driver.progress.seen:
+            raise
+        result = driver.results()[0]
+    took_part = bool(driver.progress.seen)
     if took_part:
         tell()
     say_all(results.summary(parts, result, start=start))
@@ -203,49 +191,59 @@ def _one(parts: Parts, face: Face, work: Coroutine[Any, Any, RunResult], json: b
     return exit_code([result])
 
 
-def _many(
+def _batch(parts: Parts, document: Document, file: Path, yes: bool, again: bool, json: bool) -> int:
+    """A run for each row of the file."""
+    rows, inputs = read_rows(file, document.plan), dict[str, Json]()
+    if yes:
+        consent(parts, document)
+    documents.require_valid(parts, document)
+    announce(parts, _roles(document.plan))
+
+    async def begin(row: dict[str, Json]) -> RunResult:
+        result = await runs.start(parts, document, row, None, again)
+        inputs[result.run] = {"inputs": row}
+        return result
+
+    found, code = _together(parts, [(results.label(row), partial(begin, row)) for row in rows], document)
+    start = command("run", document.file, "--inputs", file)
+    report = report_many(parts, found, start + " --again" * again)
+    if unstarted := len(rows) - len(found):
+        say(f"\n{count(unstarted, 'row')} did not start. Go on with: ", (start, "bold"))
+    if json:
+        output.emit(report | {"runs": [entry | inputs.get(entry["run"], {}) for entry in report["runs"]]})
+    return code
+
+
+def _together(
     parts: Parts,
-    calls: Sequence[Callable[[], Awaitable[RunResult | None]]],
-    labels: Sequence[str],
-    json: bool,
+    calls: Sequence[tuple[str, Callable[[], Awaitable[RunResult | None]]]],
     document: Document | None = None,
-    rows: Sequence[Mapping[str, Json]] = (),
-    start: str = "",
-) -> int:
-    outcomes: dict[int, RunResult | ForeplanError | None] = {}
-    face = Face(parts, total=len(calls), quiet=len(calls) > 3)
-    face.asker.documents |= {document.digest: document} if document else {}
+) -> tuple[list[RunResult | ForeplanError], int]:
+    """Each call comes with a label for its refusal. Gives their outcomes in order, and the exit code."""
+    outcomes: list[RunResult | ForeplanError | None] = [None] * len(calls)
+    driver = Driver(parts, total=len(calls), quiet=len(calls) > 3)
+    driver.asker.document = document
 
     async def one(index: int) -> None:
+        label, call = calls[index]
         try:
-            outcomes[index] = await calls[index]()
+            outcomes[index] = await call()
         except ForeplanError as error:
-            outcomes[index] = ForeplanError(f"{labels[index]}: {error}")
-        face.progress.finished += 1
+            outcomes[index] = ForeplanError(f"{label}: {error}")
+        driver.progress.finished += 1
 
-    async def work(face: Face) -> bool:
+    async def work() -> None:
         async for _ in runs.together(parts, [partial(one, index) for index in range(len(calls))]):
             pass
-        return True
 
-    whole = face.drive(work)
-    ordered = sorted(outcomes.items())
-    found = [outcome for _, outcome in ordered if outcome is not None]
-    given = {o.run: rows[i] for i, o in ordered if rows and isinstance(o, RunResult)}
-    if whole is None:
-        left = face.progress.seen.keys() - {o.run for o in found if isinstance(o, RunResult)}
-        found += [parts.result(parts.find(id)) for id in sorted(left)]
-    report = report_many(parts, found, start)
-    if whole is None and start and (unstarted := len(calls) - len(found)):
-        say(
-            f"\n{count(unstarted, 'row')} did not start. Go on with: ",
-            (start.removesuffix(" --again"), "bold"),
-        )
-    if json:
-        for entry in report["runs"]:
-            entry |= {"inputs": given[entry["run"]]} if entry["run"] in given else {}
-        output.emit(report)
-    return output.INTERRUPTED if whole is None else exit_code(found)
+    try:
+        driver.drive(work())
+    except KeyboardInterrupt:
+        returned = {outcome.run for outcome in outcomes if isinstance(outcome, RunResult)}
+        cut_off = (parts.result(parts.find(id)) for id in driver.progress.seen if id not in returned)
+        return [*filter(None, outcomes), *cut_off], output.INTERRUPTED
+    found = list(filter(None, outcomes))
+    return found, exit_code(found)
 
 
 def report_many(parts: Parts, found: Sequence[RunResult | ForeplanError], start: str = "") -> dict[str, Json]:

@@ -5,40 +5,28 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, results
-from foreplan.cli.common import AsJson, By, Lanes, Model, RunId, announce, opened, run_id
-from foreplan.cli.layout import packed
-from foreplan.cli.output import command, count, emit, literal, say, say_all
+from foreplan.cli.common import AsJson, By, Model, RunId, announce, opened, run_id
+from foreplan.cli.output import emit, say, say_all
 from foreplan.core import steering
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.values import loads
 from foreplan.project.parts import Parts
+from foreplan.project.wording import command, count
 
 
 def answer(
     run: RunId,
-    id: str,
+    id: Annotated[str, Parameter(help="The step or the question.")],
     /,
     *,
-    yes: bool = False,
-    no: bool = False,
-    text: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    yes: Annotated[bool, Parameter(help="Confirm, or answer yes.")] = False,
+    no: Annotated[bool, Parameter(help="Refuse, or answer no.")] = False,
+    text: Annotated[str | None, Parameter(allow_leading_hyphen=True, help="Answer in words.")] = None,
     by: By = None,
     json: AsJson = False,
 ) -> None:
-    """Answer a confirmation, an ask or a question.
-
-    Parameters
-    ----------
-    id
-        The step or the question.
-    yes
-        Confirm, or answer yes.
-    no
-        Refuse, or answer no.
-    text
-        Answer in words.
-    """
+    """Answer a confirmation, an ask or a question."""
     _one_of({"--yes": yes, "--no": no, "--text": text is not None})
     value = yes if text is None else text
     with opened() as (project, parts):
@@ -54,38 +42,27 @@ def answer(
             f"Answered {id}: ",
             parts.scrub(text) if text is not None else "yes" if yes else "no",
         )
-        args = prompt.args if prompt and prompt.args else {}
-        say_all(packed(["  "], ((f"{name}:", literal(given)) for name, given in args.items())))
+        say_all(results.arguments(prompt) if prompt else [])
         _onward(parts, project.status(run), json)
 
 
 def resolve(
     run: RunId,
-    step: str,
+    step: Annotated[str, Parameter(help="The step's id.")],
     /,
     *,
-    done: bool = False,
-    output: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    retry: bool = False,
-    failed: bool = False,
+    done: Annotated[bool, Parameter(help="It took effect. Its checks still run.")] = False,
+    output: Annotated[
+        str | None, Parameter(allow_leading_hyphen=True, help="With --done: its output, as JSON.")
+    ] = None,
+    retry: Annotated[
+        bool, Parameter(help="Try again. A step with a receipt repeats only its checks.")
+    ] = False,
+    failed: Annotated[bool, Parameter(help="It did not take effect, and should not be tried again.")] = False,
     by: By = None,
     json: AsJson = False,
 ) -> None:
-    """Settle a step that is in doubt or has failed.
-
-    Parameters
-    ----------
-    step
-        The step's id.
-    done
-        It took effect. Its checks still run.
-    output
-        With --done: its output, as JSON.
-    retry
-        Try it again. If it holds a receipt, only its checks are repeated.
-    failed
-        It did not take effect, and should not be tried again.
-    """
+    """Settle a step that is in doubt or has failed."""
     chosen = _one_of({"--done": done, "--retry": retry, "--failed": failed})
     verdict = next(verdict for verdict in steering.VERDICTS if chosen == f"--{verdict}")
     if output is not None and not done:
@@ -102,14 +79,16 @@ def resolve(
         _onward(parts, project.status(run), json)
 
 
-def replan(run: RunId, /, *, why: str, by: By = None, model: Model = None, json: AsJson = False) -> int:
-    """Have the planner revise what is left of a run. The revision then awaits approval.
-
-    Parameters
-    ----------
-    why
-        What has changed, or what should.
-    """
+def replan(
+    run: RunId,
+    /,
+    *,
+    why: Annotated[str, Parameter(help="What has changed, or what should.")],
+    by: By = None,
+    model: Model = None,
+    json: AsJson = False,
+) -> int:
+    """Have the planner revise what is left of a run. The revision then awaits approval."""
     from foreplan.cli import plans
     from foreplan.project.review import review
 
@@ -135,22 +114,23 @@ def replan(run: RunId, /, *, why: str, by: By = None, model: Model = None, json:
     return 0
 
 
-def cancel(run: RunId, /, *, why: str = "", by: By = None, json: AsJson = False) -> None:
-    """Stop a run for good. Nothing new starts, and calls that must not be cut off finish.
-
-    Parameters
-    ----------
-    why
-        The reason, for the record.
-    """
+def cancel(
+    run: RunId,
+    /,
+    *,
+    why: Annotated[str, Parameter(help="The reason, for the record.")] = "",
+    by: By = None,
+    json: AsJson = False,
+) -> None:
+    """Stop a run for good. Nothing new starts, and calls that must not be cut off finish."""
     with opened() as (project, parts):
         result = project.cancel(run_id(parts, run), why, by=by)
         _report(parts, result, json, "will stop once its calls under way have finished")
 
 
-def undo(run: RunId, /, *, by: By = None, lanes: Lanes = None, json: AsJson = False) -> int:
+def undo(run: RunId, /, *, by: By = None, json: AsJson = False) -> int:
     """Reverse each of a run's effects that has an undo, latest first. A git branch is left alone."""
-    with opened(lanes=lanes) as (project, parts):
+    with opened() as (project, parts):
         result = project.undo(run_id(parts, run), by=by)
         _report(parts, result, json, "is undoing its effects")
     return {"failed": output.FAILED, "waiting": output.WAITING, "interrupted": output.INTERRUPTED}.get(

@@ -77,7 +77,7 @@ export function inboxPage(root, place, signal) {
     document.title = `${items.length ? `(${items.length}) ` : ""}Inbox · Foreplan`;
     calm.show(!items.length, !data.plans.length && !data.runs.length, data.folder);
     awaiting.show(items);
-    runs.show(data.runs.map(({ prompts, usage, ...run }) => run));
+    runs.show(data.runs.map(({ prompts, ...run }) => run));
     older.show(data.older);
     plans.show(others);
     [ofRuns.hidden, ofPlans.hidden] = [!data.runs.length, !others.length];

@@ -27,8 +27,7 @@ import { timeline } from "./timeline.js";
 const RECENT = 400; // entries of activity; foreplan log has them all
 const STATES = ["in_doubt", "failed", "waiting", "running", "pending", "done", "skipped", "waived", "undone"];
 
-function cost({ usd, calls, unpriced, input_tokens, output_tokens }) {
-  const dollars = calls && unpriced === calls ? "unknown" : `${unpriced ? "over " : ""}$${usd.toFixed(2)}`;
+function cost({ cost: dollars, calls, input_tokens, output_tokens }) {
   const tokens = input_tokens + output_tokens;
   return [dollars, calls > 0 && h("small", ` (${count(calls, "call")}${tokens ? `, ${count(tokens, "token")}` : ""})`)];
 }
