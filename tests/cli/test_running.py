@@ -160,6 +160,21 @@ def test_an_interruption_waits_for_a_call_that_must_not_be_repeated(cli, sent):
     assert cli.effects() == ["slow"]
 
 
+def test_an_interrupted_batch_reports_its_runs_and_the_rows_that_did_not_start(cli):
+    cli.plan("### a\n- tool: slow", head=WHO)
+    cli.write("rows.csv", "who\n" + "".join(f"{n}\n" for n in range(70)))
+    with cli.start("run", "p.md", "--inputs", "rows.csv", "--lanes", "1", "--yes", "--json") as process:
+        until((cli.folder / "began").exists)
+        process.send_signal(signal.SIGINT)
+        assert any("Waiting for" in line for line in process.stderr)
+        cli.write("release", "")
+        out, err = process.communicate()
+    runs = json.loads(out)["runs"]
+    assert process.returncode == 130 and cli.effects() == ["slow"]
+    assert {run["state"] for run in runs} == {"done", "interrupted"}
+    assert f"{70 - len(runs)} rows did not start. Go on with: foreplan run p.md --inputs rows.csv" in err
+
+
 def test_code_work_ends_with_its_commits_and_the_command_to_merge(cli):
     make_repo(cli.folder)
     cli.write("README.md", "Not committed")

@@ -170,7 +170,7 @@ def text(report: Report) -> Iterator[Line]:
 
 
 def _grid(given: Sequence[dict[str, str]]) -> Iterator[Line]:
-    """Prose is cut to fit the screen. A run's id never is: if need be, it stands above its row."""
+    """Prose is cut to fit the screen. A run's id never is: if need be, it stands above its rows."""
     heads = {column: column for column in given[0]}
     rows = [
         {column: printable(" ".join(cell.split())) for column, cell in row.items()} for row in (heads, *given)
@@ -183,8 +183,8 @@ def _grid(given: Sequence[dict[str, str]]) -> Iterator[Line]:
         spare += widths.pop("Run")
     for column in prose:
         widths[column] = min(widths[column], _NARROWEST_PROSE + max(spare, 0) // len(prose), _WIDEST_PROSE)
-    for row in rows:
-        if above and row is not rows[0]:
+    for before, row in zip([rows[0], *rows], rows, strict=False):
+        if above and row["Run"] != before["Run"]:
             yield ["  ", row["Run"]]
         cells = (
             f"{clip(row[c], width):{'>' if c in _NUMBERS else '<'}{width}}" for c, width in widths.items()

@@ -1,34 +1,37 @@
 """How runs stand, in words, with the commands that would move them on."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
-from typing import TYPE_CHECKING
 
 from foreplan.cli.common import saved_at
 from foreplan.cli.layout import MARKS, hanging, joined, packed
-from foreplan.cli.output import Line, moment
+from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
 from foreplan.core import events as ev
+from foreplan.core.protocols import Prompt
 from foreplan.core.state import ENDED, Spending
+from foreplan.core.views import Receipt, RunResult, StepResult
+from foreplan.errors import ForeplanError
 from foreplan.plan.durations import spell
+from foreplan.plan.model import Json
 from foreplan.plan.words import clip
 from foreplan.project import story
+from foreplan.project.parts import Parts
 from foreplan.project.wording import as_text, command, cost, count, literal, short, shortened
-
-if TYPE_CHECKING:
-    from foreplan.core.protocols import Prompt
-    from foreplan.core.views import Receipt, RunResult, StepResult
-    from foreplan.plan.model import Json
-    from foreplan.project.parts import Parts
 
 MOST_LISTED = 50  # steps, runs or prompts; --json has them all
 _LONGEST_OUTPUT = 2000
 _HASHED = re.compile(r"-[0-9a-f]{10}(-\d+)?$")
 _MOST_RETOLD = 2000  # steps; reading a longer run again, only to count its checks, is not worth the wait
+_EXITS = {"done": 0, "waiting": WAITING, "running": WAITING, "interrupted": INTERRUPTED}
+
+
+def exit_code(results: Iterable[RunResult | ForeplanError]) -> int:
+    """For several runs, that of the one which most needs attention."""
+    codes = {REFUSED if isinstance(r, ForeplanError) else _EXITS.get(r.state, FAILED) for r in results}
+    return next((code for code in (INTERRUPTED, REFUSED, FAILED, WAITING) if code in codes), 0)
 
 
 def _headline(result: RunResult) -> list[Line]:

@@ -13,8 +13,8 @@ import sys
 import termios
 import tty
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
 from foreplan.cli import output
@@ -62,7 +62,9 @@ class Screen:
         self._undo.enter_context(self.live)
         for redirect, stream in ((redirect_stdout, sys.stdout), (redirect_stderr, sys.stderr)):
             if stream.isatty():
-                self._undo.enter_context(redirect(self._undo.enter_context(_relayed(self, stream))))
+                relay: Any = _Relay(self, stream)
+                self._undo.callback(relay.finish)
+                self._undo.enter_context(redirect(relay))
 
     def close(self) -> None:
         with suppress(OSError, termios.error):  # the terminal may have gone
@@ -153,25 +155,21 @@ class _Relay:
     """Stands in for stdout or stderr, so that what a tool prints scrolls above the footer."""
 
     def __init__(self, screen: Screen, stream: Any) -> None:
-        self._screen, self._stream, self.rest = screen, stream, ""
+        self._screen, self._stream, self._rest = screen, stream, ""
 
     def write(self, text: str) -> int:
         if self._screen.live is None:  # someone, such as a log handler, has kept hold of it
             return int(self._stream.write(text))
-        *lines, self.rest = (self.rest + text).split("\n")
+        *lines, self._rest = (self._rest + text).split("\n")
         self._screen.show([line] for line in lines)
         return len(text)
+
+    def finish(self) -> None:
+        if self._rest:
+            self._screen.print(self._rest)
 
     def isatty(self) -> bool:
         return False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
-
-
-@contextmanager
-def _relayed(screen: Screen, stream: Any) -> Iterator[Any]:
-    relay = _Relay(screen, stream)
-    yield relay
-    if relay.rest:
-        screen.print(relay.rest)

@@ -69,7 +69,7 @@ def _decision(record: Callable[[Desk, Form], None]) -> Callable[[Desk, Form], Aw
 
     @wraps(record)
     async def action(desk: Desk, form: Form) -> None:
-        await desk.do(record, desk, form)
+        await desk.in_thread(record, desk, form)
         if form.run:
             await desk.resume(form.run)
 
@@ -110,7 +110,7 @@ async def revise(desk: Desk, form: Form) -> None:
     if form.run:
         await _replan(desk, form)
     else:
-        parts = await desk.do(desk.fresh)
+        parts = await desk.in_thread(desk.fresh)
         await desk.spawn(parts, _redraft(desk, parts, form))
 
 
@@ -123,7 +123,7 @@ def _replan(desk: Desk, form: Form) -> None:
 
 
 async def _redraft(desk: Desk, parts: Parts, form: Form) -> None:
-    document = await desk.do(_document, parts, form)
+    document = await desk.in_thread(_document, parts, form)
     plan = await drafting.revise(parts, document, form.text)
     try:
         _document(parts, form)
@@ -137,14 +137,14 @@ async def _redraft(desk: Desk, parts: Parts, form: Form) -> None:
 
 
 async def try_checks(desk: Desk, form: Form) -> None:
-    parts = await desk.do(desk.fresh)
-    await desk.spawn(parts, reviews.try_checks(parts, await desk.do(_document, parts, form)))
+    parts = await desk.in_thread(desk.fresh)
+    await desk.spawn(parts, reviews.try_checks(parts, await desk.in_thread(_document, parts, form)))
 
 
 async def start(desk: Desk, form: Form) -> str:
-    parts = await desk.do(desk.fresh)
-    document = await desk.do(_document, parts, form)
-    await desk.do(documents.require_valid, parts, document)  # loads the tools, which can take seconds
+    parts = await desk.in_thread(desk.fresh)
+    document = await desk.in_thread(_document, parts, form)
+    await desk.in_thread(documents.require_valid, parts, document)  # loads the tools, which can take seconds
     family = runs.name(document, bind(document.plan, form.inputs))
 
     def newest() -> str:

@@ -38,7 +38,7 @@ class Desk:
         return parts_of(self._reloader.project)
 
     def project(self) -> Project:
-        """For anything that decides or acts. Call it from `do`."""
+        """For anything that decides or acts. Call it through `in_thread`."""
         return self._reloader.current()
 
     @contextmanager
@@ -62,7 +62,7 @@ class Desk:
         """The runs that are being driven under settings which have since changed."""
         return [id for id, (_, parts) in self.driving.copy().items() if parts is not self.parts]
 
-    async def do(self, work: Callable[..., _T], *args: Any) -> _T:
+    async def in_thread(self, work: Callable[..., _T], *args: Any) -> _T:
         with self.in_use():
             return await asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
 
@@ -96,14 +96,14 @@ class Desk:
         if id in self.driving and self.driving[id][0] is task:
             del self.driving[id]
         if not task.cancelled() and (error := task.exception()):
-            self.faults[id] = self.told(error)
+            self.faults[id] = self.explain(error)
             if not isinstance(error, ForeplanError):
                 logging.getLogger("foreplan").error("run %s stopped", id, exc_info=error)
 
     async def held(self, id: str) -> bool:
         """Whether an engine holds the run, and will hear of all that has been recorded so far."""
         while self.parts.live(id):
-            if await self.do(lambda: self.parts.find(id).stop is None):
+            if await self.in_thread(lambda: self.parts.find(id).stop is None):
                 return True
             await asyncio.sleep(_GLANCE)  # its engine has stopped, and is about to let go
         return False
@@ -112,13 +112,13 @@ class Desk:
         async with self.starting:
             try:
                 if not await self.held(id):
-                    parts = await self.do(self.fresh)
+                    parts = await self.in_thread(self.fresh)
                     await self.drive(parts, runs.resume(parts, id), lambda: id)
             except ForeplanError as error:
-                self.faults[id] = self.told(error)  # an answer's form is gone before it could say so
+                self.faults[id] = self.explain(error)  # an answer's form is gone before it could say so
                 raise
 
-    def told(self, error: BaseException) -> str:
+    def explain(self, error: BaseException) -> str:
         return self.parts.scrub(str(error) or type(error).__name__).replace(f"{self.parts.root}/", "")
 
     def interrupt(self, id: str) -> None:
@@ -138,5 +138,5 @@ class Desk:
         if self.tasks:
             await asyncio.wait(list(self.tasks))
         for project in (*self._reloader.retired, self._reloader.project):
-            await self.do(project.close)
+            await self.in_thread(project.close)
         self._threads.shutdown()

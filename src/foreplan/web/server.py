@@ -57,11 +57,11 @@ def application(desk: Desk, token: str) -> ASGIApp:
                     return reply(await actions.ACTIONS[name](desk, form))
             if request.method == "GET" and name in readers:
                 form = Form.model_validate(dict(request.query_params))
-                return await desk.do(lambda: reply(readers[name](form)))
+                return await desk.in_thread(lambda: reply(readers[name](form)))
         except ValidationError as error:
             return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
         except (ForeplanError, OSError) as error:
-            return reply({"error": desk.told(error)}, 409)
+            return reply({"error": desk.explain(error)}, 409)
         except asyncio.CancelledError:
             if not desk.closing:
                 raise
@@ -94,13 +94,13 @@ async def _stream(
         try:
             desk.project()
         except ForeplanError as error:
-            news["problem"] = desk.told(error)
+            news["problem"] = desk.explain(error)
         news["outdated"] = desk.outdated()
         try:
             feed = feed or make()
             news |= feed.read()
         except (ForeplanError, OSError) as error:
-            news["problem"] = desk.told(error)
+            news["problem"] = desk.explain(error)
         # Deltas are news even when they repeat. Any other field is sent only if it has changed.
         texts = {name: json.dumps(value) for name, value in news.items()}
         fresh = {name: text for name, text in texts.items() if name in watch.DELTAS or told.get(name) != text}
@@ -108,7 +108,7 @@ async def _stream(
         return ",".join(f'"{name}":{text}' for name, text in fresh.items())
 
     while not desk.closing:
-        if fields := await desk.do(look):
+        if fields := await desk.in_thread(look):
             yield {"data": f"{{{fields}}}", "retry": 1000}
         await asyncio.sleep(pause)
 

@@ -1,5 +1,24 @@
-"""The commands. Each is a function whose docstring is its help.
+"""The commands, and the arguments that several of them take.
 
-It returns its exit code, or None for 0, and raises `ForeplanError` to refuse. It prints through `output`,
-and under `--json` calls `emit` once.
+A command is a function whose docstring is its help. It returns its exit code, or None for 0, and raises
+`ForeplanError` to refuse. It prints through `output`, and under `--json` calls `emit` once.
 """
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON document on stdout.")]
+Model = Annotated[
+    str | None,
+    Parameter(name="--model", help="The model or agent for roles that foreplan.toml leaves unset."),
+]
+Lanes = Annotated[int | None, Parameter(name="--lanes", help="How many steps may run at once.")]
+By = Annotated[str | None, Parameter(name="--by", help="Who decides. The default is your user name.")]
+PlanFile = Annotated[str, Parameter(help="The plan's file.")]
+Out = Annotated[
+    Path | None,
+    Parameter(name=["--output", "-o"], help="A new file for the plan. The default is plans/DATE-TITLE.md."),
+]
+RunId = Annotated[str, Parameter(help="The run's id.")]

@@ -9,8 +9,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import results
-from foreplan.cli.commands import planning, running
-from foreplan.cli.common import Model, opened
+from foreplan.cli.commands import Model, planning, running
+from foreplan.cli.common import opened
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import say, say_all
 from foreplan.core import views

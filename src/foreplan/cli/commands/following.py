@@ -8,7 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, results
-from foreplan.cli.common import AsJson, RunId, near, reading, run_id, write_file
+from foreplan.cli.commands import AsJson, RunId
+from foreplan.cli.common import near, reading, run_id, write_file
 from foreplan.cli.layout import MARKS, hanging
 from foreplan.cli.output import say, say_all
 from foreplan.core import steering, views

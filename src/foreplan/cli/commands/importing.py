@@ -10,8 +10,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, plans
+from foreplan.cli.commands import AsJson, Model, Out
 from foreplan.cli.commands.planning import consult
-from foreplan.cli.common import AsJson, Model, Out, decoded, near, opened
+from foreplan.cli.common import decoded, near, opened
 from foreplan.errors import ForeplanError
 from foreplan.plan.diff import compare
 from foreplan.plan.files import MAX_BYTES, read_text

@@ -12,7 +12,8 @@ from cyclopts import Parameter
 from foreplan import settings
 from foreplan.agents.roster import Roster, installed
 from foreplan.cli import output
-from foreplan.cli.common import AsJson, near, write_file
+from foreplan.cli.commands import AsJson
+from foreplan.cli.common import near, write_file
 from foreplan.project.wording import literal
 from foreplan.workspace.detect import Guess, guess
 

@@ -11,20 +11,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from foreplan.cli import output, plans, results
-from foreplan.cli.commands import running
-from foreplan.cli.common import (
-    AsJson,
-    Lanes,
-    Model,
-    Out,
-    PlanFile,
-    announce,
-    decoded,
-    exit_code,
-    known,
-    near,
-    opened,
-)
+from foreplan.cli.commands import AsJson, Lanes, Model, Out, PlanFile, running
+from foreplan.cli.common import announce, decoded, known, near, opened
 from foreplan.cli.driving import FRAME, Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.cli.screen import attended
@@ -230,7 +218,7 @@ def _work_through(parts: Parts, goals: list[str], yes: bool, json: bool) -> int:
     driver.asker.new_plans = yes or None
     try:
         queued = driver.drive(work_through(parts, goals, driver.screen.print))
-        found, conflicts, code = queued.results, queued.conflicts, exit_code(queued.results)
+        found, conflicts, code = queued.results, queued.conflicts, results.exit_code(queued.results)
     except KeyboardInterrupt:
         found, conflicts, code = list(driver.results()), [], output.INTERRUPTED
     report = running.report_many(parts, found)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, plans
-from foreplan.cli.common import AsJson, By, PlanFile, known, opened
+from foreplan.cli.commands import AsJson, By, PlanFile
+from foreplan.cli.common import known, opened
 from foreplan.cli.output import REFUSED, say, say_all
 from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.project import approvals, documents
@@ -55,11 +56,7 @@ def check(
         say(("✗ ", "red"), f"{plan} has {' and '.join(totals)}")
     else:
         warned = f", with {totals[0]}" if totals else ""
-        say(
-            ("✓ ", "green"),
-            f"{plan} is valid{warned}",
-            (f" · {short(checked.digest)}", "dim"),
-        )
+        say(("✓ ", "green"), f"{plan} is valid{warned}", (f" · {short(checked.digest)}", "dim"))
     if json:
         document = {"ok": not errors, "digest": checked.digest, "diagnostics": [asdict(p) for p in found]}
         output.emit(document | ({} if tried is None else {"trials": [asdict(trial) for trial in tried]}))

@@ -10,18 +10,8 @@ from cyclopts import Parameter
 
 from foreplan import settings
 from foreplan.cli import output, results
-from foreplan.cli.common import (
-    AsJson,
-    Lanes,
-    Model,
-    PlanFile,
-    announce,
-    exit_code,
-    known,
-    opened,
-    reading,
-    run_id,
-)
+from foreplan.cli.commands import AsJson, Lanes, Model, PlanFile
+from foreplan.cli.common import announce, known, opened, reading, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.cli.rows import read_rows
@@ -188,7 +178,7 @@ def _one(
         say("\nIt had already ended, so nothing was run. For a new run: ", (f"{start} --again", "bold"))
     if json:
         output.emit(result.to_dict())
-    return exit_code([result])
+    return results.exit_code([result])
 
 
 def _batch(parts: Parts, document: Document, file: Path, yes: bool, again: bool, json: bool) -> int:
@@ -243,7 +233,7 @@ def _together(
         cut_off = (parts.result(parts.find(id)) for id in driver.progress.seen if id not in returned)
         return [*filter(None, outcomes), *cut_off], output.INTERRUPTED
     found = list(filter(None, outcomes))
-    return found, exit_code(found)
+    return found, results.exit_code(found)
 
 
 def report_many(parts: Parts, found: Sequence[RunResult | ForeplanError], start: str = "") -> dict[str, Json]:

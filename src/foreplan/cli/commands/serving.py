@@ -7,7 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from foreplan.cli.common import Lanes, Model, opened
+from foreplan.cli.commands import Lanes, Model
+from foreplan.cli.common import opened
 from foreplan.cli.output import tell
 from foreplan.errors import ForeplanError
 

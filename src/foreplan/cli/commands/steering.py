@@ -5,12 +5,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan.cli import output, results
-from foreplan.cli.common import AsJson, By, Model, RunId, announce, opened, run_id
+from foreplan.cli.commands import AsJson, By, Model, RunId
+from foreplan.cli.common import announce, opened, run_id
 from foreplan.cli.output import emit, say, say_all
 from foreplan.core import steering
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.values import loads
+from foreplan.plan.words import listing
 from foreplan.project.parts import Parts
 from foreplan.project.wording import command, count
 
@@ -37,11 +39,8 @@ def answer(
                 f'step "{id}" is in doubt\n  Settle it with: {command("resolve", run, id)} --help'
             )
         project.answer(run, id, value, by=by, digest=prompt.digest if prompt else None)
-        say(
-            ("✓ ", "green"),
-            f"Answered {id}: ",
-            parts.scrub(text) if text is not None else "yes" if yes else "no",
-        )
+        said = parts.scrub(text) if text is not None else "yes" if yes else "no"
+        say(("✓ ", "green"), f"Answered {id}: {said}")
         say_all(results.arguments(prompt) if prompt else [])
         _onward(parts, project.status(run), json)
 
@@ -133,9 +132,7 @@ def undo(run: RunId, /, *, by: By = None, json: AsJson = False) -> int:
     with opened() as (project, parts):
         result = project.undo(run_id(parts, run), by=by)
         _report(parts, result, json, "is undoing its effects")
-    return {"failed": output.FAILED, "waiting": output.WAITING, "interrupted": output.INTERRUPTED}.get(
-        result.state, 0
-    )
+    return results.exit_code([result]) if result.state in ("failed", "waiting", "interrupted") else 0
 
 
 def clean(*, json: AsJson = False) -> None:
@@ -151,8 +148,7 @@ def clean(*, json: AsJson = False) -> None:
 def _one_of(flags: dict[str, bool]) -> str:
     given = [flag for flag, there in flags.items() if there]
     if len(given) != 1:
-        *first, last = flags
-        raise ForeplanError(f"give exactly one of {', '.join(first)} and {last}")
+        raise ForeplanError(f"give exactly one of {listing(flags)}")
     return given[0]
 
 
