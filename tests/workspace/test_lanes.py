@@ -30,7 +30,7 @@ def test_a_dirty_checkout_is_left_byte_identical_and_the_user_is_told(repo):
     assert bench.read("a.txt") == "one\nmore"
     assert git(repo, "stash", "list") == ""
     [note] = bench.start.notes
-    assert "starts from HEAD" in note and note.endswith("a.txt, b.txt, notes.txt.")
+    assert "starts from HEAD" in note and note.endswith("a.txt, b.txt and notes.txt.")
     assert bench.trace.notes == []
 
 
@@ -281,7 +281,7 @@ def test_odd_paths_and_ids_in_a_project_below_the_top(tmp_path):
 
 def test_a_name_that_is_not_utf8_is_reported_as_text(repo):
     outcome = Bench(repo).step("""touch "$(printf 'caf\\351')" """, writes=["a.txt"])
-    assert outcome.result == "rejected" and "caf\ufffd" in outcome.reason
+    assert outcome.result == "rejected" and r"caf\udce9" in outcome.reason
 
 
 def test_sixteen_lanes_start_at_once_each_with_its_own_folders_and_ports(repo, tmp_path):

@@ -11,7 +11,7 @@ from foreplan.errors import ForeplanError
 def test_a_researcher_that_writes_is_rejected_and_the_checkout_is_unharmed(repo, branch):
     before, bench = fingerprint(repo), Bench(repo, branch=branch)
     outcome = bench.step("echo mine > a.txt; touch new", role="researcher")
-    assert outcome.result == "rejected" and outcome.reason.endswith("changed a.txt, new")
+    assert outcome.result == "rejected" and outcome.reason.endswith("changed a.txt and new")
     assert outcome.commit is None and "mine" in bench.saved("a.txt")
     assert fingerprint(repo) == before
 

@@ -103,7 +103,7 @@ def test_weakened_tests_are_refused_outside_writes_and_reviewed_inside(repo, tmp
     commit(repo, {"tests/test_x.py": TESTS})
     bench = Bench(repo, reviewer=f"cat > {tmp_path}/seen; {NO}")
     script = "sed -i '/test_b/,$d' tests/test_x.py; echo 'lanes = 1' > foreplan.toml"
-    assert "foreplan.toml, tests/test_x.py" in bench.step(script, writes=["src"]).reason
+    assert "foreplan.toml and tests/test_x.py" in bench.step(script, writes=["src"]).reason
     assert "reviewer" in bench.step(script, writes=["**"]).reason
     assert "tests/test_x.py: tests removed: test_b" in (tmp_path / "seen").read_text()
 
