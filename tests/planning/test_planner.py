@@ -56,6 +56,10 @@ def without(step, *fields):
     return {field: value for field, value in step.items() if field not in fields}
 
 
+def look_up(name):
+    return Reply(calls=[Call("look_up", tool=name, args={"candidate": "17"})])
+
+
 GOOD = draft(SCREEN, OFFER)
 
 
@@ -158,7 +162,7 @@ print({Plan.from_dict(GOOD).to_markdown()!r} if repairing else {json.dumps(draft
 def test_the_survey_shows_the_project_but_nothing_ignored_or_secret(plan, server, project, git):
     if git:
         subprocess.run(["git", "init", "-q", project], check=True)
-    plan(Call("read_file", path="src/cart.py"), Call("get_candidate", candidate="17"), GOOD, rules=POLICY)
+    plan(Call("read_file", path="src/cart.py"), look_up("get_candidate"), GOOD, rules=POLICY)
     prompt, last = server.requests[0].prompt, server.requests[-1]
     for wanted in ("src/: cart.py", "Sells teapots", "pytest", "must come after a step that calls", "deep"):
         assert wanted in prompt
@@ -172,14 +176,15 @@ def test_the_survey_shows_the_project_but_nothing_ignored_or_secret(plan, server
 def test_allow_bounds_the_survey_the_tools_and_the_actions(plan, server, project):
     plan(draft(SCREEN), allow=["tool:background_check"], rules=POLICY)
     [request] = server.requests
-    assert request.tools == ["background_check"]
+    assert request.tools == ["look_up"]
     for hidden in ("cart.py", "teapots", "send_offer", "get_candidate", '"run"', '"role"', '"ask"', "`run`"):
         assert hidden not in request.text + json.dumps(request.schema)
 
 
-def test_a_read_tool_under_a_policy_is_not_called_while_planning(plan, server):
-    plan(GOOD, allow=["tool:*"], rules=[Rule(tool="background_check", max_calls=1)])
-    assert server.requests[0].tools == ["get_candidate"]
+@pytest.mark.parametrize("name", ["background_check", "send_offer"])
+def test_neither_an_effect_nor_a_read_tool_under_a_policy_is_called_while_planning(plan, server, name):
+    plan(look_up(name), GOOD, allow=["tool:*"], rules=[Rule(tool="background_check", max_calls=1)])
+    assert server.requests[1].results == [f"Error: tool: '{name}' is not one of ['get_candidate']"]
 
 
 def test_nothing_allowed_is_refused_before_any_call(plan, server):

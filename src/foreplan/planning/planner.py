@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
-from functools import partial
 
 from foreplan.agents.protocol import Agent, ReadTool, Task
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import PlanRequest
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry, errors_in
+from foreplan.plan.catalogue import ToolSpec
 from foreplan.plan.model import Plan, Section
 from foreplan.plan.validate import validate
 from foreplan.planning import briefs, prompts, survey
@@ -80,9 +80,16 @@ class AgentPlanner:
             trace=request.trace,
             grammar=reply_schema(means, revision=request.base is not None),
             examples=briefs.examples(request, means),
-            tools=[ReadTool(tool, partial(self._toolbox.read, tool.name)) for tool in lendable],
+            tools=[self._look_up([tool.name for tool in lendable])] if lendable else [],
             survey=means.files,
         )
+
+    def _look_up(self, names: list[str]) -> ReadTool:
+        """One tool for them all, since the prompt has already described each."""
+        fields = {"tool": {"type": "string", "enum": names}, "args": {"type": "object"}}
+        parameters = {"type": "object", "properties": fields, "required": list(fields)}
+        spec = ToolSpec(name="look_up", description=prompts.LOOK_UP, parameters=parameters)
+        return ReadTool(spec, lambda given: self._toolbox.read(given["tool"], given["args"]))
 
 
 async def _ask(agent: Agent, task: Task) -> str:

@@ -33,11 +33,13 @@ finds, and a "reviewer" judges, with the output {"ok", "findings"}. Agents can c
 }
 
 WIRING = """\
-It may have `when` (a CEL condition; if false, it is skipped), `needs` [ids that must succeed first], \
-`after` [ids that may also be skipped], `expect` [CEL conditions on its `output`] and `confirm: true` (a \
-person approves it). Using `steps.ID.field` in `when` or `args` makes it need that step.
+It may have `when` (a CEL condition, for each "if" in the goal), `needs` [ids that must succeed first, \
+besides those that it refers to], `after` [ids that go first, even if skipped], `expect` [CEL conditions \
+on its `output`] and `confirm` (if the goal asks for a person's approval).
 To repeat steps for several items, write them once in a `for_each` group; `in_turn` finishes one item \
 before the next."""
+
+LOOK_UP = "Call a read tool now, only if you cannot write the plan without its result."
 
 PROJECT_WORK = """\
 For work on the project's files:
@@ -120,29 +122,26 @@ _VALVE = "{{ steps.sensor.valve }}"
 TOOL_EXAMPLES = (
     _example(
         _GARDEN,
-        "Read the sensor of the bed roses, open its valve for 12 minutes, then weed it.",
+        "Read the sensor of the bed roses. If it is dry, open its valve for 12 minutes. If not, weed it.",
         "Tend the roses",
         _call("sensor", "Read sensor", "read_sensor", {"bed": "roses"}),
-        _call("water", "Water", "open_valve", {"valve": _VALVE, "minutes": 12}),
-        _call("weed", "Weed", "weed", {"bed": "roses"}, needs=["water"]),
-        outcome="The roses are watered and weeded.",
+        _call("water", "Water", "open_valve", {"valve": _VALVE, "minutes": 12}, when="steps.sensor.dry"),
+        _call("weed", "Weed", "weed", {"bed": "roses"}, when="!steps.sensor.dry"),
+        outcome="The roses are watered or weeded.",
     ),
     _example(
         "",
-        "Read the sensors of beds B4 and B7. If one is dry, open its valve for 6 minutes. If not, weed it.",
-        "Tend two beds",
+        "Weed the beds B4 and B7, then read each one's sensor.",
+        "Weed two beds",
         {
             "for_each": ["B4", "B7"],
             "in_turn": False,
             "steps": [
-                _call("sensor", "Read sensor", "read_sensor", {"bed": "{{ item }}"}),
-                _call(
-                    "water", "Water", "open_valve", {"valve": _VALVE, "minutes": 6}, when="steps.sensor.dry"
-                ),
-                _call("weed", "Weed", "weed", {"bed": "{{ item }}"}, when="!steps.sensor.dry"),
+                _call("weed", "Weed", "weed", {"bed": "{{ item }}"}),
+                _call("sensor", "Read sensor", "read_sensor", {"bed": "{{ item }}"}, needs=["weed"]),
             ],
         },
-        outcome="Each bed is watered or weeded.",
+        outcome="Both beds are weeded and measured.",
     ),
 )
 
