@@ -13,6 +13,8 @@ from foreplan.plan.syntax import NOTHING
 from foreplan.plan.words import clip, listing, nearest, suggest
 
 _KINDS = {"steps": "step", "inputs": "input", "answers": "question"}
+_BARE = re.compile(r"!? *steps\.(\w+)(?:\.(\w+))?")
+_NEVER_BOOLEAN = ("object", "array", "string", "number", "integer", "null")
 _SUGGESTIONS = 50  # each one compares a name with many others
 
 
@@ -84,6 +86,20 @@ class Names:
             elif self.exists(it, field, root, name) and root == "steps":
                 for key in re.findall(rf"(?<!has\()\bsteps\.{re.escape(name)}\.(\w++)(?!\()", expr):
                     self.key(it, field, name, key)
+        if (bare := _BARE.fullmatch(expr)) and bare[1] in self.steps:
+            shape = self.shape(bare[1])
+            shape = (shape.get("properties") or {}).get(bare[2]) if bare[2] else shape
+            if isinstance(shape, dict) and shape.get("type") in _NEVER_BOOLEAN:
+                message = f"has `{expr}` in {field[0]}, which is of type {shape['type']}, not true or false"
+                remedy = f'Compare it with something. Just to wait for that step, write "needs: {bare[1]}".'
+                it.error(field, "bad-condition", message, remedy)
+
+    def shape(self, name: str) -> dict[str, Json]:
+        """The schema of a step's output, as far as it is declared."""
+        step = self.steps[name]
+        spec = self.catalogue.tools.get(step.tool or "")
+        schema = step.returns or (spec and spec.returns) or {}
+        return schema if isinstance(schema.get("properties", {}), dict) else {}
 
     def root_of(self, name: str) -> str | None:
         return next((root for root in ROOTS if name in self.known[root]), None)
@@ -110,11 +126,8 @@ class Names:
 
     def key(self, it: Subject, field: str | Location, name: str, key: str) -> None:
         """Check the first key of a path into an output whose shape is declared."""
-        step = self.steps[name]
-        spec = self.catalogue.tools.get(step.tool or "")
-        schema = step.returns or (spec and spec.returns) or {}
-        keys = schema.get("properties")
-        if isinstance(keys, dict) and keys and key not in keys:
+        schema = self.shape(name)
+        if (keys := schema.get("properties")) and key not in keys:
             report = it.error if schema.get("additionalProperties") is False else it.warn
             message = f'refers to "{key}" in the output of "{name}", which declares no such key'
             report(field, "unknown-key", message, suggest(key, keys, "keys"))
