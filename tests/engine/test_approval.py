@@ -1,7 +1,9 @@
 import asyncio
 import subprocess
+import sys
 
 import pytest
+from support import mcp_tools_server
 from support.runs import go, plan, states, step, until
 
 from foreplan import ForeplanError, Plan, PlanError, Project, tool
@@ -171,6 +173,17 @@ def test_a_changed_tool_makes_the_approval_stale_before_and_during_a_run(tmp_pat
     project("once").approve(run, by="second")
     assert project("once").resume(run).state == "done"
     assert project("once").receipts(run)[0].approved_by == "second"
+
+
+def test_pointing_a_server_elsewhere_makes_the_approval_stale(tmp_path):
+    def project(stage):
+        server = {"command": [sys.executable, mcp_tools_server.__file__], "env": {"STAGE": stage}}
+        return Project(tmp_path, mcp={"t": server})
+
+    steps = plan({"id": "a", "tool": "t.who"})
+    with project("test") as staging, project("live") as production:
+        staging.approve(steps)
+        assert 'the tool "t.who" changed' in production.run(steps).reason
 
 
 def test_a_commit_to_a_file_in_writes_makes_the_approval_stale(tmp_path):

@@ -93,7 +93,6 @@ def test_an_agent_writes_starts_and_follows_a_plan_and_a_person_decides(tmp_path
 
             edit = PLAN.replace("- confirm: yes\n", "")
             await call("write_plan", name=path, text=edit, replaces=written["digest"])
-            assert (await call("start_run", path=path, inputs=INPUTS, again=True))["run"] is None
             assert "--again" in await call("start_run", path=path, inputs=INPUTS, refused=True)
             assert person.runs() == [run]
 

@@ -13,9 +13,10 @@ from mcp.server.stdio import stdio_server
 
 ADD = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}}
 ANY = {"type": "object"}
+LETTERS = ANY | {"properties": {"word": {"pattern": r"^\p{L}+$"}, "code": {"pattern": "^[a-z]+$"}}}
 TOOLS = [
     types.Tool(name="add", input_schema=ADD, annotations=types.ToolAnnotations(read_only_hint=True)),
-    types.Tool(name="who", input_schema=ANY, annotations=types.ToolAnnotations(idempotent_hint=True)),
+    types.Tool(name="who", input_schema=LETTERS, annotations=types.ToolAnnotations(idempotent_hint=True)),
     *(types.Tool(name=name, input_schema=ANY) for name in ("fail", "die", "hang")),
 ]
 

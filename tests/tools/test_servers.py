@@ -45,7 +45,8 @@ def test_a_server_on_stdio(tmp_path, monkeypatch):
         assert call("t.add", a="one").result == "failed"
         failed = call("t.fail")
         assert failed.result == "unknown" and "no luck" in failed.reason
-        who = call("t.who").output
+        assert call("t.who", code="7").result == "failed"
+        who = call("t.who", word="Zoë").output  # Python cannot read this argument's pattern
         assert who["env"]["TOKEN"] == "a token" and "WITHHELD" not in who["env"]
 
         async def cancel_a_call():

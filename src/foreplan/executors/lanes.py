@@ -16,12 +16,12 @@ from foreplan.plan.words import listing
 from foreplan.processes import off_loop
 from foreplan.workspace import NotReadOnly, Workspace
 from foreplan.workspace.lane import Lane, Saved
-from foreplan.workspace.repository import ref_part as slug
+from foreplan.workspace.repository import ref_part
 
 
 def work_ref(attempt: Attempt) -> str:
-    name = slug(f"{attempt.number}-{attempt.phase}-{attempt.token}")
-    return f"refs/foreplan/work/{slug(attempt.run)}/{slug(attempt.id)}/{name}"
+    name = ref_part(f"{attempt.number}-{attempt.phase}-{attempt.token}")
+    return f"refs/foreplan/work/{ref_part(attempt.run)}/{ref_part(attempt.id)}/{name}"
 
 
 def out_of_scope(paths: Collection[str], writes: Collection[str]) -> str:

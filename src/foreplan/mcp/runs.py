@@ -29,13 +29,13 @@ _DETACHED = "import os, runpy; os.fork() or runpy.run_module('foreplan', run_nam
 _URGENCY = {"in_doubt": 0, "failed": 0, "waiting": 0, "running": 1, "pending": 2}
 
 
-async def start(parts: Parts, file: Path, inputs: Mapping[str, Json], again: bool) -> dict[str, Json]:
+async def start(parts: Parts, file: Path, inputs: Mapping[str, Json]) -> dict[str, Json]:
     """The run is `foreplan run`, which checks the approval itself and has no terminal to ask on."""
     document = documents.load(parts, file)
     bound, journal = bind(document.plan, inputs), parts.journal
     family = runs.name(document, bound)
     latest = next(map(parts.find, reversed(journal.runs(family=family))), None)
-    if again or latest is None:
+    if latest is None:
         documents.require_valid(parts, document)
         if objection := approvals.objection(parts, document):
             path = parts.relative(file)
@@ -51,7 +51,7 @@ async def start(parts: Parts, file: Path, inputs: Mapping[str, Json], again: boo
         if name in inputs
     ]
     with subprocess.Popen(
-        [sys.executable, "-P", "-c", _DETACHED, "run", str(file), "--json", *words, *["--again"] * again],
+        [sys.executable, "-P", "-c", _DETACHED, "run", str(file), "--json", *words],
         cwd=parts.root,
         bufsize=0,
         stdin=subprocess.DEVNULL,

@@ -111,14 +111,13 @@ def server(folder: Path) -> MCPServer[Any]:
     async def start_run(
         path: PlanPath,
         inputs: Annotated[dict[str, Any], Field(description="A value for each of its inputs.")] = {},  # noqa: B006
-        again: Annotated[bool, Field(description="Make a new run, though there is one already.")] = False,
     ) -> dict[str, Any]:
         """Start or resume an approved plan's run, and return at once. The run outlives this session.
 
         If the plan is not approved, nothing starts, and `for_the_person` says what they must do.
         """
         with project() as parts:
-            return await runs.start(parts, _inside(parts, path), inputs, again)
+            return await runs.start(parts, _inside(parts, path), inputs)
 
     @app.tool(annotations=_READS)
     async def follow_run(

@@ -190,7 +190,9 @@ class Parts:
         for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
             spec, server = self.catalogue.tools.get(name), config.mcp.get(name.partition(".")[0])
             shape = spec and (spec.parameters, spec.returns, spec.effect, spec.undo, spec.probe)
-            pins[f"tool:{name}"] = fingerprint(shape, server and (server.command, server.url))
+            pins[f"tool:{name}"] = fingerprint(
+                shape, server and (server.command, server.url, server.env, server.headers)
+            )
         users = {(step.agent_role, step.owner) for step in plan.steps if step.agent_role}
         if any(part and part.accept for part in (*plan.steps, plan.acceptance)):
             users.add(("reviewer", None))

@@ -96,7 +96,7 @@ class Server:
             spec = ToolSpec(
                 name=f"{self._name}.{name}",
                 description=tool.description or "",
-                parameters=tool.input_schema,
+                parameters=_readable(tool.input_schema),
                 returns=tool.output_schema,
                 effect=self._effect(tool),
             )
@@ -245,6 +245,20 @@ class Server:
             async with asyncio.timeout(10):
                 others = asyncio.all_tasks() - {asyncio.current_task()}
                 await asyncio.gather(*others, return_exceptions=True)
+
+
+def _readable(schema: Json) -> Json:
+    """Without the patterns that only JavaScript can read. The server still checks those itself."""
+    if isinstance(schema, list):
+        return [_readable(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: _readable(part) for key, part in schema.items()}
+    try:
+        re.compile(pattern if isinstance(pattern := schema.get("pattern"), str) else "")
+    except re.error:
+        del kept["pattern"]
+    return kept
 
 
 def _first(error: BaseException) -> BaseException:
