@@ -4,7 +4,7 @@ import subprocess
 import threading
 
 import pytest
-from support.runs import go, plan, python, states, step, until
+from support.runs import go, plan, python, states, step, until, wait_until
 
 from foreplan import ABSENT, Failed, ForeplanError, PlanError, Project, Retry, tool
 from foreplan.testing import ScriptedApprover, ScriptedPlanner
@@ -383,3 +383,33 @@ def test_a_run_can_be_undone_while_its_notifications_are_still_going_out(tmp_pat
         return result
 
     assert (asyncio.run(main()).state, bank.refunded) == ("undone", ["a"])
+
+
+def test_a_call_that_ends_after_its_timeout_is_not_repeated_on_an_earlier_verdict(tmp_path):
+    release, paid = threading.Event(), []
+
+    @tool
+    def slow():
+        release.wait(60)
+        paid.append(1)
+        return "paid"
+
+    def nothing_yet(prompt):
+        release.set()
+        return "retry"
+
+    project = Project(tmp_path, tools=[slow], approver=ScriptedApprover({"doubt": nothing_yet}))
+    result = go(project, plan(step("a", "slow", timeout=0.3)))
+    assert (result.steps["a"].output, paid, len(project.receipts(result.run))) == ("paid", [1], 1)
+
+
+def test_nobody_may_say_that_a_call_did_not_happen_while_it_still_runs(tmp_path):
+    release = threading.Event()
+    project = Project(tmp_path, tools=[tool(name="slow")(lambda: release.wait(60))])
+    run = go(project, plan(step("a", "slow", timeout=0.3))).run
+    for verdict in ("retry", "failed"):
+        with pytest.raises(ForeplanError, match="still running"):
+            Project(tmp_path).resolve(run, "a", verdict)
+    release.set()
+    wait_until(lambda: not any((tmp_path / ".foreplan/threads").iterdir()))
+    Project(tmp_path).resolve(run, "a", "failed")

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from foreplan.core import events as ev
+from foreplan.core import steering
 from foreplan.core.assumptions import Assumptions, Named
 from foreplan.core.graph import Node
 from foreplan.core.outcomes import Outcomes
@@ -113,6 +114,8 @@ class Scheduler:
                 self._undying.add(node)
             else:
                 self._emit(ev.AttemptGone(step=node.id, commit=outcome.commit))
+                if outcome.result == "ok" and job.intent.effect == "once":
+                    steering.outdate(self.run, self._emit, node, outcome.output)
             return
         self._outcomes.settle(node, outcome)
         if outcome.result == "budget":

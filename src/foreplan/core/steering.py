@@ -82,6 +82,14 @@ def resolve(
             emit(rollback(node))
 
 
+def outdate(run: Run, emit: Emit, node: Node, output: Json) -> None:
+    """A `once` call that outlived its timeout has succeeded after all, whatever was said meanwhile."""
+    undoing = node.last is not node.intent
+    if node.state != "undone" if undoing else not node.acted:
+        emit(ev.StepInDoubt(step=node.id, reason="it ended after its timeout"))
+        resolve(run, emit, node.id, "done", "its late result", None if undoing else output)
+
+
 def step_of(run: Run, id: str) -> Node:
     node = run.nodes.get(id)
     if node is None or node.kind == "chore" or (node.kind == "retired" and node.state != "in_doubt"):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from foreplan.core import events as ev
 from foreplan.core import revisions
 from foreplan.core.assumptions import in_words
 from foreplan.core.graph import Node, Stream, lineage
-from foreplan.core.protocols import POSTPONED, Attempt, Code, Outcome, PlanRequest, Trace, Usage
+from foreplan.core.protocols import POSTPONED, Attempt, Code, Outcome, Place, PlanRequest, Trace, Usage
 from foreplan.core.readiness import unmet
 from foreplan.core.scheduler import Job
 from foreplan.core.state import Run
@@ -253,6 +254,13 @@ class Attempts:
             return found + secrets_in(canonical(plan.to_dict()), self.services.redact)
 
         return check
+
+
+def traced(run: str, step: str, token: str) -> Attempt:
+    """Just enough of an attempt to ask whether it is alive."""
+    what = Step.model_construct(id=step)
+    plan, place = Plan.model_construct(title="", steps=(what,)), Place(folder=Path(), marker=token)
+    return Attempt(run=run, id=step, step=what, plan=plan, token=token, place=place)
 
 
 def branching(services: Services, run: str) -> list[ev.Event]:

@@ -13,15 +13,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from foreplan.core.pool import Pool
-from foreplan.core.protocols import Attempt, Place
 from foreplan.core.scheduler import decide
 from foreplan.core.state import Run
 from foreplan.core.terms import Terms
+from foreplan.engine.attempts import traced
 from foreplan.engine.services import Observer, Services
 from foreplan.engine.session import Session
 from foreplan.journal import Journal
 from foreplan.journal.locks import RunLock
-from foreplan.plan.model import Plan, Step
 
 POLL = 0.1  # seconds between looks for what other processes have written
 log = logging.getLogger("foreplan")
@@ -176,9 +175,7 @@ class Engine:
         for run, step, token in self.journal.claims(resource):
             if run in self.sessions:
                 continue
-            what = Step.model_construct(id=step)
-            plan, place = Plan.model_construct(title="", steps=(what,)), Place(folder=state, marker=token)
-            attempt = Attempt(run=run, id=step, step=what, plan=plan, token=token, place=place)
+            attempt = traced(run, step, token)
             if RunLock(state, run).taken or self.services.recoverer.alive(attempt):
                 holders.append(f"{run} ({step})")
             else:

@@ -166,7 +166,9 @@ class Project:
         by: str | None = None,
     ) -> None:
         """Settle a step that is in doubt or has failed. As "done", it still has to pass its checks."""
+        from foreplan.engine.attempts import traced
         from foreplan.engine.outputs import plain
+        from foreplan.journal.journal import token
 
         parts = self._parts
         if verdict not in steering.VERDICTS:
@@ -179,6 +181,13 @@ class Project:
         self._recover(run)
         found = parts.find(run)
         with parts.writing(found) as emit:
+            node = steering.step_of(found, step)
+            unsettled = node.state == "in_doubt" and node.alive and verdict != "done"
+            if unsettled and parts.lanes.alive(traced(run, step, token(found, node))):
+                raise ForeplanError(
+                    f'the call of step "{step}" is still running, and may yet act\n'
+                    "  Wait for it, or end its process. Then look again at what it did."
+                )
             steering.resolve(found, emit, step, verdict, by, output)
 
     def replan(self, run: str, why: str, *, by: str | None = None) -> RunResult:
