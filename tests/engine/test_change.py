@@ -193,3 +193,36 @@ def test_a_step_that_a_kill_cut_off_can_be_edited(tmp_path):
     engine.kill()
     engine.wait()
     assert states(go(project, saved(tmp_path, step("a", run="true", effect="idempotent")))) == {"a": "done"}
+
+
+def test_an_edit_that_is_approved_and_then_rejected_does_not_run(tmp_path):
+    project = Project(tmp_path)
+    go(project, saved(tmp_path, GATE))
+    project.answer("p", "gate", True)
+    file = saved(tmp_path, GATE, PAY)
+    project.resume("p")
+    project.approve(file)
+    project.reject(file, "on second thoughts")
+    assert (states(project.resume("p")), (tmp_path / "log").exists()) == ({"gate": "done"}, False)
+
+
+def test_a_rejection_holds_a_run_whose_revision_was_approved_before_it(tmp_path):
+    project = Project(tmp_path, planner=ScriptedPlanner(plan(GATE, PAY | {"effort": "1m"})))
+    go(project, file := saved(tmp_path, GATE, PAY))
+    project.answer("p", "gate", True)
+    project.replan("p", "add an estimate")
+    project.approve("p")
+    project.reject(file, "do not pay")
+    assert ("do not pay" in project.resume("p").reason, (tmp_path / "log").exists()) == (True, False)
+
+
+def test_a_rejection_withdraws_the_approval_of_a_child_plan(tmp_path):
+    project = Project(tmp_path, planner=ScriptedPlanner(plan(GATE, PAY)))
+    go(project, saved(tmp_path, step("s", role="planner")))
+    project.approve("p/s")
+    project.resume("p")
+    project.reject(tmp_path / "plans/p/s.md", "do not pay")
+    project.answer("p", "s/gate", True)
+    assert ("do not pay" in project.resume("p").reason, (tmp_path / "log").exists()) == (True, False)
+    project.approve("p")
+    assert project.resume("p").state == "done"

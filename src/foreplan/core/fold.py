@@ -71,9 +71,10 @@ def _went_stale(run: Run, event: ev.WentStale) -> None:
 def _reapproved(run: Run, event: ev.Reapproved) -> None:
     run.pins |= event.pins
     for stream in run.streams.values():
+        stream.approved_at = event.at
         if stream.approval is not None:
-            stream.approval = replace(stream.approval, pins=stream.approval.pins | event.pins)
-    run.stale, run.root.approved_by, run.root.approved_at = "", event.by, event.at
+            stream.approval = replace(stream.approval, at=event.at, pins=stream.approval.pins | event.pins)
+    run.stale, run.root.approved_by = "", event.by
     run.stir()
 
 

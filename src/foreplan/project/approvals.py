@@ -7,7 +7,7 @@ from pathlib import Path
 
 from foreplan.core import events as ev
 from foreplan.core import revisions, steering, terms
-from foreplan.core.graph import Stream
+from foreplan.core.graph import PASSED, Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import Verdict
@@ -50,13 +50,30 @@ def objection(parts: Parts, document: Document) -> str | None:
 
 def lapse(parts: Parts, run: Run) -> str | None:
     """Why a run's approval no longer holds, if it does not."""
-    for verdict in () if run.root.approval else map(parts.journal.decision, run.root.own):
-        if verdict is not None and verdict.kind == "rejected" and verdict.at > run.root.approved_at:
-            return f"{verdict.by} rejected the plan: {verdict.why}"
+    for stream in run.streams.values():
+        if rejection := _rejection(parts, stream):
+            return rejection
     pinned = dict(run.pins)
     for stream in run.streams.values():
         pinned |= stream.approval.pins if stream.approval else {}
     return _changed(pinned, _pins(parts, run))
+
+
+def _rejection(parts: Parts, stream: Stream) -> str | None:
+    """One that came after the approval that the stream would go on with."""
+    if stream.parent is not None and stream.parent.state in PASSED:
+        return None
+    digests, since = stream.own, stream.approved_at
+    if stream.proposal is not None and stream.approval is not None:
+        digests, since = (
+            {stream.approval.digest, *(() if stream.proposal.edited else digests)},
+            stream.approval.at,
+        )
+    for verdict in map(parts.journal.decision, digests):
+        if verdict is not None and verdict.kind == "rejected" and verdict.at > since:
+            which = f' of step "{stream.id}"' if stream.id else ""
+            return f"{verdict.by} rejected the plan{which}: {verdict.why}"
+    return None
 
 
 def _pins(parts: Parts, run: Run) -> ev.Pins:
@@ -75,6 +92,8 @@ def renew(parts: Parts, run: Run) -> None:
     verdict = parts.journal.decision(run.root.digest or "")
     if verdict is None or verdict.kind != "approved" or verdict.at <= run.root.approved_at:
         return
+    if any(_rejection(parts, stream) for stream in run.streams.values() if stream.parent):
+        return  # that approval says nothing of a child plan
     if verdict.pins == parts.pins(run.root.plan) and lapse(parts, run):
         with parts.writing(run) as emit:
             emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))

@@ -100,8 +100,8 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
         emit(
             ev.VersionProposed(stream=stream.id, digest=digest, base=stream.digest, cause=cause, edited=True)
         )
-    if verdict is not None and stream.approval is None:
+    if verdict is not None and (stream.approval is None or verdict.at > stream.approval.at):
         if rejected:
             steering.reject(emit, stream, verdict.by, verdict.why)
-        elif verdict.pins == parts.pins(document.plan):
+        elif stream.approval is None and verdict.pins == parts.pins(document.plan):
             steering.approve(run, emit, stream, parts.terms(run), verdict.by)
