@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import itertools
 import threading
 import time
@@ -297,3 +298,18 @@ def test_an_ask_with_a_timeout_fails_when_no_answer_comes_in_time(tmp_path, live
 def test_a_command_that_prints_json_nested_too_deep_is_refused(tmp_path, depth):
     command = f"""python -c 'print("[" * {depth} + "]" * {depth})'"""
     assert "100 deep" in go(Project(tmp_path), plan(step("a", run=command))).steps["a"].reason
+
+
+def test_a_tool_sees_the_context_variables_of_its_own_run_s_caller(tmp_path):
+    tenant = contextvars.ContextVar("tenant")
+    project = Project(tmp_path, tools=[tool(name="whose", effect="read")(lambda: tenant.get())])
+    project.approve(steps := plan(step("a", "whose")))
+
+    async def request(name):
+        tenant.set(name)
+        return (await project.arun(steps, id=name)).steps["a"].output
+
+    async def main():
+        return await asyncio.gather(request("ann"), request("bob"))
+
+    assert asyncio.run(main()) == ["ann", "bob"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -49,6 +50,8 @@ class Session:
         self._asked: dict[tuple[str, str, str | None], asyncio.Task[None]] = {}
         self._stopping: set[Job] = set()
         self._interrupts = 0
+        # A turn runs in the context of whatever woke the engine, which may be another caller's run.
+        self._context = contextvars.copy_context()
 
     @property
     def begun(self) -> bool:
@@ -87,7 +90,7 @@ class Session:
         """What may be done only once the transaction is on disk."""
         run, loop = self.run, self.engine.loop
         for job in self.scheduler.launch:
-            self.tasks[job] = loop.create_task(self._perform(job))
+            self.tasks[job] = loop.create_task(self._perform(job), context=self._context.copy())
         self.scheduler.launch.clear()
         if self._interrupts or run.cancel:
             self.stop_tasks()
@@ -124,7 +127,9 @@ class Session:
                 task.cancel()
         for key, prompt in open.items():
             if key not in self._asked:
-                self._asked[key] = self.engine.loop.create_task(self._put(approver, prompt))
+                self._asked[key] = self.engine.loop.create_task(
+                    self._put(approver, prompt), context=self._context.copy()
+                )
 
     async def _put(self, approver: Approver, prompt: Prompt) -> None:
         decision = None
