@@ -313,3 +313,34 @@ def test_a_tool_sees_the_context_variables_of_its_own_run_s_caller(tmp_path):
         return await asyncio.gather(request("ann"), request("bob"))
 
     assert asyncio.run(main()) == ["ann", "bob"]
+
+
+@pytest.mark.timeout(30)
+def test_arguments_beyond_the_limits_of_an_output_do_not_hang_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("foreplan.engine.outputs.LARGEST", 1000)
+    script = {"a": "x" * 600, "b": "y" * 600, "both": lambda attempt: len(attempt.args)}
+    both = step("both", args={"a": "{{ steps.a }}", "b": "{{ steps.b }}"})
+    result = go(Project(tmp_path, executor=ScriptedExecutor(script)), plan(step("a"), step("b"), both))
+    assert result.steps["both"].output == 2
+
+
+@pytest.mark.timeout(30)
+def test_an_executor_that_calls_exit_does_not_hang_the_run(tmp_path):
+    project = Project(tmp_path, executor=ScriptedExecutor({"a": SystemExit(1)}))
+    assert states(go(project, plan(step("a", run="true")))) == {"a": "in_doubt"}
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("turns", range(1, 6))
+def test_a_loop_can_shut_down_at_any_moment_of_a_run(tmp_path, turns):
+    project, steps = Project(tmp_path, executor=ScriptedExecutor()), plan(step("a", run="true"))
+    project.approve(steps)
+
+    async def main():
+        task = asyncio.create_task(project.arun(steps, id="r"))
+        for _ in range(turns - 1):
+            await asyncio.sleep(0)
+        return task
+
+    asyncio.run(main())
+    assert project.run(steps, id="r").state == "done"

@@ -16,15 +16,15 @@ from foreplan.core.readiness import unmet
 from foreplan.core.scheduler import Job
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
-from foreplan.engine.outputs import admit, plain, secrets_in
+from foreplan.engine.outputs import admit, secrets_in
 from foreplan.engine.services import Services
 from foreplan.errors import Diagnostic, ForeplanError, OverBudget, PlanError, errors_in
-from foreplan.journal import logs
+from foreplan.journal import codec, logs
 from foreplan.journal.journal import token
 from foreplan.plan import references
 from foreplan.plan.durations import seconds, spell
 from foreplan.plan.graph import links
-from foreplan.plan.model import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Assumption, Plan, Step, canonical
+from foreplan.plan.model import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Assumption, Json, Plan, Step, canonical
 
 LONGEST_EVIDENCE = 4000
 
@@ -126,7 +126,7 @@ class Attempts:
             token=marker,
             key=intent.key,
             effect=intent.effect,
-            args=plain(intent.args, None) if intent.args else {},
+            args=_copy(intent.args) if intent.args else {},
             timeout=timeout,
             place=self.services.place(
                 self.services.settings.root,
@@ -143,7 +143,7 @@ class Attempts:
             attempt.step = step.model_copy(update={"writes": ()})
         if started.phase != "act":
             undone = node.receipt if started.phase == "undo" else None
-            attempt.output = plain(undone.output if undone else node.output, None)
+            attempt.output = _copy(undone.output if undone else node.output)
         if step.action == "role" or step.accept:
             attempt.needs = {n.id: n.output for n in (*node.needs, *node.after) if n.state == "done"}
             attempt.feedback = node.feedback
@@ -254,6 +254,11 @@ class Attempts:
             return found + secrets_in(canonical(plan.to_dict()), self.services.redact)
 
         return check
+
+
+def _copy(value: Json) -> Json:
+    """With no limits: it may join several outputs, each within its own."""
+    return codec.loads(codec.dumps(value))
 
 
 def traced(run: str, step: str, token: str) -> Attempt:

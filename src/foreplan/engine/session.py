@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from foreplan.core import events as ev
 from foreplan.core import steering, views
-from foreplan.core.protocols import Approver, Decision, Prompt
+from foreplan.core.protocols import Approver, Decision, Outcome, Prompt
 from foreplan.core.scheduler import Job, Scheduler
 from foreplan.core.state import Run
 from foreplan.core.terms import Terms
@@ -91,6 +91,7 @@ class Session:
         run, loop = self.run, self.engine.loop
         for job in self.scheduler.launch:
             self.tasks[job] = loop.create_task(self._perform(job), context=self._context.copy())
+            self.tasks[job].add_done_callback(partial(self._ended, job))
         self.scheduler.launch.clear()
         if self._interrupts or run.cancel:
             self.stop_tasks()
@@ -111,7 +112,20 @@ class Session:
             task.cancel()
 
     async def _perform(self, job: Job) -> None:
-        outcome = await self._attempts.perform(job)
+        self._finish(job, await self._attempts.perform(job))
+
+    def _ended(self, job: Job, task: asyncio.Task[None]) -> None:
+        """A task that died, or was cancelled before it began, must not leave its run waiting for ever."""
+        if job in self.tasks:
+            error = None if task.cancelled() else task.exception()
+            outcome = (
+                Outcome("unknown", reason=self._attempts.redact(repr(error))) if error else Outcome("unsent")
+            )
+            self._finish(
+                job, Outcome("stopped", reason=outcome.reason, alive=True) if job.recover else outcome
+            )
+
+    def _finish(self, job: Job, outcome: Outcome) -> None:
         del self.tasks[job]
         self.later(partial(self.scheduler.finish, job, outcome))
 
