@@ -226,3 +226,26 @@ def test_a_rejection_withdraws_the_approval_of_a_child_plan(tmp_path):
     assert ("do not pay" in project.resume("p").reason, (tmp_path / "log").exists()) == (True, False)
     project.approve("p")
     assert project.resume("p").state == "done"
+
+
+def test_a_run_in_doubt_is_cancelled_though_its_tools_no_longer_load(tmp_path):
+    (tmp_path / "t.py").write_text("from foreplan import tool\n@tool\ndef act(): raise ConnectionError")
+    run = go(Project(tmp_path, tools=["t.py"]), plan(step("a", "act"))).run
+    (tmp_path / "t.py").write_text("import gone")
+    assert Project(tmp_path, tools=["t.py"]).cancel(run).state == "cancelled"
+
+
+def test_a_revision_whose_tools_do_not_load_here_does_not_end_the_engine(tmp_path):
+    (tmp_path / "t.py").write_text("import gone")
+    slow = step("slow", run="touch up; while ! test -e go; do sleep 0.02; done")
+    service, other = Project(tmp_path, tools=["t.py"]), Project(tmp_path, tools=[tool(name="act")(lambda: 1)])
+    service.approve(file := saved(tmp_path, slow))
+
+    async def main():
+        task = asyncio.create_task(service.arun(file))
+        await until((tmp_path / "up").exists)
+        other.approve(saved(tmp_path, slow, step("a", "act")))
+        (tmp_path / "go").touch()
+        return await task
+
+    assert states(asyncio.run(main())) == {"slow": "done"}

@@ -10,7 +10,7 @@ from foreplan.core.outcomes import Outcomes
 from foreplan.core.protocols import POSTPONED, Outcome
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
-from foreplan.errors import Diagnostic
+from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan import globs
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff, compare
@@ -130,7 +130,11 @@ class Revisions:
             return
         if stream.rejection is not None:
             self._abandon(stream, stream.rejection[0], f"a revision was proposed, and {stream.rejection[1]}")
-        if stream.proposal is not None:
+        due = stream.approval is not None or self._terms.config.auto_approve != "none"
+        if stream.proposal is not None and due and not self._loads(stream.proposal):
+            why = "its tools could not be loaded"
+            emit(ev.VersionRejected(stream=stream.id, digest=stream.proposal.digest, by="Foreplan", why=why))
+        elif stream.proposal is not None:
             digest = stream.proposal.digest
             if stream.approval is None and passes_unseen(run, stream, self._terms):
                 pins = self._terms.pins(run.plans(digest)) | run.pins  # only a person may renew one
@@ -141,6 +145,15 @@ class Revisions:
         elif stream.requests and not stream.replan.running and (why := self._terms.cannot_replan(run)):
             self._abandon(stream, len(stream.requests), why)
         run.dirty[stream.replan] = None
+
+    def _loads(self, proposal: ev.VersionProposed) -> bool:
+        """Found out first, since an error in the middle of a turn would end every run of the engine."""
+        plan = self._run.plans(proposal.digest)
+        try:
+            self._terms.pins(plan)
+        except ForeplanError:
+            return False
+        return True
 
     def replanned(self, stream: Stream, outcome: Outcome) -> None:
         """The planner has answered: with the digest of a revision, or with why it has none."""

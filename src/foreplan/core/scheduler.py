@@ -21,6 +21,7 @@ from foreplan.core.revisions import Revisions
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 from foreplan.core.undo import Rollback
+from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 
 PAUSES = ("backoff", "limit")
@@ -289,7 +290,10 @@ class Scheduler:
         return True
 
     def _can_probe(self, node: Node) -> bool:
-        return self._probed.get(node) != node.serial and self.terms.catalogue.can_probe(node.step)
+        try:
+            return self._probed.get(node) != node.serial and self.terms.catalogue.can_probe(node.step)
+        except ForeplanError:  # its tool does not load, which must not keep the run from being cancelled
+            return False
 
     def _outlast(self, node: Node) -> bool:
         """Wait for an attempt that outlived its end, if anything hangs on that."""
