@@ -249,3 +249,16 @@ def test_a_revision_whose_tools_do_not_load_here_does_not_end_the_engine(tmp_pat
         return await task
 
     assert states(asyncio.run(main())) == {"slow": "done"}
+
+
+def test_a_run_that_went_stale_goes_on_with_an_edit_that_fits_the_new_tool(tmp_path):
+    def old(who: str): ...
+    def new(name: str): ...
+
+    def project(function, **options):
+        return Project(tmp_path, tools=[tool(name="act")(function)], **options)
+
+    go(project(old), saved(tmp_path, GATE, step("a", "act", args={"who": "17"}, needs=["gate"])))
+    assert "stale" in project(new).resume("p").reason
+    saved(tmp_path, GATE, step("a", "act", args={"name": "17"}, needs=["gate"]))
+    assert project(new, approver=ScriptedApprover()).resume("p").state == "done"

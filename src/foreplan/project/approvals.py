@@ -115,7 +115,10 @@ def judge_run(
     """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
     with parts.writing(run) as emit:
         waiting = [s for s in run.streams.values() if s.proposal and not s.approval]
-        if why is None and (run.stale or not waiting) and not step and not run.ended and lapse(parts, run):
+        offered = run.root.proposal if run.root in waiting else None
+        meant = offered is not None and (_matches(offered.digest, digest) if digest else offered.edited)
+        renewing = why is None and (run.stale or not waiting) and not (step or meant or run.ended)
+        if renewing and lapse(parts, run):
             _expect(run.root.digest or "", digest)
             emit(ev.Reapproved(by=by, pins=_pins(parts, run)))
             return Verdict(kind="approved", digest=run.root.digest or "", by=by)
