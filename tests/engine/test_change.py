@@ -262,3 +262,15 @@ def test_a_run_that_went_stale_goes_on_with_an_edit_that_fits_the_new_tool(tmp_p
     assert "stale" in project(new).resume("p").reason
     saved(tmp_path, GATE, step("a", "act", args={"name": "17"}, needs=["gate"]))
     assert project(new, approver=ScriptedApprover()).resume("p").state == "done"
+
+
+@pytest.mark.timeout(20)
+def test_assumptions_are_not_tried_for_ever_when_the_run_s_branch_cannot_be_made(tmp_path):
+    root = make_repo(tmp_path / "app", {"a.txt": "a"})
+    subprocess.run(["git", "branch", "foreplan"], cwd=root, check=True)
+    project, so = Project(root), [{"text": "So", "check": ["true"]}]
+    go(project, saved(root, GATE, assumptions=so))
+    project.answer("p", "gate", True)
+    result = go(project, saved(root, GATE, step("w", run="echo b > b", writes=["b"]), assumptions=so))
+    assert result.state == "failed"
+    assert "is in the way" in result.steps["w"].reason

@@ -15,7 +15,7 @@ from foreplan.core.assumptions import Assumptions, Named
 from foreplan.core.graph import Node
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.pool import Blocker, Pool, Ticket
-from foreplan.core.protocols import Outcome, Phase
+from foreplan.core.protocols import POSTPONED, Outcome, Phase
 from foreplan.core.readiness import Readiness
 from foreplan.core.revisions import Revisions
 from foreplan.core.state import Run
@@ -118,6 +118,8 @@ class Scheduler:
                 if outcome.result == "ok" and job.intent.effect == "once":
                     steering.outdate(self.run, self._emit, node, outcome.output)
             return
+        if phase == "recheck" and not job.recover and outcome.result not in ("ok", "stopped", *POSTPONED):
+            outcome = Outcome(output=[f"It could not be checked: {outcome.reason}"] * len(job.assumptions))
         self._outcomes.settle(node, outcome)
         if outcome.result == "budget":
             self._broke[node] = outcome.reason
