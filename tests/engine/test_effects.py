@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import subprocess
 import threading
+import uuid
 
 import pytest
 from support.runs import go, plan, python, states, step, until, wait_until
@@ -413,3 +414,16 @@ def test_nobody_may_say_that_a_call_did_not_happen_while_it_still_runs(tmp_path)
     release.set()
     wait_until(lambda: not any((tmp_path / ".foreplan/threads").iterdir()))
     Project(tmp_path).resolve(run, "a", "failed")
+
+
+def test_a_policy_counts_one_uuid_however_it_is_spelt(tmp_path):
+    offers, who = [], "8f14e45f-ceea-467f-a0e6-1b2c3d4e5f60"
+
+    @tool
+    def offer(to: uuid.UUID):
+        offers.append(to)
+
+    project = Project(tmp_path, tools=[offer], policy=[{"tool": "offer", "max_calls": 1, "same": ["to"]}])
+    for spelling in (who, who.upper(), who.replace("-", ""), f"{{{who}}}", f"urn:uuid:{who}"):
+        go(project, plan(step("a", "offer", args={"to": spelling})))
+    assert offers == [uuid.UUID(who)]

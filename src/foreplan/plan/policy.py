@@ -10,6 +10,7 @@ from foreplan.plan.model import Json, canonical
 from foreplan.plan.words import clip, listing
 
 Args = Mapping[str, Json]
+_UUID = r"(?:urn:uuid:|\{)?" + "-?".join(f"([0-9a-f]{{{size}}})" for size in (8, 4, 4, 4, 12)) + r"\}?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,8 @@ def identity(value: Json) -> str:
     if isinstance(value, list | tuple):
         return canonical([identity(item) for item in value])
     text = value.strip() if isinstance(value, str) else canonical(value)
+    if 32 <= len(text) <= 45 and (found := re.fullmatch(_UUID, text, re.IGNORECASE)):
+        return "-".join(found.groups()).lower()
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text) if ".0" in text else text
 
 
