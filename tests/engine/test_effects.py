@@ -427,3 +427,9 @@ def test_a_policy_counts_one_uuid_however_it_is_spelt(tmp_path):
     for spelling in (who, who.upper(), who.replace("-", ""), f"{{{who}}}", f"urn:uuid:{who}"):
         go(project, plan(step("a", "offer", args={"to": spelling})))
     assert offers == [uuid.UUID(who)]
+
+
+def test_a_rollback_names_a_repeatable_command_that_failed_half_way(tmp_path):
+    half = step("a", run="touch made; false", effect="idempotent", undo="rm made", retries=0)
+    result = go(Project(tmp_path), plan(half, on_failure="undo"))
+    assert "May have acted, and not undone: a" in result.reason

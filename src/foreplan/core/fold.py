@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from foreplan.core import events as ev
 from foreplan.core.graph import Stream, downstream, within
-from foreplan.core.protocols import MAY_HAVE_HAPPENED, POSTPONED
+from foreplan.core.protocols import NOTHING_HAPPENED, POSTPONED
 from foreplan.core.state import Run
 from foreplan.plan.durations import seconds
 
@@ -160,7 +160,7 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
         node.attempts -= 1
     if (
         event.then == phase == "act"
-        and event.result in MAY_HAVE_HAPPENED
+        and event.result not in NOTHING_HAPPENED
         and node.intent
         and node.intent.undoable
     ):

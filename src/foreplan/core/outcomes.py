@@ -6,11 +6,10 @@ from typing import Literal
 
 from foreplan.core import events as ev
 from foreplan.core.graph import Node
-from foreplan.core.protocols import MAY_HAVE_HAPPENED, POSTPONED, Outcome, Phase, Result
+from foreplan.core.protocols import MAY_HAVE_HAPPENED, NOTHING_HAPPENED, POSTPONED, Outcome, Phase, Result
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 
-NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent"}
 NOT_THE_PLANS_FAULT = frozenset({"refused", "assumption", "person"})
 PASSING = frozenset({"retry", "unknown", "exited"})
 

@@ -31,6 +31,7 @@ Result: TypeAlias = Literal[
 
 MAY_HAVE_HAPPENED = frozenset({"unknown", "stopped"})
 POSTPONED = frozenset({"limit", "budget", "unsent"})
+NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
