@@ -8,7 +8,7 @@ import pytest
 from support.runs import go, plan, python, states, step, until, wait_until
 
 from foreplan import ABSENT, Failed, ForeplanError, PlanError, Project, Retry, tool
-from foreplan.testing import ScriptedApprover, ScriptedPlanner
+from foreplan.testing import ScriptedApprover, ScriptedExecutor, ScriptedPlanner
 
 
 class Bank:
@@ -433,3 +433,12 @@ def test_a_rollback_names_a_repeatable_command_that_failed_half_way(tmp_path):
     half = step("a", run="touch made; false", effect="idempotent", undo="rm made", retries=0)
     result = go(Project(tmp_path), plan(half, on_failure="undo"))
     assert "May have acted, and not undone: a" in result.reason
+
+
+def test_a_cancelled_run_stays_cancelled_when_its_doubt_is_settled(tmp_path):
+    project = Project(tmp_path, executor=ScriptedExecutor({"a": ConnectionError()}))
+    run = go(project, plan(step("a", run="true"))).run
+    project.cancel(run)
+    project.resolve(run, "a", "done")
+    result = project.status(run)
+    assert (result.state, states(result)) == ("cancelled", {"a": "done"})

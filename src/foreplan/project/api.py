@@ -189,6 +189,8 @@ class Project:
                     "  Wait for it, or end its process. Then look again at what it did."
                 )
             steering.resolve(found, emit, step, verdict, by, output)
+        if found.cancel and not found.undo:  # nobody would resume it
+            self._tidy(run)
 
     def replan(self, run: str, why: str, *, by: str | None = None) -> RunResult:
         """Have the planner revise what is left of a run. The revision then awaits approval."""
