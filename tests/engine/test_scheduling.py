@@ -344,3 +344,14 @@ def test_a_loop_can_shut_down_at_any_moment_of_a_run(tmp_path, turns):
 
     asyncio.run(main())
     assert project.run(steps, id="r").state == "done"
+
+
+@pytest.mark.timeout(15)
+def test_a_tool_that_starts_a_run_of_its_own_does_not_wait_for_its_own_lane(tmp_path):
+    @tool(effect="read")
+    async def delegate():
+        return (await project.arun(inner)).state
+
+    project, inner = Project(tmp_path, tools=[delegate], lanes=1), plan(step("b", run="true"))
+    project.approve(inner)
+    assert go(project, plan(step("a", "delegate"))).steps["a"].output == "done"

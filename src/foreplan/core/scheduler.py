@@ -146,6 +146,11 @@ class Scheduler:
             return not self.halted
         return not (self.run.bars(job.node) or (phase == "act" and self._paused))
 
+    def lend_lane(self, job: Job) -> None:
+        """The job waits for a run of its own, which may have no other lane to run in."""
+        if self.active.get(job.node) is job:
+            self._pool.free_lane(self._tickets[job.node])
+
     def halt(self) -> None:
         """Start nothing more."""
         self.halted = True

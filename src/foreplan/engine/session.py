@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 # After these, what awaits a person may be different.
 _PROMPTING = (ev.EngineStarted, ev.StreamEvent, ev.GateOpened, ev.Answered, ev.StepInDoubt, ev.Resolved)
 
+_within: contextvars.ContextVar[tuple[Session, Job] | None] = contextvars.ContextVar("within", default=None)
+
 
 class Session:
     scheduler: Scheduler
@@ -52,6 +54,8 @@ class Session:
         self._interrupts = 0
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
         self._context = contextvars.copy_context()
+        if (caller := _within.get()) and caller[0].engine is engine:  # a tool has started this run
+            caller[0].later(partial(caller[0].scheduler.lend_lane, caller[1]))
 
     @property
     def begun(self) -> bool:
@@ -112,6 +116,7 @@ class Session:
             task.cancel()
 
     async def _perform(self, job: Job) -> None:
+        _within.set((self, job))
         self._finish(job, await self._attempts.perform(job))
 
     def _ended(self, job: Job, task: asyncio.Task[None]) -> None:
