@@ -405,3 +405,12 @@ def test_no_secret_reaches_the_journal_in_a_plan_or_a_reason(tmp_path, monkeypat
         project.reject(run if route == "why" else leaky, f"it holds {secret}")
     stored = b"".join(file.read_bytes() for file in (tmp_path / ".foreplan").glob("journal*"))
     assert b"RunStarted" in stored and secret.encode() not in stored
+
+
+def test_a_replan_is_not_dropped_for_the_rejection_of_an_earlier_revision(tmp_path):
+    planner = ScriptedPlanner(*(plan(step("a", instructions=words)) for words in ("One.", "Two.")))
+    project = Project(tmp_path, executor=ScriptedExecutor({"a": Blocked("no")}), planner=planner)
+    run = go(project, plan(step("a"))).run
+    project.reject(run, "not that")
+    project.resolve(run, "a", "retry")
+    assert [prompt.kind for prompt in project.replan(run, "try this").prompts] == ["revision"]

@@ -260,7 +260,11 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
         node.output = node.output if event.output is None else event.output
     stream = node.stream
     if stream.proposal is None and stream.replan.running is None:
-        stream.requests = [r for r in stream.requests if (r.cause, r.subject) != ("failure", node.step.id)]
+        before = stream.requests
+        stream.requests = [r for r in before if (r.cause, r.subject) != ("failure", node.step.id)]
+        if stream.rejection is not None:  # it counts requests from the oldest
+            count, why = stream.rejection
+            stream.rejection = (sum(request in stream.requests for request in before[:count]), why)
         run.review(stream)
 
 
