@@ -7,7 +7,7 @@ import uuid
 import pytest
 from support.runs import go, plan, python, states, step, until, wait_until
 
-from foreplan import ABSENT, Failed, ForeplanError, PlanError, Project, Retry, tool
+from foreplan import ABSENT, Failed, ForeplanError, Outcome, PlanError, Project, Retry, tool
 from foreplan.testing import ScriptedApprover, ScriptedExecutor, ScriptedPlanner
 
 
@@ -442,3 +442,24 @@ def test_a_cancelled_run_stays_cancelled_when_its_doubt_is_settled(tmp_path):
     project.resolve(run, "a", "done")
     result = project.status(run)
     assert (result.state, states(result)) == ("cancelled", {"a": "done"})
+
+
+def test_doubt_about_an_undo_is_not_taken_for_doubt_about_a_later_attempt(tmp_path):
+    undos = []
+
+    class Losing:
+        async def execute(self, attempt):
+            if attempt.phase == "undo":
+                undos.append(attempt.id)
+            elif attempt.number == 1:
+                return Outcome("exited")
+            raise ConnectionError
+
+    project = Project(tmp_path, executor=Losing())
+    run = go(project, plan(step("a", run="true", undo="true"))).run
+    project.resolve(run, "a", "retry")
+    project.resume(run)
+    project.resolve(run, "a", "failed")
+    project.undo(run)
+    project.resolve(run, "a", "done")
+    assert (project.resume(run).state, undos, len(project.receipts(run))) == ("undone", ["a"], 1)

@@ -137,6 +137,8 @@ def _attempt_started(run: Run, event: ev.AttemptStarted) -> None:
     if event.phase == "act":
         node.intent, node.intent_serial, node.attempts, node.landing = event, node.serial, event.number, None
         node.on_branch = run.writers or node.step.action == "role"
+    elif event.phase == "undo" and node.receipt is not None:
+        node.intent = node.receipt.intent  # a later attempt may have left no receipt
     elif event.phase == "replan":
         run.replans += 1
         run.touch(stream.replan for stream in run.streams.values())
