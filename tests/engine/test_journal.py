@@ -181,3 +181,29 @@ def test_a_project_that_gains_a_repository_keeps_its_journal(tmp_path):
     Project(tmp_path).run(file)
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     assert (Project(tmp_path).run(file).state, (tmp_path / "log").read_text()) == ("done", "a\n")
+
+
+def test_a_project_that_was_used_before_a_fork_loses_nothing_after_it(tmp_path):
+    plan(step("pay", run="echo paid >> log")).save(tmp_path / "p.md")
+    server = """
+        import os, time, foreplan
+        project = foreplan.Project()
+        project.approve("p.md")
+        def wait_for(name):
+            while not os.path.exists(name):
+                time.sleep(0.01)
+        if os.fork():
+            wait_for("served")
+            project.close()
+            open("closed", "w")
+            os._exit(os.wait()[1] != 0)
+        else:
+            project.run("p.md", id="first")
+            open("served", "w")
+            wait_for("closed")
+            project.run("p.md", id="second")
+            os._exit(0)
+    """
+    assert python(tmp_path, server).wait() == 0
+    assert [Project(tmp_path).status(id).state for id in ("first", "second")] == ["done"] * 2
+    assert (tmp_path / "log").read_text() == "paid\n" * 2

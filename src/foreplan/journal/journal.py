@@ -3,8 +3,11 @@ inside the same transaction, so that every event was checked against all those b
 
 from __future__ import annotations
 
+import os
 import sqlite3
+import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -44,12 +47,26 @@ def token(run: Run, node: Node) -> str:
     return f"{run.start.nonce}:{node.id}:{node.serial}"
 
 
+_opened: set[weakref.ref[Journal]] = set()
+
+
+def _before_fork() -> None:
+    """A child that inherits a connection believes that it holds SQLite's locks, and takes none."""
+    for reference in _opened.copy():
+        if journal := reference():
+            journal.rest()
+
+
+os.register_at_fork(before=_before_fork)
+
+
 class Journal:
     """One connection, opened on first use. Reading a journal that does not exist creates nothing."""
 
     def __init__(self, state: Path, clock: Callable[[], float] = time.time) -> None:
         self.path, self._blobs, self._clock = state / FILE, state / "blobs", clock
         self._db: sqlite3.Connection | None = None
+        self._busy, self._openings = threading.RLock(), 0
         self._plans: dict[str, Plan] = {}
         self._events: list[tuple[str, int, str, str]] = []
         self._calls: list[tuple[str, str, str, int, str, str]] = []
@@ -62,13 +79,25 @@ class Journal:
     def create(self) -> sqlite3.Connection:
         if self._db is None:
             self._db = database.connect(self.path)
+            self._openings += 1
+            _opened.add(weakref.ref(self, _opened.discard))
         return self._db
+
+    def rest(self) -> None:
+        """Close the connection until it is next needed, unless it is in use. Any thread may ask."""
+        if self._busy.acquire(blocking=False):
+            try:
+                if self._db is not None and not self._db.in_transaction:
+                    self.close()
+            finally:
+                self._busy.release()
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         if self._db is None and not self.path.exists():
             return []
         try:
-            return self.create().execute(sql, values).fetchall()
+            with self._busy:
+                return self.create().execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise database.failure(self.path, error) from error
 
@@ -78,13 +107,15 @@ class Journal:
 
         After an error, runs that were appended to are ahead of the journal and must be loaded again.
         """
-        db = self.create()
         try:
-            db.execute("BEGIN IMMEDIATE")
+            with self._busy:
+                db = self.create()
+                db.execute("BEGIN IMMEDIATE")
             try:
                 yield
                 self._flush()
-                db.execute("COMMIT")
+                with self._busy:
+                    db.execute("COMMIT")
             except BaseException:
                 self._events.clear()
                 self._calls.clear()
@@ -105,7 +136,7 @@ class Journal:
     def version(self) -> int:
         """A number that changes whenever another connection commits."""
         rows = self._query("PRAGMA data_version")
-        return rows[0][0] if rows else 0
+        return (self._openings << 32) + rows[0][0] if rows else 0
 
     # Plans
 
