@@ -132,8 +132,8 @@ class Revisions:
             self._abandon(stream, stream.rejection[0], f"a revision was proposed, and {stream.rejection[1]}")
         due = stream.approval is not None or self._terms.config.auto_approve != "none"
         if stream.proposal is not None and due and not self._loads(stream.proposal):
-            why = "its tools could not be loaded"
-            emit(ev.VersionRejected(stream=stream.id, digest=stream.proposal.digest, by="Foreplan", why=why))
+            digest, lack = stream.proposal.digest, "its tools could not be loaded"
+            emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=lack))
         elif stream.proposal is not None:
             digest = stream.proposal.digest
             if stream.approval is None and passes_unseen(run, stream, self._terms):
