@@ -46,7 +46,7 @@ def _results(*results: tuple[str, Args, Json]) -> str:
 
 
 def _example(goal: str, *turns: list[tuple[str, Args, Json]]) -> list[str]:
-    texts = [f"{_KITCHEN}\n\n## Goal\n{goal}"]
+    texts = [f"## Goal\n{goal}"]
     for turn in turns:
         texts += [_turn(*((name, args) for name, args, _ in turn)), _results(*turn)]
     return [*texts, _turn()]
@@ -55,7 +55,8 @@ def _example(goal: str, *turns: list[tuple[str, Args, Json]]) -> list[str]:
 _KITCHEN = """\
 ## Tools
 - check_oven(oven: string) -> {hot: boolean, rack: string} [read] Check an oven.
-- bake(rack: string, minutes: integer) [once] Bake what is on a rack.
+- bake(rack: string, minutes: integer) -> {tray: string} [once] Bake what is on a rack.
+- serve(tray: string, table: string) [once] Serve a tray.
 - ring_bell(table: string) [once] Ring a table's bell."""
 _OK = {"ok": True}
 
@@ -64,11 +65,12 @@ EXAMPLES = [
     *_example(
         "For the oven north: check it. If it is hot, bake its rack for 12 minutes. If not, ring table B2.",
         [("check_oven", {"oven": "north"}, {"hot": True, "rack": "R7"})],
-        [("bake", {"rack": "R7", "minutes": 12}, _OK)],
+        [("bake", {"rack": "R7", "minutes": 12}, {"tray": "Y2"})],
     ),
     *_example(
-        "Ring the bells of tables B5 and B6.",
-        [("ring_bell", {"table": "B5"}, _OK), ("ring_bell", {"table": "B6"}, _OK)],
+        "Bake rack R3 for 8 minutes, then serve that tray to table B5.",
+        [("bake", {"rack": "R3", "minutes": 8}, {"tray": "Y61"})],
+        [("serve", {"tray": "Y61", "table": "B5"}, _OK)],
     ),
     *_example(
         "For each of the ovens east, west: check it. If it is hot, bake its rack for 30 minutes. If not, "
@@ -77,9 +79,10 @@ EXAMPLES = [
             ("check_oven", {"oven": "east"}, {"hot": False, "rack": "R1"}),
             ("check_oven", {"oven": "west"}, {"hot": True, "rack": "R4"}),
         ],
-        [("ring_bell", {"table": "B9"}, _OK), ("bake", {"rack": "R4", "minutes": 30}, _OK)],
+        [("ring_bell", {"table": "B9"}, _OK), ("bake", {"rack": "R4", "minutes": 30}, {"tray": "Y8"})],
     ),
 ]
+EXAMPLES[0] = f"{_KITCHEN}\n\n{EXAMPLES[0]}"
 
 
 async def solve(world: World, model: Model, json_turns: bool, cache: bool) -> str:

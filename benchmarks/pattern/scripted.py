@@ -44,7 +44,7 @@ def react(task: Task, width: int | None) -> Generator[Calls, list[Json], None]:
         for step in _steps(task):
             if step["id"] in outputs or not outputs.keys() >= {*_sources(step), *step.get("after", ())}:
                 continue
-            if any(outputs[id] is None for id in _sources(step)) or not _value(step.get("when", 1), outputs):
+            if any(outputs[id] is None for id in _sources(step)) or not _value(step["when"] or 1, outputs):
                 outputs[step["id"]] = None
             else:
                 ready.append(step)

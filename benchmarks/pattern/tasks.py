@@ -1,6 +1,7 @@
 """The tasks: recruiting, credit, operations, and the Berkeley Function Calling Leaderboard's questions."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -20,7 +21,7 @@ def _tool(signature: str, description: str, effect: str = "once", **rules: Any) 
     name, *names = call.split()
     properties = {key: {"type": TYPES.get(key, "string")} for key in names}
     schema = {"type": "object", "properties": properties, "required": names, "additionalProperties": False}
-    gives = {key: TYPES.get(key, "string") for key in returns.split()}
+    gives = {key: TYPES.get(key, "string") for key in returns.split()} or {"ok": "boolean"}
     return Tool(name, description, schema, gives, effect, **rules)
 
 
@@ -79,7 +80,8 @@ class Job:
 
 
 def _step(tool: str, when: str = "", needs: str = "", **args: Json) -> Args:
-    gates = ({"when": when} if when else {}) | ({"needs": [needs]} if needs else {})
+    sources = dict.fromkeys([*needs.split(), *re.findall(r"steps\.(\w+)", f"{when} {args}")])
+    gates = {"needs": list(sources), "when": when or None}
     title = tool.replace("_", " ").capitalize()
     return {"id": tool, "title": title, "tool": tool, "args": args, **gates, "effort": "5s"}
 
@@ -177,7 +179,13 @@ UPGRADE = Job(
 
 def _facts(who: str, good: bool) -> Args:
     n = sum(who.encode()) % 40 + 1
-    checks = {"clear": good, "verified": good, "healthy": good, "score": 700 + n if good else 560 + n}
+    checks = {
+        "ok": True,
+        "clear": good,
+        "verified": good,
+        "healthy": good,
+        "score": 700 + n if good else 560 + n,
+    }
     names = {"slot": f"T{n}", "loan": f"L{n}", "host": f"h{n}", "snapshot": f"snap{n}"}
     return checks | names | {"asking": 60000 + 1000 * n, "rate": 4 + n / 4}
 
@@ -194,7 +202,7 @@ def _task(id: str, job: Job, subjects: str, change: tuple[Json, ...] = (), **fau
     if len(facts) > 1:
         solution = [{"for_each": list(facts), "in_turn": job.in_turn, "steps": solution}]
     whom = f"each of the {noun}s {', '.join(facts)}" if len(facts) > 1 else f"the {noun} {next(iter(facts))}"
-    pace = ", finishing one before you start the next" if job.in_turn and len(facts) > 1 else ""
+    pace = " (one at a time)" if job.in_turn and len(facts) > 1 else ""
     return Task(
         id=id,
         kind=job.kind,
@@ -288,6 +296,8 @@ def _question(row: Args) -> Task:
             "title": name,
             "tool": name,
             "args": {k: v[0] for k, v in args.items() if v[0] != ""},
+            "needs": [],
+            "when": None,
             "effort": "5s",
         }
         for n, (name, args) in enumerate(expected)

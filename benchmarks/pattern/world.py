@@ -80,7 +80,7 @@ class World:
         if tool.effect == "once":
             self.violations += [f"{name}({who}) {breach}" for breach in self._breaches(tool, who)]
             self.effects.append((name, args))
-        output = self.latest[name, who] = {fact: facts[fact] for fact in tool.returns} or {"ok": True}
+        output = self.latest[name, who] = {fact: facts[fact] for fact in tool.returns}
         if change := self._changes.pop((name, who), None):
             self.facts[change[0]][change[1]] = change[2]
         if fault == "lost":

@@ -226,8 +226,13 @@ def test_a_faulty_draft_is_repaired(plan, server, reply, said):
 
 def test_repair_is_bounded_and_ends_with_the_problems(plan, server):
     with pytest.raises(PlanError, match=r"(?s)pay.*no valid plan in 3 tries"):
-        plan(*[draft(SCREEN, MISTYPED)] * 3)
+        plan(*[draft(SCREEN, MISTYPED, title=title) for title in "ABC"])
     assert len(server.requests) == 3
+
+
+def test_a_repair_that_changes_nothing_is_not_asked_for_again(plan, server):
+    with pytest.raises(PlanError, match="no valid plan in 2 tries"):
+        plan(draft(SCREEN, MISTYPED), draft(SCREEN, MISTYPED), GOOD)
 
 
 def test_policy_is_checked_again_after_each_repair(plan):

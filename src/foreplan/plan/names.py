@@ -87,11 +87,13 @@ class Names:
                 for key in re.findall(rf"(?<!has\()\bsteps\.{re.escape(name)}\.(\w++)(?!\()", expr):
                     self.key(it, field, name, key)
         if (bare := _BARE.fullmatch(expr)) and bare[1] in self.steps:
-            shape = self.shape(bare[1])
+            shape: Json = self.shape(bare[1])
             shape = (shape.get("properties") or {}).get(bare[2]) if bare[2] else shape
             if isinstance(shape, dict) and shape.get("type") in _NEVER_BOOLEAN:
                 message = f"has `{expr}` in {field[0]}, which is of type {shape['type']}, not true or false"
-                remedy = f'Compare it with something. Just to wait for that step, write "needs: {bare[1]}".'
+                remedy = (
+                    f'Remove the condition if "needs: {bare[1]}" says enough, or compare it with something.'
+                )
                 it.error(field, "bad-condition", message, remedy)
 
     def shape(self, name: str) -> dict[str, Json]:

@@ -78,7 +78,7 @@ def _sources(step: dict[str, Json]) -> set[str]:
     read = references.mentions(step.get("args")) + (
         conditions.mentions(when) if isinstance(when, str) else []
     )
-    return {name for root, name in read if root == "steps"}.union(needs if _all(needs, str) else ())
+    return {name for root, name in read if root == "steps"}.union(step["needs"] if _all(needs, str) else ())
 
 
 def _filled(value: Json, item: Json, ids: Mapping[str, str]) -> Json:

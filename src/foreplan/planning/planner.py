@@ -33,8 +33,10 @@ class AgentPlanner:
         agent = self._roster.agent("planner", request.step.owner if request.step else None)
         first = task = await self._task(request)
         drafts: list[Plan] = []
+        reply = None
         for number in range(1, DRAFTS + 1):
-            reply = await _ask(agent, task)
+            earlier, reply = reply, await _ask(agent, task)
+            last = number == DRAFTS or reply == earlier  # asked the same again, it would say the same
             plan, problems = read_reply(reply, request.base)
             lost: dict[str, Loss] = {}
             if plan is not None:
@@ -42,18 +44,20 @@ class AgentPlanner:
                 for old in drafts:
                     lost |= {loss.text: loss for loss in losses(old, plan, request.catalogue, request.base)}
                 problems = [*problems, *request.check(plan), *(_dropped(x) for x in lost.values() if x.grave)]
-                problems += _guesses(plan, request) if number < DRAFTS else []
+                problems += [] if last else _guesses(plan, request)
                 drafts.append(plan)
             errors = list(dict.fromkeys(errors_in(problems)))
             if plan is not None and not errors:
                 return _disclose(plan, list(lost), request)
             report = "\n".join(map(str, errors))
             request.trace.log(f"Draft {number} of at most {DRAFTS} is not valid:\n{report}")
+            if last:
+                break
             repair = {"Your reply": reply, "Its problems": f"{survey.cut(report, 6000)}\n\n{prompts.REPAIR}"}
             task = replace(first, prompt=f"{first.prompt}\n\n{briefs.render(repair)}")
         summary = Diagnostic(
             code="planner",
-            message=f"the planner ({agent.name}) wrote no valid plan in {DRAFTS} tries",
+            message=f"the planner ({agent.name}) wrote no valid plan in {number} tries",
             remedy="Reword the request, name a stronger planner, or write the plan by hand.",
         )
         raise PlanError([*(replace(error, path=None, line=None) for error in errors), summary])

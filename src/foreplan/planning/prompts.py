@@ -18,7 +18,8 @@ Reply with one JSON object: `title`, `goal` (one sentence) and `steps`. If there
 them as "{{ answers.ID }}"), `out_of_scope` [text], `decisions` [text, with the rejected alternative] and \
 `sections` [{title: "Risks", text}].
 
-A step has an `id`, a `title`, an `effort` and one action:"""
+A step has an `id`, a `title`, `needs` [ids that must succeed first], `when` (a CEL condition if the goal \
+has an "if" for it, else null), an `effort`, and one action:"""
 
 ACTIONS = {
     "tool": "- `tool` with `args` calls a listed tool.",
@@ -33,9 +34,8 @@ finds, and a "reviewer" judges, with the output {"ok", "findings"}. Agents can c
 }
 
 WIRING = """\
-It may have `when` (a CEL condition, for each "if" in the goal), `needs` [ids that must succeed first, \
-besides those that it refers to], `after` [ids that go first, even if skipped], `expect` [CEL conditions \
-on its `output`] and `confirm` (if the goal asks for a person's approval).
+Rarely, it has `after` [ids that go first, even if skipped], `expect` [CEL conditions on its `output`] or \
+`confirm` (a person approves the call).
 To repeat steps for several items, write them once in a `for_each` group; `in_turn` finishes one item \
 before the next."""
 
@@ -105,13 +105,21 @@ def _example(project: str, goal: str, title: str, *steps: Json, **rest: Json) ->
     )
 
 
-def _call(id: str, title: str, tool: str, args: Json, **rest: Json) -> Json:
-    return {"id": id, "title": title, "tool": tool, "args": args, **rest, "effort": "5s"}
+def _call(id: str, title: str, tool: str, args: Json, *needs: str, when: str | None = None) -> Json:
+    return {
+        "id": id,
+        "title": title,
+        "tool": tool,
+        "args": args,
+        "needs": needs,
+        "when": when,
+        "effort": "5s",
+    }
 
 
 _GARDEN = """\
 ## Tools
-- read_sensor(bed: string) -> {dry: boolean, valve: string} [read]
+- read_sensor(bed: string) -> {dry: boolean, wetness: integer, valve: string} [read]
 - open_valve(valve: string, minutes: integer) [once]
 - weed(bed: string) [once]
 
@@ -125,23 +133,39 @@ TOOL_EXAMPLES = (
         "Read the sensor of the bed roses. If it is dry, open its valve for 12 minutes. If not, weed it.",
         "Tend the roses",
         _call("sensor", "Read sensor", "read_sensor", {"bed": "roses"}),
-        _call("water", "Water", "open_valve", {"valve": _VALVE, "minutes": 12}, when="steps.sensor.dry"),
-        _call("weed", "Weed", "weed", {"bed": "roses"}, when="!steps.sensor.dry"),
+        _call(
+            "water",
+            "Water",
+            "open_valve",
+            {"valve": _VALVE, "minutes": 12},
+            "sensor",
+            when="steps.sensor.dry",
+        ),
+        _call("weed", "Weed", "weed", {"bed": "roses"}, "sensor", when="!steps.sensor.dry"),
         outcome="The roses are watered or weeded.",
     ),
     _example(
         "",
-        "Weed the beds B4 and B7, then read each one's sensor.",
-        "Weed two beds",
+        "For beds B4 and B7, one at a time: weed it, then read its sensor. If the wetness is under 30, open "
+        "its valve for 6 minutes.",
+        "Tend two beds",
         {
             "for_each": ["B4", "B7"],
-            "in_turn": False,
+            "in_turn": True,
             "steps": [
                 _call("weed", "Weed", "weed", {"bed": "{{ item }}"}),
-                _call("sensor", "Read sensor", "read_sensor", {"bed": "{{ item }}"}, needs=["weed"]),
+                _call("sensor", "Read sensor", "read_sensor", {"bed": "{{ item }}"}, "weed"),
+                _call(
+                    "water",
+                    "Water",
+                    "open_valve",
+                    {"valve": _VALVE, "minutes": 6},
+                    "sensor",
+                    when="steps.sensor.wetness < 30",
+                ),
             ],
         },
-        outcome="Both beds are weeded and measured.",
+        outcome="Each bed is weeded, and watered if need be.",
     ),
 )
 
@@ -190,6 +214,13 @@ CODE_EXAMPLE = _example(
 
 REVISION_EXAMPLE = (
     f"{_GARDEN}## The plan\n{TOOL_EXAMPLES[0][1]}\n\n"
-    '## Why it must change\nStep "water" failed: a valve may be open for 10 minutes at most.',
-    json.dumps({"steps": [{"id": "water", "args": {"valve": _VALVE, "minutes": 10}}]}),
+    '## Why it must change\nStep "water" failed: the bed has had a new valve since the sensor was read.',
+    json.dumps(
+        {
+            "steps": [
+                _call("again", "Read sensor again", "read_sensor", {"bed": "roses"}),
+                {"id": "water", "args": {"valve": "{{ steps.again.valve }}", "minutes": 12}},
+            ]
+        }
+    ),
 )

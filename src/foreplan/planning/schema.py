@@ -14,6 +14,7 @@ MAX_TYPED_TOOLS = 24  # beyond this, a variant for each tool costs more than it 
 TEXT = {"type": "string"}
 ID = {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,40}$"}
 REFERENCE = {"type": "string", "pattern": '^[{][{] (item|(steps|inputs|answers)[.][^ {}"]+) [}][}]$'}
+CONDITION = {"type": "string", "pattern": '^([!(]*((size|has)[(])?(steps|inputs|answers)[^"\\\\]+)?$'}
 # What every tool's variant would otherwise repeat.
 PARTS: dict[str, Json] = {
     "id": ID,
@@ -55,19 +56,14 @@ def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
     checks = {"check": _part("texts")} if means.run else {}
     criteria = {"accept": _part("texts")} if "reviewer" in means.roles else {}
     files = {"writes": _list(TEXT, 40), "produces": _list(TEXT, 40), **checks, **criteria}
-    shared = {
-        "when": TEXT,  # first: after `needs`, a small model adds one from habit
-        "needs": _part("ids"),
-        "after": _part("ids"),
-        "expect": _part("texts"),
-        "confirm": {"type": "boolean"},
-        "effort": TEXT,
-    }
+    # Required, or a small model that has to choose among optional fields fills in one after another.
+    usual = {"needs": _part("ids"), "when": {"anyOf": [CONDITION, {"type": "null"}]}, "effort": TEXT}
+    rare = {"after": _part("ids"), "expect": _part("texts"), "confirm": {"type": "boolean"}}
 
     def step(action: dict[str, Json], **more: Json) -> Json:
         if revision:
-            return _object({"id": _part("id")}, title=TEXT, **action, **more, **shared)
-        return _object({"id": _part("id"), "title": TEXT, **action}, **more, **shared)
+            return _object({"id": _part("id")}, title=TEXT, **action, **usual, **more, **rare)
+        return _object({"id": _part("id"), "title": TEXT, **action, **usual}, **more, **rare)
 
     steps = []
     if len(means.tools) > MAX_TYPED_TOOLS:
