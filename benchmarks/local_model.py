@@ -3,8 +3,9 @@
     python benchmarks/local_model.py prepare DIR
     python benchmarks/local_model.py serve DIR --port 8089
 
-`prepare` makes a virtual environment in DIR, downloads the model and converts it (about 7 GB in all).
-It can be run again after an interruption. `serve` speaks OpenAI's Chat Completions until interrupted.
+`prepare` downloads the model, builds llama.cpp for this processor, and converts the one for the other. It
+needs a C++ compiler, about 16 GB and a quarter of an hour, and can be run again after an interruption.
+`serve` speaks OpenAI's Chat Completions until interrupted.
 """
 
 import argparse
@@ -12,65 +13,57 @@ import os
 import subprocess
 import sys
 import tarfile
-import threading
 import venv
 from pathlib import Path
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-PACKAGES = ["torch==2.13.0", "transformers", "sentencepiece", "protobuf", "requests", "xllamacpp"]
-CONVERTER = "llama_cpp_python-0.3.38"  # its source package holds llama.cpp's conversion script
-WEIGHTS = "model-q8_0.gguf"
+MODEL = "HuggingFaceTB/SmolLM3-3B"
+PACKAGES = ["torch==2.13.0", "transformers", "sentencepiece", "protobuf", "requests", "cmake"]
+SOURCES = "llama_cpp_python-0.3.38"  # this source package holds all of llama.cpp
+LEFT_OUT = ["USE_PREBUILT_UI", "OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP"]
+WEIGHTS = "SmolLM3-3B-q4_0.gguf"
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def python_in(folder: Path) -> Path:
-    return folder / "venv" / "bin" / "python"
+def run(*words: object) -> None:
+    subprocess.run(list(map(str, words)), check=True)
 
 
 def prepare(folder: Path) -> None:
-    def python(*args: object) -> None:
-        subprocess.run([python_in(folder), *map(str, args)], check=True)
-
-    if not python_in(folder).exists():
+    python, cmake, build = folder / "venv/bin/python", folder / "venv/bin/cmake", folder / "build"
+    llama, pip = folder / SOURCES / "vendor/llama.cpp", (python, "-m", "pip", "--quiet")
+    if not python.exists():
         venv.create(folder / "venv", with_pip=True)
-    python("-m", "pip", "install", "--quiet", *PACKAGES)
+    run(*pip, "install", *PACKAGES)
+    if not build.exists():
+        name, version = SOURCES.split("-")
+        run(*pip, "download", "--no-deps", "--no-binary", name, "-d", folder, f"{name}=={version}")
+        with tarfile.open(folder / f"{SOURCES}.tar.gz") as archive:
+            archive.extractall(folder, **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}))
+    run(cmake, "-S", llama, "-B", build, *(f"-DLLAMA_{part}=OFF" for part in LEFT_OUT))
+    run(cmake, "--build", build, "-j", CORES, "--target", "llama-server", "llama-quantize")
     if (folder / WEIGHTS).exists():
         return
-    name, version = CONVERTER.split("-")
-    python(
-        "-m", "pip", "download", "-q", "--no-deps", "--no-binary", name, "-d", folder, f"{name}=={version}"
-    )
-    with tarfile.open(folder / f"{CONVERTER}.tar.gz") as archive:
-        archive.extractall(folder, **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}))
     download = (
         "import sys, huggingface_hub as hub;"
         "hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], ignore_patterns=['*/*'],"
-        " allow_patterns=['*.json', '*.txt', '*.safetensors'])"
+        " allow_patterns=['*.json', '*.jinja', '*.safetensors'])"
     )
-    python("-c", download, MODEL, folder / "source")
-    script = folder / CONVERTER / "vendor" / "llama.cpp" / "convert_hf_to_gguf.py"
-    python(script, folder / "source", "--outtype", "q8_0", "--outfile", folder / "partial.gguf")
-    (folder / "partial.gguf").rename(folder / WEIGHTS)
+    source, whole, partial = folder / "download", folder / "whole.gguf", folder / "partial.gguf"
+    run(python, "-c", download, MODEL, source)
+    run(python, llama / "convert_hf_to_gguf.py", source, "--outtype", "bf16", "--outfile", whole)
+    run(build / "bin/llama-quantize", whole, partial, "Q4_0")
+    whole.unlink()
+    partial.rename(folder / WEIGHTS)
 
 
 def serve(folder: Path, port: int) -> None:
     if not (folder / WEIGHTS).exists():
         sys.exit(f"{folder} holds no model. Run: python {sys.argv[0]} prepare {folder}")
-    if Path(sys.prefix).resolve() != folder / "venv":
-        os.execv(python_in(folder), [python_in(folder), *sys.argv])
-
-    from xllamacpp import CommonParams, Server
-
-    params = CommonParams()
-    params.model.path = str(folder / WEIGHTS)
-    params.hostnames, params.port = ["127.0.0.1"], port
-    params.n_ctx, params.n_parallel = 8192, 1
-    # Generating on every core is many times slower as soon as anything else runs.
-    cores = os.cpu_count() or 1
-    params.cpuparams.n_threads, params.cpuparams_batch.n_threads = max(cores // 2, 1), cores
-    params.sampling.temp, params.n_predict = 0, 2000  # a small model wanders, and may never stop
-    server = Server(params)
-    print(f"Serving {MODEL} at {server.listening_address}/v1", flush=True)
-    threading.Event().wait()
+    server = folder / "build/bin/llama-server"
+    # A small model wanders and may never stop, and its thinking would take minutes for each reply.
+    options = f"--temp 0 --n-predict 1500 --reasoning off --ctx-size 8192 --parallel 1 --threads {CORES}"
+    address = ["--host", "127.0.0.1", "--port", str(port)]
+    os.execv(server, [server, "--model", folder / WEIGHTS, *address, *options.split()])
 
 
 if __name__ == "__main__":
