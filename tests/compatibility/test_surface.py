@@ -67,7 +67,9 @@ def commands():
 
 def events():
     for name, kind in KINDS.items():
-        yield from (f"journal {name}.{field.name}" for field in dataclasses.fields(kind))
+        for field in dataclasses.fields(kind):  # a default is not stored, so it is part of the format
+            default = "" if field.default is dataclasses.MISSING else f" = {field.default!r}"
+            yield f"journal {name}.{field.name}{default}"
 
 
 def surface():

@@ -85,6 +85,29 @@ def test_a_probe_settles_doubt_either_way(tmp_path, bank, when, attempts, settle
     assert [receipt.settled_by for receipt in project.receipts(result.run)] == [settled_by]
 
 
+@pytest.mark.parametrize(
+    ("returns", "found", "state"), [(int, None, "in_doubt"), (int, False, "in_doubt"), (None, None, "done")]
+)
+def test_a_probes_none_is_a_finding_only_if_the_tool_could_have_given_it(tmp_path, returns, found, state):
+    @tool(probe=lambda: found)
+    def pay() -> returns:
+        raise ConnectionError
+
+    assert go(Project(tmp_path, tools=[pay]), plan(step("a", "pay"))).steps["a"].state == state
+
+
+def test_an_undo_claims_only_the_receipt_that_it_was_given(tmp_path):
+    project = Project(tmp_path)
+    add = 'echo x >> log; grep -c x log; test "$FOREPLAN_ATTEMPT" = 2'
+    run = go(project, plan(step("a", run=add, undo='echo "$FOREPLAN_OUTPUT" >> undone'))).run
+    project.resolve(run, "a", "retry")
+    project.resume(run)
+    result = project.undo(run)
+    assert result.state == "undone" and "Cannot be undone: a (attempt 1)" in result.reason
+    assert [receipt.undone_at is not None for receipt in project.receipts(run)] == [False, True]
+    assert (tmp_path / "undone").read_text().split() == ["2"]
+
+
 def test_a_probe_that_cannot_tell_leaves_the_doubt_and_is_tried_again_on_resume(tmp_path, bank):
     bank.trouble |= {"after a": ConnectionError(), "probe a": OSError("down")}
     project = Project(tmp_path, tools=bank.tools)

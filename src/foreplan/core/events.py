@@ -1,4 +1,4 @@
-"""All that can happen to a run. These names and fields are the journal's format: only add to them."""
+"""All that can happen to a run. Names, fields and defaults are the journal's format: only add to them."""
 
 from __future__ import annotations
 

@@ -221,9 +221,8 @@ def _noted(run: Run, event: ev.Noted) -> None:
 def _step_ended(run: Run, event: ev.StepEnded) -> None:
     node = run.nodes[event.step]
     if event.state == "undone":
-        for receipt in run.receipts if node.attempts > 1 else [node.receipt]:
-            if receipt is not None and receipt.node is node:
-                receipt.undone = event.at
+        assert node.receipt is not None
+        node.receipt.undone = event.at
     else:
         node.cause, node.finished = event.cause, event.at
     run.move(node, event.state, event.reason)

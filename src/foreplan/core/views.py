@@ -236,7 +236,9 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
 def _rolled_back(run: Run) -> ev.RunStopped:
     assert run.undo is not None
     standing = [receipt for receipt in run.receipts if receipt.undone is None]
-    if left := [receipt for receipt in standing if receipt.intent.undoable]:
+    if left := [
+        receipt for receipt in standing if receipt.intent.undoable and receipt is receipt.node.receipt
+    ]:
         names = ", ".join(dict.fromkeys(receipt.node.id for receipt in left))
         if failure := next((receipt for receipt in left if receipt.undo_failure), None):
             why = f'the undo of step "{failure.node.id}" failed: {failure.undo_failure}'
@@ -244,7 +246,8 @@ def _rolled_back(run: Run) -> ev.RunStopped:
         return ev.RunStopped(state="interrupted", reason=f"still to undo: {names}")
     reason = f"rolled back because {run.undo.why}" if run.undo.automatic else f"{run.undo.by} undid it"
     if standing:
-        reason += f"\nCannot be undone: {', '.join(dict.fromkeys(r.node.id for r in standing))}"
+        final = (r.node.id + f" (attempt {r.intent.number})" * (r is not r.node.receipt) for r in standing)
+        reason += f"\nCannot be undone: {', '.join(final)}"
     if unsure := [node.id for node in run.nodes.values() if node.unsure is not None]:
         reason += f"\nMay have acted, and not undone: {', '.join(unsure)}"
     return ev.RunStopped(state="undone", reason=reason)

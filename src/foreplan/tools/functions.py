@@ -221,9 +221,19 @@ class FunctionTool:
                     values["output"] = adapter.validate_python(values["output"])
         return {name: value for name, value in values.items() if target.open or name in target.named}
 
+    def _vet_finding(self, value: bool | None) -> None:
+        """A probe that means "not found" by this must not be taken to have found the output."""
+        if adapter := self._act.adapter(self._act.returns):
+            try:
+                adapter.validate_python(value, strict=True)
+            except ValidationError:
+                raise ToolError(f"it gave {value}, which is neither the tool's output nor ABSENT") from None
+
     def _json(
         self, value: Any, attempt: Attempt | None, loop: asyncio.AbstractEventLoop | None = None
     ) -> Json:
+        if attempt and attempt.phase == "probe" and (value is None or value is False):
+            self._vet_finding(value)
         if value is None or type(value) in (bool, int):
             return value
         if value is ABSENT and attempt and attempt.phase == "probe":
