@@ -18,7 +18,7 @@ from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
-from foreplan.project import approvals, documents, runs, story
+from foreplan.project import approvals, documents, naming, story
 from foreplan.project.parts import Parts
 from foreplan.project.wording import as_text, shortened
 
@@ -33,7 +33,7 @@ async def start(parts: Parts, file: Path, inputs: Mapping[str, Json]) -> dict[st
     """The run is `foreplan run`, which checks the approval itself and has no terminal to ask on."""
     document = documents.load(parts, file)
     bound, journal = bind(document.plan, inputs), parts.journal
-    family = runs.name(document, bound)
+    family = naming.family(document, bound)
     latest = next(map(parts.find, reversed(journal.runs(family=family))), None)
     if latest is None:
         documents.require_valid(parts, document)

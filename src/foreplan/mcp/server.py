@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
@@ -21,7 +20,7 @@ from foreplan.errors import ForeplanError, errors_in
 from foreplan.journal import logs
 from foreplan.mcp import runs
 from foreplan.plan import policy
-from foreplan.plan.files import read_file, read_text
+from foreplan.plan.files import read_file, read_text, write_text
 from foreplan.plan.validate import validate
 from foreplan.project import documents, story
 from foreplan.project.parts import Parts
@@ -174,11 +173,5 @@ def _write(parts: Parts, name: str, text: str, replaces: str) -> dict[str, Any]:
     problems = [asdict(problem) for problem in sorted(found, key=lambda problem: problem.line or 0)]
     if reading.plan is None or errors_in(found):
         return {"ok": False, "path": None, "digest": None, "diagnostics": problems}
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".foreplan-{secrets.token_hex(6)}.tmp"  # so that no reader sees half a plan
-    try:
-        draft.write_bytes(text.encode())
-        draft.replace(folder / file.name)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_text(folder / file.name, text)
     return {"ok": True, "path": path, "digest": reading.plan.digest, "diagnostics": problems}

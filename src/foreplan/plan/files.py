@@ -189,9 +189,13 @@ def _over_limit(path: str | None, limit: str) -> Reading:
 
 
 def write_file(path: Path, plan: Plan) -> None:
-    """Replace a file in one move, so that no reader sees half a plan. Raises PlanError."""
     as_json = path.suffix.lower() == ".json"
     text = json.dumps(plan.to_dict(), indent=2, ensure_ascii=False) + "\n" if as_json else plan.to_markdown()
+    write_text(path, text)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one move, so that no reader sees half a plan. Raises PlanError."""
     target = Path(os.path.realpath(path))
     draft = target.parent / f".foreplan-{secrets.token_hex(6)}.tmp"
     try:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from foreplan import settings
 from foreplan.core import steering, views
-from foreplan.core.protocols import Approver, Executor, Planner
+from foreplan.core.protocols import Approver, Decision, Executor, Planner
 from foreplan.core.views import Receipt, RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json, Plan
@@ -88,15 +88,15 @@ class Project:
 
         With `digest`, refuses anything else.
         """
-        from foreplan.project import approvals
-
-        return approvals.judge(self._parts, plan, self._parts.person(by), digest=digest).digest
+        return self._judge(plan, Decision(True, by or ""), digest)
 
     def reject(self, plan: Given, why: str, *, by: str | None = None, digest: str | None = None) -> str:
+        return self._judge(plan, Decision(False, by or "", why), digest)
+
+    def _judge(self, plan: Given, decision: Decision, digest: str | None) -> str:
         from foreplan.project import approvals
 
-        why = why or "no reason given"
-        return approvals.judge(self._parts, plan, self._parts.person(by), why=why, digest=digest).digest
+        return approvals.judge(self._parts, approvals.identify(self._parts, plan), decision, digest).digest
 
     def run(
         self,

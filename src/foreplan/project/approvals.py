@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 from foreplan.core import events as ev
 from foreplan.core import revisions, steering, terms
 from foreplan.core.graph import PASSED, Stream
+from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import Verdict
@@ -16,12 +20,13 @@ from foreplan.plan.words import listing
 from foreplan.project import documents, edits
 from foreplan.project.documents import Document, Given
 from foreplan.project.parts import Parts
+from foreplan.project.wording import SHORTEST_DIGEST
 
-SHORTEST_DIGEST = len("v1:") + 12
+Target: TypeAlias = Document | tuple[Run, str | None]  # a plan; or a run, and perhaps its planner step
 
 
-def identify(parts: Parts, target: Given) -> Document | tuple[Run, str | None]:
-    """A plan; or a run, with the planner step if the target is RUN/STEP."""
+def identify(parts: Parts, target: Given) -> Target:
+    """What a plan, a path, RUN or RUN/STEP stands for."""
     if isinstance(target, str) and not Path(target).is_file():
         id, _, step = target.partition("/")
         if run := parts.journal.load(id):
@@ -99,58 +104,60 @@ def renew(parts: Parts, run: Run) -> None:
             emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))
 
 
-def judge(
-    parts: Parts, target: Given | Document, by: str, *, why: str | None = None, digest: str | None = None
-) -> Verdict:
-    """Approve, or with `why` reject, a plan or what awaits approval in a run."""
-    found = target if isinstance(target, Document) else identify(parts, target)
-    if isinstance(found, Document):
-        return _judge_plan(parts, found, by, why, digest)
-    return judge_run(parts, *found, by, why, digest)
+def judge(parts: Parts, target: Target, decision: Decision, digest: str | None = None) -> Verdict:
+    """Approve or reject a plan, or what awaits approval in a run. With `digest`, nothing else."""
+    approved = decision.value is True
+    said = Verdict(
+        kind="approved" if approved else "rejected",
+        digest="",
+        by=parts.person(decision.by),
+        why="" if approved else parts.scrub(decision.why or "no reason given"),
+    )
+    if isinstance(target, Document):
+        return _judge_plan(parts, target, said, digest)
+    return _judge_run(parts, *target, said, digest)
 
 
-def judge_run(
-    parts: Parts, run: Run, step: str | None, by: str, why: str | None, digest: str | None
-) -> Verdict:
+def _judge_run(parts: Parts, run: Run, step: str | None, said: Verdict, digest: str | None) -> Verdict:
     """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
     with parts.writing(run) as emit:
         waiting = [s for s in run.streams.values() if s.proposal and not s.approval]
         offered = run.root.proposal if run.root in waiting else None
         meant = offered is not None and (_matches(offered.digest, digest) if digest else offered.edited)
-        renewing = why is None and (run.stale or not waiting) and not (step or meant or run.ended)
+        renewing = said.kind == "approved" and (run.stale or not waiting) and not (step or meant or run.ended)
         if renewing and lapse(parts, run):
             _expect(run.root.digest or "", digest)
-            emit(ev.Reapproved(by=by, pins=_pins(parts, run)))
-            return Verdict(kind="approved", digest=run.root.digest or "", by=by)
+            emit(ev.Reapproved(by=said.by, pins=_pins(parts, run)))
+            return replace(said, digest=run.root.digest or "")
         full = next(
             (s.proposal.digest for s in waiting if s.proposal and _matches(s.proposal.digest, digest)), digest
         )
         stream = steering.proposing(run, step, full if digest else None)
         assert stream.proposal is not None
         proposal, plan = stream.proposal, run.plans(stream.proposal.digest)
-        verdict = _verdict(parts, Document.of(plan, edits.file_of(parts, run, stream)), by, why)
-        if why is None:
+        verdict = _about(parts, Document.of(plan, edits.file_of(parts, run, stream)), said)
+        if said.kind == "approved":
             documents.refuse(parts, Document.of(plan), revisions.problems(run, stream, plan, parts.catalogue))
-            steering.approve(run, emit, stream, parts.terms(run), by)
+            steering.approve(run, emit, stream, parts.terms(run), said.by)
         else:
-            steering.reject(emit, stream, by, verdict.why)
+            steering.reject(emit, stream, said.by, said.why)
         if proposal.edited:
             parts.journal.add_verdict(verdict)
     return verdict
 
 
-def _judge_plan(parts: Parts, document: Document, by: str, why: str | None, digest: str | None) -> Verdict:
+def _judge_plan(parts: Parts, document: Document, said: Verdict, digest: str | None) -> Verdict:
     _expect(document.digest, digest)
     users = _users(parts, document)
     children = [(run, stream) for run, stream in users if stream.parent is not None]
-    if why is None:
+    if said.kind == "approved":
         for run, stream in children:
             documents.refuse(parts, document, revisions.problems(run, stream, document.plan, parts.catalogue))
         if not children:
             documents.require_valid(parts, document)
-    verdict = _verdict(parts, document, by, why)
+    verdict = _about(parts, document, said)
     with parts.journal.transaction():
-        if why is None:
+        if said.kind == "approved":
             parts.journal.save_plan(document.plan, document.text)
         parts.journal.add_verdict(verdict)
     for run, stream in users:
@@ -179,15 +186,14 @@ def _users(parts: Parts, document: Document) -> list[tuple[Run, Stream]]:
     return found
 
 
-def _verdict(parts: Parts, document: Document, by: str, why: str | None) -> Verdict:
+def _about(parts: Parts, document: Document, said: Verdict) -> Verdict:
+    """What was said, with the plan that it was said of, and all that an approval of it rests on."""
     path = parts.relative(document.file) if document.file else None
-    if why is not None:
-        return Verdict(kind="rejected", digest=document.digest, path=path, by=by, why=parts.scrub(why))
+    verdict = replace(said, digest=document.digest, path=path, at=time.time())
+    if said.kind == "rejected":
+        return verdict
     writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
-    head = parts.workspace.head() if writes else None
-    return Verdict(
-        kind="approved", digest=document.digest, path=path, by=by, pins=parts.pins(document.plan), head=head
-    )
+    return replace(verdict, pins=parts.pins(document.plan), head=parts.workspace.head() if writes else None)
 
 
 def _matches(digest: str, given: str | None) -> bool:

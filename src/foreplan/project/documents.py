@@ -51,6 +51,14 @@ def load(parts: Parts, given: Given) -> Document:
     return replace(Document.of(reading.plan, Path(given), reading.source), stamp=before)
 
 
+def unedited(parts: Parts, document: Document) -> bool:
+    """Whether its file still holds the same plan."""
+    try:
+        return load(parts, document.file or "").digest == document.digest
+    except ForeplanError:
+        return False
+
+
 def stamp(file: Path | int) -> tuple[int, ...]:
     """Differs once the file has been written or replaced."""
     try:

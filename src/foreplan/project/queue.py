@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
-from foreplan.project import documents, drafting, runs
+from foreplan.project import documents, drafting, runs, tasks
 from foreplan.project.parts import Parts
 
 LOOK_EVERY = 0.05
@@ -38,7 +38,7 @@ async def work_through(parts: Parts, goals: Sequence[str], progress: Callable[[s
         if started:
             await asyncio.wait(started)
     finally:
-        await runs.interrupt(set(started))
+        await tasks.interrupt(set(started))
     results = [task.result() for task in started]
     branches = [result.branch for result in results if isinstance(result, RunResult) and result.branch]
     return Queued(results, parts.workspace.conflicts(branches) if len(branches) > 1 else [])

@@ -10,7 +10,7 @@ from itertools import takewhile
 from foreplan.core import events as ev
 from foreplan.core import fold, views
 from foreplan.core.graph import PASSED, Node
-from foreplan.core.outcomes import NOTHING_HAPPENED
+from foreplan.core.protocols import NOTHING_HAPPENED
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.journal import Verdict
 from foreplan.plan.model import Json

@@ -8,6 +8,8 @@ import shlex
 from foreplan.core.state import Spending
 from foreplan.plan.model import Json
 
+SHORTEST_DIGEST = len("v1:") + 12
+
 
 def command(*words: object) -> str:
     """A command line that can be pasted into a shell."""
@@ -28,7 +30,7 @@ def cost(spent: Spending) -> str:
 
 def short(digest: str | None) -> str:
     """As much of a digest as `approve --digest` needs."""
-    return (digest or "")[:15]
+    return (digest or "")[:SHORTEST_DIGEST]
 
 
 def literal(value: Json) -> str:

@@ -10,11 +10,12 @@ from pydantic import BaseModel, StrictBool
 
 from foreplan.core import steering
 from foreplan.core.hashing import fingerprint
+from foreplan.core.protocols import Decision
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan
-from foreplan.project import approvals, documents, drafting, runs
+from foreplan.project import approvals, documents, drafting, naming, runs
 from foreplan.project import review as reviews
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
@@ -78,12 +79,12 @@ def _decision(record: Callable[[Desk, Form], None]) -> Callable[[Desk, Form], Aw
 
 @_decision
 def approve(desk: Desk, form: Form) -> None:
-    _judge(desk.fresh(), form, None)
+    _judge(desk.fresh(), form, Decision(True))
 
 
 @_decision
 def reject(desk: Desk, form: Form) -> None:
-    _judge(desk.fresh(), form, _said(form))
+    _judge(desk.fresh(), form, Decision(False, why=_said(form)))
 
 
 def _said(form: Form) -> str:
@@ -92,17 +93,17 @@ def _said(form: Form) -> str:
     return form.text
 
 
-def _judge(parts: Parts, form: Form, why: str | None) -> None:
+def _judge(parts: Parts, form: Form, decision: Decision) -> None:
     run = parts.find(form.run) if form.run else None
     if run is not None and form.digest not in run.digests:
         raise ForeplanError(_CHANGED.format("the plan has"))
     document = Document.of(run.plans(form.digest)) if run else _document(parts, form)
-    if why is None and form.pins != _pins(parts, document.plan):
+    if decision.value and form.pins != _pins(parts, document.plan):
         raise ForeplanError(_CHANGED.format("a tool, an agent or a setting of this plan has"))
-    if run is None or (why is not None and run.stale and form.digest == run.root.digest):
-        approvals.judge(parts, document, parts.person(None), why=why)
+    if run is None or (not decision.value and run.stale and form.digest == run.root.digest):
+        approvals.judge(parts, document, decision)
     else:
-        approvals.judge_run(parts, run, form.step or None, parts.person(None), why, form.digest)
+        approvals.judge(parts, (run, form.step or None), decision, form.digest)
 
 
 async def revise(desk: Desk, form: Form) -> None:
@@ -125,14 +126,12 @@ def _replan(desk: Desk, form: Form) -> None:
 async def _redraft(desk: Desk, parts: Parts, form: Form) -> None:
     document = await desk.in_thread(_document, parts, form)
     plan = await drafting.revise(parts, document, form.text)
-    try:
-        _document(parts, form)
-    except ForeplanError:
+    if not documents.unedited(parts, document):
         aside = parts.relative(drafting.save(parts, plan))
         message = (
             f"the file was edited while the planner worked\n  Your edit stands. The revision is {aside}."
         )
-        raise ForeplanError(message) from None
+        raise ForeplanError(message)
     drafting.save(parts, plan, document.file)
 
 
@@ -145,7 +144,7 @@ async def start(desk: Desk, form: Form) -> str:
     parts = await desk.in_thread(desk.fresh)
     document = await desk.in_thread(_document, parts, form)
     await desk.in_thread(documents.require_valid, parts, document)  # loads the tools, which can take seconds
-    family = runs.name(document, bind(document.plan, form.inputs))
+    family = naming.family(document, bind(document.plan, form.inputs))
 
     def newest() -> str:
         return (parts.journal.runs(family=family) or [family])[-1]

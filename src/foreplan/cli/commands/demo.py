@@ -18,7 +18,7 @@ from foreplan.core.protocols import Decision, Prompt
 from foreplan.demo import GOAL, PLAN, install, letters
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
-from foreplan.project import documents, runs
+from foreplan.project import documents, naming
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
 from foreplan.project.wording import command
@@ -84,7 +84,7 @@ def _planned(parts: Parts) -> Document | None:
 
 
 def _report(parts: Parts, document: Document, enter: list[str]) -> None:
-    run = parts.journal.load(runs.name(document, bind(document.plan, {})))
+    run = parts.journal.load(naming.family(document, bind(document.plan, {})))
     if run is None or not run.ended:
         if enter:
             say("\nThose commands work in the demo's folder: ", ("; ".join(enter), "bold"))

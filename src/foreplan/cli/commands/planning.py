@@ -1,6 +1,5 @@
 """The commands `do`, `plan` and `revise`."""
 
-import asyncio
 import shlex
 from collections.abc import Callable, Coroutine
 from dataclasses import asdict
@@ -13,7 +12,7 @@ from cyclopts import Parameter
 from foreplan.cli import output, plans, results
 from foreplan.cli.commands import AsJson, Lanes, Model, Out, PlanFile, running
 from foreplan.cli.common import announce, decoded, known, near, opened
-from foreplan.cli.driving import FRAME, Driver
+from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.cli.screen import attended
 from foreplan.core.protocols import Decision
@@ -22,7 +21,7 @@ from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.diff import compare
 from foreplan.plan.model import Json, Plan
-from foreplan.project import approvals, documents, drafting
+from foreplan.project import approvals, documents, drafting, tasks
 from foreplan.project.documents import Document
 from foreplan.project.drafting import Drafting
 from foreplan.project.parts import Parts
@@ -137,7 +136,7 @@ def _redraft(parts: Parts, before: Document, feedback: str) -> tuple[Document, S
     if plan.digest == before.digest:
         say("The planner changed nothing.")
         return before, spent
-    path = before.file if _unedited(parts, before) else None
+    path = before.file if documents.unedited(parts, before) else None
     if path is None:
         tell((f"{before.file} was edited meanwhile, so the revision gets a file of its own.", "yellow"))
     after = _save(parts, plan, path, spent)
@@ -149,13 +148,6 @@ def _save(parts: Parts, plan: Plan, path: Path | None, spent: Spending) -> Docum
     path = near(drafting.save(parts, plan, path))
     tell("Wrote ", (str(path), "bold"), (f" · {results.spending(spent)}" if spent.calls else "", "dim"))
     return documents.load(parts, path)
-
-
-def _unedited(parts: Parts, document: Document) -> bool:
-    try:
-        return documents.load(parts, document.file or "").digest == document.digest
-    except ForeplanError:
-        return False
 
 
 def _drafted(document: Document, spent: Spending) -> dict[str, Json]:
@@ -175,14 +167,14 @@ def _settle(parts: Parts, document: Document) -> Document:
         if decision is None:
             return document
         if decision.value is False:
-            approvals.judge(parts, document, decision.by, why=decision.why)
+            approvals.judge(parts, document, decision)
             return document
         try:
             current = documents.load(parts, document.file or "")
             if isinstance(decision.value, str):
                 document, _ = _redraft(parts, current, decision.value)
             elif current.digest == document.digest:
-                approvals.judge(parts, document, decision.by)
+                approvals.judge(parts, document, decision)
                 return document
             else:
                 documents.require_valid(parts, current)
@@ -195,13 +187,8 @@ def _settle(parts: Parts, document: Document) -> Document:
 async def _weigh(parts: Parts, document: Document, driver: Driver) -> Decision | None:
     """The person's reply, or None once someone has decided from elsewhere."""
     earlier = parts.journal.decision(document.digest)
-    asking = asyncio.ensure_future(driver.asker.weigh(document, revisable=True))
-    try:
-        while not asking.done() and parts.journal.decision(document.digest) == earlier:
-            await asyncio.wait([asking], timeout=FRAME)
-        return asking.result() if asking.done() else None
-    finally:
-        asking.cancel()
+    asking = driver.asker.weigh(document, revisable=True)
+    return await tasks.unless(lambda: parts.journal.decision(document.digest) != earlier, asking)
 
 
 def _goals(file: Path) -> list[str]:

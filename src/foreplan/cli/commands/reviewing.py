@@ -9,6 +9,7 @@ from foreplan.cli import output, plans
 from foreplan.cli.commands import AsJson, By, PlanFile
 from foreplan.cli.common import known, opened
 from foreplan.cli.output import REFUSED, say, say_all
+from foreplan.core.protocols import Decision
 from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.project import approvals, documents
 from foreplan.project.documents import Document
@@ -132,7 +133,7 @@ def diff(plan: Target, /, *, json: AsJson = False) -> None:
 
 def approve(plan: Target, /, *, digest: Digest = None, by: By = None, json: AsJson = False) -> None:
     """Approve a plan, or a run's revision or child plan. Any later edit needs approval again."""
-    _judge(plan, by, None, digest, json)
+    _judge(plan, Decision(True, by or ""), digest, json)
 
 
 def reject(
@@ -147,19 +148,18 @@ def reject(
     """Reject a plan, or a run's revision or child plan."""
     if not why.strip():
         raise ForeplanError("--why is empty\n  Say what is wrong with the plan.")
-    _judge(plan, by, why, digest, json)
+    _judge(plan, Decision(False, by or "", why), digest, json)
 
 
-def _judge(plan: str, by: str | None, why: str | None, digest: str | None, json: bool) -> None:
+def _judge(plan: str, decision: Decision, digest: str | None, json: bool) -> None:
     with opened() as (_, parts):
-        by, target = parts.person(by), approvals.identify(parts, known(parts, plan))
+        target = approvals.identify(parts, known(parts, plan))
+        verdict = approvals.judge(parts, target, decision, digest)
         if isinstance(target, Document):
-            verdict = approvals.judge(parts, target, by, why=why, digest=digest)
-            onward = plans.run_command(plan, target.plan) if why is None else ""
+            onward = plans.run_command(plan, target.plan) if decision.value else ""
         else:
-            verdict = approvals.judge_run(parts, *target, by, why, digest)
             onward = "" if parts.live(target[0].id) else command("resume", target[0].id)
-    mark = ("✓ Approved ", "green") if why is None else ("✗ Rejected ", "red")
+    mark = ("✓ Approved ", "green") if decision.value else ("✗ Rejected ", "red")
     say(mark, plan, (f" · {short(verdict.digest)} · by {verdict.by}", "dim"))
     if onward:
         say("Go on with: ", (onward, "bold"))

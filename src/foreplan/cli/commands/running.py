@@ -15,15 +15,18 @@ from foreplan.cli.common import announce, known, opened, reading, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.cli.rows import read_rows
+from foreplan.core.protocols import Decision
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.words import clip
-from foreplan.project import approvals, documents, runs
+from foreplan.project import approvals, documents, runs, tasks
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
 from foreplan.project.wording import command, count
+
+SPARE_RUNS = 64  # open at once beyond the lanes; each holds a file
 
 
 def run(
@@ -133,7 +136,7 @@ def _parse_inputs(given: Sequence[str] | None) -> dict[str, Json]:
 def consent(parts: Parts, document: Document) -> None:
     """Approve the plan, unless someone's approval of it already stands."""
     if approvals.objection(parts, document) is not None:
-        approvals.judge(parts, document, parts.person(None))
+        approvals.judge(parts, document, Decision(True))
 
 
 def _roles(plan: Plan) -> Iterator[Role]:
@@ -222,12 +225,9 @@ def _together(
             outcomes[index] = ForeplanError(f"{label}: {error}")
         driver.progress.finished += 1
 
-    async def work() -> None:
-        async for _ in runs.together(parts, [partial(one, index) for index in range(len(calls))]):
-            pass
-
+    work = (partial(one, index) for index in range(len(calls)))
     try:
-        driver.drive(work())
+        driver.drive(tasks.together(work, parts.config.lanes + SPARE_RUNS))
     except KeyboardInterrupt:
         returned = {outcome.run for outcome in outcomes if isinstance(outcome, RunResult)}
         cut_off = (parts.result(parts.find(id)) for id in driver.progress.seen if id not in returned)

@@ -1,0 +1,105 @@
+"""What must hold before a run starts or goes on: an approval that stands, its agents, a sound plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from foreplan.core import events as ev
+from foreplan.core import revisions, views
+from foreplan.core.protocols import Decision, Prompt
+from foreplan.core.state import Run
+from foreplan.engine.outputs import vetted
+from foreplan.errors import PlanError, errors_in
+from foreplan.plan.model import Plan
+from foreplan.plan.validate import validate
+from foreplan.project import approvals, tasks
+from foreplan.project.documents import Document
+from foreplan.project.parts import Parts
+
+
+async def unapproved(parts: Parts, document: Document, id: str) -> Prompt | None:
+    """What keeps a plan from starting a run, once the approver has had its say."""
+    if (objection := approvals.objection(parts, document)) is None:
+        return None
+    prompt = Prompt(kind="plan", run=id, id="", text=objection, digest=document.digest, plan=document.plan)
+    verdict = parts.journal.decision(document.digest)
+    decision = await _ask(parts, prompt, lambda: parts.journal.decision(document.digest) != verdict)
+    if decision is not None:
+        approvals.judge(parts, document, decision)
+    objection = approvals.objection(parts, document)
+    return None if objection is None else replace(prompt, text=objection)
+
+
+async def cleared(parts: Parts, run: Run) -> bool:
+    """Whether the run may go on, once the approver has had its say. If not, it is left waiting."""
+    while prompt := _obstacle(parts, run):
+        if not await _settled(parts, run, prompt):
+            return False
+    if not run.stopped_by_hand:
+        _require_sound(parts, run)
+    return True
+
+
+def require_agents(parts: Parts, plan: Plan) -> None:
+    """Raises now if some step would later find that it has no model."""
+    steps = [step for step in plan.steps if step.waive is None]
+    elsewhere = parts.remote or parts.own_executor
+    for role, owner in {(step.agent_role, step.owner) for step in steps if step.agent_role}:
+        if (parts.own_planner if role == "planner" else elsewhere) is None:
+            parts.roster.agent(role, owner)
+    if any(part and part.accept for part in (*steps, plan.acceptance)):
+        parts.roster.agent("reviewer")
+
+
+async def _ask(parts: Parts, prompt: Prompt, overtaken: Callable[[], bool]) -> Decision | None:
+    if parts.approver is None:
+        return None
+    return vetted(await tasks.unless(overtaken, parts.approver.decide(prompt)))
+
+
+def _obstacle(parts: Parts, run: Run) -> Prompt | None:
+    """What keeps the whole run waiting for a person: an edit of theirs, or an approval that has lapsed."""
+    parts.journal.catch_up(run)
+    if run.stopped_by_hand:
+        return None
+    for prompt in views.prompts(run):
+        stream = run.streams[prompt.id] if prompt.kind == "revision" else None
+        edited = stream is not None and stream.proposal is not None and stream.proposal.edited
+        if stream and edited and not revisions.passes_unseen(run, stream, parts.terms(run)):
+            return prompt
+    approvals.renew(parts, run)
+    if (lapse := approvals.lapse(parts, run)) is None:
+        return None
+    if run.stale != lapse:
+        with parts.writing(run) as emit:
+            emit(ev.WentStale(reason=lapse))
+    return Prompt(kind="plan", run=run.id, id="", text=lapse, digest=run.root.digest, plan=run.root.plan)
+
+
+async def _settled(parts: Parts, run: Run, prompt: Prompt) -> bool:
+    """Whether someone has decided on the obstacle. If not, the run is left waiting for them."""
+    decision = await _ask(parts, prompt, lambda: _obstacle(parts, run) != prompt)
+    if _obstacle(parts, run) != prompt:
+        return True
+    if decision is not None and (decision.value is True or prompt.kind == "revision"):
+        approvals.judge(parts, (run, prompt.id), decision, prompt.digest)
+        return True
+    with parts.writing(run) as emit:
+        reason = prompt.text if prompt.kind == "plan" else "the plan was edited, and the edit awaits approval"
+        if run.stop is None or (run.stop.state, run.stop.reason) != ("waiting", reason):
+            emit(ev.RunStopped(state="waiting", reason=reason))
+    return False
+
+
+def _require_sound(parts: Parts, run: Run) -> None:
+    """The policy, `allow` and the tools may have changed since the run began."""
+    catalogue = replace(parts.catalogue, has_program=lambda name: True)
+    for stream in run.streams.values():
+        coming = stream.proposal if stream.approval or (stream.proposal and stream.proposal.edited) else None
+        if coming or stream.adopted:
+            plan = run.plans(coming.digest) if coming else stream.plan
+            over = {id for id, node in stream.nodes.items() if node.ended}
+            found = validate(plan, revisions.seen_from(stream.parent, catalogue), warnings=False)
+            if errors := [error for error in errors_in(found) if error.step not in over]:
+                raise PlanError(errors)
