@@ -211,11 +211,13 @@ class Stream:
         if self.questions:
             asked = [id for id, q in self.questions.items() if not q.blocks or node.step.id in q.blocks]
             node.questions = [*found.answers, *asked]
+        node.unmet = 0
         for before in (*node.needs, *node.after):
             before.dependants.append(node)
+            node.unmet += not before.ended
         if node.child is not None:
             node.after = [*node.after, *node.child.nodes.values()]
-        node.unmet = sum(not before.ended for before in (*node.needs, *node.after))
+            node.unmet += sum(not inner.ended for inner in node.child.nodes.values())
 
     def _link_child(self, parent: Node) -> None:
         parent.after = [*(node for node in parent.after if node.stream is not self), *self.nodes.values()]

@@ -45,7 +45,7 @@ class Engine:
         self._timer: asyncio.TimerHandle | None = None
 
     def _now(self) -> float:
-        return round(self._epoch + time.monotonic(), 6)
+        return int((self._epoch + time.monotonic()) * 1e6) / 1e6
 
     async def drive(
         self, run: Run, terms: Terms, observers: Sequence[Observer], *, tidy_only: bool = False

@@ -54,9 +54,11 @@ class LaneExecutor:
                 async with workspace.view(attempt.place, None, attempt.trace, trusted=trusted) as place:
                     return await self._inner.execute(replace(attempt, place=place))
             writes = step.writes or (() if attempt.effect == "read" and step.tool else ("**",))
+            if step.tool:  # it is called in this process, where no sandbox reaches
+                with workspace.checkout.changing(writes):
+                    return await self._inner.execute(attempt)
             with workspace.in_place(attempt.place, writes=writes, agent=role is not None) as place:
-                inside = attempt if place is attempt.place else replace(attempt, place=place)
-                return await self._inner.execute(inside)
+                return await self._inner.execute(replace(attempt, place=place))
         except NotReadOnly as error:
             return Outcome("rejected", reason=str(error))
         except ForeplanError as error:

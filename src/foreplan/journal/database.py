@@ -135,6 +135,8 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         )
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync does not reach the disk
+    # A commit that overwrites the WAL syncs twice as fast as one that lengthens it, so it is kept short.
+    db.execute("PRAGMA wal_autocheckpoint = 128")
     if not version:
         db.execute("PRAGMA journal_mode = WAL")
         db.executescript(SCHEMA)

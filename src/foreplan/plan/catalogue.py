@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import get_args
 
 from foreplan.plan.model import Effect, Json, Part, Step
 
@@ -45,8 +46,8 @@ class Catalogue:
 
     def effect(self, step: Step) -> Effect:
         if step.tool is not None:
-            declared = self.tools[step.tool].effect if step.tool in self.tools else "once"
-            return max(declared, step.effect or "read", key=("read", "idempotent", "once").index)
+            declared = spec.effect if (spec := self.tools.get(step.tool)) else "once"
+            return max(declared, step.effect, key=get_args(Effect).index) if step.effect else declared
         if step.run is not None:
             return step.effect or "once"
         return "read" if step.ask is not None else "idempotent"

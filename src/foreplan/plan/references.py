@@ -55,7 +55,7 @@ def templates(value: Json) -> Iterator[str]:
     if isinstance(value, str):
         if "{{" in value:
             yield value
-    elif isinstance(value, dict | list | tuple):
+    elif isinstance(value, (dict, list, tuple)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from templates(item)
 
@@ -90,7 +90,7 @@ def resolve(value: Json, names: Mapping[str, Mapping[str, Json]]) -> Json:
     """A copy with references replaced. What they bring in is never searched for references itself."""
     if isinstance(value, dict):
         return {key: resolve(item, names) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [resolve(item, names) for item in value]
     if not isinstance(value, str) or "{{" not in value:
         return value

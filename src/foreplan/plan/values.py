@@ -31,15 +31,18 @@ def checked(value: Any, depth: int = MAX_DEPTH) -> Any:
         return value
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    if not isinstance(value, dict | list | tuple):
+    if not isinstance(value, (dict, list, tuple)):
         raise ValueError(f"{value!r:.60} is not a JSON value")
     if not depth:
         raise TooDeep(_TOO_DEEP)
     if not isinstance(value, dict):
         return [checked(item, depth - 1) for item in value]
-    if not all(isinstance(key, str) for key in value):
-        raise ValueError("the keys of a JSON object must be text")
-    return {checked(key): checked(item, depth - 1) for key, item in value.items()}
+    copy = {}
+    for key, item in value.items():
+        if not isinstance(key, str):
+            raise ValueError("the keys of a JSON object must be text")
+        copy[key if key.isascii() else checked(key)] = checked(item, depth - 1)
+    return copy
 
 
 def loads(text: str) -> Any:

@@ -250,9 +250,6 @@ class _Tools(Mapping[str, ToolSpec]):
             self._known |= self._parts.toolbox.specs([name])
         return self._known[name]
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._known or super().__contains__(name)
-
     def __iter__(self) -> Iterator[str]:
         return iter(self._parts.toolbox.specs())
 
