@@ -1,7 +1,7 @@
 """Foreplan against LangGraph and DBOS, each at its best durable setting: SQLite, WAL, synchronous=FULL.
 
     pip install -e . --group peers
-    python benchmarks/peers.py [--steps 2000] [--rounds 3]
+    python benchmarks/peers.py [--steps 2000] [--rounds 5]
 
 The engines take turns, since a disk's commit rate drifts. Each measurement has a process and a database
 of its own, and follows a small warm-up. Only the run is timed: not imports, nor building the workflow.
@@ -202,9 +202,7 @@ def measure(engine, shape, size, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--steps", type=int, default=2000)
-    parser.add_argument(
-        "--rounds", type=int, default=3, help="the skewed graph has two more, each a new seed"
-    )
+    parser.add_argument("--rounds", type=int, default=5, help="each gives the skewed graph a new seed")
     parser.add_argument("--only", default="", help="measure the engines whose names start with this")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -213,7 +211,7 @@ def main():
         return
     engines, found = [engine for engine in ENGINES if engine.startswith(options.only)], {}
     for shape in SHAPES:
-        for seed, engine in itertools.product(range(options.rounds + 2 * (shape == "skewed")), engines):
+        for seed, engine in itertools.product(range(options.rounds), engines):
             if shape == "chain" or ENGINES[engine] is not bare_commits:
                 command = [
                     sys.executable,
@@ -231,6 +229,13 @@ def main():
             for shape, form in zip(SHAPES, (",.0f", ",.0f", ".3f"), strict=True)
         ]
         print(f"| {engine} | {' | '.join(cells)} |")
+    ours, *_ = ENGINES
+    peers = [engine for engine in engines if engine.startswith(("LangGraph", "DBOS"))]
+    for shape in ("chain", "fan-out") if ours in engines and peers else ():
+        rounds = zip(*(found[engine, shape] for engine in (ours, *peers)), strict=True)
+        ratios = sorted(rate / max(theirs) for rate, *theirs in rounds)
+        spread = f"{statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})"
+        print(f"\nOn the {shape}, times the fastest peer of the same round: {spread}")
 
 
 if __name__ == "__main__":
