@@ -54,6 +54,7 @@ def critical_path(graph):
 # An engine takes a graph and a folder, and gives the function to time. `done` counts what really ran.
 
 done = []
+SHORT_WAL = "PRAGMA wal_autocheckpoint = 128"  # as Foreplan sets it, so every engine gets it
 
 
 async def work(seconds: float) -> None:
@@ -70,7 +71,7 @@ def work_sync(seconds: float) -> None:
 
 def durable(folder):
     db = sqlite3.connect(folder / "db", isolation_level=None, check_same_thread=False)
-    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+    db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {SHORT_WAL}")
     return db
 
 
@@ -149,7 +150,9 @@ def langgraph_static(graph, folder):
 
 def dbos(graph, folder):
     from dbos import DBOS
+    from sqlalchemy import Engine, event
 
+    event.listen(Engine, "connect", lambda db, record: db.execute(SHORT_WAL))
     DBOS.destroy(destroy_registry=True)
     durable(folder).close()  # WAL stays with the file, and FULL is SQLite's default
     DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{folder}/db", "log_level": "ERROR"})
@@ -229,13 +232,13 @@ def main():
             for shape, form in zip(SHAPES, (",.0f", ",.0f", ".3f"), strict=True)
         ]
         print(f"| {engine} | {' | '.join(cells)} |")
-    ours, *_ = ENGINES
     peers = [engine for engine in engines if engine.startswith(("LangGraph", "DBOS"))]
-    for shape in ("chain", "fan-out") if ours in engines and peers else ():
-        rounds = zip(*(found[engine, shape] for engine in (ours, *peers)), strict=True)
-        ratios = sorted(rate / max(theirs) for rate, *theirs in rounds)
-        spread = f"{statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})"
-        print(f"\nOn the {shape}, times the fastest peer of the same round: {spread}")
+    if not options.only:
+        print("\nTimes the fastest peer of the same round: the median, the lowest and the highest.")
+        for ours, shape in itertools.product(engines[:2], ("chain", "fan-out")):
+            rounds = zip(*(found[engine, shape] for engine in (ours, *peers)), strict=True)
+            ratios = sorted(rate / max(theirs) for rate, *theirs in rounds)
+            print(f"{ours}, {shape}: {statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`foreplan do` with a real model. Opt in by setting FOREPLAN_TEST_MODEL_URL to a server's /v1 address.
 
-benchmarks/local_model.py serves SmolLM2-1.7B-Instruct. Run with -s to see the plan that it writes.
+benchmarks/local_model.py serves a small one. Run with -s to see the plan that it writes.
 """
 
 import os

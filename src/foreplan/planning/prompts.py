@@ -181,9 +181,11 @@ CODE_EXAMPLE = _example(
         "instructions": "Add `to_csv(sightings: Iterable[Sighting]) -> str` in birds/export.py, with the "
         "columns date, species and count, oldest first. Add `birds export` to birds/cli.py, modelled on "
         "`birds list`, to print it. Test a name with a comma, and an empty store (the header alone).",
+        "needs": [],
+        "when": None,
+        "effort": "10m",
         "writes": ["birds/export.py", "birds/cli.py", "tests/test_export.py"],
         "check": ["pytest tests/test_export.py"],
-        "effort": "10m",
     },
     {
         "id": "download",
@@ -193,10 +195,11 @@ CODE_EXAMPLE = _example(
         "behind the same login as /sightings, and link to it from that page. Test both, and a visitor "
         "who is not logged in.",
         "needs": ["command"],
+        "when": None,
+        "effort": "10m",
         "writes": ["birds/web.py", "tests/test_download.py"],
         "check": ["pytest tests/test_download.py"],
         "accept": ["A user's file holds no other user's sightings."],
-        "effort": "10m",
     },
     outcome="Users can export their sightings as CSV, from the command line and the web page.",
     assumptions=[
