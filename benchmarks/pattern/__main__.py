@@ -85,6 +85,7 @@ async def measure(task: Task, side: str, model: Model, meter: Meter, options: ar
         "task": task.id,
         "kind": task.kind,
         "calls": task.calls,
+        "in_turn": any(step.get("in_turn") for step in task.solution),
         "side": side,
         "success": world.success,
         "violations": len(world.violations),

@@ -20,6 +20,8 @@ def report(rows: list[Args], scripted: bool) -> str:
     by_side = [{row["task"]: row for row in rows if row["side"] == side} for side in SIDES]
     pairs = [(row, by_side[1][task]) for task, row in by_side[0].items() if task in by_side[1]]
     groups = {"All": pairs, f"{LONG} calls or more": [pair for pair in pairs if pair[0]["calls"] >= LONG]}
+    for name, in_turn in (("Of those, subjects at once", False), ("Of those, one at a time", True)):
+        groups[name] = [pair for pair in pairs if pair[0]["calls"] >= LONG and pair[0]["in_turn"] == in_turn]
     for kind in sorted({ours["kind"] for ours, _ in pairs}):
         groups[kind] = [pair for pair in pairs if pair[0]["kind"] == kind]
     if not scripted:  # giving up early is cheap, so costs compare best where both succeeded

@@ -21,7 +21,7 @@ Calls = list[tuple[str, Args]]
 
 
 def _steps(task: Task) -> list[Args]:
-    return list(expand({"steps": list(task.solution)})["steps"])
+    return list(expand({"steps": list(task.solution)})[0]["steps"])
 
 
 def _sources(step: Args) -> list[str]:

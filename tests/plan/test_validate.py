@@ -71,7 +71,7 @@ def test_all_problems_are_reported_at_once_with_their_lines():
         ('- args: {"x": "{{ steps.b.claer }}"}\n### b\n- tool: screen', 4, 'Did you mean "clear"?'),
         ("- when: steps.b.claer\n### b\n- tool: screen", 4, 'Did you mean "clear"?'),
         ("- when: !steps.b\n### b\n- tool: screen", 4, "of type object, not true or false"),
-        ('- when: steps.b.n\n### b\n- returns: {"properties": {"n": {"type": "number"}}}', 4, "Compare it"),
+        ('- when: steps.b.n\n### b\n- returns: {"properties": {"n": {"type": "number"}}}', 4, "compare it"),
         ("- waive: By hand\n- when: steps.gone", 5, "no such step"),
         ("- when: the tests pass", 4, "not valid CEL"),
         ("- when: '''" + "\\'" * 60, 4, "quotation mark open"),

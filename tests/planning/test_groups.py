@@ -71,27 +71,38 @@ def test_outside_its_group_an_id_stands_for_every_copy():
 def test_items_that_make_no_distinct_ids_are_numbered(items):
     made = plan({"for_each": items, "steps": [SCREEN]})
     assert {step.id: step.args["who"] for step in made.steps[1:]} == dict(
-        zip(["screen_1", "screen_2"], items, strict=True)
+        zip(["screen_item1", "screen_item2"], items, strict=True)
     )
+
+
+def test_commands_and_paths_are_copied_as_they_are():
+    step = {"id": "py", "run": "wc src/steps.py", "writes": ["src/steps.py"], "args": {"f": "src/steps.py"}}
+    assert plan({"for_each": ["a"], "steps": [step]}).to_dict()["steps"][1] == step | {"id": "py_a"}
 
 
 @pytest.mark.parametrize(
     ("group", "said"),
     [
-        ({"for_each": "{{ steps.budget.people }}", "steps": [SCREEN]}, "write a group as"),
-        ({"for_each": [], "steps": [SCREEN]}, "write a group as"),
-        ({"for_each": ["a"], "steps": [SCREEN], "confirm": True}, "write a group as"),  # a gate is never lost
-        ({"for_each": ["a"], "steps": [SCREEN], "in_turn": "no"}, "write a group as"),
-        ({"for_each": ["a"], "steps": [{"for_each": ["b"], "steps": [SCREEN]}]}, "write a group as"),
-        (SCREEN | {"for_each": ["a"]}, "write a group as"),
+        ({"for_each": "{{ steps.budget.people }}", "steps": [SCREEN]}, "list of texts"),
+        ({"for_each": [], "steps": [SCREEN]}, "list of texts"),
+        ({"for_each": ["2", "3", 2], "steps": [SCREEN]}, "an item twice"),
+        ({"for_each": ["a"], "steps": [SCREEN], "confirm": True}, "cannot have `confirm`"),
+        ({"for_each": ["a"], "steps": [SCREEN], "in_turn": "no"}, "true or false"),
+        ({"for_each": ["a"], "steps": [{"for_each": ["b"], "steps": [SCREEN]}]}, "do not nest"),
+        ({"for_each": ["a"], "steps": [SCREEN | {"id": "budget"}]}, "used outside the group"),
+        ({"for_each": ["a b"], "steps": [SCREEN | {"run": "rm {{ item }}"}]}, "in `run`"),
+        ({"for_each": ["a"], "steps": [SCREEN | {"args": {"who": "{{ item.id }}"}}]}, "in `args`"),
         ({"for_each": list(range(50_001)), "steps": [SCREEN, OFFER]}, "limit of 100,000 steps"),
+        (SCREEN | {"for_each": ["a"]}, "cannot have `id`"),
+        (SCREEN, "outside any group"),
     ],
 )
 def test_a_faulty_group_is_sent_back(group, said):
-    found, [problem] = read_reply(reply(group), None)
-    assert found is None and said in problem.message
+    _, [problem] = read_reply(reply(group), None)
+    assert problem.severity == "error" and problem.message.startswith("entry 2") and said in problem.message
 
 
-def test_an_item_outside_any_group_is_sent_back():
-    found, [problem] = read_reply(reply(SCREEN), None)
-    assert found is None and "outside" in problem.message
+def test_a_group_in_a_revision_changes_no_step_that_exists():
+    group = {"for_each": ["a"], "steps": [SCREEN]}
+    _, [problem] = read_reply(json.dumps({"steps": [group]}), plan(group))
+    assert "used outside the group" in problem.message

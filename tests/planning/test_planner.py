@@ -112,21 +112,24 @@ def project(tmp_path):
     return tmp_path
 
 
-def test_a_valid_draft_is_the_plan_and_fits_the_schema_that_was_asked_for(plan, server):
+def test_a_valid_draft_is_the_plan_and_a_server_of_ones_own_gets_a_schema_to_enforce(plan, server):
     assert plan(GOOD).to_dict() == GOOD
     [request] = server.requests
-    jsonschema.validate(GOOD, request.schema)
-    jsonschema.validate(draft({"for_each": ["a"], "in_turn": False, "steps": [OFFER]}), request.schema)
-    jsonschema.validate(
-        draft(OFFER | {"args": {"candidate": "1", "salary": "{{ steps.a.b }}"}}), request.schema
-    )
+    offer = OFFER | {"effort": "5s"}
+    for right in (
+        offer,
+        offer | {"when": None, "args": {"candidate": "1", "salary": "{{ steps.a.b }}"}},
+        {"for_each": ["a"], "in_turn": False, "steps": [offer]},
+    ):
+        jsonschema.validate(draft(right), request.schema)
     for wrong in (
-        MISTYPED,
-        OFFER | {"tool": "teleport"},
-        OFFER | {"args": {"candidate": "1", "salary": "x"}},
+        {"args": MISTYPED["args"]},
+        {"tool": "teleport"},
+        {"args": {"candidate": "1", "salary": "x"}},
+        {"when": "screen.clear"},
     ):
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(draft(wrong), request.schema)
+            jsonschema.validate(draft(offer | wrong), request.schema)
     assert not request.body["response_format"]["json_schema"].get("strict")
 
 
@@ -257,6 +260,25 @@ def test_a_repair_may_not_drop_a_safeguard_and_keep_the_effect(plan, repair, los
     assert plan(draft(SCREEN, MISTYPED), repair, GOOD).to_dict() == GOOD
 
 
+@pytest.mark.parametrize(
+    "faulty",
+    [
+        {"for_each": "1,2", "steps": [UNGATED | {"confirm": True}]},
+        {"for_each": ["1", "2"], "steps": [UNGATED], "confirm": True},
+    ],
+)
+def test_the_repair_of_a_group_may_not_drop_its_gate(plan, faulty):
+    ungated = draft({"for_each": ["1", "2"], "steps": [UNGATED]})
+    with pytest.raises(PlanError, match=r"dropped.*`confirm`"):
+        plan(draft(faulty), ungated, ungated)
+
+
+def test_braces_that_would_stay_as_text_are_queried(plan, server):
+    group = {"for_each": ["1", "2"], "steps": [SCREEN | {"args": {"candidate": "{{ candidate }}"}}]}
+    plan(draft(group), draft(SCREEN))
+    assert "{{ candidate }}, which is not a reference" in server.requests[1].prompt
+
+
 def test_a_repair_may_not_drop_the_acceptance(plan):
     with pytest.raises(PlanError, match="acceptance checks"):
         plan(draft(SCREEN, MISTYPED, acceptance={"check": ["true"]}), GOOD, GOOD)
@@ -330,7 +352,7 @@ def test_a_revision_is_merged_into_its_base_and_keeps_what_it_leaves_out(plan, s
 
 
 def test_a_revision_can_clear_a_field_or_change_the_action(plan):
-    change = {"steps": [{"id": "offer", "ask": "Send it by hand?", "when": ""}]}
+    change = {"steps": [{"id": "offer", "ask": "Send it by hand?", "when": "", "confirm": None}]}
     step = plan(change, base=Plan.from_dict(GOOD)).to_dict()["steps"][1]
     assert step == without(OFFER, "tool", "args", "when") | {"ask": "Send it by hand?"}
 

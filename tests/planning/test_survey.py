@@ -33,7 +33,9 @@ def test_the_schema_stands_alone_with_few_tools_or_many():
     for count in (0, MAX_TYPED_TOOLS):
         tools = {"order": ORDER} | {f"t{n}": ToolSpec(name=f"t{n}") for n in range(count)}
         schema = reply_schema(survey.Means.of(Catalogue(tools=tools)), revision=False)
-        jsonschema.validate({"title": "T", "goal": "G", "steps": [CALL]}, schema)
+        jsonschema.validate(
+            {"title": "T", "goal": "G", "steps": [CALL | {"needs": [], "when": None, "effort": "5s"}]}, schema
+        )
         # A tool's own definitions are inlined, and the shared ones are flat, as small servers need.
         parts = schema.pop("$defs")
         assert set(re.findall(r"'\$ref': '(.*?)'", str(schema))) <= {f"#/$defs/{name}" for name in parts}

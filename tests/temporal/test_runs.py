@@ -114,7 +114,8 @@ def test_a_timeout_is_kept_by_the_worker_and_a_thread_is_not_probed_while_it_liv
     site.open("x")
     coordinator.wait()
     assert Project(site.root).resume("plan").steps["bill"].state == "done"
-    assert site.effects == ["pay x", "probe x"]
+    assert site.effects == ["pay x"]  # its late result settles the doubt, so no probe is needed
+    assert [receipt.settled_by for receipt in Project(site.root).receipts("plan")] == ["its late result"]
 
 
 def test_an_interrupted_worker_finishes_what_it_has_begun(site):

@@ -23,7 +23,8 @@ def instructions(means: Means) -> str:
     work = [prompts.PROJECT_WORK] if means.files else []
     work += [prompts.AGENT_WORK] if means.roles else []
     work += [prompts.STREAMS] if "planner" in means.roles else []
-    return "\n\n".join(["\n".join([prompts.PURPOSE, *actions]), prompts.WIRING, "\n".join(work)]).strip()
+    wiring = [prompts.WIRING] if means.tools else [prompts.WIRING, prompts.WIRING_FORMS]
+    return "\n\n".join(map("\n".join, ([prompts.PURPOSE, *actions], wiring, work))).strip()
 
 
 def examples(request: PlanRequest, means: Means) -> list[tuple[str, str]]:

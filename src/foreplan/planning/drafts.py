@@ -22,14 +22,15 @@ def read_reply(reply: str, base: Plan | None) -> tuple[Plan | None, list[Diagnos
         draft = find_json(reply)
         if not isinstance(draft, dict):
             raise ValueError("the reply is a list, not an object")
-        draft = groups.expand(draft)
-        if base is not None and ("title" not in draft or "remove" in draft):
+        partial = base is not None and ("title" not in draft or "remove" in draft)
+        draft, problems = groups.expand(draft, [step.id for step in base.steps] if base and partial else ())
+        if base and partial:
             draft = _merge(base.to_dict(), draft)
     except ValueError as error:
         remedy = "Reply with one JSON object, as described."
         return None, [Diagnostic(code="reply", message=str(error), remedy=remedy)]
     reading = read_data(draft)
-    return reading.plan, reading.diagnostics
+    return reading.plan, problems + reading.diagnostics
 
 
 def _markdown(reply: str) -> str | None:
@@ -77,7 +78,8 @@ def _key(item: dict[str, Json]) -> str:
 
 
 def _overlay(old: dict[str, Json], change: dict[str, Json]) -> dict[str, Json]:
-    """What a change leaves out is kept, so that no gate is lost by omission."""
+    """What a change leaves out or leaves null is kept, so that no gate is lost by omission."""
+    change = {field: value for field, value in change.items() if value is not None}
     if any(change.get(action) and action not in old for action in ACTIONS) and old.keys() & set(ACTIONS):
         old = {field: value for field, value in old.items() if field not in OF_THE_ACTION}
-    return {field: value for field, value in (old | change).items() if value not in (None, "", [])}
+    return {field: value for field, value in (old | change).items() if value not in ("", [])}

@@ -4,61 +4,99 @@ A plan has no loops. The copies are plain steps, so that a person approves each 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from foreplan.errors import Diagnostic
 from foreplan.plan import conditions, references
 from foreplan.plan.model import MAX_STEPS, Json
 
-_ITEM = re.compile(r"\{\{\s*item\s*\}\}")
-_STEP = re.compile(r"""(\bsteps(?:\.|\[['"]))([\w-]+)""")
+FORM = '{"for_each": [TEXT, ...], "in_turn": true or false, "steps": [STEP, ...]}'
+_KEYS = ("for_each", "in_turn", "steps")
+# Not commands or conditions, where an item would become code.
+_TAKE_ITEMS = ("args", "title", "instructions", "ask", "accept", "writes", "produces", "uses")
 _EDGES = ("needs", "after", "affects", "blocks")
-_FORM = 'write a group as {"for_each": [TEXT, ...], "in_turn": true or false, "steps": [STEP, ...]}'
+_ITEM = re.compile(r"\{\{\s*item\s*\}\}")
+_ANY_ITEM = re.compile(r"\{\{\s*item\b")
+_STEP = r"""\bsteps(?:\.|\[['"]))([\w-]+)"""
+_IN_ARGS, _IN_CONDITION = re.compile(rf"(\{{\{{\s*{_STEP}"), re.compile(rf"({_STEP}")
 
 
-def expand(draft: dict[str, Json]) -> dict[str, Json]:
-    """The draft with each group replaced by its copies. Raises ValueError."""
-    if not isinstance(draft.get("steps"), list):
-        return draft
+def expand(draft: dict[str, Json], kept: Collection[str] = ()) -> tuple[dict[str, Json], list[Diagnostic]]:
+    """The draft with each group replaced by its copies. `kept` names the steps that it is merged with."""
+    if not _all(draft.get("steps"), dict):
+        return draft, []
+    taken = {*kept, *(str(entry.get("id")) for entry in draft["steps"] if "for_each" not in entry)}
     steps: list[Json] = []
     copies: dict[str, list[str]] = {}  # by the id that they were written with
-    for entry in draft["steps"]:
-        if isinstance(entry, dict) and "for_each" in entry:
-            steps += _copies(entry, copies, MAX_STEPS - len(steps))
-        elif isinstance(entry, dict) and _ITEM.search(str(entry.get("args"))):
-            raise ValueError(f"a step uses {{{{ item }}}} outside any group; {_FORM}")
-        else:
+    problems = []
+    for number, entry in enumerate(draft["steps"], 1):
+        if "for_each" not in entry:
             steps.append(entry)
-    if not copies:
-        return draft
+            fault = _ANY_ITEM.search(str(entry.get("args"))) and "uses {{ item }} outside any group"
+        elif fault := _fault(entry, taken, MAX_STEPS - len(steps)):
+            steps += _salvaged(entry)
+        else:
+            steps += _copies(entry, copies)
+        if fault:
+            message = f"entry {number} of `steps` {fault}"
+            problems.append(Diagnostic(code="group", message=message, remedy=f"A group is {FORM}."))
     # Outside its group, a step's id stands for all its copies.
-    parts = {name: draft[name] for name in ("assumptions", "questions") if isinstance(draft.get(name), list)}
-    return draft | {
-        name: [_rewired(part, copies) for part in found] for name, found in (parts | {"steps": steps}).items()
+    lists = {name: draft[name] for name in ("assumptions", "questions") if _all(draft.get(name), dict)}
+    rewired = {
+        name: [_rewired(it, copies) for it in found] for name, found in (lists | {"steps": steps}).items()
     }
+    return draft | rewired, problems
 
 
-def _copies(group: dict[str, Json], copies: dict[str, list[str]], room: int) -> list[Json]:
-    items, steps, in_turn = group["for_each"], group.get("steps", []), group.get("in_turn", False)
-    if not (
-        group.keys() <= {"for_each", "in_turn", "steps"}
-        and isinstance(in_turn, bool)
-        and _all(items, str | int | float)
-        and _all(steps, dict)
-        and _all([step.get("id") for step in steps], str)
-    ):
-        raise ValueError(_FORM)
+def _fault(group: dict[str, Json], taken: set[str], room: int) -> str | None:
+    items, steps = group["for_each"], group.get("steps", [])
+    if stray := [key for key in group if key not in _KEYS]:
+        return f"is a group, and cannot have `{stray[0]}`; its steps can"
+    if not _all(items, str | int | float):
+        return "needs a list of texts or numbers in `for_each`"
+    if len(set(map(str, items))) < len(items):
+        return "has an item twice in `for_each`"
+    if not isinstance(group.get("in_turn", False), bool):
+        return "needs true or false in `in_turn`"
+    if not _all(steps, dict) or not _all([step.get("id") for step in steps], str):
+        return "needs a list in `steps`, each with an `id`; groups do not nest"
     if len(items) * len(steps) > room:
-        raise ValueError(f"its groups make more than the limit of {MAX_STEPS:,} steps")
+        return f"makes more than the limit of {MAX_STEPS:,} steps"
+    for step in steps:
+        if not taken.isdisjoint([step["id"], *(f"{step['id']}_{label}" for label in _labels(items))]):
+            return f'has a step "{step["id"]}", whose id or a copy\'s is used outside the group'
+        for name, value in step.items():
+            if _ANY_ITEM.search(_ITEM.sub("", str(value)) if name in _TAKE_ITEMS else str(value)):
+                return f'misuses the item in `{name}` of "{step["id"]}"; put just "{{{{ item }}}}" in `args`'
+    return None
+
+
+def _salvaged(group: dict[str, Json]) -> list[Json]:
+    """A faulty group's steps as they stand, so that a repair which drops one of their gates is noticed."""
+    found, groups = [], [group]
+    for entry in groups:
+        shared = {key: value for key, value in entry.items() if key not in _KEYS}
+        inner = [shared | step for step in entry["steps"]] if _all(entry.get("steps"), dict) else [shared]
+        groups += [step for step in inner if "for_each" in step]
+        found += [step for step in inner if "for_each" not in step and "id" in step]
+    return found
+
+
+def _labels(items: list[Json]) -> list[str]:
     labels = [re.sub(r"[^A-Za-z0-9]+", "_", str(item)).strip("_")[:24] for item in items]
-    if not all(labels) or len(set(labels)) < len(labels):
-        labels = [str(number) for number in range(1, len(items) + 1)]
+    distinct = all(labels) and len(set(labels)) == len(labels)
+    return labels if distinct else [f"item{number}" for number in range(1, len(items) + 1)]
+
+
+def _copies(group: dict[str, Json], copies: dict[str, list[str]]) -> list[Json]:
+    items, steps = group["for_each"], group["steps"]
     made: list[Json] = []
-    for item, label in zip(items, labels, strict=True):
+    for item, label in zip(items, _labels(items), strict=True):
         ids = {step["id"]: f"{step['id']}_{label}" for step in steps}
-        earlier = [step["id"] for step in made[-len(steps) :]] if in_turn else []
+        earlier = [step["id"] for step in made[-len(steps) :]] if group.get("in_turn") else []
         for step in steps:
-            copy = _rewired(_filled(step, item, ids), {old: [new] for old, new in ids.items()})
-            copy["id"] = ids[step["id"]]
+            copy = {name: _filled(name, value, item, ids) for name, value in step.items()}
+            copy = _rewired(copy, {old: [new] for old, new in ids.items()}) | {"id": ids[step["id"]]}
             if isinstance(copy.get("title"), str) and copy["title"] == step["title"]:
                 copy["title"] += f" ({item})"
             first = _sources(copy).isdisjoint(ids.values())  # the others follow through it
@@ -69,34 +107,31 @@ def _copies(group: dict[str, Json], copies: dict[str, list[str]], room: int) -> 
     return made
 
 
-def _all(values: Json, kind: Json) -> bool:
-    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
+def _filled(field: str, value: Json, item: Json, ids: Mapping[str, str]) -> Json:
+    """A copy of a field's value that is about one item, and refers to that item's steps."""
+    if isinstance(value, dict):
+        return {key: _filled(field, part, item, ids) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_filled(field, part, item, ids) for part in value]
+    if not isinstance(value, str):
+        return value
+    if field == "args" and _ITEM.fullmatch(value):
+        return item
+    if pattern := {"args": _IN_ARGS, "when": _IN_CONDITION, "expect": _IN_CONDITION}.get(field):
+        value = pattern.sub(lambda found: found[1] + ids.get(found[2], found[2]), value)
+    return _ITEM.sub(lambda _: str(item), value)
 
 
 def _sources(step: dict[str, Json]) -> set[str]:
-    when, needs = step.get("when"), step.get("needs")
-    read = references.mentions(step.get("args")) + (
-        conditions.mentions(when) if isinstance(when, str) else []
-    )
-    return {name for root, name in read if root == "steps"}.union(step["needs"] if _all(needs, str) else ())
+    when, needs = step.get("when"), step["needs"] if _all(step.get("needs"), str) else ()
+    read = references.mentions(step.get("args")) + conditions.mentions(when if isinstance(when, str) else "")
+    return {name for root, name in read if root == "steps"}.union(needs)
 
 
-def _filled(value: Json, item: Json, ids: Mapping[str, str]) -> Json:
-    """A copy that is about one item, and refers to that item's steps."""
-    if isinstance(value, dict):
-        return {key: _filled(part, item, ids) for key, part in value.items()}
-    if isinstance(value, list):
-        return [_filled(part, item, ids) for part in value]
-    if not isinstance(value, str):
-        return value
-    if _ITEM.fullmatch(value):
-        return item
-    text = _STEP.sub(lambda found: found[1] + ids.get(found[2], found[2]), value)
-    return _ITEM.sub(lambda _: str(item), text)
-
-
-def _rewired(part: Json, copies: Mapping[str, list[str]]) -> Json:
-    if not isinstance(part, dict):
-        return part
+def _rewired(part: dict[str, Json], copies: Mapping[str, list[str]]) -> dict[str, Json]:
     edges = {name: part[name] for name in _EDGES if _all(part.get(name), str)}
     return part | {name: [new for id in ids for new in copies.get(id, [id])] for name, ids in edges.items()}
+
+
+def _all(values: Json, kind: Json) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)

@@ -19,6 +19,7 @@ from foreplan.planning.schema import reply_schema
 from foreplan.tools.toolbox import Toolbox
 
 DRAFTS = 3  # the first, and two repairs
+GUESSES = ("unknown-key", "not-a-reference", "not-resolved")
 PAUSES = (0.5, 2.0)  # seconds before asking again, when no whole reply came
 
 
@@ -108,11 +109,11 @@ async def _ask(agent: Agent, task: Task) -> str:
 
 
 def _guesses(plan: Plan, request: PlanRequest) -> list[Diagnostic]:
-    """Keys that no output declares. From a person that is a warning; from a model, most likely a guess."""
+    """Undeclared keys, and braces that hold no reference. From a model, these are most likely mistakes."""
     standing = {step.id: step for step in request.base.steps} if request.base else {}
     written = {step.id for step in plan.steps if step != standing.get(step.id)}
     found = validate(plan, request.catalogue)
-    return [replace(x, severity="error") for x in found if x.code == "unknown-key" and x.step in written]
+    return [replace(x, severity="error") for x in found if x.code in GUESSES and x.step in written]
 
 
 def _dropped(loss: Loss) -> Diagnostic:

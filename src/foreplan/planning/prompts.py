@@ -3,6 +3,7 @@
 import json
 
 from foreplan.plan.model import Json
+from foreplan.planning.groups import FORM
 
 PURPOSE = """\
 Turn a goal into a short plan. A person approves it, and then plain code runs exactly that. You only \
@@ -18,8 +19,8 @@ Reply with one JSON object: `title`, `goal` (one sentence) and `steps`. If there
 them as "{{ answers.ID }}"), `out_of_scope` [text], `decisions` [text, with the rejected alternative] and \
 `sections` [{title: "Risks", text}].
 
-A step has an `id`, a `title`, `needs` [ids that must succeed first], `when` (a CEL condition if the goal \
-has an "if" for it, else null), an `effort`, and one action:"""
+A step has an `id`, a `title`, `needs` [ids that must be done first, not skipped], `when` (a \
+CEL condition if the goal has an "if" for it, else null), an `effort`, and one action:"""
 
 ACTIONS = {
     "tool": "- `tool` with `args` calls a listed tool.",
@@ -38,6 +39,12 @@ Rarely, it has `after` [ids that go first, even if skipped], `expect` [CEL condi
 `confirm` (a person approves the call).
 To repeat steps for several items, write them once in a `for_each` group; `in_turn` finishes one item \
 before the next."""
+
+# What the examples of tool steps show, for a project that has none.
+WIRING_FORMS = f"""\
+In `args`, "{{{{ steps.ID.field }}}}" is a field of an earlier step's output; `when` reads it as \
+`steps.ID.field`. A group is {FORM}, with "{{{{ item }}}}" in its steps' `args`, `instructions` or \
+`writes`."""
 
 LOOK_UP = "Call a read tool now, only if you cannot write the plan without its result."
 
@@ -81,8 +88,8 @@ Revise the plan. Find the cause first, then make the smallest change that remove
 condition and confirmation that still applies: a weaker check is no fix. Never repeat an effect that has \
 happened.
 Reply with only what changes, as one JSON object with no `title`:
-- `steps`: new steps, whole; and changed steps, each with its `id` and the fields that change. A field \
-that you leave out is kept, a list or `args` is replaced whole, and an empty value clears the field.
+- `steps`: new steps, whole; and changed steps, each with its `id` and the fields that change. Leave \
+out the others, which are kept. A list or `args` is replaced whole, and "" or [] clears the field.
 - `assumptions`, `questions`: new ones, and changed ones by their `id`.
 - `remove`: the ids of steps, assumptions or questions to take out (for an assumption with no id, its text).
 - `decisions`, `sections`: further ones. Any other field of the plan replaces the old one."""
