@@ -19,8 +19,10 @@ def test_other_lanes_go_on_while_a_prompt_is_open(cli):
         terminal.expect('who: "Ada"')
         terminal.expect('the resource "desk" is in use')
         terminal.expect("0 of 3 steps · 1 running")
+        assert "Go on with" not in cli("approve", "p.md").out
         cli.write("release", "")
         terminal.expect("2 of 3 steps")
+        terminal.expect('who: "Ada"')  # again, beside the question, since other lines have come between
         assert cli.effects() == ["slow"]
         terminal.send("y\n")
         assert terminal.wait() == 0

@@ -53,7 +53,7 @@ class Asker:
         named = len(self._progress.seen) > 1
         if prompt.kind == "plan" and not self._begun(prompt):
             return await self.weigh(self._document(prompt))
-        screen.show([[], *results.describe(prompt, named)])
+        screen.show(about := [[], *results.describe(prompt, named)])
         if prompt.kind in ("plan", "revision", "child"):
             found = review(parts, (parts.find(prompt.run), prompt.id))
             if found.digest != prompt.digest:  # replaced meanwhile; the new one will be put in its turn
@@ -63,13 +63,15 @@ class Asker:
             )
             return await self._judge(found)
         if prompt.kind == "confirm":
-            choice = await self._choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"])
+            choice = await self._choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"], about)
             return None if choice == "later" else self._decision(choice == "yes")
         if prompt.kind == "doubt":
             screen.print(("  Find out whether it acted. If it did: done. If not: retry, or failed.", "dim"))
-            choice = await self._choose(f"Settle {prompt.id} as?", ["done", "retry", "failed", "later"])
+            choice = await self._choose(
+                f"Settle {prompt.id} as?", ["done", "retry", "failed", "later"], about
+            )
             return None if choice == "later" else self._decision(choice)
-        text = await self._text(f"Answer {prompt.id}", "yes, no or any text; Ctrl-D for later")
+        text = await self._text(f"Answer {prompt.id}", "yes, no or any text; Ctrl-D for later", about)
         return None if text is None else self._decision(BOOLEANS.get(text.lower(), text))
 
     def _document(self, prompt: Prompt) -> Document:
@@ -121,16 +123,18 @@ class Asker:
         finally:
             self._progress.doing("")
 
-    async def _choose(self, question: str, choices: Sequence[str]) -> str:
+    async def _choose(self, question: str, choices: Sequence[str], about: Sequence[Line] = ()) -> str:
         """One of the choices, by its first letter or in full. Ctrl-D takes the last."""
         menu: list[Piece] = [piece for c in choices for piece in (" ", (f"[{c[0]}]", "bold cyan"), c[1:])]
-        while (text := await self._screen.ask((question, "bold"), *menu, ":")) is not None:
+        while (text := await self._screen.ask((question, "bold"), *menu, ":", about=about)) is not None:
             for choice in choices:
                 if text.lower() in (choice, choice[0], choice.split()[0]):
                     return choice
         return choices[-1]
 
-    async def _text(self, question: str, hint: str) -> str | None:
-        while (text := await self._screen.ask((question, "bold"), (f" ({hint})", "dim"), ":")) == "":
+    async def _text(self, question: str, hint: str, about: Sequence[Line] = ()) -> str | None:
+        while (
+            text := await self._screen.ask((question, "bold"), (f" ({hint})", "dim"), ":", about=about)
+        ) == "":
             pass
         return text

@@ -122,7 +122,7 @@ def _record(parts: Parts, result: RunResult) -> list[Line]:
         )
     if receipts := sum(isinstance(e, ev.AttemptEnded) and e.receipt for e in events):
         lines += _row("Effects", f"{count(receipts, 'call')}; see: {command('receipts', result.run)}")
-    lines += _row("Cost", spending(result.usage))
+    lines += _row("Cost", spending(result.usage) + " during the run" * (not result.usage.calls))
     if result.output is not None:
         lines += _row("Output", shortened(as_text(result.output), _LONGEST_OUTPUT))
     if result.branch is not None:
@@ -161,7 +161,9 @@ def table(parts: Parts, results: Sequence[RunResult]) -> list[Line]:
     return lines + _more(len(results) - len(shown), "run")
 
 
-def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: bool = False) -> list[Line]:
+def advice(
+    parts: Parts, results: Sequence[RunResult], start: str = "", named: bool = False, most: int = MOST_LISTED
+) -> list[Line]:
     """All that awaits a person, and the exact commands for it."""
     lines: list[Line] = []
     stopped = [r for r in results if r.state in ("waiting", "interrupted") and not parts.live(r.run)]
@@ -179,9 +181,9 @@ def advice(parts: Parts, results: Sequence[RunResult], start: str = "", named: b
             lines += _commands(command("show", path), command("approve", path, "--digest", short(digest)))
         lines += _commands(start or command("run", path))
     prompts = [prompt for result in results if result.run not in unbegun for prompt in result.prompts]
-    for prompt in prompts[:MOST_LISTED]:
+    for prompt in prompts[:most]:
         lines += [[], *describe(prompt, named or len(results) > 1), *_commands(*story.remedies(prompt))]
-    lines += _more(len(prompts) - MOST_LISTED, "prompt")
+    lines += _more(len(prompts) - most, "prompt")
     if begun:
         resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
         lines += [[], ["Then go on with: " if prompts else "Go on with: ", (resume, "bold")]]

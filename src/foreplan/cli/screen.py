@@ -13,7 +13,7 @@ import sys
 import termios
 import tty
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,8 @@ class Screen:
         self._unprinted: deque[Line] = deque()  # tools add to it from their threads
         self._drawn: list[Line] = []
         self._question: Line | None = None
+        self._about: Sequence[Line] = ()  # what the question is about, as it was printed before it
+        self._buried = False  # other lines have been printed since
         self._typed = ""
         self._undo = ExitStack()
 
@@ -95,9 +97,13 @@ class Screen:
         from rich.text import Text
 
         console = self.live.console
-        lines = self.footer(max(console.height - 6, 3))
-        asking: list[Line] = [[*self._question, " ", self._typed, (" ", "reverse")]] if self._question else []
         fresh = [self._unprinted.popleft() for _ in range(len(self._unprinted))]
+        self._buried = self._buried or bool(fresh)
+        asking: list[Line] = []
+        if self._question:
+            about = self._about[: console.height // 2] if self._buried else ()
+            asking = [*about, [*self._question, " ", self._typed, (" ", "reverse")]]
+        lines = self.footer(max(console.height // 4 if asking else console.height - 6, 3))
         if not fresh and lines + asking == self._drawn:
             return
         self._drawn = lines + asking
@@ -109,14 +115,15 @@ class Screen:
                 console.print(text, soft_wrap=True)
             self.live.refresh()
 
-    async def ask(self, *question: Piece) -> str | None:
+    async def ask(self, *question: Piece, about: Sequence[Line] = ()) -> str | None:
         """A line from the person, or None at Ctrl-D. Cancelling takes the question off the screen."""
         loop = asyncio.get_running_loop()
         reply: asyncio.Future[str | None] = loop.create_future()
         with suppress(termios.error):
             termios.tcflush(0, termios.TCIFLUSH)  # keys meant for something else must not answer this
         loop.add_reader(0, self._read, reply, codecs.getincrementaldecoder("utf-8")(errors="ignore"))
-        self._question, self._typed = question, ""
+        self.draw()
+        self._question, self._about, self._typed, self._buried = question, about, "", False
         if self.live is None:
             output.tell(*question)
         self.draw()

@@ -156,7 +156,9 @@ def _judge(plan: str, decision: Decision, digest: str | None, json: bool) -> Non
         target = approvals.identify(parts, known(parts, plan))
         verdict = approvals.judge(parts, target, decision, digest)
         if isinstance(target, Document):
-            onward = plans.run_command(plan, target.plan) if decision.value else ""
+            users = [] if target.plan.inputs else parts.journal.runs(path=verdict.path, unfinished=True)
+            idle = decision.value and not any(map(parts.live, users))
+            onward = plans.run_command(plan, target.plan) if idle else ""
         else:
             onward = "" if parts.live(target[0].id) else command("resume", target[0].id)
     mark = ("✓ Approved ", "green") if decision.value else ("✗ Rejected ", "red")

@@ -153,7 +153,7 @@ def _one_of(flags: dict[str, bool]) -> str:
 
 
 def _onward(parts: Parts, result: RunResult, json: bool) -> None:
-    say_all(results.advice(parts, [result]))
+    say_all(results.advice(parts, [result], most=3))  # they have seen the rest, and may be answering each
     if json:
         emit(result.to_dict())
 
