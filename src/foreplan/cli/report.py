@@ -79,7 +79,7 @@ def _tables(report: Report) -> Iterator[_Table]:
         return [{key.capitalize(): str(row[key] or "") for key in keys} for row in rows]
 
     states = Counter(run["state"] for run in report.runs)
-    troubled_first = sorted(report.runs[::-1], key=lambda run: run["state"] == "done")
+    troubled_first = sorted(report.runs, key=lambda run: run["state"] != "done")[::-1]
     yield _Table("Runs", _counts(states), [_run(run) for run in troubled_first])
 
     failures = (row | {"class": row["class"].replace("_", " ")} for row in reversed(report.failures))

@@ -19,7 +19,7 @@ Reply with one JSON object: `title`, `goal` (one sentence) and `steps`. If there
 them as "{{ answers.ID }}"), `out_of_scope` [text], `decisions` [text, with the rejected alternative] and \
 `sections` [{title: "Risks", text}].
 
-A step has an `id`, a `title`, `needs` [ids that must be done first, not skipped], `when` (a \
+A step has an `id`, a `title`, `needs` [ids that must succeed first], `when` (a \
 CEL condition if the goal has an "if" for it, else null), an `effort`, and one action:"""
 
 ACTIONS = {
@@ -55,6 +55,7 @@ name real paths and real commands. Don't ask a person what the files can tell yo
 - Cut the work into 3 to 7 small vertical slices, or fewer for a small goal: each delivers one \
 behaviour with its tests, and leaves the project working. Don't cut by layer, and don't leave the tests \
 to a last step.
+- A step that `needs` a skipped one is skipped too. Use `after` for one that should run regardless.
 - `writes` lists every path, folder or glob that a step may change, tests included; other changes are \
 refused. Steps whose `writes` overlap run one at a time, so keep them narrow. `produces` lists files \
 that must exist afterwards.
