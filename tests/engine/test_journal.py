@@ -207,3 +207,30 @@ def test_a_project_that_was_used_before_a_fork_loses_nothing_after_it(tmp_path):
     assert python(tmp_path, server).wait() == 0
     assert [Project(tmp_path).status(id).state for id in ("first", "second")] == ["done"] * 2
     assert (tmp_path / "log").read_text() == "paid\n" * 2
+
+
+def test_a_fork_while_another_thread_opens_the_journal_blocks_nobody(tmp_path):
+    program = """
+        import os, signal, threading, foreplan
+        from foreplan.journal import Journal
+        from pathlib import Path
+        signal.alarm(60)
+        def use():
+            journal = Journal(Path("state"))
+            journal.create()
+            journal.close()
+        def churn():
+            while True:
+                use()
+        use()
+        threading.Thread(target=churn, daemon=True).start()
+        held, release = os.pipe()
+        for _ in range(25):
+            if not os.fork():  # an idle worker of a pool, which ends with its parent
+                os.close(release)
+                os.read(held, 1)
+                os._exit(0)
+            use()
+        os._exit(0)
+    """
+    assert python(tmp_path, program).wait() == 0

@@ -5,21 +5,14 @@ from __future__ import annotations
 import fcntl
 import os
 import sqlite3
-import struct
-import sys
-import threading
-from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
 
 from foreplan.errors import JournalError
+from foreplan.journal.connection import Connection
 
 FORMAT = 1
 APPLICATION = 0x46504C4E  # "FPLN"
 BUSY_SECONDS = 60
-IN_USE = {"-shm": 128, "": 0x40000002}  # in each file, a byte that SQLite keeps locked while it is open
 
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -46,59 +39,6 @@ COMMIT;
 """
 
 
-class _Connection(sqlite3.Connection):
-    """Doubles the locks that say "in use" with ones that belong to a descriptor, and not to the process.
-
-    A process loses SQLite's locks when it closes the file anywhere, as a tool that reads the whole project
-    does. The next process would take itself for the only user, and delete the WAL from under this one.
-    For the same reason our descriptors are shared, and closed only after the last connection.
-    """
-
-    _mutex = threading.RLock()
-    _users: ClassVar[Counter[object]] = Counter()
-    _guards: ClassVar[dict[object, list[int]]] = {}
-    _file: object = None
-
-    def __init__(self, path: Path) -> None:
-        with self._mutex:
-            self._file = ((found := path.stat()).st_dev, found.st_ino)
-            self._users[self._file] += 1
-        super().__init__(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-
-    def guard(self, path: Path) -> None:
-        with self._mutex, suppress(OSError):  # not every system has such locks
-            guards = self._guards.setdefault(self._file, [])
-            for suffix, byte in [] if guards else IN_USE.items():
-                guards.append(os.open(f"{path.resolve()}{suffix}", os.O_RDONLY))
-                _lock(guards[-1], fcntl.F_RDLCK, byte, 1)
-
-    def close(self) -> None:
-        with self._mutex:
-            file, self._file = self._file, None
-            if file is None:
-                return
-            for fd in self._guards.get(file, []) if self._users[file] == 1 else []:
-                with suppress(OSError):
-                    _lock(fd, fcntl.F_UNLCK, 0, 0)  # so that SQLite can fold the WAL into the database
-            super().close()
-            self._users[file] -= 1
-            if not self._users[file]:
-                del self._users[file]
-                for fd in self._guards.pop(file, []):
-                    os.close(fd)
-
-    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not exiting():  # by then a stopped thread may hold the mutex
-            with suppress(sqlite3.Error):
-                self.close()
-
-
-def _lock(fd: int, kind: int, start: int, length: int) -> None:
-    if command := getattr(fcntl, "F_OFD_SETLK", None):
-        linux, mac = ("hhqqi0q", kind, 0, start, length, 0), ("qqihh", start, length, 0, kind, 0)
-        fcntl.fcntl(fd, command, struct.pack(*(mac if sys.platform == "darwin" else linux)))
-
-
 def connect(path: Path) -> sqlite3.Connection:
     """Open the journal, creating it if need be. A file that is not ours to read is left untouched."""
     try:
@@ -109,7 +49,7 @@ def connect(path: Path) -> sqlite3.Connection:
             fcntl.flock(folder, fcntl.LOCK_EX)
             if not path.exists():
                 path.touch(mode=0o600)
-            db = _Connection(path)
+            db = Connection(path, BUSY_SECONDS)
             try:
                 _prepare(db, path)
                 db.guard(path)
@@ -117,6 +57,7 @@ def connect(path: Path) -> sqlite3.Connection:
                 db.close()
                 raise
         finally:
+            fcntl.flock(folder, fcntl.LOCK_UN)  # a child that was forked meanwhile shares the descriptor
             os.close(folder)
     except (OSError, sqlite3.Error) as error:
         raise failure(path, error) from error

@@ -72,16 +72,18 @@ class Journal:
         self._calls: list[tuple[str, str, str, int, str, str]] = []
 
     def close(self) -> None:
-        if self._db is not None:
-            self._db.close()
-            self._db = None
+        with self._busy:
+            if self._db is not None:
+                self._db.close()
+                self._db = None
 
     def create(self) -> sqlite3.Connection:
-        if self._db is None:
-            self._db = database.connect(self.path)
-            self._openings += 1
-            _opened.add(weakref.ref(self, _opened.discard))
-        return self._db
+        with self._busy:
+            if self._db is None:
+                self._db = database.connect(self.path)
+                self._openings += 1
+                _opened.add(weakref.ref(self, _opened.discard))
+            return self._db
 
     def rest(self) -> None:
         """Close the connection until it is next needed, unless it is in use. Any thread may ask."""
