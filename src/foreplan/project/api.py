@@ -128,7 +128,7 @@ class Project:
     async def aresume(self, run: str) -> RunResult:
         from foreplan.project import runs
 
-        return await runs.resume(self._parts, run)
+        return await runs.resume(self._parts, self._parts.find(run))
 
     def runs(self) -> list[str]:
         """The ids of all runs, oldest first."""

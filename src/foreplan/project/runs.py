@@ -101,9 +101,8 @@ async def _rejoin(parts: Parts, id: str, document: Document, inputs: dict[str, J
         return await _go_on(parts, run, lock, document)
 
 
-async def resume(parts: Parts, id: str) -> RunResult:
-    run = parts.find(id)
-    with _owning(parts, id) as lock:
+async def resume(parts: Parts, run: Run) -> RunResult:
+    with _owning(parts, run.id) as lock:
         parts.journal.catch_up(run)
         return views.result(run, live=False) if run.ended else await _go_on(parts, run, lock, None)
 

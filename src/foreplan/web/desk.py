@@ -113,7 +113,7 @@ class Desk:
             try:
                 if not await self.held(id):
                     parts = await self.in_thread(self.fresh)
-                    await self.drive(parts, runs.resume(parts, id), lambda: id)
+                    await self.drive(parts, runs.resume(parts, parts.find(id)), lambda: id)
             except ForeplanError as error:
                 self.faults[id] = self.explain(error)  # an answer's form is gone before it could say so
                 raise

@@ -84,17 +84,17 @@ def resume(
         raise ForeplanError(f"{fault}\n  To list them: foreplan status")
     with opened(model=model, lanes=lanes) as (_, parts):
         names = list(dict.fromkeys(run_id(parts, id) for id in ids))
-        plans = [parts.find(id).root.plan for id in names]
-        announce(parts, (role for plan in plans for role in _roles(plan)))
+        named = {id: parts.find(id) for id in names}
+        announce(parts, (role for run in named.values() for role in _roles(run.root.plan)))
         if len(names) == 1:
-            return _one(parts, Driver(parts), runs.resume(parts, names[0]), json)
+            return _one(parts, Driver(parts), runs.resume(parts, named[names[0]]), json)
         names = names or [id for id in parts.journal.runs(unfinished=True) if not parts.live(id)]
         failed = {id for id in names if all and parts.journal.stopped_as(id) == "failed"}
 
         async def go_on(id: str) -> RunResult | None:
             """A run that had failed is no news, unless an edit of its plan has reopened it."""
             before = len(parts.journal.events(id)) if id in failed else None
-            result = await runs.resume(parts, id)
+            result = await runs.resume(parts, named.pop(id, None) or parts.find(id))
             return None if before is not None and not parts.journal.events(id, before) else result
 
         found, code = _together(parts, [(id, partial(go_on, id)) for id in names])
