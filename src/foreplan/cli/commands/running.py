@@ -94,7 +94,7 @@ def resume(
         async def go_on(id: str) -> RunResult | None:
             """A run that had failed is no news, unless an edit of its plan has reopened it."""
             before = len(parts.journal.events(id)) if id in failed else None
-            result = await runs.resume(parts, named.pop(id, None) or parts.find(id))
+            result = await runs.resume(parts, named.pop(id) if id in named else parts.find(id))
             return None if before is not None and not parts.journal.events(id, before) else result
 
         found, code = _together(parts, [(id, partial(go_on, id)) for id in names])
