@@ -178,7 +178,7 @@ def test_nothing_lands_after_a_cancel_and_a_checked_out_branch_does_not_hold_it_
     async def main():
         task = asyncio.create_task(project.aresume("p"))
         await until(lambda: "checked out" in project.status("p").steps["w"].reason)
-        await asyncio.to_thread(project.cancel, "p")
+        await project.acancel("p")
         return await task
 
     result = asyncio.run(main())

@@ -3,6 +3,7 @@ import itertools
 import subprocess
 import threading
 import uuid
+from typing import Any
 
 import pytest
 from support.runs import go, plan, python, states, step, until, wait_until
@@ -86,7 +87,8 @@ def test_a_probe_settles_doubt_either_way(tmp_path, bank, when, attempts, settle
 
 
 @pytest.mark.parametrize(
-    ("returns", "found", "state"), [(int, None, "in_doubt"), (int, False, "in_doubt"), (None, None, "done")]
+    ("returns", "found", "state"),
+    [(int, None, "in_doubt"), (int, False, "in_doubt"), (Any, None, "in_doubt"), (None, None, "done")],
 )
 def test_a_probes_none_is_a_finding_only_if_the_tool_could_have_given_it(tmp_path, returns, found, state):
     @tool(probe=lambda: found)
@@ -94,6 +96,31 @@ def test_a_probes_none_is_a_finding_only_if_the_tool_could_have_given_it(tmp_pat
         raise ConnectionError
 
     assert go(Project(tmp_path, tools=[pay]), plan(step("a", "pay"))).steps["a"].state == state
+
+
+def test_a_service_probes_and_undoes_on_its_own_loop(tmp_path):
+    loops = {}
+
+    def noting(phase, result):
+        async def call():
+            loops[phase] = asyncio.get_running_loop()
+            if isinstance(result, Exception):
+                raise result
+
+        return call
+
+    lost = noting("probe", ConnectionError())
+    pay = tool(name="pay", undo=noting("undo", None), probe=lost)(noting("act", ConnectionError()))
+    project = Project(tmp_path, tools=[pay], approver=ScriptedApprover())
+
+    async def service():
+        await project.arun(plan(step("a", "pay")), id="r")
+        await project.aresolve("r", "a", "done")
+        assert (await project.acancel("r")).state == "cancelled"
+        assert (await project.aundo("r")).state == "undone"
+        assert loops == dict.fromkeys(["act", "probe", "undo"], asyncio.get_running_loop())
+
+    asyncio.run(service())
 
 
 def test_an_undo_claims_only_the_receipt_that_it_was_given(tmp_path):
@@ -323,8 +350,8 @@ def test_stopping_ends_repeatable_steps_and_lets_once_calls_finish(tmp_path, how
         task = asyncio.create_task(project.arun(steps, id="r"))
         await until(lambda: len(started) == 2)
         with pytest.raises(ForeplanError, match="is running"):
-            await asyncio.to_thread(project.undo, "r")
-        await asyncio.to_thread(project.cancel, "r") if how == "cancel" else task.cancel()
+            await project.aundo("r")
+        await project.acancel("r") if how == "cancel" else task.cancel()
         await asyncio.wait([task])
 
     asyncio.run(main())
@@ -347,7 +374,7 @@ def test_after_a_cancel_checks_finish_and_an_undo_covers_a_step_that_was_cut_off
     async def main():
         task = asyncio.create_task(project.arun(steps, id="r"))
         await until(lambda: (tmp_path / "log").exists() and (tmp_path / "sending").exists())
-        await asyncio.to_thread(project.cancel, "r")
+        await project.acancel("r")
         (tmp_path / "go").touch()
         return await task
 
@@ -401,7 +428,7 @@ def test_a_run_can_be_undone_while_its_notifications_are_still_going_out(tmp_pat
     async def main():
         task = asyncio.create_task(project.arun(steps, id="r"))
         await until((tmp_path / "first").exists)
-        result = await asyncio.to_thread(project.undo, "r")
+        result = await project.aundo("r")
         (tmp_path / "go").touch()
         await task
         return result

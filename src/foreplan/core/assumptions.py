@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from foreplan.core import events as ev
 from foreplan.core.graph import Node, Stream, lineage, within
 from foreplan.core.outcomes import Outcomes
+from foreplan.core.protocols import Outcome
 from foreplan.core.revisions import describe
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
@@ -17,6 +18,11 @@ Named = tuple[Stream, str]  # an assumption, by its stream and its id there
 
 def in_words(assumption: Assumption) -> bool:
     return not assumption.check and assumption.tool is None
+
+
+def unchecked(outcome: Outcome) -> str:
+    """An assumption that cannot be tried counts as broken, with this as the evidence."""
+    return f"It could not be checked: {outcome.reason or outcome.result}"
 
 
 def _broken(stream: Stream, id: str) -> list[ev.ReplanRequested]:

@@ -125,35 +125,33 @@ class Revisions:
         self.asked: dict[Stream, tuple[str | None, list[ev.ReplanRequested]]] = {}  # what each planner got
 
     def advance(self, stream: Stream) -> None:
-        run, emit = self._run, self._emit
+        run = self._run
         if run.cancel or run.undo:
             return
         if stream.rejection is not None:
             self._abandon(stream, stream.rejection[0], f"a revision was proposed, and {stream.rejection[1]}")
-        due = stream.approval is not None or self._terms.config.auto_approve != "none"
-        if stream.proposal is not None and due and not self._loads(stream.proposal):
-            digest, lack = stream.proposal.digest, "its tools could not be loaded"
-            emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=lack))
-        elif stream.proposal is not None:
-            digest = stream.proposal.digest
-            if stream.approval is None and passes_unseen(run, stream, self._terms):
-                pins = self._terms.pins(run.plans(digest)) | run.pins  # only a person may renew one
-                emit(ev.VersionApproved(stream=stream.id, digest=digest, by=ev.AUTOMATIC, pins=pins))
-            last = stream.nodes.get(ACCEPTANCE)
-            if stream.approval is not None and not (last and last.kind == "acceptance" and last.running):
-                self._adopt(stream, stream.proposal)
-        elif stream.requests and not stream.replan.running and (why := self._terms.cannot_replan(run)):
-            self._abandon(stream, len(stream.requests), why)
+        if stream.proposal is None:
+            if stream.requests and not stream.replan.running and (why := self._terms.cannot_replan(run)):
+                self._abandon(stream, len(stream.requests), why)
+        elif stream.approval is not None or self._terms.config.auto_approve != "none":
+            self._take_up(stream, stream.proposal)
         run.dirty[stream.replan] = None
 
-    def _loads(self, proposal: ev.VersionProposed) -> bool:
-        """Found out first, since an error in the middle of a turn would end every run of the engine."""
-        plan = self._run.plans(proposal.digest)
+    def _take_up(self, stream: Stream, proposal: ev.VersionProposed) -> None:
+        """Adopt a proposal that a person has approved, or that `auto_approve` covers."""
+        run, digest = self._run, proposal.digest
+        plan = run.plans(digest)
         try:
-            self._terms.pins(plan)
-        except ForeplanError:
-            return False
-        return True
+            pins = self._terms.pins(plan) | run.pins  # only a person may renew one
+        except ForeplanError:  # in the middle of a turn, it would end every run of the engine
+            lack = "its tools could not be loaded"
+            self._emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=lack))
+            return
+        if stream.approval is None and passes_unseen(run, stream, self._terms):
+            self._emit(ev.VersionApproved(stream=stream.id, digest=digest, by=ev.AUTOMATIC, pins=pins))
+        last = stream.nodes.get(ACCEPTANCE)
+        if stream.approval is not None and not (last and last.kind == "acceptance" and last.running):
+            self._adopt(stream, proposal)
 
     def replanned(self, stream: Stream, outcome: Outcome) -> None:
         """The planner has answered: with the digest of a revision, or with why it has none."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from foreplan.core import events as ev
 from foreplan.core import steering
-from foreplan.core.assumptions import Assumptions, Named
+from foreplan.core.assumptions import Assumptions, Named, unchecked
 from foreplan.core.graph import Node
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.pool import Blocker, Pool, Ticket
@@ -119,7 +119,7 @@ class Scheduler:
                     steering.outdate(self.run, self._emit, node, outcome.output)
             return
         if phase == "recheck" and not job.recover and outcome.result not in ("ok", "stopped", *POSTPONED):
-            outcome = Outcome(output=[f"It could not be checked: {outcome.reason}"] * len(job.assumptions))
+            outcome = Outcome(output=[unchecked(outcome)] * len(job.assumptions))
         self._outcomes.settle(node, outcome)
         if outcome.result == "budget":
             self._broke[node] = outcome.reason
@@ -384,8 +384,8 @@ class Scheduler:
         if not self._affordable(node, node.is_agent):  # it may have run out while the step queued
             self._release(node)
             return
-        unchecked = effect == "once" and self._assumptions.any and node not in self._rechecked
-        if unchecked and (assumptions := self._assumptions.before_once(node)):
+        untried = effect == "once" and self._assumptions.any and node not in self._rechecked
+        if untried and (assumptions := self._assumptions.before_once(node)):
             intent = ev.AttemptStarted(step=node.id, phase="recheck", number=0, version=run.version)
             self._emit(intent)
             self._launch(Job(node, intent, assumptions=assumptions))

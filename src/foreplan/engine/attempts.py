@@ -9,7 +9,7 @@ from pathlib import Path
 
 from foreplan.core import events as ev
 from foreplan.core import revisions
-from foreplan.core.assumptions import in_words
+from foreplan.core.assumptions import in_words, unchecked
 from foreplan.core.graph import Node, Stream, lineage
 from foreplan.core.protocols import POSTPONED, Attempt, Code, Outcome, Place, PlanRequest, Trace, Usage
 from foreplan.core.readiness import unmet
@@ -175,8 +175,8 @@ class Attempts:
                 await asyncio.sleep(0.5 * 2**tries)
             if outcome.result in POSTPONED or outcome.result == "stopped":
                 return outcome
-            lead = "" if outcome.result == "rejected" else "It could not be checked: "
-            verdicts.append(None if outcome.result == "ok" else lead + (outcome.reason or outcome.result))
+            evidence = outcome.reason if outcome.result == "rejected" else unchecked(outcome)
+            verdicts.append(None if outcome.result == "ok" else evidence)
         return Outcome(output=verdicts)
 
     async def _try(self, stream: Stream, assumption: Assumption, attempt: Attempt) -> Outcome:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from foreplan.plan.model import Effect, Json, Part, Step
+from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,3 +64,12 @@ class Catalogue:
 
     def confirms(self, step: Step) -> bool:
         return bool(step.confirm) or any(rule.confirm and rule.tool == step.tool for rule in self.rules)
+
+
+def agents_of(plan: Plan) -> list[tuple[Role, str | None]]:
+    """The role and the owner of each agent that the plan would call."""
+    steps = [step for step in plan.steps if step.waive is None]
+    found = dict.fromkeys((role, step.owner) for step in steps if (role := step.agent_role))
+    if any(part and part.accept for part in (*steps, plan.acceptance)):
+        found["reviewer", None] = None
+    return list(found)

@@ -62,8 +62,9 @@ def _fault(group: dict[str, Json], taken: set[str], room: int) -> str | None:
         return "needs a list in `steps`, each with an `id`; groups do not nest"
     if len(items) * len(steps) > room:
         return f"makes more than the limit of {MAX_STEPS:,} steps"
+    labels = _labels(items)
     for step in steps:
-        if not taken.isdisjoint([step["id"], *(f"{step['id']}_{label}" for label in _labels(items))]):
+        if not taken.isdisjoint([step["id"], *(f"{step['id']}_{label}" for label in labels)]):
             return f'has a step "{step["id"]}", whose id or a copy\'s is used outside the group'
         for name, value in step.items():
             if _ANY_ITEM.search(_ITEM.sub("", str(value)) if name in _TAKE_ITEMS else str(value)):

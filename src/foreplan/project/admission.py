@@ -11,6 +11,7 @@ from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
 from foreplan.errors import PlanError, errors_in
+from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Plan
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, tasks
@@ -43,13 +44,12 @@ async def cleared(parts: Parts, run: Run) -> bool:
 
 def require_agents(parts: Parts, plan: Plan) -> None:
     """Raises now if some step would later find that it has no model."""
-    steps = [step for step in plan.steps if step.waive is None]
     elsewhere = parts.remote or parts.own_executor
-    for role, owner in {(step.agent_role, step.owner) for step in steps if step.agent_role}:
-        if (parts.own_planner if role == "planner" else elsewhere) is None:
+    judged = any(part and part.accept for part in (*plan.steps, plan.acceptance))  # never elsewhere
+    for role, owner in agents_of(plan):
+        stand_in = parts.own_planner if role == "planner" else elsewhere
+        if stand_in is None or (judged and (role, owner) == ("reviewer", None)):
             parts.roster.agent(role, owner)
-    if any(part and part.accept for part in (*steps, plan.acceptance)):
-        parts.roster.agent("reviewer")
 
 
 async def _ask(parts: Parts, prompt: Prompt, overtaken: Callable[[], bool]) -> Decision | None:

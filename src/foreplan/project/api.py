@@ -166,6 +166,17 @@ class Project:
         by: str | None = None,
     ) -> None:
         """Settle a step that is in doubt or has failed. As "done", it still has to pass its checks."""
+        _wait(self.aresolve(run, step, verdict, output=output, by=by))
+
+    async def aresolve(
+        self,
+        run: str,
+        step: str,
+        verdict: Literal["done", "retry", "failed"],
+        *,
+        output: Json = None,
+        by: str | None = None,
+    ) -> None:
         from foreplan.engine.attempts import traced
         from foreplan.engine.outputs import plain
         from foreplan.journal.journal import token
@@ -178,7 +189,7 @@ class Project:
         except ValueError as error:
             raise ForeplanError(f"the output {error}") from None
         by = parts.person(by)
-        self._recover(run)
+        await self._recover(run)
         found = parts.find(run)
         with parts.writing(found) as emit:
             node = steering.step_of(found, step)
@@ -190,45 +201,54 @@ class Project:
                 )
             steering.resolve(found, emit, step, verdict, by, output)
         if found.cancel and not found.undo:  # nobody would resume it
-            self._tidy(run)
+            await self._tidy(run)
 
     def replan(self, run: str, why: str, *, by: str | None = None) -> RunResult:
         """Have the planner revise what is left of a run. The revision then awaits approval."""
+        return _wait(self.areplan(run, why, by=by))
+
+    async def areplan(self, run: str, why: str, *, by: str | None = None) -> RunResult:
         parts = self._parts
         by, found = parts.person(by), parts.find(run)
         with parts.writing(found) as emit:
             steering.replan(found, emit, parts.terms(found), by, parts.scrub(why))
-        return self._tidy(run)
+        return await self._tidy(run)
 
     def cancel(self, run: str, why: str = "", *, by: str | None = None) -> RunResult:
         """Start nothing new, stop repeatable steps, and let `once` calls finish."""
+        return _wait(self.acancel(run, why, by=by))
+
+    async def acancel(self, run: str, why: str = "", *, by: str | None = None) -> RunResult:
         parts = self._parts
         by, found = parts.person(by), parts.find(run)
         with parts.writing(found) as emit:
             steering.cancel(found, emit, by, parts.scrub(why))
-        return self._tidy(run)
+        return await self._tidy(run)
 
     def undo(self, run: str, *, by: str | None = None) -> RunResult:
         """Reverse every receipt that has an undo, latest first."""
+        return _wait(self.aundo(run, by=by))
+
+    async def aundo(self, run: str, *, by: str | None = None) -> RunResult:
         from foreplan.project import approvals
 
         parts = self._parts
         by = parts.person(by)
-        self._recover(run)
+        await self._recover(run)
         found = parts.find(run)
         stale = any(node.unsure for node in found.nodes.values()) and bool(approvals.lapse(parts, found))
         with parts.writing(found) as emit:
             steering.undo(found, emit, by, stale)
-        return self._tidy(run)
+        return await self._tidy(run)
 
-    def _recover(self, run: str) -> None:
+    async def _recover(self, run: str) -> None:
         if self._parts.find(run).active:  # a crash may have left attempts open
-            self._tidy(run)
+            await self._tidy(run)
 
-    def _tidy(self, run: str) -> RunResult:
+    async def _tidy(self, run: str) -> RunResult:
         from foreplan.project import runs
 
-        _wait(runs.tidy(self._parts, run))
+        await runs.tidy(self._parts, run)
         return self.status(run)
 
 

@@ -22,7 +22,7 @@ from foreplan.core.terms import Emit, Terms
 from foreplan.errors import ForeplanError
 from foreplan.journal import Journal
 from foreplan.journal.locks import RunLock
-from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.plan.catalogue import Catalogue, ToolSpec, agents_of
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.words import suggest
 from foreplan.settings import Settings
@@ -193,10 +193,7 @@ class Parts:
             pins[f"tool:{name}"] = fingerprint(
                 shape, server and (server.command, server.url, server.env, server.headers)
             )
-        users = {(step.agent_role, step.owner) for step in plan.steps if step.agent_role}
-        if any(part and part.accept for part in (*plan.steps, plan.acceptance)):
-            users.add(("reviewer", None))
-        for role, owner in users:
+        for role, owner in agents_of(plan):
             roles = config.roles
             name = owner or roles.get(role) or roles.get("executor") or roles.get("planner") or ""
             agent = config.agents.get(name)

@@ -129,7 +129,7 @@ async def tidy(parts: Parts, id: str) -> None:
     If another engine holds the run, that one does it all.
     """
     lock, run = RunLock(parts.settings.state, id), parts.find(id)
-    while not lock.acquire():
+    while lock.taken or not lock.acquire():
         parts.journal.catch_up(run)
         if not (run.stopped_by_hand and run.stop and run.stop.ready):
             return

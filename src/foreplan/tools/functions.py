@@ -223,11 +223,12 @@ class FunctionTool:
 
     def _vet_finding(self, value: bool | None) -> None:
         """A probe that means "not found" by this must not be taken to have found the output."""
-        if adapter := self._act.adapter(self._act.returns):
-            try:
-                adapter.validate_python(value, strict=True)
-            except ValidationError:
-                raise ToolError(f"it gave {value}, which is neither the tool's output nor ABSENT") from None
+        if (adapter := self._act.adapter(self._act.returns)) is None:
+            raise ToolError(f"it gave {value}; return ABSENT for that, or annotate what the tool returns")
+        try:
+            adapter.validate_python(value, strict=True)
+        except ValidationError:
+            raise ToolError(f"it gave {value}, which is neither the tool's output nor ABSENT") from None
 
     def _json(
         self, value: Any, attempt: Attempt | None, loop: asyncio.AbstractEventLoop | None = None

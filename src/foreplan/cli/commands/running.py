@@ -1,6 +1,6 @@
 """The commands `run` and `resume`."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from foreplan.cli.rows import read_rows
 from foreplan.core.protocols import Decision
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
+from foreplan.plan.catalogue import agents_of
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.words import clip
@@ -139,11 +140,9 @@ def consent(parts: Parts, document: Document) -> None:
         approvals.judge(parts, document, Decision(True))
 
 
-def _roles(plan: Plan) -> Iterator[Role]:
+def _roles(plan: Plan) -> list[Role]:
     """Those for which the project's own choice of model will be used."""
-    yield from (role for step in plan.steps if (role := step.agent_role) and not (step.owner or step.waive))
-    if any(part and part.accept for part in (*plan.steps, plan.acceptance)):
-        yield "reviewer"
+    return [role for role, owner in agents_of(plan) if owner is None]
 
 
 def carry_out(
