@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from pydantic import Field, create_model
 from support import mcp_tools_server
 from support.runs import go, plan, states, step, until
 
@@ -173,6 +174,22 @@ def test_a_changed_tool_makes_the_approval_stale_before_and_during_a_run(tmp_pat
     project("once").approve(run, by="second")
     assert project("once").resume(run).state == "done"
     assert project("once").receipts(run)[0].approved_by == "second"
+
+
+def test_an_approval_rests_on_a_tools_shape_and_not_on_its_wording(tmp_path):
+    def project(doc="An offer.", kind=int, most=9, at=1.0, currency="EUR"):
+        fields = {"salary": (kind, Field(le=most)), "at": (float, at)}
+        offer = create_model(f"Offer{len(doc)}", __doc__=doc, **fields)
+
+        def send(offer: offer, currency: str = currency) -> list[offer]: ...
+
+        return Project(tmp_path, tools=[tool(send)])
+
+    one = plan(step("a", "send", args={"offer": {"salary": 1}}))
+    project().approve(one)
+    for change in ({"kind": float}, {"most": 99}, {"currency": "USD"}):
+        assert "stale" in project(**change).run(one).reason, change
+    assert project(doc="Reworded at length.", at=2.0).run(one).state == "done"
 
 
 def test_pointing_a_server_elsewhere_makes_the_approval_stale(tmp_path):

@@ -48,7 +48,7 @@ class McpConfig(Part):
 
 
 class WorkspaceConfig(Part):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(serialize_by_alias=True)
 
     setup: str | None = None
     copy_: tuple[str, ...] = Field(default=(), validation_alias="copy", serialization_alias="copy")

@@ -153,8 +153,6 @@ class Input(Part):
 class Assumption(Part):
     """Something that the plan takes to be true, tried again as the run goes on."""
 
-    model_config = ConfigDict(validate_by_name=True)
-
     id: _Name | None = _about("A name for messages.")
     text: Annotated[_Text, Field(description="The assumption, in words.")]
     check: tuple[_Text, ...] = _about("Shell commands that exit 0 while it holds.", ())

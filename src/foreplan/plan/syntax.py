@@ -12,6 +12,38 @@ from foreplan.plan.model import Step, field_names
 from foreplan.plan.words import nearest
 
 STEP_FIELDS = [name for name in field_names(Step) if name not in ("id", "title", "instructions")]
+# The fields that prose may not look like. A later field must not join them: released plans would be refused.
+_RESERVED = frozenset(
+    [
+        "tool",
+        "run",
+        "role",
+        "ask",
+        "args",
+        "needs",
+        "after",
+        "always",
+        "when",
+        "writes",
+        "uses",
+        "produces",
+        "returns",
+        "check",
+        "expect",
+        "accept",
+        "confirm",
+        "effect",
+        "undo",
+        "probe",
+        "owner",
+        "effort",
+        "retries",
+        "timeout",
+        "waive",
+        "queue",
+        "on_failure",
+    ]
+)
 COMMANDS = {"run", "check", "undo", "probe"}
 LISTS = {"needs", "after", "writes", "uses", "produces", "affects", "blocks"}
 REPEATABLE = {"check", "expect", "accept"}
@@ -112,7 +144,7 @@ def reads_as_field(line: str) -> str | None:
     name, mark = key(written), rest[0]
     if name == "confirm":
         return None if mark == "`" else name
-    if name in STEP_FIELDS or name == "on_failure":
+    if name in _RESERVED:
         assigned = mark == ":" or (mark == "=" and name in _GATES)
         lacks_colon = mark == "`" and written in ("check", "expect") and BULLET.match(line)
         return name if assigned or lacks_colon else None

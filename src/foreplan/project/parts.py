@@ -22,9 +22,10 @@ from foreplan.core.terms import Emit, Terms
 from foreplan.errors import ForeplanError
 from foreplan.journal import Journal
 from foreplan.journal.locks import RunLock
-from foreplan.plan.catalogue import Catalogue, ToolSpec, agents_of
+from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.words import suggest
+from foreplan.project.pins import pins
 from foreplan.settings import Settings
 
 if TYPE_CHECKING:
@@ -185,25 +186,7 @@ class Parts:
         return Terms(config=self.config, catalogue=self.catalogue, planner=planner, pins=self.pins)
 
     def pins(self, plan: Plan) -> Pins:
-        """A hash of everything outside the plan that decides what it will do."""
-        config, pins = self.config, {}
-        for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
-            spec, server = self.catalogue.tools.get(name), config.mcp.get(name.partition(".")[0])
-            shape = spec and (spec.parameters, spec.returns, spec.effect, spec.undo, spec.probe)
-            pins[f"tool:{name}"] = fingerprint(
-                shape, server and (server.command, server.url, server.env, server.headers)
-            )
-        for role, owner in agents_of(plan):
-            roles = config.roles
-            name = owner or roles.get(role) or roles.get("executor") or roles.get("planner") or ""
-            agent = config.agents.get(name)
-            program = (agent.command, agent.use, agent.base_url) if agent else None if ":" in name else name
-            pins[f"agent:{owner}" if owner else f"role:{role}"] = fingerprint(program or None)
-        if any((step.tool is None and step.ask is None) or step.check for step in plan.steps):
-            pins["sandbox"] = fingerprint(config.workspace.sandbox)
-        if any(step.writes for step in plan.steps):
-            pins["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
-        return pins
+        return pins(plan, self.config, self.catalogue.tools)
 
     def relative(self, path: Path) -> str:
         """How the journal names a file: from the project's folder, so that the project can move."""

@@ -215,6 +215,8 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
         elif server.url and not server.url.startswith(("http://", "https://")):
             yield ("mcp", name, "url"), f'"mcp.{name}.url" is not a URL', "Start it with https:// or http://."
     for index, rule in enumerate(config.policy):
+        if rule.place:  # which is Foreplan's own to fill in
+            yield ("policy", index, "place"), 'unknown key "policy.place"', "Remove it."
         if rule.max_calls is not None and rule.max_calls < 0:
             yield ("policy", index, "max_calls"), '"policy.max_calls" is negative', "Use 0 or more."
         if conditions and rule.require is not None and (fault := flaw(rule.require)):

@@ -1,0 +1,84 @@
+"""What an approval rests on: a hash of each thing outside the plan that decides what it will do.
+
+Pins are stored, so a change to how one is made would make every approval stale.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from foreplan.core.config import Config
+from foreplan.core.events import Pins
+from foreplan.core.hashing import fingerprint
+from foreplan.plan.catalogue import ToolSpec, agents_of
+from foreplan.plan.model import Json, Plan, canonical
+
+_BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_BOUNDS += ("minLength", "maxLength", "minItems", "maxItems")
+
+
+def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec]) -> Pins:
+    found = {}
+    for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
+        spec, server = tools.get(name), config.mcp.get(name.partition(".")[0])
+        found[f"tool:{name}"] = fingerprint(
+            spec and _signature(spec), server and (server.command, server.url, server.env, server.headers)
+        )
+    for role, owner in agents_of(plan):
+        roles = config.roles
+        name = owner or roles.get(role) or roles.get("executor") or roles.get("planner") or ""
+        agent = config.agents.get(name)
+        program = (agent.command, agent.use, agent.base_url) if agent else None if ":" in name else name
+        found[f"agent:{owner}" if owner else f"role:{role}"] = fingerprint(program or None)
+    if any((step.tool is None and step.ask is None) or step.check for step in plan.steps):
+        found["sandbox"] = fingerprint(config.workspace.sandbox)
+    if any(step.writes for step in plan.steps):
+        found["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
+    return found
+
+
+def _signature(spec: ToolSpec) -> Json:
+    arguments = _of(spec.parameters, "properties", dict)
+    defaults = {name: it["default"] for name, it in arguments.items() if "default" in _as(it, dict)}
+    return _shape(spec.parameters), defaults, _shape(spec.returns), spec.effect, spec.undo, spec.probe
+
+
+def _shape(root: Json) -> str:
+    """A schema's names, types, choices and bounds.
+
+    The rest is wording, or differs between versions of whatever wrote the schema, or between processes.
+    """
+    definitions = _of(root, "definitions", dict) | _of(root, "$defs", dict)
+    seen: dict[str, str] = {}
+
+    def shape(schema: Json) -> str:
+        schema = _as(schema, dict)
+        if (name := _of(schema, "$ref", str).rpartition("/")[2]) in definitions:
+            if name not in seen:
+                seen[name] = "itself"
+                seen[name] = shape(definitions[name])
+            return seen[name]
+        options = [shape(it) for key in ("anyOf", "oneOf", "allOf") for it in _of(schema, key, list)]
+        choices = [schema["const"]] if "const" in schema else _of(schema, "enum", list)
+        members = [_of(schema, key, dict) for key in ("items", "additionalProperties")]
+        return fingerprint(
+            sorted(map(str, _of(schema, "type", list) or [schema.get("type")])),
+            {key: shape(it) for key, it in sorted(_of(schema, "properties", dict).items())},
+            sorted(map(str, _of(schema, "required", list))),
+            [shape(it) for it in _of(schema, "prefixItems", list)],
+            [shape(it) if it else None for it in members],
+            sorted(options),
+            sorted(map(canonical, choices)),
+            [schema.get(bound) for bound in _BOUNDS],
+        )
+
+    return shape(root)
+
+
+def _of(schema: Json, key: str, kind: type) -> Json:
+    return _as(_as(schema, dict).get(key), kind)
+
+
+def _as(value: Json, kind: type) -> Json:
+    """Empty if it is of another kind: a server may send anything as a schema."""
+    return value if isinstance(value, kind) else kind()
