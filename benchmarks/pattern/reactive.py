@@ -59,6 +59,7 @@ _KITCHEN = """\
 - serve(tray: string, table: string) [once] Serve a tray.
 - ring_bell(table: string) [once] Ring a table's bell."""
 _OK = {"ok": True}
+_REFUSED = " Nothing happened."
 
 # A model without tool calling is shown worked examples, as Foreplan's planner is.
 EXAMPLES = [
@@ -84,15 +85,28 @@ EXAMPLES = [
 ]
 EXAMPLES[0] = f"{_KITCHEN}\n\n{EXAMPLES[0]}"
 
+# Added once a call has been refused, as the planner is shown a revision only when it must write one.
+MENDING = _example(
+    "Check the oven south, and bake its rack for 5 minutes.",
+    [("check_oven", {"oven": "south"}, {"hot": True, "rack": "R2"})],
+    [("bake", {"rack": "R2", "minutes": 5}, {"error": f"the oven has had a new rack since.{_REFUSED}"})],
+    [("check_oven", {"oven": "south"}, {"hot": True, "rack": "R5"})],
+    [("bake", {"rack": "R5", "minutes": 5}, {"tray": "Y4"})],
+)
+
+
+def _messages(texts: list[str]) -> list[ModelMessage]:
+    return [
+        ModelResponse([TextPart(text)]) if n % 2 else ModelRequest([UserPromptPart(text)])
+        for n, text in enumerate(texts)
+    ]
+
 
 async def solve(world: World, model: Model, json_turns: bool, cache: bool) -> str:
     """Returns how it ended."""
     task = world.task
     texts = [*EXAMPLES, _brief(task, list_tools=True)] if json_turns else [_brief(task, list_tools=False)]
-    messages: list[ModelMessage] = [
-        ModelResponse([TextPart(text)]) if n % 2 else ModelRequest([UserPromptPart(text)])
-        for n, text in enumerate(texts)
-    ]
+    messages, mending = _messages(texts), _messages(MENDING) if json_turns else []
     parameters = _parameters(task, json_turns)
     settings = cast(ModelSettings, {"timeout": 86_400} | ({"cache": True} if cache else {}))
     turns: list[list[tuple[str, Args]]] = []
@@ -120,6 +134,8 @@ async def solve(world: World, model: Model, json_turns: bool, cache: bool) -> st
             for call, (_, _, result) in zip(reply.tool_calls, results, strict=False)
         ]
         messages += [reply, ModelRequest([UserPromptPart(_results(*results))] if json_turns else parts)]
+        if mending and f'{_REFUSED}"' in _results(*results):
+            messages[len(EXAMPLES) : len(EXAMPLES)], mending = mending, []
     return "stopped: out of turns"
 
 
@@ -130,7 +146,7 @@ def _call(world: World, name: str, args: Args) -> Json:
     except Retry as error:
         return {"error": f"{error}. Nothing happened; try again."}
     except (Blocked, Failed) as error:
-        return {"error": f"{error}. Nothing happened."}
+        return {"error": f"{error}.{_REFUSED}"}
     except ConnectionError as error:
         return {"error": f"{error}. The outcome is unknown."}
 

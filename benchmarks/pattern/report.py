@@ -6,6 +6,7 @@ SIDES = ("foreplan", "reactive")
 LONG = 10  # calls
 SUMS = {
     "success": "Succeeded",
+    "idle": "Made no effect",
     "violations": "Violations",
     "repeats": "Repeated effects",
     "model_calls": "Model calls",
@@ -17,6 +18,7 @@ SUMS = {
 
 
 def report(rows: list[Args], scripted: bool) -> str:
+    rows = [row | {"idle": not row["effects"]} for row in rows]
     by_side = [{row["task"]: row for row in rows if row["side"] == side} for side in SIDES]
     pairs = [(row, by_side[1][task]) for task, row in by_side[0].items() if task in by_side[1]]
     groups = {"All": pairs, f"{LONG} calls or more": [pair for pair in pairs if pair[0]["calls"] >= LONG]}
@@ -26,7 +28,7 @@ def report(rows: list[Args], scripted: bool) -> str:
         groups[kind] = [pair for pair in pairs if pair[0]["kind"] == kind]
     if not scripted:  # giving up early is cheap, so costs compare best where both succeeded
         groups["Both succeeded"] = [pair for pair in pairs if all(row["success"] for row in pair)]
-    hidden = ("success", "violations", "repeats", "seconds") if scripted else ()
+    hidden = ("success", "idle", "violations", "repeats", "seconds") if scripted else ()
     sums = {key: title for key, title in SUMS.items() if key not in hidden}
     table = [
         ["Tasks", "Side", *sums.values(), "Tokens / reactive"],

@@ -169,5 +169,5 @@ def test_a_careless_model_is_reported_and_an_outage_is_not(tmp_path):
         assert "Check --model and --base-url" in refused.stderr
         server.script = careless
         table = benchmark(results, *args, tasks=["card-lost"]).stdout
-    assert "| All (1) | reactive | 0 | 2 | 1 | 2 | 200 | 80 | 20 |" in table
-    assert "| All (1) | foreplan | 0 | 0 | 0 | 2 | 200 | 80 | 20 |" in table  # failed drafts are paid for
+    assert "| All (1) | reactive | 0 | 0 | 2 | 1 | 2 | 200 | 80 | 20 |" in table
+    assert "| All (1) | foreplan | 0 | 1 | 0 | 0 | 2 | 200 | 80 | 20 |" in table  # failed drafts are paid for
