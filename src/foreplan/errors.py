@@ -41,6 +41,9 @@ class PlanError(ForeplanError):
         self.diagnostics = list(diagnostics)
         super().__init__("\n".join(map(str, self.diagnostics)))
 
+    def __reduce__(self) -> tuple[type, tuple[list[Diagnostic]]]:
+        return type(self), (self.diagnostics,)
+
 
 class JournalError(ForeplanError):
     """The journal cannot be read or written."""

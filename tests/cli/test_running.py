@@ -53,7 +53,7 @@ def test_json_is_one_document_whatever_a_tool_prints(cli):
     assert (ran.json["state"], ran.json["output"]) == ("done", 1)
     assert all(f"from {source}" in ran.err for source in ("Python", "the descriptor", "a child"))
     assert cli("status", "p.md", "--json").json == ran.json
-    assert cli("status", "--json").json == {"runs": [ran.json]}
+    assert cli("status", "--json").json == {"runs": [ran.json], "plans": []}
 
 
 def test_a_run_that_has_ended_is_only_reported_and_can_be_undone(cli):
@@ -202,3 +202,62 @@ def test_markup_and_escapes_in_data_stay_text_everywhere(cli):
             assert terminal.wait() == words.startswith("run")
         assert "[bold red]x[/] [/nope] <b> :smile:" in " ".join(terminal.text.split()), words
         assert not any(raw.encode() in terminal.raw for raw in ("\x1b[2J", "\x1b]", "\x07", "\u202e")), words
+
+
+def test_renaming_a_plan_does_not_repeat_its_effects(cli):
+    steps = '### pay\n- tool: offer\n- args: `{"who": "{{ inputs.who }}"}`'
+    cli.plan(steps, head="## Inputs\n- who: Whom to pay.")
+    cli("run", "p.md", "--yes", "--input", "who=Ada")
+    (cli.folder / "p.md").rename(cli.folder / "q.md")
+    refused = cli("run", "q.md", "--input", "who=Ada", code=2).err
+    assert 'has been run as p.md, and a new run would repeat step "pay"' in refused
+    cli.follow(refused, "status")
+    cli("run", "q.md", "--input", "who=Bo")
+    assert cli.effects() == ["offered Ada", "offered Bo"]
+    cli("run", "q.md", "--input", "who=Ada", "--again")
+    assert cli.effects()[2:] == ["offered Ada"]
+
+
+def test_an_ask_takes_only_an_answer_that_fits_its_returns(cli):
+    cli.plan('### n\n- ask: How many?\n- returns: `{"type": "integer"}`', head="- output: `{{ steps.n }}`")
+    cli("run", "p.md", "--yes", code=3)
+    assert "Answer again" in cli("answer", "p", "n", "--text", "a few", code=2).err
+    cli("answer", "p", "n", "--text", "3")
+    assert cli("resume", "p", "--json").json["output"] == 3
+
+
+@pytest.mark.parametrize("way", ["undo", "--done", "--retry"])
+def test_a_rollback_goes_on_past_an_undo_that_failed(cli, way):
+    first = '### a\n- tool: offer\n- args: `{"who": "Ada"}`'
+    second = "### b\n- run: true\n- undo: `test -e mended && echo back >> effects.txt`\n- needs: a"
+    cli.plan(f"{first}\n{second}\n### c\n- run: false\n- needs: b", head="- on_failure: undo")
+    advice = cli("run", "p.md", "--yes", code=1).out
+    assert cli.effects() == ["offered Ada"] and "--retry" not in advice
+    cli.write("mended", "")
+    if way == "undo":
+        cli.follow(advice, "undo")
+    else:
+        cli("resolve", "p", "b", way)
+        cli.follow(advice, "resume", code=1)
+    assert cli("status", "p", "--json").json["state"] == "undone"
+    assert cli.effects() == ["offered Ada", *["back"] * (way != "--done"), "withdrew Ada"]
+
+
+def test_an_undo_that_does_nothing_says_so_and_names_the_later_run(cli):
+    cli.plan('### a\n- tool: offer\n- args: `{"who": "Ada"}`')
+    cli("run", "p.md", "--yes")
+    assert "already" not in cli("undo", "p").out
+    cli("run", "p.md", "--again")
+    said = cli("undo", "p").out
+    assert "nothing was done" in said and cli.effects()[-1] == "offered Ada"
+    cli.follow(said, "undo")
+    assert cli.effects()[-1] == "withdrew Ada"
+
+
+def test_an_edit_that_a_live_run_passes_over_is_noted(cli):
+    cli.plan("### a\n- run: `echo '### c' >> p.md`\n### b\n- tool: slow\n- needs: a")
+    with cli.terminal("run", "p.md", "--yes") as terminal:
+        terminal.expect("p.md was edited while the run was live")
+        cli.write("release", "")
+        assert terminal.wait() == 0
+    assert len(cli("status", "p", "--json").json["notes"]) == 1

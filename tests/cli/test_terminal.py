@@ -100,3 +100,23 @@ def test_a_long_run_fills_no_more_than_the_screen(cli):
         cli.write("release", "")
         assert terminal.wait() == 0
     assert "300 done" in terminal.text and "✓ s1" not in terminal.text
+
+
+def test_an_answer_that_does_not_fit_is_asked_for_again(cli):
+    cli.plan('### n\n- ask: How many?\n- returns: `{"type": "integer"}`\n- expect: output == 3')
+    with cli.terminal("run", "p.md", "--yes") as terminal:
+        terminal.expect("Answer n")
+        terminal.send("few\n")
+        terminal.expect("does not fit")
+        terminal.expect("for later):")
+        terminal.send("3\n")
+        assert terminal.wait() == 0
+
+
+def test_the_short_arguments_of_a_long_call_stand_beside_its_question(cli):
+    cli.plan(f'### a\n- run: true\n- args: `{{"AMOUNT": 900, "TEXT": "{"word " * 900}"}}`\n- confirm: yes')
+    with cli.terminal("run", "p.md", "--yes") as terminal:
+        terminal.expect("Go ahead with a?")
+        assert "AMOUNT: 900" in terminal.text.rpartition("word")[2]
+        terminal.send("l\n")
+        assert terminal.wait() == 3

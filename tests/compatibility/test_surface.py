@@ -1,5 +1,6 @@
 """The public surface only grows. After adding to it, run this file to add the new lines to surface.txt."""
 
+import asyncio
 import dataclasses
 import inspect
 import re
@@ -12,11 +13,25 @@ import foreplan
 from foreplan import cli, testing
 from foreplan.core.config import Config
 from foreplan.core.events import KINDS
+from foreplan.core.protocols import Place, Trace
+from foreplan.core.state import Spending
+from foreplan.mcp.server import server
+from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.project.documents import Checked
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PRIVATE = re.compile(
-    r"\.(_|model_)|Attempt\.(code|token)|Outcome\.(of|commit|alive)|Step\.(action|agent_role)"
+    r"\.(_|model_)|Attempt\.(code|token)|Outcome\.(of|commit|alive|after|reason)|Step\.(action|agent_role)"
 )
+# Public members of values that programs are handed, whose classes they cannot import.
+HANDED = {
+    "RunResult.usage": (Spending, "calls input_tokens cached_tokens output_tokens usd unpriced"),
+    "Project.check()": (Checked, "ok digest diagnostics"),
+    "Attempt.place": (Place, "folder"),
+    "Attempt.trace": (Trace, "log"),
+    "PlanRequest.catalogue": (Catalogue, "tools"),
+    "PlanRequest.catalogue.tools[]": (ToolSpec, "name description parameters returns effect"),
+}
 
 
 def parameters(name, function):
@@ -44,6 +59,19 @@ def python():
                     whole = f"{name}.{member}"
                     if made or not PRIVATE.search(whole):
                         yield from parameters(whole, found) if inspect.isfunction(found) else [whole]
+
+
+def handed():
+    for where, (kind, names) in HANDED.items():
+        members = {*vars(kind), *getattr(kind, "__annotations__", ())}
+        yield from (f"python foreplan.{where}.{name}" for name in names.split() if name in members)
+
+
+def mcp_tools():
+    for tool in asyncio.run(server(Path()).list_tools()):
+        yield f"mcp {tool.name}"
+        for name in tool.input_schema["properties"]:
+            yield f"mcp {tool.name}({name}){'' if name in tool.input_schema['required'] else ', optional'}"
 
 
 def keys(prefix, annotation):
@@ -75,7 +103,9 @@ def events():
 def surface():
     return {
         *python(),
+        *handed(),
         *commands(),
+        *mcp_tools(),
         *keys("key foreplan.toml", Config),
         *keys("field plan", foreplan.Plan),
         *events(),

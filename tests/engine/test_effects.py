@@ -513,3 +513,9 @@ def test_doubt_about_an_undo_is_not_taken_for_doubt_about_a_later_attempt(tmp_pa
     project.undo(run)
     project.resolve(run, "a", "done")
     assert (project.resume(run).state, undos, len(project.receipts(run))) == ("undone", ["a"], 1)
+
+
+def test_an_approvers_reply_that_does_not_fit_is_noted(tmp_path):
+    ask = step("n", ask="How many?", returns={"type": "integer"})
+    result = Project(tmp_path, approver=ScriptedApprover()).run(plan(ask))
+    assert result.state == "waiting" and "does not fit" in result.notes[0]

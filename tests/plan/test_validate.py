@@ -1,8 +1,10 @@
+import pickle
 import subprocess
 import sys
 
 import pytest
 
+from foreplan import PlanError
 from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
 from foreplan.plan.files import read_text
 from foreplan.plan.model import Plan, Step
@@ -259,3 +261,41 @@ def test_what_would_not_do_as_its_author_meant_is_reported(body, severity, words
     [problem] = validate(plan, Catalogue())
     assert problem.severity == severity
     assert words in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("ask", "ship", "warned"),
+    [
+        ("", "- run: ls\n- needs: ok", True),
+        ("", "- run: ls\n- after: ok", True),
+        ("- expect: output == true\n", "- run: ls\n- needs: ok", False),
+        ("", "- run: ls\n- when: steps.ok", False),
+        ("", '- run: ls\n- args: `{"OK": "{{ steps.ok }}"}`', False),
+        ("", "- role: researcher\n- needs: ok", False),
+        ("", "- run: ls", False),
+    ],
+)
+def test_an_ask_that_looks_like_a_gate_and_stops_nothing_is_flagged(ask, ship, warned):
+    found = check(f"### ok\n- ask: Signed off?\n{ask}### ship\n{ship}\n", warnings=True)
+    assert [problem.step for problem in found if problem.code == "unread-answer"] == ["ok"] * warned
+
+
+@pytest.mark.parametrize(
+    ("tool", "who", "when", "warned"),
+    [
+        ("offer", "a", "", True),
+        ("offer", "b", "", False),
+        ("screen", "a", "", False),
+        ("offer", "a", "1 > 2", False),
+    ],
+)
+def test_the_same_once_call_twice_is_flagged(tool, who, when, warned):
+    call = f'- tool: {tool}\n- args: `{{"who": "%s"}}`\n'
+    found = check(f"### a\n{call % 'a'}### b\n{call % who}{when and f'- when: {when}'}\n", warnings=True)
+    assert [problem.step for problem in found if problem.code == "repeated-call"] == ["b"] * warned
+
+
+def test_a_refusal_survives_a_process_pool():
+    error = PlanError(check("### a\n- needs: gone\n"))
+    copy = pickle.loads(pickle.dumps(error))
+    assert (str(copy), copy.diagnostics) == (str(error), error.diagnostics)

@@ -273,3 +273,9 @@ def test_a_suggestion_lists_only_a_few_names():
 
 def test_a_listing_stays_one_line_of_unicode():
     assert listing(["a\nb", "caf\udce9"]) == r"a\nb and caf\udce9"
+
+
+@pytest.mark.parametrize("expr", ["inputs.n > 2", "inputs.n + 2 == 5", "inputs.n == 3"])
+def test_text_taken_for_a_number_is_explained(expr):
+    with pytest.raises(conditions.BadCondition, match="of the wrong type"):
+        conditions.holds(expr, {"inputs": {"n": "3"}})

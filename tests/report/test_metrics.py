@@ -140,7 +140,7 @@ def test_planning_counts_once_for_the_first_run_that_it_served(tmp_path):
         "usd": 0,
         "unpriced": 2,
     }
-    assert found["usage"] == {"planner": each, "researcher": each}
+    assert found["usage_by_role"] == {"planner": each, "researcher": each}
     assert found["cache_hit_rate"] == 0.4
     assert "Cost: unknown" in Forked(tmp_path)("report").out
 
@@ -152,7 +152,7 @@ def test_an_unknown_cost_is_not_zero(tmp_path):
 
     project = Project(tmp_path, executor=ScriptedExecutor({"a": spend}))
     run(project, plan({"id": "a"}))
-    assert {role: (u["usd"], u["unpriced"]) for role, u in metrics(project)["usage"].items()} == {
+    assert {role: (u["usd"], u["unpriced"]) for role, u in metrics(project)["usage_by_role"].items()} == {
         "executor": (0.25, 0),
         "reviewer": (0, 1),
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
 from foreplan.cli import plans, results
 from foreplan.cli.common import saved_at
@@ -11,12 +12,16 @@ from foreplan.cli.layout import hanging
 from foreplan.cli.output import Line, Piece
 from foreplan.cli.progress import Progress
 from foreplan.cli.screen import Screen
+from foreplan.core import steering
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.words import BOOLEANS
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
 from foreplan.project.review import Review, review, try_checks
+from foreplan.project.wording import literal, shortened
+
+LONGEST_PROMPT = 16  # lines
 
 
 class Asker:
@@ -62,6 +67,8 @@ class Asker:
                 plans.changes(found, cause=False) if prompt.kind == "revision" else [[], *plans.view(found)]
             )
             return await self._judge(found)
+        if len(about) > LONGEST_PROMPT:  # its start may have scrolled away
+            screen.show(about := [[], *results.describe(_abridged(prompt), named)])
         if prompt.kind == "confirm":
             choice = await self._choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"], about)
             return None if choice == "later" else self._decision(choice == "yes")
@@ -71,8 +78,14 @@ class Asker:
                 f"Settle {prompt.id} as?", ["done", "retry", "failed", "later"], about
             )
             return None if choice == "later" else self._decision(choice)
-        text = await self._text(f"Answer {prompt.id}", "yes, no or any text; Ctrl-D for later", about)
-        return None if text is None else self._decision(BOOLEANS.get(text.lower(), text))
+        hint = "yes, no or any text; Ctrl-D for later"
+        node = parts.find(prompt.run).nodes[prompt.id] if prompt.kind == "ask" else None
+        while (text := await self._text(f"Answer {prompt.id}", hint, about)) is not None:
+            for value in (BOOLEANS.get(text.lower(), text), text):
+                if node is None or (fault := steering.misfit(node, value)) is None:
+                    return self._decision(value)
+            screen.show(hanging(["  "], fault or "", "red"))
+        return None
 
     def _document(self, prompt: Prompt) -> Document:
         assert prompt.plan is not None and prompt.digest is not None
@@ -138,3 +151,10 @@ class Asker:
         ) == "":
             pass
         return text
+
+
+def _abridged(prompt: Prompt) -> Prompt:
+    args = {
+        name: it if len(literal(it)) <= 200 else "(see above)" for name, it in (prompt.args or {}).items()
+    }
+    return replace(prompt, text=shortened(prompt.text, 400), args=args)

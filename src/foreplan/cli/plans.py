@@ -182,7 +182,7 @@ def trials(tried: Sequence[Trial]) -> list[Line]:
         lines += packed([mark], [(f"{trial.step or 'workspace'}:", trial.command), ("", meaning)])
         if severity == "error" and trial.evidence.strip():
             lines += hanging(["    "], "\n".join(trial.evidence.strip().splitlines()[-8:]), "dim")
-    return lines or [["The plan has no commands to try."]]
+    return lines or [["The plan has no checks to try."]]
 
 
 def next_step(review: Review) -> Line:

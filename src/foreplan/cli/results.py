@@ -189,7 +189,12 @@ def advice(
         lines += [[], ["Then go on with: " if prompts else "Go on with: ", (resume, "bold")]]
     if len(results) == 1 and (result := results[0]).state == "failed":
         failed = next((step.id for step in result.steps.values() if step.state == "failed"), None)
-        if failed is not None:
+        stuck = (r.node.id for r in parts.find(result.run).receipts if r.undo_failure is not None)
+        if step := next(stuck, None):
+            again, settle = command("undo", result.run), command("resolve", result.run, step, "--done")
+            lines += [[], ["Try the undo again, or reverse the step by hand and then go on:"]]
+            lines += _commands(again, f"{settle}  # once you have", command("resume", result.run))
+        elif failed is not None:
             retry = (command("resolve", result.run, failed, "--retry"), command("resume", result.run))
             lines += [[], ["See why, then edit the plan or try the step again:"]]
             lines += _commands(command("log", result.run, failed), *retry)

@@ -247,8 +247,8 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
     node = run.nodes[event.step]
     run.stir()
     doubted = node.state == "in_doubt"
-    if doubted and node.acted:
-        node.spent = 0
+    if node.receipt is not None and node.undo_unsettled:
+        node.spent, node.receipt.undo_failure = 0, None
         run.move(node, "done" if node.cause is None else "failed")
     elif event.verdict == "retry":
         node.spent = 0

@@ -99,6 +99,12 @@ class Node:
         return self.receipt is not None and self.receipt.intent is self.intent
 
     @property
+    def undo_unsettled(self) -> bool:
+        """Whether its undo has failed or is in doubt."""
+        failed = self.receipt is not None and self.receipt.undo_failure is not None
+        return failed or (self.state == "in_doubt" and self.acted)
+
+    @property
     def unstarted(self) -> bool:
         return self.state in ("pending", "waiting") and self.next == "act"
 

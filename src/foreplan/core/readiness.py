@@ -97,7 +97,7 @@ class Readiness:
             if not self.refused(node, args, self.key(node, args)):  # so that nobody is asked in vain
                 self._emit(ev.GateOpened(step=node.id, digest=digest, args=args))
         elif step.ask is not None:
-            self._emit(ev.Produced(step=node.id, output=reply.value))
+            self._emit(ev.Produced(step=node.id, output=schemas.reading(step.returns, reply.value)))
         elif reply.value is not True:
             self._outcomes.fail(node, "refused", f"{reply.by} did not confirm it")
         else:

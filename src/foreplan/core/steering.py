@@ -13,6 +13,7 @@ from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 from foreplan.core.views import prompts
 from foreplan.errors import ForeplanError
+from foreplan.plan import schemas
 from foreplan.plan.model import Json
 from foreplan.plan.words import suggest
 
@@ -26,15 +27,27 @@ def answer(run: Run, emit: Emit, id: str, value: bool | str, by: str, digest: st
     if prompt is None:
         node = run.nodes.get(id)
         if node is not None and node.confirmed is not None:
-            raise ForeplanError(f'step "{id}" of run {run.id} was already answered, by {node.confirmed.by}')
+            raise ForeplanError(
+                f'step "{id}" of run {run.id} was already answered, by {node.confirmed.by}\n'
+                "  An answer is final. To keep it from taking effect, cancel the run."
+            )
         raise ForeplanError(f'nothing called "{id}" awaits an answer in run {run.id}\n  {_choices(id, open)}')
     if prompt.kind == "confirm" and not isinstance(value, bool):
         raise ForeplanError(f'step "{id}" awaits a confirmation, not text\n  Answer yes or no.')
+    if prompt.kind == "ask" and (fault := misfit(run.nodes[id], value)):
+        raise ForeplanError(f"{fault}\n  Answer again.")
     if digest is not None and digest != prompt.digest:
         raise ForeplanError(f'the details of "{id}" have changed since you saw them\n  Look again.')
     emit(
         ev.Answered(step=id, value=value, by=by, digest=None if prompt.kind == "question" else prompt.digest)
     )
+
+
+def misfit(node: Node, answer: bool | str) -> str | None:
+    """Why an `ask` cannot take this answer, if it cannot."""
+    schema = node.step.returns
+    fault = schema is not None and schemas.mismatch(schema, schemas.reading(schema, answer))
+    return f'the answer does not fit the `returns` of step "{node.id}": {fault}' if fault else None
 
 
 def _choices(id: str, open: Collection[Prompt]) -> str:
@@ -47,7 +60,8 @@ def resolve(
     run: Run, emit: Emit, id: str, verdict: Literal["done", "retry", "failed"], by: str, output: Json = None
 ) -> None:
     node = step_of(run, id)
-    doubted = node.state == "in_doubt"
+    undoing = node.undo_unsettled
+    doubted = undoing or node.state == "in_doubt"
     if not doubted and node.state != "failed":
         state = node.state.replace("_", " ")
         raise ForeplanError(
@@ -67,7 +81,6 @@ def resolve(
     answered = stream.requests[: proposal.requests] if proposal else ()
     if any((request.cause, request.subject) == ("failure", node.step.id) for request in answered):
         withdraw(emit, stream, f'step "{id}" was resolved')
-    undoing = doubted and node.acted
     voided = voiding(node) if doubted and not undoing and verdict != "done" else None
     emit(ev.Resolved(step=id, verdict=verdict, by=by, output=output))
     if voided is not None:

@@ -11,7 +11,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
+from foreplan.core.events import Noted
 from foreplan.core.pool import Pool
 from foreplan.core.scheduler import decide
 from foreplan.core.state import Run
@@ -76,6 +78,11 @@ class Engine:
         if not self._turn_due:
             self._turn_due = True
             self.loop.call_soon(self._turn)
+
+    def note(self, run: Run, text: str) -> None:
+        """For an observer, which may not write to the journal itself."""
+        if run.stop is None and (session := self.sessions.get(run.id)):
+            session.later(partial(session.emit, Noted(step="", text=text)))
 
     def commit_now(self, session: Session, action: Callable[[], None]) -> None:
         if threading.get_ident() != self._thread:

@@ -21,7 +21,7 @@ RESULTS = get_args(Result)
 
 def admit(outcome: Outcome, redact: Callable[[str], str] | None) -> Outcome:
     if not isinstance(outcome, Outcome) or outcome.result not in RESULTS:
-        return Outcome("unknown", reason="the executor gave no valid Outcome")
+        return Outcome("unknown", reason="the executor gave no valid Outcome, such as Outcome(output=...)")
     if outcome.after is not None:
         outcome = replace(outcome, after=_seconds(outcome.after))
     if outcome.reason == "" and (outcome.output is None or type(outcome.output) is bool):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -165,14 +164,12 @@ class Session:
         if decision is not None:
             redact = self._attempts.redact
             value = redact(decision.value) if isinstance(decision.value, str) else decision.value
-            length = self.run.length
-            with suppress(ForeplanError):  # someone else was quicker
-                steering.decide(
-                    self.run,
-                    self.emit,
-                    self.terms,
-                    prompt,
-                    Decision(value, decision.by, redact(decision.why)),
-                )
+            decision, length = Decision(value, decision.by, redact(decision.why)), self.run.length
+            try:
+                steering.decide(self.run, self.emit, self.terms, prompt, decision)
+            except ForeplanError as error:
+                if prompt in views.prompts(self.run):  # if not, someone else was quicker
+                    self.emit(ev.Noted(step=prompt.id, text=f"The approver's reply was refused: {error}"))
+                return
             if self.run.length > length:  # so that it is put again if it opens again
                 self._asked.pop((prompt.kind, prompt.id, prompt.digest), None)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from foreplan.plan import references
+from foreplan.plan import conditions, graph, references
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
-from foreplan.plan.model import Plan, Section, Step
+from foreplan.plan.model import Plan, Section, Step, canonical
 from foreplan.plan.syntax import key
 from foreplan.plan.words import clip, listing, nearest
 
@@ -16,11 +16,13 @@ _WORDS = 500
 _ACTIVE = ("acceptance", "assumptions", "questions", "inputs")
 _STEP_HEADING = re.compile(r"^### (?:\d+[.)] )?(?:\[.\] |[a-z][\w-]*:).*", re.M)
 
+Steps = Sequence[tuple[int, Step]]  # each with its position
+
 
 def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
     live = [(at, step) for at, step in enumerate(plan.steps) if step.waive is None]
 
-    def warn(steps: Sequence[tuple[int, Step]], code: str, message: str, remedy: str) -> None:
+    def warn(steps: Steps, code: str, message: str, remedy: str) -> None:
         """One warning for each step, or one for them all if they are many."""
         for at, step in steps if len(steps) <= 3 else steps[:1]:
             others = f" (likewise {listing([other.id for _, other in steps[1:]])})" if len(steps) > 3 else ""
@@ -38,6 +40,11 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
     writers = [] if catalogue.in_git else [(at, step) for at, step in live if step.writes]
     message = "writes outside a git repository, so nothing isolates its changes"
     warn(writers, "no-git", message, 'Run "git init" and commit, to give each step a worktree.')
+    message = "asks, but nothing reads its answer, so a no would stop nothing"
+    remedy = 'Add "expect: output == true", or a "when" to the steps that follow it.'
+    warn(_unheeded(plan, live), "unread-answer", message, remedy)
+    message = "makes the same once call as an earlier step"
+    warn(_repeats(live, catalogue), "repeated-call", message, "Remove it, unless the effect is wanted twice.")
     for at, step in live:
         for name in ("run", "ask", "undo", "probe", "check", "accept", "instructions", "writes", "produces"):
             if (text := getattr(step, name)) and references.mentions(text):
@@ -45,13 +52,39 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
                 message = f'has a reference in "{name}", where it stays as text'
                 findings.step(at, step.id).warn(name, "not-resolved", message, fix)
     for at, section in enumerate(plan.sections):
-        if remedy := _meant(section):
+        if meant := _meant(section):
             it = findings.about(f'the section "{section.title}"', "sections", at)
-            it.warn((), "inert-section", "is only prose, so nothing in it is checked, asked or run", remedy)
+            it.warn((), "inert-section", "is only prose, so nothing in it is checked, asked or run", meant)
     if len(live) > _STEPS or _words(plan, [step for _, step in live]) > _WORDS:
         size = f"{len(live):,} steps" if len(live) > _STEPS else f"over {_WORDS} words, instructions aside"
         remedy = 'Shorten it, or give each stream of work to a "role: planner" step.'
         findings.about("the plan").warn((), "too-long", f"is too long to read in a minute: {size}", remedy)
+
+
+def _unheeded(plan: Plan, live: Steps) -> Steps:
+    """The asks that other steps wait for, to no purpose but the wait."""
+    if not (asks := [(at, step) for at, step in live if step.ask is not None and not step.expect]):
+        return []
+    read, awaited = set(references.mentions(plan.output)), set[str]()
+    for _, step in live:
+        found = graph.links(step)
+        awaited.update(found.needs, found.after)
+        read.update(
+            references.mentions(step.args), *map(conditions.mentions, (step.when or "", *step.expect))
+        )
+        read.update(("steps", id) for id in (*found.needs, *found.after) if step.agent_role)
+    return [(at, step) for at, step in asks if step.id in awaited and ("steps", step.id) not in read]
+
+
+def _repeats(live: Steps, catalogue: Catalogue) -> Steps:
+    """Steps with a `when` may exclude each other, and a tool with no arguments may work through a queue."""
+    skippable, first = graph.skippable([step for _, step in live]), dict[tuple[str, str], int]()
+    return [
+        (at, step)
+        for at, step in live
+        if step.tool and step.args and step.id not in skippable and catalogue.effect(step) == "once"
+        if first.setdefault((step.tool, canonical(step.args)), at) != at
+    ]
 
 
 def _meant(section: Section) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, update_wrapper
 from threading import Lock
 from typing import Any
 
@@ -117,10 +117,15 @@ def _member(item: Any, among: Any) -> Any:
     return BoolType(x in others)
 
 
+def _named(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+    """The library reads an operator's `__name__` to report a wrong type."""
+    return update_wrapper(partial(function, *args), function)
+
+
 # CEL keeps whole numbers and decimals apart, and JSON does not.
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    **{f"_{sign}_": partial(_widened, f"_{sign}_") for sign in ("<", "<=", ">", ">=", "+", "-", "*", "/")},
-    "_==_": partial(_equality, True),
-    "_!=_": partial(_equality, False),
+    **{f"_{sign}_": _named(_widened, f"_{sign}_") for sign in ("<", "<=", ">", ">=", "+", "-", "*", "/")},
+    "_==_": _named(_equality, True),
+    "_!=_": _named(_equality, False),
     "_in_": _member,
 }

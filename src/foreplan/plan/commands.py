@@ -42,7 +42,8 @@ class Commands:
             # A command that cannot start fails in plain sight. A check that cannot would waste the work.
             grave = fault.certain and (field[0] == "check" or fault.code == "bad-value")
             report = it.error if grave else it.warn
-            report(field, fault.code, f'has a "{field[0]}" that {fault.message}', fault.remedy)
+            article = "an" if field[0] == "undo" else "a"
+            report(field, fault.code, f'has {article} "{field[0]}" that {fault.message}', fault.remedy)
 
     def _fault(self, command: str) -> _Fault | None:
         if not command or "\0" in command:

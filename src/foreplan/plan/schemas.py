@@ -1,8 +1,9 @@
 """Values against JSON Schemas. Loading the validator is slow, so plain cases are settled without it."""
 
+from contextlib import suppress
 from typing import Any
 
-from foreplan.plan import references
+from foreplan.plan import references, values
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, listing, suggest
 
@@ -24,6 +25,14 @@ _ABOUT_SHAPE = {"type", "required", "additionalProperties", "minItems", "maxItem
 def mismatch(schema: Json, value: Json) -> str | None:
     """How a value departs from a schema, or None if it fits."""
     return "; ".join(mismatches(schema, value)[:5]) or None
+
+
+def reading(schema: Json, answer: bool | str) -> Json:
+    """A person's answer as `returns` wants it: "3" is a number where text would not fit."""
+    if schema is not None and isinstance(answer, str) and mismatch(schema, answer):
+        with suppress(ValueError):
+            return values.checked(values.loads(answer))
+    return answer
 
 
 def mismatches(schema: Json, value: Json, *, templated: bool = False) -> list[str]:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 
 from foreplan.core.hashing import fingerprint
 from foreplan.errors import ForeplanError
 from foreplan.journal import Journal
 from foreplan.plan.model import Json
 from foreplan.project.documents import Document
+from foreplan.project.parts import Parts
+from foreplan.project.wording import command
 
 
 def family(document: Document, inputs: Mapping[str, Json]) -> str:
@@ -33,3 +37,23 @@ def require_usable(journal: Journal, id: str) -> None:
         raise ForeplanError(
             f"run {id} is a repeat of {first}\n  Go on with it by resume, or choose another id."
         )
+
+
+def refuse_renamed(parts: Parts, document: Document, inputs: Mapping[str, Json]) -> None:
+    """Under a new name, a plan would keep its approval, get a new run, and do again what it has done."""
+    journal = parts.journal
+    limited = {rule.tool for rule in parts.config.policy if rule.same and rule.max_calls is not None}
+    for path in {verdict.path for verdict in journal.verdicts(digest=document.digest)}:
+        if document.file is None or path is None or (parts.root / path).exists():
+            continue
+        for id in journal.runs(family=family(replace(document, file=Path(path)), inputs)):
+            nodes = (n for n in parts.find(id).nodes.values() if n.intent and n.intent.effect == "once")
+            acted = (
+                n for n in nodes if n.state != "undone" and (n.receipt or n.running or n.next == "probe")
+            )
+            if node := next((node for node in acted if node.step.tool not in limited), None):
+                raise ForeplanError(
+                    f'this plan has been run as {path}, and a new run would repeat step "{node.id}"\n'
+                    f"  Give the file that name again, or see: {command('status', id)}\n"
+                    "  For a new run all the same, add --again."
+                )

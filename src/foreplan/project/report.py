@@ -63,8 +63,8 @@ class Report:
             "success_rate": self.success_rate,
             "cache_hit_rate": self.cache_hit_rate,
             "failures_by_class": self.failures_by_class,
-            **vars(self),
-            "usage": {role: asdict(spending) for role, spending in self.usage.items()},
+            **{name: value for name, value in vars(self).items() if name != "usage"},
+            "usage_by_role": {role: asdict(spending) for role, spending in self.usage.items()},
             "holds": {hold: round(seconds, 3) for hold, seconds in self.holds.items()},
         }
 

@@ -42,6 +42,8 @@ async def start(
     if not again and (earlier := known or (journal.aliased(alias) if alias else [])):
         return await _rejoin(parts, earlier[-1], document, bound if known else chosen)
     documents.require_valid(parts, document)
+    if not (id or again):
+        naming.refuse_renamed(parts, document, bound)
     id = naming.fresh(journal, family)
     if prompt := await admission.unapproved(parts, document, id):
         return views.unstarted(id, document.plan, prompt)
@@ -163,7 +165,7 @@ async def _drive(parts: Parts, run: Run, lock: RunLock | None, tidy_only: bool =
     notifier = Notifier(parts)
     try:
         with telemetry.observers(run) as spans:
-            observers: list[Observer] = [Scribe(parts), notifier, *spans]
+            observers: list[Observer] = [Scribe(parts, engine.note), notifier, *spans]
             await engine.drive(run, parts.terms(run), observers, tidy_only=tidy_only)
     finally:
         run.plans = plans

@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,8 +25,8 @@ SHORTEST_PAUSE = 0.2
 class Scribe:
     """For one run, while one engine holds it."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, parts: Parts, note: Callable[[Run, str], None]) -> None:
+        self._parts, self._note = parts, note
         self._due: asyncio.TimerHandle | None = None
         self._pause = SHORTEST_PAUSE
 
@@ -72,6 +72,9 @@ class Scribe:
         before, data = stamp(file), file.read_bytes()
         digest = edits.last_seen(self._parts, file, data)
         digest = digest or read_text(data.decode("utf-8-sig"), str(file)).require().digest
+        note = f"{file.name} was edited while the run was live. An edit takes effect once it is approved."
+        if digest not in run.digests and all(earlier.text != note for earlier in run.notes):
+            self._note(run, note)
         if digest not in (stream.own if stream.adopted else run.digests) or stamp(file) != before:
             return
         if digest != wanted:

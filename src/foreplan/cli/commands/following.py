@@ -32,7 +32,8 @@ def status(run: AnyRun = None, /, *, json: AsJson = False) -> None:
             else:
                 say_all(results.summary(parts, result, every_step=True))
         elif json:
-            output.emit({"runs": [parts.result(parts.find(id)).to_dict() for id in parts.journal.runs()]})
+            runs = [parts.result(parts.find(id)).to_dict() for id in parts.journal.runs()]
+            output.emit({"runs": runs, "plans": [{"path": path} for path in _drafts(parts)]})
         else:
             _overview(parts)
 

@@ -254,4 +254,4 @@ def report_many(parts: Parts, found: Sequence[RunResult | ForeplanError], start:
     else:
         say("There was nothing to run.")
     say_all(results.advice(parts, ran, start))
-    return {"runs": [result.to_dict() for result in ran], "errors": [str(error) for error in errors]}
+    return {"runs": [result.to_dict() for result in ran], "errors": [{"error": str(e)} for e in errors]}

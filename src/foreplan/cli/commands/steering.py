@@ -130,8 +130,14 @@ def cancel(
 def undo(run: RunId, /, *, by: By = None, json: AsJson = False) -> int:
     """Reverse each of a run's effects that has an undo, latest first. A git branch is left alone."""
     with opened() as (project, parts):
-        result = project.undo(run_id(parts, run), by=by)
+        run = run_id(parts, run)
+        if parts.journal.stopped_as(run) == "undone":
+            say(f"{run} had already been undone, so nothing was done.")
+        result = project.undo(run, by=by)
         _report(parts, result, json, "is undoing its effects")
+        latest = parts.journal.runs(family=run)[-1]
+        if latest != run and parts.journal.stopped_as(latest) != "undone":
+            say("\nThe plan's latest run is left as it is. To undo it: ", (command("undo", latest), "bold"))
     return results.exit_code([result]) if result.state in ("failed", "waiting", "interrupted") else 0
 
 
