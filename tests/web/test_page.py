@@ -88,6 +88,18 @@ def test_a_failed_step_is_retried_from_its_panel(served, page):
     expect(run_state(page)).to_have_text("done")
 
 
+def test_an_undo_that_failed_is_settled_from_its_panel(served, page):
+    steps = "### a\n- run: true\n- undo: touch back\n### b\n- run: false\n- undo: false\n- needs: a\n"
+    served.plan(steps, head="- on_failure: undo")
+    page.goto(f"{served.address}#run={served.start()}")
+    expect(run_state(page)).to_have_text("failed")
+    page.locator(".node[data-step=b]").click()
+    assert not (served.root / "back").exists()
+    press(page, "It has been reversed")
+    expect(run_state(page)).to_have_text("undone")
+    assert (served.root / "back").exists()
+
+
 def test_approval_of_a_stale_digest_is_refused(served, page):
     path = served.plan(SEND)
     page.goto(f"{served.address}#plan={path}")

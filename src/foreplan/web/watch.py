@@ -88,7 +88,8 @@ class Watch:
             "passed": sum(step.state in ("done", "skipped", "waived") for step in result.steps.values()),
             "total": len(result.steps),
             "prompts": [
-                {"run": run.id, "serial": run.nodes[p.id].serial if p.kind == "doubt" else None}
+                {"run": run.id}
+                | (_doubt(run.nodes[p.id]) if p.kind == "doubt" else {})
                 | {name: getattr(p, name) for name in ("kind", "id", "text", "args", "digest")}
                 for p in result.prompts
             ],
@@ -162,10 +163,7 @@ class RunFeed:
         if self._versions != (versions := [(stream.id, stream.digest) for stream in run.streams.values()]):
             self._versions, self._steps = versions, {}
             news["shape"] = [_shape(node) for node in run.steps()]
-        steps = {
-            id: [step.state, step.reason, step.attempts, run.nodes[id].hold, run.nodes[id].serial]
-            for id, step in result.steps.items()
-        }
+        steps = {id: _row(step, run.nodes[id]) for id, step in result.steps.items()}
         if changed := {id: row for id, row in steps.items() if self._steps.get(id) != row}:
             news["changed"] = changed
         if spans := watch.spans[self._spans :]:
@@ -182,6 +180,21 @@ class RunFeed:
             "notes": result.notes,
             "receipts": [len(run.receipts), sum(receipt.undone is not None for receipt in run.receipts)],
         }
+
+
+def _row(step: views.StepResult, node: Node) -> list[Json]:
+    """The last entry is what a person could settle about the step, if anything."""
+    return [step.state, step.reason, step.attempts, node.hold, node.serial, _unsettled(node)]
+
+
+def _doubt(node: Node) -> dict[str, Json]:
+    return {"serial": node.serial, "about": _unsettled(node)}
+
+
+def _unsettled(node: Node) -> str | None:
+    if node.undo_unsettled:
+        return "undo"
+    return {"in_doubt": "doubt", "failed": "failure"}.get(node.state)
 
 
 def _shape(node: Node) -> dict[str, Json]:

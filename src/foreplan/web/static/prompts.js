@@ -14,23 +14,28 @@ const LABELS = {
   budget: "Budget",
 };
 
-/** Settles a step that is in doubt or has failed. */
-export function resolver(run, step, serial, doubted) {
+const VERDICTS = {
+  doubt: { done: "It happened", retry: "It did not: retry", failed: "It did not: fail" },
+  failure: { done: "Mark as done", retry: "Retry" },
+  undo: { done: "It has been reversed", retry: "It has not: retry the undo" },
+};
+
+/** Settles a doubt, a failure, or an undo that failed or is in doubt. */
+export function resolver(run, step, serial, about) {
   return form(
     (verdict, { text }) => post("resolve", { run, step, serial, verdict, text }),
-    h("textarea", {
-      name: "text",
-      rows: 1,
-      "aria-label": "Its output, as JSON",
-      placeholder: "Its output, as JSON, if it is done",
-    }),
-    button(doubted ? "It happened" : "Mark as done", "done"),
-    button(doubted ? "It did not: retry" : "Retry", "retry"),
-    doubted && button("It did not: fail", "failed"),
+    about !== "undo" &&
+      h("textarea", {
+        name: "text",
+        rows: 1,
+        "aria-label": "Its output, as JSON",
+        placeholder: "Its output, as JSON, if it is done",
+      }),
+    Object.entries(VERDICTS[about]).map(([verdict, label]) => button(label, verdict)),
   );
 }
 
-function controls({ kind, run, id, digest, serial, path }) {
+function controls({ kind, run, id, digest, serial, about, path }) {
   const answer = (choice, { text }) =>
     post("answer", { run, step: id, digest: digest ?? "", value: choice === "text" ? text : choice === "yes" });
   switch (kind) {
@@ -51,7 +56,7 @@ function controls({ kind, run, id, digest, serial, path }) {
         ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", { formnovalidate: true })),
       );
     case "doubt":
-      return resolver(run, id, serial, true);
+      return resolver(run, id, serial, about);
     case "budget":
       return form(() => post("resume", { run }), button("Resume", "resume"));
     default:

@@ -9,10 +9,10 @@ export const told = ({ at, step, kind, text }, named) =>
   h("li.entry", h("time", when(at)), named && h("code", step ?? ""), h(`span.prose.${kind}`, text));
 
 export function stepPanel(run, signal) {
-  const head = region("div", (id, title, name, reason, serial) => [
+  const head = region("div", (id, title, name, reason, serial, about) => [
     h("span.heading", h("code.id", id), h("span.title", title), state(name)),
     reason && h("p.prose.muted", sentence(reason)),
-    name === "failed" && resolver(run, id, serial, false),
+    about && name !== "in_doubt" && resolver(run, id, serial, about),
   ]);
   const check = ({ check, ok, evidence }) =>
     h(
@@ -73,7 +73,7 @@ export function stepPanel(run, signal) {
     [id, running, mark] = [step?.id, row?.[0] === "running", JSON.stringify([step?.id, row])];
     if (!step) return fill(element, h("p.muted", "Choose a step to see its output, checks, code and log."));
     if (!head.isConnected) fill(element, head, problem, body);
-    head.show(id, step.title, row[0], row[1], row[4]);
+    head.show(id, step.title, row[0], row[1], row[4], row[5]);
     if (loaded !== mark) load();
   };
   return element;
