@@ -214,13 +214,15 @@ def test_renaming_a_plan_does_not_repeat_its_effects(cli):
     cli.follow(refused, "status")
     cli("run", "q.md", "--input", "who=Bo")
     assert cli.effects() == ["offered Ada", "offered Bo"]
-    cli("run", "q.md", "--input", "who=Ada", "--again")
+    (cli.folder / "q.md").rename(cli.folder / "p.md")
+    assert "has been run as q.md" in cli("run", "p.md", "--input", "who=Bo", code=2).err
+    cli("run", "p.md", "--input", "who=Ada", "--again")
     assert cli.effects()[2:] == ["offered Ada"]
 
 
 def test_an_ask_takes_only_an_answer_that_fits_its_returns(cli):
     cli.plan('### n\n- ask: How many?\n- returns: `{"type": "integer"}`', head="- output: `{{ steps.n }}`")
-    cli("run", "p.md", "--yes", code=3)
+    assert 'must fit: {"type":"integer"}' in cli("run", "p.md", "--yes", code=3).out
     assert "Answer again" in cli("answer", "p", "n", "--text", "a few", code=2).err
     cli("answer", "p", "n", "--text", "3")
     assert cli("resume", "p", "--json").json["output"] == 3
@@ -241,6 +243,15 @@ def test_a_rollback_goes_on_past_an_undo_that_failed(cli, way):
         cli.follow(advice, "resume", code=1)
     assert cli("status", "p", "--json").json["state"] == "undone"
     assert cli.effects() == ["offered Ada", *["back"] * (way != "--done"), "withdrew Ada"]
+
+
+def test_the_failed_undo_of_a_step_that_was_replaced_can_be_settled(cli):
+    cli.plan("### a\n- run: false\n- undo: false")
+    cli("run", "p.md", "--yes", code=1)
+    cli.plan("### b\n- run: true")
+    cli("run", "p.md", "--yes")
+    cli.follow(cli("undo", "p", code=1).out, "resolve")
+    assert cli("resume", "p", "--json", code=1).json["state"] == "undone"
 
 
 def test_an_undo_that_does_nothing_says_so_and_names_the_later_run(cli):

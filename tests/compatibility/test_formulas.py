@@ -60,8 +60,8 @@ def test_pins(tmp_path):
         "role:executor": "775f444d04d0bb8bd58956634bec701e",
         "role:reviewer": "e25eaf648dc7039953915d93cac78cc2",
         "sandbox": "456e2e3fa05ee1e2f4e529558008ce16",
-        "tool:git.log": "4745dbc534e73fd4ffe663ba55c9de54",
-        "tool:send": "89a80a57de519230d8756df6c50187ef",
+        "tool:git.log": "c67ab6e218a0b07b349590df10ad9684",
+        "tool:send": "24667d82cc9d7c9d343b0a88c813d1d5",
         "workspace": "6a43dbce05fe2b97e13e1d75a70c42a8",
     }
 

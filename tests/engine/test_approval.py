@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+import uuid
 
 import pytest
 from pydantic import Field, create_model
@@ -177,8 +178,8 @@ def test_a_changed_tool_makes_the_approval_stale_before_and_during_a_run(tmp_pat
 
 
 def test_an_approval_rests_on_a_tools_shape_and_not_on_its_wording(tmp_path):
-    def project(doc="An offer.", kind=int, most=9, at=1.0, currency="EUR"):
-        fields = {"salary": (kind, Field(le=most)), "at": (float, at)}
+    def project(doc="An offer.", kind=int, most=9, bonus=0, currency="EUR"):
+        fields = {"salary": (kind, Field(le=most)), "bonus": (int, bonus), "id": (uuid.UUID, uuid.uuid4())}
         offer = create_model(f"Offer{len(doc)}", __doc__=doc, **fields)
 
         def send(offer: offer, currency: str = currency) -> list[offer]: ...
@@ -187,9 +188,9 @@ def test_an_approval_rests_on_a_tools_shape_and_not_on_its_wording(tmp_path):
 
     one = plan(step("a", "send", args={"offer": {"salary": 1}}))
     project().approve(one)
-    for change in ({"kind": float}, {"most": 99}, {"currency": "USD"}):
+    for change in ({"kind": float}, {"most": 99}, {"bonus": 1}, {"currency": "USD"}):
         assert "stale" in project(**change).run(one).reason, change
-    assert project(doc="Reworded at length.", at=2.0).run(one).state == "done"
+    assert project(doc="Reworded at length.").run(one).state == "done"
 
 
 def test_pointing_a_server_elsewhere_makes_the_approval_stale(tmp_path):

@@ -273,6 +273,8 @@ def test_what_would_not_do_as_its_author_meant_is_reported(body, severity, words
         ("", '- run: ls\n- args: `{"OK": "{{ steps.ok }}"}`', False),
         ("", "- role: researcher\n- needs: ok", False),
         ("", "- run: ls", False),
+        ('- returns: `{"const": true}`\n', "- run: ls\n- needs: ok", False),
+        ("", "- run: ls\n- needs: ok\n## Acceptance\n- expect: steps.ok", False),
     ],
 )
 def test_an_ask_that_looks_like_a_gate_and_stops_nothing_is_flagged(ask, ship, warned):

@@ -279,3 +279,17 @@ def test_a_listing_stays_one_line_of_unicode():
 def test_text_taken_for_a_number_is_explained(expr):
     with pytest.raises(conditions.BadCondition, match="of the wrong type"):
         conditions.holds(expr, {"inputs": {"n": "3"}})
+
+
+@pytest.mark.parametrize(
+    ("schema", "answer", "read"),
+    [
+        (None, "3", "3"),
+        ({"type": ["string", "integer"]}, "3", "3"),
+        ({"type": "integer"}, "3", 3),
+        ({"type": "boolean"}, "Yes", True),
+        ({"enum": ["yes", "no", "maybe"]}, False, "no"),
+    ],
+)
+def test_an_answer_is_read_as_its_step_wants_it(schema, answer, read):
+    assert schemas.reading(schema, answer) == read

@@ -81,10 +81,10 @@ class Asker:
         hint = "yes, no or any text; Ctrl-D for later"
         node = parts.find(prompt.run).nodes[prompt.id] if prompt.kind == "ask" else None
         while (text := await self._text(f"Answer {prompt.id}", hint, about)) is not None:
-            for value in (BOOLEANS.get(text.lower(), text), text):
-                if node is None or (fault := steering.misfit(node, value)) is None:
-                    return self._decision(value)
-            screen.show(hanging(["  "], fault or "", "red"))
+            value = BOOLEANS.get(text.lower(), text)
+            if node is None or (fault := steering.misfit(node, value)) is None:
+                return self._decision(value)
+            screen.show(hanging(["  "], fault, "red"))
         return None
 
     def _document(self, prompt: Prompt) -> Document:

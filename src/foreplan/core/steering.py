@@ -105,7 +105,8 @@ def outdate(run: Run, emit: Emit, node: Node, output: Json) -> None:
 
 def step_of(run: Run, id: str) -> Node:
     node = run.nodes.get(id)
-    if node is None or node.kind == "chore" or (node.kind == "retired" and node.state != "in_doubt"):
+    gone = node and node.kind == "retired" and node.state != "in_doubt" and not node.undo_unsettled
+    if node is None or node.kind == "chore" or gone:
         known = suggest(id, [node.id for node in run.steps()], "steps")
         raise ForeplanError(f'run {run.id} has no step "{id}"\n  {known}')
     return node

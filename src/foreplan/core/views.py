@@ -9,7 +9,7 @@ from foreplan.core.graph import PASSED, Node
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run, Spending
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json, Plan, canonical
 from foreplan.plan.references import BadReference
 
 
@@ -169,12 +169,13 @@ def prompts(run: Run) -> list[Prompt]:
         step = node.step
         if node.gate is not None:
             what = step.tool or step.run or f"the {step.agent_role}"
+            form = f"\nThe answer must fit: {canonical(step.returns)}" if step.returns else ""
             found.append(
                 Prompt(
                     kind="confirm" if step.ask is None else "ask",
                     run=run.id,
                     id=node.id,
-                    text=step.ask or (f"{step.title} ({what})" if step.title else what),
+                    text=step.ask + form if step.ask else f"{step.title} ({what})" if step.title else what,
                     args=node.gate.args,
                     digest=node.gate.digest,
                 )

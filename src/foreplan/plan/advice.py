@@ -63,9 +63,10 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
 
 def _unheeded(plan: Plan, live: Steps) -> Steps:
     """The asks that other steps wait for, to no purpose but the wait."""
-    if not (asks := [(at, step) for at, step in live if step.ask is not None and not step.expect]):
+    if not (asks := [(at, step) for at, step in live if step.ask and not (step.expect or step.returns)]):
         return []
     read, awaited = set(references.mentions(plan.output)), set[str]()
+    read.update(*map(conditions.mentions, plan.acceptance.expect if plan.acceptance else ()))
     for _, step in live:
         found = graph.links(step)
         awaited.update(found.needs, found.after)

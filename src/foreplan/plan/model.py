@@ -153,6 +153,8 @@ class Input(Part):
 class Assumption(Part):
     """Something that the plan takes to be true, tried again as the run goes on."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
     id: _Name | None = _about("A name for messages.")
     text: Annotated[_Text, Field(description="The assumption, in words.")]
     check: tuple[_Text, ...] = _about("Shell commands that exit 0 while it holds.", ())

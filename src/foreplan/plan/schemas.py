@@ -5,7 +5,7 @@ from typing import Any
 
 from foreplan.plan import references, values
 from foreplan.plan.model import Json
-from foreplan.plan.words import clip, listing, suggest
+from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -28,11 +28,17 @@ def mismatch(schema: Json, value: Json) -> str | None:
 
 
 def reading(schema: Json, answer: bool | str) -> Json:
-    """A person's answer as `returns` wants it: "3" is a number where text would not fit."""
-    if schema is not None and isinstance(answer, str) and mismatch(schema, answer):
+    """A person's answer as `returns` wants it: as it was given if that fits, else as what it spells."""
+    if schema is None:
+        return answer
+    readings: list[Json] = [answer]
+    if isinstance(answer, bool):
+        readings.append("yes" if answer else "no")
+    else:
+        readings.append(BOOLEANS.get(answer.lower(), answer))
         with suppress(ValueError):
-            return values.checked(values.loads(answer))
-    return answer
+            readings.append(values.checked(values.loads(answer)))
+    return next((value for value in readings if not mismatch(schema, value)), answer)
 
 
 def mismatches(schema: Json, value: Json, *, templated: bool = False) -> list[str]:

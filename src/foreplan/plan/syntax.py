@@ -13,37 +13,9 @@ from foreplan.plan.words import nearest
 
 STEP_FIELDS = [name for name in field_names(Step) if name not in ("id", "title", "instructions")]
 # The fields that prose may not look like. A later field must not join them: released plans would be refused.
-_RESERVED = frozenset(
-    [
-        "tool",
-        "run",
-        "role",
-        "ask",
-        "args",
-        "needs",
-        "after",
-        "always",
-        "when",
-        "writes",
-        "uses",
-        "produces",
-        "returns",
-        "check",
-        "expect",
-        "accept",
-        "confirm",
-        "effect",
-        "undo",
-        "probe",
-        "owner",
-        "effort",
-        "retries",
-        "timeout",
-        "waive",
-        "queue",
-        "on_failure",
-    ]
-)
+_RESERVED = {"tool", "run", "role", "ask", "args", "needs", "after", "always", "when", "writes", "uses"}
+_RESERVED |= {"produces", "returns", "check", "expect", "accept", "confirm", "effect", "undo", "probe"}
+_RESERVED |= {"owner", "effort", "retries", "timeout", "waive", "queue", "on_failure"}
 COMMANDS = {"run", "check", "undo", "probe"}
 LISTS = {"needs", "after", "writes", "uses", "produces", "affects", "blocks"}
 REPEATABLE = {"check", "expect", "accept"}

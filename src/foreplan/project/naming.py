@@ -42,7 +42,7 @@ def require_usable(journal: Journal, id: str) -> None:
 def refuse_renamed(parts: Parts, document: Document, inputs: Mapping[str, Json]) -> None:
     """Under a new name, a plan would keep its approval, get a new run, and do again what it has done."""
     journal = parts.journal
-    limited = {rule.tool for rule in parts.config.policy if rule.same and rule.max_calls is not None}
+    limited = {rule.tool for rule in parts.config.policy if rule.same and rule.max_calls == 1}
     for path in {verdict.path for verdict in journal.verdicts(digest=document.digest)}:
         if document.file is None or path is None or (parts.root / path).exists():
             continue
@@ -54,6 +54,6 @@ def refuse_renamed(parts: Parts, document: Document, inputs: Mapping[str, Json])
             if node := next((node for node in acted if node.step.tool not in limited), None):
                 raise ForeplanError(
                     f'this plan has been run as {path}, and a new run would repeat step "{node.id}"\n'
-                    f"  Give the file that name again, or see: {command('status', id)}\n"
+                    f"  That run goes on under its own id. See: {command('status', id)}\n"
                     "  For a new run all the same, add --again."
                 )

@@ -38,13 +38,11 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec]) -> Pins:
 
 
 def _signature(spec: ToolSpec) -> Json:
-    arguments = _of(spec.parameters, "properties", dict)
-    defaults = {name: it["default"] for name, it in arguments.items() if "default" in _as(it, dict)}
-    return _shape(spec.parameters), defaults, _shape(spec.returns), spec.effect, spec.undo, spec.probe
+    return _shape(spec.parameters), _shape(spec.returns), spec.effect, spec.undo, spec.probe
 
 
 def _shape(root: Json) -> str:
-    """A schema's names, types, choices and bounds.
+    """A schema's names, types, choices, bounds and plain defaults.
 
     The rest is wording, or differs between versions of whatever wrote the schema, or between processes.
     """
@@ -63,7 +61,7 @@ def _shape(root: Json) -> str:
         members = [_of(schema, key, dict) for key in ("items", "additionalProperties")]
         return fingerprint(
             sorted(map(str, _of(schema, "type", list) or [schema.get("type")])),
-            {key: shape(it) for key, it in sorted(_of(schema, "properties", dict).items())},
+            {key: (shape(it), _default(it)) for key, it in sorted(_of(schema, "properties", dict).items())},
             sorted(map(str, _of(schema, "required", list))),
             [shape(it) for it in _of(schema, "prefixItems", list)],
             [shape(it) if it else None for it in members],
@@ -73,6 +71,13 @@ def _shape(root: Json) -> str:
         )
 
     return shape(root)
+
+
+def _default(schema: Json) -> Json:
+    """Not one that has a format, such as a time or a UUID, nor a collection: those may be made afresh."""
+    default = _as(schema, dict).get("default")
+    formatted = any("format" in _as(it, dict) for it in (schema, *_of(schema, "anyOf", list)))
+    return None if formatted or isinstance(default, list | dict) else default
 
 
 def _of(schema: Json, key: str, kind: type) -> Json:

@@ -6,6 +6,7 @@ import asyncio
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from foreplan import telemetry
 from foreplan.core import events as ev
@@ -71,7 +72,10 @@ def _create(
         verdict = journal.decision(digest)
         if verdict is None or verdict.kind != "approved" or id in journal.runs(family=id):
             return None
-        verdicts = journal.verdicts(digest=digest) + (journal.verdicts(path=path) if path else [])
+        verdicts = journal.verdicts(digest=digest)
+        if path and all(earlier.path != path for earlier in verdicts):
+            journal.add_verdict(replace(verdict, path=path))  # so that it is known again after a renaming
+        verdicts += journal.verdicts(path=path) if path else []
         started = ev.RunStarted(
             digest=digest,
             nonce=secrets.token_hex(8),

@@ -73,7 +73,9 @@ class Scribe:
         digest = edits.last_seen(self._parts, file, data)
         digest = digest or read_text(data.decode("utf-8-sig"), str(file)).require().digest
         note = f"{file.name} was edited while the run was live. An edit takes effect once it is approved."
-        if digest not in run.digests and all(earlier.text != note for earlier in run.notes):
+        if not (digest in run.digests or run.undo or run.cancel) and all(
+            earlier.text != note for earlier in run.notes
+        ):
             self._note(run, note)
         if digest not in (stream.own if stream.adopted else run.digests) or stamp(file) != before:
             return

@@ -15,7 +15,7 @@ CREATE TABLE claims (
 CREATE TABLE events (
     run TEXT, number INTEGER, kind TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run, number)
 ) WITHOUT ROWID;
-INSERT INTO "events" VALUES('cancelled',0,'RunStarted','{"at":1798209354.7515569,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"0b58b05f3094b913","by":"approver","pins":{"tool:pay":"52fdf5a62f638aa8a8031faf7a91c504","tool:vet":"5a806a164e9c081e7168621e1eae18c2","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"cancelled","amount":10}}');
+INSERT INTO "events" VALUES('cancelled',0,'RunStarted','{"at":1798209354.7515569,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"0b58b05f3094b913","by":"approver","pins":{"tool:pay":"d00e38d4d8f7843822b9aca2d646291f","tool:vet":"3f3e35478ebf8beba94bb008a6c6c024","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"cancelled","amount":10}}');
 INSERT INTO "events" VALUES('cancelled',1,'EngineStarted','{"at":1798209354.774173,"lanes":1}');
 INSERT INTO "events" VALUES('cancelled',2,'StepEnded','{"at":1798209354.774404,"step":"file","state":"waived","reason":"It is done by hand."}');
 INSERT INTO "events" VALUES('cancelled',3,'AttemptStarted','{"at":1798209354.774441,"step":"(recheck)","phase":"recheck","number":0}');
@@ -47,7 +47,7 @@ INSERT INTO "events" VALUES('cancelled',28,'StepHeld','{"at":1798209354.950394,"
 INSERT INTO "events" VALUES('cancelled',29,'AttemptStarted','{"at":1798209354.950415,"step":"(recheck)","phase":"recheck","number":0}');
 INSERT INTO "events" VALUES('cancelled',30,'AttemptEnded','{"at":1798209354.963064,"step":"(recheck)","then":"recheck"}');
 INSERT INTO "events" VALUES('cancelled',31,'RunStopped','{"at":1798209354.963194,"state":"cancelled","reason":"approver cancelled it: not needed"}');
-INSERT INTO "events" VALUES('done',0,'RunStarted','{"at":1798209353.280071,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"6f5e1eee343a7e15","by":"approver","pins":{"tool:pay":"52fdf5a62f638aa8a8031faf7a91c504","tool:vet":"5a806a164e9c081e7168621e1eae18c2","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"done","amount":10}}');
+INSERT INTO "events" VALUES('done',0,'RunStarted','{"at":1798209353.280071,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"6f5e1eee343a7e15","by":"approver","pins":{"tool:pay":"d00e38d4d8f7843822b9aca2d646291f","tool:vet":"3f3e35478ebf8beba94bb008a6c6c024","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"done","amount":10}}');
 INSERT INTO "events" VALUES('done',1,'EngineStarted','{"at":1798209353.289057,"lanes":1}');
 INSERT INTO "events" VALUES('done',2,'StepEnded','{"at":1798209353.289359,"step":"file","state":"waived","reason":"It is done by hand."}');
 INSERT INTO "events" VALUES('done',3,'AttemptStarted','{"at":1798209353.289411,"step":"(recheck)","phase":"recheck","number":0}');
@@ -120,7 +120,7 @@ INSERT INTO "events" VALUES('fix',12,'AttemptStarted','{"at":1798209355.132047,"
 INSERT INTO "events" VALUES('fix',13,'AttemptEnded','{"at":1798209355.177104,"step":"a","output":""}');
 INSERT INTO "events" VALUES('fix',14,'StepEnded','{"at":1798209355.177211,"step":"a"}');
 INSERT INTO "events" VALUES('fix',15,'RunStopped','{"at":1798209355.177264,"state":"done"}');
-INSERT INTO "events" VALUES('lost',0,'RunStarted','{"at":1798209354.3533893,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"e86407b44dd2ff44","by":"approver","pins":{"tool:pay":"52fdf5a62f638aa8a8031faf7a91c504","tool:vet":"5a806a164e9c081e7168621e1eae18c2","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"lost","amount":10}}');
+INSERT INTO "events" VALUES('lost',0,'RunStarted','{"at":1798209354.3533893,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"e86407b44dd2ff44","by":"approver","pins":{"tool:pay":"d00e38d4d8f7843822b9aca2d646291f","tool:vet":"3f3e35478ebf8beba94bb008a6c6c024","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"lost","amount":10}}');
 INSERT INTO "events" VALUES('lost',1,'EngineStarted','{"at":1798209354.358453,"lanes":1}');
 INSERT INTO "events" VALUES('lost',2,'StepEnded','{"at":1798209354.358752,"step":"file","state":"waived","reason":"It is done by hand."}');
 INSERT INTO "events" VALUES('lost',3,'AttemptStarted','{"at":1798209354.358821,"step":"(recheck)","phase":"recheck","number":0}');
@@ -158,7 +158,7 @@ INSERT INTO "events" VALUES('lost',34,'AttemptStarted','{"at":1798209354.572712,
 INSERT INTO "events" VALUES('lost',35,'AttemptEnded','{"at":1798209354.574619,"step":"pay","result":"unknown","then":"probe","reason":"ConnectionError: no reply","spent":true}');
 INSERT INTO "events" VALUES('lost',36,'StepInDoubt','{"at":1798209354.574681,"step":"pay","reason":"it may or may not have acted: ConnectionError: no reply"}');
 INSERT INTO "events" VALUES('lost',37,'RunStopped','{"at":1798209354.574778,"state":"waiting","reason":"step \"pay\" is in doubt"}');
-INSERT INTO "events" VALUES('undone',0,'RunStarted','{"at":1798209353.8626444,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"dab07e7280aa157a","by":"approver","pins":{"tool:pay":"52fdf5a62f638aa8a8031faf7a91c504","tool:vet":"5a806a164e9c081e7168621e1eae18c2","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"undone","amount":10}}');
+INSERT INTO "events" VALUES('undone',0,'RunStarted','{"at":1798209353.8626444,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"dab07e7280aa157a","by":"approver","pins":{"tool:pay":"d00e38d4d8f7843822b9aca2d646291f","tool:vet":"3f3e35478ebf8beba94bb008a6c6c024","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"undone","amount":10}}');
 INSERT INTO "events" VALUES('undone',1,'EngineStarted','{"at":1798209353.874661,"lanes":1}');
 INSERT INTO "events" VALUES('undone',2,'StepEnded','{"at":1798209353.874934,"step":"file","state":"waived","reason":"It is done by hand."}');
 INSERT INTO "events" VALUES('undone',3,'AttemptStarted','{"at":1798209353.874982,"step":"(recheck)","phase":"recheck","number":0}');
@@ -221,7 +221,7 @@ INSERT INTO "events" VALUES('undone',59,'AttemptStarted','{"at":1798209354.32287
 INSERT INTO "events" VALUES('undone',60,'AttemptEnded','{"at":1798209354.340039,"step":"pay","then":"undo"}');
 INSERT INTO "events" VALUES('undone',61,'StepEnded','{"at":1798209354.340213,"step":"pay","state":"undone"}');
 INSERT INTO "events" VALUES('undone',62,'RunStopped','{"at":1798209354.340322,"state":"undone","reason":"approver undid it\nCannot be undone: audit/look"}');
-INSERT INTO "events" VALUES('waiting',0,'RunStarted','{"at":1798209354.5889964,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"9cc3014e8eb8721e","by":"approver","pins":{"tool:pay":"52fdf5a62f638aa8a8031faf7a91c504","tool:vet":"5a806a164e9c081e7168621e1eae18c2","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"waiting","amount":10}}');
+INSERT INTO "events" VALUES('waiting',0,'RunStarted','{"at":1798209354.5889964,"digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","nonce":"9cc3014e8eb8721e","by":"approver","pins":{"tool:pay":"d00e38d4d8f7843822b9aca2d646291f","tool:vet":"3f3e35478ebf8beba94bb008a6c6c024","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"path":"plans/pay.md","inputs":{"to":"waiting","amount":10}}');
 INSERT INTO "events" VALUES('waiting',1,'EngineStarted','{"at":1798209354.594443,"lanes":1}');
 INSERT INTO "events" VALUES('waiting',2,'StepEnded','{"at":1798209354.594669,"step":"file","state":"waived","reason":"It is done by hand."}');
 INSERT INTO "events" VALUES('waiting',3,'AttemptStarted','{"at":1798209354.594705,"step":"(recheck)","phase":"recheck","number":0}');
@@ -258,7 +258,7 @@ INSERT INTO "runs" VALUES('waiting','waiting',NULL,'plans/pay.md');
 INSERT INTO "runs" VALUES('cancelled','cancelled',NULL,'plans/pay.md');
 INSERT INTO "runs" VALUES('fix','fix','fix','plans/fix.md');
 CREATE TABLE verdicts (id INTEGER PRIMARY KEY, digest TEXT NOT NULL, path TEXT, body TEXT NOT NULL);
-INSERT INTO "verdicts" VALUES(1,'v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576','plans/pay.md','{"kind":"approved","digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","path":"plans/pay.md","by":"approver","at":1798209353.1722233,"why":"","pins":{"tool:pay":"52fdf5a62f638aa8a8031faf7a91c504","tool:vet":"5a806a164e9c081e7168621e1eae18c2","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"head":null,"usage":[]}');
+INSERT INTO "verdicts" VALUES(1,'v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576','plans/pay.md','{"kind":"approved","digest":"v1:4ca31e9de1ad1c35c4a0d56f5796c048dd16fbc9d571922019199fcf0a17a576","path":"plans/pay.md","by":"approver","at":1798209353.1722233,"why":"","pins":{"tool:pay":"d00e38d4d8f7843822b9aca2d646291f","tool:vet":"3f3e35478ebf8beba94bb008a6c6c024","role:planner":"9c9ee197d9750f2123896bef2c745cf4","sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"head":null,"usage":[]}');
 INSERT INTO "verdicts" VALUES(2,'v1:77831fbaf0cb7bc90ce93486171e04042f7ca678fbeedd328da073d02874e08d','plans/fix.md','{"kind":"approved","digest":"v1:77831fbaf0cb7bc90ce93486171e04042f7ca678fbeedd328da073d02874e08d","path":"plans/fix.md","by":"approver","at":1798209354.9849877,"why":"","pins":{"sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"head":null,"usage":[]}');
 INSERT INTO "verdicts" VALUES(3,'v1:781bde12ee2ddd810a8f91e58252473be53b29729a5c73d475a3ea9461113263','plans/fix.md','{"kind":"approved","digest":"v1:781bde12ee2ddd810a8f91e58252473be53b29729a5c73d475a3ea9461113263","path":"plans/fix.md","by":"approver","at":1798209355.091092,"why":"","pins":{"sandbox":"456e2e3fa05ee1e2f4e529558008ce16"},"head":null,"usage":[]}');
 CREATE INDEX verdicts_by_digest ON verdicts (digest);
