@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 import pytest
@@ -96,6 +97,19 @@ def test_what_cannot_start_is_refused(place):
 def test_a_program_that_hangs_after_its_result_is_ended(place):
     done = run("echo result; sleep 300", place, on_line=lambda line: line == "result")
     assert done.code == 0 and not processes.find(place.marker)
+
+
+def test_its_grace_ends_though_a_busy_machine_pauses_us_as_it_begins(place, monkeypatch):
+    set_timer = asyncio.BaseEventLoop.call_at
+
+    def then_pause(*args, **options):
+        timer = set_timer(*args, **options)
+        time.sleep(0.02)
+        return timer
+
+    monkeypatch.setattr(asyncio.BaseEventLoop, "call_at", then_pause)
+    call = processes.run("echo result; sleep 300", place, on_line=lambda line: True)
+    assert asyncio.run(asyncio.wait_for(call, 30)).code == 0
 
 
 def test_a_child_that_keeps_stdout_open_does_not_hold_the_command(place):

@@ -194,13 +194,11 @@ class _Child:
             threading.Thread(target=self.drain.communicate, daemon=True).start()
 
     async def _until(self, condition: Callable[[], bool], patience: float | None) -> None:
-        timer = None if patience is None else self.loop.call_later(patience, self.changed.set)
-        deadline = self.loop.time() + (float("inf") if patience is None else patience - 0.001)
-        while not (condition() or self.flooded or self.error) and self.loop.time() < deadline:
-            self.changed.clear()
-            await self.changed.wait()
-        if timer:
-            timer.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while not (condition() or self.flooded or self.error):
+                    self.changed.clear()
+                    await self.changed.wait()
         if self.error:
             raise self.error
 
