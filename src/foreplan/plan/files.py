@@ -23,7 +23,8 @@ MAX_BYTES = 32 * 2**20
 # Each line of Markdown, and each value of JSON, costs far more memory than its bytes.
 MAX_LINES, MAX_VALUES = 2_000_000, 4_000_000
 # A value follows each comma, and each bracket that opens something. Strings are passed over.
-_UP_TO_A_VALUE = r'(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[\[{,]'
+# Before Python 3.11.5, a possessive group keeps what its failed last try consumed; `|(?!)` gives it back.
+_UP_TO_A_VALUE = r'(?:[^"\[{,]++|"(?:[^"\\]++|\\.|(?!))*+"|[\[{]\s*+[\]}]|(?!))*+[\[{,]'
 _PARTS: dict[str | int, type[model.Part]] = {
     "steps": model.Step,
     "inputs": model.Input,

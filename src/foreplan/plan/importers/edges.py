@@ -7,7 +7,7 @@ from itertools import pairwise
 from foreplan.plan.importers.outline import Outline
 from foreplan.plan.importers.tasks import Task, TaskList, natural, walk
 
-_NUMBER = r"\d++(?:\.\d+)*+[a-z]?(?![a-z\d%])"
+_NUMBER = r"(?>\d+(?:\.\d+)*)[a-z]?(?![a-z\d%])"
 _TO = r"\s?(?:\.\.\.?|…|[-–~]|through|to)\s?"
 _REMARK = r"(?:\s*\([^()\d]*\))?"
 _NEEDS = r"depend(?:s|ent|ing)?(?: up)? ?on|blocked by"
