@@ -11,7 +11,7 @@ from support.repos import git, make_repo
 from foreplan import Plan, Project
 from foreplan.cli.commands.importing import import_
 from foreplan.errors import ForeplanError
-from foreplan.plan.importers import convert
+from foreplan.importers import convert
 
 PAGE = (Path(__file__).parents[2] / "docs/import.md").read_text()
 [TASKS] = re.findall(r"```markdown\n(.*?)```", PAGE, re.DOTALL)

@@ -6,7 +6,7 @@ import pytest
 from support.imported import FILES, assert_sound, needs, notes, steps
 
 from foreplan.errors import PlanError
-from foreplan.plan.importers import convert, detect
+from foreplan.importers import convert, detect
 
 
 @pytest.mark.parametrize("subtasks", [False, True])

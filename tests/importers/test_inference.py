@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.imported import FILES, assert_sound, needs, notes, steps
 
 from foreplan.errors import PlanError
-from foreplan.plan.importers import convert, detect
+from foreplan.importers import convert, detect
 from foreplan.plan.model import Plan
 
 FOUR = "".join(f"- [ ] T00{n} [P] Work\n" for n in range(1, 5))

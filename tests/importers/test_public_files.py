@@ -7,8 +7,8 @@ from itertools import product
 import pytest
 from support.imported import assert_sound
 
-from foreplan.plan.importers import _read, convert, detect
-from foreplan.plan.importers.tasks import walk
+from foreplan.importers import _read, convert, detect
+from foreplan.importers.tasks import walk
 
 FORMATS = {
     "speckit": "Spec Kit",

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from foreplan.errors import PlanError
-from foreplan.plan.files import read_file, read_text, tick_offsets
+from foreplan.plan.format.files import read_file, read_text, tick_offsets
 from foreplan.plan.model import Plan, Step, canonical
 
 PLAN = """\
@@ -306,9 +306,9 @@ def test_a_json_plan_of_millions_of_tiny_steps_is_refused_before_it_is_built(tin
 
 def test_only_values_count_toward_the_json_limit(monkeypatch):
     text = json.dumps({"title": '\\",[{' * 50, "steps": [{"id": "a", "args": {}, "needs": []}]})
-    monkeypatch.setattr("foreplan.plan.files.MAX_VALUES", 7)
+    monkeypatch.setattr("foreplan.plan.format.files.MAX_VALUES", 7)
     assert read_text(text).diagnostics == []
-    monkeypatch.setattr("foreplan.plan.files.MAX_VALUES", 6)
+    monkeypatch.setattr("foreplan.plan.format.files.MAX_VALUES", 6)
     assert [problem.code for problem in read_text(text).diagnostics] == ["limit"]
 
 
@@ -427,7 +427,7 @@ def test_files_that_cannot_be_used(tmp_path):
 
 
 def test_too_many_steps_are_refused_before_any_is_read(monkeypatch):
-    monkeypatch.setattr("foreplan.plan.parser.MAX_STEPS", 2)
+    monkeypatch.setattr("foreplan.plan.format.parser.MAX_STEPS", 2)
     assert len(Plan.from_markdown(step("### b")).steps) == 2
     [problem] = read_text(step("- unknown: field\n### b\n### c\n### d")).diagnostics
     assert (problem.code, problem.line) == ("limit", 8)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from foreplan.plan.catalogue import Catalogue, Rule
 from foreplan.plan.diff import compare
-from foreplan.plan.files import read_data, read_text, tick_offsets
+from foreplan.plan.format.files import read_data, read_text, tick_offsets
 from foreplan.plan.model import Plan, Step, field_names
 from foreplan.plan.validate import validate
 

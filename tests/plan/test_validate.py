@@ -6,7 +6,7 @@ import pytest
 
 from foreplan import PlanError
 from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
-from foreplan.plan.files import read_text
+from foreplan.plan.format.files import read_text
 from foreplan.plan.model import Plan, Step
 from foreplan.plan.validate import validate
 

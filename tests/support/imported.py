@@ -2,8 +2,8 @@
 
 import json
 
+from foreplan.importers import convert
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.importers import convert
 from foreplan.plan.model import Plan
 from foreplan.plan.validate import validate
 

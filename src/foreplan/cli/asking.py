@@ -19,7 +19,7 @@ from foreplan.plan.words import BOOLEANS
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
 from foreplan.project.review import Review, review, try_checks
-from foreplan.project.wording import literal, shortened
+from foreplan.views.wording import literal, shortened
 
 LONGEST_PROMPT = 16  # lines
 

@@ -13,7 +13,7 @@ from foreplan.plan.model import Role
 from foreplan.plan.words import decode, nearest
 from foreplan.project.api import Project, parts_of
 from foreplan.project.parts import Parts
-from foreplan.project.wording import command
+from foreplan.views.wording import command
 
 
 @contextmanager

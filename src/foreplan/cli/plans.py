@@ -11,7 +11,7 @@ from foreplan.cli.output import Line, Piece, moment, safe
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Acceptance, Plan, Step
 from foreplan.plan.words import listing
-from foreplan.project.wording import command, count, literal, short
+from foreplan.views.wording import command, count, literal, short
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial

@@ -16,8 +16,8 @@ from foreplan.core.graph import Node
 from foreplan.core.state import Run, Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.words import clip
-from foreplan.project import story
-from foreplan.project.wording import cost, count
+from foreplan.views import story
+from foreplan.views.wording import cost, count
 
 CHATTY_UP_TO = 200  # steps; in a longer run, or a batch, only trouble gets a line
 PLAIN_EVERY = 5.0  # seconds between counts, where there is no footer and no line for each step

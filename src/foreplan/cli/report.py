@@ -15,7 +15,7 @@ from foreplan.core.state import Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.words import clip, printable
 from foreplan.project.report import Report, Row
-from foreplan.project.wording import cost
+from foreplan.views.wording import cost
 
 TEXT_ROWS, PAGE_ROWS = 12, 500  # the JSON has every row
 

@@ -17,9 +17,9 @@ from foreplan.errors import ForeplanError
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip
-from foreplan.project import story
 from foreplan.project.parts import Parts
-from foreplan.project.wording import as_text, command, cost, count, literal, short, shortened
+from foreplan.views import story
+from foreplan.views.wording import as_text, command, cost, count, literal, short, shortened
 
 MOST_LISTED = 50  # steps, runs or prompts; --json has them all
 _LONGEST_OUTPUT = 2000

@@ -18,9 +18,10 @@ from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
-from foreplan.project import approvals, documents, naming, story
+from foreplan.project import approvals, documents, naming
 from foreplan.project.parts import Parts
-from foreplan.project.wording import as_text, shortened
+from foreplan.views import story
+from foreplan.views.wording import as_text, shortened
 
 POLL = 0.1
 MOST_STEPS, LONGEST_VALUE = 100, 2000  # what is returned has to fit in an agent's context

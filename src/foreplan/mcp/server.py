@@ -20,11 +20,12 @@ from foreplan.errors import ForeplanError, errors_in
 from foreplan.journal import logs
 from foreplan.mcp import runs
 from foreplan.plan import policy
-from foreplan.plan.files import read_file, read_text, write_text
+from foreplan.plan.format.files import read_file, read_text, write_text
 from foreplan.plan.validate import validate
-from foreplan.project import documents, story
+from foreplan.project import documents
 from foreplan.project.parts import Parts
 from foreplan.project.review import review
+from foreplan.views import story
 
 LONGEST_LOG, MOST_ENTRIES, MOST_RUNS = 20_000, 100, 30
 INSTRUCTIONS = """\

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from foreplan.plan import conditions, graph, references
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
+from foreplan.plan.format.syntax import key
 from foreplan.plan.model import Plan, Section, Step, canonical
-from foreplan.plan.syntax import key
 from foreplan.plan.words import clip, listing, nearest
 
 # About what can be skimmed in a minute. Instructions are for agents, and do not count.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from foreplan.plan import globs
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Subject
+from foreplan.plan.format.source import Location
 from foreplan.plan.model import Plan
-from foreplan.plan.source import Location
 from foreplan.plan.words import clip
 
 _BUILTINS = {":", "[", "echo", "exit", "false", "kill", "printf", "pwd", "read", "set", "test", "true"}

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from foreplan.errors import Diagnostic
-from foreplan.plan.source import Location, Source
+from foreplan.plan.format.source import Location, Source
 
 _WARNINGS_OF_A_KIND = 5  # more would bury the rest
 

@@ -215,32 +215,32 @@ class Plan(Part):
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Plan:
         """Read a Markdown or JSON file. Raises PlanError."""
-        from foreplan.plan.files import read_file
+        from foreplan.plan.format.files import read_file
 
         return read_file(Path(path)).require()
 
     @staticmethod
     def from_markdown(text: str) -> Plan:
         """Raises PlanError."""
-        from foreplan.plan.files import read_text
+        from foreplan.plan.format.files import read_text
 
         return read_text(text).require()
 
     @staticmethod
     def from_dict(data: Json) -> Plan:
         """Read the JSON form. Raises PlanError."""
-        from foreplan.plan.files import read_data
+        from foreplan.plan.format.files import read_data
 
         return read_data(data).require()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan: as JSON if the name ends in .json, else as Markdown. Raises PlanError."""
-        from foreplan.plan.files import write_file
+        from foreplan.plan.format.files import write_file
 
         write_file(Path(path), self)
 
     def to_markdown(self) -> str:
-        from foreplan.plan.writer import render
+        from foreplan.plan.format.writer import render
 
         return render(self)
 

@@ -9,10 +9,10 @@ from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.commands import Commands
 from foreplan.plan.durations import seconds
 from foreplan.plan.findings import Findings, Subject
+from foreplan.plan.format.source import Source
+from foreplan.plan.format.syntax import NOTHING, is_id
 from foreplan.plan.model import ACCEPTANCE, ACTIONS, MAX_STEPS, Acceptance, Assumption, Plan, Step
 from foreplan.plan.names import Names
-from foreplan.plan.source import Source
-from foreplan.plan.syntax import NOTHING, is_id
 from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
 _SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"

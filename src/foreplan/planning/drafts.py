@@ -5,7 +5,7 @@ import re
 
 from foreplan.agents.protocol import find_json
 from foreplan.errors import Diagnostic
-from foreplan.plan.files import read_data, read_text
+from foreplan.plan.format.files import read_data, read_text
 from foreplan.plan.model import ACTIONS, Json, Plan
 from foreplan.planning import groups
 

@@ -20,7 +20,7 @@ from foreplan.plan.words import listing
 from foreplan.project import documents, edits
 from foreplan.project.documents import Document, Given
 from foreplan.project.parts import Parts
-from foreplan.project.wording import SHORTEST_DIGEST
+from foreplan.views.wording import SHORTEST_DIGEST
 
 Target: TypeAlias = Document | tuple[Run, str | None]  # a plan; or a run, and perhaps its planner step
 

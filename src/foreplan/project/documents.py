@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
-from foreplan.plan.files import Reading, read_file
+from foreplan.plan.format.files import Reading, read_file
+from foreplan.plan.format.source import Source
 from foreplan.plan.model import Plan, canonical, digest_of
-from foreplan.plan.source import Source
 from foreplan.plan.validate import validate
 from foreplan.project.parts import Parts
 
@@ -119,8 +119,8 @@ def _secrets(parts: Parts, document: Document) -> list[Diagnostic]:
 
 def _foreign(file: Path | None) -> list[Diagnostic]:
     """One error in place of many, if the file is another tool's task list."""
-    from foreplan.plan.files import MAX_BYTES
-    from foreplan.plan.importers import detect
+    from foreplan.importers import detect
+    from foreplan.plan.format.files import MAX_BYTES
 
     try:
         if file is None or not file.is_file() or file.stat().st_size > MAX_BYTES:

@@ -13,7 +13,7 @@ from foreplan.journal import Journal
 from foreplan.plan.model import Json
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
-from foreplan.project.wording import command
+from foreplan.views.wording import command
 
 
 def family(document: Document, inputs: Mapping[str, Json]) -> str:

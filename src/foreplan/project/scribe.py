@@ -14,7 +14,7 @@ from foreplan.core import events as ev
 from foreplan.core.graph import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.plan.files import read_text, tick_offsets
+from foreplan.plan.format.files import read_text, tick_offsets
 from foreplan.project import edits
 from foreplan.project.documents import stamp
 from foreplan.project.parts import Parts

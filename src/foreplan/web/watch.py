@@ -18,8 +18,8 @@ from foreplan.core.graph import Node
 from foreplan.core.state import Run
 from foreplan.journal import logs
 from foreplan.plan.model import Json
-from foreplan.project import story
-from foreplan.project.wording import cost, shortened
+from foreplan.views import story
+from foreplan.views.wording import cost, shortened
 from foreplan.web.desk import Desk
 
 LONGEST = 200_000  # characters of a log, an output or a diff

@@ -21,7 +21,7 @@ from foreplan.plan.inputs import bind
 from foreplan.project import documents, naming
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
-from foreplan.project.wording import command
+from foreplan.views.wording import command
 
 FOLDER = Path("foreplan-demo")
 

@@ -14,9 +14,9 @@ from foreplan.cli.layout import MARKS, hanging
 from foreplan.cli.output import say, say_all
 from foreplan.core import steering, views
 from foreplan.core.state import ENDED
-from foreplan.project import story
 from foreplan.project.parts import Parts
-from foreplan.project.wording import command, count
+from foreplan.views import story
+from foreplan.views.wording import command, count
 
 RECENT = 10  # runs that have ended, in the list of all
 AnyRun = Annotated[str | None, Parameter(help="The run's id. The default is every run.")]

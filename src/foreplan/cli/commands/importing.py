@@ -14,14 +14,14 @@ from foreplan.cli.commands import AsJson, Model, Out
 from foreplan.cli.commands.planning import consult
 from foreplan.cli.common import decoded, near, opened
 from foreplan.errors import ForeplanError
+from foreplan.importers import convert, detect
 from foreplan.plan.diff import compare
-from foreplan.plan.files import MAX_BYTES, read_text
-from foreplan.plan.importers import convert, detect
+from foreplan.plan.format.files import MAX_BYTES, read_text
 from foreplan.plan.model import Acceptance, Plan
 from foreplan.project import documents, drafting
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
-from foreplan.project.wording import command, count
+from foreplan.views.wording import command, count
 
 _REFINABLE = ("needs", "after", "writes", "uses", "check", "effort")
 _REFINE = """\

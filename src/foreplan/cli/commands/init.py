@@ -14,7 +14,7 @@ from foreplan.agents.roster import Roster, installed
 from foreplan.cli import output
 from foreplan.cli.commands import AsJson
 from foreplan.cli.common import near, write_file
-from foreplan.project.wording import literal
+from foreplan.views.wording import literal
 from foreplan.workspace.detect import Guess, guess
 
 SKILL_FOLDERS = {".claude/skills": "Claude Code", ".agents/skills": "Codex and OpenCode"}

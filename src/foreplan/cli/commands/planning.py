@@ -27,7 +27,7 @@ from foreplan.project.drafting import Drafting
 from foreplan.project.parts import Parts
 from foreplan.project.queue import work_through
 from foreplan.project.review import review
-from foreplan.project.wording import command
+from foreplan.views.wording import command
 
 _GOAL = Parameter(help="What should be true at the end, in quotes.")
 

@@ -14,7 +14,7 @@ from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.project import approvals, documents
 from foreplan.project.documents import Document
 from foreplan.project.review import review, try_checks
-from foreplan.project.wording import command, count, short
+from foreplan.views.wording import command, count, short
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial

@@ -25,7 +25,7 @@ from foreplan.plan.words import clip
 from foreplan.project import approvals, documents, runs, tasks
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
-from foreplan.project.wording import command, count
+from foreplan.views.wording import command, count
 
 SPARE_RUNS = 64  # open at once beyond the lanes; each holds a file
 

@@ -14,7 +14,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan.values import loads
 from foreplan.plan.words import listing
 from foreplan.project.parts import Parts
-from foreplan.project.wording import command, count
+from foreplan.views.wording import command, count
 
 
 def answer(

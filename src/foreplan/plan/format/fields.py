@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from foreplan.errors import Diagnostic
-from foreplan.plan import syntax, values
-from foreplan.plan.model import Json
-from foreplan.plan.outline import Line, unfenced
-from foreplan.plan.source import Location, Source
-from foreplan.plan.syntax import (
+from foreplan.plan import values
+from foreplan.plan.format import syntax
+from foreplan.plan.format.outline import Line, unfenced
+from foreplan.plan.format.source import Location, Source
+from foreplan.plan.format.syntax import (
     BULLET,
     COMMANDS,
     FIELD,
@@ -22,6 +22,7 @@ from foreplan.plan.syntax import (
     key,
     unquote,
 )
+from foreplan.plan.model import Json
 from foreplan.plan.words import BOOLEANS, STRAIGHT_QUOTES, clip, nearest, suggest
 
 _PATH_LIST = re.compile(r'\[\s*(?:["`].*|[^\[\]]*[,./*][^\[\]]*|)\]', re.S)

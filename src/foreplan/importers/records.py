@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection
 from textwrap import indent
 
-from foreplan.plan.importers import criteria
-from foreplan.plan.importers.outline import Outline
-from foreplan.plan.importers.tasks import MAX_DEPTH, Task, TaskList, clean, natural, walk
+from foreplan.importers import criteria
+from foreplan.importers.outline import Outline
+from foreplan.importers.tasks import MAX_DEPTH, Task, TaskList, clean, natural, walk
 from foreplan.plan.model import Json
 from foreplan.plan.words import paragraphs
 

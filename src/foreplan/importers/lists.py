@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from textwrap import dedent
 
-from foreplan.plan.importers import criteria
-from foreplan.plan.importers.edges import read_edges
-from foreplan.plan.importers.outline import Node, Outline
-from foreplan.plan.importers.tasks import MAX_DEPTH, Task, TaskList
+from foreplan.importers import criteria
+from foreplan.importers.edges import read_edges
+from foreplan.importers.outline import Node, Outline
+from foreplan.importers.tasks import MAX_DEPTH, Task, TaskList
 
 _TASK_WORDS = (
     "task|subtask|step|story|ticket|tarefa|passo|tarea|paso|tâche|étape|aufgabe|schritt|stap|taak"

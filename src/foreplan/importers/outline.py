@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from foreplan.plan.importers.tasks import MAX_DEPTH
-from foreplan.plan.syntax import indent
+from foreplan.importers.tasks import MAX_DEPTH
+from foreplan.plan.format.syntax import indent
 
 _FENCE = re.compile(r"\s*(?:[-*+]\s+)?(`{3,}+|~{3,}+)([^`]*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:\s+|(?<=##)(?=\w))(\S.*)")

@@ -4,8 +4,8 @@ import json
 import re
 from itertools import pairwise
 
-from foreplan.plan.importers.outline import Outline
-from foreplan.plan.importers.tasks import Task, TaskList, natural, walk
+from foreplan.importers.outline import Outline
+from foreplan.importers.tasks import Task, TaskList, natural, walk
 
 _NUMBER = r"(?>\d+(?:\.\d+)*)[a-z]?(?![a-z\d%])"
 _TO = r"\s?(?:\.\.\.?|…|[-–~]|through|to)\s?"

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from foreplan.plan import syntax
-from foreplan.plan.fields import AS_PROSE, FieldReader, Value, is_nothing, quoted
+from foreplan.plan.format import syntax
+from foreplan.plan.format.fields import AS_PROSE, FieldReader, Value, is_nothing, quoted
+from foreplan.plan.format.outline import Block, Line, blocks, step_heading
+from foreplan.plan.format.source import Source
+from foreplan.plan.format.syntax import BULLET, FIELD, REPEATABLE, key, unquote
 from foreplan.plan.model import MAX_STEPS, Json
-from foreplan.plan.outline import Block, Line, blocks, step_heading
-from foreplan.plan.source import Source
-from foreplan.plan.syntax import BULLET, FIELD, REPEATABLE, key, unquote
 from foreplan.plan.words import clip
 
 ENTRIES = {  # for each section of named entries: the key of the name, the key of the text, the fields

@@ -2,8 +2,8 @@
 
 import re
 
-from foreplan.plan.importers.outline import Outline
-from foreplan.plan.syntax import indent
+from foreplan.importers.outline import Outline
+from foreplan.plan.format.syntax import indent
 
 LABEL = re.compile(
     r"[\W_]*+(?:AC|(?:acceptance|success)(?: criteri(?:a|on))?|definition of done|done when"

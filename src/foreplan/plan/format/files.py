@@ -13,10 +13,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from foreplan.errors import Diagnostic, PlanError, errors_in
-from foreplan.plan import model, outline, values
+from foreplan.plan import model, values
+from foreplan.plan.format import outline
+from foreplan.plan.format.parser import Parser
+from foreplan.plan.format.source import Location, Source
 from foreplan.plan.model import Json, Plan
-from foreplan.plan.parser import Parser
-from foreplan.plan.source import Location, Source
 from foreplan.plan.words import clip, suggest
 
 MAX_BYTES = 32 * 2**20

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from foreplan.plan.importers.tasks import Task, TaskList, walk
+from foreplan.importers.tasks import Task, TaskList, walk
 
 
 def order(source: TaskList, steps: list[Task]) -> list[list[int]]:

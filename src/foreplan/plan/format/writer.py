@@ -3,10 +3,20 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from foreplan.plan import syntax
+from foreplan.plan.format import syntax
+from foreplan.plan.format.parser import ENTRIES, entry_head, misplaced
+from foreplan.plan.format.syntax import (
+    BULLET,
+    COMMANDS,
+    FENCE,
+    FIELD,
+    HEADING,
+    LISTS,
+    NOTHING,
+    PATHS,
+    REPEATABLE,
+)
 from foreplan.plan.model import Json, Plan
-from foreplan.plan.parser import ENTRIES, entry_head, misplaced
-from foreplan.plan.syntax import BULLET, COMMANDS, FENCE, FIELD, HEADING, LISTS, NOTHING, PATHS, REPEATABLE
 from foreplan.plan.words import BOOLEANS, backticks
 
 

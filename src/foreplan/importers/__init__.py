@@ -8,10 +8,10 @@ import re
 from dataclasses import dataclass
 
 from foreplan.errors import Diagnostic, PlanError
-from foreplan.plan.importers import lists, records
-from foreplan.plan.importers.build import build
-from foreplan.plan.importers.outline import Outline
-from foreplan.plan.importers.tasks import TaskList, clean
+from foreplan.importers import lists, records
+from foreplan.importers.build import build
+from foreplan.importers.outline import Outline
+from foreplan.importers.tasks import TaskList, clean
 from foreplan.plan.model import Plan
 
 __all__ = ["Imported", "convert", "detect"]

@@ -4,9 +4,9 @@ import re
 from pathlib import PurePosixPath
 from textwrap import indent, shorten
 
-from foreplan.plan.importers.order import order
-from foreplan.plan.importers.paths import paths
-from foreplan.plan.importers.tasks import Task, TaskList, walk
+from foreplan.importers.order import order
+from foreplan.importers.paths import paths
+from foreplan.importers.tasks import Task, TaskList, walk
 from foreplan.plan.model import ACCEPTANCE, Acceptance, Plan, Section, Step
 from foreplan.plan.words import paragraphs
 

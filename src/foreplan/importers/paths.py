@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from foreplan.plan.importers.outline import literal_lines
+from foreplan.importers.outline import literal_lines
 
 _EXTENSION = re.compile(
     r".*[\w*]\.(?:[cm]?[jt]sx?|pyi?|go|rs|rb|php|java|kts?|swift|dart|scala|exs?|lua|cs|csproj|sln|[ch](?:pp)?|cc"

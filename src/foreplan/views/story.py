@@ -10,7 +10,7 @@ from foreplan.core.protocols import Prompt
 from foreplan.core.state import Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
-from foreplan.project.wording import command, cost, count, literal, short, shortened
+from foreplan.views.wording import command, cost, count, literal, short, shortened
 
 LONGEST_VALUE = 200  # characters of arguments or an output; status and receipts have them whole
 _PHASES = {

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from foreplan.plan import syntax
-from foreplan.plan.syntax import FENCE, HEADING, key
+from foreplan.plan.format import syntax
+from foreplan.plan.format.syntax import FENCE, HEADING, key
 from foreplan.plan.words import clip
 
 Report = Callable[[int, str, str, str], None]  # takes a line, a code, a message and a remedy
