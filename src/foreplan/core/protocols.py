@@ -117,6 +117,7 @@ class Attempt:
     key: str = ""
     effect: Effect = "once"
     args: dict[str, Json] = field(default_factory=dict)  # with references resolved
+    prepared: bool = False  # a tool's validators and defaults have been applied to `args` already
     output: Json = None  # what is to be verified or undone
     timeout: float = DEFAULT_TIMEOUT
     needs: dict[str, Json] = field(default_factory=dict)  # prerequisites' outputs, for agents
@@ -137,6 +138,7 @@ class Outcome:
     after: float | None = None  # seconds to wait before the next attempt
     commit: str | None = None  # the saved work, or after verification the commit that landed
     alive: bool = False  # it may still be running, as a thread does after its timeout
+    output_known: bool = True  # a probe may find that a call happened, and not what it gave
 
     @staticmethod
     def of(error: BaseException) -> Outcome:

@@ -19,6 +19,11 @@ class ToolSpec:
     effect: Effect = "once"
     undo: bool = False
     probe: bool = False
+    undo_reads_output: bool = field(default=False, compare=False)
+    # The arguments that the tool will get, after validators and defaults; it raises `Failed` for wrong ones.
+    # It is offered only where it is pure and fast. Where users' code has a say, `prepares` is set instead.
+    bind: Callable[[dict[str, Json]], dict[str, Json]] | None = field(default=None, compare=False, repr=False)
+    prepares: bool = field(default=False, compare=False)  # the arguments come from `Toolbox.prepare`
 
 
 class Rule(Part):
