@@ -1,0 +1,55 @@
+"""Turns the bytes of a file that a person saved into text."""
+
+import re
+from dataclasses import dataclass
+
+from foreplan.errors import Diagnostic, PlanError
+from foreplan.plan.words import clip
+
+# In order of trust. The library's own ranking takes some valid UTF-8 for Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SAVE = "Save it as UTF-8."
+
+
+@dataclass(frozen=True)
+class Decoded:
+    text: str  # with no byte-order mark, and its line ends as they were
+    encoding: str = "utf_8"
+    notice: Diagnostic | None = None  # if the encoding was guessed: a warning, to show before anything starts
+
+
+def decode(data: bytes, path: str, remedy: str = _SAVE) -> Decoded:
+    """Read UTF-8, UTF-16 or Windows-1252. Raises PlanError for anything else."""
+    decoded = Decoded(data.decode()) if data.isascii() else _detect(data, path, remedy)
+    if decoded is None or "\0" in decoded.text[:8000]:  # git's test for a binary file
+        message = "this is not UTF-8 text, nor Windows-1252, nor UTF-16 with a byte-order mark"
+        raise PlanError([Diagnostic(code="encoding", message=message, remedy=remedy, path=path)])
+    return decoded
+
+
+def _detect(data: bytes, path: str, remedy: str) -> Decoded | None:
+    from charset_normalizer import from_bytes  # 30 ms, which a file of plain ASCII need not pay
+
+    # With no threshold, text is never turned down for being full of symbols, as commands are.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None:
+        return None
+    text = str(match)
+    return Decoded(text, match.encoding, _guess(text, path, remedy) if match.encoding == "cp1252" else None)
+
+
+def _guess(text: str, path: str, remedy: str) -> Diagnostic:
+    """The sample is of letters if there are any, since that is where other code pages differ."""
+    odd = re.search(r"[^\W\x00-\x7f]", text) or re.search(r"[^\x00-\x7f]", text)
+    at = odd.start() if odd else 0
+    before, after = re.split("[\r\n]", text[max(0, at - 30) : at]), re.split("[\r\n]", text[at : at + 40])
+    sample = clip((before[-1] + after[0]).strip())
+    return Diagnostic(
+        severity="warning",
+        code="guessed-encoding",
+        message=f'this file is not UTF-8, and is read as Windows-1252: "{sample}"',
+        remedy=f"If that is misspelt, {remedy[0].lower()}{remedy[1:]}",
+        path=path,
+        line=len(re.findall(r"\r\n?|\n", text[:at])) + 1,
+    )
