@@ -117,7 +117,7 @@ class Attempt:
     key: str = ""
     effect: Effect = "once"
     args: dict[str, Json] = field(default_factory=dict)  # with references resolved
-    prepared: bool = False  # a tool's validators and defaults have been applied to `args` already
+    form: dict[str, Json] | None = None  # that of `Prepared`; None if `args` have yet to be validated
     output: Json = None  # what is to be verified or undone
     timeout: float = DEFAULT_TIMEOUT
     needs: dict[str, Json] = field(default_factory=dict)  # prerequisites' outputs, for agents

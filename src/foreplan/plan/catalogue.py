@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step
+
+
+class Prepared(NamedTuple):
+    """A call's arguments after the tool's validators and defaults."""
+
+    args: dict[str, Json]  # what the policy judges, the person confirms and the receipt holds
+    form: dict[str, Json]  # how to make the tool's objects of them: journalled beside them, and never shown
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,7 +29,7 @@ class ToolSpec:
     undo_reads_output: bool = field(default=False, compare=False)
     # The arguments that the tool will get, after validators and defaults; it raises `Failed` for wrong ones.
     # It is offered only where it is pure and fast. Where users' code has a say, `prepares` is set instead.
-    bind: Callable[[dict[str, Json]], dict[str, Json]] | None = field(default=None, compare=False, repr=False)
+    bind: Callable[[dict[str, Json]], Prepared] | None = field(default=None, compare=False, repr=False)
     prepares: bool = field(default=False, compare=False)  # the arguments come from `Toolbox.prepare`
 
 
