@@ -213,16 +213,15 @@ def test_inputs():
 
 
 def refusal(args, before=(), others=None, **rule):
-    asked = []
-
-    def counted(tool, project_wide):
-        asked.append(project_wide)
-        return (others or {}).get(tool, [])
-
     rules = [Rule(tool="other", max_calls=0), Rule(tool="offer", **rule)]
-    reason = policy.refusal(rules, "offer", args, ancestors=lambda tool: before, counted=counted)
-    assert set(asked) <= {"same" in rule}
-    return reason
+    if reason := policy.refusal(rules, "offer", args, ancestors=lambda tool: before):
+        return reason
+    for limit in policy.limits(rules, "offer", args):
+        assert bool(limit.about) == ("same" in rule)
+        calls = list(filter(limit.covers, (others or {}).get(limit.tool, [])))
+        if len(calls) >= limit.most:
+            return policy.exceeded(limit, calls)
+    return None
 
 
 def test_policy_reads_the_nearest_ancestor_about_the_same_thing():

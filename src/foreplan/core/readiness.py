@@ -112,26 +112,31 @@ class Readiness:
         tool, terms = node.step.tool, self._terms
         if tool is None or tool not in terms.watched:
             return False
-        sames = [rule.same for rule in terms.catalogue.rules if rule.tool == tool and rule.same]
-        about = {name: value for name, value in args.items() if sames and all(name in same for same in sames)}
         refusal = policy.refusal(
             terms.catalogue.rules,
             tool,
             args,
             ancestors=lambda wanted: (
-                policy.Call(wanted, before.intent.args or {}, before.output)
+                policy.Call(before.step.tool, before.intent.args or {}, before.output)
                 for before in ancestors(node)
-                if before.step.tool == wanted
+                if before.step.tool is not None
+                and policy.matches(before.step.tool, wanted)
                 and before.state == "done"
                 and before.intent
                 and not before.by_hand
             ),
-            counted=lambda wanted, everywhere: (
-                terms.calls(wanted, None, key, about)
-                if everywhere
-                else terms.calls(wanted, self._run.id, key, {})
-            ),
         )
+        for limit in () if refusal else policy.limits(terms.catalogue.rules, tool, args):
+            calls = [
+                call
+                for name in terms.catalogue.tools
+                if policy.matches(name, limit.tool)
+                for call in terms.calls(name, None if limit.about else self._run.id, key, limit.about)
+                if limit.covers(call)
+            ]
+            if len(calls) >= limit.most:
+                refusal = policy.exceeded(limit, calls)
+                break
         if refusal is not None:
             self._outcomes.fail(node, "refused", refusal)
         return refusal is not None

@@ -42,7 +42,7 @@ class Terms:
     @cached_property
     def watched(self) -> frozenset[str]:
         """The tools that some policy mentions."""
-        return frozenset(tool for rule in self.catalogue.rules for tool in (rule.tool, *rule.never_after))
+        return frozenset(filter(self.catalogue.watches, self.catalogue.tools))
 
     def out_of_time(self, run: Run) -> str | None:
         if run.worked < self.time_limit:

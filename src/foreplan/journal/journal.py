@@ -21,7 +21,7 @@ from foreplan.core.state import ENDED, Run
 from foreplan.errors import JournalError
 from foreplan.journal import codec, database
 from foreplan.plan.model import Json, Plan, canonical, digest_of
-from foreplan.plan.policy import identity
+from foreplan.plan.policy import folded
 
 FILE = "journal.db"
 PLANS_KEPT = 64  # in memory
@@ -276,7 +276,7 @@ class Journal:
     def _count(self, run: Run, node: Node) -> None:
         intent = node.intent
         if intent is not None and intent.tool is not None and intent.counted:
-            args = codec.dumps({name: identity(value) for name, value in (intent.args or {}).items()})
+            args = codec.dumps({name: folded(value) for name, value in (intent.args or {}).items()})
             self._calls.append((intent.tool, run.id, node.id, node.intent_serial, intent.key, args))
 
     # Questions that span runs
@@ -293,7 +293,7 @@ class Journal:
             index, value = f"calls_by_{name.encode().hex()}", f"json_extract(args, '$.{name}')"
             self._query(f"CREATE INDEX IF NOT EXISTS {index} ON calls (tool, {value})")
             both = (select.format(f"INDEXED BY {index}", f"{value} {test}") for test in ("= ?3", "IS NULL"))
-            rows = self._query(" UNION ALL ".join(both), tool, but, identity(about[name]))
+            rows = self._query(" UNION ALL ".join(both), tool, but, about[name])
         return [codec.loads(args) for args in dict(rows).values()]
 
     def claims(self, resource: str) -> Sequence[tuple[str, str, str]]:

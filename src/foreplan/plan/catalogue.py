@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple, get_args
+
+from pydantic import Field
 
 from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step
 
@@ -42,8 +44,22 @@ class Rule(Part):
     never_after: tuple[str, ...] = ()
     max_calls: int | None = None
     same: tuple[str, ...] = ()
+    same_as: dict[str, dict[str, str]] = Field(default_factory=dict)  # see `same_in`
     confirm: bool = False
     place: str = ""  # "foreplan.toml:12", for messages
+
+    def governs(self, tool: str | None) -> bool:
+        return tool is not None and matches(tool, self.tool)
+
+    def same_in(self, other: str) -> dict[str, str]:
+        """What an entry of `after` or `never_after` calls each `same` argument that it has."""
+        renamed = self.same_as.get(other, {})
+        return {name: theirs for name in self.same if (theirs := renamed.get(name, name))}
+
+
+def matches(tool: str, pattern: str) -> bool:
+    """Whether a name in a policy, which may have wildcards, covers a tool."""
+    return tool == pattern or fnmatchcase(tool, pattern)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +71,7 @@ class Catalogue:
     has_program: Callable[[str], bool] = lambda name: True
     in_git: bool = True
     setup: bool = False  # whether a set-up command prepares each lane, and so may install programs
+    upstream: Collection[str] = ()  # for a child plan, the tools that were called before its planner step
 
     def effect(self, step: Step) -> Effect:
         if step.tool is not None:
@@ -75,7 +92,11 @@ class Catalogue:
         return spec.probe if (spec := self.tools.get(step.tool or "")) else step.probe is not None
 
     def confirms(self, step: Step) -> bool:
-        return bool(step.confirm) or any(rule.confirm and rule.tool == step.tool for rule in self.rules)
+        return bool(step.confirm) or any(rule.confirm and rule.governs(step.tool) for rule in self.rules)
+
+    def watches(self, tool: str) -> bool:
+        """Whether a rule judges or counts a tool's calls."""
+        return any(matches(tool, name) for rule in self.rules for name in (rule.tool, *rule.never_after))
 
 
 def agents_of(plan: Plan) -> list[tuple[Role, str | None]]:

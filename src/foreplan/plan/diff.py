@@ -129,10 +129,13 @@ class _Comparison:
 
     def rest_of_plan(self) -> None:
         old, new, risk = self.old, self.new, self.diff.risk
-        kept = _checks(new.acceptance or Acceptance())
-        for check in _checks(old.acceptance or Acceptance()):
+        before, after = old.acceptance or Acceptance(), new.acceptance or Acceptance()
+        kept = _checks(after)
+        for check in _checks(before):
             if check not in kept:
                 risk(f"the acceptance loses its {check}")
+        if before.check and canonical(before.args) != canonical(after.args):
+            risk("the acceptance's checks get different args")
         questions = {question.id: question for question in new.questions}
         for question in old.questions:
             now = questions.get(question.id)
@@ -149,7 +152,10 @@ class _Comparison:
         if old.steps and (old.on_failure or "replan") != (new.on_failure or "replan"):
             risk(f"on_failure changes from {old.on_failure or 'replan'} to {new.on_failure or 'replan'}")
         defaults = {item.name: canonical(item.default) for item in old.inputs}
+        choices = {item.name: item.choices for item in old.inputs}
         for item in new.inputs:
+            if _narrowed(item.choices, choices.get(item.name, ())):
+                risk(f'the input "{item.name}" may now take other values')
             default = canonical(item.default)
             if item.name in self.once_inputs and defaults.get(item.name, default) != default:
                 risk(f'the default of the input "{item.name}" changes, and a once step uses it')
@@ -188,6 +194,8 @@ class _Comparison:
         for check in _checks(old):
             if check not in _checks(new):
                 risk(f"loses its {check}")
+        if old.check and "args" in fields and old.run is None and old.tool is None:
+            risk("gives its checks different args")
         if self.catalogue.confirms(old) and not self.catalogue.confirms(new):
             risk("no longer waits for confirmation")
         if old.when is not None and "when" in fields:
@@ -257,8 +265,8 @@ def _call(step: Step) -> tuple[str | None, str | None, str]:
     return step.tool, step.run, policy.identity(step.args or {})
 
 
-def _narrowed(old: Collection[str], new: Collection[str]) -> bool:
-    """For lists of steps in which empty means all."""
+def _narrowed(old: Collection[Json], new: Collection[Json]) -> bool:
+    """For lists in which empty means all."""
     return bool(new) and not (old and set(old) <= set(new))
 
 

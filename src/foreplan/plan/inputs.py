@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.values import convert
-from foreplan.plan.words import clip, suggest
+from foreplan.plan.words import clip, listing, suggest
 
 
 def bind(plan: Plan, values: Mapping[str, Json]) -> dict[str, Json]:
@@ -25,6 +25,9 @@ def bind(plan: Plan, values: Mapping[str, Json]) -> dict[str, Json]:
         try:
             value = values.get(item.name, item.default)
             bound[item.name] = convert(value, item.type, typed=item.name not in values)
+            if item.choices and bound[item.name] not in item.choices:
+                choices = listing([str(choice) for choice in item.choices], 20)
+                raise ValueError(f'cannot be "{clip(str(value))}": its choices are {choices}')
         except ValueError as error:
             problems.append(f'The input "{item.name}" {error}.')
     if problems:

@@ -97,7 +97,7 @@ class Step(Part):
     role: Role | None = _about("The kind of agent that does the step. With no action, it is executor.")
     ask: _Text | None = _about("A question for a person, whose answer is the step's output.")
     args: _Object | None = _about(
-        "A tool's arguments, a command's environment variables, or an agent's or person's context. "
+        "A tool's arguments, or an agent's or person's context. Commands and checks get them as variables. "
         "Strings may hold {{ steps.ID.path[0] }}, {{ inputs.NAME }} and {{ answers.ID }}."
     )
     needs: tuple[_Name, ...] = _about("Steps that must be done first. A reference implies it.", ())
@@ -118,7 +118,7 @@ class Step(Part):
     owner: _Line | None = _about("The configured agent that does the step, or the person responsible.")
     effort: _Duration | None = _about("An estimate: 90s, 20m, 2h, or a number of seconds.")
     retries: Annotated[int, Field(ge=0)] | None = _about("Further attempts after the first. Default 2.")
-    timeout: _Duration | None = _about("The deadline for each attempt. Default 1h; none for people.")
+    timeout: _Duration | None = _about("Each attempt's deadline. Default 1h, or twice the effort if more.")
     waive: _Text | None = _about("Why the step need not run.")
     queue: _Name | None = _about("The Temporal task queue whose workers carry the step out.")
 
@@ -135,6 +135,13 @@ class Step(Part):
         """The role that carries the step out, or None if no agent does."""
         return (self.role or "executor") if self.action == "role" else None
 
+    @property
+    def deadline(self) -> float:
+        """The seconds that one attempt may take. A person has a deadline only if `timeout` gives one."""
+        if self.timeout is not None:
+            return durations.seconds(self.timeout)
+        return max(DEFAULT_TIMEOUT, 2 * durations.seconds(self.effort)) if self.effort else DEFAULT_TIMEOUT
+
 
 class Input(Part):
     """A value that each run supplies."""
@@ -143,11 +150,19 @@ class Input(Part):
     description: _Text = _about("What the value means.", "")
     type: Literal["string", "number", "boolean", "json"] | None = _about("Default string.")
     default: Json = _about("Its value when a run gives none. Without one, the input is required.")
+    choices: tuple[Json, ...] = _about("The only values that it may take. Default any.", ())
 
     @field_validator("default")
     @classmethod
     def _typed(cls, value: Json, info: ValidationInfo) -> Json:
         return None if value is None else values.convert(value, info.data.get("type"), typed=True)
+
+    @field_validator("choices")
+    @classmethod
+    def _each_typed(cls, choices: tuple[Json, ...], info: ValidationInfo) -> tuple[Json, ...]:
+        if choices and info.data.get("type") == "json":
+            raise ValueError("an input of type json cannot have choices")
+        return tuple(values.convert(choice, info.data.get("type"), typed=True) for choice in choices)
 
 
 class Assumption(Part):
@@ -159,15 +174,21 @@ class Assumption(Part):
     text: Annotated[_Text, Field(description="The assumption, in words.")]
     check: tuple[_Text, ...] = _about("Shell commands that exit 0 while it holds.", ())
     tool: _Name | None = _about("A read tool whose output shows whether it holds.")
-    args: _Object | None = _about("The tool's arguments.")
+    args: _Object | None = _about("The tool's arguments, and the checks' environment variables.")
     expect: tuple[_Condition, ...] = _about("CEL conditions on the tool's output.", ())
     affects: tuple[_Name, ...] = _about("The steps that rely on it. Default all.", ())
-    otherwise: Literal["replan", "fail", "cancel"] | None = Field(
+    otherwise: Literal["replan", "fail", "cancel", "hold"] | None = Field(
         default=None,
         validation_alias="else",
         serialization_alias="else",
-        description="What happens when it breaks. Default replan.",
+        description="What happens when it breaks. Default replan; hold waits and tries again.",
     )
+    timeout: _Duration | None = _about("With else: hold, how long to wait for it. Default 1h.")
+
+    @property
+    def deadline(self) -> float:
+        """The seconds for which it may hold its steps."""
+        return DEFAULT_TIMEOUT if self.timeout is None else durations.seconds(self.timeout)
 
 
 class Question(Part):
@@ -182,6 +203,7 @@ class Question(Part):
 class Acceptance(Part):
     """What must hold once every step is finished."""
 
+    args: _Object | None = _about("The checks' environment variables. Strings may hold references.")
     check: tuple[_Text, ...] = _about("Shell commands that must exit 0.", ())
     expect: tuple[_Condition, ...] = _about("CEL conditions on steps, inputs, answers and output.", ())
     accept: tuple[_Text, ...] = _about("Criteria in words, judged by the reviewer.", ())

@@ -1,16 +1,23 @@
-"""The project's rules, applied to one call with its real arguments. What cannot be decided is refused."""
+"""The project's rules, applied to one call with its real arguments. What cannot be decided is refused.
 
-import re
+`refusal` judges what the run itself knows: `after` and `require`. `never_after` and `max_calls` count
+other calls, perhaps in other runs, so `limits` only says what to count, and the journal counts it.
+"""
+
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from unicodedata import normalize
 
 from foreplan.plan import conditions
-from foreplan.plan.catalogue import Rule
-from foreplan.plan.model import Json, canonical
+from foreplan.plan.catalogue import Rule, matches
+from foreplan.plan.identity import folded, identical, identity
+from foreplan.plan.model import Json
 from foreplan.plan.words import clip, listing
 
+__all__ = ["Call", "Limit", "exceeded", "folded", "identity", "limits", "matches", "refusal"]
+
 Args = Mapping[str, Json]
-_UUID = r"(?:urn:uuid:|\{)?" + "-?".join(f"([0-9a-f]{{{size}}})" for size in (8, 4, 4, 4, 12)) + r"\}?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,47 +27,54 @@ class Call:
     output: Json = None
 
 
-def refusal(
-    rules: Iterable[Rule],
-    tool: str,
-    args: Args,
-    *,
-    ancestors: Callable[[str], Iterable[Call]],
-    counted: Callable[[str, bool], Iterable[Args]],
-) -> str | None:
-    """Why a call may not be made, or None if it may.
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limit:
+    """A call is refused if `most` other calls match this."""
 
-    `ancestors(tool)` gives the done calls of a tool upstream of this one, nearest first.
-    `counted(tool, project_wide)` gives the arguments of the other calls that count.
+    tool: str  # whose calls are counted; it may have wildcards
+    about: dict[str, str]  # their arguments, folded. With none, only the calls of this run count.
+    most: int
+    rule: Rule = field(repr=False)
+    call: Call  # the one being judged
+    never_after: bool = False
+
+    def covers(self, args: Args) -> bool:
+        """Whether a call counts. One that lacks an argument could be about anything, so it does."""
+        return all(folded(args[name]) == value for name, value in self.about.items() if name in args)
+
+
+def refusal(
+    rules: Iterable[Rule], tool: str, args: Args, *, ancestors: Callable[[str], Iterable[Call]]
+) -> str | None:
+    """Why `after` or `require` forbids a call, or None if neither does.
+
+    `ancestors(pattern)` gives the done calls upstream of this one whose tool `matches`, nearest first.
     """
     for rule in rules:
-        if rule.tool == tool and (reason := _breach(rule, args, ancestors, counted)):
+        if rule.governs(tool) and (reason := _breach(rule, args, ancestors)):
             return f"{cite(rule)} refuses {tool}: {reason}"
     return None
 
 
-def _breach(
-    rule: Rule,
-    args: Args,
-    ancestors: Callable[[str], Iterable[Call]],
-    counted: Callable[[str, bool], Iterable[Args]],
-) -> str | None:
+def _breach(rule: Rule, args: Args, ancestors: Callable[[str], Iterable[Call]]) -> str | None:
     if missing := [name for name in rule.same if name not in args]:
         return f"it counts calls by {listing(missing)}, which this call does not give"
-    scope = subject(rule, args)
     outputs = {}
     for earlier in rule.after:
-        call = next((call for call in ancestors(earlier) if alike(rule, args, call.args)), None)
-        if call is None:
-            return f"no step before it has called {earlier}{scope} and passed its checks"
-        outputs[earlier] = call.output
-    for other in rule.never_after:
-        if any(alike(rule, args, theirs) for theirs in counted(other, bool(rule.same))):
-            return f"{other} has already been called{scope}"
-    if rule.max_calls is not None:
-        calls = sum(alike(rule, args, theirs) for theirs in counted(rule.tool, bool(rule.same)))
-        if calls >= rule.max_calls:
-            return f"it has already been called {times(calls)}{scope}, and max_calls is {rule.max_calls}"
+        unclear = ""
+        for call in ancestors(earlier):
+            if lacking := unnamed(rule, earlier, call.args):
+                unclear = f"; {call.tool} was given no {lacking[0]}. {name_it(earlier, lacking[0])}"
+            elif all(
+                identical(args[ours], call.args[theirs])
+                for ours, theirs in rule.same_in(earlier).items()
+                if theirs in call.args
+            ):
+                outputs[earlier] = call.output
+                break
+        else:
+            scope = subject(rule, args)
+            return f"no step before it has called {earlier}{scope} and passed its checks{unclear}"
     try:
         if rule.require is not None and not conditions.holds(rule.require, {"args": args, "after": outputs}):
             return f"`{rule.require}` is false"
@@ -69,28 +83,66 @@ def _breach(
     return None
 
 
-def alike(rule: Rule, args: Args, theirs: Args) -> bool:
-    """Whether another call is about the same thing, as far as it has the rule's `same` arguments."""
-    return all(identity(args[name]) == identity(theirs[name]) for name in rule.same if name in theirs)
+def unnamed(rule: Rule, earlier: str, given: Iterable[str]) -> list[str]:
+    """The `same` arguments that an earlier tool lacks, if it has others that could stand for them."""
+    names, given = rule.same_in(earlier), set(given)
+    if given <= set(names.values()):
+        return []
+    return [ours for ours, theirs in names.items() if theirs not in given]
 
 
-def identity(value: Json) -> str:
-    """One spelling for values that a tool would take as the same, such as 17, 17.0 and "17"."""
-    if type(value) is int:
-        return str(value)
-    if isinstance(value, dict):
-        return canonical({key: identity(item) for key, item in value.items()})
-    if isinstance(value, list | tuple):
-        return canonical([identity(item) for item in value])
-    text = value.strip() if isinstance(value, str) else canonical(value)
-    if 32 <= len(text) <= 45 and (found := re.fullmatch(_UUID, text, re.IGNORECASE)):
-        return "-".join(found.groups()).lower()
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text) if ".0" in text else text
+def name_it(earlier: str, name: str) -> str:
+    """The remedy for an `unnamed` argument."""
+    key = earlier if earlier.isidentifier() else f'"{earlier}"'
+    return f'Say which argument that is with same_as.{key}.{name} = "NAME", or "" if it has none'
+
+
+def limits(rules: Iterable[Rule], tool: str, args: Args) -> list[Limit]:
+    """What to count before a call that `refusal` has passed."""
+    found, call = [], Call(tool, dict(args))
+    for rule in rules:
+        if not rule.governs(tool):
+            continue
+        ours = {name: folded(args[name]) for name in rule.same if name in args}
+        for other in rule.never_after:
+            # An argument that the other tool lacks stays in, since it makes the count journal-wide.
+            names = rule.same_in(other)
+            about = {names.get(name, name): value for name, value in ours.items()}
+            found.append(Limit(tool=other, about=about, most=1, rule=rule, call=call, never_after=True))
+        if rule.max_calls is not None:
+            found.append(Limit(tool=rule.tool, about=ours, most=rule.max_calls, rule=rule, call=call))
+    return found
+
+
+def exceeded(limit: Limit, calls: Iterable[Args]) -> str:
+    """The refusal, given the arguments of the calls that reached the limit, as they were spelt."""
+    rule, args, calls = limit.rule, limit.call.args, list(calls)
+    names = rule.same_in(limit.tool)
+    spellings = dict.fromkeys(
+        _shown(call[theirs], unlike=args[ours])
+        for call in calls
+        for ours, theirs in names.items()
+        if theirs in call and ours in args and not identical(call[theirs], args[ours])
+    )
+    scope = subject(rule, args) + (f" (spelt {listing(list(spellings))})" if spellings else "")
+    if limit.never_after:
+        reason = f"{limit.tool} has already been called{scope}"
+    else:
+        who = "it" if limit.tool == limit.call.tool else limit.tool
+        reason = f"{who} has already been called {times(len(calls))}{scope}, and max_calls is {limit.most}"
+    return f"{cite(rule)} refuses {limit.call.tool}: {reason}"
 
 
 def subject(rule: Rule, args: Args) -> str:
-    given = [f"{name} {clip(canonical(args[name]))}" for name in rule.same if name in args]
+    given = [f"{name} {_shown(args[name])}" for name in rule.same if name in args]
     return f" for {listing(given)}" if given else ""
+
+
+def _shown(value: Json, unlike: Json = None) -> str:
+    """With escapes, if it would otherwise look the same as `unlike`."""
+    texts = isinstance(value, str) and isinstance(unlike, str)
+    escaped = texts and normalize("NFC", value) == normalize("NFC", unlike)
+    return clip(json.dumps(value, ensure_ascii=escaped, default=str))
 
 
 def cite(rule: Rule) -> str:

@@ -78,7 +78,11 @@ class _Validator:
             if not all(getattr(plan, section)):
                 whole.error(section, "empty-field", f"has an empty entry in {section}", "Remove it.")
         if plan.acceptance is not None:
-            self.verification(self.findings.about("the acceptance", "acceptance"), plan.acceptance)
+            self.acceptance(self.findings.about("the acceptance", "acceptance"), plan.acceptance)
+        for at, item in enumerate(plan.inputs):
+            if item.choices and item.default is not None and item.default not in item.choices:
+                it = self.findings.about(f'input "{item.name}"', "inputs", at)
+                it.error("default", "bad-value", "has a default that is not among its choices", "Add it.")
         before = graph.edges(plan.steps)
         self.cycles(before)
         return before
@@ -182,7 +186,11 @@ class _Validator:
         for name in ("run", "undo", "probe") if step.run is not None else ():
             if command := getattr(step, name):
                 self.commands.examine(it, (name,), command)
-        for key in step.args or () if step.run is not None else ():
+        if step.run is not None:
+            self.variables(it, step)
+
+    def variables(self, it: Subject, part: Step | Acceptance | Assumption) -> None:
+        for key in part.args or ():
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key):
                 message = f'has the argument "{clip(key)}", which cannot name an environment variable'
                 it.error("args", "bad-arguments", message, "Use letters, digits and _.")
@@ -218,25 +226,42 @@ class _Validator:
             if not criterion:
                 it.error(("accept", at), "empty-field", 'has an empty "accept"', "Say what must be true.")
 
+    def acceptance(self, it: Subject, acceptance: Acceptance) -> None:
+        self.names.value(it, "args", acceptance.args)
+        self.verification(it, acceptance)
+        self.variables(it, acceptance)
+        if acceptance.args is not None and not acceptance.check:
+            it.error("args", "misplaced-field", 'has "args" but no check', "Add a check, or remove them.")
+
     def assumption(self, it: Subject, assumption: Assumption) -> None:
         self.names.steps_in(it, "affects", assumption.affects)
         self.names.value(it, "args", assumption.args)
         self.verification(it, assumption)
         if not assumption.text and not assumption.id:
             it.error("text", "empty-field", "says nothing", "Say what is assumed, or remove it.")
+        if assumption.timeout is not None and assumption.otherwise != "hold":
+            remedy = 'Add "else: hold", or remove it.'
+            it.error("timeout", "misplaced-field", 'has a "timeout", but does not hold its steps', remedy)
+        elif not assumption.deadline:
+            it.error("timeout", "bad-value", "has a timeout of zero", "Give it time to wait, such as 10m.")
+        if assumption.otherwise == "hold" and not assumption.check and assumption.tool is None:
+            message = 'has "else: hold", but nothing to try again'
+            it.error("else", "missing-field", message, "Add a check, or a tool and what to expect of it.")
         if assumption.tool is not None:
             self.call(it, assumption)
-            if any(rule.tool == assumption.tool for rule in self.catalogue.rules):
+            if any(rule.governs(assumption.tool) for rule in self.catalogue.rules):
                 message = f"calls {assumption.tool}, which has a policy that only a step can be held to"
                 it.error("tool", "policy", message, "Use another tool, or call this one in a step.")
             if not assumption.expect:
                 message = "calls a tool but expects nothing of it"
                 it.error("tool", "missing-field", message, "Add a condition such as - expect: `output.open`.")
-        elif assumption.expect or assumption.args is not None:
+        elif assumption.expect or (assumption.args is not None and not assumption.check):
             name = "expect" if assumption.expect else "args"
             it.error(
                 name, "misplaced-field", f'has "{name}" but no tool', "Name a read tool, or use a check."
             )
+        else:
+            self.variables(it, assumption)
 
     def allow(self, it: Subject, field: str | tuple[str, int], use: str) -> None:
         if use in self.allowed or self.catalogue.allows(use):

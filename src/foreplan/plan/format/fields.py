@@ -147,7 +147,7 @@ class FieldReader:
     def items(self, name: str, value: Value) -> list[str]:
         """The entries of a list field."""
         text = value.text
-        if is_nothing(text) and name not in ("affects", "blocks"):  # for those two, empty means all
+        if is_nothing(text) and name not in ("affects", "blocks", "choices"):  # for those, empty means all
             return []
         if syntax.is_id(text):
             return [text]
@@ -163,7 +163,7 @@ class FieldReader:
                     value.number, "bad-value", message, "Put a comma, and nothing else, between entries."
                 )
             else:
-                found.append(quoted(item) if bare == item else bare)
+                found.append(quoted(bare) if bare == item or name == "choices" else bare)
         return found
 
     def texts(self, name: str, value: Value) -> list[str]:

@@ -7,15 +7,16 @@ from foreplan.plan.format import syntax
 from foreplan.plan.format.fields import AS_PROSE, FieldReader, Value, is_nothing, quoted
 from foreplan.plan.format.outline import Block, Line, blocks, step_heading
 from foreplan.plan.format.source import Source
-from foreplan.plan.format.syntax import BULLET, FIELD, REPEATABLE, key, unquote
+from foreplan.plan.format.syntax import BULLET, FIELD, key, unquote
 from foreplan.plan.model import MAX_STEPS, Json
 from foreplan.plan.words import clip
 
 ENTRIES = {  # for each section of named entries: the key of the name, the key of the text, the fields
-    "inputs": ("name", "description", ("type", "default")),
-    "assumptions": ("id", "text", ("check", "tool", "args", "expect", "affects", "else")),
+    "inputs": ("name", "description", ("type", "default", "choices")),
+    "assumptions": ("id", "text", ("check", "tool", "args", "expect", "affects", "else", "timeout")),
     "questions": ("id", "text", ("blocks", "answer")),
 }
+_ACCEPTANCE = ("accept", "args", "check", "expect")
 
 
 class Parser(FieldReader):
@@ -118,7 +119,7 @@ class Parser(FieldReader):
     def read_acceptance(self, lines: Sequence[Line]) -> None:
         acceptance = self.data.setdefault("acceptance", {})
         at = 0
-        while (at := self.fields(lines, at, acceptance, ("acceptance",), sorted(REPEATABLE))) < len(lines):
+        while (at := self.fields(lines, at, acceptance, ("acceptance",), _ACCEPTANCE)) < len(lines):
             if lines[at].text:
                 remedy = 'Write "- accept: CRITERION", "- check: `COMMAND`" or "- expect: `CONDITION`".'
                 self.error(
@@ -192,6 +193,8 @@ def misplaced(section: str, text: str) -> str | None:
     if section == "inputs":
         is_type = name == "type" and rest in ("string", "number", "boolean", "json")
         return name if is_type or name == "default" else None
+    if section == "assumptions" and name == "timeout":  # which is also a natural id for an assumption
+        return name if re.fullmatch(r"`?[\d.]+ ?[a-z]*`?", rest) else None
     if section in ENTRIES and name in ENTRIES[section][2]:
         return name
     meant = None if text.startswith("\\") else syntax.reads_as_field(text)

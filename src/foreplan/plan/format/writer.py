@@ -81,7 +81,9 @@ def _fields(fields: Mapping[str, Json], margin: str = "", kind: str | None = Non
     return "\n".join(lines)
 
 
-def _item(name: str, item: str) -> str:
+def _item(name: str, item: Json) -> str:
+    if name == "choices":
+        item = _spelt("default", item, None)
     plain = name not in PATHS and syntax.is_id(item) and item.lower() not in NOTHING
     return item if plain else _span(item)
 
