@@ -1,12 +1,10 @@
-"""Short, stable hashes of JSON: for keys, pins, confirmations and run ids."""
+"""Short, stable hashes of values: for keys, pins, confirmations and run ids."""
 
 import hashlib
-import json
 
 from foreplan.plan.model import Json
-
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+from foreplan.plan.values import canonical
 
 
 def fingerprint(*parts: Json) -> str:
-    return hashlib.sha256(_canonical(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(canonical(parts, ascii=True).encode()).hexdigest()[:32]

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import json
 import os
 from pathlib import Path
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
-
 from foreplan.core.events import KINDS, Event
-from foreplan.plan.model import Json
+from foreplan.plan import values
 
 LARGEST_INLINE = 256 * 1024
 _DEFAULTS = {
@@ -19,18 +16,7 @@ _DEFAULTS = {
 }
 
 
-def dumps(value: Json) -> str:
-    try:
-        return to_json(value).decode()
-    except PydanticSerializationError:  # a lone surrogate, as in a file name that is not UTF-8
-        return json.dumps(value)
-
-
-def loads(text: str | bytes) -> Json:
-    try:
-        return from_json(text)
-    except ValueError:
-        return json.loads(text)
+dumps, loads = values.encode, values.decode
 
 
 def encode(event: Event, blobs: Path) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Final, NamedTuple
 
+from foreplan.plan import values
 from foreplan.plan.model import Json
 
 ROOTS = ("steps", "inputs", "answers")
@@ -95,12 +96,12 @@ def resolve(value: Json, names: Mapping[str, Mapping[str, Json]]) -> Json:
     if not isinstance(value, str) or "{{" not in value:
         return value
     if (whole := _BRACES.fullmatch(value)) and (reference := _parse(whole[1])):
-        return _copy(_follow(reference, names))
+        return values.copy(_follow(reference, names))
 
     def spliced(match: re.Match[str]) -> str:
         reference = _parse(match[1])
         found = _follow(reference, names) if reference else match[0]
-        return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
+        return values.text(found)
 
     return _BRACES.sub(spliced, value)
 
@@ -129,10 +130,4 @@ def _shape(value: Json) -> str:
         return f"its keys are {', '.join(list(value)[:20])}" if value else "it is an empty object"
     if isinstance(value, list):
         return f"it is a list of {len(value)}"
-    return "it is text" if isinstance(value, str) else f"it is {json.dumps(value)}"
-
-
-def _copy(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if isinstance(value, list) else value
+    return "it is text" if isinstance(value, str) else f"it is {values.dumps(value)}"

@@ -4,6 +4,9 @@ import json
 
 from foreplan.plan.model import Json
 from foreplan.plan.values import MAX_DEPTH, TooDeep, checked, loads
+from foreplan.plan.values import text as text_of
+
+__all__ = ["output_of", "text_of"]
 
 
 def output_of(text: str) -> Json:
@@ -16,7 +19,3 @@ def output_of(text: str) -> Json:
         except ValueError:
             return text
     return text
-
-
-def text_of(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

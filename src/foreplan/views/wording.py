@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 
 from foreplan.core.state import Spending
+from foreplan.plan import values
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import mask
 
 SHORTEST_DIGEST = len("v1:") + 12
 
@@ -34,11 +35,11 @@ def short(digest: str | None) -> str:
 
 
 def literal(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return mask(values.dumps(value))
 
 
 def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else literal(value)
+    return mask(values.text(value))
 
 
 def shortened(text: str, most: int) -> str:

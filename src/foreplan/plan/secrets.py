@@ -1,0 +1,129 @@
+"""Keeps secrets out of what is stored, shown or sent, without changing what a step acts on."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote
+
+from foreplan.errors import ForeplanError
+from foreplan.plan import values
+from foreplan.plan.values import REDACTED, Mark, Sealed
+from foreplan.plan.values.storing import parse, spell
+
+SHORTEST_LINE = 8
+# The password runs to the last @ before the path, since people leave an @ in it unescaped.
+_URL_PASSWORD = re.compile(r"""(://[^\s:/?#"\[]*:)(?!\d+[/?#])(?:[^\s/"]+|[^\s@":]+)@""")
+
+
+class SecretUnavailable(ForeplanError):
+    """A recorded value holds a secret whose variable is now unset or different."""
+
+
+class Secrets:
+    """The values of secret variables, by name. With none it is false, and changes nothing."""
+
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+        self._forms = {
+            (name, form): text
+            for name, value in (variables or {}).items()
+            for form, text in _forms(value.strip())
+            if text
+        }
+        self._owners = {text: owner for owner, text in reversed(self._forms.items())}
+        self._names = {name for name, _ in self._forms}
+        longest_first = "|".join(map(re.escape, sorted(self._owners, key=lambda text: (-len(text), text))))
+        self._secret = re.compile(f"({longest_first})")
+        self._secret_or_redacted = re.compile(f"{re.escape(REDACTED)}|{longest_first}")
+
+    def __bool__(self) -> bool:
+        return bool(self._forms)
+
+    def redact(self, text: str) -> str:
+        """For text that no step acts on. Call it before any cut, which could split a secret."""
+        return self._secret_or_redacted.sub(REDACTED, text) if self._forms and self._within(text) else text
+
+    def found_in(self, text: str) -> list[str]:
+        """The variables whose values a text holds."""
+        return list(dict.fromkeys(name for form, (name, _) in self._owners.items() if form in text))
+
+    def seal(self, value: Any) -> Any:
+        """The value, with each text, key, number or time that holds a secret replaced by a `Sealed`."""
+        if not self._forms:
+            return value
+        if isinstance(value, (dict, list)) and values.is_plain(value):
+            # One search of the JSON is quicker than a walk, and JSON's escaping is among the forms.
+            try:
+                if not self._within(json.dumps(value, ensure_ascii=False)):
+                    return value
+            except TypeError:
+                pass
+        return values.mapped(value, self._sealed)
+
+    def reveal(self, value: Any) -> Any:
+        """The value as it was before `seal`. Raises SecretUnavailable."""
+        return value if values.is_plain(value) else values.mapped(value, self._revealed)
+
+    def _within(self, text: str) -> bool:
+        return any(form in text for form in self._owners)
+
+    def _sealed(self, value: Any) -> Any:
+        if value is None or isinstance(value, (bool, Sealed)):
+            return value
+        kind, text = ("text", value) if isinstance(value, str) else spell(value)
+        if not self._within(text):
+            return value
+        pieces = enumerate(self._secret.split(text))
+        return Sealed(tuple(self._mark(piece) if at % 2 else piece for at, piece in pieces if piece), kind)
+
+    def _mark(self, text: str) -> Mark:
+        name, form = self._owners[text]
+        return Mark(name, form, _check(name, text))
+
+    def _revealed(self, value: Any) -> Any:
+        if not isinstance(value, Sealed):
+            return value
+        return parse(value.kind, "".join(p if isinstance(p, str) else self._text(p) for p in value.parts))
+
+    def _text(self, mark: Mark) -> str:
+        name, text = mark.variable, self._forms.get((mark.variable, mark.form))
+        if text is not None and _check(name, text) == mark.check:
+            return text
+        fate = "has changed since" if name in self._names else "is not set here, or is no longer in `secrets`"
+        raise SecretUnavailable(
+            f"a recorded value holds the secret {name}, which {fate}\n"
+            f"  Set {name} to the value that it had and resume, or start a new run with --again."
+        )
+
+
+def _forms(value: str) -> Iterator[tuple[str, str]]:
+    """Each spelling that a secret may take, with a name for it."""
+    pieces = {"": value}
+    # Output arrives line by line, so each line of a private key is a secret too.
+    for number, line in enumerate(map(str.strip, value.splitlines()), 1):
+        if len(line) >= SHORTEST_LINE:
+            pieces[f"line {number} "] = line
+    for name, text in pieces.items():
+        yield f"{name}plain", text
+        yield f"{name}json", json.dumps(text, ensure_ascii=False)[1:-1]
+        yield f"{name}ascii", json.dumps(text)[1:-1]
+        yield f"{name}url", quote(text, safe="", errors="surrogateescape")
+
+
+@lru_cache(maxsize=256)
+def _check(name: str, text: str) -> str:
+    """Slow to compute and only 24 bits long, so that a guess is costly and many wrong ones also fit."""
+    secret = text.encode(errors="surrogateescape")
+    return hashlib.scrypt(secret, salt=f"foreplan:{name}".encode(), n=2**14, r=8, p=1, dklen=3).hex()
+
+
+def mask(text: str) -> str:
+    """The text without the password of any URL in it."""
+    return _URL_PASSWORD.sub(rf"\1{REDACTED}@", text) if "://" in text else text
+
+
+def shown(value: Any) -> Any:
+    """A value, or a whole document, as it may be shown to a person or sent to a model or another program."""
+    return values.mapped(values.public(value), lambda leaf: mask(leaf) if isinstance(leaf, str) else leaf)

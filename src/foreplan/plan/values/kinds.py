@@ -1,0 +1,68 @@
+"""The kinds of value that Python lacks, and how to walk a value."""
+
+import marshal
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+MAX_DEPTH = 100
+MAX_DIGITS = 4300  # the most that Python converts between an int and text
+REDACTED = "[redacted]"
+
+
+class TooDeep(ValueError):
+    def __str__(self) -> str:
+        return f"JSON is nested more than {MAX_DEPTH} deep, which is the limit"
+
+
+class Number(Decimal):
+    """A written number that a float would spell otherwise, such as 1.10 or 0.123456789012345678.
+
+    In JSON it is a number, whereas a tool's own Decimal is a string.
+    """
+
+    __slots__ = ()
+
+
+class Whole(Number):
+    """A number input such as 12.00, which programs get as an int, and which names the same run as 12."""
+
+    __slots__ = ()
+
+
+class Mark(NamedTuple):
+    """Stands for a secret's value."""
+
+    variable: str
+    form: str  # which line of the value, and how it was escaped
+    check: str  # tells whether the value has changed
+
+
+@dataclass(frozen=True, slots=True)
+class Sealed:
+    """A text, key, number or time with its secrets taken out. Data cannot spell one."""
+
+    parts: tuple[str | Mark, ...]
+    kind: str = "text"
+
+    def __str__(self) -> str:
+        return "".join(part if isinstance(part, str) else REDACTED for part in self.parts)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a value has only JSON's own types."""
+    try:
+        marshal.dumps(value, 2)  # it refuses every other kind of value, far faster than a walk in Python
+    except ValueError:
+        return False
+    return True
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy with `change` applied to each key, and to each value that is not a list or a dict."""
+    if isinstance(value, dict):
+        return {change(key): mapped(item, change) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [mapped(item, change) for item in value]
+    return change(value)
