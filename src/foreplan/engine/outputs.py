@@ -1,4 +1,4 @@
-"""Whatever an attempt returns passes through here: it becomes plain JSON, within limits, without secrets."""
+"""Whatever an attempt returns passes through here: it becomes a value, within limits, with secrets sealed."""
 
 from __future__ import annotations
 
@@ -6,20 +6,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import get_args
 
-from pydantic_core import from_json, to_json
-
 from foreplan.core.protocols import Decision, Outcome, Result
 from foreplan.errors import Diagnostic, ForeplanError
+from foreplan.plan import values
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import Secrets
 
 LARGEST = 64 * 2**20
-DEEPEST = 100
 LONGEST_REASON = 20_000
 LONGEST_WAIT = 31 * 86400.0
 RESULTS = get_args(Result)
 
 
-def admit(outcome: Outcome, redact: Callable[[str], str] | None) -> Outcome:
+def admit(outcome: Outcome, secrets: Secrets | Callable[[str], str] | None) -> Outcome:
     if not isinstance(outcome, Outcome) or outcome.result not in RESULTS:
         return Outcome("unknown", reason="the executor gave no valid Outcome, such as Outcome(output=...)")
     if outcome.after is not None:
@@ -28,10 +27,11 @@ def admit(outcome: Outcome, redact: Callable[[str], str] | None) -> Outcome:
         return outcome
     output, reason = outcome.output, str(outcome.reason)
     try:
-        output = plain(output, redact)
+        output = plain(output, secrets)
     except ValueError as error:
         result = "rejected" if outcome.result == "ok" else outcome.result
         outcome, output, reason = replace(outcome, result=result), None, f"its output {error}"
+    redact = secrets.redact if isinstance(secrets, Secrets) else secrets
     reason = redact(reason) if redact else reason
     if len(reason) > LONGEST_REASON:
         reason = f"{reason[: LONGEST_REASON // 2]}\n…\n{reason[-LONGEST_REASON // 2 :]}"
@@ -56,37 +56,26 @@ def _seconds(after: object) -> float | None:
         return None
 
 
-def secrets_in(text: str, redact: Callable[[str], str] | None) -> list[Diagnostic]:
+def secrets_in(text: str, secrets: Secrets | Callable[[str], str] | None) -> list[Diagnostic]:
     """A plan is stored whole, so one that holds a secret is refused. `text` is its JSON."""
+    redact = secrets.redact if isinstance(secrets, Secrets) else secrets
     if redact is None or redact(text) == text:
         return []
     remedy = "Take it out. A tool or a command can read it from the environment."
     return [Diagnostic(code="secret", message="the plan holds a secret's value", remedy=remedy)]
 
 
-def plain(value: Json, redact: Callable[[str], str] | None) -> Json:
-    """A copy that is the same before and after the journal. ValueError says what is wrong with it."""
+def plain(output: object, secrets: Secrets | Callable[[str], str] | None) -> Json:
+    """A sealed copy that is the same before and after the journal. ValueError says what is wrong with it."""
     try:
-        data = to_json(value, inf_nan_mode="null")
+        stored = values.encode(values.of(output))
+    except values.TooDeep:
+        raise ValueError(f"is nested more than {values.MAX_DEPTH} deep") from None
     except ValueError as error:
-        raise ValueError(f"is not JSON, or is nested more than {DEEPEST} deep: {error}") from None
-    if len(data) > LARGEST:
+        raise ValueError(f"is not JSON: {error}") from None
+    if len(stored if stored.isascii() else stored.encode()) > LARGEST:
         raise ValueError(f"is larger than the limit of {LARGEST >> 20} MiB; write it to a file instead")
-    try:
-        value = from_json(data)
-    except ValueError:
-        raise ValueError(f"is nested more than {DEEPEST} deep") from None
-    shallow = data.count(b"[") + data.count(b"{") <= DEEPEST
-    return value if shallow and redact is None else _walk(value, redact or str, DEEPEST)
-
-
-def _walk(value: Json, redact: Callable[[str], str], room: int) -> Json:
-    if isinstance(value, str):
-        return redact(value)
-    if not isinstance(value, dict | list):
-        return value
-    if not room:
-        raise ValueError(f"is nested more than {DEEPEST} deep")
-    if isinstance(value, list):
-        return [_walk(item, redact, room - 1) for item in value]
-    return {redact(key): _walk(item, redact, room - 1) for key, item in value.items()}
+    value = values.decode(stored)
+    if isinstance(secrets, Secrets):
+        return secrets.seal(value)
+    return values.mapped(value, lambda x: secrets(x) if isinstance(x, str) else x) if secrets else value

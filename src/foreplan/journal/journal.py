@@ -20,8 +20,9 @@ from foreplan.core.graph import Node
 from foreplan.core.state import ENDED, Run
 from foreplan.errors import JournalError
 from foreplan.journal import codec, database
-from foreplan.plan.model import Json, Plan, canonical, digest_of
+from foreplan.plan.model import Json, Plan, digest_of
 from foreplan.plan.policy import folded
+from foreplan.plan.values import loads
 
 FILE = "journal.db"
 PLANS_KEPT = 64  # in memory
@@ -144,7 +145,7 @@ class Journal:
 
     def save_plan(self, plan: Plan, text: str | None = None) -> str:
         """`text` is the plan's canonical JSON, if the caller has it."""
-        text = text or canonical(plan.to_dict())
+        text = text or plan.text
         digest = digest_of(text)
         self.create()
         self._query("INSERT OR IGNORE INTO plans VALUES (?, ?)", digest, text)
@@ -158,7 +159,7 @@ class Journal:
                 raise database.failure(self.path, ValueError(f"the plan {digest} is missing or altered"))
             if len(self._plans) >= PLANS_KEPT:
                 del self._plans[next(iter(self._plans))]
-            self._plans[digest] = Plan.model_validate(codec.loads(rows[0][0]))
+            self._plans[digest] = Plan.model_validate(loads(rows[0][0]))
         return self._plans[digest]
 
     def add_verdict(self, verdict: Verdict) -> None:

@@ -6,7 +6,6 @@ Layout is removed as a value is made, so a plan has the same digest in either fo
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import re
 import textwrap
@@ -22,6 +21,7 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
+from pydantic_core import to_jsonable_python
 
 from foreplan.plan import durations, values
 from foreplan.plan.words import STRAIGHT_QUOTES
@@ -80,6 +80,11 @@ _Object: TypeAlias = Annotated[dict[str, Json], AfterValidator(lambda value: val
 
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def to_data(self) -> dict[str, Json]:
+        """The JSON form, with each number as it was written."""
+        data = self.model_dump(exclude_defaults=True, by_alias=True)
+        return to_jsonable_python(data) if values.is_plain(data) else values.copy(data)  # type: ignore[no-any-return]
 
 
 def _about(description: str, default: Any = None) -> Any:
@@ -268,11 +273,16 @@ class Plan(Part):
 
     def to_dict(self) -> dict[str, Json]:
         """The JSON form."""
-        return self.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+        return values.public(self.to_data())  # type: ignore[no-any-return]
+
+    @property
+    def text(self) -> str:
+        """The JSON that is stored and digested."""
+        return values.dumps(self.to_data(), compact=True)
 
     @property
     def digest(self) -> str:
-        return digest_of(canonical(self.to_dict()))
+        return digest_of(self.text)
 
 
 def field_names(part: type[Part]) -> list[str]:
@@ -280,12 +290,18 @@ def field_names(part: type[Part]) -> list[str]:
     return [field.serialization_alias or name for name, field in part.model_fields.items()]
 
 
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-
-
-def canonical(value: Json) -> str:
-    return _CANONICAL.encode(value)
+canonical = values.canonical
 
 
 def digest_of(text: str) -> str:
+    """The digest of a plan's `text`. 12.50 and 12.5 are one number, except to a command, which reads text."""
+    if re.search(r"[:,\[]-?\d+\.\d", text) and not values.is_plain(data := values.loads(text)):
+        for item in data.get("inputs", ()):
+            if item.get("type") == "number" and "default" in item:
+                item["default"] = values.convert(item["default"], "number")
+        for step in data["steps"]:
+            args = step.get("args") if "run" in step else None
+            if (spelt := values.text(args)) != values.text(values.public(args)):
+                step["spelt"] = spelt
+        text = canonical(data)
     return "v1:" + hashlib.sha256(text.encode()).hexdigest()

@@ -25,7 +25,7 @@ def read_reply(reply: str, base: Plan | None) -> tuple[Plan | None, list[Diagnos
         partial = base is not None and ("title" not in draft or "remove" in draft)
         draft, problems = groups.expand(draft, [step.id for step in base.steps] if base and partial else ())
         if base and partial:
-            draft = _merge(base.to_dict(), draft)
+            draft = _merge(base.to_data(), draft)
     except ValueError as error:
         remedy = "Reply with one JSON object, as described."
         return None, [Diagnostic(code="reply", message=str(error), remedy=remedy)]

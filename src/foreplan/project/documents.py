@@ -10,7 +10,7 @@ from typing import TypeAlias
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
 from foreplan.plan.format.files import Reading, read_file
 from foreplan.plan.format.source import Source
-from foreplan.plan.model import Plan, canonical, digest_of
+from foreplan.plan.model import Plan, digest_of
 from foreplan.plan.validate import validate
 from foreplan.project.parts import Parts
 
@@ -28,7 +28,7 @@ class Document:
 
     @staticmethod
     def of(plan: Plan, file: Path | None = None, source: Source | None = None) -> Document:
-        text = canonical(plan.to_dict())
+        text = plan.text
         return Document(plan, text, digest_of(text), file, source)
 
 

@@ -24,9 +24,11 @@ from foreplan.journal import Journal
 from foreplan.journal.locks import RunLock
 from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Plan, Role
+from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
 from foreplan.project.pins import pins
 from foreplan.settings import Settings
+from foreplan.settings.secrets import secrets_of
 
 if TYPE_CHECKING:
     import asyncio
@@ -72,6 +74,10 @@ class Parts:
         if not hasattr(self._local, "journal"):
             self._local.journal = Journal(self.settings.state)
         return self._local.journal  # type: ignore[no-any-return]
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return secrets_of(self.config)
 
     @cached_property
     def redact(self) -> Callable[[str], str] | None:

@@ -67,8 +67,8 @@ def write_order(attempt: Attempt) -> dict[str, Json]:
         plan = plan.model_copy(update={"steps": tuple(Step(id=s.id, title=s.title) for s in outline(plan))})
     return {
         "attempt": {name: getattr(attempt, name) for name in _PLAIN.split()},
-        "step": attempt.step.model_dump(mode="json", exclude_defaults=True),
-        "plan": plan.to_dict(),
+        "step": attempt.step.to_data(),
+        "plan": plan.to_data(),
         "env": dict(attempt.place.env),
         "code": {"work": code.work, "base": code.base} if code and needs_commits(attempt) else None,
     }

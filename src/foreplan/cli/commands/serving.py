@@ -65,5 +65,5 @@ def worker(
         from foreplan.temporal.worker import Worker
 
         parts.toolbox.specs()  # tools that will not load should stop the worker, not its steps
-        vet = partial(admit, redact=parts.redact)
+        vet = partial(admit, secrets=parts.redact)
         blocking.wait(Worker(parts, config, queue or config.queue, vet, tell).serve())

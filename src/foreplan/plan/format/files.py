@@ -1,6 +1,5 @@
 """Plans to and from text and files, in either form."""
 
-import json
 import os
 import re
 import secrets
@@ -192,7 +191,7 @@ def _over_limit(path: str | None, limit: str) -> Reading:
 
 def write_file(path: Path, plan: Plan) -> None:
     as_json = path.suffix.lower() == ".json"
-    text = json.dumps(plan.to_dict(), indent=2, ensure_ascii=False) + "\n" if as_json else plan.to_markdown()
+    text = values.dumps(plan.to_data(), indent=2) + "\n" if as_json else plan.to_markdown()
     write_text(path, text)
 
 

@@ -1,6 +1,5 @@
 """Writes a plan as Markdown that reads back as the same plan, whatever its text holds."""
 
-import json
 from collections.abc import Iterator, Mapping
 
 from foreplan.plan.format import syntax
@@ -17,11 +16,12 @@ from foreplan.plan.format.syntax import (
     REPEATABLE,
 )
 from foreplan.plan.model import Json, Plan
+from foreplan.plan.values import dumps
 from foreplan.plan.words import BOOLEANS, backticks
 
 
 def render(plan: Plan) -> str:
-    return "\n\n".join(filter(None, _paragraphs(plan.to_dict()))) + "\n"
+    return "\n\n".join(filter(None, _paragraphs(plan.to_data()))) + "\n"
 
 
 def _paragraphs(plan: Mapping[str, Json]) -> Iterator[str]:
@@ -101,8 +101,8 @@ def _spelt(name: str, value: Json, kind: str | None) -> str:
             quoted = name == "default" and (odd or kind == "json")
         if not quoted:
             return value
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 100 else json.dumps(value, ensure_ascii=False, indent=2)
+    text = dumps(value)
+    return text if len(text) <= 100 else dumps(value, indent=2)
 
 
 def _labelled(label: str, text: str, margin: str, code: bool = False) -> str:

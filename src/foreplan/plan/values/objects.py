@@ -122,11 +122,17 @@ def _merged(typed: Any, written: Any) -> Any:
         return {key: _merged(a, b) for a, (key, b) in zip(typed.values(), written.items(), strict=True)}
     if isinstance(typed, (list, tuple, deque)) and isinstance(written, list) and len(typed) == len(written):
         return list(map(_merged, typed, written))
-    if isinstance(typed, Set) or _is_iterator(typed) or (isinstance(typed, float) and not math.isfinite(typed)):
+    if (
+        isinstance(typed, Set)
+        or _is_iterator(typed)
+        or (isinstance(typed, float) and not math.isfinite(typed))
+    ):
         return typed
     if isinstance(typed, Number):
         return typed
-    return typed if isinstance(typed, (Decimal, date, time, timedelta)) and public(typed) == written else written
+    return (
+        typed if isinstance(typed, (Decimal, date, time, timedelta)) and public(typed) == written else written
+    )
 
 
 def _key(key: Any) -> Any:

@@ -62,7 +62,10 @@ def _fraction(written: str) -> float | Number:
     if repr(near := float(written)) == written:
         return near
     try:
-        if abs((exact := Number(written)).adjusted()) < MAX_DIGITS:
+        exact = Number(written)
+        if "e" in written.lower() and exact == Decimal(repr(near)):
+            return near
+        if abs(exact.adjusted()) < MAX_DIGITS:
             return exact
     except InvalidOperation:
         pass
@@ -70,7 +73,9 @@ def _fraction(written: str) -> float | Number:
 
 
 def _number(written: str) -> int | float | Number:
-    return int(written) if written.lstrip("+-").isdigit() and len(written) < MAX_DIGITS else _fraction(written)
+    return (
+        int(written) if written.lstrip("+-").isdigit() and len(written) < MAX_DIGITS else _fraction(written)
+    )
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_fraction)

@@ -105,7 +105,9 @@ def _read_datetime(written: str) -> datetime:
         # Where this machine lacks the zone or has other rules for it, the offset alone keeps the instant.
         with suppress(KeyError, ValueError, OSError):
             for fold in (0, 1):
-                if (zoned := value.replace(tzinfo=ZoneInfo(zone), fold=fold)).utcoffset() == value.utcoffset():
+                if (
+                    zoned := value.replace(tzinfo=ZoneInfo(zone), fold=fold)
+                ).utcoffset() == value.utcoffset():
                     return zoned
     return value
 

@@ -58,9 +58,12 @@ def _digits(number: Decimal) -> str:
     return format(number, "f") if abs(number.adjusted()) < MAX_DIGITS else str(number)
 
 
-def dumps(value: Any, *, indent: int | None = None) -> str:
-    """Strict JSON with every digit. Infinity and NaN, which JSON lacks, are written as strings."""
-    return _write(value, _encoder(indent, False, False), _as_written)
+def dumps(value: Any, *, indent: int | None = None, compact: bool = False) -> str:
+    """Strict JSON with every digit. Infinity and NaN, which JSON lacks, are written as strings.
+
+    `compact` leaves out spaces and sorts keys.
+    """
+    return _write(value, _encoder(indent, compact, False), _as_written)
 
 
 def _as_written(value: Any) -> Any:
@@ -70,7 +73,7 @@ def _as_written(value: Any) -> Any:
 
 
 def canonical(value: Any, *, ascii: bool = False) -> str:
-    """JSON in which equal data has one spelling. Digests, keys and run ids rest on it, so it cannot change."""
+    """JSON in which equal data has one spelling. Stored digests, keys and run ids rest on it."""
     return _write(value, _encoder(None, True, ascii), _as_hashed)
 
 
@@ -106,7 +109,9 @@ def _write(value: Any, encoder: json.JSONEncoder, spell: Callable[[Any], Any], m
         pairs = [(str(spell(key)), item) for key, item in value.items()]
         if encoder.sort_keys:
             pairs.sort(key=lambda pair: pair[0])
-        items = [encoder.encode(k) + encoder.key_separator + _write(v, encoder, spell, inner) for k, v in pairs]
+        items = [
+            encoder.encode(k) + encoder.key_separator + _write(v, encoder, spell, inner) for k, v in pairs
+        ]
     else:
         items = [_write(item, encoder, spell, inner) for item in value]
     start, end = "{}" if isinstance(value, dict) else "[]"
