@@ -14,7 +14,6 @@ from foreplan.cli.commands import AsJson, Lanes, Model, PlanFile
 from foreplan.cli.common import announce, known, opened, reading, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
-from foreplan.cli.rows import read_rows
 from foreplan.core.protocols import Decision
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
@@ -25,6 +24,7 @@ from foreplan.plan.words import clip
 from foreplan.project import approvals, documents, runs, tasks
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
+from foreplan.project.rows import read_rows
 from foreplan.views.wording import command, count
 
 SPARE_RUNS = 64  # open at once beyond the lanes; each holds a file
@@ -185,7 +185,10 @@ def _one(
 
 def _batch(parts: Parts, document: Document, file: Path, yes: bool, again: bool, json: bool) -> int:
     """A run for each row of the file."""
-    rows, inputs = read_rows(file, document.plan), dict[str, Json]()
+    read, inputs = read_rows(file, document.plan), dict[str, Json]()
+    rows = [bind(document.plan, row.given) for row in read.rows]
+    for notice in read.notices:
+        tell((str(notice), "yellow"))
     if yes:
         consent(parts, document)
     documents.require_valid(parts, document)

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foreplan.cli.rows import read_rows
 from foreplan.errors import ForeplanError
+from foreplan.plan.inputs import bind
 from foreplan.plan.model import Input, Plan, Step
+from foreplan.project.rows import read_rows
 
 CSV = 'candidate_id,name,salary,remote\n007,"Zoë, Jr",90000,yes\n012,Bo,1234.5,\n'
 ROWS = [
@@ -27,7 +28,10 @@ def read(tmp_path, monkeypatch):
     def read(content, name="rows.csv", inputs=INPUTS):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_rows(path.relative_to(tmp_path), Plan(title="t", inputs=inputs, steps=(Step(id="a"),)))
+        plan = Plan(title="t", inputs=inputs, steps=(Step(id="a"),))
+        found = read_rows(path.relative_to(tmp_path), plan)
+        read.notices = "\n".join(map(str, found.notices))
+        return [bind(plan, row.given) for row in found.rows]
 
     return read
 
@@ -38,6 +42,13 @@ def read(tmp_path, monkeypatch):
         CSV,
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
         CSV.replace("\n", "\r"),
+        CSV.encode("cp1252"),
+        CSV.replace("1234.5,", "1234.5"),
+        CSV.replace("012", "Candidate ID,Name,Salary,Remote\n012"),
+        "| candidate_id | name | salary | remote |\n|---|:-:|--:|-|\n"
+        "| 007 | Zoë, Jr | 90000 | yes |\n| 012 | Bo | 1234.5 | |\n",
+        " candidate_id | name | salary | remote\n----+----+----+----\n"
+        " 007 | Zoë, Jr | 90000 | yes\n 012 | Bo | 1234.5 |\n",
         SEMICOLONS,
         "sep=;\n" + SEMICOLONS,
         SEMICOLONS.replace(";", "\t").encode("utf-16"),
@@ -121,7 +132,6 @@ def test_all_problems_are_named_at_once_by_line(read):
         ("007,Bo,5\n", ":1: error: there is no header"),
         ("candidate_id,name,salary\n", "there are no rows"),
         (CSV + '3,"Al,5\n4,Jo,6\n', ":4: error: this row is not valid CSV"),
-        (CSV.encode("cp1252"), ":2: error: this is not UTF-8"),
         (b"PK\3\4", "this is a workbook"),
         (
             '{"name": "a"}\n{oops}\n[1]\n',
@@ -154,3 +164,53 @@ def test_any_file_gives_whole_rows_or_a_refusal(read, start, text, tail):
         assert "rows.csv" in str(error)
     else:
         assert rows and all(row.keys() == ROWS[0].keys() for row in rows)
+
+
+EMAIL = (Input(name="email"),)
+PAY = (Input(name="invoice"), Input(name="amount", type="number"))
+PLACE = (Input(name="name"), Input(name="city", default="Oslo"))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "content", "message"),
+    [
+        (EMAIL, "ann@x\nbob@x\nemail\nzoe@x\n", r"(?s):1: .*above the header on line 3.*:2: .*above"),
+        (EMAIL, "ann@x,\nemail,name\nzoe@x,Zoe\n", ":1: error: this row is above the header"),
+        (PLACE, "Ann\nname,city\nZoe\nYu,Rome\n", ":1: error: this row is above the header"),
+        (PAY, "A-1,80\ninvoice,amount\nZ-1,5\n", ":1: error: this row is above the header"),
+        (EMAIL, "email\nann@x\nEmail\nbob@x\n", ":3: error: this looks like a second header"),
+        (PLACE, "name,city\nAnn,Rome\ncity,name\nBern,Bo\n", ":3: error: this looks like a second header"),
+        (EMAIL, "email\n-----\nann@x\n(1 row)\n", ':4: error: ".1 row." does not look like a row'),
+        (EMAIL, "email\nann@x\n# bob has left\n", ":3: .* does not look like a row"),
+        (EMAIL, "| email |\n|---|\n| ann@x |\n|---|\n", ":4: .* does not look like a row"),
+        (EMAIL, "email,name\nann@x,Ann\nExported today\n", ":3: error: this row has 1 cell"),
+        (PAY, "invoice,amount\nA-1,80\nSubtotal,80\nB-1,5\n", ":3: error: this looks like a row of totals"),
+        (PAY, "invoice,amount,note\nA-1,80,\nA-2,1,200,\n", ":3: error: this row has 4 cells"),
+        (PAY, "invoice,amount,note,,\nA-2,1,200,,,\n", ":2: error: this row has 6 cells"),
+        (PAY, "invoice,amount,note\nA-1,80\nA-2,1,200\n", ":3: error: 1,200 may be one number or two"),
+        (PLACE, "name,city,note\nDoe, Jo,Rome,\n", ":2: error: this row has 4 cells"),
+        (PLACE, "name,city,note\nAnn,Rome,\nBo,call first\n", ":3: error: this row has 2 cells"),
+        (PLACE, 'name,city,note\nAnn,Rome,\nBo,",\nCy,",\n', ':3: error: a lone " joins this row'),
+    ],
+)
+def test_no_row_is_dropped_invented_or_shifted(read, inputs, content, message):
+    with pytest.raises(ForeplanError, match=message):
+        read(content, inputs=inputs)
+
+
+def test_what_was_assumed_is_reported(read):
+    assert read(CSV) == ROWS and not read.notices
+    assert read(("May\n" + CSV).encode("cp1252")) == ROWS
+    assert "Windows-1252" in read.notices and "Zoë" in read.notices
+    assert 'rows.csv:1: warning: "May" is taken for a title' in read.notices
+
+
+@given(st.permutations(["name,city", "Ann,Rome", "Bo,", "Cy", "Di,Bern"]))
+def test_lines_in_any_order_give_every_row_or_a_refusal(read, lines):
+    try:
+        rows = read("\n".join(lines), inputs=PLACE)
+    except ForeplanError as error:
+        assert "rows.csv:" in str(error)
+    else:
+        assert len(rows) + read.notices.count("taken for a title") == 4
+        assert {"Ann", "Bo", "Di"} <= {row["name"] for row in rows}
