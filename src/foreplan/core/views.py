@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
 
 from foreplan.core import events as ev
 from foreplan.core.graph import PASSED, Node
@@ -37,6 +38,9 @@ class RunResult:
     usage: Spending = field(default_factory=Spending)
     prompts: list[Prompt] = field(default_factory=list)  # all that awaits a person
     notes: list[str] = field(default_factory=list)
+    # These two are about the call that gave the result, and not about the run.
+    joined: Literal["unfinished", "ended"] | None = field(default=None, compare=False)  # an earlier run
+    waits_for: str | None = field(default=None, compare=False)  # an earlier period's unfinished run
 
     def to_dict(self) -> dict[str, Json]:
         fields = StepResult.__slots__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -17,6 +18,8 @@ from foreplan.project.parts import Parts
 
 if TYPE_CHECKING:
     from foreplan.project.documents import Checked, Given
+    from foreplan.project.launch import Launch
+    from foreplan.project.naming import Request
 
 _T = TypeVar("_T")
 
@@ -118,9 +121,9 @@ class Project:
         again: bool = False,
     ) -> RunResult:
         """Cancelling interrupts the run, once its `once` calls have finished."""
-        from foreplan.project import documents, runs
+        from foreplan.project import runs
 
-        return await runs.start(self._parts, documents.load(self._parts, plan), inputs or {}, id, again)
+        return await runs.start(self._parts, self._request(plan, inputs, id, again))
 
     def resume(self, run: str) -> RunResult:
         return _wait(self.aresume(run))
@@ -129,6 +132,46 @@ class Project:
         from foreplan.project import runs
 
         return await runs.resume(self._parts, self._parts.find(run))
+
+    async def launch(
+        self,
+        plan: Given,
+        inputs: Mapping[str, Json] | None = None,
+        id: str | None = None,
+        *,
+        again: bool = False,
+        detach: bool = False,
+    ) -> Launch:
+        """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own."""
+        from foreplan.project import detached, launch, runs
+
+        parts, request = self._parts, self._request(plan, inputs, id, again)
+        if detach:
+            return await detached.start(parts, request)
+        return await launch.launch(parts, partial(runs.start, parts, request))
+
+    async def relaunch(self, run: str) -> Launch:
+        """As `aresume`, but returns once the run is under way."""
+        from foreplan.project import launch, runs
+
+        return await launch.launch(self._parts, partial(runs.resume, self._parts, self._parts.find(run)))
+
+    def locate(
+        self, plan: Given, inputs: Mapping[str, Json] | None = None, id: str | None = None
+    ) -> str | None:
+        """The id of the run that `run` would go on with, or None if it would make one."""
+        from foreplan.project import naming
+
+        return naming.latest(
+            self._parts.journal, naming.identify(self._parts, self._request(plan, inputs, id))
+        )
+
+    def _request(
+        self, plan: Given, inputs: Mapping[str, Json] | None, id: str | None, again: bool = False
+    ) -> Request:
+        from foreplan.project import documents, naming
+
+        return naming.Request(documents.load(self._parts, plan), inputs or {}, id, again)
 
     def runs(self) -> list[str]:
         """The ids of all runs, oldest first."""

@@ -1,23 +1,66 @@
-"""A run's id. The same plan with the same inputs is the same run, unless its caller names it."""
+"""Which run a request means. The same plan with the same inputs is the same run, unless its caller names it.
+
+An id is `NAME[@ENVIRONMENT][-PERIOD][-NUMBER]`. The name is the caller's, or else the file's stem and a hash
+of the inputs. Runs that `--again` makes are numbered, and belong to the family of the first.
+"""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from foreplan.core.hashing import fingerprint
 from foreplan.errors import ForeplanError
 from foreplan.journal import Journal
+from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
+from foreplan.project.periods import Every
 from foreplan.views.wording import command
 
 
+@dataclass(frozen=True)
+class Request:
+    """What someone has asked to run."""
+
+    document: Document
+    inputs: Mapping[str, Json] = field(default_factory=dict)
+    id: str | None = None
+    again: bool = False
+    every: Every | None = None
+    environment: str | None = None
+
+
+@dataclass(frozen=True)
+class Identity:
+    inputs: dict[str, Json]  # all of them, typed
+    chosen: dict[str, Json]  # those that differ from their defaults
+    family: str
+    alias: str | None  # the family with no regard to defaults, so that changing one makes no new run
+
+
+def identify(parts: Parts, request: Request) -> Identity:
+    document, id = request.document, request.id
+    if id is not None:
+        _require_usable(parts.journal, id)
+    bound = bind(document.plan, request.inputs)
+    chosen = {it.name: bound[it.name] for it in document.plan.inputs if bound[it.name] != it.default}
+    suffix = f"@{request.environment}" if request.environment else ""
+    if id is not None:
+        return Identity(bound, chosen, id + suffix, None)
+    return Identity(bound, chosen, family(document, bound) + suffix, family(document, chosen) + suffix)
+
+
+def latest(journal: Journal, identity: Identity) -> str | None:
+    """The run that a request goes on with, unless it asks for a new one."""
+    known = journal.runs(family=identity.family) or (identity.alias and journal.aliased(identity.alias))
+    return known[-1] if known else None
+
+
 def family(document: Document, inputs: Mapping[str, Json]) -> str:
-    """The id of the first such run. Those that `--again` makes are numbered after it."""
     stem = document.file.stem if document.file else f"plan-{document.digest[3:15]}"
     return f"{stem}-{fingerprint(inputs)[:10]}" if inputs else stem
 
@@ -29,7 +72,7 @@ def fresh(journal: Journal, family: str) -> str:
     return next(name for name in names if not journal.runs(family=name))
 
 
-def require_usable(journal: Journal, id: str) -> None:
+def _require_usable(journal: Journal, id: str) -> None:
     """For an id that someone has chosen."""
     if not id.strip() or "/" in id or not id.isprintable() or id[0] in ".-" or len(id) > 200:
         raise ForeplanError(f"{id!r} cannot be a run's id\n  Use up to 200 letters, digits, - and _.")

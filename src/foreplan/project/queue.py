@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.project import documents, drafting, runs, tasks
+from foreplan.project.naming import Request
 from foreplan.project.parts import Parts
 
 LOOK_EVERY = 0.05
@@ -46,7 +47,7 @@ async def work_through(parts: Parts, goals: Sequence[str], progress: Callable[[s
 
 async def _run(parts: Parts, document: documents.Document) -> RunResult | ForeplanError:
     try:
-        return await runs.start(parts, document, {})
+        return await runs.start(parts, Request(document))
     except ForeplanError as error:
         return error
 

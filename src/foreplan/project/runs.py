@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeAlias
 
 from foreplan import telemetry
 from foreplan.core import events as ev
@@ -18,45 +19,50 @@ from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError
 from foreplan.journal.locks import RunLock
-from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, canonical
 from foreplan.project import admission, documents, edits, naming
 from foreplan.project.documents import Document
+from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
 from foreplan.project.parts import Parts
 from foreplan.project.scribe import Scribe
 
+OnLive: TypeAlias = Callable[[RunResult], None]  # is told once an engine has taken the run up
 
-async def start(
-    parts: Parts, document: Document, inputs: Mapping[str, Json], id: str | None = None, again: bool = False
-) -> RunResult:
+
+class AlreadyRunning(ForeplanError):
+    def __init__(self, run: str) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        return f"run {self.run} is already running\n  Follow it with: foreplan status {self.run}"
+
+
+async def start(parts: Parts, request: Request, on_live: OnLive | None = None) -> RunResult:
     """Start the plan's run, or go on with it."""
-    journal = parts.journal
-    if id is not None:
-        naming.require_usable(journal, id)
-    bound = bind(document.plan, inputs)
+    journal, document = parts.journal, request.document
+    identity = naming.identify(parts, request)
+    bound = identity.inputs
     if parts.scrub(text := canonical(bound)) != text:
         raise ForeplanError("an input holds a secret's value\n  Let the tool read it from the environment.")
-    chosen = {it.name: bound[it.name] for it in document.plan.inputs if bound[it.name] != it.default}
-    family, alias = id or naming.family(document, bound), None if id else naming.family(document, chosen)
-    known = journal.runs(family=family)
-    if not again and (earlier := known or (journal.aliased(alias) if alias else [])):
-        return await _rejoin(parts, earlier[-1], document, bound if known else chosen)
+    if not request.again and (earlier := naming.latest(journal, identity)):
+        return await _rejoin(parts, earlier, document, identity, on_live)
     documents.require_valid(parts, document)
-    if not (id or again):
+    if not (request.id or request.again):
         naming.refuse_renamed(parts, document, bound)
-    id = naming.fresh(journal, family)
+    id = naming.fresh(journal, identity.family)
     if prompt := await admission.unapproved(parts, document, id):
         return views.unstarted(id, document.plan, prompt)
     admission.require_agents(parts, document.plan)
     writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
     opening = branching(parts, id) if writes else []
     with _owning(parts, id) as lock:
-        if run := _create(parts, document, bound, (id, family, alias), opening):
+        if run := _create(parts, document, bound, (id, identity.family, identity.alias), opening):
             edits.remember_read(parts, document)
-            return await _drive(parts, run, lock)
+            return await _drive(parts, run, lock, on_live=on_live)
     # Another process has made the run and left it, or someone has just rejected the plan.
-    return await start(parts, document, inputs, family if alias is None else None, again)
+    return await start(parts, request, on_live)
 
 
 def _create(
@@ -93,7 +99,9 @@ def _create(
     return run
 
 
-async def _rejoin(parts: Parts, id: str, document: Document, inputs: dict[str, Json]) -> RunResult:
+async def _rejoin(
+    parts: Parts, id: str, document: Document, identity: Identity, on_live: OnLive | None
+) -> RunResult:
     with _owning(parts, id) as lock:
         run = parts.find(id)
         path = parts.relative(document.file) if document.file else None
@@ -102,18 +110,23 @@ async def _rejoin(parts: Parts, id: str, document: Document, inputs: dict[str, J
             raise ForeplanError(
                 f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME"
             )
+        inputs = identity.inputs if parts.journal.family(id) == identity.family else identity.chosen
         if any(run.start.inputs.get(name, value) != value for name, value in inputs.items()):
             raise ForeplanError(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
-        return await _go_on(parts, run, lock, document)
+        return await _go_on(parts, run, lock, document, on_live)
 
 
-async def resume(parts: Parts, run: Run) -> RunResult:
+async def resume(parts: Parts, run: Run, on_live: OnLive | None = None) -> RunResult:
     with _owning(parts, run.id) as lock:
         parts.journal.catch_up(run)
-        return views.result(run, live=False) if run.ended else await _go_on(parts, run, lock, None)
+        if run.ended:
+            return replace(views.result(run, live=False), joined="ended")
+        return await _go_on(parts, run, lock, None, on_live)
 
 
-async def _go_on(parts: Parts, run: Run, lock: RunLock, offered: Document | None) -> RunResult:
+async def _go_on(
+    parts: Parts, run: Run, lock: RunLock, offered: Document | None, on_live: OnLive | None
+) -> RunResult:
     winding_down = run.cancel is not None or run.undo is not None
     if offered is not None or not winding_down:
         files = edits.on_disk(parts, run, offered)
@@ -125,8 +138,13 @@ async def _go_on(parts: Parts, run: Run, lock: RunLock, offered: Document | None
                     edits.take(parts, run, emit, run.streams[stream], document)
     over = run.stop is not None and run.stop.state not in ("waiting", "interrupted")
     if over or not await admission.cleared(parts, run):
-        return views.result(run, live=False)
-    return await _drive(parts, run, lock)
+        return replace(views.result(run, live=False), joined="ended" if run.ended else "unfinished")
+
+    def tell(result: RunResult) -> None:
+        if on_live is not None:
+            on_live(replace(result, joined="unfinished"))
+
+    return replace(await _drive(parts, run, lock, on_live=on_live and tell), joined="unfinished")
 
 
 async def tidy(parts: Parts, id: str) -> None:
@@ -153,23 +171,33 @@ def _owning(parts: Parts, id: str) -> Iterator[RunLock]:
     parts.journal.create()
     lock = RunLock(parts.settings.state, id)
     if not lock.acquire():
-        raise ForeplanError(f"run {id} is already running\n  Follow it with: foreplan status {id}")
+        raise AlreadyRunning(id)
     try:
         yield lock
     finally:
         lock.release()
 
 
-async def _drive(parts: Parts, run: Run, lock: RunLock | None, tidy_only: bool = False) -> RunResult:
+async def _drive(
+    parts: Parts, run: Run, lock: RunLock | None, tidy_only: bool = False, on_live: OnLive | None = None
+) -> RunResult:
     loop, plans = asyncio.get_running_loop(), run.plans
     _ = parts.remote  # a set-up that cannot work refuses the run, and does not fail its steps
     engine = parts.engines.get(loop)
     if engine is None or engine.error is not None:
         engine = parts.engines[loop] = Engine(parts)
     notifier = Notifier(parts)
+
+    def announce(run: Run, events: Sequence[ev.Event]) -> None:
+        nonlocal on_live
+        if on_live is not None and run.stop is None:
+            tell, on_live = on_live, None
+            tell(views.result(run, live=True))
+
     try:
         with telemetry.observers(run) as spans:
             observers: list[Observer] = [Scribe(parts, engine.note), notifier, *spans]
+            observers += [announce] if on_live else []
             await engine.drive(run, parts.terms(run), observers, tidy_only=tidy_only)
     finally:
         run.plans = plans

@@ -152,7 +152,9 @@ async def start(desk: Desk, form: Form) -> str:
     async with desk.starting:
         if not form.again and await desk.held(newest()):
             return newest()
-        return await desk.drive(parts, runs.start(parts, document, form.inputs, None, form.again), newest)
+        return await desk.drive(
+            parts, runs.start(parts, naming.Request(document, form.inputs, None, form.again)), newest
+        )
 
 
 async def resume(desk: Desk, form: Form) -> None:

@@ -23,6 +23,7 @@ from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.words import clip
 from foreplan.project import approvals, documents, runs, tasks
 from foreplan.project.documents import Document
+from foreplan.project.naming import Request
 from foreplan.project.parts import Parts
 from foreplan.project.rows import read_rows
 from foreplan.views.wording import command, count
@@ -160,7 +161,7 @@ def carry_out(
     announce(parts, _roles(document.plan))
     flags = [word for name, value in inputs.items() for word in ("--input", f"{name}={value}")]
     start = command("run", document.file, *flags, *(["--id", id] if id else []), *["--again"] * again)
-    return _one(parts, driver, runs.start(parts, document, inputs, id, again), json, start)
+    return _one(parts, driver, runs.start(parts, Request(document, inputs, id, again)), json, start)
 
 
 def _one(
@@ -172,12 +173,14 @@ def _one(
         if not driver.progress.seen:
             raise
         result = driver.results()[0]
-    took_part = bool(driver.progress.seen)
-    if took_part:
+    if driver.progress.seen:
         tell()
     say_all(results.summary(parts, result, start=start))
-    if start and not took_part and result.state in ("done", "cancelled", "undone"):
-        say("\nIt had already ended, so nothing was run. For a new run: ", (f"{start} --again", "bold"))
+    if result.joined == "ended":
+        anew: output.Line = [" For a new run: ", (f"{start} --again", "bold")] if start else []
+        say("\nIt had already ended, so nothing was run.", *anew)
+    elif start and result.joined:
+        say(("\nThis run was begun earlier; no new one was made.", "dim"))
     if json:
         output.emit(result.to_dict())
     return results.exit_code([result])
@@ -195,7 +198,7 @@ def _batch(parts: Parts, document: Document, file: Path, yes: bool, again: bool,
     announce(parts, _roles(document.plan))
 
     async def begin(row: dict[str, Json]) -> RunResult:
-        result = await runs.start(parts, document, row, None, again)
+        result = await runs.start(parts, Request(document, row, None, again))
         inputs[result.run] = {"inputs": row}
         return result
 

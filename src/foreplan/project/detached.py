@@ -1,0 +1,76 @@
+"""A run in a process of its own, which outlives whoever started it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from foreplan import settings, telemetry
+from foreplan.errors import ForeplanError
+from foreplan.project import runs
+from foreplan.project.launch import Launch, launch
+from foreplan.project.naming import Request
+from foreplan.project.parts import Parts
+
+# A client may end its server's process group, or all of its descendants. The run is in neither.
+_PROGRAM = f"import os; os.fork() or __import__('{__name__}', fromlist=['main']).main()"
+
+
+async def start(parts: Parts, request: Request) -> Launch:
+    """As `launch`. The process has the tools and settings of foreplan.toml, and nobody to ask."""
+    if file := request.document.file:
+        request = replace(request, document=replace(request.document, file=file.absolute()))
+    ran = await asyncio.to_thread(
+        subprocess.run,
+        [sys.executable, "-P", "-c", _PROGRAM],
+        input=pickle.dumps(request),
+        cwd=parts.root,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    if not ran.stdout:
+        raise ForeplanError("the run's process ended unexpectedly\n  To see why, start it with foreplan run.")
+    reply: Launch | ForeplanError = pickle.loads(ran.stdout)
+    if isinstance(reply, ForeplanError):
+        raise reply
+    return reply
+
+
+def main() -> None:
+    request = pickle.load(sys.stdin.buffer)
+    with open(os.dup(1), "wb") as pipe:
+        os.dup2(2, 1)  # what tools print is no part of the reply
+        with suppress(asyncio.CancelledError):
+            asyncio.run(_serve(request, pipe))
+
+
+async def _serve(request: Request, pipe: BinaryIO) -> None:
+    loop, this = asyncio.get_running_loop(), asyncio.current_task()
+    assert this is not None
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, this.cancel)
+    telemetry.export()
+    try:
+        with closing(Parts(settings.load(Path(), {}))) as parts:
+            launched = await launch(parts, partial(runs.start, parts, request))
+            _reply(pipe, replace(launched, task=None))
+            if launched.task is not None:
+                await launched.task
+    except ForeplanError as error:
+        _reply(pipe, error)
+
+
+def _reply(pipe: BinaryIO, reply: Launch | ForeplanError) -> None:
+    """Only the first is sent, and only if the starter is still there."""
+    with suppress(OSError, ValueError), pipe:
+        pickle.dump(reply, pipe)

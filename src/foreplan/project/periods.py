@@ -1,0 +1,37 @@
+"""The period that a recurring run belongs to, by the local clock."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal, TypeAlias, get_args
+
+from foreplan.errors import ForeplanError
+
+Every: TypeAlias = Literal["hour", "day", "week", "month"]
+
+
+@dataclass(frozen=True)
+class Period:
+    every: Every
+    name: str  # as it stands in a run's id
+    start: float  # in seconds since the epoch
+    end: float
+
+
+def period_at(every: Every, at: float) -> Period:
+    """Local, as cron is: in UTC, a change of the clocks could put two nights' runs on one date."""
+    if every not in get_args(Every):
+        raise ForeplanError(f'every is "hour", "day", "week" or "month", not {every!r}')
+    now = datetime.fromtimestamp(int(at))
+    if every == "hour":  # named in UTC, since a local hour comes twice when the clocks go back
+        start = int(at) - now.minute * 60 - now.second
+        return Period(every, f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H%MZ}", start, start + 3600)
+    first = datetime(now.year, now.month, now.day)
+    if every == "day":
+        name, following = f"{first:%Y-%m-%d}", first + timedelta(days=1)
+    elif every == "week":
+        first -= timedelta(days=first.weekday())
+        name, following = f"{first:%G-W%V}", first + timedelta(days=7)
+    else:  # with an M, or January's tenth run would have the name of January the tenth's
+        first = first.replace(day=1)
+        name, following = f"{first:%Y-M%m}", (first + timedelta(days=31)).replace(day=1)
+    return Period(every, name, first.timestamp(), following.timestamp())
