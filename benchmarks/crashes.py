@@ -31,8 +31,7 @@ from crash_world import ENDINGS, Entry, Scenario, Store, isolate, reseed
 
 from foreplan import Decision, Project, Prompt, RunResult
 from foreplan.core.events import UndoRequested
-from foreplan.journal import Journal
-from foreplan.journal.locks import RunLock
+from foreplan.journal.sqlite import SqliteStore
 
 RUN = "run"
 KILLS_A_RUN = 8
@@ -110,10 +109,10 @@ def live(scenario: Scenario, folder: Path, rng: random.Random) -> None:
 
 def arm(kill: Kill, alarm: int) -> None:
     """Die at the chosen commit, or have the parent start its timer there."""
-    transaction, commits = Journal.transaction, itertools.count(1)
+    transaction, commits = SqliteStore.transaction, itertools.count(1)
 
     @contextmanager
-    def fatal(journal: Journal) -> Iterator[None]:
+    def fatal(journal: SqliteStore) -> Iterator[None]:
         counts = not kill.late or any(isinstance(event, UndoRequested) for event in journal.events(RUN))
         due = counts and next(commits) == kill.commit
         with transaction(journal):
@@ -125,7 +124,7 @@ def arm(kill: Kill, alarm: int) -> None:
         elif due:
             os.write(alarm, b"!")
 
-    Journal.transaction = fatal  # type: ignore[method-assign,assignment]
+    SqliteStore.transaction = fatal  # type: ignore[method-assign,assignment]
 
 
 def killed(scenario: Scenario, folder: Path, kill: Kill | None, seed: str, patience: float) -> bool:
@@ -154,7 +153,7 @@ def killed(scenario: Scenario, folder: Path, kill: Kill | None, seed: str, patie
         raise Breach((folder / "error").read_text())
     if status not in (0, -signal.SIGKILL):
         raise Breach(f"a process ended with status {status}")
-    while RunLock(folder / ".foreplan", RUN).taken:  # by a command that is between fork and exec
+    while SqliteStore(folder / ".foreplan", folder).live(RUN):  # by a command that is between fork and exec
         time.sleep(0.001)
     return status != 0
 

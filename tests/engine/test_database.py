@@ -9,7 +9,7 @@ import pytest
 from support.runs import plan, python, step
 
 from foreplan import Project
-from foreplan.journal import database
+from foreplan.journal.sqlite import SqliteStore
 
 TOOLS = """
 import os, pathlib, signal, subprocess, sys
@@ -49,11 +49,13 @@ def test_a_tool_that_reads_the_journals_files_loses_no_receipt(tmp_path):
 
 
 def test_the_last_connection_leaves_one_file_and_no_descriptor(tmp_path):
-    first, second = (database.connect(tmp_path / "journal.db") for _ in range(2))
+    first, second = (SqliteStore(tmp_path, tmp_path / "project") for _ in range(2))
+    first.create()
+    second.create()
     first.close()
     first.close()
     assert (tmp_path / "journal.db-wal").exists()
     del second
     gc.collect()
-    assert [path.name for path in tmp_path.iterdir()] == ["journal.db"]
+    assert [path.name for path in tmp_path.glob("journal*")] == ["journal.db"]
     assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(tmp_path))]

@@ -212,11 +212,11 @@ def test_a_project_that_was_used_before_a_fork_loses_nothing_after_it(tmp_path):
 def test_a_fork_while_another_thread_opens_the_journal_blocks_nobody(tmp_path):
     program = """
         import os, signal, threading, foreplan
-        from foreplan.journal import Journal
+        from foreplan.journal.sqlite import SqliteStore
         from pathlib import Path
         signal.alarm(60)
         def use():
-            journal = Journal(Path("state"))
+            journal = SqliteStore(Path("state"), Path())
             journal.create()
             journal.close()
         def churn():

@@ -173,5 +173,5 @@ def test_state_files_are_private_whatever_the_umask(cli):
         os.umask(umask)
     state = cli.folder / ".foreplan"
     paths = [state, *state.rglob("*")]
-    assert {"journal.db", "logs", "blobs", "locks"} <= {path.name for path in paths}
+    assert {"journal.db", "logs", "blobs", "owners"} <= {path.name for path in paths}
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []

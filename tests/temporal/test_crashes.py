@@ -9,7 +9,7 @@ from support.temporal import Link, Server, until
 
 from foreplan import Project
 from foreplan.core.events import AttemptEnded
-from foreplan.journal import logs
+from foreplan.journal.sqlite import SqliteStore
 
 
 def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, tmp_path):
@@ -132,7 +132,7 @@ def test_a_dead_coordinators_attempt_keeps_its_resource_and_its_log_is_relayed_o
         "first", run=f"echo early; {site.pause('first')}; {site.mark('first')}; echo late", uses=["db"]
     )
     coordinator = site.run(first)
-    until(lambda: logs.read(site.root / ".foreplan", "plan", "first"))
+    until(lambda: SqliteStore(site.root / ".foreplan", site.root).read_log("plan", "first"))
     until(lambda: any(path.read_text() == "1" for path in site.root.glob(".foreplan/flights/*")))
     coordinator.kill()
     plan(step("second", run=site.mark("second"), uses=["db"])).save(site.root / "other.json")
@@ -143,4 +143,4 @@ def test_a_dead_coordinators_attempt_keeps_its_resource_and_its_log_is_relayed_o
         assert other.wait() == 0
         assert project.resume("plan").state == "done"
     assert site.effects == ["first", "second"]
-    assert logs.read(site.root / ".foreplan", "plan", "first") == "early\nlate\n"
+    assert SqliteStore(site.root / ".foreplan", site.root).read_log("plan", "first") == "early\nlate\n"

@@ -127,13 +127,7 @@ class Readiness:
             ),
         )
         for limit in () if refusal else policy.limits(terms.catalogue.rules, tool, args):
-            calls = [
-                call
-                for name in terms.catalogue.tools
-                if policy.matches(name, limit.tool)
-                for call in terms.calls(name, None if limit.about else self._run.id, key, limit.about)
-                if limit.covers(call)
-            ]
+            calls = terms.counted(limit, self._run, key)
             if len(calls) >= limit.most:
                 refusal = policy.exceeded(limit, calls)
                 break

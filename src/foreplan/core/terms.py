@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 from foreplan.core.config import Config
 from foreplan.core.events import Event, Pins
@@ -13,18 +12,9 @@ from foreplan.core.state import Run
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds, spell
 from foreplan.plan.model import Json, Plan
+from foreplan.plan.policy import Limit
 
 Emit = Callable[[Event], None]  # records an event, which is folded into the run before it returns
-
-
-class Calls(Protocol):
-    def __call__(
-        self, tool: str, run: str | None, but: str, about: dict[str, Json]
-    ) -> Iterable[dict[str, Json]]:
-        """The arguments of a tool's calls that may have happened, in one run or (None) in all.
-
-        Leaves out the call with the key `but`, and may leave out those that differ from `about`.
-        """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +23,7 @@ class Terms:
     catalogue: Catalogue
     planner: bool = False  # there is one that may replan this run
     pins: Callable[[Plan], Pins] = lambda plan: {}
-    calls: Calls = lambda tool, run, but, about: ()
+    counted: Callable[[Limit, Run, str], list[dict[str, Json]]] = lambda limit, run, but_key: []
 
     @cached_property
     def time_limit(self) -> float:

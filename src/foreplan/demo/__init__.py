@@ -7,8 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from foreplan.errors import ForeplanError
-from foreplan.journal import Journal
-from foreplan.journal.locks import RunLock
+from foreplan.journal.sqlite import SqliteStore
 
 GOAL = (
     "Run the background checks of candidates C1 and C2. If the check of C1 is clear, send C1 an offer "
@@ -50,8 +49,8 @@ def install(folder: Path) -> Path | None:
 
 def _put_aside(folder: Path) -> Path:
     """The policy allows each candidate one letter, so a second demo needs a new journal and database."""
-    with closing(Journal(folder / STATE)) as journal:
-        if live := next((run for run in journal.runs() if RunLock(folder / STATE, run).taken), None):
+    with closing(SqliteStore(folder / STATE, folder)) as journal:
+        if live := next((run for run in journal.runs() if journal.live(run)), None):
             raise ForeplanError(
                 f"run {live} of the demo in {folder} is still running\n  Let it end, or give another folder."
             )

@@ -19,8 +19,7 @@ from foreplan.core.terms import Emit, Terms
 from foreplan.engine.outputs import admit, secrets_in
 from foreplan.engine.services import Services
 from foreplan.errors import Diagnostic, ForeplanError, OverBudget, PlanError, errors_in
-from foreplan.journal import codec, logs
-from foreplan.journal.journal import token
+from foreplan.journal import codec, token
 from foreplan.plan import references
 from foreplan.plan.durations import seconds, spell
 from foreplan.plan.graph import links
@@ -270,7 +269,7 @@ def traced(run: str, step: str, token: str) -> Attempt:
 
 def branching(services: Services, run: str) -> list[ev.Event]:
     """The events that give a run its branch. Raises, with the cause, if it cannot have one."""
-    start = services.workspace.prepare(run)
+    start = services.workspace.prepare(services.journal.unique_name(run))
     notes = [ev.Noted(step="", text=note) for note in start.notes]
     return [ev.BranchOpened(branch=start.branch, base=start.base), *notes]
 
@@ -287,7 +286,7 @@ class _Trace(Trace):
 
     def log(self, text: str) -> None:
         attempts = self._attempts
-        logs.write(attempts.services.settings.state, attempts.run.id, self._step, self.redact(text))
+        attempts.services.journal.write_log(attempts.run.id, self._step, self.redact(text))
 
     def spend(self, usage: Usage) -> None:
         self._attempts.record(ev.ModelCalled(step=self._step, usage=asdict(usage)))

@@ -21,8 +21,7 @@ from foreplan.core.terms import Terms
 from foreplan.engine.attempts import traced
 from foreplan.engine.services import Observer, Services
 from foreplan.engine.session import Session
-from foreplan.journal import Journal
-from foreplan.journal.locks import RunLock
+from foreplan.journal import open_store
 
 POLL = 0.1  # seconds between looks for what other processes have written
 log = logging.getLogger("foreplan")
@@ -36,7 +35,7 @@ class Engine:
         self.services, self.loop = services, asyncio.get_running_loop()
         self._epoch = time.time() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._began = 0.0  # the present turn's time, which all its events share
-        self.journal = Journal(settings.state, lambda: self._began)
+        self.journal = open_store(settings, lambda: self._began)
         self.pool = Pool(settings.config.lanes, settings.config.resources, self._held_elsewhere)
         self.sessions: dict[str, Session] = {}
         self.error: BaseException | None = None
@@ -58,7 +57,7 @@ class Engine:
         cancelled again.
         """
         run.plans = self.journal.plan
-        session = Session(self, run, replace(terms, calls=self.journal.calls), observers, tidy_only)
+        session = Session(self, run, replace(terms, counted=self.journal.counted), observers, tidy_only)
         self.sessions[run.id] = session
         self._version = None
         self.wake(session)
@@ -178,13 +177,14 @@ class Engine:
 
     def _held_elsewhere(self, resource: str) -> Sequence[str]:
         """The steps of other engines that hold a resource. A dead engine's go once their attempts do."""
-        state, holders = self.services.settings.state, []
-        for run, step, token in self.journal.claims(resource):
-            if run in self.sessions:
+        holders = []
+        for claim in self.journal.claims(resource):
+            ours = claim.project == self.journal.project
+            if ours and claim.run in self.sessions:
                 continue
-            attempt = traced(run, step, token)
-            if RunLock(state, run).taken or self.services.recoverer.alive(attempt):
-                holders.append(f"{run} ({step})")
+            if claim.live or self.services.recoverer.alive(traced(claim.run, claim.step, claim.token)):
+                where = "" if ours else f" in {claim.project or 'the top of the repository'}"
+                holders.append(f"{claim.run} ({claim.step}){where}")
             else:
-                self.journal.drop_claims(run, step)
+                self.journal.drop_claim(claim)
         return holders

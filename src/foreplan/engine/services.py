@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from foreplan.core.events import Event
 from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
 from foreplan.core.state import Run
+from foreplan.journal import Store
 from foreplan.plan.model import Role
 from foreplan.settings import Settings
 
@@ -23,6 +24,8 @@ class Services(Protocol):
     approver: Approver | None
     observers: list[Observer]
 
+    @property
+    def journal(self) -> Store: ...
     @property
     def executor(self) -> Executor: ...
     @property

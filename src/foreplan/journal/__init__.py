@@ -1,5 +1,17 @@
-"""The project's one SQLite database: plans, verdicts on them, and every run's events."""
+"""The journal: plans, verdicts on them, and every run's events. `store.py` says what it can do."""
 
-from foreplan.journal.journal import Journal, Verdict
+import time
+from collections.abc import Callable
 
-__all__ = ["Journal", "Verdict"]
+from foreplan.journal.records import Claim, RunSummary, Verdict, token
+from foreplan.journal.sqlite import SqliteStore
+from foreplan.journal.sqlite.relocation import settle
+from foreplan.journal.store import Ownership, Store
+from foreplan.settings import Settings
+
+__all__ = ["Claim", "Ownership", "RunSummary", "Store", "Verdict", "open_store", "settle", "token"]
+
+
+def open_store(settings: Settings, clock: Callable[[], float] = time.time) -> Store:
+    """A project's store, for one thread. Nothing is opened until it is used. `clock` stamps events."""
+    return SqliteStore(settings.state, settings.root, settings.project, clock)

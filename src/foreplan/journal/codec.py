@@ -28,13 +28,17 @@ def encode(event: Event, blobs: Path) -> str:
 def decode(kind: str, body: str, blobs: Path) -> Event:
     fields = loads(body)
     if isinstance(fields, str):
-        data = (blobs / fields).read_bytes()
-        if _name(data) != fields:
-            raise ValueError(f"{blobs / fields} has changed")
-        fields = loads(data)
+        fields = loads(read_blob(fields, blobs))
     if not fields.keys() <= _DEFAULTS[KINDS[kind]].keys():
         raise KeyError(kind)
     return KINDS[kind](**fields)
+
+
+def read_blob(name: str, blobs: Path) -> bytes:
+    data = (blobs / name).read_bytes()
+    if _name(data) != name:
+        raise ValueError(f"{blobs / name} has changed")
+    return data
 
 
 def _name(data: bytes) -> str:
@@ -45,10 +49,12 @@ def _store(data: bytes, blobs: Path) -> str:
     """On disk in full before the event that names it is committed."""
     blobs.mkdir(mode=0o700, exist_ok=True)
     name = _name(data)
-    with open(blobs / name, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    partial = blobs / "partial"  # an earlier event may name the same file. Writers take turns.
+    with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
+    partial.replace(blobs / name)
     folder = os.open(blobs, os.O_RDONLY)
     try:
         os.fsync(folder)

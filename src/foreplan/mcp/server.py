@@ -17,7 +17,6 @@ from pydantic import Field
 
 from foreplan import settings
 from foreplan.errors import ForeplanError, errors_in
-from foreplan.journal import logs
 from foreplan.mcp import runs
 from foreplan.plan import policy
 from foreplan.plan.format.files import read_file, read_text, write_text
@@ -135,7 +134,7 @@ def server(folder: Path) -> MCPServer[Any]:
             if step not in parts.find(run).nodes:
                 raise ForeplanError(f'run {run} has no step "{step}"\n  follow_run lists its steps.')
             told = [entry.text for entry in story.entries(parts.journal.events(run)) if entry.step == step]
-            printed = logs.read(parts.settings.state, run, step)
+            printed = parts.journal.read_log(run, step)
             return {"events": told[-MOST_ENTRIES:], "printed": printed[-LONGEST_LOG:]}
 
     return app

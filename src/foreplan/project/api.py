@@ -222,7 +222,7 @@ class Project:
     ) -> None:
         from foreplan.engine.attempts import traced
         from foreplan.engine.outputs import plain
-        from foreplan.journal.journal import token
+        from foreplan.journal import token
 
         parts = self._parts
         if verdict not in steering.VERDICTS:

@@ -12,10 +12,10 @@ from foreplan.core.graph import Stream
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit
 from foreplan.errors import ForeplanError
-from foreplan.journal.locks import slug
 from foreplan.project import documents
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
+from foreplan.settings.location import slug
 
 
 def file_of(parts: Parts, run: Run, stream: Stream) -> Path | None:
@@ -49,7 +49,7 @@ def last_seen(parts: Parts, file: Path, data: bytes | None = None) -> str | None
 
 def remember(parts: Parts, file: Path, data: bytes, digest: str) -> None:
     memo = _memo(parts, file)
-    memo.parent.mkdir(mode=0o700, exist_ok=True)
+    memo.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     memo.touch(mode=0o600)
     memo.write_text(f"{hashlib.sha256(data).hexdigest()} {digest}")
 
@@ -63,7 +63,7 @@ def remember_read(parts: Parts, document: Document) -> None:
 
 
 def _memo(parts: Parts, file: Path) -> Path:
-    return parts.settings.state / "seen" / slug(parts.relative(file))
+    return parts.settings.project_state / "seen" / slug(parts.relative(file))
 
 
 def _near(file: Path) -> Path:

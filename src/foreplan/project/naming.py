@@ -13,7 +13,7 @@ from pathlib import Path
 
 from foreplan.core.hashing import fingerprint
 from foreplan.errors import ForeplanError
-from foreplan.journal import Journal
+from foreplan.journal import Store
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
 from foreplan.project.documents import Document
@@ -54,7 +54,7 @@ def identify(parts: Parts, request: Request) -> Identity:
     return Identity(bound, chosen, family(document, bound) + suffix, family(document, chosen) + suffix)
 
 
-def latest(journal: Journal, identity: Identity) -> str | None:
+def latest(journal: Store, identity: Identity) -> str | None:
     """The run that a request goes on with, unless it asks for a new one."""
     known = journal.runs(family=identity.family) or (identity.alias and journal.aliased(identity.alias))
     return known[-1] if known else None
@@ -65,14 +65,14 @@ def family(document: Document, inputs: Mapping[str, Json]) -> str:
     return f"{stem}-{fingerprint(inputs)[:10]}" if inputs else stem
 
 
-def fresh(journal: Journal, family: str) -> str:
+def fresh(journal: Store, family: str) -> str:
     if not (known := journal.runs(family=family)):
         return family
     names = (f"{family}-{number}" for number in itertools.count(len(known) + 1))
     return next(name for name in names if not journal.runs(family=name))
 
 
-def _require_usable(journal: Journal, id: str) -> None:
+def _require_usable(journal: Store, id: str) -> None:
     """For an id that someone has chosen."""
     if not id.strip() or "/" in id or not id.isprintable() or id[0] in ".-" or len(id) > 200:
         raise ForeplanError(f"{id!r} cannot be a run's id\n  Use up to 200 letters, digits, - and _.")

@@ -20,8 +20,7 @@ from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place,
 from foreplan.core.state import Run
 from foreplan.core.terms import Emit, Terms
 from foreplan.errors import ForeplanError
-from foreplan.journal import Journal
-from foreplan.journal.locks import RunLock
+from foreplan.journal import Store, open_store, settle
 from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.secrets import Secrets
@@ -53,6 +52,7 @@ class Parts:
         executor: Executor | None = None,
         approver: Approver | None = None,
     ) -> None:
+        settings = settle(settings)
         self.settings, self.config, self.root = settings, settings.config, settings.root
         self.own_planner, self.own_executor, self.approver = planner, executor, approver
         self.observers: list[Observer] = []
@@ -69,10 +69,10 @@ class Parts:
                 part.close()  # type: ignore[union-attr]
 
     @property
-    def journal(self) -> Journal:
+    def journal(self) -> Store:
         """This thread's connection."""
         if not hasattr(self._local, "journal"):
-            self._local.journal = Journal(self.settings.state)
+            self._local.journal = open_store(self.settings)
         return self._local.journal  # type: ignore[no-any-return]
 
     @cached_property
@@ -207,7 +207,7 @@ class Parts:
         return run
 
     def live(self, id: str) -> bool:
-        return RunLock(self.settings.state, id).taken
+        return self.journal.live(id)
 
     def result(self, run: Run) -> views.RunResult:
         """The run as it stands now."""

@@ -219,14 +219,14 @@ async def try_checks(parts: Parts, document: Document) -> list[Trial]:
     found = await trial.try_checks(document.plan, parts.workspace, parts.config)
     found = [replace(tried, evidence=parts.scrub(tried.evidence)) for tried in found]
     file = _record(parts, document.digest)
-    file.parent.mkdir(mode=0o700, exist_ok=True)
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
     file.write_text(json.dumps([asdict(tried) for tried in found]))
     return found
 
 
 def _record(parts: Parts, digest: str) -> Path:
-    return parts.settings.state / "trials" / f"{digest.partition(':')[2]}.json"
+    return parts.settings.project_state / "trials" / f"{digest.partition(':')[2]}.json"
 
 
 def _tried(parts: Parts, digest: str) -> list[Trial] | None:

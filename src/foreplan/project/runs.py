@@ -18,7 +18,7 @@ from foreplan.engine.attempts import branching
 from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError
-from foreplan.journal.locks import RunLock
+from foreplan.journal import Ownership
 from foreplan.plan.model import Json, canonical
 from foreplan.project import admission, documents, edits, naming
 from foreplan.project.documents import Document
@@ -125,7 +125,7 @@ async def resume(parts: Parts, run: Run, on_live: OnLive | None = None) -> RunRe
 
 
 async def _go_on(
-    parts: Parts, run: Run, lock: RunLock, offered: Document | None, on_live: OnLive | None
+    parts: Parts, run: Run, lock: Ownership, offered: Document | None, on_live: OnLive | None
 ) -> RunResult:
     winding_down = run.cancel is not None or run.undo is not None
     if offered is not None or not winding_down:
@@ -152,8 +152,8 @@ async def tidy(parts: Parts, id: str) -> None:
 
     If another engine holds the run, that one does it all.
     """
-    lock, run = RunLock(parts.settings.state, id), parts.find(id)
-    while lock.taken or not lock.acquire():
+    run = parts.find(id)
+    while (lock := parts.journal.own(id)) is None:
         parts.journal.catch_up(run)
         if not (run.stopped_by_hand and run.stop and run.stop.ready):
             return
@@ -167,10 +167,8 @@ async def tidy(parts: Parts, id: str) -> None:
 
 
 @contextmanager
-def _owning(parts: Parts, id: str) -> Iterator[RunLock]:
-    parts.journal.create()
-    lock = RunLock(parts.settings.state, id)
-    if not lock.acquire():
+def _owning(parts: Parts, id: str) -> Iterator[Ownership]:
+    if (lock := parts.journal.own(id)) is None:
         raise AlreadyRunning(id)
     try:
         yield lock
@@ -179,7 +177,7 @@ def _owning(parts: Parts, id: str) -> Iterator[RunLock]:
 
 
 async def _drive(
-    parts: Parts, run: Run, lock: RunLock | None, tidy_only: bool = False, on_live: OnLive | None = None
+    parts: Parts, run: Run, lock: Ownership | None, tidy_only: bool = False, on_live: OnLive | None = None
 ) -> RunResult:
     loop, plans = asyncio.get_running_loop(), run.plans
     _ = parts.remote  # a set-up that cannot work refuses the run, and does not fail its steps

@@ -16,7 +16,6 @@ from foreplan.core import events as ev
 from foreplan.core import steering, views
 from foreplan.core.graph import Node
 from foreplan.core.state import Run
-from foreplan.journal import logs
 from foreplan.plan.model import Json
 from foreplan.views import story
 from foreplan.views.wording import cost, shortened
@@ -106,7 +105,7 @@ class Watch:
             "args": node.gate.args if node.gate else node.intent and node.intent.args,
             "output": _text(node.output),
             "checks": list(checks.values()),
-            "log": _tail(logs.read(parts.settings.state, self.run.id, id)),
+            "log": _tail(parts.journal.read_log(self.run.id, id)),
             "commit": commit,
             "landed": node.commit is not None,
             "diff": commit and _text(parts.scrub(parts.workspace.diff(commit))),

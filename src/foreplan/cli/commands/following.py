@@ -32,7 +32,7 @@ def status(run: AnyRun = None, /, *, json: AsJson = False) -> None:
             else:
                 say_all(results.summary(parts, result, every_step=True))
         elif json:
-            runs = [parts.result(parts.find(id)).to_dict() for id in parts.journal.runs()]
+            runs = list(parts.journal.results())
             output.emit({"runs": runs, "plans": [{"path": path} for path in _drafts(parts)]})
         else:
             _overview(parts)
@@ -73,14 +73,12 @@ def log(
     json: AsJson = False,
 ) -> None:
     """What has happened in a run, or in one of its steps."""
-    from foreplan.journal import logs
-
     with reading() as parts:
         found = parts.find(run_id(parts, run))
         if step is not None and step not in found.nodes:
             steering.step_of(found, step)  # raises, with the nearest name
         entries = [e for e in story.entries(parts.journal.events(found.id)) if step in (None, e.step)]
-        printed = None if step is None else logs.read(parts.settings.state, found.id, step)
+        printed = None if step is None else parts.journal.read_log(found.id, step)
     if json:
         output.emit({"run": found.id, "entries": [asdict(entry) for entry in entries], "printed": printed})
         return

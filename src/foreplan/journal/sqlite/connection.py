@@ -1,10 +1,13 @@
-"""A connection to SQLite that keeps its WAL, whatever else the process does with the files."""
+"""A connection to SQLite that keeps its WAL, whatever else the process does with the files.
+
+It is apsw's, which brings its own SQLite. Python's may be older than 3.51.3, and those have a race
+between processes that can damage a WAL database.
+"""
 
 from __future__ import annotations
 
 import fcntl
 import os
-import sqlite3
 import struct
 import sys
 import threading
@@ -14,17 +17,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
+import apsw
+
 IN_USE = {"-shm": 128, "": 0x40000002}  # in each file, a byte that SQLite keeps locked while it is open
 
 _mutex = threading.RLock()
 os.register_at_fork(before=_mutex.acquire, after_in_parent=_mutex.release, after_in_child=_mutex.release)
 
 
-class Connection(sqlite3.Connection):
+class Connection(apsw.Connection):
     """Doubles the locks that say "in use" with ones that belong to a descriptor, and not to the process.
 
     A process loses SQLite's locks when it closes the file anywhere, as a tool that reads the whole project
     does. The next process would take itself for the only user, and delete the WAL from under this one.
+    So would a tool that opens the journal with `sqlite3`, a second copy of SQLite in this process.
     For the same reason our descriptors are shared, and closed only after the last connection.
     """
 
@@ -36,7 +42,8 @@ class Connection(sqlite3.Connection):
         with _mutex:
             self._file = ((found := path.stat()).st_dev, found.st_ino)
             self._users[self._file] += 1
-        super().__init__(path, timeout=timeout, isolation_level=None, check_same_thread=False)
+        super().__init__(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
+        self.set_busy_timeout(int(timeout * 1000))
 
     def guard(self, path: Path) -> None:
         with _mutex, suppress(OSError):  # not every system has such locks
@@ -45,7 +52,7 @@ class Connection(sqlite3.Connection):
                 guards.append(os.open(f"{path.resolve()}{suffix}", os.O_RDONLY))
                 _lock(guards[-1], fcntl.F_RDLCK, byte, 1)
 
-    def close(self) -> None:
+    def close(self, force: bool = False) -> None:
         with _mutex:
             file, self._file = self._file, None
             if file is None:
@@ -53,7 +60,7 @@ class Connection(sqlite3.Connection):
             for fd in self._guards.get(file, []) if self._users[file] == 1 else []:
                 with suppress(OSError):
                     _lock(fd, fcntl.F_UNLCK, 0, 0)  # so that SQLite can fold the WAL into the database
-            super().close()
+            super().close(force)
             self._users[file] -= 1
             if not self._users[file]:
                 del self._users[file]
@@ -62,7 +69,7 @@ class Connection(sqlite3.Connection):
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if not exiting():  # by then a stopped thread may hold the mutex
-            with suppress(sqlite3.Error):
+            with suppress(apsw.Error):
                 self.close()
 
 

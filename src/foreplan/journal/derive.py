@@ -1,0 +1,82 @@
+"""What every store derives from a run and its events, for questions that span runs. No I/O."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from foreplan.core import events as ev
+from foreplan.core import views
+from foreplan.core.state import Run
+from foreplan.journal.records import RunSummary, token
+
+
+@dataclass(slots=True)
+class Counted:
+    """A call that policies count."""
+
+    intent: ev.AttemptStarted
+    serial: int
+
+
+@dataclass(slots=True)
+class Claimed:
+    step: str
+    resources: tuple[str, ...]
+    token: str
+
+
+@dataclass(slots=True)
+class Released:
+    step: str
+
+
+Entry = Counted | ev.CallVoided | Claimed | Released
+
+
+def entries(run: Run, event: ev.Event) -> list[Entry]:
+    """What an event, which has just been folded, does to the counted calls and the claims."""
+    found: list[Entry] = []
+    if type(event) is ev.AttemptStarted:
+        node = run.nodes[event.step]
+        if event.counted:
+            found.append(Counted(event, node.serial))
+        if node.step.uses:
+            found.append(Claimed(node.id, node.step.uses, token(run, node)))
+    elif type(event) is ev.AttemptEnded or type(event) is ev.AttemptGone:
+        node = run.nodes[event.step]
+        if node.step.uses and not node.alive:
+            found.append(Released(node.id))
+    elif type(event) is ev.Resolved:
+        node = run.nodes[event.step]
+        if node.acted and node.intent and node.intent.counted:  # an earlier verdict may have voided it
+            found.append(Counted(node.intent, node.intent_serial))
+    elif type(event) is ev.CallVoided:
+        found.append(event)
+    return found
+
+
+def summary(run: Run, result: views.RunResult) -> RunSummary:
+    return RunSummary(
+        id=run.id,
+        title=run.root.plan.title,
+        path=run.start.path,
+        inputs=run.start.inputs,
+        state=result.state,
+        reason=result.reason,
+        version=result.version,
+        digest=result.digest,
+        branch=result.branch,
+        counts=dict(Counter(step.state for step in result.steps.values())),
+        usage=result.usage,
+        prompts=[replace(prompt, plan=None, base=None) for prompt in result.prompts],
+        started_at=run.start.at,
+        updated_at=run.clock,
+        wake_at=None if run.ended else _wake_at(run),
+    )
+
+
+def _wake_at(run: Run) -> float | None:
+    pauses = (n.pause.at + n.pause.wait for n in run.steps() if n.pause and n.state == "pending")
+    deadlines = (n.due for n in run.attention if n.gate and n.due)
+    return min((*pauses, *deadlines), default=None)

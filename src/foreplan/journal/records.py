@@ -1,0 +1,73 @@
+"""What a store takes and gives, besides plans and events."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from foreplan.core import events as ev
+from foreplan.core.graph import Node
+from foreplan.core.protocols import Prompt
+from foreplan.core.state import ENDED, Run, Spending
+from foreplan.plan.model import Json
+
+VerdictKind = Literal["drafted", "approved", "rejected"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What someone said of a plan: a planner that drafted it, or a person who approved or rejected it."""
+
+    kind: VerdictKind
+    digest: str
+    path: str | None = None
+    by: str
+    at: float = field(default_factory=time.time)
+    why: str = ""
+    pins: ev.Pins = field(default_factory=dict)
+    head: str | None = None  # the commit that was checked out
+    usage: list[dict[str, Json]] = field(default_factory=list)  # of drafting it
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    """A run's line in a listing. It agrees with `views.result` wherever both have a field."""
+
+    id: str
+    title: str
+    path: str | None
+    inputs: dict[str, Json]
+    state: ev.RunState
+    reason: str = ""
+    version: int = 1
+    digest: str
+    branch: str | None = None
+    counts: dict[ev.StepState, int] = field(default_factory=dict)  # of its steps
+    usage: Spending = field(default_factory=Spending)
+    prompts: list[Prompt] = field(default_factory=list)  # without their `plan` and `base`
+    started_at: float
+    updated_at: float
+    wake_at: float | None = None  # when a wait or a deadline of its steps is next over
+    owner: str | None = None  # names the process that is running it
+    disputed: bool = False  # it may be another project's: see `Store.adopt`
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED
+
+
+@dataclass(frozen=True)
+class Claim:
+    """An attempt that was started with a resource, and has not been seen to end."""
+
+    project: str
+    run: str
+    step: str
+    token: str
+    live: bool  # a process owns its run
+
+
+def token(run: Run, node: Node) -> str:
+    """Names the node's latest attempt and phase, uniquely across projects."""
+    return f"{run.start.nonce}:{node.id}:{node.serial}"

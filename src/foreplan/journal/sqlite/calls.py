@@ -1,0 +1,148 @@
+"""The calls that policies count, in all the journal's projects.
+
+A counter stands for one question: which calls of these tools have given values for these arguments?
+It is made when that is first asked, and every writer keeps it up from then on. It files each call under
+a subject: which of the arguments the call has, and a hash of their values. A call that lacks one could be
+about anything, so a question looks up one subject for each combination of arguments that has occurred.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+from foreplan.core import events as ev
+from foreplan.core.state import Run
+from foreplan.journal import codec, derive
+from foreplan.journal.sqlite.runs import Runs
+from foreplan.plan.model import Json
+from foreplan.plan.policy import Limit, folded, matches
+
+SCHEMA = """
+CREATE TABLE calls (
+    tool TEXT, run TEXT, step TEXT, serial INTEGER, key TEXT NOT NULL, args TEXT NOT NULL,
+    PRIMARY KEY (tool, run, step, serial)
+) WITHOUT ROWID;
+CREATE TABLE counters (id INTEGER PRIMARY KEY, tools TEXT NOT NULL, names TEXT NOT NULL);
+CREATE TABLE subjects (
+    counter INTEGER, subject TEXT, key TEXT, tool TEXT NOT NULL, run TEXT NOT NULL, step TEXT NOT NULL,
+    PRIMARY KEY (counter, subject, key)
+) WITHOUT ROWID;
+CREATE TABLE tallies (
+    counter INTEGER, subject TEXT, calls INTEGER NOT NULL, PRIMARY KEY (counter, subject)
+) WITHOUT ROWID;
+CREATE TRIGGER call_filed AFTER INSERT ON subjects BEGIN
+    INSERT INTO tallies VALUES (new.counter, new.subject, 1) ON CONFLICT DO UPDATE SET calls = calls + 1;
+END;
+CREATE TRIGGER call_voided AFTER DELETE ON subjects BEGIN
+    UPDATE tallies SET calls = calls - 1 WHERE counter = old.counter AND subject = old.subject;
+END;
+"""
+Args = dict[str, Json]
+
+
+class Calls(Runs):
+    @cached_property
+    def _reached(self) -> dict[tuple[object, ...], list[Args]]:
+        """The calls at a limit, which many steps of one turn may be refused for."""
+        return {}
+
+    def _reset(self) -> None:
+        self._reached.clear()
+        super()._reset()
+
+    def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
+        for entry in entries:
+            if isinstance(entry, derive.Counted) and (tool := entry.intent.tool):
+                intent = entry.intent
+                self._add_call(tool, name, intent.step, entry.serial, intent.key, intent.args or {})
+            elif isinstance(entry, ev.CallVoided):
+                self._void(entry.tool, name, entry.step, entry.serial)
+        super()._enter(name, entries)
+
+    def _add_call(self, tool: str, run: str, step: str, serial: int, key: str, args: Args) -> None:
+        sql = "INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?, ?)"
+        self._execute(sql, tool, run, step, serial, key, codec.dumps(args))
+        for counter, names in self._counters_of(tool):
+            self._file(counter, _subject_of(names, run, args), key, tool, run, step)
+
+    def _file(self, *row: object) -> None:
+        self._execute("INSERT OR IGNORE INTO subjects VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+    def _void(self, tool: str, run: str, step: str, serial: int) -> None:
+        self._reached.clear()
+        same_step = "FROM calls WHERE tool = ? AND run = ? AND step = ?"
+        sql = f"DELETE {same_step} AND serial = ? RETURNING key, args"
+        for key, args in self._execute(sql, tool, run, step, serial):
+            if self._execute(f"SELECT 1 {same_step} AND key = ?", tool, run, step, key):
+                continue  # another try of the same call may have happened
+            for counter, names in self._counters_of(tool):
+                sql = "DELETE FROM subjects WHERE counter = ? AND subject = ? AND key = ?"
+                self._execute(sql, counter, _subject_of(names, run, codec.loads(args)), key)
+
+    def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
+        rows = self._execute("SELECT id, tools, names FROM counters")
+        return [(id, json.loads(names)) for id, tools, names in rows if matches(tool, tools)]
+
+    def _counter(self, tools: str, names: list[str]) -> int:
+        values = (tools, json.dumps(names))
+        if rows := self._execute("SELECT id FROM counters WHERE tools = ? AND names = ?", *values):
+            return int(rows[0][0])
+        ((counter,),) = self._execute("INSERT INTO counters VALUES (NULL, ?, ?) RETURNING id", *values)
+        for (tool,) in self._execute("SELECT DISTINCT tool FROM calls"):
+            if matches(tool, tools):
+                sql = "SELECT run, step, key, args FROM calls WHERE tool = ?"
+                for run, step, key, args in self._execute(sql, tool):
+                    self._file(counter, _subject_of(names, run, codec.loads(args)), key, tool, run, step)
+        return int(counter)
+
+    def counted(self, limit: Limit, run: Run, but_key: str) -> list[Args]:
+        self._flush()
+        names = sorted(limit.about)
+        counter = self._counter(limit.tool, names)
+        if names:
+            subjects = [_subject(names, limit.about, mask) for mask in self._masks(counter)]
+        else:
+            subjects = [self.unique_name(run.id)]
+        total = own = 0
+        for subject in subjects:
+            where = "WHERE counter = ?1 AND subject = ?2"
+            sql = f"SELECT calls, (SELECT count(*) FROM subjects {where} AND key = ?3) FROM tallies {where}"
+            for calls, ours in self._execute(sql, counter, subject, but_key):
+                total, own = total + calls, own + ours
+        if total - own < limit.most:
+            return []
+        question = (counter, limit.most, but_key if own else None, *subjects)
+        if question not in self._reached:
+            self._reached[question] = self._arguments(counter, subjects, but_key, limit.most)
+        return self._reached[question]
+
+    def _masks(self, counter: int) -> Iterator[str]:
+        """Each combination of arguments that the counter's calls have, found by skipping along the index."""
+        sql, after = "SELECT min(subject) FROM tallies WHERE counter = ? AND subject > ?", ""
+        while subject := self._execute(sql, counter, after)[0][0]:
+            yield (mask := subject.partition(":")[0])
+            after = f"{mask};"  # the character after ":"
+
+    def _arguments(self, counter: int, subjects: list[str], but_key: str, most: int) -> list[Args]:
+        sql = """SELECT (
+                SELECT args FROM calls c WHERE (c.tool, c.run, c.step, c.key) = (s.tool, s.run, s.step, s.key)
+            ) FROM subjects s WHERE counter = ? AND subject = ? AND key != ? LIMIT ?"""
+        found: list[Args] = []
+        for subject in subjects:
+            rows = self._execute(sql, counter, subject, but_key, most - len(found))
+            found += [codec.loads(args) for (args,) in rows]
+        return found
+
+
+def _subject_of(names: list[str], run: str, args: Args) -> str:
+    """With no names, calls are counted within their run."""
+    values = {name: folded(args[name]) for name in names if name in args}
+    return _subject(names, values, "".join("01"[name in args] for name in names)) if names else run
+
+
+def _subject(names: list[str], values: Mapping[str, str], mask: str) -> str:
+    given = json.dumps([values[name] for name, bit in zip(names, mask, strict=True) if bit == "1"])
+    return f"{mask}:{hashlib.sha256(given.encode()).hexdigest()[:32]}"

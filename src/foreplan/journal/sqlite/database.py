@@ -1,0 +1,234 @@
+"""The connection, its transactions, and the format that the database is in."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from foreplan.errors import JournalError
+from foreplan.journal.sqlite.connection import Connection
+from foreplan.settings import location
+
+FORMAT = 2
+APPLICATION = 0x46504C4E  # "FPLN"
+BUSY_SECONDS = 60
+UPGRADE_SECONDS = 20  # how long to wait for an older Foreplan's runs
+
+_opened: set[weakref.ref[Database]] = set()
+
+
+def _before_fork() -> None:
+    """A child that inherits a connection believes that it holds SQLite's locks, and takes none."""
+    for reference in _opened.copy():
+        if database := reference():
+            database.rest()
+
+
+os.register_at_fork(before=_before_fork)
+
+
+class OlderRunLive(JournalError):
+    """The journal cannot be migrated yet."""
+
+
+class Database:
+    """One connection, opened on first use. The store's other parts build on this class."""
+
+    def __init__(
+        self, state: Path, root: Path, project: str = "", clock: Callable[[], float] = time.time
+    ) -> None:
+        self.root, self.project, self._state, self._clock = root, project, state, clock
+        self._db: Connection | None = None
+        self._busy, self._openings = threading.RLock(), 0
+
+    @property
+    def state(self) -> Path:
+        """The state folder. Another process may move a `.foreplan` under git's folder while it is closed."""
+        closed = self._db is None and self._state.name == location.LOCAL and self._state.parent == self.root
+        if closed and (repository := location.find_repository(self.root)):
+            self._state = repository.moved_state(self.root) or self._state
+        return self._state
+
+    @property
+    def path(self) -> Path:
+        return self.state / location.JOURNAL
+
+    @property
+    def _blobs(self) -> Path:
+        return self.state / "blobs"
+
+    def _upgrade(self, version: int) -> None:
+        """Bring the tables to the present format, from an older one or (0) from nothing."""
+        raise NotImplementedError
+
+    def _flush(self) -> None:
+        """Write what is buffered."""
+
+    def _reset(self) -> None:
+        """Forget all that held only for the transaction that has just ended."""
+
+    def close(self) -> None:
+        with self._busy:
+            if self._db is not None:
+                self._db.close()
+                self._db = None
+
+    def rest(self) -> None:
+        """Close the connection until it is next needed, unless it is in use. Any thread may ask."""
+        if self._busy.acquire(blocking=False):
+            try:
+                if self._db is not None and not self._db.in_transaction:
+                    self.close()
+            finally:
+                self._busy.release()
+
+    def create(self) -> None:
+        self._connect()
+
+    def _connect(self) -> Connection:
+        """Open the journal, creating it if need be. A file that is not ours to read is left untouched."""
+        with self._busy:
+            deadline = None
+            while self._db is None:
+                try:
+                    self._open()
+                except OlderRunLive as error:
+                    deadline = deadline or _announce(error)
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.05)
+                except (OSError, apsw.Error) as error:
+                    raise self._failure(error) from error
+            return self._db
+
+    def _open(self) -> None:
+        state = self.state
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with opening(state):
+            if state != self.state:
+                return  # it has just moved
+            if not self.path.exists():
+                self.path.touch(mode=0o600)
+            self._db = Connection(self.path, BUSY_SECONDS)
+            try:
+                self._prepare(self._db)
+                self._db.guard(self.path)
+            except BaseException:
+                self.close()
+                raise
+        self._openings += 1
+        _opened.add(weakref.ref(self, _opened.discard))
+
+    def _prepare(self, db: Connection) -> None:
+        version, application = db.pragma("user_version"), db.pragma("application_id")
+        if application != APPLICATION and self._query("SELECT 1 FROM sqlite_master"):
+            raise JournalError(
+                f"{self.path} is not a Foreplan journal\n  Move it away, or set FOREPLAN_STATE."
+            )
+        if version > FORMAT:
+            raise JournalError(
+                f"{self.path} was written by a newer Foreplan (format {version}; this one reads {FORMAT})\n"
+                "  Upgrade Foreplan. Nothing was changed."
+            )
+        self._execute("PRAGMA synchronous = FULL")
+        self._execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync does not reach the disk
+        # A commit that overwrites the WAL syncs twice as fast as one that lengthens it, so it is kept short.
+        self._execute("PRAGMA wal_autocheckpoint = 128")
+        if version < FORMAT:
+            self._execute("PRAGMA journal_mode = WAL")
+            with self.transaction():
+                self._upgrade(version)
+                self._execute(f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}")
+        with suppress(OSError):  # reading needs neither
+            self._mark_folder()
+
+    def _mark_folder(self) -> None:
+        ignore = self.state / ".gitignore"
+        if not (ignore.exists() or self.root.is_relative_to(self.state)):
+            ignore.touch(mode=0o600)
+            ignore.write_text("*\n")
+        if self.state != self.root / location.LOCAL and not location.find_repository(self.root):
+            mark = location.unversioned_mark(self.state, self.root)
+            mark.parent.mkdir(mode=0o700, exist_ok=True)
+            mark.touch(mode=0o600)
+
+    def _execute(self, sql: str, *values: Any) -> list[Any]:
+        try:
+            with self._busy:
+                return (self._db or self._connect()).execute(sql, values).fetchall()
+        except apsw.Error as error:
+            raise self._failure(error) from error
+
+    def _query(self, sql: str, *values: Any) -> list[Any]:
+        """Sees what the transaction has buffered. A journal that does not exist is empty."""
+        if self._db is None and not self.path.exists():
+            return []
+        self._flush()
+        return self._execute(sql, *values)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """SQLite has one write lock, which reserves all that the transaction reads."""
+        self._execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self._flush()
+            self._execute("COMMIT")
+        except BaseException:
+            with suppress(JournalError):
+                self._execute("ROLLBACK")
+            raise
+        finally:
+            self._reset()
+
+    def version(self) -> int:
+        rows = self._query("PRAGMA data_version")
+        return (self._openings << 32) + rows[0][0] if rows else 0
+
+    def _newer(self) -> JournalError:
+        return JournalError(f"{self.path} holds records from a newer Foreplan\n  Upgrade Foreplan.")
+
+    def _damaged(self, why: object) -> JournalError:
+        remedy = "Restore it from a backup. A new journal would not know which effects have happened."
+        return JournalError(f"the journal {self.path} is damaged: {why}\n  {remedy}")
+
+    def _failure(self, error: OSError | apsw.Error) -> JournalError:
+        if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+            return self._damaged(error)
+        if isinstance(error, apsw.BusyError):
+            remedy = "Another process has held it for a minute. Let that go on or end it, then try again."
+        else:
+            remedy = "Make sure that its disk has room and that you may write there, then try again."
+        return JournalError(f"cannot use the journal {self.path}: {error}\n  {remedy}")
+
+
+@contextmanager
+def opening(state: Path) -> Iterator[None]:
+    """While this is held, no Foreplan of any version opens the journal.
+
+    SQLite does not wait its turn to set up a new database, so processes queue here.
+    """
+    folder = os.open(state, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(folder, fcntl.LOCK_UN)  # a child that was forked meanwhile shares the descriptor
+        os.close(folder)
+
+
+def _announce(error: OlderRunLive) -> float:
+    """Say why nothing seems to happen. Gives the time at which to stop waiting."""
+    import logging
+
+    logging.getLogger("foreplan").warning("Waiting: %s", str(error).partition("\n")[0])
+    return time.monotonic() + UPGRADE_SECONDS

@@ -1,0 +1,192 @@
+"""The run index: what a listing says of each run, written with the events that change it.
+
+A run's row is written when it starts, stops, is steered while stopped, and is taken up again. Its steps
+cost no write, so a run that has not stopped is summarised from its events, which are read once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+from foreplan.core import events as ev
+from foreplan.core import views
+from foreplan.core.protocols import Prompt
+from foreplan.core.state import Run, Spending
+from foreplan.errors import ForeplanError
+from foreplan.journal import codec, derive
+from foreplan.journal.records import RunSummary
+from foreplan.journal.sqlite.owners import Owners
+from foreplan.journal.sqlite.runs import Appended
+from foreplan.plan.model import Json
+
+SCHEMA = """
+CREATE INDEX runs_by_project ON runs (project);
+CREATE INDEX runs_by_end ON runs (project, ended);
+CREATE INDEX runs_by_family ON runs (project, family);
+CREATE INDEX runs_by_alias ON runs (project, alias) WHERE alias IS NOT NULL;
+CREATE INDEX runs_by_path ON runs (project, path) WHERE path IS NOT NULL;
+CREATE INDEX unfinished_by_path ON runs (project, path) WHERE path IS NOT NULL AND ended = 0;
+CREATE INDEX runs_by_change ON runs (changed) WHERE changed > 0;
+CREATE INDEX runs_by_wake ON runs (project, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX runs_by_branch ON runs (branch) WHERE branch IS NOT NULL;
+CREATE INDEX unstopped_runs ON runs (project) WHERE state IS NULL;
+CREATE TABLE totals (project TEXT PRIMARY KEY, ended INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TRIGGER run_ended AFTER UPDATE OF ended ON runs WHEN new.ended != old.ended BEGIN
+    INSERT INTO totals VALUES (new.project, 1)
+    ON CONFLICT DO UPDATE SET ended = ended + new.ended - old.ended;
+END;
+CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
+    UPDATE totals SET ended = ended - old.ended WHERE project = old.project;
+END;
+"""
+LAST_CHANGE = "SELECT coalesce(max(changed), 0) FROM runs WHERE changed > 0"
+# A small run's result is kept, since folding it would cost many times more than printing it.
+MOST_STEPS_KEPT, LARGEST_KEPT = 20, 4096
+PAGE = 1000
+
+
+class RunIndex(Owners):
+    @cached_property
+    def _unstopped(self) -> dict[str, tuple[Run, RunSummary]]:
+        """The folds of the runs that were going on when they were last summarised."""
+        return {}
+
+    def _index(self, name: str, run: Run, appended: Appended, was_stopped: bool) -> None:
+        if run.branch is not None and any(event is run.branch for event in appended.events):
+            self._take_branch(name, run.branch.branch)
+        if run.stop is not None:
+            result = views.result(run, live=False)
+            self._set_row(name, derive.summary(run, result), _kept(result))
+        elif was_stopped:
+            sql = "UPDATE runs SET state = NULL, ended = 0, wake_at = NULL, summary = NULL, result = NULL"
+            self._execute(f"{sql} WHERE name = ?", name)
+
+    def _set_row(self, name: str, summary: RunSummary, result: str | None) -> None:
+        fields = vars(summary) | {"usage": asdict(summary.usage)}
+        fields["prompts"] = [{name: getattr(p, name) for name in Prompt.__slots__} for p in summary.prompts]
+        sql = f"""UPDATE runs SET state = ?, ended = ?, wake_at = ?, summary = ?, result = ?,
+            changed = ({LAST_CHANGE}) + 1 WHERE name = ?"""
+        self._execute(sql, summary.state, summary.ended, summary.wake_at, codec.dumps(fields), result, name)
+
+    def _take_branch(self, name: str, branch: str) -> None:
+        sql = "SELECT 1 FROM runs WHERE branch = ? AND name != ? AND project != ?"
+        if self._execute(sql, branch, name, self.project):
+            raise ForeplanError(f"another project's run has just taken the branch {branch}\n  Try again.")
+        self._execute("UPDATE runs SET branch = ? WHERE name = ?", branch, name)
+
+    def _select(self, columns: str, ended: bool | None, path: str | None, last: int | None) -> list[Any]:
+        where = "project = ?1" + ("" if ended is None else f" AND ended = {ended:d}")
+        if path is None:
+            index = "runs_by_project" if ended is None else "runs_by_end"
+        else:
+            index = "unfinished_by_path" if ended is False else "runs_by_path"
+            where += " AND path = ?2"
+        sql = f"SELECT {columns} FROM runs INDEXED BY {index} WHERE {where} ORDER BY serial DESC LIMIT ?3"
+        return self._query(sql, self.project, path, -1 if last is None else last)[::-1]
+
+    def runs(
+        self,
+        *,
+        family: str | None = None,
+        path: str | None = None,
+        unfinished: bool = False,
+        last: int | None = None,
+    ) -> list[str]:
+        if family is None:
+            return [id for (id,) in self._select("id", False if unfinished else None, path, last)]
+        select = "SELECT id, serial FROM runs WHERE project = ?1 AND NOT (?3 AND ended)"
+        select += " AND (?4 IS NULL OR path = ?4)"
+        sql = f"{select} AND family = ?2 UNION {select} AND id = ?2 ORDER BY serial DESC LIMIT ?5"
+        rows = self._query(sql, self.project, family, unfinished, path, -1 if last is None else last)
+        return [id for id, _ in reversed(rows)]
+
+    def aliased(self, alias: str) -> list[str]:
+        sql = "SELECT id FROM runs INDEXED BY runs_by_alias WHERE project = ? AND alias = ? ORDER BY serial"
+        return [id for (id,) in self._query(sql, self.project, alias)]
+
+    def _row(self, columns: str, id: str) -> Any:
+        rows = self._query(f"SELECT {columns} FROM runs WHERE project = ? AND id = ?", self.project, id)
+        return rows[0] if rows else None
+
+    def family(self, id: str) -> str | None:
+        return row[0] if (row := self._row("family", id)) else None
+
+    def stopped_as(self, id: str) -> ev.RunState | None:
+        return row[0] if (row := self._row("state", id)) else None
+
+    def count(self, *, ended: bool | None = None) -> int:
+        queries = {
+            True: "SELECT ended FROM totals WHERE project = ?",
+            False: "SELECT count(*) FROM runs WHERE project = ? AND ended = 0",
+        }
+        wanted = (sql for which, sql in queries.items() if ended in (None, which))
+        return sum(count for sql in wanted for (count,) in self._query(sql, self.project))
+
+    def summary(self, id: str) -> RunSummary | None:
+        return self._summary(*row) if (row := self._row("id, disputed, summary", id)) else None
+
+    def summaries(
+        self, *, ended: bool | None = None, path: str | None = None, last: int | None = None
+    ) -> list[RunSummary]:
+        return [self._summary(*row) for row in self._select("id, disputed, summary", ended, path, last)]
+
+    def changes(self, since: int | None = None) -> tuple[list[RunSummary], int]:
+        mark = sum(mark for (mark,) in self._query(LAST_CHANGE))  # first, so that nothing is missed
+        if since is None:
+            return self.summaries(ended=False), mark
+        select = "SELECT id, disputed, summary, serial FROM runs INDEXED BY"
+        sql = f"""{select} runs_by_change WHERE changed > 0 AND changed > ?2 AND project = ?1
+            UNION {select} unstopped_runs WHERE state IS NULL AND project = ?1 ORDER BY serial"""
+        return [self._summary(*row[:3]) for row in self._query(sql, self.project, since)], mark
+
+    def due(self, by: float) -> list[str]:
+        sql = "SELECT id FROM runs WHERE project = ? AND wake_at <= ? ORDER BY wake_at"
+        return [id for (id,) in self._query(sql, self.project, by)]
+
+    def results(self) -> Iterator[dict[str, Json]]:
+        sql = "SELECT serial, id, result FROM runs WHERE project = ? AND serial > ? ORDER BY serial LIMIT ?"
+        after = 0
+        while rows := self._query(sql, self.project, after, PAGE):
+            after = rows[-1][0]
+            for _, id, kept in rows:
+                if kept is not None:
+                    yield codec.loads(kept)
+                else:
+                    run = Run(id, self.plan)
+                    yield views.result(run, live=self._refresh(run) is not None).to_dict()
+
+    def _summary(self, id: str, disputed: int, stored: str | None) -> RunSummary:
+        if stored is None:
+            return replace(self._folded(id), disputed=bool(disputed))
+        self._unstopped.pop(id, None)
+        try:
+            fields = codec.loads(stored)
+            fields["usage"] = Spending(**fields["usage"])
+            fields["prompts"] = [Prompt(**prompt) for prompt in fields["prompts"]]
+            return RunSummary(**fields | {"disputed": bool(disputed)})
+        except (ValueError, TypeError, KeyError) as error:
+            raise self._damaged(f"the index of run {id}: {error}") from error
+
+    def _folded(self, id: str) -> RunSummary:
+        run, known = self._unstopped.pop(id, None) or (Run(id, self.plan), None)
+        length, owner = run.length, self._refresh(run)
+        if known is None or (length, known.owner) != (run.length, owner):
+            known = replace(derive.summary(run, views.result(run, live=owner is not None)), owner=owner)
+        self._unstopped[id] = run, known
+        return known
+
+    def _refresh(self, run: Run) -> str | None:
+        """Catch up with a run, and give its owner unless it has stopped."""
+        owner = self._owner(run.id)  # first, so that a run which has just ended does not seem dead
+        self.catch_up(run)
+        return None if run.stop else owner or self._owner(run.id)
+
+
+def _kept(result: views.RunResult) -> str | None:
+    if len(result.steps) > MOST_STEPS_KEPT:
+        return None
+    text = codec.dumps(result.to_dict())
+    return text if len(text) <= LARGEST_KEPT else None

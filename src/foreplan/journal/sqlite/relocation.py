@@ -1,0 +1,72 @@
+"""Moving a project's `.foreplan` under git's own folder, where no stash, checkout or clean reaches it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import apsw
+
+from foreplan.errors import JournalError
+from foreplan.journal.sqlite import SqliteStore, owners
+from foreplan.journal.sqlite.database import opening
+from foreplan.settings import Settings, location
+
+
+def settle(settings: Settings) -> Settings:
+    """Move the state if that is due and nobody is using it. Gives the settings as they then are."""
+    root, local = settings.root, settings.root / location.LOCAL
+    if not (settings.in_git and location.has_journal(local)) or os.environ.get("FOREPLAN_STATE"):
+        return settings
+    repository = location.find_repository(root)
+    assert repository is not None
+    # It stays where it is, ignored by git, if it is read-only, on another disk, or linked elsewhere.
+    if settings.state == local and not local.is_symlink():
+        with suppress(OSError):
+            _move(settings, repository)
+    if (moved := repository.moved_state(root)) is None:
+        return settings
+    if location.has_journal(local):
+        _require_outdated(local, SqliteStore(moved, root))
+    return replace(settings, state=moved)
+
+
+def _move(settings: Settings, repository: location.GitFolders) -> None:
+    local, root = settings.state, settings.root
+    with closing(SqliteStore(local, root)) as store:
+        store.create()  # it is migrated while it is plain whose runs these are
+    with opening(local):
+        connected = (local / f"{location.JOURNAL}-wal").exists()  # the last connection removes it
+        if connected or any(map(owners.is_locked, local.glob(f"{owners.FOLDER}/*"))):
+            return
+        if repository.moved_state(root):
+            return  # from another worktree
+        # Journals are never merged: one that cannot become the repository's stays the project's own.
+        shared = root == repository.top and not repository.state.exists()
+        target = repository.state if shared else repository.private_state(root)
+        repository.state.mkdir(mode=0o700, exist_ok=True)
+        target.parent.mkdir(mode=0o700, exist_ok=True)
+        (local / location.MOVED).touch(mode=0o600)
+        local.rename(target)
+
+
+def _require_outdated(local: Path, moved: SqliteStore) -> None:
+    """Git may bring back a committed `.foreplan`. It is passed over, unless it knows of other effects."""
+    sql = "SELECT run, count(*), min(CASE number WHEN 0 THEN body ->> 'nonce' END) FROM events GROUP BY run"
+    journal = local / location.JOURNAL
+    # Immutable, so that nothing is left beside it, unless part of it is in a WAL.
+    uri = journal.as_uri() + ("" if Path(f"{journal}-wal").exists() else "?immutable=1")
+    with closing(moved):
+        known = {(run, nonce): length for run, length, nonce in moved._query(sql)}
+    try:
+        with closing(apsw.Connection(uri, flags=apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)) as db:
+            theirs = db.execute(sql).fetchall()
+    except apsw.Error:
+        return
+    if run := next((run for run, length, nonce in theirs if known.get((run, nonce), 0) < length), None):
+        raise JournalError(
+            f"{local} is a second journal, and knows more of run {run} than {moved.state}\n"
+            f"  To see or finish its runs, set FOREPLAN_STATE={local}. Then move it out of the project."
+        )

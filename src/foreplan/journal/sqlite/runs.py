@@ -1,0 +1,160 @@
+"""Runs and their events. Appending buffers them, and a flush writes them with all that they imply."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from foreplan.core import events as ev
+from foreplan.core import fold
+from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
+from foreplan.journal import codec, derive
+from foreplan.journal.sqlite.database import FORMAT
+from foreplan.journal.sqlite.plans import Plans
+from foreplan.plan.words import listing
+
+SCHEMA = """
+CREATE TABLE runs (
+    serial INTEGER PRIMARY KEY,
+    project TEXT NOT NULL, id TEXT NOT NULL,
+    name TEXT NOT NULL,  -- unique in the journal, and what other tables call the run
+    family TEXT NOT NULL, alias TEXT, path TEXT,
+    disputed INTEGER NOT NULL DEFAULT 0,  -- then each project that may have made it has a row
+    -- The rest is the run index.
+    state TEXT,  -- null until it stops, and while an engine has it
+    ended INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0, wake_at REAL, branch TEXT,
+    summary TEXT, result TEXT,
+    UNIQUE (project, id)
+);
+CREATE INDEX runs_by_name ON runs (name);
+CREATE TABLE events (
+    run TEXT, number INTEGER, kind TEXT NOT NULL, body TEXT NOT NULL,
+    format INTEGER NOT NULL,  -- so that an older Foreplan that is still connected cannot append
+    PRIMARY KEY (run, number)
+) WITHOUT ROWID;
+"""
+
+
+@dataclass(slots=True)
+class Appended:
+    """What has been appended to a run since the last flush."""
+
+    first: int  # the number of the first event
+    events: list[ev.Event] = field(default_factory=list)
+    entries: list[derive.Entry] = field(default_factory=list)
+
+
+class Runs(Plans):
+    @cached_property
+    def _buffer(self) -> dict[Run, Appended]:
+        return {}
+
+    def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
+        sql = "INSERT INTO runs (project, id, name, family, alias, path) VALUES (?, ?, ?, ?, ?, ?)"
+        self._execute(sql, self.project, id, self.unique_name(id), family, alias, start.path)
+        run = Run(id, self.plan)
+        self.append(run, start)
+        return run
+
+    def unique_name(self, id: str) -> str:
+        if rows := self._query("SELECT name FROM runs WHERE project = ? AND id = ?", self.project, id):
+            return str(rows[0][0])
+        qualified = f"{id}-{self.project.replace('/', '-') or 'top'}"
+        names = itertools.chain([id, qualified], (f"{qualified}-{n}" for n in itertools.count(2)))
+        return next(name for name in names if not self._query("SELECT 1 FROM runs WHERE name = ?", name))
+
+    def append(self, run: Run, event: ev.Event) -> None:
+        event.at = self._clock()
+        self._buffer_event(run, event)
+
+    def _buffer_event(self, run: Run, event: ev.Event) -> None:
+        appended = self._buffer.get(run) or self._buffer.setdefault(run, Appended(run.length))
+        fold.apply(run, event)
+        appended.events.append(event)
+        appended.entries += derive.entries(run, event)
+
+    def _flush(self) -> None:
+        if self._buffer:
+            waiting = list(self._buffer.items())
+            self._buffer.clear()
+            for run, appended in waiting:
+                sql = "SELECT name, disputed, state FROM runs WHERE project = ? AND id = ?"
+                ((name, disputed, state),) = self._execute(sql, self.project, run.id)
+                if disputed:
+                    raise self._dispute(run.id)
+                self._write(name, run, appended, was_stopped=state is not None)
+
+    def _reset(self) -> None:
+        self._buffer.clear()
+        super()._reset()
+
+    def _write(self, name: str, run: Run, appended: Appended, was_stopped: bool) -> None:
+        blobs = self._blobs
+        for number, event in enumerate(appended.events, appended.first):
+            try:
+                values = (name, number, type(event).__name__, codec.encode(event, blobs), FORMAT)
+            except OSError as error:
+                raise self._failure(error) from error
+            self._execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *values)
+        if appended.entries:
+            self._enter(name, appended.entries)
+        self._index(name, run, appended, was_stopped)
+
+    def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
+        """Calls and claims each take their own entries here."""
+
+    def _index(self, name: str, run: Run, appended: Appended, was_stopped: bool) -> None:
+        raise NotImplementedError
+
+    def load(self, id: str) -> Run | None:
+        run = Run(id, self.plan)
+        return run if self.catch_up(run) else None
+
+    def catch_up(self, run: Run) -> list[ev.Event]:
+        events = self.events(run.id, run.length)
+        try:
+            for event in events:
+                fold.apply(run, event)
+        except (LookupError, AssertionError, AttributeError, TypeError) as error:
+            why = f"event {run.length} of run {run.id} does not follow from those before it"
+            raise self._damaged(why) from error
+        return events
+
+    def events(self, id: str, start: int = 0) -> list[ev.Event]:
+        sql = """SELECT number, kind, body FROM events
+            WHERE run = (SELECT name FROM runs WHERE project = ? AND id = ?) AND number >= ?
+            ORDER BY number"""
+        if not (rows := self._query(sql, self.project, id, start)):
+            return []
+        if rows[-1][0] != start + len(rows) - 1:
+            raise self._damaged(f"events of run {id} are missing")
+        try:
+            blobs = self._blobs
+            return [codec.decode(kind, body, blobs) for _, kind, body in rows]
+        except KeyError:
+            raise self._newer() from None
+        except (ValueError, TypeError, OSError) as error:
+            raise self._damaged(error) from error
+
+    def adopt(self, id: str) -> None:
+        with self.transaction():
+            if (run := self.load(id)) is None:
+                raise ForeplanError(f'there is no run "{id}"\n  List this project\'s with: foreplan status')
+            name = self.unique_name(id)
+            self._execute("DELETE FROM runs WHERE name = ? AND project != ?", name, self.project)
+            self._execute("UPDATE runs SET disputed = 0 WHERE name = ?", name)
+            sql = "UPDATE verdicts SET project = ? WHERE project IS NULL AND digest = ?"
+            for digest in run.digests:
+                self._execute(sql, self.project, digest)
+            self._index(name, run, Appended(run.length), was_stopped=True)
+
+    def _dispute(self, id: str) -> ForeplanError:
+        rows = self._execute("SELECT project FROM runs WHERE name = ? ORDER BY 1", self.unique_name(id))
+        homes = listing([project or "the top of the repository" for (project,) in rows])
+        return ForeplanError(
+            f"an earlier Foreplan made run {id}, and did not record in which of these projects: {homes}\n"
+            f"  In the folder of the one that it belongs to, run: foreplan adopt {id}"
+        )

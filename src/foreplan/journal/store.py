@@ -1,0 +1,180 @@
+"""What the rest of Foreplan may ask of a journal. Nothing here assumes one disk or one write lock.
+
+A store is opened for one project, and sees only that project's runs and verdicts. Plans, the calls that
+policies count, and resources are shared by all the journal's projects. Reading creates nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from foreplan.core import events as ev
+from foreplan.core.state import Run
+from foreplan.journal.records import Claim, RunSummary, Verdict, VerdictKind
+from foreplan.plan.model import Json, Plan
+from foreplan.plan.policy import Limit
+
+
+class Transactions(Protocol):
+    @property
+    def project(self) -> str:
+        """The project's path within its repository."""
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """All that is written inside is durable when it ends, or none of it is. Reads inside see it.
+
+        Whatever is read inside, such as a run that is caught up or a name that is free, stays so until
+        the end. After an error, runs that were appended to are ahead of the journal: load them again.
+        """
+
+    def version(self) -> int:
+        """A number that changes whenever another store commits."""
+
+    def create(self) -> None:
+        """Make the journal, if there is none. Writing does this too."""
+
+    def close(self) -> None:
+        """Give back what is open. The store may be used again."""
+
+
+class Plans(Protocol):
+    def save_plan(self, plan: Plan, text: str | None = None) -> str:
+        """Gives its digest. `text` is the plan's canonical JSON, if the caller has it."""
+
+    def plan(self, digest: str) -> Plan:
+        """Always read back from the stored text, so that no caller's object can change under a run."""
+
+
+class Verdicts(Protocol):
+    def add_verdict(self, verdict: Verdict) -> None: ...
+
+    def verdicts(
+        self,
+        *,
+        digest: str | None = None,
+        path: str | None = None,
+        kind: VerdictKind | None = None,
+        last: int | None = None,
+    ) -> list[Verdict]:
+        """Those that match all that is given, newest first, and at most `last`."""
+
+    def decision(self, digest: str) -> Verdict | None:
+        """The last word that a person had on the plan."""
+
+
+class Runs(Protocol):
+    """Anyone may append to a run, owner or not, after catching up with it in the same transaction."""
+
+    def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
+        """A run made by `--again` has the family of the one that it repeats.
+
+        The alias is its id with no regard to inputs that have their defaults, since a default may change.
+        """
+
+    def append(self, run: Run, event: ev.Event) -> None:
+        """Stamp an event, fold it into the run, and buffer it for the open transaction. Does no I/O."""
+
+    def load(self, id: str) -> Run | None: ...
+
+    def catch_up(self, run: Run) -> list[ev.Event]:
+        """Fold the events that the run has not seen, and give them."""
+
+    def events(self, id: str, start: int = 0) -> list[ev.Event]: ...
+
+    def unique_name(self, id: str) -> str:
+        """A name that no other project's run has or gets, for its git branch: the id, if that is free."""
+
+    def adopt(self, id: str) -> None:
+        """Make a disputed run this project's alone, with its approvals.
+
+        Format 1 did not record a run's project. Where the migration could not tell, each project that
+        may have made the run can read it, and none can own it or append to it.
+        """
+
+
+class RunIndex(Protocol):
+    """Each of these costs what it gives, however many runs have ended. Runs come oldest first."""
+
+    def runs(
+        self,
+        *,
+        family: str | None = None,
+        path: str | None = None,
+        unfinished: bool = False,
+        last: int | None = None,
+    ) -> list[str]:
+        """`unfinished` leaves out those that are done, cancelled or undone. `last` keeps the newest."""
+
+    def aliased(self, alias: str) -> list[str]: ...
+
+    def family(self, id: str) -> str | None:
+        """None if there is no such run."""
+
+    def count(self, *, ended: bool | None = None) -> int: ...
+
+    def stopped_as(self, id: str) -> ev.RunState | None:
+        """Its state, unless an engine has it or died with it."""
+
+    def summary(self, id: str) -> RunSummary | None: ...
+
+    def summaries(
+        self, *, ended: bool | None = None, path: str | None = None, last: int | None = None
+    ) -> list[RunSummary]: ...
+
+    def changes(self, since: int | None = None) -> tuple[list[RunSummary], int]:
+        """The runs that may have changed since a mark, and the next mark. With no mark, the unfinished.
+
+        Those that have not stopped are always among them: they go on, and their process may die.
+        """
+
+    def due(self, by: float) -> list[str]:
+        """The stopped runs whose `wake_at` has come by then, earliest first."""
+
+    def results(self) -> Iterator[dict[str, Json]]:
+        """`RunResult.to_dict()` of every run."""
+
+
+class Reservations(Protocol):
+    """Ask inside a transaction. What was asked about stays reserved against other writers until it ends,
+    so two runs never both take the last call or the last unit. Nothing else need be locked."""
+
+    def counted(self, limit: Limit, run: Run, but_key: str) -> list[dict[str, Json]]:
+        """The arguments of `limit.most` calls that the limit covers, or none if there are fewer.
+
+        A call counts from its intent until it is voided, once however often it is tried. The call with
+        the key `but_key` is left out.
+        """
+
+    def claims(self, resource: str) -> list[Claim]: ...
+
+    def drop_claim(self, claim: Claim) -> None:
+        """For an attempt that is known to be dead."""
+
+
+class Ownership(Protocol):
+    def release(self) -> None:
+        """May be called again."""
+
+
+class Owners(Protocol):
+    def own(self, id: str) -> Ownership | None:
+        """Become the one owner of a run, which need not exist yet. None if it has one. Never waits.
+
+        Ownership ends with its process, and a forked child neither has it nor prolongs it.
+        """
+
+    def live(self, id: str) -> bool:
+        """Whether it has an owner, in this process or another."""
+
+
+class Logs(Protocol):
+    def write_log(self, run: str, step: str, text: str) -> None:
+        """Add a line, from any thread. A log is a convenience, so a failure to keep it stops nothing."""
+
+    def read_log(self, run: str, step: str) -> str: ...
+
+
+class Store(Transactions, Plans, Verdicts, Runs, RunIndex, Reservations, Owners, Logs, Protocol):
+    """All of the above."""
