@@ -35,6 +35,7 @@ from foreplan.agents.protocol import Task, ask_for_json
 from foreplan.core.config import AgentConfig
 from foreplan.core.protocols import Usage
 from foreplan.errors import Failed, ForeplanError, RateLimited, Retry
+from foreplan.plan import values
 
 pydantic_ai.BANNER_ENABLED = False  # or it prints one, and checks for updates
 
@@ -119,7 +120,7 @@ class Conversation:
         # servers call no tool under a schema, which a writer cannot do without.
         own_server = settings.base_url is not None or model.system == "ollama"
         # Through JSON, since pydantic-ai empties a part of a schema that appears in it twice.
-        self._schema = json.loads(json.dumps(task.schema or (own_server and task.grammar) or {}))
+        self._schema = json.loads(values.dumps(task.schema or (own_server and task.grammar) or {}))
         native = (
             self._schema.get("type") == "object"
             and type(model).__module__.startswith(("pydantic_ai.models.openai", "pydantic_ai.models.ollama"))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from foreplan.errors import ForeplanError
 from foreplan.plan import globs
+from foreplan.plan.values import REDACTED
 
 MAX_BYTES = 4 << 20
 MAX_RESULTS = 300
@@ -65,6 +66,10 @@ class Files:
 
     def write_file(self, path: str, content: str) -> str:
         target = self._writable(path)
+        if REDACTED in content and target.is_file():
+            before = target.read_bytes().decode(errors="replace")
+            if self.redact(before) != before:
+                raise ValueError(f"{REDACTED} hides a secret in {path}; use edit_file, which leaves it there")
         data = content.encode()
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(data)

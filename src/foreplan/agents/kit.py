@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import json
 import re
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from foreplan import processes
 from foreplan.agents.command import place_for
 from foreplan.agents.files import Files
-from foreplan.agents.protocol import Task
+from foreplan.agents.protocol import ReadTool, Task
+from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.plan.schemas import mismatch
+from foreplan.plan.secrets import mask
 
 MAX_RESULT = 40_000  # characters
 TEXT = {"type": "string"}
@@ -25,7 +27,7 @@ GLOB = {"type": "string", "description": "A folder or a glob, such as src/**/*.p
 class AgentTool:
     description: str
     parameters: dict[str, Json]
-    call: Callable[[dict[str, Json]], Awaitable[Json]]
+    call: Callable[[dict[str, Json]], Awaitable[str]]
 
 
 class Kit:
@@ -53,7 +55,7 @@ class Kit:
                 name = f"{stem}_{len(self.tools)}"
             about = f"The project's tool {tool.spec.name}. {tool.spec.description}".strip()
             parameters = {"type": "object", "properties": {}, **tool.spec.parameters}
-            self.tools[name] = AgentTool(task.trace.redact(about), parameters, tool.call)
+            self.tools[name] = AgentTool(task.trace.redact(about), parameters, partial(_told, tool))
 
     async def use(self, name: str, arguments: str) -> str:
         """What the model is told of a call. Its mistakes are its own to mend, so none raises."""
@@ -62,11 +64,10 @@ class Kit:
         try:
             if name not in self.tools:
                 raise ValueError(f"there is no tool {name}; there are: {', '.join(self.tools) or 'none'}")
-            args = json.loads(arguments)
+            args = values.loads(arguments)
             if problem := mismatch(self.tools[name].parameters, args):
                 raise ValueError(problem)
-            result = await self.tools[name].call(args)
-            text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
+            text = await self.tools[name].call(args)
         except Exception as error:
             text = f"Error: {str(error) or type(error).__name__}"
             trace.log(trace.redact(text)[:400])
@@ -89,11 +90,18 @@ class Kit:
         self, function: Callable[..., Json], about: str, required: list[str], **properties: Json
     ) -> None:
         async def call(args: dict[str, Json]) -> Json:
+            args = values.public(args)
             if inspect.iscoroutinefunction(function):
                 return await function(**args)
             if function.__name__ in ("write_file", "edit_file"):
-                return function(**args)  # a thread could go on to write after the attempt is cancelled
+                return function(
+                    **values.public(args)
+                )  # a thread could go on to write after the attempt is cancelled
             return await asyncio.to_thread(function, **args)
 
         shape = {"properties": properties, "required": required, "additionalProperties": False}
         self.tools[function.__name__] = AgentTool(about, {"type": "object", **shape}, call)
+
+
+async def _told(tool: ReadTool, args: dict[str, Json]) -> str:
+    return mask(values.text(await tool.call(args)))

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from foreplan.core.protocols import Place, Trace
+from foreplan.plan import values
 from foreplan.plan.catalogue import ToolSpec
 from foreplan.plan.model import Json, Role
+from foreplan.plan.values.reading import loads_at
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Agent(Protocol):
 
 
 def ask_for_json(schema: dict[str, Json]) -> str:
-    return f"Your final reply must be JSON that fits this schema, and nothing else:\n{json.dumps(schema)}"
+    return f"Your final reply must be JSON that fits this schema, and nothing else:\n{values.dumps(schema)}"
 
 
 def find_json(text: str) -> Json:
@@ -65,9 +67,9 @@ def find_json(text: str) -> Json:
     fenced = re.findall(r"^[ \t]*```(?:json)?[ \t\r]*\n(.*?)^[ \t]*```", text, re.M | re.S | re.I)
     for candidate in (text, *reversed(fenced)):
         try:
-            if isinstance(value := json.loads(candidate), dict | list):
+            if isinstance(value := values.loads(candidate), dict | list):
                 return value
-        except (ValueError, RecursionError):
+        except ValueError:
             continue
 
     opening = re.compile(r'\{\s*["}]|\[\s*(?:[-\d"\[\]{]|true|false|null)')
@@ -75,7 +77,7 @@ def find_json(text: str) -> Json:
     position = 0
     while match := opening.search(text, position):
         try:
-            value, position = json.JSONDecoder().raw_decode(text, match.start())
+            value, position = loads_at(text, match.start())
         except RecursionError:
             raise ValueError("the reply's JSON is nested too deeply") from None
         except json.JSONDecodeError as error:

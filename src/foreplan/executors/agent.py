@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from foreplan.agents.protocol import Agent, ReadTool, Task, find_json
@@ -13,7 +13,7 @@ from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.executors import brief, review
 from foreplan.plan.model import Json, Role
-from foreplan.plan.values import checked, loads
+from foreplan.plan.values import REDACTED, checked, dumps, loads
 from foreplan.tools import threads
 from foreplan.tools.text import output_of
 from foreplan.tools.toolbox import Toolbox
@@ -26,11 +26,13 @@ async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox
     schema = review.SCHEMA if role == "reviewer" else attempt.step.returns
     asked = _with_way_out(schema)
     lent = await asyncio.wrap_future(threads.submit(toolbox.lendable))
+    if attempt.trace.redact(given := dumps(attempt.args)) != given:
+        attempt.trace.note(f"its arguments hold a secret, so the agent is given {REDACTED} in its place")
     task = Task(
         role=role,
         instructions=brief.instructions(attempt.plan),
         prompt=brief.prompt(attempt, role, config.workspace.check),
-        place=attempt.place,
+        place=replace(attempt.place, env={**attempt.place.env, **brief.withheld(attempt)}),
         trace=attempt.trace,
         writes=attempt.step.writes,
         schema=asked,

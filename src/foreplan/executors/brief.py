@@ -6,10 +6,12 @@ in `prompt`, with the last attempt's feedback at its end.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from foreplan.core.protocols import Attempt
 from foreplan.plan.model import Json, Plan, Role, Step
+from foreplan.plan.secrets import mask
 from foreplan.plan.words import backticks, paragraphs
 from foreplan.tools.text import text_of
 
@@ -113,12 +115,17 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
         ]
     )
     asked = {question.id: question.text for question in attempt.plan.questions}
-    answers = (f"{asked.get(name, name)} Answer: {text_of(said)}" for name, said in attempt.answers.items())
-    needs = (f'From step "{name}":\n{fenced(output)}' for name, output in attempt.needs.items())
+    answers = (
+        f"{asked.get(name, name)} Answer: {told(said, attempt)}" for name, said in attempt.answers.items()
+    )
+    needs = (
+        f'From step "{name}":\n{fenced(told(output, attempt))}' for name, output in attempt.needs.items()
+    )
     base = attempt.code.base if attempt.code and role == "reviewer" else None
     begun = attempt.code.work if attempt.code else attempt.number > 1
     feedback = (
-        attempt.feedback and f"Find the cause in this evidence, and fix that.\n{fenced(attempt.feedback)}"
+        attempt.feedback
+        and f"Find the cause in this evidence, and fix that.\n{fenced(told(attempt.feedback, attempt))}"
     )
     return paragraphs(
         f"# Your step: {attempt.id}" + (f": {step.title}" if step.title else ""),
@@ -128,7 +135,7 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
         section("Scope", scope),
         section("Checks", checks and f"{_CHECKS}\n{checks}"),
         section("Answers from people", bullets(answers)),
-        section("Arguments", fenced(attempt.args) if attempt.args else ""),
+        section("Arguments", _arguments(attempt)),
         section("Outputs of earlier steps", paragraphs(*needs)),
         section("Your reply", _reply(attempt, role)),
         section("Earlier work", _EARLIER if step.writes and begun else ""),
@@ -144,9 +151,28 @@ def _reply(attempt: Attempt, role: Role) -> str:
     return "Your final reply is the step's output, and a program reads it: only JSON that fits the schema."
 
 
-def fenced(value: Json) -> str:
-    """A value in a fence that nothing inside it can close."""
-    text = text_of(value)
+def _arguments(attempt: Attempt) -> str:
+    where = (f"The variable {name} holds this argument whole, for commands." for name in withheld(attempt))
+    return paragraphs(fenced(told(attempt.args, attempt)), *where) if attempt.args else ""
+
+
+def withheld(attempt: Attempt) -> dict[str, str]:
+    """The arguments that hold a URL's password, as variables: an agent can use them without reading them."""
+    texts = {name: attempt.trace.redact(text_of(value)) for name, value in attempt.args.items()}
+    return {
+        "FOREPLAN_ARG_" + re.sub(r"\W", "_", name.upper(), flags=re.ASCII): text
+        for name, text in texts.items()
+        if mask(text) != text and text == text_of(attempt.args[name])
+    }
+
+
+def told(value: Json, attempt: Attempt) -> str:
+    """A value as a model may read it. This comes before any cut, which could split a secret."""
+    return mask(attempt.trace.redact(text_of(value)))
+
+
+def fenced(text: str) -> str:
+    """Text in a fence that nothing inside it can close."""
     if (cut := len(text) - DATA_LIMIT) > 0:
         half = DATA_LIMIT // 2
         text = f"{text[:half]}\n[{cut:,} characters are left out here]\n{text[-half:]}"

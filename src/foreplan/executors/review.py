@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from foreplan.agents.protocol import Agent, Task, find_json
 from foreplan.core.protocols import Attempt
 from foreplan.errors import Blocked, Failed
-from foreplan.executors.brief import DATA_LIMIT, bullets, fenced, section
+from foreplan.executors.brief import DATA_LIMIT, bullets, fenced, section, told
 from foreplan.plan.model import Json
 from foreplan.plan.words import paragraphs
 from foreplan.tools.text import text_of
@@ -80,19 +80,21 @@ def _prompt(attempt: Attempt, criteria: Sequence[str], diff: str, flags: Sequenc
         "Goal": plan.goal or plan.title,
         "Decisions": bullets(plan.decisions),
         "Out of scope": bullets(plan.out_of_scope),
-        "Answers": fenced(attempt.answers) if attempt.answers else "",
+        "Answers": fenced(told(attempt.answers, attempt)) if attempt.answers else "",
         "Step": f"{attempt.id}: {step.title}\n\n{step.instructions}".strip(),
         "Criteria": bullets(criteria),
         "Flags": bullets(flags),
     }
     if diff:
-        parts["Evidence: the diff"] = fenced(diff)
+        parts["Evidence: the diff"] = fenced(attempt.trace.redact(diff))
         if len(diff) > DATA_LIMIT:
             names = re.findall(r"^diff --git .* b/(.*)", diff, re.M)
             parts["The diff is cut short, so read these files"] = bullets(names[:2000])
     elif step.writes:
         parts["Evidence"] = f"There is no diff. Read the files themselves: {', '.join(step.writes)}"
     else:
-        parts["Evidence: the outputs of earlier steps"] = fenced(attempt.needs) if attempt.needs else ""
-        parts["Evidence: the output"] = fenced(attempt.output)
+        parts["Evidence: the outputs of earlier steps"] = (
+            fenced(told(attempt.needs, attempt)) if attempt.needs else ""
+        )
+        parts["Evidence: the output"] = fenced(told(attempt.output, attempt))
     return paragraphs(*(section(title, text) for title, text in parts.items()))

@@ -1,6 +1,9 @@
 """Values against JSON Schemas. Loading the validator is slow, so plain cases are settled without it."""
 
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from foreplan.plan import references, values
@@ -10,7 +13,7 @@ from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
-    "number": (int, float),
+    "number": (int, float, Decimal, values.Number, values.Whole),
     "boolean": (bool,),
     "null": (type(None),),
     "array": (list,),
@@ -48,14 +51,47 @@ def mismatches(schema: Json, value: Json, *, templated: bool = False) -> list[st
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
+    schema = values.mapped(schema, _exact)
     try:
         # An empty registry keeps a `$ref` from being fetched over the network.
         validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        return [
-            _spell(error) for error in validator.iter_errors(value) if not (templated and _may_vanish(error))
-        ]
+        exact = values.mapped(value, _exact)
+        errors = list(validator.iter_errors(exact))
+        if as_text := {id(amount) for amount in _wanted_as_text(errors)}:
+            exact = values.mapped(exact, lambda leaf: leaf.text if id(leaf) in as_text else leaf)
+            errors = list(validator.iter_errors(exact))
+        return [_spell(error) for error in errors if not (templated and _may_vanish(error))]
     except Exception as error:  # a broken schema fails in many ways
         return [f"the schema cannot be used: {flaw(schema) or error}"]
+
+
+class _Amount(values.Number):
+    """A tool's Decimal: a number to a schema, unless the schema asks for a string there."""
+
+    text: str
+
+
+def _exact(leaf: Json) -> Json:
+    """As the validator should see it. In floats, 19.99 is no multiple of 0.01."""
+    if type(leaf) is Decimal and leaf.is_finite():
+        amount = _Amount(leaf)
+        amount.text = str(leaf)
+        return amount
+    leaf = values.public(leaf)
+    if type(leaf) is float and math.isfinite(leaf):
+        return int(Decimal(repr(leaf))) if leaf.is_integer() else values.Number(repr(leaf))
+    return leaf
+
+
+def _wanted_as_text(errors: Iterable[Any]) -> Iterator[_Amount]:
+    for error in errors:
+        if isinstance(error.instance, _Amount) and (
+            (error.validator == "type" and "string" in error.validator_value)
+            or (error.validator == "enum" and error.instance.text in error.validator_value)
+            or (error.validator == "const" and error.instance.text == error.validator_value)
+        ):
+            yield error.instance
+        yield from _wanted_as_text(error.context)
 
 
 def argument_problems(schema: Json, args: dict[str, Json]) -> list[tuple[str, str]]:
@@ -79,7 +115,7 @@ def flaw(schema: Json) -> str | None:
     from jsonschema import Draft202012Validator, SchemaError, validators
 
     try:
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+        validators.validator_for(schema, Draft202012Validator).check_schema(values.public(schema))
     except SchemaError as error:
         return _spell(error)
     except (TypeError, AttributeError, RecursionError) as error:

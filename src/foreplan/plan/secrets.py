@@ -14,8 +14,16 @@ from foreplan.plan.values import REDACTED, Mark, Sealed
 from foreplan.plan.values.storing import parse, spell
 
 SHORTEST_LINE = 8
-# The password runs to the last @ before the path, since people leave an @ in it unescaped.
-_URL_PASSWORD = re.compile(r"""(://[^\s:/?#"\[]*:)(?!\d+[/?#])(?:[^\s/"]+|[^\s@":]+)@""")
+_URL_PASSWORD = re.compile(
+    r"""
+      ( :// [^\s:/?\#"\[]* : )
+        (?! \d+[/?\#\\] | \$[A-Z_]+@ | \$[{(] | \{\{ )  # a port, a variable or a reference
+        (?: [^\s/"]+ | [^\s@":]+ )  # people leave an @ or a / in it unescaped
+        (?= @ (?!sha256:) )
+    | ( [?&;] (?i:password|pwd) = ) (?! \$[{(A-Z] | \{\{ ) [^\s&;"\\]+
+    """,
+    re.VERBOSE,
+)
 
 
 class SecretUnavailable(ForeplanError):
@@ -121,7 +129,7 @@ def _check(name: str, text: str) -> str:
 
 def mask(text: str) -> str:
     """The text without the password of any URL in it."""
-    return _URL_PASSWORD.sub(rf"\1{REDACTED}@", text) if "://" in text else text
+    return _URL_PASSWORD.sub(rf"\1\2{REDACTED}", text) if "://" in text else text
 
 
 def shown(value: Any) -> Any:

@@ -1,11 +1,12 @@
 """Puts the prompts and a request together. What changes least comes first, for providers' caches."""
 
-import json
 from collections.abc import Mapping
 
 from foreplan.core.protocols import PlanRequest
 from foreplan.plan.graph import links
 from foreplan.plan.model import Json, Plan
+from foreplan.plan.secrets import mask
+from foreplan.plan.values import dumps
 from foreplan.planning import prompts
 from foreplan.planning.survey import Means, cut
 
@@ -37,12 +38,12 @@ def examples(request: PlanRequest, means: Means) -> list[tuple[str, str]]:
 def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> str:
     sections, closing = dict(overview), []
     if request.parent is not None:
-        whole = request.parent.to_dict()
+        whole = request.parent.to_data()
         shared = ("title", "goal", "assumptions", "out_of_scope", "decisions", "sections")
-        sections["The larger plan"] = _json({key: whole[key] for key in shared if key in whole})
+        sections["The larger plan"] = dumps({key: whole[key] for key in shared if key in whole})
         sections["Its steps"] = _outline(request.parent, set(), request)
     if request.step is not None:
-        sections["The step to plan"] = _json(request.step.model_dump(mode="json", exclude_defaults=True))
+        sections["The step to plan"] = dumps(request.step.to_data())
         writes = ", ".join(request.step.writes)
         closing += [prompts.CHILD, prompts.CEILING.format(writes=writes) if writes else prompts.NO_WRITES]
     if request.base is not None:
@@ -57,7 +58,7 @@ def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> s
         _nearest_first(request), REPORTS_SIZE if means.files else OUTPUTS_SIZE, request
     )
     sections["Goal"] = request.goal
-    feedback = request.trace.redact(request.feedback)
+    feedback = mask(request.trace.redact(request.feedback))
     # A person's wishes, which come with no `affected`, are never cut.
     sections["Why it must change" if request.base else "Feedback"] = (
         feedback if request.affected is None else cut(feedback, EVIDENCE_SIZE)
@@ -70,10 +71,6 @@ def render(sections: Mapping[str, str]) -> str:
     return "\n\n".join(f"## {heading}\n{text}" for heading, text in sections.items() if text)
 
 
-def _json(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def _neighbours(request: PlanRequest) -> set[str]:
     """The steps that the affected ones wait for."""
     affected = set(request.affected or ())
@@ -83,12 +80,12 @@ def _neighbours(request: PlanRequest) -> set[str]:
 
 def _base(base: Plan, request: PlanRequest) -> dict[str, str]:
     """The plan to revise; of a long one, only the steps that matter are given whole."""
-    whole = base.to_dict()
-    if request.affected is None or len(_json(whole)) <= OUTLINE_SIZE:
-        return {"The plan": _json(whole)}
+    whole = base.to_data()
+    if request.affected is None or len(dumps(whole)) <= OUTLINE_SIZE:
+        return {"The plan": dumps(whole)}
     near = {*request.affected, *_neighbours(request)}
     whole["steps"] = [step for step in whole["steps"] if step["id"] in near]
-    return {"The plan": _json(whole), "Its other steps": _outline(base, near, request)}
+    return {"The plan": dumps(whole), "Its other steps": _outline(base, near, request)}
 
 
 def _outline(plan: Plan, omit: set[str], request: PlanRequest) -> str:
@@ -109,6 +106,6 @@ def _values(values: Mapping[str, Json], size: int, request: PlanRequest) -> str:
             break
         # Redacted first, or a cut could leave half a secret that is no longer recognised.
         share = size // min(len(values) - len(lines), 4)
-        lines.append(f"- {name}: {cut(request.trace.redact(_json(value)), share)}")
+        lines.append(f"- {name}: {cut(mask(request.trace.redact(dumps(value))), share)}")
         size -= len(lines[-1])
     return "\n".join(lines)

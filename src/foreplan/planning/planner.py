@@ -12,6 +12,7 @@ from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry, errors_
 from foreplan.plan.catalogue import ToolSpec
 from foreplan.plan.model import Plan, Section
 from foreplan.plan.validate import validate
+from foreplan.plan.values import REDACTED, dumps
 from foreplan.planning import briefs, prompts, survey
 from foreplan.planning.drafts import read_reply
 from foreplan.planning.losses import Loss, losses
@@ -45,6 +46,7 @@ class AgentPlanner:
                 for old in drafts:
                     lost |= {loss.text: loss for loss in losses(old, plan, request.catalogue, request.base)}
                 problems = [*problems, *request.check(plan), *(_dropped(x) for x in lost.values() if x.grave)]
+                problems += _copied_masks(plan, request.base)
                 problems += [] if last else _guesses(plan, request)
                 drafts.append(plan)
             errors = list(dict.fromkeys(errors_in(problems)))
@@ -114,6 +116,21 @@ def _guesses(plan: Plan, request: PlanRequest) -> list[Diagnostic]:
     written = {step.id for step in plan.steps if step != standing.get(step.id)}
     found = validate(plan, request.catalogue)
     return [replace(x, severity="error") for x in found if x.code in GUESSES and x.step in written]
+
+
+def _copied_masks(plan: Plan, base: Plan | None) -> list[Diagnostic]:
+    """A planner that copies a value from its brief would hand a step the mask instead of the secret."""
+    standing = {step.id: step for step in base.steps} if base else {}
+    return [
+        Diagnostic(
+            code="redacted",
+            message=f'step "{step.id}" holds {REDACTED}, which only stands for a hidden value',
+            remedy="Pass the value in args by a reference, such as {{ inputs.NAME }}.",
+            step=step.id,
+        )
+        for step in plan.steps
+        if step != standing.get(step.id) and REDACTED in dumps([step.args, step.run])
+    ]
 
 
 def _dropped(loss: Loss) -> Diagnostic:

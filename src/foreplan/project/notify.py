@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import logging
 from collections import deque
 from collections.abc import Sequence
@@ -14,7 +13,9 @@ from foreplan.core import views
 from foreplan.core.protocols import Place
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
+from foreplan.plan import values
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import mask, shown
 from foreplan.project.parts import Parts
 
 DEADLINE = 10.0
@@ -60,16 +61,15 @@ class Notifier:
     async def _send(self) -> None:
         command = self._parts.config.notify
         while self._queue:
-            message = json.dumps(self._queue.popleft()) + "\n"
+            message = values.dumps(shown(self._queue.popleft())) + "\n"
             try:
                 async with asyncio.timeout(DEADLINE):
                     done = await processes.run(
                         command, Place(folder=self._parts.root), stdin=message, keep_children=True
                     )
                 if done.code:
-                    log.warning(
-                        "notify: %s exited %s: %s", command[0], done.code, self._parts.scrub(done.tail(300))
-                    )
+                    said = mask(self._parts.secrets.redact(done.stderr or done.stdout)).strip()[-300:]
+                    log.warning("notify: %s exited %s: %s", command[0], done.code, said)
             except (TimeoutError, ForeplanError) as error:
                 log.warning("notify: %s", str(error) or f"{command[0]} ran past {DEADLINE:g}s")
                 # Or a dead command would keep the run from returning. Calls for a person still go out.

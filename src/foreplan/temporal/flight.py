@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import time
 from contextlib import suppress
@@ -61,12 +60,7 @@ class Flight:
                 f'step "{attempt.id}" has writes, and only git can bring files back from a worker\n'
                 "  Run git init, and set remote under [temporal]."
             )
-        order = messages.write_order(attempt) | {"pins": messages.pins(host, attempt)}
-        if host.redact and host.redact(text := json.dumps(order)) != text:
-            raise ForeplanError(
-                f'step "{attempt.id}" holds the value of a secret, which may not be sent to Temporal\n'
-                "  Have the step read it from the worker's environment."
-            )
+        order = host.secrets.seal(messages.write_order(attempt)) | {"pins": messages.pins(host, attempt)}
         while attempt.trace.wanted():
             try:
                 if self.id not in flying and len(flying) >= MOST_IN_FLIGHT:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -11,12 +10,13 @@ from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
 from foreplan.executors.brief import outline
 from foreplan.executors.lanes import LaneExecutor
 from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.secrets import Secrets
 from foreplan.settings import Settings
 from foreplan.workspace import Workspace
 
 WITHDRAWN = "withdrawn"  # as the reason for a cancellation: do not begin, but finish if you have
-# The fields of an attempt that are JSON already.
-_PLAIN = "run id phase number version token key effect args output timeout needs answers feedback"
+# The fields of an attempt that are values already.
+_PLAIN = "run id phase number version token key effect args form output timeout needs answers feedback"
 
 
 class Host(Protocol):
@@ -29,7 +29,7 @@ class Host(Protocol):
     @property
     def workspace(self) -> Workspace: ...
     @property
-    def redact(self) -> Callable[[str], str] | None: ...
+    def secrets(self) -> Secrets: ...
     def pins(self, plan: Plan) -> dict[str, str]: ...
     def place(self, folder: Path, marker: str, **variables: str) -> Place: ...
 
@@ -75,6 +75,8 @@ def write_order(attempt: Attempt) -> dict[str, Json]:
 
 
 def read_order(order: dict[str, Json], host: Host, trace: Trace) -> Attempt:
+    """Raises SecretUnavailable if it holds a secret that this machine does not have."""
+    order = host.secrets.reveal(order)
     return Attempt(
         **order["attempt"],
         step=Step.model_validate(order["step"]),

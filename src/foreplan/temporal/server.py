@@ -7,7 +7,6 @@ lease rests on that.
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import socket
 import uuid
@@ -27,11 +26,12 @@ from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceCl
 
 from foreplan.core.config import TemporalConfig
 from foreplan.errors import ForeplanError
+from foreplan.plan import values
 from foreplan.plan.model import Json
 
 T = TypeVar("T")
 
-ACTIVITY = "foreplan.attempt.v1"
+ACTIVITY = "foreplan.attempt.v2"
 SHELF = "foreplan-shelf"  # a queue that nobody serves
 PART = 400_000  # bytes; Temporal warns at 512 KiB, and refuses 2 MB
 BEAT = 1.0  # seconds between heartbeats, and between looks at them
@@ -167,7 +167,7 @@ class Server:
             completed=info.status == Status.ACTIVITY_EXECUTION_STATUS_COMPLETED,
             expired=info.status == Status.ACTIVITY_EXECUTION_STATUS_TIMED_OUT,
             worker=info.last_worker_identity if said or info.HasField("last_heartbeat_time") else None,
-            message=json.loads(said[0].data) if said else None,
+            message=values.decode(said[0].data) if said else None,
             cancel_reason=info.canceled_reason,
         )
 
@@ -207,7 +207,7 @@ class Server:
     # payload: in parts, each the input of an activity that never runs, until its retention has passed.
 
     async def shelve(self, name: str, value: Json) -> None:
-        data = await asyncio.to_thread(zlib.compress, json.dumps(value).encode(), 1)
+        data = await asyncio.to_thread(zlib.compress, values.encode(value).encode(), 1)
         for number, at in enumerate(range(0, len(data), PART)):
             part = Payload(metadata={"encoding": b"binary/plain"}, data=data[at : at + PART])
             await self._start(
@@ -226,11 +226,11 @@ class Server:
             )
             found = await self._call("describe_activity_execution", request)
             pieces.append(reader.decompress(found.input.payloads[0].data))
-        return json.loads(b"".join(pieces))
+        return values.decode(b"".join(pieces))
 
     async def pack(self, name: str, value: Json) -> Json:
         """The value, or a reference to it."""
-        if len(json.dumps(value)) < PART // 2:
+        if len(values.encode(value).encode()) < PART // 2:
             return {"value": value}
         await self.shelve(name, value)
         return {"shelved": name}
@@ -240,4 +240,6 @@ class Server:
 
 
 def _payloads(value: Json) -> Payloads:
-    return Payloads(payloads=[Payload(metadata={"encoding": b"json/plain"}, data=json.dumps(value).encode())])
+    return Payloads(
+        payloads=[Payload(metadata={"encoding": b"json/plain"}, data=values.encode(value).encode())]
+    )

@@ -16,8 +16,10 @@ from foreplan.core import terms
 from foreplan.core.config import TemporalConfig
 from foreplan.core.protocols import Attempt, Outcome, Trace, Usage
 from foreplan.errors import ForeplanError, OverBudget
+from foreplan.plan import values
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import mask
 from foreplan.temporal import messages
 from foreplan.temporal.commits import Commits
 from foreplan.temporal.messages import WITHDRAWN, Host, Report, unsent
@@ -104,10 +106,10 @@ class Job(Trace):
         self._over_budget = ""  # the coordinator's word that the budget is spent
 
     def redact(self, text: str) -> str:
-        return self._host.redact(text) if self._host.redact else text
+        return self._host.secrets.redact(text)
 
     def log(self, text: str) -> None:
-        self._fresh.append(("log", self.redact(text)))
+        self._fresh.append(("log", mask(self.redact(text))))
 
     def note(self, text: str) -> None:
         self._fresh.append(("note", self.redact(text)))
@@ -141,7 +143,7 @@ class Job(Trace):
             reason = f"the worker {self._server.identity} runs another version of Foreplan\n  Upgrade it."
             await self._finish(Outcome("refused", reason=reason))
             return
-        message = json.loads(self._task.input.payloads[0].data)
+        message = values.decode(self._task.input.payloads[0].data)
         self._lease, self._renewed = message["lease"], now()
         # Nothing begins before the server has a heartbeat, so an activity with none has done nothing.
         if await persist(self._beat, self._unless_abandoned) or self._stopped:

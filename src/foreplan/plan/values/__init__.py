@@ -10,7 +10,17 @@ str-keyed dict of values. In a run's state, one that holds a secret is `Sealed`.
 | `decode`: what `encode` wrote          | `encode`: lossless, for the journal and other machines     |
 """
 
-from foreplan.plan.values.kinds import MAX_DEPTH, REDACTED, Mark, Number, Sealed, TooDeep, is_plain, mapped
+from foreplan.plan.values.kinds import (
+    MAX_DEPTH,
+    REDACTED,
+    Mark,
+    Number,
+    Sealed,
+    TooDeep,
+    Whole,
+    is_plain,
+    mapped,
+)
 from foreplan.plan.values.objects import of
 from foreplan.plan.values.reading import checked, convert, loads
 from foreplan.plan.values.storing import copy, decode, encode
@@ -23,6 +33,7 @@ __all__ = [
     "Number",
     "Sealed",
     "TooDeep",
+    "Whole",
     "canonical",
     "checked",
     "convert",

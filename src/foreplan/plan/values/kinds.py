@@ -2,7 +2,6 @@
 
 import marshal
 from collections.abc import Callable
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -24,6 +23,9 @@ class Number(Decimal):
 
     __slots__ = ()
 
+    def __repr__(self) -> str:
+        return str(self)
+
 
 class Whole(Number):
     """A number input such as 12.00, which programs get as an int, and which names the same run as 12."""
@@ -39,12 +41,25 @@ class Mark(NamedTuple):
     check: str  # tells whether the value has changed
 
 
-@dataclass(frozen=True, slots=True)
 class Sealed:
-    """A text, key, number or time with its secrets taken out. Data cannot spell one."""
+    """A text, key, number or time with its secrets taken out. Data cannot spell one.
 
-    parts: tuple[str | Mark, ...]
-    kind: str = "text"
+    It is not a dataclass, which `asdict` would take apart.
+    """
+
+    __slots__ = ("kind", "parts")
+
+    def __init__(self, parts: tuple[str | Mark, ...], kind: str) -> None:
+        self.parts, self.kind = parts, kind
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sealed) and (self.parts, self.kind) == (other.parts, other.kind)
+
+    def __hash__(self) -> int:
+        return hash(self.parts)
+
+    def __repr__(self) -> str:
+        return repr(str(self))
 
     def __str__(self) -> str:
         return "".join(part if isinstance(part, str) else REDACTED for part in self.parts)

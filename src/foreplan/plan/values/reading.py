@@ -51,6 +51,11 @@ def loads(text: str) -> Any:
         raise TooDeep from None
 
 
+def loads_at(text: str, start: int) -> tuple[Any, int]:
+    """The JSON that begins at `start`, and where it ends."""
+    return _DECODER.raw_decode(text, start)
+
+
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
