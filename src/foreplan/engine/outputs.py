@@ -68,14 +68,15 @@ def secrets_in(text: str, secrets: Secrets | Callable[[str], str] | None) -> lis
 def plain(output: object, secrets: Secrets | Callable[[str], str] | None) -> Json:
     """A sealed copy that is the same before and after the journal. ValueError says what is wrong with it."""
     try:
-        stored = values.encode(values.of(output))
+        stored = values.encode(value := values.of(output))
     except values.TooDeep:
         raise ValueError(f"is nested more than {values.MAX_DEPTH} deep") from None
     except ValueError as error:
         raise ValueError(f"is not JSON: {error}") from None
     if len(stored if stored.isascii() else stored.encode()) > LARGEST:
         raise ValueError(f"is larger than the limit of {LARGEST >> 20} MiB; write it to a file instead")
-    value = values.decode(stored)
+    if not values.is_plain(value):
+        value = values.decode(stored)  # which drops what the journal cannot keep, such as a tzinfo's class
     if isinstance(secrets, Secrets):
         return secrets.seal(value)
     return values.mapped(value, lambda x: secrets(x) if isinstance(x, str) else x) if secrets else value

@@ -11,11 +11,12 @@ from collections.abc import Iterator, Mapping, MappingView, Set
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import PurePath
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
-from foreplan.plan.values.kinds import MAX_DEPTH, MAX_DIGITS, Number, Sealed, TooDeep, Whole
+from foreplan.plan.values.kinds import MAX_DEPTH, MAX_DIGITS, Number, Sealed, TooDeep, Whole, is_plain
 from foreplan.plan.values.writing import public
 
 _KEPT = {type(None), bool, float, Decimal, Number, Whole, date, datetime, time, timedelta, Sealed}
@@ -30,7 +31,20 @@ def of(thing: Any, lost: list[str] | None = None) -> Any:
     A part with no such form raises ValueError, which names it. If `lost` is given, the message is
     added to it instead, and a description stands in for that part alone.
     """
+    if type(thing) in (dict, list) and is_plain(thing):
+        with suppress(ValueError):  # a shortcut for what is JSON already
+            if (copy := from_json(to_json(thing))) == thing and _is_shallow(copy):
+                return copy
     return _Reader(lost).read(thing, ())
+
+
+def _is_shallow(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        contents = (items.values() if type(items) is dict else items for items in level)
+        if not (level := [item for items in contents for item in items if type(item) in (dict, list)]):
+            return True
+    return False
 
 
 def whole_unicode(text: str) -> str:
@@ -157,7 +171,9 @@ def _scalar(thing: Any) -> Any:
         return whole if abs(whole) < _LONGEST_INT else Number(whole)
     if isinstance(thing, numbers.Real) and not isinstance(thing, numbers.Rational):
         return float(thing)
+    if isinstance(thing, PurePath):
+        return whole_unicode(str(thing))
     try:
-        return to_jsonable_python(thing)  # a UUID, a path, a URL, bytes that are text
+        return to_jsonable_python(thing)  # a UUID, a URL, bytes that are text
     except ValueError:
         raise ValueError(f"{type(thing).__name__} is not data that can be stored") from None
