@@ -75,8 +75,6 @@ def plain(output: object, secrets: Secrets | Callable[[str], str] | None) -> Jso
         raise ValueError(f"is not JSON: {error}") from None
     if len(stored if stored.isascii() else stored.encode()) > LARGEST:
         raise ValueError(f"is larger than the limit of {LARGEST >> 20} MiB; write it to a file instead")
-    if not values.is_plain(value):
-        value = values.decode(stored)  # which drops what the journal cannot keep, such as a tzinfo's class
     if isinstance(secrets, Secrets):
         return secrets.seal(value)
     return values.mapped(value, lambda x: secrets(x) if isinstance(x, str) else x) if secrets else value

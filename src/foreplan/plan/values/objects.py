@@ -17,9 +17,10 @@ from typing import Any
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from foreplan.plan.values.kinds import MAX_DEPTH, MAX_DIGITS, Number, Sealed, TooDeep, Whole, is_plain
+from foreplan.plan.values.storing import parse, spell
 from foreplan.plan.values.writing import public
 
-_KEPT = {type(None), bool, float, Decimal, Number, Whole, date, datetime, time, timedelta, Sealed}
+_KEPT = {type(None), bool, float, Decimal, Number, Whole, date, timedelta, Sealed}
 _LONGEST_INT = 10 ** (MAX_DIGITS - 1)
 
 Path = tuple[str | int, ...]
@@ -156,12 +157,13 @@ def _key(key: Any) -> Any:
 
 
 def _scalar(thing: Any) -> Any:
+    # A time is read as the journal will give it back, so a step gets the same zone before and after a crash.
     if isinstance(thing, datetime):
-        return datetime.combine(thing.date(), thing.timetz())
+        return parse(*spell(datetime.combine(thing.date(), thing.timetz())))
     if isinstance(thing, date):
         return date(thing.year, thing.month, thing.day)
     if isinstance(thing, time):
-        return datetime.combine(date.min, thing).timetz()
+        return parse(*spell(datetime.combine(date.min, thing).timetz()))
     if isinstance(thing, timedelta):
         return timedelta(thing.days, thing.seconds, thing.microseconds)
     if isinstance(thing, Decimal):
