@@ -36,7 +36,7 @@ class Transactions(Protocol):
         """Make the journal, if there is none. Writing does this too."""
 
     def close(self) -> None:
-        """Give back what is open. The store may be used again."""
+        """Give back what is open until it is next needed, unless it is in use. Any thread may ask."""
 
 
 class Plans(Protocol):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from foreplan import settings as settings_module
 from foreplan.core import views
@@ -59,11 +60,12 @@ class Parts:
         self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
         self.valid = ""  # the digest last found valid, so that a batch validates its plan once
         self._tools, self._model = tools, model
-        self._local = threading.local()
+        self._stores: WeakKeyDictionary[threading.Thread, Store] = WeakKeyDictionary()
         self._identity = fingerprint(str(settings.state))[:12]
 
     def close(self) -> None:
-        self.journal.close()
+        for store in list(self._stores.values()):
+            store.close()
         for part in map(vars(self).get, ("toolbox", "carrier")):
             if part is not self.own_executor and hasattr(part, "close"):
                 part.close()  # type: ignore[union-attr]
@@ -71,9 +73,8 @@ class Parts:
     @property
     def journal(self) -> Store:
         """This thread's connection."""
-        if not hasattr(self._local, "journal"):
-            self._local.journal = open_store(self.settings)
-        return self._local.journal  # type: ignore[no-any-return]
+        thread = threading.current_thread()
+        return self._stores.get(thread) or self._stores.setdefault(thread, open_store(self.settings))
 
     @cached_property
     def secrets(self) -> Secrets:

@@ -63,9 +63,9 @@ def find_state(root: Path, repository: GitFolders | None) -> tuple[Path, str]:
     """The state folder, and the project's name in its journal."""
     if chosen := os.environ.get("FOREPLAN_STATE"):
         state = Path(chosen).expanduser().resolve()
-        if repository is None or os.path.exists(unversioned_mark(state, root)):
+        if repository is None or state in (root / LOCAL, repository.private_state(root)):
             return state, ""
-        return state, repository.path_of(root)
+        return state, "" if os.path.exists(unversioned_mark(state, root)) else repository.path_of(root)
     if repository is None:
         return root / LOCAL, ""
     # This comes first, since git may bring back an old copy of a `.foreplan` that was once committed.

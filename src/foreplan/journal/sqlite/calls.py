@@ -49,8 +49,14 @@ class Calls(Runs):
         """The calls at a limit, which many steps of one turn may be refused for."""
         return {}
 
+    @cached_property
+    def _watching(self) -> dict[str, list[tuple[int, list[str]]]]:
+        """Each tool's counters, for the length of a transaction."""
+        return {}
+
     def _reset(self) -> None:
         self._reached.clear()
+        self._watching.clear()
         super()._reset()
 
     def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
@@ -83,13 +89,16 @@ class Calls(Runs):
                 self._execute(sql, counter, _subject_of(names, run, codec.loads(args)), key)
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
-        rows = self._execute("SELECT id, tools, names FROM counters")
-        return [(id, json.loads(names)) for id, tools, names in rows if matches(tool, tools)]
+        if tool not in self._watching:
+            rows = self._execute("SELECT id, names, tools FROM counters")
+            self._watching[tool] = [(id, json.loads(names)) for id, names, of in rows if matches(tool, of)]
+        return self._watching[tool]
 
     def _counter(self, tools: str, names: list[str]) -> int:
         values = (tools, json.dumps(names))
         if rows := self._execute("SELECT id FROM counters WHERE tools = ? AND names = ?", *values):
             return int(rows[0][0])
+        self._watching.clear()
         ((counter,),) = self._execute("INSERT INTO counters VALUES (NULL, ?, ?) RETURNING id", *values)
         for (tool,) in self._execute("SELECT DISTINCT tool FROM calls"):
             if matches(tool, tools):

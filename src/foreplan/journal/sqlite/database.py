@@ -30,7 +30,7 @@ def _before_fork() -> None:
     """A child that inherits a connection believes that it holds SQLite's locks, and takes none."""
     for reference in _opened.copy():
         if database := reference():
-            database.rest()
+            database.close()
 
 
 os.register_at_fork(before=_before_fork)
@@ -48,23 +48,21 @@ class Database:
     ) -> None:
         self.root, self.project, self._state, self._clock = root, project, state, clock
         self._db: Connection | None = None
+        self._blobs = state / "blobs"
         self._busy, self._openings = threading.RLock(), 0
 
     @property
     def state(self) -> Path:
         """The state folder. Another process may move a `.foreplan` under git's folder while it is closed."""
-        closed = self._db is None and self._state.name == location.LOCAL and self._state.parent == self.root
-        if closed and (repository := location.find_repository(self.root)):
+        local = self._db is None and self._state == self.root / location.LOCAL
+        gone = local and not location.has_journal(self._state)
+        if gone and (repository := location.find_repository(self.root)):
             self._state = repository.moved_state(self.root) or self._state
         return self._state
 
     @property
     def path(self) -> Path:
         return self.state / location.JOURNAL
-
-    @property
-    def _blobs(self) -> Path:
-        return self.state / "blobs"
 
     def _upgrade(self, version: int) -> None:
         """Bring the tables to the present format, from an older one or (0) from nothing."""
@@ -77,17 +75,11 @@ class Database:
         """Forget all that held only for the transaction that has just ended."""
 
     def close(self) -> None:
-        with self._busy:
-            if self._db is not None:
-                self._db.close()
-                self._db = None
-
-    def rest(self) -> None:
-        """Close the connection until it is next needed, unless it is in use. Any thread may ask."""
         if self._busy.acquire(blocking=False):
             try:
                 if self._db is not None and not self._db.in_transaction:
-                    self.close()
+                    self._db.close()
+                    self._db = None
             finally:
                 self._busy.release()
 
@@ -118,12 +110,13 @@ class Database:
                 return  # it has just moved
             if not self.path.exists():
                 self.path.touch(mode=0o600)
-            self._db = Connection(self.path, BUSY_SECONDS)
+            self._db, self._blobs = Connection(self.path, BUSY_SECONDS), state / "blobs"
             try:
                 self._prepare(self._db)
                 self._db.guard(self.path)
             except BaseException:
-                self.close()
+                self._db.close()
+                self._db = None
                 raise
         self._openings += 1
         _opened.add(weakref.ref(self, _opened.discard))

@@ -54,13 +54,13 @@ class RunIndex(Owners):
         """The folds of the runs that were going on when they were last summarised."""
         return {}
 
-    def _index(self, name: str, run: Run, appended: Appended, was_stopped: bool) -> None:
+    def _index(self, name: str, run: Run, appended: Appended) -> None:
         if run.branch is not None and any(event is run.branch for event in appended.events):
             self._take_branch(name, run.branch.branch)
         if run.stop is not None:
             result = views.result(run, live=False)
             self._set_row(name, derive.summary(run, result), _kept(result))
-        elif was_stopped:
+        elif appended.was_stopped:
             sql = "UPDATE runs SET state = NULL, ended = 0, wake_at = NULL, summary = NULL, result = NULL"
             self._execute(f"{sql} WHERE name = ?", name)
 
@@ -131,7 +131,11 @@ class RunIndex(Owners):
     def summaries(
         self, *, ended: bool | None = None, path: str | None = None, last: int | None = None
     ) -> list[RunSummary]:
-        return [self._summary(*row) for row in self._select("id, disputed, summary", ended, path, last)]
+        rows = self._select("id, disputed, summary", ended, path, last)
+        if not (ended or path or last):
+            for id in self._unstopped.keys() - {id for id, _, _ in rows}:
+                del self._unstopped[id]
+        return [self._summary(*row) for row in rows]
 
     def changes(self, since: int | None = None) -> tuple[list[RunSummary], int]:
         mark = sum(mark for (mark,) in self._query(LAST_CHANGE))  # first, so that nothing is missed
@@ -175,7 +179,8 @@ class RunIndex(Owners):
         length, owner = run.length, self._refresh(run)
         if known is None or (length, known.owner) != (run.length, owner):
             known = replace(derive.summary(run, views.result(run, live=owner is not None)), owner=owner)
-        self._unstopped[id] = run, known
+        if not (self._db and self._db.in_transaction):  # which may yet be rolled back
+            self._unstopped[id] = run, known
         return known
 
     def _refresh(self, run: Run) -> str | None:

@@ -78,7 +78,7 @@ def _move_runs(store: Tables, projects: Projects) -> None:
             values = (project, id, id, family, alias, path, project != homes.chosen)
             store._execute(f"{sql} VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
         if damage is None:
-            store._write(id, run, appended, was_stopped=False)
+            store._write(id, run, appended)
         else:
             _keep_damaged(store, id, path, damage)
         _copy_logs(store, id, homes)

@@ -22,19 +22,29 @@ def settle(settings: Settings) -> Settings:
         return settings
     repository = location.find_repository(root)
     assert repository is not None
-    # It stays where it is, ignored by git, if it is read-only, on another disk, or linked elsewhere.
-    if settings.state == local and not local.is_symlink():
-        with suppress(OSError):
-            _move(settings, repository)
-    if (moved := repository.moved_state(root)) is None:
-        return settings
-    if location.has_journal(local):
-        _require_outdated(local, SqliteStore(moved, root))
-    return replace(settings, state=moved)
+    if (home := _home_in_git(root, repository)) is None:
+        # It stays where it is, ignored by git, if it is read-only, on another disk, or linked elsewhere.
+        if not local.is_symlink():
+            with suppress(OSError):
+                _move(local, repository)
+        home = _home_in_git(root, repository) or (local, "")
+    state, project = home
+    if location.has_journal(local) and local.resolve() != state.resolve():
+        _require_outdated(local, SqliteStore(state, root))
+    return replace(settings, state=state, project=project)
 
 
-def _move(settings: Settings, repository: location.GitFolders) -> None:
-    local, root = settings.state, settings.root
+def _home_in_git(root: Path, repository: location.GitFolders) -> tuple[Path, str] | None:
+    """The state and the project's name there, if git's folder already holds runs of this project."""
+    if moved := repository.moved_state(root):
+        return moved, ""
+    with closing(SqliteStore(repository.state, root, repository.path_of(root))) as shared:
+        ours = shared._query("SELECT 1 FROM runs WHERE project = ? AND NOT disputed LIMIT 1", shared.project)
+        return (repository.state, shared.project) if ours else None
+
+
+def _move(local: Path, repository: location.GitFolders) -> None:
+    root = local.parent
     with closing(SqliteStore(local, root)) as store:
         store.create()  # it is migrated while it is plain whose runs these are
     with opening(local):
@@ -50,11 +60,15 @@ def _move(settings: Settings, repository: location.GitFolders) -> None:
         target.parent.mkdir(mode=0o700, exist_ok=True)
         (local / location.MOVED).touch(mode=0o600)
         local.rename(target)
+    import logging
+
+    logging.getLogger("foreplan").warning("Moved %s to %s, where git leaves it alone.", local, target)
 
 
 def _require_outdated(local: Path, moved: SqliteStore) -> None:
     """Git may bring back a committed `.foreplan`. It is passed over, unless it knows of other effects."""
-    sql = "SELECT run, count(*), min(CASE number WHEN 0 THEN body ->> 'nonce' END) FROM events GROUP BY run"
+    nonce = """coalesce(body ->> '$.nonce', body ->> '$."$typed".nonce', body)"""
+    sql = f"SELECT run, count(*), min(CASE number WHEN 0 THEN {nonce} END) FROM events GROUP BY run"
     journal = local / location.JOURNAL
     # Immutable, so that nothing is left beside it, unless part of it is in a WAL.
     uri = journal.as_uri() + ("" if Path(f"{journal}-wal").exists() else "?immutable=1")

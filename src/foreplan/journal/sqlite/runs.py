@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from foreplan.core import events as ev
 from foreplan.core import fold
@@ -43,6 +44,7 @@ class Appended:
     """What has been appended to a run since the last flush."""
 
     first: int  # the number of the first event
+    was_stopped: bool = False
     events: list[ev.Event] = field(default_factory=list)
     entries: list[derive.Entry] = field(default_factory=list)
 
@@ -51,6 +53,10 @@ class Runs(Plans):
     @cached_property
     def _buffer(self) -> dict[Run, Appended]:
         return {}
+
+    @cached_property
+    def _names(self) -> WeakKeyDictionary[Run, str]:
+        return WeakKeyDictionary()
 
     def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
         sql = "INSERT INTO runs (project, id, name, family, alias, path) VALUES (?, ?, ?, ?, ?, ?)"
@@ -71,7 +77,7 @@ class Runs(Plans):
         self._buffer_event(run, event)
 
     def _buffer_event(self, run: Run, event: ev.Event) -> None:
-        appended = self._buffer.get(run) or self._buffer.setdefault(run, Appended(run.length))
+        appended = self._buffer.get(run) or self._buffer.setdefault(run, Appended(run.length, bool(run.stop)))
         fold.apply(run, event)
         appended.events.append(event)
         appended.entries += derive.entries(run, event)
@@ -81,32 +87,35 @@ class Runs(Plans):
             waiting = list(self._buffer.items())
             self._buffer.clear()
             for run, appended in waiting:
-                sql = "SELECT name, disputed, state FROM runs WHERE project = ? AND id = ?"
-                ((name, disputed, state),) = self._execute(sql, self.project, run.id)
-                if disputed:
-                    raise self._dispute(run.id)
-                self._write(name, run, appended, was_stopped=state is not None)
+                self._write(self._name_to_write(run), run, appended)
+
+    def _name_to_write(self, run: Run) -> str:
+        if (name := self._names.get(run)) is None:
+            sql = "SELECT name FROM runs WHERE project = ? AND id = ? AND NOT disputed"
+            if not (rows := self._execute(sql, self.project, run.id)):
+                raise self._dispute(run.id)
+            name = self._names[run] = rows[0][0]
+        return name
 
     def _reset(self) -> None:
         self._buffer.clear()
         super()._reset()
 
-    def _write(self, name: str, run: Run, appended: Appended, was_stopped: bool) -> None:
-        blobs = self._blobs
+    def _write(self, name: str, run: Run, appended: Appended) -> None:
         for number, event in enumerate(appended.events, appended.first):
             try:
-                values = (name, number, type(event).__name__, codec.encode(event, blobs), FORMAT)
+                values = (name, number, type(event).__name__, codec.encode(event, self._blobs), FORMAT)
             except OSError as error:
                 raise self._failure(error) from error
             self._execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *values)
         if appended.entries:
             self._enter(name, appended.entries)
-        self._index(name, run, appended, was_stopped)
+        self._index(name, run, appended)
 
     def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
         """Calls and claims each take their own entries here."""
 
-    def _index(self, name: str, run: Run, appended: Appended, was_stopped: bool) -> None:
+    def _index(self, name: str, run: Run, appended: Appended) -> None:
         raise NotImplementedError
 
     def load(self, id: str) -> Run | None:
@@ -132,24 +141,11 @@ class Runs(Plans):
         if rows[-1][0] != start + len(rows) - 1:
             raise self._damaged(f"events of run {id} are missing")
         try:
-            blobs = self._blobs
-            return [codec.decode(kind, body, blobs) for _, kind, body in rows]
+            return [codec.decode(kind, body, self._blobs) for _, kind, body in rows]
         except KeyError:
             raise self._newer() from None
         except (ValueError, TypeError, OSError) as error:
             raise self._damaged(error) from error
-
-    def adopt(self, id: str) -> None:
-        with self.transaction():
-            if (run := self.load(id)) is None:
-                raise ForeplanError(f'there is no run "{id}"\n  List this project\'s with: foreplan status')
-            name = self.unique_name(id)
-            self._execute("DELETE FROM runs WHERE name = ? AND project != ?", name, self.project)
-            self._execute("UPDATE runs SET disputed = 0 WHERE name = ?", name)
-            sql = "UPDATE verdicts SET project = ? WHERE project IS NULL AND digest = ?"
-            for digest in run.digests:
-                self._execute(sql, self.project, digest)
-            self._index(name, run, Appended(run.length), was_stopped=True)
 
     def _dispute(self, id: str) -> ForeplanError:
         rows = self._execute("SELECT project FROM runs WHERE name = ? ORDER BY 1", self.unique_name(id))
