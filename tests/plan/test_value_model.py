@@ -116,7 +116,7 @@ def test_a_written_number_keeps_its_digits(written, text, public):
 def test_a_number_too_long_to_spell_is_refused():
     for written in ("1e999999999", "1e-999999999", "1e" + "9" * 30):
         with pytest.raises(ValueError, match="more than 4,300 digits"):
-            values.convert(written, "number")
+            values.loads(written)
 
 
 def test_infinity_is_kept_and_never_written_as_null():

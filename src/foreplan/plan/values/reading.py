@@ -2,12 +2,12 @@
 
 import json
 import math
-import re
 from collections import Counter
 from datetime import date, time, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from foreplan.plan.scalars import read_number
 from foreplan.plan.values.kinds import MAX_DEPTH, MAX_DIGITS, Number, TooDeep, Whole
 from foreplan.plan.values.objects import of, whole_unicode
 from foreplan.plan.values.writing import text
@@ -119,7 +119,7 @@ def _as_number(value: Any) -> int | float | Number | None:
     if type(value) in (int, float):
         return checked(value)  # type: ignore[no-any-return]
     written = str(value).strip() if isinstance(value, (str, Decimal)) else ""
-    if not re.fullmatch(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", written):
+    if read_number(written) is None:
         return None
     number = _number(written)
     if type(number) is not int and -(2**53) < number < 2**53 and number == int(number):
