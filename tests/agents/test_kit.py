@@ -109,3 +109,11 @@ def test_the_shell_runs_in_the_wrapper_without_secrets(server, work, folder, mon
         "Error: the command was ended after 0.1 seconds",
     ]
     assert (folder / "made").exists()
+
+
+def test_a_file_is_not_rewritten_with_the_mask_in_place_of_its_secret(use, folder, trace, monkeypatch):
+    monkeypatch.setattr(trace, "redact", lambda text: text.replace("development", "[redacted]"))
+    put(folder, {"env.cfg": "stage = development\n"})
+    seen = use("read_file", path="env.cfg")
+    assert "use edit_file" in use("write_file", ("**",), path="env.cfg", content=seen + "debug = 1\n")
+    assert (folder / "env.cfg").read_text() == "stage = development\n"

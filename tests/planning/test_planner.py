@@ -411,3 +411,11 @@ def test_a_child_plan_is_told_of_its_parent(plan, server):
         "The pages",
     ):
         assert part in server.requests[0].prompt
+
+
+def test_a_planner_sees_no_password_and_may_not_copy_its_mask(plan, server):
+    copied = SCREEN | {"args": {"candidate": "db://app:[redacted]@host"}}
+    assert plan(draft(copied), GOOD, inputs={"dsn": "db://app:sample-password@host"}).to_dict() == GOOD
+    first, repair = (json.dumps(request.body) for request in server.requests)
+    assert "db://app:[redacted]@host" in first and "sample-password" not in first + repair
+    assert "only stands for a hidden value" in repair

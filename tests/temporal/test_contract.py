@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 from dataclasses import replace
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,7 @@ from support.temporal import Site
 from foreplan import Project
 from foreplan.core.protocols import Attempt
 from foreplan.errors import OverBudget
+from foreplan.plan import values
 from foreplan.plan.model import Plan, Step
 from foreplan.project.api import parts_of
 
@@ -155,8 +157,19 @@ def test_logs_arrive_while_it_runs_and_cancelling_ends_its_processes(parts, shar
     asyncio.run(main())
 
 
-def test_a_secret_in_the_arguments_is_not_sent(site, monkeypatch):
-    monkeypatch.setenv("HR_TOKEN", "hush-hush")
-    parts = parts_of(Project(site.root, secrets=["HR_TOKEN"]))
-    outcome = execute(parts, {"tool": "echo"}, args={"value": "hush-hush"})
-    assert outcome.result == "refused" and "secret" in outcome.reason
+def test_a_secret_is_not_sent_and_a_worker_uses_only_the_same_one(tmp_path, make_site, server, monkeypatch):
+    site = make_site(server, settings='secrets = ["HR_TOKEN"]')
+    site.env |= {"HR_TOKEN": "hush-hush"}
+    site.worker("worker")
+    for token, result, said in [("hush-hush", "ok", "HUSH-HUSH"), ("other-one", "refused", "HR_TOKEN")]:
+        monkeypatch.setenv("HR_TOKEN", token)
+        with Project(site.root) as project:
+            outcome = execute(parts_of(project), {"run": 'echo "$V" | tr a-z A-Z'}, args={"V": token})
+        assert outcome.result == result and said in f"{outcome.output} {outcome.reason}"
+        assert "HR_TOKEN" in server.payloads(site.queue) and token not in server.payloads(site.queue)
+
+
+def test_typed_values_reach_a_command_and_come_back(parts):
+    args = {"A": Decimal("950.00"), "B": values.Number("1.123456789012345678")}
+    outcome = execute(parts, {"run": 'echo "[$A, $B]"'}, args=args)
+    assert values.dumps(outcome.output) == "[950.00, 1.123456789012345678]"
