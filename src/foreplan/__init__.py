@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     from foreplan.core.views import Receipt, RunResult, StepResult
     from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, PlanError, Retry
     from foreplan.plan.model import Plan, Step
-    from foreplan.project import Project
+    from foreplan.project.api import Project
+    from foreplan.project.api_reading import ReadOnlyProject
+    from foreplan.project.documents import Document
+    from foreplan.project.launch import Launch
+    from foreplan.project.watching import RunWatch
     from foreplan.tools.define import ABSENT, Context, tool
 
 __all__ = [
@@ -31,9 +35,11 @@ __all__ = [
     "Context",
     "Decision",
     "Diagnostic",
+    "Document",
     "Executor",
     "Failed",
     "ForeplanError",
+    "Launch",
     "Outcome",
     "Plan",
     "PlanError",
@@ -41,23 +47,36 @@ __all__ = [
     "Planner",
     "Project",
     "Prompt",
+    "ReadOnlyProject",
     "Receipt",
     "Retry",
     "RunResult",
+    "RunWatch",
     "Step",
     "StepResult",
     "tool",
 ]
 
-# Lightest first: a name is loaded when it is first used, so that the command line starts fast.
-_HOMES = ("errors", "tools.define", "plan.model", "core.protocols", "core.views", "project")
+# A name is loaded when it is first used, so that the command line starts fast.
+_HOMES = {
+    "core.protocols": "Approver Attempt Decision Executor Outcome Planner PlanRequest Prompt",
+    "core.views": "Receipt RunResult StepResult",
+    "errors": "Blocked Diagnostic Failed ForeplanError PlanError Retry",
+    "plan.model": "Plan Step",
+    "project.api": "Project",
+    "project.documents": "Document",
+    "project.api_reading": "ReadOnlyProject",
+    "project.launch": "Launch",
+    "project.watching": "RunWatch",
+    "tools.define": "ABSENT Context tool",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        modules = (import_module(f"foreplan.{home}") for home in _HOMES)
-        globals()[name] = next(vars(module)[name] for module in modules if name in vars(module))
-        return globals()[name]
+    for home, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = getattr(import_module(f"foreplan.{home}"), name)
+            return globals()[name]
     raise AttributeError(f"module 'foreplan' has no attribute {name!r}")
 
 

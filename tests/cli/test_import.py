@@ -78,7 +78,7 @@ def test_it_reads_files_saved_on_windows(here, encoding):
     ("data", "message"),
     [
         (b"Just words.\n", "found no tasks"),
-        (b"# Tasks\n- [ ] Caf\xe9\n", "tasks.md:2: error: this is not UTF-8"),
+        (b"# Tasks\n- [ ] Caf\x00\n", "tasks.md: error: this is not UTF-8"),
         (b"# Plan\n\n## Steps\n\n### 1. [ ] a: Go\n- run: `true`\n", "a Foreplan plan already"),
         (b'{"title": "Plan", "steps": [{"id": "a"}]}', "a Foreplan plan already"),
     ],

@@ -3,8 +3,6 @@ import json
 from support.repos import make_repo
 
 from foreplan import Plan, Project
-from foreplan.project.api import parts_of
-from foreplan.project.review import review
 
 SEVEN = """
 ### look: Look the candidate up
@@ -77,7 +75,7 @@ def test_seven_steps_fit_a_screen_with_all_that_matters(cli):
 def test_a_review_is_json_and_knows_gates_that_come_from_policy(cli):
     cli.plan('### send\n- tool: offer\n- args: `{"who": "Ada"}`')
     with Project(cli.folder, policy=[{"tool": "offer", "confirm": True}]) as project:
-        found = json.loads(json.dumps(review(parts_of(project), cli.folder / "p.md").to_dict()))
+        found = json.loads(json.dumps(project.show(cli.folder / "p.md").to_dict()))
     assert [(s["gate"], s["effect"], s["irreversible"]) for s in found["steps"]] == [(True, "once", False)]
     assert found["approval"]["state"] == "awaited" and found["trials"] is None
 

@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import time
+from functools import partial
 
 import pytest
 from support.cli import until
@@ -12,7 +13,7 @@ from support.forked import Forked
 from support.repos import git, make_repo
 
 from foreplan import Project
-from foreplan.project.api import parts_of
+from foreplan.journal import open_store
 
 GATE = '### send: Send it\n- tool: offer\n- args: `{"who": "Ada"}`\n- confirm: yes\n'
 HIRE = '### send\n- tool: offer\n- args: `{"who": "{{ inputs.who }}"}`\n'
@@ -94,7 +95,8 @@ def test_a_failure_says_where_to_look_and_how_to_go_on(cli):
 def test_a_step_s_time_leaves_out_the_wait_since_an_earlier_attempt(cli, monkeypatch):
     cli.plan("### a: Try\n- run: `test -e fixed`\n- effect: read\n- retries: 1")
     with Project(cli.folder) as project:
-        monkeypatch.setattr(parts_of(project).journal, "_clock", lambda: time.time() - 7200)
+        earlier = partial(open_store, clock=lambda: time.time() - 7200)
+        monkeypatch.setattr("foreplan.project.parts.open_store", earlier)
         project.approve(cli.folder / "p.md")
         assert asyncio.run(project.arun(cli.folder / "p.md")).state == "failed"
     assert cli("status", "p").out.count("attempt") == 1

@@ -14,7 +14,6 @@ from foreplan.core.config import Config
 from foreplan.plan import policy
 from foreplan.plan.catalogue import ToolSpec
 from foreplan.project import runs
-from foreplan.project.api import parts_of
 from foreplan.project.pins import pins
 from foreplan.testing import ScriptedExecutor
 
@@ -53,7 +52,7 @@ def test_pins(tmp_path):
         "mcp": {"git": {"command": ["server"], "env": {"TOKEN": "${TOKEN}"}}},
     }
     log = ToolSpec(name="git.log", parameters={"properties": {"count": {"type": "integer", "maximum": 9}}})
-    tools = {"send": parts_of(Project(tmp_path, tools=[send])).catalogue.tools["send"], "git.log": log}
+    tools = {"send": Project(tmp_path, tools=[send]).capabilities().tools[0], "git.log": log}
     steps = step("a", "send"), step("b", "git.log"), step("c", writes=["src"], accept=["It works."])
     assert pins(plan(*steps, step("d", owner="mine")), Config(**settings), tools) == {
         "agent:mine": "775f444d04d0bb8bd58956634bec701e",

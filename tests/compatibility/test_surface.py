@@ -17,7 +17,15 @@ from foreplan.core.protocols import Place, Trace
 from foreplan.core.state import Spending
 from foreplan.mcp.server import server
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.project.documents import Checked
+from foreplan.views.activity import Activity
+from foreplan.views.checks import CheckResult
+from foreplan.views.drafts import Draft
+from foreplan.views.listing import Overview, PlanSummary, RunSummary
+from foreplan.views.log import Log
+from foreplan.views.project import Capabilities, Setup
+from foreplan.views.report import Report
+from foreplan.views.review import Approval, Changes, DecisionRecord, Review
+from foreplan.views.story import Entry
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PRIVATE = re.compile(
@@ -26,11 +34,30 @@ PRIVATE = re.compile(
 # Public members of values that programs are handed, whose classes they cannot import.
 HANDED = {
     "RunResult.usage": (Spending, "calls input_tokens cached_tokens output_tokens usd unpriced"),
-    "Project.check()": (Checked, "ok digest diagnostics"),
+    "Project.check()": (CheckResult, "ok digest diagnostics trials to_dict"),
+    "Project.approval()": (Approval, "state by at reason"),
+    "Project.capabilities()": (Capabilities, "tools policies agents to_dict"),
+    "Project.decide()": (DecisionRecord, "decision digest by at why to_dict"),
+    "Project.diff()": (Changes, "digest cause to_dict"),
+    "Project.draft()": (Draft, "path plan digest usage diagnostics to_dict"),
+    "Project.init()": (Setup, "path written to_dict"),
+    "Project.log()": (Log, "run entries printed to_dict"),
+    "Project.log().entries[]": (Entry, "at step kind text"),
+    "Project.lookup()": (RunSummary, "id title path inputs state reason prompts ended live"),
+    "Project.overview()": (Overview, "runs older plans to_dict"),
+    "Project.plans()[]": (PlanSummary, "path title state reason"),
+    "Project.report()": (Report, "success_rate to_dict"),
+    "Project.show()": (Review, "plan digest ok diagnostics approval snapshot"),
+    "Project.subscribe(listener)()": (Activity, "run entries finished total stopped"),
     "Attempt.place": (Place, "folder"),
     "Attempt.trace": (Trace, "log"),
     "PlanRequest.catalogue": (Catalogue, "tools"),
     "PlanRequest.catalogue.tools[]": (ToolSpec, "name description parameters returns effect"),
+}
+# Exported classes of which only these members are public.
+IN_PART = {
+    "Document": {"plan", "digest", "file"},
+    "RunWatch": {"refresh", "live", "status", "receipts"},
 }
 
 
@@ -53,7 +80,12 @@ def python():
                 fields = (
                     [f.name for f in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
                 )
-                for member in {*fields, *vars(value), *getattr(value, "model_fields", ())}:
+                bases = [base for base in value.__mro__ if base.__module__.startswith("foreplan.")]
+                inherited = {
+                    member for base in bases for member in vars(base) if not issubclass(value, BaseModel)
+                }
+                members = {*fields, *vars(value), *inherited, *getattr(value, "model_fields", ())}
+                for member in members & IN_PART.get(value.__name__, members):
                     found = getattr(value, member, None)
                     made = member == "__init__" and not fields and not getattr(value, "_is_protocol", False)
                     whole = f"{name}.{member}"

@@ -8,7 +8,6 @@ from support.runs import events, go, plan, python, states, step, wait_until
 
 from foreplan import ForeplanError, Project, tool
 from foreplan.core import events as ev
-from foreplan.project.api import parts_of
 from foreplan.testing import ScriptedExecutor
 
 RUN = "import sys, foreplan; foreplan.Project().run(sys.argv[1])"
@@ -76,9 +75,9 @@ def test_the_intent_is_on_disk_before_the_effect_and_commits_are_shared(tmp_path
             return db.execute("SELECT count(*) FROM events WHERE body LIKE ?", [f"%{ctx.key}%"]).fetchone()[0]
 
     project, commits = Project(tmp_path, tools=[look], lanes=50), []
-    parts_of(project).observers.append(lambda run, events: commits.append(events))
     chain = [step(f"c{n}", "look", needs=[f"c{n - 1}"] if n else []) for n in range(10)]
-    result = go(project, plan(*chain, *(step(f"f{n}", "look") for n in range(40))))
+    with project.subscribe(commits.append):
+        result = go(project, plan(*chain, *(step(f"f{n}", "look") for n in range(40))))
     assert {step.output for step in result.steps.values()} == {1}
     assert len(commits) == 11
 

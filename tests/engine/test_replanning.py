@@ -7,8 +7,6 @@ from support.runs import events, go, plan, states, step, until
 
 from foreplan import Blocked, ForeplanError, Plan, Project, Retry, tool
 from foreplan.core import events as ev
-from foreplan.project.api import parts_of
-from foreplan.project.queue import work_through
 from foreplan.testing import ScriptedApprover, ScriptedExecutor, ScriptedPlanner
 
 
@@ -290,7 +288,7 @@ def test_a_queue_plans_only_a_little_ahead_and_an_unapproved_plan_delays_nothing
     project, executor, planner = project_for(tmp_path, script, *replies, approver=approver, lanes=1)
 
     async def main():
-        task = asyncio.create_task(work_through(parts_of(project), [f"g{n}" for n in range(5)], print))
+        task = asyncio.create_task(project.aqueue([f"g{n}" for n in range(5)]))
         await until(lambda: executor.attempts)
         await asyncio.sleep(0.3)
         assert len(planner.requests) == 2
@@ -308,7 +306,7 @@ def test_a_queue_gives_each_plan_a_branch_and_names_those_that_conflict(tmp_path
         plan(step("a", run=f"echo {g} > {f}", writes=[f])).to_dict() | {"title": g} for g, f in work.items()
     ]
     project = Project(tmp_path, planner=ScriptedPlanner(*plans), approver=ScriptedApprover())
-    queued = asyncio.run(work_through(parts_of(project), list(work), print))
+    queued = asyncio.run(project.aqueue(list(work)))
     assert [result.state for result in queued.results] == ["done"] * 3
     assert queued.conflicts == [(queued.results[0].branch, queued.results[1].branch, ["same"])]
 

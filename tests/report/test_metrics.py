@@ -12,13 +12,12 @@ import pytest
 from support.cli import until
 from support.forked import Forked
 from support.model_server import ModelServer
+from support.runs import events as stored
 
 from foreplan import ABSENT, Blocked, Failed, Plan, Project, Retry, tool
 from foreplan.core import events as ev
 from foreplan.core.protocols import Usage
 from foreplan.errors import RateLimited
-from foreplan.project.api import parts_of
-from foreplan.project.report import report
 from foreplan.testing import ScriptedApprover, ScriptedExecutor, ScriptedPlanner
 
 HOSTILE = "<script>document.title = 'run'</script><img src=x> \x1b[2J [bold]"
@@ -38,7 +37,7 @@ def run(project, what, **options):
 
 
 def metrics(project, id=None):
-    return json.loads(json.dumps(report(parts_of(project), id).to_dict()))
+    return json.loads(json.dumps(project.report(id).to_dict()))
 
 
 def first(error):
@@ -200,7 +199,7 @@ def test_a_crash_is_a_recovery_and_the_outage_is_no_work(tmp_path):
     # A child that the engine was just starting shares its lock for a moment.
     until(lambda: metrics(project)["runs"][0]["state"] == "interrupted")
     assert project.resume("p").state == "done"
-    events = parts_of(project).journal.events("p")
+    events = stored(project, "p")
     resumed = [event.at for event in events if isinstance(event, ev.EngineStarted)]
     cut = max(event.at for event in events if event.at < resumed[1])
     found, driven = metrics(project), cut - resumed[0] + events[-1].at - resumed[1]
@@ -247,7 +246,7 @@ def test_time_is_charged_to_the_hold_that_took_it(tmp_path, hold, steps, config)
         slow(None)
         project.answer("r", "q" if questions else "held", True)
         project.resume("r")
-    events = parts_of(project).journal.events("r")
+    events = stored(project, "r")
     own = [e for e in events if getattr(e, "step", None) == "held"]
     since = next((e.at for e in own if isinstance(e, ev.StepHeld | ev.GateOpened)), events[1].at)
     freed = next(e.at for e in own if e.at > since)
@@ -260,7 +259,7 @@ def test_time_is_charged_to_the_hold_that_took_it(tmp_path, hold, steps, config)
 def test_a_step_s_actual_time_covers_its_attempts(tmp_path):
     project = Project(tmp_path, executor=ScriptedExecutor({"a": slow}))
     run(project, plan(read("a", effort="2m"), read("b", needs=["a"])), id="r")
-    events = parts_of(project).journal.events("r")
+    events = stored(project, "r")
     began, ended = (e.at for e in events if type(e) in (ev.AttemptStarted, ev.AttemptEnded) and e.step == "a")
     [row] = metrics(project)["estimates"]
     assert row == {

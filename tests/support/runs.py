@@ -5,9 +5,10 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import closing
 
-from foreplan import Plan
-from foreplan.project.api import parts_of
+from foreplan import Plan, settings
+from foreplan.journal import open_store, settle
 
 
 def plan(*steps, **fields):
@@ -27,8 +28,10 @@ def states(result):
     return {id: step.state for id, step in result.steps.items()}
 
 
-def events(project, run, kind):
-    return [event for event in parts_of(project).journal.events(run) if isinstance(event, kind)]
+def events(project, run, kind=object):
+    """As they are stored, which is more than the API tells."""
+    with closing(open_store(settle(settings.load(project.folder, {})))) as journal:
+        return [event for event in journal.events(run) if isinstance(event, kind)]
 
 
 def wait_until(condition, seconds=60):

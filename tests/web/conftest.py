@@ -109,10 +109,10 @@ class Served:
 
     def start(self, path="plans/job.md", **more):
         review = self.get("review", path=path)
-        assert self.post("approve", path=path, digest=review["digest"], pins=review["pins"]) is None
-        run = self.post("start", path=path, digest=review["digest"], **more)
-        assert isinstance(run, str), run
-        return run
+        assert self.post("approve", path=path, digest=review["digest"], snapshot=review["snapshot"]) is None
+        started = self.post("start", path=path, digest=review["digest"], **more)
+        assert "run" in started, started
+        return started["run"]
 
     def status(self, run="job"):
         with Project(self.root) as project:

@@ -21,7 +21,7 @@ def heard(feed, field):
 def test_only_the_page_with_its_token_is_answered(served):
     path, token = served.plan(SEND), served.token
     review = served.get("review", path=path)
-    body = json.dumps({"path": path, "digest": review["digest"], "pins": review["pins"]})
+    body = json.dumps({"path": path, "digest": review["digest"], "snapshot": review["snapshot"]})
     for route in ("/", "/?token=", "/?token=%C3%A9", f"/?token={token[:-1]}", f"/events?token={token}"):
         assert served.request(route)[0] == 401
     for route in ("static/app.js", "events", "api/review", "api/approve"):
@@ -117,7 +117,10 @@ def test_changed_tools_are_loaded_again_with_what_they_import(served):
     assert served.reaches("done", served.start(again=True)).steps["say"].output == "newer"
     seen = served.get("review", path=path)
     served.write("tools.py", source.format("once"))
-    assert "a tool" in served.post("approve", path=path, digest=seen["digest"], pins=seen["pins"])["error"]
+    assert (
+        "a tool"
+        in served.post("approve", path=path, digest=seen["digest"], snapshot=seen["snapshot"])["error"]
+    )
     assert "stale" in served.post("start", path=path, digest=seen["digest"], again=True)["error"]
 
 
@@ -134,7 +137,7 @@ def test_a_lapsed_approval_is_renewed_and_a_refused_resume_is_told(served):
     served.post("resume", run="job")
     review = served.get("review", run="job")
     assert (review["approval"]["state"], served.sent()) == ("stale", [])
-    assert served.post("approve", run="job", digest=review["digest"], pins=review["pins"]) is None
+    assert served.post("approve", run="job", digest=review["digest"], snapshot=review["snapshot"]) is None
     served.reaches("done")
     assert served.sent() == ["ann"]
 

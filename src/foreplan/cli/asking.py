@@ -6,19 +6,15 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from foreplan import Decision, Document, Project, Prompt
 from foreplan.cli import plans, results
-from foreplan.cli.common import saved_at
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import Line, Piece
 from foreplan.cli.progress import Progress
 from foreplan.cli.screen import Screen
-from foreplan.core import steering
-from foreplan.core.protocols import Decision, Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.words import BOOLEANS
-from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
-from foreplan.project.review import Review, review, try_checks
+from foreplan.views.review import Review
 from foreplan.views.wording import literal, shortened
 
 LONGEST_PROMPT = 16  # lines
@@ -27,8 +23,8 @@ LONGEST_PROMPT = 16  # lines
 class Asker:
     """An `Approver`. No reply is ever a default: Enter alone asks again."""
 
-    def __init__(self, parts: Parts, screen: Screen, progress: Progress) -> None:
-        self._parts, self._screen, self._progress = parts, screen, progress
+    def __init__(self, project: Project, screen: Screen, progress: Progress) -> None:
+        self._project, self._screen, self._progress = project, screen, progress
         self.document: Document | None = None  # the plan being run, so that it is shown with its file
         self.new_plans: bool | None = None  # True approves them unseen, and False leaves them unasked
         self._turn = asyncio.Lock()
@@ -48,19 +44,19 @@ class Asker:
             return self._said[key]
 
     def _begun(self, prompt: Prompt) -> bool:
-        return prompt.run in self._parts.journal.runs(family=prompt.run)
+        return self._project.lookup(prompt.run) is not None
 
     def _decision(self, value: bool | str, why: str = "") -> Decision:
-        return Decision(value, self._parts.person(None), why)
+        return Decision(value, self._project.user(), why)
 
     async def _put(self, prompt: Prompt) -> Decision | None:
-        screen, parts = self._screen, self._parts
+        screen = self._screen
         named = len(self._progress.seen) > 1
         if prompt.kind == "plan" and not self._begun(prompt):
             return await self.weigh(self._document(prompt))
         screen.show(about := [[], *results.describe(prompt, named)])
         if prompt.kind in ("plan", "revision", "child"):
-            found = review(parts, (parts.find(prompt.run), prompt.id))
+            found = self._project.show((prompt.run, prompt.id))
             if found.digest != prompt.digest:  # replaced meanwhile; the new one will be put in its turn
                 return None
             screen.show(
@@ -79,10 +75,10 @@ class Asker:
             )
             return None if choice == "later" else self._decision(choice)
         hint = "yes, no or any text; Ctrl-D for later"
-        node = parts.find(prompt.run).nodes[prompt.id] if prompt.kind == "ask" else None
+        run = self._project.watch(prompt.run) if prompt.kind == "ask" else None
         while (text := await self._text(f"Answer {prompt.id}", hint, about)) is not None:
             value = BOOLEANS.get(text.lower(), text)
-            if node is None or (fault := steering.misfit(node, value)) is None:
+            if run is None or (fault := run.misfit(prompt.id, value)) is None:
                 return self._decision(value)
             screen.show(hanging(["  "], fault, "red"))
         return None
@@ -91,11 +87,12 @@ class Asker:
         assert prompt.plan is not None and prompt.digest is not None
         if self.document is not None and self.document.digest == prompt.digest:
             return self.document
-        return Document.of(prompt.plan, saved_at(self._parts, prompt.digest))
+        document = self._project.load(prompt.plan)
+        return replace(document, file=self._project.approval(document).file)
 
     async def weigh(self, document: Document, revisable: bool = False) -> Decision | None:
         """Show a plan and ask. A decision whose value is text is feedback for the planner."""
-        found = review(self._parts, document)
+        found = self._project.show(document)
         self._screen.show([[], *plans.view(found)])
         if found.diff and found.diff.changes:
             self._screen.show([[], [("Since the approved version", "bold")], *plans.changes(found)])
@@ -130,7 +127,7 @@ class Asker:
     async def _try(self, document: Document) -> list[Line]:
         self._progress.doing("Trying the checks")
         try:
-            return plans.trials(await try_checks(self._parts, document))
+            return plans.trials((await self._project.atry_checks(document)).trials or [])
         except ForeplanError as error:
             return hanging([("The checks were not tried: ", "red")], str(error))
         finally:

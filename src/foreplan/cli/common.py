@@ -1,43 +1,42 @@
-"""What commands share: opening the project, finding what the user named, and reading and writing files."""
+"""What commands share: opening the project, and finding what the user named."""
+
+from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from foreplan import settings, telemetry
+import foreplan
+from foreplan import ReadOnlyProject, telemetry
 from foreplan.cli.output import tell
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Role
 from foreplan.plan.words import decode, nearest
-from foreplan.project.api import Project, parts_of
-from foreplan.project.parts import Parts
+from foreplan.views.listing import as_typed
 from foreplan.views.wording import command
 
+if TYPE_CHECKING:
+    from foreplan import Project
 
-@contextmanager
-def opened(*, model: str | None = None, lanes: int | None = None) -> Iterator[tuple[Project, Parts]]:
+
+def open_project(*, model: str | None = None, lanes: int | None = None) -> Project:
     if warning := telemetry.export():
         tell(("warning: ", "yellow"), warning)
     if lanes is not None and lanes < 1:
         raise ForeplanError(f"--lanes must be 1 or more, not {lanes}")
-    with Project(model=model, **({} if lanes is None else {"lanes": lanes})) as project:  # type: ignore[arg-type]
-        yield project, parts_of(project)
+    overrides: dict[str, Any] = {} if lanes is None else {"lanes": lanes}
+    return foreplan.Project(model=model, **overrides)
 
 
-def reading(folder: Path = Path()) -> closing[Parts]:
-    """The project, for a command that only reads its journal, and so need not parse its policies."""
-    return closing(Parts(settings.load(folder, {}, conditions=False)))
-
-
-def known(parts: Parts, given: str) -> str:
+def known(project: ReadOnlyProject, given: str) -> str:
     """A plan's file or a run. If it is neither, but close to a file's name, the refusal names that file."""
-    if os.path.exists(given) or parts.journal.runs(family=given.partition("/")[0]):
+    if os.path.exists(given) or project.lookup(given.partition("/")[0]):
         return given
-    folders = (Path(given).parent, Path(), parts.root, parts.root / parts.config.plans_dir)
+    folders = (Path(given).parent, Path(), project.folder, project.folder / project.config.plans_dir)
     files = {
-        re.sub(r"^\d{4}-\d\d-\d\d-", "", file.stem): near(file)
+        re.sub(r"^\d{4}-\d\d-\d\d-", "", file.stem): as_typed(file)
         for folder in reversed(folders)
         for file in sorted(folder.glob("*"))
         if file.suffix in (".md", ".json")
@@ -48,13 +47,13 @@ def known(parts: Parts, given: str) -> str:
     return given
 
 
-def run_id(parts: Parts, given: str) -> str:
+def run_id(project: ReadOnlyProject, given: str) -> str:
     """A plan's file stands for its run, if it has only one."""
-    if parts.journal.runs(family=given):
+    if project.lookup(given):
         return given
     if not Path(given).is_file():  # looking for the run will name one that is close
-        return given if nearest(given, parts.journal.runs(), cutoff=0.8) else known(parts, given)
-    ids = parts.journal.runs(path=parts.relative(Path(given)))
+        return given if nearest(given, project.runs(), cutoff=0.8) else known(project, given)
+    ids = project.runs(plan=given)
     if not ids:
         raise ForeplanError(f"{given} has not been run\n  Start it with: {command('run', given)}")
     if len(ids) > 1:
@@ -63,25 +62,18 @@ def run_id(parts: Parts, given: str) -> str:
     return ids[0]
 
 
-def announce(parts: Parts, roles: Iterable[Role]) -> None:
+def is_live(project: ReadOnlyProject, run: str) -> bool:
+    return (found := project.lookup(run)) is not None and found.live
+
+
+def announce(project: Project, roles: Iterable[Role]) -> None:
     """Say which model will serve each of these roles, and why that one."""
     served: dict[str, list[str]] = {}
     for role in dict.fromkeys(roles):
-        if choice := parts.roster.describe(role):
+        if choice := project.model(role):
             served.setdefault(choice, []).append(role)
     for choice, names in served.items():
         tell((f"{', '.join(names).capitalize()}: {choice}", "dim"))
-
-
-def near(path: Path) -> Path:
-    """The path as the user would type it."""
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def saved_at(parts: Parts, digest: str) -> Path | None:
-    """The file in which a plan was drafted or judged."""
-    verdicts = parts.journal.verdicts(digest=digest)
-    return next((near(parts.root / verdict.path) for verdict in verdicts if verdict.path), None)
 
 
 def decoded(file: Path, data: bytes, remedy: str = "Save it as UTF-8.") -> str:
@@ -90,16 +82,3 @@ def decoded(file: Path, data: bytes, remedy: str = "Save it as UTF-8.") -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ForeplanError(f"{file}:{line}: error: this is not UTF-8 text\n  {remedy}") from None
-
-
-def write_file(file: Path, data: bytes) -> None:
-    """If this fails, the refusal names the file, and no new file is left half written."""
-    new = not os.path.lexists(file)
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(data)
-    except OSError as error:
-        if new and file.exists():
-            file.unlink()
-        remedy = "See that its disk has room, and that you may write there."
-        raise ForeplanError(f"cannot write {near(file)}: {error.strerror}\n  {remedy}") from None

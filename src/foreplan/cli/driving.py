@@ -9,13 +9,12 @@ from collections.abc import Coroutine
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
+from foreplan import Project, RunResult
 from foreplan.cli import output
 from foreplan.cli.asking import Asker
 from foreplan.cli.progress import Progress
 from foreplan.cli.screen import Screen
-from foreplan.core.views import RunResult
 from foreplan.plan.words import listing
-from foreplan.project.parts import Parts
 
 FRAME = 0.1  # seconds
 _T = TypeVar("_T")
@@ -24,16 +23,16 @@ _T = TypeVar("_T")
 class Driver:
     """`total` is the number of runs, if there are several. If `quiet`, only their trouble gets a line."""
 
-    def __init__(self, parts: Parts, total: int | None = None, quiet: bool = False) -> None:
-        self._parts, self.screen = parts, Screen()
+    def __init__(self, project: Project, total: int | None = None, quiet: bool = False) -> None:
+        self._project, self.screen = project, Screen()
         self.progress = Progress(self.screen, total, quiet)
-        self.asker = Asker(parts, self.screen, self.progress)
+        self.asker = Asker(project, self.screen, self.progress)
         self.screen.footer = self.progress.footer
         self._signals = 0
 
     def results(self) -> list[RunResult]:
         """Each run that was taken up, as it stands now."""
-        return [self._parts.result(self._parts.find(id)) for id in self.progress.seen]
+        return [self._project.status(id) for id in self.progress.seen]
 
     def drive(self, work: Coroutine[Any, Any, _T], activity: str = "") -> _T:
         """Do the work, with a live view and prompts if there is a terminal.
@@ -46,7 +45,7 @@ class Driver:
             raise KeyboardInterrupt from None
 
     async def _attend(self, work: Coroutine[Any, Any, _T], activity: str) -> _T:
-        parts, loop = self._parts, asyncio.get_running_loop()
+        project, loop = self._project, asyncio.get_running_loop()
         task = loop.create_task(work)
 
         def on_signal(number: int, frame: object) -> None:
@@ -65,10 +64,9 @@ class Driver:
         with ExitStack() as stack:
             for number, handler in handlers.items():
                 stack.callback(signal.signal, number, signal.signal(number, handler))
-            stack.callback(setattr, parts, "approver", parts.approver)
-            parts.approver = parts.approver or self.asker
-            parts.observers.append(self.progress)
-            stack.callback(parts.observers.remove, self.progress)
+            stack.callback(setattr, project, "approver", project.approver)
+            project.approver = project.approver or self.asker
+            stack.enter_context(project.subscribe(self.progress))
             stack.callback(self.screen.close)
             self.screen.open()
             self.progress.doing(activity)

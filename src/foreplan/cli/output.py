@@ -6,7 +6,6 @@ This module imports nothing heavy, since `--help` and `status` print through it.
 from __future__ import annotations
 
 import io
-import json
 import os
 import sys
 import time
@@ -39,9 +38,12 @@ def prepare(json: bool) -> None:
         sys.stdout = sys.stderr
 
 
-def emit(document: Any) -> None:
-    """Print the command's one JSON document."""
-    text = json.dumps(document, indent=2 if _reserved and os.isatty(_reserved[0]) else None) + "\n"
+def emit(document: Any, *, as_written: bool = False) -> None:
+    """Print the command's one JSON document. A plan goes `as_written`: a mask could hide what will run."""
+    from foreplan.plan import secrets, values
+
+    indent = 2 if _reserved and os.isatty(_reserved[0]) else None
+    text = values.dumps(document if as_written else secrets.shown(document), indent=indent) + "\n"
     if not _reserved:
         sys.stdout.write(text)
         return

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from foreplan.cli.layout import hanging, joined, packed, spread
 from foreplan.cli.output import Line, Piece, moment, safe
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Acceptance, Plan, Step
 from foreplan.plan.words import listing
+from foreplan.views.checks import meaning
 from foreplan.views.wording import command, count, literal, short
 
 if TYPE_CHECKING:
-    from foreplan.executors.trial import Trial
     from foreplan.plan.diff import Diff
-    from foreplan.project.review import Review, StepReview
+    from foreplan.views.checks import Trial
+    from foreplan.views.review import Review, StepReview
 
 _WIDEST_ID = 20
 _LONGEST_PATH = 12  # steps of the critical path that are named
@@ -161,25 +162,12 @@ def diff_lines(diff: Diff) -> list[Line]:
     return [line for row, style in styled for line in hanging([(row[:2], style)], row[2:], style)]
 
 
-def verdict(trial: Trial) -> tuple[str, Literal["error", "warning"] | None]:
-    """What a tried check means for the plan, and how much that matters."""
-    if trial.verdict == "unrunnable":
-        return "cannot run", "error"
-    if trial.verdict == "green":
-        return (
-            ("passes, as it should", None)
-            if trial.ok
-            else ("passes already, so it proves nothing", "warning")
-        )
-    return ("fails for now, as expected", None) if trial.ok else ("fails before any work is done", "error")
-
-
 def trials(tried: Sequence[Trial]) -> list[Line]:
     lines: list[Line] = []
     for trial in tried:
-        meaning, severity = verdict(trial)
+        words, severity = meaning(trial)
         mark = {None: ("✓ ", "green"), "warning": ("! ", "yellow"), "error": ("✗ ", "red")}[severity]
-        lines += packed([mark], [(f"{trial.step or 'workspace'}:", trial.command), ("", meaning)])
+        lines += packed([mark], [(f"{trial.step or 'workspace'}:", trial.command), ("", words)])
         if severity == "error" and trial.evidence.strip():
             lines += hanging(["    "], "\n".join(trial.evidence.strip().splitlines()[-8:]), "dim")
     return lines or [["The plan has no checks to try."]]

@@ -4,65 +4,33 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 from foreplan.cli.layout import MARKS, hanging, joined
 from foreplan.cli.output import Line, Piece
-from foreplan.cli.results import total
 from foreplan.cli.screen import Screen
-from foreplan.core import events as ev
-from foreplan.core.graph import Node
-from foreplan.core.state import Run, Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.words import clip
-from foreplan.views import story
+from foreplan.views.activity import Activity, StepActivity
+from foreplan.views.story import Entry
+from foreplan.views.usage import Spending, total
 from foreplan.views.wording import cost, count
 
 CHATTY_UP_TO = 200  # steps; in a longer run, or a batch, only trouble gets a line
 PLAIN_EVERY = 5.0  # seconds between counts, where there is no footer and no line for each step
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_DOING = {"verify": "checking", "probe": "probing", "undo": "undoing"}
 _BAR = 24
 
 
-@dataclass
-class _Followed:
-    run: Run
-    size: int = 0
-    ended: set[Node] = field(default_factory=set)
-    busy: dict[Node, None] = field(default_factory=dict)
-    held: dict[Node, None] = field(default_factory=dict)
-
-    def recount(self) -> None:
-        self.ended, self.busy, self.held = set(), {}, {}
-        self.size = sum(1 for _ in self.run.steps())
-        for node in self.run.nodes.values():
-            self.file(node)
-
-    def file(self, node: Node) -> None:
-        self.busy.pop(node, None)
-        self.held.pop(node, None)
-        self.ended.discard(node)
-        if node.running is not None:
-            self.busy[node] = None
-        elif node.kind == "retired":
-            pass
-        elif node.ended and node.kind != "chore":
-            self.ended.add(node)
-        elif node.hold is not None or node.state in ("waiting", "in_doubt"):
-            self.held[node] = None
-
-
 class Progress:
-    """An observer of runs. `total` is how many there will be, if more than one."""
+    """A listener for `Project.subscribe`. `total` is how many there will be, if more than one."""
 
     def __init__(self, screen: Screen, total: int | None = None, quiet: bool = False) -> None:
         self._screen, self._total, self._quiet = screen, total, quiet
         self.seen: dict[str, None] = {}
         self.finished = 0  # runs, with those that had ended before and so are never seen
         self.activity = ""  # what is going on outside any run, such as planning
-        self._open: dict[str, _Followed] = {}
+        self._open: dict[str, Activity] = {}
         self._spent = Spending()  # by runs that have stopped
         self._began = self._counted = time.monotonic()
 
@@ -74,73 +42,33 @@ class Progress:
         if fresh and activity and self._screen.live is None:
             self._screen.print(activity)
 
-    def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
-        followed = self._open.get(run.id)
-        if followed is None:
-            if not self.seen:
-                self._began = time.monotonic()
-            followed = self._open[run.id] = _Followed(run)
-            followed.recount()
-            self.seen[run.id] = None
-        chatty = not self._quiet and followed.size <= CHATTY_UP_TO
-        settled = {e.step for e in events if isinstance(e, ev.StepEnded | ev.StepInDoubt)} if chatty else ()
-        for event in events:
-            if isinstance(event, ev.StepEvent) and (node := run.nodes.get(event.step)) is not None:
-                followed.file(node)
-            elif isinstance(event, ev.VersionAdopted):
-                followed.recount()
-            if isinstance(event, ev.AttemptEnded) and event.step in settled:
-                continue  # the step's own line gives the same reason
-            if _troubling(event) or (chatty and self._notable(event)):
-                self._tell(run, event)
-        if run.stop is not None:
-            del self._open[run.id]
-            self._spent = total([self._spent, run.spending])
-        elif not chatty and self._screen.live is None and time.monotonic() - self._counted > PLAIN_EVERY:
+    def __call__(self, run: Activity) -> None:
+        if not self.seen:
+            self._began = time.monotonic()
+        self._open[run.run], self.seen[run.run] = run, None
+        chatty, plain = not self._quiet and run.total <= CHATTY_UP_TO, self._screen.live is None
+        for entry in run.headlines(routine=chatty, starts=plain, gates=not self._screen.attended):
+            self._tell(run, entry)
+        if run.stopped:
+            del self._open[run.run]
+            self._spent = total([self._spent, run.usage])
+        elif not chatty and plain and time.monotonic() - self._counted > PLAIN_EVERY:
             self._counted = time.monotonic()
             self._screen.print(*self._totals()[1])
 
-    def _notable(self, event: ev.Event) -> bool:
-        match event:
-            case ev.AttemptStarted():
-                return self._screen.live is None and event.phase != "verify"
-            case ev.StepHeld():
-                return self._screen.live is None and event.hold not in (None, "lane", "stuck", "backoff")
-            case ev.AttemptEnded():
-                return event.spent and event.result != "ok"
-            case ev.AssumptionTried():
-                return not event.holds
-            case ev.GateOpened():
-                return not self._screen.attended
-        return isinstance(event, ev.StepEnded | ev.Answered | ev.Resolved | ev.StreamEvent | ev.Noted)
-
-    def _tell(self, run: Run, event: ev.Event) -> None:
-        entry = story.entry(event)
-        if entry is None:
-            return
-        node, text = run.nodes.get(entry.step or ""), clip(entry.text.partition("\n")[0], 300)
+    def _tell(self, run: Activity, entry: Entry) -> None:
         mark, style = MARKS.get(entry.kind) or MARKS["running" if entry.kind == "started" else "pending"]
-        if node is not None and entry.kind == "done":
-            took = f"({spell(event.at - node.intent.at)})" if node.intent else ""
-            text = " ".join(filter(None, [node.step.title or "done", took]))
-        elif isinstance(event, ev.AttemptStarted) and event.phase == "act":
-            text = "started" + (f" attempt {event.number}" if event.number > 1 else "")
-        elif isinstance(event, ev.GateOpened):
-            text = "awaits a person"
         name = self._name(run, entry.step)
-        self._screen.show(hanging([(f"{mark} ", style), (name and f"{name}  ", "bold")], text))
+        lead = [(f"{mark} ", style), (name and f"{name}  ", "bold")]
+        self._screen.show(hanging(lead, clip(entry.text, 300)))
 
-    def _name(self, run: Run, step: str | None) -> str:
-        return " ".join(filter(None, [run.id if self._total else "", step]))
+    def _name(self, run: Activity, step: str | None) -> str:
+        return " ".join(filter(None, [run.run if self._total else "", step]))
 
     def unstoppable(self) -> list[str]:
         """The steps whose calls an interruption waits for."""
-        return [
-            self._name(followed.run, node.id)
-            for followed in self._open.values()
-            for node in followed.busy
-            if node.running and node.running.phase != "verify" and node.running.effect == "once"
-        ]
+        runs = self._open.values()
+        return [self._name(run, step.id) for run in runs for step in run.running_steps() if step.must_finish]
 
     def footer(self, rows: int) -> list[Line]:
         spin = (_SPINNER[int(time.monotonic() * 10) % len(_SPINNER)] + " ", "cyan")
@@ -149,7 +77,7 @@ class Progress:
             lines.append([spin, self.activity, (f"  {self._elapsed()}" * (not self._open), "dim")])
         if not self._open:
             return lines
-        waiting = sum(len(followed.busy) + len(followed.held) for followed in self._open.values())
+        waiting = sum(run.running + run.held for run in self._open.values())
         shown = list(itertools.islice(self._underway(), max(rows - 4 - len(lines), 1)))
         pad = max((len(name) for name, _ in shown), default=0)
         lines += [[], *(_lane(name.ljust(pad), node, spin) for name, node in shown)]
@@ -159,18 +87,18 @@ class Progress:
         full = int(share * _BAR)
         return [*lines, [("━" * full, "green"), ("─" * (_BAR - full), "dim"), " ", *totals]]
 
-    def _underway(self) -> Iterator[tuple[str, Node]]:
-        for group in ("busy", "held"):
-            for followed in self._open.values():
-                yield from ((self._name(followed.run, node.id), node) for node in getattr(followed, group))
+    def _underway(self) -> Iterator[tuple[str, StepActivity]]:
+        for steps in (Activity.running_steps, Activity.held_steps):
+            for run in self._open.values():
+                yield from ((self._name(run, step.id), step) for step in steps(run))
 
     def _totals(self) -> tuple[float, list[Piece]]:
         open = self._open.values()
-        done, of, noun = sum(len(f.ended) for f in open), sum(f.size for f in open), "step"
+        done, of, noun = sum(run.finished for run in open), sum(run.total for run in open), "step"
         if self._total:
             done, of, noun = max(self.finished, len(self.seen) - len(open)), self._total, "run"
-        busy = f"{sum(len(followed.busy) for followed in open):,} running"
-        spent = total([self._spent, *(followed.run.spending for followed in open)])
+        busy = f"{sum(run.running for run in open):,} running"
+        spent = total([self._spent, *(run.usage for run in open)])
         money = f"cost {cost(spent)}" if spent.calls else ""
         pieces = [f"{done:,} of {count(of, noun)}", busy, money, self._elapsed()]
         return min(done / max(of, 1), 1), joined(pieces)
@@ -179,25 +107,16 @@ class Progress:
         return spell(int(time.monotonic() - self._began))
 
 
-def _troubling(event: ev.Event) -> bool:
-    if type(event) is ev.StepEnded:
-        return event.state == "failed"
-    return type(event) in (ev.StepInDoubt, ev.UndoFailed, ev.CancelRequested, ev.UndoRequested)
-
-
-def _lane(name: str, node: Node, spin: Piece) -> Line:
-    attempt, reason = node.running, clip(node.reason.partition("\n")[0], 200)
-    if attempt is None:
-        mark, style = MARKS[node.state]
+def _lane(name: str, step: StepActivity, spin: Piece) -> Line:
+    reason = clip(step.reason.partition("\n")[0], 200)
+    if step.since is None:
+        mark, style = MARKS[step.state]
         return [
             (f"{mark} ", style),
             name,
-            (f"  {'held':>7}  {reason}", "dim" if node.state == "pending" else style),
+            (f"  {'held':>7}  {reason}", "dim" if step.state == "pending" else style),
         ]
-    step = node.step
-    what = step.title or step.tool or step.run or step.agent_role or ""
-    notes = [_DOING.get(attempt.phase, ""), f"attempt {attempt.number}" * (attempt.number > 1)]
-    notes.append(reason if node.hold else "")
-    elapsed = spell(max(int(time.time() - attempt.at), 0))
-    pieces = joined([*((note, "yellow" if node.hold else "cyan") for note in notes), clip(what, 200)])
+    notes = [step.doing, f"attempt {step.attempt}" * (step.attempt > 1), reason if step.held else ""]
+    elapsed = spell(max(int(time.time() - step.since), 0))
+    pieces = joined([*((note, "yellow" if step.held else "cyan") for note in notes), clip(step.what, 200)])
     return [spin, (name, "bold"), (f"  {elapsed:>7}  ", "dim"), *pieces]

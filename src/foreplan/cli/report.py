@@ -10,11 +10,10 @@ from html import escape
 
 from foreplan.cli.layout import columns, hanging, packed
 from foreplan.cli.output import Line
-from foreplan.cli.results import total
-from foreplan.core.state import Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.words import clip, printable
-from foreplan.project.report import Report, Row
+from foreplan.views.report import Report, Row
+from foreplan.views.usage import Spending, total
 from foreplan.views.wording import cost
 
 TEXT_ROWS, PAGE_ROWS = 12, 500  # the JSON has every row

@@ -4,22 +4,20 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple
 
-from foreplan.cli.common import saved_at
+import foreplan
+from foreplan import Prompt, ReadOnlyProject, Receipt, RunResult, StepResult
 from foreplan.cli.layout import MARKS, hanging, joined, packed
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
-from foreplan.core import events as ev
-from foreplan.core.protocols import Prompt
-from foreplan.core.state import ENDED, Spending
-from foreplan.core.views import Receipt, RunResult, StepResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip
-from foreplan.project.parts import Parts
 from foreplan.views import story
-from foreplan.views.wording import as_text, command, cost, count, literal, short, shortened
+from foreplan.views.listing import RunSummary
+from foreplan.views.usage import spending
+from foreplan.views.wording import as_text, command, count, literal, short, shortened
 
 MOST_LISTED = 50  # steps, runs or prompts; --json has them all
 _LONGEST_OUTPUT = 2000
@@ -43,21 +41,7 @@ def _headline(result: RunResult) -> list[Line]:
     repeated = (result.prompts and result.state == "waiting") or result.reason.startswith(
         ('step "', "it was int")
     )
-    return [head, *(hanging(["  "], result.reason) if result.reason and not repeated else [])]
-
-
-def spending(usage: Spending) -> str:
-    if not usage.calls:
-        return "no model calls"
-    tokens = (
-        f", {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
-    )
-    calls = count(usage.calls, "model call") + tokens * bool(usage.input_tokens or usage.output_tokens)
-    return f"{calls}, with no price" if usage.unpriced == usage.calls else f"{cost(usage)} for {calls}"
-
-
-def total(usages: Iterable[Spending]) -> Spending:
-    return Spending(*map(sum, zip(*map(astuple, usages), strict=True)))
+    return [head, *(hanging(["  "], mask(result.reason)) if result.reason and not repeated else [])]
 
 
 def tally(states: Iterable[str]) -> str:
@@ -88,40 +72,39 @@ def step_lines(steps: Sequence[StepResult]) -> list[Line]:
             (f"  {step.state.replace('_', ' '):9}", style),
         ]
         again = f" (attempt {step.attempts})" if step.attempts > 1 and step.state != "failed" else ""
-        rows = (step.reason or step.title).strip().splitlines() or [""]
+        rows = mask(step.reason or step.title).strip().splitlines() or [""]
         if len(rows) > 12:
             rows = [rows[0], f"… {len(rows) - 11:,} more lines; see: foreplan log", *rows[-10:]]
         lines += hanging(lead, "\n".join([rows[0] + again, *rows[1:]]))
     return lines + _more(len(steps) - len(shown), "step")
 
 
-def summary(parts: Parts, result: RunResult, *, every_step: bool = False, start: str = "") -> list[Line]:
+def summary(
+    project: ReadOnlyProject, result: RunResult, *, every_step: bool = False, start: str = ""
+) -> list[Line]:
     """`start` is the command that starts the run, if it has yet to begin."""
-    if not parts.journal.runs(family=result.run):
-        return advice(parts, [result], start)[1:]
+    if not project.lookup(result.run):
+        return advice(project, [result], start)[1:]
     steps, lines = list(result.steps.values()), _headline(result)
     lines += step_lines(steps if every_step else [s for s in steps if s.state in ("failed", "in_doubt")])
     lines += [[]] * every_step
-    lines += _record(parts, result)
+    lines += _record(project, result)
     for note in result.notes[:MOST_LISTED]:
-        lines += _row("Note", note)
-    return lines + advice(parts, [result], start)
+        lines += _row("Note", mask(note))
+    return lines + advice(project, [result], start)
 
 
-def _record(parts: Parts, result: RunResult) -> list[Line]:
-    events = parts.journal.events(result.run) if len(result.steps) <= _MOST_RETOLD else []
-    took = f", in {spell(events[-1].at - events[0].at)}" if events and result.state == "done" else ""
-    start = events[0] if events else None
-    lines = _row("Inputs", label(start.inputs) if isinstance(start, ev.RunStarted) else "")
+def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
+    watch = project.watch(result.run) if len(result.steps) <= _MOST_RETOLD else None
+    totals = watch and watch.totals()
+    took = f", in {spell(totals.seconds)}" if totals and result.state == "done" else ""
+    lines = _row("Inputs", label(watch.inputs) if watch else "")
     lines += _row("Steps", tally(step.state for step in result.steps.values()) + took)
-    checks = {(e.step, e.check): e.ok for e in events if isinstance(e, ev.Checked)}  # each one's last
-    if checks:
-        failed = len(checks) - sum(checks.values())
-        lines += _row(
-            "Checks", f"{sum(checks.values()):,} passed" + (f", {failed:,} failed" if failed else "")
-        )
-    if receipts := sum(isinstance(e, ev.AttemptEnded) and e.receipt for e in events):
-        lines += _row("Effects", f"{count(receipts, 'call')}; see: {command('receipts', result.run)}")
+    if totals and (totals.checks_passed or totals.checks_failed):
+        failed = f", {totals.checks_failed:,} failed" if totals.checks_failed else ""
+        lines += _row("Checks", f"{totals.checks_passed:,} passed{failed}")
+    if totals and totals.effects:
+        lines += _row("Effects", f"{count(totals.effects, 'call')}; see: {command('receipts', result.run)}")
     lines += _row("Cost", spending(result.usage) + " during the run" * (not result.usage.calls))
     if result.output is not None:
         lines += _row("Output", shortened(as_text(result.output), _LONGEST_OUTPUT))
@@ -144,42 +127,35 @@ def label(inputs: Mapping[str, Json]) -> str:
     return ", ".join(f"{name}={clip(as_text(value), 40)}" for name, value in inputs.items())
 
 
-def table(parts: Parts, results: Sequence[RunResult]) -> list[Line]:
+def table(runs: Sequence[RunSummary]) -> list[Line]:
     """A line for each run. Of many, those that are done are left out first."""
-    shown = (
-        results if len(results) <= MOST_LISTED else [r for r in results if r.state != "done"][:MOST_LISTED]
-    )
-    pad, lines = max((len(result.run) for result in shown), default=0), list[Line]()
-    for result in shown:
-        mark, style = MARKS[result.state]
-        # Only a run with inputs is read again: its id has their hash, which tells a person nothing.
-        inputs = label(parts.find(result.run).start.inputs) if _HASHED.search(result.run) else ""
-        steps = "" if inputs or result.state in ENDED else tally(s.state for s in result.steps.values())
-        said = joined([clip(inputs or steps, 60), (clip(result.reason.partition("\n")[0]), "dim")])
-        state = result.state.ljust(12 if said else 0)
-        lines.append([(f"{mark} ", style), result.run.ljust(pad), (f"  {state}", style), *said])
-    return lines + _more(len(results) - len(shown), "run")
+    listed = runs if len(runs) <= MOST_LISTED else [run for run in runs if run.state != "done"][:MOST_LISTED]
+    pad, lines = max((len(run.id) for run in listed), default=0), list[Line]()
+    for run in listed:
+        mark, style = MARKS[run.state]
+        inputs = label(run.inputs) if _HASHED.search(run.id) else ""  # a hash tells a person nothing
+        steps = "" if inputs or run.ended else tally(Counter(run.counts).elements())
+        said = joined([clip(inputs or steps, 60), (clip(mask(run.reason).partition("\n")[0]), "dim")])
+        lines.append(
+            [(f"{mark} ", style), run.id.ljust(pad), (f"  {run.state:{12 if said else 1}}", style), *said]
+        )
+    return lines + _more(len(runs) - len(listed), "run")
 
 
 def advice(
-    parts: Parts, results: Sequence[RunResult], start: str = "", named: bool = False, most: int = MOST_LISTED
+    project: ReadOnlyProject,
+    results: Sequence[RunResult],
+    start: str = "",
+    named: bool = False,
+    most: int = MOST_LISTED,
 ) -> list[Line]:
     """All that awaits a person, and the exact commands for it."""
     lines: list[Line] = []
-    stopped = [r for r in results if r.state in ("waiting", "interrupted") and not parts.live(r.run)]
-    begun = [r.run for r in stopped if parts.journal.runs(family=r.run)]
-    unbegun = {r.run for r in stopped} - set(begun)
-    plans = {r.digest: r for r in stopped if r.run in unbegun}  # a whole batch awaits one approval
-    for digest, result in plans.items():
-        path = shlex.split(start)[2] if start else saved_at(parts, digest) or "PLAN"
-        verdict = parts.journal.decision(digest)
-        if verdict is not None and verdict.kind == "rejected":
-            lines += [[], *hanging([MARKS["failed"], " "], f"Nothing was run, since {result.reason}")]
-            lines += _commands(command("revise", path, "FEEDBACK") + "  # or edit the file")
-        else:
-            lines += [[], *hanging([MARKS["waiting"], " "], f"Nothing was run, since {result.reason}")]
-            lines += _commands(command("show", path), command("approve", path, "--digest", short(digest)))
-        lines += _commands(start or command("run", path))
+    stopped = [(r, project.lookup(r.run)) for r in results if r.state in ("waiting", "interrupted")]
+    begun = [r.run for r, found in stopped if found and not found.live]
+    unbegun = {r.run: r for r, found in stopped if found is None}
+    for result in {r.digest: r for r in unbegun.values()}.values():  # a whole batch awaits one approval
+        lines += _unapproved(project, result, start)
     prompts = [prompt for result in results if result.run not in unbegun for prompt in result.prompts]
     for prompt in prompts[:most]:
         lines += [[], *describe(prompt, named or len(results) > 1), *_commands(*story.remedies(prompt))]
@@ -188,9 +164,9 @@ def advice(
         resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
         lines += [[], ["Then go on with: " if prompts else "Go on with: ", (resume, "bold")]]
     if len(results) == 1 and (result := results[0]).state == "failed":
-        failed = next((step.id for step in result.steps.values() if step.state == "failed"), None)
-        stuck = (r.node.id for r in parts.find(result.run).receipts if r.undo_failure is not None)
-        if step := next(stuck, None):
+        watch = project.watch(result.run)
+        failed = next((step.id for step in watch.status().steps.values() if step.state == "failed"), None)
+        if step := watch.failed_undo:
             again, settle = command("undo", result.run), command("resolve", result.run, step, "--done")
             lines += [[], ["Try the undo again, or reverse the step by hand and then go on:"]]
             lines += _commands(again, f"{settle}  # once you have", command("resume", result.run))
@@ -201,6 +177,20 @@ def advice(
     elif len(results) == 1 and results[0].reason.startswith("rolled back"):
         lines += [[], ["See why: ", (command("log", results[0].run), "bold")]]
     return lines
+
+
+def _unapproved(project: ReadOnlyProject, result: RunResult, start: str) -> list[Line]:
+    """For a run that has not begun."""
+    plan = next((prompt.plan for prompt in result.prompts if prompt.plan), None)
+    approval = project.approval(plan) if plan and isinstance(project, foreplan.Project) else None
+    path = shlex.split(start)[2] if start else (approval and approval.file) or "PLAN"
+    if approval and approval.state == "rejected":
+        mark, remedies = MARKS["failed"], [command("revise", path, "FEEDBACK") + "  # or edit the file"]
+    else:
+        approve = command("approve", path, "--digest", short(result.digest))
+        mark, remedies = MARKS["waiting"], [command("show", path), approve]
+    why = hanging([mark, " "], f"Nothing was run, since {result.reason}")
+    return [[], *why, *_commands(*remedies, start or command("run", path))]
 
 
 def _commands(*commands: str) -> list[Line]:
@@ -222,7 +212,11 @@ def describe(prompt: Prompt, named: bool = False) -> list[Line]:
     mark, style = MARKS["in_doubt" if prompt.kind == "doubt" else "waiting"]
     lines: list[Line] = [[(f"{mark} ", style), (what, "bold"), (f" in {prompt.run}" if named else "", "dim")]]
     text = prompt.text.removeprefix("it may or may not have acted: ")  # the heading has said so
-    return lines + (hanging(["  "], text) if text else []) + arguments(prompt)
+    return (
+        lines
+        + (hanging(["  "], text if prompt.kind == "confirm" else mask(text)) if text else [])
+        + arguments(prompt)
+    )
 
 
 def arguments(prompt: Prompt) -> list[Line]:

@@ -6,8 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import foreplan
 from foreplan.errors import ForeplanError
-from foreplan.journal.sqlite import SqliteStore
 
 GOAL = (
     "Run the background checks of candidates C1 and C2. If the check of C1 is clear, send C1 an offer "
@@ -49,8 +49,8 @@ def install(folder: Path) -> Path | None:
 
 def _put_aside(folder: Path) -> Path:
     """The policy allows each candidate one letter, so a second demo needs a new journal and database."""
-    with closing(SqliteStore(folder / STATE, folder)) as journal:
-        if live := next((run for run in journal.runs() if journal.live(run)), None):
+    with foreplan.ReadOnlyProject(folder) as project:
+        if live := next((run.id for run in project.overview(last=0).runs if run.live), None):
             raise ForeplanError(
                 f"run {live} of the demo in {folder} is still running\n  Let it end, or give another folder."
             )

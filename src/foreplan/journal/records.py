@@ -56,6 +56,10 @@ class RunSummary:
     def ended(self) -> bool:
         return self.state in ENDED
 
+    @property
+    def live(self) -> bool:
+        return self.owner is not None
+
 
 @dataclass(frozen=True)
 class Claim:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -15,16 +15,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from foreplan import settings
-from foreplan.errors import ForeplanError, errors_in
+from foreplan import Project
+from foreplan.errors import ForeplanError
 from foreplan.mcp import runs
-from foreplan.plan import policy
-from foreplan.plan.format.files import read_file, read_text, write_text
-from foreplan.plan.validate import validate
-from foreplan.project import documents
-from foreplan.project.parts import Parts
-from foreplan.project.review import review
-from foreplan.views import story
 
 LONGEST_LOG, MOST_ENTRIES, MOST_RUNS = 20_000, 100, 30
 INSTRUCTIONS = """\
@@ -43,11 +36,11 @@ def server(folder: Path) -> MCPServer[Any]:
     )
 
     @contextmanager
-    def project() -> Iterator[Parts]:
+    def opened() -> Iterator[Project]:
         """Opened for each call, since foreplan.toml may change while the server lives."""
         try:
-            with closing(Parts(settings.load(folder, {}))) as parts:
-                yield parts
+            with Project(folder) as project:
+                yield project
         except (ForeplanError, OSError) as error:
             raise ToolError(str(error)) from None
 
@@ -60,19 +53,9 @@ def server(folder: Path) -> MCPServer[Any]:
     @app.tool(annotations=_READS)
     def describe_project() -> dict[str, Any]:
         """What a plan may use here (tools, agents, policies), and the latest runs."""
-        with project() as parts:
-            config, tools = parts.config, parts.catalogue.tools
-            return {
-                "folder": str(parts.root),
-                "plans_dir": config.plans_dir,
-                "allow": config.allow,
-                "tools": [asdict(tools[name]) for name in tools if parts.catalogue.allows(f"tool:{name}")],
-                "policies": [policy.describe(rule) for rule in config.policy],
-                "agents": parts.roster.names,
-                "resources": config.resources,
-                "checks_on_every_commit": config.workspace.check,
-                "runs": parts.journal.runs()[-MOST_RUNS:],
-            }
+        with opened() as project:
+            where = {"folder": str(project.folder), "plans_dir": project.config.plans_dir}
+            return where | project.capabilities().to_dict() | {"runs": project.runs(last=MOST_RUNS)}
 
     @app.tool(annotations=ToolAnnotations(destructive_hint=False, open_world_hint=False))
     def write_plan(
@@ -81,14 +64,16 @@ def server(folder: Path) -> MCPServer[Any]:
         replaces: Annotated[str, Field(description="To change a plan: its current digest.")] = "",
     ) -> dict[str, Any]:
         """Save a plan for a person to approve. If it has errors, they are returned and nothing is saved."""
-        with project() as parts:
-            return _write(parts, name, text, replaces)
+        with opened() as project:
+            checked = project.write_plan(name, text, replaces=replaces)
+            file = (project.folder / project.config.plans_dir / Path(name).name).resolve()
+            return checked.to_dict() | {"path": os.path.relpath(file, project.folder) if checked.ok else None}
 
     @app.tool(annotations=_READS)
     def check_plan(path: PlanPath) -> dict[str, Any]:
         """Every problem in a plan, with its line and remedy, and the plan's digest. Runs nothing."""
-        with project() as parts:
-            return asdict(documents.check(parts, _inside(parts, path)))
+        with opened() as project:
+            return project.check(_inside(project, path)).to_dict()
 
     @app.tool(annotations=_READS)
     def show_plan(
@@ -97,11 +82,11 @@ def server(folder: Path) -> MCPServer[Any]:
         ],
     ) -> dict[str, Any]:
         """A plan's approval, effects, gates, critical path, predicted time and changes since approval."""
-        with project() as parts:
+        with opened() as project:
             run, _, step = target.partition("/")
-            path = _inside(parts, target)
-            named = not path.is_file() and run in parts.journal.runs(family=run)
-            shown = review(parts, (parts.find(run), step or None) if named else path).to_dict()
+            path = _inside(project, target)
+            named = not path.is_file() and project.lookup(run) is not None
+            shown = project.show((run, step or None) if named else path).to_dict()
             # The plan has the steps' text already.
             derived = ("id", "action", "effect", "irreversible", "gate", "needs", "after")
             return shown | {"steps": [{key: row[key] for key in derived} for row in shown["steps"]]}
@@ -114,9 +99,10 @@ def server(folder: Path) -> MCPServer[Any]:
         """Start or resume an approved plan's run, and return at once. The run outlives this session.
 
         If the plan is not approved, nothing starts, and `for_the_person` says what they must do.
+        If these inputs had a run already, no new one is made, and `joined` is "unfinished" or "ended".
         """
-        with project() as parts:
-            return await runs.start(parts, _inside(parts, path), inputs)
+        with opened() as project:
+            return await runs.start(project, _inside(project, path), inputs)
 
     @app.tool(annotations=_READS)
     async def follow_run(
@@ -124,54 +110,23 @@ def server(folder: Path) -> MCPServer[Any]:
         wait: Annotated[float, Field(ge=0, le=600, description="Seconds to wait, at most.")] = 0,
     ) -> dict[str, Any]:
         """A run's state and steps. With `wait`, returns once it stops or newly needs a person."""
-        with project() as parts:
-            return await runs.follow(parts, run, wait)
+        with opened() as project:
+            return await runs.follow(project, run, wait)
 
     @app.tool(annotations=_READS)
     def read_log(run: str, step: str) -> dict[str, Any]:
         """What happened in a step, and the end of what its programs printed."""
-        with project() as parts:
-            if step not in parts.find(run).nodes:
-                raise ForeplanError(f'run {run} has no step "{step}"\n  follow_run lists its steps.')
-            told = [entry.text for entry in story.entries(parts.journal.events(run)) if entry.step == step]
-            printed = parts.journal.read_log(run, step)
-            return {"events": told[-MOST_ENTRIES:], "printed": printed[-LONGEST_LOG:]}
+        with opened() as project:
+            found = project.log(run, step)
+            told = [entry.text for entry in found.entries[-MOST_ENTRIES:]]
+            return {"events": told, "printed": (found.printed or "")[-LONGEST_LOG:]}
 
     return app
 
 
-def _inside(parts: Parts, path: str) -> Path:
-    file = parts.root / path
-    folders = (parts.root, (parts.root / parts.config.plans_dir).resolve())
+def _inside(project: Project, path: str) -> Path:
+    file = project.folder / path
+    folders = (project.folder, (project.folder / project.config.plans_dir).resolve())
     if "\0" in path or not any(map(file.resolve().is_relative_to, folders)):
-        raise ForeplanError(f"{path!r} is outside the project\n  Give a path within {parts.root}.")
+        raise ForeplanError(f"{path!r} is outside the project\n  Give a path within {project.folder}.")
     return file
-
-
-def _write(parts: Parts, name: str, text: str, replaces: str) -> dict[str, Any]:
-    folder = (parts.root / parts.config.plans_dir).resolve()
-    file = (parts.root if "/" in name else folder) / name
-    plain = name.isprintable() and file.suffix in (".md", ".json") and file.name[0] not in ".-"
-    if not plain or file.parent.resolve() != folder or file.is_symlink():
-        raise ForeplanError(
-            f"{name!r} is not a plan's name\n"
-            f"  Give a .md or .json file directly in {parts.config.plans_dir}, and not a link."
-        )
-    path = parts.relative(file)
-    if file.exists():
-        current = read_file(file)
-        if current.plan is None or current.plan.digest != replaces:
-            raise ForeplanError(
-                f"{path} exists, and `replaces` is not its digest: a person may have edited it\n"
-                "  Read it again, and pass the digest that check_plan gives. Or choose another name."
-            )
-    if parts.scrub(text) != text:
-        raise ForeplanError("the plan holds a secret's value\n  A step can read it from the environment.")
-    reading = read_text(text, path)
-    found = list(reading.diagnostics)
-    found += validate(reading.plan, parts.catalogue, reading.source) if reading.plan else []
-    problems = [asdict(problem) for problem in sorted(found, key=lambda problem: problem.line or 0)]
-    if reading.plan is None or errors_in(found):
-        return {"ok": False, "path": None, "digest": None, "diagnostics": problems}
-    write_text(folder / file.name, text)
-    return {"ok": True, "path": path, "digest": reading.plan.digest, "diagnostics": problems}

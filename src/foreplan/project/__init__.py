@@ -1,5 +1,1 @@
 """The public API, and the wiring of all the parts behind it."""
-
-from foreplan.project.api import Project
-
-__all__ = ["Project"]

@@ -1,32 +1,38 @@
-"""`Project`: plans, approvals and runs, for programs."""
+"""`Project`: the one way in to plans, approvals and runs, for programs and for Foreplan's own faces.
+
+Its methods for runs are here, those for plans in `api_plans`, and those that only read in `api_reading`.
+Each hands over to the module for its job, which is imported when it is first needed, so that a command
+loads only what it uses.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from foreplan import settings
-from foreplan.core import steering, views
-from foreplan.core.protocols import Approver, Decision, Executor, Planner
-from foreplan.core.views import Receipt, RunResult
-from foreplan.errors import ForeplanError
-from foreplan.plan.model import Json, Plan
+from foreplan.core.protocols import Approver, Executor, Planner
+from foreplan.core.views import RunResult
+from foreplan.plan.model import Json, Role
+from foreplan.project import steering
+from foreplan.project.api_plans import File, PlanMethods, Progress, wait_for
 from foreplan.project.parts import Parts
 
 if TYPE_CHECKING:
-    from foreplan.project.documents import Checked, Given
+    from foreplan.project.documents import Given
     from foreplan.project.launch import Launch
     from foreplan.project.naming import Request
+    from foreplan.project.queue import Queued
+    from foreplan.views.activity import Activity
+    from foreplan.views.project import Capabilities, Setup
 
-_T = TypeVar("_T")
-
-# The methods import what they need as they are called, so that `status` does not load the engine.
+Resolution: TypeAlias = Literal["done", "retry", "failed"]
 
 
-class Project:
+class Project(PlanMethods):
     """A folder with its configuration, tools and journal.
 
     `tools` are functions marked with `@tool`, or the files and modules that hold them. Other keywords
@@ -36,9 +42,9 @@ class Project:
 
     def __init__(
         self,
-        folder: str | os.PathLike[str] = ".",
+        folder: File = ".",
         *,
-        tools: Sequence[Callable[..., Any] | str | os.PathLike[str]] | None = None,
+        tools: Sequence[Callable[..., Any] | File] | None = None,
         model: str | None = None,
         planner: Planner | None = None,
         executor: Executor | None = None,
@@ -52,54 +58,45 @@ class Project:
             settings.load(Path(folder), config), functions, model, planner, executor, approver
         )
 
-    def close(self) -> None:
-        """End the MCP servers that were started."""
-        self._parts.close()
+    # The project
 
-    def __enter__(self) -> Self:
-        return self
+    @staticmethod
+    def init(folder: File = ".", *, skill: bool = False) -> Setup:
+        """Write a foreplan.toml, unless there is one. With `skill`, also install the agents' skill."""
+        from foreplan.project import setup
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
+        return setup.init(Path(folder), skill)
 
-    def plan(self, goal: str) -> Plan:
-        """Have the planner write a valid plan. It is neither saved nor approved."""
-        return _wait(self.aplan(goal))
+    @property
+    def approver(self) -> Approver | None:
+        """Who is asked by the runs that start from now on."""
+        return self._parts.approver
 
-    async def aplan(self, goal: str) -> Plan:
-        from foreplan.project import drafting
+    @approver.setter
+    def approver(self, approver: Approver | None) -> None:
+        self._parts.approver = approver
 
-        return await drafting.draft(self._parts, goal)
+    def user(self) -> str:
+        """The name that `by` defaults to. Refuses inside a step, which may not stand in for a person."""
+        return self._parts.person(None)
 
-    def revise(self, plan: Given, feedback: str) -> Plan:
-        """Have the planner change a plan. The result is neither saved nor approved."""
-        return _wait(self.arevise(plan, feedback))
+    def model(self, role: Role, *, required: bool = False) -> str | None:
+        """The model or agent that serves a role, and why that one. If `required`, refuses without one."""
+        if required:
+            self._parts.roster.agent(role)
+        return self._parts.roster.describe(role)
 
-    async def arevise(self, plan: Given, feedback: str) -> Plan:
-        from foreplan.project import documents, drafting
+    def capabilities(self) -> Capabilities:
+        """The tools, agents and policies that a plan has here."""
+        from foreplan.project import setup
 
-        return await drafting.revise(self._parts, documents.load(self._parts, plan), feedback)
+        return setup.capabilities(self._parts)
 
-    def check(self, plan: Given) -> Checked:
-        """Every problem of a plan. Runs nothing."""
-        from foreplan.project import documents
+    def clean(self) -> list[str]:
+        """Remove the worktrees that no run is using, and give their paths. Their work stays reachable."""
+        return self._parts.workspace.clean()
 
-        return documents.check(self._parts, plan)
-
-    def approve(self, plan: Given, *, by: str | None = None, digest: str | None = None) -> str:
-        """Approve a plan, or, given a run's id, what awaits approval in it. Returns the digest.
-
-        With `digest`, refuses anything else.
-        """
-        return self._judge(plan, Decision(True, by or ""), digest)
-
-    def reject(self, plan: Given, why: str, *, by: str | None = None, digest: str | None = None) -> str:
-        return self._judge(plan, Decision(False, by or "", why), digest)
-
-    def _judge(self, plan: Given, decision: Decision, digest: str | None) -> str:
-        from foreplan.project import approvals
-
-        return approvals.judge(self._parts, approvals.identify(self._parts, plan), decision, digest).digest
+    # Running
 
     def run(
         self,
@@ -110,7 +107,7 @@ class Project:
         again: bool = False,
     ) -> RunResult:
         """Start the plan's run or go on with it. Returns when it has ended or awaits a person."""
-        return _wait(self.arun(plan, inputs, id, again=again))
+        return wait_for(self.arun(plan, inputs, id, again=again))
 
     async def arun(
         self,
@@ -126,7 +123,7 @@ class Project:
         return await runs.start(self._parts, self._request(plan, inputs, id, again))
 
     def resume(self, run: str) -> RunResult:
-        return _wait(self.aresume(run))
+        return wait_for(self.aresume(run))
 
     async def aresume(self, run: str) -> RunResult:
         from foreplan.project import runs
@@ -173,15 +170,36 @@ class Project:
 
         return naming.Request(documents.load(self._parts, plan), inputs or {}, id, again)
 
-    def runs(self) -> list[str]:
-        """The ids of all runs, oldest first."""
-        return self._parts.journal.runs()
+    def queue(self, goals: Sequence[str], *, progress: Progress = None) -> Queued:
+        """Plan each goal as the lanes run short of work, and run it once the approver has agreed."""
+        return wait_for(self.aqueue(goals, progress=progress))
 
-    def status(self, run: str) -> RunResult:
-        return self._parts.result(self._parts.find(run))
+    async def aqueue(self, goals: Sequence[str], *, progress: Progress = None) -> Queued:
+        from foreplan.project.queue import work_through
 
-    def receipts(self, run: str) -> list[Receipt]:
-        return views.receipts(self._parts.find(run))
+        return await work_through(self._parts, goals, progress or _ignore)
+
+    def work(self, queue: str | None = None, *, progress: Progress = None) -> None:
+        """Carry out steps from a Temporal task queue, until interrupted."""
+        wait_for(self.awork(queue, progress=progress))
+
+    async def awork(self, queue: str | None = None, *, progress: Progress = None) -> None:
+        from foreplan.project import worker
+
+        await worker.serve(self._parts, queue, progress or _ignore)
+
+    @contextmanager
+    def subscribe(self, listener: Callable[[Activity], None]) -> Iterator[None]:
+        """Inside the block, call `listener` after each commit of the runs that this object carries out."""
+        from foreplan.views.activity import ActivityObserver
+
+        self._parts.observers.append(observer := ActivityObserver(listener))
+        try:
+            yield
+        finally:
+            self._parts.observers.remove(observer)
+
+    # Steering a run
 
     def answer(
         self, run: str, id: str, value: bool | str, *, by: str | None = None, digest: str | None = None
@@ -190,117 +208,73 @@ class Project:
 
         With the prompt's `digest`, refuses if the arguments are no longer those that were shown.
         """
-        parts = self._parts
-        if not isinstance(value, bool | str):
-            raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
-        by, found = parts.person(by), parts.find(run)
-        with parts.writing(found) as emit:
-            steering.answer(
-                found, emit, id, parts.scrub(value) if isinstance(value, str) else value, by, digest
-            )
+        steering.answer(self._parts, run, id, value, by, digest)
 
     def resolve(
         self,
         run: str,
         step: str,
-        verdict: Literal["done", "retry", "failed"],
+        verdict: Resolution,
         *,
         output: Json = None,
         by: str | None = None,
+        serial: int | None = None,
     ) -> None:
-        """Settle a step that is in doubt or has failed. As "done", it still has to pass its checks."""
-        _wait(self.aresolve(run, step, verdict, output=output, by=by))
+        """Settle a step that is in doubt or has failed. As "done", it still has to pass its checks.
+
+        With the `serial` of the step's standing, refuses if the step has been tried again since.
+        """
+        wait_for(self.aresolve(run, step, verdict, output=output, by=by, serial=serial))
 
     async def aresolve(
         self,
         run: str,
         step: str,
-        verdict: Literal["done", "retry", "failed"],
+        verdict: Resolution,
         *,
         output: Json = None,
         by: str | None = None,
+        serial: int | None = None,
     ) -> None:
-        from foreplan.engine.attempts import traced
-        from foreplan.engine.outputs import plain
-        from foreplan.journal import token
+        await steering.resolve(self._parts, run, step, verdict, output, by, serial)
 
-        parts = self._parts
-        if verdict not in steering.VERDICTS:
-            raise ForeplanError(f'a step is resolved as "done", "retry" or "failed", not {verdict!r}')
-        try:
-            output = plain(output, parts.redact)
-        except ValueError as error:
-            raise ForeplanError(f"the output {error}") from None
-        by = parts.person(by)
-        await self._recover(run)
-        found = parts.find(run)
-        with parts.writing(found) as emit:
-            node = steering.step_of(found, step)
-            unsettled = node.state == "in_doubt" and node.alive and verdict != "done"
-            if unsettled and parts.lanes.alive(traced(run, step, token(found, node))):
-                raise ForeplanError(
-                    f'the call of step "{step}" is still running, and may yet act\n'
-                    "  Wait for it, or end its process. Then look again at what it did."
-                )
-            steering.resolve(found, emit, step, verdict, by, output)
-        if found.cancel and not found.undo:  # nobody would resume it
-            await self._tidy(run)
+    def replan(
+        self, run: str, why: str, *, by: str | None = None, digest: str | None = None, wait: bool = True
+    ) -> RunResult:
+        """Have the planner revise what is left of a run. The revision then awaits approval.
 
-    def replan(self, run: str, why: str, *, by: str | None = None) -> RunResult:
-        """Have the planner revise what is left of a run. The revision then awaits approval."""
-        return _wait(self.areplan(run, why, by=by))
+        With `digest`, only in place of that revision. Without `wait`, the planner works on resuming.
+        """
+        return wait_for(self.areplan(run, why, by=by, digest=digest, wait=wait))
 
-    async def areplan(self, run: str, why: str, *, by: str | None = None) -> RunResult:
-        parts = self._parts
-        by, found = parts.person(by), parts.find(run)
-        with parts.writing(found) as emit:
-            steering.replan(found, emit, parts.terms(found), by, parts.scrub(why))
-        return await self._tidy(run)
+    async def areplan(
+        self, run: str, why: str, *, by: str | None = None, digest: str | None = None, wait: bool = True
+    ) -> RunResult:
+        return await steering.replan(self._parts, run, why, by, digest, wait)
 
-    def cancel(self, run: str, why: str = "", *, by: str | None = None) -> RunResult:
-        """Start nothing new, stop repeatable steps, and let `once` calls finish."""
-        return _wait(self.acancel(run, why, by=by))
+    def cancel(self, run: str, why: str = "", *, by: str | None = None, wait: bool = True) -> RunResult:
+        """Start nothing new, stop repeatable steps, and let `once` calls finish.
 
-    async def acancel(self, run: str, why: str = "", *, by: str | None = None) -> RunResult:
-        parts = self._parts
-        by, found = parts.person(by), parts.find(run)
-        with parts.writing(found) as emit:
-            steering.cancel(found, emit, by, parts.scrub(why))
-        return await self._tidy(run)
+        Without `wait`, a run that is not live winds down when it is resumed.
+        """
+        return wait_for(self.acancel(run, why, by=by, wait=wait))
+
+    async def acancel(
+        self, run: str, why: str = "", *, by: str | None = None, wait: bool = True
+    ) -> RunResult:
+        return await steering.cancel(self._parts, run, why, by, wait)
 
     def undo(self, run: str, *, by: str | None = None) -> RunResult:
         """Reverse every receipt that has an undo, latest first."""
-        return _wait(self.aundo(run, by=by))
+        return wait_for(self.aundo(run, by=by))
 
     async def aundo(self, run: str, *, by: str | None = None) -> RunResult:
-        from foreplan.project import approvals
-
-        parts = self._parts
-        by = parts.person(by)
-        await self._recover(run)
-        found = parts.find(run)
-        stale = any(node.unsure for node in found.nodes.values()) and bool(approvals.lapse(parts, found))
-        with parts.writing(found) as emit:
-            steering.undo(found, emit, by, stale)
-        return await self._tidy(run)
-
-    async def _recover(self, run: str) -> None:
-        if self._parts.find(run).active:  # a crash may have left attempts open
-            await self._tidy(run)
-
-    async def _tidy(self, run: str) -> RunResult:
-        from foreplan.project import runs
-
-        await runs.tidy(self._parts, run)
-        return self.status(run)
+        return await steering.undo(self._parts, run, by)
 
 
 def parts_of(project: Project) -> Parts:
-    """For Foreplan's own faces, which show more than the public API does."""
     return project._parts
 
 
-def _wait(work: Coroutine[Any, Any, _T]) -> _T:
-    from foreplan.project import blocking
-
-    return blocking.wait(work)
+def _ignore(text: str) -> None:
+    pass

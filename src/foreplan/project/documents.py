@@ -13,8 +13,7 @@ from foreplan.plan.format.source import Source
 from foreplan.plan.model import Plan, digest_of
 from foreplan.plan.validate import validate
 from foreplan.project.parts import Parts
-
-Given: TypeAlias = Plan | str | os.PathLike[str]
+from foreplan.views.checks import CheckResult
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,13 @@ class Document:
         return Document(plan, text, digest_of(text), file, source)
 
 
-@dataclass(frozen=True)
-class Checked:
-    """What `check` found. The digest is None if the plan could not be read in full."""
-
-    ok: bool
-    digest: str | None
-    diagnostics: list[Diagnostic]
+Given: TypeAlias = Plan | Document | str | os.PathLike[str]
 
 
 def load(parts: Parts, given: Given) -> Document:
     """Raises PlanError, with every problem, if the plan cannot be read."""
+    if isinstance(given, Document):
+        return given
     if isinstance(given, Plan):
         return Document.of(given)
     before, reading = stamp(Path(given)), read_file(Path(given))
@@ -68,17 +63,19 @@ def stamp(file: Path | int) -> tuple[int, ...]:
     return found.st_ino, found.st_size, found.st_mtime_ns
 
 
-def check(parts: Parts, given: Given) -> Checked:
-    if isinstance(given, Plan):
+def check(parts: Parts, given: Given) -> CheckResult:
+    if isinstance(given, Document):
+        reading, file = Reading(given.plan, given.source or Source(), []), given.file
+    elif isinstance(given, Plan):
         reading, file = Reading(given, Source(), []), None
     else:
         reading, file = read_file(Path(given)), Path(given)
     found = _diagnose(parts, reading, file, warnings=True)
     if reading.plan is None or errors_in(reading.diagnostics):
-        return Checked(False, None, found)
+        return CheckResult(False, None, found)
     document = Document.of(reading.plan, file, reading.source)
     found += _secrets(parts, document)
-    return Checked(not errors_in(found), document.digest, found)
+    return CheckResult(not errors_in(found), document.digest, found)
 
 
 def require_valid(parts: Parts, document: Document) -> None:

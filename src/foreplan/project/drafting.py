@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TypeAlias
 
 from foreplan.core import revisions
 from foreplan.core.protocols import PlanRequest, Trace, Usage
@@ -27,19 +28,25 @@ from foreplan.errors import (
     errors_in,
 )
 from foreplan.journal import Verdict
+from foreplan.plan.diff import compare
 from foreplan.plan.durations import spell
 from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan, canonical
 from foreplan.plan.validate import validate
+from foreplan.project import documents
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
+from foreplan.views.drafts import Draft
+from foreplan.views.listing import as_typed
+from foreplan.views.wording import command
 
+Progress: TypeAlias = Callable[[str], None] | None
 LONGEST_WAIT = 120.0  # in all, for rate limits: someone is at the keyboard
 
 
-class Drafting(Trace):
+class PlanningTrace(Trace):
     """Keeps a planner within the budget, and tells `progress` what it is doing."""
 
-    def __init__(self, parts: Parts, progress: Callable[[str], None] = lambda text: None) -> None:
+    def __init__(self, parts: Parts, progress: Progress = None) -> None:
         self._parts, self._progress = parts, progress
         self.spending = Spending()
         self.calls: list[dict[str, Json]] = []
@@ -48,7 +55,8 @@ class Drafting(Trace):
         return self._parts.scrub(text)
 
     def log(self, text: str) -> None:
-        self._progress(self.redact(text))
+        if self._progress is not None:
+            self._progress(self.redact(text))
 
     def note(self, text: str) -> None:
         self.log(text)
@@ -67,13 +75,13 @@ class Drafting(Trace):
         return budget.usd - self.spending.usd
 
 
-async def draft(parts: Parts, goal: str, trace: Drafting | None = None) -> Plan:
+async def draft(parts: Parts, goal: str, trace: PlanningTrace | None = None) -> Plan:
     if not goal.strip():
         raise ForeplanError("the goal is empty\n  Say in a sentence what should be true at the end.")
-    return await _ask(parts, PlanRequest(goal=parts.scrub(goal)), trace, _validator(parts))
+    return await _plan(parts, PlanRequest(goal=parts.scrub(goal)), trace, _validator(parts))
 
 
-async def revise(parts: Parts, document: Document, feedback: str, trace: Drafting | None = None) -> Plan:
+async def revise(parts: Parts, document: Document, feedback: str, trace: PlanningTrace | None = None) -> Plan:
     """If the plan's file has an unfinished run, the revision leaves alone what that run has done."""
     if not feedback.strip():
         raise ForeplanError("the feedback is empty\n  Say what should change.")
@@ -87,17 +95,48 @@ async def revise(parts: Parts, document: Document, feedback: str, trace: Draftin
         outputs = {id: node.output for id, node in nodes.items() if node.state == "done"}
         request = replace(request, affected=free, outputs=outputs)
         check = lambda plan: revisions.problems(run, run.root, plan, parts.catalogue)  # noqa: E731
-    return await _ask(parts, request, trace, check)
+    return await _plan(parts, request, trace, check)
+
+
+async def draft_file(parts: Parts, goal: str, path: Path | None, progress: Progress) -> Draft:
+    """Plan a goal, and save the plan in a new file."""
+    if path is not None and path.exists():
+        raise ForeplanError(
+            f"{path} already exists\n  Name a new file, or use: {command('revise', path, 'FEEDBACK')}"
+        )
+    trace = PlanningTrace(parts, progress)
+    plan = await draft(parts, goal, trace)
+    taken_meanwhile = path is not None and path.exists()
+    path = save(parts, plan, None if taken_meanwhile else path)
+    return Draft(path=as_typed(path), plan=plan, usage=trace.spending)
+
+
+async def revise_file(parts: Parts, document: Document, feedback: str, progress: Progress) -> Draft:
+    """Revise a plan in its file. If someone edits the file meanwhile, the revision gets one of its own."""
+    file, trace = file_of(document), PlanningTrace(parts, progress)
+    plan = await revise(parts, document, feedback, trace)
+    if plan.digest == document.digest:
+        return Draft(path=file, plan=plan, usage=trace.spending)
+    path = save(parts, plan, file) if documents.unedited(parts, document) else as_typed(save(parts, plan))
+    return Draft(
+        path=path, plan=plan, usage=trace.spending, diff=compare(document.plan, plan, parts.catalogue)
+    )
+
+
+def file_of(document: Document) -> Path:
+    if document.file is None:
+        raise ForeplanError("this plan has no file to change\n  Save it, and give its path.")
+    return document.file
 
 
 def _validator(parts: Parts) -> Callable[[Plan], list[Diagnostic]]:
     return lambda plan: validate(plan, parts.catalogue, warnings=False)
 
 
-async def _ask(
-    parts: Parts, request: PlanRequest, trace: Drafting | None, check: Callable[[Plan], list[Diagnostic]]
+async def _plan(
+    parts: Parts, request: PlanRequest, trace: PlanningTrace | None, check: Callable[[Plan], list[Diagnostic]]
 ) -> Plan:
-    trace = trace or Drafting(parts)
+    trace = trace or PlanningTrace(parts)
     place = parts.place(
         parts.root,
         secrets.token_hex(8),
@@ -117,18 +156,18 @@ async def _ask(
             asyncio.timeout(DEFAULT_TIMEOUT),
             parts.workspace.view(place, None, trace, trusted=parts.trusted("planner", None)) as place,
         ):
-            plan = await _patiently(parts, replace(request, place=place))
+            plan = await _plan_despite_limits(parts, replace(request, place=place))
     except TimeoutError:
         raise ForeplanError(f"the planner wrote no plan in {spell(DEFAULT_TIMEOUT)}") from None
     except (Retry, Failed, Blocked, RateLimited) as error:
         raise ForeplanError(f"the planner wrote no plan: {parts.scrub(str(error))}") from None
     if errors := errors_in(problems(plan)):
         raise PlanError(errors)
-    _credit(parts, plan, None, trace.calls)
+    _record_draft(parts, plan, None, trace.calls)
     return plan
 
 
-async def _patiently(parts: Parts, request: PlanRequest) -> Plan:
+async def _plan_despite_limits(parts: Parts, request: PlanRequest) -> Plan:
     waited = 0.0
     for tries in itertools.count():
         try:
@@ -143,7 +182,7 @@ async def _patiently(parts: Parts, request: PlanRequest) -> Plan:
     raise AssertionError
 
 
-def _credit(parts: Parts, plan: Plan, path: str | None, usage: list[dict[str, Json]]) -> None:
+def _record_draft(parts: Parts, plan: Plan, path: str | None, usage: list[dict[str, Json]]) -> None:
     by = type(parts.own_planner).__name__ if parts.own_planner else parts.roster.describe("planner") or ""
     with parts.journal.transaction():
         digest = parts.journal.save_plan(plan)
@@ -163,5 +202,5 @@ def save(parts: Parts, plan: Plan, path: Path | None = None) -> Path:
     """Write a plan that the planner drafted, remembering that it did, so that it may replan it too."""
     path = path or fresh_path(parts, plan)
     plan.save(path)
-    _credit(parts, plan, parts.relative(path), [])
+    _record_draft(parts, plan, parts.relative(path), [])
     return path

@@ -16,6 +16,7 @@ from foreplan.project import documents
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
 from foreplan.settings.location import slug
+from foreplan.views.listing import as_typed
 
 
 def file_of(parts: Parts, run: Run, stream: Stream) -> Path | None:
@@ -34,7 +35,7 @@ def on_disk(parts: Parts, run: Run, offered: Document | None) -> dict[str, Docum
         finished = stream.parent is not None and stream.parent.state in ("done", "undone")
         if stream.id not in found and file is not None and file.is_file() and not finished:
             unedited = stream.proposal is None and last_seen(parts, file) in stream.own
-            found |= {} if unedited else {stream.id: documents.load(parts, _near(file))}
+            found |= {} if unedited else {stream.id: documents.load(parts, as_typed(file))}
     return found
 
 
@@ -64,10 +65,6 @@ def remember_read(parts: Parts, document: Document) -> None:
 
 def _memo(parts: Parts, file: Path) -> Path:
     return parts.settings.project_state / "seen" / slug(parts.relative(file))
-
-
-def _near(file: Path) -> Path:
-    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
 
 
 def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document) -> None:

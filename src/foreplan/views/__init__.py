@@ -1,1 +1,1 @@
-"""Read-only views of plans and runs, for the faces and for programs."""
+"""What people and programs are shown: plain data, made from a run's events and state. Nothing here writes."""

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, StrictBool
 
-from foreplan.core import steering
-from foreplan.core.hashing import fingerprint
-from foreplan.core.protocols import Decision
+from foreplan import Decision, Document, Project
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
-from foreplan.plan.inputs import bind
-from foreplan.plan.model import Json, Plan
-from foreplan.project import approvals, documents, drafting, naming, runs
-from foreplan.project import review as reviews
-from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
-from foreplan.web.desk import Desk
-from foreplan.web.inbox import plan_file
-
-_CHANGED = "{} changed since this page showed it\n  Nothing was recorded. Look at it again."
+from foreplan.plan.model import Json
+from foreplan.web.state import ServerState
 
 
 class Form(BaseModel, extra="forbid"):
@@ -32,7 +25,7 @@ class Form(BaseModel, extra="forbid"):
     run: str = ""
     step: str = ""
     digest: str = ""
-    pins: str = ""
+    snapshot: str = ""
     text: str = ""
     value: StrictBool | str = ""
     verdict: Literal["done", "retry", "failed", ""] = ""
@@ -41,158 +34,137 @@ class Form(BaseModel, extra="forbid"):
     again: bool = False
 
 
-def _document(parts: Parts, form: Form) -> Document:
-    document = documents.load(parts, plan_file(parts, form.path))
+def _plan_file(project: Project, name: str) -> Path:
+    """The only way from a request to a file. Links are followed first, so none leads out."""
+    root, folder = project.folder, project.config.plans_dir
+    with suppress(OSError, ValueError, RuntimeError):
+        file = (root / name).resolve()
+        inside = file.is_relative_to(root) and file.suffix in (".md", ".json") and file.is_file()
+        if inside and (file.is_relative_to((root / folder).resolve()) or project.runs(plan=file, last=1)):
+            return file
+    raise ForeplanError(f'"{name}" is not a plan file of this project\n  Plans are kept in {folder}/.')
+
+
+def _document(project: Project, form: Form) -> Document:
+    document = project.load(_plan_file(project, form.path))
     if document.digest != form.digest:
-        raise ForeplanError(_CHANGED.format("the plan has"))
+        raise ForeplanError(
+            "the plan has changed since this page showed it\n  Nothing was recorded. Look at it again."
+        )
     return document
 
 
-def _pins(parts: Parts, plan: Plan) -> str:
-    return fingerprint(parts.pins(plan))
-
-
-def review(desk: Desk, form: Form) -> dict[str, Json]:
-    parts = desk.fresh()
-    document = None if form.run else documents.load(parts, plan_file(parts, form.path))
-    found = reviews.review(parts, document or (parts.find(form.run), form.step or None))
-    path = parts.relative(document.file) if document and document.file else None
-    last = [] if path is None or found.plan.inputs else parts.journal.runs(path=path)[-1:]
-    return found.to_dict() | {
-        "target": path or found.target,
-        "pins": _pins(parts, found.plan),
-        "last": next(({"run": id, "ended": parts.find(id).ended} for id in last), None),
+def review(state: ServerState, form: Form) -> dict[str, Json]:
+    project = state.current()
+    if form.run:
+        return project.show((form.run, form.step or None)).to_dict() | {"last": None}
+    document = project.load(file := _plan_file(project, form.path))
+    joins = None if document.plan.inputs else project.locate(document)
+    last = project.lookup(joins) if joins else None
+    return project.show(document).to_dict() | {
+        "target": os.path.relpath(file, project.folder),
+        "last": last and {"run": last.id, "ended": last.ended},
     }
 
 
-def _decision(record: Callable[[Desk, Form], None]) -> Callable[[Desk, Form], Awaitable[None]]:
+def _decision(record: Callable[[Project, Form], None]) -> Callable[[ServerState, Form], Awaitable[None]]:
     """An action that records a person's decision, and then has the run go on, if there is one."""
 
     @wraps(record)
-    async def action(desk: Desk, form: Form) -> None:
-        await desk.in_thread(record, desk, form)
+    async def action(state: ServerState, form: Form) -> None:
+        await state.in_thread(lambda: record(state.current(), form))
         if form.run:
-            await desk.resume(form.run)
+            await state.resume(form.run)
 
     return action
 
 
 @_decision
-def approve(desk: Desk, form: Form) -> None:
-    _judge(desk.fresh(), form, Decision(True))
+def approve(project: Project, form: Form) -> None:
+    _decide(project, form, Decision(True))
 
 
 @_decision
-def reject(desk: Desk, form: Form) -> None:
-    _judge(desk.fresh(), form, Decision(False, why=_said(form)))
+def reject(project: Project, form: Form) -> None:
+    _decide(project, form, Decision(False, why=_reason(form)))
 
 
-def _said(form: Form) -> str:
+def _reason(form: Form) -> str:
     if not form.text.strip():
         raise ForeplanError("the reason is empty\n  Say what is wrong, or what should change.")
     return form.text
 
 
-def _judge(parts: Parts, form: Form, decision: Decision) -> None:
-    run = parts.find(form.run) if form.run else None
-    if run is not None and form.digest not in run.digests:
-        raise ForeplanError(_CHANGED.format("the plan has"))
-    document = Document.of(run.plans(form.digest)) if run else _document(parts, form)
-    if decision.value and form.pins != _pins(parts, document.plan):
-        raise ForeplanError(_CHANGED.format("a tool, an agent or a setting of this plan has"))
-    if run is None or (not decision.value and run.stale and form.digest == run.root.digest):
-        approvals.judge(parts, document, decision)
-    else:
-        approvals.judge(parts, (run, form.step or None), decision, form.digest)
+def _decide(project: Project, form: Form, decision: Decision) -> None:
+    target = (form.run, form.step or None) if form.run else _document(project, form)
+    project.decide(target, decision, digest=form.digest, snapshot=form.snapshot)
 
 
-async def revise(desk: Desk, form: Form) -> None:
-    _said(form)
+async def revise(state: ServerState, form: Form) -> None:
+    feedback = _reason(form)
     if form.run:
-        await _replan(desk, form)
-    else:
-        parts = await desk.in_thread(desk.fresh)
-        await desk.spawn(parts, _redraft(desk, parts, form))
-
-
-@_decision
-def _replan(desk: Desk, form: Form) -> None:
-    parts = desk.fresh()
-    with parts.writing(run := parts.find(form.run)) as emit:
-        steering.proposing(run, "", form.digest)
-        steering.replan(run, emit, parts.terms(run), parts.person(None), parts.scrub(form.text))
-
-
-async def _redraft(desk: Desk, parts: Parts, form: Form) -> None:
-    document = await desk.in_thread(_document, parts, form)
-    plan = await drafting.revise(parts, document, form.text)
-    if not documents.unedited(parts, document):
-        aside = parts.relative(drafting.save(parts, plan))
-        message = (
+        await _replan(state, form)
+        return
+    project = await state.in_thread(state.current)
+    document = await state.in_thread(_document, project, form)
+    draft = await state.spawn(project, project.aredraft(document, feedback))
+    if draft.path != document.file:
+        aside = os.path.relpath(draft.path, project.folder)
+        raise ForeplanError(
             f"the file was edited while the planner worked\n  Your edit stands. The revision is {aside}."
         )
-        raise ForeplanError(message)
-    drafting.save(parts, plan, document.file)
-
-
-async def try_checks(desk: Desk, form: Form) -> None:
-    parts = await desk.in_thread(desk.fresh)
-    await desk.spawn(parts, reviews.try_checks(parts, await desk.in_thread(_document, parts, form)))
-
-
-async def start(desk: Desk, form: Form) -> str:
-    parts = await desk.in_thread(desk.fresh)
-    document = await desk.in_thread(_document, parts, form)
-    await desk.in_thread(documents.require_valid, parts, document)  # loads the tools, which can take seconds
-    family = naming.family(document, bind(document.plan, form.inputs))
-
-    def newest() -> str:
-        return (parts.journal.runs(family=family) or [family])[-1]
-
-    async with desk.starting:
-        if not form.again and await desk.held(newest()):
-            return newest()
-        return await desk.drive(
-            parts, runs.start(parts, naming.Request(document, form.inputs, None, form.again)), newest
-        )
-
-
-async def resume(desk: Desk, form: Form) -> None:
-    await desk.resume(form.run)
-
-
-async def interrupt(desk: Desk, form: Form) -> None:
-    desk.interrupt(form.run)
 
 
 @_decision
-def cancel(desk: Desk, form: Form) -> None:
-    parts = desk.fresh()
-    with parts.writing(run := parts.find(form.run)) as emit:
-        steering.cancel(run, emit, parts.person(None), "")
+def _replan(project: Project, form: Form) -> None:
+    project.replan(form.run, form.text, digest=form.digest, wait=False)
+
+
+async def try_checks(state: ServerState, form: Form) -> None:
+    project = await state.in_thread(state.current)
+    await state.spawn(project, project.atry_checks(await state.in_thread(_document, project, form)))
+
+
+async def start(state: ServerState, form: Form) -> dict[str, Json]:
+    project = await state.in_thread(state.current)
+    document = await state.in_thread(_document, project, form)
+    await state.in_thread(project.check, document)  # loads the tools, which can take seconds
+    launched = await state.launch(project, project.launch(document, form.inputs, again=form.again))
+    if not launched.begun:
+        raise ForeplanError(f"{launched.result.reason}\n  Look at the plan again, and approve it.")
+    return {"run": launched.run, "joined": launched.result.joined}
+
+
+async def resume(state: ServerState, form: Form) -> None:
+    await state.resume(form.run)
+
+
+async def interrupt(state: ServerState, form: Form) -> None:
+    state.interrupt(form.run)
 
 
 @_decision
-def answer(desk: Desk, form: Form) -> None:
-    project = desk.project()
-    node = desk.parts.find(form.run).nodes.get(form.step)
-    bound = form.digest or ("" if node and node.gate else None)  # only a question may come with no digest
-    project.answer(form.run, form.step, form.value, digest=bound)
+def cancel(project: Project, form: Form) -> None:
+    project.cancel(form.run, wait=False)
 
 
 @_decision
-def resolve(desk: Desk, form: Form) -> None:
-    if not (verdict := form.verdict):
-        raise ForeplanError('a step is resolved as "done", "retry" or "failed"')
+def answer(project: Project, form: Form) -> None:
+    prompts = project.status(form.run).prompts
+    question = any(prompt.id == form.step and prompt.kind == "question" for prompt in prompts)
+    digest = None if question and not form.digest else form.digest  # only a question may come with none
+    project.answer(form.run, form.step, form.value, digest=digest)
+
+
+@_decision
+def resolve(project: Project, form: Form) -> None:
+    if not (verdict := form.verdict) or form.serial is None:
+        raise ForeplanError('a step is resolved as "done", "retry" or "failed", with its attempt\'s serial')
     try:
         output = values.loads(form.text) if verdict == "done" and form.text.strip() else None
     except ValueError as error:
         raise ForeplanError(f"the output is not JSON: {error}\n  Put text in double quotes.") from None
-    project = desk.project()
-    # "It did not happen", said of an earlier attempt, must not repeat a later one that did.
-    if steering.step_of(desk.parts.find(form.run), form.step).serial != form.serial:
-        raise ForeplanError(_CHANGED.format("the step has"))
-    project.resolve(form.run, form.step, verdict, output=output)
+    project.resolve(form.run, form.step, verdict, output=output, serial=form.serial)
 
 
 ACTIONS = {

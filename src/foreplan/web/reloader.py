@@ -10,8 +10,7 @@ import time
 from functools import cache
 from pathlib import Path
 
-from foreplan.project.api import Project, parts_of
-from foreplan.settings import FILE
+from foreplan import Project
 
 
 class Reloader:
@@ -30,14 +29,17 @@ class Reloader:
             return self._current()
 
     def _current(self) -> Project:
-        parts, modules = parts_of(self.project), self._users_modules()
-        programs = (word for server in parts.config.mcp.values() for word in server.command)
-        files = {parts.root / name for name in (FILE, *parts.config.tools, *programs, *modules.values())}
+        project, modules = self.project, self._users_modules()
+        programs = (word for server in project.config.mcp.values() for word in server.command)
+        files = {
+            project.folder / name
+            for name in ("foreplan.toml", *project.config.tools, *programs, *modules.values())
+        }
         now, stamps = time.time_ns(), {file: _stamp(file) for file in files}
         # A file that is new to us was read at some time since the project was opened.
         known = {file: self._seen.setdefault(file, min(at, self._opened)) for file, at in stamps.items()}
         if stamps != known:
-            old, self.project = self.project, Project(parts.root)
+            old, self.project = self.project, Project(project.folder)
             self.retired.append(old)
             self._seen, self._opened = stamps, now
             for name in modules:

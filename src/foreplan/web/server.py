@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import secrets
 import signal
 import socket
@@ -22,28 +21,29 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from foreplan import Project
 from foreplan.errors import ForeplanError
+from foreplan.plan import values
 from foreplan.plan.model import Json
-from foreplan.project.api import Project
 from foreplan.web import actions, watch
 from foreplan.web.actions import Form
-from foreplan.web.desk import Desk
 from foreplan.web.guard import Guard
-from foreplan.web.inbox import Files, InboxFeed
+from foreplan.web.inbox import InboxFeed
+from foreplan.web.state import ServerState
 
 STATIC = Path(__file__).with_name("static")
 
 
-def application(desk: Desk, token: str) -> ASGIApp:
-    watches, files = watch.Watches(desk), Files()
+def application(state: ServerState, token: str) -> ASGIApp:
+    watches = watch.Watches(state)
     readers: dict[str, Callable[[Form], Json]] = {
-        "review": lambda form: actions.review(desk, form),
+        "review": lambda form: actions.review(state, form),
         "step": lambda form: watches.get(form.run).step(form.step),
         "receipts": lambda form: watches.get(form.run).receipts(),
     }
 
     def reply(value: Json, status: int = 200) -> Response:
-        return Response(json.dumps(value), status, media_type="application/json")
+        return Response(values.dumps(value), status, media_type="application/json")
 
     async def page(request: Request) -> Response:
         return HTMLResponse((STATIC / "index.html").read_text(encoding="utf-8").replace("{token}", token))
@@ -53,17 +53,17 @@ def application(desk: Desk, token: str) -> ASGIApp:
         try:
             if request.method == "POST" and name in actions.ACTIONS:
                 form = Form.model_validate_json(await request.body())
-                with desk.in_use():
-                    return reply(await actions.ACTIONS[name](desk, form))
+                with state.in_use():
+                    return reply(await actions.ACTIONS[name](state, form))
             if request.method == "GET" and name in readers:
                 form = Form.model_validate(dict(request.query_params))
-                return await desk.in_thread(lambda: reply(readers[name](form)))
+                return await state.in_thread(lambda: reply(readers[name](form)))
         except ValidationError as error:
             return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
         except (ForeplanError, OSError) as error:
-            return reply({"error": desk.explain(error)}, 409)
+            return reply({"error": state.explain(error)}, 409)
         except asyncio.CancelledError:
-            if not desk.closing:
+            if not state.closing:
                 raise
             return reply({"error": "the server was stopped"}, 503)
         raise HTTPException(404)
@@ -71,8 +71,8 @@ def application(desk: Desk, token: str) -> ASGIApp:
     async def events(request: Request) -> Response:
         run = request.query_params.get("run")
         if run is None:
-            return EventSourceResponse(_stream(desk, lambda: InboxFeed(desk, watches, files), 0.7))
-        return EventSourceResponse(_stream(desk, lambda: watch.RunFeed(desk, watches.get(run)), 0.25))
+            return EventSourceResponse(_stream(state, lambda: InboxFeed(state), 0.7))
+        return EventSourceResponse(_stream(state, lambda: watch.RunFeed(state, watches.get(run)), 0.25))
 
     inner = [
         Route("/events", events),
@@ -83,7 +83,7 @@ def application(desk: Desk, token: str) -> ASGIApp:
 
 
 async def _stream(
-    desk: Desk, make: Callable[[], InboxFeed | watch.RunFeed], pause: float
+    state: ServerState, make: Callable[[], InboxFeed | watch.RunFeed], pause: float
 ) -> AsyncIterator[dict[str, Json]]:
     """Polling the journal shows runs alike, whichever process drives them."""
     feed, told = None, dict[str, str]()
@@ -92,23 +92,23 @@ async def _stream(
         nonlocal feed
         news: dict[str, Json] = {"problem": None}
         try:
-            desk.project()
+            state.current()
         except ForeplanError as error:
-            news["problem"] = desk.explain(error)
-        news["outdated"] = desk.outdated()
+            news["problem"] = state.explain(error)
+        news["outdated"] = state.outdated()
         try:
             feed = feed or make()
             news |= feed.read()
         except (ForeplanError, OSError) as error:
-            news["problem"] = desk.explain(error)
+            news["problem"] = state.explain(error)
         # Deltas are news even when they repeat. Any other field is sent only if it has changed.
-        texts = {name: json.dumps(value) for name, value in news.items()}
+        texts = {name: values.dumps(value) for name, value in news.items()}
         fresh = {name: text for name, text in texts.items() if name in watch.DELTAS or told.get(name) != text}
         told.update(fresh)
         return ",".join(f'"{name}":{text}' for name, text in fresh.items())
 
-    while not desk.closing:
-        if fields := await desk.in_thread(look):
+    while not state.closing:
+        if fields := await state.in_thread(look):
             yield {"data": f"{{{fields}}}", "retry": 1000}
         await asyncio.sleep(pause)
 
@@ -127,9 +127,9 @@ async def serve(
     except OSError as error:
         message = f"cannot listen on port {port}: {str(error.strerror).partition(' (')[0].lower()}"
         raise ForeplanError(f"{message}\n  Choose another, or leave out --port for any free one.") from None
-    desk, token = Desk(project), secrets.token_urlsafe(24)
+    state, token = ServerState(project), secrets.token_urlsafe(24)
     config = uvicorn.Config(
-        application(desk, token),
+        application(state, token),
         lifespan="off",
         ws="none",
         log_level="warning",
@@ -140,10 +140,10 @@ async def serve(
     server = _Server(config)
 
     def stop() -> None:
-        if desk.driving and not desk.closing:
-            tell(f"Interrupting {', '.join(desk.driving)}. Calls that must not be cut off finish first.")
+        if state.driving and not state.closing:
+            tell(f"Interrupting {', '.join(state.driving)}. Calls that must not be cut off finish first.")
             tell("Press Ctrl-C again to cut them off. Go on later with: foreplan resume --all")
-        desk.stop()
+        state.stop()
         server.should_exit = True
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -153,6 +153,6 @@ async def serve(
     try:
         await server.serve([listener])
     finally:
-        if not desk.closing:
-            desk.stop()
-        await desk.close()
+        if not state.closing:
+            state.stop()
+        await state.close()

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import itertools
-import json
 import threading
 import time
 from collections.abc import Iterator
@@ -12,203 +9,143 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from weakref import WeakValueDictionary
 
-from foreplan.core import events as ev
-from foreplan.core import steering, views
-from foreplan.core.graph import Node
-from foreplan.core.state import Run
+from foreplan import Prompt, RunWatch
+from foreplan.plan import values
 from foreplan.plan.model import Json
-from foreplan.views import story
+from foreplan.plan.secrets import mask, shown
+from foreplan.views.listing import RunSummary
 from foreplan.views.wording import cost, shortened
-from foreplan.web.desk import Desk
+from foreplan.web.state import ServerState
 
 LONGEST = 200_000  # characters of a log, an output or a diff
 RECENT = 400  # events told in a run's activity
 DELTAS = ("shape", "changed", "ended", "story")  # the fields of a run's news that the page merges
 
 
-class Watch:
-    """One run's fold, shared by all who are looking at it."""
+class SharedWatch:
+    """One run, read once for all who are looking at it."""
 
-    def __init__(self, desk: Desk, id: str) -> None:
-        self._desk = desk
-        if id not in desk.parts.journal.runs(family=id):
-            desk.parts.find(id)  # raises, with the nearest name
-        self._lock = threading.Lock()
-        self.run = Run(id, lambda digest: desk.parts.journal.plan(digest))  # each thread has its connection
-        self.events: list[ev.Event] = []
-        self.live = False
-        # The timeline, on a clock that stands still while nothing runs. A span is step, phase, lane, start.
-        self.open: dict[str, list[Json]] = {}
-        self.spans: list[list[Json]] = []  # with the end and the result too
-        self._clock = self._at = 0.0
-        self._lanes: dict[str, int] = {}
+    def __init__(self, run: RunWatch) -> None:
+        self._run, self._lock = run, threading.Lock()
 
     @contextmanager
-    def current(self) -> Iterator[None]:
-        """The fold is up to date, and stands still, inside this block. Read it nowhere else."""
+    def current(self) -> Iterator[RunWatch]:
+        """The run is up to date, and stands still, inside this block."""
         with self._lock:
-            parts = self._desk.parts
-            live = parts.live(self.run.id)  # first, so that a run which has just ended does not seem dead
-            for event in parts.journal.catch_up(self.run):
-                self.events.append(event)
-                self._time(event)
-            self.live = self.run.stop is None and (live or parts.live(self.run.id))
-            yield
-
-    def _time(self, event: ev.Event) -> None:
-        if isinstance(event, ev.EngineStarted):
-            self._at = event.at
-        if not isinstance(event, ev.AttemptStarted | ev.AttemptEnded):
-            return
-        self._clock += max(event.at - self._at, 0.0) if self.open else 0.0
-        self._at = event.at
-        if isinstance(event, ev.AttemptEnded):
-            self.spans.append([*self.open.pop(event.step), round(self._clock, 4), event.result])
-            return
-        taken = {span[2] for span in self.open.values()}
-        choices = itertools.chain([self._lanes.get(event.step, 0)], itertools.count())
-        lane = self._lanes[event.step] = next(lane for lane in choices if lane not in taken)
-        self.open[event.step] = [event.step, event.phase, lane, round(self._clock, 4)]
-
-    @property
-    def clock(self) -> float:
-        return self._clock + (max(time.time() - self._at, 0.0) if self.open and self.live else 0.0)
-
-    def summary(self, result: views.RunResult) -> dict[str, Json]:
-        run = self.run
-        return {
-            "run": run.id,
-            "title": run.root.plan.title,
-            "inputs": run.start.inputs,
-            "state": result.state,
-            "reason": result.reason,
-            "live": self.live,
-            "at": run.clock,
-            "passed": sum(step.state in ("done", "skipped", "waived") for step in result.steps.values()),
-            "total": len(result.steps),
-            "prompts": [
-                {"run": run.id}
-                | (_doubt(run.nodes[p.id]) if p.kind == "doubt" else {})
-                | {name: getattr(p, name) for name in ("kind", "id", "text", "args", "digest")}
-                for p in result.prompts
-            ],
-        }
+            self._run.refresh()
+            yield self._run
 
     def step(self, id: str) -> dict[str, Json]:
-        with self.current():
-            parts, node = self._desk.parts, copy.copy(steering.step_of(self.run, id))
-            own = [event for event in self.events if isinstance(event, ev.StepEvent) and event.step == id]
-        checks = {event.check: asdict(event) for event in own if isinstance(event, ev.Checked)}
-        commit = node.commit or node.work
+        with self.current() as run:
+            found = run.step(id)
         return {
-            "step": node.step.model_dump(mode="json", exclude_defaults=True),
-            "args": node.gate.args if node.gate else node.intent and node.intent.args,
-            "output": _text(node.output),
-            "checks": list(checks.values()),
-            "log": _tail(parts.journal.read_log(self.run.id, id)),
-            "commit": commit,
-            "landed": node.commit is not None,
-            "diff": commit and _text(parts.scrub(parts.workspace.diff(commit))),
-            "story": [asdict(entry) for entry in story.entries(own[-RECENT:])],
+            "step": found.step.model_dump(exclude_defaults=True),
+            "args": found.args,
+            "output": _text(found.output),
+            "checks": [asdict(check) for check in found.checks],
+            "log": _tail(run.printed(id)),
+            "commit": found.commit,
+            "landed": found.landed,
+            "diff": found.commit and shortened(run.patch(found.commit), LONGEST),
+            "story": [asdict(entry) for entry in found.entries[-RECENT:]],
         }
 
-    def has_had(self, digest: str) -> bool:
-        with self._lock:
-            return digest in self.run.digests
-
     def receipts(self) -> list[dict[str, Json]]:
-        with self.current():
-            found = views.receipts(self.run)
-        return [vars(receipt) | {"output": _text(receipt.output, 2000)} for receipt in found]
+        with self.current() as run:
+            found = run.receipts()
+        return [vars(it) | {"args": shown(it.args), "output": _text(it.output, 2000)} for it in found]
 
 
 class Watches:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._kept: WeakValueDictionary[str, Watch] = WeakValueDictionary()
+    def __init__(self, state: ServerState) -> None:
+        self._state = state
+        self._kept: WeakValueDictionary[str, SharedWatch] = WeakValueDictionary()
 
-    def get(self, id: str) -> Watch:
-        return self._kept.setdefault(id, self._kept.get(id) or Watch(self._desk, id))
+    def get(self, id: str) -> SharedWatch:
+        return self._kept.setdefault(id, self._kept.get(id) or SharedWatch(self._state.latest.watch(id)))
 
 
 class RunFeed:
     """What one page has yet to be told. A page that reconnects gets a new feed, and so starts afresh."""
 
-    def __init__(self, desk: Desk, watch: Watch) -> None:
-        self._desk, self._watch = desk, watch
-        self._mark: object = None
+    def __init__(self, state: ServerState, watch: SharedWatch) -> None:
+        self._state, self._watch = state, watch
+        self._live: bool | None = None
         self._versions: object = None
         self._steps: dict[str, Json] = {}
         self._spans = self._told = 0
 
     def read(self) -> dict[str, Json]:
-        with self._watch.current():
-            return self._news()
+        with self._watch.current() as run:
+            state, driver = self._state, self._state.driving.get(run.id)
+            if run.live and driver is None:  # another process has taken it up
+                state.faults.pop(run.id, None)
+            news: dict[str, Json] = {
+                "clock": run.timeline().clock(time.time() if run.live else None),
+                "fault": None if run.ended else state.faults.get(run.id),
+                "here": driver is not None,
+                "pausing": driver is not None and driver[0].cancelling() > 0,
+            }
+            return news if (self._told, self._live) == (run.length, run.live) else news | self._changes(run)
 
-    def _news(self) -> dict[str, Json]:
-        desk, watch = self._desk, self._watch
-        run, driver = watch.run, desk.driving.get(watch.run.id)
-        if watch.live and driver is None:  # another process has taken it up
-            desk.faults.pop(run.id, None)
-        news: dict[str, Json] = {
-            "clock": watch.clock,
-            "fault": None if run.ended else desk.faults.get(run.id),
-            "here": driver is not None,
-            "pausing": driver is not None and driver[0].cancelling() > 0,
+    def _changes(self, run: RunWatch) -> dict[str, Json]:
+        result, timeline, totals = run.status(), run.timeline(), run.totals()
+        news = heading(run.summary(result), run) | {"live": run.live}
+        if self._versions != run.versions:
+            self._versions, self._steps = run.versions, {}
+            news["shape"] = [vars(step) for step in run.outline()]
+        steps = {
+            id: [step.state, mask(step.reason), step.attempts, *run.standing(id)]
+            for id, step in result.steps.items()
         }
-        if self._mark == (mark := (run.length, watch.live)):
-            return news
-        self._mark, result = mark, views.result(run, watch.live)
-        if self._versions != (versions := [(stream.id, stream.digest) for stream in run.streams.values()]):
-            self._versions, self._steps = versions, {}
-            news["shape"] = [_shape(node) for node in run.steps()]
-        steps = {id: _row(step, run.nodes[id]) for id, step in result.steps.items()}
         if changed := {id: row for id, row in steps.items() if self._steps.get(id) != row}:
             news["changed"] = changed
-        if spans := watch.spans[self._spans :]:
-            news["ended"] = spans
-        news["story"] = [asdict(entry) for entry in story.entries(watch.events[self._told :][-RECENT:])]
-        self._steps, self._spans, self._told = steps, len(watch.spans), len(watch.events)
-        news |= watch.summary(result)
+        if spans := timeline.ended[self._spans :]:
+            news["ended"] = list(map(list, spans))
+        news["story"] = [asdict(entry) for entry in run.entries(max(self._told, run.length - RECENT))]
+        self._steps, self._spans, self._told, self._live = steps, len(timeline.ended), run.length, run.live
         return news | {
-            "open": list(watch.open.values()),
+            "open": list(map(list, timeline.open.values())),
             "version": result.version,
             "branch": result.branch,
             "usage": asdict(result.usage) | {"cost": cost(result.usage)},
             "output": _text(result.output),
-            "notes": result.notes,
-            "receipts": [len(run.receipts), sum(receipt.undone is not None for receipt in run.receipts)],
+            "notes": list(map(mask, result.notes)),
+            "receipts": [totals.effects, totals.effects_undone],
         }
 
 
-def _row(step: views.StepResult, node: Node) -> list[Json]:
-    """The last entry is what a person could settle about the step, if anything."""
-    return [step.state, step.reason, step.attempts, node.hold, node.serial, _unsettled(node)]
+def heading(run: RunSummary, watch: RunWatch | None) -> dict[str, Json]:
+    """A run's line in the inbox, and the top of its page. A doubt needs `watch`, to say what it is about."""
+    prompts = [_prompt(prompt) for prompt in run.prompts]
+    for prompt in prompts:
+        if prompt["kind"] == "doubt" and watch is not None:
+            standing = watch.standing(prompt["id"])
+            prompt |= {"serial": standing.serial, "about": standing.unsettled}
+    return {
+        "run": run.id,
+        "title": run.title,
+        "inputs": shown(run.inputs),
+        "state": run.state,
+        "reason": mask(run.reason),
+        "live": run.live,
+        "at": run.updated_at,
+        "passed": sum(n for state, n in run.counts.items() if state in ("done", "skipped", "waived")),
+        "total": sum(run.counts.values()),
+        "prompts": prompts,
+    }
 
 
-def _doubt(node: Node) -> dict[str, Json]:
-    return {"serial": node.serial, "about": _unsettled(node)}
-
-
-def _unsettled(node: Node) -> str | None:
-    if node.undo_unsettled:
-        return "undo"
-    return {"in_doubt": "doubt", "failed": "failure"}.get(node.state)
-
-
-def _shape(node: Node) -> dict[str, Json]:
-    step, before = node.step, [other for other in (*node.needs, *node.after) if other.stream is node.stream]
-    if node.stream.parent is not None and not before:
-        before = [node.stream.parent]  # a child plan is drawn after the step that wrote it
-    what = "checks" if node.kind == "acceptance" else step.tool or step.agent_role or step.action
-    return {"id": node.id, "title": step.title, "what": what, "before": [other.id for other in before]}
+def _prompt(prompt: Prompt) -> dict[str, Json]:
+    text = prompt.text if prompt.kind == "confirm" else mask(prompt.text)  # a command is shown as it will run
+    fields = {name: getattr(prompt, name) for name in ("run", "kind", "id", "digest")}
+    return fields | {"text": text, "args": shown(prompt.args)}
 
 
 def _text(value: Json, limit: int = LONGEST) -> str | None:
-    if value is None:
+    if (value := shown(value)) is None:
         return None
-    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-    return shortened(text, limit)
+    return shortened(value if isinstance(value, str) else values.dumps(value, indent=2), limit)
 
 
 def _tail(text: str) -> str:

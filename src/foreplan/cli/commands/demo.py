@@ -8,19 +8,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from foreplan import Decision, Document, Project, Prompt
 from foreplan.cli import results
 from foreplan.cli.commands import Model, planning, running
-from foreplan.cli.common import opened
+from foreplan.cli.common import open_project
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import say, say_all
-from foreplan.core import views
-from foreplan.core.protocols import Decision, Prompt
 from foreplan.demo import GOAL, PLAN, install, letters
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
-from foreplan.project import documents, naming
-from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 from foreplan.views.wording import command
 
 FOLDER = Path("foreplan-demo")
@@ -37,6 +33,7 @@ def demo(
 
     An earlier demo in the folder is moved into DIR/earlier.
     """
+    shared = os.environ.pop("FOREPLAN_STATE", None)  # sample runs do not belong in a real journal
     kept = install(dir)
     say(("Foreplan's demo: a small hiring process", "bold"))
     _paragraph(
@@ -45,15 +42,15 @@ def demo(
         + (f" The demo that was there before is now in {kept}." if kept else "")
     )
     enter = [] if dir.resolve() == Path.cwd() else [shlex.join(["cd", str(dir)])]
-    if os.environ.pop("FOREPLAN_STATE", None):  # sample runs do not belong in a real journal
+    if shared:
         enter.append("unset FOREPLAN_STATE")
-    with chdir(dir), opened(model=model) as (_, parts):
-        document = _planned(parts) or documents.load(parts, PLAN)
-        planning.present(parts, document, yes)
+    with chdir(dir), open_project(model=model) as project:
+        document = _planned(project) or project.load(PLAN)
+        planning.present(project, document, yes)
         if yes:
-            parts.approver = _Agreeable()
-        code = running.carry_out(parts, document, {})
-        _report(parts, document, enter)
+            project.approver = _Agreeable()
+        code = running.carry_out(project, document, {})
+        _report(project, document, enter)
     return code
 
 
@@ -66,15 +63,15 @@ def _paragraph(text: str) -> None:
     say_all([[], *hanging([], text)])
 
 
-def _planned(parts: Parts) -> Document | None:
+def _planned(project: Project) -> Document | None:
     """The model's plan for the goal, or None if the saved one is to be used."""
-    if parts.roster.describe("planner") is None:
+    if project.model("planner") is None:
         _paragraph("There is no model here to plan with, so the demo uses its saved plan.")
         return None
     _paragraph("The demo plans from its goal. (For the saved plan, give --model none.)")
     say_all([[], *hanging([("Goal: ", "bold")], GOAL), []])
     try:
-        document, _spent = planning.draft(parts, GOAL)
+        document = project.load(planning.draft(project, GOAL).path)
         bind(document.plan, {})
     except ForeplanError as error:
         say_all(hanging([("Planning failed: ", "yellow")], str(error)))
@@ -83,13 +80,13 @@ def _planned(parts: Parts) -> Document | None:
     return document
 
 
-def _report(parts: Parts, document: Document, enter: list[str]) -> None:
-    run = parts.journal.load(naming.family(document, bind(document.plan, {})))
+def _report(project: Project, document: Document, enter: list[str]) -> None:
+    run = next(map(project.watch, project.runs(plan=document.file, last=1)), None)
     if run is None or not run.ended:
         if enter:
             say("\nThose commands work in the demo's folder: ", ("; ".join(enter), "bold"))
         return
-    receipts = views.receipts(run)
+    receipts = run.receipts()
     if receipts:
         say_all([[], [("Receipts", "bold")], *results.receipt_lines(receipts)])
     say("\n", ("Letters in hiring.db", "bold"))
@@ -105,6 +102,6 @@ def _report(parts: Parts, document: Document, enter: list[str]) -> None:
     say_all(["  ", (line, "bold")] for line in enter)
     say_all(["  ", (line.ljust(pad), "bold"), (f"  # {why}", "dim")] for line, why in ideas.items())
     say()
-    if document.file == PLAN and parts.roster.describe("planner") is None:
+    if document.file == PLAN and project.model("planner") is None:
         say("This plan was a saved one. Give --model, and the demo plans from the goal.")
     say("To start in a project of your own: ", (command("init"), "bold"))

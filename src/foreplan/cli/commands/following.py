@@ -1,68 +1,69 @@
 """The commands `status`, `log`, `receipts` and `report`. They read the journal, and load little else."""
 
 import time
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from foreplan import ReadOnlyProject, RunResult
 from foreplan.cli import output, results
 from foreplan.cli.commands import AsJson, RunId
-from foreplan.cli.common import near, reading, run_id, write_file
+from foreplan.cli.common import run_id
 from foreplan.cli.layout import MARKS, hanging
 from foreplan.cli.output import say, say_all
-from foreplan.core import steering, views
-from foreplan.core.state import ENDED
-from foreplan.project.parts import Parts
-from foreplan.views import story
+from foreplan.errors import ForeplanError
 from foreplan.views.wording import command, count
 
 RECENT = 10  # runs that have ended, in the list of all
 AnyRun = Annotated[str | None, Parameter(help="The run's id. The default is every run.")]
 
 
-def status(run: AnyRun = None, /, *, json: AsJson = False) -> None:
+def status(
+    run: AnyRun = None,
+    /,
+    *,
+    last: Annotated[
+        int | None, Parameter(help="How many ended runs to list. The default is 10, or with --json all.")
+    ] = None,
+    json: AsJson = False,
+) -> None:
     """How runs stand, why each step waits, and all that awaits a person."""
-    with reading() as parts:
-        if run is not None:
-            result = parts.result(parts.find(run_id(parts, run)))
-            if json:
-                output.emit(result.to_dict())
-            else:
-                say_all(results.summary(parts, result, every_step=True))
+    if last is not None and (run is not None or last < 0):
+        raise ForeplanError("--last cannot go with a run" if run else f"--last must be 0 or more, not {last}")
+    with ReadOnlyProject() as project:
+        if run is None and json:
+            output.emit(project.overview(last).to_dict())
+        elif run is None:
+            _overview(project, RECENT if last is None else last)
         elif json:
-            runs = list(parts.journal.results())
-            output.emit({"runs": runs, "plans": [{"path": path} for path in _drafts(parts)]})
+            output.emit(project.status(run_id(project, run)).to_dict())
         else:
-            _overview(parts)
+            say_all(results.summary(project, project.status(run_id(project, run)), every_step=True))
 
 
-def _overview(parts: Parts) -> None:
-    """Of a run that has ended, only the last event is read."""
-    states = {id: parts.journal.stopped_as(id) for id in parts.journal.runs()}
-    ended = [(id, state) for id, state in states.items() if state and state in ENDED]
-    open = [parts.result(parts.find(id)) for id, state in states.items() if state not in ENDED]
-    recent = [views.RunResult(run=id, state=state, digest="", steps={}) for id, state in ended[-RECENT:]]
-    if len(ended) > RECENT:
-        say((f"{count(len(ended) - RECENT, 'earlier run')} ended; --json has them all", "dim"))
-    say_all(results.table(parts, [*recent, *open]))
-    say_all(results.advice(parts, open, named=True))
-    drafts = _drafts(parts)
-    if drafts:
+def _overview(project: ReadOnlyProject, last: int) -> None:
+    found = project.overview(last)
+    if found.older:
+        say((f"{count(found.older, 'earlier run')} ended; --json has them all", "dim"))
+    ended = [replace(run, reason="") for run in found.runs if run.ended]
+    say_all(results.table([*ended, *(run for run in found.runs if not run.ended)]))
+    open = [
+        RunResult(
+            run=run.id, state=run.state, reason=run.reason, digest=run.digest, steps={}, prompts=run.prompts
+        )
+        for run in found.runs
+        if not run.ended
+    ]
+    say_all(results.advice(project, open, named=True))
+    any_runs = bool(found.runs or found.older)
+    if drafts := found.plans:
         what = "A new plan awaits" if len(drafts) == 1 else f"{len(drafts):,} new plans await"
-        say_all([*[[]] * bool(states), [MARKS["waiting"], f" {what} approval"]])
+        say_all([*[[]] * any_runs, [MARKS["waiting"], f" {what} approval"]])
         say_all(["    ", (command("show", path), "bold")] for path in drafts[:RECENT])
-    if not states and not drafts:
+    elif not any_runs:
         say('No plan has been run here yet. Try: foreplan do "A GOAL", or foreplan demo')
-
-
-def _drafts(parts: Parts) -> list[str]:
-    """The files that a planner wrote, and that nobody has decided on since."""
-    latest = {verdict.path: verdict for verdict in reversed(parts.journal.verdicts()) if verdict.path}
-    drafted = {path: verdict.digest for path, verdict in latest.items() if verdict.kind == "drafted"}
-    files = [parts.root / path for path, digest in drafted.items() if parts.journal.decision(digest) is None]
-    return [str(near(file)) for file in reversed(files) if file.is_file()]
 
 
 def log(
@@ -73,15 +74,12 @@ def log(
     json: AsJson = False,
 ) -> None:
     """What has happened in a run, or in one of its steps."""
-    with reading() as parts:
-        found = parts.find(run_id(parts, run))
-        if step is not None and step not in found.nodes:
-            steering.step_of(found, step)  # raises, with the nearest name
-        entries = [e for e in story.entries(parts.journal.events(found.id)) if step in (None, e.step)]
-        printed = None if step is None else parts.journal.read_log(found.id, step)
+    with ReadOnlyProject() as project:
+        found = project.log(run_id(project, run), step)
     if json:
-        output.emit({"run": found.id, "entries": [asdict(entry) for entry in entries], "printed": printed})
+        output.emit(found.to_dict())
         return
+    entries, printed = found.entries, found.printed
     pad, day = min(max((len(entry.step or "") for entry in entries), default=0), 24), ""
     for entry in entries:
         today, clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.at)).split()
@@ -98,14 +96,14 @@ def log(
 
 def receipts(run: RunId, /, *, json: AsJson = False) -> None:
     """A run's effects on the outside world: what was called, with what, on whose word, and its result."""
-    with reading() as parts:
-        found = parts.find(run_id(parts, run))
-        listed = views.receipts(found)
-        doubts = [step for step in parts.result(found).steps.values() if step.state == "in_doubt"]
+    with ReadOnlyProject() as project:
+        watch = project.watch(run_id(project, run))
+        listed, steps = watch.receipts(), watch.status().steps
     if json:
-        output.emit({"run": found.id, "receipts": [vars(receipt) for receipt in listed]})
+        output.emit({"run": watch.id, "receipts": [vars(receipt) for receipt in listed]})
         return
-    say_all(results.receipt_lines(listed) or [[f"{found.id} has left no receipts."]])
+    say_all(results.receipt_lines(listed) or [[f"{watch.id} has left no receipts."]])
+    doubts = [step for step in steps.values() if step.state == "in_doubt"]
     if doubts:
         say_all([[], ["These have no receipt, but may have acted:"], *results.step_lines(doubts)])
 
@@ -119,13 +117,13 @@ def report(
 ) -> None:
     """Report failures, replans, recoveries, checks, cost and time, for a run or the project."""
     from foreplan.cli import report as tables
-    from foreplan.project import report as metrics
+    from foreplan.plan.format.saving import write_file
 
-    with reading() as parts:
-        run = run and run_id(parts, run)
-        made = metrics.report(parts, run)
+    with ReadOnlyProject() as project:
+        run = run and run_id(project, run)
+        made = project.report(run)
     if html is not None:
-        write_file(html, tables.html(made, run or parts.root.name).encode())
+        write_file(html, tables.html(made, run or project.folder.name).encode())
         say(f"Wrote {html}")
     if json:
         output.emit(made.to_dict())

@@ -1,25 +1,17 @@
 """The commands `check`, `show`, `diff`, `approve` and `reject`."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+import os
+from typing import Annotated
 
 from cyclopts import Parameter
 
+from foreplan import Decision, Document, Project
 from foreplan.cli import output, plans
 from foreplan.cli.commands import AsJson, By, PlanFile
-from foreplan.cli.common import known, opened
+from foreplan.cli.common import is_live, known, open_project
 from foreplan.cli.output import REFUSED, say, say_all
-from foreplan.core.protocols import Decision
-from foreplan.errors import Diagnostic, ForeplanError, errors_in
-from foreplan.project import approvals, documents
-from foreplan.project.documents import Document
-from foreplan.project.review import review, try_checks
+from foreplan.errors import ForeplanError, errors_in
 from foreplan.views.wording import command, count, short
-
-if TYPE_CHECKING:
-    from foreplan.executors.trial import Trial
-
-_DIFF = ("risks", "changes", "added", "removed", "changed", "small")  # the fields that are public
 
 Target = Annotated[
     str,
@@ -41,16 +33,15 @@ def check(
 
     Trying finds the checks that cannot run, and those that prove nothing.
     """
-    with opened() as (_, parts):
-        checked = documents.check(parts, plan if json else known(parts, plan))
-        found, tried = list(checked.diagnostics), None
-        output.problems(found)
+    with open_project() as project:
+        checked = project.check(plan if json else known(project, plan))
+        output.problems(checked.diagnostics)
         if try_ and checked.ok:
             from foreplan.cli.driving import Driver
 
-            tried = Driver(parts).drive(try_checks(parts, documents.load(parts, plan)), "Trying the checks")
-            say_all(plans.trials(tried))
-            found += filter(None, (_finding(trial, plan) for trial in tried))
+            checked = Driver(project).drive(project.atry_checks(plan), "Trying the checks")
+            say_all(plans.trials(checked.trials or []))
+    found = checked.diagnostics
     errors = len(errors_in(found))
     totals = [count(n, noun) for n, noun in ((errors, "error"), (len(found) - errors, "warning")) if n]
     if errors:
@@ -59,19 +50,14 @@ def check(
         warned = f", with {totals[0]}" if totals else ""
         say(("✓ ", "green"), f"{plan} is valid{warned}", (f" · {short(checked.digest)}", "dim"))
     if json:
-        document = {"ok": not errors, "digest": checked.digest, "diagnostics": [asdict(p) for p in found]}
-        output.emit(document | ({} if tried is None else {"trials": [asdict(trial) for trial in tried]}))
+        output.emit(checked.to_dict())
     return REFUSED if errors else 0
 
 
-def _finding(trial: "Trial", path: str) -> Diagnostic | None:
-    meaning, severity = plans.verdict(trial)
-    if severity is None:
-        return None
-    message = f"the check `{trial.command}` {meaning}"
-    return Diagnostic(
-        severity=severity, code=f"check-{trial.verdict}", message=message, path=path, step=trial.step
-    )
+def _target(project: Project, given: str) -> Document | str:
+    """The plan in a file, or else the name of a run."""
+    is_file = os.path.exists(given) and not os.path.isdir(given)
+    return project.load(given) if is_file else known(project, given)
 
 
 def show(
@@ -85,14 +71,14 @@ def show(
     """The one-minute view of a plan: its steps, effects, gates, critical path and predicted time."""
     if full + mermaid + json > 1:
         raise ForeplanError("give only one of --full, --mermaid and --json")
-    with opened() as (_, parts):
-        target = approvals.identify(parts, known(parts, plan))
+    with open_project() as project:
+        target = _target(project, plan)
         if json and isinstance(target, Document):
-            output.emit(target.plan.to_dict())
+            output.emit(target.plan.to_dict(), as_written=True)
             return 0
-        found = review(parts, target)
+        found = project.show(target)
     if json:
-        output.emit(found.plan.to_dict())
+        output.emit(found.plan.to_dict(), as_written=True)
     elif full:
         say(found.plan.to_markdown().rstrip("\n"))
     elif mermaid:
@@ -109,8 +95,8 @@ def show(
 
 def diff(plan: Target, /, *, json: AsJson = False) -> None:
     """What has changed since the approved version, with what got riskier first."""
-    with opened() as (_, parts):
-        found = review(parts, known(parts, plan))
+    with open_project() as project:
+        found = project.show(known(project, plan))
     if found.diff is not None and (found.diff.changes or found.diff.risks):
         say_all(plans.changes(found))
         if found.ok and found.approval.state != "approved":
@@ -127,8 +113,7 @@ def diff(plan: Target, /, *, json: AsJson = False) -> None:
         say(f"No version of it has been approved. See all of it with: {command('show', found.target)}")
     output.problems(errors_in(found.diagnostics), output.tell)
     if json:
-        changes = found.diff and {name: value for name, value in asdict(found.diff).items() if name in _DIFF}
-        output.emit({"digest": found.digest, "cause": found.cause, "diff": changes})
+        output.emit(found.changes.to_dict(), as_written=True)
 
 
 def approve(plan: Target, /, *, digest: Digest = None, by: By = None, json: AsJson = False) -> None:
@@ -152,19 +137,19 @@ def reject(
 
 
 def _judge(plan: str, decision: Decision, digest: str | None, json: bool) -> None:
-    with opened() as (_, parts):
-        target = approvals.identify(parts, known(parts, plan))
-        verdict = approvals.judge(parts, target, decision, digest)
+    with open_project() as project:
+        target = _target(project, plan)
+        verdict = project.decide(target, decision, digest=digest)
         if isinstance(target, Document):
-            users = [] if target.plan.inputs else parts.journal.runs(path=verdict.path, unfinished=True)
-            idle = decision.value and not any(map(parts.live, users))
+            users = [] if target.plan.inputs else project.runs(plan=plan)
+            idle = decision.value and not any(is_live(project, run) for run in users)
             onward = plans.run_command(plan, target.plan) if idle else ""
         else:
-            onward = "" if parts.live(target[0].id) else command("resume", target[0].id)
+            run = plan.partition("/")[0]
+            onward = "" if is_live(project, run) else command("resume", run)
     mark = ("✓ Approved ", "green") if decision.value else ("✗ Rejected ", "red")
     say(mark, plan, (f" · {short(verdict.digest)} · by {verdict.by}", "dim"))
     if onward:
         say("Go on with: ", (onward, "bold"))
     if json:
-        fields = {name: getattr(verdict, name) for name in ("digest", "by", "at", "why")}
-        output.emit({"decision": verdict.kind} | fields)
+        output.emit(verdict.to_dict())

@@ -8,24 +8,20 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from foreplan import settings
+from foreplan import Document, Project, ReadOnlyProject, RunResult
 from foreplan.cli import output, results
 from foreplan.cli.commands import AsJson, Lanes, Model, PlanFile
-from foreplan.cli.common import announce, known, opened, reading, run_id
+from foreplan.cli.common import announce, known, open_project, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
-from foreplan.core.protocols import Decision
-from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.words import clip
-from foreplan.project import approvals, documents, runs, tasks
-from foreplan.project.documents import Document
-from foreplan.project.naming import Request
-from foreplan.project.parts import Parts
+from foreplan.project import tasks
 from foreplan.project.rows import read_rows
+from foreplan.views.usage import spending, total
 from foreplan.views.wording import command, count
 
 SPARE_RUNS = 64  # open at once beyond the lanes; each holds a file
@@ -59,18 +55,18 @@ def run(
         raise ForeplanError(
             f"--inputs cannot go with {flag}\n  Each row gives its run's inputs, and so its id."
         )
-    with opened(model=model, lanes=lanes) as (_, parts):
-        if not Path(plan).exists() and parts.journal.runs(family=plan):
+    with open_project(model=model, lanes=lanes) as project:
+        if not Path(plan).exists() and project.lookup(plan):
             raise ForeplanError(f"{plan} is a run, not a file\n  Go on with: {command('resume', plan)}")
-        document = documents.load(parts, known(parts, plan))
+        document = project.load(known(project, plan))
         if not again:
-            _refuse_elsewhere(parts, Path(plan))
+            _refuse_elsewhere(project, Path(plan))
         if inputs is not None:
-            return _batch(parts, document, inputs, yes, again, json)
+            return _batch(project, document, inputs, yes, again, json)
         bind(document.plan, values)  # bad inputs are refused before any approval is recorded
         if yes:
-            consent(parts, document)
-        return carry_out(parts, document, values, id, again, json)
+            consent(project, document)
+        return carry_out(project, document, values, id, again, json)
 
 
 def resume(
@@ -84,38 +80,37 @@ def resume(
     if bool(ids) == all:
         fault = "--all cannot go with a run's id" if all else "name the runs to resume, or give --all"
         raise ForeplanError(f"{fault}\n  To list them: foreplan status")
-    with opened(model=model, lanes=lanes) as (_, parts):
-        names = list(dict.fromkeys(run_id(parts, id) for id in ids))
-        named = {id: parts.find(id) for id in names}
-        announce(parts, (role for run in named.values() for role in _roles(run.root.plan)))
+    with open_project(model=model, lanes=lanes) as project:
+        names = list(dict.fromkeys(run_id(project, id) for id in ids))
+        announce(project, (role for id in names for role in _roles(project.watch(id).plan)))
         if len(names) == 1:
-            return _one(parts, Driver(parts), runs.resume(parts, named[names[0]]), json)
-        names = names or [id for id in parts.journal.runs(unfinished=True) if not parts.live(id)]
-        failed = {id for id in names if all and parts.journal.stopped_as(id) == "failed"}
+            return _one(project, Driver(project), project.aresume(names[0]), json)
+        idle = [run for run in project.overview(last=0).runs if not run.live] if all else []
+        names, failed = names or [run.id for run in idle], {run.id for run in idle if run.state == "failed"}
 
         async def go_on(id: str) -> RunResult | None:
             """A run that had failed is no news, unless an edit of its plan has reopened it."""
-            before = len(parts.journal.events(id)) if id in failed else None
-            result = await runs.resume(parts, named.pop(id) if id in named else parts.find(id))
-            return None if before is not None and not parts.journal.events(id, before) else result
+            before = project.watch(id) if id in failed else None
+            result = await project.aresume(id)
+            return None if before is not None and not before.refresh() else result
 
-        found, code = _together(parts, [(id, partial(go_on, id)) for id in names])
-        report = report_many(parts, found)
+        found, code = _together(project, [(id, partial(go_on, id)) for id in names])
+        report = report_many(project, found)
     if json:
         output.emit(report)
     return code
 
 
-def _refuse_elsewhere(parts: Parts, file: Path) -> None:
+def _refuse_elsewhere(project: Project, file: Path) -> None:
     """From the wrong folder, a plan would meet an empty journal, and so repeat all that it has done."""
     file = file.resolve()
-    if file.is_relative_to(parts.root) or parts.journal.runs(path=parts.relative(file)):
+    if file.is_relative_to(project.folder) or project.runs(plan=file):
         return
-    marks = (".foreplan", ".git", settings.FILE)
+    marks = (".foreplan", ".git", "foreplan.toml")
     home = next((folder for folder in file.parents if any((folder / mark).exists() for mark in marks)), None)
     ran = False
-    with suppress(ForeplanError), reading(home or parts.root) as theirs:
-        ran = bool(theirs.journal.runs(path=theirs.relative(file)))
+    with suppress(ForeplanError), ReadOnlyProject(home or project.folder) as theirs:
+        ran = bool(theirs.runs(plan=file))
     if ran:
         raise ForeplanError(
             f"{file.name} has been run in {home}, which is another project\n"
@@ -135,10 +130,10 @@ def _parse_inputs(given: Sequence[str] | None) -> dict[str, Json]:
     return values
 
 
-def consent(parts: Parts, document: Document) -> None:
+def consent(project: Project, document: Document) -> None:
     """Approve the plan, unless someone's approval of it already stands."""
-    if approvals.objection(parts, document) is not None:
-        approvals.judge(parts, document, Decision(True))
+    if project.approval(document).state != "approved":
+        project.approve(document)
 
 
 def _roles(plan: Plan) -> list[Role]:
@@ -147,7 +142,7 @@ def _roles(plan: Plan) -> list[Role]:
 
 
 def carry_out(
-    parts: Parts,
+    project: Project,
     document: Document,
     inputs: Mapping[str, Json],
     id: str | None = None,
@@ -156,16 +151,16 @@ def carry_out(
     ask: bool = True,
 ) -> int:
     """Run a plan, say how it went, and give the exit code. `ask` is whether to ask for its approval."""
-    driver = Driver(parts)
+    driver = Driver(project)
     driver.asker.document, driver.asker.new_plans = document, None if ask else False
-    announce(parts, _roles(document.plan))
+    announce(project, _roles(document.plan))
     flags = [word for name, value in inputs.items() for word in ("--input", f"{name}={value}")]
     start = command("run", document.file, *flags, *(["--id", id] if id else []), *["--again"] * again)
-    return _one(parts, driver, runs.start(parts, Request(document, inputs, id, again)), json, start)
+    return _one(project, driver, project.arun(document, inputs, id, again=again), json, start)
 
 
 def _one(
-    parts: Parts, driver: Driver, work: Coroutine[Any, Any, RunResult], json: bool, start: str = ""
+    project: Project, driver: Driver, work: Coroutine[Any, Any, RunResult], json: bool, start: str = ""
 ) -> int:
     try:
         result = driver.drive(work)
@@ -175,7 +170,7 @@ def _one(
         result = driver.results()[0]
     if driver.progress.seen:
         tell()
-    say_all(results.summary(parts, result, start=start))
+    say_all(results.summary(project, result, start=start))
     if result.joined == "ended":
         anew: output.Line = [" For a new run: ", (f"{start} --again", "bold")] if start else []
         say("\nIt had already ended, so nothing was run.", *anew)
@@ -186,25 +181,25 @@ def _one(
     return results.exit_code([result])
 
 
-def _batch(parts: Parts, document: Document, file: Path, yes: bool, again: bool, json: bool) -> int:
+def _batch(project: Project, document: Document, file: Path, yes: bool, again: bool, json: bool) -> int:
     """A run for each row of the file."""
     read, inputs = read_rows(file, document.plan), dict[str, Json]()
     rows = [bind(document.plan, row.given) for row in read.rows]
     for notice in read.notices:
         tell((str(notice), "yellow"))
     if yes:
-        consent(parts, document)
-    documents.require_valid(parts, document)
-    announce(parts, _roles(document.plan))
+        consent(project, document)
+    project.preflight(document)
+    announce(project, _roles(document.plan))
 
     async def begin(row: dict[str, Json]) -> RunResult:
-        result = await runs.start(parts, Request(document, row, None, again))
+        result = await project.arun(document, row, again=again)
         inputs[result.run] = {"inputs": row}
         return result
 
-    found, code = _together(parts, [(results.label(row), partial(begin, row)) for row in rows], document)
+    found, code = _together(project, [(results.label(row), partial(begin, row)) for row in rows], document)
     start = command("run", document.file, "--inputs", file)
-    report = report_many(parts, found, start + " --again" * again)
+    report = report_many(project, found, start + " --again" * again)
     if unstarted := len(rows) - len(found):
         say(f"\n{count(unstarted, 'row')} did not start. Go on with: ", (start, "bold"))
     if json:
@@ -213,13 +208,13 @@ def _batch(parts: Parts, document: Document, file: Path, yes: bool, again: bool,
 
 
 def _together(
-    parts: Parts,
+    project: Project,
     calls: Sequence[tuple[str, Callable[[], Awaitable[RunResult | None]]]],
     document: Document | None = None,
 ) -> tuple[list[RunResult | ForeplanError], int]:
     """Each call comes with a label for its refusal. Gives their outcomes in order, and the exit code."""
     outcomes: list[RunResult | ForeplanError | None] = [None] * len(calls)
-    driver = Driver(parts, total=len(calls), quiet=len(calls) > 3)
+    driver = Driver(project, total=len(calls), quiet=len(calls) > 3)
     driver.asker.document = document
 
     async def one(index: int) -> None:
@@ -232,26 +227,28 @@ def _together(
 
     work = (partial(one, index) for index in range(len(calls)))
     try:
-        driver.drive(tasks.together(work, parts.config.lanes + SPARE_RUNS))
+        driver.drive(tasks.together(work, project.config.lanes + SPARE_RUNS))
     except KeyboardInterrupt:
         returned = {outcome.run for outcome in outcomes if isinstance(outcome, RunResult)}
-        cut_off = (parts.result(parts.find(id)) for id in driver.progress.seen if id not in returned)
+        cut_off = (project.status(id) for id in driver.progress.seen if id not in returned)
         return [*filter(None, outcomes), *cut_off], output.INTERRUPTED
     found = list(filter(None, outcomes))
     return found, results.exit_code(found)
 
 
-def report_many(parts: Parts, found: Sequence[RunResult | ForeplanError], start: str = "") -> dict[str, Json]:
+def report_many(
+    project: Project, found: Sequence[RunResult | ForeplanError], start: str = ""
+) -> dict[str, Json]:
     """Say how several runs went, and give the same as a JSON document."""
     ran = [outcome for outcome in found if isinstance(outcome, RunResult)]
     errors = [outcome for outcome in found if isinstance(outcome, ForeplanError)]
-    begun = [result for result in ran if parts.journal.runs(family=result.run)]
-    say_all(results.table(parts, begun))
+    begun = [run for result in ran if (run := project.lookup(result.run))]
+    say_all(results.table(begun))
     for error in errors[: results.MOST_LISTED]:
         output.complain(error)
     if found:
         states = [results.tally(result.state for result in ran), f"{len(errors):,} refused" * bool(errors)]
-        spent = results.spending(results.total(result.usage for result in ran))
+        spent = spending(total(result.usage for result in ran))
         say(
             "\n" * bool(begun),
             (f"{count(len(found), 'run')}: {', '.join(filter(None, states))}", "bold"),
@@ -259,5 +256,5 @@ def report_many(parts: Parts, found: Sequence[RunResult | ForeplanError], start:
         )
     else:
         say("There was nothing to run.")
-    say_all(results.advice(parts, ran, start))
+    say_all(results.advice(project, ran, start))
     return {"runs": [result.to_dict() for result in ran], "errors": [{"error": str(e)} for e in errors]}

@@ -1,14 +1,13 @@
 """The commands that serve until they are stopped: `serve`, `mcp` and `worker`."""
 
 import asyncio
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from foreplan.cli.commands import Lanes, Model
-from foreplan.cli.common import opened
+from foreplan.cli.common import open_project
 from foreplan.cli.output import tell
 from foreplan.errors import ForeplanError
 
@@ -29,8 +28,8 @@ def serve(
 
     if not 0 <= port <= 65535:
         raise ForeplanError(f"--port must be from 0 to 65535, not {port}")
-    with opened() as (project, parts):
-        parts.person(None)  # a step or an agent may not hand itself the token
+    with open_project() as project:
+        project.user()  # a step or an agent may not hand itself the token
         asyncio.run(server.serve(project, port, ready, tell))
 
 
@@ -54,16 +53,5 @@ def worker(
 
     Ctrl-C lets the attempts under way finish. A second Ctrl-C stops them.
     """
-    with opened(model=model, lanes=lanes) as (_, parts):
-        if (config := parts.config.temporal) is None:
-            raise ForeplanError(
-                "a worker needs a Temporal server\n"
-                '  Add [temporal] to foreplan.toml, with address = "HOST:PORT".'
-            )
-        from foreplan.engine.outputs import admit
-        from foreplan.project import blocking
-        from foreplan.temporal.worker import Worker
-
-        parts.toolbox.specs()  # tools that will not load should stop the worker, not its steps
-        vet = partial(admit, secrets=parts.redact)
-        blocking.wait(Worker(parts, config, queue or config.queue, vet, tell).serve())
+    with open_project(model=model, lanes=lanes) as project:
+        project.work(queue, progress=tell)

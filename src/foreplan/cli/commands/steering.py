@@ -1,19 +1,17 @@
 """The commands `answer`, `resolve`, `replan`, `cancel`, `undo` and `clean`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from foreplan import Project, RunResult
 from foreplan.cli import output, results
 from foreplan.cli.commands import AsJson, By, Model, RunId
-from foreplan.cli.common import announce, opened, run_id
+from foreplan.cli.common import announce, is_live, open_project, run_id
 from foreplan.cli.output import emit, say, say_all
-from foreplan.core import steering
-from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.plan.values import loads
 from foreplan.plan.words import listing
-from foreplan.project.parts import Parts
 from foreplan.views.wording import command, count
 
 
@@ -31,18 +29,14 @@ def answer(
     """Answer a confirmation, an ask or a question."""
     _one_of({"--yes": yes, "--no": no, "--text": text is not None})
     value = yes if text is None else text
-    with opened() as (project, parts):
-        run = run_id(parts, run)
+    with open_project() as project:
+        run = run_id(project, run)
         prompt = next((prompt for prompt in project.status(run).prompts if prompt.id == id), None)
-        if prompt is not None and prompt.kind == "doubt":
-            raise ForeplanError(
-                f'step "{id}" is in doubt\n  Settle it with: {command("resolve", run, id)} --help'
-            )
         project.answer(run, id, value, by=by, digest=prompt.digest if prompt else None)
-        said = parts.scrub(text) if text is not None else "yes" if yes else "no"
+        said = project.redact(text) if text is not None else "yes" if yes else "no"
         say(("✓ ", "green"), f"Answered {id}: {said}")
         say_all(results.arguments(prompt) if prompt else [])
-        _onward(parts, project.status(run), json)
+        _onward(project, project.status(run), json)
 
 
 def resolve(
@@ -62,8 +56,8 @@ def resolve(
     json: AsJson = False,
 ) -> None:
     """Settle a step that is in doubt or has failed."""
-    chosen = _one_of({"--done": done, "--retry": retry, "--failed": failed})
-    verdict = next(verdict for verdict in steering.VERDICTS if chosen == f"--{verdict}")
+    _one_of({"--done": done, "--retry": retry, "--failed": failed})
+    verdict: Literal["done", "retry", "failed"] = "done" if done else "retry" if retry else "failed"
     if output is not None and not done:
         raise ForeplanError("--output goes only with --done")
     try:
@@ -71,11 +65,11 @@ def resolve(
     except ValueError as error:
         remedy = """Write it like --output '{"id": 7}', or for text, --output '"sent"'"""
         raise ForeplanError(f"--output is not JSON: {error}\n  {remedy}") from None
-    with opened() as (project, parts):
-        run = run_id(parts, run)
+    with open_project() as project:
+        run = run_id(project, run)
         project.resolve(run, step, verdict, output=value, by=by)
         say(("✓ ", "green"), f"Resolved {step}: {verdict}")
-        _onward(parts, project.status(run), json)
+        _onward(project, project.status(run), json)
 
 
 def replan(
@@ -89,27 +83,25 @@ def replan(
 ) -> int:
     """Have the planner revise what is left of a run. The revision then awaits approval."""
     from foreplan.cli import plans
-    from foreplan.project.review import review
 
     if not why.strip():
         raise ForeplanError("--why is empty\n  Say what the planner should change.")
-    with opened(model=model) as (project, parts):
-        run = run_id(parts, run)
-        announce(parts, ["planner"])
+    with open_project(model=model) as project:
+        run = run_id(project, run)
+        announce(project, ["planner"])
         before, result = project.status(run), project.replan(run, why, by=by)
         revised = any(prompt.kind == "revision" and not prompt.id for prompt in result.prompts)
         if revised:
-            say_all(plans.changes(review(parts, (parts.find(run), None))))
+            say_all(plans.changes(project.show((run, None))))
         elif result.version > before.version:
             say(f"The revision was adopted as version {result.version}, by auto_approve.")
-        elif parts.live(run):
+        elif is_live(project, run):
             say(f"The live run will replan. Follow it with: {command('status', run)}")
         else:
-            notes = parts.find(run).notes
-            say(("✗ ", "red"), notes[-1].text if notes else "The planner gave no revision.")
-            _onward(parts, result, json)
+            say(("✗ ", "red"), project.watch(run).last_note or "The planner gave no revision.")
+            _onward(project, result, json)
             return output.FAILED
-        _onward(parts, result, json)
+        _onward(project, result, json)
     return 0
 
 
@@ -122,52 +114,51 @@ def cancel(
     json: AsJson = False,
 ) -> None:
     """Stop a run for good. Nothing new starts, and calls that must not be cut off finish."""
-    with opened() as (project, parts):
-        result = project.cancel(run_id(parts, run), why, by=by)
-        _report(parts, result, json, "will stop once its calls under way have finished")
+    with open_project() as project:
+        result = project.cancel(run_id(project, run), why, by=by)
+        _report(project, result, json, "will stop once its calls under way have finished")
 
 
 def undo(run: RunId, /, *, by: By = None, json: AsJson = False) -> int:
     """Reverse each of a run's effects that has an undo, latest first. A git branch is left alone."""
-    with opened() as (project, parts):
-        run = run_id(parts, run)
-        if parts.journal.stopped_as(run) == "undone":
+    with open_project() as project:
+        run = run_id(project, run)
+        if (found := project.lookup(run)) and found.state == "undone":
             say(f"{run} had already been undone, so nothing was done.")
         result = project.undo(run, by=by)
-        _report(parts, result, json, "is undoing its effects")
-        latest = parts.journal.runs(family=run)[-1]
-        if latest != run and parts.journal.stopped_as(latest) != "undone":
+        _report(project, result, json, "is undoing its effects")
+        latest = project.runs(repeats=run, last=1)[0]
+        if latest != run and (found := project.lookup(latest)) and found.state != "undone":
             say("\nThe plan's latest run is left as it is. To undo it: ", (command("undo", latest), "bold"))
     return results.exit_code([result]) if result.state in ("failed", "waiting", "interrupted") else 0
 
 
 def clean(*, json: AsJson = False) -> None:
     """Remove the worktrees that no run is using. All work in them stays reachable from a git ref."""
-    with opened() as (_, parts):
-        removed = parts.workspace.clean()
+    with open_project() as project:
+        removed = project.clean()
     say_all([(path, "dim")] for path in removed)
     say(f"Removed {count(len(removed), 'worktree')}." if removed else "There is nothing to remove.")
     if json:
         emit({"removed": removed})
 
 
-def _one_of(flags: dict[str, bool]) -> str:
+def _one_of(flags: dict[str, bool]) -> None:
     given = [flag for flag, there in flags.items() if there]
     if len(given) != 1:
         raise ForeplanError(f"give exactly one of {listing(flags)}")
-    return given[0]
 
 
-def _onward(parts: Parts, result: RunResult, json: bool) -> None:
-    say_all(results.advice(parts, [result], most=3))  # they have seen the rest, and may be answering each
+def _onward(project: Project, result: RunResult, json: bool) -> None:
+    say_all(results.advice(project, [result], most=3))  # they have seen the rest, and may be answering each
     if json:
         emit(result.to_dict())
 
 
-def _report(parts: Parts, result: RunResult, json: bool, meanwhile: str) -> None:
-    if parts.live(result.run):
+def _report(project: Project, result: RunResult, json: bool, meanwhile: str) -> None:
+    if is_live(project, result.run):
         say(f"{result.run} {meanwhile}. Follow it with: {command('status', result.run)}")
     else:
-        say_all(results.summary(parts, result))
+        say_all(results.summary(project, result))
     if json:
         emit(result.to_dict())

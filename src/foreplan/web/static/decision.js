@@ -42,8 +42,9 @@ function starting({ plan, last }, send) {
     );
   const act = async (choice, values) => {
     const given = inputs.map(({ name }) => [name, values[`input:${name}`]]).filter(([, value]) => value);
-    const run = await send("start", { inputs: Object.fromEntries(given), again: choice === "again" || !!values.again });
-    location.hash = href({ run });
+    const again = choice === "again" || !!values.again;
+    const { run, joined } = await send("start", { inputs: Object.fromEntries(given), again });
+    location.hash = href({ run, joined });
   };
   return form(
     act,

@@ -30,7 +30,7 @@ export function inboxPage(root, place, signal) {
     const name = [title, about(inputs)].filter(Boolean).join(" · ");
     return row({ run }, state, name, run, reason, `${count(passed)} / ${count(total)}`, when(at));
   });
-  const plans = paged("ul.card", ({ path, state, title, reason, total }) =>
+  const plans = paged("ul.card", ({ path, state, title, reason, steps: total }) =>
     row({ plan: path }, state, title, path, reason, "", total == null ? "" : count(total, "step")),
   );
   const calm = region(
@@ -66,7 +66,7 @@ export function inboxPage(root, place, signal) {
       ...data.runs
         .toSorted((a, b) => a.run.localeCompare(b.run))
         .flatMap((run) => run.prompts.map((prompt) => ({ ...prompt, note: about(run.inputs) }))),
-      ...files.map(({ path, title, total, reason }) => ({
+      ...files.map(({ path, title, steps: total, reason }) => ({
         kind: "file",
         path,
         text: title,

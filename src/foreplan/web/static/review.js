@@ -135,9 +135,9 @@ function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
 export async function reviewPage(root, place, signal, { reload, restart }) {
   const target = place.plan ? { path: place.plan } : { run: place.review, step: place.step ?? "" };
   const review = await get("review", target);
-  const { plan, steps, prediction, diagnostics, digest, pins } = review;
+  const { plan, steps, prediction, diagnostics, digest, snapshot } = review;
   const send = (name, more) =>
-    post(name, { ...target, digest, pins, ...more }).catch((error) => {
+    post(name, { ...target, digest, snapshot, ...more }).catch((error) => {
       if (/Look at/.test(error.message))
         error.remedy = h("button", { type: "button", onclick: restart }, "Show the latest");
       throw error;

@@ -70,7 +70,12 @@ const receipt = (r) =>
     ),
   );
 
-export function runPage(root, { run }, signal) {
+const JOINED = {
+  unfinished: "This run was begun earlier; no new one was made.",
+  ended: "This run had already ended, so nothing was run. For a new one, run its plan again.",
+};
+
+export function runPage(root, { run, joined }, signal) {
   const data = { shape: [] };
   let rows = new Map(); // by step: state, reason, attempts, and marks that change when its details do
   let spans = [];
@@ -90,6 +95,7 @@ export function runPage(root, { run }, signal) {
   const notices = region("div", (problem, fault, stale, notes) => [
     notice(problem),
     notice(fault),
+    notice(JOINED[joined], "plain"),
     stale && outdated(run),
     notes?.map((note) => notice(note, "plain")),
   ]);

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import takewhile
 
 from foreplan.core import events as ev
 from foreplan.core import fold, views
@@ -14,7 +13,7 @@ from foreplan.core.protocols import NOTHING_HAPPENED
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.journal import Verdict
 from foreplan.plan.model import Json
-from foreplan.project.parts import Parts
+from foreplan.plan.secrets import mask
 
 Row = dict[str, Json]
 CLASSES = ("planning", "execution", "outside_state", "refusal")
@@ -69,28 +68,7 @@ class Report:
         }
 
 
-def report(parts: Parts, run: str | None = None) -> Report:
-    """Of one run, or of all the project's."""
-    journal, made = parts.journal, Report()
-    drafts = _Drafts(journal.verdicts())
-    if run is not None:
-        start = parts.find(run).start
-        for earlier in takewhile(run.__ne__, journal.runs(path=start.path)):
-            if any(drafts.concerns(draft, start) for draft in drafts.left):
-                drafts.take(journal.events(earlier))
-    for id in journal.runs() if run is None else [run]:
-        live, events = parts.live(id), journal.events(id)
-        tally = _Tally(made, Run(id, journal.plan))
-        for event in events:
-            tally.add(event)
-        tally.close(drafts.take(events), live or parts.live(id))
-    for draft in drafts.left if run is None else ():  # of plans that have not run
-        for usage in draft.usage:
-            made.usage["planner"].add(usage)
-    return made
-
-
-class _Drafts:
+class PlanningCosts:
     """Planning is paid for once, so each draft counts for the first run that it served."""
 
     def __init__(self, verdicts: Sequence[Verdict]) -> None:
@@ -112,7 +90,7 @@ class _Drafts:
         return calls
 
 
-class _Tally:
+class RunTally:
     """Adds one run to a report, by folding its events and watching what each changes."""
 
     def __init__(self, report: Report, run: Run) -> None:
@@ -203,7 +181,7 @@ class _Tally:
                     self._fail(None, "outside_state", f'the assumption "{name}" broke: {event.evidence}')
             case ev.ReplanRequested():
                 row = {"run": self._run.id, "cause": event.cause, "subject": event.subject}
-                report.replans.append(row | {"evidence": event.evidence, "outcome": "open"})
+                report.replans.append(row | {"evidence": mask(event.evidence), "outcome": "open"})
                 self._requests.append((event, report.replans[-1]))
                 self._replans += 1
 
@@ -228,7 +206,7 @@ class _Tally:
         return {"run": self._run.id, "step": step, **fields}
 
     def _fail(self, step: str | None, kind: str, reason: str) -> None:
-        self._report.failures.append(self._row(step) | {"class": kind, "reason": reason})
+        self._report.failures.append(self._row(step) | {"class": kind, "reason": mask(reason)})
 
     def close(self, planning: list[Row], live: bool) -> None:
         report, run = self._report, self._run
@@ -241,7 +219,9 @@ class _Tally:
         for node in steps:
             verdicts = self._verdicts.get(node.id, {}).values()
             if node.kind == "acceptance":
-                rows = (self._row(node.id, check=v.check, ok=v.ok, evidence=v.evidence) for v in verdicts)
+                rows = (
+                    self._row(node.id, check=v.check, ok=v.ok, evidence=mask(v.evidence)) for v in verdicts
+                )
                 report.acceptance += rows
             elif node.state == "done" and node.child is None and node.step.ask is None:
                 report.checks["unchecked_steps"] += not (verdicts or node.step.returns or node.step.produces)

@@ -9,35 +9,31 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from foreplan.core.views import RunResult
+from foreplan import Launch, Project, RunResult
 from foreplan.errors import ForeplanError
-from foreplan.project import runs
-from foreplan.project.api import Project, parts_of
-from foreplan.project.parts import Parts
+from foreplan.plan.secrets import mask
 from foreplan.web.reloader import Reloader
 
 _T = TypeVar("_T")
-_GLANCE = 0.05
 
 
-class Desk:
+class ServerState:
     def __init__(self, project: Project) -> None:
         self.closing = False
         self.faults: dict[str, str] = {}  # why a run that was driven here could not go on
-        self.driving: dict[str, tuple[asyncio.Task[RunResult], Parts]] = {}
-        self.tasks: dict[asyncio.Task[Any], Parts] = {}
-        self.starting = asyncio.Lock()  # so that two requests do not both take up one run
+        self.driving: dict[str, tuple[asyncio.Task[RunResult], Project]] = {}
+        self.tasks: dict[asyncio.Task[Any], Project] = {}
         self._reloader = Reloader(project)
         self._users = 0
         # Off the engine's loop, and many, so that a large plan or a slow tool holds up only its own page.
         self._threads = ThreadPoolExecutor(64, "foreplan-web")
 
     @property
-    def parts(self) -> Parts:
-        """Good for reading the journal, even while the settings are invalid."""
-        return parts_of(self._reloader.project)
+    def latest(self) -> Project:
+        """The last that loaded: good for reading runs, even while the settings are invalid."""
+        return self._reloader.project
 
-    def project(self) -> Project:
+    def current(self) -> Project:
         """For anything that decides or acts. Call it through `in_thread`."""
         return self._reloader.current()
 
@@ -51,48 +47,43 @@ class Desk:
             self._users -= 1
             if not self._users and not self.closing:
                 retired = self._reloader.retired
-                for old in [old for old in retired if parts_of(old) not in self.tasks.values()]:
+                for old in [old for old in retired if old not in self.tasks.values()]:
                     retired.remove(old)
                     self._threads.submit(old.close)
 
-    def fresh(self) -> Parts:
-        return parts_of(self.project())
-
     def outdated(self) -> list[str]:
         """The runs that are being driven under settings which have since changed."""
-        return [id for id, (_, parts) in self.driving.copy().items() if parts is not self.parts]
+        return [id for id, (_, project) in self.driving.copy().items() if project is not self.latest]
 
     async def in_thread(self, work: Callable[..., _T], *args: Any) -> _T:
         with self.in_use():
             return await asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
 
-    def spawn(self, parts: Parts, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+    def spawn(self, project: Project, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
         """Work that outlives its request, and is interrupted when the server stops."""
         if self.closing:
             work.close()
             raise ForeplanError("the server is stopping\n  Start it again with: foreplan serve")
-        task = asyncio.create_task(work)
-        self.tasks[task] = parts
+        return self._keep(project, asyncio.create_task(work))
+
+    def _keep(self, project: Project, task: asyncio.Task[_T]) -> asyncio.Task[_T]:
+        self.tasks[task] = project
         task.add_done_callback(self.tasks.pop)
         return task
 
-    async def drive(self, parts: Parts, work: Coroutine[Any, Any, RunResult], name: Callable[[], str]) -> str:
-        """Give the run's id once it is under way, or raise what refused it."""
-        task = self.spawn(parts, work)
-        while True:
-            await asyncio.wait([task], timeout=_GLANCE)
-            if task.done() or parts.live(name()):
-                break
-        id = task.result().run if task.done() else name()
-        self.faults.pop(id, None)
-        if not task.done():
-            self.driving[id] = task, parts
-            task.add_done_callback(lambda task: self._left(id, task))
-        elif not parts.journal.runs(family=id):
-            raise ForeplanError(f"{task.result().reason}\n  Look at the plan again, and approve it.")
-        return id
+    async def launch(self, project: Project, launching: Coroutine[Any, Any, Launch]) -> Launch:
+        """Wait until a run is under way, and keep hold of it if this server is to carry it out."""
+        launched = await self.spawn(project, launching)
+        self.faults.pop(id := launched.run, None)
+        if (task := launched.task) is not None:
+            self._keep(project, task)
+            self.driving[id] = task, project
+            task.add_done_callback(lambda task: self._stopped(id, task))
+            if self.closing:  # the signal came as it was starting
+                task.cancel()
+        return launched
 
-    def _left(self, id: str, task: asyncio.Task[RunResult]) -> None:
+    def _stopped(self, id: str, task: asyncio.Task[RunResult]) -> None:
         if id in self.driving and self.driving[id][0] is task:
             del self.driving[id]
         if not task.cancelled() and (error := task.exception()):
@@ -100,26 +91,17 @@ class Desk:
             if not isinstance(error, ForeplanError):
                 logging.getLogger("foreplan").error("run %s stopped", id, exc_info=error)
 
-    async def held(self, id: str) -> bool:
-        """Whether an engine holds the run, and will hear of all that has been recorded so far."""
-        while self.parts.live(id):
-            if await self.in_thread(lambda: self.parts.find(id).stop is None):
-                return True
-            await asyncio.sleep(_GLANCE)  # its engine has stopped, and is about to let go
-        return False
-
     async def resume(self, id: str) -> None:
-        async with self.starting:
-            try:
-                if not await self.held(id):
-                    parts = await self.in_thread(self.fresh)
-                    await self.drive(parts, runs.resume(parts, parts.find(id)), lambda: id)
-            except ForeplanError as error:
-                self.faults[id] = self.explain(error)  # an answer's form is gone before it could say so
-                raise
+        try:
+            project = await self.in_thread(self.current)
+            await self.launch(project, project.relaunch(id))
+        except ForeplanError as error:
+            self.faults[id] = self.explain(error)  # an answer's form is gone before it could say so
+            raise
 
     def explain(self, error: BaseException) -> str:
-        return self.parts.scrub(str(error) or type(error).__name__).replace(f"{self.parts.root}/", "")
+        text = self.latest.redact(str(error) or type(error).__name__)
+        return mask(text).replace(f"{self.latest.folder}/", "")
 
     def interrupt(self, id: str) -> None:
         if id not in self.driving:
@@ -135,7 +117,7 @@ class Desk:
         self.closing = True
 
     async def close(self) -> None:
-        if self.tasks:
+        while self.tasks:
             await asyncio.wait(list(self.tasks))
         for project in (*self._reloader.retired, self._reloader.project):
             await self.in_thread(project.close)

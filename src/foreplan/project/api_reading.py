@@ -1,0 +1,107 @@
+"""`ReadOnlyProject`: the half of the API that only reads the journal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from foreplan import settings
+from foreplan.core import views
+from foreplan.core.config import Config
+from foreplan.core.protocols import Prompt
+from foreplan.core.views import Receipt, RunResult
+from foreplan.project import history, listing, watching
+from foreplan.project.parts import Parts
+from foreplan.project.watching import RunWatch
+from foreplan.views.listing import Overview, RunSummary
+from foreplan.views.log import Log
+from foreplan.views.story import Entry
+
+if TYPE_CHECKING:
+    from foreplan.views.report import Report
+
+
+class ReadOnlyProject:
+    """A project's runs, to look at. It loads no tool, model or policy, so it opens fast."""
+
+    def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
+        self._parts = Parts(settings.load(Path(folder), {}, conditions=False))
+
+    def close(self) -> None:
+        """Close the journal, and end the MCP servers that were started."""
+        self._parts.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def folder(self) -> Path:
+        return self._parts.root
+
+    @property
+    def config(self) -> Config:
+        """The keys of foreplan.toml, as attributes."""
+        return self._parts.config
+
+    def redact(self, text: str) -> str:
+        """The text without the values of the project's secrets."""
+        return self._parts.scrub(text)
+
+    # Many runs
+
+    def runs(
+        self,
+        *,
+        plan: str | os.PathLike[str] | None = None,
+        repeats: str | None = None,
+        last: int | None = None,
+    ) -> list[str]:
+        """The ids of all runs, oldest first; or of a plan file's; or of a run and its repeats.
+
+        `last` keeps only so many of the latest.
+        """
+        return listing.ids(self._parts, None if plan is None else Path(plan), repeats, last)
+
+    def overview(self, last: int | None = None) -> Overview:
+        """Each run that has not ended, the `last` that have or all, and the drafts that await approval."""
+        return listing.overview(self._parts, last)
+
+    def inbox(self) -> list[Prompt]:
+        """All that awaits a person, in any run."""
+        return listing.inbox(self._parts)
+
+    def report(self, run: str | None = None) -> Report:
+        """Failures, replans, recoveries, checks, cost and time, for a run or for all."""
+        return history.report(self._parts, run)
+
+    # One run
+
+    def lookup(self, run: str) -> RunSummary | None:
+        """The run's line in the overview, or None if there is no such run."""
+        return self._parts.journal.summary(run)
+
+    def status(self, run: str) -> RunResult:
+        return self._parts.result(self._parts.find(run))
+
+    def receipts(self, run: str) -> list[Receipt]:
+        return views.receipts(self._parts.find(run))
+
+    def log(self, run: str, step: str | None = None) -> Log:
+        """What has happened in a run; or in a step, with all that it printed."""
+        return history.log(self._parts, run, step)
+
+    def watch(self, run: str) -> RunWatch:
+        """A view of the run that is cheap to bring up to date."""
+        return RunWatch(self._parts, run)
+
+    def follow(self, run: str) -> Iterator[Entry]:
+        """The run's log from its start, and then each entry as it comes, until the run stops."""
+        return watching.follow(self.watch(run))
+
+    def afollow(self, run: str) -> AsyncIterator[Entry]:
+        return watching.afollow(self.watch(run))

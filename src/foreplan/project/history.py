@@ -1,0 +1,45 @@
+"""Reading what runs have done: one run's log, and the report on one run or all."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from foreplan.core import steering
+from foreplan.core.state import Run
+from foreplan.plan.secrets import mask
+from foreplan.project.parts import Parts
+from foreplan.views.log import Log, entries_of
+
+if TYPE_CHECKING:
+    from foreplan.views.report import Report
+
+
+def log(parts: Parts, id: str, step: str | None) -> Log:
+    run = parts.find(id)
+    if step is not None and step not in run.nodes:
+        steering.step_of(run, step)  # raises, with the nearest name
+    entries = [entry for entry in entries_of(parts.journal.events(id)) if step in (None, entry.step)]
+    return Log(id, entries, None if step is None else mask(parts.journal.read_log(id, step)))
+
+
+def report(parts: Parts, run: str | None) -> Report:
+    from foreplan.views.report import PlanningCosts, Report, RunTally
+
+    journal, made = parts.journal, Report()
+    planning = PlanningCosts(journal.verdicts())
+    if run is not None:
+        start = parts.find(run).start
+        for earlier in takewhile(run.__ne__, journal.runs(path=start.path)):
+            if any(planning.concerns(draft, start) for draft in planning.left):
+                planning.take(journal.events(earlier))
+    for id in journal.runs() if run is None else [run]:
+        live, events = parts.live(id), journal.events(id)
+        tally = RunTally(made, Run(id, journal.plan))
+        for event in events:
+            tally.add(event)
+        tally.close(planning.take(events), live or parts.live(id))
+    for draft in planning.left if run is None else ():  # of plans that have not run
+        for usage in draft.usage:
+            made.usage["planner"].add(usage)
+    return made

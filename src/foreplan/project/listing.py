@@ -1,0 +1,53 @@
+"""Questions about many runs, answered at a cost that follows what is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from foreplan.core.protocols import Prompt
+from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
+from foreplan.project.parts import Parts
+from foreplan.views.listing import Overview, as_typed
+
+
+def ids(parts: Parts, file: Path | None, family: str | None, last: int | None) -> list[str]:
+    _require_count(last)
+    return parts.journal.runs(family=family, path=parts.relative(file) if file else None, last=last)
+
+
+def overview(parts: Parts, last: int | None) -> Overview:
+    _require_count(last)
+    journal = parts.journal
+    # In this order, a run that ends meanwhile is found twice, and not missed.
+    open, ended = journal.summaries(ended=False), journal.summaries(ended=True, last=last)
+    runs = sorted({run.id: run for run in (*open, *ended)}.values(), key=lambda run: run.started_at)
+    older = max(journal.count(ended=True) - len(ended), 0)
+
+    def results() -> Iterable[dict[str, Json]]:
+        return (
+            (parts.result(parts.find(run.id)).to_dict() for run in runs) if older else parts.journal.results()
+        )
+
+    return Overview(runs, older, _drafts(parts), results)
+
+
+def inbox(parts: Parts) -> list[Prompt]:
+    return [prompt for run in parts.journal.summaries(ended=False) for prompt in run.prompts]
+
+
+def _drafts(parts: Parts) -> list[Path]:
+    """The files that a planner wrote, and that nobody has decided on since. Newest first."""
+    journal, found = parts.journal, []
+    for path in dict.fromkeys(draft.path for draft in journal.verdicts(kind="drafted") if draft.path):
+        if (file := parts.root / path).is_file():
+            (latest,) = journal.verdicts(path=path, last=1)
+            if latest.kind == "drafted" and journal.decision(latest.digest) is None:
+                found.append(as_typed(file))
+    return found
+
+
+def _require_count(last: int | None) -> None:
+    if last is not None and last < 0:
+        raise ForeplanError(f"`last` must be 0 or more, not {last}")

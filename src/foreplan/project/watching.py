@@ -1,0 +1,65 @@
+"""Following a run through the journal, whichever process carries it out."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import AsyncIterator, Iterator
+
+from foreplan.core.state import Run
+from foreplan.plan.secrets import mask
+from foreplan.project.parts import Parts
+from foreplan.views.run import RunView
+from foreplan.views.story import Entry
+
+POLL = 0.1  # seconds
+
+
+class RunWatch(RunView):
+    """A run that `refresh` brings up to date by reading only what is new. One thread may use it at a time."""
+
+    def __init__(self, parts: Parts, id: str) -> None:
+        # Looked up at each call, since each thread has a connection of its own.
+        super().__init__(Run(id, lambda digest: parts.journal.plan(digest)))
+        self._parts = parts
+        if not self.refresh():
+            parts.find(id)  # raises, with the nearest name
+            self.refresh()  # it has only just begun
+
+    def refresh(self) -> bool:
+        """Whether anything has happened since the last look."""
+        live = self._parts.live(self.id)  # first, so that a run which has just ended does not seem dead
+        events = self._parts.journal.catch_up(self._run)
+        self._events += events
+        self.live = self._run.stop is None and (live or self._parts.live(self.id))
+        return bool(events)
+
+    def printed(self, step: str) -> str:
+        return mask(self._parts.journal.read_log(self.id, step))
+
+    def patch(self, commit: str) -> str:
+        """What a step's commit changes."""
+        return self._parts.scrub(self._parts.workspace.diff(commit))
+
+
+def follow(watch: RunWatch) -> Iterator[Entry]:
+    yield from watch.entries()
+    while watch.live:
+        time.sleep(POLL)
+        yield from _news(watch)
+
+
+async def afollow(watch: RunWatch) -> AsyncIterator[Entry]:
+    import asyncio
+
+    for entry in watch.entries():
+        yield entry
+    while watch.live:
+        await asyncio.sleep(POLL)
+        for entry in _news(watch):
+            yield entry
+
+
+def _news(watch: RunWatch) -> list[Entry]:
+    told = watch.length
+    watch.refresh()
+    return watch.entries(told)

@@ -1,0 +1,178 @@
+"""What the runs of this process are doing. An event costs the same, however long the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from foreplan.core import events as ev
+from foreplan.core.graph import Node
+from foreplan.core.state import Run, Spending
+from foreplan.plan.durations import spell
+from foreplan.plan.secrets import mask
+from foreplan.views import story
+from foreplan.views.log import entries_of
+
+_DOING = {"verify": "checking", "probe": "probing", "undo": "undoing"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepActivity:
+    id: str
+    what: str  # its title, or else its tool, command or role
+    state: str
+    held: bool
+    reason: str
+    doing: str = ""  # if it is past its action: checking, probing or undoing
+    attempt: int = 0
+    since: float | None = None  # None unless it is running
+    must_finish: bool = False  # an interruption waits for it
+
+
+class Activity:
+    """One run, just after a commit of its events. The next commit changes it in place."""
+
+    run: str
+    total: int  # steps
+
+    def __init__(self, run: Run) -> None:
+        self.run = run.id
+        self._run = run
+        self._events: Sequence[ev.Event] = ()
+        self._recount()
+
+    @property
+    def entries(self) -> list[story.Entry]:
+        """What this commit recorded, in words."""
+        return entries_of(self._events)
+
+    @property
+    def finished(self) -> int:
+        return len(self._finished)
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def held(self) -> int:
+        return len(self._held)
+
+    @property
+    def stopped(self) -> bool:
+        return self._run.stop is not None
+
+    @property
+    def usage(self) -> Spending:
+        return replace(self._run.spending)
+
+    def running_steps(self) -> Iterator[StepActivity]:
+        return map(_step, self._running)
+
+    def held_steps(self) -> Iterator[StepActivity]:
+        return map(_step, self._held)
+
+    def headlines(self, *, routine: bool, starts: bool, gates: bool) -> Iterator[story.Entry]:
+        """The entries that are worth a line of progress, in short.
+
+        Trouble always is. `routine` adds what else ends or changes, and with it `starts` adds steps
+        that start or are held, and `gates` those that await a person.
+        """
+        events = self._events
+        settled = {e.step for e in events if isinstance(e, ev.StepEnded | ev.StepInDoubt)} if routine else ()
+        for event in events:
+            if isinstance(event, ev.AttemptEnded) and event.step in settled:
+                continue  # the step's own line gives the same reason
+            wanted = _is_trouble(event) or (routine and _is_notable(event, starts, gates))
+            for entry in entries_of([event] if wanted else []):
+                yield replace(entry, text=self._in_short(event, entry))
+
+    def _in_short(self, event: ev.Event, entry: story.Entry) -> str:
+        node = self._run.nodes.get(entry.step or "")
+        if node is not None and entry.kind == "done":
+            took = f"({spell(event.at - node.intent.at)})" if node.intent else ""
+            return " ".join(filter(None, [node.step.title or "done", took]))
+        if isinstance(event, ev.AttemptStarted) and event.phase == "act":
+            return "started" + (f" attempt {event.number}" if event.number > 1 else "")
+        return "awaits a person" if isinstance(event, ev.GateOpened) else entry.text.partition("\n")[0]
+
+    def _advance(self, events: Sequence[ev.Event]) -> None:
+        self._events = events
+        for event in events:
+            if isinstance(event, ev.StepEvent) and (node := self._run.nodes.get(event.step)) is not None:
+                self._classify(node)
+            elif isinstance(event, ev.VersionAdopted):
+                self._recount()
+
+    def _recount(self) -> None:
+        self._finished: set[Node] = set()
+        self._running: dict[Node, None] = {}
+        self._held: dict[Node, None] = {}
+        self.total = sum(1 for _ in self._run.steps())
+        for node in self._run.nodes.values():
+            self._classify(node)
+
+    def _classify(self, node: Node) -> None:
+        self._running.pop(node, None)
+        self._held.pop(node, None)
+        self._finished.discard(node)
+        if node.running is not None:
+            self._running[node] = None
+        elif node.kind == "retired":
+            pass
+        elif node.ended and node.kind != "chore":
+            self._finished.add(node)
+        elif node.hold is not None or node.state in ("waiting", "in_doubt"):
+            self._held[node] = None
+
+
+class ActivityObserver:
+    """Observes the engine's commits, and tells a listener of each as an `Activity`."""
+
+    def __init__(self, listener: Callable[[Activity], None]) -> None:
+        self._listener = listener
+        self._open: dict[str, Activity] = {}
+
+    def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
+        activity = self._open.pop(run.id, None) or Activity(run)
+        activity._advance(events)
+        if not activity.stopped:
+            self._open[run.id] = activity
+        self._listener(activity)
+
+
+def _step(node: Node) -> StepActivity:
+    step, attempt = node.step, node.running
+    what = step.title or step.tool or step.run or step.agent_role or ""
+    reason = mask(node.reason)
+    found = StepActivity(id=node.id, what=what, state=node.state, held=bool(node.hold), reason=reason)
+    if attempt is None:
+        return found
+    return replace(
+        found,
+        doing=_DOING.get(attempt.phase, ""),
+        attempt=attempt.number,
+        since=attempt.at,
+        must_finish=attempt.phase != "verify" and attempt.effect == "once",
+    )
+
+
+def _is_trouble(event: ev.Event) -> bool:
+    if type(event) is ev.StepEnded:
+        return event.state == "failed"
+    return type(event) in (ev.StepInDoubt, ev.UndoFailed, ev.CancelRequested, ev.UndoRequested)
+
+
+def _is_notable(event: ev.Event, starts: bool, gates: bool) -> bool:
+    match event:
+        case ev.AttemptStarted():
+            return starts and event.phase != "verify"
+        case ev.StepHeld():
+            return starts and event.hold not in (None, "lane", "stuck", "backoff")
+        case ev.AttemptEnded():
+            return event.spent and event.result != "ok"
+        case ev.AssumptionTried():
+            return not event.holds
+        case ev.GateOpened():
+            return gates
+    return isinstance(event, ev.StepEnded | ev.Answered | ev.Resolved | ev.StreamEvent | ev.Noted)

@@ -1,0 +1,180 @@
+"""One run in detail. This is how the faces see a run: they never read its state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from foreplan.core import events as ev
+from foreplan.core import steering, views
+from foreplan.core.graph import Node
+from foreplan.core.protocols import Prompt
+from foreplan.core.state import Run
+from foreplan.journal import RunSummary, derive
+from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.secrets import mask, shown
+from foreplan.views import story
+from foreplan.views.log import entries_of
+from foreplan.views.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class StepOutline:
+    """A step's place in the graph."""
+
+    id: str
+    title: str
+    what: str  # its tool, its role or its kind of action
+    before: list[str]
+
+
+class StepStanding(NamedTuple):
+    hold: str | None
+    serial: int  # grows with each attempt and phase, so that a verdict can say which one it is about
+    unsettled: Literal["undo", "doubt", "failure"] | None  # what a person could settle
+
+
+@dataclass(frozen=True)
+class CheckVerdict:
+    check: str
+    ok: bool
+    evidence: str
+    at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepDetails:
+    step: Step
+    args: dict[str, Json] | None
+    output: Json
+    checks: list[CheckVerdict]  # the latest of each
+    commit: str | None  # its work, landed or not
+    landed: bool
+    entries: list[story.Entry]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    seconds: float  # from its first event to its last
+    checks_passed: int  # by the latest verdict of each
+    checks_failed: int
+    effects: int
+    effects_undone: int
+
+
+class RunView:
+    """A run as of the events that have been folded into it."""
+
+    live = False  # a process is carrying it out
+
+    def __init__(self, run: Run) -> None:
+        self.id = run.id
+        self._run = run
+        self._events: list[ev.Event] = []
+        self._timeline = Timeline()
+
+    @property
+    def length(self) -> int:
+        """How many events it has had."""
+        return len(self._events)
+
+    @property
+    def plan(self) -> Plan:
+        return self._run.root.plan
+
+    @property
+    def inputs(self) -> dict[str, Json]:
+        return self._run.start.inputs
+
+    @property
+    def ended(self) -> bool:
+        return self._run.ended
+
+    @property
+    def versions(self) -> list[tuple[str, str | None]]:
+        """The digest of its plan and of each child plan. The outline changes only with these."""
+        return [(stream.id, stream.digest) for stream in self._run.streams.values()]
+
+    @property
+    def last_note(self) -> str | None:
+        return self._run.notes[-1].text if self._run.notes else None
+
+    @property
+    def failed_undo(self) -> str | None:
+        """The first step whose undo has failed."""
+        return next((r.node.id for r in self._run.receipts if r.undo_failure is not None), None)
+
+    def status(self) -> views.RunResult:
+        return views.result(self._run, self.live)
+
+    def summary(self, result: views.RunResult) -> RunSummary:
+        """Its line in an overview, given its `status()`."""
+        return derive.summary(self._run, result)
+
+    def prompts(self) -> list[Prompt]:
+        return views.prompts(self._run)
+
+    def receipts(self) -> list[views.Receipt]:
+        return views.receipts(self._run)
+
+    def entries(self, start: int = 0) -> list[story.Entry]:
+        """What has happened from that event on, in words."""
+        return entries_of(self._events[start:])
+
+    def timeline(self) -> Timeline:
+        for event in self._events[self._timeline.length :]:
+            self._timeline.add(event)
+        return self._timeline
+
+    def totals(self) -> Totals:
+        events, receipts = self._events, self._run.receipts
+        checks = {(event.step, event.check): event.ok for event in events if isinstance(event, ev.Checked)}
+        return Totals(
+            seconds=events[-1].at - events[0].at,
+            checks_passed=sum(checks.values()),
+            checks_failed=len(checks) - sum(checks.values()),
+            effects=len(receipts),
+            effects_undone=sum(receipt.undone is not None for receipt in receipts),
+        )
+
+    def outline(self) -> list[StepOutline]:
+        return [_outline(node) for node in self._run.steps()]
+
+    def standing(self, step: str) -> StepStanding:
+        node = self._run.nodes[step]
+        if node.undo_unsettled:
+            return StepStanding(node.hold, node.serial, "undo")
+        if node.state == "in_doubt":
+            return StepStanding(node.hold, node.serial, "doubt")
+        return StepStanding(node.hold, node.serial, "failure" if node.state == "failed" else None)
+
+    def step(self, id: str) -> StepDetails:
+        node = steering.step_of(self._run, id)
+        own = [event for event in self._events if isinstance(event, ev.StepEvent) and event.step == id]
+        checks = {
+            e.check: CheckVerdict(e.check, e.ok, mask(e.evidence), e.at)
+            for e in own
+            if isinstance(e, ev.Checked)
+        }
+        call = node.gate or node.intent
+        return StepDetails(
+            step=node.step,
+            args=shown(call.args) if call else None,
+            output=shown(node.output),
+            checks=list(checks.values()),
+            commit=node.commit or node.work,
+            landed=node.commit is not None,
+            entries=entries_of(own),
+        )
+
+    def misfit(self, step: str, answer: bool | str) -> str | None:
+        """Why an `ask` cannot take this answer, if it cannot."""
+        return steering.misfit(self._run.nodes[step], answer)
+
+
+def _outline(node: Node) -> StepOutline:
+    step, before = node.step, [other for other in (*node.needs, *node.after) if other.stream is node.stream]
+    if node.stream.parent is not None and not before:
+        before = [node.stream.parent]  # a child plan is drawn after the step that wrote it
+    what = "checks" if node.kind == "acceptance" else step.tool or step.agent_role or step.action
+    return StepOutline(node.id, step.title, what, [other.id for other in before])

@@ -1,0 +1,23 @@
+"""What model calls have cost, added up and in words."""
+
+from collections.abc import Iterable
+from dataclasses import astuple
+
+from foreplan.core.state import Spending
+from foreplan.views.wording import cost, count
+
+__all__ = ["Spending", "spending", "total"]
+
+
+def total(usages: Iterable[Spending]) -> Spending:
+    return Spending(*map(sum, zip(*map(astuple, usages), strict=True)))
+
+
+def spending(usage: Spending) -> str:
+    if not usage.calls:
+        return "no model calls"
+    tokens = (
+        f", {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
+    )
+    calls = count(usage.calls, "model call") + tokens * bool(usage.input_tokens or usage.output_tokens)
+    return f"{calls}, with no price" if usage.unpriced == usage.calls else f"{cost(usage)} for {calls}"
