@@ -184,7 +184,7 @@ def test_each_run_and_approval_goes_to_its_project_whoever_upgrades(repository, 
         assert (blog.read_log("post", "go"), top.read_log("post", "go"), top.runs()) == ("posted\n", "", [])
 
 
-def test_a_run_that_either_project_may_have_made_goes_on_only_once_it_is_adopted(repository):
+def test_a_run_that_either_project_may_have_made_goes_on_only_once_it_is_assigned(repository):
     with Project(repository / "shop") as shop, Project(repository / "blog") as blog:
         for project, name in ((shop, "shop"), (blog, "blog")):
             for act in (
@@ -192,10 +192,10 @@ def test_a_run_that_either_project_may_have_made_goes_on_only_once_it_is_adopted
                 lambda: project.cancel("deploy"),  # noqa: B023
                 lambda: project.run(repository / name / "deploy.md"),  # noqa: B023
             ):
-                with pytest.raises(ForeplanError, match=r"(?s)blog and shop.*foreplan adopt deploy"):
+                with pytest.raises(ForeplanError, match=r"(?s)blog and shop.*foreplan assign deploy"):
                     act()
         with store_of(repository / "shop") as store:
-            store.adopt("deploy")
+            store.assign("deploy")
             assert store.decision(store.summary("deploy").digest).kind == "approved"
         assert shop.resume("deploy").state == "done"
         assert blog.run(repository / "blog/deploy.md").prompts[0].kind == "plan"
@@ -215,7 +215,7 @@ def test_an_unfinished_run_whose_file_has_changed_is_given_to_nobody(repository,
         file.unlink()
     else:
         file.write_text(file.read_text().replace("echo", "echo the"))
-    with Project(repository / "blog") as blog, pytest.raises(ForeplanError, match=r"shop\n.*adopt release"):
+    with Project(repository / "blog") as blog, pytest.raises(ForeplanError, match=r"shop\n.*assign release"):
         blog.resume("release")
 
 
@@ -223,7 +223,7 @@ def test_a_service_that_is_its_repositorys_only_project_keeps_its_runs(tmp_path,
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     restore("format-1-typed", tmp_path / "backend", state := tmp_path / ".git/foreplan")
     sql(state, "UPDATE runs SET path = NULL; UPDATE verdicts SET body = json_set(body, '$.path', NULL)")
-    with Project(tmp_path) as top, pytest.raises(ForeplanError, match="adopt"):
+    with Project(tmp_path) as top, pytest.raises(ForeplanError, match="assign"):
         top.resume(RUNS["confirmed"])
     monkeypatch.chdir(tmp_path / "backend")
     with Project() as backend:

@@ -50,7 +50,7 @@ class RunSummary:
     updated_at: float
     wake_at: float | None = None  # when a wait or a deadline of its steps is next over
     owner: str | None = None  # names the process that is running it
-    disputed: bool = False  # it may be another project's: see `Store.adopt`
+    disputed: bool = False  # it may be another project's: see `Store.assign`
 
     @property
     def ended(self) -> bool:

@@ -86,7 +86,7 @@ class Runs(Protocol):
     def unique_name(self, id: str) -> str:
         """A name that no other project's run has or gets, for its git branch: the id, if that is free."""
 
-    def adopt(self, id: str) -> None:
+    def assign(self, id: str) -> None:
         """Make a disputed run this project's alone, with its approvals.
 
         Format 1 did not record a run's project. Where the migration could not tell, each project that

@@ -29,7 +29,7 @@ CREATE INDEX runs_by_family ON runs (project, family);
 CREATE INDEX runs_by_alias ON runs (project, alias) WHERE alias IS NOT NULL;
 CREATE INDEX runs_by_path ON runs (project, path) WHERE path IS NOT NULL;
 CREATE INDEX unfinished_by_path ON runs (project, path) WHERE path IS NOT NULL AND ended = 0;
-CREATE INDEX runs_by_change ON runs (changed) WHERE changed > 0;
+CREATE INDEX runs_by_change ON runs (changed);
 CREATE INDEX runs_by_wake ON runs (project, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX runs_by_branch ON runs (branch) WHERE branch IS NOT NULL;
 CREATE INDEX unstopped_runs ON runs (project) WHERE state IS NULL;
@@ -42,7 +42,7 @@ CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
     UPDATE totals SET ended = ended - old.ended WHERE project = old.project;
 END;
 """
-LAST_CHANGE = "SELECT coalesce(max(changed), 0) FROM runs WHERE changed > 0"
+LAST_CHANGE = "SELECT coalesce(max(changed), 0) FROM runs"
 # A small run's result is kept, since folding it would cost many times more than printing it.
 MOST_STEPS_KEPT, LARGEST_KEPT = 20, 4096
 PAGE = 1000
@@ -142,7 +142,7 @@ class RunIndex(Owners):
         if since is None:
             return self.summaries(ended=False), mark
         select = "SELECT id, disputed, summary, serial FROM runs INDEXED BY"
-        sql = f"""{select} runs_by_change WHERE changed > 0 AND changed > ?2 AND project = ?1
+        sql = f"""{select} runs_by_change WHERE changed > ?2 AND project = ?1
             UNION {select} unstopped_runs WHERE state IS NULL AND project = ?1 ORDER BY serial"""
         return [self._summary(*row[:3]) for row in self._query(sql, self.project, since)], mark
 

@@ -152,5 +152,5 @@ class Runs(Plans):
         homes = listing([project or "the top of the repository" for (project,) in rows])
         return ForeplanError(
             f"an earlier Foreplan made run {id}, and did not record in which of these projects: {homes}\n"
-            f"  In the folder of the one that it belongs to, run: foreplan adopt {id}"
+            f"  In the folder of the one that it belongs to, run: foreplan assign {id}"
         )

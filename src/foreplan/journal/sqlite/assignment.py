@@ -10,8 +10,8 @@ from foreplan.journal.sqlite.index import RunIndex
 from foreplan.journal.sqlite.runs import Appended
 
 
-class Adoption(RunIndex):
-    def adopt(self, id: str) -> None:
+class Assignment(RunIndex):
+    def assign(self, id: str) -> None:
         with self.transaction():
             if (run := self.load(id)) is None:
                 raise ForeplanError(f'there is no run "{id}"\n  List the runs with: foreplan status')
