@@ -41,9 +41,9 @@ def test_an_empty_result_is_a_success(call, value):
     assert outcome == Outcome("ok", value) and type(outcome.output) is type(value)
 
 
-def test_results_become_json(call):
-    outcome = call(lambda: (Offer(id=1, starts=date(2027, 1, 4)), {2: {3}}, float("nan")))
-    assert outcome.output == [{"id": 1, "starts": "2027-01-04"}, {"2": [3]}, None]
+def test_results_become_values(call):
+    outcome = call(lambda: (Offer(id=1, starts=date(2027, 1, 4)), {2: {3}}, float("inf")))
+    assert outcome.output == [{"id": 1, "starts": date(2027, 1, 4)}, {"2": [3]}, float("inf")]
 
 
 def test_a_tool_that_acted_succeeds_whatever_it_returns(call):
@@ -51,7 +51,8 @@ def test_a_tool_that_acted_succeeds_whatever_it_returns(call):
     assert outcome.result == "ok" and outcome.output["id"] == 7 and "not JSON" in call.attempt.trace.notes[0]
     loop = []
     loop.append(loop)
-    for value in (loop, b"\xff", "\ud800"):
+    assert call(lambda: loop).output[0].encode()
+    for value in (b"\xff", "\ud800"):
         assert call(lambda value=value: value).output.encode()
     assert call(object, effect="read").result == "failed"
 

@@ -13,8 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from foreplan.core.protocols import Attempt, Outcome
-from foreplan.plan.model import Json
-from foreplan.tools.define import ABSENT
 from foreplan.tools.toolbox import Toolbox
 
 PATIENCE = 10.0  # for a thread, which nothing can end
@@ -28,12 +26,12 @@ class ToolRunner:
 
     def __init__(self, toolbox: Toolbox, locks: Path) -> None:
         self._toolbox, self._locks = toolbox, locks
-        self._strays: dict[str, Future[Json]] = {}
+        self._strays: dict[str, Future[Outcome]] = {}
 
     async def call(self, name: str, attempt: Attempt) -> Outcome:
         try:
             tool = await self._toolbox.get(name)
-            return _outcome(await tool.call(attempt.args, attempt, self._strayed))
+            return await tool.call(attempt.args, attempt, self._strayed)
         except Exception as error:
             outcome = Outcome.of(error)
             if outcome.result == "unknown":
@@ -64,9 +62,9 @@ class ToolRunner:
             await asyncio.sleep(0.02)
         if (stray := self._strays.pop(attempt.token, None)) is None:
             return None
-        return Outcome.of(error) if (error := stray.exception()) else _outcome(stray.result())
+        return Outcome.of(error) if (error := stray.exception()) else stray.result()
 
-    def _strayed(self, attempt: Attempt, future: Future[Json]) -> None:
+    def _strayed(self, attempt: Attempt, future: Future[Outcome]) -> None:
         self._strays[attempt.token] = future
         path = self._lock(attempt)
         with suppress(OSError):  # on a full disk, the cancellation must still go through
@@ -76,7 +74,7 @@ class ToolRunner:
             fcntl.flock(held, fcntl.LOCK_EX)
             draft.replace(path)
 
-            def release(_: Future[Json]) -> None:
+            def release(_: Future[Outcome]) -> None:
                 path.unlink(missing_ok=True)
                 os.close(held)
 
@@ -84,10 +82,6 @@ class ToolRunner:
 
     def _lock(self, attempt: Attempt) -> Path:
         return self._locks / f"{hashlib.sha256(attempt.token.encode()).hexdigest()[:32]}.lock"
-
-
-def _outcome(output: Json) -> Outcome:
-    return Outcome("absent") if output is ABSENT else Outcome("ok", output)
 
 
 def _traceback(error: BaseException) -> str:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import os
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, Generic, ParamSpec, TypeVar, overload
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Final, Generic, ParamSpec, SupportsIndex, TypeVar, overload
 
 from foreplan.errors import ForeplanError
 
@@ -40,6 +43,10 @@ class Context:
     step: str = ""
     attempt: int = 1
     folder: Path = field(default_factory=Path)  # where to write: the step's lane if it has `writes`
+    # The process's environment variables, with those of the run's environment laid over them.
+    env: Mapping[str, str] = field(
+        default_factory=lambda: MappingProxyType(os.environ), repr=False, compare=False
+    )
     log: Callable[[str], None] = field(default=lambda text: None, repr=False, compare=False)
 
 
@@ -78,6 +85,10 @@ class Tool(Generic[P, R]):
                 raise ForeplanError(f'the {label} of tool "{self.name}" must be a function, not {given!r}')
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ForeplanError(f'tool "{self.name}" is a generator\n  Make it return a list.')
+        if inspect.isgeneratorfunction(probe) or inspect.isasyncgenfunction(probe):
+            raise ForeplanError(
+                f'the probe of tool "{self.name}" is a generator\n  Make it return the output, or ABSENT.'
+            )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -96,6 +107,12 @@ class Tool(Generic[P, R]):
         return Tool(
             method, effect=self.effect, undo=bound(self.undo), probe=bound(self.probe), name=self.name
         )
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Pickle by name, as the function would have, so that a process pool can be given it."""
+        name = getattr(self, "__qualname__", "")
+        named = getattr(sys.modules.get(self.__module__), name, None) is self
+        return name if named else super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return f"<tool {self.name} ({self.effect})>"

@@ -1,93 +1,43 @@
-"""Python functions as tools: annotations to schemas, JSON to arguments, and results back to JSON."""
+"""Calling a Python function as a tool, or its undo or its probe."""
 
 from __future__ import annotations
 
 import asyncio
 import inspect
-import re
-import reprlib
-import typing
+import os
+from collections import ChainMap
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Annotated, Any, NotRequired, TypeAlias
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, TypeAlias, TypeVar
 
-from pydantic import (
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PydanticUserError,
-    TypeAdapter,
-    ValidationError,
-    with_config,
-)
-from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
-
-from foreplan.core.protocols import Attempt
+from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import Failed, ForeplanError
-from foreplan.plan.catalogue import ToolSpec
+from foreplan.plan import values
+from foreplan.plan.catalogue import Prepared, ToolSpec
 from foreplan.plan.model import Json
-from foreplan.plan.values import checked
-from foreplan.tools import threads
+from foreplan.plan.words import listing
+from foreplan.tools import deferred, folders, threads
+from foreplan.tools.arguments import Arguments
+from foreplan.tools.deferred import ToolError
 from foreplan.tools.define import ABSENT, Context, Tool
+from foreplan.tools.results import Returns
+from foreplan.tools.signature import Signature
 
-Strayed: TypeAlias = Callable[[Attempt, "Future[Json]"], None]  # told of a thread that outlives its call
-_WHOLE = r"(0|-?[1-9][0-9]*)(\.0+)?"
-
-
-class ToolError(Exception):
-    """A tool stopped in a way that says nothing of whether it acted."""
-
-
-class _Signature:
-    """What a function takes."""
-
-    def __init__(self, function: Callable[..., Any], label: str) -> None:
-        self.function = function.function if isinstance(function, Tool) else function
-        self.label = label
-        self.is_async = inspect.iscoroutinefunction(self.function)
-        signature = inspect.signature(self.function)
-        self.returns = signature.return_annotation
-        self.named: dict[str, inspect.Parameter] = {}
-        self.context: str | None = None
-        self.open = False  # it takes **args
-        for name, parameter in signature.parameters.items():
-            if parameter.kind is parameter.POSITIONAL_ONLY:
-                raise ForeplanError(f'{label} takes "{name}" by position only\n  Remove the "/".')
-            if parameter.kind is parameter.VAR_KEYWORD:
-                self.open = True
-            elif name == "ctx" or parameter.annotation in (Context, "Context", "foreplan.Context"):
-                self.context = name
-            elif parameter.kind is not parameter.VAR_POSITIONAL:
-                self.named[name] = parameter
-
-    def hint(self, annotation: Any) -> Any:
-        """One annotation, resolved alone so that one which cannot be does not spoil the rest."""
-        if annotation is inspect.Parameter.empty:
-            return Any
-        plain = inspect.unwrap(getattr(self.function, "func", self.function))
-        holder = SimpleNamespace(__annotations__={"it": annotation})
-        return typing.get_type_hints(holder, getattr(plain, "__globals__", {}), include_extras=True)["it"]
-
-    def adapter(self, annotation: Any) -> TypeAdapter[Any] | None:
-        """The type of a result, if it says anything. Results need not have one that pydantic knows."""
-        with suppress(PydanticUserError, NameError, AttributeError, TypeError):
-            if (hint := self.hint(annotation)) is not Any:
-                return TypeAdapter(hint)
-        return None
+T = TypeVar("T")
+Strayed: TypeAlias = Callable[[Attempt, "Future[Outcome]"], None]  # told of a thread that outlives its call
 
 
 class FunctionTool:
-    def __init__(self, tool: Tool[..., Any]) -> None:
-        self.tool = tool
+    def __init__(self, tool: Tool[..., Any], folder: Path) -> None:
+        self.tool, self._folder = tool, str(folder)
         label = f'tool "{tool.name}"'
-        self._act = _Signature(tool.function, label)
+        self._act = Signature(tool.function, label)
         self._others = {
-            phase: _Signature(function, f"the {phase} of {label}")
+            phase: Signature(function, f"the {phase} of {label}")
             for phase, function in (("undo", tool.undo), ("probe", tool.probe))
             if function is not None
         }
@@ -108,99 +58,93 @@ class FunctionTool:
 
     @cached_property
     def spec(self) -> ToolSpec:
-        returns = None
-        if adapter := self._act.adapter(self._act.returns):
-            with suppress(PydanticUserError):
-                returns = adapter.json_schema(mode="serialization")
-        parameters = self._arguments.json_schema()
-        for part in (parameters, *parameters.get("properties", {}).values()):
-            part.pop("title", None)
+        arguments, undo = self._arguments, self._others.get("undo")
         return ToolSpec(
             name=self.tool.name,
             description=inspect.getdoc(self.tool.function) or "",
-            parameters=parameters,
-            returns=returns,
+            parameters=arguments.schema(),
+            returns=self._returns.schema() if self._returns else None,
             effect=self.tool.effect,
-            undo="undo" in self._others,
+            undo=undo is not None,
             probe="probe" in self._others,
+            undo_reads_output=undo is not None and undo.takes("output"),
+            bind=arguments.prepare if arguments.pure else None,
+            prepares=not arguments.pure,
         )
 
     @cached_property
-    def _arguments(self) -> TypeAdapter[dict[str, Any]]:
-        fields: dict[str, Any] = {}
-        for name, parameter in self._act.named.items():
-            default = parameter.default
-            try:
-                hint = self._act.hint(parameter.annotation)
-                if hint not in (str, int, float, bool, Any):
-                    TypeAdapter(hint).json_schema()
-            except (PydanticUserError, NameError, AttributeError, TypeError) as error:
-                cause = str(error).split(". ")[0].splitlines()[0]
-                raise ForeplanError(
-                    f'{self._act.label} cannot take "{name}" from a plan: {cause}\n  Use a JSON type, '
-                    "or a dataclass or pydantic model that is defined or imported at the top of the module."
-                ) from None
-            if hint in (int, int | None):
-                hint = Annotated[hint, BeforeValidator(_plainly_spelt)]
-            if isinstance(default, FieldInfo):
-                hint = Annotated[hint, default]
-            elif default is None or isinstance(default, str | int | float):
-                hint = Annotated[hint, Field(default=default)]
-            elif default is not parameter.empty:  # it might differ between processes, and schemas are pinned
-                hint = NotRequired[hint]
-            fields[name] = hint
-        shape = typing.cast(Any, TypedDict)("Arguments", fields)
-        config = ConfigDict(extra="allow" if self._act.open else "forbid", allow_inf_nan=False)
-        return TypeAdapter(with_config(config)(shape))
+    def _arguments(self) -> Arguments:
+        return Arguments(self._act)
+
+    @cached_property
+    def _returns(self) -> Returns | None:
+        adapter = self._act.adapter(self._act.returns)
+        return Returns(adapter) if adapter else None
+
+    @cached_property
+    def _undone(self) -> Returns | None:
+        """The type in which the undo wants the output."""
+        undo = self._others["undo"]
+        own = undo.adapter(undo.named["output"].annotation) if "output" in undo.named else None
+        return Returns(own) if own else self._returns
+
+    async def prepare(self, args: dict[str, Json]) -> Prepared:
+        if self._arguments.pure:
+            return self._arguments.prepare(args)
+        return await asyncio.wrap_future(self._start(lambda: self._arguments.prepare(args)))
+
+    async def returned(self, value: Json) -> Json:
+        """Raises ValueError if the tool could not have given this output."""
+        if (returns := self._returns) is None:
+            return value
+        return await asyncio.wrap_future(self._start(lambda: returns.output(value)))
 
     async def call(
         self, args: dict[str, Json], attempt: Attempt | None = None, strayed: Strayed | None = None
-    ) -> Json:
-        """Call the tool, or its undo or probe if the attempt is in that phase. A probe may give ABSENT."""
-        try:
-            values = self._arguments.validator.validate_python(checked(args))
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            raise Failed(f"wrong arguments for {self._act.label}: {'; '.join(faults)}") from None
-        except Exception as error:  # from a validator of the tool's own
-            raise Failed(f"wrong arguments for {self._act.label}: {error}") from None
+    ) -> Outcome:
+        """Call the tool, or its undo or probe if the attempt is in that phase."""
         target = self._act
         if attempt is not None and attempt.phase in ("undo", "probe"):
             if attempt.phase not in self._others:
                 raise ForeplanError(f"{self._act.label} has no {attempt.phase}")
             target = self._others[attempt.phase]
-            values = self._passed_on(values, target, attempt)
-        if target.context:
-            values[target.context] = _context(attempt)
-
-        try:
-            if target.is_async:
-                return self._json(await target.function(**values), attempt)
-            return await self._on_thread(target, values, attempt, strayed)
-        except (SystemExit, ForeplanError) as error:
-            raise _stopped(error) from error
-        except asyncio.CancelledError as error:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raise _stopped(error) from error  # something that the tool awaited was cancelled, not the step
-
-    async def _on_thread(
-        self, target: _Signature, values: dict[str, Any], attempt: Attempt | None, strayed: Strayed | None
-    ) -> Json:
         loop = asyncio.get_running_loop()
 
-        def work() -> Json:
+        def keywords() -> dict[str, Any]:
+            made = self._arguments.objects(args, attempt.form if attempt else None)
+            if attempt and target is not self._act:
+                made = self._passed_on(made, target, attempt)
+            if target.context:
+                made[target.context] = self._context(attempt, loop)
+            return made
+
+        def on_thread() -> Outcome:
+            made = keywords()
             try:
-                result = target.function(**values)
-                if inspect.iscoroutine(result):  # an async function under a plain decorator
-                    result = asyncio.run(result)
+                result = deferred.finished_here(target.function(**made))
             except BaseException as error:
                 if isinstance(error, Exception) and not isinstance(error, StopIteration | ForeplanError):
                     raise
                 raise _stopped(error) from error
-            return self._json(result, attempt, loop)
+            return self._outcome(result, attempt, loop)
 
-        future = threads.submit(work)
+        async def on_loop(made: dict[str, Any]) -> Outcome:
+            try:
+                return self._outcome(await deferred.finished(target.function(**made)), attempt, loop)
+            except (SystemExit, ForeplanError) as error:
+                raise _stopped(error) from error
+            except asyncio.CancelledError as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                raise _stopped(
+                    error
+                ) from error  # something that the tool awaited was cancelled, not the step
+
+        if target.is_async:
+            inline = self._arguments.pure and target is self._act
+            made = keywords() if inline else await asyncio.wrap_future(self._start(keywords))
+            return await folders.on_loop(self._folder, on_loop(made))
+        future = self._start(on_thread)
         try:
             return await asyncio.wrap_future(future)
         except TimeoutError:
@@ -210,54 +154,62 @@ class FunctionTool:
                 strayed(attempt, future)
             raise
 
-    def _passed_on(self, values: dict[str, Any], target: _Signature, attempt: Attempt) -> dict[str, Any]:
+    def _start(self, work: Callable[[], T]) -> Future[T]:
+        return threads.submit(lambda: folders.on_own_thread(self._folder, work))
+
+    def _passed_on(self, made: dict[str, Any], target: Signature, attempt: Attempt) -> dict[str, Any]:
         """What an undo or a probe takes of the arguments that the tool saw, and of its output."""
-        values = {name: parameter.default for name, parameter in self._act.named.items()} | values
-        if attempt.phase == "undo":
-            values["output"] = checked(attempt.output)
-            own = target.adapter(target.named["output"].annotation) if "output" in target.named else None
-            if adapter := own or self._act.adapter(self._act.returns):
-                with suppress(ValidationError):  # a person who settled the step may have given anything
-                    values["output"] = adapter.validate_python(values["output"])
-        return {name: value for name, value in values.items() if target.open or name in target.named}
+        made = {name: parameter.default for name, parameter in self._act.named.items()} | made
+        if attempt.phase == "undo" and target.takes("output"):
+            made["output"] = values.copy(values.public(attempt.output))
+            if self._undone:
+                with suppress(ValueError):  # a tool need not return what its annotation says
+                    made["output"] = self._undone.result(attempt.output)
+        return {name: value for name, value in made.items() if target.takes(name)}
 
-    def _vet_finding(self, value: bool | None) -> None:
-        """A probe that means "not found" by this must not be taken to have found the output."""
-        if (adapter := self._act.adapter(self._act.returns)) is None:
-            raise ToolError(f"it gave {value}; return ABSENT for that, or annotate what the tool returns")
-        try:
-            adapter.validate_python(value, strict=True)
-        except ValidationError:
-            raise ToolError(f"it gave {value}, which is neither the tool's output nor ABSENT") from None
+    def _outcome(self, result: Any, attempt: Attempt | None, loop: asyncio.AbstractEventLoop) -> Outcome:
+        if attempt and attempt.phase == "probe":
+            return self._finding(result)
+        lost: list[str] = []
+        output = values.of(result, lost)
+        if lost:
+            problem = f"{self._act.label} returned something that is not JSON ({listing(lost, 3)})"
+            if attempt is None or self.tool.effect == "read":
+                raise Failed(f"{problem}\n  Return plain data, a dataclass or a pydantic model.")
+            # It has acted, so the step must end with a receipt whatever it returned.
+            _relay(attempt.trace.note, loop)(f"{problem}, so its output holds a description in that place")
+        return Outcome("ok", output)
 
-    def _json(
-        self, value: Any, attempt: Attempt | None, loop: asyncio.AbstractEventLoop | None = None
-    ) -> Json:
-        if attempt and attempt.phase == "probe" and (value is None or value is False):
-            self._vet_finding(value)
-        if value is None or type(value) in (bool, int):
-            return value
-        if value is ABSENT and attempt and attempt.phase == "probe":
-            return value
-        try:
-            return checked(to_jsonable_python(value, inf_nan_mode="null"))
-        except Exception as error:
-            problem = f"{self._act.label} returned something that is not JSON ({error})"
-        if attempt is None or self.tool.effect == "read":
-            raise Failed(f"{problem}\n  Return plain data, a dataclass or a pydantic model.")
-        # It has acted, so the step must end with a receipt whatever it returned.
-        _relay(attempt.trace.note, loop)(f"{problem}, so its output holds a description instead")
-        try:
-            return checked(to_jsonable_python(value, inf_nan_mode="null", fallback=repr))
-        except Exception:
-            return reprlib.repr(value).encode(errors="replace").decode()
+    def _finding(self, found: Any) -> Outcome:
+        """What a probe's result says of the call."""
+        if found is ABSENT:
+            return Outcome("absent")
+        returns = self._returns
+        if returns is None and (found is None or found is False):
+            raise ToolError(f"it gave {found}; return ABSENT for that, or annotate what the tool returns")
+        output = values.of(found, [])
+        if returns is None:
+            return Outcome("ok", output_known=False) if output is True else Outcome("ok", output)
+        if returns.is_exactly(found):
+            return Outcome("ok", output)
+        with suppress(ValueError):
+            return Outcome("ok", returns.output(output))
+        if not output:  # such as None or no rows, which may well mean "not found"
+            raise ToolError(f"it gave {found!r:.60}, which is neither the tool's output nor ABSENT")
+        return Outcome("ok", output_known=returns.nothing)
 
-
-def _plainly_spelt(value: Json) -> Json:
-    """A policy counts "007" apart from 7, so the two must not reach a tool as one number."""
-    if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(_WHOLE, value.strip())):
-        raise ValueError(f"{value!r:.60} is not a plain whole number")
-    return value
+    def _context(self, attempt: Attempt | None, loop: asyncio.AbstractEventLoop) -> Context:
+        if attempt is None:
+            return Context(folder=Path(self._folder))
+        return Context(
+            key=attempt.key,
+            run=attempt.run,
+            step=attempt.id,
+            attempt=attempt.number,
+            folder=attempt.place.folder,
+            env=MappingProxyType(ChainMap(dict(attempt.place.env), os.environ)),
+            log=_relay(attempt.trace.log, loop),
+        )
 
 
 def _stopped(error: BaseException) -> ToolError:
@@ -265,25 +217,8 @@ def _stopped(error: BaseException) -> ToolError:
     return ToolError(f"the tool raised {error!r}")
 
 
-def _context(attempt: Attempt | None) -> Context:
-    if attempt is None:
-        return Context()
-    log = _relay(attempt.trace.log)
-    return Context(
-        key=attempt.key,
-        run=attempt.run,
-        step=attempt.id,
-        attempt=attempt.number,
-        folder=attempt.place.folder,
-        log=log,
-    )
-
-
-def _relay(
-    write: Callable[[str], None], loop: asyncio.AbstractEventLoop | None = None
-) -> Callable[[str], None]:
+def _relay(write: Callable[[str], None], home: asyncio.AbstractEventLoop) -> Callable[[str], None]:
     """A trace belongs to its event loop, and tools write from any thread."""
-    home = loop or asyncio.get_running_loop()
 
     def relay(text: str) -> None:
         if asyncio._get_running_loop() is home:

@@ -8,10 +8,12 @@ import os
 import re
 import tempfile
 import threading
+import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -19,17 +21,16 @@ import httpx2
 from mcp import Client, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from foreplan.core.config import McpConfig
-from foreplan.core.protocols import Attempt
-from foreplan.errors import Failed, ForeplanError, Retry
+from foreplan.errors import ForeplanError, Retry
 from foreplan.plan.catalogue import ToolSpec
 from foreplan.plan.model import Effect, Json
-from foreplan.plan.schemas import mismatch
 from foreplan.plan.words import suggest
-from foreplan.tools.functions import Strayed, ToolError
-from foreplan.tools.text import output_of
+from foreplan.tools.counting import Counting
+from foreplan.tools.deferred import ToolError
+from foreplan.tools.served import ServerTool
 
 T = TypeVar("T")
 CONNECT_SECONDS = 60  # long enough for a launcher that first downloads the server
@@ -38,31 +39,6 @@ _QUIET = logging.NullHandler()
 
 class Unreachable(ForeplanError, ConnectionError):
     """No session could be opened, so nothing was asked of the server."""
-
-
-@dataclass(frozen=True)
-class ServerTool:
-    server: Server
-    name: str  # the server's own name for it
-    spec: ToolSpec
-
-    async def call(
-        self, args: dict[str, Json], attempt: Attempt | None = None, strayed: Strayed | None = None
-    ) -> Json:
-        if attempt is not None and attempt.phase in ("undo", "probe"):
-            raise ForeplanError(f'tool "{self.spec.name}" has no {attempt.phase}')
-        if fault := mismatch(self.spec.parameters, args):
-            raise Failed(f'wrong arguments for tool "{self.spec.name}": {fault}')
-        result = await self.server.call(self.name, args, once=self.spec.effect == "once")
-        texts = [part.text for part in result.content if isinstance(part, types.TextContent)]
-        if result.is_error:
-            said = self.server.redact(" ".join(texts))  # before the cut, which could split a secret
-            raise ToolError(f"{self.spec.name} reported an error: {said[-4000:]}")
-        if result.structured_content is not None:
-            return result.structured_content
-        if len(texts) == len(result.content):
-            return output_of("\n".join(texts))
-        return [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in result.content]
 
 
 @dataclass(eq=False)
@@ -78,13 +54,16 @@ class Server:
         self._name, self._config, self._root, self.redact = name, config, root, redact
         # Or the SDK prints a traceback, unredacted, for each stray line that a server writes.
         logging.getLogger("mcp").addHandler(_QUIET)
+        self._reset()
+        _servers.add(self)
+
+    def _reset(self) -> None:
         self._session: _Session | None = None
         self._sessions: set[_Session] = set()  # with lost ones that still have calls under way
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="foreplan-mcp", daemon=True)
-        self._thread.start()
+        self._starting = threading.Lock()
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
-    def tools(self) -> dict[str, ServerTool]:
+    def tools(self, counting: Counting) -> dict[str, ServerTool]:
         listed = {tool.name: tool for tool in self._submit(self._list()).result()}
         if name := min(self._config.effects.keys() - listed.keys(), default=None):
             raise ForeplanError(
@@ -100,20 +79,36 @@ class Server:
                 returns=tool.output_schema,
                 effect=self._effect(tool),
             )
-            tools[spec.name] = ServerTool(self, name, spec)
+            tools[spec.name] = ServerTool(spec, partial(self._send, name, spec.effect == "once"), counting)
         return tools
 
-    async def call(self, name: str, args: dict[str, Json], *, once: bool) -> types.CallToolResult:
-        return await asyncio.wrap_future(self._submit(self._call(name, args, once)))
+    async def _send(self, name: str, once: bool, args: dict[str, Json]) -> types.CallToolResult:
+        result = await asyncio.wrap_future(self._submit(self._call(name, args, once)))
+        if result.is_error:
+            texts = (part.text for part in result.content if isinstance(part, types.TextContent))
+            said = self.redact(" ".join(texts))  # before the cut, which could split a secret
+            raise ToolError(f"{self._name}.{name} reported an error: {said[-4000:]}")
+        return result
 
     def close(self) -> None:
-        self._submit(self._close()).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        if self._running:
+            loop, thread = self._running
+            self._submit(self._close()).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
+            self._reset()
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        with self._starting:
+            if self._running is None:
+                loop = asyncio.new_event_loop()
+                self._running = (
+                    loop,
+                    threading.Thread(target=loop.run_forever, name="foreplan-mcp", daemon=True),
+                )
+                self._running[1].start()
+        return asyncio.run_coroutine_threadsafe(work, self._running[0])
 
     def _effect(self, tool: types.Tool) -> Effect:
         if tool.name in self._config.effects:
@@ -123,21 +118,29 @@ class Server:
         return "once"
 
     async def _list(self) -> list[types.Tool]:
-        tools: list[types.Tool] = []
+        tools: dict[str, types.Tool] = {}
         cursor: str | None = None
         seen: set[str | None] = set()
         try:
             async with self._client() as client, asyncio.timeout(CONNECT_SECONDS):
-                while cursor not in seen:
+                while True:
+                    try:
+                        page = await client.list_tools(cursor=cursor)
+                    except MCPError as error:
+                        if cursor != "" or error.code != types.INVALID_PARAMS:
+                            raise
+                        break  # an empty cursor is a cursor, but this server meant "no more"
+                    known = len(tools)
+                    tools |= {tool.name: tool for tool in page.tools}
                     seen.add(cursor)
-                    page = await client.list_tools(cursor=cursor)
-                    tools += page.tools
-                    cursor = page.next_cursor or None
+                    cursor = page.next_cursor
+                    if cursor is None or (cursor in seen and len(tools) == known):
+                        break
         except ForeplanError:
             raise
         except Exception as error:
             raise self._unreachable(error) from None
-        return tools
+        return list(tools.values())
 
     async def _call(self, name: str, args: dict[str, Json], once: bool) -> types.CallToolResult:
         sent = False
@@ -245,6 +248,18 @@ class Server:
             async with asyncio.timeout(10):
                 others = asyncio.all_tasks() - {asyncio.current_task()}
                 await asyncio.gather(*others, return_exceptions=True)
+
+
+def _leave_to_parent() -> None:
+    """After a fork, the sessions are the parent's and their thread is gone, so each server starts anew."""
+    for server in _servers:
+        _inherited.append(dict(vars(server)))
+        server._reset()
+
+
+_servers: weakref.WeakSet[Server] = weakref.WeakSet()
+_inherited: list[object] = []  # never freed, since that would end the parent's servers
+os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 def _readable(schema: Json) -> Json:

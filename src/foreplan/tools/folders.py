@@ -1,0 +1,219 @@
+"""Running users' code in its project's folder, inside a process that may be someone else's.
+
+The current folder belongs to the whole process, and a host program and its other projects rely on it.
+
+- On Linux a tool's thread is given a current folder of its own, so nothing else moves.
+- An async tool shares its thread with the host's coroutines, so the process is moved for each stretch
+  between two awaits, and moved back. So it is for the tasks that the tool starts.
+- Where a thread cannot have its own (macOS, and containers that forbid `unshare`), the process is moved
+  while the tool runs.
+
+Moves of the process to different folders take turns.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+import threading
+import types
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from foreplan.errors import ForeplanError
+
+T = TypeVar("T")
+_CLONE_FS = 0x200
+
+# Set by a program that is Foreplan itself. With no host to disturb, the process stays in the project's
+# folder for the whole of an async tool, and so do the threads that the tool hands work to.
+dedicated = False
+
+
+@dataclass(eq=False)
+class _Stay:
+    folder: str
+    outer: _Stay | None  # a tool may run a plan of another project
+    inner: int = 0  # while it waits for such a call, it is in nobody's way
+
+
+class _Process:
+    """Who needs the process to be where."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._stays: list[_Stay] = []
+        self._home: str | None = None
+
+    def enter(self, folder: str, at: str, *, wait: bool = True) -> _Stay | None:
+        """`at` is where the code last was: its project's folder, unless it has moved itself."""
+        stay = _Stay(folder, _stay.get())
+        with self._changed:
+            if stay.outer:
+                stay.outer.inner += 1
+                self._changed.notify_all()
+            try:
+                while self._stays and not all(s.folder == folder or s.inner for s in self._stays):
+                    if not wait:
+                        return None
+                    self._changed.wait()
+                here = _here()
+                if here != at:
+                    _go(at if at == folder or os.path.isdir(at) else folder)
+                if not self._stays:
+                    self._home = here
+                self._stays.append(stay)
+                return stay
+            finally:
+                if stay.outer and stay not in self._stays:
+                    stay.outer.inner -= 1
+
+    def leave(self, stay: _Stay) -> None:
+        with self._changed:
+            if stay not in self._stays:  # it began before a fork
+                return
+            self._stays.remove(stay)
+            if stay.outer:
+                stay.outer.inner -= 1
+            if (folder := self._stays[-1].folder if self._stays else self._home) and _here() != folder:
+                with suppress(OSError):
+                    os.chdir(folder)
+            self._changed.notify_all()
+
+
+_process = _Process()
+os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
+_thread = threading.local()  # `alone` is set on one that has its own current folder
+_stay: ContextVar[_Stay | None] = ContextVar("stay", default=None)
+_task_folder: ContextVar[str | None] = ContextVar("task_folder", default=None)
+
+
+def _here() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been removed
+        return None
+
+
+def _go(folder: str) -> None:
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise ForeplanError(f"cannot work in {folder}: {error.strerror}\n  Put the folder back.") from None
+
+
+@cache
+def _unshare() -> Callable[[int], int] | None:
+    with suppress(ImportError, OSError, AttributeError):
+        import ctypes
+
+        return ctypes.PyDLL(None).unshare if sys.platform == "linux" else None
+    return None
+
+
+def on_own_thread(folder: str, work: Callable[[], T]) -> T:
+    """Do the work in the folder. The thread must be one of ours, since it may stay there."""
+    # Each time, to part from any threads that an earlier tool started here.
+    if (unshare := _unshare()) and unshare(_CLONE_FS) == 0:
+        _thread.alone = True
+        _go(folder)
+        return work()
+    with inside(folder):
+        return work()
+
+
+@contextmanager
+def inside(folder: str) -> Iterator[None]:
+    """Be in the folder, on any thread, and go back afterwards."""
+    process = _Process() if getattr(_thread, "alone", False) else _process
+    stay = process.enter(folder, folder)
+    assert stay is not None
+    token = _stay.set(stay)
+    try:
+        yield
+    finally:
+        _stay.reset(token)
+        process.leave(stay)
+
+
+async def on_loop(folder: str, work: Coroutine[Any, Any, T]) -> T:
+    """Await the work, which is in the folder whenever it runs."""
+    if dedicated:
+        with inside(folder):
+            return await _stepped(folder, work)
+    token = _task_folder.set(folder)
+    try:
+        with _tasks_follow(asyncio.get_running_loop()):
+            return await _stepped(folder, work)
+    finally:
+        _task_folder.reset(token)
+
+
+@types.coroutine
+def _stepped(folder: str, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+    process = _Process() if getattr(_thread, "alone", False) else _process
+    here = folder
+    thrown: BaseException | None = None
+    try:
+        while True:
+            while (stay := process.enter(folder, here, wait=False)) is None:
+                try:
+                    yield from asyncio.sleep(0.005).__await__()
+                except asyncio.CancelledError as error:
+                    thrown = error
+            token = _stay.set(stay)
+            try:
+                awaited = work.send(None) if thrown is None else work.throw(thrown)
+                here, thrown = _here() or folder, None  # its own chdir lasts until it ends
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            finally:
+                _stay.reset(token)
+                process.leave(stay)
+            try:
+                yield awaited
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                thrown = error
+    finally:
+        work.close()
+
+
+class _Follower:
+    """A task factory that keeps the tasks of a tool, such as those of `gather`, in the tool's folder."""
+
+    def __init__(self, previous: Any) -> None:
+        self.previous, self.calls = previous, 0
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
+        if (folder := _task_folder.get()) is not None:
+            work = _followed(folder, work)
+        return (
+            self.previous(loop, work, **options)
+            if self.previous
+            else asyncio.Task(work, loop=loop, **options)
+        )
+
+
+async def _followed(folder: str, work: Coroutine[Any, Any, T]) -> T:
+    return await _stepped(folder, work)
+
+
+@contextmanager
+def _tasks_follow(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    present = loop.get_task_factory()
+    factory = present if isinstance(present, _Follower) else _Follower(present)
+    loop.set_task_factory(factory)
+    factory.calls += 1
+    try:
+        yield
+    finally:
+        factory.calls -= 1
+        if not factory.calls and loop.get_task_factory() is factory:
+            loop.set_task_factory(factory.previous)

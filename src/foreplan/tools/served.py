@@ -1,0 +1,140 @@
+"""One tool of an MCP server: values to its arguments, and its reply to an output."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+from typing import TypeAlias
+
+from mcp import types
+
+from foreplan.core.protocols import Attempt, Outcome
+from foreplan.errors import Failed, ForeplanError
+from foreplan.plan import values
+from foreplan.plan.catalogue import Prepared, ToolSpec
+from foreplan.plan.model import Json
+from foreplan.plan.schemas import mismatch
+from foreplan.plan.words import clip
+from foreplan.tools.counting import Counting
+from foreplan.tools.functions import Strayed
+from foreplan.tools.text import output_of
+
+Send: TypeAlias = Callable[[dict[str, Json]], Awaitable[types.CallToolResult]]
+
+
+class ServerTool:
+    def __init__(self, spec: ToolSpec, send: Send, counting: Counting) -> None:
+        self.spec, self._send, self._counting = replace(spec, bind=self._bind), send, counting
+        # The Python SDK, known by how it titles a schema, sends a list as one block for each item.
+        self._unrolls = spec.returns is None and str(spec.parameters.get("title")).endswith("Arguments")
+
+    async def prepare(self, args: dict[str, Json]) -> Prepared:
+        return self._bind(args)
+
+    async def returned(self, value: Json) -> Json:
+        """Raises ValueError if the tool could not have given this output."""
+        if self.spec.returns and (fault := mismatch(self.spec.returns, values.public(value))):
+            raise ValueError(fault)
+        return value
+
+    async def call(
+        self, args: dict[str, Json], attempt: Attempt | None = None, strayed: Strayed | None = None
+    ) -> Outcome:
+        if attempt is not None and attempt.phase in ("undo", "probe"):
+            raise ForeplanError(f'tool "{self.spec.name}" has no {attempt.phase}')
+        if attempt is None or (form := attempt.form) is None:
+            self._bind(args)
+            form = {}
+        result = await self._send(values.public(form.get("sent", args)))
+        texts = [part.text for part in result.content if isinstance(part, types.TextContent)]
+        if (structured := result.structured_content) is not None:
+            with suppress(ValueError, RecursionError):  # the SDK has read it into floats
+                if len(texts) == 1 and isinstance(structured, dict) and json.loads(texts[0]) == structured:
+                    structured = output_of(texts[0])
+            return Outcome("ok", structured)
+        if len(texts) == len(result.content):
+            return self._from_blocks(texts, attempt)
+        parts = [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in result.content]
+        return Outcome("ok", parts)
+
+    def _bind(self, args: dict[str, Json]) -> Prepared:
+        schema = self.spec.parameters
+        try:
+            if fault := mismatch(schema, values.mapped(args, _sendable)):
+                raise ValueError(fault)
+        except ValueError as error:
+            raise Failed(f'wrong arguments for tool "{self.spec.name}": {error}') from None
+        shown = _with_defaults(args, schema, schema)
+        if shown != args and mismatch(schema, values.public(shown)):  # such as two that exclude each other
+            return Prepared(args, {})
+        # Inside an argument the server fills them in itself, as it may tell a field that was left out.
+        sent = shown | args
+        return Prepared(shown, {} if sent == shown else {"sent": sent})
+
+    def _from_blocks(self, texts: list[str], attempt: Attempt | None) -> Outcome:
+        """MCP has no way to say that blocks of text are the items of a list, so one block could be either."""
+        declared = (attempt.step.returns or {}).get("type") if attempt else None
+        items = [output_of(text) for text in texts]
+        if len(items) == 1 and isinstance(items[0], list):
+            return Outcome("ok", items[0])
+        if declared is not None:
+            return Outcome("ok", items if declared == "array" else output_of("\n".join(texts)))
+        listed = self._unrolls or not any(isinstance(item, str) for item in items)
+        if listed and len(items) != 1:
+            return Outcome("ok", items)
+        if (listed or len(items) > 1) and attempt and (condition := self._counting.of(attempt)):
+            problem = (
+                f'tool "{self.spec.name}" does not say whether it gives a list, '
+                f"and `{condition}` counts on it\n"
+                '  Give the step `returns: {"type": "array"}`, or "object" or "string" if it gives one.'
+            )
+            if self.spec.effect == "read":
+                raise Failed(problem)
+            attempt.trace.note(f"{problem}\n  It answered: {clip(' '.join(texts), 2000)}")
+            return Outcome("ok", output_known=False)
+        return Outcome("ok", items[0] if len(items) == 1 else output_of("\n".join(texts)))
+
+
+def _sendable(value: Json) -> Json:
+    value = values.public(value)
+    if isinstance(value, Decimal) or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError(f"{clip(values.text(value))} cannot be sent exactly as a number: give it as text")
+    return value
+
+
+def _with_defaults(value: Json, schema: Json, root: Json) -> Json:
+    """A value with the defaults that its schema states, and that fit there."""
+    schema = _sole(schema, root)
+    if isinstance(value, list):
+        return [_with_defaults(item, schema.get("items"), root) for item in value]
+    if not isinstance(value, dict) or not isinstance(known := schema.get("properties"), dict):
+        return value
+    filled = {key: _with_defaults(item, known.get(key), root) for key, item in value.items()}
+    definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
+    for key, part in known.items():
+        stated = key not in value and isinstance(part, dict) and "default" in part
+        if stated and not mismatch(definitions | part, part["default"]):
+            filled[key] = values.copy(part["default"])
+    return filled
+
+
+def _sole(schema: Json, root: Json) -> dict[str, Json]:
+    """The schema behind a reference, or the one that an optional value has when it is not null."""
+    for _ in range(10):  # references may go in a circle
+        if not isinstance(schema, dict):
+            break
+        options = schema.get("anyOf") or schema.get("allOf")
+        options = [it for it in options if it != {"type": "null"}] if isinstance(options, list) else []
+        if isinstance(reference := schema.get("$ref"), str):
+            schema = root
+            for name in reference.split("/")[1:]:
+                schema = schema.get(name) if isinstance(schema, dict) else None
+        elif len(options) == 1 and "properties" not in schema:
+            schema = options[0]
+        else:
+            return schema
+    return {}
