@@ -234,7 +234,8 @@ def test_policy_reads_the_nearest_ancestor_about_the_same_thing():
     assert "is false" in refusal({"who": 1, "pay": 11}, calls, **rule)
     assert "is false" in refusal({"who": 2, "pay": 1}, calls, **rule)
     assert "has called screen for who 3" in refusal({"who": 3, "pay": 1}, calls, **rule)
-    assert "cannot be evaluated" in refusal({"who": 1, "pay": "1"}, calls, **rule)
+    assert "is false" in refusal({"who": 1, "pay": "11"}, calls, **rule)
+    assert "cannot be evaluated" in refusal({"who": 1, "pay": "1,000"}, calls, **rule)
     assert "does not give" in refusal({"pay": 1}, calls, **rule)
 
 
@@ -260,7 +261,8 @@ def test_a_gate_does_not_open_because_in_was_given_the_wrong_type():
     with pytest.raises(conditions.BadCondition, match="contains"):
         conditions.holds("!('error' in output)", {"output": "an error"})
     with pytest.raises(conditions.BadCondition, match="wrong type"):
-        conditions.holds("!(output in [17, 18])", {"output": "17"})
+        conditions.holds("!(output in [17, 18])", {"output": "#17"})
+    assert not conditions.holds("!(output in [17, 18])", {"output": "17"})
     assert conditions.holds("!(output in []) && output in [1, '17'] && 2.0 in [2]", {"output": "17"})
 
 
@@ -277,7 +279,8 @@ def test_a_listing_stays_one_line_of_unicode():
 @pytest.mark.parametrize("expr", ["inputs.n > 2", "inputs.n + 2 == 5", "inputs.n == 3"])
 def test_text_taken_for_a_number_is_explained(expr):
     with pytest.raises(conditions.BadCondition, match="of the wrong type"):
-        conditions.holds(expr, {"inputs": {"n": "3"}})
+        conditions.holds(expr, {"inputs": {"n": "3 days"}})
+    assert conditions.holds(expr, {"inputs": {"n": "3"}})
 
 
 @pytest.mark.parametrize(

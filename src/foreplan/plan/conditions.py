@@ -6,8 +6,8 @@ Names are found from the tokens alone, so that only checking or evaluating pays 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import pairwise
 
+from foreplan.plan.cel.budget import Undecided, Unknown
 from foreplan.plan.model import Json
 from foreplan.plan.references import ROOTS
 from foreplan.plan.words import clip
@@ -20,7 +20,7 @@ _TOKEN = re.compile(
 )
 _WORDS = {"true", "false", "null", "in", "int", "uint", "double", "bool", "string", "bytes", "list", "map"}
 _WORDS |= {"null_type", "type"}
-_MACROS = {"all", "exists", "exists_one", "map", "filter"}
+_MACROS = {"all", "exists", "exists_one", "map", "filter"}  # as in cel/functions.py, which is slow to import
 
 
 class BadCondition(ValueError):
@@ -65,40 +65,58 @@ def mentions(expr: str) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=4096)
-def flaw(expr: str) -> str | None:
-    """Why a condition can never be evaluated, if that shows without its values."""
-    from foreplan.plan import cel
+def expression_flaw(expr: str) -> str | None:
+    """Why an expression can never be evaluated, if that shows without its values."""
+    from foreplan.plan.cel.compiler import program
 
     tokens = _tokens(expr)
     if '"' in tokens:  # the parser can take exponential time to find this out
         return f"`{clip(expr)}` leaves a quotation mark open"
     try:
-        cel.program(expr)
+        program(expr)
     except ValueError as error:
-        return f"`{expr}` {error}"
-    if tokens[1].startswith(("'", '"')) and not tokens[2]:
-        return f"`{expr}` is all in quotes, and so is only text"
-    for token, following in pairwise(tokens):
-        if token.isidentifier() and following == "(" and token not in _MACROS and not cel.has_function(token):
-            return f"CEL has no function {token}()"
+        return f"`{clip(expr, 500)}` {error}"
     return None
+
+
+def flaw(expr: str) -> str | None:
+    """Likewise, for an expression that must give true or false."""
+    if problem := expression_flaw(expr):
+        return problem
+    tokens = _tokens(expr)
+    only_text = tokens[1].startswith(("'", '"')) and not tokens[2]
+    return f"`{expr}` is all in quotes, and so is only text" if only_text else None
+
+
+def divides_whole_numbers(expr: str) -> bool:
+    """Whether an expression may divide one whole number by another."""
+    if "/" not in expr or "/" not in _tokens(expr) or expression_flaw(expr):
+        return False
+    from foreplan.plan.cel import compiler
+
+    return compiler.divides_whole_numbers(expr)
+
+
+def evaluate(expr: str, names: Mapping[str, Json]) -> Json:
+    """An expression's value. A quotient that never ends is rounded to 34 digits. Raises BadCondition."""
+    return _run(expr, names, condition=False)
 
 
 def holds(expr: str, names: Mapping[str, Json]) -> bool:
     """Evaluate a condition. Raises BadCondition unless it gives true or false."""
-    from foreplan.plan import cel
+    if type(result := _run(expr, names, condition=True)) is not bool:
+        raise BadCondition(f"`{expr}` gives neither true nor false; compare the value with something")
+    return result
 
-    if problem := flaw(expr):
+
+def _run(expr: str, names: Mapping[str, Json], *, condition: bool) -> Json:
+    from foreplan.plan.cel.running import run
+
+    if problem := expression_flaw(expr):
         raise BadCondition(problem)
-    read = variables(expr)
-    values = {}
-    for root in {root for root, _ in read if root in names}:
-        value, keys = names[root], [key for name, key in read if name == root]
-        # Pass on only what is read: `steps` may hold 100,000 outputs.
-        if isinstance(value, Mapping) and None not in keys:
-            value = {key: value[key] for key in keys if key in value}
-        values[root] = value
     try:
-        return cel.holds(expr, values)
-    except ValueError as error:
-        raise BadCondition(f"`{expr}` {error}") from None
+        return run(expr, names, condition=condition)
+    except Unknown:
+        raise
+    except Undecided as error:
+        raise BadCondition(f"`{expr}` cannot be evaluated: {error}") from None

@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from unicodedata import normalize
 
+from foreplan.plan import values
 from foreplan.plan.model import Json, canonical
 from foreplan.plan.scalars import Number, exact, read_number, read_time
 
@@ -51,7 +52,7 @@ def _spelt(value: Json, text: Callable[[str], str]) -> str:
         return _number(Decimal(exact(value)))
     if isinstance(value, datetime) and value.tzinfo is not None and 1 < value.year < 9999:
         value = value.astimezone(UTC)
-    return value.isoformat() if isinstance(value, date | time) else str(value)
+    return value.isoformat() if isinstance(value, date | time) else text(str(values.public(value)))
 
 
 def _number(value: Decimal) -> str:

@@ -5,11 +5,12 @@ Pins are stored, so a change to how one is made would make every approval stale.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from foreplan.core.config import Config
 from foreplan.core.events import Pins
 from foreplan.core.hashing import fingerprint
+from foreplan.plan import conditions
 from foreplan.plan.catalogue import ToolSpec, agents_of
 from foreplan.plan.model import Json, Plan, canonical
 
@@ -34,7 +35,19 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec]) -> Pins:
         found["sandbox"] = fingerprint(config.workspace.sandbox)
     if any(step.writes for step in plan.steps):
         found["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
+    if any(map(conditions.divides_whole_numbers, _conditions(plan))):
+        found["division"] = "exact"  # an approval without this was given while `/` dropped the remainder
     return found
+
+
+def _conditions(plan: Plan) -> Iterator[str]:
+    for step in plan.steps:
+        if step.when is not None:
+            yield step.when
+        yield from step.expect
+    for assumption in plan.assumptions:
+        yield from assumption.expect
+    yield from plan.acceptance.expect if plan.acceptance else ()
 
 
 def _signature(spec: ToolSpec) -> Json:

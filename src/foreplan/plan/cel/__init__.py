@@ -1,0 +1,1 @@
+"""CEL, evaluated on Foreplan's own values. Use it through `conditions`."""
