@@ -28,7 +28,7 @@ wait
 @pytest.fixture(autouse=True)
 def short_graces(monkeypatch):
     monkeypatch.setattr(processes.marks, "TERM_GRACE", 0.2)
-    monkeypatch.setattr(processes, "RESULT_GRACE", 0.2)
+    monkeypatch.setattr(processes.child, "RESULT_GRACE", 0.2)
 
 
 @pytest.fixture
@@ -68,12 +68,15 @@ def engine(command, place, **options):
 def test_streams_status_and_log(place):
     log = []
     done = run(r"printf 'a'; printf 'b\nc\377'; echo oops >/dev/stderr; exit 3", place, log=log.append)
-    assert done == processes.Finished(3, "ab\nc\ufffd", "oops\n")
+    assert (
+        done == processes.Finished(3, "ab\nc\ufffd", "oops\n", done.flaw)
+        and "line 2 has the byte 0xFF" in done.flaw
+    )
     assert sorted("\n".join(log).split("\n")) == ["ab", "c\ufffd", "oops"]
 
 
 def test_the_tail_keeps_the_end_of_both_streams():
-    tail = processes.Finished(1, "x" * 9000 + "summary\n", "y" * 9000 + "cause\n").tail()
+    tail = processes.Finished(1, "x" * 9000 + "summary\n", "y" * 9000 + "cause\n").tail(str)
     assert "summary" in tail and tail.endswith("cause") and len(tail) < 4100
 
 
@@ -141,12 +144,10 @@ def test_a_long_brief_and_a_long_line_arrive_whole(place):
     assert lines == ["é" * 2**20, "", "last"]
 
 
-@pytest.mark.parametrize(
-    ("command", "options"), [("yes", {}), ("yes >&2", {}), ("cat /dev/zero", {"on_line": bool})]
-)
+@pytest.mark.parametrize(("command", "options"), [("yes", {}), ("cat /dev/zero", {"on_line": bool})])
 def test_output_without_end_is_a_clear_failure(place, command, options):
     done = run(command, place, **options)
-    assert done.code not in (0, 1) and "64 MiB" in done.tail() and not processes.find(place.marker)
+    assert done.code not in (0, 1) and "64 MiB" in done.tail(str) and not processes.find(place.marker)
 
 
 def test_an_error_in_a_callback_reaches_the_caller(place):

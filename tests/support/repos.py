@@ -79,7 +79,7 @@ class Recording(Trace):
 class Bench:
     """The agent of each step is a shell script. `reviewer` is one too; other keywords are [workspace]."""
 
-    def __init__(self, root, *, run="demo", branch=True, reviewer=None, tools=(), **workspace):
+    def __init__(self, root, *, run="demo", branch=True, reviewer=None, tools=(), secrets=None, **workspace):
         self.root, self.run, self.trace = root, run, Recording()
         agents = {"script": {"command": ["sh", "-c", 'eval "$SCRIPT"']}}
         roles = {"executor": "script"}
@@ -88,7 +88,7 @@ class Bench:
         self.config = Config.model_validate({"workspace": workspace, "agents": agents, "roles": roles})
         tops = [folder for folder in (root, *root.parents) if (folder / ".git").is_dir()]
         self.state = tops[0] / ".git/foreplan" if tops else root / ".foreplan"
-        self.workspace = Workspace(root, self.state, self.config.workspace)
+        self.workspace = Workspace(root, self.state, self.config.workspace, secrets=secrets)
         roster = Roster(self.config)
         local = LocalExecutor(Toolbox(root, self.config, tools), roster, self.config, self.state)
         self.executor = LaneExecutor(local, self.workspace, roster)

@@ -44,7 +44,7 @@ class CodingAgent:
             raise self._failure(session)
         if session.ended:
             return session.text.strip()
-        evidence = task.trace.redact(finished.tail())
+        evidence = finished.tail(task.trace.redact)
         if re.search(BAD_OPTION, finished.stderr, re.I | re.M):
             raise ForeplanError(
                 f"{self.settings.use} does not take Foreplan's options\n{evidence}\n"

@@ -33,7 +33,8 @@ class CommandAgent:
         task.trace.spend(Usage(role=task.role, model=self.name, seconds=time.monotonic() - started))
         if finished.code == 0:
             return finished.stdout.strip()
-        said = f'the agent "{self.name}" exited with status {finished.code}\n{finished.tail()}'.strip()
+        evidence = finished.tail(task.trace.redact)
+        said = f'the agent "{self.name}" exited with status {finished.code}\n{evidence}'.strip()
         if finished.code == os.EX_TEMPFAIL:
             raise RateLimited(said)
         if finished.code == os.EX_NOPERM:

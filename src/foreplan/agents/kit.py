@@ -80,7 +80,10 @@ class Kit:
         try:
             async with asyncio.timeout(seconds):
                 done = await processes.run(
-                    command, place_for(self._task), log=self._task.trace.log, hide=self._hide
+                    ["/bin/sh", "-c", command],
+                    place_for(self._task),
+                    log=self._task.trace.log,
+                    hide=self._hide,
                 )
         except TimeoutError:
             raise ValueError(f"the command was ended after {seconds:g} seconds") from None

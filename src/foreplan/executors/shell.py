@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import signal
+from collections.abc import Mapping
 from dataclasses import replace
 
 from foreplan import processes
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
+from foreplan.plan.shell import mentions
+from foreplan.processes import Finished
+from foreplan.processes.strict import COMPLAINT
 from foreplan.tools.text import output_of, text_of
 
 _VARIABLE_LIMIT = 128_000  # Linux starts no program with a variable of 128 KiB
+_OUTPUT = "FOREPLAN_OUTPUT"
+# A script that the undo calls may read it, and if it were empty, `rm -r "releases/$it"` would remove all.
+_UNKNOWN = "foreplan-unknown-output"
 
 
 async def run_command(attempt: Attempt) -> Outcome:
@@ -17,37 +26,80 @@ async def run_command(attempt: Attempt) -> Outcome:
     command = {"undo": step.undo, "probe": step.probe}.get(phase, step.run)
     if command is None:
         raise ForeplanError(f'step "{attempt.id}" has no {phase}')
-    env = {name: text_of(value) for name, value in attempt.args.items()}
-    stdin = None
+    env, stdin = variables(attempt.args), None
     if phase == "undo":
-        env["FOREPLAN_OUTPUT"] = output = text_of(attempt.output)
+        env[_OUTPUT] = output = _output_to_undo(attempt, command)
         if not _fits(output):  # an effect must not become irreversible by printing a lot
-            env["FOREPLAN_OUTPUT"], stdin = "(on stdin)", output
+            env[_OUTPUT], stdin = "(on stdin)", output
+    finished = await processes.run(
+        processes.shell(command, "probe" if phase == "probe" else "run"),
+        replace(attempt.place, env={**env, **attempt.place.env}),
+        stdin=stdin,
+        log=attempt.trace.log,
+        keep_children=phase != "probe",
+        end_on_flood=phase == "probe" or (phase == "act" and attempt.effect != "once"),
+        final=True,
+    )
+    return _probed(attempt, finished) if phase == "probe" else _acted(attempt, finished)
+
+
+def variables(args: Mapping[str, Json]) -> dict[str, str]:
+    """A command's or a check's `args`, as its environment."""
+    env = {name: text_of(value) for name, value in args.items() if name.isascii() and name.isidentifier()}
     for name, value in env.items():
         if not _fits(value):
             raise ForeplanError(
                 f'the argument "{name}" cannot be an environment variable: it is over '
                 f"{_VARIABLE_LIMIT:,} bytes, or holds a NUL\n  Put the value in a file, and pass its path."
             )
+    return env
 
-    place = replace(attempt.place, env={**env, **attempt.place.env})
-    finished = await processes.run(
-        command, place, stdin=stdin, log=attempt.trace.log, keep_children=phase != "probe"
-    )
-    output = output_of(finished.stdout.removesuffix("\n"))
+
+def _output_to_undo(attempt: Attempt, command: str) -> str:
+    if attempt.output is not None:  # no command's own output is null
+        return text_of(attempt.output)
+    if mentions(command, _OUTPUT):
+        raise ForeplanError(f"the undo reads {_OUTPUT}, but the step's output is not known")
+    return _UNKNOWN
+
+
+def _acted(attempt: Attempt, finished: Finished) -> Outcome:
+    known = not finished.flaw
+    output = output_of(finished.stdout.removesuffix("\n")) if known else None
     if finished.code == 0:
-        return Outcome("ok", output)
-    # The sandbox also exits 1 when it cannot start, which must not pass for "it did not happen".
-    if phase == "probe" and finished.code == 1 and not finished.stderr.startswith("bwrap: "):
+        if known or attempt.phase == "undo":  # whose output nothing reads
+            return Outcome("ok", output)
+        return Outcome(
+            "rejected", reason=f"the command ran, but its output {finished.flaw}", output_known=False
+        )
+    reason = f"the command {_ending(attempt, finished)}"
+    if _signal(finished.code):
+        return Outcome("unknown", reason=reason)
+    return Outcome("exited", output, reason, output_known=known)
+
+
+def _probed(attempt: Attempt, finished: Finished) -> Outcome:
+    if finished.code == 0 and not any(line.startswith(COMPLAINT) for line in finished.stderr.split("\n")):
+        if finished.flaw or not finished.stdout.strip():
+            return Outcome("ok", output_known=False)
+        return Outcome("ok", output_of(finished.stdout.removesuffix("\n")))
+    # Python, Node and the sandbox also exit 1 when they crash, but never quietly.
+    if finished.code == 1 and not finished.stderr:
         return Outcome("absent")
-    ending = (
-        f"exited with status {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"
-    )
-    if phase == "probe":
-        return Outcome("unknown", reason=f"the probe cannot tell: it {ending}\n{finished.tail()}".rstrip())
-    if finished.flooded:
-        return Outcome("exited", output, finished.stderr)
-    return Outcome("exited", output, f"the command {ending}\n{finished.tail()}".rstrip())
+    noisy = "wrote to stderr and " if finished.code in (0, 1) else ""
+    return Outcome("unknown", reason=f"the probe cannot tell: it {noisy}{_ending(attempt, finished)}")
+
+
+def _signal(code: int) -> int | None:
+    """The signal that ended a command. The shell reports one that ended a program as 128 more."""
+    number = -code if code < 0 else code - 128
+    return number if 0 < number < signal.NSIG else None
+
+
+def _ending(attempt: Attempt, finished: Finished) -> str:
+    number = _signal(finished.code)
+    ending = f"died of signal {number}" if number else f"exited with status {finished.code}"
+    return f"{ending}\n{finished.tail(attempt.trace.redact)}".rstrip()
 
 
 def _fits(value: str) -> bool:

@@ -5,23 +5,28 @@ from __future__ import annotations
 import asyncio
 import re
 import shutil
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from foreplan import processes
 from foreplan.core.config import Config
 from foreplan.core.protocols import Place, Trace
-from foreplan.plan.durations import seconds
+from foreplan.errors import ForeplanError
+from foreplan.executors.shell import variables
+from foreplan.plan import references
 from foreplan.plan.globs import covers
-from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Plan
+from foreplan.plan.inputs import bind
+from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Json, Plan
+from foreplan.plan.references import BadReference
 from foreplan.processes import off_loop
+from foreplan.settings.secrets import secrets_of
 from foreplan.workspace import SetupFailed, Workspace, files
 
-Verdict: TypeAlias = Literal["unrunnable", "green", "red"]
+Verdict: TypeAlias = Literal["unrunnable", "untried", "green", "red"]
 
 
 @dataclass(frozen=True)
@@ -33,46 +38,90 @@ class Trial:
     evidence: str
 
 
-async def try_checks(plan: Plan, workspace: Workspace, config: Config) -> list[Trial]:
+class _Check(NamedTuple):
+    step: str | None
+    command: str
+    args: Mapping[str, Json] | None
+    due: Verdict
+    timeout: float = DEFAULT_TIMEOUT
+
+
+class _Redacting(Trace):
+    def __init__(self, config: Config) -> None:
+        self._secrets = secrets_of(config)
+
+    def redact(self, text: str) -> str:
+        return self._secrets.redact(text)
+
+
+async def try_checks(
+    plan: Plan, workspace: Workspace, config: Config, inputs: Mapping[str, Json] | None = None
+) -> list[Trial]:
+    """`inputs` are as a run takes them, but any may be left out."""
+    names, trace = _known(plan, inputs or {}), _Redacting(config)
     if workspace.checkout.found and any(step.writes for step in plan.steps):
         await off_loop(workspace.base)  # what a run would refuse, a trial must not pass or do
-    checks = list(_checks(plan, config))
     to_come = [pattern for step in plan.steps for pattern in (*step.writes, *step.produces)]
-    results: dict[str, tuple[Verdict, str]] = {}
-    try:
-        for _, command, _, timeout in checks:
-            if command not in results:
-                async with _copy(plan, workspace, command) as place:
-                    results[command] = await _try(command, place, timeout, to_come)
-    except SetupFailed as error:
-        return [Trial(None, config.workspace.setup or "", "unrunnable", False, str(error))]
+    results: dict[object, tuple[Verdict, str]] = {}
     trials = []
-    for step, command, due, _ in checks:
-        verdict, evidence = results[command]
+    for step, command, args, due, timeout in _checks(plan, config):
+        try:
+            env = _variables(args or {}, names)
+        except (BadReference, ForeplanError) as error:
+            trials.append(Trial(step, command, "untried", False, trace.redact(str(error))))
+            continue
+        if (key := (command, *env.items())) not in results:
+            try:
+                async with _copy(plan, workspace, command, trace) as place:
+                    place = replace(place, env={**env, **place.env})
+                    results[key] = await _try(command, place, timeout, to_come, trace)
+            except SetupFailed as error:
+                return [Trial(None, config.workspace.setup or "", "unrunnable", False, str(error))]
+        verdict, evidence = results[key]
         trials.append(Trial(step, command, verdict, verdict == due, evidence))
     return trials
 
 
-def _checks(plan: Plan, config: Config) -> Iterator[tuple[str | None, str, Verdict, float]]:
+def _known(plan: Plan, given: Mapping[str, Json]) -> dict[str, dict[str, Json]]:
+    """What references can reach before a run. Raises ForeplanError for an input that a run would refuse."""
+    inputs = tuple(item for item in plan.inputs if item.name in given or item.default is not None)
+    misnamed = given.keys() - {item.name for item in inputs}
+    return {
+        "inputs": bind(plan if misnamed else plan.model_copy(update={"inputs": inputs}), given),
+        "answers": {asked.id: asked.answer for asked in plan.questions if asked.answer is not None},
+        "steps": {},
+    }
+
+
+def _variables(args: Mapping[str, Json], names: Mapping[str, Mapping[str, Json]]) -> dict[str, str]:
+    """Raises BadReference if one is not known yet: without it, the check would test another target."""
+    for root, name in references.mentions(args):
+        if name not in names[root]:
+            remedy = f"Give --input {name}=VALUE." if root == "inputs" else "Only a run can give it."
+            raise BadReference(f"its args need {root}.{name}. {remedy}")
+    return variables(references.resolve(args, names))
+
+
+def _checks(plan: Plan, config: Config) -> Iterator[_Check]:
     if any(step.writes for step in plan.steps):
-        yield from ((None, command, "green", DEFAULT_TIMEOUT) for command in config.workspace.check)
+        yield from (_Check(None, command, None, "green") for command in config.workspace.check)
     for number, assumption in enumerate(plan.assumptions, 1):
         name = f"assumption {assumption.id or number}"
-        yield from ((name, command, "green", DEFAULT_TIMEOUT) for command in assumption.check)
+        yield from (_Check(name, command, assumption.args, "green") for command in assumption.check)
     for step in plan.steps:
-        timeout = DEFAULT_TIMEOUT if step.timeout is None else seconds(step.timeout)
-        yield from ((step.id, command, "red", timeout) for command in step.check if not step.waive)
-    if plan.acceptance:
-        yield from ((ACCEPTANCE, command, "red", DEFAULT_TIMEOUT) for command in plan.acceptance.check)
+        for command in () if step.waive else step.check:
+            yield _Check(step.id, command, step.args, "red", step.deadline)
+    if acceptance := plan.acceptance:
+        yield from (_Check(ACCEPTANCE, command, acceptance.args, "red") for command in acceptance.check)
 
 
 @asynccontextmanager
-async def _copy(plan: Plan, workspace: Workspace, command: str) -> AsyncIterator[Place]:
+async def _copy(plan: Plan, workspace: Workspace, command: str, trace: Trace) -> AsyncIterator[Place]:
     """A throwaway copy of what a run would start from: HEAD if it has a branch, else the folder."""
     head = await off_loop(workspace.head)
     mirror = None if any(step.writes for step in plan.steps) else await off_loop(workspace.checkout.mirror)
     if head:
-        lending = workspace.lane("check", head, Place(folder=workspace.root), Trace(), commands=[command])
+        lending = workspace.lane("check", head, Place(folder=workspace.root), trace, commands=[command])
         async with lending as (lane, place):
             if mirror:
                 await off_loop(lane.put, mirror.tree)
@@ -94,9 +143,11 @@ async def _copy(plan: Plan, workspace: Workspace, command: str) -> AsyncIterator
             await off_loop(files.remove, folder)
 
 
-async def _try(command: str, place: Place, timeout: float, to_come: Sequence[str]) -> tuple[Verdict, str]:
+async def _try(
+    command: str, place: Place, timeout: float, to_come: Sequence[str], trace: Trace
+) -> tuple[Verdict, str]:
     if (parsed := await processes.run(["/bin/sh", "-n", "-c", command], place)).code:
-        return "unrunnable", parsed.tail()
+        return "unrunnable", parsed.tail(trace.redact)
     try:
         async with asyncio.timeout(timeout):
             done = await processes.run(command, place)
@@ -105,7 +156,7 @@ async def _try(command: str, place: Place, timeout: float, to_come: Sequence[str
     if done.code in (126, 127):  # the shell's "cannot execute" and "not found"
         missing = re.search(r"(\S*/\S+): (not found|No such file|Permission denied)", done.stderr)
         if not (missing and covers(to_come, missing[1])):
-            return "unrunnable", done.tail()
+            return "unrunnable", done.tail(trace.redact)
     elif re.search(r"python[\d.]*: No module named (pytest|mypy|ruff)$", done.stderr, re.M):
-        return "unrunnable", done.tail()
-    return "red" if done.code else "green", done.tail()
+        return "unrunnable", done.tail(trace.redact)
+    return "red" if done.code else "green", done.tail(trace.redact)

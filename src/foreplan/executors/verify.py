@@ -21,7 +21,7 @@ from foreplan.plan.model import ACCEPTANCE, Step
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
 from foreplan.tools.text import text_of
-from foreplan.workspace import NotReadOnly, SetupFailed, Workspace, files, weakening
+from foreplan.workspace import NotReadOnly, SetupFailed, Workspace, files, leaks, weakening
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.lane import Lane
 
@@ -117,6 +117,8 @@ class Verifier:
             return None
         if strays := [path for path in paths if not covers(step.writes, path)]:
             raise Rejected(out_of_scope(strays, step.writes))
+        if leak := leaks.refusal(repository, commit):
+            raise Rejected(leak)
         diff = self._workspace.diff(commit)
         if unresolved := repository.unresolved(commit):
             raise Rejected(f"conflict markers remain in {listing(unresolved)}")
@@ -207,7 +209,9 @@ class Verifier:
                 _record(attempt, command, False, f"the check `{command}` ran past {attempt.timeout:g}s")
             else:
                 failure = f"the check `{command}` exited {done.code}\n" if done.code else ""
-                _record(attempt, command, not done.code, f"{failure}{done.tail()}".strip())
+                _record(
+                    attempt, command, not done.code, f"{failure}{done.tail(attempt.trace.redact)}".strip()
+                )
 
     async def _review(
         self, attempt: Attempt, commit: str | None, diff: str, flags: Sequence[str] = ()

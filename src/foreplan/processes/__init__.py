@@ -4,38 +4,37 @@ import asyncio
 import errno
 import os
 import shutil
-import signal
 import subprocess
-import threading
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import IO
 
 from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError
-from foreplan.processes.marks import MARKS, find, kill, mark_of, reap
+from foreplan.processes.child import Child
+from foreplan.processes.marks import GATE, MARKS, Witness, find, kill, mark_of, reap
+from foreplan.processes.streams import Finished
+from foreplan.processes.strict import Purpose, script
 from foreplan.processes.threads import off_loop
 
-__all__ = ["Finished", "find", "off_loop", "reap", "run"]
+__all__ = ["Finished", "environment", "find", "off_loop", "reap", "run", "shell"]
 
-OUTPUT_LIMIT = 64 * 2**20
-RESULT_GRACE = 2.0  # for a program to exit once its result is in
-PIPE_GRACE = 0.5  # for its children to finish writing once it has exited
+# Git sets these for a hook or an alias. They would aim every git command, anywhere, at that repository.
+GIT_REPOSITORY = {
+    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_CONFIG"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_NAMESPACE"),
+    *("GIT_PREFIX", "GIT_INTERNAL_SUPER_PREFIX", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE"),
+    *("GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE"),
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
-    code: int
-    stdout: str
-    stderr: str
-    flooded: bool = False  # it was ended for printing too much, as `stderr` says
+def environment(hide: Collection[str] = ()) -> dict[str, str]:
+    """The variables that a program inherits from Foreplan."""
+    hidden = GIT_REPOSITORY.union(hide)
+    return {name: value for name, value in os.environ.items() if name not in hidden}
 
-    def tail(self, size: int = 4000) -> str:
-        """The end of both streams, as evidence."""
-        streams = [text for text in (self.stdout.rstrip(), self.stderr.rstrip()) if text]
-        share = size // max(len(streams), 1)
-        return "\n".join(text if len(text) <= share else "…" + text[-share:] for text in streams)
+
+def shell(command: str, purpose: Purpose) -> list[str]:
+    """The program that runs a shell command, and stops at its first failure."""
+    return ["/bin/sh", "-c", script(command, purpose)]
 
 
 async def run(
@@ -47,42 +46,71 @@ async def run(
     on_line: Callable[[str], bool] | None = None,
     hide: Collection[str] = (),
     keep_children: bool = False,
+    end_on_flood: bool = True,
+    final: bool = False,
 ) -> Finished:
-    """Run a command in a session of its own; a string runs in the shell.
+    """Run a program in a session of its own. A string is a check, for the shell.
 
     `log` gets whole lines of both streams, one or more at a time. `on_line` gets each line of stdout,
     which is then not kept, and returns True once the result is in: a program that lingers after that
     is ended, and counts as having exited 0. No process outlives the call, unless `keep_children` is
     set and the command succeeds.
+
+    If the call is cancelled when the program has already exited, its result is returned all the same.
+    The cancellation then comes at the caller's next wait, unless the caller says that this program is
+    its `final` piece of work.
     """
     own = os.urandom(8).hex()  # the commands of one attempt share its marker, but end separately
-    child = _Child(_spawn(command, place, own, stdin is not None, hide), stdin, log, on_line)
-    keep = False
+    argv = shell(command, "check") if isinstance(command, str) else list(command)
+    env = environment(hide)
+    marks = [*env.get(MARKS, "").split(), *(mark_of(marker) for marker in (place.marker, own) if marker)]
+    process = _spawn(argv, place, env | {**place.env, MARKS: " ".join(marks)})
+    child = Child(process, stdin, log, on_line, end_on_flood)
+    finished, witness, keep, cancelled = None, None, False, False
     try:
-        if keep_children:
-            child.outlive_us()
-        finished = await child.finish()
+        witness = Witness(marks, process, drain=keep_children)
+        try:
+            finished = await child.finish()
+        except asyncio.CancelledError:
+            if not child.exited():
+                raise
+            finished, cancelled = child.result(), True
         keep = keep_children and finished.code == 0
-        return finished
     finally:
         try:
             if not keep:
-                await off_loop(kill, own, child.process.pid)
+                await off_loop(kill, own, process.pid)
+        except asyncio.CancelledError:
+            if finished is None:
+                raise
+            cancelled = True
         finally:
             child.close()
+            if witness:
+                witness.release(keep)
+    if cancelled and not final:
+        _cancel_later()
+    return finished
 
 
-def _spawn(
-    command: str | Sequence[str], place: Place, own: str, feed: bool, hide: Collection[str]
-) -> subprocess.Popen[bytes]:
-    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+def _cancel_later() -> None:
+    """Repeat a cancellation, unless it was a timeout whose block the task leaves without another wait."""
+    task = asyncio.current_task()
+    assert task is not None
+    requests = task.cancelling()
+
+    def repeat() -> None:
+        if task.cancelling() >= requests and task.cancel():
+            task.uncancel()  # it is the same request
+
+    task.get_loop().call_soon(repeat)
+
+
+def _spawn(argv: list[str], place: Place, env: dict[str, str]) -> subprocess.Popen[bytes]:
     folder = os.path.abspath(place.folder)
-    env = {name: value for name, value in os.environ.items() if name not in hide}
-    marks = [*env.get(MARKS, "").split(), *(mark_of(marker) for marker in (place.marker, own) if marker)]
-    env |= {**place.env, "PWD": folder, MARKS: " ".join(marks)}
     if not os.path.isdir(folder):
         raise ForeplanError(f"cannot run a command in {folder}: there is no such folder")
-    # Looked up here, since under a wrapper a missing program would be just another exit status.
+    # Looked up here, since behind the gate a missing program would be just another exit status.
     program = os.path.join(folder, argv[0]) if "/" in argv[0] else argv[0]
     if not shutil.which(program, path=env.get("PATH")):
         raise ForeplanError(
@@ -91,10 +119,10 @@ def _spawn(
         )
     try:
         return subprocess.Popen(
-            [*place.wrapper, *argv],
+            [*GATE, *place.wrapper, *argv],
             cwd=folder,
-            env=env,
-            stdin=subprocess.PIPE if feed else subprocess.DEVNULL,
+            env={**env, "PWD": folder},
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
@@ -106,129 +134,3 @@ def _spawn(
                 "  Put large values in a file, and pass its path."
             ) from None
         raise ForeplanError(f'cannot run "{argv[0]}": {error}') from None
-
-
-class _Stream:
-    """One output pipe, cut into lines."""
-
-    def __init__(self, pipe: IO[bytes] | None, keep: bool) -> None:
-        assert pipe is not None
-        self.pipe = pipe
-        self.keep = keep
-        self.data = bytearray()
-        self.told = 0  # how much of `data` has been handed out as lines
-
-    def add(self, chunk: bytes) -> str | None:
-        """The lines that this chunk completes. An empty chunk is the end of the stream."""
-        end = len(self.data) + chunk.rfind(b"\n") + 1
-        self.data += chunk
-        if end == self.told or (chunk and b"\n" not in chunk):
-            return None
-        lines = self.data[self.told : end].decode(errors="replace").removesuffix("\n")
-        if self.keep:
-            self.told = end
-        else:
-            del self.data[:end]
-        return lines
-
-    def text(self) -> str:
-        return self.data.decode(errors="replace") if self.keep else ""
-
-
-class _Child:
-    """A running program. asyncio's own subprocesses would wait for whoever else holds its pipes."""
-
-    def __init__(
-        self,
-        process: subprocess.Popen[bytes],
-        stdin: str | None,
-        log: Callable[[str], None] | None,
-        on_line: Callable[[str], bool] | None,
-    ) -> None:
-        self.process, self.stdin, self.log, self.on_line = process, stdin, log, on_line
-        self.out = _Stream(process.stdout, keep=on_line is None)
-        self.err = _Stream(process.stderr, keep=True)
-        self.open = {self.out, self.err}
-        self.loop = asyncio.get_running_loop()
-        self.changed = asyncio.Event()
-        self.answered = self.flooded = False
-        self.error: Exception | None = None
-        self.drain: subprocess.Popen[bytes] | None = None
-
-    def outlive_us(self) -> None:
-        """Have the pipes emptied once we stop reading, or die.
-
-        Otherwise SIGPIPE would end a daemon, or after our crash a migration, at its next line of output.
-        """
-        self.drain = subprocess.Popen(
-            ["/bin/sh", "-c", "read _; cat <&1 >/dev/null & cat <&2 >/dev/null; wait"],
-            cwd="/",
-            stdin=subprocess.PIPE,
-            stdout=self.out.pipe,
-            stderr=self.err.pipe,
-            start_new_session=True,
-        )
-
-    async def finish(self) -> Finished:
-        for stream in self.open:
-            self.loop.add_reader(stream.pipe, self._read, stream)
-        threading.Thread(target=self._wait, daemon=True).start()
-        if self.stdin is not None:
-            threading.Thread(target=self._feed, args=(self.stdin,), daemon=True).start()
-
-        await self._until(lambda: self.answered or self.process.returncode is not None, None)
-        await self._until(lambda: self.process.returncode is not None, RESULT_GRACE)
-        await self._until(lambda: not self.open, PIPE_GRACE)
-        if self.flooded:
-            ended = f"Foreplan ended the command: its output passed the limit of {OUTPUT_LIMIT >> 20} MiB."
-            return Finished(-signal.SIGTERM, "", f"{ended} Send large output to a file.", flooded=True)
-        for stream in tuple(self.open):
-            self._take(stream, b"")
-        return Finished(self.process.returncode or 0, self.out.text(), self.err.text())
-
-    def close(self) -> None:
-        for stream in (self.out, self.err):
-            self.loop.remove_reader(stream.pipe)
-            stream.pipe.close()
-        if self.drain:
-            threading.Thread(target=self.drain.communicate, daemon=True).start()
-
-    async def _until(self, condition: Callable[[], bool], patience: float | None) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                while not (condition() or self.flooded or self.error):
-                    self.changed.clear()
-                    await self.changed.wait()
-        if self.error:
-            raise self.error
-
-    def _read(self, stream: _Stream) -> None:
-        try:
-            self._take(stream, os.read(stream.pipe.fileno(), 2**20))
-        except Exception as error:  # a callback's error belongs to the caller, not to the event loop
-            self.error = error
-        self.flooded = len(self.out.data) + len(self.err.data) > OUTPUT_LIMIT
-        if self.flooded or self.error or stream not in self.open:
-            self.loop.remove_reader(stream.pipe)
-        self.changed.set()
-
-    def _take(self, stream: _Stream, chunk: bytes) -> None:
-        if not chunk:
-            self.open.discard(stream)
-        if (lines := stream.add(chunk)) is None:
-            return
-        if self.log:
-            self.log(lines)
-        if self.on_line and stream is self.out:
-            for line in lines.split("\n"):
-                self.answered |= bool(self.on_line(line))
-
-    def _wait(self) -> None:
-        self.process.wait()
-        with suppress(RuntimeError):  # the loop has closed
-            self.loop.call_soon_threadsafe(self.changed.set)
-
-    def _feed(self, text: str) -> None:
-        assert self.process.stdin is not None
-        with suppress(BrokenPipeError), self.process.stdin as pipe:  # it need not read its input
-            pipe.write(text.encode(errors="replace"))

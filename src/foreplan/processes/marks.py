@@ -1,4 +1,10 @@
-"""Processes carry marks in their environment, by which they are found and ended, even after a crash."""
+"""Finding and ending an attempt's processes, even after a crash.
+
+Each command has a session of its own, and a witness: a small process whose command line, which every
+system shows, holds the attempt's mark and that session. The command waits at a gate until its witness
+is there, so it never runs unseen. The mark is in its environment too, which gives away a daemon that
+has left the session, on systems that show environments.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +12,14 @@ import asyncio
 import hashlib
 import os
 import signal
+import subprocess
+import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from foreplan.errors import ForeplanError
 from foreplan.processes.threads import off_loop
 
 if TYPE_CHECKING:
@@ -18,6 +28,42 @@ if TYPE_CHECKING:
 MARKS = "FOREPLAN_MARKS"  # a list, so that a Foreplan inside a step adds to its parent's marks
 TERM_GRACE = 2.0  # between SIGTERM and SIGKILL
 KILL_GRACE = 5.0  # after which a process counts as beyond our reach
+
+# If Foreplan dies before it has sent one of the two lines, the program never starts.
+GATE = ("/bin/sh", "-c", 'read _fp_go || exit; [ "$_fp_go" ] || exec </dev/null; exec "$@"', "sh")
+GO, GO_WITH_INPUT = "\n", "input\n"
+_WITNESS = "foreplan-witness"
+_DRAIN = "cat <&1 >/dev/null & cat <&2 >/dev/null & exec >&- 2>&-;"
+
+
+class Witness:
+    """Stays until it is released, or Foreplan dies, and after that for as long as the command's group does.
+
+    With `drain` it then empties the command's pipes. Otherwise SIGPIPE would end a daemon, or after a
+    crash a migration, at its next line of output.
+    """
+
+    def __init__(self, marks: Sequence[str], command: subprocess.Popen[bytes], drain: bool) -> None:
+        script = f'read _; {_DRAIN * drain} while kill -s 0 -- "-$1"; do sleep 2; done'
+        try:
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", script, _WITNESS, str(command.pid), *marks],
+                cwd="/",
+                env={"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", "")])},
+                stdin=subprocess.PIPE,
+                stdout=command.stdout if drain else subprocess.DEVNULL,
+                stderr=command.stderr if drain else subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ForeplanError(f"cannot start a process: {error.strerror}") from None
+
+    def release(self, stay: bool) -> None:
+        if stay:
+            threading.Thread(target=self._process.communicate, daemon=True).start()
+        else:
+            self._process.kill()
+            self._process.communicate()
 
 
 def find(marker: str) -> list[psutil.Process]:
@@ -40,6 +86,15 @@ def mark_of(marker: str) -> str:
     return hashlib.sha256(marker.encode()).hexdigest()[:24]
 
 
+def pid_lives(pid: int) -> bool:
+    import psutil
+
+    try:
+        return _lives(psutil.Process(pid))
+    except psutil.Error:
+        return False
+
+
 def _lives(process: psutil.Process) -> bool:
     import psutil
 
@@ -50,7 +105,7 @@ def _lives(process: psutil.Process) -> bool:
 
 
 def _find(marker: str, sessions: set[int]) -> list[psutil.Process]:
-    """Marked processes, with those that shed the mark but share their session or descend from them.
+    """The processes of each session that is witnessed or holds a marked process, and their descendants.
 
     Adds to `sessions` all that it finds.
     """
@@ -62,7 +117,9 @@ def _find(marker: str, sessions: set[int]) -> list[psutil.Process]:
         with suppress(psutil.Error, OSError):
             if (session := os.getsid(pid)) != ours:
                 others.append((process := psutil.Process(pid), session))
-                if mark in process.environ().get(MARKS, ""):
+                if session == pid and (witnessed := _witnessed(process, mark)):
+                    sessions.add(witnessed)
+                elif mark in process.environ().get(MARKS, ""):
                     sessions.add(session)
     while found := {process.pid: process for process, session in others if session in sessions}:
         known = len(sessions)
@@ -73,6 +130,20 @@ def _find(marker: str, sessions: set[int]) -> list[psutil.Process]:
         if len(sessions) == known:
             break
     return list(filter(_lives, found.values()))
+
+
+def _witnessed(process: psutil.Process, mark: str) -> int | None:
+    """The session that a process vouches for, if it is a witness for this mark."""
+    import psutil
+
+    words = process.cmdline()
+    if words[3:4] != [_WITNESS] or mark not in words[5:]:
+        return None
+    session = int(words[4])
+    with suppress(psutil.NoSuchProcess):
+        if psutil.Process(session).create_time() > process.create_time():  # its number has been reused
+            return None
+    return session
 
 
 def kill(marker: str, session: int | None = None) -> bool:

@@ -28,7 +28,7 @@ from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
 from foreplan.project.pins import pins
 from foreplan.settings import Settings
-from foreplan.settings.secrets import secrets_of
+from foreplan.settings.secrets import SHORTEST_REAL_KEY, secrets_of
 
 if TYPE_CHECKING:
     import asyncio
@@ -103,7 +103,10 @@ class Parts:
     def workspace(self) -> Workspace:
         from foreplan.workspace import Workspace
 
-        return Workspace(self.root, self.settings.state, self.config.workspace, self.config.plans_dir)
+        secrets = secrets_of(self.config, SHORTEST_REAL_KEY)
+        return Workspace(
+            self.root, self.settings.state, self.config.workspace, self.config.plans_dir, secrets
+        )
 
     @cached_property
     def planner(self) -> Planner:

@@ -12,7 +12,7 @@ from foreplan.errors import ForeplanError
 from foreplan.processes import off_loop
 from foreplan.temporal.messages import Host
 from foreplan.temporal.server import Unavailable
-from foreplan.workspace.git import GIT, INHERITED
+from foreplan.workspace.git import GIT
 
 PATIENCE = 900.0  # seconds for one push or fetch
 
@@ -60,7 +60,7 @@ class Commits:
         place = Place(folder=self._repository.top, env={"GIT_TERMINAL_PROMPT": "0"})
         try:
             async with asyncio.timeout(PATIENCE):
-                done = await processes.run(command, place, hide=INHERITED)
+                done = await processes.run(command, place)
         except TimeoutError:
             raise Unavailable(f"git {args[0]} gets no answer from the remote under [temporal]") from None
         if done.code:

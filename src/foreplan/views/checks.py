@@ -40,6 +40,8 @@ def meaning(trial: Trial) -> tuple[str, Literal["error", "warning"] | None]:
     """What a tried check means for the plan, and how much that matters."""
     if trial.verdict == "unrunnable":
         return "cannot run", "error"
+    if trial.verdict == "untried":
+        return "was not tried", "warning"
     if trial.verdict == "green":
         return (
             ("passes, as it should", None)

@@ -39,7 +39,6 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, st
         "FOREPLAN_PORT_FIRST": str(port),
         "FOREPLAN_PORT_LAST": str(port + PORTS - 1),
     }
-    env |= _git_variables(lane)
     top, path = lane.repository.top, os.environ.get("PATH", os.defpath)
     venv = lane.project / ".venv"
     env["PATH"] = os.pathsep.join([str(venv / "bin"), path])
@@ -73,13 +72,6 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, st
     if entries:
         env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(entries))
     return env
-
-
-def _git_variables(lane: Lane) -> dict[str, str]:
-    """A git hook or alias that starts Foreplan sets these, which would aim the lane's git at the checkout."""
-    admin = lane.record.admin
-    own = {"GIT_DIR": admin, "GIT_WORK_TREE": str(lane.folder), "GIT_INDEX_FILE": f"{admin}/index"}
-    return own if own.keys() & os.environ.keys() else {}
 
 
 def _in_lane(lane: Lane, entry: Path) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from foreplan import processes
 from foreplan.errors import ForeplanError
 
 _SETTINGS = (
@@ -24,8 +25,6 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 GIT = ("git", *(part for setting in _SETTINGS for part in ("-c", setting)))
-# Set when Foreplan runs inside a git hook, where they would aim every call at the user's index.
-INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE"}
 
 
 class GitError(ForeplanError):
@@ -38,7 +37,7 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, *args: str, stdin: str = "", ok: Collection[int] = (0,)) -> tuple[int, str]:
-        env = {name: value for name, value in os.environ.items() if name not in INHERITED}
+        env = processes.environment()
         try:
             done = subprocess.run(
                 [*GIT, *args],

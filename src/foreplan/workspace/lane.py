@@ -19,7 +19,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from foreplan.workspace import files
+from foreplan.plan.secrets import Secrets
+from foreplan.workspace import files, leaks
 from foreplan.workspace.git import Git, GitError
 from foreplan.workspace.repository import Repository
 
@@ -66,8 +67,8 @@ class Visit:
 
 
 class Lane:
-    def __init__(self, repository: Repository, pool: Path, kind: Kind, number: int) -> None:
-        self.repository, self.kind, self.number = repository, kind, number
+    def __init__(self, repository: Repository, pool: Path, kind: Kind, number: int, secrets: Secrets) -> None:
+        self.repository, self.kind, self.number, self._secrets = repository, kind, number, secrets
         self.folder = pool / f"{kind}-{number}"
         self.own = pool / f"{kind}-{number}.d"
         self.tmp = self.own / "tmp"
@@ -145,7 +146,7 @@ class Lane:
 
     def save(self, *, always: bool = False) -> Saved:
         """Commit all that differs from the lane's base, and point its ref there."""
-        record, repository = self.record, self.repository
+        record, repository, secrets, base = self.record, self.repository, self._secrets, self.record.commit
         saved = Saved()
         if self.folder.is_dir() and not self.folder.is_symlink():
             if not self._sound():
@@ -156,12 +157,14 @@ class Lane:
             commit = None
             if always or visits or tree != self.git.resolve(f"{record.commit}^{{tree}}"):
                 # Further parents keep any commits that the agent made.
-                parents = (record.commit, *(visit.left for visit in visits))
-                commit = repository.commit(tree, f"Work saved as {record.ref}", *parents)
+                own = [v.left for v in visits if not leaks.in_history(repository, secrets, base, v.left)]
+                clean = leaks.without_secrets(repository, secrets, base, tree)
+                commit = repository.commit(clean, f"Work saved as {record.ref}", base, *own)
                 self.git("update-ref", record.ref, commit)
             if aside := [*ignored, *foreign]:
                 files.remove(index := self.own / "index.aside")
                 rest = self.git.using(GIT_INDEX_FILE=index).stage(aside)
+                rest = leaks.without_secrets(repository, secrets, base, rest)
                 self.git(
                     "update-ref", f"{record.ref}-aside", repository.commit(rest, "Files that cannot land")
                 )

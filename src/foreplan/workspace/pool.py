@@ -10,20 +10,21 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from foreplan import processes
+from foreplan.plan.secrets import Secrets
 from foreplan.workspace.git import GitError
 from foreplan.workspace.lane import KINDS, Kind, Lane
 from foreplan.workspace.repository import Repository
 
 
 class Pool:
-    def __init__(self, repository: Repository, folder: Path) -> None:
-        self.repository, self.folder = repository, folder
+    def __init__(self, repository: Repository, folder: Path, secrets: Secrets) -> None:
+        self.repository, self.folder, self._secrets = repository, folder, secrets
 
     def take(self, kind: Kind, stack: ExitStack) -> Lane:
         """The first free lane, which is held until the stack closes or the process dies."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for number in itertools.count(1):
-            lane = Lane(self.repository, self.folder, kind, number)
+            lane = self._lane(kind, number)
             with ExitStack() as trying:
                 if trying.enter_context(lane.locked()) and self._vacate(lane):
                     stack.push(trying.pop_all())
@@ -56,7 +57,10 @@ class Pool:
 
     def _lanes(self) -> list[Lane]:
         found = ((kind, path.stem) for kind in KINDS for path in sorted(self.folder.glob(f"{kind}-*.d")))
-        return [Lane(self.repository, self.folder, kind, int(name.partition("-")[2])) for kind, name in found]
+        return [self._lane(kind, int(name.partition("-")[2])) for kind, name in found]
+
+    def _lane(self, kind: Kind, number: int) -> Lane:
+        return Lane(self.repository, self.folder, kind, number, self._secrets)
 
     @staticmethod
     def _vacate(lane: Lane) -> bool:

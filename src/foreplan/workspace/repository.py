@@ -33,6 +33,8 @@ class Change:
     path: str  # from the top of the repository
     mode: str  # before the change, as is `blob`; all zeros for a new file
     blob: str
+    new_mode: str  # all zeros for a deleted file
+    new_blob: str
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class Repository:
     def changes(self, old: str, new: str) -> list[Change]:
         fields = self.git.split("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
         heads = (head[1:].split() for head in fields[::2])
-        return [Change(path, head[0], head[2]) for head, path in zip(heads, fields[1::2], strict=True)]
+        pairs = zip(heads, fields[1::2], strict=True)
+        return [Change(path, head[0], head[2], head[1], head[3]) for head, path in pairs]
 
     def strays(self, work: str, writes: Collection[str]) -> list[Change]:
         """What a commit changes outside `writes`."""
@@ -101,12 +104,16 @@ class Repository:
         """A commit like `work`, less these changes."""
         if not changes:
             return work
+        entries = [f"{change.mode} {change.blob}\t{change.path}\0" for change in changes]
+        return self.commit(self.edited(work, entries), "Work within scope", f"{work}^")
+
+    def edited(self, tree: str, entries: Iterable[str]) -> str:
+        """A tree with these entries, written as `git update-index -z --index-info` takes them."""
         with TemporaryDirectory() as folder:
             git = self.git.using(GIT_INDEX_FILE=Path(folder, "index"))
-            git("read-tree", work)
-            entries = "".join(f"{change.mode} {change.blob}\t{change.path}\0" for change in changes)
-            git("update-index", "--add", "--replace", "-z", "--index-info", stdin=entries)
-            return self.commit(git("write-tree"), "Work within scope", f"{work}^")
+            git("read-tree", tree)
+            git("update-index", "--add", "--replace", "-z", "--index-info", stdin="".join(entries))
+            return git("write-tree")
 
     def replay(self, work: str, tip: str) -> tuple[str, list[str]]:
         """The tree of `tip` with a commit's change on top, and the files in conflict."""

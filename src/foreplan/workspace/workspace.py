@@ -18,6 +18,7 @@ from foreplan.core.config import WorkspaceConfig
 from foreplan.core.protocols import Code, Place, Trace
 from foreplan.errors import ForeplanError
 from foreplan.plan.globs import covers
+from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
 from foreplan.workspace import environment, files, sandbox
@@ -39,7 +40,16 @@ class NotReadOnly(ForeplanError):
 
 
 class Workspace:
-    def __init__(self, root: Path, state: Path, config: WorkspaceConfig, plans_dir: str = "plans") -> None:
+    def __init__(
+        self,
+        root: Path,
+        state: Path,
+        config: WorkspaceConfig,
+        plans_dir: str = "plans",
+        secrets: Secrets | None = None,
+    ) -> None:
+        """`secrets` are those that no commit may hold."""
+        self._secrets = secrets or Secrets()
         self.root, self.state, self.config = root.resolve(), state.resolve(), config
         self.checkout = Checkout(self.root, self.state, self.root / plans_dir)
         self._fresh: set[str] = set()  # branches that `prepare` found to be new
@@ -55,7 +65,7 @@ class Workspace:
         key = hashlib.sha256(bytes(self.root)).hexdigest()[:10]
         # Plain letters, and few: scripts break on odd paths, and sockets in TMPDIR on long ones.
         name = re.sub(r"[^A-Za-z0-9]+", "-", self.root.name)[:16].strip("-") or "project"
-        return Pool(self.repository, user_cache_path("foreplan").resolve() / f"{name}-{key}")
+        return Pool(self.repository, user_cache_path("foreplan").resolve() / f"{name}-{key}", self._secrets)
 
     def head(self) -> str | None:
         return self.checkout.head()
@@ -132,10 +142,12 @@ class Workspace:
                 environment.require_isolated(setup)
                 trace.log(f"Setting up {lane.folder}: {setup}")
                 inside = await off_loop(enter, lane)
-                done = await processes.run(setup, inside, log=trace.log, hide=environment.ACTIVE_ENVIRONMENT)
+                done = await processes.run(
+                    processes.shell(setup, "run"), inside, log=trace.log, hide=environment.ACTIVE_ENVIRONMENT
+                )
                 if done.code:
                     raise SetupFailed(
-                        f"the workspace's setup `{setup}` exited {done.code}\n{done.tail()}\n"
+                        f"the workspace's setup `{setup}` exited {done.code}\n{done.tail(trace.redact)}\n"
                         "  It must work in a fresh clone. Correct [workspace] in foreplan.toml."
                     )
                 await off_loop(lane.note_setup, setup)

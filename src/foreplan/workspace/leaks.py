@@ -1,0 +1,80 @@
+"""Keeps secrets out of commits. Work is saved with a placeholder for each, and cannot land with one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from foreplan.plan.secrets import Secrets
+from foreplan.plan.values import REDACTED
+from foreplan.plan.words import listing
+from foreplan.workspace.repository import SUBMODULE, Repository
+
+_PLACEHOLDER = "[secret {} withheld by Foreplan]"
+_ANY_PLACEHOLDER = r"\[secret [A-Za-z0-9_,]+ withheld by Foreplan\]"
+_BATCH = 100  # objects in memory at once
+
+
+def without_secrets(repository: Repository, secrets: Secrets, base: str, tree: str) -> str:
+    """The tree, with placeholders in each file that holds more secrets than it does in `base`."""
+    if not secrets:
+        return tree
+    changes = [change for change in repository.changes(base, tree) if _is_file(change.new_mode)]
+    entries = []
+    for change, text in zip(changes, _contents(repository, [c.new_blob for c in changes]), strict=True):
+        if not (names := secrets.found_in(text)):
+            continue
+        before = next(_contents(repository, [change.blob])) if _is_file(change.mode) else ""
+        if _count(secrets, text) > _count(secrets, before):
+            placeholder = _PLACEHOLDER.format(",".join(names))
+            pieces = (secrets.redact(piece).replace(REDACTED, placeholder) for piece in text.split(REDACTED))
+            blob = repository.git("hash-object", "-w", "--stdin", stdin=REDACTED.join(pieces))
+            entries.append(f"{change.new_mode} {blob}\t{change.path}\0")
+    return repository.edited(tree, entries) if entries else tree
+
+
+def in_history(repository: Repository, secrets: Secrets, base: str, commit: str) -> bool:
+    """Whether the commits that an agent made for itself hold a secret, in a file or a message."""
+    if not secrets:
+        return False
+    objects = repository.git("rev-list", "--objects", "--no-object-names", commit, f"^{base}").split()
+    return any(map(secrets.found_in, _contents(repository, objects)))
+
+
+def refusal(repository: Repository, work: str) -> str | None:
+    """Why saved work cannot land, if a secret was taken out of it."""
+    search = (
+        "-r",
+        "-z",
+        "--name-only",
+        "--text",
+        "--diff-filter=d",
+        "--pickaxe-regex",
+        f"-S{_ANY_PLACEHOLDER}",
+    )
+    if not (paths := repository.git.split("diff-tree", *search, f"{work}^", work)):
+        return None
+    return (
+        f"the step wrote a secret to {listing([repository.local(path) for path in paths])}, so its work "
+        f'cannot land\n  The saved work has "{_PLACEHOLDER.format("NAME")}" in its place. Have the code read '
+        "the variable when it runs, or write the value to a file that git ignores."
+    )
+
+
+def _is_file(mode: str) -> bool:
+    return mode not in ("000000", SUBMODULE)
+
+
+def _count(secrets: Secrets, text: str) -> int:
+    return secrets.redact(text).count(REDACTED) - text.count(REDACTED)
+
+
+def _contents(repository: Repository, objects: Sequence[str]) -> Iterator[str]:
+    for first in range(0, len(objects), _BATCH):
+        asked = "".join(f"{name}\n" for name in objects[first : first + _BATCH])
+        data, at = os.fsencode(repository.git.run("cat-file", "--batch", stdin=asked)[1]), 0
+        while at < len(data):
+            start = data.index(b"\n", at) + 1
+            end = start + int(data[at:start].split()[2])
+            yield os.fsdecode(data[start:end])
+            at = end + 1
