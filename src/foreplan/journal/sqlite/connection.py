@@ -36,14 +36,32 @@ class Connection(apsw.Connection):
 
     _users: ClassVar[Counter[object]] = Counter()
     _guards: ClassVar[dict[object, list[int]]] = {}
+    _spares: ClassVar[dict[object, Connection]] = {}
     _file: object = None
 
     def __init__(self, path: Path, timeout: float) -> None:
         with _mutex:
-            self._file = ((found := path.stat()).st_dev, found.st_ino)
+            self._file = _identity(path)
             self._users[self._file] += 1
         super().__init__(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
         self.set_busy_timeout(int(timeout * 1000))
+
+    @classmethod
+    def take(cls, path: Path, timeout: float) -> Connection:
+        with _mutex:
+            return cls._spares.pop(_identity(path), None) or cls(path, timeout)
+
+    def give_back(self) -> None:
+        """One is kept while another has the file open, since opening costs as much as a small run."""
+        with _mutex:
+            if self._users[self._file] == 1 or self._spares.setdefault(self._file, self) is not self:
+                self.close()
+
+    @classmethod
+    def close_spares(cls) -> None:
+        with _mutex:
+            while cls._spares:
+                cls._spares.popitem()[1].close()
 
     def guard(self, path: Path) -> None:
         with _mutex, suppress(OSError):  # not every system has such locks
@@ -66,11 +84,17 @@ class Connection(apsw.Connection):
                 del self._users[file]
                 for fd in self._guards.pop(file, []):
                     os.close(fd)
+            elif self._users[file] == 1 and (spare := self._spares.pop(file, None)):
+                spare.close()
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if not exiting():  # by then a stopped thread may hold the mutex
             with suppress(apsw.Error):
                 self.close()
+
+
+def _identity(path: Path) -> object:
+    return (found := path.stat()).st_dev, found.st_ino
 
 
 def _lock(fd: int, kind: int, start: int, length: int) -> None:

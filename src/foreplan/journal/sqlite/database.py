@@ -31,6 +31,7 @@ def _before_fork() -> None:
     for reference in _opened.copy():
         if database := reference():
             database.close()
+    Connection.close_spares()
 
 
 os.register_at_fork(before=_before_fork)
@@ -78,7 +79,7 @@ class Database:
         if self._busy.acquire(blocking=False):
             try:
                 if self._db is not None and not self._db.in_transaction:
-                    self._db.close()
+                    self._db.give_back()
                     self._db = None
             finally:
                 self._busy.release()
@@ -110,7 +111,7 @@ class Database:
                 return  # it has just moved
             if not self.path.exists():
                 self.path.touch(mode=0o600)
-            self._db, self._blobs = Connection(self.path, BUSY_SECONDS), state / "blobs"
+            self._db, self._blobs = Connection.take(self.path, BUSY_SECONDS), state / "blobs"
             try:
                 self._prepare(self._db)
                 self._db.guard(self.path)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
+import apsw
+
 from foreplan.core import events as ev
 from foreplan.core import fold
 from foreplan.core.state import Run
@@ -102,12 +104,14 @@ class Runs(Plans):
         super()._reset()
 
     def _write(self, name: str, run: Run, appended: Appended) -> None:
-        for number, event in enumerate(appended.events, appended.first):
-            try:
-                values = (name, number, type(event).__name__, codec.encode(event, self._blobs), FORMAT)
-            except OSError as error:
-                raise self._failure(error) from error
-            self._execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *values)
+        try:
+            rows = [
+                (name, number, type(event).__name__, codec.encode(event, self._blobs), FORMAT)
+                for number, event in enumerate(appended.events, appended.first)
+            ]
+            self._connect().executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
+        except (OSError, apsw.Error) as error:
+            raise self._failure(error) from error
         if appended.entries:
             self._enter(name, appended.entries)
         self._index(name, run, appended)
