@@ -113,7 +113,11 @@ def arm(kill: Kill, alarm: int) -> None:
 
     @contextmanager
     def fatal(journal: SqliteStore) -> Iterator[None]:
-        counts = not kill.late or any(isinstance(event, UndoRequested) for event in journal.events(RUN))
+        journal.create()
+        events = (
+            journal.events(RUN) if kill.late and journal._openings else []
+        )  # else it is making its tables
+        counts = not kill.late or any(isinstance(event, UndoRequested) for event in events)
         due = counts and next(commits) == kill.commit
         with transaction(journal):
             yield

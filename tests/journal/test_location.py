@@ -166,6 +166,15 @@ def test_a_chosen_state_keeps_its_runs_when_a_repository_grows_around_the_projec
     assert pay(project_in(top / "blog"), "a") == ["a shop", "a blog"]
 
 
+@pytest.mark.parametrize(("state", "seen"), [("state", ""), ("data", "data/journal.db")])
+def test_a_chosen_state_is_ignored_unless_it_holds_other_files(top, pay, monkeypatch, state, seen):
+    project_in(top / "data")
+    commit(top)
+    monkeypatch.setenv("FOREPLAN_STATE", str(top / state))
+    pay(top, "a")
+    assert git(top, "ls-files", "--others", "--exclude-standard", "*.db").strip() == seen
+
+
 def test_the_journal_is_written_by_an_sqlite_without_the_wal_race(top, pay):
     pay(top, "a")
     written_by = int.from_bytes((top / ".foreplan/journal.db").read_bytes()[96:100])

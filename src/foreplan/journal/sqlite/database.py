@@ -22,6 +22,8 @@ FORMAT = 2
 APPLICATION = 0x46504C4E  # "FPLN"
 BUSY_SECONDS = 60
 UPGRADE_SECONDS = 20  # how long to wait for an older Foreplan's runs
+OWN_FILES = {location.JOURNAL + suffix for suffix in ("", "-wal", "-shm")}
+OWN_FILES |= {".gitignore", "blobs", "flights", "locks", "logs", "seen", "threads", "trials"}
 
 _opened: set[weakref.ref[Database]] = set()
 
@@ -147,7 +149,9 @@ class Database:
 
     def _mark_folder(self) -> None:
         ignore = self.state / ".gitignore"
-        if not (ignore.exists() or self.root.is_relative_to(self.state)):
+        written = ignore.exists() and ignore.stat().st_size
+        # FOREPLAN_STATE may name a folder that also holds the user's files, which git must go on seeing.
+        if not written and (self.state.name == location.LOCAL or set(os.listdir(self.state)) <= OWN_FILES):
             ignore.touch(mode=0o600)
             ignore.write_text("*\n")
         if self.state != self.root / location.LOCAL and not location.find_repository(self.root):

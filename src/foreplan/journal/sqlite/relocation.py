@@ -60,6 +60,9 @@ def _move(local: Path, repository: location.GitFolders) -> None:
         target.parent.mkdir(mode=0o700, exist_ok=True)
         (local / location.MOVED).touch(mode=0o600)
         local.rename(target)
+    if not location.has_journal(repository.state):  # an older Foreplan would start afresh there
+        with closing(SqliteStore(repository.state, root)) as store:
+            store.create()
     import logging
 
     logging.getLogger("foreplan").warning("Moved %s to %s, where git leaves it alone.", local, target)
