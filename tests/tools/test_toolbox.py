@@ -162,3 +162,9 @@ def test_text_that_spells_no_number_does_not_reach_a_tool_as_one(tmp_path):
     for text in ("nan", "inf"):
         with pytest.raises(Failed, match="finite"):
             asyncio.run(toolbox.read("double", {"amount": text}))
+
+
+def test_agents_are_not_lent_a_tool_that_a_wildcard_policy_governs(tmp_path):
+    tools = [tool(lambda: 1, name=name, effect="read") for name in ("hr_salary", "weather")]
+    toolbox = Toolbox(tmp_path, Config(policy=[{"tool": "hr_*", "confirm": True}]), tools)
+    assert [spec.name for spec in toolbox.lendable()] == ["weather"]

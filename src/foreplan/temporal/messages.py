@@ -9,9 +9,10 @@ from typing import Protocol
 from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
 from foreplan.executors.brief import outline
 from foreplan.executors.lanes import LaneExecutor
-from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.model import Acceptance, Json, Plan, Step
 from foreplan.plan.secrets import Secrets
 from foreplan.settings import Settings
+from foreplan.tools.counting import counter
 from foreplan.workspace import Workspace
 
 WITHDRAWN = "withdrawn"  # as the reason for a cancellation: do not begin, but finish if you have
@@ -62,7 +63,9 @@ def pins(host: Host, attempt: Attempt) -> dict[str, str]:
 def write_order(attempt: Attempt) -> dict[str, Json]:
     plan, code = attempt.plan, attempt.code
     if attempt.step.action != "role":
-        plan = Plan(title=plan.title, steps=())
+        # How an MCP tool's reply is read depends on whether a condition takes it for a list.
+        counts = counter(attempt) if "." in (attempt.step.tool or "") else None
+        plan = Plan(title=plan.title, steps=(), acceptance=Acceptance(expect=(counts,)) if counts else None)
     else:  # an agent is told of the plan, but only the names of its steps
         plan = plan.model_copy(update={"steps": tuple(Step(id=s.id, title=s.title) for s in outline(plan))})
     return {

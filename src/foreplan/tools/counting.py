@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from foreplan.core.protocols import Attempt
-from foreplan.plan.catalogue import Rule
+from foreplan.plan.catalogue import Rule, matches
 from foreplan.plan.model import Plan
 
 _WHOLE = r"""(?<![\w.])(output|(?:steps|after)(?:(?:\.\w+)+|\[\s*["'][^"']+["']\s*\]))"""
@@ -22,37 +21,37 @@ _COUNTED = re.compile(
 )
 
 
-class Counting:
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = rules
-        self._last: tuple[Plan | None, dict[str, str]] = None, {}
-
-    def of(self, attempt: Attempt) -> str | None:
-        """A condition that counts this attempt's output, if there is one."""
-        plan, found = self._last
-        if plan is not attempt.plan:
-            self._last = _, found = attempt.plan, counted(attempt.plan)
-        step = attempt.step
-        for condition in step.expect:
-            if "output" in _subjects(condition):
-                return condition
-        for rule in self._rules:
-            names = (name for name in _subjects(rule.require or "") if name.startswith("after."))
-            if any(fnmatchcase(step.tool or "", name.removeprefix("after.")) for name in names):
-                return rule.require
-        return found.get(step.id)
+_last: tuple[Plan | None, dict[str, str]] = None, {}
 
 
-def counted(plan: Plan) -> dict[str, str]:
+def counter(attempt: Attempt, rules: Sequence[Rule] = ()) -> str | None:
+    """A condition that counts this attempt's output, if there is one."""
+    step = attempt.step
+    for condition in step.expect:
+        if "output" in _subjects(condition):
+            return condition
+    for rule in rules:
+        names = {f"after.{name}" for name in rule.after if matches(step.tool or "", name)}
+        if not names.isdisjoint(_subjects(rule.require or "")):
+            return rule.require
+    return _counted(attempt.plan).get(step.id)
+
+
+def _counted(plan: Plan) -> dict[str, str]:
     """For each step whose output a condition elsewhere in the plan counts, one such condition."""
-    conditions = [it for step in plan.steps for it in (step.when, *step.expect) if it]
-    conditions += plan.acceptance.expect if plan.acceptance else ()
-    return {
-        name.removeprefix("steps."): condition
-        for condition in conditions
-        for name in _subjects(condition)
-        if name.startswith("steps.")
-    }
+    global _last
+    known, found = _last
+    if known is not plan:
+        conditions = [it for step in plan.steps for it in (step.when, *step.expect) if it]
+        conditions += plan.acceptance.expect if plan.acceptance else ()
+        found = {
+            name.removeprefix("steps."): condition
+            for condition in conditions
+            for name in _subjects(condition)
+            if name.startswith("steps.")
+        }
+        _last = plan, found
+    return found
 
 
 def _subjects(condition: str) -> Iterator[str]:

@@ -146,7 +146,8 @@ def _is_taken(name: str, folder: Path) -> bool:
         return bool(usual) and usual != [Path(own.origin).resolve()]
     # A bare folder may be no package at all, so it prevails only over another folder of tools.
     holders = [place.parents[place.name == "__init__.py"] for place in usual]
-    return bool(holders) and holders[0] != folder and all(holder in _folders for holder in holders)
+    rivals = holders if folder in _crowded else holders[:1]
+    return any(holder != folder for holder in rivals) and all(holder in _folders for holder in holders)
 
 
 def _is_library(name: str) -> bool:

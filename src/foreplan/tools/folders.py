@@ -4,7 +4,8 @@ The current folder belongs to the whole process, and a host program and its othe
 
 - On Linux a tool's thread is given a current folder of its own, so nothing else moves.
 - An async tool shares its thread with the host's coroutines, so the process is moved for each stretch
-  between two awaits, and moved back. So it is for the tasks that the tool starts.
+  between two awaits, and moved back. Its tasks and its `asyncio.to_thread` calls follow it. The command
+  line has no host to disturb, so there the process stays for the whole call, and any thread follows.
 - Where a thread cannot have its own (macOS, and containers that forbid `unshare`), the process is moved
   while the tool runs.
 
@@ -19,20 +20,18 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Coroutine, Generator, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from foreplan.errors import ForeplanError
+from foreplan.tools import threads
 
 T = TypeVar("T")
 _CLONE_FS = 0x200
-
-# Set by a program that is Foreplan itself. With no host to disturb, the process stays in the project's
-# folder for the whole of an async tool, and so do the threads that the tool hands work to.
-dedicated = False
 
 
 @dataclass(eq=False)
@@ -116,8 +115,13 @@ def _unshare() -> Callable[[int], int] | None:
     return None
 
 
-def on_own_thread(folder: str, work: Callable[[], T]) -> T:
-    """Do the work in the folder. The thread must be one of ours, since it may stay there."""
+def start(folder: str, work: Callable[[], T]) -> Future[T]:
+    """Do the work in the folder, on a thread."""
+    return threads.submit(lambda: _on_own_thread(folder, work))
+
+
+def _on_own_thread(folder: str, work: Callable[[], T]) -> T:
+    _task_folder.set(None)
     # Each time, to part from any threads that an earlier tool started here.
     if (unshare := _unshare()) and unshare(_CLONE_FS) == 0:
         _thread.alone = True
@@ -143,7 +147,7 @@ def inside(folder: str) -> Iterator[None]:
 
 async def on_loop(folder: str, work: Coroutine[Any, Any, T]) -> T:
     """Await the work, which is in the folder whenever it runs."""
-    if dedicated:
+    if _is_command_line():
         with inside(folder):
             return await _stepped(folder, work)
     token = _task_folder.set(folder)
@@ -152,6 +156,11 @@ async def on_loop(folder: str, work: Coroutine[Any, Any, T]) -> T:
             return await _stepped(folder, work)
     finally:
         _task_folder.reset(token)
+
+
+def _is_command_line() -> bool:
+    main = getattr(sys.modules.get("__main__"), "main", None)
+    return getattr(main, "__module__", None) == "foreplan.cli"
 
 
 @types.coroutine
@@ -186,10 +195,26 @@ def _stepped(folder: str, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T
 
 
 class _Follower:
-    """A task factory that keeps the tasks of a tool, such as those of `gather`, in the tool's folder."""
+    """While async tools run on a loop, it takes their tasks and their threads' work to their folders."""
 
-    def __init__(self, previous: Any) -> None:
-        self.previous, self.calls = previous, 0
+    def __init__(self, loop: Any) -> None:
+        self.previous, self.calls = loop.get_task_factory(), 0
+        self._loop, self._run_in_executor = loop, loop.run_in_executor
+        loop.set_task_factory(self)
+        with suppress(AttributeError):  # a loop that is written in C
+            loop.run_in_executor = self._hand_over
+
+    def remove(self) -> None:
+        if self._loop.get_task_factory() is self:
+            self._loop.set_task_factory(self.previous)
+        if self._loop.run_in_executor == self._hand_over:
+            self._loop.run_in_executor = self._run_in_executor
+
+    def _hand_over(self, executor: Any, function: Callable[..., Any], *args: Any) -> Any:
+        if executor is not None or (folder := _task_folder.get()) is None:
+            return self._run_in_executor(executor, function, *args)
+        # Through the loop's own pool, which limits how many run at once.
+        return self._run_in_executor(None, lambda: start(folder, partial(function, *args)).result())
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
         if (folder := _task_folder.get()) is not None:
@@ -208,12 +233,11 @@ async def _followed(folder: str, work: Coroutine[Any, Any, T]) -> T:
 @contextmanager
 def _tasks_follow(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     present = loop.get_task_factory()
-    factory = present if isinstance(present, _Follower) else _Follower(present)
-    loop.set_task_factory(factory)
-    factory.calls += 1
+    follower = present if isinstance(present, _Follower) else _Follower(loop)
+    follower.calls += 1
     try:
         yield
     finally:
-        factory.calls -= 1
-        if not factory.calls and loop.get_task_factory() is factory:
-            loop.set_task_factory(factory.previous)
+        follower.calls -= 1
+        if not follower.calls:
+            follower.remove()

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import Failed, ForeplanError
@@ -20,14 +20,13 @@ from foreplan.plan import values
 from foreplan.plan.catalogue import Prepared, ToolSpec
 from foreplan.plan.model import Json
 from foreplan.plan.words import listing
-from foreplan.tools import deferred, folders, threads
+from foreplan.tools import deferred, folders
 from foreplan.tools.arguments import Arguments
 from foreplan.tools.deferred import ToolError
 from foreplan.tools.define import ABSENT, Context, Tool
 from foreplan.tools.results import Returns
 from foreplan.tools.signature import Signature
 
-T = TypeVar("T")
 Strayed: TypeAlias = Callable[[Attempt, "Future[Outcome]"], None]  # told of a thread that outlives its call
 
 
@@ -91,13 +90,13 @@ class FunctionTool:
     async def prepare(self, args: dict[str, Json]) -> Prepared:
         if self._arguments.pure:
             return self._arguments.prepare(args)
-        return await asyncio.wrap_future(self._start(lambda: self._arguments.prepare(args)))
+        return await asyncio.wrap_future(folders.start(self._folder, lambda: self._arguments.prepare(args)))
 
     async def returned(self, value: Json) -> Json:
         """Raises ValueError if the tool could not have given this output."""
         if (returns := self._returns) is None:
             return value
-        return await asyncio.wrap_future(self._start(lambda: returns.output(value)))
+        return await asyncio.wrap_future(folders.start(self._folder, lambda: returns.output(value)))
 
     async def call(
         self, args: dict[str, Json], attempt: Attempt | None = None, strayed: Strayed | None = None
@@ -142,9 +141,9 @@ class FunctionTool:
 
         if target.is_async:
             inline = self._arguments.pure and target is self._act
-            made = keywords() if inline else await asyncio.wrap_future(self._start(keywords))
+            made = keywords() if inline else await asyncio.wrap_future(folders.start(self._folder, keywords))
             return await folders.on_loop(self._folder, on_loop(made))
-        future = self._start(on_thread)
+        future = folders.start(self._folder, on_thread)
         try:
             return await asyncio.wrap_future(future)
         except TimeoutError:
@@ -153,9 +152,6 @@ class FunctionTool:
             if not future.cancel() and attempt and strayed:
                 strayed(attempt, future)
             raise
-
-    def _start(self, work: Callable[[], T]) -> Future[T]:
-        return threads.submit(lambda: folders.on_own_thread(self._folder, work))
 
     def _passed_on(self, made: dict[str, Any], target: Signature, attempt: Attempt) -> dict[str, Any]:
         """What an undo or a probe takes of the arguments that the tool saw, and of its output."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -15,11 +15,11 @@ from mcp import types
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import Failed, ForeplanError
 from foreplan.plan import values
-from foreplan.plan.catalogue import Prepared, ToolSpec
+from foreplan.plan.catalogue import Prepared, Rule, ToolSpec
 from foreplan.plan.model import Json
 from foreplan.plan.schemas import mismatch
 from foreplan.plan.words import clip
-from foreplan.tools.counting import Counting
+from foreplan.tools.counting import counter
 from foreplan.tools.functions import Strayed
 from foreplan.tools.text import output_of
 
@@ -27,10 +27,8 @@ Send: TypeAlias = Callable[[dict[str, Json]], Awaitable[types.CallToolResult]]
 
 
 class ServerTool:
-    def __init__(self, spec: ToolSpec, send: Send, counting: Counting) -> None:
-        self.spec, self._send, self._counting = replace(spec, bind=self._bind), send, counting
-        # The Python SDK, known by how it titles a schema, sends a list as one block for each item.
-        self._unrolls = spec.returns is None and str(spec.parameters.get("title")).endswith("Arguments")
+    def __init__(self, spec: ToolSpec, send: Send, rules: Sequence[Rule]) -> None:
+        self.spec, self._send, self._rules = replace(spec, bind=self._bind), send, rules
 
     async def prepare(self, args: dict[str, Json]) -> Prepared:
         return self._bind(args)
@@ -76,17 +74,19 @@ class ServerTool:
         return Prepared(shown, {} if sent == shown else {"sent": sent})
 
     def _from_blocks(self, texts: list[str], attempt: Attempt | None) -> Outcome:
-        """MCP has no way to say that blocks of text are the items of a list, so one block could be either."""
+        """The Python SDK sends a list as one block for each item, and nothing in the reply says so.
+
+        One block may thus be a list of one, and several texts may be a list or the parts of one text.
+        """
         declared = (attempt.step.returns or {}).get("type") if attempt else None
         items = [output_of(text) for text in texts]
         if len(items) == 1 and isinstance(items[0], list):
             return Outcome("ok", items[0])
         if declared is not None:
             return Outcome("ok", items if declared == "array" else output_of("\n".join(texts)))
-        listed = self._unrolls or not any(isinstance(item, str) for item in items)
-        if listed and len(items) != 1:
+        if len(items) != 1 and not any(isinstance(item, str) for item in items):
             return Outcome("ok", items)
-        if (listed or len(items) > 1) and attempt and (condition := self._counting.of(attempt)):
+        if attempt and (condition := counter(attempt, self._rules)):
             problem = (
                 f'tool "{self.spec.name}" does not say whether it gives a list, '
                 f"and `{condition}` counts on it\n"

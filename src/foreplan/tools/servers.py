@@ -9,7 +9,7 @@ import re
 import tempfile
 import threading
 import weakref
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -25,10 +25,9 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from foreplan.core.config import McpConfig
 from foreplan.errors import ForeplanError, Retry
-from foreplan.plan.catalogue import ToolSpec
+from foreplan.plan.catalogue import Rule, ToolSpec
 from foreplan.plan.model import Effect, Json
 from foreplan.plan.words import suggest
-from foreplan.tools.counting import Counting
 from foreplan.tools.deferred import ToolError
 from foreplan.tools.served import ServerTool
 
@@ -63,7 +62,7 @@ class Server:
         self._starting = threading.Lock()
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
-    def tools(self, counting: Counting) -> dict[str, ServerTool]:
+    def tools(self, rules: Sequence[Rule]) -> dict[str, ServerTool]:
         listed = {tool.name: tool for tool in self._submit(self._list()).result()}
         if name := min(self._config.effects.keys() - listed.keys(), default=None):
             raise ForeplanError(
@@ -79,7 +78,7 @@ class Server:
                 returns=tool.output_schema,
                 effect=self._effect(tool),
             )
-            tools[spec.name] = ServerTool(spec, partial(self._send, name, spec.effect == "once"), counting)
+            tools[spec.name] = ServerTool(spec, partial(self._send, name, spec.effect == "once"), rules)
         return tools
 
     async def _send(self, name: str, once: bool, args: dict[str, Json]) -> types.CallToolResult:

@@ -18,7 +18,6 @@ from foreplan.plan.model import Json
 from foreplan.plan.words import clip, suggest
 from foreplan.settings import redactor
 from foreplan.tools import loading, threads
-from foreplan.tools.counting import Counting
 from foreplan.tools.define import Tool
 from foreplan.tools.functions import FunctionTool
 
@@ -65,9 +64,9 @@ class Toolbox:
             for server, config in self._config.mcp.items():
                 if config.trust_hints or "read" in config.effects.values():
                     names += self._serve(server)
-        ruled = {rule.tool for rule in self._config.policy}
-        allows = Catalogue(allow=self._config.allow).allows
-        specs = self.specs([name for name in names if allows(f"tool:{name}") and name not in ruled])
+        allows, rules = Catalogue(allow=self._config.allow).allows, self._config.policy
+        free = [name for name in names if not any(rule.governs(name) for rule in rules)]
+        specs = self.specs([name for name in free if allows(f"tool:{name}")])
         return [spec for spec in specs.values() if spec.effect == "read"]
 
     async def get(self, name: str) -> FunctionTool | ServerTool:
@@ -125,7 +124,7 @@ class Toolbox:
             if name not in self._servers:
                 redact = redactor(self._config) or str
                 self._servers[name] = Server(name, self._config.mcp[name], self._root, redact)
-            self._served[name] = self._servers[name].tools(Counting(self._config.policy))
+            self._served[name] = self._servers[name].tools(self._config.policy)
         return self._served[name]
 
     def _load(self) -> dict[str, FunctionTool]:
