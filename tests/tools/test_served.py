@@ -139,6 +139,7 @@ def test_blocks_from_any_other_server(tmp_path, texts, output, countable):
         ("size( steps['s'] ) > 0.5", True),
         ("size(steps.s) >= 10", True),
         ("steps.s.all(it, it != '')", True),
+        ("steps.s[0] == 'Ann'", True),
         ("size(steps.s) > 0", False),
         ("size(steps.s.rows) > 1", False),
         ("size(steps.so) > 1 && steps.s.id == 1", False),

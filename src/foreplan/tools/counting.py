@@ -1,7 +1,7 @@
 """Which conditions take a step's whole output for a list.
 
-`size` and the macros also work on an object's keys and a text's letters, so on a list of one that has
-lost its brackets they would give a wrong answer, and no error.
+`size`, an index and the macros also work on an object's keys or a text's letters, so on a list of one that
+has lost its brackets they would give a wrong answer, and no error.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _WHOLE = r"""(?<![\w.])(output|(?:steps|after)(?:(?:\.\w+)+|\[\s*["'][^"']+["']\
 _NOT_EMPTY = r"\s*(?:(?:[=!]=|>)\s*0|>=\s*1)(?![\w.])"  # which is right for any shape
 _COUNTED = re.compile(
     rf"(?:size\(\s*{_WHOLE}\s*\)|{_WHOLE}\.size\(\))(?!{_NOT_EMPTY})"
-    rf"|{_WHOLE}\.(?:all|exists|exists_one|filter|map)\("
+    rf"|{_WHOLE}(?:\.(?:all|exists|exists_one|filter|map)\(|\[\s*\d)"
 )
 
 
