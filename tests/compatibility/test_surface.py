@@ -17,6 +17,7 @@ from foreplan.core.protocols import Place, Trace
 from foreplan.core.state import Spending
 from foreplan.mcp.server import server
 from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.project.queue import Queued
 from foreplan.views.activity import Activity
 from foreplan.views.checks import CheckResult
 from foreplan.views.drafts import Draft
@@ -29,7 +30,8 @@ from foreplan.views.story import Entry
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PRIVATE = re.compile(
-    r"\.(_|model_)|Attempt\.(code|token)|Outcome\.(of|commit|alive|after|reason)|Step\.(action|agent_role)"
+    r"\.(_|model_)|Attempt\.(code|token|form)|Outcome\.(of|commit|alive|after|reason|output_known)"
+    r"|Step\.(action|agent_role|deadline)"
 )
 # Public members of values that programs are handed, whose classes they cannot import.
 HANDED = {
@@ -46,6 +48,7 @@ HANDED = {
     "Project.lookup()": (RunSummary, "id title path inputs state reason prompts ended live"),
     "Project.overview()": (Overview, "runs older plans to_dict"),
     "Project.plans()[]": (PlanSummary, "path title state reason"),
+    "Project.queue()": (Queued, "results conflicts"),
     "Project.report()": (Report, "success_rate to_dict"),
     "Project.show()": (Review, "plan digest ok diagnostics approval snapshot"),
     "Project.subscribe(listener)()": (Activity, "run entries finished total stopped"),

@@ -149,3 +149,25 @@ def test_a_run_outlives_its_client(tmp_path, release):
     release.touch()
     until(lambda: person.status("p").state != "running")
     assert person.status("p").state == "done" and (tmp_path / "effect").read_text() == "once\n"
+
+
+def test_a_start_names_the_run_that_it_joined_after_a_default_has_changed(tmp_path):
+    text = "# Ask\n\n## Inputs\n- word: A word.\n  - default: {}\n\n## Steps\n\n### who\n- ask: Who?\n"
+    person, file = Project(tmp_path), Cli(tmp_path).write("p.md", text.format("old"))
+    person.approve(file)
+
+    async def session():
+        async with connected(tmp_path) as call:
+            first = await call("start_run", path="p.md")
+            assert first["joined"] is None
+            until(lambda: (run := person.lookup(first["run"])).state == "waiting" and not run.live)
+            person.answer(first["run"], "who", "Ann")
+            file.write_text(text.format("new"))
+            person.approve(file)
+            second = await call("start_run", path="p.md")
+            assert (second["run"], second["joined"]) == (first["run"], "unfinished")
+            assert (await call("follow_run", run=first["run"], wait=120))["state"] == "done"
+            assert (await call("start_run", path="p.md"))["joined"] == "ended"
+            assert person.runs() == [first["run"]]
+
+    asyncio.run(session())

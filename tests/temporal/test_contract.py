@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
 from types import SimpleNamespace
@@ -11,12 +12,12 @@ import pytest
 from support.attempts import Notes, cancelled, lives
 from support.temporal import Site
 
-from foreplan import Project
+from foreplan import settings
 from foreplan.core.protocols import Attempt
 from foreplan.errors import OverBudget
 from foreplan.plan import values
 from foreplan.plan.model import Plan, Step
-from foreplan.project.api import parts_of
+from foreplan.project.parts import Parts
 
 AGENTS = """
 [roles]
@@ -57,8 +58,8 @@ def shared(request, tmp_path_factory, clean_path):
 
 @pytest.fixture
 def parts(shared):
-    with Project(shared.root) as project:
-        yield parts_of(project)
+    with closing(Parts(settings.load(shared.root, {}))) as parts:
+        yield parts
 
 
 def attempt(parts, step, **fields):
@@ -163,8 +164,8 @@ def test_a_secret_is_not_sent_and_a_worker_uses_only_the_same_one(tmp_path, make
     site.worker("worker")
     for token, result, said in [("hush-hush", "ok", "HUSH-HUSH"), ("other-one", "refused", "HR_TOKEN")]:
         monkeypatch.setenv("HR_TOKEN", token)
-        with Project(site.root) as project:
-            outcome = execute(parts_of(project), {"run": 'echo "$V" | tr a-z A-Z'}, args={"V": token})
+        with closing(Parts(settings.load(site.root, {}))) as parts:
+            outcome = execute(parts, {"run": 'echo "$V" | tr a-z A-Z'}, args={"V": token})
         assert outcome.result == result and said in f"{outcome.output} {outcome.reason}"
         assert "HR_TOKEN" in server.payloads(site.queue) and token not in server.payloads(site.queue)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from foreplan.cli.layout import hanging, joined, packed, spread
 from foreplan.cli.output import Line, Piece, moment, safe
-from foreplan.plan.durations import spell
-from foreplan.plan.model import Acceptance, Plan, Step
+from foreplan.plan.durations import seconds, spell
+from foreplan.plan.model import Acceptance, Input, Plan, Step
 from foreplan.plan.words import listing
 from foreplan.views.checks import meaning
 from foreplan.views.wording import command, count, literal, short
@@ -87,6 +88,8 @@ def _facts(step: Step) -> _Facts:
     )
     yield from _checks(step)
     yield from _given(("undo", step.undo), ("probe", step.probe), ("queue", step.queue))
+    if step.effort is not None and step.timeout is not None and step.deadline < seconds(step.effort):
+        yield "timeout:", f"{_duration(step.timeout)}, which is shorter than its effort"
 
 
 def _checks(part: Step | Acceptance) -> _Facts:
@@ -101,20 +104,27 @@ def _duration(effort: str | float | None) -> str:
     return "" if effort is None else effort if isinstance(effort, str) else spell(effort)
 
 
+def _input(item: Input) -> str:
+    default = "" if item.default is None else f" = {literal(item.default)}"
+    choices = f" (one of {', '.join(map(literal, item.choices))})" if item.choices else ""
+    return item.name + default + choices
+
+
 def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     """All that is not a step."""
     plan = review.plan
     if plan.acceptance is not None:
-        yield "Acceptance", _checks(plan.acceptance)
+        args = plan.acceptance.args and literal(plan.acceptance.args)
+        yield "Acceptance", chain(_given(("args", args)), _checks(plan.acceptance))
     yield "Workspace", _given(("setup", review.setup), *(("check", check) for check in review.landing_checks))
-    defaults = (
-        ("", i.name if i.default is None else f"{i.name} = {literal(i.default)}") for i in plan.inputs
-    )
-    yield "Inputs", defaults
+    yield "Inputs", (("", _input(item)) for item in plan.inputs)
     for a in plan.assumptions:
         call = a.tool and f"{a.tool} {literal(a.args) if a.args else ''}".rstrip()
         tests = (*(("check", c) for c in a.check), ("tool", call), *(("expect", e) for e in a.expect))
-        yield "Assumes", _given(("", a.text), *tests, ("else", a.otherwise))
+        args = None if a.tool else a.args and literal(a.args)
+        otherwise = f"hold for up to {spell(a.deadline)}" if a.otherwise == "hold" else a.otherwise
+        scope = ("affects only", ", ".join(a.affects))
+        yield "Assumes", _given(("", a.text), ("args", args), *tests, scope, ("else", otherwise))
     for q in plan.questions:
         fate = ("blocks", ", ".join(q.blocks) or "all") if q.answer is None else ("answer", literal(q.answer))
         yield "Question", _given((q.id, q.text), fate)

@@ -135,7 +135,10 @@ def table(runs: Sequence[RunSummary]) -> list[Line]:
         mark, style = MARKS[run.state]
         inputs = label(run.inputs) if _HASHED.search(run.id) else ""  # a hash tells a person nothing
         steps = "" if inputs or run.ended else tally(Counter(run.counts).elements())
-        said = joined([clip(inputs or steps, 60), (clip(mask(run.reason).partition("\n")[0]), "dim")])
+        disputed = ("may be another project's (assign)" * run.disputed, "yellow")
+        said = joined(
+            [clip(inputs or steps, 60), (clip(mask(run.reason).partition("\n")[0]), "dim"), disputed]
+        )
         lines.append(
             [(f"{mark} ", style), run.id.ljust(pad), (f"  {run.state:{12 if said else 1}}", style), *said]
         )

@@ -201,6 +201,11 @@ class Project(PlanMethods):
 
     # Steering a run
 
+    def assign(self, run: str) -> None:
+        """Say that a run from an earlier Foreplan, which did not record its project, belongs to this one."""
+        self.user()
+        self._parts.journal.assign(run)
+
     def answer(
         self, run: str, id: str, value: bool | str, *, by: str | None = None, digest: str | None = None
     ) -> None:
@@ -270,10 +275,6 @@ class Project(PlanMethods):
 
     async def aundo(self, run: str, *, by: str | None = None) -> RunResult:
         return await steering.undo(self._parts, run, by)
-
-
-def parts_of(project: Project) -> Parts:
-    return project._parts
 
 
 def _ignore(text: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,8 @@ class Capabilities:
     checks_on_every_commit: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Json]:
-        return asdict(self)
+        fields = ("name", "description", "parameters", "returns", "effect", "undo", "probe")
+        return vars(self) | {"tools": [{name: getattr(tool, name) for name in fields} for tool in self.tools]}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,11 +59,12 @@ def review(state: ServerState, form: Form) -> dict[str, Json]:
     if form.run:
         return project.show((form.run, form.step or None)).to_dict() | {"last": None}
     document = project.load(file := _plan_file(project, form.path))
-    joins = None if document.plan.inputs else project.locate(document)
-    last = project.lookup(joins) if joins else None
+    path = os.path.relpath(file, project.folder)
+    namesake = None if document.plan.inputs else project.locate(document)
+    last = project.lookup(namesake) if namesake else None
     return project.show(document).to_dict() | {
-        "target": os.path.relpath(file, project.folder),
-        "last": last and {"run": last.id, "ended": last.ended},
+        "target": path,
+        "last": {"run": last.id, "ended": last.ended} if last and last.path == path else None,
     }
 
 

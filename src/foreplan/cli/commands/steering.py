@@ -1,4 +1,4 @@
-"""The commands `answer`, `resolve`, `replan`, `cancel`, `undo` and `clean`."""
+"""The commands `answer`, `resolve`, `replan`, `cancel`, `undo`, `assign` and `clean`."""
 
 from typing import Annotated, Literal
 
@@ -131,6 +131,27 @@ def undo(run: RunId, /, *, by: By = None, json: AsJson = False) -> int:
         if latest != run and (found := project.lookup(latest)) and found.state != "undone":
             say("\nThe plan's latest run is left as it is. To undo it: ", (command("undo", latest), "bold"))
     return results.exit_code([result]) if result.state in ("failed", "waiting", "interrupted") else 0
+
+
+def assign(
+    *ids: Annotated[str, Parameter(name="RUN", help="The runs' ids.")],
+    all: Annotated[bool, Parameter(help="Every run that may be another project's.")] = False,
+    json: AsJson = False,
+) -> None:
+    """Say that runs from an earlier Foreplan belong to this project, and not to another in its repository."""
+    if bool(ids) == all:
+        raise ForeplanError("name the runs to assign, or give --all\n  To list them: foreplan status")
+    with open_project() as project:
+        chosen = list(dict.fromkeys(ids)) or [run.id for run in project.overview().runs if run.disputed]
+        for id in chosen:
+            project.assign(id)
+    say(
+        f"Assigned {count(len(chosen), 'run')} to this project."
+        if chosen
+        else "No run's project is in doubt."
+    )
+    if json:
+        emit({"assigned": chosen})
 
 
 def clean(*, json: AsJson = False) -> None:

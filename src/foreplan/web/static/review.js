@@ -93,7 +93,7 @@ function picture({ steps, plan, prediction, collisions, diff: found, kind }) {
     view.select(id);
     fill(
       detail,
-      byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : fields(plan.acceptance, STEP_FIELDS),
+      byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : particulars(plan.acceptance),
     );
   };
   const view = graph({ look, chosen, legend });
@@ -218,7 +218,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
         problems("Warnings", "warning"),
         listed("Assumptions", plan.assumptions, (a) => [
           h("p.prose", a.text),
-          fields(a, ["check", "tool", "args", "expect", "affects", "else"]),
+          fields(a, ["check", "tool", "args", "expect", "affects", "else", "timeout"]),
         ]),
         listed("Collisions", review.collisions, ({ steps: [a, b], over }) =>
           h("p", h("code", a), " and ", h("code", b), " cannot run together: both claim ", h("code", over)),
@@ -232,11 +232,11 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
           ],
           every.show(steps),
         ),
-        listed("Acceptance", plan.acceptance && [plan.acceptance], (a) => fields(a, STEP_FIELDS)),
+        listed("Acceptance", plan.acceptance && [plan.acceptance], particulars),
         workspace && section("Workspace commands", h("ul.card.list", h("li", workspace))),
         listed("Inputs", plan.inputs, (i) => [
           h("span.heading", h("code.id", i.name), h("span.title", i.description)),
-          fields(i, ["type", "default"]),
+          fields(i, ["type", "default", "choices"]),
         ]),
         plan.output != null && section("Output", block(JSON.stringify(plan.output, null, 2))),
         listed("Out of scope", plan.out_of_scope, (text) => h("p.prose", text)),
