@@ -133,5 +133,19 @@ def mask(text: str) -> str:
 
 
 def shown(value: Any) -> Any:
-    """A value, or a whole document, as it may be shown to a person or sent to a model or another program."""
-    return values.mapped(values.public(value), lambda leaf: mask(leaf) if isinstance(leaf, str) else leaf)
+    """A value, or a whole document, as it may be shown to a person or sent to a model or another program.
+
+    The result may share its parts with `value`.
+    """
+    return _masked(values.public(value))
+
+
+def _masked(value: Any) -> Any:
+    """Parts with no URL are passed over whole, since walking a long listing costs more than printing it."""
+    if isinstance(value, str):
+        return mask(value)
+    if not isinstance(value, (dict, list, tuple)) or "://" not in repr(value):
+        return value
+    if isinstance(value, dict):
+        return {_masked(key): _masked(item) for key, item in value.items()}
+    return [_masked(item) for item in value]
