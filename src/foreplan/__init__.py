@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from foreplan.project.launch import Launch
     from foreplan.project.watching import RunWatch
     from foreplan.tools.define import ABSENT, Context, tool
+    from foreplan.views.batches import BatchResult, RowResult
 
 __all__ = [
     "ABSENT",
     "Approver",
     "Attempt",
+    "BatchResult",
     "Blocked",
     "Context",
     "Decision",
@@ -50,6 +52,7 @@ __all__ = [
     "ReadOnlyProject",
     "Receipt",
     "Retry",
+    "RowResult",
     "RunResult",
     "RunWatch",
     "Step",
@@ -69,6 +72,7 @@ _HOMES = {
     "project.launch": "Launch",
     "project.watching": "RunWatch",
     "tools.define": "ABSENT Context tool",
+    "views.batches": "BatchResult RowResult",
 }
 
 

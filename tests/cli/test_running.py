@@ -54,7 +54,7 @@ def test_json_is_one_document_whatever_a_tool_prints(cli):
     assert (ran.json["state"], ran.json["output"]) == ("done", 1)
     assert all(f"from {source}" in ran.err for source in ("Python", "the descriptor", "a child"))
     assert cli("status", "p.md", "--json").json == ran.json
-    assert cli("status", "--json").json == {"runs": [ran.json], "plans": []}
+    assert cli("status", "--json").json == {"runs": [ran.json], "plans": [], "batches": []}
 
 
 def test_a_run_that_has_ended_is_only_reported_and_can_be_undone(cli):
@@ -112,7 +112,10 @@ def test_a_batch_keeps_its_order_and_resumes_as_one(cli):
     assert out.count("foreplan approve") == out.count("awaits approval") == 1
     ran = cli("run", "p.md", "--inputs", "rows.csv", "--yes", "--json", code=3)
     assert [run["inputs"]["who"] for run in ran.json["runs"]] == ["007", "nobody", "b", "c", "d"]
-    assert "5 runs: 1 done, 4 waiting" in ran.err and "foreplan resume --all" in ran.err
+    assert (
+        "5 rows: 1 run now, 0 ended before, 4 waiting, 0 failed" in ran.err
+        and "foreplan resume --all" in ran.err
+    )
     ids = [run["run"] for run in ran.json["runs"]]
     cli("answer", ids[0], "send", "--yes")
     assert cli("cancel", ids[2], "--why", "withdrew", "--json").json["state"] == "cancelled"
@@ -274,3 +277,39 @@ def test_an_edit_that_a_live_run_passes_over_is_noted(cli):
         cli.write("release", "")
         assert terminal.wait() == 0
     assert len(cli("status", "p", "--json").json["notes"]) == 1
+
+
+def test_a_batch_says_what_it_assumed_what_had_ended_and_what_is_left(cli):
+    cli.plan(HIRE, head=WHO)
+    (cli.folder / "rows.csv").write_bytes("who\nZoë\n".encode("cp1252"))
+    ran = cli("run", "p.md", "--inputs", "rows.csv", "--yes")
+    assert ran.err.index('read as Windows-1252: "Zoë"') < ran.err.index("started")
+    cli.write("rows.csv", "who\nZoë\nBo\n")
+    ran = cli("run", "p.md", "--inputs", "rows.csv", "--json")
+    assert "2 rows: 1 run now, 1 ended before, 0 waiting, 0 failed" in ran.err
+    assert ran.json["counts"] == {"run_now": 1, "ended_before": 1, "waiting": 0, "failed": 0}
+    assert [(row["line"], row["outcome"]) for row in ran.json["rows"]] == [
+        (2, "ended_before"),
+        (3, "run_now"),
+    ]
+
+    cli.plan("### a\n- tool: slow", "q.md", WHO)
+    cli.write("rows.csv", "who\n" + "".join(f"{n}\n" for n in range(70)))
+    with cli.start("run", "q.md", "--inputs", "rows.csv", "--lanes", "1", "--yes"):
+        until((cli.folder / "began").exists)
+    listed = cli("status").out
+    assert "batch/3, q.md on rows.csv, has 5 of 70 rows yet to start" in listed
+    assert "5 rows will not start" in cli("cancel", "batch/3").out
+    assert cli("status", "--json").json["batches"] == []
+
+
+def test_a_recurring_line_names_the_earlier_run_that_holds_it_back(cli, monkeypatch):
+    cli.plan(GATE)
+    monkeypatch.setattr("foreplan.plan.periods.now", lambda: 86400 * 10.5)
+    with Project(cli.folder) as project:
+        project.approve(cli.folder / "p.md")
+        project.run(cli.folder / "p.md", every="day")
+    held = cli("run", "p.md", "--every", "day", "--json", code=3)
+    assert held.json["waits_for"] == "p-1970-01-11" and "Nothing was started" in held.err
+    cli.follow(held.err, "cancel")
+    assert "awaits confirmation" in cli("run", "p.md", "--every", "day", code=3).out

@@ -89,7 +89,7 @@ def test_a_batch_asks_once_and_counts_its_runs(cli):
         terminal.expect("0 of 5 runs · 4 running")
         cli.write("release", "")
         assert terminal.wait() == 0
-    assert terminal.text.count("awaits approval") == 1 and "5 runs: 5 done" in terminal.text
+    assert terminal.text.count("awaits approval") == 1 and "5 rows: 5 run now" in terminal.text
 
 
 def test_a_long_run_fills_no_more_than_the_screen(cli):

@@ -101,7 +101,7 @@ def test_ticks_line_endings_and_a_byte_order_mark_change_nothing(file):
     project.approve(file)
     file.write_bytes(b"\xef\xbb\xbf" + PLAN.replace("[ ] one", "[x] one").replace("\n", "\r\n").encode())
     before = file.read_bytes()
-    project.run(file)
+    project.run(file, again=True)  # since a tick may mean that the step was done elsewhere
     project.answer("p", "gate", True)
     assert (project.run(file).state, log(file)) == ("done", ["one", "two"])
     assert file.read_bytes() == before.replace(b"[ ]", b"[x]")

@@ -34,6 +34,10 @@ class Progress:
         self._spent = Spending()  # by runs that have stopped
         self._began = self._counted = time.monotonic()
 
+    def count(self, finished: int, total: int, quiet: bool) -> None:
+        """For work whose size is known only once it has begun."""
+        self.finished, self._total, self._quiet = finished, total, quiet
+
     def doing(self, activity: str, fresh: bool = True) -> None:
         """One that is not `fresh` is a detail, which only a live view shows. It may be a whole reply."""
         self.activity = activity = clip(activity.strip().partition("\n")[0], 100)

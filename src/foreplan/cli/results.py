@@ -21,7 +21,7 @@ from foreplan.views.wording import as_text, command, count, literal, short, shor
 
 MOST_LISTED = 50  # steps, runs or prompts; --json has them all
 _LONGEST_OUTPUT = 2000
-_HASHED = re.compile(r"-[0-9a-f]{10}(-\d+)?$")
+_HASHED = re.compile(r"-[0-9a-f]{10}($|[-@])")
 _MOST_RETOLD = 2000  # steps; reading a longer run again, only to count its checks, is not worth the wait
 _EXITS = {"done": 0, "waiting": WAITING, "running": WAITING, "interrupted": INTERRUPTED}
 
@@ -247,4 +247,23 @@ def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:
         lines += _row("With", literal(receipt.args) if receipt.args else "")
         lines += _row("Result", literal(receipt.output))
         lines += _row("Under", f"version {receipt.version}, {by}") + _row("Key", receipt.key)
+    return lines
+
+
+def open_batches(project: ReadOnlyProject, but: str | None = None) -> list[Line]:
+    """Rows that have no run yet show in no list of runs."""
+    lines: list[Line] = []
+    for it in project.batches():
+        if it.batch == but or not (it.unstarted or it.live):
+            continue
+        mark = MARKS["running" if it.live else "interrupted"]
+        what = f"{it.plan or 'a plan in memory'}{f' on {it.source}' if it.source else ''}"
+        left = f"{it.unstarted:,} of {count(it.rows, 'row')} yet to start"
+        lines += [
+            [],
+            [mark, " ", (it.batch, "bold"), f", {what}, {'is running with' if it.live else 'has'} {left}"],
+        ]
+        if not it.live:
+            lines.append(["    ", (command("resume", "--all"), "bold")])
+            lines.append(["    ", (command("cancel", it.batch), "bold"), "  # to drop what is left"])
     return lines

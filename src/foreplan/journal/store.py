@@ -13,6 +13,7 @@ from typing import Protocol
 from foreplan.core import events as ev
 from foreplan.core.state import Run
 from foreplan.journal.records import Claim, RunSummary, Verdict, VerdictKind
+from foreplan.journal.starts import Batches, Origins
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.policy import Limit
 
@@ -176,5 +177,7 @@ class Logs(Protocol):
     def read_log(self, run: str, step: str) -> str: ...
 
 
-class Store(Transactions, Plans, Verdicts, Runs, RunIndex, Reservations, Owners, Logs, Protocol):
+class Store(
+    Transactions, Plans, Verdicts, Runs, RunIndex, Origins, Batches, Reservations, Owners, Logs, Protocol
+):
     """All of the above."""

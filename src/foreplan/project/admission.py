@@ -19,11 +19,13 @@ from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
 
 
-async def unapproved(parts: Parts, document: Document, id: str) -> Prompt | None:
+async def unapproved(parts: Parts, document: Document, id: str, ask: bool = True) -> Prompt | None:
     """What keeps a plan from starting a run, once the approver has had its say."""
     if (objection := approvals.objection(parts, document)) is None:
         return None
     prompt = Prompt(kind="plan", run=id, id="", text=objection, digest=document.digest, plan=document.plan)
+    if not ask:
+        return prompt
     verdict = parts.journal.decision(document.digest)
     decision = await _ask(parts, prompt, lambda: parts.journal.decision(document.digest) != verdict)
     if decision is not None:

@@ -1,15 +1,14 @@
 """`Project`: the one way in to plans, approvals and runs, for programs and for Foreplan's own faces.
 
-Its methods for runs are here, those for plans in `api_plans`, and those that only read in `api_reading`.
-Each hands over to the module for its job, which is imported when it is first needed, so that a command
-loads only what it uses.
+Its methods that steer runs are here, those that start them in `api_runs`, those for plans in `api_plans`,
+and those that only read in `api_reading`. Each hands over to the module for its job, which is imported when
+it is first needed, so that a command loads only what it uses.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -18,13 +17,11 @@ from foreplan.core.protocols import Approver, Executor, Planner
 from foreplan.core.views import RunResult
 from foreplan.plan.model import Json, Role
 from foreplan.project import steering
-from foreplan.project.api_plans import File, PlanMethods, Progress, wait_for
+from foreplan.project.api_plans import File, Progress, wait_for
+from foreplan.project.api_runs import RunMethods
 from foreplan.project.parts import Parts
 
 if TYPE_CHECKING:
-    from foreplan.project.documents import Given
-    from foreplan.project.launch import Launch
-    from foreplan.project.naming import Request
     from foreplan.project.queue import Queued
     from foreplan.views.activity import Activity
     from foreplan.views.project import Capabilities, Setup
@@ -32,7 +29,7 @@ if TYPE_CHECKING:
 Resolution: TypeAlias = Literal["done", "retry", "failed"]
 
 
-class Project(PlanMethods):
+class Project(RunMethods):
     """A folder with its configuration, tools and journal.
 
     `tools` are functions marked with `@tool`, or the files and modules that hold them. Other keywords
@@ -97,78 +94,6 @@ class Project(PlanMethods):
         return self._parts.workspace.clean()
 
     # Running
-
-    def run(
-        self,
-        plan: Given,
-        inputs: Mapping[str, Json] | None = None,
-        id: str | None = None,
-        *,
-        again: bool = False,
-    ) -> RunResult:
-        """Start the plan's run or go on with it. Returns when it has ended or awaits a person."""
-        return wait_for(self.arun(plan, inputs, id, again=again))
-
-    async def arun(
-        self,
-        plan: Given,
-        inputs: Mapping[str, Json] | None = None,
-        id: str | None = None,
-        *,
-        again: bool = False,
-    ) -> RunResult:
-        """Cancelling interrupts the run, once its `once` calls have finished."""
-        from foreplan.project import runs
-
-        return await runs.start(self._parts, self._request(plan, inputs, id, again))
-
-    def resume(self, run: str) -> RunResult:
-        return wait_for(self.aresume(run))
-
-    async def aresume(self, run: str) -> RunResult:
-        from foreplan.project import runs
-
-        return await runs.resume(self._parts, self._parts.find(run))
-
-    async def launch(
-        self,
-        plan: Given,
-        inputs: Mapping[str, Json] | None = None,
-        id: str | None = None,
-        *,
-        again: bool = False,
-        detach: bool = False,
-    ) -> Launch:
-        """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own."""
-        from foreplan.project import detached, launch, runs
-
-        parts, request = self._parts, self._request(plan, inputs, id, again)
-        if detach:
-            return await detached.start(parts, request)
-        return await launch.launch(parts, partial(runs.start, parts, request))
-
-    async def relaunch(self, run: str) -> Launch:
-        """As `aresume`, but returns once the run is under way."""
-        from foreplan.project import launch, runs
-
-        return await launch.launch(self._parts, partial(runs.resume, self._parts, self._parts.find(run)))
-
-    def locate(
-        self, plan: Given, inputs: Mapping[str, Json] | None = None, id: str | None = None
-    ) -> str | None:
-        """The id of the run that `run` would go on with, or None if it would make one."""
-        from foreplan.project import naming
-
-        return naming.latest(
-            self._parts.journal, naming.identify(self._parts, self._request(plan, inputs, id))
-        )
-
-    def _request(
-        self, plan: Given, inputs: Mapping[str, Json] | None, id: str | None, again: bool = False
-    ) -> Request:
-        from foreplan.project import documents, naming
-
-        return naming.Request(documents.load(self._parts, plan), inputs or {}, id, again)
 
     def queue(self, goals: Sequence[str], *, progress: Progress = None) -> Queued:
         """Plan each goal as the lanes run short of work, and run it once the approver has agreed."""

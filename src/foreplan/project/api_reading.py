@@ -15,7 +15,7 @@ from foreplan.core.views import Receipt, RunResult
 from foreplan.project import history, listing, watching
 from foreplan.project.parts import Parts
 from foreplan.project.watching import RunWatch
-from foreplan.views.listing import Overview, RunSummary
+from foreplan.views.listing import OpenBatch, Overview, RunSummary
 from foreplan.views.log import Log
 from foreplan.views.story import Entry
 
@@ -70,6 +70,10 @@ class ReadOnlyProject:
     def overview(self, last: int | None = None) -> Overview:
         """Each run that has not ended, the `last` that have or all, and the drafts that await approval."""
         return listing.overview(self._parts, last)
+
+    def batches(self) -> list[OpenBatch]:
+        """Those that are under way, were cut off, or have rows that could not start."""
+        return listing.open_batches(self._parts)
 
     def inbox(self) -> list[Prompt]:
         """All that awaits a person, in any run."""

@@ -9,7 +9,7 @@ from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.project.parts import Parts
-from foreplan.views.listing import Overview, as_typed
+from foreplan.views.listing import OpenBatch, Overview, as_typed
 
 
 def ids(parts: Parts, file: Path | None, family: str | None, last: int | None) -> list[str]:
@@ -51,3 +51,13 @@ def _drafts(parts: Parts) -> list[Path]:
 def _require_count(last: int | None) -> None:
     if last is not None and last < 0:
         raise ForeplanError(f"`last` must be 0 or more, not {last}")
+
+
+def open_batches(parts: Parts) -> list[OpenBatch]:
+    journal, found = parts.journal, []
+    for it in journal.open_batches():
+        (rows, left), live = journal.count_rows(it.id), journal.live(it.id)
+        found.append(
+            OpenBatch(batch=it.id, plan=it.path, source=it.source, rows=rows, unstarted=left, live=live)
+        )
+    return found

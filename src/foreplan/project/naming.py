@@ -9,17 +9,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from foreplan.core.hashing import fingerprint
+from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import Store
+from foreplan.journal.starts import Scope
 from foreplan.plan.inputs import bind
-from foreplan.plan.model import Json
+from foreplan.plan.model import Json, canonical
 from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
-from foreplan.project.periods import Every
-from foreplan.views.wording import command
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,7 @@ class Request:
     inputs: Mapping[str, Json] = field(default_factory=dict)
     id: str | None = None
     again: bool = False
-    every: Every | None = None
-    environment: str | None = None
+    scope: Scope = field(default_factory=Scope)
 
 
 @dataclass(frozen=True)
@@ -40,24 +38,58 @@ class Identity:
     chosen: dict[str, Json]  # those that differ from their defaults
     family: str
     alias: str | None  # the family with no regard to defaults, so that changing one makes no new run
+    scope: Scope
+    series: list[str]  # the family and the alias, with no period
 
 
 def identify(parts: Parts, request: Request) -> Identity:
-    document, id = request.document, request.id
+    document, id, scope = request.document, request.id, request.scope
     if id is not None:
         _require_usable(parts.journal, id)
     bound = bind(document.plan, request.inputs)
-    chosen = {it.name: bound[it.name] for it in document.plan.inputs if bound[it.name] != it.default}
-    suffix = f"@{request.environment}" if request.environment else ""
-    if id is not None:
-        return Identity(bound, chosen, id + suffix, None)
-    return Identity(bound, chosen, family(document, bound) + suffix, family(document, chosen) + suffix)
+    defaults = {it.name: canonical(it.default) for it in document.plan.inputs}
+    chosen = {name: value for name, value in bound.items() if canonical(value) != defaults[name]}
+    names = [id] if id is not None else [family(document, bound), family(document, chosen)]
+    series = [name + Scope(scope.environment).suffix for name in names]
+    if scope.period is not None:
+        scope = replace(scope, period=parts.journal.period_of(series, scope.period) or scope.period)
+    alias = None if id is not None else names[1] + scope.suffix
+    return Identity(bound, chosen, names[0] + scope.suffix, alias, scope, series)
+
+
+def storable(parts: Parts, inputs: dict[str, Json]) -> dict[str, Json]:
+    """Inputs as the journal may hold them."""
+    if parts.scrub(text := canonical(inputs)) != text:
+        raise ForeplanError("an input holds a secret's value\n  Let the tool read it from the environment.")
+    return inputs
 
 
 def latest(journal: Store, identity: Identity) -> str | None:
     """The run that a request goes on with, unless it asks for a new one."""
-    known = journal.runs(family=identity.family) or (identity.alias and journal.aliased(identity.alias))
+    known = journal.runs(family=identity.family, last=1) or (
+        identity.alias and journal.aliased(identity.alias)
+    )
     return known[-1] if known else None
+
+
+def joined(parts: Parts, id: str, document: Document, identity: Identity) -> Run:
+    """The run that `latest` gave, unless it only shares its name with what is asked for."""
+    run = parts.find(id)
+    path = parts.relative(document.file) if document.file else None
+    theirs = run.start.path
+    if path and theirs and path != theirs and (parts.root / theirs).exists():
+        raise ForeplanError(f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME")
+    inputs = identity.inputs if parts.journal.family(id) == identity.family else identity.chosen
+    before = parts.secrets.reveal(run.start.inputs)
+    if any(canonical(before.get(name, value)) != canonical(value) for name, value in inputs.items()):
+        raise ForeplanError(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
+    return run
+
+
+def overdue(journal: Store, identity: Identity) -> str | None:
+    """An earlier period's run that has to end before this one starts."""
+    period = identity.scope.period
+    return journal.overdue(identity.series, period) if period else None
 
 
 def family(document: Document, inputs: Mapping[str, Json]) -> str:
@@ -80,23 +112,3 @@ def _require_usable(journal: Store, id: str) -> None:
         raise ForeplanError(
             f"run {id} is a repeat of {first}\n  Go on with it by resume, or choose another id."
         )
-
-
-def refuse_renamed(parts: Parts, document: Document, inputs: Mapping[str, Json]) -> None:
-    """Under a new name, a plan would keep its approval, get a new run, and do again what it has done."""
-    journal = parts.journal
-    limited = {rule.tool for rule in parts.config.policy if rule.same and rule.max_calls == 1}
-    for path in {verdict.path for verdict in journal.verdicts(digest=document.digest)}:
-        if document.file is None or path is None or (parts.root / path).exists():
-            continue
-        for id in journal.runs(family=family(replace(document, file=Path(path)), inputs)):
-            nodes = (n for n in parts.find(id).nodes.values() if n.intent and n.intent.effect == "once")
-            acted = (
-                n for n in nodes if n.state != "undone" and (n.receipt or n.running or n.next == "probe")
-            )
-            if node := next((node for node in acted if node.step.tool not in limited), None):
-                raise ForeplanError(
-                    f'this plan has been run as {path}, and a new run would repeat step "{node.id}"\n'
-                    f"  That run goes on under its own id. See: {command('status', id)}\n"
-                    "  For a new run all the same, add --again."
-                )

@@ -6,7 +6,7 @@ import asyncio
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from foreplan import telemetry
@@ -19,12 +19,13 @@ from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError
 from foreplan.journal import Ownership
-from foreplan.plan.model import Json, canonical
+from foreplan.plan.model import Json
 from foreplan.project import admission, documents, edits, naming
 from foreplan.project.documents import Document
 from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
 from foreplan.project.parts import Parts
+from foreplan.project.repeats import Guard, WouldRepeat, once_calls
 from foreplan.project.scribe import Scribe
 
 OnLive: TypeAlias = Callable[[RunResult], None]  # is told once an engine has taken the run up
@@ -39,80 +40,136 @@ class AlreadyRunning(ForeplanError):
         return f"run {self.run} is already running\n  Follow it with: foreplan status {self.run}"
 
 
-async def start(parts: Parts, request: Request, on_live: OnLive | None = None) -> RunResult:
+@dataclass(frozen=True)
+class AsRow:
+    """A start on behalf of a batch, which has already asked for the plan's approval."""
+
+    guard: Guard
+    assign: Callable[[str], None]  # called in the transaction that makes a run; it raises to prevent that
+    named: Callable[[str], None]  # called once the row is known to have this run, new or not
+
+
+async def start(
+    parts: Parts, request: Request, on_live: OnLive | None = None, row: AsRow | None = None
+) -> RunResult:
     """Start the plan's run, or go on with it."""
+    guard = row.guard if row else Guard(parts, request.document)
+    # It goes round again if another process gets in between, with a run or a verdict on the plan.
+    while True:
+        identity = naming.identify(parts, request)
+        earlier = naming.latest(parts.journal, identity)
+        if earlier and not (request.again or (row and _withdrawn_in_time(parts, identity, earlier))):
+            return await _rejoin(parts, earlier, request.document, identity, on_live, row)
+        try:
+            if result := await _start_new(parts, request, identity, earlier, guard, on_live, row):
+                return result
+        except WouldRepeat:
+            if naming.latest(parts.journal, identity) == earlier:
+                raise
+
+
+def _withdrawn_in_time(parts: Parts, identity: Identity, id: str) -> bool:
+    """Whether the run was cancelled with its batch before it acted, so that its row has yet to be done."""
+    journal = parts.journal
+    withdrawn = journal.stopped_as(id) == "cancelled" and journal.withdrawn(identity.family, id)
+    return withdrawn and not any(once_calls(parts.find(id)))
+
+
+async def _start_new(
+    parts: Parts,
+    request: Request,
+    identity: Identity,
+    earlier: str | None,
+    guard: Guard,
+    on_live: OnLive | None,
+    row: AsRow | None,
+) -> RunResult | None:
     journal, document = parts.journal, request.document
-    identity = naming.identify(parts, request)
-    bound = identity.inputs
-    if parts.scrub(text := canonical(bound)) != text:
-        raise ForeplanError("an input holds a secret's value\n  Let the tool read it from the environment.")
-    if not request.again and (earlier := naming.latest(journal, identity)):
-        return await _rejoin(parts, earlier, document, identity, on_live)
+    inputs, guarded = naming.storable(parts, identity.inputs), not (request.id or request.again)
     documents.require_valid(parts, document)
-    if not (request.id or request.again):
-        naming.refuse_renamed(parts, document, bound)
-    id = naming.fresh(journal, identity.family)
-    if prompt := await admission.unapproved(parts, document, id):
+    id = naming.fresh(journal, identity.family) if earlier else identity.family
+    if overdue := naming.overdue(journal, identity):
+        return behind(id, document, overdue)
+    if guarded:
+        guard.check(inputs, identity.scope)
+    if prompt := await admission.unapproved(parts, document, id, ask=row is None):
         return views.unstarted(id, document.plan, prompt)
     admission.require_agents(parts, document.plan)
     writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
     opening = branching(parts, id) if writes else []
-    with _owning(parts, id) as lock:
-        if run := _create(parts, document, bound, (id, identity.family, identity.alias), opening):
-            edits.remember_read(parts, document)
-            return await _drive(parts, run, lock, on_live=on_live)
-    # Another process has made the run and left it, or someone has just rejected the plan.
-    return await start(parts, request, on_live)
+    if (lock := journal.own(id)) is None:
+        if not (row and (earlier or request.again)):
+            raise AlreadyRunning(id)
+        await asyncio.sleep(POLL)  # someone else's new run has this number, and the row needs its own
+        return None
+    try:
+        with journal.transaction():
+            taken = journal.family(id) or naming.latest(journal, identity) != earlier
+            if (
+                taken
+                or naming.overdue(journal, identity)
+                or not (started := _start_event(parts, document, inputs))
+            ):
+                return None
+            if guarded:
+                guard.check_journal(inputs, identity.scope)
+            if row is not None:
+                row.assign(id)
+            journal.set_scope(id, identity.scope, identity.series)
+            run = journal.add_run(id, identity.family, identity.alias, started)
+            for event in opening:
+                journal.append(run, event)
+        if row is not None:
+            row.named(id)
+        if run.branch is not None:
+            parts.workspace.open_branch(run.branch.branch, run.branch.base)
+        edits.remember_read(parts, document)
+        return await _drive(parts, run, lock, on_live=on_live)
+    finally:
+        lock.release()
 
 
-def _create(
-    parts: Parts,
-    document: Document,
-    inputs: dict[str, Json],
-    names: tuple[str, str, str | None],
-    opening: list[ev.Event],
-) -> Run | None:
-    journal, digest, id = parts.journal, document.digest, names[0]
+def behind(id: str, document: Document, overdue: str) -> RunResult:
+    """The result for a run that has not begun, because an earlier period's work is unfinished."""
+    reason = f"{overdue}, of an earlier period, is unfinished"
+    steps = {step.id: views.StepResult(step.id, step.title, reason=reason) for step in document.plan.steps}
+    return RunResult(
+        run=id, state="waiting", reason=reason, digest=document.digest, steps=steps, waits_for=overdue
+    )
+
+
+def _start_event(parts: Parts, document: Document, inputs: dict[str, Json]) -> ev.RunStarted | None:
+    """None unless the plan stands approved."""
+    journal, digest = parts.journal, document.digest
     path = parts.relative(document.file) if document.file else None
-    with journal.transaction():
-        verdict = journal.decision(digest)
-        if verdict is None or verdict.kind != "approved" or id in journal.runs(family=id):
-            return None
-        verdicts = journal.verdicts(digest=digest)
-        if path and all(earlier.path != path for earlier in verdicts):
-            journal.add_verdict(replace(verdict, path=path))  # so that it is known again after a renaming
-        verdicts += journal.verdicts(path=path) if path else []
-        started = ev.RunStarted(
-            digest=digest,
-            nonce=secrets.token_hex(8),
-            by=verdict.by,
-            pins=verdict.pins,
-            path=path,
-            inputs=inputs,
-            planned=any(earlier.kind == "drafted" for earlier in verdicts),
-        )
-        run = journal.add_run(*names, started)
-        for event in opening:
-            journal.append(run, event)
-    if run.branch is not None:
-        parts.workspace.open_branch(run.branch.branch, run.branch.base)
-    return run
+    verdict = journal.decision(digest)
+    if verdict is None or verdict.kind != "approved":
+        return None
+    if path and not journal.verdicts(digest=digest, path=path, last=1):
+        journal.add_verdict(replace(verdict, path=path))  # so that the file is known to have been approved
+    drafted = journal.verdicts(digest=digest, kind="drafted", last=1) or (
+        path and journal.verdicts(path=path, kind="drafted", last=1)
+    )
+    return ev.RunStarted(
+        digest=digest,
+        nonce=secrets.token_hex(8),
+        by=verdict.by,
+        pins=verdict.pins,
+        path=path,
+        inputs=inputs,
+        planned=bool(drafted),
+    )
 
 
 async def _rejoin(
-    parts: Parts, id: str, document: Document, identity: Identity, on_live: OnLive | None
+    parts: Parts, id: str, document: Document, identity: Identity, on_live: OnLive | None, row: AsRow | None
 ) -> RunResult:
+    run = naming.joined(parts, id, document, identity)
+    if row is not None:
+        row.named(id)
+        return await resume(parts, run)  # a row that has ended stays so, whatever has become of the plan
     with _owning(parts, id) as lock:
-        run = parts.find(id)
-        path = parts.relative(document.file) if document.file else None
-        theirs = run.start.path
-        if path and theirs and path != theirs and (parts.root / theirs).exists():
-            raise ForeplanError(
-                f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME"
-            )
-        inputs = identity.inputs if parts.journal.family(id) == identity.family else identity.chosen
-        if any(run.start.inputs.get(name, value) != value for name, value in inputs.items()):
-            raise ForeplanError(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
+        parts.journal.catch_up(run)
         return await _go_on(parts, run, lock, document, on_live)
 
 

@@ -11,7 +11,7 @@ from foreplan.journal import RunSummary
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import shown
 
-__all__ = ["Overview", "PlanSummary", "RunSummary", "as_typed"]
+__all__ = ["OpenBatch", "Overview", "PlanSummary", "RunSummary", "as_typed"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,18 @@ class Overview:
     def to_dict(self) -> dict[str, Json]:
         """With each run's whole result, which is read now."""
         return {"runs": shown(list(self._results())), "plans": [{"path": str(path)} for path in self.plans]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenBatch:
+    """One that is under way, was cut off, or has rows that could not start."""
+
+    batch: str
+    plan: str | None  # its file, from the project's folder
+    source: str | None  # the file that its rows came from
+    rows: int
+    unstarted: int
+    live: bool
 
 
 @dataclass(frozen=True, kw_only=True)

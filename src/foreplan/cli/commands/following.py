@@ -34,7 +34,7 @@ def status(
         raise ForeplanError("--last cannot go with a run" if run else f"--last must be 0 or more, not {last}")
     with ReadOnlyProject() as project:
         if run is None and json:
-            output.emit(project.overview(last).to_dict())
+            output.emit(project.overview(last).to_dict() | {"batches": list(map(vars, project.batches()))})
         elif run is None:
             _overview(project, RECENT if last is None else last)
         elif json:
@@ -57,7 +57,8 @@ def _overview(project: ReadOnlyProject, last: int) -> None:
         if not run.ended
     ]
     say_all(results.advice(project, open, named=True))
-    any_runs = bool(found.runs or found.older)
+    say_all(waiting_rows := results.open_batches(project))
+    any_runs = bool(found.runs or found.older or waiting_rows)
     if drafts := found.plans:
         what = "A new plan awaits" if len(drafts) == 1 else f"{len(drafts):,} new plans await"
         say_all([*[[]] * any_runs, [MARKS["waiting"], f" {what} approval"]])

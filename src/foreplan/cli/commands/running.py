@@ -1,15 +1,13 @@
 """The commands `run` and `resume`."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from foreplan import Document, Project, ReadOnlyProject, RunResult
-from foreplan.cli import output, results
+from foreplan import BatchResult, Document, Project, RunResult
+from foreplan.cli import batches, output, results
 from foreplan.cli.commands import AsJson, Lanes, Model, PlanFile
 from foreplan.cli.common import announce, known, open_project, run_id
 from foreplan.cli.driving import Driver
@@ -18,13 +16,12 @@ from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, Role
+from foreplan.plan.periods import Every
 from foreplan.plan.words import clip
-from foreplan.project import tasks
-from foreplan.project.rows import read_rows
 from foreplan.views.usage import spending, total
 from foreplan.views.wording import command, count
 
-SPARE_RUNS = 64  # open at once beyond the lanes; each holds a file
+CHATTY_UP_TO = 3  # runs at once; of more, only trouble gets a line
 
 
 def run(
@@ -41,6 +38,9 @@ def run(
         str | None, Parameter(help="The run's id, if not the file's stem and the inputs' hash.")
     ] = None,
     again: Annotated[bool, Parameter(help="Make a new run, though there is one already.")] = False,
+    every: Annotated[
+        Every | None, Parameter(help="One run for each such period, by the local clock.")
+    ] = None,
     lanes: Lanes = None,
     model: Model = None,
     json: AsJson = False,
@@ -59,14 +59,12 @@ def run(
         if not Path(plan).exists() and project.lookup(plan):
             raise ForeplanError(f"{plan} is a run, not a file\n  Go on with: {command('resume', plan)}")
         document = project.load(known(project, plan))
-        if not again:
-            _refuse_elsewhere(project, Path(plan))
         if inputs is not None:
-            return _batch(project, document, inputs, yes, again, json)
+            return _batch(project, document, inputs, yes, again, every, json)
         bind(document.plan, values)  # bad inputs are refused before any approval is recorded
         if yes:
             consent(project, document)
-        return carry_out(project, document, values, id, again, json)
+        return carry_out(project, document, values, id, again, json, every=every)
 
 
 def resume(
@@ -85,36 +83,8 @@ def resume(
         announce(project, (role for id in names for role in _roles(project.watch(id).plan)))
         if len(names) == 1:
             return _one(project, Driver(project), project.aresume(names[0]), json)
-        idle = [run for run in project.overview(last=0).runs if not run.live] if all else []
-        names, failed = names or [run.id for run in idle], {run.id for run in idle if run.state == "failed"}
-
-        async def go_on(id: str) -> RunResult | None:
-            """A run that had failed is no news, unless an edit of its plan has reopened it."""
-            before = project.watch(id) if id in failed else None
-            result = await project.aresume(id)
-            return None if before is not None and not before.refresh() else result
-
-        found, code = _together(project, [(id, partial(go_on, id)) for id in names])
-        report = report_many(project, found)
-    if json:
-        output.emit(report)
-    return code
-
-
-def _refuse_elsewhere(project: Project, file: Path) -> None:
-    """From the wrong folder, a plan would meet an empty journal, and so repeat all that it has done."""
-    file = file.resolve()
-    if file.is_relative_to(project.folder) or project.runs(plan=file):
-        return
-    marks = (".foreplan", ".git", "foreplan.toml")
-    home = next((folder for folder in file.parents if any((folder / mark).exists() for mark in marks)), None)
-    ran = False
-    with suppress(ForeplanError), ReadOnlyProject(home or project.folder) as theirs:
-        ran = bool(theirs.runs(plan=file))
-    if ran:
-        raise ForeplanError(
-            f"{file.name} has been run in {home}, which is another project\n"
-            "  Go on with it from that folder. For a new run here, add --again."
+        return _many(
+            project, Driver(project), lambda watch: project.aresume_all(names or None, watch=watch), json
         )
 
 
@@ -149,14 +119,16 @@ def carry_out(
     again: bool = False,
     json: bool = False,
     ask: bool = True,
+    every: Every | None = None,
 ) -> int:
     """Run a plan, say how it went, and give the exit code. `ask` is whether to ask for its approval."""
     driver = Driver(project)
     driver.asker.document, driver.asker.new_plans = document, None if ask else False
     announce(project, _roles(document.plan))
     flags = [word for name, value in inputs.items() for word in ("--input", f"{name}={value}")]
-    start = command("run", document.file, *flags, *(["--id", id] if id else []), *["--again"] * again)
-    return _one(project, driver, project.arun(document, inputs, id, again=again), json, start)
+    flags += [*(["--id", id] if id else []), *(["--every", every] if every else []), *["--again"] * again]
+    start = command("run", document.file, *flags)
+    return _one(project, driver, project.arun(document, inputs, id, again=again, every=every), json, start)
 
 
 def _one(
@@ -170,7 +142,11 @@ def _one(
         result = driver.results()[0]
     if driver.progress.seen:
         tell()
-    say_all(results.summary(project, result, start=start))
+    say_all(
+        batches.held_back(result.waits_for)
+        if result.waits_for
+        else results.summary(project, result, start=start)
+    )
     if result.joined == "ended":
         anew: output.Line = [" For a new run: ", (f"{start} --again", "bold")] if start else []
         say("\nIt had already ended, so nothing was run.", *anew)
@@ -181,65 +157,51 @@ def _one(
     return results.exit_code([result])
 
 
-def _batch(project: Project, document: Document, file: Path, yes: bool, again: bool, json: bool) -> int:
-    """A run for each row of the file."""
-    read, inputs = read_rows(file, document.plan), dict[str, Json]()
-    rows = [bind(document.plan, row.given) for row in read.rows]
-    for notice in read.notices:
-        tell((str(notice), "yellow"))
-    if yes:
-        consent(project, document)
-    project.preflight(document)
+def _batch(
+    project: Project, document: Document, file: Path, yes: bool, again: bool, every: Every | None, json: bool
+) -> int:
+    driver = Driver(project)
+    # The approval is asked for once the rows are known to be sound.
+    driver.asker.document, driver.asker.new_plans = document, yes or None
     announce(project, _roles(document.plan))
+    start = command("run", document.file, "--inputs", file, *(["--every", every] if every else []))
 
-    async def begin(row: dict[str, Json]) -> RunResult:
-        result = await project.arun(document, row, again=again)
-        inputs[result.run] = {"inputs": row}
-        return result
+    def work(watch: Callable[[BatchResult], None]) -> Coroutine[Any, Any, BatchResult]:
+        return project.abatch(document, file, again=again, every=every, watch=watch)
 
-    found, code = _together(project, [(results.label(row), partial(begin, row)) for row in rows], document)
-    start = command("run", document.file, "--inputs", file)
-    report = report_many(project, found, start + " --again" * again)
-    if unstarted := len(rows) - len(found):
-        say(f"\n{count(unstarted, 'row')} did not start. Go on with: ", (start, "bold"))
+    return _many(project, driver, work, json, start, again)
+
+
+def _many(
+    project: Project,
+    driver: Driver,
+    work: Callable[[Callable[[BatchResult], None]], Coroutine[Any, Any, BatchResult]],
+    json: bool,
+    start: str = "",
+    again: bool = False,
+) -> int:
+    seen: list[BatchResult] = []
+
+    def watch(result: BatchResult) -> None:
+        if not seen:
+            seen.append(result)
+            output.problems(result.notices, driver.screen.print)
+        driver.progress.count(result.finished, len(result.rows), quiet=len(result.rows) > CHATTY_UP_TO)
+
+    try:
+        code = batches.exit_code(driver.drive(work(watch)))
+    except KeyboardInterrupt:
+        if not seen:
+            raise
+        code = output.INTERRUPTED
+    batches.report(project, seen[0], start, again)
     if json:
-        output.emit(report | {"runs": [entry | inputs.get(entry["run"], {}) for entry in report["runs"]]})
+        output.emit(seen[0].to_dict())
     return code
 
 
-def _together(
-    project: Project,
-    calls: Sequence[tuple[str, Callable[[], Awaitable[RunResult | None]]]],
-    document: Document | None = None,
-) -> tuple[list[RunResult | ForeplanError], int]:
-    """Each call comes with a label for its refusal. Gives their outcomes in order, and the exit code."""
-    outcomes: list[RunResult | ForeplanError | None] = [None] * len(calls)
-    driver = Driver(project, total=len(calls), quiet=len(calls) > 3)
-    driver.asker.document = document
-
-    async def one(index: int) -> None:
-        label, call = calls[index]
-        try:
-            outcomes[index] = await call()
-        except ForeplanError as error:
-            outcomes[index] = ForeplanError(f"{label}: {error}")
-        driver.progress.finished += 1
-
-    work = (partial(one, index) for index in range(len(calls)))
-    try:
-        driver.drive(tasks.together(work, project.config.lanes + SPARE_RUNS))
-    except KeyboardInterrupt:
-        returned = {outcome.run for outcome in outcomes if isinstance(outcome, RunResult)}
-        cut_off = (project.status(id) for id in driver.progress.seen if id not in returned)
-        return [*filter(None, outcomes), *cut_off], output.INTERRUPTED
-    found = list(filter(None, outcomes))
-    return found, results.exit_code(found)
-
-
-def report_many(
-    project: Project, found: Sequence[RunResult | ForeplanError], start: str = ""
-) -> dict[str, Json]:
-    """Say how several runs went, and give the same as a JSON document."""
+def report_many(project: Project, found: Sequence[RunResult | ForeplanError]) -> dict[str, Json]:
+    """Say how the runs of a queue went, and give the same as a JSON document."""
     ran = [outcome for outcome in found if isinstance(outcome, RunResult)]
     errors = [outcome for outcome in found if isinstance(outcome, ForeplanError)]
     begun = [run for result in ran if (run := project.lookup(result.run))]
@@ -256,5 +218,5 @@ def report_many(
         )
     else:
         say("There was nothing to run.")
-    say_all(results.advice(project, ran, start))
+    say_all(results.advice(project, ran))
     return {"runs": [result.to_dict() for result in ran], "errors": [{"error": str(e)} for e in errors]}

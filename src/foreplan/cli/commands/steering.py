@@ -1,5 +1,6 @@
 """The commands `answer`, `resolve`, `replan`, `cancel`, `undo`, `assign` and `clean`."""
 
+import re
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -113,8 +114,19 @@ def cancel(
     by: By = None,
     json: AsJson = False,
 ) -> None:
-    """Stop a run for good. Nothing new starts, and calls that must not be cut off finish."""
+    """Stop a run for good. Nothing new starts, and calls that must not be cut off finish.
+
+    Given a batch, such as batch/3, it drops the rows that have yet to start, and stops the others.
+    """
     with open_project() as project:
+        if re.fullmatch(r"batch/\d+", run):
+            batch = project.cancel_batch(run, why, by=by)
+            dropped = count(sum(row.run is None for row in batch.rows), "row")
+            states = results.tally(row.result.state for row in batch.rows if row.result) or "none"
+            say(f"{run} is cancelled, and {dropped} will not start. Its runs: {states}.")
+            if json:
+                output.emit(batch.to_dict())
+            return
         result = project.cancel(run_id(project, run), why, by=by)
         _report(project, result, json, "will stop once its calls under way have finished")
 

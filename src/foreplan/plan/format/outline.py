@@ -105,6 +105,11 @@ def step_heading(heading: str) -> tuple[str, str, int | None]:
     return name.strip("*` "), "".join(title).strip(), box
 
 
+def is_ticked(heading: str) -> bool:
+    match = _STEP.match(heading)
+    return match is not None and any(match[name] in ("x", "X", "✓", "✔") for name in ("early", "box"))
+
+
 def unfenced(line: Line) -> str:
     fence = FENCE.match(line.text)
     margin = re.compile(rf"^[ \t]{{0,{len(fence[1]) if fence else 0}}}")

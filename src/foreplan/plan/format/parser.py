@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from foreplan.plan.format import syntax
 from foreplan.plan.format.fields import AS_PROSE, FieldReader, Value, is_nothing, quoted
-from foreplan.plan.format.outline import Block, Line, blocks, step_heading
+from foreplan.plan.format.outline import Block, Line, blocks, is_ticked, step_heading
 from foreplan.plan.format.source import Source
 from foreplan.plan.format.syntax import BULLET, FIELD, key, unquote
 from foreplan.plan.model import MAX_STEPS, Json
@@ -107,6 +107,8 @@ class Parser(FieldReader):
             remedy = 'Write it as "### ID: Title", where ID has only letters, digits, _ and -.'
             self.error(block.number, "bad-id", f'the heading "{clip(block.title)}" gives no step id', remedy)
             name = f"line-{block.number}"
+        if "[" in block.title and is_ticked(block.title):
+            self.source.ticked.add(name)
         self.step = name
         step = {"id": name, "title": title} if title else {"id": name}
         where = ("steps", len(steps))

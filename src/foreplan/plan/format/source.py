@@ -16,6 +16,7 @@ class Source:
     lines: dict[Location, int] = field(default_factory=dict)
     json_text: str = ""  # searched for lines only once one is asked for
     unread: set[tuple[str | None, str]] = field(default_factory=set)  # (step, field) already reported
+    ticked: set[str] = field(default_factory=set)  # the steps whose boxes say that they are done
 
     def line(self, *location: str | int) -> int | None:
         """The line of a part, or else of the nearest part that holds it."""

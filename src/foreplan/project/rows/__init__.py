@@ -8,10 +8,10 @@ from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.encoding import decode
 from foreplan.plan.model import Json, Plan
-from foreplan.project.rows.collector import Collector, Row, Rows, fold
+from foreplan.project.rows.collector import Collector, Rows, fold
 from foreplan.project.rows.table import read_table
 
-__all__ = ["Row", "Rows", "given_rows", "read_rows"]
+__all__ = ["Rows", "given_rows", "read_rows"]
 
 
 def read_rows(path: Path, plan: Plan) -> Rows:

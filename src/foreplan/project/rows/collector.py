@@ -6,18 +6,12 @@ from pathlib import Path
 
 from foreplan.core.hashing import fingerprint
 from foreplan.errors import Diagnostic, ForeplanError
+from foreplan.journal.starts import Row
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan
 
 MOST_SHOWN = 50  # problems; a wrong column would otherwise bury the rest
 OR_A_DEFAULT = "or give the input a default in the plan."
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    line: int
-    given: dict[str, Json]  # the inputs that it fills; the others take their defaults
-    unused: dict[str, str]  # what else it holds, by column
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The period that a recurring run belongs to, by the local clock."""
 
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeAlias, get_args
@@ -7,6 +8,7 @@ from typing import Literal, TypeAlias, get_args
 from foreplan.errors import ForeplanError
 
 Every: TypeAlias = Literal["hour", "day", "week", "month"]
+now = time.time
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Period:
     name: str  # as it stands in a run's id
     start: float  # in seconds since the epoch
     end: float
+    at: float  # when its run was asked for
 
 
 def period_at(every: Every, at: float) -> Period:
@@ -24,7 +27,7 @@ def period_at(every: Every, at: float) -> Period:
     now = datetime.fromtimestamp(int(at))
     if every == "hour":  # named in UTC, since a local hour comes twice when the clocks go back
         start = int(at) - now.minute * 60 - now.second
-        return Period(every, f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H%MZ}", start, start + 3600)
+        return Period(every, f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H%MZ}", start, start + 3600, at)
     first = datetime(now.year, now.month, now.day)
     if every == "day":
         name, following = f"{first:%Y-%m-%d}", first + timedelta(days=1)
@@ -34,4 +37,4 @@ def period_at(every: Every, at: float) -> Period:
     else:  # with an M, or January's tenth run would have the name of January the tenth's
         first = first.replace(day=1)
         name, following = f"{first:%Y-M%m}", (first + timedelta(days=31)).replace(day=1)
-    return Period(every, name, first.timestamp(), following.timestamp())
+    return Period(every, name, first.timestamp(), following.timestamp(), at)

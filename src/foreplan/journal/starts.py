@@ -1,0 +1,97 @@
+"""The part of a store that says whether a run may start: what earlier runs did, and the batches."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from foreplan.plan.model import Json
+from foreplan.plan.periods import Period
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Within one scope, the same work with the same inputs is done once."""
+
+    environment: str | None = None
+    period: Period | None = None
+
+    @property
+    def suffix(self) -> str:
+        """As it ends a run's id."""
+        return f"@{self.environment}" * bool(self.environment) + (
+            f"-{self.period.name}" if self.period else ""
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    given: dict[str, Json]  # the inputs that it fills; the others take their defaults
+    unused: dict[str, str]  # what else it holds, by column; a journal keeps only hashes of that
+    run: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    id: str = ""  # "batch/N", which no run can be called
+    key: str  # equal for the same plan, rows and scope
+    digest: str
+    path: str | None  # of its plan's file
+    source: str | None  # the file that its rows came from
+    again: bool
+    scope: Scope
+    open: bool = True  # until every row has had its turn, or a person drops the rest
+    dropped: str | None = None  # who did, and why
+
+
+class Origins(Protocol):
+    """Indexed. A store works out the work of each version of a run's plan as the run adopts it."""
+
+    def set_scope(self, id: str, scope: Scope, series: Collection[str]) -> None:
+        """Just before the run is added, in its transaction. `series` are its names without the period."""
+
+    def twins(self, work: str, inputs: Mapping[str, Json], scope: Scope) -> list[str]:
+        """The runs of this work with these inputs, under any name, newest first."""
+
+    def has_run(self, work: str) -> bool:
+        """With any inputs, in any scope."""
+
+    def period_of(self, series: Collection[str], period: Period) -> Period | None:
+        """That of an earlier run, if it holds the same moment. It may be by another time zone's clock."""
+
+    def overdue(self, series: Collection[str], period: Period) -> str | None:
+        """An unfinished run of an earlier period."""
+
+
+class Batches(Protocol):
+    def add_batch(self, batch: Batch, rows: Iterable[tuple[str, Row]]) -> Batch:
+        """Each row comes with the family of its run. Gives the batch with its id."""
+
+    def batch(self, id: str) -> Batch | None: ...
+
+    def last_batch(self, key: str) -> Batch | None: ...
+
+    def open_batches(self) -> list[Batch]:
+        """Oldest first."""
+
+    def update_batch(self, batch: Batch) -> None:
+        """Its digest, and whether it is open. Once it is dropped, it stays so."""
+
+    def batch_rows(self, id: str) -> list[Row]:
+        """In their order."""
+
+    def count_rows(self, id: str) -> tuple[int, int]:
+        """All of them, and those that have no run."""
+
+    def assign_row(self, id: str, line: int, run: str) -> bool:
+        """Give a row its run. False if it has one, or has been dropped."""
+
+    def withdraw_row(self, id: str, line: int) -> None:
+        """Its run is being cancelled with the whole batch, and not for a reason of its own."""
+
+    def withdrawn(self, family: str, run: str) -> bool: ...
+
+    def rows_like(self, family: str) -> Sequence[tuple[str | None, dict[str, str]]]:
+        """The source and the unused cells of each row of this family that has, or is due to get, a run."""

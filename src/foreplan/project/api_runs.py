@@ -1,0 +1,163 @@
+"""`Project`'s methods that start runs and batches, and go on with them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from foreplan.core.views import RunResult
+from foreplan.journal.starts import Scope
+from foreplan.plan import periods
+from foreplan.plan.model import Json
+from foreplan.plan.periods import Every
+from foreplan.project.api_plans import PlanMethods, wait_for
+
+if TYPE_CHECKING:
+    from foreplan.project.batches import GivenRows, Watch
+    from foreplan.project.documents import Given
+    from foreplan.project.launch import Launch
+    from foreplan.project.naming import Request
+    from foreplan.views.batches import BatchResult
+
+
+class RunMethods(PlanMethods):
+    def run(
+        self,
+        plan: Given,
+        inputs: Mapping[str, Json] | None = None,
+        id: str | None = None,
+        *,
+        again: bool = False,
+        every: Every | None = None,
+    ) -> RunResult:
+        """Start the plan's run or go on with it. Returns when it has ended or awaits a person.
+
+        With `every`, each hour, day, week or month of the local clock has a run of its own.
+        """
+        return wait_for(self.arun(plan, inputs, id, again=again, every=every))
+
+    async def arun(
+        self,
+        plan: Given,
+        inputs: Mapping[str, Json] | None = None,
+        id: str | None = None,
+        *,
+        again: bool = False,
+        every: Every | None = None,
+    ) -> RunResult:
+        """Cancelling interrupts the run, once its `once` calls have finished."""
+        from foreplan.project import runs
+
+        return await runs.start(self._parts, self._request(plan, inputs, id, again, every))
+
+    def resume(self, run: str) -> RunResult:
+        return wait_for(self.aresume(run))
+
+    async def aresume(self, run: str) -> RunResult:
+        from foreplan.project import runs
+
+        return await runs.resume(self._parts, self._parts.find(run))
+
+    async def launch(
+        self,
+        plan: Given,
+        inputs: Mapping[str, Json] | None = None,
+        id: str | None = None,
+        *,
+        again: bool = False,
+        every: Every | None = None,
+        detach: bool = False,
+    ) -> Launch:
+        """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own."""
+        from foreplan.project import detached, launch, runs
+
+        parts, request = self._parts, self._request(plan, inputs, id, again, every)
+        if detach:
+            return await detached.start(parts, request)
+        return await launch.launch(parts, partial(runs.start, parts, request))
+
+    async def relaunch(self, run: str) -> Launch:
+        """As `aresume`, but returns once the run is under way."""
+        from foreplan.project import launch, runs
+
+        return await launch.launch(self._parts, partial(runs.resume, self._parts, self._parts.find(run)))
+
+    def locate(
+        self,
+        plan: Given,
+        inputs: Mapping[str, Json] | None = None,
+        id: str | None = None,
+        *,
+        every: Every | None = None,
+    ) -> str | None:
+        """The id of the run that `run` would go on with, or None if it would make one."""
+        from foreplan.project import naming
+
+        parts, request = self._parts, self._request(plan, inputs, id, every=every)
+        identity = naming.identify(parts, request)
+        latest = naming.latest(parts.journal, identity)
+        return latest and naming.joined(parts, latest, request.document, identity).id
+
+    def batch(
+        self,
+        plan: Given,
+        rows: GivenRows,
+        *,
+        again: bool = False,
+        every: Every | None = None,
+        watch: Watch | None = None,
+    ) -> BatchResult:
+        """A run for each row: of a CSV or JSON Lines file, or mappings. Repeating the call goes on.
+
+        `watch` is shown the result as it grows: before anything starts, and after each row.
+        """
+        return wait_for(self.abatch(plan, rows, again=again, every=every, watch=watch))
+
+    async def abatch(
+        self,
+        plan: Given,
+        rows: GivenRows,
+        *,
+        again: bool = False,
+        every: Every | None = None,
+        watch: Watch | None = None,
+    ) -> BatchResult:
+        from foreplan.project import batches
+
+        return await batches.run_batch(
+            self._parts, self._request(plan, None, None, again, every), rows, watch
+        )
+
+    def resume_all(self, runs: Sequence[str] | None = None, *, watch: Watch | None = None) -> BatchResult:
+        """Go on with every run and batch that can, and is not running elsewhere; or with just these runs."""
+        return wait_for(self.aresume_all(runs, watch=watch))
+
+    async def aresume_all(
+        self, runs: Sequence[str] | None = None, *, watch: Watch | None = None
+    ) -> BatchResult:
+        from foreplan.project import batches
+
+        return await batches.resume_all(self._parts, runs, watch)
+
+    def cancel_batch(self, batch: str, why: str = "", *, by: str | None = None) -> BatchResult:
+        """Drop the rows that have yet to start, and cancel the batch's unfinished runs."""
+        return wait_for(self.acancel_batch(batch, why, by=by))
+
+    async def acancel_batch(self, batch: str, why: str = "", *, by: str | None = None) -> BatchResult:
+        from foreplan.project import batches
+
+        return await batches.cancel(self._parts, batch, why, by)
+
+    def _request(
+        self,
+        plan: Given,
+        inputs: Mapping[str, Json] | None,
+        id: str | None,
+        again: bool = False,
+        every: Every | None = None,
+    ) -> Request:
+        from foreplan.project.naming import Request
+
+        period = None if every is None else periods.period_at(every, periods.now())
+        return Request(self.load(plan), inputs or {}, id, again, Scope(period=period))

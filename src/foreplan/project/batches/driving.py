@@ -1,0 +1,249 @@
+"""Giving each row of a batch its turn, and going on with all that is unfinished."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+from foreplan.core import views
+from foreplan.core.views import RunResult
+from foreplan.errors import ForeplanError
+from foreplan.journal.starts import Batch, Row
+from foreplan.plan import values
+from foreplan.plan.inputs import bind
+from foreplan.plan.model import Json
+from foreplan.plan.words import clip
+from foreplan.project import admission, approvals, documents, naming, runs, tasks
+from foreplan.project.batches.recording import Draft
+from foreplan.project.documents import Document
+from foreplan.project.naming import Request
+from foreplan.project.parts import Parts
+from foreplan.project.repeats import Guard, WouldRepeat
+from foreplan.project.rows import given_rows, read_rows
+from foreplan.views.batches import BatchResult, RowResult
+from foreplan.views.wording import as_text
+
+# Is shown the result as it grows: before anything starts, and after each row. An interruption leaves it true.
+Watch: TypeAlias = Callable[[BatchResult], None]
+GivenRows: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Json]]
+
+SPARE_RUNS = 64  # open at once beyond the lanes, so that runs which wait leave no lane idle
+
+
+async def run_batch(parts: Parts, request: Request, rows: GivenRows, watch: Watch | None) -> BatchResult:
+    document, plan = request.document, request.document.plan
+    read = read_rows(Path(rows), plan) if isinstance(rows, str | os.PathLike) else given_rows(rows, plan)
+    documents.require_valid(parts, document)
+    draft = Draft(parts, request, read)
+    entries = [
+        RowResult(line=r.line, inputs=values.public(it.inputs))
+        for r, it in zip(read.rows, draft.identities, strict=True)
+    ]
+    result = BatchResult(rows=entries, notices=read.notices)
+    if watch is None:
+        for notice in read.notices:
+            logging.getLogger("foreplan").warning("%s", notice)
+    else:
+        watch(result)
+    if not entries:
+        return result
+    if overdue := draft.overdue():
+        _hold_back(parts, request, draft, result, lambda id: runs.behind(id, document, overdue))
+        return result
+    draft.check()
+    if prompt := await admission.unapproved(parts, document, "batch/new"):
+        _hold_back(
+            parts, request, draft, result, lambda id: views.unstarted(id, plan, replace(prompt, run=id))
+        )
+        return result
+    admission.require_agents(parts, plan)
+    batch = draft.record()
+    result.batch = batch.id
+    if (ownership := parts.journal.own(batch.id)) is None:
+        raise ForeplanError(
+            f"these rows are already running, as {batch.id}\n  Follow it with: foreplan status"
+        )
+    try:
+        await _Pass(parts, batch, document, result, watch).drive(entries)
+    finally:
+        ownership.release()
+    return result
+
+
+def _hold_back(
+    parts: Parts, request: Request, draft: Draft, result: BatchResult, why: Callable[[str], RunResult]
+) -> None:
+    """Nothing can start, so nothing is kept for later either. Rows that have a run show how that stands."""
+    for entry, identity in zip(result.rows, draft.identities, strict=True):
+        if not request.again and (id := naming.latest(parts.journal, identity)):
+            run = parts.find(id)
+            entry.run = id
+            entry.result = replace(parts.result(run), joined="ended" if run.ended else "unfinished")
+        else:
+            entry.result = why(naming.fresh(parts.journal, identity.family))
+
+
+async def resume_all(parts: Parts, ids: Sequence[str] | None, watch: Watch | None) -> BatchResult:
+    """The given runs, or else every run and batch that can go on and that no other process has."""
+    journal, result = parts.journal, BatchResult()
+    passes: list[tuple[_Pass, list[RowResult]]] = []
+    owned = []
+    try:
+        for found in journal.open_batches() if ids is None else ():
+            if ownership := journal.own(found.id):
+                owned.append(ownership)
+                if (batch := journal.batch(found.id)) and batch.open:  # it may have been finished meanwhile
+                    one = _Pass(parts, batch, None, result, watch)
+                    passes.append((one, [RowResult(line=row.line, run=row.run) for row in one.rows]))
+        in_batches = {entry.run for _, entries in passes for entry in entries}
+        if ids is None:
+            unfinished = journal.runs(unfinished=True)
+            loose = [RowResult(run=id) for id in unfinished if id not in in_batches and not journal.live(id)]
+        else:
+            loose = [RowResult(run=parts.find(id).id) for id in dict.fromkeys(ids)]
+        result.rows = [*loose, *(entry for _, entries in passes for entry in entries)]
+        if watch is not None:
+            watch(result)
+        stale: set[str | None] = set()
+
+        async def go_on(entry: RowResult) -> RunResult:
+            """A run that had failed is no news, unless an edit of its plan has reopened it."""
+            run = parts.find(entry.run or "")
+            failed, length = ids is None and run.stop is not None and run.stop.state == "failed", run.length
+            outcome = await runs.resume(parts, run)
+            if failed and run.length == length:
+                stale.add(run.id)
+            return outcome
+
+        await _in_turn(parts, result, watch, [(entry, partial(go_on, entry)) for entry in loose])
+        result.rows = [entry for entry in result.rows if entry.run not in stale]
+        for one, entries in passes:
+            await one.drive(entries)
+    finally:
+        for ownership in owned:
+            ownership.release()
+    return result
+
+
+async def _in_turn(
+    parts: Parts,
+    result: BatchResult,
+    watch: Watch | None,
+    turns: Sequence[tuple[RowResult, Callable[[], Awaitable[RunResult]]]],
+) -> None:
+    taken: set[int] = set()
+
+    async def take(entry: RowResult, turn: Callable[[], Awaitable[RunResult]]) -> None:
+        taken.add(id(entry))
+        try:
+            entry.result = await turn()
+        except runs.AlreadyRunning:
+            pass  # another process has it
+        except ForeplanError as error:
+            label = ", ".join(f"{name}={clip(as_text(v), 40)}" for name, v in (entry.inputs or {}).items())
+            entry.error = f"{label or entry.run}: {error}"
+        result.finished += 1
+        if watch is not None:
+            watch(result)
+
+    try:
+        await tasks.together((partial(take, *turn) for turn in turns), parts.config.lanes + SPARE_RUNS)
+    finally:
+        for entry, _ in turns:
+            if entry.run and not (entry.result or entry.error):  # cut off, elsewhere, or never reached
+                with suppress(ForeplanError):
+                    entry.result = parts.result(run := parts.find(entry.run))
+                    if id(entry) not in taken:
+                        entry.result.joined = "ended" if run.ended else "unfinished"
+
+
+class _Pass:
+    """One go through a batch, by the process that owns it.
+
+    Rows that have yet to start follow the plan's file as runs do. An edit applies once it is approved. Until
+    then a batch that is under way keeps to its version, and one that is resumed waits.
+    """
+
+    def __init__(
+        self, parts: Parts, batch: Batch, document: Document | None, result: BatchResult, watch: Watch | None
+    ) -> None:
+        self._parts, self._batch, self._result, self._watch = parts, batch, result, watch
+        self.rows = parts.journal.batch_rows(batch.id)
+        self._resumed = document is None
+        self._file = parts.root / batch.path if batch.path else None
+        self._document = document or Document.of(parts.journal.plan(batch.digest), self._file)
+        self._guard = Guard(parts, self._document)
+        self._stamp = self._document.stamp
+        self._edit: Document | ForeplanError | None = None
+        self._repeats: set[int] = set()  # rows that the guard refused, and would refuse again
+
+    async def drive(self, entries: Sequence[RowResult]) -> None:
+        journal, pairs, through = self._parts.journal, list(zip(self.rows, entries, strict=True)), False
+        for row, entry in pairs:
+            entry.batch, entry.run, entry.inputs = (
+                self._batch.id,
+                row.run,
+                entry.inputs or values.public(row.given),
+            )
+        try:
+            if self._resumed and any(row.run is None for row in self.rows):
+                with suppress(ForeplanError):  # each row will say why
+                    await admission.unapproved(self._parts, self._current(), self._batch.id)
+            turns = [(entry, partial(self._turn, row, entry)) for row, entry in pairs]
+            await _in_turn(self._parts, self._result, self._watch, turns)
+            through = all(entry.run or entry.line in self._repeats for entry in entries)
+        finally:
+            with journal.transaction():
+                for row, entry in pairs:
+                    if row.run is None and entry.run is not None:  # it may have joined an earlier run
+                        journal.assign_row(self._batch.id, row.line, entry.run)
+                journal.update_batch(replace(self._batch, open=not through))
+
+    async def _turn(self, row: Row, entry: RowResult) -> RunResult:
+        parts, batch = self._parts, self._batch
+        if row.run is not None:
+            return await runs.resume(parts, parts.find(row.run))
+
+        def assign(id: str) -> None:
+            if not parts.journal.assign_row(batch.id, row.line, id):
+                raise ForeplanError(f"it was dropped: {(parts.journal.batch(batch.id) or batch).dropped}")
+
+        def named(id: str) -> None:
+            entry.run = id
+
+        request = Request(self._current(), parts.secrets.reveal(row.given), None, batch.again, batch.scope)
+        entry.inputs = values.public(bind(request.document.plan, request.inputs))
+        try:
+            return await runs.start(parts, request, row=runs.AsRow(self._guard, assign, named))
+        except WouldRepeat:
+            self._repeats.add(row.line)
+            raise
+
+    def _current(self) -> Document:
+        """The plan for the next row that starts."""
+        parts = self._parts
+        if self._file is not None and (stamp := documents.stamp(self._file)) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._edit = documents.load(parts, self._file) if stamp else None
+            except ForeplanError as error:
+                self._edit = error
+        edit = self._edit
+        if isinstance(edit, ForeplanError) and self._resumed:
+            raise ForeplanError(str(edit))
+        if not isinstance(edit, Document) or edit.digest == self._document.digest:
+            return self._document
+        if approvals.objection(parts, edit) is None:
+            self._document, self._guard = edit, Guard(parts, edit)
+            self._batch = replace(self._batch, digest=edit.digest)
+            with parts.journal.transaction():
+                parts.journal.update_batch(self._batch)
+            return edit
+        verdict = parts.journal.decision(edit.digest)
+        return edit if self._resumed and not (verdict and verdict.kind == "rejected") else self._document
