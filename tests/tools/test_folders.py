@@ -101,6 +101,21 @@ def test_one_tools_chdir_moves_only_itself(places, first, second, project):
     assert asyncio.run(both()) == ["/", places[project]]
 
 
+def test_on_the_command_line_two_projects_on_one_loop_do_not_wait_for_each_other(places, monkeypatch):
+    monkeypatch.setattr(folders, "_is_command_line", lambda: True)
+
+    async def main():
+        barrier = asyncio.Barrier(2)
+
+        async def t():
+            await barrier.wait()
+            return await later()
+
+        return await asyncio.gather(*(call(folder, tool(t)) for folder in places[1:]))
+
+    assert [outcome.output for outcome in asyncio.run(main())] == places[1:]
+
+
 def test_async_tools_of_two_projects_interleave_with_their_host(places):
     async def main():
         barrier, loop = asyncio.Barrier(3), asyncio.get_running_loop()

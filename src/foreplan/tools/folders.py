@@ -132,14 +132,14 @@ def _on_own_thread(folder: str, work: Callable[[], T]) -> T:
 
 
 @contextmanager
-def inside(folder: str) -> Iterator[None]:
+def inside(folder: str) -> Iterator[_Stay]:
     """Be in the folder, on any thread, and go back afterwards."""
     process = _Process() if getattr(_thread, "alone", False) else _process
     stay = process.enter(folder, folder)
     assert stay is not None
     token = _stay.set(stay)
     try:
-        yield
+        yield stay
     finally:
         _stay.reset(token)
         process.leave(stay)
@@ -148,7 +148,8 @@ def inside(folder: str) -> Iterator[None]:
 async def on_loop(folder: str, work: Coroutine[Any, Any, T]) -> T:
     """Await the work, which is in the folder whenever it runs."""
     if _is_command_line():
-        with inside(folder):
+        with inside(folder) as stay:
+            stay.inner += 1  # it gives way, since whoever waited for it might be blocking its loop
             return await _stepped(folder, work)
     token = _task_folder.set(folder)
     try:
@@ -217,13 +218,12 @@ class _Follower:
         return self._run_in_executor(None, lambda: start(folder, partial(function, *args)).result())
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
-        if (folder := _task_folder.get()) is not None:
-            work = _followed(folder, work)
-        return (
-            self.previous(loop, work, **options)
-            if self.previous
-            else asyncio.Task(work, loop=loop, **options)
-        )
+        make = self.previous or (lambda loop, work, **options: asyncio.Task(work, loop=loop, **options))
+        if (folder := _task_folder.get()) is None:
+            return make(loop, work, **options)
+        task = make(loop, _followed(folder, work), **options)
+        task.add_done_callback(lambda _: work.close())  # it may be cancelled before it starts
+        return task
 
 
 async def _followed(folder: str, work: Coroutine[Any, Any, T]) -> T:
