@@ -46,7 +46,7 @@ def region(name):
     """A folder whose tool finds its account in every way that an import can."""
     return {
         f"{name}/tools.py": f"""{HEAD}
-import os, sys
+import importlib, os, sys
 sys.path.insert(0, os.path.join(os.path.dirname(__file__), "vendor"))
 import settings, bank.rates, vendored, email
 import bank.rates as rates
@@ -58,6 +58,7 @@ def {name}():
     import late
     assert hasattr(email, "message_from_string")
     found = settings, bank.rates, rates, late, vendored
+    found += importlib.import_module("settings"), __import__("late")
     return sorted({{ACCOUNT, account(), *(module.ACCOUNT for module in found)}})
 """,
         **{

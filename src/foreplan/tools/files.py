@@ -2,7 +2,7 @@
 
 Python has one module for each name, but two folders of tools may each have a `settings.py`. So each folder
 is also a package, `foreplan.tools.files.HASH`. Once a name in a folder is taken by a module from elsewhere,
-the `import` statements of that folder's own files are led into its package. Other code is not affected.
+the imports of that folder's own files are led into its package. Other code is not affected.
 
 A tool file is always a module of that package, named `STEM@NUMBER`. A process that a tool spawns can
 import it by that name: doing so imports this module, and the folder is on the `sys.path` that it inherits.
@@ -30,6 +30,7 @@ __path__: list[str] = []  # makes this module the parent of the folders' package
 _folders: dict[Path, list[Path]] = {}  # each with the other folders of its project
 _crowded: set[Path] = set()  # those with a name that is taken
 _plain_import: Any = None
+_plain_import_module = importlib.import_module
 
 
 def adopt(folders: Sequence[Path]) -> None:
@@ -46,6 +47,7 @@ def adopt(folders: Sequence[Path]) -> None:
     _resolved.cache_clear()
     if _plain_import is None and (_crowded or len(_folders) > 1):
         _plain_import, builtins.__import__ = builtins.__import__, _import
+        importlib.import_module = _import_module
 
 
 def load_file(path: Path) -> ModuleType:
@@ -74,17 +76,27 @@ def _import(
     fromlist: Sequence[str] | None = (),
     level: int = 0,
 ) -> Any:
-    if not level and globals and isinstance(file := globals.get("__file__"), str):
-        top = name.partition(".")[0]
-        folder = _home(file, str(globals.get("__name__")))
-        if folder and (prefix := _resolved(top, folder)) and file != str(folder / f"{top}.py"):
-            module = importlib.import_module(prefix + name)
-            return (
-                _plain_import(module.__name__, None, None, fromlist)
-                if fromlist
-                else sys.modules[prefix + top]
-            )
-    return _plain_import(name, globals, locals, fromlist, level)
+    if level or not (prefix := _prefix(name, globals or _caller())):
+        return _plain_import(name, globals, locals, fromlist, level)
+    module = _plain_import(prefix + name, None, None, fromlist)
+    return module if fromlist else sys.modules[prefix + name.partition(".")[0]]
+
+
+def _import_module(name: str, package: str | None = None) -> ModuleType:
+    return _plain_import_module(_prefix(name, _caller()) + name, package)
+
+
+def _caller() -> Mapping[str, Any]:
+    """The globals of whoever called the function that calls this. C code may have no frame under it."""
+    frame = sys._getframe(1).f_back
+    return frame.f_globals if frame else {}
+
+
+def _prefix(name: str, importer: Mapping[str, Any]) -> str:
+    file, top = importer.get("__file__"), name.partition(".")[0]
+    folder = _home(file, str(importer.get("__name__"))) if isinstance(file, str) else None
+    # A file may be named after the library that it imports.
+    return _resolved(top, folder) if folder and file != str(folder / f"{top}.py") else ""
 
 
 @cache
