@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from foreplan.errors import PlanError
-from foreplan.plan.format.files import read_file, read_text, tick_offsets
+from foreplan.plan.format.files import read_file, read_text, ticked
 from foreplan.plan.model import Plan, Step, canonical
 
 PLAN = """\
@@ -408,11 +408,11 @@ def test_saving_keeps_a_link_and_the_mode(tmp_path):
 
 
 def test_files_that_cannot_be_used(tmp_path):
-    (tmp_path / "latin.md").write_bytes(b"# T\ncaf\xe9")
+    (tmp_path / "latin.md").write_bytes(b"# T\ncaf\x81")
     with (tmp_path / "big.md").open("wb") as file:
         file.truncate(32 * 2**20 + 1)
     for name, words in {
-        "latin.md": ":2: error.*UTF-8",
+        "latin.md": "error: this is not UTF-8",
         "big.md": "32 MiB",
         "none.md": "No such",
         "": "directory",
@@ -433,13 +433,10 @@ def test_too_many_steps_are_refused_before_any_is_read(monkeypatch):
     assert (problem.code, problem.line) == ("limit", 8)
 
 
-def test_tick_offsets_find_only_the_empty_boxes_of_real_steps():
+def test_ticking_finds_only_the_empty_boxes_of_real_steps():
     text = "\ufeff# é\r\n## Notes\r\n### [ ] a\r\n## Steps\r\n### 1. [{}] é: [ ]\r\n"
     text += "```\r\n### [ ] a\r\n```\r\n### [x] b\r\n### c\r\n### [ ] d\n###  [{}] a  "
-    data = bytearray(text.format(" ", " ").encode())
-    for offset in tick_offsets(bytes(data), ["é", "a", "b", "c"]):
-        data[offset] = ord("x")
-    assert data.decode() == text.format("x", "x")
+    assert ticked(text.format(" ", " ").encode(), ["é", "a", "b", "c"]).decode() == text.format("x", "x")
 
 
 def test_the_json_schema_describes_every_field_and_fits_a_plan():

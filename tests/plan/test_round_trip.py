@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from foreplan.plan.catalogue import Catalogue, Rule
 from foreplan.plan.diff import compare
-from foreplan.plan.format.files import read_data, read_text, tick_offsets
+from foreplan.plan.format.files import read_data, read_text, ticked
 from foreplan.plan.model import Plan, Step, field_names
 from foreplan.plan.validate import validate
 
@@ -208,7 +208,8 @@ def test_no_damage_to_a_plan_crashes_reading_or_checking():
             text = text[:at] + maker.text() + text[at + maker.pick([0, 1, 5]) :]
         survive(read_text(text))
         data = text.encode()
-        assert all(data[at - 1 : at + 2] == b"[ ]" for at in tick_offsets(data, IDS))
+        if "\0" not in text:
+            assert ticked(data, IDS).replace(b"[x]", b"[ ]") == data.replace(b"[x]", b"[ ]")
 
 
 def test_no_json_crashes_reading_or_checking():

@@ -153,7 +153,7 @@ require = "salary < 1"
     [
         ("\nplans_dir = plans", ":2: error: this is not valid TOML"),
         ("\ntools = [\n", ":2: error: this is not valid TOML"),
-        (b"\n# caf\xe9", ":2: error: this is not UTF-8"),
+        (b"\n# caf\x81", ": error: this is not UTF-8"),
         ("budget = 20", ':1: error: "budget" must be a table'),
         ("[budget]\ntime = []", ':2: error: "budget.time" cannot be []'),
         ("[mcp.a]\n", ':1: error: MCP server "a" needs either'),

@@ -12,8 +12,8 @@ import foreplan
 from foreplan import ReadOnlyProject, telemetry
 from foreplan.cli.output import tell
 from foreplan.errors import ForeplanError
-from foreplan.plan.model import Role
-from foreplan.plan.words import decode, nearest
+from foreplan.plan.model import Json, Role
+from foreplan.plan.words import clip, nearest
 from foreplan.views.listing import as_typed
 from foreplan.views.wording import command
 
@@ -76,9 +76,14 @@ def announce(project: Project, roles: Iterable[Role]) -> None:
         tell((f"{', '.join(names).capitalize()}: {choice}", "dim"))
 
 
-def decoded(file: Path, data: bytes, remedy: str = "Save it as UTF-8.") -> str:
-    try:
-        return decode(data)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ForeplanError(f"{file}:{line}: error: this is not UTF-8 text\n  {remedy}") from None
+def parse_inputs(given: Iterable[str] | None) -> dict[str, Json]:
+    """The values of --input."""
+    values: dict[str, Json] = {}
+    for item in given or ():
+        name, equals, value = item.partition("=")
+        if not (name and equals):
+            raise ForeplanError(f'--input takes NAME=VALUE, not "{clip(item)}"')
+        if name in values:
+            raise ForeplanError(f'the input "{clip(name)}" is given twice\n  Keep one.')
+        values[name] = value
+    return values

@@ -178,7 +178,7 @@ def trials(tried: Sequence[Trial]) -> list[Line]:
         words, severity = meaning(trial)
         mark = {None: ("✓ ", "green"), "warning": ("! ", "yellow"), "error": ("✗ ", "red")}[severity]
         lines += packed([mark], [(f"{trial.step or 'workspace'}:", trial.command), ("", words)])
-        if severity == "error" and trial.evidence.strip():
+        if (severity == "error" or trial.verdict == "untried") and trial.evidence.strip():
             lines += hanging(["    "], "\n".join(trial.evidence.strip().splitlines()[-8:]), "dim")
     return lines or [["The plan has no checks to try."]]
 

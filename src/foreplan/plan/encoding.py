@@ -1,7 +1,9 @@
 """Turns the bytes of a file that a person saved into text."""
 
 import re
+from codecs import BOM_UTF16_BE
 from dataclasses import dataclass
+from functools import lru_cache
 
 from foreplan.errors import Diagnostic, PlanError
 from foreplan.plan.words import clip
@@ -14,8 +16,13 @@ _SAVE = "Save it as UTF-8."
 @dataclass(frozen=True)
 class Decoded:
     text: str  # with no byte-order mark, and its line ends as they were
-    encoding: str = "utf_8"
+    codec: str = "utf_8"
+    mark: bytes = b""  # the byte-order mark
     notice: Diagnostic | None = None  # if the encoding was guessed: a warning, to show before anything starts
+
+    def encode(self, text: str) -> bytes:
+        """Other text, saved as this was."""
+        return self.mark + text.encode(self.codec)
 
 
 def decode(data: bytes, path: str, remedy: str = _SAVE) -> Decoded:
@@ -27,6 +34,14 @@ def decode(data: bytes, path: str, remedy: str = _SAVE) -> Decoded:
     return decoded
 
 
+@lru_cache(maxsize=256)
+def report(notice: Diagnostic) -> None:
+    """Log a guess, which by default goes to stderr. Once, however often the file is read."""
+    import logging
+
+    logging.getLogger("foreplan").warning("%s", notice)
+
+
 def _detect(data: bytes, path: str, remedy: str) -> Decoded | None:
     from charset_normalizer import from_bytes  # 30 ms, which a file of plain ASCII need not pay
 
@@ -35,8 +50,12 @@ def _detect(data: bytes, path: str, remedy: str) -> Decoded | None:
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         return None
-    text = str(match)
-    return Decoded(text, match.encoding, _guess(text, path, remedy) if match.encoding == "cp1252" else None)
+    text, codec = str(match), match.encoding
+    if codec == "cp1252":
+        return Decoded(text, codec, notice=_guess(text, path, remedy))
+    if codec == "utf_16":
+        codec = "utf_16_be" if data.startswith(BOM_UTF16_BE) else "utf_16_le"
+    return Decoded(text, codec, "\ufeff".encode(codec) if match.bom else b"")
 
 
 def _guess(text: str, path: str, remedy: str) -> Diagnostic:

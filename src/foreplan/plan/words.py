@@ -9,11 +9,6 @@ BOOLEANS = {"yes": True, "true": True, "y": True, "no": False, "false": False, "
 STRAIGHT_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 
 
-def decode(data: bytes) -> str:
-    """A text file as editors save it: UTF-8, or with a byte-order mark UTF-16. Raises UnicodeDecodeError."""
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-
-
 def nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
     folded = {other.lower(): other for other in islice(known, 2000)}
     found = get_close_matches(name[:100].lower(), folded, 1, cutoff)

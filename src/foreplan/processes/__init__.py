@@ -60,6 +60,9 @@ async def run(
     The cancellation then comes at the caller's next wait, unless the caller says that this program is
     its `final` piece of work.
     """
+    task = asyncio.current_task()
+    assert task is not None
+    earlier = task.cancelling()
     own = os.urandom(8).hex()  # the commands of one attempt share its marker, but end separately
     argv = shell(command, "check") if isinstance(command, str) else list(command)
     env = environment(hide)
@@ -89,21 +92,14 @@ async def run(
             if witness:
                 witness.release(keep)
     if cancelled and not final:
-        _cancel_later()
+        task.get_loop().call_soon(_cancel_again, task, earlier)
     return finished
 
 
-def _cancel_later() -> None:
-    """Repeat a cancellation, unless it was a timeout whose block the task leaves without another wait."""
-    task = asyncio.current_task()
-    assert task is not None
-    requests = task.cancelling()
-
-    def repeat() -> None:
-        if task.cancelling() >= requests and task.cancel():
-            task.uncancel()  # it is the same request
-
-    task.get_loop().call_soon(repeat)
+def _cancel_again(task: asyncio.Task[object], earlier: int) -> None:
+    """Repeat a cancellation, unless it came from a timeout whose block the task has left meanwhile."""
+    if task.cancelling() > earlier and task.cancel():
+        task.uncancel()  # it is the same request
 
 
 def _spawn(argv: list[str], place: Place, env: dict[str, str]) -> subprocess.Popen[bytes]:

@@ -115,7 +115,7 @@ def _find(marker: str, sessions: set[int]) -> list[psutil.Process]:
     others: list[tuple[psutil.Process, int]] = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if (session := os.getsid(pid)) != ours:
+            if (session := os.getsid(pid)) not in (ours, 0):  # 0: the kernel's own threads
                 others.append((process := psutil.Process(pid), session))
                 if session == pid and (witnessed := _witnessed(process, mark)):
                     sessions.add(witnessed)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from foreplan.core.protocols import Decision
-from foreplan.plan.model import Plan
+from foreplan.plan.model import Json, Plan
 from foreplan.project.api_reading import ReadOnlyProject
 
 if TYPE_CHECKING:
@@ -111,14 +111,14 @@ class PlanMethods(ReadOnlyProject):
 
         return documents.check(self._parts, plan)
 
-    def try_checks(self, plan: Given) -> CheckResult:
+    def try_checks(self, plan: Given, inputs: Mapping[str, Json] | None = None) -> CheckResult:
         """Also run a valid plan's checks on a throwaway copy, to find those that prove nothing."""
-        return wait_for(self.atry_checks(plan))
+        return wait_for(self.atry_checks(plan, inputs))
 
-    async def atry_checks(self, plan: Given) -> CheckResult:
+    async def atry_checks(self, plan: Given, inputs: Mapping[str, Json] | None = None) -> CheckResult:
         from foreplan.project import review
 
-        return await review.try_checks(self._parts, self.load(plan))
+        return await review.try_checks(self._parts, self.load(plan), inputs)
 
     def preflight(self, plan: Given) -> None:
         """Refuse a plan whose run could not start even if it were approved."""

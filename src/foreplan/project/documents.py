@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
+from foreplan.plan.encoding import decode
 from foreplan.plan.format.files import Reading, read_file
 from foreplan.plan.format.source import Source
 from foreplan.plan.model import Plan, digest_of
@@ -43,7 +44,7 @@ def load(parts: Parts, given: Given) -> Document:
     before, reading = stamp(Path(given)), read_file(Path(given))
     if reading.plan is None or errors_in(reading.diagnostics):
         raise PlanError(errors_in(_diagnose(parts, reading, Path(given), warnings=False)))
-    return replace(Document.of(reading.plan, Path(given), reading.source), stamp=before)
+    return replace(Document.of(reading.require(), Path(given), reading.source), stamp=before)
 
 
 def unedited(parts: Parts, document: Document) -> bool:
@@ -122,7 +123,7 @@ def _foreign(file: Path | None) -> list[Diagnostic]:
     try:
         if file is None or not file.is_file() or file.stat().st_size > MAX_BYTES:
             return []
-        kind = detect(file.read_text(encoding="utf-8-sig", errors="replace"), str(file))
+        kind = detect(decode(file.read_bytes(), str(file)).text, str(file))
     except (OSError, ForeplanError):
         return []
     message = f"this is not a Foreplan plan; it looks like a task list ({kind})"

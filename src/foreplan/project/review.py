@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from foreplan.core.simulation import predict
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, errors_in
 from foreplan.plan.diff import Diff, compare
+from foreplan.plan.model import Json
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, decisions, documents
 from foreplan.project.documents import Document
@@ -118,13 +120,13 @@ def preflight(parts: Parts, document: Document) -> None:
         parts.workspace.base()  # raises if the run's branch has no commit to start from
 
 
-async def try_checks(parts: Parts, document: Document) -> CheckResult:
+async def try_checks(parts: Parts, document: Document, inputs: Mapping[str, Json] | None) -> CheckResult:
     """Run a valid plan's checks on a throwaway copy, and keep the results for later reviews."""
     from foreplan.executors import trial
 
     documents.require_valid(parts, document)
     parts.journal.create()  # makes the state folder, private to the user
-    found = await trial.try_checks(document.plan, parts.workspace, parts.config)
+    found = await trial.try_checks(document.plan, parts.workspace, parts.config, inputs)
     found = [replace(tried, evidence=parts.scrub(tried.evidence)) for tried in found]
     file = _record(parts, document.digest)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

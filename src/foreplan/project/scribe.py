@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import itertools
 import os
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from foreplan.core import events as ev
 from foreplan.core.graph import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.plan.format.files import read_text, tick_offsets
+from foreplan.plan.encoding import decode
+from foreplan.plan.format.files import read_text, ticked, write_bytes
 from foreplan.project import edits
 from foreplan.project.documents import stamp
 from foreplan.project.parts import Parts
@@ -71,7 +73,7 @@ class Scribe:
             run.plans(wanted).save(file)
         before, data = stamp(file), file.read_bytes()
         digest = edits.last_seen(self._parts, file, data)
-        digest = digest or read_text(data.decode("utf-8-sig"), str(file)).require().digest
+        digest = digest or read_text(decode(data, str(file)).text, str(file)).require().digest
         note = f"{file.name} was edited while the run was live. An edit takes effect once it is approved."
         if not (digest in run.digests or run.undo or run.cancel) and all(
             earlier.text != note for earlier in run.notes
@@ -86,12 +88,21 @@ class Scribe:
             run.plans(wanted).save(file)
             before, data = stamp(file), file.read_bytes()
         done = [id for id, node in stream.nodes.items() if node.state == "done"]
-        ticked = bytearray(data)
-        if b"[ ]" in data and (offsets := tick_offsets(data, done)):
-            # In place, a byte for a box: if an editor replaces the file meanwhile, its version stands.
+        new = ticked(data, done)
+        if len(new) != len(data):  # a box held a no-break space, which is longer than its tick
+            if stamp(file) == before:
+                write_bytes(file, new)
+        elif new != data:
+            # In place: if an editor replaces the file meanwhile, its version stands.
             with file.open("r+b", buffering=0) as opened:
-                for offset in offsets if stamp(opened.fileno()) == before else ():
-                    os.pwrite(opened.fileno(), b"x", offset)
-                    ticked[offset] = ord("x")
+                if stamp(opened.fileno()) == before:
+                    for offset, byte in _differences(data, new):
+                        os.pwrite(opened.fileno(), byte, offset)
         if digest == wanted:
-            edits.remember(self._parts, file, bytes(ticked), wanted)
+            edits.remember(self._parts, file, new, wanted)
+
+
+def _differences(old: bytes, new: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each byte that ticking has changed, and its offset. In UTF-16 a box's inside has two."""
+    for box in re.finditer(rb"(?<=\[)\0?x\0?", new):
+        yield from ((at, new[at : at + 1]) for at in range(*box.span()) if new[at] != old[at])

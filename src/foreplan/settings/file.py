@@ -15,8 +15,9 @@ from foreplan.core.config import Config
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan.conditions import flaw, variables
 from foreplan.plan.durations import seconds
+from foreplan.plan.encoding import decode, report
 from foreplan.plan.model import Role
-from foreplan.plan.words import decode, suggest
+from foreplan.plan.words import suggest
 
 FILE = "foreplan.toml"
 
@@ -37,9 +38,10 @@ def read_config(root: Path, overrides: Mapping[str, Any], conditions: bool) -> C
         if odd := re.search(r"[\xa0\u2000-\u200f\u202f\ufeff]", text.split("\n")[line - 1]):
             remedy = f"The line holds the invisible character U+{ord(odd[0]):04X}. Use a plain space."
         raise _refusal([(line, f"this is not valid TOML: {what}", remedy)]) from None
-    given = _plain(overrides)
+    misplaced, given = _take_misplaced(written), _plain(overrides)
     data = _merged(written, given)
     config, problems = _validated(data)
+    problems += misplaced
     problems += [problem for problem in _unsound(config, conditions) if not _follows(problem[0], problems)]
     if not problems and not config.policy:
         return config
@@ -67,11 +69,28 @@ def _read(path: Path) -> str:
         return ""
     except OSError as error:
         raise ForeplanError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        return re.sub(r"\r\n?", "\n", decode(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise _refusal([(line, "this is not UTF-8 text", "Save the file as UTF-8.")]) from None
+    decoded = decode(data, FILE)
+    if decoded.notice:
+        report(decoded.notice)
+    return re.sub(r"\r\n?", "\n", decoded.text)
+
+
+def _take_misplaced(written: dict[str, Any]) -> list[Problem]:
+    """Remove top-level keys that were typed below a table that takes any key, and so would go unnoticed."""
+    servers = written.get("mcp")
+    tables: list[Key] = [("resources",), ("roles",), ("agents",), ("mcp",)]
+    for server in servers if isinstance(servers, dict) else ():
+        tables += (("mcp", server, table) for table in ("env", "headers", "effects"))
+    problems = []
+    for key in tables:
+        table = _at(written, key)
+        for name in Config.model_fields.keys() & (table if isinstance(table, dict) else ()):
+            # A resource may be called "agents": no top-level key of that name could be a number.
+            if not isinstance(table[name], dict) and not _validated({name: table[name]})[1]:
+                what = f'"{name}" is a top-level key, but is under [{_dotted(key)}]'
+                problems.append(((*key, name), what, "Move it above the first [table], or rename it."))
+                del table[name]
+    return problems
 
 
 def _refusal(problems: Iterable[tuple[int | None, str, str]]) -> ForeplanError:

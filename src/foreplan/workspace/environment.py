@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from foreplan import processes
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
 from foreplan.workspace import files
@@ -91,7 +92,13 @@ def _default_sites(path: str, folder: Path) -> list[Path]:
     question = "import site; print(site.getusersitepackages(), *site.getsitepackages(), sep='\\n')"
     if python := shutil.which("python", path=path) or shutil.which("python3", path=path):
         with suppress(OSError, subprocess.SubprocessError):
-            done = subprocess.run([python, "-Ic", question], cwd=folder, capture_output=True, timeout=30)
+            done = subprocess.run(
+                [python, "-Ic", question],
+                cwd=folder,
+                env=processes.environment(),
+                capture_output=True,
+                timeout=30,
+            )
             return [Path(line) for line in os.fsdecode(done.stdout).splitlines()]
     return []
 

@@ -10,6 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from foreplan.errors import PlanError
+from foreplan.plan.encoding import decode
+
 # What tools leave behind as they run. Untracked, it is nobody's work, whatever .gitignore says.
 LITTER = {
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".coverage"),
@@ -118,7 +121,11 @@ def stamps(folder: Path, paths: Iterable[str]) -> dict[str, object]:
 
 
 def unticked(data: bytes) -> bytes:
-    return re.sub(rb"(?m)^(\s*#+ [^\[\n]*)\[[xX]\]", rb"\1[ ]", data)
+    """What stays the same when Foreplan ticks a plan."""
+    with suppress(PlanError):
+        text = decode(data, "").text
+        return re.sub(r"(?m)^([^\S\n]*#[^\[\n]*)\[[xX\s]\]", r"\1[ ]", text).encode()
+    return data
 
 
 def differing(before: dict[str, object], after: dict[str, object]) -> list[str]:

@@ -12,11 +12,12 @@ from cyclopts import Parameter
 from foreplan import Decision, Document, Project, RunResult
 from foreplan.cli import output, plans, results
 from foreplan.cli.commands import AsJson, Lanes, Model, Out, PlanFile, running
-from foreplan.cli.common import announce, decoded, known, open_project
+from foreplan.cli.common import announce, known, open_project
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.cli.screen import attended
 from foreplan.errors import ForeplanError
+from foreplan.plan.encoding import decode
 from foreplan.views.drafts import Draft
 from foreplan.views.usage import spending
 
@@ -179,7 +180,9 @@ async def _weigh(project: Project, document: Document, driver: Driver) -> Decisi
 
 
 def _goals(file: Path) -> list[str]:
-    lines = [line.strip() for line in decoded(file, file.read_bytes()).splitlines()]
+    decoded = decode(file.read_bytes(), str(file))
+    output.problems([decoded.notice] if decoded.notice else [])
+    lines = [line.strip() for line in decoded.text.splitlines()]
     if not (goals := [line for line in lines if line and not line.startswith("# ")]):
         raise ForeplanError(f"{file} holds no goals\n  Write one on each line.")
     return goals

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from foreplan import Decision, Document, Project
 from foreplan.cli import output, plans
 from foreplan.cli.commands import AsJson, By, PlanFile
-from foreplan.cli.common import is_live, known, open_project
+from foreplan.cli.common import is_live, known, open_project, parse_inputs
 from foreplan.cli.output import REFUSED, say, say_all
 from foreplan.errors import ForeplanError, errors_in
 from foreplan.views.wording import command, count, short
@@ -27,19 +27,27 @@ def check(
     /,
     *,
     try_: Annotated[bool, Parameter(name="--try", help="Run its checks on a throwaway copy.")] = False,
+    given: Annotated[
+        list[str] | None,
+        Parameter(
+            name="--input", json_list=False, help="NAME=VALUE, for the checks that are tried. Repeatable."
+        ),
+    ] = None,
     json: AsJson = False,
 ) -> int:
     """Report every problem in a plan, with its line. Runs nothing, unless given --try.
 
     Trying finds the checks that cannot run, and those that prove nothing.
     """
+    if (inputs := parse_inputs(given)) and not try_:
+        raise ForeplanError("--input is for the checks that are tried\n  Add --try.")
     with open_project() as project:
         checked = project.check(plan if json else known(project, plan))
         output.problems(checked.diagnostics)
         if try_ and checked.ok:
             from foreplan.cli.driving import Driver
 
-            checked = Driver(project).drive(project.atry_checks(plan), "Trying the checks")
+            checked = Driver(project).drive(project.atry_checks(plan, inputs), "Trying the checks")
             say_all(plans.trials(checked.trials or []))
     found = checked.diagnostics
     errors = len(errors_in(found))

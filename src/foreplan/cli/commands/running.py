@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from foreplan import BatchResult, Document, Project, RunResult
 from foreplan.cli import batches, output, results
 from foreplan.cli.commands import AsJson, Lanes, Model, PlanFile
-from foreplan.cli.common import announce, known, open_project, run_id
+from foreplan.cli.common import announce, known, open_project, parse_inputs, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.errors import ForeplanError
@@ -17,7 +17,6 @@ from foreplan.plan.catalogue import agents_of
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.periods import Every
-from foreplan.plan.words import clip
 from foreplan.views.usage import spending, total
 from foreplan.views.wording import command, count
 
@@ -49,7 +48,7 @@ def run(
 
     Even with --yes, gates, questions and revisions wait for a person.
     """
-    values = _parse_inputs(given)
+    values = parse_inputs(given)
     if inputs is not None and (values or id):
         flag = "--input" if values else "--id"
         raise ForeplanError(
@@ -86,18 +85,6 @@ def resume(
         return _many(
             project, Driver(project), lambda watch: project.aresume_all(names or None, watch=watch), json
         )
-
-
-def _parse_inputs(given: Sequence[str] | None) -> dict[str, Json]:
-    values: dict[str, Json] = {}
-    for item in given or ():
-        name, equals, value = item.partition("=")
-        if not (name and equals):
-            raise ForeplanError(f'--input takes NAME=VALUE, not "{clip(item)}"')
-        if name in values:
-            raise ForeplanError(f'the input "{clip(name)}" is given twice\n  Keep one.')
-        values[name] = value
-    return values
 
 
 def consent(project: Project, document: Document) -> None:

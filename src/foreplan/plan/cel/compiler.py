@@ -28,6 +28,8 @@ Scope = dict[str, Json]
 Program = Callable[[Scope], Json]
 
 _LOCK = Lock()  # the parser is shared
+# A no-break space, as pasted text has, unless it is in a string or a comment.
+_ODD_SPACE = re.compile(r"""(//.*|("{3}|'{3}|["'])(?:\\.|[^\\])*?\2)|[\xa0\u2007\u202f]""")
 _WRAPPERS = {"expr", "conditionalor", "conditionaland", "relation", "addition", "multiplication", "unary"}
 _WRAPPERS |= {"member", "primary", "paren_expr"}
 _CONSTANTS: dict[str, Json] = {"true": True, "false": False, "null": None, "uint": Type("int")}
@@ -69,7 +71,7 @@ def program(expr: str) -> Program:
 def _parse(expr: str) -> Tree:
     try:
         with _LOCK:
-            return CELParser().parse(expr)
+            return CELParser().parse(_ODD_SPACE.sub(lambda match: match[1] or " ", expr))
     except CELParseError as error:
         where = f" at column {error.column}" if error.column and error.column > 0 else ""
         raise ValueError(f"is not valid CEL{where}") from None

@@ -184,7 +184,7 @@ class FieldReader:
 
     def scalar(self, name: str, value: Value) -> Json:
         """What text stands for in a field. What does not convert is left for the model to refuse."""
-        text, word = value.text, value.text.lower().strip("*_.\"' ")
+        text, word = value.text, value.text.lower().strip(f"*_.\"'{syntax.SPACES}")
         if name == "output" or (name in ("args", "returns") and text != "null"):
             return self.json(name, value)
         if name in ("confirm", "always"):

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from foreplan.errors import Diagnostic, PlanError, errors_in
 from foreplan.plan import model, values
+from foreplan.plan.encoding import decode, report
 from foreplan.plan.format import outline
 from foreplan.plan.format.parser import Parser
 from foreplan.plan.format.source import Location, Source
@@ -46,9 +47,12 @@ class Reading:
     diagnostics: list[Diagnostic]
 
     def require(self) -> Plan:
-        """The plan, if it was read in full. Raises PlanError."""
+        """The plan, if it was read in full. Logs a guess at its encoding. Raises PlanError."""
         if self.plan is None or errors_in(self.diagnostics):
             raise PlanError(self.diagnostics)
+        for problem in self.diagnostics:
+            if problem.code == "guessed-encoding":
+                report(problem)
         return self.plan
 
 
@@ -59,12 +63,15 @@ def read_file(path: Path) -> Reading:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             return _over_limit(name, "32 MiB")
-        return read_text(data.decode("utf-8-sig"), name)
+        decoded = decode(data, name)
     except OSError as error:
         return _refused(name, (), "unreadable", f"cannot read the plan: {error.strerror}", "Check the path.")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        return _refused(name, line, "encoding", "the plan is not UTF-8 text", "Save it as UTF-8.")
+    except PlanError as error:
+        return Reading(None, Source(name), error.diagnostics)
+    reading = read_text(decoded.text, name)
+    if decoded.notice:
+        return Reading(reading.plan, reading.source, [decoded.notice, *reading.diagnostics])
+    return reading
 
 
 def read_text(text: str, path: str | None = None) -> Reading:
@@ -196,16 +203,20 @@ def write_file(path: Path, plan: Plan) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, _saved_as_before(path, text) if os.path.isfile(path) else text.encode())
+
+
+def write_bytes(path: Path, data: bytes) -> None:
     """Replace a file in one move, so that no reader sees half a plan. Raises PlanError."""
     target = Path(os.path.realpath(path))
     draft = target.parent / f".foreplan-{secrets.token_hex(6)}.tmp"
     try:
         if target.exists() and not target.is_file():  # such as /dev/stdout, which must not be replaced
-            path.write_bytes(text.encode())
+            path.write_bytes(data)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("xb") as file:
-            file.write(text.encode())
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -219,16 +230,25 @@ def write_text(path: Path, text: str) -> None:
         raise PlanError([problem]) from None
 
 
-def tick_offsets(data: bytes, ids: Collection[str]) -> list[int]:
-    """The byte offset of the space in each of these steps' empty tick boxes."""
-    wanted, offsets = set(ids), []
-    rows = data.splitlines(keepends=True)
-    start = counted = 0
-    for _, block in outline.blocks(data.decode("utf-8-sig", "surrogateescape")):
+def _saved_as_before(path: Path, text: str) -> bytes:
+    """The text in the encoding that the file has, if it reads back the same, and else in UTF-8."""
+    with suppress(OSError, PlanError, UnicodeEncodeError):
+        data = decode(path.read_bytes(), str(path)).encode(text)
+        if decode(data, str(path)).text == text:
+            return data
+    return text.encode()
+
+
+def ticked(data: bytes, ids: Collection[str]) -> bytes:
+    """A plan's file, with these steps' boxes ticked and every other byte as it was. Raises PlanError."""
+    decoded, wanted = decode(data, ""), set(ids)
+    if not re.search(r"\[\s\]", decoded.text):
+        return data
+    rows = re.split(r"(?<=\n)|(?<=\r)(?!\n)", decoded.text)
+    for _, block in outline.blocks(decoded.text):
         name, _, box = outline.step_heading(block.title) if block.level == 3 else ("", "", None)
         if box is not None and name in wanted:
-            start += sum(map(len, rows[counted : block.number - 1]))
-            counted = block.number - 1
-            title = rows[counted].rindex(block.title.encode(errors="surrogateescape"))
-            offsets.append(start + title + len(block.title[:box].encode(errors="surrogateescape")))
-    return offsets
+            row = rows[block.number - 1]
+            at = row.rindex(block.title) + box
+            rows[block.number - 1] = f"{row[:at]}x{row[at + 1 :]}"
+    return decoded.encode("".join(rows))

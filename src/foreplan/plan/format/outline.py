@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from foreplan.plan.format import syntax
-from foreplan.plan.format.syntax import FENCE, HEADING, key
+from foreplan.plan.format.syntax import FENCE, HEADING, SPACES, key
 from foreplan.plan.words import clip
 
 Report = Callable[[int, str, str, str], None]  # takes a line, a code, a message and a remedy
 
-_BOX = r"(?:\[(?P<{}>[ xX✓✔~-]?)\]\s*)?"
+_BOX = r"(?:\[(?P<{}>[" + SPACES + r"xX✓✔~-]?)\]\s*)?"
 _STEP = re.compile(
     _BOX.format("early") + r"(?:\d+(?:\.\d+)*[.)]\s*)??" + _BOX.format("box") + r"(?!\d+[.)]|\[)(?P<rest>.*)"
 )
@@ -97,12 +97,12 @@ def step_heading(heading: str) -> tuple[str, str, int | None]:
     match = _STEP.match(heading)
     if not match:
         return "", "", None
-    box = next((match.start(name) for name in ("early", "box") if match[name] == " "), None)
+    box = next((match.start(name) for name in ("early", "box") if (match[name] or "").isspace()), None)
     rest = match["rest"].strip()
     name, *title = re.split("[:：]", rest, maxsplit=1)
     if name.startswith("**") and not name.endswith("**"):  # `**id: Title**` or `**id:** Title`
         title = [part.replace("**", "", 1) for part in title]
-    return name.strip("*` "), "".join(title).strip(), box
+    return name.strip(f"*`{SPACES}"), "".join(title).strip(), box
 
 
 def is_ticked(heading: str) -> bool:

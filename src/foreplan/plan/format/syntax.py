@@ -34,7 +34,8 @@ _GATES = ("confirm", "check", "expect", "accept", "when", "needs", "after", "wri
 
 _MARK = r"(?:[-*+•–]|\d{1,9}[.)])"
 BULLET = re.compile(rf"\s*{_MARK}(?:\s+|$)")
-HEADING = re.compile(r" {0,3}(#{1,3}(?=\s|$)|#{2,3}(?=\w))\s*(.*)")
+SPACES = " \xa0\u2007\u202f"  # with those that do not break, which come with pasted text
+HEADING = re.compile(f"[{SPACES}]" + r"{0,3}(#{1,3}(?=\s|$)|#{2,3}(?=\w))\s*(.*)")
 RULE = re.compile(r"\s*([-*_])(?:\s*\1){2,}\s*$")
 FENCE = re.compile(rf"(\s*+(?:{_MARK}\s++)?)(`{{3,}}+(?=[^`]*$)|~{{3,}}+)(.*)")
 # `name: value`, where the name may be bold, italic or code, with the colon inside or outside.

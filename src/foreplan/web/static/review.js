@@ -106,7 +106,7 @@ function picture({ steps, plan, prediction, collisions, diff: found, kind }) {
 
 function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
   const any = [...steps, ...(plan.assumptions ?? []), plan.acceptance].some((part) => part?.check?.length);
-  const words = { unrunnable: "cannot run", green: "passes now", red: "fails now" };
+  const words = { unrunnable: "cannot run", untried: "not tried", green: "passes now", red: "fails now" };
   const row = ({ step, command, verdict, ok, evidence }) =>
     h(
       "li",
@@ -116,7 +116,7 @@ function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
         h("code.title", command),
         tag(
           words[verdict] + (ok && verdict === "red" ? ", as expected" : ""),
-          ok ? "" : verdict === "green" ? "warn" : "bad",
+          ok ? "" : ["green", "untried"].includes(verdict) ? "warn" : "bad",
         ),
       ),
       evidence && h("details", { open: !ok }, h("summary", "Evidence"), block(evidence)),
