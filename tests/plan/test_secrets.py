@@ -85,3 +85,11 @@ def test_the_password_of_a_url_is_masked(url, password):
 )
 def test_a_url_without_a_password_is_left_alone(text):
     assert mask(text) == text
+
+
+@pytest.mark.parametrize("size", range(4, 24))
+def test_a_message_that_was_clipped_keeps_no_part_of_a_secret_or_password(size):
+    token = "tok_tok_ABCDEFGHIJKLMNOP"
+    clipped = f"got 'x{token[:size]}…{token[-size:]}y', to… or not"
+    assert Secrets({"TOKEN": token}).redact(clipped) == "got 'x[redacted]…[redacted]y', to… or not"
+    assert mask(f"got db://app:{token[:size]}…") == "got db://app:[redacted]…"

@@ -14,12 +14,13 @@ from foreplan.plan.values import REDACTED, Mark, Sealed
 from foreplan.plan.values.storing import parse, spell
 
 SHORTEST_LINE = 8
+SHORTEST_PIECE = 4
 _URL_PASSWORD = re.compile(
     r"""
       ( :// [^\s:/?\#"\[]* : )
-        (?! \d+[/?\#\\] | \$[A-Z_]+@ | \$[{(] | \{\{ )  # a port, a variable or a reference
+        (?! \d+[/?\#\\…] | \$[A-Z_]+@ | \$[{(] | \{\{ )  # a port, a variable or a reference
         (?: [^\s/"]+ | [^\s@":]+ )  # people leave an @ or a / in it unescaped
-        (?= @ (?!sha256:) )
+        (?= @ (?!sha256:) | … )  # a message may have cut it short
     | ( [?&;] (?i:password|pwd) = ) (?! \$[{(A-Z] | \{\{ ) [^\s&;"\\]+
     """,
     re.VERBOSE,
@@ -50,8 +51,21 @@ class Secrets:
         return bool(self._forms)
 
     def redact(self, text: str) -> str:
-        """For text that no step acts on. Call it before any cut, which could split a secret."""
-        return self._secret_or_redacted.sub(REDACTED, text) if self._forms and self._within(text) else text
+        """For text that no step acts on. Call it before any cut that is not marked with an ellipsis."""
+        if not self._forms:
+            return text
+        if self._within(text):
+            text = self._secret_or_redacted.sub(REDACTED, text)
+        if "…" not in text:
+            return text
+        pieces = text.split("…")
+        for form in self._owners:
+            for at in range(len(pieces) - 1):
+                if size := _overlap(pieces[at], form):
+                    pieces[at] = pieces[at][:-size] + REDACTED
+                if size := _overlap(form, pieces[at + 1]):
+                    pieces[at + 1] = REDACTED + pieces[at + 1][size:]
+        return "…".join(pieces)
 
     def found_in(self, text: str) -> list[str]:
         """The variables whose values a text holds."""
@@ -104,6 +118,15 @@ class Secrets:
             f"a recorded value holds the secret {name}, which {fate}\n"
             f"  Set {name} to the value that it had and resume, or start a new run with --again."
         )
+
+
+def _overlap(left: str, right: str) -> int:
+    """How long an end of `left` is also the start of `right`; 0 if it is short enough to be chance."""
+    left, start = left[-len(right) :], right[:SHORTEST_PIECE]
+    at = left.find(start) if len(start) == SHORTEST_PIECE else -1
+    while at >= 0 and not right.startswith(left[at:]):
+        at = left.find(start, at + 1)
+    return len(left) - at if at >= 0 else 0
 
 
 def _forms(value: str) -> Iterator[tuple[str, str]]:
