@@ -127,6 +127,12 @@ def test_a_revision_is_not_approved_once_its_file_has_been_edited(revised, with_
     assert revised.resume("p").steps["tell"].output == "planned"
 
 
+def test_an_empty_digest_matches_no_revision(revised):
+    with pytest.raises(ForeplanError, match="digest is empty"):
+        revised.approve("p", digest="")
+    assert revised.show("p").approval.state == "awaited"
+
+
 @pytest.mark.parametrize("later", ["first", "third"])
 def test_an_edit_is_not_approved_once_it_is_taken_back_or_replaced(project, later):
     Path("p.md").write_text(ASK.format("first"))
@@ -153,7 +159,7 @@ def test_a_yes_to_an_old_review_does_not_override_a_newer_no(project, target):
     old = project.show(target)
     project.reject("p.md", "never", by="bob")
     with pytest.raises(ForeplanError, match="bob has rejected the plan since it was shown: never"):
-        project.decide(target, Decision(True), digest=old.digest, snapshot=old.snapshot)
+        project.decide(target, Decision(True), digest=old.digest[:15], snapshot=old.snapshot)
     assert project.show(target).approval.state != "approved"
     project.decide(target, Decision(True), digest=old.digest, snapshot=project.show(target).snapshot)
     assert project.show(target).approval.state == "approved"

@@ -60,7 +60,7 @@ HANDED = {
 # Exported classes of which only these members are public.
 IN_PART = {
     "Document": {"plan", "digest", "file"},
-    "RunWatch": {"refresh", "live", "status", "receipts"},
+    "RunWatch": {"refresh", "live", "status", "receipts", "standing"},
 }
 
 

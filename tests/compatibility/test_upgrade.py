@@ -11,6 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from support.cli import Cli
 from support.runs import python
 
 from foreplan import ForeplanError, Project, settings
@@ -194,8 +195,10 @@ def test_a_run_that_either_project_may_have_made_goes_on_only_once_it_is_assigne
             ):
                 with pytest.raises(ForeplanError, match=r"(?s)blog and shop.*foreplan assign deploy"):
                     act()
+        cli = Cli(repository / "shop")
+        assert "may be another project's" in cli("status").out
+        assert cli("assign", "--all", "--json").json == {"assigned": ["deploy"]}
         with store_of(repository / "shop") as store:
-            store.assign("deploy")
             assert store.decision(store.summary("deploy").digest).kind == "approved"
         assert shop.resume("deploy").state == "done"
         assert blog.run(repository / "blog/deploy.md").prompts[0].kind == "plan"

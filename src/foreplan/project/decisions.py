@@ -39,8 +39,10 @@ def decide(
 ) -> DecisionRecord:
     if not isinstance(decision.value, bool):
         raise ForeplanError(f"a plan is approved with True or rejected with False, not {decision.value!r}")
+    if digest == "":  # which would match any
+        raise ForeplanError("the digest is empty\n  Give that of the version which you have reviewed.")
     if isinstance(target, Document):
-        if decision.value and seen is not None and digest in (None, target.digest):
+        if decision.value and seen is not None and target.digest.startswith(digest or ""):
             _require_as_seen(parts, target.plan, [target.digest], seen)
     elif decision.value:
         _require_current(parts, *target, digest, seen)

@@ -14,6 +14,7 @@ from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, errors_in
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import mask
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, decisions, documents
 from foreplan.project.documents import Document
@@ -82,7 +83,7 @@ def _of_run(parts: Parts, run: Run, step: str | None) -> Review:
         _describe(parts, Document.of(plan), target, approval, problems, diff),
         kind="revision" if stream.adopted else "child",
         run=run.id,
-        cause=stream.proposal.cause,
+        cause=mask(stream.proposal.cause),
     )
 
 
