@@ -170,14 +170,15 @@ def test_listing_and_the_inbox_cost_the_same_however_many_runs_have_ended(tmp_pa
     def look():
         return 1
 
-    project, quick = Project(tmp_path, tools=[look]), plan(step("a", "look"))
+    quick = plan(step("a", "look"))
+    project = Project(tmp_path, tools=[look], planner=ScriptedPlanner(*[quick] * 30))
     waiting = go(project, plan({"id": "who", "ask": "Who?"})).run
     project.approve(quick)
 
     def calls_after(numbers):
         """Calls into Python are counted, since they follow the rows that are read, and time would vary."""
         for number in numbers:
-            project.run(quick, id=f"r{number}")
+            project.run(project.plan("Look"), id=f"r{number}")
         calls = []
         with monkeypatch.context() as patch, ReadOnlyProject(tmp_path) as reader:
             patch.setattr(SqliteStore, "events", None)  # no run is read

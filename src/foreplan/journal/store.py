@@ -64,6 +64,9 @@ class Verdicts(Protocol):
     def decision(self, digest: str) -> Verdict | None:
         """The last word that a person had on the plan."""
 
+    def drafted_files(self) -> list[str]:
+        """The paths at which a planner's draft has been saved, newest first. Other drafts cost nothing."""
+
 
 class Runs(Protocol):
     """Anyone may append to a run, owner or not, after catching up with it in the same transaction."""

@@ -40,7 +40,7 @@ def inbox(parts: Parts) -> list[Prompt]:
 def _drafts(parts: Parts) -> list[Path]:
     """The files that a planner wrote, and that nobody has decided on since. Newest first."""
     journal, found = parts.journal, []
-    for path in dict.fromkeys(draft.path for draft in journal.verdicts(kind="drafted") if draft.path):
+    for path in journal.drafted_files():
         if (file := parts.root / path).is_file():
             (latest,) = journal.verdicts(path=path, last=1)
             if latest.kind == "drafted" and journal.decision(latest.digest) is None:

@@ -15,6 +15,7 @@ CREATE TABLE verdicts (
 CREATE INDEX verdicts_by_digest ON verdicts (project, digest);
 CREATE INDEX verdicts_by_path ON verdicts (project, path);
 CREATE INDEX drafts ON verdicts (project) WHERE kind = 'drafted';
+CREATE INDEX saved_drafts ON verdicts (project, path) WHERE kind = 'drafted' AND path IS NOT NULL;
 """
 
 
@@ -39,6 +40,11 @@ class Verdicts(Database):
 
     def decision(self, digest: str) -> Verdict | None:
         return next(iter(self._verdicts({"digest = ?": digest, "kind != ?": "drafted"}, 1)), None)
+
+    def drafted_files(self) -> list[str]:
+        sql = """SELECT path FROM verdicts INDEXED BY saved_drafts
+            WHERE project = ? AND kind = 'drafted' AND path IS NOT NULL GROUP BY path ORDER BY max(id) DESC"""
+        return [path for (path,) in self._query(sql, self.project)]
 
     def _verdicts(self, tests: dict[str, str], last: int | None) -> list[Verdict]:
         where = " AND ".join(["project = ?", *tests])
