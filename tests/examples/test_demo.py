@@ -86,8 +86,10 @@ def test_it_keeps_out_of_the_state_of_a_project_around_it(cli):
     out = cli("demo", "--yes", FOREPLAN_STATE=str(cli.folder / "state")).out
     assert "unset FOREPLAN_STATE" in out
     assert not (cli.folder / "state").exists()
-    assert not (cli.folder / ".git" / "foreplan").exists()
     assert letters(cli) == BOTH
+    cli("demo", "--yes")  # with the first one's journal, the policy would refuse the letters
+    assert letters(cli) == BOTH
+    assert not (cli.folder / ".git" / "foreplan").exists()
 
 
 def test_with_a_model_it_plans_from_the_goal(cli):

@@ -30,7 +30,7 @@ def overview(parts: Parts, last: int | None) -> Overview:
             (parts.result(parts.find(run.id)).to_dict() for run in runs) if older else parts.journal.results()
         )
 
-    return Overview(runs, older, _drafts(parts), results)
+    return Overview(runs, older, _drafts(parts), open_batches(parts), results)
 
 
 def inbox(parts: Parts) -> list[Prompt]:

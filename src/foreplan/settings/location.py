@@ -11,6 +11,7 @@ from foreplan.settings.file import FILE
 LOCAL = ".foreplan"  # the state folder of a project that has no repository
 JOURNAL = "journal.db"
 MOVED = "moved"  # marks a state folder that was once the project's `.foreplan`
+DEMO = "demo"  # marks a `.foreplan` of sample runs, which stay out of any repository around them
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,9 @@ def find_state(root: Path, repository: GitFolders | None) -> tuple[Path, str]:
         return state, "" if os.path.exists(unversioned_mark(state, root)) else repository.path_of(root)
     if repository is None:
         return root / LOCAL, ""
-    # This comes first, since git may bring back an old copy of a `.foreplan` that was once committed.
+    if os.path.exists(root / LOCAL / DEMO):
+        return root / LOCAL, ""
+    # Before a local journal, since git may bring back a `.foreplan` that was once committed.
     if moved := repository.moved_state(root):
         return moved, ""
     if has_journal(root / LOCAL):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -19,11 +19,16 @@ class Overview:
     runs: list[RunSummary]  # oldest first
     older: int  # ended runs that are left out
     plans: list[Path]  # the planner's drafts that await approval
+    batches: list[OpenBatch]
     _results: Callable[[], Iterable[dict[str, Json]]] = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Json]:
         """With each run's whole result, which is read now."""
-        return {"runs": shown(list(self._results())), "plans": [{"path": str(path)} for path in self.plans]}
+        return {
+            "runs": shown(list(self._results())),
+            "plans": [{"path": str(path)} for path in self.plans],
+            "batches": list(map(asdict, self.batches)),
+        }
 
 
 @dataclass(frozen=True, kw_only=True)

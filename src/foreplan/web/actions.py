@@ -60,11 +60,13 @@ def review(state: ServerState, form: Form) -> dict[str, Json]:
         return project.show((form.run, form.step or None)).to_dict() | {"last": None}
     document = project.load(file := _plan_file(project, form.path))
     path = os.path.relpath(file, project.folder)
-    namesake = None if document.plan.inputs else project.locate(document)
-    last = project.lookup(namesake) if namesake else None
+    last = None
+    with suppress(ForeplanError):  # its name is taken by another plan's run, as starting it will say
+        if not document.plan.inputs and (id := project.locate(document)):
+            last = project.lookup(id)
     return project.show(document).to_dict() | {
         "target": path,
-        "last": {"run": last.id, "ended": last.ended} if last and last.path == path else None,
+        "last": last and {"run": last.id, "ended": last.ended},
     }
 
 

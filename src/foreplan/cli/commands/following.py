@@ -34,7 +34,7 @@ def status(
         raise ForeplanError("--last cannot go with a run" if run else f"--last must be 0 or more, not {last}")
     with ReadOnlyProject() as project:
         if run is None and json:
-            output.emit(project.overview(last).to_dict() | {"batches": list(map(vars, project.batches()))})
+            output.emit(project.overview(last).to_dict(), as_written=True)  # it is masked already
         elif run is None:
             _overview(project, RECENT if last is None else last)
         elif json:

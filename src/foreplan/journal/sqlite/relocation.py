@@ -20,6 +20,8 @@ def settle(settings: Settings) -> Settings:
     root, local = settings.root, settings.root / location.LOCAL
     if not (settings.in_git and location.has_journal(local)) or os.environ.get("FOREPLAN_STATE"):
         return settings
+    if (local / location.DEMO).exists():
+        return settings
     repository = location.find_repository(root)
     assert repository is not None
     if (home := _home_in_git(root, repository)) is None:
