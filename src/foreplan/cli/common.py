@@ -26,6 +26,11 @@ def open_project(*, model: str | None = None, lanes: int | None = None) -> Proje
         tell(("warning: ", "yellow"), warning)
     if lanes is not None and lanes < 1:
         raise ForeplanError(f"--lanes must be 1 or more, not {lanes}")
+    if found := [name for name in os.environ if name.startswith("GIT_")]:
+        from foreplan.plan.shell import GIT_REPOSITORY
+
+        for name in GIT_REPOSITORY.intersection(found):  # or the programs that tools start would get them
+            del os.environ[name]
     overrides: dict[str, Any] = {} if lanes is None else {"lanes": lanes}
     return foreplan.Project(model=model, **overrides)
 

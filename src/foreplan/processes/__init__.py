@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError
+from foreplan.plan.shell import GIT_REPOSITORY
 from foreplan.processes.child import Child
 from foreplan.processes.marks import GATE, MARKS, Witness, find, kill, mark_of, reap
 from foreplan.processes.streams import Finished
@@ -16,14 +17,6 @@ from foreplan.processes.strict import Purpose, script
 from foreplan.processes.threads import off_loop
 
 __all__ = ["Finished", "environment", "find", "off_loop", "reap", "run", "shell"]
-
-# Git sets these for a hook or an alias. They would aim every git command, anywhere, at that repository.
-GIT_REPOSITORY = {
-    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_CONFIG"),
-    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_NAMESPACE"),
-    *("GIT_PREFIX", "GIT_INTERNAL_SUPER_PREFIX", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE"),
-    *("GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE"),
-}
 
 
 def environment(hide: Collection[str] = ()) -> dict[str, str]:

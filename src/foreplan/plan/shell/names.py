@@ -1,9 +1,17 @@
-"""Which environment variables a command depends on."""
+"""Which environment variables a command depends on, and which it must not get."""
 
 import re
 from functools import lru_cache
 
 from foreplan.plan.shell.parser import Parser, Unreadable
+
+# Git sets these for a hook or an alias. They would aim every git command, anywhere, at that repository.
+GIT_REPOSITORY = {
+    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_CONFIG"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_NAMESPACE"),
+    *("GIT_PREFIX", "GIT_INTERNAL_SUPER_PREFIX", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE"),
+    *("GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE"),
+}
 
 
 @lru_cache(maxsize=1024)
