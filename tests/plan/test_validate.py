@@ -178,8 +178,10 @@ ONE = {"max_calls": 1, "same": ["who"]}
         (ONE, call("p", "offer") + call("o", "offer"), True),
         (ONE, call("p", "offer", "y") + call("o", "offer"), False),
         (ONE, call("p", "offer", more="- when: true") + call("o", "offer", more="- when: false"), False),
-        ({"max_calls": 0}, call("o", "offer", more="- when: true"), True),
         ({"same": ["id"]}, call("o", "offer"), True),
+        ({"require": "args.missing > 1"}, call("o", "offer"), True),
+        ({"max_calls": 0}, call("o", "offer", more="- when: true"), True),
+        ({"same": ["pay"]}, '### o\n- tool: offer\n- args: {"who": "x"}', True),
         ({"require": "after.screen.clear && args.pay < 5"}, call("o", "offer"), True),
         ({"require": "after.screen.clear && args.pay < 6"}, call("o", "offer"), False),
         (
@@ -187,7 +189,7 @@ ONE = {"max_calls": 1, "same": ["who"]}
             "### s\n" + call("o", "offer", "{{ steps.s }}"),
             False,
         ),
-        ({"require": "args.missing > 1"}, call("o", "offer"), True),
+        ({"require": "args.pay > 1"}, '### o\n- tool: offer\n- args: {"who": "x"}', True),
     ],
 )
 def test_policy_before_approval(rule, body, refused):
@@ -196,15 +198,13 @@ def test_policy_before_approval(rule, body, refused):
 
 
 def test_warnings():
-    body = (
-        "### a\n- run: ls {{ steps.b }}\n- writes: x\n### b\n- tool: reject\n- effort: 1s\n- expect: output"
-    )
-    body += "\n## Acceptance criteria\n- It works.\n## Risks\n## Context"
-    found = check(body, warnings=True, in_git=False, rules=[Rule(tool="rejct")])
+    body = "### a\n- run: ls\n- writes: x\nSee ${{ steps.b }}.\n"
+    body += "### b\n- tool: reject\n- effort: 1s\n- expect: output"
+    body += "\n## Input validation\n- It works.\n## Risks\n## Context"
+    found = check(body, warnings=True, in_git=False)
     assert {problem.severity for problem in found} == {"warning"}
     assert {(problem.code, problem.step) for problem in found} == {
         *((code, "a") for code in ("no-verification", "no-effort", "no-git", "not-resolved")),
-        ("policy", "b"),
         ("inert-section", None),
     }
     assert check(body, in_git=False) == []
@@ -250,10 +250,11 @@ print(found, {"jsonschema", "celpy", "wcmatch"} & set(sys.modules))
     [
         ("- waive: no", "error", "keeps a step from running"),
         ('- when: "1 < 2"', "error", "all in quotes"),
-        ("- writes: src/a.py src/b.py", "warning", "read as one entry"),
-        ("- uses: `db, cache`", "warning", "read as one entry"),
-        ("## Phase 2\n### pay: Send the money", "warning", 'move it under "## Steps"'),
-        ("## Questions\nShould we pay?", "warning", "start its line"),
+        ("- writes: src/a.py src/b.py", "error", "read as one entry"),
+        ("- writes: docs/v1.2 notes.md", "warning", "read as one entry"),
+        ("- uses: `db, cache`", "error", "read as one entry"),
+        ("## Phase 2\n### pay: Send the money", "error", 'move it under "## Steps"'),
+        ("## Questions\nShould we pay?", "error", "start its line"),
     ],
 )
 def test_what_would_not_do_as_its_author_meant_is_reported(body, severity, words):

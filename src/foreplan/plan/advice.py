@@ -1,20 +1,16 @@
 """Warnings: what lets a plan run, but makes it harder to trust."""
 
-import re
 from collections.abc import Sequence
 
-from foreplan.plan import conditions, graph, references
+from foreplan.plan import graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
-from foreplan.plan.format.syntax import key
-from foreplan.plan.model import Plan, Section, Step, canonical
-from foreplan.plan.words import clip, listing, nearest
+from foreplan.plan.model import Plan, Step, canonical
+from foreplan.plan.words import listing
 
 # About what can be skimmed in a minute. Instructions are for agents, and do not count.
 _STEPS = 12
 _WORDS = 500
-_ACTIVE = ("acceptance", "assumptions", "questions", "inputs")
-_STEP_HEADING = re.compile(r"^### (?:\d+[.)] )?(?:\[.\] |[a-z][\w-]*:).*", re.M)
 
 Steps = Sequence[tuple[int, Step]]  # each with its position
 
@@ -40,41 +36,12 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
     writers = [] if catalogue.in_git else [(at, step) for at, step in live if step.writes]
     message = "writes outside a git repository, so nothing isolates its changes"
     warn(writers, "no-git", message, 'Run "git init" and commit, to give each step a worktree.')
-    message = "asks, but nothing reads its answer, so a no would stop nothing"
-    remedy = 'Add "expect: output == true", or a "when" to the steps that follow it.'
-    warn(_unheeded(plan, live), "unread-answer", message, remedy)
     message = "makes the same once call as an earlier step"
     warn(_repeats(live, catalogue), "repeated-call", message, "Remove it, unless the effect is wanted twice.")
-    for at, step in live:
-        for name in ("run", "ask", "undo", "probe", "check", "accept", "instructions", "writes", "produces"):
-            if (text := getattr(step, name)) and references.mentions(text):
-                fix = 'Pass the value in "args"; a command gets each as an environment variable.'
-                message = f'has a reference in "{name}", where it stays as text'
-                findings.step(at, step.id).warn(name, "not-resolved", message, fix)
-    for at, section in enumerate(plan.sections):
-        if meant := _meant(section):
-            it = findings.about(f'the section "{section.title}"', "sections", at)
-            it.warn((), "inert-section", "is only prose, so nothing in it is checked, asked or run", meant)
     if len(live) > _STEPS or _words(plan, [step for _, step in live]) > _WORDS:
         size = f"{len(live):,} steps" if len(live) > _STEPS else f"over {_WORDS} words, instructions aside"
         remedy = 'Shorten it, or give each stream of work to a "role: planner" step.'
         findings.about("the plan").warn((), "too-long", f"is too long to read in a minute: {size}", remedy)
-
-
-def _unheeded(plan: Plan, live: Steps) -> Steps:
-    """The asks that other steps wait for, to no purpose but the wait."""
-    if not (asks := [(at, step) for at, step in live if step.ask and not (step.expect or step.returns)]):
-        return []
-    read, awaited = set(references.mentions(plan.output)), set[str]()
-    read.update(*map(conditions.mentions, plan.acceptance.expect if plan.acceptance else ()))
-    for _, step in live:
-        found = graph.links(step)
-        awaited.update(found.needs, found.after)
-        read.update(
-            references.mentions(step.args), *map(conditions.mentions, (step.when or "", *step.expect))
-        )
-        read.update(("steps", id) for id in (*found.needs, *found.after) if step.agent_role)
-    return [(at, step) for at, step in asks if step.id in awaited and ("steps", step.id) not in read]
 
 
 def _repeats(live: Steps, catalogue: Catalogue) -> Steps:
@@ -86,18 +53,6 @@ def _repeats(live: Steps, catalogue: Catalogue) -> Steps:
         if step.tool and step.args and step.id not in skippable and catalogue.effect(step) == "once"
         if first.setdefault((step.tool, canonical(step.args)), at) != at
     ]
-
-
-def _meant(section: Section) -> str | None:
-    """The remedy for a section that looks as if it were meant to take effect."""
-    if heading := _STEP_HEADING.search(section.text):
-        return f'If "{clip(heading[0])}" is a step, move it under "## Steps", with no other "##" between.'
-    if section.title == "Notes on questions" and "?" in section.text:
-        return 'If a question should hold the steps, start its line with "- ".'
-    for word in () if section.title.startswith("Notes") else key(section.title).split("_"):
-        if meant := nearest(word, _ACTIVE, 0.85):
-            return f'If it should take effect, call it "{meant.capitalize()}".'
-    return None
 
 
 def _unverified(step: Step, catalogue: Catalogue) -> bool:

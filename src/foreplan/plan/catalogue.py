@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 
 from pydantic import Field
 
-from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step
+from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step, command_of
 
 
 class Prepared(NamedTuple):
@@ -86,13 +86,20 @@ class Catalogue:
         return any(fnmatchcase(use, pattern) for pattern in self.allow)
 
     def can_undo(self, step: Step) -> bool:
-        return spec.undo if (spec := self.tools.get(step.tool or "")) else step.undo is not None
+        return (
+            spec.undo if (spec := self.tools.get(step.tool or "")) else command_of(step, "undo") is not None
+        )
 
     def can_probe(self, step: Step) -> bool:
-        return spec.probe if (spec := self.tools.get(step.tool or "")) else step.probe is not None
+        return (
+            spec.probe if (spec := self.tools.get(step.tool or "")) else command_of(step, "probe") is not None
+        )
 
     def confirms(self, step: Step) -> bool:
         return bool(step.confirm) or any(rule.confirm and rule.governs(step.tool) for rule in self.rules)
+
+    def called_upstream(self, pattern: str) -> bool:
+        return any(matches(tool, pattern) for tool in self.upstream)
 
     def watches(self, tool: str) -> bool:
         """Whether a rule judges or counts a tool's calls."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from foreplan.plan import globs
+from foreplan.plan import globs, shell
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Subject
 from foreplan.plan.format.source import Location
-from foreplan.plan.model import Plan
+from foreplan.plan.model import Acceptance, Assumption, Plan, Step
 from foreplan.plan.words import clip
 
 _BUILTINS = {":", "[", "echo", "exit", "false", "kill", "printf", "pwd", "read", "set", "test", "true"}
@@ -22,6 +22,19 @@ _OPAQUE |= {"hash", "if", "install", "pushd", "readonly", "source", "trap", "unt
 _PREFIXES = {"!", "(", "{", "exec", "time"}
 _ENGLISH = {"the", "that", "should", "must", "sure", "are", "is", "works", "passes", "correctly"}
 _IN_WORDS = 'A criterion in words belongs in "accept".'
+_INSTEAD = {
+    "run": "Work in words belongs in the instructions of an agent's step.",
+    "undo": 'If the step cannot be undone, write "undo: none".',
+    "probe": "If no command can tell, remove the field.",
+}
+_EXCUSE = re.compile(
+    r"(?:no|not|none|never|n/a|can ?not|can['’]t|impossible|irreversible|manual(?:ly)?|by hand"
+    r"|tbd|todo|unknown)(?:[\s,:;!]|\.?$|\.\s)",
+    re.IGNORECASE,
+)
+_INHERITED = {"HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "RANDOM", "SECONDS", "SHELL", "TERM"}
+_INHERITED |= {"TMPDIR", "UID", "USER"}
+_Part = Step | Assumption | Acceptance
 
 
 class _Fault(NamedTuple):
@@ -36,14 +49,36 @@ class Commands:
         self.plan, self.catalogue = plan, catalogue
         self.has_program = cache(catalogue.has_program)
         self.fault = cache(self._fault)
+        self.inputs = {item.name.lower().replace("-", "_"): item.name for item in plan.inputs}
 
-    def examine(self, it: Subject, field: Location, command: str) -> None:
-        if fault := self.fault(command):
-            # A command that cannot start fails in plain sight. A check that cannot would waste the work.
-            grave = fault.certain and (field[0] == "check" or fault.code == "bad-value")
-            report = it.error if grave else it.warn
-            article = "an" if field[0] == "undo" else "a"
-            report(field, fault.code, f'has {article} "{field[0]}" that {fault.message}', fault.remedy)
+    def examine(self, it: Subject, field: Location, command: str, part: _Part) -> None:
+        what = f'has {"an" if field[0] == "undo" else "a"} "{field[0]}" that'
+        if field[0] == "undo" and _EXCUSE.match(command):
+            message = f'{what} is not a command: "{clip(command)}"'
+            it.error(field, "not-a-command", message, f"Write a shell command. {_INSTEAD['undo']}")
+        elif fault := self.fault(command):
+            grave = fault.certain
+            if fault.code == "missing-program" and field[0] != "check":
+                # A `run` that cannot start fails in plain sight, and an earlier step may fetch its program.
+                # A missing undo or probe would show only once the step has acted.
+                elsewhere = getattr(part, "queue", None) or "PATH" in (part.args or ())
+                grave = grave and field[0] != "run" and not elsewhere
+            remedy = fault.remedy.replace(_IN_WORDS, _INSTEAD.get(str(field[0]), _IN_WORDS))
+            (it.error if grave else it.warn)(field, fault.code, f"{what} {fault.message}", remedy)
+        if self.inputs and "$" in command:
+            self.variables(it, field, command, part)
+
+    def variables(self, it: Subject, field: Location, command: str, part: _Part) -> None:
+        """An input is no variable unless `args` gives it, and an unset one reads as empty."""
+        given = part.args or {}
+        for name in shell.variables(command):
+            meant = self.inputs.get(name.lower())
+            if meant and name not in given and (name == meant or name not in _INHERITED):
+                remedy = f'Add "{name}": "{{{{ inputs.{meant} }}}}" to its args.'
+                if getattr(part, "tool", None):
+                    remedy = "Its checks get the tool's args. Use one of those, or check it in a run step."
+                message = f'reads ${name} in "{field[0]}", but is not given the input "{meant}" by that name'
+                it.error(field, "input-not-given", message, remedy)
 
     def _fault(self, command: str) -> _Fault | None:
         if not command or "\0" in command:
@@ -63,7 +98,7 @@ class Commands:
             return _Fault("missing-program", message, f"Install it, or correct the name. {_IN_WORDS}")
         if re.search(r"(?:^|[\s=])[“‘]", command) and not re.search("[\"']", command):
             message = "has curly quotes, which the shell takes for letters"
-            return _Fault("curly-quotes", message, "Use \" or '.", certain=False)
+            return _Fault("curly-quotes", message, "Use \" or ', or put those round them.")
         return None
 
     def is_sentence(self, command: str) -> bool:

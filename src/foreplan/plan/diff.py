@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
 from difflib import unified_diff
-from json import dumps
 
-from foreplan.plan import globs, graph, policy, references
+from foreplan.plan import globs, graph, policy, references, values
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds
-from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step, canonical
+from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step, canonical, command_of
 from foreplan.plan.words import clip, listing, printable
 
 _CHECKS = ("check", "expect", "accept", "produces")
@@ -55,7 +54,7 @@ class Diff:
         return [printable(line) for line in lines]
 
     def to_dict(self) -> dict[str, Json]:
-        return asdict(self)
+        return dict(values.public(asdict(self)))
 
     def risk(self, text: str, *, guarded: bool = True) -> None:
         self.risks.append(printable(text))
@@ -96,7 +95,7 @@ class _Comparison:
         return bool(step.ask or step.when or step.role == "reviewer" or self.catalogue.confirms(step))
 
     def run(self) -> Diff:
-        diff, was, now = self.diff, self.old.to_dict(), self.new.to_dict()
+        diff, was, now = self.diff, self.old.to_data(), self.new.to_data()
         olds = {step.id: (step, data) for step, data in zip(self.old.steps, was.pop("steps"), strict=True)}
         news = {step.id: (step, data) for step, data in zip(self.new.steps, now.pop("steps"), strict=True)}
         for change in _changes(None, was, now):
@@ -152,9 +151,9 @@ class _Comparison:
         if old.steps and (old.on_failure or "replan") != (new.on_failure or "replan"):
             risk(f"on_failure changes from {old.on_failure or 'replan'} to {new.on_failure or 'replan'}")
         defaults = {item.name: canonical(item.default) for item in old.inputs}
-        choices = {item.name: item.choices for item in old.inputs}
+        choices = {item.name: [*map(canonical, item.choices)] for item in old.inputs}
         for item in new.inputs:
-            if _narrowed(item.choices, choices.get(item.name, ())):
+            if _narrowed([*map(canonical, item.choices)], choices.get(item.name, ())):
                 risk(f'the input "{item.name}" may now take other values')
             default = canonical(item.default)
             if item.name in self.once_inputs and defaults.get(item.name, default) != default:
@@ -178,7 +177,7 @@ class _Comparison:
 
     def new_effect(self, step: Step) -> None:
         what = step.tool or f"`{step.run}`"
-        what += f" with {dumps(step.args, ensure_ascii=False)}" if step.args else ""
+        what += f" with {values.dumps(step.args)}" if step.args else ""
         if (first := self.made.get(_call(step))) not in (None, step.id):
             self.diff.risk(f'step "{step.id}" repeats a call that step "{first}" has already made: {what}')
         else:
@@ -219,8 +218,9 @@ class _Comparison:
             self.new_effect(new)
         elif self.acts_once(old) and "effect" in fields and new.effect not in (None, "once"):
             risk(f"may now be repeated: its effect is {new.effect}")
-        for name in sorted(fields & {"undo", "probe"}):
-            risk(f"has a different {name}" if getattr(new, name) else f"loses its {name}")
+        for name in ("probe", "undo"):
+            if command_of(old, name) != command_of(new, name):
+                risk(f"has a different {name}" if command_of(new, name) else f"loses its {name}")
         if wider := [pattern for pattern in new.writes if not globs.within(pattern, old.writes)]:
             risk(f"may now also write {listing(wider)}", guarded=False)
         if freed := [name for name in old.uses if name not in new.uses]:
@@ -231,12 +231,16 @@ class _Comparison:
 
 
 def _changes(step: str | None, old: dict[str, Json], new: dict[str, Json]) -> Iterator[Change]:
-    # Compared as JSON, where true is not 1.
-    if canonical(old) == canonical(new):
+    if _written(old) == _written(new):
         return
     for name in old | new:
-        if canonical(old.get(name)) != canonical(new.get(name)):
+        if _written(old.get(name)) != _written(new.get(name)):
             yield Change(step, name, old.get(name), new.get(name))
+
+
+def _written(value: Json) -> str:
+    """As the digest sees it: true is not 1, and a command can tell 1.10 from 1.1."""
+    return values.dumps(value, compact=True)
 
 
 def _checks(part: Step | Acceptance) -> list[str]:
@@ -275,4 +279,4 @@ def _rows(value: Json, split: bool = True) -> list[str]:
         return [row for item in value for row in _rows(item, split=False)]
     if isinstance(value, str):
         return value.split("\n")
-    return [] if value is None else [dumps(value, ensure_ascii=False)]
+    return [] if value is None else [values.dumps(value)]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from foreplan.errors import Diagnostic
 from foreplan.plan.format.source import Location, Source
+from foreplan.plan.model import Assumption
+from foreplan.plan.words import clip
 
 _WARNINGS_OF_A_KIND = 5  # more would bury the rest
 
@@ -20,6 +22,9 @@ class Findings:
 
     def step(self, at: int, id: str) -> "Subject":
         return Subject(self, f'step "{id}"', ("steps", at), id)
+
+    def assumption(self, at: int, assumption: Assumption) -> "Subject":
+        return self.about(f'assumption "{clip(assumption.id or assumption.text, 40)}"', "assumptions", at)
 
     def gathered(self) -> list[Diagnostic]:
         """In the file's order, with the last warning of each kind counting those that were left out."""

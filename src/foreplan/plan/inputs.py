@@ -25,7 +25,7 @@ def bind(plan: Plan, values: Mapping[str, Json]) -> dict[str, Json]:
         try:
             value = values.get(item.name, item.default)
             bound[item.name] = convert(value, item.type, typed=item.name not in values)
-            if item.choices and bound[item.name] not in item.choices:
+            if not item.allows(bound[item.name]):
                 choices = listing([str(choice) for choice in item.choices], 20)
                 raise ValueError(f'cannot be "{clip(str(value))}": its choices are {choices}')
         except ValueError as error:

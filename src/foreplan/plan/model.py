@@ -37,6 +37,11 @@ DEFAULT_RETRIES = 2
 DEFAULT_TIMEOUT = 3600.0
 MAX_STEPS = 100_000
 ACCEPTANCE = "acceptance"  # the id of the implicit last step
+NOTHING = {"none", "nothing", "n/a", "-", "–", "—"}  # how people write that there is none
+
+
+def is_nothing(text: str) -> bool:
+    return text.lower().strip("*_.() ") in NOTHING
 
 
 def _line(text: str) -> str:
@@ -148,6 +153,12 @@ class Step(Part):
         return max(DEFAULT_TIMEOUT, 2 * durations.seconds(self.effort)) if self.effort else DEFAULT_TIMEOUT
 
 
+def command_of(step: Step, field: Literal["run", "undo", "probe"]) -> str | None:
+    """The shell command in a field. `undo: none` says that there is none."""
+    text: str | None = getattr(step, field)
+    return None if text and field != "run" and is_nothing(text) else text
+
+
 class Input(Part):
     """A value that each run supplies."""
 
@@ -161,6 +172,9 @@ class Input(Part):
     @classmethod
     def _typed(cls, value: Json, info: ValidationInfo) -> Json:
         return None if value is None else values.convert(value, info.data.get("type"), typed=True)
+
+    def allows(self, value: Json) -> bool:
+        return not self.choices or values.canonical(value) in map(values.canonical, self.choices)
 
     @field_validator("choices")
     @classmethod

@@ -7,8 +7,7 @@ from foreplan.plan import conditions, references
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Subject
 from foreplan.plan.format.source import Location
-from foreplan.plan.format.syntax import NOTHING
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import NOTHING, Json, Plan
 from foreplan.plan.references import ROOTS, BadReference
 from foreplan.plan.words import clip, listing, nearest, suggest
 

@@ -4,12 +4,11 @@
 other calls, perhaps in other runs, so `limits` only says what to count, and the journal counts it.
 """
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from unicodedata import normalize
 
-from foreplan.plan import conditions
+from foreplan.plan import conditions, values
 from foreplan.plan.catalogue import Rule, matches
 from foreplan.plan.identity import folded, identical, identity
 from foreplan.plan.model import Json
@@ -141,8 +140,9 @@ def subject(rule: Rule, args: Args) -> str:
 def _shown(value: Json, unlike: Json = None) -> str:
     """With escapes, if it would otherwise look the same as `unlike`."""
     texts = isinstance(value, str) and isinstance(unlike, str)
-    escaped = texts and normalize("NFC", value) == normalize("NFC", unlike)
-    return clip(json.dumps(value, ensure_ascii=escaped, default=str))
+    if texts and normalize("NFC", value) == normalize("NFC", unlike):
+        return clip(f'"{value.encode("unicode_escape").decode()}"')
+    return clip(values.dumps(value))
 
 
 def cite(rule: Rule) -> str:

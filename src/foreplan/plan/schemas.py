@@ -1,7 +1,7 @@
 """Values against JSON Schemas. Loading the validator is slow, so plain cases are settled without it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -94,18 +94,21 @@ def _wanted_as_text(errors: Iterable[Any]) -> Iterator[_Amount]:
         yield from _wanted_as_text(error.context)
 
 
+def arguments(schema: Json) -> Collection[str] | None:
+    """All that a tool takes, or None if it may take others. A schema that is silent on others has none."""
+    closed = schema.get("additionalProperties", False) is False and not _OPEN & schema.keys()
+    return schema.get("properties") if closed else None
+
+
 def argument_problems(schema: Json, args: dict[str, Json]) -> list[tuple[str, str]]:
     """What is wrong with a tool's arguments as a plan writes them, each with its remedy."""
-    known = schema.get("properties")
-    unknown = []
-    # A schema that lists its arguments and is silent on others is taken to have no others.
-    if known is not None and schema.get("additionalProperties", False) is False and not _OPEN & schema.keys():
-        unknown = [name for name in args if name not in known]
+    known = schema.get("properties") or {}
+    unknown = [] if arguments(schema) is None else [name for name in args if name not in known]
     problems = [(f'it takes no argument "{clip(n)}"', suggest(n, known, "arguments")) for n in unknown]
     if unknown:
         args = {name: value for name, value in args.items() if name in known}
     for problem in mismatches(schema, args, templated=True):
-        takes = listing(known or (), 20) or "none"
+        takes = listing(known, 20) or "none"
         problems.append((problem, f"Correct args. The tool takes {takes}."))
     return problems
 

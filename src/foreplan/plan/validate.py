@@ -4,18 +4,29 @@ import re
 from collections.abc import Collection
 
 from foreplan.errors import Diagnostic
-from foreplan.plan import advice, compliance, globs, graph, schemas
+from foreplan.plan import advice, compliance, globs, graph, misleading, schemas
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.commands import Commands
 from foreplan.plan.durations import seconds
 from foreplan.plan.findings import Findings, Subject
 from foreplan.plan.format.source import Source
-from foreplan.plan.format.syntax import NOTHING, is_id
-from foreplan.plan.model import ACCEPTANCE, ACTIONS, MAX_STEPS, Acceptance, Assumption, Plan, Step
+from foreplan.plan.format.syntax import is_id
+from foreplan.plan.model import (
+    ACCEPTANCE,
+    ACTIONS,
+    MAX_STEPS,
+    NOTHING,
+    Acceptance,
+    Assumption,
+    Plan,
+    Step,
+    command_of,
+)
 from foreplan.plan.names import Names
 from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
 _SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"
+_PATHS = re.compile(r"(?:[^\s,;]*(?:\.[A-Za-z]\w*|[/*])(?:[,;]? +|$)){2,}")  # and each is surely a path
 _TEXTS = ("tool", "run", "ask", "undo", "probe", "owner", "waive", "queue")
 _ONLY_FOR = {  # fields that mean nothing on other kinds of step, and what to do instead
     "undo": ({"run"}, "Only a run step takes it; a tool declares its own."),
@@ -39,6 +50,7 @@ def validate(
     else:
         before = _Validator(plan, catalogue, findings).run()
         compliance.check(plan, catalogue, before, findings)
+        misleading.check(plan, findings)
         if warnings:
             advice.give(plan, catalogue, findings)
     return findings.gathered()
@@ -65,8 +77,7 @@ class _Validator:
         for at, step in enumerate(plan.steps):
             self.step(self.findings.step(at, step.id), step)
         for at, assumption in enumerate(plan.assumptions):
-            name = f'assumption "{clip(assumption.id or assumption.text, 40)}"'
-            self.assumption(self.findings.about(name, "assumptions", at), assumption)
+            self.assumption(self.findings.assumption(at, assumption), assumption)
         for at, question in enumerate(plan.questions):
             it = self.findings.about(f'question "{question.id}"', "questions", at)
             self.names.steps_in(it, "blocks", question.blocks)
@@ -80,7 +91,7 @@ class _Validator:
         if plan.acceptance is not None:
             self.acceptance(self.findings.about("the acceptance", "acceptance"), plan.acceptance)
         for at, item in enumerate(plan.inputs):
-            if item.choices and item.default is not None and item.default not in item.choices:
+            if item.default is not None and not item.allows(item.default):
                 it = self.findings.about(f'input "{item.name}"', "inputs", at)
                 it.error("default", "bad-value", "has a default that is not among its choices", "Add it.")
         before = graph.edges(plan.steps)
@@ -153,7 +164,7 @@ class _Validator:
         if BOOLEANS.get(reason := (step.waive or "").lower().rstrip(".")) is False or reason in NOTHING:
             message = f'has "waive: {step.waive}", but any "waive" keeps a step from running'
             it.error("waive", "bad-value", message, "Remove the field, or say why the step need not run.")
-        if step.effect == "read" and (step.undo or step.probe):
+        if step.effect == "read" and (command_of(step, "undo") or command_of(step, "probe")):
             message = "changes nothing, so it has nothing to undo or probe"
             it.error("effect", "misplaced-field", message, 'Remove "effect: read", or the undo and probe.')
         if step.always and not step.after:
@@ -174,7 +185,9 @@ class _Validator:
                     it.error((name, at), "bad-path", f'writes "{clip(entry)}", which {flaw}', remedy)
                 elif _SEVERAL.search(entry):
                     message = f'has "{clip(entry)}" in "{name}", which is read as one entry'
-                    it.warn((name, at), "bad-value", message, "If it is several, write `one`, `two`.")
+                    sure = re.search("[,;] ", entry) if name == "uses" else _PATHS.fullmatch(entry)
+                    report = it.error if sure else it.warn
+                    report((name, at), "bad-value", message, "If it is several, write `one`, `two`.")
 
     def action(self, it: Subject, step: Step) -> None:
         if step.tool is None:
@@ -183,10 +196,10 @@ class _Validator:
             remedy = suggest(step.owner, self.catalogue.agents, "configured agents")
             remedy += ' For work that a person does, use "ask".'
             it.error("owner", "unknown-agent", f'is owned by "{step.owner}", which is not an agent', remedy)
-        for name in ("run", "undo", "probe") if step.run is not None else ():
-            if command := getattr(step, name):
-                self.commands.examine(it, (name,), command)
         if step.run is not None:
+            for name in ("run", "undo", "probe"):
+                if command := command_of(step, name):
+                    self.commands.examine(it, (name,), command, step)
             self.variables(it, step)
 
     def variables(self, it: Subject, part: Step | Acceptance | Assumption) -> None:
@@ -218,7 +231,7 @@ class _Validator:
     def verification(self, it: Subject, part: Step | Acceptance | Assumption) -> None:
         for at, command in enumerate(part.check):
             self.allow(it, ("check", at), "run")
-            self.commands.examine(it, ("check", at), command)
+            self.commands.examine(it, ("check", at), command, part)
         for at, expr in enumerate(part.expect):
             self.names.condition(it, ("expect", at), expr)
         for at, criterion in enumerate(() if isinstance(part, Assumption) else part.accept):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import get_args
 
 from foreplan.agents.files import Files
-from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
 from foreplan.plan.model import Json, Role
 from foreplan.plan.policy import describe
 from foreplan.workspace.detect import guess
@@ -145,5 +145,12 @@ def of_catalogue(catalogue: Catalogue, means: Means) -> dict[str, str]:
     return {
         "Agents that may own a step": ", ".join(means.owners) if means.roles else "",
         "Tools": "\n".join(f"- {signature(tool)}" for tool in means.tools),
-        "Policy": "\n".join(f"- {describe(rule)}" for rule in catalogue.rules if rule.tool in offered),
+        "Policy": "\n".join(
+            _rule(rule, catalogue) for rule in catalogue.rules if any(map(rule.governs, offered))
+        ),
     }
+
+
+def _rule(rule: Rule, catalogue: Catalogue) -> str:
+    met = [f" An earlier step has called {name}." for name in rule.after if catalogue.called_upstream(name)]
+    return f"- {describe(rule)}{''.join(met)}"

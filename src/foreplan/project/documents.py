@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
+from foreplan.plan import rules
 from foreplan.plan.encoding import decode
 from foreplan.plan.format.files import Reading, read_file
 from foreplan.plan.format.source import Source
@@ -82,14 +83,29 @@ def check(parts: Parts, given: Given) -> CheckResult:
 def require_valid(parts: Parts, document: Document) -> None:
     if document.digest == parts.valid:
         return
+    require_sound_policy(parts, document.plan)
     found = validate(document.plan, parts.catalogue, document.source, warnings=False)
     if errors := errors_in(found) + _secrets(parts, document):
         raise PlanError(_foreign(document.file) or errors)
     parts.valid = document.digest
 
 
+def require_sound_policy(parts: Parts, plan: Plan | None = None) -> None:
+    """Raises PlanError if a policy names a tool or an argument that does not exist."""
+    if errors := _policy_errors(parts, plan):
+        raise PlanError(errors)
+
+
+def _policy_errors(parts: Parts, plan: Plan | None) -> list[Diagnostic]:
+    if not parts.config.policy:
+        return []
+    called = {step.tool for step in plan.steps} if plan else ()
+    return rules.problems(parts.config.policy, parts.toolbox.specs, called)
+
+
 def refuse(parts: Parts, document: Document, found: list[Diagnostic]) -> None:
     """Raise the errors that were found in a plan apart from its file, at their lines there."""
+    require_sound_policy(parts, document.plan)
     if not (errors := errors_in(found) + _secrets(parts, document)):
         return
     if (source := document.source) is not None:
@@ -105,6 +121,8 @@ def _diagnose(parts: Parts, reading: Reading, file: Path | None, warnings: bool)
         return found
     if reading.plan is not None:
         found += validate(reading.plan, parts.catalogue, reading.source, warnings=warnings)
+        if mistakes := _policy_errors(parts, reading.plan):  # to judge the plan by it would only mislead
+            found = mistakes + [problem for problem in found if problem.code != "policy"]
     return (errors_in(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)
 
 

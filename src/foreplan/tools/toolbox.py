@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import threading
 import weakref
 from collections.abc import Collection, Sequence
@@ -38,13 +39,13 @@ class Toolbox:
         _toolboxes.add(self)
 
     def specs(self, names: Collection[str] | None = None) -> dict[str, ToolSpec]:
-        """The named tools, or all. If a name is unknown, all that are loaded, to suggest from."""
+        """The named tools, or all. For an unknown name or a wildcard, all that it may mean, and more."""
         if names is not None and not names:
             return {}
         with self._lock:
             tools: dict[str, FunctionTool | ServerTool] = {}
             for server in self._config.mcp:
-                if server in self._served or names is None or any(n.startswith(f"{server}.") for n in names):
+                if server in self._served or names is None or any(_may_name(n, server) for n in names):
                     tools |= self._serve(server)
             for name, function in self._load().items():
                 if tools.setdefault(name, function) is not function:
@@ -143,3 +144,9 @@ def _unlock() -> None:
 
 _toolboxes: weakref.WeakSet[Toolbox] = weakref.WeakSet()
 os.register_at_fork(after_in_child=_unlock)
+
+
+def _may_name(pattern: str, server: str) -> bool:
+    """Whether a name, which in a policy may have wildcards, could be one of a server's tools."""
+    start = re.split(r"[*?\[]", pattern)[0]
+    return start.startswith(f"{server}.") or (start != pattern and server.startswith(start))

@@ -15,14 +15,13 @@ from foreplan.plan.format.syntax import (
     COMMANDS,
     FIELD,
     LISTS,
-    NOTHING,
     PATHS,
     REPEATABLE,
     SYNONYMS,
     key,
     unquote,
 )
-from foreplan.plan.model import Json
+from foreplan.plan.model import Json, is_nothing
 from foreplan.plan.words import BOOLEANS, STRAIGHT_QUOTES, clip, nearest, suggest
 
 _PATH_LIST = re.compile(r'\[\s*(?:["`].*|[^\[\]]*[,./*][^\[\]]*|)\]', re.S)
@@ -218,10 +217,6 @@ class FieldReader:
                 self.stray(line.number, name, "directly under the heading")
             kept += [text, *(line.fenced or ())]
         return "\n".join(kept)
-
-
-def is_nothing(text: str) -> bool:
-    return text.lower().strip("*_.() ") in NOTHING
 
 
 def quoted(text: str) -> str:

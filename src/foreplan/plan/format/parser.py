@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from foreplan.plan.format import syntax
-from foreplan.plan.format.fields import AS_PROSE, FieldReader, Value, is_nothing, quoted
+from foreplan.plan.format.fields import AS_PROSE, FieldReader, Value, quoted
 from foreplan.plan.format.outline import Block, Line, blocks, is_ticked, step_heading
 from foreplan.plan.format.source import Source
 from foreplan.plan.format.syntax import BULLET, FIELD, key, unquote
-from foreplan.plan.model import MAX_STEPS, Json
+from foreplan.plan.model import MAX_STEPS, Json, is_nothing
 from foreplan.plan.words import clip
 
 ENTRIES = {  # for each section of named entries: the key of the name, the key of the text, the fields

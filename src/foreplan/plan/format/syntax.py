@@ -21,7 +21,6 @@ LISTS = {"needs", "after", "writes", "uses", "produces", "affects", "blocks", "c
 REPEATABLE = {"check", "expect", "accept"}
 SECTIONS = {"goal", "inputs", "assumptions", "out_of_scope", "questions", "decisions", "steps", "acceptance"}
 PATHS = {"writes", "produces"}
-NOTHING = {"none", "nothing", "n/a", "-", "–", "—"}  # how people write an empty list
 # Other tools' names for a field. They are refused, but with the right remedy, and never taken for prose.
 SYNONYMS = {
     **dict.fromkeys(["depends", "depends_on", "dependencies", "blocked_by", "requires"], "needs"),

@@ -11,11 +11,10 @@ from foreplan.plan.format.syntax import (
     FIELD,
     HEADING,
     LISTS,
-    NOTHING,
     PATHS,
     REPEATABLE,
 )
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import NOTHING, Json, Plan
 from foreplan.plan.values import dumps
 from foreplan.plan.words import BOOLEANS, backticks
 

@@ -1,0 +1,128 @@
+"""Plans that would run, but not do what they seem to say. Where that is only likely, it is a warning."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from foreplan.errors import Diagnostic
+from foreplan.plan import conditions, graph, references
+from foreplan.plan.findings import Findings, Subject
+from foreplan.plan.format.source import Location
+from foreplan.plan.format.syntax import COMMANDS, key
+from foreplan.plan.model import Acceptance, Assumption, Plan, Section, Step, is_nothing
+from foreplan.plan.words import clip, nearest
+
+_UNRESOLVED = ("run", "undo", "probe", "check", "writes", "produces", "uses", "ask", "accept", "instructions")
+_BRACES = re.compile(r"(\$?)(\{\{\s*([^{}]*?)\s*+\}\})")
+_ACTIVE = ("acceptance", "assumptions", "questions", "inputs")
+_QUALIFIERS = {"open", "outstanding", "unresolved", "key", "criteria", "test", "tests", "check", "checks"}
+_FENCED = re.compile(r"^ *(`{3,}+|~{3,}+).*?(?:^ *\1|\Z)", re.M | re.S)
+_STEP_HEADING = re.compile(r"^### (?:\d+[.)] )?(?:\[.\] |[a-z][\w-]*:).*", re.M)
+_PHASE = re.compile(r"(?:phase|stage|step)_\d|(?:more|further|remaining)_steps")
+
+
+def check(plan: Plan, findings: Findings) -> None:
+    names = {("steps", step.id) for step in plan.steps} | {("inputs", item.name) for item in plan.inputs}
+    names |= {("answers", question.id) for question in plan.questions}
+    for at, step in enumerate(plan.steps):
+        if step.waive is None and not step.model_fields_set.isdisjoint(_UNRESOLVED):
+            _braces(findings.step(at, step.id), step, names)
+    for at, assumption in enumerate(plan.assumptions):
+        _braces(findings.assumption(at, assumption), assumption, names)
+    if plan.acceptance is not None:
+        _braces(findings.about("the acceptance", "acceptance"), plan.acceptance, names)
+    for at, step in _unheeded(plan):
+        message = "asks, but nothing reads its answer, so a no would stop nothing"
+        remedy = 'Add "expect: output == true", or a "when" to the steps that follow it. '
+        remedy += 'If any answer will do, add "expect: true".'
+        findings.step(at, step.id).error((), "unread-answer", message, remedy)
+    for at, section in enumerate(plan.sections):
+        _section(findings.about(f'the section "{section.title}"', "sections", at), section)
+
+
+def tolerable(error: Diagnostic, over: Collection[str], declined: Collection[str] = ()) -> bool:
+    """Whether a run that has begun may go on despite an error in its plan.
+
+    `over` names the steps that have ended, and `declined` the asks that were answered no.
+    """
+    if error.code == "unread-answer":
+        return error.step not in declined
+    return error.code == "inert-section" or error.step in over
+
+
+def _texts(part: Step | Assumption | Acceptance) -> Iterator[tuple[Location, str]]:
+    for name in _UNRESOLVED:
+        if isinstance(value := getattr(part, name, None), tuple):
+            yield from (((name, at), text) for at, text in enumerate(value))
+        elif value:
+            yield (name,), value
+
+
+def _braces(it: Subject, part: Step | Assumption | Acceptance, names: set[tuple[str, str]]) -> None:
+    """Other languages have braces too, such as `${{ inputs.tag }}` in a GitHub workflow."""
+    for field, text in _texts(part):
+        if "{{" not in text:
+            continue
+        prose = field[0] in ("ask", "accept", "instructions")
+        # A planner may be told which references to write, and only an agent follows instructions.
+        binding = field[0] != "instructions" or getattr(part, "agent_role", None) not in (None, "planner")
+        found = []
+        for dollar, whole, inside in _BRACES.findall(text):
+            if mentioned := references.mentions(whole):
+                ours = mentioned[0] in names
+                found.append((binding and (ours and not dollar if prose else ours or not dollar), whole))
+            elif ("inputs", inside) in names:
+                found.append((not prose, whole))
+        if found:
+            sure, whole = max(found, key=lambda pair: pair[0])
+            remedy = 'Pass the value in "args", ' + (
+                'and read it as a variable: "$NAME".' if field[0] in COMMANDS else "which are shown with it."
+            )
+            if not prose and field[0] not in COMMANDS:
+                remedy = "Write it out: what a step touches is fixed when the plan is approved."
+            message = f'has the reference {clip(whole)} in "{field[0]}", where it stays as text'
+            (it.error if sure else it.warn)(field, "not-resolved", message, remedy)
+
+
+def _unheeded(plan: Plan) -> list[tuple[int, Step]]:
+    """The asks that other steps wait for, to no purpose but the wait."""
+    live = [(at, step) for at, step in enumerate(plan.steps) if step.waive is None]
+    if not (asks := [(at, step) for at, step in live if step.ask and not _judged(step)]):
+        return []
+    read, awaited = set(references.mentions(plan.output)), set[str]()
+    if plan.acceptance is not None:
+        read.update(
+            references.mentions(plan.acceptance.args), *map(conditions.mentions, plan.acceptance.expect)
+        )
+    for _, step in live:
+        found = graph.links(step)
+        awaited.update(found.needs, found.after)
+        read.update(
+            references.mentions(step.args), *map(conditions.mentions, (step.when or "", *step.expect))
+        )
+        read.update(("steps", id) for id in (*found.needs, *found.after) if step.agent_role)
+    return [(at, step) for at, step in asks if step.id in awaited and ("steps", step.id) not in read]
+
+
+def _judged(ask: Step) -> bool:
+    only_typed = ask.returns == {"type": "boolean"}  # which a no fits
+    return bool(ask.expect or ask.check or ask.accept or ask.produces or (ask.returns and not only_typed))
+
+
+def _section(it: Subject, section: Section) -> None:
+    """One that looks as if it were meant to take effect."""
+    message = "is only prose, so nothing in it is checked, asked or run"
+    text, title = _FENCED.sub("", section.text), key(section.title)
+    heading = _STEP_HEADING.search(text) or (_PHASE.match(title) and re.search(r"^### .*", text, re.M))
+    if heading:
+        remedy = f'If "{clip(heading[0])}" is a step, move it under "## Steps", with no other "##" between. '
+        it.error((), "inert-section", message, remedy + 'If it is not, start it with "####".')
+    elif section.title == "Notes on questions" and re.search(r"\?\W*$", text, re.M):
+        remedy = 'If a question should hold the steps, start its line with "- ". If not, move it to Notes.'
+        it.error((), "inert-section", message, remedy)
+    elif not section.title.startswith("Notes"):
+        words = [word for word in title.split("_") if word not in _QUALIFIERS]
+        if meant := next(filter(None, (nearest(word, _ACTIVE, 0.85) for word in words)), None):
+            sure = len(words) == 1 and section.text and not is_nothing(section.text.lstrip("-* "))
+            remedy = f'If it should take effect, call it "{meant.capitalize()}". '
+            remedy += f'If not, call it "Notes on {meant}".'
+            (it.error if sure else it.warn)((), "inert-section", message, remedy)
