@@ -3,7 +3,7 @@
 import pytest
 
 from foreplan import ForeplanError, Plan
-from foreplan.plan import inputs, misleading
+from foreplan.plan import asks, inputs, misleading
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import compare
 from foreplan.plan.format.files import read_text
@@ -72,8 +72,6 @@ def errors(body):
         ("missing-program", "- run: ls\n- undo: restore from backup"),
         ("missing-program", "- run: ls\n- probe: `exists x`"),
         ("curly-quotes", "- run: `rm “my file”`"),
-        ("unread-answer", "- ask: Go?\n### b\n- run: ls\n- needs: a"),
-        ("unread-answer", '- ask: Go?\n- returns: `{"type": "boolean"}`\n### b\n- run: ls\n- after: a'),
         ("inert-section", "## Phase 2\n### Issue a key"),
         ("inert-section", "## Later\n### 2. [ ] b"),
         ("inert-section", "## Acceptance criteria\n- It works."),
@@ -106,8 +104,6 @@ def test_it_is_an_error(code, body):
         "- run: `terraform apply`",
         "- run: ls\n- undo: `terraform destroy`\n- queue: ops",
         "- run: `echo 'He said “hi”'`",
-        "- ask: Plugged in?\n- expect: true\n### b\n- run: ls\n- needs: a",
-        "- ask: Plugged in?\n- check: ls\n### b\n- run: ls\n- needs: a",
         "## Context\n```\n### heading: in an example\n```\n### Background",
         "## Input validation\nBe strict.\n## Open questions\nNone.",
     ],
@@ -127,12 +123,25 @@ def test_none_is_no_undo_and_no_probe(word):
 
 
 def test_a_run_that_has_begun_goes_on_only_where_that_is_safe():
-    def barred(body, over=(), declined=()):
-        return [not misleading.tolerable(error, over, declined) for error in errors(body)]
+    def barred(body, over=()):
+        return [not misleading.tolerable(error, over) for error in errors(body)]
 
-    ask = "- ask: Go?\n### b\n- run: ls\n- needs: a"
-    assert barred(ask) == barred("## Phase 2\n### b: B") == barred("- run: rm $ENV", {"a"}) == [False]
-    assert barred(ask, {"a"}, {"a"}) == barred("- run: rm $ENV") == [True]
+    assert barred("## Phase 2\n### b: B") == barred("- run: rm $ENV", {"a"}) == [False]
+    assert barred("- run: rm $ENV") == [True]
+
+
+@pytest.mark.parametrize(
+    ("field", "unread"),
+    [
+        ("", True),
+        ('- returns: `{"type": "boolean"}`', True),
+        ("- expect: true", False),
+        ("- check: ls", False),
+    ],
+)
+def test_an_ask_is_a_gate_unless_the_plan_judges_its_answer(field, unread):
+    plan = read_text(f"{HEAD}- ask: Go?\n{field}\n### b\n- run: ls\n- needs: a").require()
+    assert asks.unread(plan) == ({"a"} if unread else set())
 
 
 FULL = """# T

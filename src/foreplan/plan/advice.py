@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foreplan.plan import graph
+from foreplan.plan import asks, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
 from foreplan.plan.model import Plan, Step, canonical
@@ -36,6 +36,10 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
     writers = [] if catalogue.in_git else [(at, step) for at, step in live if step.writes]
     message = "writes outside a git repository, so nothing isolates its changes"
     warn(writers, "no-git", message, 'Run "git init" and commit, to give each step a worktree.')
+    unread = asks.unread(plan)
+    message = "asks, but nothing reads its answer: a no will fail it, and any other words will pass"
+    remedy = 'To pass only on a yes, add "expect: output == true".'
+    warn([(at, step) for at, step in live if step.id in unread], "unread-answer", message, remedy)
     message = "makes the same once call as an earlier step"
     warn(_repeats(live, catalogue), "repeated-call", message, "Remove it, unless the effect is wanted twice.")
     if len(live) > _STEPS or _words(plan, [step for _, step in live]) > _WORDS:

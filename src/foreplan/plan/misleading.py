@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from foreplan.errors import Diagnostic
-from foreplan.plan import conditions, graph, references
+from foreplan.plan import references
 from foreplan.plan.findings import Findings, Subject
 from foreplan.plan.format.source import Location
 from foreplan.plan.format.syntax import COMMANDS, key
@@ -30,22 +30,12 @@ def check(plan: Plan, findings: Findings) -> None:
         _braces(findings.assumption(at, assumption), assumption, names)
     if plan.acceptance is not None:
         _braces(findings.about("the acceptance", "acceptance"), plan.acceptance, names)
-    for at, step in _unheeded(plan):
-        message = "asks, but nothing reads its answer, so a no would stop nothing"
-        remedy = 'Add "expect: output == true", or a "when" to the steps that follow it. '
-        remedy += 'If any answer will do, add "expect: true".'
-        findings.step(at, step.id).error((), "unread-answer", message, remedy)
     for at, section in enumerate(plan.sections):
         _section(findings.about(f'the section "{section.title}"', "sections", at), section)
 
 
-def tolerable(error: Diagnostic, over: Collection[str], declined: Collection[str] = ()) -> bool:
-    """Whether a run that has begun may go on despite an error in its plan.
-
-    `over` names the steps that have ended, and `declined` the asks that were answered no.
-    """
-    if error.code == "unread-answer":
-        return error.step not in declined
+def tolerable(error: Diagnostic, over: Collection[str]) -> bool:
+    """Whether a run that has begun may go on despite an error in its plan. `over` names its ended steps."""
     return error.code == "inert-section" or error.step in over
 
 
@@ -81,31 +71,6 @@ def _braces(it: Subject, part: Step | Assumption | Acceptance, names: set[tuple[
                 remedy = "Write it out: what a step touches is fixed when the plan is approved."
             message = f'has the reference {clip(whole)} in "{field[0]}", where it stays as text'
             (it.error if sure else it.warn)(field, "not-resolved", message, remedy)
-
-
-def _unheeded(plan: Plan) -> list[tuple[int, Step]]:
-    """The asks that other steps wait for, to no purpose but the wait."""
-    live = [(at, step) for at, step in enumerate(plan.steps) if step.waive is None]
-    if not (asks := [(at, step) for at, step in live if step.ask and not _judged(step)]):
-        return []
-    read, awaited = set(references.mentions(plan.output)), set[str]()
-    if plan.acceptance is not None:
-        read.update(
-            references.mentions(plan.acceptance.args), *map(conditions.mentions, plan.acceptance.expect)
-        )
-    for _, step in live:
-        found = graph.links(step)
-        awaited.update(found.needs, found.after)
-        read.update(
-            references.mentions(step.args), *map(conditions.mentions, (step.when or "", *step.expect))
-        )
-        read.update(("steps", id) for id in (*found.needs, *found.after) if step.agent_role)
-    return [(at, step) for at, step in asks if step.id in awaited and ("steps", step.id) not in read]
-
-
-def _judged(ask: Step) -> bool:
-    only_typed = ask.returns == {"type": "boolean"}  # which a no fits
-    return bool(ask.expect or ask.check or ask.accept or ask.produces or (ask.returns and not only_typed))
 
 
 def _section(it: Subject, section: Section) -> None:

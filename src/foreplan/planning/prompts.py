@@ -24,8 +24,7 @@ CEL condition if the goal has an "if" for it, else null), an `effort`, and one a
 
 ACTIONS = {
     "tool": "- `tool` with `args` calls a listed tool.",
-    "ask": "- `ask` puts a question to a person. Its output is true, false or text. A no stops nothing "
-    'unless it has `expect` ["output == true"], or a later step has a `when` on it.',
+    "ask": "- `ask` puts a question to a person. Its output is true, false or text.",
     "run": """\
 - `run` is a shell command. It is never templated: pass data in `args`, which become environment \
 variables. Give it `effect` "read" or "idempotent" only if it is safe to repeat, and `undo` if a command \
