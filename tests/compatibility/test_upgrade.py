@@ -232,3 +232,13 @@ def test_a_service_that_is_its_repositorys_only_project_keeps_its_runs(tmp_path,
     with Project() as backend:
         assert backend.resume(RUNS["confirmed"]).state == "done"
         assert pay(backend, "new", "1").prompts[0].kind == "confirm"
+
+
+def test_the_guard_against_repeats_knows_its_runs(typed, tmp_path):
+    copy = tmp_path / "copy.md"
+    copy.write_text((tmp_path / "plans/pay.md").read_text().replace("Pay an invoice", "Settle up"))
+    with Project(tmp_path, policy=[]) as project:
+        project.approve(copy)
+        for to, amount in [("done", "12.5"), ("lost", "100"), ("long", "0.1000000000000000000001")]:
+            with pytest.raises(ForeplanError, match=f"(?s)would repeat.*status {RUNS[to]}"):
+                project.run(copy, {"to": to, "amount": amount})

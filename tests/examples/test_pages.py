@@ -65,7 +65,7 @@ def test_the_page_on_runs(cli, repository):
 
 def test_the_page_on_the_api(cli, repository):
     blocks = re.findall(r"```python\n(.*?)```", (repository / "docs/python.md").read_text(), re.S)
-    assert len(blocks) == 5
+    assert len(blocks) == 6
     subprocess.run([sys.executable, cli.write("page.py", "\n".join(blocks))], cwd=cli.folder, check=True)
 
 

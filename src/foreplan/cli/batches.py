@@ -11,8 +11,10 @@ from foreplan.views.usage import spending, total
 from foreplan.views.wording import command, count
 
 
-def report(project: Project, batch: BatchResult, start: str = "", again: bool = False) -> None:
-    """`start` is the command for the same rows, without --again."""
+def report(
+    project: Project, batch: BatchResult, start: str = "", again: bool = False, digest: str = ""
+) -> None:
+    """`start` is the command for the same rows, without --again, and `digest` is its plan's."""
     rows = batch.rows
     ran = [row.result for row in rows if row.result]
     begun = [run for row in rows if row.run and (run := project.lookup(row.run))]
@@ -30,6 +32,8 @@ def report(project: Project, batch: BatchResult, start: str = "", again: bool = 
         say(
             f"{count(ended, 'row')} had ended before, so nothing was run for {'them' if ended > 1 else 'it'}."
         )
+        if older := sum(result.joined == "ended" and result.digest != digest for result in ran):
+            say((f"{older:,} of those ran under another version of the plan.", "yellow"))
         if ended == len(rows):
             say("To run every row once more: ", (f"{start} --again", "bold"))
     if overdue := next((result.waits_for for result in ran if result.waits_for), None):

@@ -91,13 +91,16 @@ class RunMethods(PlanMethods):
         *,
         every: Every | None = None,
     ) -> str | None:
-        """The id of the run that `run` would go on with, or None if it would make one."""
+        """The id of the run that `run` would go on with, if there is one."""
         from foreplan.project import naming
 
         parts, request = self._parts, self._request(plan, inputs, id, every=every)
         identity = naming.identify(parts, request)
         latest = naming.latest(parts.journal, identity)
-        return latest and naming.joined(parts, latest, request.document, identity).id
+        try:
+            return latest and naming.joined(parts, latest, request.document, identity).id
+        except naming.NameTaken:
+            return None
 
     def batch(
         self,

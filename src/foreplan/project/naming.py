@@ -21,6 +21,10 @@ from foreplan.project.documents import Document
 from foreplan.project.parts import Parts
 
 
+class NameTaken(ForeplanError):
+    """The run of that name is another plan's, or has other inputs."""
+
+
 @dataclass(frozen=True)
 class Request:
     """What someone has asked to run."""
@@ -78,11 +82,11 @@ def joined(parts: Parts, id: str, document: Document, identity: Identity) -> Run
     path = parts.relative(document.file) if document.file else None
     theirs = run.start.path
     if path and theirs and path != theirs and (parts.root / theirs).exists():
-        raise ForeplanError(f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME")
+        raise NameTaken(f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME")
     inputs = identity.inputs if parts.journal.family(id) == identity.family else identity.chosen
     before = parts.secrets.reveal(run.start.inputs)
     if any(canonical(before.get(name, value)) != canonical(value) for name, value in inputs.items()):
-        raise ForeplanError(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
+        raise NameTaken(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
     return run
 
 

@@ -123,7 +123,8 @@ async def _start_new(
             row.named(id)
         if run.branch is not None:
             parts.workspace.open_branch(run.branch.branch, run.branch.base)
-        edits.remember_read(parts, document)
+        if row is None:  # a batch does this once
+            edits.remember_read(parts, document)
         return await _drive(parts, run, lock, on_live=on_live)
     finally:
         lock.release()

@@ -181,7 +181,8 @@ def _many(
         if not seen:
             raise
         code = output.INTERRUPTED
-    batches.report(project, seen[0], start, again)
+    document = driver.asker.document
+    batches.report(project, seen[0], start, again, document.digest if document else "")
     if json:
         output.emit(seen[0].to_dict())
     return code

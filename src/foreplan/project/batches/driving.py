@@ -19,7 +19,7 @@ from foreplan.plan import values
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip
-from foreplan.project import admission, approvals, documents, naming, runs, tasks
+from foreplan.project import admission, approvals, documents, edits, naming, runs, tasks
 from foreplan.project.batches.recording import Draft
 from foreplan.project.documents import Document
 from foreplan.project.naming import Request
@@ -64,6 +64,7 @@ async def run_batch(parts: Parts, request: Request, rows: GivenRows, watch: Watc
         return result
     admission.require_agents(parts, plan)
     batch = draft.record()
+    edits.remember_read(parts, document)
     result.batch = batch.id
     if (ownership := parts.journal.own(batch.id)) is None:
         raise ForeplanError(

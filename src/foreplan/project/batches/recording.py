@@ -114,8 +114,8 @@ class Draft:
         more = f" (as do {count(len(found) - 1, 'more row')})" if len(found) > 1 else ""
         problem = Diagnostic(
             code="same-inputs",
-            message=f"it has the inputs of an earlier row{f' of {source}' if source else ''}{more}, and "
-            f'differs only in {what}, "{clip(row.unused[column])}", which the plan does not use',
+            message=f"this row has the inputs of an earlier one{f' in {source}' if source else ''}{more}, "
+            f'and differs only in {what}, "{clip(row.unused[column])}", which the plan does not use',
             remedy="Equal inputs name the same run, so nothing was started. Choose one:\n"
             "  - They are new work: make that value an input of the plan, or add --again to run every row.\n"
             "  - They recur: add --every month (or week, day, hour), for a run in each period.\n"
