@@ -59,10 +59,10 @@ def write(path, text=MAIL):
         MAIL,
         MAIL.replace("# Mail", "# Mailing\n\nGoal: They have heard.").replace("Mail them", "Tell them"),
         MAIL.replace("send", "tell").replace("list", "whom").replace("{{ steps.whom }}", "{{steps['whom']}}"),
-        MAIL + "- timeout: 5m\n- check: `true`\n- when: `true`\n\nBe polite.\n",
-        MAIL + "\n### look\n- run: `date`\n- effect: read\n",
+        MAIL + "- timeout: 5m\n- retries: 0\n- effort: 1m\n\nBe polite.\n",
+        "# Mail\n\n## Steps\n\n###" + "\n###".join(reversed(MAIL.split("###")[1:])),
     ],
-    ids=["copied", "retitled", "other ids", "other limits", "another look"],
+    ids=["copied", "retitled", "other ids", "other limits", "another order"],
 )
 def test_the_same_work_under_another_name_needs_again_or_an_id(project, home, effects, text):
     go(project, write(home / "mail.md"))
@@ -86,11 +86,14 @@ def test_the_guard_is_under_a_launch_too(project, home, effects, detach):
 def test_other_work_and_other_inputs_are_let_through(project, home, effects):
     go(project, write(home / "mail.md"))
     go(project, write(home / "staff.md", MAIL.replace("everyone", "staff")))
-    go(project, write(home / "dry.md", MAIL + "- waive: Sent already.\n\n### other\n- run: `true`\n"))
+    go(project, write(home / "late.md", MAIL + "- when: `steps.list == 'nobody'`\n"))
+    two = MAIL.replace("everyone", "both") + "{}\n### other\n- run: `true`\n- when: `false`\n"
+    go(project, write(home / "whole.md", two.replace("{}\n", "\n")))
+    go(project, write(home / "rest.md", two.replace("{}\n", "- waive: Sent already.\n\n")))
     text = MAIL.replace("steps.list", "inputs.to").replace("## Steps", "## Inputs\n- to: Whom.\n\n## Steps")
     go(project, write(home / "one.md", text), inputs={"to": "ann"})
     go(project, write(home / "two.md", text), inputs={"to": "bo"})
-    assert effects() == ["everyone", "staff", "ann", "bo"]
+    assert effects() == ["everyone", "staff", "both", "ann", "bo"]
 
 
 def test_work_that_is_safe_to_repeat_or_was_undone_is_let_through(project, home, effects):

@@ -1,20 +1,23 @@
 """What a plan does, apart from how it is named and described, so that a copy can be known for one.
 
-Two plans do the same work if they make the same calls, run the same commands and give agents the same
-instructions. Titles, step ids, prose, order, conditions, checks, gates and limits make no difference, nor
-does a question or a `read` command whose output goes into no call. Journals keep these hashes, so a change
-to them needs a migration.
+Two plans do the same work if their steps have the same actions, arguments, conditions and checks. Titles,
+step ids, prose, order, gates and limits make no difference. Journals keep these hashes, so a change to them
+needs a migration.
 """
 
 import hashlib
 import re
 
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Json, Part, Plan, Step
 from foreplan.plan.values import canonical
 
+_INCIDENTAL = {
+    *("id", "title", "instructions", "text"),
+    *("needs", "after", "affects", "blocks", "uses"),
+    *("confirm", "effort", "owner", "queue", "retries", "timeout", "waive"),
+}
 _PADDING = re.compile(r"(?<=\{\{)\s+|(?<=\S)\s+(?=\}\})")
-_STEP = re.compile(r"""(?<=\{\{)steps(?:\.([^\s.\[}]+)|\[\\?['"](.*?)\\?['"]\])""")
-
+_STEP = re.compile(r"""(?<![\w./-])steps(?:\.([\w-]+)|\[\\?['"]([^'"\\]*)\\?['"]\])""")
 
 _recent: dict[str, str] = {}  # by digest; a batch asks for each of its rows
 
@@ -23,15 +26,10 @@ def work_of(plan: Plan, digest: str) -> str:
     if (work := _recent.get(digest)) is None:
         if len(_recent) >= 64:
             _recent.clear()
-        work = _recent[digest] = _work(plan)
+        others = [*plan.assumptions, *plan.questions, *filter(None, [plan.acceptance])]
+        rest = (_STEP.sub("", canonical(fields)) for part in others if (fields := _essence(part)))
+        work = _recent[digest] = _hash("\n".join(sorted([*actions_of(plan).values(), *rest])))
     return work
-
-
-def _work(plan: Plan) -> str:
-    actions = actions_of(plan)
-    acting = (step for step in plan.steps if step.ask is None and not (step.run and step.effect == "read"))
-    answers = sorted(canonical(question.answer) for question in plan.questions if question.answer is not None)
-    return _hash("\n".join([*sorted(actions[step.id] for step in acting), *answers]))
 
 
 def actions_of(plan: Plan) -> dict[str, str]:
@@ -40,17 +38,26 @@ def actions_of(plan: Plan) -> dict[str, str]:
     hashes: dict[str, str] = {}
 
     def source(match: re.Match[str]) -> str:
-        if (id := match[1] or match[2]) not in hashes:
-            hashes[id] = _hash(_STEP.sub("", written.get(id, id)))
+        if (id := match[1] or match[2]) not in written:
+            return match[0]
+        if id not in hashes:
+            hashes[id] = _hash(_STEP.sub("", written[id]))
         return hashes[id]
 
-    return {id: _STEP.sub(source, text) if "{{" in text else text for id, text in written.items()}
+    return {id: _STEP.sub(source, text) if "steps" in text else text for id, text in written.items()}
 
 
 def _written(step: Step) -> str:
-    task = " ".join((step.instructions or step.title or step.id).split()) if step.agent_role else None
-    text = canonical([step.tool, step.run, step.agent_role, task, step.ask, step.args or {}])
+    fields = _essence(step)
+    if step.agent_role:  # its prose is what it does
+        fields |= {"role": step.agent_role, "task": (step.instructions or step.title or step.id).split()}
+    text = canonical(fields)
     return _PADDING.sub("", text) if "{{" in text else text
+
+
+def _essence(part: Part) -> dict[str, Json]:
+    given = ((name, getattr(part, name)) for name in part.model_fields_set - _INCIDENTAL)
+    return {name: value for name, value in given if value not in (None, (), {})}
 
 
 def _hash(text: str) -> str:
