@@ -3,11 +3,13 @@
     python benchmarks/history.py [--runs 100000]
 
 Each journal also has three runs that wait at a gate. One ended run of five steps is made by the engine,
-and the others are copies of its rows. Times are the least of several, and a command's include start-up.
+and the others are copies of its rows. Each figure is processor time, the least of several rounds,
+and a command's includes its start-up.
 """
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -48,12 +50,17 @@ def build(folder, runs):
             assert project.run(plans[1], id=f"waiting{n}").state == "waiting"
 
 
+def processor_time():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def least(work, rounds):
     times = []
     for _ in range(rounds):
-        began = time.perf_counter()
+        began = processor_time()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(processor_time() - began)
     return min(times) * 1000
 
 
@@ -77,10 +84,10 @@ def measure(folder, runs):
         return {
             "The index: all open runs, the last 50 ended, and a count": least(listing, 50),
             "The index: an idle look for changes": least(partial(store.changes, mark), 50),
-            "`foreplan status`": least(partial(command, folder, "status"), 3),
-            "`foreplan resume --all`": least(partial(command, folder, "resume", "--all"), 3),
+            "`foreplan status`": least(partial(command, folder, "status"), 5),
+            "`foreplan resume --all`": least(partial(command, folder, "resume", "--all"), 5),
             "`foreplan status --json`, which prints every run": least(
-                partial(command, folder, "status", "--json"), 1
+                partial(command, folder, "status", "--json"), 2
             ),
         }
 
