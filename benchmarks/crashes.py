@@ -100,6 +100,9 @@ def live(scenario: Scenario, folder: Path, rng: random.Random) -> None:
         result = project.resume(RUN) if project.runs() else project.run(scenario.written(), id=RUN)
         if result.state == "done" and scenario.ending == "undo":
             result = project.undo(RUN, by="script")
+        if result.state == "undone" and "Kept, because" in result.reason:
+            store.add(Entry("forced", next(iter(scenario.specs))))
+            result = project.undo(RUN, by="script", force=True)
         if result.prompts:
             person.attend(project, rng.choice(result.prompts))
         elif result.state in ("done", "undone", "failed", "cancelled"):
@@ -219,6 +222,11 @@ class Auditor:
                 early := [source for source in scenario.needs(spec) if ("undo", source) in before]
             ):
                 raise Breach(f"out of order: {early[0]} was undone before the {entry.what} of {name}")
+            if entry.what == "undo" and not any(what == "forced" for what, _ in before):
+                for final in scenario.specs.values():
+                    acted = ("act", final.name) in before
+                    if final.once and not final.undo and acted and name in scenario.needs(final):
+                        raise Breach(f"lost: {name} was undone, though {final.name} needed it for good")
             before[entry.what, name] = entry
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from foreplan.core import events as ev
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-    from foreplan.core.graph import Node
+    from foreplan.core.node import Node
     from foreplan.core.state import Run
 
 _CODING_AGENTS = {"claude": "anthropic", "codex": "openai", "opencode": "opencode"}  # and their providers
@@ -102,7 +102,7 @@ class _Spans:
                 case ev.AttemptStarted():
                     span = self._step(node, at, undo=event.phase == "undo")
                     span.add_event("foreplan.attempt", {"phase": event.phase, "number": event.number}, at)
-                case ev.AttemptEnded() if node.kind == "chore":
+                case ev.AttemptEnded() if node.chore:
                     error = None if event.result in ("ok", "stopped") else event.result
                     self._end_step(node, at, "failed" if error else "done", error)
                 case ev.StepEnded():
@@ -127,11 +127,11 @@ class _Spans:
             return self._steps[node.id]
         step, attributes = node.step, {"foreplan.run": self._run.id, "foreplan.step": node.id}
         name = f"{'undo' if undo else 'step'} {step.id}"
-        works = not undo and node.last is not None  # a skipped or refused step calls nothing
+        works = not undo and node.attempts.last is not None  # a skipped or refused step calls nothing
         if works and step.tool is not None:
             name = f"execute_tool {step.tool}"
             attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": step.tool}
-        elif works and step.agent_role and (step.role or node.kind == "step"):
+        elif works and step.agent_role and (step.role or node.kind.written):
             name = f"invoke_agent {step.agent_role}"
             attributes |= {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": step.agent_role}
         parent = self._api.set_span_in_context(self._steps.get(node.stream.id, self._root))
@@ -143,7 +143,7 @@ class _Spans:
     def _end_step(self, node: Node, at: int, state: str, error: str | None) -> None:
         span = self._step(node, at)
         del self._steps[node.id]
-        span.set_attribute("foreplan.attempts", node.attempts)
+        span.set_attribute("foreplan.attempts", node.attempts.count)
         self._end(span, at, state, error)
 
     def _call(self, node: Node, at: int, usage: dict[str, Any]) -> None:

@@ -9,14 +9,18 @@ from collections import Counter
 from pathlib import Path
 
 from foreplan.core import events as ev
-from foreplan.core import fold, revisions, steering, views
+from foreplan.core import fold, prompts, revisions, steering, views
+from foreplan.core.conclusion import conclusion
 from foreplan.core.config import Config
-from foreplan.core.graph import Stream, ancestors
+from foreplan.core.dispatcher import Dispatcher
+from foreplan.core.facts import Facts
+from foreplan.core.graph import ancestors
+from foreplan.core.lifecycle import JUDGING
+from foreplan.core.node import Stream
 from foreplan.core.pool import Pool
 from foreplan.core.protocols import Decision, Outcome
-from foreplan.core.scheduler import Scheduler, decide
+from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
-from foreplan.core.terms import Terms
 from foreplan.errors import ForeplanError
 from foreplan.journal import codec
 from foreplan.plan.catalogue import Catalogue, ToolSpec
@@ -34,6 +38,16 @@ OVERLAPS = {("a/**", "a/x"), ("a/x", "a/**"), *((pattern, pattern) for pattern i
 OVER = {"done", "skipped", "waived"}
 
 
+def borrowed(node):
+    """A `once` step also holds the resources of the `read` steps that it may have to try again."""
+    reads = [before for before in node.edges.needs if before.step.tool == "look"]
+    return (
+        {name for before in reads for name in before.step.uses}
+        if node.step.tool in ("send", "pay")
+        else set()
+    )
+
+
 class World:
     def __init__(self, seed):
         self.random = r = random.Random(seed)
@@ -45,17 +59,19 @@ class World:
             recheck_every=2,
             auto_approve=r.choice(["none", "small", "all"]),
         )
-        self.terms = Terms(config=self.config, catalogue=Catalogue(tools=TOOLS), planner=r.random() < 0.7)
+        self.facts = Facts(config=self.config, catalogue=Catalogue(tools=TOOLS), planner=r.random() < 0.7)
         self.plans, self.rows, self.now = {}, [], 0.0
         self.jobs, self.effects, self.undone, self.finished = [], Counter(), Counter(), set()
-        self.retried = False
+        self.retried, self.landed = False, set()
         self.disproved = set()  # steps whose own recheck said no, under the current version
-        self.run = Run("r", self.plans.__getitem__)
+        self.run = Run("r", self.plans)
         self.emit(ev.RunStarted(digest=self.store(self.plan(r.randint(1, 14), 0)), nonce="n"))
+        self.emit(ev.BranchOpened(branch="b", base="base"))
+        self.tip, self.parents, self.commits = "base", {}, (f"c{n}" for n in itertools.count())
         self.resume()
 
     def store(self, plan):
-        self.plans[plan.digest] = plan
+        self.plans[plan.digest], self.facts.pins[plan.digest] = plan, {}
         return plan.digest
 
     def step(self, earlier, depth):
@@ -75,6 +91,7 @@ class World:
             extras["always"] = True
         if kind in ("tool", "agent"):
             extras |= {"confirm": True, "retries": 0, "check": ["true"], "expect": ["output == 1"]}
+            extras |= {"accept": ["It is good."]}
             step["uses"] = r.sample(list(RESOURCES), r.choice([0, 0, 1, 2]))
         return step | {name: value for name, value in extras.items() if r.random() < 0.15}
 
@@ -108,6 +125,10 @@ class World:
             assert node.child is None or all(child.state in OVER for child in node.child.nodes.values())
         if isinstance(event, ev.AttemptStarted) and event.phase == "act":
             assert event.step not in self.disproved
+        if isinstance(event, ev.StepReopened):
+            assert self.run.nodes[event.step].step.always
+            self.finished.remove(event.step)
+            self.landed.discard(event.step)
         if isinstance(event, ev.VersionAdopted):
             self.disproved.clear()
         self.rows.append((type(event).__name__, codec.encode(event, Path())))
@@ -116,27 +137,30 @@ class World:
     def resume(self):
         """As after SIGKILL: only the stored events survive."""
         before = views.result(self.run, live=True).to_dict()
-        self.run = Run("r", self.plans.__getitem__)
+        self.run = Run("r", self.plans)
         for kind, body in self.rows:
             fold.apply(self.run, codec.decode(kind, body, Path()))
         assert views.result(self.run, live=True).to_dict() == before
         self.jobs, self.pool = [], Pool(self.config.lanes, RESOURCES)
         self.emit(ev.EngineStarted(lanes=self.config.lanes))
-        self.scheduler = Scheduler(self.run, self.terms, self.pool, self.emit)
+        self.dispatcher = Dispatcher(self.pool)
+        self.scheduler = self.dispatcher.schedulers["r"] = Scheduler(
+            self.run, self.facts, self.pool, self.emit
+        )
 
     def check_start(self, node):
         step, siblings = node.step, node.stream.nodes
-        assert node.id not in self.finished and node.running is None and not node.alive
+        assert node.id not in self.finished and node.attempts.running is None and not node.attempts.alive
         assert step.waive is None and step.when is None
-        assert not self.run.cancel or (self.run.undo and node.attempts)
+        assert not self.run.cancel or (self.run.undo and node.attempts.count) or step.always
         assert all(siblings[id].state in ("done", "waived") for id in step.needs)
         for id in step.after:
             gave_up = siblings[id].state == "failed" or siblings[id].hold == "stuck"
             assert siblings[id].state in OVER or (step.always and gave_up)
-        if step.always and node.attempts == 0 and self.run.version == 1 and not self.retried:
-            assert not any(earlier.running for earlier in ancestors(node))
-        assert not step.confirm or node.confirmed.value is True
-        assert node not in node.stream.held or self.run.undo
+        if step.always and node.attempts.count == 0 and self.run.version == 1 and not self.retried:
+            assert not any(earlier.attempts.running for earlier in ancestors(node))
+        assert not step.confirm or node.gate.reply.value is True
+        assert node not in node.stream.held or not self.run.goes_on(node.stream)
         for question in node.stream.plan.questions:
             assert question.id in node.stream.given or (question.blocks and step.id not in question.blocks)
 
@@ -144,16 +168,24 @@ class World:
         for other in node.stream.nodes.values():
             if node.step.id in other.step.needs and other.receipt and other.receipt.intent.undoable:
                 assert other.state == "undone"
+        for receipt in self.run.receipts:
+            if not (receipt.intent.undoable or receipt.step.always):
+                assert node not in ancestors(receipt.node), "it undoes what an irreversible step depended on"
 
     def check_limits(self):
-        busy = [node for node in self.run.nodes.values() if node.running]
-        holding = [node for node in self.run.nodes.values() if node.running or node.alive]
+        busy = [node for node in self.run.nodes.values() if node.attempts.running]
+        holding = [node for node in self.run.nodes.values() if node.attempts.running or node.attempts.alive]
+        judged = [node for node in self.run.steps() if node.state == "pending" and node.next in JUDGING]
         used = Counter(name for node in holding for name in node.step.uses)
         assert len(busy) <= self.config.lanes
+        assert sum(node.attempts.running.phase == "land" for node in busy) <= 1
         assert all(used[name] <= RESOURCES[name] for name in used)
         for one, other in itertools.combinations(holding, 2):
             assert not OVERLAPS & set(itertools.product(one.writes, other.writes))
-        written = [pattern for node in holding for pattern in node.writes]
+        # A step keeps what it holds while it waits for its checks or its turn to land.
+        written = [pattern for node in holding + judged for pattern in node.writes]
+        used.update(name for node in judged for name in node.step.uses)
+        used.update(name for node in holding + judged for name in borrowed(node) - set(node.step.uses))
         for node in self.run.steps():
             shown = views.step_result(node, live=True)
             assert shown.reason or shown.state not in ("pending", "waiting", "in_doubt", "failed")
@@ -161,28 +193,43 @@ class World:
                 continue
             # A lane is free, so the reason must be a true one.
             if node.hold in (None, "lane"):
-                assert any(not other.ended for other in (*node.needs, *node.after)), node.id
+                assert any(not other.edges.ended for other in node.before), node.id
+            elif node.hold == "landing":
+                assert any(
+                    other.writes and other.attempts.running.phase in ("verify", "land") for other in busy
+                )
             elif node.hold in ("writes", "resource", "assumption"):
                 assert (
                     OVERLAPS & set(itertools.product(node.writes, written))
-                    or any(used[name] == RESOURCES[name] for name in node.step.uses)
-                    or any(stream.recheck.running for stream in self.run.streams.values())
+                    or any(used[name] >= RESOURCES[name] for name in {*node.step.uses, *borrowed(node)})
+                    or any(stream.recheck.attempts.running for stream in self.run.streams.values())
                 ), node.id
 
     def outcome(self, job):
         r, node, phase = self.random, job.node, job.intent.phase
         unlucky = r.random() < self.trouble
+        if job.intent.staged and node.attempts.running and not job.recover:
+            if unlucky and r.random() < 0.2:
+                return Outcome("unknown", reason="its set-up ran past the timeout")
+            self.emit(ev.AttemptBegan(step=node.id))
+        if phase == "land" and node.attempts.running:
+            return self.land(node, "stopped" if job.recover and r.random() < 0.5 else None)
         if job.recover:
             result = "stopped"
         elif phase == "probe":
-            there = self.effects[node.id] > self.undone[node.id]
+            there = self.effects[self.call(node)] > self.undone[self.call(node)]
             return Outcome("unknown" if unlucky else "ok" if there else "absent", 1)
         elif phase == "recheck":
+            fresh = [{"output": r.choice([1, 1, 0]) if self.trouble else 1} for _ in job.evidence]
             current = job.intent.version == self.run.version
-            (self.disproved.add if unlucky and current else self.disproved.discard)(node.id)
-            return Outcome(output=["no" if unlucky else None for _ in job.assumptions])
-        elif phase == "verify":
-            return Outcome("rejected", reason="no") if unlucky else Outcome()
+            (self.disproved.add if unlucky and current and job.assumptions else self.disproved.discard)(
+                node.id
+            )
+            return Outcome(output=["no" if unlucky else None for _ in job.assumptions] + fresh)
+        elif phase in ("verify", "review"):
+            candidate = next(self.commits) if node.writes and phase == "verify" else None
+            self.parents[candidate] = self.tip
+            return Outcome("rejected", reason="no") if unlucky else Outcome(commit=candidate)
         elif unlucky:
             result = r.choice(["retry", "limit", "blocked", "failed", "refused", "unknown", "unknown"])
         elif node.step.role == "planner":
@@ -190,12 +237,36 @@ class World:
         else:
             result = "ok"
         happened = result == "ok" or (result in ("unknown", "stopped") and r.random() < 0.5)
-        if happened and job.intent.effect == "once" and node.running:
+        if (
+            happened
+            and job.intent.effect == "once"
+            and node.attempts.running
+            and not node.attempts.running.staged
+        ):
             tally = self.undone if phase == "undo" else self.effects
-            tally[node.id] += 1
-            assert tally[node.id] == 1, f"{phase} of {node.id} happened twice"
+            tally[self.call(node)] += 1
+            assert tally[self.call(node)] == 1, f"{phase} of {node.id} happened twice"
         alive = result == "unknown" and r.random() < 0.3
         return Outcome(result, r.choice([1, 1, 1, 0]) if self.trouble else 1, "why", alive=alive)
+
+    def call(self, node):
+        """A clean-up that is reopened makes a new call, and a person has confirmed it if it is `once`."""
+        key = (
+            node.receipt
+            if node.undo_unsettled or (node.state == "running" and node.attempts.running.phase == "undo")
+            else node.action
+        ).intent.key
+        assert not node.result.round or node.step.always
+        return node.id, key
+
+    def land(self, node, result):
+        commit = node.work.landing
+        if result is None and self.parents[commit] == self.tip:  # so it was checked on this very tip
+            assert node.id not in self.landed and (node.work.reviewed or not node.step.accept)
+            self.tip = commit
+            self.landed.add(node.id)
+            return Outcome(commit=commit)
+        return Outcome(result or "moved")
 
     def planned(self, job):
         node, only = job.node, None
@@ -204,7 +275,7 @@ class World:
         else:
             stream, only = node.stream, revisions.affected(node.stream, job.requests)
             plan = self.revised(stream, only)
-        if revisions.problems(self.run, stream, plan, self.terms.catalogue, only):
+        if revisions.problems(self.run, stream, plan, self.facts.catalogue, only):
             return Outcome("failed", reason="invalid")
         return Outcome(output=self.store(plan))
 
@@ -225,9 +296,19 @@ class World:
     def reply(self, prompt):
         value = self.random.random() >= self.trouble
         if prompt.kind == "doubt":
-            tally = self.undone if self.run.nodes[prompt.id].acted else self.effects
-            value = "done" if tally[prompt.id] else self.random.choice(["retry", "failed"])
-        steering.decide(self.run, self.emit, self.terms, prompt, Decision(value))
+            node = self.run.nodes[prompt.id]
+            tally = self.undone if node.undo_unsettled else self.effects
+            value = (
+                "done" if node.action and tally[self.call(node)] else self.random.choice(["retry", "failed"])
+            )
+        steering.decide(
+            self.run,
+            self.emit,
+            self.facts,
+            prompt,
+            Decision(value, output=1 if value == "done" and not node.acted else None),
+            self.now,
+        )
 
     def meddle(self):
         r, run = self.random, self.run
@@ -242,11 +323,11 @@ class World:
                 case "edit" if not (run.cancel or run.undo):
                     free = [id for id, node in run.root.nodes.items() if not node.locked and r.random() < 0.5]
                     plan = self.revised(run.root, free)
-                    if not revisions.problems(run, run.root, plan, self.terms.catalogue):
+                    if not revisions.problems(run, run.root, plan, self.facts.catalogue):
                         base, digest = run.root.digest, self.store(plan)
                         self.emit(ev.VersionProposed(digest=digest, base=base, cause="edit", edited=True))
                 case "replan":
-                    steering.replan(run, self.emit, self.terms, "me", "again")
+                    steering.replan(run, self.emit, self.facts, "me", "again")
                 case "cancel" if r.random() < 0.3:
                     steering.cancel(run, self.emit, "me", "")
                 case "undo":
@@ -257,25 +338,25 @@ class World:
     def play(self):
         r = self.random
         for _ in range(3000):
-            decide([self.scheduler], self.pool, self.now)
+            self.dispatcher.decide_alone(self.now)
             self.jobs += self.scheduler.launch
             self.scheduler.launch.clear()
             self.check_limits()
-            prompts = views.prompts(self.run)
+            open = prompts.open(self.run)
             if r.random() < self.trouble / 2:
                 self.meddle()
-            elif prompts and (r.random() < 0.3 or self.scheduler.idle):
-                self.reply(r.choice(prompts))
+            elif open and (r.random() < 0.3 or self.scheduler.idle):
+                self.reply(r.choice(open))
             elif self.jobs:
                 self.now += r.random()
                 for job in r.sample(self.jobs, r.randint(1, min(2, len(self.jobs)))):
                     self.jobs.remove(job)
-                    self.scheduler.finish(job, self.outcome(job))
+                    self.scheduler.finish(job, self.outcome(job), self.now)
             elif self.scheduler.wake_at is not None:
                 self.now = max(self.now, self.scheduler.wake_at)
             else:
                 assert self.scheduler.idle, "deadlock"
-                return views.conclusion(self.run, interrupted=False)
+                return conclusion(self.run, interrupted=False)
         raise AssertionError("the run never ends")
 
 
@@ -285,12 +366,16 @@ def check(seed):
     assert end.state in ("done", "failed", "cancelled", "undone"), end
     assert world.pool.free == world.config.lanes
     assert run.replans <= world.config.budget.replans
-    receipts = {receipt.node.id for receipt in run.receipts if receipt.intent.effect == "once"}
+    receipts = {(it.node.id, it.intent.key) for it in run.receipts if it.intent.effect == "once"}
     assert receipts == set(+world.effects)
     if end.state == "done":
+        assert world.landed >= {node.id for node in run.steps() if node.writes and node.state == "done"}
         assert all(node.state in OVER for node in run.steps())
     if end.state == "undone":
-        assert all(receipt.undone is not None for receipt in run.receipts if receipt.intent.undoable)
+        final = [it.node for it in run.receipts if not (it.intent.undoable or it.step.always)]
+        for receipt in run.receipts:
+            if receipt.intent.undoable and receipt is receipt.node.receipt:
+                assert (receipt.undone is None) == (receipt.node in ancestors(*final))
     if not world.trouble:
         assert end.state == "done"
     return end.state, run.version > 1

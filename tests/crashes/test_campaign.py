@@ -48,8 +48,9 @@ def reading(result, as_, phase):
 from foreplan.core.outcomes import Outcome, Outcomes
 settle = Outcomes.settle
 Outcomes.settle = lambda self, node, outcome: settle(
-    self, node, Outcome({as_!r}, after=0) if (outcome.result, node.running.phase) == ({result!r}, {phase!r})
-    and node.running.effect == "once" else outcome
+    self, node, Outcome({as_!r}, after=0)
+    if (outcome.result, node.attempts.running.phase) == ({result!r}, {phase!r})
+    and node.attempts.running.effect == "once" else outcome
 )"""
 
 
@@ -69,7 +70,7 @@ MIXES_OUTPUTS = """
 from foreplan.core.outcomes import Outcome, Outcomes
 settle, outputs = Outcomes.settle, []
 def mixed(self, node, outcome):
-    if outcome.result == "ok" and node.step.tool and node.running.phase == "act":
+    if outcome.result == "ok" and node.step.tool and node.attempts.running.phase == "act":
         outputs.append(outcome.output)
         outcome = Outcome(output=outputs[0])
     settle(self, node, outcome)
@@ -81,7 +82,7 @@ Catalogue.confirms = lambda self, step: False"""
 
 NEVER_RECOVERS = """
 from foreplan.core.scheduler import Scheduler
-Scheduler._recover = lambda self, node: self.active.update({node: None})"""
+Scheduler._recover = lambda self, node: setattr(self, "_active", 1)"""
 
 
 @pytest.mark.parametrize(

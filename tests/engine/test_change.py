@@ -116,7 +116,7 @@ def test_a_verdict_of_failed_survives_a_revision_and_can_be_corrected(tmp_path):
     project.resolve(run, "a", "failed")
     assert project.replan(run, "add an estimate").version == 2
     assert (project.resume(run).steps["a"].state, calls) == ("failed", ["offer"])
-    project.resolve(run, "a", "done")
+    project.resolve(run, "a", "done", output="offered")
     assert "max_calls" in go(project, plan(call)).reason
     assert (project.undo(run).state, calls) == ("undone", ["offer", "undo"])
 

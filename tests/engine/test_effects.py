@@ -297,9 +297,11 @@ def test_a_failure_rolls_back_in_reverse_order_after_the_always_steps(tmp_path, 
     bank.trouble["before c"] = Failed("declined")
     chain = [pay("a"), pay("mail", "post", needs=["a"]), pay("b", needs=["mail"]), pay("c", needs=["b"])]
     rest = [pay("d", needs=["c"]), pay("tidy", "post", after=["d"], always=True)]
-    result = go(Project(tmp_path, tools=bank.tools), plan(*chain, *rest, on_failure="undo"))
-    assert (result.state, bank.paid, bank.refunded) == ("undone", ["a", "mail", "b", "tidy"], ["b", "a"])
-    assert "Cannot be undone: mail, tidy" in result.reason
+    project = Project(tmp_path, tools=bank.tools)
+    result = go(project, plan(*chain, *rest, on_failure="undo"))
+    assert (result.state, bank.paid, bank.refunded) == ("undone", ["a", "mail", "b", "tidy"], ["b"])
+    assert "Cannot be undone: mail, tidy\nKept, because mail depended on it: a" in result.reason
+    assert (project.undo(result.run, force=True).state, bank.refunded) == ("undone", ["b", "a"])
 
 
 def test_undo_stops_upstream_of_one_that_fails_and_can_be_asked_for_again(tmp_path, bank):
@@ -510,7 +512,9 @@ def test_doubt_about_an_undo_is_not_taken_for_doubt_about_a_later_attempt(tmp_pa
     project.resolve(run, "a", "retry")
     project.resume(run)
     project.resolve(run, "a", "failed")
-    project.undo(run)
+    assert "whether it acted" in project.undo(run).prompts[0].text
+    project.resolve(run, "a", "done")
+    assert "its undo may or may not" in project.resume(run).prompts[0].text
     project.resolve(run, "a", "done")
     assert (project.resume(run).state, undos, len(project.receipts(run))) == ("undone", ["a"], 1)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from foreplan.agents.roster import Roster
 from foreplan.core.config import Config
-from foreplan.core.protocols import Attempt, Code, Place, Trace
+from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
+from foreplan.executors.judging import Judge
 from foreplan.executors.lanes import LaneExecutor
 from foreplan.executors.local import LocalExecutor
-from foreplan.executors.verify import Verifier
 from foreplan.plan.model import Plan, Step
 from foreplan.tools.toolbox import Toolbox
 from foreplan.workspace import Workspace
@@ -72,9 +72,6 @@ class Recording(Trace):
     def checked(self, check, ok, evidence):
         self.checks.append((check, ok))
 
-    async def landing(self, commit):
-        self.landings.append(commit)
-
 
 class Bench:
     """The agent of each step is a shell script. `reviewer` is one too; other keywords are [workspace]."""
@@ -92,7 +89,7 @@ class Bench:
         roster = Roster(self.config)
         local = LocalExecutor(Toolbox(root, self.config, tools), roster, self.config, self.state)
         self.executor = LaneExecutor(local, self.workspace, roster)
-        self.verifier = Verifier(self.workspace, roster, self.config)
+        self.judge = Judge(self.workspace, roster, self.config)
         self.code = branch if isinstance(branch, Code) else None
         if branch is True:
             self.start = self.workspace.prepare(run)
@@ -115,19 +112,37 @@ class Bench:
             trace=self.trace,
         )
 
-    def to_verify(self, attempt, acted, landing=None):
-        code = attempt.code and replace(attempt.code, work=acted.commit, landing=landing)
-        return replace(attempt, phase="verify", code=code, output=acted.output)
+    async def judged(self, attempt, acted):
+        """Take the work through the phases that the scheduler would: check, review and land."""
+        attempt = replace(attempt, output=acted.output)
+        attempt.code, reviewed = attempt.code and replace(attempt.code, work=acted.commit), False
+        while True:
+            checked = await self.judge.execute(replace(attempt, phase="verify"))
+            code = attempt.code and replace(attempt.code, candidate=checked.commit)
+            if checked.result != "ok":
+                return checked
+            if (attempt.step.accept or checked.output) and not reviewed:
+                reviewed = await self.judge.execute(replace(attempt, phase="review", code=code))
+                if reviewed.result != "ok":
+                    return reviewed
+            if checked.commit is None:
+                return Outcome()
+            self.trace.landings.append(checked.commit)
+            landed = await self.judge.execute(
+                replace(attempt, phase="land", code=replace(code, landing=checked.commit))
+            )
+            if landed.result != "moved":
+                return landed
 
     async def carry(self, attempt):
         acted = await self.executor.execute(attempt)
-        return await self.verifier.verify(self.to_verify(attempt, acted)) if acted.result == "ok" else acted
+        return await self.judged(attempt, acted) if acted.result == "ok" else acted
 
     def act(self, attempt):
         return asyncio.run(self.executor.execute(attempt))
 
-    def verify(self, attempt, acted, landing=None):
-        return asyncio.run(self.verifier.verify(self.to_verify(attempt, acted, landing)))
+    def verify(self, attempt, acted):
+        return asyncio.run(self.judged(attempt, acted))
 
     def step(self, script="", **fields):
         """Act, then verify."""

@@ -87,20 +87,17 @@ def test_a_crash_around_the_branch_moving_lands_exactly_once(repo, moved):
     attempt = bench.attempt("echo more >> a.txt", writes=["a.txt"])
     acted = bench.act(attempt)
 
-    async def crash(commit):
-        assert bench.tip() == bench.start.base, "the journal comes first"
-        bench.trace.landings.append(commit)
-        if not moved:
-            raise ZeroDivisionError
-
-    bench.trace.landing = crash
-    try:
-        bench.verify(attempt, acted)
-    except ZeroDivisionError:
-        assert not moved
+    attempt.code = replace(attempt.code, work=acted.commit)
+    candidate = asyncio.run(bench.judge.execute(replace(attempt, phase="verify"))).commit
+    assert bench.tip() == bench.start.base, "the journal comes first"
+    landing = replace(attempt, phase="land", code=replace(attempt.code, landing=candidate))
+    if moved:
+        asyncio.run(bench.judge.execute(landing))
     resumed = Bench(repo, branch=bench.code)
     resumed.step("echo other > b.txt", id="other", writes=["b.txt"])
-    outcome = resumed.verify(replace(attempt, trace=resumed.trace), acted, landing=bench.trace.landings[0])
+    outcome = asyncio.run(resumed.judge.execute(landing))
+    assert outcome.result == ("ok" if moved else "moved")
+    outcome = outcome if moved else resumed.verify(attempt, acted)
     commits = resumed.commits()
     assert [id for id, step in commits if step == "step"] == [outcome.commit]
     assert len(commits) == 2 and bench.read("a.txt") == "one\nmore"
@@ -119,19 +116,17 @@ def test_landing_holds_while_the_branch_is_checked_out_and_then_checks_the_new_t
     git(repo, "switch", "-q", bench.code.branch)
 
     async def scenario():
-        attempts = [bench.attempt(f"touch {name}", id=name, writes=[name], check=["true"]) for name in "xy"]
-        steps = asyncio.gather(*map(bench.carry, attempts))
-        await until(lambda: len(bench.trace.holds) == 2)
+        step = asyncio.create_task(bench.carry(bench.attempt("touch x", writes=["x"], check=["true"])))
+        await until(lambda: bench.trace.holds)
         assert bench.tip() == bench.start.base
         commit(repo, {"mine.txt": "by hand"})
         git(repo, "switch", "-q", "main")
-        return await steps
+        return await step
 
-    assert [outcome.result for outcome in asyncio.run(scenario())] == ["ok", "ok"]
-    checked_out, queued = sorted(set(bench.trace.holds) - {""})
-    assert f"checked out in {repo}" in checked_out and "merge queue" in queued
-    assert bench.trace.holds[-1] == "" and len(bench.trace.checks) == 3
-    assert {"mine.txt", "x", "y"} < set(bench.files())
+    assert asyncio.run(scenario()).result == "ok"
+    checked_out, free = bench.trace.holds
+    assert f"checked out in {repo}" in checked_out and free == "" and len(bench.trace.checks) == 2
+    assert {"mine.txt", "x"} < set(bench.files())
 
 
 def test_only_the_steps_own_change_lands_on_a_rewound_branch(repo):

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from foreplan.core import cleanup
 from foreplan.core import events as ev
-from foreplan.core.graph import Node, Stream, lineage, within
+from foreplan.core.facts import Emit, Facts
+from foreplan.core.graph import lineage, within
+from foreplan.core.node import Node, Stream
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.protocols import Outcome
 from foreplan.core.revisions import describe
 from foreplan.core.state import Run
-from foreplan.core.terms import Emit, Terms
+from foreplan.plan.durations import spell
 from foreplan.plan.model import Assumption
 
 Named = tuple[Stream, str]  # an assumption, by its stream and its id there
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # between tries of one that steps hold for
 
 
 def in_words(assumption: Assumption) -> bool:
@@ -29,9 +34,16 @@ def _broken(stream: Stream, id: str) -> list[ev.ReplanRequested]:
     return [request for request in stream.requests if (request.cause, request.subject) == ("assumption", id)]
 
 
+def _affects(assumption: Assumption, node: Node) -> bool:
+    """A clean-up that is owed must run whatever has broken, so only an assumption that names it counts."""
+    if assumption.affects:
+        return node.step.id in assumption.affects
+    return not (node.step.always and cleanup.is_owed(node))
+
+
 class Assumptions:
-    def __init__(self, run: Run, terms: Terms, emit: Emit, outcomes: Outcomes) -> None:
-        self._run, self._config, self._emit, self._outcomes = run, terms.config, emit, outcomes
+    def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes) -> None:
+        self._run, self._config, self._emit, self._outcomes = run, facts.config, emit, outcomes
         self._versions: dict[Stream, str | None] = {}
         self._finished = 0
         self.any = False  # most plans have none, and then no step pays for them
@@ -42,6 +54,7 @@ class Assumptions:
         if self._versions.get(stream) != stream.digest:
             self._versions[stream] = stream.digest
             self.any = self.any or bool(stream.assumptions)
+            self.due |= {(stream, id): None for id in stream.awaited}
             self._fall_due(stream, words=False)
 
     def step_finished(self) -> None:
@@ -69,13 +82,22 @@ class Assumptions:
             (wanted if matters else moot).append(named)
         return wanted, moot
 
+    def next_try(self, which: Named) -> float:
+        """When a due assumption is to be tried. The longer that steps have held for it, the less often."""
+        stream, id = which
+        if id not in stream.awaited:
+            return 0.0
+        since, last = stream.awaited[id]
+        pause = min(max((last - since) / 4, SHORTEST_PAUSE), LONGEST_PAUSE)
+        return min(last + pause, since + stream.assumptions[id].deadline)
+
     def under(self, node: Node) -> list[Named]:
         """The assumptions that affect a step, its planner steps' included."""
         return [
             (member.stream, id)
             for member in lineage(node)
             for id, assumption in member.stream.assumptions.items()
-            if not assumption.affects or member.step.id in assumption.affects
+            if _affects(assumption, member if assumption.affects else node)
         ]
 
     def before_once(self, node: Node) -> list[Named]:
@@ -83,35 +105,51 @@ class Assumptions:
 
     def _unstarted(self, stream: Stream, id: str) -> Iterator[Node]:
         """Affected steps that have yet to start. From the end, where they are found soonest."""
-        affects = stream.assumptions[id].affects
-        for node in map(stream.nodes.__getitem__, reversed(affects or stream.nodes)):
-            if any(member.unstarted and not member.ended for member in within([node])):
+        assumption = stream.assumptions[id]
+        for node in map(stream.nodes.__getitem__, reversed(assumption.affects or stream.nodes)):
+            if any(self._exposed(assumption, node)):
                 yield node
 
-    def tried(self, which: Named, evidence: str | None) -> None:
+    def _exposed(self, assumption: Assumption, node: Node) -> Iterator[Node]:
+        """The step, or those of its child plan, if they have yet to start and rely on the assumption."""
+        for member in within([node]):
+            waiting = member.unstarted and not member.edges.ended
+            if waiting and (assumption.affects or _affects(assumption, member)):
+                yield member
+
+    def tried(self, which: Named, evidence: str | None, now: float) -> None:
         """Record a verdict. Evidence is given only against an assumption."""
         (stream, id), run = which, self._run
-        if id not in stream.assumptions:
+        if (assumption := stream.assumptions.get(id)) is None:
             return
-        holds = evidence is None
-        self._emit(ev.AssumptionTried(stream=stream.id, assumption=id, holds=holds, evidence=evidence or ""))
-        if holds or run.cancel:
+        holds, since = evidence is None, stream.awaited.get(id, (now,))[0]
+        awaited = not holds and assumption.otherwise == "hold" and now < since + assumption.deadline
+        self._emit(
+            ev.AssumptionTried(
+                stream=stream.id, assumption=id, holds=holds, evidence=evidence or "", awaited=awaited
+            )
+        )
+        if awaited:
+            self.due[which] = run.dirty[stream.recheck] = None
+        if holds or awaited:
             return
-        assumption, nodes = stream.assumptions[id], list(self._unstarted(stream, id))[::-1]
+        nodes = list(self._unstarted(stream, id))[::-1]
+        waited = f"\nIt did not come to hold within {spell(assumption.deadline)}."
         # Steps that were trying it at the same moment were left out of an earlier request.
         named = {step for request in _broken(stream, id) for step in request.steps}
         request = ev.ReplanRequested(
             stream=stream.id,
             cause="assumption",
             subject=id,
-            evidence=f"{assumption.text}\n{evidence}",
+            evidence=f"{assumption.text}\n{evidence}{waited * (assumption.otherwise == 'hold')}",
             steps=[node.step.id for node in nodes if node.step.id not in named],
         )
-        if assumption.otherwise == "cancel":
+        goes_on = run.goes_on(stream)
+        if assumption.otherwise == "cancel" and run.cancel is None:
             self._emit(ev.CancelRequested(by="Foreplan", why=describe(request)))
-        elif assumption.otherwise == "fail" or stream.on_failure != "replan" or run.undo:
-            for node in within(nodes):
-                if node.unstarted:
-                    self._outcomes.fail(node, "assumption", describe(request))
-        elif request.steps:
-            self._emit(request)
+        elif assumption.otherwise in (None, "replan") and stream.on_failure == "replan" and goes_on:
+            if request.steps:
+                self._emit(request)
+        else:
+            for node in [member for it in nodes for member in self._exposed(assumption, it)]:
+                self._outcomes.fail(node, "assumption", describe(request))

@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from foreplan.core.protocols import Phase, Result
+from foreplan.core.lifecycle import Phase, StepState
+from foreplan.core.protocols import Result
 from foreplan.plan.model import Effect, Json
 
-StepState: TypeAlias = Literal[
-    "pending", "running", "waiting", "in_doubt", "done", "failed", "skipped", "waived", "undone"
-]
 RunState: TypeAlias = Literal["running", "waiting", "interrupted", "done", "failed", "cancelled", "undone"]
 Hold: TypeAlias = Literal[
     "lane",
@@ -25,7 +23,16 @@ Hold: TypeAlias = Literal[
     "budget",
     "alive",  # an earlier attempt has not ended
     "landing",  # in the merge queue, or waiting for a worker
+    "output",  # it reads an output that nobody knows
+    "secret",  # it needs a secret whose variable has changed
+    "undo",  # its child plan is being rolled back
     "stuck",  # it cannot start: a prerequisite failed, or the run is winding down
+]
+Doubted: TypeAlias = Literal[
+    "act",  # it was cut off, and may or may not have acted
+    "failure",  # its command failed, and may have acted first
+    "undo",  # its undo was cut off
+    "crashes",  # it is safe to repeat, but the process keeps dying while it runs
 ]
 Pins: TypeAlias = dict[str, str]  # a hash of each tool and command that an approval rests on
 AUTOMATIC = "auto_approve"  # stands in `by` for a person
@@ -87,14 +94,17 @@ class Reapproved(Event):
 class CancelRequested(Event):
     by: str
     why: str = ""
+    now: bool = False  # not even the `always` steps run
 
 
 @dataclass(kw_only=True)
 class UndoRequested(Event):
     by: str
     why: str = ""
-    automatic: bool = False  # by `on_failure: undo`, which still runs the `always` steps
-    stale: bool = False  # the approval has lapsed, so a step that was cut off may not be finished
+    automatic: bool = False  # by `on_failure: undo`
+    stale: bool = False  # the approval has lapsed, so no step may act: not to finish, nor to clean up
+    force: bool = False  # also what an irreversible step depended on
+    stream: str = ""  # only this planner step's child plan
 
 
 @dataclass(kw_only=True)
@@ -112,8 +122,12 @@ class StepHeld(StepEvent):
 class GateOpened(StepEvent):
     """The step awaits a person: an answer if it is an `ask`, else a confirmation."""
 
-    digest: str  # of the call, so that a confirmation is void for any other
+    digest: str  # of what is asked, so that a confirmation is void for anything else
     args: dict[str, Json] | None = None
+    key: str = ""  # the call's
+    form: dict[str, Json] | None = None  # as in `AttemptStarted`
+    concern: str = ""  # why Foreplan asks, where the plan does not: evidence that has changed
+    call: str = ""  # with a concern, the digest of the call alone
 
 
 @dataclass(kw_only=True)
@@ -138,6 +152,13 @@ class AttemptStarted(StepEvent):
     args: dict[str, Json] | None = None
     undoable: bool = False
     counted: bool = False  # policies count this call
+    form: dict[str, Json] | None = None  # set if the tool's validators and defaults have been applied
+    staged: bool = False  # a worktree is set up first, and nothing can have happened until `AttemptBegan`
+
+
+@dataclass(kw_only=True)
+class AttemptBegan(StepEvent):
+    """The set-up of a staged attempt is over, and it is about to act."""
 
 
 @dataclass(kw_only=True)
@@ -145,6 +166,7 @@ class AttemptEnded(StepEvent):
     result: Result = "ok"
     then: Phase = "verify"  # the phase that the step takes up next
     output: Json = None
+    known: bool = True  # the output
     reason: str = ""
     commit: str | None = None
     receipt: bool = False
@@ -180,10 +202,14 @@ class Checked(StepEvent):
     check: str
     ok: bool
     evidence: str = ""
+    attempt: int = 0  # whose work it judges
+    version: int = 0
 
 
 @dataclass(kw_only=True)
 class Landing(StepEvent):
+    """The branch is about to move to this commit."""
+
     commit: str
 
 
@@ -207,6 +233,27 @@ class StepEnded(StepEvent):
 @dataclass(kw_only=True)
 class StepInDoubt(StepEvent):
     reason: str
+    about: Doubted = "act"
+    probed: bool = False  # its probe has just been asked, and is not asked again until the run is resumed
+
+
+@dataclass(kw_only=True)
+class OutputWanted(StepEvent):
+    """The step acted, nobody knows what it gave, and something now needs to."""
+
+
+@dataclass(kw_only=True)
+class OutputGiven(StepEvent):
+    output: Json = None
+    by: str
+
+
+@dataclass(kw_only=True)
+class StepReopened(StepEvent):
+    """A step that had ended is to be done again."""
+
+    reason: str
+    afresh: bool = False  # as a new call with a new key, since the world has changed under it
 
 
 @dataclass(kw_only=True)
@@ -219,6 +266,7 @@ class Resolved(StepEvent):
     verdict: Literal["done", "retry", "failed"]
     by: str
     output: Json = None
+    known: bool = True  # the output
 
 
 @dataclass(kw_only=True)
@@ -231,6 +279,7 @@ class AssumptionTried(StreamEvent):
     assumption: str
     holds: bool
     evidence: str = ""
+    awaited: bool = False  # it does not hold, and its steps wait until it does
 
 
 @dataclass(kw_only=True)

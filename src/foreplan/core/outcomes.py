@@ -1,145 +1,255 @@
-"""What follows from how an attempt ended: another attempt, a failure, a receipt, or doubt."""
+"""What follows from how an attempt ended: the next phase, another attempt, a failure, a receipt, or doubt.
+
+For an attempt that acts, all of it follows from one account, `protocols.happened`: it happened, it did
+not, or nobody knows.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 from foreplan.core import events as ev
-from foreplan.core.graph import Node
-from foreplan.core.protocols import MAY_HAVE_HAPPENED, NOTHING_HAPPENED, POSTPONED, Outcome, Phase, Result
+from foreplan.core.facts import Emit, Facts
+from foreplan.core.lifecycle import Phase
+from foreplan.core.node import Node
+from foreplan.core.protocols import CUT_OFF, POSTPONED, Outcome, Result, happened
 from foreplan.core.state import Run
-from foreplan.core.terms import Emit, Terms
 
 NOT_THE_PLANS_FAULT = frozenset({"refused", "assumption", "person"})
-PASSING = frozenset({"retry", "unknown", "exited"})
-
+TRANSIENT = frozenset({"retry", "unknown", "exited"})
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
 FIRST_LIMIT_WAIT, LONGEST_LIMIT_WAIT = 15.0, 900.0
+MOST_CRASHES = 5
 
 
 class Outcomes:
-    def __init__(self, run: Run, terms: Terms, emit: Emit) -> None:
-        self._run, self._terms, self._emit = run, terms, emit
+    def __init__(self, run: Run, facts: Facts, emit: Emit) -> None:
+        self._run, self._facts, self._emit = run, facts, emit
+        self._after: dict[Phase, Callable[[Node, Outcome], None]] = {
+            "prepare": self._prepared,
+            "recheck": self._advised,
+            "act": self._acted,
+            "verify": self._checked,
+            "review": self._reviewed,
+            "land": self._landed,
+            "probe": self._probed,
+            "undo": self._undid,
+            "replan": self._advised,
+        }
 
     def settle(self, node: Node, outcome: Outcome) -> None:
-        assert node.running is not None
-        phase = node.running.phase
-        if phase == "act" and outcome.result in NOTHING_HAPPENED:
+        running = node.attempts.running
+        assert running is not None
+        if running.staged and outcome.result == "unknown":  # it got no further than setting up
+            outcome = replace(outcome, result="retry")
+        if running.phase == "act" and (running.staged or happened(outcome.result) is False):
             self._void(node)
-        if phase == "probe":
-            self._probed(node, outcome)
-        elif outcome.result in POSTPONED:
+        if outcome.result in POSTPONED and running.phase != "probe":
             self._postpone(node, outcome)
-        elif phase == "act":
-            self._acted(node, outcome)
-        elif phase == "verify":
-            self._verified(node, outcome)
-        elif phase == "undo":
-            self._undid(node, outcome)
         else:
-            self._end(
-                node, outcome, self._again(node), spent=phase == "replan" and outcome.result != "stopped"
-            )
+            self._after[running.phase](node, outcome)
+        if outcome.result == "stopped" and self._crashing and not node.chore:
+            self._give_up_restarting(node, running.phase)
 
     def fail(self, node: Node, cause: Result | Literal["assumption", "person"], reason: str) -> None:
         """End a step as failed, and do as its plan's `on_failure` says."""
-        run, stream = self._run, node.stream
+        stream, reason = node.stream, self._facts.secrets.redact(reason)
         self._emit(ev.StepEnded(step=node.id, state="failed", reason=reason, cause=cause))
-        if run.cancel or run.undo:
+        if not self._run.goes_on(stream):
             return
         if stream.on_failure == "undo":
             self._emit(rollback(node))
-        elif stream.on_failure == "replan" and self._terms.planner and cause not in NOT_THE_PLANS_FAULT:
+        elif stream.on_failure == "replan" and self._facts.planner and cause not in NOT_THE_PLANS_FAULT:
             id = node.step.id
             self._emit(
                 ev.ReplanRequested(stream=stream.id, cause="failure", subject=id, evidence=reason, steps=[id])
             )
 
-    def _acted(self, node: Node, outcome: Outcome) -> None:
-        assert node.intent is not None
-        result, once = outcome.result, node.intent.effect == "once"
-        if result == "ok":
-            self._end(node, outcome, "verify", receipt=once or node.intent.undoable)
-        elif once and result in MAY_HAVE_HAPPENED:
-            self._end(node, outcome, "probe", spent=result == "unknown")
-            self._emit(ev.StepInDoubt(step=node.id, reason=f"it may or may not have acted: {_why(outcome)}"))
-        elif once and result not in NOTHING_HAPPENED:
-            # A tool whose output could not be kept has still done its work. A command has not.
-            self._end(node, outcome, "verify" if node.step.tool else "act", receipt=True, spent=True)
-            self.fail(node, result, outcome.reason)
-        else:
-            self._try_again(
-                node, outcome, "act", result in PASSING or (result == "rejected" and node.is_agent)
-            )
+    @property
+    def _crashing(self) -> bool:
+        return self._run.history.crashes >= MOST_CRASHES
 
-    def _verified(self, node: Node, outcome: Outcome) -> None:
+    def _give_up_restarting(self, node: Node, phase: Phase) -> None:
+        if node.state != "in_doubt":
+            reason = f"the process has died {MOST_CRASHES} times while it ran, with no progress in between"
+            about: ev.Doubted = "undo" if phase == "undo" else "crashes"
+            self._emit(ev.StepInDoubt(step=node.id, reason=reason, about=about, probed=True))
+
+    def _prepared(self, node: Node, outcome: Outcome) -> None:
         if outcome.result == "ok":
-            self._end(node, outcome, "verify")
-            self._emit(ev.StepEnded(step=node.id))
-        elif outcome.result == "rejected":
-            self._try_again(node, outcome, "act" if node.is_agent else "verify", node.is_agent)
+            self._end(node, outcome, "act")
         else:
-            self._try_again(node, outcome, "verify", outcome.result in PASSING)
+            self._try_again(node, outcome, "act", outcome.result in TRANSIENT)
+
+    def _advised(self, node: Node, outcome: Outcome) -> None:
+        """A recheck or a planner has answered. `assumptions` and `revisions` act on what it said."""
+        spent = node.kind.plans and node.chore and outcome.result != "stopped"
+        self._end(node, outcome, self._again(node), spent=spent)
+
+    def _acted(self, node: Node, outcome: Outcome) -> None:
+        intent, result = node.attempts.running, outcome.result
+        assert intent is not None
+        once, acted = intent.effect == "once", False if intent.staged else happened(result)
+        if result == "ok":
+            self._end(node, outcome, "verify", receipt=once or intent.undoable)
+        elif not once or acted is False:
+            worth_it = result in TRANSIENT or (result == "rejected" and node.kind.learns)
+            self._try_again(node, outcome, "act", worth_it)
+        elif acted:  # though its output could not be kept, or its work cannot land
+            self._end(node, outcome, "verify", receipt=True, spent=True)
+            self.fail(node, result, outcome.reason)
+        elif result in CUT_OFF:
+            self._end(node, outcome, "probe", spent=result == "unknown")
+            self._doubt(node, "act", f"it may or may not have acted: {_why(outcome)}")
+        elif node.step.probe is not None:
+            self._end(node, outcome, "probe", spent=True)
+            self._doubt(node, "failure", outcome.reason)
+        else:  # Nobody is asked how far it got until a retry or a rollback has to know.
+            self._end(node, outcome, "act", receipt=True, spent=True)
+            self.fail(node, result, outcome.reason)
+
+    def _checked(self, node: Node, outcome: Outcome) -> None:
+        """The output is true if the work changes tests in a way that a reviewer should see."""
+        if outcome.result != "ok":
+            self._refused(node, outcome, "verify")
+        elif node.work is not None and outcome.commit is not None and outcome.commit == node.work.landing:
+            self._finish(node, outcome)  # it had landed before a crash
+        elif (node.step.accept or outcome.output) and not (node.work and node.work.reviewed):
+            self._end(node, outcome, "review")
+        elif outcome.commit is not None:
+            self._end(node, outcome, "land")
+        else:
+            self._finish(node, outcome)
+
+    def _reviewed(self, node: Node, outcome: Outcome) -> None:
+        if outcome.result != "ok":
+            self._refused(node, outcome, "review")
+        elif node.work is not None and node.work.candidate is not None:
+            self._end(node, outcome, "land")
+        else:
+            self._finish(node, outcome)
+
+    def _landed(self, node: Node, outcome: Outcome) -> None:
+        if outcome.result == "ok":
+            self._finish(node, outcome)
+        elif outcome.result == "moved":
+            self._end(node, outcome, "verify")
+        else:
+            self._refused(node, outcome, "land")
+
+    def _finish(self, node: Node, outcome: Outcome) -> None:
+        self._end(node, outcome, "verify")
+        self._emit(ev.StepEnded(step=node.id))
+
+    def _refused(self, node: Node, outcome: Outcome, phase: Phase) -> None:
+        """The work was judged not good enough, or could not be judged."""
+        if outcome.result == "rejected":
+            self._try_again(node, outcome, "act" if node.kind.learns else "verify", node.kind.learns)
+        else:
+            self._try_again(node, outcome, phase, outcome.result in TRANSIENT)
 
     def _try_again(self, node: Node, outcome: Outcome, then: Phase, worth_it: bool) -> None:
+        attempts = node.attempts
         if outcome.result == "stopped":
             self._end(node, outcome, then)
-        elif worth_it and node.spent < node.retries:
+        elif worth_it and attempts.spent < node.retries:
             wait = 0.0 if outcome.result == "rejected" else _backoff(node, outcome)
             self._end(node, outcome, then, spent=True, wait=wait)
         else:
             self._end(node, outcome, then, spent=True)
-            tries = f"after {node.attempts} attempts: " if worth_it and node.attempts > 1 else ""
+            tries = f"after {attempts.count} attempts: " if worth_it and attempts.count > 1 else ""
             self.fail(node, outcome.result, tries + _why(outcome))
 
     def _postpone(self, node: Node, outcome: Outcome) -> None:
         wait = 0.0
         if outcome.result == "limit":
-            guess = min(FIRST_LIMIT_WAIT * 2 ** min(node.limits, 10), LONGEST_LIMIT_WAIT)
+            guess = min(FIRST_LIMIT_WAIT * 2 ** min(node.attempts.limits, 10), LONGEST_LIMIT_WAIT)
             wait = guess if outcome.after is None else max(outcome.after, 0.1)
         self._end(node, outcome, self._again(node), wait=wait)
 
     def _probed(self, node: Node, outcome: Outcome) -> None:
-        doubt, undoing = node.reason.partition("\n")[0], node.acted
-        if outcome.result == "absent" and undoing:
+        doubt = node.doubt
+        if doubt is None:
+            self._probed_before_retry(node, outcome)
+        elif outcome.result not in ("ok", "absent"):
+            self._still_in_doubt(node, outcome, f"cannot tell: {_why(outcome)}")
+        elif doubt.about == "undo" and outcome.result == "ok":
+            # A refund leaves the payment for a probe to find, so finding it does not show an undo undone.
+            self._still_in_doubt(node, outcome, "still finds the effect")
+        elif doubt.about == "undo":
             self._end(node, outcome, "undo")
             self._emit(ev.StepEnded(step=node.id, state="undone"))
-        elif outcome.result == "absent":
-            self._void(node)
-            self._end(node, outcome, "act")
-            if node.spent > node.retries:
-                self.fail(node, "failed", f"it did not act, and has no attempts left ({doubt})")
-        elif outcome.result == "ok" and not undoing:
-            self._end(node, outcome, "verify", receipt=True)
+        elif node.result.cause is not None:  # it had failed, and a rollback has to know if it acted
+            self._end(node, replace(outcome, reason=node.reason.partition("\n")[0]), "undo")
+        elif outcome.result == "ok":
+            self._found(node, outcome, node.reason)
         else:
-            # A refund leaves the payment for a probe to find, so finding it does not show an undo undone.
-            found = "still finds the effect" if outcome.result == "ok" else f"cannot tell: {_why(outcome)}"
+            self._absent(node, outcome, doubt.about)
+
+    def _found(self, node: Node, outcome: Outcome, failure: str) -> None:
+        if node.action is None or node.action.ending != "exited":
+            self._end(node, outcome, "verify", receipt=True)
+            return
+        self._end(node, outcome, "act", receipt=not node.acted)
+        self.fail(node, "exited", f"{failure}\nIts probe finds that it acted, so it is not run again.")
+
+    def _absent(self, node: Node, outcome: Outcome, about: ev.Doubted) -> None:
+        reason = node.reason
+        self._void(node)
+        self._end(node, outcome, "act")
+        if about == "failure":
+            self.fail(node, "exited", f"{reason}\nIts probe says that it did not act.")
+        elif node.attempts.spent > node.retries:
+            doubt = reason.partition("\n")[0]
+            self.fail(node, "failed", f"it did not act, and has no attempts left ({doubt})")
+
+    def _probed_before_retry(self, node: Node, outcome: Outcome) -> None:
+        """A person has asked for the command to run again. Their word stands unless its probe denies it."""
+        if outcome.result == "stopped":
             self._end(node, outcome, "probe")
-            self._emit(ev.StepInDoubt(step=node.id, reason=f"{doubt}\nIts probe {found}"))
+        elif outcome.result == "ok":
+            self._found(node, outcome, "the command had failed")
+        elif outcome.result != "absent" and node.action is not None and node.action.happened:
+            self._end(node, outcome, "act")
+            self.fail(node, "exited", f"it had acted, and its probe cannot tell now: {_why(outcome)}")
+        else:
+            self._end(node, outcome, "act")
+
+    def _still_in_doubt(self, node: Node, outcome: Outcome, finding: str) -> None:
+        assert node.doubt is not None
+        about, reason = node.doubt.about, node.reason.partition("\nIts probe ")[0]
+        self._end(node, outcome, "probe")
+        probed = outcome.result != "stopped" or self._crashing
+        reason = f"{reason}\nIts probe {finding}"
+        self._emit(ev.StepInDoubt(step=node.id, reason=reason, about=about, probed=probed))
 
     def _undid(self, node: Node, outcome: Outcome) -> None:
-        assert node.receipt is not None
+        assert node.receipt is not None and node.attempts.running is not None
         result, once = outcome.result, node.receipt.intent.effect == "once"
         if result == "ok":
             self._end(node, outcome, "undo")
             self._emit(ev.StepEnded(step=node.id, state="undone"))
-        elif once and result in MAY_HAVE_HAPPENED:
+        elif once and result in CUT_OFF and not node.attempts.running.staged:
             self._end(node, outcome, "probe")
-            self._emit(
-                ev.StepInDoubt(step=node.id, reason=f"its undo may or may not have acted: {_why(outcome)}")
-            )
+            self._doubt(node, "undo", f"its undo may or may not have acted: {_why(outcome)}")
         elif result == "stopped":
             self._end(node, outcome, "undo")
-        elif (result == "retry" or (result in PASSING and not once)) and node.spent < node.retries:
+        elif (result == "retry" or (result in TRANSIENT and not once)) and node.attempts.spent < node.retries:
             self._end(node, outcome, "undo", spent=True, wait=_backoff(node, outcome))
         else:
             self._end(node, outcome, "undo")
             self._emit(ev.UndoFailed(step=node.id, reason=_why(outcome)))
 
+    def _doubt(self, node: Node, about: ev.Doubted, reason: str) -> None:
+        self._emit(ev.StepInDoubt(step=node.id, reason=reason, about=about))
+
     def _again(self, node: Node) -> Phase:
-        """Where a step picks up after a phase that got it no further. Its own recheck precedes "act"."""
-        assert node.running is not None
-        return "act" if node.running.phase == "recheck" and node.kind != "chore" else node.running.phase
+        """Where a step picks up after a phase that got it no further. What precedes "act" is part of it."""
+        assert node.attempts.running is not None
+        phase = node.attempts.running.phase
+        return "act" if phase in ("prepare", "recheck") and not node.chore else phase
 
     def _void(self, node: Node) -> None:
         if event := voiding(node):
@@ -155,14 +265,15 @@ class Outcomes:
         spent: bool = False,
         wait: float = 0,
     ) -> None:
-        assert node.running is not None
-        keep = receipt or (node.running.phase == "act" and node.step.role != "planner")
+        assert node.attempts.running is not None
+        keep = node.attempts.running.phase in ("prepare", "act", "probe") and not node.kind.plans
         self._emit(
             ev.AttemptEnded(
                 step=node.id,
                 result=outcome.result,
                 then=then,
                 output=outcome.output if keep else None,
+                known=outcome.output_known,
                 reason=outcome.reason,
                 commit=outcome.commit,
                 receipt=receipt,
@@ -174,20 +285,21 @@ class Outcomes:
 
 
 def rollback(failed: Node) -> ev.UndoRequested:
-    return ev.UndoRequested(by="on_failure", why=f"{failed.id} failed", automatic=True)
+    scope = failed.stream.rollback_scope
+    return ev.UndoRequested(by="on_failure", why=f"{failed.id} failed", automatic=True, stream=scope.id)
 
 
 def voiding(node: Node) -> ev.CallVoided | None:
-    intent = node.intent
-    if intent is None or intent.tool is None or not intent.counted:
+    action = node.action
+    if action is None or action.intent.tool is None or not action.intent.counted:
         return None
-    return ev.CallVoided(step=node.id, tool=intent.tool, serial=node.intent_serial)
+    return ev.CallVoided(step=node.id, tool=action.intent.tool, serial=action.serial)
 
 
 def _backoff(node: Node, outcome: Outcome) -> float:
     if outcome.after is not None:
         return max(outcome.after, 0.0)
-    return float(min(FIRST_BACKOFF * 2 ** min(node.spent, 10), LONGEST_BACKOFF))
+    return float(min(FIRST_BACKOFF * 2 ** min(node.attempts.spent, 10), LONGEST_BACKOFF))
 
 
 def _why(outcome: Outcome) -> str:

@@ -1,6 +1,6 @@
-"""Lanes, `writes` and resources, shared by the runs of one engine.
+"""Lanes, `writes`, resources and turns at a branch, shared by the runs of one engine.
 
-A ready step queues a ticket. One that is blocked moves to the queue of whatever blocks it, and that
+A ready step queues its ticket. One that is blocked moves to the queue of whatever blocks it, and that
 queue is closed until the blocker lets go. So a release looks at one ticket, not at all that wait.
 """
 
@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeAlias
 
 from foreplan.core.events import Hold
-from foreplan.core.graph import Node
-from foreplan.core.protocols import Phase
 from foreplan.plan import globs
 
 
@@ -25,96 +23,145 @@ class Blocker(NamedTuple):
     reason: str
 
 
-class Owner(Protocol):
-    def advance(self, now: float) -> None: ...
-    def barrier(self, ticket: Ticket) -> Blocker | None: ...
-    def blocked(self, ticket: Ticket, blocker: Blocker) -> None: ...
-    def granted(self, ticket: Ticket) -> None: ...
+class Needs(NamedTuple):
+    """What a phase of a step must have, all at once."""
+
+    lane: bool = True
+    writes: Sequence[str] = ()
+    uses: Sequence[str] = ()
+    branch: str | None = None  # its turn in that branch's merge queue
+
+
+NOTHING = Needs(lane=False)
 
 
 @dataclass(slots=True, eq=False)
 class Ticket:
-    owner: Owner
-    node: Node
-    phase: Phase
-    writes: Sequence[str]
-    uses: Sequence[str]
-    lane: bool = True
-    held: bool = False
-    withdrawn: bool = False
+    """A step's claim on the pool. It is kept from one phase to the next, with all that both need."""
+
+    run: str
+    step: str
+    needs: Needs = NOTHING
+    holds: Needs = NOTHING
+    entry: _Entry | None = None  # its place in a queue, if it waits
+
+
+_Entry: TypeAlias = tuple[object, int, Ticket]  # the first two give the order
 
 
 class Pool:
-    def __init__(
-        self,
-        lanes: int,
-        capacities: Mapping[str, int],
-        elsewhere: Callable[[str], Sequence[str]] = lambda resource: (),
-    ) -> None:
-        """`elsewhere` names the steps of other engines that hold a resource."""
+    def __init__(self, lanes: int, capacities: Mapping[str, int]) -> None:
         self.lanes = self.free = lanes
         self._capacities = capacities
-        self._elsewhere = elsewhere
         self._used: Counter[str] = Counter()
         self._writers: dict[str, int] = {}
-        self._queues: dict[Hashable, list[tuple[object, int, Ticket]]] = {}
+        self._landing: set[str] = set()  # the branches whose turn is taken
+        self._queues: dict[Hashable, list[_Entry]] = {}
         self._open: set[Hashable] = set()
+        self._express: deque[_Entry] = deque()  # tickets that have a lane already, or need none
+        self._source: Hashable = None  # the queue that the ticket from `best` was in
         self._count = itertools.count()
 
-    def offer(self, ticket: Ticket, priority: object) -> None:
-        heapq.heappush(self._queues.setdefault(None, []), (priority, next(self._count), ticket))
-        self._open.add(None)
+    def offer(self, ticket: Ticket, needs: Needs, priority: object) -> None:
+        """Queue a ticket. It keeps what it holds and still needs, and lets go of the rest."""
+        held = ticket.holds
+        if held is not NOTHING and held != needs:
+            kept = Needs(
+                held.lane and needs.lane,
+                held.writes if held.writes == needs.writes else (),
+                tuple(name for name in held.uses if name in needs.uses),
+                held.branch if held.branch == needs.branch else None,
+            )
+            self._hold(ticket, kept)
+        ticket.needs, ticket.entry = needs, (priority, next(self._count), ticket)
+        if ticket.holds.lane or not needs.lane:
+            self._express.append(ticket.entry)
+        else:
+            heapq.heappush(self._queues.setdefault(None, []), ticket.entry)
+            self._open.add(None)
 
-    def grant(self) -> Ticket | None:
-        """Give the best ticket that can have it all that it needs."""
+    def best(self) -> Ticket | None:
+        """Take the next ticket out of the queues. The caller must `take`, `park` or `release` it."""
+        while self._express:
+            entry = self._express.popleft()
+            if entry[2].entry is entry:
+                self._source = None
+                return entry[2]
         while self.free > 0 and self._open:
             keys = self._open
             key = next(iter(keys)) if len(keys) == 1 else min(keys, key=lambda k: self._queues[k][0])
             queue = self._queues[key]
-            ticket = queue[0][2]
-            blocker = None if ticket.withdrawn else self._blocker(ticket)
-            if blocker is not None and blocker.key == key:
-                keys.discard(key)
-                continue
             entry = heapq.heappop(queue)
             if not queue:
                 del self._queues[key]
                 keys.discard(key)
-            if blocker is not None:
-                heapq.heappush(self._queues.setdefault(blocker.key, []), entry)
-                ticket.owner.blocked(ticket, blocker)
-            elif not ticket.withdrawn:
-                self.take(ticket)
-                ticket.owner.granted(ticket)
-                return ticket
+            if entry[2].entry is entry:
+                self._source = key
+                return entry[2]
         return None
+
+    def blocker(self, ticket: Ticket) -> Blocker | None:
+        """What another step of this engine has that the ticket needs."""
+        needs, held = ticket.needs, ticket.holds
+        for mine in () if held.writes else needs.writes:
+            for theirs in self._writers:
+                if globs.overlap(mine, theirs):
+                    return Blocker(("writes", theirs), "writes", f"another step is writing {theirs}")
+        for name, room in self.room(ticket).items() if needs.uses else ():
+            if room <= 0:
+                return in_use(name)
+        if needs.branch in self._landing and held.branch is None:
+            return Blocker(("branch", needs.branch), "landing", f"in the merge queue for {needs.branch}")
+        return None
+
+    def room(self, ticket: Ticket) -> dict[str, int]:
+        """How many holders each resource that the ticket needs has room for, beside this engine's others."""
+        held, capacity = ticket.holds.uses, self._capacities.get
+        return {name: capacity(name, 1) - self._used[name] + (name in held) for name in ticket.needs.uses}
+
+    def park(self, ticket: Ticket, blocker: Blocker) -> None:
+        """Have the ticket wait, with no lane, until the blocker lets go."""
+        assert ticket.entry is not None
+        self.free_lane(ticket)
+        heapq.heappush(self._queues.setdefault(blocker.key, []), ticket.entry)
+        if blocker.key == self._source:  # so the rest of that queue is still blocked too
+            self._open.discard(blocker.key)
 
     def take(self, ticket: Ticket) -> None:
         """Hold what the ticket needs, free or not: an attempt found running already has it."""
-        ticket.held = True
-        self.free -= ticket.lane
-        for pattern in ticket.writes:
-            self._writers[pattern] = self._writers.get(pattern, 0) + 1
-        for resource in ticket.uses:
-            self._used[resource] += 1
+        ticket.entry = None
+        self._hold(ticket, ticket.needs)
 
     def free_lane(self, ticket: Ticket) -> None:
-        self.free += ticket.lane
-        ticket.lane = False
+        if ticket.holds.lane:
+            self._hold(ticket, ticket.holds._replace(lane=False))
 
     def release(self, ticket: Ticket) -> None:
-        ticket.withdrawn = True
-        if not ticket.held:
-            return
-        self.free_lane(ticket)
-        for pattern in ticket.writes:
-            self._writers[pattern] -= 1
-            if not self._writers[pattern]:
-                del self._writers[pattern]
-                self.wake(("writes", pattern))
-        for resource in ticket.uses:
-            self._used[resource] -= 1
-            self.wake(("resource", resource))
+        ticket.entry = None
+        self._hold(ticket, NOTHING)
+
+    def _hold(self, ticket: Ticket, new: Needs) -> None:
+        old, ticket.holds = ticket.holds, new
+        self.free += old.lane - new.lane
+        if old.writes != new.writes:
+            for pattern in new.writes:
+                self._writers[pattern] = self._writers.get(pattern, 0) + 1
+            for pattern in old.writes:
+                self._writers[pattern] -= 1
+                if not self._writers[pattern]:
+                    del self._writers[pattern]
+                    self.wake(("writes", pattern))
+        if old.uses != new.uses:
+            self._used.update(new.uses)
+            for resource in old.uses:
+                self._used[resource] -= 1
+                self.wake(("resource", resource))
+        if old.branch != new.branch:
+            if old.branch is not None:
+                self._landing.discard(old.branch)
+                self.wake(("branch", old.branch))
+            if new.branch is not None:
+                self._landing.add(new.branch)
 
     def wake(self, key: Hashable) -> None:
         if key in self._queues:
@@ -126,17 +173,7 @@ class Pool:
         self._open.update(keys)
         return bool(keys)
 
-    def _blocker(self, ticket: Ticket) -> Blocker | None:
-        if barrier := ticket.owner.barrier(ticket):
-            return barrier
-        for mine in ticket.writes:
-            for theirs in self._writers:
-                if globs.overlap(mine, theirs):
-                    return Blocker(("writes", theirs), "writes", f"another step is writing {theirs}")
-        for name in ticket.uses:
-            room = self._capacities.get(name, 1) - self._used[name]
-            others = self._elsewhere(name) if room > 0 else ()
-            if room <= len(others):
-                by = f" by {', '.join(others)}" if others else ""
-                return Blocker(("resource", name), "resource", f'the resource "{name}" is in use{by}')
-        return None
+
+def in_use(resource: str, holders: Sequence[str] = ()) -> Blocker:
+    by = f" by {', '.join(holders)}" if holders else ""
+    return Blocker(("resource", resource), "resource", f'the resource "{resource}" is in use{by}')

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 
+from foreplan.core.lifecycle import Phase
 from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, OverBudget, RateLimited, Retry
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.model import DEFAULT_TIMEOUT, Effect, Json, Plan, Step
-
-Phase: TypeAlias = Literal["act", "verify", "probe", "undo", "recheck", "replan"]
 
 Result: TypeAlias = Literal[
     "ok",
@@ -27,11 +26,20 @@ Result: TypeAlias = Literal[
     "unknown",  # an exception, a timeout or a lost connection: it may have acted
     "stopped",  # interrupted or lost in a crash: it may have acted; costs no attempt
     "absent",  # a probe found that the effect did not happen
+    "moved",  # the branch moved before the step could land on it; costs no attempt
 ]
 
-MAY_HAVE_HAPPENED = frozenset({"unknown", "stopped"})
 POSTPONED = frozenset({"limit", "budget", "unsent"})
-NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent"}
+NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent", "moved"}
+CUT_OFF = frozenset({"unknown", "stopped"})
+
+
+def happened(result: Result) -> bool | None:
+    """The one account of what an attempt did, for tools, commands and probes. None: nobody knows.
+
+    A command that exits non-zero has failed, but that does not say how far it got.
+    """
+    return None if result in CUT_OFF or result == "exited" else result not in NOTHING_HAPPENED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,8 +86,8 @@ class Trace:
     def checked(self, check: str, ok: bool, evidence: str) -> None:
         """Record the verdict of one check or criterion."""
 
-    async def landing(self, commit: str) -> None:
-        """Return once the journal holds the commit that the branch is about to move to."""
+    async def begin(self) -> None:
+        """Call between setting up a worktree and acting in it. Returns once the journal says so."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,7 +106,8 @@ class Code:
 
     branch: str
     work: str | None = None  # the commit that holds this step's work so far
-    landing: str | None = None  # the commit journalled by `Trace.landing`, which may have landed
+    candidate: str | None = None  # that work on the branch's tip, as it passed the checks
+    landing: str | None = None  # the commit that the branch is to move to, or may have moved to
     base: str | None = None  # the commit that the run's branch was cut from
 
 
@@ -118,7 +127,8 @@ class Attempt:
     effect: Effect = "once"
     args: dict[str, Json] = field(default_factory=dict)  # with references resolved
     form: dict[str, Json] | None = None  # that of `Prepared`; None if `args` have yet to be validated
-    output: Json = None  # what is to be verified or undone
+    output: Json = None  # what is to be checked or undone
+    output_known: bool = True
     timeout: float = DEFAULT_TIMEOUT
     needs: dict[str, Json] = field(default_factory=dict)  # prerequisites' outputs, for agents
     answers: dict[str, Json] = field(default_factory=dict)
@@ -136,7 +146,7 @@ class Outcome:
     output: Json = None
     reason: str = ""
     after: float | None = None  # seconds to wait before the next attempt
-    commit: str | None = None  # the saved work, or after verification the commit that landed
+    commit: str | None = None  # the saved work; after checks, the candidate; then, what landed
     alive: bool = False  # it may still be running, as a thread does after its timeout
     output_known: bool = True  # a probe may find that a call happened, and not what it gave
 
@@ -210,7 +220,7 @@ class Planner(Protocol):
 class Prompt:
     """Something that awaits a person."""
 
-    kind: Literal["plan", "revision", "child", "confirm", "ask", "question", "doubt", "budget"]
+    kind: Literal["plan", "revision", "child", "confirm", "ask", "question", "doubt", "output", "budget"]
     run: str
     id: str  # the step or the question; empty for the run's own plan
     text: str
@@ -218,6 +228,7 @@ class Prompt:
     digest: str | None = None  # of the plan, or of the arguments to confirm
     plan: Plan | None = None
     base: Plan | None = None  # what a revision would replace
+    expires: float | None = None  # when an `ask` with a timeout takes no more answers
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,6 +238,7 @@ class Decision:
     value: bool | str
     by: str = ""
     why: str = ""
+    output: Json = None  # what a step gave, for a doubt that is settled as "done" or an unknown output
 
 
 class Approver(Protocol):

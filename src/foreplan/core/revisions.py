@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from foreplan.core import events as ev
-from foreplan.core.graph import Node, Stream, ancestors, downstream, lineage, steps_of, within
+from foreplan.core.facts import Emit, Facts
+from foreplan.core.graph import ancestors, downstream, lineage, within
+from foreplan.core.linking import steps_of
+from foreplan.core.node import Node, Stream
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.protocols import POSTPONED, Outcome
 from foreplan.core.state import Run
-from foreplan.core.terms import Emit, Terms
-from foreplan.errors import Diagnostic, ForeplanError
-from foreplan.plan import globs
+from foreplan.errors import Diagnostic
+from foreplan.plan import globs, kinds
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.durations import seconds
@@ -24,13 +26,13 @@ DEEPEST_CHILD = 5
 def affected(stream: Stream, requests: list[ev.ReplanRequested]) -> list[str]:
     """The steps that the planner may change in answer to these requests."""
     roots = [stream.nodes[id] for request in requests for id in request.steps if id in stream.nodes]
-    nodes = sorted(downstream(roots), key=lambda node: node.order)
-    return [n.step.id for n in nodes if n.kind == "step" and (not n.locked or _replaceable(n))]
+    nodes = sorted(downstream(roots), key=lambda node: node.edges.order)
+    return [n.step.id for n in nodes if n.kind.written and (not n.locked or _replaceable(n))]
 
 
 def _replaceable(node: Node) -> bool:
     """A step that acted and failed cannot be changed, but it may make way for others. Its receipt stays."""
-    return node.state == "failed" and not node.alive
+    return node.state == "failed" and not node.attempts.alive
 
 
 def problems(
@@ -45,7 +47,7 @@ def problems(
     proposed = {step.id: step for step in plan.steps}
     for id, node in stream.nodes.items():
         step = proposed.get(id)
-        if node.kind != "step":
+        if not node.kind.written:
             continue
         if step == node.step:
             if only is not None and id in only and node.receipt and not node.receipt.ok:
@@ -59,7 +61,7 @@ def problems(
             refuse("unaffected-step", f'step "{id}" is not affected, so it may not change', remedy, id)
     for id in proposed.keys() - stream.nodes.keys():
         former = run.nodes.get(stream.prefix + id)
-        if former is not None and former.serial:
+        if former is not None and former.attempts.serial:
             refuse("reused-id", f'"{id}" names a step that an earlier version removed', "Use a new id.", id)
     for given in plan.inputs:
         if given.name not in run.start.inputs and (stream.parent is None or given.default is None):
@@ -70,7 +72,12 @@ def problems(
     if others + len(plan.steps) > MAX_STEPS:
         refuse("too-many-steps", f"a run may have at most {MAX_STEPS:,} steps", "Split the work.")
     parent = stream.parent
-    if parent and stream.adopted and plan != stream.plan and (parent.running or parent.state == "done"):
+    if (
+        parent
+        and stream.adopted
+        and plan != stream.plan
+        and (parent.attempts.running or parent.state == "done")
+    ):
         refuse(
             "finished-parent", f'step "{parent.id}" is done or being checked', "Add steps to its parent plan."
         )
@@ -83,7 +90,7 @@ def problems(
                     refuse(
                         "outside-parent", message, f"Keep to: {', '.join(ceiling) or 'no writes'}.", step.id
                     )
-            if last and step.role == "planner":
+            if last and kinds.kind_of(step).plans:
                 message = f"child plans may nest at most {DEEPEST_CHILD} deep"
                 refuse("too-deep", message, "Write out its steps here.", step.id)
     return found
@@ -93,14 +100,8 @@ def seen_from(parent: Node | None, catalogue: Catalogue) -> Catalogue:
     """For a child plan, calls made before its planner step may be what a policy's `after` asks for."""
     if parent is None or not catalogue.rules:
         return catalogue
-    called = {node.step.tool for node in ancestors(parent) if node.state == "done"}
-    rules = [
-        rule.model_copy(update={"after": tuple(t for t in rule.after if t not in called), "require": None})
-        if called.intersection(rule.after)
-        else rule
-        for rule in catalogue.rules
-    ]
-    return replace(catalogue, rules=rules)
+    called = {node.step.tool for node in ancestors(parent) if node.state == "done" and node.step.tool}
+    return replace(catalogue, upstream=called)
 
 
 def difference(stream: Stream, plan: Plan, catalogue: Catalogue) -> Diff:
@@ -109,54 +110,71 @@ def difference(stream: Stream, plan: Plan, catalogue: Catalogue) -> Diff:
     return compare(base, plan, catalogue, called=called)
 
 
-def passes_unseen(run: Run, stream: Stream, terms: Terms) -> bool:
+def passes_unseen(run: Run, stream: Stream, facts: Facts) -> bool:
     """Whether `auto_approve` covers the stream's proposal."""
-    config = terms.config
+    config = facts.config
     if config.auto_approve == "none" or stream.proposal is None:
         return False
-    diff = difference(stream, run.plans(stream.proposal.digest), terms.catalogue)
+    diff = difference(stream, run.plans[stream.proposal.digest], facts.catalogue)
     covered = config.auto_approve == "all" or (diff.small and stream.adopted)
     return covered and not diff.guarded and diff.effort <= seconds(config.auto_approve_effort)
 
 
 class Revisions:
-    def __init__(self, run: Run, terms: Terms, emit: Emit, outcomes: Outcomes) -> None:
-        self._run, self._terms, self._emit, self._outcomes = run, terms, emit, outcomes
+    def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes) -> None:
+        self._run, self._facts, self._emit, self._outcomes = run, facts, emit, outcomes
         self.asked: dict[Stream, tuple[str | None, list[ev.ReplanRequested]]] = {}  # what each planner got
+        self.loading: set[str] = set()  # the digests of proposals whose tools the engine has yet to load
 
     def advance(self, stream: Stream) -> None:
         run = self._run
-        if run.cancel or run.undo:
+        if not run.goes_on(stream):
             return
         if stream.rejection is not None:
             self._abandon(stream, stream.rejection[0], f"a revision was proposed, and {stream.rejection[1]}")
         if stream.proposal is None:
-            if stream.requests and not stream.replan.running and (why := self._terms.cannot_replan(run)):
+            if (
+                stream.requests
+                and not stream.replan.attempts.running
+                and (why := self._facts.cannot_replan(run))
+            ):
                 self._abandon(stream, len(stream.requests), why)
-        elif stream.approval is not None or self._terms.config.auto_approve != "none":
+        elif stream.approval is not None or self._facts.config.auto_approve != "none":
             self._take_up(stream, stream.proposal)
         run.dirty[stream.replan] = None
 
     def _take_up(self, stream: Stream, proposal: ev.VersionProposed) -> None:
         """Adopt a proposal that a person has approved, or that `auto_approve` covers."""
         run, digest = self._run, proposal.digest
-        plan = run.plans(digest)
-        try:
-            pins = self._terms.pins(plan) | run.pins  # only a person may renew one
-        except ForeplanError:  # in the middle of a turn, it would end every run of the engine
-            lack = "its tools could not be loaded"
-            self._emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=lack))
+        if digest not in self._facts.pins:
+            self.loading.add(digest)
             return
-        if stream.approval is None and passes_unseen(run, stream, self._terms):
+        pins = self._facts.pins[digest] | run.pins  # only a person may renew one
+        if stream.approval is None and passes_unseen(run, stream, self._facts):
             self._emit(ev.VersionApproved(stream=stream.id, digest=digest, by=ev.AUTOMATIC, pins=pins))
         last = stream.nodes.get(ACCEPTANCE)
-        if stream.approval is not None and not (last and last.kind == "acceptance" and last.running):
+        if stream.approval is not None and not (last and not last.kind.written and last.attempts.running):
             self._adopt(stream, proposal)
+
+    def loaded(self, digest: str, fault: str) -> None:
+        """The engine has put a proposal's tools and pins among the facts, if they could be loaded."""
+        self.loading.discard(digest)
+        for stream in self._run.streams.values():
+            if stream.proposal is not None and stream.proposal.digest == digest:
+                self._run.dirty_streams[stream] = None
+                if digest not in self._facts.pins:
+                    why = f"it could not be loaded: {fault}"
+                    self._emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=why))
+
+    def planned(self, node: Node, digest: str) -> None:
+        """A planner step has written its child plan."""
+        cause = f'step "{node.id}" planned it'
+        self._emit(ev.VersionProposed(stream=node.id, digest=digest, base=None, cause=cause))
 
     def replanned(self, stream: Stream, outcome: Outcome) -> None:
         """The planner has answered: with the digest of a revision, or with why it has none."""
         base, requests = self.asked.pop(stream, (None, []))
-        overtaken = base != stream.digest or stream.proposal is not None or self._run.cancel or self._run.undo
+        overtaken = base != stream.digest or stream.proposal is not None or not self._run.goes_on(stream)
         if overtaken or outcome.result == "stopped" or outcome.result in POSTPONED:
             return
         if outcome.result != "ok":
@@ -180,35 +198,46 @@ class Revisions:
                 self._emit(ev.Noted(step=stream.replan.id, text=f"Not replanned: {reason}"))
             elif request.cause == "assumption":
                 for node in within(stream.nodes[id] for id in request.steps if id in stream.nodes):
-                    if node.unstarted:
+                    if node.unstarted and not (node.stream is not stream and node.step.always):
                         self._outcomes.fail(
                             node, "assumption", f"{describe(request)}\nNot replanned: {reason}"
                         )
 
     def _adopt(self, stream: Stream, proposal: ev.VersionProposed) -> None:
         run = self._run
-        plan = run.plans(proposal.digest)
-        found = problems(run, stream, plan, self._terms.catalogue)
+        plan = run.plans[proposal.digest]
+        found = problems(run, stream, plan, self._facts.catalogue)
         if found or proposal.base != stream.digest:
             why = "; ".join(problem.message for problem in found) or "it was written for an earlier version"
             self._emit(ev.VersionRejected(stream=stream.id, digest=proposal.digest, by="Foreplan", why=why))
             return
         steps = {step.id: step for step in steps_of(plan)}
+        kept = {
+            q.id for q in plan.questions if q.id in stream.questions and stream.questions[q.id].text == q.text
+        }
+        answers = {id: answer for id, answer in stream.given.items() if id in kept}
+        answers |= {q.id: q.answer for q in plan.questions if q.answer is not None}
         answered = {id for request in stream.requests[: proposal.requests] for id in request.steps}
 
         def starts_afresh(id: str, node: Node) -> bool:
-            if node.kind == "acceptance" or steps[id] != node.step:
+            if node.kind is kinds.ACCEPTANCE or steps[id] != node.step:
                 return True
-            if node.state != "failed" or (node.receipt is not None and not node.receipt.ok):
+            if node.state == "skipped":  # it may have been skipped for an answer that has changed
+                return any(stream.answers.get(it) != answers.get(it) for it in node.edges.questions)
+            if (
+                node.state != "failed"
+                or (node.child and node.child.rollback)
+                or (node.receipt is not None and not node.receipt.ok)
+            ):
                 return False
-            return (id in answered or proposal.edited) and node.cause not in ("refused", "person")
+            return (id in answered or proposal.edited) and node.result.cause not in ("refused", "person")
 
         fresh = [node for id, node in stream.nodes.items() if id in steps and starts_afresh(id, node)]
         skipped = [node for node in downstream(fresh) if node.state == "skipped" and node.step.id in steps]
         gone = {
             (node.step.tool, node.step.run, node.step.agent_role): id
             for id, node in stream.nodes.items()
-            if id not in steps and node.state == "failed" and node.kind == "step"
+            if id not in steps and node.state == "failed" and node.kind.written
         }
         heirs = {
             step.id: gone[action]

@@ -1,427 +1,313 @@
 """The scheduler: from a run's state to the events that follow, and the attempts to start.
 
-It is told the time, and it looks only at the steps that recent events have touched.
+It is told the time, and it looks only at the steps that recent events have touched. For each it finds
+the next phase (`phases.py`) and queues a ticket. The dispatcher calls `start` when that ticket has all
+that it needs, and the engine calls `finish` when the attempt has ended.
 """
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from foreplan.core import cleanup, evidence, steering
 from foreplan.core import events as ev
-from foreplan.core import steering
 from foreplan.core.assumptions import Assumptions, Named, unchecked
-from foreplan.core.graph import Node
-from foreplan.core.outcomes import Outcomes
-from foreplan.core.pool import Blocker, Pool, Ticket
-from foreplan.core.protocols import POSTPONED, Outcome, Phase
-from foreplan.core.readiness import Readiness
+from foreplan.core.facts import Emit, Facts
+from foreplan.core.jobs import Job, Reservation
+from foreplan.core.lifecycle import JUDGING
+from foreplan.core.node import Node
+from foreplan.core.outcomes import MOST_CRASHES, Outcomes
+from foreplan.core.phases import Next, Phases
+from foreplan.core.pool import NOTHING, Blocker, Needs, Pool, Ticket
+from foreplan.core.protocols import POSTPONED, Outcome
 from foreplan.core.revisions import Revisions
 from foreplan.core.state import Run
-from foreplan.core.terms import Emit, Terms
-from foreplan.core.undo import Rollback
-from foreplan.errors import ForeplanError
-from foreplan.plan.model import Json
-
-PAUSES = ("backoff", "limit")
 
 
 @dataclass(slots=True, eq=False)
-class Job:
-    """An attempt for the engine to carry out, once its intent is on disk."""
+class _Slot:
+    """A step that is queued or at work."""
 
     node: Node
-    intent: ev.AttemptStarted
-    recover: bool = False  # it was begun earlier: only wait for its end
-    assumptions: Sequence[Named] = ()
-    requests: Sequence[ev.ReplanRequested] = ()
-
-    @property
-    def must_finish(self) -> bool:
-        """Whether stopping it would leave the outside world in an unknown state."""
-        intent = self.intent
-        return self.node.landing is not None if intent.phase == "verify" else intent.effect == "once"
+    ticket: Ticket
+    next: Next
+    job: Job | None = None
+    findings: evidence.Findings | None = None  # of the recheck that it has just passed, in the same lane
 
 
 class Scheduler:
-    def __init__(self, run: Run, terms: Terms, pool: Pool, emit: Emit, *, tidy_only: bool = False) -> None:
-        """With `tidy_only` it recovers, probes, replans and undoes, but starts no step."""
-        self.run, self.terms, self._pool, self._emit = run, terms, pool, emit
-        self._outcomes = Outcomes(run, terms, emit)
-        self._readiness = Readiness(run, terms, emit, self._outcomes)
-        self._revisions = Revisions(run, terms, emit, self._outcomes)
-        self._assumptions = Assumptions(run, terms, emit, self._outcomes)
-        self._rollback = Rollback(run)
-        self._tidy_only = tidy_only
-        self._now = 0.0
-        self._tickets: dict[Node, Ticket] = {}  # queued or held
-        self._args: dict[Node, dict[str, Json]] = {}
-        self._timers: list[tuple[float, str]] = []
-        self._deadlines: list[tuple[float, str]] = []  # for people: unlike timers, these keep no run live
-        self._outdated: dict[Node, None] = {}  # newly queued, with a reason that no longer holds
-        self._rechecked: set[Node] = set()
-        self._probed: dict[Node, int] = {}  # once for each doubt, and again on resume
-        self._broke: dict[Node, str] = {}  # their attempts ran out of budget
-        self._undying: set[Node] = set()  # their last attempts would not end when waited for
-        self.halted = False
-        self.active: dict[Node, Job] = {}
+    def __init__(self, run: Run, facts: Facts, pool: Pool, emit: Emit, *, tidy_only: bool = False) -> None:
+        """With `tidy_only` it recovers, probes, replans, cleans up and undoes, but starts no other step."""
+        self.run, self.facts, self._pool, self._emit = run, facts, pool, emit
+        self._outcomes = Outcomes(run, facts, emit)
+        self._assumptions = Assumptions(run, facts, emit, self._outcomes)
+        self._phases = Phases(run, facts, emit, self._outcomes, self._assumptions, tidy_only)
+        self.revisions = Revisions(run, facts, emit, self._outcomes)
+        self._slots: dict[str, _Slot] = {}  # by step
+        self._unexplained: list[_Slot] = []  # newly queued, with a reason that no longer holds
+        self._lingering: set[Node] = set()  # their last attempts would not end when waited for
+        self._active = 0
         self.launch: list[Job] = []  # for the engine to take
-
-        run.dirty = dict.fromkeys(node for node in run.nodes.values() if node.state != "done" or node.alive)
+        run.dirty = {
+            n: None for n in run.nodes.values() if n.state != "done" or n.attempts.alive or n.step.always
+        }
+        run.touch(run.unknown)
         run.dirty_streams = dict.fromkeys(run.streams.values())
         for node in list(run.dirty):
-            if node.running is not None:
+            if node.attempts.running is not None:
                 self._recover(node)
 
-    def advance(self, now: float) -> None:
-        """Decide all that follows from the events so far, and queue the steps that are ready."""
-        run, self._now = self.run, now
-        for heap in (self._timers, self._deadlines):
-            while heap and heap[0][0] <= now:
-                run.dirty[run.nodes[heapq.heappop(heap)[1]]] = None
-        if self._undying and any(job.node.running for job in self.active.values()):
-            run.touch(self._undying)  # while there is other work, waiting longer costs nothing
-            self._undying.clear()
-        while run.dirty or run.dirty_streams:
-            for stream in list(run.dirty_streams):
-                del run.dirty_streams[stream]
-                if run.streams.get(stream.id) is stream:  # a revision of its parent may have removed it
-                    self._revisions.advance(stream)
-                    self._assumptions.notice(stream)
-            batch, run.dirty = run.dirty, {}
-            for node in batch:
-                self._examine(node)
-                run.dirty.pop(node, None)
-        if run.undo and not self._paused and not self._tickets:
-            latest = self._rollback.next()
-            if latest is not None and not self._pausing(latest):
-                self._queue(latest, "undo")
+    @property
+    def halted(self) -> bool:
+        return self._phases.halted
 
-    def explain(self) -> None:
-        """Once all that can start has started, give the steps that are left queuing their reason."""
-        while self._outdated:
-            node = self._outdated.popitem()[0]
-            if node in self._tickets and not self._tickets[node].held:
-                self._readiness.hold(node, "lane", "waits for a free lane")
-                self.run.dirty.pop(node, None)
+    @property
+    def wake_at(self) -> float | None:
+        """When a step's wait is next over, or its time to be answered."""
+        return None if self.halted else self._phases.timers.next
 
-    def finish(self, job: Job, outcome: Outcome) -> None:
-        node, phase = job.node, job.intent.phase
-        del self.active[node]
-        self.run.dirty[node] = None
-        if node.running is None:  # it was only being waited for
-            if outcome.alive:
-                self._undying.add(node)
-            else:
-                self._emit(ev.AttemptGone(step=node.id, commit=outcome.commit))
-                if outcome.result == "ok" and job.intent.effect == "once":
-                    steering.outdate(self.run, self._emit, node, outcome.output)
-            return
-        if phase == "recheck" and not job.recover and outcome.result not in ("ok", "stopped", *POSTPONED):
-            outcome = Outcome(output=[unchecked(outcome)] * len(job.assumptions))
-        self._outcomes.settle(node, outcome)
-        if outcome.result == "budget":
-            self._broke[node] = outcome.reason
-        if phase == "replan":
-            self._revisions.replanned(node.stream, outcome)
-        elif phase == "recheck" and outcome.result == "ok" and job.intent.version == self.run.version:
-            if not any(outcome.output):
-                self._rechecked.add(node)
-            for named, evidence in zip(job.assumptions, outcome.output, strict=True):
-                self._assumptions.tried(named, evidence)
-            self._lift(job.assumptions if node.kind == "chore" else ())
-        elif phase == "act" and outcome.result == "ok" and node.step.role == "planner":
-            cause = f'step "{node.id}" planned it'
-            self._emit(ev.VersionProposed(stream=node.id, digest=outcome.output, base=None, cause=cause))
-        elif phase == "verify":
-            self._verified(node)
-        if (phase, node.next) not in (("act", "verify"), ("recheck", "act")) and not node.alive:
-            self._release(node)
+    @property
+    def demand(self) -> int:
+        """How many steps run, or would if the pool had room."""
+        return len(self._slots)
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing more will happen without a person."""
+        if self._active or self.halted:
+            return not self._active
+        in_vain = bool(self._lingering) or self._phases.out_of_budget
+        return (not self._slots or in_vain) and not (self._phases.timers.pausing or self.revisions.loading)
+
+    def halt(self) -> None:
+        """Start nothing more."""
+        self._phases.halted = True
+        for slot in [slot for slot in self._slots.values() if slot.job is None]:
+            self._release(slot.node)
+
+    def close(self) -> None:
+        for slot in list(self._slots.values()):
+            self._release(slot.node)
 
     def wants(self, job: Job) -> bool:
         """Whether the job would still be started now."""
         phase = job.intent.phase
         if self.halted or phase in ("probe", "undo"):
             return not self.halted
-        return not (self.run.bars(job.node) or (phase == "act" and self._paused))
+        if job.node.chore and phase == "recheck":  # a clean-up may be waiting for it
+            return self.run.goes_on(job.node.stream) or self.run.cleanups
+        return not (cleanup.bar(self.run, job.node) or (phase == "act" and self._phases.paused))
 
     def lend_lane(self, job: Job) -> None:
-        """The job waits for a run of its own, which may have no other lane to run in."""
-        if self.active.get(job.node) is job:
-            self._pool.free_lane(self._tickets[job.node])
+        """The job waits for something that may need its lane, such as a run of its own."""
+        if (slot := self._slots.get(job.node.id)) and slot.job is job:
+            self._pool.free_lane(slot.ticket)
 
-    def halt(self) -> None:
-        """Start nothing more."""
-        self.halted = True
-        for node in [node for node in self._tickets if node not in self.active]:
-            self._release(node)
+    # Finding what is ready
 
-    def close(self) -> None:
-        for node in list(self._tickets):
-            self._release(node)
-
-    @property
-    def wake_at(self) -> float | None:
-        """When a step's wait is next over, or its time to be answered."""
-        if not (self._timers or self._deadlines):
-            return None
-        return min((heap[0][0] for heap in (self._pauses(), self._deadlines) if heap), default=None)
-
-    def _pauses(self) -> list[tuple[float, str]]:
-        while self._timers and (self.halted or self.run.nodes[self._timers[0][1]].hold not in PAUSES):
-            heapq.heappop(self._timers)
-        return self._timers
-
-    @property
-    def demand(self) -> int:
-        """How many steps run, or would if the pool had room."""
-        return len(self._tickets)
-
-    @property
-    def idle(self) -> bool:
-        """Whether nothing more will happen without a person."""
-        waiting_in_vain = bool(self._undying or self._broke)
-        return not self.active and (not self._tickets or waiting_in_vain) and not self._pauses()
+    def advance(self, now: float) -> None:
+        """Decide all that follows from the events so far, and queue the steps that are ready."""
+        run, phases = self.run, self._phases
+        phases.now = now
+        phases.timers.ring(now)
+        if self._lingering and run.active:  # while there is other work, waiting longer costs nothing
+            run.touch(self._lingering)
+            self._lingering.clear()
+        while True:
+            while run.dirty or run.dirty_streams:
+                for stream in list(run.dirty_streams):
+                    del run.dirty_streams[stream]
+                    if run.streams.get(stream.id) is stream:  # a revision of its parent may have removed it
+                        self.revisions.advance(stream)
+                        self._assumptions.notice(stream)
+                        phases.notice(stream)
+                batch, run.dirty = run.dirty, {}
+                for node in batch:
+                    self._examine(node)
+                    run.dirty.pop(node, None)
+            for node in phases.undoable(slot.node for slot in self._slots.values()):
+                self._queue(node, Next("undo"))
+            if not run.dirty:
+                return
 
     def _examine(self, node: Node) -> None:
-        if node.alive and node.state == "pending":
-            self._readiness.hold(node, "alive", "its last attempt has not ended yet")
-        if node in self.active or (node.alive and self._outlast(node)):
-            return
-        phase = self._next_phase(node)
-        ticket = self._tickets.get(node)
-        if phase is None or self.halted or (phase in ("act", "verify") and self._paused):
+        slot = self._slots.get(node.id)
+        if node.attempts.alive and node.state == "pending":
+            self._phases.readiness.hold(node, "alive", "its last attempt has not ended yet")
+        if slot is not None and slot.job is not None:
+            if node.hold == "landing" and slot.job.intent.phase == "land":  # it waits for a person
+                self._pool.free_lane(slot.ticket)
+        elif node.attempts.alive and self._must_outlast(node):
+            if node not in self._lingering:
+                self._recover(node)
+        elif (coming := self._phases.next(node)) is None:
             self._release(node)
-        elif (
-            ticket is not None and ticket.held and ticket.lane and (phase != "act" or node in self._rechecked)
-        ):
-            ticket.phase = phase  # it goes straight on, with all that it holds
-            self.granted(ticket)
-        elif ticket is None or ticket.held or ticket.phase != phase or node.hold is None:
-            self._queue(node, phase)
-
-    @property
-    def _paused(self) -> bool:
-        return self.halted or (self._tidy_only and not self.run.stopped_by_hand)
-
-    def _next_phase(self, node: Node) -> Phase | None:
-        if node.state == "in_doubt":
-            return "probe" if self._can_probe(node) else None
-        if node.kind == "chore":
-            return self._next_chore(node)
-        if node.kind == "retired" or node.state not in ("pending", "waiting"):
-            return None
-        readiness = self._readiness
-        if (node.next != "verify" and self._paused) or not readiness.unblocked(node) or self._pausing(node):
-            return None
-        if node.next == "join":
-            readiness.join(node)
-        elif node.next == "act" and readiness.overdue(node, self._now):
-            return None
-        elif node.next == "act" and (args := readiness.call(node)) is not None:
-            self._args[node] = args
-            return "act" if self._affordable(node, node.is_agent) else None
-        if node.gate is not None and node.due is not None:
-            heapq.heappush(self._deadlines, (node.due, node.id))
-        if node.next == "verify" and node.state == "pending":
-            return self._verify(node)
-        return None
-
-    def _next_chore(self, node: Node) -> Phase | None:
-        run, stream = self.run, node.stream
-        if node is stream.replan:
-            wanted = bool(stream.requests) and stream.proposal is None and not (run.cancel or run.undo)
-            if wanted and self.terms.cannot_replan(run):  # other work has used up the budget meanwhile
-                run.dirty_streams[stream], wanted = None, False
+        elif slot and slot.ticket.entry and node.hold and self._needs(node, coming) == slot.ticket.needs:
+            slot.next = coming  # it stays in its blocker's queue
         else:
-            due, moot = self._assumptions.take(stream)
-            self._lift(moot)
-            wanted = bool(due) and not self._paused
-        if wanted and node in self._broke:
-            self._readiness.hold(node, "budget", self._broke[node])
-        elif wanted and not self._pausing(node):
-            return "replan" if node is stream.replan else "recheck"
-        elif not wanted and node.hold is not None:
-            self._emit(ev.StepHeld(step=node.id, hold=None))
-        return None
+            self._queue(node, coming)
+        if node.chore:
+            self._lift(self._assumptions.take(node.stream)[1])
 
-    def _verify(self, node: Node) -> Phase | None:
-        """Judge here what needs no I/O. Gives the phase if there is more to check than that."""
-        step = node.step
-        flaw = self._readiness.flaw(node) if step.expect or step.returns is not None else None
-        if flaw is None and (step.check or step.accept or step.produces or self._needs_tree(node)):
-            return "verify" if self._affordable(node, bool(step.accept)) else None
-        if flaw is None:
-            self._emit(ev.StepEnded(step=node.id))
-        else:
-            self._emit(ev.AttemptStarted(step=node.id, phase="verify", number=node.attempts))
-            self._outcomes.settle(node, Outcome("rejected", reason=flaw))
-        self._verified(node)
-        return None if node.next == "verify" else self._next_phase(node)
+    def _must_outlast(self, node: Node) -> bool:
+        """Whether anything hangs on the end of an attempt that outlived its deadline."""
+        wanted = node.state == "pending" or self._phases.can_probe(node)
+        holds = bool(node.writes or node.step.uses) or self.run.undoing(node.stream) is not None
+        return (wanted or holds) and not self.halted
 
-    def _needs_tree(self, node: Node) -> bool:
-        return bool(node.writes) or (node.kind == "acceptance" and self.run.writers)
+    def _needs(self, node: Node, coming: Next) -> Needs:
+        phase, uses, branch = coming.phase, node.step.uses, self.run.branch
+        if coming.gate is not None:
+            return NOTHING
+        if phase == "prepare":
+            return Needs()
+        if phase == "act" and (stale := self._phases.stale(node)):  # its recheck will read these again
+            borrowed = (name for before in stale for name in before.step.uses)
+            uses = tuple(dict.fromkeys((*uses, *borrowed)))
+        # A review is slow, so the checks that come before one do not keep other steps from landing.
+        unreviewed = bool(node.step.accept) and not (node.work and node.work.reviewed)
+        lands = phase == "land" or (phase == "verify" and bool(node.writes) and not unreviewed)
+        return Needs(True, node.writes, uses, branch.branch if lands and branch else None)
 
-    def _verified(self, node: Node) -> None:
-        if node.kind == "acceptance":
-            self.run.dirty_streams[node.stream] = None  # a revision may have waited for this
-        elif node.state == "done" and self._assumptions.any:
-            self._assumptions.step_finished()
-
-    def _affordable(self, node: Node, needs_model: bool) -> bool:
-        if node.receipt is not None and not needs_model:
-            return True
-        terms, run = self.terms, self.run
-        reason = (
-            terms.out_of_time(run)
-            or (terms.out_of_money(run) if needs_model else None)
-            or self._broke.get(node)
-        )
-        if reason is not None:
-            self._readiness.hold(node, "budget", reason)
-        return reason is None
-
-    def _pausing(self, node: Node) -> bool:
-        """Whether the step still waits out a backoff or a rate limit."""
-        pause = node.pause
-        if pause is None:
-            return False
-        wake = pause.at + pause.wait
-        if wake <= self._now:
-            return False
-        heapq.heappush(self._timers, (wake, node.id))
-        limited = pause.result == "limit"
-        lead = "waits for a rate or usage limit to lift" if limited else "will try again"
-        self._readiness.hold(node, "limit" if limited else "backoff", f"{lead}: {pause.reason}")
-        return True
-
-    def _can_probe(self, node: Node) -> bool:
-        try:
-            return self._probed.get(node) != node.serial and self.terms.catalogue.can_probe(node.step)
-        except ForeplanError:  # its tool does not load, which must not keep the run from being cancelled
-            return False
-
-    def _outlast(self, node: Node) -> bool:
-        """Wait for an attempt that outlived its end, if anything hangs on that."""
-        wanted = node.state == "pending" or (node.state == "in_doubt" and self._can_probe(node))
-        if not (wanted or node.writes or node.step.uses or self.run.undo) or self.halted:
-            return False
-        if node not in self._undying:
-            self._recover(node)
-        return True
-
-    def _recover(self, node: Node) -> None:
-        assert node.last is not None
-        if node not in self._tickets:
-            self._tickets[node] = Ticket(self, node, node.last.phase, node.writes, node.step.uses)
-            self._pool.take(self._tickets[node])
-        if node.running is None:
-            self._pool.free_lane(self._tickets[node])
-        self._launch(Job(node, node.last, recover=True))
-
-    def _queue(self, node: Node, phase: Phase) -> None:
-        if ticket := self._tickets.get(node):
-            self._pool.release(ticket)
-        self._rechecked.discard(node)
+    def _queue(self, node: Node, coming: Next) -> None:
+        if (slot := self._slots.get(node.id)) is None:
+            slot = self._slots[node.id] = _Slot(node, Ticket(self.run.id, node.id), coming)
+        elif coming.phase in ("prepare", "act") and slot.findings is None:
+            self._pool.release(slot.ticket)  # a new attempt takes its turn with the others
+        slot.next = coming
         if node.hold not in (None, "lane") or (node.reason and node.state == "pending"):
-            self._outdated[node] = None
-        self._tickets[node] = ticket = Ticket(self, node, phase, node.writes, node.step.uses)
-        strict = self._pool.lanes == 1
-        self._pool.offer(
-            ticket, (node.kind != "chore", self.run.start.at, node.order) if strict else -node.rank
-        )
+            self._unexplained.append(slot)
+        # Work that only awaits its checks goes first, since others may wait for what it holds.
+        tier = 0 if node.chore else 1 if coming.phase in JUDGING else 2
+        order = (self.run.start.at, node.edges.order) if self._pool.lanes == 1 else -node.edges.rank
+        self._pool.offer(slot.ticket, self._needs(node, coming), (tier, order))
 
     def _release(self, node: Node) -> None:
-        if ticket := self._tickets.pop(node, None):
-            self._pool.release(ticket)
-            self._args.pop(node, None)
-            self._rechecked.discard(node)
+        if slot := self._slots.pop(node.id, None):
+            self._pool.release(slot.ticket)
 
     def _lift(self, assumptions: Sequence[Named]) -> None:
         for named in assumptions:
             self._assumptions.due.pop(named, None)
             self._pool.wake(named)
 
-    # The pool calls these three.
+    def explain(self) -> None:
+        """Once all that can start has started, give the steps that are left queuing their reason."""
+        unexplained, self._unexplained = self._unexplained, []
+        for slot in unexplained:
+            if slot.ticket.entry is not None and not slot.next.parked:
+                self._hold(slot.node, "lane", "waits for a free lane")
+
+    def _hold(self, node: Node, hold: ev.Hold, reason: str) -> None:
+        self._phases.readiness.hold(node, hold, reason)
+        self.run.dirty.pop(node, None)
+
+    # Starting it: the dispatcher calls these for a ticket whose turn has come
 
     def barrier(self, ticket: Ticket) -> Blocker | None:
-        if self._assumptions.due and ticket.phase == "act":
-            for named in self._assumptions.under(ticket.node):
-                if named in self._assumptions.due:
-                    return Blocker(named, "assumption", f'the assumption "{named[1]}" is being rechecked')
+        """An assumption that must be tried before the step acts."""
+        due = self._assumptions.due
+        if due and (slot := self._slots[ticket.step]).next.acts and slot.findings is None:
+            for stream, id in filter(due.__contains__, self._assumptions.under(slot.node)):
+                waits = "does not hold yet" if id in stream.awaited else "is being rechecked"
+                return Blocker((stream, id), "assumption", f'the assumption "{id}" {waits}')
         return None
 
-    def blocked(self, ticket: Ticket, blocker: Blocker) -> None:
-        self._readiness.hold(ticket.node, blocker.hold, blocker.reason)
-        self.run.dirty.pop(ticket.node, None)
-        self._outdated.pop(ticket.node, None)
-
-    def granted(self, ticket: Ticket) -> None:
-        node, phase = ticket.node, ticket.phase
-        if phase == "act":
-            self._act(node)
-            return
-        intent = ev.AttemptStarted(step=node.id, phase=phase, number=node.attempts, version=self.run.version)
-        job = Job(node, intent)
-        if phase == "undo" and node.receipt is not None:
-            intent.effect = node.receipt.intent.effect
-        elif phase == "probe":
-            self._probed[node] = node.serial + 1
-        elif phase == "recheck":
-            job.assumptions = self._assumptions.take(node.stream)[0]
-        elif phase == "replan":
-            job.requests = list(node.stream.requests)
-            self._revisions.asked[node.stream] = (node.stream.digest, list(job.requests))
-        elif node.writes and self.run.branch is not None:
-            self._pool.free_lane(ticket)  # the merge queue is a lane of its own
-        self._emit(intent)
-        self._launch(job)
-
-    def _act(self, node: Node) -> None:
-        run, step, catalogue = self.run, node.step, self.terms.catalogue
-        effect = catalogue.effect(step)
-        if not self._affordable(node, node.is_agent):  # it may have run out while the step queued
-            self._release(node)
-            return
-        untried = effect == "once" and self._assumptions.any and node not in self._rechecked
-        if untried and (assumptions := self._assumptions.before_once(node)):
-            intent = ev.AttemptStarted(step=node.id, phase="recheck", number=0, version=run.version)
-            self._emit(intent)
-            self._launch(Job(node, intent, assumptions=assumptions))
-            return
-        self._rechecked.discard(node)
-        args = self._args.pop(node)
-        key = self._readiness.key(node, args)
-        if self._readiness.refused(node, args, key):
-            self._release(node)
-            return
-        intent = ev.AttemptStarted(
-            step=node.id,
-            number=node.attempts + 1,
-            version=run.version,
-            effect=effect,
-            key=key,
-            tool=step.tool,
-            args=args or None,
-            undoable=catalogue.can_undo(step),
-            counted=step.tool is not None and (effect != "read" or step.tool in self.terms.watched),
+    def reservation(self, ticket: Ticket) -> Reservation | None:
+        """A gate asks too, so that nobody confirms a call that would be refused."""
+        coming, rules = self._slots[ticket.step].next, self.facts.catalogue.rules
+        if not (rules or ticket.needs.uses):
+            return None
+        call = coming.resolved.call if coming.resolved and coming.phase == "act" else None
+        limits, resources = self._phases.calls.limits(call) if call else [], self._pool.room(ticket)
+        return (
+            Reservation(self.run.id, call.key if call else "", limits, resources)
+            if limits or resources
+            else None
         )
-        self._emit(intent)
-        self._launch(Job(node, intent))
 
-    def _launch(self, job: Job) -> None:
-        self.active[job.node] = job
+    def blocked(self, ticket: Ticket, blocker: Blocker) -> None:
+        slot = self._slots[ticket.step]
+        slot.findings, slot.next.parked = None, True
+        self._hold(slot.node, blocker.hold, blocker.reason)
+
+    def start(self, ticket: Ticket, now: float, refusal: str | None) -> None:
+        """`refusal` is the store's, for a call that would pass a policy's count."""
+        slot = self._slots[ticket.step]
+        node, coming, findings = slot.node, slot.next, slot.findings
+        slot.findings, self._phases.now = None, now
+        if coming.phase == "act":
+            job = self._phases.act(node, coming, findings, refusal)
+        else:
+            job = self._phases.other(node, coming)
+        if job is None:
+            self._release(node)
+            return
+        if job.intent.phase == "replan":
+            self.revisions.asked[node.stream] = (node.stream.digest, list(job.requests))
+        self._emit(job.intent)
+        self._launch(slot, job)
+
+    def _recover(self, node: Node) -> None:
+        last = node.attempts.last
+        assert last is not None
+        if (slot := self._slots.get(node.id)) is None:
+            slot = self._slots[node.id] = _Slot(node, Ticket(self.run.id, node.id), Next(last.phase))
+        slot.ticket.needs = Needs(node.attempts.running is not None, node.writes, node.step.uses)
+        self._pool.take(slot.ticket)
+        self._launch(slot, Job(node, last, recover=True))
+
+    def _launch(self, slot: _Slot, job: Job) -> None:
+        slot.job = job
+        self._active += 1
         self.launch.append(job)
         self.run.dirty.pop(job.node, None)
 
+    # Finishing it
 
-def decide(schedulers: Sequence[Scheduler], pool: Pool, now: float) -> None:
-    """Advance these runs, and start ready steps until no more can start."""
-    for scheduler in schedulers:
-        scheduler.advance(now)
-    while (ticket := pool.grant()) is not None:
-        # A refusal at the last moment has consequences, which come before any other start.
-        ticket.owner.advance(now)
-    for scheduler in schedulers:
-        scheduler.explain()
+    def finish(self, job: Job, outcome: Outcome, now: float) -> None:
+        run, node, phase = self.run, job.node, job.intent.phase
+        slot, self._phases.now = self._slots[node.id], now
+        slot.job = run.dirty[node] = None
+        self._active -= 1
+        if node.attempts.running is None:
+            self._outlasted(job, outcome)
+            return
+        if node.chore and outcome.result == "stopped" and run.history.crashes >= MOST_CRASHES:
+            outcome = Outcome("failed", reason=f"the process has died {MOST_CRASHES} times while it ran")
+        if phase == "recheck" and outcome.result not in ("ok", "stopped", *POSTPONED):
+            job.assumptions = job.assumptions or self._assumptions.take(node.stream)[0] * node.chore
+            lost = [{"failure": unchecked(outcome)}] * len(job.evidence)
+            outcome = Outcome(output=[*[unchecked(outcome)] * len(job.assumptions), *lost])
+        self._outcomes.settle(node, outcome)
+        if phase == "replan":
+            self.revisions.replanned(node.stream, outcome)
+        elif phase == "recheck" and outcome.result == "ok" and job.intent.version == run.version:
+            slot.findings = self._rechecked(job, outcome.output, now)
+        elif phase == "act" and outcome.result == "ok" and node.kind.plans:
+            self.revisions.planned(node, outcome.output)
+        elif phase in JUDGING:
+            self._phases.judged(node)
+        goes_on = node.state == "pending" and (node.next in JUDGING or slot.findings is not None)
+        if not (goes_on or node.attempts.alive):
+            self._release(node)
+
+    def _outlasted(self, job: Job, outcome: Outcome) -> None:
+        """An attempt that had outlived its end was being waited for."""
+        if outcome.alive:
+            self._lingering.add(job.node)
+            return
+        self._emit(ev.AttemptGone(step=job.node.id, commit=outcome.commit))
+        if outcome.result == "ok" and job.intent.effect == "once":
+            steering.succeeded_late(self.run, self._emit, job.node, outcome.output)
+
+    def _rechecked(self, job: Job, verdicts: list[object], now: float) -> evidence.Findings | None:
+        """`verdicts` has the evidence against each assumption or None, then what each step gives now."""
+        node, count = job.node, len(job.assumptions)
+        self._lift(job.assumptions if node.chore else ())
+        for named, against in zip(job.assumptions, verdicts, strict=False):
+            self._assumptions.tried(named, None if against is None else str(against), now)
+        if node.chore or any(verdicts[:count]):
+            return None
+        return self._phases.weigh(node, dict(zip(job.evidence, verdicts[count:], strict=True)))

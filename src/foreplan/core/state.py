@@ -1,16 +1,29 @@
-"""The state of a run, and the moves that keep it consistent. Only `fold` makes them."""
+"""The state of a run, and the moves that keep it consistent. Only the fold makes them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from foreplan.core import events as ev
+from foreplan.core import lifecycle, linking
 from foreplan.core.config import Budget
-from foreplan.core.graph import PASSED, Node, Receipt, Stream, downstream, within
+from foreplan.core.graph import downstream, lineage, within
+from foreplan.core.lifecycle import PASSED, IllegalMove, Move
+from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.plan.model import Json, Plan
 
-ENDED = frozenset({"done", "cancelled", "undone"})  # a failed run can be reopened, and these cannot
+ENDED = frozenset(
+    {"done", "cancelled", "undone"}
+)  # nothing is left to resume, as there may be in a failed run
+
+Mode: TypeAlias = Literal[
+    "working",
+    "cancelling",
+    "rolling_back",  # because a step failed, under `on_failure: undo`
+    "undoing",  # because a person asked
+]
 
 
 @dataclass(slots=True)
@@ -42,33 +55,47 @@ class Spending:
         return None
 
 
+@dataclass(slots=True)
+class History:
+    """Where some things last happened among a run's events, by index."""
+
+    resumed: int = 0  # an engine took the run up
+    waited: int = 0  # a wait for a person, or for an assumption, ended
+    settled: int = 0  # a person or a probe said what a step had done
+    crashes: int = 0  # how often its process has died in mid-attempt since it last made progress
+
+
 class Run:
     start: ev.RunStarted
 
-    def __init__(self, id: str, plans: Callable[[str], Plan]) -> None:
+    def __init__(self, id: str, plans: dict[str, Plan] | None = None) -> None:
         self.id = id
-        self.plans = plans
+        self.plans = {} if plans is None else plans  # by digest: see `fold.plan_named`
         self.root = Stream(None)
         self.streams: dict[str, Stream] = {}
         self.nodes: dict[str, Node] = {}
         self.length = 0  # events folded
         self.clock = 0.0  # the time of the last one
+        self.history = History()
         self.version = 1
         self.pins: ev.Pins = {}
         self.digests: set[str] = set()  # of every plan that it has had or been offered
         self.stale = ""  # why its approval no longer holds
-        self.writers = False
+        self.writers = False  # some step has `writes`
+        self.cleanups = False  # some step has `always`
         self.branch: ev.BranchOpened | None = None
         self.stop: ev.RunStopped | None = None  # None from when an engine takes it up until it leaves
+        self.mode: Mode = "working"
         self.cancel: ev.CancelRequested | None = None
         self.undo: ev.UndoRequested | None = None
-        self.receipts: list[Receipt] = []
+        self.receipts: list[ReceiptRecord] = []
         self.notes: list[ev.Noted] = []
         self.spending = Spending()
         self.replans = 0
         self.worked = 0.0  # seconds in which something ran
         self.active = 0
         self.attention: dict[Node, None] = {}  # steps that await a person
+        self.unknown: dict[Node, bool] = {}  # steps whose output nobody knows, and whether it is wanted
         # What has changed since the scheduler last looked.
         self.dirty: dict[Node, None] = {}
         self.dirty_streams: dict[Stream, None] = {}
@@ -82,82 +109,94 @@ class Run:
         return self.stop is not None and self.stop.state in ENDED
 
     @property
-    def stopped_by_hand(self) -> bool:
-        """Whether it was cancelled or undone on request, and not rolled back by `on_failure`."""
-        return self.cancel is not None or (self.undo is not None and not self.undo.automatic)
+    def winding_down(self) -> bool:
+        return self.mode != "working"
 
-    def bars(self, node: Node) -> str | None:
-        """Why the step may not go on, if the run is winding down."""
-        if not (self.cancel or self.undo):
-            return None
-        would_land = bool(node.writes) and self.branch is not None and node.landing is None
-        if node.receipt is not None and node.next == "verify" and not would_land:
-            return None
-        if self.undo and not self.undo.stale and node.unsure == node.step:
-            return None  # it is finished first, so that there is a receipt to undo
-        if self.cancel:
-            return "the run was cancelled"
-        tidying = self.undo and self.undo.automatic and node.step.always and node.step.role != "planner"
-        return None if tidying else "the run is being undone"
+    @property
+    def stopped_by_hand(self) -> bool:
+        """Whether it was cancelled or undone on request, and not only rolled back by `on_failure`."""
+        return self.mode in ("cancelling", "undoing") or self.cancel is not None
+
+    def undoing(self, stream: Stream) -> ev.UndoRequested | None:
+        """The request under which a stream is being undone: the run's, or that of a child plan around it."""
+        if self.undo is not None or stream.parent is None:
+            return self.undo
+        around = (stream, *(node.stream for node in lineage(stream.parent)))
+        return next((it.rollback for it in around if it.rollback is not None), None)
+
+    def goes_on(self, stream: Stream) -> bool:
+        return self.mode == "working" and (stream.parent is None or self.undoing(stream) is None)
 
     def open(self, stream: Stream) -> None:
         self.streams[stream.id] = stream
         self.nodes |= {chore.id: chore for chore in (stream.recheck, stream.replan)}
 
     def install(self, stream: Stream, digest: str) -> None:
-        plan = self.plans(digest)
+        plan = self.plans[digest]
         self.digests.add(digest)
-        for node in stream.install(plan, digest):
-            node.kind, node.dependants = "retired", []
+        for node in linking.install(stream, plan, digest):
+            node.retired, node.edges.dependants = True, []
             self.attention.pop(node, None)
             self.dirty[node] = None
             if node.child is not None:
                 del self.streams[node.id]
         self.nodes |= {node.id: node for node in stream.nodes.values()}
         self.writers = self.writers or any(step.writes for step in plan.steps)
+        self.cleanups = self.cleanups or any(step.always for step in plan.steps)
         self.touch(within(stream.nodes.values()))
         for node in stream.nodes.values():
-            if node.state == "failed" and not (node.ended or node.unmet):
+            if node.state == "failed" and not (node.edges.ended or node.edges.unmet):
                 self._end(node)
 
     def touch(self, nodes: Iterable[Node]) -> None:
         self.dirty |= dict.fromkeys(nodes)
 
-    def move(self, node: Node, state: ev.StepState, reason: str = "", hold: ev.Hold | None = None) -> None:
-        node.state, node.reason, node.hold, node.gate = state, reason, hold, None
+    def move(self, node: Node, move: Move, reason: str = "", hold: ev.Hold | None = None) -> None:
+        if node.state not in move.sources:
+            raise IllegalMove(node.id, node.state, move)
+        state, edges = move.target, node.edges
+        node.state, node.reason, node.hold = state, reason, hold
         self.dirty[node] = None
-        if state in ("waiting", "in_doubt") or hold == "budget":
+        if state != "in_doubt":
+            node.doubt = None
+        if state in ("waiting", "in_doubt") or hold in ("budget", "secret"):
             self.attention[node] = None
         elif self.attention:
             self.attention.pop(node, None)
         # A step that a broken assumption fails ahead of its turn still stands behind its prerequisites.
-        ended = state in PASSED or hold == "stuck" or (state == "failed" and (node.ended or not node.unmet))
-        if ended and not node.ended:
+        ended = state in PASSED or hold == "stuck" or (state == "failed" and (edges.ended or not edges.unmet))
+        if ended and not edges.ended:
             self._end(node)
-        elif node.ended and not ended and not (self.undo and node.receipt):  # an undo reopens nothing
-            self._reopen(node)
+        elif edges.ended and not ended:
+            undoing = move is not lifecycle.RESTART and node.receipt and self.undoing(node.stream)
+            if not undoing:  # an undo reopens nothing
+                self._reopen(node)
+
+    def stay(self, node: Node, reason: str = "") -> None:
+        """Put a step back as it had ended, after an attempt or a doubt on the way to undoing it."""
+        self.move(node, lifecycle.STAY_DONE if node.result.cause is None else lifecycle.STAY_FAILED, reason)
 
     def _end(self, node: Node) -> None:
         over = [node]
         for current in over:
-            current.ended = True
-            for other in current.dependants:
-                other.unmet -= 1
-                if not other.unmet:
+            current.edges.ended = True
+            for other in current.edges.dependants:
+                other.edges.unmet -= 1
+                if not other.edges.unmet:
                     self.dirty[other] = None
-                    if other.state == "failed" and not other.ended:
+                    if other.state == "failed" and not other.edges.ended:
                         over.append(other)
 
     def _reopen(self, node: Node) -> None:
         """A step is no longer over, so neither are those that were stuck behind it."""
         reopened = [node]
-        node.ended = False
+        node.edges.ended = False
         for current in reopened:
-            for other in current.dependants:
-                other.unmet += 1
+            for other in current.edges.dependants:
+                other.edges.unmet += 1
                 self.dirty[other] = None
                 if other.hold == "stuck":
-                    other.hold, other.reason, other.ended = None, "", False
+                    other.hold, other.reason, other.edges.ended = None, "", False
                     reopened.append(other)
 
     def restart(self, node: Node) -> None:
@@ -165,39 +204,43 @@ class Run:
         if node.child is not None and not node.child.adopted:
             del self.streams[node.id]
             node.child = None
-        if node.kind == "acceptance" or node.child is not None:
+        if node.kind.source == "plan" or node.child is not None:
             node.next = "join"
+        elif node.receipt is not None and node.receipt.ok:
+            node.next = "verify"
         else:
-            node.next = "verify" if node.receipt is not None and node.receipt.ok else "act"
-        if node.step.ask is not None or (node.confirmed and node.confirmed.value is not True):
-            node.confirmed = None
-        node.pause = node.cause = node.finished = node.due = None
-        node.by_hand = False
-        self.move(node, "pending")
+            node.next = "probe" if node.needs_probing else "act"
+        gate, result = node.gate, node.result
+        if gate is not None and (node.step.ask is not None or not gate.reply or gate.reply.value is not True):
+            node.gate = None
+        if node.work is not None:
+            node.work.reviewed = False
+        node.attempts.pause = result.cause = result.finished = None
+        result.by_hand, result.verdicts = False, ()
+        self.move(node, lifecycle.RESTART)
 
-    def receive(self, node: Node, at: float, ok: bool, output: Json, settled_by: str | None) -> None:
-        assert node.intent is not None
-        confirmed_by = node.confirmed.by if node.confirmed else None
-        node.receipt = Receipt(
-            node, node.step, node.intent, node.stream.approved_by, confirmed_by, settled_by, ok, output, at
-        )
-        self.receipts.append(node.receipt)
-        if node.unsure == node.step:
-            node.unsure = None
+    def learn(self, node: Node, output: Json, known: bool) -> None:
+        """Set a step's output, or record that nobody knows it."""
+        node.result.output, node.result.known = output, known
+        if not known:
+            self.unknown.setdefault(node, False)
+        elif self.unknown and self.unknown.pop(node, False):
+            self.touch(other for other in self.nodes.values() if other.hold == "output")
 
-    def review(self, stream: Stream) -> None:
+    def hold_for_revision(self, stream: Stream) -> None:
         """Work out which steps hold for a revision that is being written or awaits approval."""
         roots = [
             stream.nodes[id] for request in stream.requests for id in request.steps if id in stream.nodes
         ]
         if stream.proposal is not None:
-            proposed = {step.id: step for step in self.plans(stream.proposal.digest).steps}
-            roots += [n for id, n in stream.nodes.items() if n.kind == "step" and proposed.get(id) != n.step]
+            proposed = {step.id: step for step in self.plans[stream.proposal.digest].steps}
+            roots += [n for id, n in stream.nodes.items() if n.kind.written and proposed.get(id) != n.step]
         before, stream.held = stream.held, set(downstream(roots))
-        self.touch(within(sorted(before ^ stream.held, key=lambda node: node.order)))
+        self.touch(within(sorted(before ^ stream.held, key=lambda node: node.edges.order)))
         self.dirty_streams[stream] = None
 
-    def stir(self) -> None:
-        """Someone has steered a run that no engine holds, so how it stopped no longer describes it."""
+    def mark_resumable(self) -> None:
+        """A person has decided something, so a run that had stopped can go on."""
+        self.history.waited = self.length
         if self.stop is not None:
             self.stop = ev.ready(self.clock)

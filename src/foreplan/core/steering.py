@@ -3,44 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Final, Literal, TypeAlias
 
 from foreplan.core import events as ev
-from foreplan.core.graph import Node, Stream
+from foreplan.core import prompts, readers
+from foreplan.core import undo as rollbacks
+from foreplan.core.facts import Emit, Facts
+from foreplan.core.graph import dependants, within
+from foreplan.core.lifecycle import JUDGING, PASSED
+from foreplan.core.node import Node, Stream
 from foreplan.core.outcomes import rollback, voiding
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
-from foreplan.core.terms import Emit, Terms
-from foreplan.core.views import prompts
 from foreplan.errors import ForeplanError
 from foreplan.plan import schemas
 from foreplan.plan.model import Json
-from foreplan.plan.words import suggest
+from foreplan.plan.words import listing, suggest
 
-VERDICTS: tuple[Literal["done", "retry", "failed"], ...] = ("done", "retry", "failed")
+Verdict: TypeAlias = Literal["done", "retry", "failed"]
+VERDICTS: tuple[Verdict, ...] = ("done", "retry", "failed")
 
 
-def answer(run: Run, emit: Emit, id: str, value: bool | str, by: str, digest: str | None = None) -> None:
+class _Unknown:
+    def __repr__(self) -> str:
+        return "UNKNOWN"
+
+
+UNKNOWN: Final = _Unknown()  # no output was given, which is not the same as null
+
+
+def answer(
+    run: Run, emit: Emit, id: str, value: Json, by: str, now: float, digest: str | None = None
+) -> None:
     """Reply to a gate or a question. `digest` is that of the call which the person saw."""
-    open = [prompt for prompt in prompts(run) if prompt.kind in ("confirm", "ask", "question")]
-    prompt = next((prompt for prompt in open if prompt.id == id), None)
+    node = run.nodes.get(id)
+    if node is not None and prompts.expired(node, now):
+        raise ForeplanError(
+            f'step "{id}" of run {run.id} takes no more answers: {prompts.unanswered(node)}\n'
+            f"  Go on with: foreplan resume {run.id}"
+        )
+    prompt = prompts.answerable(run, id)
     if prompt is None:
-        node = run.nodes.get(id)
-        if node is not None and node.confirmed is not None:
+        if node is not None and node.gate is not None and node.gate.reply is not None:
             raise ForeplanError(
-                f'step "{id}" of run {run.id} was already answered, by {node.confirmed.by}\n'
+                f'step "{id}" of run {run.id} was already answered, by {node.gate.reply.by}\n'
                 "  An answer is final. To keep it from taking effect, cancel the run."
             )
+        open = [it for it in prompts.open(run, now) if it.kind in ("confirm", "ask", "question")]
         raise ForeplanError(f'nothing called "{id}" awaits an answer in run {run.id}\n  {_choices(id, open)}')
     if prompt.kind == "confirm" and not isinstance(value, bool):
         raise ForeplanError(f'step "{id}" awaits a confirmation, not text\n  Answer yes or no.')
-    if prompt.kind == "ask" and (fault := misfit(run.nodes[id], value)):
+    if prompt.kind == "ask" and isinstance(value, bool | str) and (fault := misfit(run.nodes[id], value)):
         raise ForeplanError(f"{fault}\n  Answer again.")
     if digest is not None and digest != prompt.digest:
         raise ForeplanError(f'the details of "{id}" have changed since you saw them\n  Look again.')
-    emit(
-        ev.Answered(step=id, value=value, by=by, digest=None if prompt.kind == "question" else prompt.digest)
-    )
+    digest = None if prompt.kind == "question" else prompt.digest
+    emit(ev.Answered(step=id, value=value, by=by, digest=digest))
 
 
 def misfit(node: Node, answer: bool | str) -> str | None:
@@ -56,57 +74,144 @@ def _choices(id: str, open: Collection[Prompt]) -> str:
     )
 
 
-def resolve(
-    run: Run, emit: Emit, id: str, verdict: Literal["done", "retry", "failed"], by: str, output: Json = None
-) -> None:
+def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Json = UNKNOWN) -> None:
+    """Settle a step that is in doubt or has failed, or give an output that nobody knew."""
     node = step_of(run, id)
-    undoing = node.undo_unsettled
-    doubted = undoing or node.state == "in_doubt"
-    if not doubted and node.state != "failed":
-        state = node.state.replace("_", " ")
-        raise ForeplanError(
-            f'step "{id}" is {state}\n  Only a step that is in doubt or failed can be resolved.'
-        )
-    if node.running is not None:
-        raise ForeplanError(f'step "{id}" is being probed\n  Wait a moment, and look at its status.')
-    if not doubted and (run.cancel or run.undo):
-        raise ForeplanError(
-            f"run {run.id} was cancelled or undone\n  Start a new one with: foreplan run PLAN --again"
-        )
-    if not doubted and verdict == "failed":
-        raise ForeplanError(f'step "{id}" has already failed\n  Resolve it as done, or retry it.')
-    if output is not None and node.receipt is not None and node.receipt.ok and node.acted:
-        raise ForeplanError(f'step "{id}" holds a receipt, and its output is final\n  Leave out the output.')
+    if _lacks_only_output(node):
+        if verdict != "done" or output is UNKNOWN:
+            raise ForeplanError(f'step "{id}" has acted, and nobody knows its output\n  {_give(run, node)}')
+        emit(ev.OutputGiven(step=id, output=output, by=by))
+        return
+    _require_resolvable(run, node, verdict, output)
     stream, proposal = node.stream, node.stream.proposal
     answered = stream.requests[: proposal.requests] if proposal else ()
     if any((request.cause, request.subject) == ("failure", node.step.id) for request in answered):
         withdraw(emit, stream, f'step "{id}" was resolved')
-    voided = voiding(node) if doubted and not undoing and verdict != "done" else None
-    emit(ev.Resolved(step=id, verdict=verdict, by=by, output=output))
+    undoing, failed = node.undo_unsettled, node.result.cause is not None
+    voided = voiding(node) if node.doubt and node.doubt.about == "act" and verdict != "done" else None
+    # Null is given apart, since in `Resolved` it means that the step keeps the output that it has.
+    known = _has_output(node) if output is UNKNOWN else output is not None
+    emit(
+        ev.Resolved(
+            step=id, verdict=verdict, by=by, output=None if output is UNKNOWN else output, known=known
+        )
+    )
+    if output is None and verdict == "done" and not undoing:
+        emit(ev.OutputGiven(step=id, by=by))
     if voided is not None:
         emit(voided)
     if undoing and verdict == "done":
         emit(ev.StepEnded(step=id, state="undone"))
     elif undoing and verdict == "failed":
         emit(ev.UndoFailed(step=id, reason=f"{by} said so"))
-    elif verdict == "failed":
+    elif verdict == "failed" and not failed:
         emit(ev.StepEnded(step=id, state="failed", reason=f"{by} resolved it as failed", cause="person"))
-        if node.stream.on_failure == "undo" and not (run.cancel or run.undo):
+        if stream.on_failure == "undo" and run.goes_on(stream):
             emit(rollback(node))
 
 
-def outdate(run: Run, emit: Emit, node: Node, output: Json) -> None:
+def _lacks_only_output(node: Node) -> bool:
+    wanted = node.state in ("done", "pending") or node.hold == "output"
+    return (
+        not node.result.known
+        and wanted
+        and node.next != "probe"
+        and not node.undo_unsettled
+        and (node.next in JUDGING or node.hold == "output" or node.state == "done")
+    )
+
+
+def _has_output(node: Node) -> bool:
+    """Whether the step got as far as an output of its own, and failed only its checks."""
+    return node.result.known and node.next in JUDGING
+
+
+def _give(run: Run, node: Node) -> str:
+    return f"Give it with: foreplan resolve {run.id} {node.id} --done --output JSON"
+
+
+def _require_resolvable(run: Run, node: Node, verdict: Verdict, output: Json) -> None:
+    id, doubted = node.id, node.undo_unsettled or node.state == "in_doubt"
+    if not doubted and node.state != "failed":
+        state = node.state.replace("_", " ")
+        raise ForeplanError(
+            f'step "{id}" is {state}\n  Only a step that is in doubt or failed can be resolved.'
+        )
+    if node.attempts.running is not None:
+        raise ForeplanError(f'step "{id}" is being probed\n  Wait a moment, and look at its status.')
+    rolled_back = node.child is not None and node.child.rollback is not None
+    if not doubted and (rolled_back or not (run.goes_on(node.stream) or node.step.always)):
+        if not run.winding_down:
+            raise ForeplanError(
+                f'step "{id}" belongs to a plan that was rolled back\n'
+                "  Revise the run's plan, with a new step in its place."
+            )
+        raise ForeplanError(
+            f"run {run.id} was cancelled or undone\n  Start a new one with: foreplan run PLAN --again"
+        )
+    if not doubted and verdict == "failed":
+        raise ForeplanError(f'step "{id}" has already failed\n  Resolve it as done, or retry it.')
+    receipt = node.receipt if node.acted else None
+    if output is not UNKNOWN and receipt is not None and receipt.ok and receipt.known:
+        raise ForeplanError(f'step "{id}" holds a receipt, and its output is final\n  Leave out the output.')
+    goes_on = run.goes_on(node.stream) and not node.undo_unsettled
+    lacking = verdict == "done" and output is UNKNOWN and not _has_output(node)
+    if lacking and goes_on and (readers.judged(node) or readers.is_read(node)):
+        raise ForeplanError(f'the plan reads the output of step "{id}"\n  {_give(run, node)}')
+    if not doubted and run.cleanups:
+        for other in dependants(node):
+            if other.step.always and other.attempts.running is not None:
+                raise ForeplanError(
+                    f'step "{other.id}" is cleaning up after "{id}"\n  Wait for it to end, then try again.'
+                )
+
+
+def succeeded_late(run: Run, emit: Emit, node: Node, output: Json) -> None:
     """A `once` call that outlived its timeout has succeeded after all, whatever was said meanwhile."""
-    undoing = node.last is not node.intent
+    undoing = node.attempts.last is not None and node.attempts.last.phase == "undo"
     if node.state != "undone" if undoing else not node.acted:
-        emit(ev.StepInDoubt(step=node.id, reason="it ended after its timeout"))
-        resolve(run, emit, node.id, "done", "its late result", None if undoing else output)
+        about: ev.Doubted = "undo" if undoing else "act"
+        emit(ev.StepInDoubt(step=node.id, reason="it ended after its timeout", about=about))
+        resolve(run, emit, node.id, "done", "its late result", UNKNOWN if undoing else output)
+    elif not undoing and not node.result.known:
+        emit(ev.OutputGiven(step=node.id, output=output, by="its late result"))
+
+
+def redo(run: Run, emit: Emit, id: str, by: str) -> None:
+    """Reopen a finished step that is safe to repeat, and all that depends on it."""
+    first = step_of(run, id)
+    if not run.goes_on(first.stream):
+        refuse_if_over(run)
+        raise ForeplanError(f'step "{id}" belongs to a plan that was rolled back\n  Revise the plan instead.')
+    if first.state not in ("done", "skipped"):
+        remedy = f"Try it again with: foreplan resolve {run.id} {id} --retry"
+        raise ForeplanError(
+            f'step "{id}" is {first.state.replace("_", " ")}, and only a finished step can be redone\n'
+            f"  {remedy if first.state == 'failed' else 'Wait for it to end.'}"
+        )
+    nodes = list(dict.fromkeys((*within([first]), *dependants(first))))
+    for node in nodes:
+        if node.attempts.running is not None or node.attempts.alive:
+            raise ForeplanError(f'cannot redo "{id}": step "{node.id}" is running\n  Wait for it to end.')
+    acted = [
+        n.id
+        for n in nodes
+        if n.action and n.action.intent.effect == "once" and n.action.happened is not False
+    ]
+    if acted:
+        raise ForeplanError(
+            f'cannot redo "{id}": {listing(acted)} may not happen twice, and may have acted already\n'
+            "  Add steps to the plan for what is still to do."
+        )
+    for node in nodes:
+        if node.state in PASSED or node.state == "failed" or node.gate is not None or node.action is not None:
+            emit(ev.StepReopened(step=node.id, reason=f'{by} asked to redo "{id}"'))
 
 
 def step_of(run: Run, id: str) -> Node:
     node = run.nodes.get(id)
-    gone = node and node.kind == "retired" and node.state != "in_doubt" and not node.undo_unsettled
-    if node is None or node.kind == "chore" or gone:
+    unsettled = node and (node.state == "in_doubt" or node.undo_unsettled or node.hold == "output")
+    if node is None or node.chore or (node.retired and not unsettled):
         known = suggest(id, [node.id for node in run.steps()], "steps")
         raise ForeplanError(f'run {run.id} has no step "{id}"\n  {known}')
     return node
@@ -114,8 +219,8 @@ def step_of(run: Run, id: str) -> Node:
 
 def proposing(run: Run, step: str | None = None, digest: str | None = None) -> Stream:
     """The stream whose revision or child plan awaits a decision."""
-    streams = [s for s in run.streams.values() if s.proposal and not s.approval and step in (None, s.id)]
-    if not streams or run.cancel or run.undo:
+    streams = [stream for stream in prompts.proposing(run) if step in (None, stream.id)]
+    if not streams:
         raise ForeplanError(f"run {run.id} has no revision or child plan that awaits approval")
     if digest is not None:
         streams = [s for s in streams if s.proposal and s.proposal.digest == digest]
@@ -127,10 +232,9 @@ def proposing(run: Run, step: str | None = None, digest: str | None = None) -> S
     return streams[0]
 
 
-def approve(run: Run, emit: Emit, stream: Stream, terms: Terms, by: str) -> None:
+def approve(emit: Emit, stream: Stream, by: str, pins: ev.Pins) -> None:
     assert stream.proposal is not None
-    digest = stream.proposal.digest
-    emit(ev.VersionApproved(stream=stream.id, digest=digest, by=by, pins=terms.pins(run.plans(digest))))
+    emit(ev.VersionApproved(stream=stream.id, digest=stream.proposal.digest, by=by, pins=pins))
 
 
 def reject(emit: Emit, stream: Stream, by: str, why: str) -> None:
@@ -144,9 +248,9 @@ def withdraw(emit: Emit, stream: Stream, why: str) -> None:
     emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=why, withdrawn=True))
 
 
-def replan(run: Run, emit: Emit, terms: Terms, by: str, why: str) -> None:
+def replan(run: Run, emit: Emit, facts: Facts, by: str, why: str) -> None:
     refuse_if_over(run)
-    if reason := terms.cannot_replan(run):
+    if reason := facts.cannot_replan(run):
         raise ForeplanError(
             f"cannot replan run {run.id}: {reason}\n  Change that, or edit the plan yourself."
         )
@@ -156,16 +260,19 @@ def replan(run: Run, emit: Emit, terms: Terms, by: str, why: str) -> None:
     emit(ev.ReplanRequested(cause="person", subject=by, evidence=why, steps=steps))
 
 
-def cancel(run: Run, emit: Emit, by: str, why: str) -> None:
-    if run.cancel is None:
+def cancel(run: Run, emit: Emit, by: str, why: str, now: bool = False) -> None:
+    """With `now`, not even the `always` steps run. That may also be said of a run that is winding down."""
+    if now and run.winding_down and not run.ended:
+        emit(ev.CancelRequested(by=by, why=why or (run.cancel.why if run.cancel else ""), now=True))
+    elif run.cancel is None:
         refuse_if_over(run)
-        emit(ev.CancelRequested(by=by, why=why))
+        emit(ev.CancelRequested(by=by, why=why, now=now))
 
 
-def undo(run: Run, emit: Emit, by: str, stale: bool = False) -> None:
+def undo(run: Run, emit: Emit, by: str, stale: bool = False, force: bool = False) -> None:
     for node in run.nodes.values():
-        if node.running is not None or node.state == "in_doubt":
-            running = node.running is not None
+        running = node.attempts.running is not None
+        if running or node.state == "in_doubt":
             remedy = (
                 "Wait for it, or cancel the run."
                 if running
@@ -173,28 +280,33 @@ def undo(run: Run, emit: Emit, by: str, stale: bool = False) -> None:
             )
             state = "running" if running else "in doubt"
             raise ForeplanError(f'cannot undo run {run.id}: step "{node.id}" is {state}\n  {remedy}')
-    if not (run.stop and run.stop.state == "undone"):
-        emit(ev.UndoRequested(by=by, stale=stale))
+    force = force or (run.undo is not None and run.undo.force)
+    if not (run.stop and run.stop.state == "undone") or rollbacks.plan(run, run.root, force).undone:
+        emit(ev.UndoRequested(by=by, stale=stale, force=force))
 
 
 def refuse_if_over(run: Run) -> None:
-    if run.ended or run.cancel or run.undo:
+    if run.ended or run.winding_down:
         how = "was undone" if run.undo else "was cancelled" if run.cancel else "is done"
         raise ForeplanError(f"run {run.id} {how}\n  Start a new one with: foreplan run PLAN --again")
 
 
-def decide(run: Run, emit: Emit, terms: Terms, prompt: Prompt, decision: Decision) -> None:
-    """Record an approver's reply to a prompt."""
+def decide(run: Run, emit: Emit, facts: Facts, prompt: Prompt, decision: Decision, now: float) -> None:
+    """Record an approver's reply to a prompt. For a plan, its pins must be among the facts."""
     value, by = decision.value, decision.by or "approver"
     if prompt.kind in ("revision", "child"):
         stream = proposing(run, prompt.id, prompt.digest)
         if value is True:
-            approve(run, emit, stream, terms, by)
+            approve(emit, stream, by, facts.pins[prompt.digest or ""])
         else:
             reject(emit, stream, by, decision.why or (value if isinstance(value, str) else "no reason given"))
+    elif prompt.kind == "output":
+        if decision.output is not None:
+            resolve(run, emit, prompt.id, "done", by, decision.output)
     elif prompt.kind != "doubt":
-        answer(run, emit, prompt.id, value, by, prompt.digest)
+        answer(run, emit, prompt.id, value, by, now, prompt.digest)
     else:
         for verdict in VERDICTS:  # a bare yes settles no doubt
             if value == verdict:
-                resolve(run, emit, prompt.id, verdict, by)
+                given = verdict == "done" and decision.output is not None
+                resolve(run, emit, prompt.id, verdict, by, decision.output if given else UNKNOWN)

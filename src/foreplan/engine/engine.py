@@ -7,21 +7,21 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
 
+from foreplan.core.dispatcher import Dispatcher
 from foreplan.core.events import Noted
+from foreplan.core.facts import Facts
+from foreplan.core.jobs import Denial, Reservation
 from foreplan.core.pool import Pool
-from foreplan.core.scheduler import decide
 from foreplan.core.state import Run
-from foreplan.core.terms import Terms
 from foreplan.engine.attempts import traced
 from foreplan.engine.services import Observer, Services
-from foreplan.engine.session import Session
+from foreplan.engine.session import Session, Shared
 from foreplan.journal import open_store
+from foreplan.plan import policy
 
 POLL = 0.1  # seconds between looks for what other processes have written
 log = logging.getLogger("foreplan")
@@ -36,28 +36,29 @@ class Engine:
         self._epoch = time.time() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._began = 0.0  # the present turn's time, which all its events share
         self.journal = open_store(settings, lambda: self._began)
-        self.pool = Pool(settings.config.lanes, settings.config.resources, self._held_elsewhere)
+        self._dispatcher = Dispatcher(Pool(settings.config.lanes, settings.config.resources))
+        self._shared = Shared(
+            services, self.journal, self._dispatcher, self.loop, lambda: self._began, self.wake
+        )
         self.sessions: dict[str, Session] = {}
         self.error: BaseException | None = None
-        self._thread = threading.get_ident()
         self._awake: dict[Session, None] = {}
         self._version: int | None = None
-        self._turn_due = self._turning = False
+        self._turn_due = False
         self._timer: asyncio.TimerHandle | None = None
 
     def _now(self) -> float:
         return int((self._epoch + time.monotonic()) * 1e6) / 1e6
 
     async def drive(
-        self, run: Run, terms: Terms, observers: Sequence[Observer], *, tidy_only: bool = False
+        self, run: Run, facts: Facts, observers: Sequence[Observer], *, tidy_only: bool = False
     ) -> None:
         """Take a run as far as it can go. The caller holds its lock.
 
         Cancelling this interrupts the run: calls that must not be cut off finish first, unless it is
         cancelled again.
         """
-        run.plans = self.journal.plan
-        session = Session(self, run, replace(terms, counted=self.journal.counted), observers, tidy_only)
+        session = Session(self._shared, run, facts, observers, tidy_only)
         self.sessions[run.id] = session
         self._version = None
         self.wake(session)
@@ -81,27 +82,15 @@ class Engine:
     def note(self, run: Run, text: str) -> None:
         """For an observer, which may not write to the journal itself."""
         if run.stop is None and (session := self.sessions.get(run.id)):
-            session.later(partial(session.emit, Noted(step="", text=text)))
-
-    def commit_now(self, session: Session, action: Callable[[], None]) -> None:
-        if threading.get_ident() != self._thread:
-            self.loop.call_soon_threadsafe(session.later, action)
-            return
-        session.later(action)
-        if not self._turning:
-            self._turn()
-        if self.error is not None:
-            raise self.error
+            session.record(Noted(step="", text=text))
 
     def _turn(self) -> None:
-        self._turn_due, self._turning = False, True
+        self._turn_due = False
         try:
             if self.error is None and self._awake:
                 self._advance()
         except Exception as error:
             self.error = error
-        finally:
-            self._turning = False
         if self.error is not None:
             self._abandon(self.error)
 
@@ -119,7 +108,11 @@ class Engine:
                 todo, session.todo = session.todo, []
                 for action in todo:
                     action()
-            decide([session.scheduler for session in awake], self.pool, self._began)
+            decisions = self._dispatcher.decide((session.scheduler for session in awake), self._began)
+            with suppress(StopIteration):
+                reservation = next(decisions)
+                while True:
+                    reservation = decisions.send(self._reserve(reservation))
             # The pool may have started steps of runs that had no news of their own.
             changed = [s for s in self.sessions.values() if s.fresh or s in awake]
             for session in changed:
@@ -146,6 +139,7 @@ class Engine:
 
     def _leave(self, session: Session) -> None:
         del self.sessions[session.run.id]
+        self._dispatcher.schedulers.pop(session.run.id, None)
         if other := next(iter(self.sessions.values()), None):
             self.wake(other)  # for what this run held
             return
@@ -160,7 +154,7 @@ class Engine:
             news = self.error is not None or self.journal.version() != self._version
         except Exception as error:
             self.error, news = error, True
-        news = self.pool.wake_resources() or news
+        news = self._dispatcher.pool.wake_resources() or news
         for session in self.sessions.values():
             wake_at = None if session.todo else session.scheduler.wake_at
             if news or (wake_at is not None and wake_at - self._now() < POLL):
@@ -174,6 +168,17 @@ class Engine:
             if not session.tasks:
                 self._leave(session)
                 session.finished.set_exception(error)
+
+    def _reserve(self, wanted: Reservation) -> Denial | None:
+        """What is granted stays so until the turn commits, with the intent that takes it."""
+        for resource, room in wanted.resources.items():
+            if len(holders := self._held_elsewhere(resource)) >= room:
+                return Denial(resource=resource, holders=holders)
+        for limit in wanted.limits:
+            calls = self.journal.counted(limit, self.sessions[wanted.run].run, wanted.key)
+            if len(calls) >= limit.most:
+                return Denial(refusal=policy.exceeded(limit, calls))
+        return None
 
     def _held_elsewhere(self, resource: str) -> Sequence[str]:
         """The steps of other engines that hold a resource. A dead engine's go once their attempts do."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import get_args
 
 from foreplan.core.protocols import Decision, Outcome, Result
+from foreplan.engine.services import Services
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan import values
-from foreplan.plan.model import Json
+from foreplan.plan.model import Json, Step
 from foreplan.plan.secrets import Secrets
 
 LARGEST = 64 * 2**20
@@ -18,7 +18,7 @@ LONGEST_WAIT = 31 * 86400.0
 RESULTS = get_args(Result)
 
 
-def admit(outcome: Outcome, secrets: Secrets | Callable[[str], str] | None) -> Outcome:
+def admit(outcome: Outcome, secrets: Secrets) -> Outcome:
     if not isinstance(outcome, Outcome) or outcome.result not in RESULTS:
         return Outcome("unknown", reason="the executor gave no valid Outcome, such as Outcome(output=...)")
     if outcome.after is not None:
@@ -30,9 +30,12 @@ def admit(outcome: Outcome, secrets: Secrets | Callable[[str], str] | None) -> O
         output = plain(output, secrets)
     except ValueError as error:
         result = "rejected" if outcome.result == "ok" else outcome.result
-        outcome, output, reason = replace(outcome, result=result), None, f"its output {error}"
-    redact = secrets.redact if isinstance(secrets, Secrets) else secrets
-    reason = redact(reason) if redact else reason
+        outcome, output, reason = (
+            replace(outcome, result=result, output_known=False),
+            None,
+            f"its output {error}",
+        )
+    reason = secrets.redact(reason)
     if len(reason) > LONGEST_REASON:
         reason = f"{reason[: LONGEST_REASON // 2]}\n…\n{reason[-LONGEST_REASON // 2 :]}"
     return replace(outcome, output=output, reason=reason)
@@ -45,7 +48,7 @@ def vetted(reply: object) -> Decision | None:
     decision = reply if isinstance(reply, Decision) else Decision(reply)  # type: ignore[arg-type]
     if not isinstance(decision.value, bool | str):
         raise ForeplanError(f"an approver must give a Decision of True, False or text, not {reply!r}")
-    return Decision(decision.value, str(decision.by or ""), str(decision.why or ""))
+    return Decision(decision.value, str(decision.by or ""), str(decision.why or ""), decision.output)
 
 
 def _seconds(after: object) -> float | None:
@@ -56,16 +59,15 @@ def _seconds(after: object) -> float | None:
         return None
 
 
-def secrets_in(text: str, secrets: Secrets | Callable[[str], str] | None) -> list[Diagnostic]:
+def secrets_in(text: str, secrets: Secrets) -> list[Diagnostic]:
     """A plan is stored whole, so one that holds a secret is refused. `text` is its JSON."""
-    redact = secrets.redact if isinstance(secrets, Secrets) else secrets
-    if redact is None or redact(text) == text:
+    if secrets.redact(text) == text:
         return []
     remedy = "Take it out. A tool or a command can read it from the environment."
     return [Diagnostic(code="secret", message="the plan holds a secret's value", remedy=remedy)]
 
 
-def plain(output: object, secrets: Secrets | Callable[[str], str] | None) -> Json:
+def plain(output: object, secrets: Secrets) -> Json:
     """A sealed copy that is the same before and after the journal. ValueError says what is wrong with it."""
     try:
         stored = values.encode(value := values.of(output))
@@ -75,6 +77,15 @@ def plain(output: object, secrets: Secrets | Callable[[str], str] | None) -> Jso
         raise ValueError(f"is not JSON: {error}") from None
     if len(stored if stored.isascii() else stored.encode()) > LARGEST:
         raise ValueError(f"is larger than the limit of {LARGEST >> 20} MiB; write it to a file instead")
-    if isinstance(secrets, Secrets):
-        return secrets.seal(value)
-    return values.mapped(value, lambda x: secrets(x) if isinstance(x, str) else x) if secrets else value
+    return secrets.seal(value)
+
+
+async def given_output(services: Services, step: Step, output: object) -> Json:
+    """An output that a person gives for a step, typed and checked as the step's own would be."""
+    try:
+        value = services.secrets.reveal(plain(output, services.secrets))
+    except ValueError as error:
+        raise ForeplanError(f"the output {error}") from None
+    if step.tool is not None and not services.own_executor:
+        value = await services.toolbox.returned(step.tool, value)
+    return services.secrets.seal(value)

@@ -6,14 +6,17 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from foreplan.core.events import Event
+from foreplan.core.events import Event, Pins
 from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
 from foreplan.core.state import Run
 from foreplan.journal import Store
-from foreplan.plan.model import Role
+from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.plan.model import Plan, Role
+from foreplan.plan.secrets import Secrets
 from foreplan.settings import Settings
 
 if TYPE_CHECKING:
+    from foreplan.tools.toolbox import Toolbox
     from foreplan.workspace import Workspace
 
 Observer = Callable[[Run, Sequence[Event]], None]  # called after each commit, on the engine's loop
@@ -22,6 +25,7 @@ Observer = Callable[[Run, Sequence[Event]], None]  # called after each commit, o
 class Services(Protocol):
     settings: Settings
     approver: Approver | None
+    own_executor: Executor | None
     observers: list[Observer]
 
     @property
@@ -37,7 +41,18 @@ class Services(Protocol):
     @property
     def workspace(self) -> Workspace: ...
     @property
-    def redact(self) -> Callable[[str], str] | None: ...
-    def verify(self, attempt: Attempt) -> Awaitable[Outcome]: ...
+    def secrets(self) -> Secrets: ...
+    @property
+    def toolbox(self) -> Toolbox: ...
+    @property
+    def catalogue(self) -> Catalogue:
+        """It loads tools as they are asked for, so the scheduler never gets this one."""
+
+    def load(self, plan: Plan) -> Awaitable[tuple[dict[str, ToolSpec], Pins]]:
+        """The tools that a plan needs, and what an approval of it rests on."""
+
+    def judge(self, attempt: Attempt) -> Awaitable[Outcome]:
+        """Carry out the phase "verify", "review" or "land"."""
+
     def trusted(self, role: Role, owner: str | None) -> bool: ...
     def place(self, folder: Path, marker: str, **variables: str) -> Place: ...

@@ -1,118 +1,191 @@
-"""One run, for as long as an engine holds it: its tasks, and the prompts that are out with a person."""
+"""One run, for as long as an engine holds it: its tasks, and what they have queued for the next turn."""
 
 from __future__ import annotations
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 from foreplan.core import events as ev
-from foreplan.core import steering, views
-from foreplan.core.protocols import Approver, Decision, Outcome, Prompt
-from foreplan.core.scheduler import Job, Scheduler
+from foreplan.core.conclusion import conclusion
+from foreplan.core.dispatcher import Dispatcher
+from foreplan.core.facts import Facts
+from foreplan.core.jobs import Job
+from foreplan.core.protocols import Outcome
+from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
-from foreplan.core.terms import Terms
+from foreplan.engine.asking import Asking
 from foreplan.engine.attempts import Attempts
-from foreplan.engine.outputs import vetted
-from foreplan.engine.services import Observer
+from foreplan.engine.outputs import given_output
+from foreplan.engine.services import Observer, Services
 from foreplan.errors import ForeplanError
-
-if TYPE_CHECKING:
-    from foreplan.engine.engine import Engine
-
-# After these, what awaits a person may be different.
-_PROMPTING = (ev.EngineStarted, ev.StreamEvent, ev.GateOpened, ev.Answered, ev.StepInDoubt, ev.Resolved)
+from foreplan.journal import Store
+from foreplan.plan.model import Json
 
 _within: contextvars.ContextVar[tuple[Session, Job] | None] = contextvars.ContextVar("within", default=None)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the sessions of one engine have in common."""
+
+    services: Services
+    store: Store
+    dispatcher: Dispatcher
+    loop: asyncio.AbstractEventLoop
+    clock: Callable[[], float]  # the time of the present turn
+    wake: Callable[[Session], None]  # asks for a turn
 
 
 class Session:
     scheduler: Scheduler
 
     def __init__(
-        self, engine: Engine, run: Run, terms: Terms, observers: Sequence[Observer], tidy_only: bool
+        self, shared: Shared, run: Run, facts: Facts, observers: Sequence[Observer], tidy_only: bool
     ) -> None:
-        self.engine, self.run, self.terms, self.observers = engine, run, terms, observers
-        self.finished: asyncio.Future[None] = engine.loop.create_future()
+        self._shared, self.services, self._thread = shared, shared.services, threading.get_ident()
+        self.run, self.facts, self.observers = run, facts, observers
+        self.finished: asyncio.Future[None] = shared.loop.create_future()
         self.todo: list[Callable[[], None]] = [partial(self._begin, tidy_only)]  # for the next transaction
         self.fresh: list[ev.Event] = []  # since the last commit
+        self.unrecorded: list[ev.ModelCalled] = []
         self.tasks: dict[Job, asyncio.Task[None]] = {}
-        self._attempts = Attempts(
-            run,
-            terms,
-            engine.services,
-            self._record,
-            engine.journal.save_plan,
-            lambda job: self.scheduler.wants(job),
-        )
-        self._approver = None if tidy_only else engine.services.approver
-        self._asked: dict[tuple[str, str, str | None], asyncio.Task[None]] = {}
+        self._attempts = Attempts(self)
+        approver = None if tidy_only else self.services.approver
+        self._asking = Asking(self, approver) if approver else None
+        self._loads: dict[str, asyncio.Task[None]] = {}  # by a proposal's digest
+        self._awaiting_commit: list[asyncio.Future[None]] = []
         self._stopping: set[Job] = set()
         self._interrupts = 0
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
         self._context = contextvars.copy_context()
-        if (caller := _within.get()) and caller[0].engine is engine:  # a tool has started this run
+        if (caller := _within.get()) and caller[0]._shared is shared:  # a tool has started this run
             caller[0].later(partial(caller[0].scheduler.lend_lane, caller[1]))
 
     @property
     def begun(self) -> bool:
         return hasattr(self, "scheduler")
 
-    def emit(self, event: ev.Event) -> None:
-        self.engine.journal.append(self.run, event)
-        self.fresh.append(event)
+    @property
+    def now(self) -> float:
+        return self._shared.clock()
 
-    def _begin(self, tidy_only: bool) -> None:
-        pool = self.engine.pool
-        self.emit(ev.EngineStarted(lanes=pool.lanes))
-        self.scheduler = Scheduler(self.run, self.terms, pool, self.emit, tidy_only=tidy_only)
+    # Between turns
+
+    def later(self, action: Callable[[], None]) -> None:
+        """Have the next turn do something, inside its transaction."""
+        if not self.finished.done():
+            self.todo.append(action)
+            self._shared.wake(self)
+
+    def record(self, event: ev.Event) -> None:
+        if threading.get_ident() == self._thread:
+            self.later(partial(self._record, event))
+        else:
+            with suppress(RuntimeError):  # a thread may outlive the loop
+                self._shared.loop.call_soon_threadsafe(self.record, event)
+
+    def committed(self) -> asyncio.Future[None]:
+        self._awaiting_commit.append(future := self._shared.loop.create_future())
+        self._shared.wake(self)
+        return future
+
+    def wants(self, job: Job) -> bool:
+        return self.scheduler.wants(job)
 
     def interrupt(self) -> None:
         """Start nothing more, and stop what can be repeated. A second call stops the rest too."""
         self._interrupts += 1
         self.later(lambda: self.scheduler.halt())
 
-    def later(self, action: Callable[[], None]) -> None:
-        self.todo.append(action)
-        self.engine.wake(self)
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        return self._shared.loop.create_task(work, context=self._context.copy())
+
+    async def load(self, digest: str) -> None:
+        """Put a proposed plan's tools and pins among the facts."""
+        facts, plan = self.facts, self.run.plans[digest]
+        if digest in facts.pins:
+            return
+        tools, pins = await self.services.load(plan)
+        facts.catalogue = replace(facts.catalogue, tools={**facts.catalogue.tools, **tools})
+        facts.pins[digest] = pins
+
+    async def given_output(self, step: str, output: Json) -> Json:
+        return await given_output(self.services, self.run.nodes[step].step, output)
+
+    # Inside a turn's transaction
+
+    def emit(self, event: ev.Event) -> None:
+        self._shared.store.append(self.run, event)
+        self.fresh.append(event)
 
     def _record(self, event: ev.Event) -> None:
-        self.engine.commit_now(self, partial(self.emit, event))
+        self.emit(event)
+        if type(event) is ev.ModelCalled:
+            self.unrecorded.remove(event)
+
+    def _begin(self, tidy_only: bool) -> None:
+        dispatcher = self._shared.dispatcher
+        self.emit(ev.EngineStarted(lanes=dispatcher.pool.lanes))
+        self.scheduler = Scheduler(self.run, self.facts, dispatcher.pool, self.emit, tidy_only=tidy_only)
+        dispatcher.schedulers[self.run.id] = self.scheduler
 
     def conclude(self) -> None:
         """The last of a transaction: stop if nothing is left."""
-        if self._approver is not None:
-            self._ask(self._approver)
-        if self.scheduler.idle and all(task.done() for task in self._asked.values()):
-            self.scheduler.close()
-            self.emit(views.conclusion(self.run, interrupted=self.scheduler.halted))
+        scheduler, asking = self.scheduler, self._asking
+        if asking is not None and scheduler.halted:
+            asking.cancel()
+        elif asking is not None:
+            asking.update(self.fresh)
+        if scheduler.idle and (asking is None or asking.idle):
+            scheduler.close()
+            self.emit(conclusion(self.run, interrupted=scheduler.halted))
+
+    # After its commit
 
     def act(self) -> None:
-        """What may be done only once the transaction is on disk."""
-        run, loop = self.run, self.engine.loop
         for job in self.scheduler.launch:
-            self.tasks[job] = loop.create_task(self._perform(job), context=self._context.copy())
+            self.tasks[job] = self.spawn(self._perform(job))
             self.tasks[job].add_done_callback(partial(self._ended, job))
         self.scheduler.launch.clear()
-        if self._interrupts or run.cancel:
-            self.stop_tasks()
-
-    def stop_tasks(self) -> None:
-        for job, task in self.tasks.items():
-            wanted = not self._interrupts and (job.recover or self.scheduler.wants(job))
-            spared = job.must_finish or wanted
-            if job not in self._stopping and (self._interrupts > 1 or not spared):
-                self._stopping.add(job)
-                self.engine.loop.call_soon(task.cancel)  # after it has begun, so that it reports its end
+        for digest in self.scheduler.revisions.loading - self._loads.keys():
+            self._loads[digest] = self.spawn(self._load(digest))
+        while self._awaiting_commit:
+            if not (future := self._awaiting_commit.pop()).done():
+                future.set_result(None)
+        if self._interrupts or self.run.cancel:
+            self._stop_tasks()
 
     def abandon(self) -> None:
         """The journal has failed, so nothing more can be recorded."""
         self._interrupts = max(self._interrupts, 1)
-        self.stop_tasks()
-        for task in self._asked.values():
-            task.cancel()
+        self._stop_tasks()
+        while self._awaiting_commit:
+            self._awaiting_commit.pop().cancel()
+        if self._asking is not None:
+            self._asking.cancel()
+
+    def _stop_tasks(self) -> None:
+        for job, task in self.tasks.items():
+            wanted = not self._interrupts and (job.recover or self.scheduler.wants(job))
+            if job not in self._stopping and (self._interrupts > 1 or not (job.must_finish or wanted)):
+                self._stopping.add(job)
+                self._shared.loop.call_soon(task.cancel)  # after it has begun, so that it reports its end
+
+    async def _load(self, digest: str) -> None:
+        fault = ""
+        try:
+            await self.load(digest)
+        except ForeplanError as error:
+            fault = self.facts.secrets.redact(str(error))
+        finally:
+            del self._loads[digest]
+            self.later(partial(self.scheduler.revisions.loaded, digest, fault))
 
     async def _perform(self, job: Job) -> None:
         _within.set((self, job))
@@ -122,54 +195,10 @@ class Session:
         """A task that died, or was cancelled before it began, must not leave its run waiting for ever."""
         if job in self.tasks:
             error = None if task.cancelled() else task.exception()
-            outcome = (
-                Outcome("unknown", reason=self._attempts.redact(repr(error))) if error else Outcome("unsent")
-            )
-            self._finish(
-                job, Outcome("stopped", reason=outcome.reason, alive=True) if job.recover else outcome
-            )
+            reason = self.facts.secrets.redact(repr(error)) if error else ""
+            outcome = Outcome("unknown" if error else "unsent", reason=reason)
+            self._finish(job, Outcome("stopped", reason=reason, alive=True) if job.recover else outcome)
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         del self.tasks[job]
-        self.later(partial(self.scheduler.finish, job, outcome))
-
-    def _ask(self, approver: Approver) -> None:
-        halted = self.scheduler.halted
-        if not (halted or self._asked or any(isinstance(event, _PROMPTING) for event in self.fresh)):
-            return
-        prompts = [] if halted else views.prompts(self.run)
-        open = {(p.kind, p.id, p.digest): p for p in prompts if p.kind != "budget"}
-        for key in self._asked.keys() - open.keys():
-            task = self._asked.pop(key)
-            if not task.done():
-                task.cancel()
-        for key, prompt in open.items():
-            if key not in self._asked:
-                self._asked[key] = self.engine.loop.create_task(
-                    self._put(approver, prompt), context=self._context.copy()
-                )
-
-    async def _put(self, approver: Approver, prompt: Prompt) -> None:
-        decision = None
-        try:
-            decision = vetted(await approver.decide(prompt))
-        except Exception as error:
-            note = ev.Noted(step=prompt.id, text=self._attempts.redact(f"The approver failed: {error!r}"))
-            self.later(partial(self.emit, note))
-        finally:
-            if not self.finished.done():
-                self.later(partial(self._decided, prompt, decision))
-
-    def _decided(self, prompt: Prompt, decision: Decision | None) -> None:
-        if decision is not None:
-            redact = self._attempts.redact
-            value = redact(decision.value) if isinstance(decision.value, str) else decision.value
-            decision, length = Decision(value, decision.by, redact(decision.why)), self.run.length
-            try:
-                steering.decide(self.run, self.emit, self.terms, prompt, decision)
-            except ForeplanError as error:
-                if prompt in views.prompts(self.run):  # if not, someone else was quicker
-                    self.emit(ev.Noted(step=prompt.id, text=f"The approver's reply was refused: {error}"))
-                return
-            if self.run.length > length:  # so that it is put again if it opens again
-                self._asked.pop((prompt.kind, prompt.id, prompt.digest), None)
+        self.later(lambda: self.scheduler.finish(job, outcome, self.now))

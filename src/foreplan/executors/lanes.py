@@ -75,8 +75,8 @@ class LaneExecutor:
             outcome = Outcome("stopped", alive=not await processes.reap(attempt.place.marker))
         if outcome.alive or not (code := _lane_code(attempt)):
             return outcome
-        if attempt.phase == "verify" and code.landing:
-            # Settled here, since a cancelled run would never verify it again.
+        if code.landing:
+            # Settled here, since a cancelled run would never try to land it again.
             landed = await off_loop(self._workspace.repository.contains, code.branch, code.landing)
             return Outcome(commit=code.landing) if landed else outcome
         try:
@@ -103,6 +103,7 @@ class LaneExecutor:
             outcome = None
             try:
                 async with workspace.checkout.guard(trace):
+                    await trace.begin()
                     lane.begin(work_ref(attempt), step.writes)
                     try:
                         outcome = await self._inner.execute(inside)

@@ -56,7 +56,7 @@ def variables(args: Mapping[str, Json]) -> dict[str, str]:
 
 
 def _output_to_undo(attempt: Attempt, command: str) -> str:
-    if attempt.output is not None:  # no command's own output is null
+    if attempt.output_known:
         return text_of(attempt.output)
     if mentions(command, _OUTPUT):
         raise ForeplanError(f"the undo reads {_OUTPUT}, but the step's output is not known")

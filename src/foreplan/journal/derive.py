@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from foreplan.core import events as ev
 from foreplan.core import views
+from foreplan.core.lifecycle import JUDGING
 from foreplan.core.state import Run
 from foreplan.journal.records import RunSummary, token
 
@@ -40,17 +41,24 @@ def entries(run: Run, event: ev.Event) -> list[Entry]:
     if type(event) is ev.AttemptStarted:
         node = run.nodes[event.step]
         if event.counted:
-            found.append(Counted(event, node.serial))
+            found.append(Counted(event, node.attempts.serial))
         if node.step.uses:
             found.append(Claimed(node.id, node.step.uses, token(run, node)))
     elif type(event) is ev.AttemptEnded or type(event) is ev.AttemptGone:
         node = run.nodes[event.step]
-        if node.step.uses and not node.alive:
+        # It keeps them between acting and its checks, though it may wait there for a lane.
+        if node.step.uses and not node.attempts.alive and node.next not in JUDGING:
+            found.append(Released(node.id))
+    elif type(event) is ev.StepEnded:
+        node = run.nodes[event.step]
+        if node.step.uses and not node.attempts.alive:
             found.append(Released(node.id))
     elif type(event) is ev.Resolved:
         node = run.nodes[event.step]
-        if node.acted and node.intent and node.intent.counted:  # an earlier verdict may have voided it
-            found.append(Counted(node.intent, node.intent_serial))
+        if (
+            node.acted and (action := node.action) and action.intent.counted
+        ):  # an earlier verdict may have voided it
+            found.append(Counted(action.intent, action.serial))
     elif type(event) is ev.CallVoided:
         found.append(event)
     return found
@@ -77,6 +85,8 @@ def summary(run: Run, result: views.RunResult) -> RunSummary:
 
 
 def _wake_at(run: Run) -> float | None:
-    pauses = (n.pause.at + n.pause.wait for n in run.steps() if n.pause and n.state == "pending")
-    deadlines = (n.due for n in run.attention if n.gate and n.due)
+    pauses = (
+        it.at + it.wait for n in run.steps() if (it := n.attempts.pause) and it.wait and n.state == "pending"
+    )
+    deadlines = (gate.due for n in run.attention if (gate := n.open_gate) and gate.due)
     return min((*pauses, *deadlines), default=None)

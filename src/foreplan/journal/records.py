@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from foreplan.core import events as ev
-from foreplan.core.graph import Node
+from foreplan.core.lifecycle import StepState
+from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.plan.model import Json
@@ -43,7 +44,7 @@ class RunSummary:
     version: int = 1
     digest: str
     branch: str | None = None
-    counts: dict[ev.StepState, int] = field(default_factory=dict)  # of its steps
+    counts: dict[StepState, int] = field(default_factory=dict)  # of its steps
     usage: Spending = field(default_factory=Spending)
     prompts: list[Prompt] = field(default_factory=list)  # without their `plan` and `base`
     started_at: float
@@ -74,4 +75,4 @@ class Claim:
 
 def token(run: Run, node: Node) -> str:
     """Names the node's latest attempt and phase, uniquely across projects."""
-    return f"{run.start.nonce}:{node.id}:{node.serial}"
+    return f"{run.start.nonce}:{node.id}:{node.attempts.serial}"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from foreplan.core import events as ev
-from foreplan.core import revisions, views
+from foreplan.core import prompts, revisions
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
@@ -65,10 +65,10 @@ def _obstacle(parts: Parts, run: Run) -> Prompt | None:
     parts.journal.catch_up(run)
     if run.stopped_by_hand:
         return None
-    for prompt in views.prompts(run):
+    for prompt in prompts.open(run):
         stream = run.streams[prompt.id] if prompt.kind == "revision" else None
         edited = stream is not None and stream.proposal is not None and stream.proposal.edited
-        if stream and edited and not revisions.passes_unseen(run, stream, parts.terms(run)):
+        if stream and edited and not revisions.passes_unseen(run, stream, parts.facts(run)):
             return prompt
     approvals.renew(parts, run)
     if (lapse := approvals.lapse(parts, run)) is None:
@@ -100,8 +100,8 @@ def _require_sound(parts: Parts, run: Run) -> None:
     for stream in run.streams.values():
         coming = stream.proposal if stream.approval or (stream.proposal and stream.proposal.edited) else None
         if coming or stream.adopted:
-            plan = run.plans(coming.digest) if coming else stream.plan
-            over = {id for id, node in stream.nodes.items() if node.ended}
+            plan = run.plans[coming.digest] if coming else stream.plan
+            over = {id for id, node in stream.nodes.items() if node.edges.ended}
             found = validate(plan, revisions.seen_from(stream.parent, catalogue), warnings=False)
             if errors := [error for error in errors_in(found) if error.step not in over]:
                 raise PlanError(errors)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from foreplan import settings
 from foreplan.core.protocols import Approver, Executor, Planner
+from foreplan.core.steering import UNKNOWN
 from foreplan.core.views import RunResult
 from foreplan.plan.model import Json, Role
 from foreplan.project import steering
@@ -146,7 +147,7 @@ class Project(RunMethods):
         step: str,
         verdict: Resolution,
         *,
-        output: Json = None,
+        output: Json = UNKNOWN,
         by: str | None = None,
         serial: int | None = None,
     ) -> None:
@@ -162,7 +163,7 @@ class Project(RunMethods):
         step: str,
         verdict: Resolution,
         *,
-        output: Json = None,
+        output: Json = UNKNOWN,
         by: str | None = None,
         serial: int | None = None,
     ) -> None:
@@ -182,24 +183,38 @@ class Project(RunMethods):
     ) -> RunResult:
         return await steering.replan(self._parts, run, why, by, digest, wait)
 
-    def cancel(self, run: str, why: str = "", *, by: str | None = None, wait: bool = True) -> RunResult:
-        """Start nothing new, stop repeatable steps, and let `once` calls finish.
+    def cancel(
+        self, run: str, why: str = "", *, by: str | None = None, wait: bool = True, now: bool = False
+    ) -> RunResult:
+        """Start nothing new, stop repeatable steps, let `once` calls finish, and run the `always` steps.
+
+        With `now`, those are skipped, and named.
 
         Without `wait`, a run that is not live winds down when it is resumed.
         """
-        return wait_for(self.acancel(run, why, by=by, wait=wait))
+        return wait_for(self.acancel(run, why, by=by, wait=wait, now=now))
 
     async def acancel(
-        self, run: str, why: str = "", *, by: str | None = None, wait: bool = True
+        self, run: str, why: str = "", *, by: str | None = None, wait: bool = True, now: bool = False
     ) -> RunResult:
-        return await steering.cancel(self._parts, run, why, by, wait)
+        return await steering.cancel(self._parts, run, why, by, wait, now)
 
-    def undo(self, run: str, *, by: str | None = None) -> RunResult:
-        """Reverse every receipt that has an undo, latest first."""
-        return wait_for(self.aundo(run, by=by))
+    def undo(self, run: str, *, by: str | None = None, force: bool = False) -> RunResult:
+        """Reverse every receipt that has an undo, latest first.
 
-    async def aundo(self, run: str, *, by: str | None = None) -> RunResult:
-        return await steering.undo(self._parts, run, by)
+        What an irreversible step depended on is kept, unless `force` is given.
+        """
+        return wait_for(self.aundo(run, by=by, force=force))
+
+    async def aundo(self, run: str, *, by: str | None = None, force: bool = False) -> RunResult:
+        return await steering.undo(self._parts, run, by, force)
+
+    def redo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
+        """Reopen a finished step that is safe to repeat, and all that depends on it. `resume` runs them."""
+        return wait_for(self.aredo(run, step, by=by))
+
+    async def aredo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
+        return await steering.redo(self._parts, run, step, by)
 
 
 def _ignore(text: str) -> None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from foreplan.core import events as ev
-from foreplan.core import revisions, steering, terms
-from foreplan.core.graph import PASSED, Stream
+from foreplan.core import facts, revisions, steering
+from foreplan.core.lifecycle import PASSED
+from foreplan.core.node import Stream
 from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
@@ -83,12 +84,12 @@ def _rejection(parts: Parts, stream: Stream) -> str | None:
 
 def _pins(parts: Parts, run: Run) -> ev.Pins:
     """Those of the versions that the run will go on with."""
-    plans = (run.plans(s.approval.digest) if s.approval else s.plan for s in run.streams.values())
+    plans = (run.plans[s.approval.digest] if s.approval else s.plan for s in run.streams.values())
     return {name: pin for plan in plans for name, pin in parts.pins(plan).items()}
 
 
 def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
-    names = terms.changed(pinned, now, now)
+    names = facts.changed(pinned, now, now)
     return f"the approval is stale: {listing(names)} changed since" if names else None
 
 
@@ -134,11 +135,11 @@ def _judge_run(parts: Parts, run: Run, step: str | None, said: Verdict, digest: 
         )
         stream = steering.proposing(run, step, full if digest else None)
         assert stream.proposal is not None
-        proposal, plan = stream.proposal, run.plans(stream.proposal.digest)
+        proposal, plan = stream.proposal, run.plans[stream.proposal.digest]
         verdict = _about(parts, Document.of(plan, edits.file_of(parts, run, stream)), said)
         if said.kind == "approved":
             documents.refuse(parts, Document.of(plan), revisions.problems(run, stream, plan, parts.catalogue))
-            steering.approve(run, emit, stream, parts.terms(run), said.by)
+            steering.approve(emit, stream, said.by, verdict.pins)
         else:
             steering.reject(emit, stream, said.by, said.why)
         if proposal.edited:

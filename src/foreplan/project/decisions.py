@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from foreplan.core import revisions
-from foreplan.core.graph import Stream
 from foreplan.core.hashing import fingerprint
+from foreplan.core.node import Stream
 from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
@@ -64,7 +64,7 @@ def _require_current(parts: Parts, run: Run, step: str | None, digest: str | Non
         _require_file_unchanged(parts, run, stream)
     if seen is not None:
         stream = meant[0] if meant else run.root
-        plan = run.plans(stream.proposal.digest) if meant and stream.proposal else stream.plan
+        plan = run.plans[stream.proposal.digest] if meant and stream.proposal else stream.plan
         _require_as_seen(parts, plan, run.digests, seen)
 
 

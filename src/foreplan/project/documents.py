@@ -130,7 +130,7 @@ def _secrets(parts: Parts, document: Document) -> list[Diagnostic]:
     from foreplan.engine.outputs import secrets_in
 
     path = str(document.file) if document.file else None
-    return [replace(found, path=path) for found in secrets_in(document.text, parts.redact)]
+    return [replace(found, path=path) for found in secrets_in(document.text, parts.secrets)]
 
 
 def _foreign(file: Path | None) -> list[Diagnostic]:

@@ -92,7 +92,7 @@ async def revise(parts: Parts, document: Document, feedback: str, trace: Plannin
         run = parts.find(ids[-1])
         nodes = run.root.nodes
         free = [step.id for step in plan.steps if step.id not in nodes or not nodes[step.id].locked]
-        outputs = {id: node.output for id, node in nodes.items() if node.state == "done"}
+        outputs = {id: node.result.output for id, node in nodes.items() if node.state == "done"}
         request = replace(request, affected=free, outputs=outputs)
         check = lambda plan: revisions.problems(run, run.root, plan, parts.catalogue)  # noqa: E731
     return await _plan(parts, request, trace, check)
@@ -148,7 +148,7 @@ async def _plan(
     )
 
     def problems(plan: Plan) -> list[Diagnostic]:
-        return check(plan) + secrets_in(canonical(plan.to_dict()), parts.redact)
+        return check(plan) + secrets_in(canonical(plan.to_dict()), parts.secrets)
 
     request = replace(request, catalogue=parts.catalogue, check=problems, trace=trace)
     try:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from foreplan.core import events as ev
 from foreplan.core import revisions, steering
-from foreplan.core.graph import Stream
+from foreplan.core.facts import Emit
+from foreplan.core.node import Stream
 from foreplan.core.state import Run
-from foreplan.core.terms import Emit
 from foreplan.errors import ForeplanError
 from foreplan.project import documents
 from foreplan.project.documents import Document
@@ -92,7 +92,7 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
                 emit(ev.Noted(step="", text=note))
             return
         documents.refuse(parts, document, problems)
-        parts.journal.save_plan(document.plan, document.text)
+        run.plans[digest] = parts.journal.plan(parts.journal.save_plan(document.plan, document.text))
         cause = "the plan was edited"
         emit(
             ev.VersionProposed(stream=stream.id, digest=digest, base=stream.digest, cause=cause, edited=True)
@@ -101,4 +101,4 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
         if rejected:
             steering.reject(emit, stream, verdict.by, verdict.why)
         elif stream.approval is None and verdict.pins == parts.pins(document.plan):
-            steering.approve(run, emit, stream, parts.terms(run), verdict.by)
+            steering.approve(emit, stream, verdict.by, verdict.pins)

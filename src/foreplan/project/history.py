@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from foreplan.core import steering
+from foreplan.core import fold, steering
 from foreplan.core.state import Run
 from foreplan.plan.secrets import mask
 from foreplan.project.parts import Parts
@@ -35,7 +35,8 @@ def report(parts: Parts, run: str | None) -> Report:
                 planning.take(journal.events(earlier))
     for id in journal.runs() if run is None else [run]:
         live, events = parts.live(id), journal.events(id)
-        tally = RunTally(made, Run(id, journal.plan))
+        plans = {digest: journal.plan(digest) for digest in map(fold.plan_named, events) if digest}
+        tally = RunTally(made, Run(id, plans))
         for event in events:
             tally.add(event)
         tally.close(planning.take(events), live or parts.live(id))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from foreplan import processes
 from foreplan.core import events as ev
-from foreplan.core import views
+from foreplan.core import prompts
 from foreplan.core.protocols import Place
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
@@ -37,7 +37,7 @@ class Notifier:
         for event in events:
             if isinstance(event, ev.StepEnded):
                 self._add(run, event.at, "step", step=event.step, state=event.state, reason=event.reason)
-        open = {(prompt.kind, prompt.id, prompt.digest): prompt for prompt in views.prompts(run)}
+        open = {(prompt.kind, prompt.id, prompt.digest): prompt for prompt in prompts.open(run)}
         for key, prompt in open.items():
             if key not in self._told:
                 self._add(

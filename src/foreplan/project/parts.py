@@ -6,20 +6,21 @@ import getpass
 import os
 import shutil
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from foreplan import settings as settings_module
 from foreplan.core import views
 from foreplan.core.events import Pins
+from foreplan.core.facts import Emit, Facts
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
 from foreplan.core.state import Run
-from foreplan.core.terms import Emit, Terms
 from foreplan.errors import ForeplanError
 from foreplan.journal import Store, open_store, settle
 from foreplan.plan.catalogue import Catalogue, ToolSpec
@@ -36,8 +37,8 @@ if TYPE_CHECKING:
     from foreplan.agents.roster import Roster
     from foreplan.engine.engine import Engine
     from foreplan.engine.services import Observer
+    from foreplan.executors.judging import Judge
     from foreplan.executors.lanes import LaneExecutor
-    from foreplan.executors.verify import Verifier
     from foreplan.temporal.executor import TemporalExecutor
     from foreplan.tools.toolbox import Toolbox
     from foreplan.workspace import Workspace
@@ -80,12 +81,8 @@ class Parts:
     def secrets(self) -> Secrets:
         return secrets_of(self.config)
 
-    @cached_property
-    def redact(self) -> Callable[[str], str] | None:
-        return settings_module.redactor(self.config)
-
     def scrub(self, text: str) -> str:
-        return self.redact(text) if self.redact else text
+        return self.secrets.redact(text)
 
     @cached_property
     def toolbox(self) -> Toolbox:
@@ -145,13 +142,13 @@ class Parts:
         return self.remote or self.lanes
 
     @cached_property
-    def _verifier(self) -> Verifier:
-        from foreplan.executors.verify import Verifier
+    def _judge(self) -> Judge:
+        from foreplan.executors.judging import Judge
 
-        return Verifier(self.workspace, self.roster, self.config)
+        return Judge(self.workspace, self.roster, self.config)
 
-    def verify(self, attempt: Attempt) -> Awaitable[Outcome]:
-        return self._verifier.verify(attempt)
+    def judge(self, attempt: Attempt) -> Awaitable[Outcome]:
+        return self._judge.execute(attempt)
 
     def trusted(self, role: Role, owner: str | None) -> bool:
         """Whether the role's agent has no means to write unless it is given them."""
@@ -189,11 +186,38 @@ class Parts:
             setup=self.config.workspace.setup is not None,
         )
 
-    def terms(self, run: Run) -> Terms:
+    def facts(self, run: Run) -> Facts:
+        """It loads tools, so call it outside any transaction."""
         # A model that merely happens to be installed is not let loose on a plan that a person wrote.
         chosen = self.roster.named("planner") or (run.start.planned and self.roster.describe("planner"))
         planner = self.own_planner is not None or bool(chosen)
-        return Terms(config=self.config, catalogue=self.catalogue, planner=planner, pins=self.pins)
+        tools: dict[str, ToolSpec] = {}
+        for name in {node.step.tool for node in run.nodes.values()}:
+            # A tool that no longer loads must not keep its run from being cancelled.
+            with suppress(ForeplanError):
+                tools |= self._specs([name])
+        pinned: dict[str, Pins] = {}
+        for digest in (stream.proposal.digest for stream in run.streams.values() if stream.proposal):
+            with suppress(ForeplanError):
+                specs, pinned[digest] = self._load(run.plans[digest])
+                tools |= specs
+        # Programs were looked for when each version was approved.
+        catalogue = replace(self.catalogue, tools=tools, has_program=lambda name: True)
+        return Facts(
+            config=self.config, catalogue=catalogue, planner=planner, secrets=self.secrets, pins=pinned
+        )
+
+    async def load(self, plan: Plan) -> tuple[dict[str, ToolSpec], Pins]:
+        from foreplan.processes import off_loop
+
+        return await off_loop(self._load, plan)
+
+    def _load(self, plan: Plan) -> tuple[dict[str, ToolSpec], Pins]:
+        names = {step.tool for step in plan.steps} | {assumption.tool for assumption in plan.assumptions}
+        return self._specs(names), self.pins(plan)
+
+    def _specs(self, names: Iterable[str | None]) -> dict[str, ToolSpec]:
+        return {name: spec for name in names if name and (spec := self.catalogue.tools.get(name))}
 
     def pins(self, plan: Plan) -> Pins:
         return pins(plan, self.config, self.catalogue.tools)
@@ -217,7 +241,7 @@ class Parts:
         """The run as it stands now."""
         live = self.live(run.id)
         self.journal.catch_up(run)  # after the look, so that a run which has just ended does not seem dead
-        return views.result(run, live or (run.stop is None and self.live(run.id)))
+        return views.result(run, live or (run.stop is None and self.live(run.id)), time.time())
 
     @contextmanager
     def writing(self, run: Run) -> Iterator[Emit]:

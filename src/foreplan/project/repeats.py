@@ -10,7 +10,8 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 
-from foreplan.core.graph import Node, lineage
+from foreplan.core.graph import lineage
+from foreplan.core.node import Node
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError, JournalError
 from foreplan.journal import Store, open_store
@@ -34,8 +35,9 @@ class WouldRepeat(ForeplanError):
 def once_calls(run: Run) -> Iterable[Node]:
     """The `once` steps that have acted or may have, and are not undone."""
     for node in run.nodes.values():
-        begun = node.intent is not None and node.intent.effect == "once" and node.state != "undone"
-        if begun and (node.receipt or node.running or node.next == "probe" or node.state == "in_doubt"):
+        action, receipt = node.action, node.receipt
+        once = action is not None and action.intent.effect == "once" and node.state != "undone"
+        if once and ((action and action.happened is not False) or (receipt and receipt.stands)):
             yield node
 
 
@@ -90,7 +92,7 @@ class Guard:
 
         for run in filter(None, map(journal.load, ids)):
             repeated = (
-                n for n in self._acted(run) if not (n.intent and n.intent.counted and stopped(n.step))
+                n for n in self._acted(run) if not (n.action and n.action.intent.counted and stopped(n.step))
             )
             step = next((node.id for node in repeated), None)
             over = run.ended or run.cancel or run.undo or (run.stop and run.stop.state == "failed")

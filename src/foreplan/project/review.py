@@ -71,7 +71,7 @@ def _of_run(parts: Parts, run: Run, step: str | None) -> Review:
             "stale" if lapse else "approved", stream.approved_by, stream.approved_at, lapse or ""
         )
         return replace(_describe(parts, Document.of(stream.plan), target, approval, [], None), run=run.id)
-    plan, given = run.plans(stream.proposal.digest), stream.approval
+    plan, given = run.plans[stream.proposal.digest], stream.approval
     approval = (
         Approval("approved", given.by, given.at)
         if given

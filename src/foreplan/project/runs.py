@@ -237,7 +237,7 @@ def _owning(parts: Parts, id: str) -> Iterator[Ownership]:
 async def _drive(
     parts: Parts, run: Run, lock: Ownership | None, tidy_only: bool = False, on_live: OnLive | None = None
 ) -> RunResult:
-    loop, plans = asyncio.get_running_loop(), run.plans
+    loop = asyncio.get_running_loop()
     _ = parts.remote  # a set-up that cannot work refuses the run, and does not fail its steps
     engine = parts.engines.get(loop)
     if engine is None or engine.error is not None:
@@ -254,9 +254,8 @@ async def _drive(
         with telemetry.observers(run) as spans:
             observers: list[Observer] = [Scribe(parts, engine.note), notifier, *spans]
             observers += [announce] if on_live else []
-            await engine.drive(run, parts.terms(run), observers, tidy_only=tidy_only)
+            await engine.drive(run, parts.facts(run), observers, tidy_only=tidy_only)
     finally:
-        run.plans = plans
         if not engine.sessions and parts.engines.get(loop) is engine:
             del parts.engines[loop]
         if lock is not None:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from foreplan.core import events as ev
-from foreplan.core.graph import Stream
+from foreplan.core.node import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan.encoding import decode
@@ -70,7 +70,7 @@ class Scribe:
         if wanted is None:
             return
         if stream.parent is not None and not file.exists():
-            run.plans(wanted).save(file)
+            run.plans[wanted].save(file)
         before, data = stamp(file), file.read_bytes()
         digest = edits.last_seen(self._parts, file, data)
         digest = digest or read_text(decode(data, str(file)).text, str(file)).require().digest
@@ -85,7 +85,7 @@ class Scribe:
             others = self._parts.journal.runs(path=run.start.path, unfinished=True)
             if stream.parent is None and set(others) - {run.id}:
                 return  # they would take it for an edit
-            run.plans(wanted).save(file)
+            run.plans[wanted].save(file)
             before, data = stamp(file), file.read_bytes()
         done = [id for id, node in stream.nodes.items() if node.state == "done"]
         new = ticked(data, done)

@@ -5,12 +5,15 @@ Each records the request. If no process is carrying out the run, `_act_on` then 
 
 from __future__ import annotations
 
+import time
 from typing import Literal
 
-from foreplan.core import steering, views
+from foreplan.core import steering
+from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
-from foreplan.plan.model import Json
+from foreplan.plan import schemas
+from foreplan.plan.model import Json, Step
 from foreplan.project.parts import Parts
 from foreplan.views.wording import command
 
@@ -20,11 +23,11 @@ def answer(parts: Parts, id: str, step: str, value: bool | str, by: str | None, 
         raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
     by, run = parts.person(by), parts.find(id)
     with parts.writing(run) as emit:
-        if any(prompt.id == step and prompt.kind == "doubt" for prompt in views.prompts(run)):
+        if step in run.nodes and run.nodes[step].state == "in_doubt":
             raise ForeplanError(
                 f'step "{step}" is in doubt\n  Settle it with: {command("resolve", id, step)} --help'
             )
-        steering.answer(run, emit, step, parts.scrub(value) if isinstance(value, str) else value, by, digest)
+        steering.answer(run, emit, step, parts.secrets.seal(value), by, time.time(), digest)
 
 
 async def resolve(
@@ -37,18 +40,18 @@ async def resolve(
     serial: int | None,
 ) -> None:
     from foreplan.engine.attempts import traced
-    from foreplan.engine.outputs import plain
+    from foreplan.engine.outputs import given_output
     from foreplan.journal import token
 
     if verdict not in steering.VERDICTS:
         raise ForeplanError(f'a step is resolved as "done", "retry" or "failed", not {verdict!r}')
-    try:
-        output = plain(output, parts.redact)
-    except ValueError as error:
-        raise ForeplanError(f"the output {error}") from None
-    by = parts.person(by)
+    by, node = parts.person(by), steering.step_of(parts.find(id), step)
+    if output is None and not _may_give_null(parts, node.step):
+        output = steering.UNKNOWN
+    elif output is not steering.UNKNOWN:
+        output = await given_output(parts, node.step, output)
     # "It did not happen", said of an earlier attempt, must not repeat a later one that did.
-    if serial is not None and steering.step_of(parts.find(id), step).serial != serial:
+    if serial is not None and node.attempts.serial != serial:
         raise ForeplanError(
             "the step has changed since it was shown\n  Nothing was recorded. Look at it again."
         )
@@ -56,7 +59,7 @@ async def resolve(
     run = parts.find(id)
     with parts.writing(run) as emit:
         node = steering.step_of(run, step)
-        unsettled = node.state == "in_doubt" and node.alive and verdict != "done"
+        unsettled = node.state == "in_doubt" and node.attempts.alive and verdict != "done"
         if unsettled and parts.lanes.alive(traced(id, step, token(run, node))):
             raise ForeplanError(
                 f'the call of step "{step}" is still running, and may yet act\n'
@@ -67,35 +70,59 @@ async def resolve(
         await _act_on(parts, id)
 
 
+def _may_give_null(parts: Parts, step: Step) -> bool:
+    spec = parts.catalogue.tools.get(step.tool) if step.tool else None
+    return spec is not None and spec.returns is not None and not schemas.mismatch(spec.returns, None)
+
+
+async def redo(parts: Parts, id: str, step: str, by: str | None) -> RunResult:
+    by = parts.person(by)
+    await _recover(parts, id)
+    run = parts.find(id)
+    with parts.writing(run) as emit:
+        steering.redo(run, emit, step, by)
+    return parts.result(run)
+
+
 async def replan(
     parts: Parts, id: str, why: str, by: str | None, digest: str | None, wait: bool
 ) -> RunResult:
     by, run = parts.person(by), parts.find(id)
-    terms = parts.terms(run)
+    facts = parts.facts(run)
     with parts.writing(run) as emit:
         if digest is not None:
             steering.proposing(run, "", digest)
-        steering.replan(run, emit, terms, by, parts.scrub(why))
+        steering.replan(run, emit, facts, by, parts.scrub(why))
     return await _act_on(parts, id) if wait else parts.result(run)
 
 
-async def cancel(parts: Parts, id: str, why: str, by: str | None, wait: bool) -> RunResult:
+async def cancel(parts: Parts, id: str, why: str, by: str | None, wait: bool, now: bool = False) -> RunResult:
     by, run = parts.person(by), parts.find(id)
+    now = now or (run.cleanups and _lapsed(parts, run))  # nothing unapproved runs, not even a clean-up
     with parts.writing(run) as emit:
-        steering.cancel(run, emit, by, parts.scrub(why))
+        steering.cancel(run, emit, by, parts.scrub(why), now)
     return await _act_on(parts, id) if wait else parts.result(run)
 
 
-async def undo(parts: Parts, id: str, by: str | None) -> RunResult:
-    from foreplan.project import approvals
-
+async def undo(parts: Parts, id: str, by: str | None, force: bool) -> RunResult:
     by = parts.person(by)
     await _recover(parts, id)
     run = parts.find(id)
-    stale = any(node.unsure for node in run.nodes.values()) and bool(approvals.lapse(parts, run))
+    stale = (run.cleanups or any(n.action and n.action.unsure for n in run.nodes.values())) and _lapsed(
+        parts, run
+    )
     with parts.writing(run) as emit:
-        steering.undo(run, emit, by, stale)
+        steering.undo(run, emit, by, stale, force)
     return await _act_on(parts, id)
+
+
+def _lapsed(parts: Parts, run: Run) -> bool:
+    from foreplan.project import approvals
+
+    try:
+        return approvals.lapse(parts, run) is not None
+    except ForeplanError:  # its tools no longer load
+        return True
 
 
 async def _recover(parts: Parts, id: str) -> None:

@@ -18,8 +18,7 @@ class RunWatch(RunView):
     """A run that `refresh` brings up to date by reading only what is new. One thread may use it at a time."""
 
     def __init__(self, parts: Parts, id: str) -> None:
-        # Looked up at each call, since each thread has a connection of its own.
-        super().__init__(Run(id, lambda digest: parts.journal.plan(digest)))
+        super().__init__(Run(id))
         self._parts = parts
         if not self.refresh():
             parts.find(id)  # raises, with the nearest name

@@ -16,4 +16,6 @@ async def serve(parts: Parts, queue: str | None, progress: Callable[[str], None]
     from foreplan.temporal.worker import Worker  # an optional extra
 
     parts.toolbox.specs()  # tools that will not load should stop the worker, not its steps
-    await Worker(parts, config, queue or config.queue, partial(admit, secrets=parts.redact), progress).serve()
+    await Worker(
+        parts, config, queue or config.queue, partial(admit, secrets=parts.secrets), progress
+    ).serve()

@@ -12,7 +12,7 @@ from functools import partial
 
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse as Task
 
-from foreplan.core import terms
+from foreplan.core import facts
 from foreplan.core.config import TemporalConfig
 from foreplan.core.protocols import Attempt, Outcome, Trace, Usage
 from foreplan.errors import ForeplanError, OverBudget
@@ -255,7 +255,7 @@ class Job(Trace):
 
     async def _compare(self, attempt: Attempt, approved: dict[str, str]) -> None:
         own = await asyncio.to_thread(messages.pins, self._host, attempt)
-        if changed := terms.changed(approved, own, approved):
+        if changed := facts.changed(approved, own, approved):
             raise ForeplanError(
                 f"its copy of {' and '.join(changed)} is not what was approved\n"
                 "  Give it the coordinator's tools and foreplan.toml, and start it again."

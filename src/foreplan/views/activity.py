@@ -6,14 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from foreplan.core import events as ev
-from foreplan.core.graph import Node
+from foreplan.core.lifecycle import JUDGING
+from foreplan.core.node import Node
 from foreplan.core.state import Run, Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.secrets import mask
 from foreplan.views import story
 from foreplan.views.log import entries_of
 
-_DOING = {"verify": "checking", "probe": "probing", "undo": "undoing"}
+_DOING = {
+    "check": "checking",
+    "review": "in review",
+    "land": "landing",
+    "probe": "probing",
+    "undo": "undoing",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +97,7 @@ class Activity:
     def _in_short(self, event: ev.Event, entry: story.Entry) -> str:
         node = self._run.nodes.get(entry.step or "")
         if node is not None and entry.kind == "done":
-            took = f"({spell(event.at - node.intent.at)})" if node.intent else ""
+            took = f"({spell(event.at - node.action.intent.at)})" if node.action else ""
             return " ".join(filter(None, [node.step.title or "done", took]))
         if isinstance(event, ev.AttemptStarted) and event.phase == "act":
             return "started" + (f" attempt {event.number}" if event.number > 1 else "")
@@ -116,11 +123,11 @@ class Activity:
         self._running.pop(node, None)
         self._held.pop(node, None)
         self._finished.discard(node)
-        if node.running is not None:
+        if node.attempts.running is not None:
             self._running[node] = None
-        elif node.kind == "retired":
+        elif node.retired:
             pass
-        elif node.ended and node.kind != "chore":
+        elif node.edges.ended and not node.chore:
             self._finished.add(node)
         elif node.hold is not None or node.state in ("waiting", "in_doubt"):
             self._held[node] = None
@@ -142,7 +149,7 @@ class ActivityObserver:
 
 
 def _step(node: Node) -> StepActivity:
-    step, attempt = node.step, node.running
+    step, attempt = node.step, node.attempts.running
     what = step.title or step.tool or step.run or step.agent_role or ""
     reason = mask(node.reason)
     found = StepActivity(id=node.id, what=what, state=node.state, held=bool(node.hold), reason=reason)
@@ -153,7 +160,7 @@ def _step(node: Node) -> StepActivity:
         doing=_DOING.get(attempt.phase, ""),
         attempt=attempt.number,
         since=attempt.at,
-        must_finish=attempt.phase != "verify" and attempt.effect == "once",
+        must_finish=attempt.effect == "once" and not attempt.staged,
     )
 
 
@@ -166,7 +173,7 @@ def _is_trouble(event: ev.Event) -> bool:
 def _is_notable(event: ev.Event, starts: bool, gates: bool) -> bool:
     match event:
         case ev.AttemptStarted():
-            return starts and event.phase != "verify"
+            return starts and event.phase not in ("prepare", *JUDGING)
         case ev.StepHeld():
             return starts and event.hold not in (None, "lane", "stuck", "backoff")
         case ev.AttemptEnded():

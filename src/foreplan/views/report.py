@@ -8,10 +8,12 @@ from dataclasses import asdict, dataclass, field
 
 from foreplan.core import events as ev
 from foreplan.core import fold, views
-from foreplan.core.graph import PASSED, Node
+from foreplan.core.lifecycle import JUDGING, PASSED
+from foreplan.core.node import Node
 from foreplan.core.protocols import NOTHING_HAPPENED
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.journal import Verdict
+from foreplan.plan import kinds
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
 
@@ -103,10 +105,10 @@ class RunTally:
         self._worked: dict[str, float] = defaultdict(float)
         self._results: dict[str, str] = {}  # of each step's latest attempt
         self._calls: Counter[str] = Counter()  # by key, those that may have acted
+        self._checked: set[str] = set()
         self._stumbled: set[str] = set()  # steps with a failed attempt
         self._broken: set[str] = set()  # assumptions
         self._requests: list[tuple[ev.ReplanRequested, Row]] = []  # those still open
-        self._verdicts: dict[str, dict[str, ev.Checked]] = defaultdict(dict)
         self._replans = 0
 
     def add(self, event: ev.Event) -> None:
@@ -142,13 +144,13 @@ class RunTally:
                             self._row(node.id, effect=event.effect, attempt=event.number)
                         )
                     self._calls[event.key] += 1
-            case ev.AttemptEnded() if node.running is not None:
-                phase, self._results[node.id] = node.running.phase, event.result
-                if phase in ("act", "verify"):
+            case ev.AttemptEnded() if node.attempts.running is not None:
+                phase, self._results[node.id] = node.attempts.running.phase, event.result
+                if phase in ("act", *JUDGING):
                     self._worked[node.id] += self._driven - self._began[node.id]
                 harmless = event.result in NOTHING_HAPPENED if phase == "act" else event.result == "absent"
-                if harmless and node.intent is not None and node.intent.effect != "read":
-                    self._calls[node.intent.key] -= 1
+                if harmless and node.action is not None and node.action.intent.effect != "read":
+                    self._calls[node.action.intent.key] -= 1
                 report.recoveries["probe"] += phase == "probe" and event.then != "probe"
                 if event.spent and event.then != "probe":
                     self._stumbled.add(node.id)
@@ -162,7 +164,7 @@ class RunTally:
                 report.recoveries["person"] += event.verdict != "failed"
             case ev.Checked():
                 report.checks["passed" if event.ok else "failed"] += 1
-                self._verdicts[node.id][event.check] = event
+                self._checked.add(node.id)
             case ev.ModelCalled():
                 report.usage[event.usage["role"] or node.step.agent_role or "executor"].add(event.usage)
 
@@ -217,14 +219,16 @@ class RunTally:
             run.spending.add(usage)
         steps = list(run.steps())
         for node in steps:
-            verdicts = self._verdicts.get(node.id, {}).values()
-            if node.kind == "acceptance":
+            verdicts = node.result.verdicts
+            if node.kind is kinds.ACCEPTANCE:
                 rows = (
                     self._row(node.id, check=v.check, ok=v.ok, evidence=mask(v.evidence)) for v in verdicts
                 )
                 report.acceptance += rows
             elif node.state == "done" and node.child is None and node.step.ask is None:
-                report.checks["unchecked_steps"] += not (verdicts or node.step.returns or node.step.produces)
+                report.checks["unchecked_steps"] += not (
+                    node.id in self._checked or node.step.returns or node.step.produces
+                )
                 if node.step.effort is not None:
                     actual = round(self._worked[node.id], 3)
                     report.estimates.append(self._row(node.id, estimate=node.effort, actual=actual))
@@ -244,14 +248,14 @@ class RunTally:
 
 def _hold(node: Node) -> str | None:
     """What keeps a step from going on, other than its prerequisites."""
-    if node.running is not None:
+    if node.attempts.running is not None:
         return node.hold
-    if node.kind in ("chore", "retired") or node.unmet or node.hold == "stuck":
+    if node.chore or node.retired or node.edges.unmet or node.hold == "stuck":
         return None
     if node.state == "failed":
         return "revision" if node in node.stream.held else None
     if node.state in ("pending", "waiting"):
-        return "gate" if node.gate is not None else node.hold or "lane"
+        return "gate" if node.open_gate is not None else node.hold or "lane"
     return "doubt" if node.state == "in_doubt" else None
 
 
@@ -261,5 +265,5 @@ def _class(node: Node, end: ev.StepEnded, last_result: str | None) -> str:
     if end.cause == "blocked":
         return "outside_state"
     unworkable = end.cause == "failed" and last_result != "absent"
-    insufficient = end.cause == "rejected" and node.kind == "acceptance"
+    insufficient = end.cause == "rejected" and node.kind is kinds.ACCEPTANCE
     return "planning" if unworkable or insufficient else "execution"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from foreplan.core import steering
-from foreplan.core.graph import Stream
+from foreplan.core.node import Stream
 from foreplan.core.simulation import Prediction
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, errors_in

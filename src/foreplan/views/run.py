@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from foreplan.core import events as ev
-from foreplan.core import steering, views
-from foreplan.core.graph import Node
+from foreplan.core import prompts, steering, views
+from foreplan.core.node import Node, Work
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
 from foreplan.journal import RunSummary, derive
+from foreplan.plan import kinds
 from foreplan.plan.model import Json, Plan, Step
 from foreplan.plan.secrets import mask, shown
 from foreplan.views import story
@@ -31,7 +33,7 @@ class StepOutline:
 class StepStanding(NamedTuple):
     hold: str | None
     serial: int  # grows with each attempt and phase, so that a verdict can say which one it is about
-    unsettled: Literal["undo", "doubt", "failure"] | None  # what a person could settle
+    unsettled: Literal["undo", "doubt", "output", "failure"] | None  # what a person could settle
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class CheckVerdict:
     ok: bool
     evidence: str
     at: float
+    attempt: int
+    version: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +51,7 @@ class StepDetails:
     step: Step
     args: dict[str, Json] | None
     output: Json
-    checks: list[CheckVerdict]  # the latest of each
+    checks: list[CheckVerdict]  # on its latest work
     commit: str | None  # its work, landed or not
     landed: bool
     entries: list[story.Entry]
@@ -56,7 +60,7 @@ class StepDetails:
 @dataclass(frozen=True, kw_only=True)
 class Totals:
     seconds: float  # from its first event to its last
-    checks_passed: int  # by the latest verdict of each
+    checks_passed: int  # on each step's latest work
     checks_failed: int
     effects: int
     effects_undone: int
@@ -105,14 +109,14 @@ class RunView:
         return next((r.node.id for r in self._run.receipts if r.undo_failure is not None), None)
 
     def status(self) -> views.RunResult:
-        return views.result(self._run, self.live)
+        return views.result(self._run, self.live, time.time())
 
     def summary(self, result: views.RunResult) -> RunSummary:
         """Its line in an overview, given its `status()`."""
         return derive.summary(self._run, result)
 
     def prompts(self) -> list[Prompt]:
-        return views.prompts(self._run)
+        return prompts.open(self._run, time.time())
 
     def receipts(self) -> list[views.Receipt]:
         return views.receipts(self._run)
@@ -128,11 +132,11 @@ class RunView:
 
     def totals(self) -> Totals:
         events, receipts = self._events, self._run.receipts
-        checks = {(event.step, event.check): event.ok for event in events if isinstance(event, ev.Checked)}
+        checks = [verdict.ok for node in self._run.steps() for verdict in node.result.verdicts]
         return Totals(
             seconds=events[-1].at - events[0].at,
-            checks_passed=sum(checks.values()),
-            checks_failed=len(checks) - sum(checks.values()),
+            checks_passed=sum(checks),
+            checks_failed=len(checks) - sum(checks),
             effects=len(receipts),
             effects_undone=sum(receipt.undone is not None for receipt in receipts),
         )
@@ -143,27 +147,28 @@ class RunView:
     def standing(self, step: str) -> StepStanding:
         node = self._run.nodes[step]
         if node.undo_unsettled:
-            return StepStanding(node.hold, node.serial, "undo")
+            return StepStanding(node.hold, node.attempts.serial, "undo")
+        if self._run.unknown.get(node):
+            return StepStanding(node.hold, node.attempts.serial, "output")
         if node.state == "in_doubt":
-            return StepStanding(node.hold, node.serial, "doubt")
-        return StepStanding(node.hold, node.serial, "failure" if node.state == "failed" else None)
+            return StepStanding(node.hold, node.attempts.serial, "doubt")
+        return StepStanding(node.hold, node.attempts.serial, "failure" if node.state == "failed" else None)
 
     def step(self, id: str) -> StepDetails:
         node = steering.step_of(self._run, id)
         own = [event for event in self._events if isinstance(event, ev.StepEvent) and event.step == id]
-        checks = {
-            e.check: CheckVerdict(e.check, e.ok, mask(e.evidence), e.at)
-            for e in own
-            if isinstance(e, ev.Checked)
-        }
-        call = node.gate or node.intent
+        call = node.open_gate.opened if node.open_gate else node.action.intent if node.action else None
+        work = node.work or Work()
         return StepDetails(
             step=node.step,
             args=shown(call.args) if call else None,
-            output=shown(node.output),
-            checks=list(checks.values()),
-            commit=node.commit or node.work,
-            landed=node.commit is not None,
+            output=shown(node.result.output),
+            checks=[
+                CheckVerdict(e.check, e.ok, mask(e.evidence), e.at, e.attempt, e.version)
+                for e in node.result.verdicts
+            ],
+            commit=work.landed or work.saved,
+            landed=work.landed is not None,
             entries=entries_of(own),
         )
 
@@ -173,8 +178,8 @@ class RunView:
 
 
 def _outline(node: Node) -> StepOutline:
-    step, before = node.step, [other for other in (*node.needs, *node.after) if other.stream is node.stream]
+    step, before = node.step, [other for other in node.before if other.stream is node.stream]
     if node.stream.parent is not None and not before:
         before = [node.stream.parent]  # a child plan is drawn after the step that wrote it
-    what = "checks" if node.kind == "acceptance" else step.tool or step.agent_role or step.action
+    what = "checks" if node.kind is kinds.ACCEPTANCE else step.tool or step.agent_role or step.action
     return StepOutline(node.id, step.title, what, [other.id for other in before])

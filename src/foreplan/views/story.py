@@ -14,10 +14,12 @@ from foreplan.views.wording import command, cost, count, literal, short, shorten
 
 LONGEST_VALUE = 200  # characters of arguments or an output; status and receipts have them whole
 _PHASES = {
+    "prepare": "preparing its arguments",
     "verify": "checking",
+    "review": "under review",
     "probe": "probing whether it took effect",
     "undo": "undoing",
-    "recheck": "rechecking the assumptions",
+    "recheck": "rechecking what it rests on",
     "replan": "revising the plan",
 }
 _ENDINGS = {
@@ -28,6 +30,7 @@ _ENDINGS = {
     "blocked": "the attempt was blocked",
     "unknown": "the attempt broke off",
     "stopped": "the attempt was stopped",
+    "moved": "the branch had moved, so its checks are run again",
     "absent": "the probe found that it had not acted",
 }
 _VERDICTS = {"--done": "it acted", "--retry": "it did not; try again", "--failed": "it did not; give up"}
@@ -69,6 +72,8 @@ def remedies(prompt: Prompt) -> list[str]:
             return [command("answer", run, id, "--text", "ANSWER") + "  # or --yes, --no"]
         case "doubt":
             return [command("resolve", run, id, flag) + f"  # {note}" for flag, note in _VERDICTS.items()]
+        case "output":
+            return [command("resolve", run, id, "--done", "--output", "JSON")]
         case "budget":
             return []
     target, look = f"{run}/{id}" if id else run, "diff" if prompt.kind == "revision" else "show"
@@ -93,7 +98,8 @@ def _of_run(event: ev.Event) -> tuple[str, str] | None:
         case ev.CancelRequested():
             return "run", _why(f"{event.by} asked to cancel", event.why)
         case ev.UndoRequested():
-            return "run", _why("rolling back" if event.automatic else f"{event.by} asked to undo", event.why)
+            what = f'rolling back the plan of "{event.stream}"' if event.stream else "rolling back"
+            return "run", _why(what if event.automatic else f"{event.by} asked to undo", event.why)
     return None
 
 
@@ -105,8 +111,10 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
             again = f" attempt {event.number}" if event.number > 1 else ""
             call = " ".join(filter(None, [event.tool, _value(event.args) if event.args else ""]))
             return "started", _why(f"started{again} ({event.effect}, version {event.version})", call)
-        case ev.AttemptStarted():
+        case ev.AttemptStarted() if event.phase != "land":  # `Landing` says it, with the commit
             return "started", _PHASES[event.phase]
+        case ev.AttemptEnded(result="ok", then="act" | "review" | "land") if not event.receipt:
+            return None  # prepared arguments are shown with the call, and a commit when it lands
         case ev.AttemptEnded(result="ok"):
             said = [
                 "left a receipt" if event.receipt else "",
@@ -120,7 +128,9 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
         case ev.StepHeld() if event.hold is not None:
             return "held", _why("held", event.reason or event.hold)
         case ev.GateOpened():
-            return "waiting", _why("awaits a person", _value(event.args) if event.args else "")
+            return "waiting", _why(
+                "awaits a person", event.concern or (_value(event.args) if event.args else "")
+            )
         case ev.Answered():
             value = _value(event.value) if isinstance(event.value, str) else "yes" if event.value else "no"
             return "answer", f"{event.by} answered {value}"
@@ -131,6 +141,12 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
             return "check", f"check {'passed' if event.ok else 'failed'}: {event.check}{evidence}"
         case ev.Landing():
             return "landing", f"landing {event.commit[:10]}"
+        case ev.OutputWanted():
+            return "waiting", "nobody knows its output, which is needed"
+        case ev.OutputGiven():
+            return "answer", f"{event.by} gave its output: {_value(event.output)}"
+        case ev.StepReopened():
+            return "revision", _why("reopened", event.reason)
         case ev.ModelCalled(usage=usage):
             tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
             price = "cost unknown" if usage["usd"] is None else cost(Spending(usd=usage["usd"]))

@@ -164,10 +164,10 @@ def resolve(project: Project, form: Form) -> None:
     if not (verdict := form.verdict) or form.serial is None:
         raise ForeplanError('a step is resolved as "done", "retry" or "failed", with its attempt\'s serial')
     try:
-        output = values.loads(form.text) if verdict == "done" and form.text.strip() else None
+        given = {"output": values.loads(form.text)} if verdict == "done" and form.text.strip() else {}
     except ValueError as error:
         raise ForeplanError(f"the output is not JSON: {error}\n  Put text in double quotes.") from None
-    project.resolve(form.run, form.step, verdict, output=output, serial=form.serial)
+    project.resolve(form.run, form.step, verdict, serial=form.serial, **given)
 
 
 ACTIONS = {

@@ -62,13 +62,13 @@ def resolve(
     if output is not None and not done:
         raise ForeplanError("--output goes only with --done")
     try:
-        value = None if output is None else loads(output)
+        given = {} if output is None else {"output": loads(output)}
     except ValueError as error:
         remedy = """Write it like --output '{"id": 7}', or for text, --output '"sent"'"""
         raise ForeplanError(f"--output is not JSON: {error}\n  {remedy}") from None
     with open_project() as project:
         run = run_id(project, run)
-        project.resolve(run, step, verdict, output=value, by=by)
+        project.resolve(run, step, verdict, by=by, **given)
         say(("✓ ", "green"), f"Resolved {step}: {verdict}")
         _onward(project, project.status(run), json)
 

@@ -159,7 +159,7 @@ class RunIndex(Owners):
                 if kept is not None:
                     yield codec.loads(kept)
                 else:
-                    run = Run(id, self.plan)
+                    run = Run(id)
                     yield views.result(run, live=self._refresh(run) is not None).to_dict()
 
     def _summary(self, id: str, disputed: int, stored: str | None) -> RunSummary:
@@ -175,7 +175,7 @@ class RunIndex(Owners):
             raise self._damaged(f"the index of run {id}: {error}") from error
 
     def _folded(self, id: str) -> RunSummary:
-        run, known = self._unstopped.pop(id, None) or (Run(id, self.plan), None)
+        run, known = self._unstopped.pop(id, None) or (Run(id), None)
         length, owner = run.length, self._refresh(run)
         if known is None or (length, known.owner) != (run.length, owner):
             known = replace(derive.summary(run, views.result(run, live=owner is not None)), owner=owner)

@@ -28,8 +28,22 @@ from foreplan.settings.location import slug
 
 Stored = tuple[str, dict[str, Json]]  # an event's kind, and those of its fields that are not defaults
 
+
+def _complete_doubts_and_cancels(events: list[Stored]) -> list[Stored]:
+    """A doubt of format 1 did not say what it was about, nor a cancel whether clean-ups should run."""
+    last: dict[str, str] = {}  # each step's latest phase, other than a probe
+    for kind, fields in events:
+        if kind == "AttemptStarted" and (phase := fields.get("phase", "act")) != "probe":
+            last[fields["step"]] = phase
+        elif kind == "StepInDoubt" and last.get(fields["step"]) == "undo":
+            fields["about"] = "undo"
+        elif kind == "CancelRequested":  # a cancel ran no clean-up then, and nobody expects one now
+            fields["now"] = True
+    return events
+
+
 # Each takes all of one run's events, as format 1 stored them, and gives them as they are now.
-REWRITES: list[Callable[[list[Stored]], list[Stored]]] = []
+REWRITES: list[Callable[[list[Stored]], list[Stored]]] = [_complete_doubts_and_cancels]
 
 DAMAGE = (JournalError, OSError, ValueError, LookupError, AssertionError, AttributeError, TypeError)
 OLD_TABLES = ("verdicts", "runs", "events", "calls", "claims")
@@ -62,9 +76,10 @@ def _require_idle(store: Tables) -> None:
 
 def _move_runs(store: Tables, projects: Projects) -> None:
     for id, family, alias, path in store._execute("SELECT * FROM old_runs ORDER BY rowid"):
-        run, damage = Run(id, store.plan), None
+        run, damage = Run(id), None
         try:
             for event in _old_events(store, id):
+                store._load_plan(run, event)
                 store._buffer_event(run, event)
             appended = store._buffer.pop(run)
         except DAMAGE as error:

@@ -63,7 +63,8 @@ class Runs(Plans):
     def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
         sql = "INSERT INTO runs (project, id, name, family, alias, path) VALUES (?, ?, ?, ?, ?, ?)"
         self._execute(sql, self.project, id, self.unique_name(id), family, alias, start.path)
-        run = Run(id, self.plan)
+        run = Run(id)
+        self._load_plan(run, start)
         self.append(run, start)
         return run
 
@@ -123,18 +124,23 @@ class Runs(Plans):
         raise NotImplementedError
 
     def load(self, id: str) -> Run | None:
-        run = Run(id, self.plan)
+        run = Run(id)
         return run if self.catch_up(run) else None
 
     def catch_up(self, run: Run) -> list[ev.Event]:
         events = self.events(run.id, run.length)
         try:
             for event in events:
+                self._load_plan(run, event)
                 fold.apply(run, event)
         except (LookupError, AssertionError, AttributeError, TypeError) as error:
             why = f"event {run.length} of run {run.id} does not follow from those before it"
             raise self._damaged(why) from error
         return events
+
+    def _load_plan(self, run: Run, event: ev.Event) -> None:
+        if (digest := fold.plan_named(event)) is not None and digest not in run.plans:
+            run.plans[digest] = self.plan(digest)
 
     def events(self, id: str, start: int = 0) -> list[ev.Event]:
         sql = """SELECT number, kind, body FROM events

@@ -1,9 +1,9 @@
-"""The terms under which a run is scheduled: all that decisions rest on besides its events."""
+"""All that decisions rest on besides a run's events. It is gathered beforehand, so deciding needs no I/O."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from foreplan.core.config import Config
@@ -11,28 +11,22 @@ from foreplan.core.events import Event, Pins
 from foreplan.core.state import Run
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds, spell
-from foreplan.plan.model import Json, Plan
-from foreplan.plan.policy import Limit
+from foreplan.plan.secrets import Secrets
 
-Emit = Callable[[Event], None]  # records an event, which is folded into the run before it returns
+Emit = Callable[[Event], None]  # folds an event into the run, and keeps it for the next commit
 
 
-@dataclass(frozen=True, kw_only=True)
-class Terms:
+@dataclass(kw_only=True)
+class Facts:
     config: Config
     catalogue: Catalogue
     planner: bool = False  # there is one that may replan this run
-    pins: Callable[[Plan], Pins] = lambda plan: {}
-    counted: Callable[[Limit, Run, str], list[dict[str, Json]]] = lambda limit, run, but_key: []
+    secrets: Secrets = field(default_factory=Secrets)
+    pins: dict[str, Pins] = field(default_factory=dict)  # of each proposed plan whose tools are loaded
 
     @cached_property
     def time_limit(self) -> float:
         return seconds(self.config.budget.time)
-
-    @cached_property
-    def watched(self) -> frozenset[str]:
-        """The tools that some policy mentions."""
-        return frozenset(filter(self.catalogue.watches, self.catalogue.tools))
 
     def out_of_time(self, run: Run) -> str | None:
         if run.worked < self.time_limit:
@@ -56,6 +50,7 @@ def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
     """Those of the named pins that differ, in words."""
     words = {"tool": 'the tool "{}"', "agent": 'the agent "{}"', "role": "the {}'s agent"}
     words |= {"sandbox": "the sandbox setting", "workspace": "the workspace's settings"}
+    words["division"] = 'the meaning of "/" in its conditions (7 / 2 was 3, and is 3.5)'
     words["division"] = 'the meaning of "/" in its conditions (7 / 2 was 3, and is 3.5)'
     differing = (name.partition(":") for name in sorted(names) if pinned.get(name) != now.get(name))
     return [words.get(kind, kind).format(which) for kind, _, which in differing]

@@ -1,0 +1,136 @@
+"""From a ready step to the call that it makes: its condition, its arguments, the policy and its gate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from foreplan.core import events as ev
+from foreplan.core.facts import Emit, Facts
+from foreplan.core.graph import ancestors
+from foreplan.core.hashing import fingerprint
+from foreplan.core.node import Call, Node
+from foreplan.core.outcomes import Outcomes
+from foreplan.core.prompts import unanswered
+from foreplan.core.readiness import Readiness
+from foreplan.core.state import Run
+from foreplan.errors import Failed
+from foreplan.plan import conditions, policy, references, schemas
+from foreplan.plan.model import Json
+
+REPEATS = "A step before it has acted again since it ran, so this clean-up is due a second time."
+
+
+class Resolved(NamedTuple):
+    call: Call
+    written: dict[str, Json]  # the arguments as the plan gives them, before the tool's validators
+    unprepared: bool = False  # its tool's validators must run first, as an attempt
+
+
+class Calls:
+    def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes, readiness: Readiness) -> None:
+        self._run, self._facts, self._emit = run, facts, emit
+        self._outcomes, self._readiness = outcomes, readiness
+
+    def overdue(self, node: Node, now: float) -> bool:
+        """Fail an `ask` whose timeout passed before its answer came."""
+        gate = node.gate
+        if gate is None or gate.due is None or (gate.reply.at if gate.reply else now) < gate.due:
+            return False
+        self._outcomes.fail(node, "failed", unanswered(node))
+        return True
+
+    def resolve(self, node: Node) -> Resolved | None:
+        """The step's call, or None if it has been skipped or has failed for want of one."""
+        step, secrets, args = node.step, self._facts.secrets, {}
+        try:
+            if step.when is not None and not conditions.holds(step.when, self._readiness.names(node, None)):
+                reason = f"its condition is false: {step.when}"
+                self._emit(ev.StepEnded(step=node.id, state="skipped", reason=reason))
+                return None
+            if step.args:
+                args = references.resolve(step.args, self._readiness.names(node, references.SKIPPED))
+            written, again = secrets.seal(args), node.result.round
+            key = fingerprint(self._run.start.nonce, node.id, written, *([again] if again else ()))
+            if node.action is not None and secrets and secrets.reveal(node.action.intent.args) == args:
+                key = (
+                    node.action.intent.key if not again else key
+                )  # though a variable has become secret since
+            if node.call is not None and node.call[:2] == (step.tool, key):
+                return Resolved(node.call, written)  # validators and defaults are applied only once
+            spec = self._facts.catalogue.tools.get(step.tool) if step.tool is not None else None
+            if spec is None or spec.bind is None:
+                return Resolved(Call(step.tool, key, written), written, spec is not None and spec.prepares)
+            bound = spec.bind(args)
+            return Resolved(Call(step.tool, key, *map(secrets.seal, bound)), written)
+        except (conditions.BadCondition, references.BadReference, Failed) as error:
+            self._outcomes.fail(node, "failed", str(error))
+            return None
+
+    def gate(self, node: Node, resolved: Resolved) -> ev.GateOpened | bool:
+        """True if the call may be made, and False if it may not, or not yet. Otherwise the gate to open."""
+        step, gate, asks = node.step, node.gate, node.kind.source == "person"
+        repeats = node.result.round > 0 and self._facts.catalogue.effect(step) == "once"
+        if not (asks or repeats or self._facts.catalogue.confirms(step) or (gate and gate.opened.concern)):
+            return True
+        digest = digest_of(node, resolved)
+        if gate is None or (gate.opened.call or gate.opened.digest) != digest:
+            return opening(node, resolved, digest, REPEATS * repeats)
+        if gate.reply is None:
+            return False if node.state == "waiting" else opening(node, resolved, digest, REPEATS * repeats)
+        if asks:
+            answer = schemas.reading(step.returns, self._facts.secrets.reveal(gate.reply.value))
+            self._emit(ev.Produced(step=node.id, output=self._facts.secrets.seal(answer)))
+        elif gate.reply.value is not True:
+            self._outcomes.fail(node, "refused", f"{gate.reply.by} did not confirm it")
+        return not asks and gate.reply.value is True
+
+    def judged_by(self, node: Node) -> Iterator[Node]:
+        """The steps of unknown output whose outputs the step's policy may read."""
+        rules = [
+            rule for rule in self._facts.catalogue.rules if rule.require and rule.governs(node.step.tool)
+        ]
+        patterns = [pattern for rule in rules for pattern in rule.after]
+        for before in ancestors(node) if patterns else ():
+            tool = before.step.tool
+            if not before.result.known and tool and any(policy.matches(tool, it) for it in patterns):
+                yield before
+
+    def refusal(self, node: Node, call: Call, fresh: Mapping[Node, Json]) -> str | None:
+        """Why a policy's `after` or `require` forbids the call. `fresh` outputs replace recorded ones."""
+        rules, reveal = self._facts.catalogue.rules, self._facts.secrets.reveal
+        if call.tool is None or not rules:
+            return None
+
+        def earlier(pattern: str) -> Iterator[policy.Call]:
+            for before in ancestors(node):
+                tool, action, output = (
+                    before.step.tool,
+                    before.action,
+                    fresh.get(before, before.result.output),
+                )
+                stands = before.state == "done" and not before.result.by_hand and output is not LOST
+                if tool is not None and action is not None and stands and policy.matches(tool, pattern):
+                    yield policy.Call(tool, reveal(action.intent.args or {}), reveal(output))
+
+        return policy.refusal(rules, call.tool, reveal(call.args), ancestors=earlier)
+
+    def limits(self, call: Call) -> list[policy.Limit]:
+        """The counts that only the store can judge. It knows arguments as they are journalled."""
+        rules = self._facts.catalogue.rules
+        return policy.limits(rules, call.tool, call.args) if call.tool is not None and rules else []
+
+
+LOST = object()  # stands for the fresh output of a step that was tried again and gave none
+
+
+def digest_of(node: Node, resolved: Resolved) -> str:
+    step = node.step
+    return fingerprint(step.tool, step.run, step.role, step.ask, step.instructions, resolved.written)
+
+
+def opening(node: Node, resolved: Resolved, digest: str, concern: str, call: str = "") -> ev.GateOpened:
+    _, key, args, form = resolved.call
+    return ev.GateOpened(
+        step=node.id, digest=digest, args=args, key=key, form=form, concern=concern, call=call
+    )

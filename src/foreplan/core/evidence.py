@@ -1,0 +1,88 @@
+"""Evidence goes stale while a run waits, so what a `once` step rests on is read again just before it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from foreplan.core import events as ev
+from foreplan.core.calls import LOST, Resolved, digest_of, opening
+from foreplan.core.facts import Facts
+from foreplan.core.hashing import fingerprint
+from foreplan.core.node import Node
+from foreplan.core.readiness import Readiness, excerpt, unmet
+from foreplan.core.state import Run
+from foreplan.plan import conditions, schemas
+from foreplan.plan.model import Json
+
+FRESH_FOR = 60.0  # seconds, within one process
+
+
+class Findings(NamedTuple):
+    outputs: dict[Node, Json]
+    concerns: dict[str, str]  # what no longer holds, by the step or the condition that it is about
+
+
+def reads(node: Node) -> list[Node]:
+    """The tools and commands with the effect `read` that a step directly needs."""
+    return [
+        before
+        for before in node.edges.needs
+        if before.state == "done"
+        and before.action is not None
+        and before.action.intent.effect == "read"
+        and not (before.result.by_hand or before.step.writes)
+    ]
+
+
+def stale(run: Run, node: Node, now: float) -> list[Node]:
+    """Those of its `reads` after which the run has waited, for over a minute or beyond its process."""
+    history = run.history
+    return [
+        before
+        for before in reads(node)
+        if before.result.index < history.waited
+        and (before.result.index < history.resumed or now - (before.result.finished or now) > FRESH_FOR)
+    ]
+
+
+def judge(node: Node, fresh: Mapping[Node, Json], facts: Facts, readiness: Readiness) -> Findings:
+    """`fresh` has, for each step that was tried again, its `output` or else its `failure`."""
+    secrets, found = facts.secrets, Findings({}, {})
+    for before, result in fresh.items():
+        found.outputs[before] = result.get("output", LOST)
+        fault = result.get("failure") or _flaw(before, secrets.reveal(result["output"]), facts, readiness)
+        readiness.record(node, f"{before.id}, tried again", fault)
+        if fault:
+            found.concerns[before.id] = f'Step "{before.id}" was tried again, and fails now: {fault}'
+    if (when := node.step.when) is not None and LOST not in found.outputs.values():
+        names = readiness.names(node, None)
+        names["steps"] |= {before.step.id: secrets.reveal(it) for before, it in found.outputs.items()}
+        try:
+            fault = None if conditions.holds(when, names) else f"`{when}` no longer holds"
+        except conditions.BadCondition as error:
+            fault = secrets.redact(str(error))
+        if fault:
+            now = "; ".join(
+                f"{it.id} gives {excerpt(output, secrets)}" for it, output in found.outputs.items()
+            )
+            found.concerns[when] = f"Its condition {fault}: {now}"
+    return found
+
+
+def _flaw(node: Node, output: Json, facts: Facts, readiness: Readiness) -> str | None:
+    step = node.step
+    if step.returns is not None and (mismatch := schemas.mismatch(step.returns, output)):
+        return f"its output does not match `returns`: {facts.secrets.redact(mismatch)}"
+    faults = (unmet(it, readiness.names(node, None), output, facts.secrets) for it in step.expect)
+    return next(filter(None, faults), None)
+
+
+def question(node: Node, resolved: Resolved, findings: Findings) -> ev.GateOpened | None:
+    """The gate that puts the concerns to a person, unless they have said yes to these very ones."""
+    call = digest_of(node, resolved)
+    # Not of the evidence's words, which may hold the time of day, and would then be asked about for ever.
+    digest = fingerprint(call, sorted(findings.concerns))
+    if not findings.concerns or (node.gate is not None and node.gate.opened.digest == digest):
+        return None
+    return opening(node, resolved, digest, "\n".join(findings.concerns.values()), call)

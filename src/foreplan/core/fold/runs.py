@@ -1,0 +1,96 @@
+"""Events that concern a whole run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from foreplan.core import events as ev
+from foreplan.core.fold.table import Folds
+from foreplan.core.graph import within
+from foreplan.core.state import Run
+
+FOLDS = Folds()
+
+
+@FOLDS.of(ev.RunStarted)
+def _run_started(run: Run, event: ev.RunStarted) -> None:
+    run.start, run.pins = event, dict(event.pins)
+    run.root.approved_by, run.root.approved_at = event.by, event.at
+    run.open(run.root)
+    run.install(run.root, event.digest)
+
+
+@FOLDS.of(ev.BranchOpened)
+def _branch_opened(run: Run, event: ev.BranchOpened) -> None:
+    run.branch = event
+
+
+@FOLDS.of(ev.EngineStarted)
+def _engine_started(run: Run, event: ev.EngineStarted) -> None:
+    run.history.resumed = run.length
+    run.history.crashes += run.stop is None and run.active > 0
+    run.stop, run.stale = None, ""
+    for node in run.nodes.values():
+        if (pause := node.attempts.pause) is not None:
+            if pause.result == "budget":  # it may have been raised
+                node.attempts.pause = None
+            elif pause.at > event.at:  # a clock set back must not lengthen a wait
+                node.attempts.pause = replace(pause, at=event.at)
+        if node.doubt is not None:
+            node.doubt.probed = False
+
+
+@FOLDS.of(ev.RunStopped)
+def _run_stopped(run: Run, event: ev.RunStopped) -> None:
+    run.stop = event
+    if event.state == "waiting":
+        run.history.waited = run.length
+
+
+@FOLDS.of(ev.CancelRequested)
+def _cancel_requested(run: Run, event: ev.CancelRequested) -> None:
+    run.cancel = event
+    if run.mode == "working":
+        run.mode = "cancelling"
+    run.unknown = dict.fromkeys(run.unknown, False)
+    run.touch(run.nodes.values())
+    run.mark_resumable()
+
+
+@FOLDS.of(ev.UndoRequested)
+def _undo_requested(run: Run, event: ev.UndoRequested) -> None:
+    stream = run.streams[event.stream]
+    if stream.parent is None:
+        run.undo, run.mode = event, "rolling_back" if event.automatic else "undoing"
+        covered = list(run.nodes.values())
+    else:
+        stream.rollback = event
+        covered = list(within([stream.parent]))
+        run.dirty_streams[stream] = None
+    for node in covered:
+        if node.receipt is not None:
+            node.receipt.undo_failure, node.attempts.spent = None, 0
+        if node in run.unknown:
+            run.unknown[node] = False
+    run.touch(covered)
+    run.mark_resumable()
+
+
+@FOLDS.of(ev.ModelCalled)
+def _model_called(run: Run, event: ev.ModelCalled) -> None:
+    run.spending.add(event.usage)
+
+
+@FOLDS.of(ev.Noted)
+def _noted(run: Run, event: ev.Noted) -> None:
+    run.notes.append(event)
+
+
+@FOLDS.of(ev.AssumptionTried)
+def _assumption_tried(run: Run, event: ev.AssumptionTried) -> None:
+    awaited = run.streams[event.stream].awaited
+    since = awaited.pop(event.assumption, None)
+    if event.awaited:
+        awaited[event.assumption] = (since[0] if since else event.at, event.at)
+    elif since is not None:
+        run.history.waited = run.length

@@ -1,0 +1,181 @@
+"""Events of a step between its attempts: holds, gates, doubts, a person's verdicts, and its end."""
+
+from __future__ import annotations
+
+from foreplan.core import events as ev
+from foreplan.core import lifecycle
+from foreplan.core.fold.attempts import receive, settle
+from foreplan.core.fold.table import Folds
+from foreplan.core.graph import within
+from foreplan.core.lifecycle import OPEN
+from foreplan.core.node import Call, Doubt, Gate, Node
+from foreplan.core.state import Run
+from foreplan.plan.durations import seconds
+
+FOLDS = Folds()
+
+
+@FOLDS.of(ev.StepHeld)
+def _step_held(run: Run, event: ev.StepHeld) -> None:
+    node = run.nodes[event.step]
+    if node.state in OPEN:
+        run.move(
+            node, lifecycle.ASK if event.hold == "approval" else lifecycle.HOLD, event.reason, event.hold
+        )
+        return
+    node.hold = event.hold
+    if node.attempts.running is not None:
+        node.reason = event.reason
+        run.dirty[node] = None
+
+
+@FOLDS.of(ev.GateOpened)
+def _gate_opened(run: Run, event: ev.GateOpened) -> None:
+    node = run.nodes[event.step]
+    asks, timeout = node.kind.source == "person", node.step.timeout
+    run.move(node, lifecycle.ASK, "awaits an answer" if asks else "awaits confirmation")
+    node.gate = Gate(event, event.at + seconds(timeout) if asks and timeout is not None else None)
+    if event.form is not None:
+        node.call = Call(node.step.tool, event.key, event.args or {}, event.form)
+
+
+@FOLDS.of(ev.Answered)
+def _answered(run: Run, event: ev.Answered) -> None:
+    if event.digest is None:
+        stream_id, _, question = event.step.rpartition("/")
+        stream = run.streams[stream_id]
+        stream.given[question] = event.value
+        run.touch(within(node for node in stream.nodes.values() if question in node.edges.questions))
+    else:
+        node = run.nodes[event.step]
+        assert node.gate is not None
+        node.gate.reply = event
+        run.move(node, lifecycle.ANSWER)
+    run.mark_resumable()
+
+
+@FOLDS.of(ev.Produced)
+def _produced(run: Run, event: ev.Produced) -> None:
+    node = run.nodes[event.step]
+    node.next = "verify"
+    run.learn(node, event.output, True)
+    run.move(node, lifecycle.HOLD)
+
+
+@FOLDS.of(ev.StepEnded)
+def _step_ended(run: Run, event: ev.StepEnded) -> None:
+    node = run.nodes[event.step]
+    run.history.crashes = 0
+    if event.state == "undone":
+        assert node.receipt is not None
+        node.receipt.undone = event.at
+    else:
+        result = node.result
+        result.cause, result.finished, result.index = event.cause, event.at, run.length
+    run.move(node, lifecycle.ENDINGS[event.state], event.reason)
+
+
+@FOLDS.of(ev.StepReopened)
+def _step_reopened(run: Run, event: ev.StepReopened) -> None:
+    node = run.nodes[event.step]
+    if node.receipt is not None and not node.receipt.intent.undoable:
+        node.receipt = None  # the run keeps it, as that of an earlier round
+    node.gate = node.work = None
+    node.attempts.spent = 0
+    node.attempts.feedback = ""
+    node.result.round += event.afresh
+    run.learn(node, None, True)
+    run.restart(node)
+    if node.next != "join":
+        node.next = "act"
+    run.mark_resumable()
+
+
+@FOLDS.of(ev.StepInDoubt)
+def _step_in_doubt(run: Run, event: ev.StepInDoubt) -> None:
+    node = run.nodes[event.step]
+    run.move(node, lifecycle.DOUBT, event.reason)
+    node.doubt = Doubt(event.about, event.probed)
+
+
+@FOLDS.of(ev.UndoFailed)
+def _undo_failed(run: Run, event: ev.UndoFailed) -> None:
+    node = run.nodes[event.step]
+    assert node.receipt is not None
+    node.receipt.undo_failure = event.reason
+    run.stay(node, f"its undo failed: {event.reason}")
+
+
+@FOLDS.of(ev.OutputWanted)
+def _output_wanted(run: Run, event: ev.OutputWanted) -> None:
+    run.unknown[run.nodes[event.step]] = True
+
+
+@FOLDS.of(ev.OutputGiven)
+def _output_given(run: Run, event: ev.OutputGiven) -> None:
+    node = run.nodes[event.step]
+    run.learn(node, event.output, True)
+    if node.receipt is not None:
+        node.receipt.output, node.receipt.known = event.output, True
+    run.dirty[node] = None
+    run.mark_resumable()
+
+
+@FOLDS.of(ev.Resolved)
+def _resolved(run: Run, event: ev.Resolved) -> None:
+    """The verdict "failed" does not end the step here: the event that does so follows it."""
+    node = run.nodes[event.step]
+    run.mark_resumable()
+    run.history.crashes, run.history.settled = 0, run.length
+    if node.receipt is not None and node.undo_unsettled:
+        node.attempts.spent, node.receipt.undo_failure = 0, None
+        run.stay(node)
+    elif asked_for_rollback(node):
+        if event.verdict == "done":
+            run.learn(node, event.output, event.known)
+        settle(node, event.verdict == "done", event.by)
+        run.stay(node, node.reason.partition("\n")[0])
+    elif event.verdict == "done":
+        _marked_done(run, node, event)
+    else:
+        _said_not_done(run, node, event)
+    stream = node.stream
+    if stream.proposal is None and stream.replan.attempts.running is None:
+        before = stream.requests
+        stream.requests = [r for r in before if (r.cause, r.subject) != ("failure", node.step.id)]
+        if stream.rejection is not None:  # it counts requests from the oldest
+            count, why = stream.rejection
+            stream.rejection = (sum(request in stream.requests for request in before[:count]), why)
+        run.hold_for_revision(stream)
+
+
+def asked_for_rollback(node: Node) -> bool:
+    """Whether the step has failed already, and is in doubt only because a rollback must know if it acted."""
+    return node.doubt is not None and node.doubt.about == "failure" and node.result.cause is not None
+
+
+def _marked_done(run: Run, node: Node, event: ev.Resolved) -> None:
+    action, judging = node.action, node.next in lifecycle.JUDGING
+    kept = event.known and event.output is None
+    run.learn(node, node.result.output if kept else event.output, event.known)
+    # After their own verdict "failed", they are correcting it.
+    doubted = (node.doubt is not None or node.result.cause == "person") and not judging
+    if node.receipt is not None and node.acted:
+        if not node.receipt.ok:
+            settle(node, True, event.by)
+    elif action is not None and doubted and (action.intent.effect == "once" or action.intent.undoable):
+        action.happened = True
+        receive(run, node, event.at, True, event.by)
+    run.restart(node)
+    node.next, node.result.by_hand = "verify", not (node.receipt and node.receipt.ok)
+
+
+def _said_not_done(run: Run, node: Node, event: ev.Resolved) -> None:
+    action = node.action
+    if action is not None and action.happened is None:
+        action.happened = False
+        if node.acted and event.verdict == "failed":
+            settle(node, False, event.by)
+    if event.verdict == "retry":
+        node.attempts.spent = 0
+        run.restart(node)

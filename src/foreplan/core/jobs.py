@@ -1,0 +1,48 @@
+"""What the scheduler hands to the engine: attempts to carry out, and questions for the store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from foreplan.core import events as ev
+from foreplan.core.assumptions import Named
+from foreplan.core.node import Node
+from foreplan.plan.policy import Limit
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """An attempt for the engine to carry out, once its intent is on disk."""
+
+    node: Node
+    intent: ev.AttemptStarted
+    recover: bool = False  # it was begun earlier: only wait for its end
+    assumptions: Sequence[Named] = ()  # for a recheck to try
+    evidence: Sequence[Node] = ()  # finished steps for a recheck to try again
+    requests: Sequence[ev.ReplanRequested] = ()  # for the planner to answer
+
+    @property
+    def must_finish(self) -> bool:
+        """Whether stopping it would leave the outside world in an unknown state."""
+        running = self.node.attempts.running
+        return self.intent.effect == "once" and not (running is not None and running.staged)
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """What an intent needs that only the store can grant, since other runs and processes have a say."""
+
+    run: str
+    key: str  # of the call, which does not count against itself
+    limits: Sequence[Limit]
+    resources: Mapping[str, int]  # each, with the room that this engine's other steps leave in it
+
+
+@dataclass(frozen=True, slots=True)
+class Denial:
+    """Why the store did not grant a reservation: a policy's refusal, or a resource and its holders."""
+
+    refusal: str = ""
+    resource: str = ""
+    holders: Sequence[str] = ()

@@ -1,0 +1,100 @@
+"""Making a stream's graph that of a plan: its nodes, their edges, and their ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foreplan.core.node import Node, Stream
+from foreplan.plan import kinds
+from foreplan.plan.graph import links
+from foreplan.plan.model import ACCEPTANCE, Plan, Step
+
+
+def install(stream: Stream, plan: Plan, digest: str) -> list[Node]:
+    """Make the graph that of `plan`, keeping the nodes that stay. Gives the nodes that left."""
+    stream.plan, stream.digest = plan, digest
+    stream.tried.add(digest)
+    stream.own.add(digest)
+    stream.assumptions = {a.id or f"#{n}": a for n, a in enumerate(plan.assumptions, 1)}
+    stream.awaited = {}
+    asked, stream.questions = stream.questions, {question.id: question for question in plan.questions}
+    same = {
+        question.id
+        for question in plan.questions
+        if question.id in asked and asked[question.id].text == question.text
+    }
+    stream.given = {id: answer for id, answer in stream.given.items() if id in same}
+    old, stream.nodes = stream.nodes, {}
+    base = stream.parent.edges.order if stream.parent else ()
+    for index, step in enumerate(steps_of(plan)):
+        kind = kinds.kind_of(step) if index < len(plan.steps) else kinds.ACCEPTANCE
+        node = old.pop(step.id) if step.id in old else Node(stream.prefix + step.id, step, stream, kind)
+        stream.nodes[step.id] = node
+        node.step, node.kind = step, kind
+        node.edges.order, node.edges.dependants = (*base, index), []
+        if kind.source == "plan":
+            node.next = "join"
+    for node in stream.nodes.values():
+        _link(stream, node)
+    if stream.parent is not None:
+        _link_child(stream, stream.parent)
+    _rank(stream)
+    return list(old.values())
+
+
+def _link(stream: Stream, node: Node) -> None:
+    found, nodes, edges = links(node.step), stream.nodes, node.edges
+    edges.needs = [nodes[id] for id in found.needs] if found.needs else ()
+    edges.after = [nodes[id] for id in found.after] if found.after else ()
+    edges.questions = found.answers
+    if stream.questions:
+        asked = [id for id, q in stream.questions.items() if not q.blocks or node.step.id in q.blocks]
+        edges.questions = [*found.answers, *asked]
+    edges.unmet = 0
+    for before in node.before:
+        before.edges.dependants.append(node)
+        edges.unmet += not before.edges.ended
+    if node.child is not None:
+        edges.after = [*edges.after, *node.child.nodes.values()]
+        edges.unmet += sum(not inner.edges.ended for inner in node.child.nodes.values())
+
+
+def _link_child(stream: Stream, parent: Node) -> None:
+    edges = parent.edges
+    edges.after = [*(node for node in edges.after if node.stream is not stream), *stream.nodes.values()]
+    for node in stream.nodes.values():
+        node.edges.dependants.append(parent)
+    edges.unmet = sum(not before.edges.ended for before in parent.before)
+
+
+def _rank(stream: Stream) -> None:
+    beyond = (
+        max((n.edges.rank for n in stream.parent.edges.dependants), default=0.0) if stream.parent else 0.0
+    )
+    inner = stream.parent is not None
+    waiting = {node: len(node.edges.dependants) - inner for node in stream.nodes.values()}
+    ready = [node for node, count in waiting.items() if not count]
+    for node in waiting:
+        node.edges.rank = beyond
+    while ready:
+        node = ready.pop()
+        node.edges.rank += 0.0 if node.step.waive is not None else node.effort
+        for before in node.before:
+            if before.stream is stream:
+                before.edges.rank = max(before.edges.rank, node.edges.rank)
+                waiting[before] -= 1
+                if not waiting[before]:
+                    ready.append(before)
+
+
+def steps_of(plan: Plan) -> Sequence[Step]:
+    """The plan's steps, with its acceptance as the last."""
+    if plan.acceptance is None:
+        return plan.steps
+    last = Step.model_construct(
+        id=ACCEPTANCE,
+        title="Check the whole result",
+        after=tuple(step.id for step in plan.steps),
+        **dict(plan.acceptance),
+    )
+    return (*plan.steps, last)

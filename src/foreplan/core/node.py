@@ -1,0 +1,292 @@
+"""A run's steps, each a few small records, and the streams that hold them. Only the fold changes these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from foreplan.core import events as ev
+from foreplan.core.lifecycle import OPEN, Phase, StepState
+from foreplan.plan import kinds, references
+from foreplan.plan.durations import seconds
+from foreplan.plan.kinds import Kind
+from foreplan.plan.model import DEFAULT_RETRIES, Assumption, Json, Plan, Question, Step
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Edges:
+    """A step's place in the graph."""
+
+    needs: Sequence[Node] = ()
+    after: Sequence[Node] = ()
+    questions: Sequence[str] = ()
+    dependants: list[Node] = field(default_factory=list)
+    unmet: int = 0  # prerequisites that have not ended
+    ended: bool = False  # its dependants need wait no longer: it passed, failed or is stuck
+    order: tuple[int, ...] = ()  # its position in the file, after its planner step's
+    rank: float = 0.0  # seconds on the longest path from its start to the end of the run
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Attempts:
+    """The attempts that a step has made, in any phase."""
+
+    running: ev.AttemptStarted | None = None
+    last: ev.AttemptStarted | None = None
+    serial: int = 0  # counts them all, so that each has a token of its own
+    count: int = 0  # of the phase "act"
+    spent: int = 0  # against `retries`
+    limits: int = 0  # rate limits met in a row
+    pause: ev.AttemptEnded | None = None  # an end after which it must wait: for a time, or for money
+    alive: bool = False  # the last has ended for Foreplan, but may still be at work
+    feedback: str = ""  # why the last was not good enough
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Action:
+    """A step's latest attempt to act, and what is known of it."""
+
+    intent: ev.AttemptStarted
+    serial: int
+    index: int  # of the intent among the run's events
+    happened: bool | None = None  # None: nobody knows
+    ending: str = ""  # its result, once it has ended
+    disproved: bool = False  # more than a person's word says that it did not happen
+    unsure: Step | None = None  # it has an undo and may have acted, as this step, but has no receipt
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Result:
+    """What came of a step."""
+
+    output: Json = None
+    known: bool = True  # False if it acted, and nobody knows what it gave
+    cause: str | None = None  # of its failure
+    by_hand: bool = False  # a person marked it done after it had failed
+    verdicts: Sequence[ev.Checked] = ()  # on its latest work
+    started: float | None = None
+    finished: float | None = None
+    index: int = 0  # of its end among the run's events
+    round: int = 0  # how often a clean-up has been reopened; each time is a new call, with a new key
+
+
+class Call(NamedTuple):
+    """The arguments that a step acts on. The key comes from those that the plan gave."""
+
+    tool: str | None
+    key: str
+    args: dict[str, Json]
+    form: dict[str, Json] | None = None  # set once the tool's validators and defaults have been applied
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Gate:
+    opened: ev.GateOpened
+    due: float | None = None  # when the answer to an `ask` with a timeout must be in
+    reply: ev.Answered | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Doubt:
+    about: ev.Doubted
+    probed: bool = False  # since the run was last resumed
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Work:
+    """The commits of a step that changes files on the run's branch."""
+
+    saved: str | None = None  # what it has done so far
+    candidate: str | None = None  # that work on the branch's tip, as it passed the checks
+    reviewed: bool = False
+    landing: str | None = None  # the commit that the branch may have moved to
+    landed: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class ReceiptRecord:
+    """An effect that a step had, or may have had, on the outside world."""
+
+    node: Node
+    step: Step
+    intent: ev.AttemptStarted
+    approved_by: str
+    confirmed_by: str | None
+    settled_by: str | None  # "probe", or the person who resolved its doubt
+    ok: bool
+    output: Json
+    at: float
+    happened: bool | None = True  # None: a command failed, and nobody has said how far it got
+    known: bool = True  # its output
+    undone: float | None = None
+    undo_failure: str | None = None
+
+    @property
+    def stands(self) -> bool:
+        """Whether the effect may still be there."""
+        return self.undone is None and self.happened is not False
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    """Between attempts a step is "pending": `next` is what it takes up, and `hold` is why it cannot yet."""
+
+    id: str
+    step: Step
+    stream: Stream
+    kind: Kind
+    state: StepState = "pending"
+    reason: str = ""
+    hold: ev.Hold | None = None
+    next: Phase | Literal["join"] = "act"  # "join" takes the result of a whole plan
+    edges: Edges = field(default_factory=Edges)
+    attempts: Attempts = field(default_factory=Attempts)
+    result: Result = field(default_factory=Result)
+    # A step has these only once it needs them.
+    call: Call | None = None
+    gate: Gate | None = None
+    action: Action | None = None
+    receipt: ReceiptRecord | None = None
+    doubt: Doubt | None = None
+    work: Work | None = None  # None if it acted before a revision gave the run a branch
+    child: Stream | None = None
+    retired: bool = False  # a revision has removed it
+
+    @property
+    def before(self) -> tuple[Node, ...]:
+        return (*self.edges.needs, *self.edges.after)
+
+    @property
+    def chore(self) -> bool:
+        return self.kind in kinds.CHORES
+
+    @property
+    def retries(self) -> int:
+        return DEFAULT_RETRIES if self.step.retries is None else self.step.retries
+
+    @property
+    def effort(self) -> float:
+        return self.kind.effort if self.step.effort is None else seconds(self.step.effort)
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        """The paths that it locks, and lands."""
+        return self.step.writes if self.kind.locks_writes else ()
+
+    @property
+    def open_gate(self) -> Gate | None:
+        return self.gate if self.state == "waiting" and self.gate and self.gate.reply is None else None
+
+    @property
+    def acted(self) -> bool:
+        """Whether its latest attempt to act left a receipt."""
+        receipt, action = self.receipt, self.action
+        return receipt is not None and action is not None and receipt.intent is action.intent
+
+    @property
+    def needs_probing(self) -> bool:
+        """Whether a `once` command has yet to be cleared by its probe before it runs again."""
+        action = self.action
+        unproven = action is not None and action.intent.effect == "once" and not action.disproved
+        return unproven and self.step.probe is not None
+
+    @property
+    def undo_unsettled(self) -> bool:
+        """Whether its undo has failed or is in doubt."""
+        failed = self.receipt is not None and self.receipt.undo_failure is not None
+        return failed or (self.doubt is not None and self.doubt.about == "undo")
+
+    @property
+    def unstarted(self) -> bool:
+        return self.state in OPEN and self.next == "act"
+
+    @property
+    def locked(self) -> str | None:
+        """Why no revision may change this step, if none may."""
+        if self.state in ("done", "in_doubt", "undone"):
+            return "is " + self.state.replace("_", " ")
+        if self.receipt is not None:
+            return "holds a receipt"
+        attempts, child = self.attempts, self.child
+        acting = attempts.running is not None or attempts.alive or (child is not None and child.adopted)
+        return "is running" if acting or self.next == "land" else None
+
+
+@dataclass(eq=False, repr=False)
+class Stream:
+    """One plan in a run: its own, or the child plan of a planner step."""
+
+    parent: Node | None
+    plan: Plan = field(default_factory=lambda: Plan.model_construct(title="", steps=()))
+    digest: str | None = None
+    nodes: dict[str, Node] = field(default_factory=dict)  # by their ids in the plan
+    assumptions: dict[str, Assumption] = field(default_factory=dict)
+    # For each assumption that steps hold for: when it first failed, and when it last did.
+    awaited: dict[str, tuple[float, float]] = field(default_factory=dict)
+    questions: dict[str, Question] = field(default_factory=dict)
+    given: dict[str, Json] = field(default_factory=dict)  # answers that people gave
+    rollback: ev.UndoRequested | None = None  # of this child plan alone
+    # Its way to the next version.
+    own: set[str] = field(default_factory=set)  # the last version that a person supplied, and all since
+    approved_by: str = ""
+    approved_at: float = 0.0
+    requests: list[ev.ReplanRequested] = field(default_factory=list)
+    proposal: ev.VersionProposed | None = None
+    approval: ev.VersionApproved | None = None
+    rejection: tuple[int, str] | None = None  # the requests that a rejected revision had answered, and why
+    tried: set[str] = field(default_factory=set)  # digests adopted or rejected
+    held: set[Node] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.id = self.parent.id if self.parent else ""
+        self.prefix = f"{self.id}/" if self.id else ""
+        self.recheck = self._chore(kinds.RECHECK, "recheck", "Recheck the assumptions")
+        self.replan = self._chore(kinds.REPLAN, "replan", "Revise the plan")
+
+    def _chore(self, kind: kinds.Kind, phase: Phase, title: str) -> Node:
+        step = Step.model_construct(id=phase, title=title, role="planner" if kind.plans else None)
+        node = Node(f"{self.prefix}({phase})", step, self, kind, next=phase)
+        node.edges.rank = float("inf")
+        return node
+
+    @property
+    def adopted(self) -> bool:
+        return self.digest is not None
+
+    @property
+    def on_failure(self) -> str:
+        """A child plan is part of its parent, so a stricter word further up holds for it too."""
+        above = self.parent.stream.on_failure if self.parent else "replan"
+        return max(above, self.plan.on_failure or "replan", key=("replan", "stop", "undo").index)
+
+    @property
+    def rollback_scope(self) -> Stream:
+        """What a failure here rolls back: the outermost plan that asks for it."""
+        above = self.parent.stream if self.parent else None
+        return above.rollback_scope if above is not None and above.on_failure == "undo" else self
+
+    @property
+    def answers(self) -> dict[str, Json]:
+        written = {id: q.answer for id, q in self.questions.items() if q.answer is not None}
+        return self.given | written
+
+    def names(self, nodes: Iterable[Node], inputs: Mapping[str, Json], absent: Json) -> dict[str, Json]:
+        """What references and conditions can see. `absent` stands for a step that gave no output."""
+        steps = {
+            node.step.id: node.result.output if node.state in ("done", "undone") else absent
+            for node in nodes
+            if node.stream is self
+        }
+        if self.parent is not None:
+            inputs = {**{given.name: given.default for given in self.plan.inputs}, **inputs}
+        return {"steps": steps, "inputs": inputs, "answers": self.answers if self.questions else {}}
+
+    def output(self, inputs: Mapping[str, Json]) -> Json:
+        """The plan's result. A child plan that names none gives all its steps' outputs."""
+        if self.plan.output is not None:
+            names = self.names(self.nodes.values(), inputs, references.SKIPPED)
+            return references.resolve(self.plan.output, names)
+        if self.parent is None:
+            return None
+        return {id: node.result.output for id, node in self.nodes.items() if node.kind.written}

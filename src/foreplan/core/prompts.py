@@ -1,0 +1,125 @@
+"""All that awaits a person in a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from foreplan.core.hashing import fingerprint
+from foreplan.core.node import Gate, Node, Stream
+from foreplan.core.protocols import Prompt
+from foreplan.core.state import Run
+from foreplan.plan import values
+from foreplan.plan.durations import seconds, spell
+
+
+def open(run: Run, now: float | None = None) -> list[Prompt]:
+    """Given the time, it leaves out an `ask` whose timeout has passed."""
+    found: list[Prompt] = []
+    if run.stale:
+        found.append(Prompt(kind="plan", run=run.id, id="", text=run.stale, digest=run.root.digest))
+    proposals = set(proposing(run))
+    for stream in run.streams.values():
+        if stream in proposals:
+            found.append(_proposal(run, stream))
+        found += filter(None, (_question(run, stream, id) for id in stream.questions))
+    out_of_budget = False
+    for node in run.attention:
+        if gate := node.open_gate:
+            found += [] if now is not None and expired(node, now) else [_gate(run, node, gate)]
+        elif node.state == "in_doubt" and node.attempts.running is None:
+            found.append(Prompt(kind="doubt", run=run.id, id=node.id, text=node.reason, args=_args(node)))
+        elif node.hold == "budget" and not out_of_budget:
+            out_of_budget = True
+            found.append(Prompt(kind="budget", run=run.id, id=node.id, text=node.reason))
+    for node, wanted in run.unknown.items():
+        if wanted:
+            text = "it has acted, and nobody knows its output"
+            found.append(Prompt(kind="output", run=run.id, id=node.id, text=text, args=_args(node)))
+    return found
+
+
+def answerable(run: Run, id: str) -> Prompt | None:
+    """The open gate or question of this id. It looks at no other, since a run may have thousands."""
+    stream_id, _, name = id.rpartition("/")
+    stream = run.streams.get(stream_id)
+    if stream is not None and name in stream.questions and (question := _question(run, stream, name)):
+        return question
+    node = run.nodes.get(id)
+    return _gate(run, node, node.open_gate) if node and node.open_gate and not node.retired else None
+
+
+def expired(node: Node, now: float) -> bool:
+    gate = node.open_gate
+    return gate is not None and gate.due is not None and now >= gate.due
+
+
+def unanswered(node: Node) -> str:
+    return f"nobody answered within {spell(seconds(node.step.timeout or 0))}"
+
+
+def proposing(run: Run) -> Iterator[Stream]:
+    """The streams whose revision or child plan awaits a decision."""
+    return (s for s in run.streams.values() if s.proposal and not s.approval and run.goes_on(s))
+
+
+def _proposal(run: Run, stream: Stream) -> Prompt:
+    assert stream.proposal is not None
+    return Prompt(
+        kind="revision" if stream.adopted else "child",
+        run=run.id,
+        id=stream.id,
+        text=stream.proposal.cause,
+        digest=stream.proposal.digest,
+        plan=run.plans[stream.proposal.digest],
+        base=stream.plan if stream.adopted else None,
+    )
+
+
+def _question(run: Run, stream: Stream, id: str) -> Prompt | None:
+    question = stream.questions[id]
+    if question.answer is not None or id in stream.given:
+        return None
+    held = (node for node in stream.nodes.values() if id in node.edges.questions and not node.edges.ended)
+    if not any(run.goes_on(stream) or node.hold == "question" for node in held):
+        return None
+    text = question.text
+    return Prompt(kind="question", run=run.id, id=stream.prefix + id, text=text, digest=fingerprint(text))
+
+
+def _gate(run: Run, node: Node, gate: Gate) -> Prompt:
+    step, opened = node.step, gate.opened
+    if step.ask is not None:
+        text = step.ask + (f"\nThe answer must fit: {values.canonical(step.returns)}" if step.returns else "")
+    else:
+        what = step.tool or step.run or f"the {step.agent_role}"
+        text = "\n".join(filter(None, (f"{step.title} ({what})" if step.title else what, opened.concern)))
+    return Prompt(
+        kind="confirm" if step.ask is None else "ask",
+        run=run.id,
+        id=node.id,
+        text=text,
+        args=values.public(opened.args),
+        digest=opened.digest,
+        expires=gate.due,
+    )
+
+
+def _args(node: Node) -> dict[str, object] | None:
+    return values.public(node.action.intent.args) if node.action else None
+
+
+def summary(prompts: Sequence[Prompt]) -> str:
+    """Why a run with these open waits."""
+    first = prompts[0]
+    what = {
+        "plan": first.text,
+        "budget": first.text,
+        "revision": "a revision awaits approval",
+        "child": f'the plan of step "{first.id}" awaits approval',
+        "confirm": f'step "{first.id}" awaits confirmation',
+        "ask": f'step "{first.id}" awaits an answer',
+        "question": f'the question "{first.id}" awaits an answer',
+        "doubt": f'step "{first.id}" is in doubt',
+        "output": f'nobody knows the output of step "{first.id}"',
+    }[first.kind]
+    return what + (f" (and {len(prompts) - 1} more)" if len(prompts) > 1 else "")

@@ -1,0 +1,103 @@
+"""The prompts of one run that are out with its approver."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+from foreplan.core import events as ev
+from foreplan.core import prompts, steering
+from foreplan.core.facts import Facts
+from foreplan.core.protocols import Approver, Decision, Prompt
+from foreplan.core.state import Run
+from foreplan.engine.outputs import vetted
+from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
+
+# After these, what awaits a person may be different.
+_PROMPTING = (
+    ev.EngineStarted,
+    ev.StreamEvent,
+    ev.GateOpened,
+    ev.Answered,
+    ev.StepInDoubt,
+    ev.Resolved,
+    ev.OutputWanted,
+    ev.OutputGiven,
+)
+
+
+class Host(Protocol):
+    """A run's session, as its prompts see it."""
+
+    run: Run
+    facts: Facts
+
+    @property
+    def now(self) -> float: ...
+    def emit(self, event: ev.Event) -> None: ...
+    def later(self, action: Callable[[], None]) -> None: ...
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
+    def load(self, digest: str) -> Awaitable[None]: ...
+    def given_output(self, step: str, output: Json) -> Awaitable[Json]: ...
+
+
+class Asking:
+    def __init__(self, host: Host, approver: Approver) -> None:
+        self._host, self._approver = host, approver
+        self._asked: dict[tuple[str, str, str | None], asyncio.Task[None]] = {}
+
+    @property
+    def idle(self) -> bool:
+        return all(task.done() for task in self._asked.values())
+
+    def cancel(self) -> None:
+        while self._asked:
+            self._asked.popitem()[1].cancel()
+
+    def update(self, fresh: Sequence[ev.Event]) -> None:
+        """Put the prompts that have opened, and take back those that have closed."""
+        if not (self._asked or any(isinstance(event, _PROMPTING) for event in fresh)):
+            return
+        open = {(p.kind, p.id, p.digest): p for p in prompts.open(self._host.run) if p.kind != "budget"}
+        for key in self._asked.keys() - open.keys():
+            self._asked.pop(key).cancel()
+        for key, prompt in open.items():
+            if key not in self._asked:
+                self._asked[key] = self._host.spawn(self._put(prompt))
+
+    async def _put(self, prompt: Prompt) -> None:
+        host, decision = self._host, None
+        try:
+            if (reply := vetted(await self._approver.decide(prompt))) is not None:
+                decision = await self._completed(prompt, reply)
+        except Exception as error:
+            note = ev.Noted(step=prompt.id, text=host.facts.secrets.redact(f"The approver failed: {error!r}"))
+            host.later(partial(host.emit, note))
+        finally:
+            host.later(partial(self._decided, prompt, decision))
+
+    async def _completed(self, prompt: Prompt, reply: Decision) -> Decision:
+        """Do here, outside the transaction, whatever recording the reply needs tools for."""
+        host, secrets = self._host, self._host.facts.secrets
+        if prompt.plan is not None and prompt.digest is not None and reply.value is True:
+            await host.load(prompt.digest)
+        output = None if reply.output is None else await host.given_output(prompt.id, reply.output)
+        return replace(reply, value=secrets.seal(reply.value), why=secrets.redact(reply.why), output=output)
+
+    def _decided(self, prompt: Prompt, decision: Decision | None) -> None:
+        host = self._host
+        if decision is None:
+            return
+        length = host.run.length
+        try:
+            steering.decide(host.run, host.emit, host.facts, prompt, decision, host.now)
+        except ForeplanError as error:
+            if prompt in prompts.open(host.run):  # if not, someone else was quicker
+                host.emit(ev.Noted(step=prompt.id, text=f"The approver's reply was refused: {error}"))
+            return
+        if host.run.length > length:  # so that it is put again if it opens again
+            self._asked.pop((prompt.kind, prompt.id, prompt.digest), None)

@@ -1,0 +1,73 @@
+"""A step's saved work, and the commit that it would be on the branch's tip. All of it blocks on git."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from foreplan.core.protocols import Attempt
+from foreplan.executors.lanes import out_of_scope
+from foreplan.plan.globs import covers
+from foreplan.plan.kinds import kind_of
+from foreplan.plan.model import Step
+from foreplan.plan.words import listing
+from foreplan.workspace import Workspace, leaks, weakening
+
+
+class Rejected(Exception):
+    """The work is not good enough. The message is the evidence."""
+
+
+@dataclass(frozen=True)
+class Change:
+    commit: str
+    paths: list[str]
+    diff: str
+    flags: list[str]  # signs that it weakens the tests
+
+
+def lands(step: Step) -> bool:
+    return bool(step.writes) and kind_of(step).locks_writes
+
+
+def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Change | None:
+    """The step's work, if it may go on to the checks; None if it rightly changed nothing."""
+    repository, step = workspace.repository, attempt.step
+    paths = repository.paths(f"{commit}^", commit) if commit else []
+    if not (commit and paths):
+        if kind_of(step).learns and not _nothing_to_fix(attempt):
+            raise Rejected(f"the step changed nothing in its writes ({', '.join(step.writes)})")
+        return None
+    if strays := [path for path in paths if not covers(step.writes, path)]:
+        raise Rejected(out_of_scope(strays, step.writes))
+    if leak := leaks.refusal(repository, commit):
+        raise Rejected(leak)
+    diff = workspace.diff(commit)
+    if unresolved := repository.unresolved(commit):
+        raise Rejected(f"conflict markers remain in {listing(unresolved)}")
+    return Change(commit, paths, diff, weakening.flags(diff))
+
+
+def build(workspace: Workspace, attempt: Attempt, change: Change, tip: str) -> str:
+    """The commit that would land. It is `tip` itself if another step has made the very same change."""
+    repository, step = workspace.repository, attempt.step
+    tree, conflicts = repository.replay(change.commit, tip)
+    if conflicts:
+        raise Rejected(f"the work conflicts with what has landed since it began, in {listing(conflicts)}")
+    if not (paths := repository.paths(tip, tree)):
+        return tip
+    if strays := [path for path in paths if not covers(step.writes, path)]:  # a merge follows renames
+        raise Rejected(f"the step's files have moved outside its writes since it began: {listing(strays)}")
+    flagged = "".join(f"\n- {flag}" for flag in change.flags)
+    paragraphs = (
+        " ".join(step.title.split()) or attempt.id,
+        flagged and f"Flagged for review:{flagged}",
+        f"Foreplan-Run: {attempt.run}\nForeplan-Step: {attempt.id}\nForeplan-Version: {attempt.version}\n",
+    )
+    return repository.commit(tree, attempt.trace.redact("\n\n".join(filter(None, paragraphs))), tip)
+
+
+def _nothing_to_fix(attempt: Attempt) -> bool:
+    """Whether the step follows reviews, and none of them had findings."""
+    outputs = (output for output in attempt.needs.values() if isinstance(output, dict))
+    findings = [output["findings"] for output in outputs if {"ok", "findings"} <= output.keys()]
+    return bool(findings) and not any(findings)

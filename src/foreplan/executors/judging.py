@@ -1,0 +1,109 @@
+"""The phases that follow a step's work: check, review and land. The scheduler decides when each runs."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+
+from foreplan.agents.roster import Roster
+from foreplan.core.config import Config
+from foreplan.core.protocols import Attempt, Code, Outcome
+from foreplan.executors import candidates
+from foreplan.executors.candidates import Rejected, lands
+from foreplan.executors.checks import Checker
+from foreplan.executors.lanes import cannot_write
+from foreplan.executors.review import judge
+from foreplan.plan.model import ACCEPTANCE
+from foreplan.processes import off_loop
+from foreplan.workspace import NotReadOnly, Workspace
+
+POLL = 0.25  # seconds between looks at a branch that someone has checked out
+NOT_WEAKENED = "The tests are not weakened, beyond what the step calls for."
+
+
+class Judge:
+    def __init__(self, workspace: Workspace, roster: Roster, config: Config) -> None:
+        self._workspace, self._roster, self._config = workspace, roster, config
+        self._checker = Checker(workspace, config)
+
+    async def execute(self, attempt: Attempt) -> Outcome:
+        try:
+            if attempt.phase == "land" and attempt.code is not None:
+                return await self._land(attempt, attempt.code)
+            return await (self._review if attempt.phase == "review" else self._check)(attempt)
+        except Rejected as error:
+            return Outcome("rejected", reason=str(error))
+
+    async def _change(self, attempt: Attempt) -> candidates.Change | None:
+        if attempt.code is None or not lands(attempt.step):
+            return None
+        return await off_loop(candidates.examine, self._workspace, attempt, attempt.code.work)
+
+    async def _check(self, attempt: Attempt) -> Outcome:
+        """Gives the commit that passed, if it has one to land, and whether it calls for a review."""
+        if attempt.code is None:
+            await self._checker.in_place(attempt)
+            return Outcome()
+        change = await self._change(attempt)
+        tip = await off_loop(self._workspace.repository.tip, attempt.code.branch)
+        if change is None:
+            await self._checker.on_commit(attempt, tip)
+            return Outcome()
+        for flag in change.flags:
+            attempt.trace.note(f"The tests may have been weakened. {flag}")
+        commit = await off_loop(candidates.build, self._workspace, attempt, change, tip)
+        await self._checker.on_commit(attempt, commit, change.paths)
+        flagged = bool(change.flags) and "reviewer" in self._config.roles
+        return Outcome(output=flagged, commit=None if commit == tip else commit)
+
+    async def _review(self, attempt: Attempt) -> Outcome:
+        code, commit = attempt.code, None
+        change = await self._change(attempt)
+        diff, flags = (change.diff, change.flags) if change else ("", [])
+        if code is not None:
+            repository = self._workspace.repository
+            commit = code.candidate or await off_loop(repository.tip, code.branch)
+            if code.base and attempt.id.rpartition("/")[2] == ACCEPTANCE:
+                diff = await off_loop(repository.patch, code.base, commit)
+        criteria = [*attempt.step.accept, *([NOT_WEAKENED] if flags else [])]
+        agent = self._roster.agent("reviewer")
+        place = replace(attempt.place, env={**attempt.place.env, "FOREPLAN_ROLE": "reviewer"})
+        view = self._workspace.view(place, None, attempt.trace, commit=commit, trusted=cannot_write(agent))
+        try:
+            async with view as place:
+                verdict = await judge(agent, replace(attempt, place=place), criteria, diff, flags)
+            ok, findings = verdict.ok, verdict.findings
+        except NotReadOnly as error:
+            ok, findings = False, [f"The review is void: {error}"]
+        evidence = "\n".join(f"- {finding}" for finding in findings)
+        for criterion in criteria:
+            attempt.trace.checked(criterion, ok, evidence)
+        if not ok:
+            raise Rejected(f"the reviewer did not accept the work:\n{evidence}")
+        return Outcome()
+
+    async def _land(self, attempt: Attempt, code: Code) -> Outcome:
+        """Move the branch to the commit that the journal holds, if it still stands on that one's parent."""
+        assert code.landing is not None
+        await self._wait_until_free(attempt, code.branch)
+        landed = await off_loop(self._swap, code.branch, code.landing)
+        return Outcome(commit=code.landing) if landed else Outcome("moved")
+
+    def _swap(self, branch: str, commit: str) -> bool:
+        repository = self._workspace.repository
+        parent = repository.git.resolve(f"{commit}^")
+        if repository.checked_out_in(branch) is None and repository.move(branch, commit, parent):
+            return True
+        return repository.contains(branch, commit)  # it may have landed before a crash
+
+    async def _wait_until_free(self, attempt: Attempt, branch: str) -> None:
+        told = None
+        while folder := await off_loop(self._workspace.repository.checked_out_in, branch):
+            if folder != told:
+                attempt.trace.hold(
+                    f"{branch} is checked out in {folder}; switch to another branch there to go on"
+                )
+                told = folder
+            await asyncio.sleep(POLL)
+        if told:
+            attempt.trace.hold("")
