@@ -96,7 +96,7 @@ def test_a_step_s_time_leaves_out_the_wait_since_an_earlier_attempt(cli, monkeyp
     cli.plan("### a: Try\n- run: `test -e fixed`\n- effect: read\n- retries: 1")
     with Project(cli.folder) as project:
         earlier = partial(open_store, clock=lambda: time.time() - 7200)
-        monkeypatch.setattr("foreplan.project.parts.open_store", earlier)
+        monkeypatch.setattr("foreplan.project.components.open_store", earlier)
         project.approve(cli.folder / "p.md")
         assert asyncio.run(project.arun(cli.folder / "p.md")).state == "failed"
     assert cli("status", "p").out.count("attempt") == 1

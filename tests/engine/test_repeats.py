@@ -174,7 +174,7 @@ def test_each_environment_has_its_own_ids_and_its_own_guard(project, home, effec
     def start(name, environment):
         project.approve(write(home / name))
         request = replace(project._request(home / name, None, None), scope=Scope(environment))
-        return asyncio.run(runs.start(project._parts, request)).run
+        return asyncio.run(runs.start(project._components, request)).run
 
     places = ("staging", "production", None, "staging")
     assert [start("p.md", place) for place in places] == ["p@staging", "p@production", "p", "p@staging"]

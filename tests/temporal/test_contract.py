@@ -17,7 +17,7 @@ from foreplan.core.protocols import Attempt
 from foreplan.errors import OverBudget
 from foreplan.plan import values
 from foreplan.plan.model import Plan, Step
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 
 AGENTS = """
 [roles]
@@ -57,31 +57,31 @@ def shared(request, tmp_path_factory, clean_path):
 
 
 @pytest.fixture
-def parts(shared):
-    with closing(Parts(settings.load(shared.root, {}))) as parts:
-        yield parts
+def components(shared):
+    with closing(Components(settings.load(shared.root, {}))) as components:
+        yield components
 
 
-def attempt(parts, step, **fields):
+def attempt(components, step, **fields):
     step, token = Step(id="s", **step), os.urandom(8).hex()
     plan = Plan(title="The title", steps=(step,), decisions=("Keep it plain.",))
-    place = parts.place(parts.root, token, FOREPLAN_STEP="s")
+    place = components.place(components.root, token, FOREPLAN_STEP="s")
     return Attempt(run="r", id="s", step=step, plan=plan, token=token, place=place, trace=Record(), **fields)
 
 
-def execute(parts, step, **fields):
-    return asyncio.run(parts.executor.execute(attempt(parts, step, **fields)))
+def execute(components, step, **fields):
+    return asyncio.run(components.executor.execute(attempt(components, step, **fields)))
 
 
 @pytest.mark.parametrize("value", [None, 0, False, [], {"é": [1.5, "$(x) {{ steps.x }}"]}])
-def test_a_tool_returns_any_json(parts, value):
-    outcome = execute(parts, {"tool": "echo"}, args={"value": value})
+def test_a_tool_returns_any_json(components, value):
+    outcome = execute(components, {"tool": "echo"}, args={"value": value})
     assert (outcome.result, outcome.output, type(outcome.output)) == ("ok", value, type(value))
 
 
-def test_a_tool_gets_its_context_and_can_log(parts):
-    call = attempt(parts, {"tool": "where"}, key="the-key", number=2)
-    output = asyncio.run(parts.executor.execute(call)).output
+def test_a_tool_gets_its_context_and_can_log(components):
+    call = attempt(components, {"tool": "where"}, key="the-key", number=2)
+    output = asyncio.run(components.executor.execute(call)).output
     assert (output["key"], output["run"], output["attempt"]) == ("the-key", "r", 2)
     assert call.trace.logs == ["looking"]
 
@@ -95,14 +95,14 @@ def test_a_tool_gets_its_context_and_can_log(parts):
         ("other", "unknown", "KeyError: 'oops'", None),
     ],
 )
-def test_each_failure_keeps_its_meaning(parts, kind, result, reason, after):
-    outcome = execute(parts, {"tool": "throw"}, args={"kind": kind})
+def test_each_failure_keeps_its_meaning(components, kind, result, reason, after):
+    outcome = execute(components, {"tool": "throw"}, args={"kind": kind})
     assert (outcome.result, outcome.reason, outcome.after) == (result, reason, after)
 
 
-def test_probe_and_undo(parts, shared):
+def test_probe_and_undo(components, shared):
     def phase(name, **fields):
-        return execute(parts, {"tool": "pay"}, args={"name": "bill"}, phase=name, **fields)
+        return execute(components, {"tool": "pay"}, args={"name": "bill"}, phase=name, **fields)
 
     assert phase("probe").result == "absent"
     assert phase("act").output == phase("probe").output == "bill"
@@ -110,48 +110,50 @@ def test_probe_and_undo(parts, shared):
     assert shared.effects == ["probe bill", "pay bill", "probe bill", "refund bill"]
 
 
-def test_a_command_gets_its_variables_and_reports_its_status(parts):
-    outcome = execute(parts, {"run": 'echo "$FOREPLAN_STEP $NAME"; exit 4'}, args={"NAME": "$(x)"})
+def test_a_command_gets_its_variables_and_reports_its_status(components):
+    outcome = execute(components, {"run": 'echo "$FOREPLAN_STEP $NAME"; exit 4'}, args={"NAME": "$(x)"})
     assert (outcome.result, outcome.output) == ("exited", "s $(x)")
     assert "status 4" in outcome.reason
 
 
-def test_values_beyond_a_payload_pass_both_ways(parts):
+def test_values_beyond_a_payload_pass_both_ways(components):
     value = random.Random(1).randbytes(3_000_000).hex()
-    assert execute(parts, {"tool": "echo"}, args={"value": value}).output == value
+    assert execute(components, {"tool": "echo"}, args={"value": value}).output == value
 
 
-def test_a_long_log_arrives_whole_and_in_order(parts):
-    call = attempt(parts, {"run": "seq 1 400000 >&2; sleep 1; echo last >&2"})
-    assert asyncio.run(parts.executor.execute(call)).result == "ok"
+def test_a_long_log_arrives_whole_and_in_order(components):
+    call = attempt(components, {"run": "seq 1 400000 >&2; sleep 1; echo last >&2"})
+    assert asyncio.run(components.executor.execute(call)).result == "ok"
     assert "\n".join(call.trace.logs).split() == [*map(str, range(1, 400_001)), "last"]
 
 
-def test_an_agent_gets_its_brief_and_its_usage_is_counted(parts):
-    call = attempt(parts, {"instructions": "Count sheep."}, needs={"earlier": "a flock"}, effect="idempotent")
-    brief = asyncio.run(parts.executor.execute(call)).output
+def test_an_agent_gets_its_brief_and_its_usage_is_counted(components):
+    call = attempt(
+        components, {"instructions": "Count sheep."}, needs={"earlier": "a flock"}, effect="idempotent"
+    )
+    brief = asyncio.run(components.executor.execute(call)).output
     assert all(text in brief for text in ("The title", "Keep it plain.", "Count sheep.", "a flock"))
     assert [(usage.role, usage.model) for usage in call.trace.spent] == [("executor", "parrot")]
 
 
-def test_no_agent_starts_beyond_the_budget(parts):
-    call = attempt(parts, {"instructions": "Count sheep."})
+def test_no_agent_starts_beyond_the_budget(components):
+    call = attempt(components, {"instructions": "Count sheep."})
     call.trace.broke = True
-    assert (asyncio.run(parts.executor.execute(call)).result, call.trace.spent) == ("budget", [])
+    assert (asyncio.run(components.executor.execute(call)).result, call.trace.spent) == ("budget", [])
 
 
-def test_logs_arrive_while_it_runs_and_cancelling_ends_its_processes(parts, shared):
+def test_logs_arrive_while_it_runs_and_cancelling_ends_its_processes(components, shared):
     shared.gate("slow")
-    call = attempt(parts, {"run": f"echo begun; {shared.pause('slow')}"})
+    call = attempt(components, {"run": f"echo begun; {shared.pause('slow')}"})
 
     async def main():
-        task = asyncio.create_task(parts.executor.execute(call))
+        task = asyncio.create_task(components.executor.execute(call))
         pid = await asyncio.to_thread(shared.reached, "slow")
         while call.trace.logs != ["begun"]:
             await asyncio.sleep(0.05)
-        assert parts.recoverer.alive(call)
+        assert components.recoverer.alive(call)
         await cancelled(task)
-        last = await parts.recoverer.recover(replace(call, timeout=0))
+        last = await components.recoverer.recover(replace(call, timeout=0))
         assert (last.result, last.alive) == ("stopped", False)
         assert not lives(pid)
 
@@ -164,13 +166,13 @@ def test_a_secret_is_not_sent_and_a_worker_uses_only_the_same_one(tmp_path, make
     site.worker("worker")
     for token, result, said in [("hush-hush", "ok", "HUSH-HUSH"), ("other-one", "refused", "HR_TOKEN")]:
         monkeypatch.setenv("HR_TOKEN", token)
-        with closing(Parts(settings.load(site.root, {}))) as parts:
-            outcome = execute(parts, {"run": 'echo "$V" | tr a-z A-Z'}, args={"V": token})
+        with closing(Components(settings.load(site.root, {}))) as components:
+            outcome = execute(components, {"run": 'echo "$V" | tr a-z A-Z'}, args={"V": token})
         assert outcome.result == result and said in f"{outcome.output} {outcome.reason}"
         assert "HR_TOKEN" in server.payloads(site.queue) and token not in server.payloads(site.queue)
 
 
-def test_typed_values_reach_a_command_and_come_back(parts):
+def test_typed_values_reach_a_command_and_come_back(components):
     args = {"A": Decimal("950.00"), "B": values.Number("1.123456789012345678")}
-    outcome = execute(parts, {"run": 'echo "[$A, $B]"'}, args=args)
+    outcome = execute(components, {"run": 'echo "[$A, $B]"'}, args=args)
     assert values.dumps(outcome.output) == "[950.00, 1.123456789012345678]"

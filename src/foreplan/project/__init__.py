@@ -1,1 +1,1 @@
-"""The public API, and the wiring of all the parts behind it."""
+"""The public API, and the wiring of the components behind it."""

@@ -15,88 +15,88 @@ from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Plan
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, tasks
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 
 
-async def unapproved(parts: Parts, document: Document, id: str, ask: bool = True) -> Prompt | None:
+async def unapproved(components: Components, document: Document, id: str, ask: bool = True) -> Prompt | None:
     """What keeps a plan from starting a run, once the approver has had its say."""
-    if (objection := approvals.objection(parts, document)) is None:
+    if (objection := approvals.objection(components, document)) is None:
         return None
     prompt = Prompt(kind="plan", run=id, id="", text=objection, digest=document.digest, plan=document.plan)
     if not ask:
         return prompt
-    verdict = parts.journal.decision(document.digest)
-    decision = await _ask(parts, prompt, lambda: parts.journal.decision(document.digest) != verdict)
+    verdict = components.journal.decision(document.digest)
+    decision = await _ask(components, prompt, lambda: components.journal.decision(document.digest) != verdict)
     if decision is not None:
-        approvals.judge(parts, document, decision)
-    objection = approvals.objection(parts, document)
+        approvals.judge(components, document, decision)
+    objection = approvals.objection(components, document)
     return None if objection is None else replace(prompt, text=objection)
 
 
-async def cleared(parts: Parts, run: Run) -> bool:
+async def cleared(components: Components, run: Run) -> bool:
     """Whether the run may go on, once the approver has had its say. If not, it is left waiting."""
-    while prompt := _obstacle(parts, run):
-        if not await _settled(parts, run, prompt):
+    while prompt := _obstacle(components, run):
+        if not await _settled(components, run, prompt):
             return False
     if not run.stopped_by_hand:
-        _require_sound(parts, run)
+        _require_sound(components, run)
     return True
 
 
-def require_agents(parts: Parts, plan: Plan) -> None:
+def require_agents(components: Components, plan: Plan) -> None:
     """Raises now if some step would later find that it has no model."""
-    elsewhere = parts.remote or parts.own_executor
+    elsewhere = components.remote or components.own_executor
     judged = any(part and part.accept for part in (*plan.steps, plan.acceptance))  # never elsewhere
     for role, owner in agents_of(plan):
-        stand_in = parts.own_planner if role == "planner" else elsewhere
+        stand_in = components.own_planner if role == "planner" else elsewhere
         if stand_in is None or (judged and (role, owner) == ("reviewer", None)):
-            parts.roster.agent(role, owner)
+            components.roster.agent(role, owner)
 
 
-async def _ask(parts: Parts, prompt: Prompt, overtaken: Callable[[], bool]) -> Decision | None:
-    if parts.approver is None:
+async def _ask(components: Components, prompt: Prompt, overtaken: Callable[[], bool]) -> Decision | None:
+    if components.approver is None:
         return None
-    return vetted(await tasks.unless(overtaken, parts.approver.decide(prompt)))
+    return vetted(await tasks.unless(overtaken, components.approver.decide(prompt)))
 
 
-def _obstacle(parts: Parts, run: Run) -> Prompt | None:
+def _obstacle(components: Components, run: Run) -> Prompt | None:
     """What keeps the whole run waiting for a person: an edit of theirs, or an approval that has lapsed."""
-    parts.journal.catch_up(run)
+    components.journal.catch_up(run)
     if run.stopped_by_hand:
         return None
     for prompt in prompts.open(run):
         stream = run.streams[prompt.id] if prompt.kind == "revision" else None
         edited = stream is not None and stream.proposal is not None and stream.proposal.edited
-        if stream and edited and not revisions.passes_unseen(run, stream, parts.facts(run)):
+        if stream and edited and not revisions.passes_unseen(run, stream, components.facts(run)):
             return prompt
-    approvals.renew(parts, run)
-    if (lapse := approvals.lapse(parts, run)) is None:
+    approvals.renew(components, run)
+    if (lapse := approvals.lapse(components, run)) is None:
         return None
     if run.stale != lapse:
-        with parts.writing(run) as emit:
+        with components.writing(run) as emit:
             emit(ev.WentStale(reason=lapse))
     return Prompt(kind="plan", run=run.id, id="", text=lapse, digest=run.root.digest, plan=run.root.plan)
 
 
-async def _settled(parts: Parts, run: Run, prompt: Prompt) -> bool:
+async def _settled(components: Components, run: Run, prompt: Prompt) -> bool:
     """Whether someone has decided on the obstacle. If not, the run is left waiting for them."""
-    decision = await _ask(parts, prompt, lambda: _obstacle(parts, run) != prompt)
-    if _obstacle(parts, run) != prompt:
+    decision = await _ask(components, prompt, lambda: _obstacle(components, run) != prompt)
+    if _obstacle(components, run) != prompt:
         return True
     if decision is not None and (decision.value is True or prompt.kind == "revision"):
-        approvals.judge(parts, (run, prompt.id), decision, prompt.digest)
+        approvals.judge(components, (run, prompt.id), decision, prompt.digest)
         return True
-    with parts.writing(run) as emit:
+    with components.writing(run) as emit:
         reason = prompt.text if prompt.kind == "plan" else "the plan was edited, and the edit awaits approval"
         if run.stop is None or (run.stop.state, run.stop.reason) != ("waiting", reason):
             emit(ev.RunStopped(state="waiting", reason=reason))
     return False
 
 
-def _require_sound(parts: Parts, run: Run) -> None:
+def _require_sound(components: Components, run: Run) -> None:
     """The policy, `allow` and the tools may have changed since the run began."""
-    catalogue = replace(parts.catalogue, has_program=lambda name: True)
+    catalogue = replace(components.catalogue, has_program=lambda name: True)
     for stream in run.streams.values():
         coming = stream.proposal if stream.approval or (stream.proposal and stream.proposal.edited) else None
         if coming or stream.adopted:

@@ -20,7 +20,7 @@ from foreplan.plan.model import Json, Role
 from foreplan.project import steering
 from foreplan.project.api_plans import File, Progress, wait_for
 from foreplan.project.api_runs import RunMethods
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 
 if TYPE_CHECKING:
     from foreplan.project.queue import Queued
@@ -52,7 +52,7 @@ class Project(RunMethods):
         functions = [tool for tool in tools or () if callable(tool)]
         if tools is not None:
             config["tools"] = [tool for tool in tools if not callable(tool)]
-        self._parts = Parts(
+        self._components = Components(
             settings.load(Path(folder), config), functions, model, planner, executor, approver
         )
 
@@ -68,31 +68,31 @@ class Project(RunMethods):
     @property
     def approver(self) -> Approver | None:
         """Who is asked by the runs that start from now on."""
-        return self._parts.approver
+        return self._components.approver
 
     @approver.setter
     def approver(self, approver: Approver | None) -> None:
-        self._parts.approver = approver
+        self._components.approver = approver
 
     def user(self) -> str:
         """The name that `by` defaults to. Refuses inside a step, which may not stand in for a person."""
-        return self._parts.person(None)
+        return self._components.person(None)
 
     def model(self, role: Role, *, required: bool = False) -> str | None:
         """The model or agent that serves a role, and why that one. If `required`, refuses without one."""
         if required:
-            self._parts.roster.agent(role)
-        return self._parts.roster.describe(role)
+            self._components.roster.agent(role)
+        return self._components.roster.describe(role)
 
     def capabilities(self) -> Capabilities:
         """The tools, agents and policies that a plan has here."""
         from foreplan.project import setup
 
-        return setup.capabilities(self._parts)
+        return setup.capabilities(self._components)
 
     def clean(self) -> list[str]:
         """Remove the worktrees that no run is using, and give their paths. Their work stays reachable."""
-        return self._parts.workspace.clean()
+        return self._components.workspace.clean()
 
     # Running
 
@@ -103,7 +103,7 @@ class Project(RunMethods):
     async def aqueue(self, goals: Sequence[str], *, progress: Progress = None) -> Queued:
         from foreplan.project.queue import work_through
 
-        return await work_through(self._parts, goals, progress or _ignore)
+        return await work_through(self._components, goals, progress or _ignore)
 
     def work(self, queue: str | None = None, *, progress: Progress = None) -> None:
         """Carry out steps from a Temporal task queue, until interrupted."""
@@ -112,25 +112,25 @@ class Project(RunMethods):
     async def awork(self, queue: str | None = None, *, progress: Progress = None) -> None:
         from foreplan.project import worker
 
-        await worker.serve(self._parts, queue, progress or _ignore)
+        await worker.serve(self._components, queue, progress or _ignore)
 
     @contextmanager
     def subscribe(self, listener: Callable[[Activity], None]) -> Iterator[None]:
         """Inside the block, call `listener` after each commit of the runs that this object carries out."""
         from foreplan.views.activity import ActivityObserver
 
-        self._parts.observers.append(observer := ActivityObserver(listener))
+        self._components.observers.append(observer := ActivityObserver(listener))
         try:
             yield
         finally:
-            self._parts.observers.remove(observer)
+            self._components.observers.remove(observer)
 
     # Steering a run
 
     def assign(self, run: str) -> None:
         """Say that a run from an earlier Foreplan, which did not record its project, belongs to this one."""
         self.user()
-        self._parts.journal.assign(run)
+        self._components.journal.assign(run)
 
     def answer(
         self, run: str, id: str, value: bool | str, *, by: str | None = None, digest: str | None = None
@@ -139,7 +139,7 @@ class Project(RunMethods):
 
         With the prompt's `digest`, refuses if the arguments are no longer those that were shown.
         """
-        steering.answer(self._parts, run, id, value, by, digest)
+        steering.answer(self._components, run, id, value, by, digest)
 
     def resolve(
         self,
@@ -167,7 +167,7 @@ class Project(RunMethods):
         by: str | None = None,
         serial: int | None = None,
     ) -> None:
-        await steering.resolve(self._parts, run, step, verdict, output, by, serial)
+        await steering.resolve(self._components, run, step, verdict, output, by, serial)
 
     def replan(
         self, run: str, why: str, *, by: str | None = None, digest: str | None = None, wait: bool = True
@@ -181,7 +181,7 @@ class Project(RunMethods):
     async def areplan(
         self, run: str, why: str, *, by: str | None = None, digest: str | None = None, wait: bool = True
     ) -> RunResult:
-        return await steering.replan(self._parts, run, why, by, digest, wait)
+        return await steering.replan(self._components, run, why, by, digest, wait)
 
     def cancel(
         self, run: str, why: str = "", *, by: str | None = None, wait: bool = True, now: bool = False
@@ -197,7 +197,7 @@ class Project(RunMethods):
     async def acancel(
         self, run: str, why: str = "", *, by: str | None = None, wait: bool = True, now: bool = False
     ) -> RunResult:
-        return await steering.cancel(self._parts, run, why, by, wait, now)
+        return await steering.cancel(self._components, run, why, by, wait, now)
 
     def undo(self, run: str, *, by: str | None = None, force: bool = False) -> RunResult:
         """Reverse every receipt that has an undo, latest first.
@@ -207,14 +207,14 @@ class Project(RunMethods):
         return wait_for(self.aundo(run, by=by, force=force))
 
     async def aundo(self, run: str, *, by: str | None = None, force: bool = False) -> RunResult:
-        return await steering.undo(self._parts, run, by, force)
+        return await steering.undo(self._components, run, by, force)
 
     def redo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
         """Reopen a finished step that is safe to repeat, and all that depends on it. `resume` runs them."""
         return wait_for(self.aredo(run, step, by=by))
 
     async def aredo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
-        return await steering.redo(self._parts, run, step, by)
+        return await steering.redo(self._components, run, step, by)
 
 
 def _ignore(text: str) -> None:

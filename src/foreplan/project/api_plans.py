@@ -37,7 +37,7 @@ class PlanMethods(ReadOnlyProject):
     async def aplan(self, goal: str) -> Plan:
         from foreplan.project import drafting
 
-        return await drafting.draft(self._parts, goal)
+        return await drafting.draft(self._components, goal)
 
     def revise(self, plan: Given, feedback: str) -> Plan:
         """Have the planner change a plan. The result is neither saved nor approved."""
@@ -46,7 +46,7 @@ class PlanMethods(ReadOnlyProject):
     async def arevise(self, plan: Given, feedback: str) -> Plan:
         from foreplan.project import drafting
 
-        return await drafting.revise(self._parts, self.load(plan), feedback)
+        return await drafting.revise(self._components, self.load(plan), feedback)
 
     def draft(self, goal: str, path: File | None = None, *, progress: Progress = None) -> Draft:
         """Like `plan`, and saves the plan in a new file: `path`, or plans/DATE-TITLE.md."""
@@ -55,7 +55,7 @@ class PlanMethods(ReadOnlyProject):
     async def adraft(self, goal: str, path: File | None = None, *, progress: Progress = None) -> Draft:
         from foreplan.project import drafting
 
-        return await drafting.draft_file(self._parts, goal, _path(path), progress)
+        return await drafting.draft_file(self._components, goal, _path(path), progress)
 
     def redraft(self, plan: Given, feedback: str, *, progress: Progress = None) -> Draft:
         """Like `revise`, in the plan's file. If that is edited meanwhile, the revision gets a new one."""
@@ -64,13 +64,13 @@ class PlanMethods(ReadOnlyProject):
     async def aredraft(self, plan: Given, feedback: str, *, progress: Progress = None) -> Draft:
         from foreplan.project import drafting
 
-        return await drafting.revise_file(self._parts, self.load(plan), feedback, progress)
+        return await drafting.revise_file(self._components, self.load(plan), feedback, progress)
 
     def import_plan(self, file: File, path: File | None = None, *, subtasks: bool = False) -> Draft:
         """Turn another tool's task list into a plan, in a new file."""
         from foreplan.project import importing
 
-        return importing.import_file(self._parts, Path(file), _path(path), subtasks)
+        return importing.import_file(self._components, Path(file), _path(path), subtasks)
 
     def refine(self, plan: Given, *, progress: Progress = None) -> Draft:
         """Have the planner add dependencies, scopes and checks to an imported plan's file."""
@@ -79,13 +79,13 @@ class PlanMethods(ReadOnlyProject):
     async def arefine(self, plan: Given, *, progress: Progress = None) -> Draft:
         from foreplan.project import importing
 
-        return await importing.refine(self._parts, self.load(plan), progress)
+        return await importing.refine(self._components, self.load(plan), progress)
 
     def write_plan(self, name: str, text: str, *, replaces: str | None = None) -> CheckResult:
         """Save a plan in `plans_dir`, unless it has errors. To change one, give its digest as `replaces`."""
         from foreplan.project import plan_files
 
-        return plan_files.write(self._parts, name, text, replaces)
+        return plan_files.write(self._components, name, text, replaces)
 
     # Reviewing plans
 
@@ -97,19 +97,19 @@ class PlanMethods(ReadOnlyProject):
     def _plan_folder(self) -> PlanFolder:
         from foreplan.project import plan_files
 
-        return plan_files.PlanFolder(self._parts)
+        return plan_files.PlanFolder(self._components)
 
     def load(self, plan: Given) -> Document:
         """Read a plan once. The result stands for just that version, wherever a plan is wanted."""
         from foreplan.project import documents
 
-        return documents.load(self._parts, plan)
+        return documents.load(self._components, plan)
 
     def check(self, plan: Given) -> CheckResult:
         """Every problem of a plan. Runs nothing."""
         from foreplan.project import documents
 
-        return documents.check(self._parts, plan)
+        return documents.check(self._components, plan)
 
     def try_checks(self, plan: Given, inputs: Mapping[str, Json] | None = None) -> CheckResult:
         """Also run a valid plan's checks on a throwaway copy, to find those that prove nothing."""
@@ -118,19 +118,19 @@ class PlanMethods(ReadOnlyProject):
     async def atry_checks(self, plan: Given, inputs: Mapping[str, Json] | None = None) -> CheckResult:
         from foreplan.project import review
 
-        return await review.try_checks(self._parts, self.load(plan), inputs)
+        return await review.try_checks(self._components, self.load(plan), inputs)
 
     def preflight(self, plan: Given) -> None:
         """Refuse a plan whose run could not start even if it were approved."""
         from foreplan.project import review
 
-        review.preflight(self._parts, self.load(plan))
+        review.preflight(self._components, self.load(plan))
 
     def show(self, plan: Target) -> Review:
         """All that a person should know to approve a plan; or, given a run, what awaits approval in it."""
         from foreplan.project import decisions, review
 
-        return review.review(self._parts, decisions.identify(self._parts, plan))
+        return review.review(self._components, decisions.identify(self._components, plan))
 
     def diff(self, plan: Target) -> Changes:
         """What has changed since the approved version."""
@@ -140,7 +140,7 @@ class PlanMethods(ReadOnlyProject):
         """Whether a plan may start a run, and on whose word."""
         from foreplan.project import review
 
-        return review.approval_of(self._parts, self.load(plan))
+        return review.approval_of(self._components, self.load(plan))
 
     def approve(self, plan: Target, *, by: str | None = None, digest: str | None = None) -> str:
         """Approve a plan, or, given a run's id, what awaits approval in it. Returns the digest.
@@ -158,8 +158,8 @@ class PlanMethods(ReadOnlyProject):
         """Approve or reject. With a review's `snapshot`, a yes is refused if that review is out of date."""
         from foreplan.project import decisions
 
-        target = decisions.identify(self._parts, plan)
-        return decisions.decide(self._parts, target, decision, digest, snapshot)
+        target = decisions.identify(self._components, plan)
+        return decisions.decide(self._components, target, decision, digest, snapshot)
 
 
 def wait_for(work: Coroutine[Any, Any, _T]) -> _T:

@@ -13,7 +13,7 @@ from foreplan.core.config import Config
 from foreplan.core.protocols import Prompt
 from foreplan.core.views import Receipt, RunResult
 from foreplan.project import history, listing, watching
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 from foreplan.project.watching import RunWatch
 from foreplan.views.listing import OpenBatch, Overview, RunSummary
 from foreplan.views.log import Log
@@ -27,11 +27,11 @@ class ReadOnlyProject:
     """A project's runs, to look at. It loads no tool, model or policy, so it opens fast."""
 
     def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
-        self._parts = Parts(settings.load(Path(folder), {}, conditions=False))
+        self._components = Components(settings.load(Path(folder), {}, conditions=False))
 
     def close(self) -> None:
         """Close the journal, and end the MCP servers that were started."""
-        self._parts.close()
+        self._components.close()
 
     def __enter__(self) -> Self:
         return self
@@ -41,16 +41,16 @@ class ReadOnlyProject:
 
     @property
     def folder(self) -> Path:
-        return self._parts.root
+        return self._components.root
 
     @property
     def config(self) -> Config:
         """The keys of foreplan.toml, as attributes."""
-        return self._parts.config
+        return self._components.config
 
     def redact(self, text: str) -> str:
         """The text without the values of the project's secrets."""
-        return self._parts.scrub(text)
+        return self._components.scrub(text)
 
     # Many runs
 
@@ -65,43 +65,43 @@ class ReadOnlyProject:
 
         `last` keeps only so many of the latest.
         """
-        return listing.ids(self._parts, None if plan is None else Path(plan), repeats, last)
+        return listing.ids(self._components, None if plan is None else Path(plan), repeats, last)
 
     def overview(self, last: int | None = None) -> Overview:
         """Each run that has not ended, the `last` that have or all, and the drafts that await approval."""
-        return listing.overview(self._parts, last)
+        return listing.overview(self._components, last)
 
     def batches(self) -> list[OpenBatch]:
         """Those that are under way, were cut off, or have rows that could not start."""
-        return listing.open_batches(self._parts)
+        return listing.open_batches(self._components)
 
     def inbox(self) -> list[Prompt]:
         """All that awaits a person, in any run."""
-        return listing.inbox(self._parts)
+        return listing.inbox(self._components)
 
     def report(self, run: str | None = None) -> Report:
         """Failures, replans, recoveries, checks, cost and time, for a run or for all."""
-        return history.report(self._parts, run)
+        return history.report(self._components, run)
 
     # One run
 
     def lookup(self, run: str) -> RunSummary | None:
         """The run's line in the overview, or None if there is no such run."""
-        return self._parts.journal.summary(run)
+        return self._components.journal.summary(run)
 
     def status(self, run: str) -> RunResult:
-        return self._parts.result(self._parts.find(run))
+        return self._components.result(self._components.find(run))
 
     def receipts(self, run: str) -> list[Receipt]:
-        return views.receipts(self._parts.find(run))
+        return views.receipts(self._components.find(run))
 
     def log(self, run: str, step: str | None = None) -> Log:
         """What has happened in a run; or in a step, with all that it printed."""
-        return history.log(self._parts, run, step)
+        return history.log(self._components, run, step)
 
     def watch(self, run: str) -> RunWatch:
         """A view of the run that is cheap to bring up to date."""
-        return RunWatch(self._parts, run)
+        return RunWatch(self._components, run)
 
     def follow(self, run: str) -> Iterator[Entry]:
         """The run's log from its start, and then each entry as it comes, until the run stops."""

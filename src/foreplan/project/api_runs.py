@@ -49,7 +49,7 @@ class RunMethods(PlanMethods):
         """Cancelling interrupts the run, once its `once` calls have finished."""
         from foreplan.project import runs
 
-        return await runs.start(self._parts, self._request(plan, inputs, id, again, every))
+        return await runs.start(self._components, self._request(plan, inputs, id, again, every))
 
     def resume(self, run: str) -> RunResult:
         return wait_for(self.aresume(run))
@@ -57,7 +57,7 @@ class RunMethods(PlanMethods):
     async def aresume(self, run: str) -> RunResult:
         from foreplan.project import runs
 
-        return await runs.resume(self._parts, self._parts.find(run))
+        return await runs.resume(self._components, self._components.find(run))
 
     async def launch(
         self,
@@ -72,16 +72,18 @@ class RunMethods(PlanMethods):
         """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own."""
         from foreplan.project import detached, launch, runs
 
-        parts, request = self._parts, self._request(plan, inputs, id, again, every)
+        components, request = self._components, self._request(plan, inputs, id, again, every)
         if detach:
-            return await detached.start(parts, request)
-        return await launch.launch(parts, partial(runs.start, parts, request))
+            return await detached.start(components, request)
+        return await launch.launch(components, partial(runs.start, components, request))
 
     async def relaunch(self, run: str) -> Launch:
         """As `aresume`, but returns once the run is under way."""
         from foreplan.project import launch, runs
 
-        return await launch.launch(self._parts, partial(runs.resume, self._parts, self._parts.find(run)))
+        return await launch.launch(
+            self._components, partial(runs.resume, self._components, self._components.find(run))
+        )
 
     def locate(
         self,
@@ -94,11 +96,11 @@ class RunMethods(PlanMethods):
         """The id of the run that `run` would go on with, if there is one."""
         from foreplan.project import naming
 
-        parts, request = self._parts, self._request(plan, inputs, id, every=every)
-        identity = naming.identify(parts, request)
-        latest = naming.latest(parts.journal, identity)
+        components, request = self._components, self._request(plan, inputs, id, every=every)
+        identity = naming.identify(components, request)
+        latest = naming.latest(components.journal, identity)
         try:
-            return latest and naming.joined(parts, latest, request.document, identity).id
+            return latest and naming.joined(components, latest, request.document, identity).id
         except naming.NameTaken:
             return None
 
@@ -129,7 +131,7 @@ class RunMethods(PlanMethods):
         from foreplan.project import batches
 
         return await batches.run_batch(
-            self._parts, self._request(plan, None, None, again, every), rows, watch
+            self._components, self._request(plan, None, None, again, every), rows, watch
         )
 
     def resume_all(self, runs: Sequence[str] | None = None, *, watch: Watch | None = None) -> BatchResult:
@@ -141,7 +143,7 @@ class RunMethods(PlanMethods):
     ) -> BatchResult:
         from foreplan.project import batches
 
-        return await batches.resume_all(self._parts, runs, watch)
+        return await batches.resume_all(self._components, runs, watch)
 
     def cancel_batch(self, batch: str, why: str = "", *, by: str | None = None) -> BatchResult:
         """Drop the rows that have yet to start, and cancel the batch's unfinished runs."""
@@ -150,7 +152,7 @@ class RunMethods(PlanMethods):
     async def acancel_batch(self, batch: str, why: str = "", *, by: str | None = None) -> BatchResult:
         from foreplan.project import batches
 
-        return await batches.cancel(self._parts, batch, why, by)
+        return await batches.cancel(self._components, batch, why, by)
 
     def _request(
         self,

@@ -19,53 +19,55 @@ from foreplan.journal import Verdict
 from foreplan.plan.model import Plan
 from foreplan.plan.words import listing
 from foreplan.project import documents, edits
+from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
-from foreplan.project.parts import Parts
 from foreplan.views.wording import SHORTEST_DIGEST
 
 Target: TypeAlias = Document | tuple[Run, str | None]  # a plan; or a run, and perhaps its planner step
 
 
-def identify(parts: Parts, target: Given) -> Target:
+def identify(components: Components, target: Given) -> Target:
     """What a plan, a path, RUN or RUN/STEP stands for."""
     if isinstance(target, str) and not Path(target).is_file():
         id, _, step = target.partition("/")
-        if run := parts.journal.load(id):
+        if run := components.journal.load(id):
             return run, step or None
         if not Path(target).suffix and not step:
-            parts.find(id)  # raises, with the nearest name
-    return documents.load(parts, target)
+            components.find(id)  # raises, with the nearest name
+    return documents.load(components, target)
 
 
-def objection(parts: Parts, document: Document) -> str | None:
+def objection(components: Components, document: Document) -> str | None:
     """Why the plan may not start a run, or None if it is approved."""
-    verdict = parts.journal.decision(document.digest)
+    verdict = components.journal.decision(document.digest)
     if verdict is None:
         return "the plan awaits approval"
     if verdict.kind == "rejected":
         return f"{verdict.by} rejected the plan: {verdict.why}"
-    if changed := _changed(verdict.pins, parts.pins(document.plan)):
+    if changed := _changed(verdict.pins, components.pins(document.plan)):
         return changed
     writes = {pattern for step in document.plan.steps for pattern in step.writes}
     if verdict.head is not None and writes:
-        own = (verdict.path, parts.relative(document.file) if document.file else None)
-        if files := [file for file in parts.workspace.changed_since(verdict.head, writes) if file not in own]:
+        own = (verdict.path, components.relative(document.file) if document.file else None)
+        if files := [
+            file for file in components.workspace.changed_since(verdict.head, writes) if file not in own
+        ]:
             return f"the approval is stale: commits since then have changed {listing(files)}"
     return None
 
 
-def lapse(parts: Parts, run: Run) -> str | None:
+def lapse(components: Components, run: Run) -> str | None:
     """Why a run's approval no longer holds, if it does not."""
     for stream in run.streams.values():
-        if rejection := _rejection(parts, stream):
+        if rejection := _rejection(components, stream):
             return rejection
     pinned = dict(run.pins)
     for stream in run.streams.values():
         pinned |= stream.approval.pins if stream.approval else {}
-    return _changed(pinned, _pins(parts, run))
+    return _changed(pinned, _pins(components, run))
 
 
-def _rejection(parts: Parts, stream: Stream) -> str | None:
+def _rejection(components: Components, stream: Stream) -> str | None:
     """One that came after the approval that the stream would go on with."""
     if stream.parent is not None and stream.parent.state in PASSED:
         return None
@@ -75,17 +77,17 @@ def _rejection(parts: Parts, stream: Stream) -> str | None:
             {stream.approval.digest, *(() if stream.proposal.edited else digests)},
             stream.approval.at,
         )
-    for verdict in map(parts.journal.decision, digests):
+    for verdict in map(components.journal.decision, digests):
         if verdict is not None and verdict.kind == "rejected" and verdict.at > since:
             which = f' of step "{stream.id}"' if stream.id else ""
             return f"{verdict.by} rejected the plan{which}: {verdict.why}"
     return None
 
 
-def _pins(parts: Parts, run: Run) -> ev.Pins:
+def _pins(components: Components, run: Run) -> ev.Pins:
     """Those of the versions that the run will go on with."""
     plans = (run.plans[s.approval.digest] if s.approval else s.plan for s in run.streams.values())
-    return {name: pin for plan in plans for name, pin in parts.pins(plan).items()}
+    return {name: pin for plan in plans for name, pin in components.pins(plan).items()}
 
 
 def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
@@ -93,42 +95,44 @@ def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
     return f"the approval is stale: {listing(names)} changed since" if names else None
 
 
-def renew(parts: Parts, run: Run) -> None:
+def renew(components: Components, run: Run) -> None:
     """If the run's approval has lapsed, take up a later approval of its plan."""
-    verdict = parts.journal.decision(run.root.digest or "")
+    verdict = components.journal.decision(run.root.digest or "")
     if verdict is None or verdict.kind != "approved" or verdict.at <= run.root.approved_at:
         return
-    if any(_rejection(parts, stream) for stream in run.streams.values() if stream.parent):
+    if any(_rejection(components, stream) for stream in run.streams.values() if stream.parent):
         return  # that approval says nothing of a child plan
-    if verdict.pins == parts.pins(run.root.plan) and lapse(parts, run):
-        with parts.writing(run) as emit:
+    if verdict.pins == components.pins(run.root.plan) and lapse(components, run):
+        with components.writing(run) as emit:
             emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))
 
 
-def judge(parts: Parts, target: Target, decision: Decision, digest: str | None = None) -> Verdict:
+def judge(components: Components, target: Target, decision: Decision, digest: str | None = None) -> Verdict:
     """Approve or reject a plan, or what awaits approval in a run. With `digest`, nothing else."""
     approved = decision.value is True
     said = Verdict(
         kind="approved" if approved else "rejected",
         digest="",
-        by=parts.person(decision.by),
-        why="" if approved else parts.scrub(decision.why or "no reason given"),
+        by=components.person(decision.by),
+        why="" if approved else components.scrub(decision.why or "no reason given"),
     )
     if isinstance(target, Document):
-        return _judge_plan(parts, target, said, digest)
-    return _judge_run(parts, *target, said, digest)
+        return _judge_plan(components, target, said, digest)
+    return _judge_run(components, *target, said, digest)
 
 
-def _judge_run(parts: Parts, run: Run, step: str | None, said: Verdict, digest: str | None) -> Verdict:
+def _judge_run(
+    components: Components, run: Run, step: str | None, said: Verdict, digest: str | None
+) -> Verdict:
     """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
-    with parts.writing(run) as emit:
+    with components.writing(run) as emit:
         waiting = [s for s in run.streams.values() if s.proposal and not s.approval]
         offered = run.root.proposal if run.root in waiting else None
         meant = offered is not None and (_matches(offered.digest, digest) if digest else offered.edited)
         renewing = said.kind == "approved" and (run.stale or not waiting) and not (step or meant or run.ended)
-        if renewing and lapse(parts, run):
+        if renewing and lapse(components, run):
             _expect(run.root.digest or "", digest)
-            emit(ev.Reapproved(by=said.by, pins=_pins(parts, run)))
+            emit(ev.Reapproved(by=said.by, pins=_pins(components, run)))
             return replace(said, digest=run.root.digest or "")
         full = next(
             (s.proposal.digest for s in waiting if s.proposal and _matches(s.proposal.digest, digest)), digest
@@ -136,65 +140,71 @@ def _judge_run(parts: Parts, run: Run, step: str | None, said: Verdict, digest: 
         stream = steering.proposing(run, step, full if digest else None)
         assert stream.proposal is not None
         proposal, plan = stream.proposal, run.plans[stream.proposal.digest]
-        verdict = _about(parts, Document.of(plan, edits.file_of(parts, run, stream)), said)
+        verdict = _about(components, Document.of(plan, edits.file_of(components, run, stream)), said)
         if said.kind == "approved":
-            documents.refuse(parts, Document.of(plan), revisions.problems(run, stream, plan, parts.catalogue))
+            documents.refuse(
+                components, Document.of(plan), revisions.problems(run, stream, plan, components.catalogue)
+            )
             steering.approve(emit, stream, said.by, verdict.pins)
         else:
             steering.reject(emit, stream, said.by, said.why)
         if proposal.edited:
-            parts.journal.add_verdict(verdict)
+            components.journal.add_verdict(verdict)
     return verdict
 
 
-def _judge_plan(parts: Parts, document: Document, said: Verdict, digest: str | None) -> Verdict:
+def _judge_plan(components: Components, document: Document, said: Verdict, digest: str | None) -> Verdict:
     _expect(document.digest, digest)
-    users = _users(parts, document)
+    users = _users(components, document)
     children = [(run, stream) for run, stream in users if stream.parent is not None]
     if said.kind == "approved":
         for run, stream in children:
-            documents.refuse(parts, document, revisions.problems(run, stream, document.plan, parts.catalogue))
+            documents.refuse(
+                components, document, revisions.problems(run, stream, document.plan, components.catalogue)
+            )
         if not children:
-            documents.require_valid(parts, document)
-    verdict = _about(parts, document, said)
-    with parts.journal.transaction():
+            documents.require_valid(components, document)
+    verdict = _about(components, document, said)
+    with components.journal.transaction():
         if said.kind == "approved":
-            parts.journal.save_plan(document.plan, document.text)
-        parts.journal.add_verdict(verdict)
+            components.journal.save_plan(document.plan, document.text)
+        components.journal.add_verdict(verdict)
     for run, stream in users:
         # A run that cannot take the plan says why when it is next resumed. The plan may be for a new run.
-        with suppress(ForeplanError), parts.writing(run) as emit:
-            edits.take(parts, run, emit, stream, document)
+        with suppress(ForeplanError), components.writing(run) as emit:
+            edits.take(components, run, emit, stream, document)
     return verdict
 
 
-def _users(parts: Parts, document: Document) -> list[tuple[Run, Stream]]:
+def _users(components: Components, document: Document) -> list[tuple[Run, Stream]]:
     """The streams that should hear of a verdict on this file now. The rest hear when they are resumed."""
     if document.file is None:
         return []
-    journal, file, found = parts.journal, document.file.resolve(), []
-    ids = journal.runs(path=parts.relative(file), unfinished=True)
-    folder = (parts.root / parts.config.plans_dir).resolve()
+    journal, file, found = components.journal, document.file.resolve(), []
+    ids = journal.runs(path=components.relative(file), unfinished=True)
+    folder = (components.root / components.config.plans_dir).resolve()
     if file.is_relative_to(folder) and file.parent != folder:
         ids.append(file.relative_to(folder).parts[0])
     for run in filter(None, map(journal.load, ids)):
         for stream in run.streams.values():
-            theirs = edits.file_of(parts, run, stream)
+            theirs = edits.file_of(components, run, stream)
             proposed = stream.proposal is not None and stream.proposal.digest == document.digest
-            following = stream.parent is not None or (parts.live(run.id) and not stream.plan.inputs)
+            following = stream.parent is not None or (components.live(run.id) and not stream.plan.inputs)
             if theirs is not None and theirs.resolve() == file and (proposed or following):
                 found.append((run, stream))
     return found
 
 
-def _about(parts: Parts, document: Document, said: Verdict) -> Verdict:
+def _about(components: Components, document: Document, said: Verdict) -> Verdict:
     """What was said, with the plan that it was said of, and all that an approval of it rests on."""
-    path = parts.relative(document.file) if document.file else None
+    path = components.relative(document.file) if document.file else None
     verdict = replace(said, digest=document.digest, path=path, at=time.time())
     if said.kind == "rejected":
         return verdict
-    writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
-    return replace(verdict, pins=parts.pins(document.plan), head=parts.workspace.head() if writes else None)
+    writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
+    return replace(
+        verdict, pins=components.pins(document.plan), head=components.workspace.head() if writes else None
+    )
 
 
 def _matches(digest: str, given: str | None) -> bool:
@@ -212,14 +222,14 @@ def _expect(digest: str, given: str | None) -> None:
         )
 
 
-def last_approved(parts: Parts, document: Document) -> Plan | None:
+def last_approved(components: Components, document: Document) -> Plan | None:
     """The version to compare a plan's file with: its run's, else the one last approved."""
     if document.file is None:
         return None
-    journal, path = parts.journal, parts.relative(document.file)
+    journal, path = components.journal, components.relative(document.file)
     verdict = next((v for v in journal.verdicts(path=path) if v.kind == "approved"), None)
     ids = [] if document.plan.inputs else journal.runs(path=path)
-    root = parts.find(ids[-1]).root if ids else None
+    root = components.find(ids[-1]).root if ids else None
     if root is not None and (verdict is None or root.approved_at >= verdict.at):
         return root.plan
     return journal.plan(verdict.digest) if verdict else None

@@ -13,8 +13,8 @@ from foreplan.errors import ForeplanError
 from foreplan.journal import Verdict
 from foreplan.plan.model import Plan
 from foreplan.project import approvals, documents, edits
+from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
-from foreplan.project.parts import Parts
 from foreplan.views.listing import as_typed
 from foreplan.views.review import DecisionRecord, stream_in_review
 from foreplan.views.wording import command
@@ -22,20 +22,20 @@ from foreplan.views.wording import command
 _LOOK_AGAIN = "Nothing was recorded. Look at it again."
 
 
-def identify(parts: Parts, target: Given | tuple[str, str | None]) -> approvals.Target:
+def identify(components: Components, target: Given | tuple[str, str | None]) -> approvals.Target:
     if isinstance(target, tuple):
-        return parts.find(target[0]), target[1]
-    return approvals.identify(parts, target)
+        return components.find(target[0]), target[1]
+    return approvals.identify(components, target)
 
 
-def snapshot(parts: Parts, plan: Plan, digests: Iterable[str]) -> str:
+def snapshot(components: Components, plan: Plan, digests: Iterable[str]) -> str:
     """What a review rests on besides the plan: its tools and settings, and the latest rejection."""
-    rejection = _latest_rejection(parts, digests)
-    return f"{fingerprint(parts.pins(plan))}/{rejection.at if rejection else ''}"
+    rejection = _latest_rejection(components, digests)
+    return f"{fingerprint(components.pins(plan))}/{rejection.at if rejection else ''}"
 
 
 def decide(
-    parts: Parts, target: approvals.Target, decision: Decision, digest: str | None, seen: str | None
+    components: Components, target: approvals.Target, decision: Decision, digest: str | None, seen: str | None
 ) -> DecisionRecord:
     if not isinstance(decision.value, bool):
         raise ForeplanError(f"a plan is approved with True or rejected with False, not {decision.value!r}")
@@ -43,16 +43,18 @@ def decide(
         raise ForeplanError("the digest is empty\n  Give that of the version which you have reviewed.")
     if isinstance(target, Document):
         if decision.value and seen is not None and target.digest.startswith(digest or ""):
-            _require_as_seen(parts, target.plan, [target.digest], seen)
+            _require_as_seen(components, target.plan, [target.digest], seen)
     elif decision.value:
-        _require_current(parts, *target, digest, seen)
+        _require_current(components, *target, digest, seen)
     elif (run := target[0]).stale and digest is not None and (run.root.digest or "").startswith(digest):
         target = Document.of(run.root.plan)  # a no to renewing its approval is a no to its plan
-    verdict = approvals.judge(parts, target, decision, digest)
+    verdict = approvals.judge(components, target, decision, digest)
     return DecisionRecord(verdict.kind, verdict.digest, verdict.by, verdict.at, verdict.why)
 
 
-def _require_current(parts: Parts, run: Run, step: str | None, digest: str | None, seen: str | None) -> None:
+def _require_current(
+    components: Components, run: Run, step: str | None, digest: str | None, seen: str | None
+) -> None:
     waiting = [stream for stream in run.streams.values() if stream.proposal and not stream.approval]
     if digest is None:
         meant = [stream_in_review(run, step)] if waiting else []
@@ -61,44 +63,46 @@ def _require_current(parts: Parts, run: Run, step: str | None, digest: str | Non
             stream for stream in waiting if stream.proposal and stream.proposal.digest.startswith(digest)
         ]
     for stream in meant:
-        _require_file_unchanged(parts, run, stream)
+        _require_file_unchanged(components, run, stream)
     if seen is not None:
         stream = meant[0] if meant else run.root
         plan = run.plans[stream.proposal.digest] if meant and stream.proposal else stream.plan
-        _require_as_seen(parts, plan, run.digests, seen)
+        _require_as_seen(components, plan, run.digests, seen)
 
 
-def _require_as_seen(parts: Parts, plan: Plan, digests: Iterable[str], seen: str) -> None:
+def _require_as_seen(components: Components, plan: Plan, digests: Iterable[str], seen: str) -> None:
     pins, _, rejected_at = seen.partition("/")
-    if (rejection := _latest_rejection(parts, digests)) and str(rejection.at) != rejected_at:
+    if (rejection := _latest_rejection(components, digests)) and str(rejection.at) != rejected_at:
         raise ForeplanError(
             f"{rejection.by} has rejected the plan since it was shown: {rejection.why}\n  {_LOOK_AGAIN}"
         )
-    if pins != fingerprint(parts.pins(plan)):
+    if pins != fingerprint(components.pins(plan)):
         raise ForeplanError(
             f"a tool, an agent or a setting of this plan has changed since it was shown\n  {_LOOK_AGAIN}"
         )
 
 
-def _latest_rejection(parts: Parts, digests: Iterable[str]) -> Verdict | None:
-    standing = (v for v in map(parts.journal.decision, digests) if v is not None and v.kind == "rejected")
+def _latest_rejection(components: Components, digests: Iterable[str]) -> Verdict | None:
+    standing = (
+        v for v in map(components.journal.decision, digests) if v is not None and v.kind == "rejected"
+    )
     return max(standing, key=lambda verdict: verdict.at, default=None)
 
 
-def _require_file_unchanged(parts: Parts, run: Run, stream: Stream) -> None:
+def _require_file_unchanged(components: Components, run: Run, stream: Stream) -> None:
     """The run would drop this proposal for what the file now says, as soon as it read the file."""
-    proposal, file = stream.proposal, edits.file_of(parts, run, stream)
+    proposal, file = stream.proposal, edits.file_of(components, run, stream)
     if proposal is None or file is None or not file.is_file():
         return
-    document = documents.load(parts, as_typed(file))
+    document = documents.load(components, as_typed(file))
     if document.digest == proposal.digest:
         return
-    verdict = parts.journal.decision(document.digest)
+    verdict = components.journal.decision(document.digest)
     no_new_edit = document.digest in run.digests or (verdict is not None and verdict.kind == "rejected")
     if no_new_edit and not proposal.edited:
         return
     may_be_for_later_runs = verdict is not None and stream.parent is None and stream.plan.inputs
-    if may_be_for_later_runs and revisions.problems(run, stream, document.plan, parts.catalogue):
+    if may_be_for_later_runs and revisions.problems(run, stream, document.plan, components.catalogue):
         return
     raise ForeplanError(
         f"{document.file} has changed since this version was proposed\n"

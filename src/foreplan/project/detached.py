@@ -17,15 +17,15 @@ from typing import BinaryIO
 from foreplan import settings, telemetry
 from foreplan.errors import ForeplanError
 from foreplan.project import runs
+from foreplan.project.components import Components
 from foreplan.project.launch import Launch, launch
 from foreplan.project.naming import Request
-from foreplan.project.parts import Parts
 
 # A client may end its server's process group, or all of its descendants. The run is in neither.
 _PROGRAM = f"import os; os.fork() or __import__('{__name__}', fromlist=['main']).main()"
 
 
-async def start(parts: Parts, request: Request) -> Launch:
+async def start(components: Components, request: Request) -> Launch:
     """As `launch`. The process has the tools and settings of foreplan.toml, and nobody to ask."""
     if file := request.document.file:
         request = replace(request, document=replace(request.document, file=file.absolute()))
@@ -33,7 +33,7 @@ async def start(parts: Parts, request: Request) -> Launch:
         subprocess.run,
         [sys.executable, "-P", "-c", _PROGRAM],
         input=pickle.dumps(request),
-        cwd=parts.root,
+        cwd=components.root,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
@@ -61,8 +61,8 @@ async def _serve(request: Request, pipe: BinaryIO) -> None:
         loop.add_signal_handler(number, this.cancel)
     telemetry.export()
     try:
-        with closing(Parts(settings.load(Path(), {}))) as parts:
-            launched = await launch(parts, partial(runs.start, parts, request))
+        with closing(Components(settings.load(Path(), {}))) as components:
+            launched = await launch(components, partial(runs.start, components, request))
             _reply(pipe, replace(launched, task=None))
             if launched.task is not None:
                 await launched.task

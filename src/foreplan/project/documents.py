@@ -14,7 +14,7 @@ from foreplan.plan.format.files import Reading, read_file
 from foreplan.plan.format.source import Source
 from foreplan.plan.model import Plan, digest_of
 from foreplan.plan.validate import validate
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 from foreplan.views.checks import CheckResult
 
 
@@ -36,7 +36,7 @@ class Document:
 Given: TypeAlias = Plan | Document | str | os.PathLike[str]
 
 
-def load(parts: Parts, given: Given) -> Document:
+def load(components: Components, given: Given) -> Document:
     """Raises PlanError, with every problem, if the plan cannot be read."""
     if isinstance(given, Document):
         return given
@@ -44,14 +44,14 @@ def load(parts: Parts, given: Given) -> Document:
         return Document.of(given)
     before, reading = stamp(Path(given)), read_file(Path(given))
     if reading.plan is None or errors_in(reading.diagnostics):
-        raise PlanError(errors_in(_diagnose(parts, reading, Path(given), warnings=False)))
+        raise PlanError(errors_in(_diagnose(components, reading, Path(given), warnings=False)))
     return replace(Document.of(reading.require(), Path(given), reading.source), stamp=before)
 
 
-def unedited(parts: Parts, document: Document) -> bool:
+def unedited(components: Components, document: Document) -> bool:
     """Whether its file still holds the same plan."""
     try:
-        return load(parts, document.file or "").digest == document.digest
+        return load(components, document.file or "").digest == document.digest
     except ForeplanError:
         return False
 
@@ -65,48 +65,48 @@ def stamp(file: Path | int) -> tuple[int, ...]:
     return found.st_ino, found.st_size, found.st_mtime_ns
 
 
-def check(parts: Parts, given: Given) -> CheckResult:
+def check(components: Components, given: Given) -> CheckResult:
     if isinstance(given, Document):
         reading, file = Reading(given.plan, given.source or Source(), []), given.file
     elif isinstance(given, Plan):
         reading, file = Reading(given, Source(), []), None
     else:
         reading, file = read_file(Path(given)), Path(given)
-    found = _diagnose(parts, reading, file, warnings=True)
+    found = _diagnose(components, reading, file, warnings=True)
     if reading.plan is None or errors_in(reading.diagnostics):
         return CheckResult(False, None, found)
     document = Document.of(reading.plan, file, reading.source)
-    found += _secrets(parts, document)
+    found += _secrets(components, document)
     return CheckResult(not errors_in(found), document.digest, found)
 
 
-def require_valid(parts: Parts, document: Document) -> None:
-    if document.digest == parts.valid:
+def require_valid(components: Components, document: Document) -> None:
+    if document.digest == components.valid:
         return
-    require_sound_policy(parts, document.plan)
-    found = validate(document.plan, parts.catalogue, document.source, warnings=False)
-    if errors := errors_in(found) + _secrets(parts, document):
+    require_sound_policy(components, document.plan)
+    found = validate(document.plan, components.catalogue, document.source, warnings=False)
+    if errors := errors_in(found) + _secrets(components, document):
         raise PlanError(_foreign(document.file) or errors)
-    parts.valid = document.digest
+    components.valid = document.digest
 
 
-def require_sound_policy(parts: Parts, plan: Plan | None = None) -> None:
+def require_sound_policy(components: Components, plan: Plan | None = None) -> None:
     """Raises PlanError if a policy names a tool or an argument that does not exist."""
-    if errors := _policy_errors(parts, plan):
+    if errors := _policy_errors(components, plan):
         raise PlanError(errors)
 
 
-def _policy_errors(parts: Parts, plan: Plan | None) -> list[Diagnostic]:
-    if not parts.config.policy:
+def _policy_errors(components: Components, plan: Plan | None) -> list[Diagnostic]:
+    if not components.config.policy:
         return []
     called = {step.tool for step in plan.steps} if plan else ()
-    return rules.problems(parts.config.policy, parts.toolbox.specs, called)
+    return rules.problems(components.config.policy, components.toolbox.specs, called)
 
 
-def refuse(parts: Parts, document: Document, found: list[Diagnostic]) -> None:
+def refuse(components: Components, document: Document, found: list[Diagnostic]) -> None:
     """Raise the errors that were found in a plan apart from its file, at their lines there."""
-    require_sound_policy(parts, document.plan)
-    if not (errors := errors_in(found) + _secrets(parts, document)):
+    require_sound_policy(components, document.plan)
+    if not (errors := errors_in(found) + _secrets(components, document)):
         return
     if (source := document.source) is not None:
         places = {step.id: ("steps", index) for index, step in enumerate(document.plan.steps)}
@@ -115,22 +115,24 @@ def refuse(parts: Parts, document: Document, found: list[Diagnostic]) -> None:
     raise PlanError(errors)
 
 
-def _diagnose(parts: Parts, reading: Reading, file: Path | None, warnings: bool) -> list[Diagnostic]:
+def _diagnose(
+    components: Components, reading: Reading, file: Path | None, warnings: bool
+) -> list[Diagnostic]:
     found = list(reading.diagnostics)
     if any(problem.code == "limit" for problem in found):
         return found
     if reading.plan is not None:
-        found += validate(reading.plan, parts.catalogue, reading.source, warnings=warnings)
-        if mistakes := _policy_errors(parts, reading.plan):  # to judge the plan by it would only mislead
+        found += validate(reading.plan, components.catalogue, reading.source, warnings=warnings)
+        if mistakes := _policy_errors(components, reading.plan):  # to judge the plan by it would only mislead
             found = mistakes + [problem for problem in found if problem.code != "policy"]
     return (errors_in(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)
 
 
-def _secrets(parts: Parts, document: Document) -> list[Diagnostic]:
+def _secrets(components: Components, document: Document) -> list[Diagnostic]:
     from foreplan.engine.outputs import secrets_in
 
     path = str(document.file) if document.file else None
-    return [replace(found, path=path) for found in secrets_in(document.text, parts.secrets)]
+    return [replace(found, path=path) for found in secrets_in(document.text, components.secrets)]
 
 
 def _foreign(file: Path | None) -> list[Diagnostic]:

@@ -13,66 +13,66 @@ from foreplan.core.node import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.project import documents
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 from foreplan.settings.location import slug
 from foreplan.views.listing import as_typed
 
 
-def file_of(parts: Parts, run: Run, stream: Stream) -> Path | None:
+def file_of(components: Components, run: Run, stream: Stream) -> Path | None:
     if run.start.path is None:
         return None
     if stream.parent is None:
-        return parts.root / run.start.path
-    return parts.root / parts.config.plans_dir / run.id / f"{stream.id}.md"
+        return components.root / run.start.path
+    return components.root / components.config.plans_dir / run.id / f"{stream.id}.md"
 
 
-def on_disk(parts: Parts, run: Run, offered: Document | None) -> dict[str, Document]:
+def on_disk(components: Components, run: Run, offered: Document | None) -> dict[str, Document]:
     """Each stream's plan as it now stands in its file. `offered` is the run's own, already read."""
     found = {} if offered is None else {"": offered}
     for stream in run.streams.values():
-        file = file_of(parts, run, stream)
+        file = file_of(components, run, stream)
         finished = stream.parent is not None and stream.parent.state in ("done", "undone")
         if stream.id not in found and file is not None and file.is_file() and not finished:
-            unedited = stream.proposal is None and last_seen(parts, file) in stream.own
-            found |= {} if unedited else {stream.id: documents.load(parts, as_typed(file))}
+            unedited = stream.proposal is None and last_seen(components, file) in stream.own
+            found |= {} if unedited else {stream.id: documents.load(components, as_typed(file))}
     return found
 
 
-def last_seen(parts: Parts, file: Path, data: bytes | None = None) -> str | None:
+def last_seen(components: Components, file: Path, data: bytes | None = None) -> str | None:
     """The file's digest, if `remember` was told of these very bytes. A large plan is slow to parse."""
     with suppress(OSError, ValueError):
-        hashed, digest = _memo(parts, file).read_text().split()
+        hashed, digest = _memo(components, file).read_text().split()
         if hashed == hashlib.sha256(file.read_bytes() if data is None else data).hexdigest():
             return digest
     return None
 
 
-def remember(parts: Parts, file: Path, data: bytes, digest: str) -> None:
-    memo = _memo(parts, file)
+def remember(components: Components, file: Path, data: bytes, digest: str) -> None:
+    memo = _memo(components, file)
     memo.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     memo.touch(mode=0o600)
     memo.write_text(f"{hashlib.sha256(data).hexdigest()} {digest}")
 
 
-def remember_read(parts: Parts, document: Document) -> None:
+def remember_read(components: Components, document: Document) -> None:
     if document.file is not None and document.file.is_file():
         with suppress(OSError):
             data = document.file.read_bytes()
             if documents.stamp(document.file) == document.stamp:
-                remember(parts, document.file, data, document.digest)
+                remember(components, document.file, data, document.digest)
 
 
-def _memo(parts: Parts, file: Path) -> Path:
-    return parts.settings.project_state / "seen" / slug(parts.relative(file))
+def _memo(components: Components, file: Path) -> Path:
+    return components.settings.project_state / "seen" / slug(components.relative(file))
 
 
-def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document) -> None:
+def take(components: Components, run: Run, emit: Emit, stream: Stream, document: Document) -> None:
     """Propose an edited plan as a revision, and pass on any verdict that a person has given on it."""
     digest, proposal = document.digest, stream.proposal
     if not stream.adopted and proposal is None:
         return
-    verdict = parts.journal.decision(digest)
+    verdict = components.journal.decision(digest)
     rejected = verdict is not None and verdict.kind == "rejected"
     if proposal is None or proposal.digest != digest:
         earlier_draft = not stream.adopted and digest in run.digests and not (proposal and proposal.edited)
@@ -85,14 +85,16 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
                 f"the plan has changed since run {run.id}, which has ended\n"
                 "  To run it as it now stands, start a new run with: foreplan run PLAN --again"
             )
-        problems = revisions.problems(run, stream, document.plan, parts.catalogue)
+        problems = revisions.problems(run, stream, document.plan, components.catalogue)
         if problems and verdict is not None and stream.parent is None and stream.plan.inputs:
             note = "The plan's file has been changed for later runs. This one keeps its version."
             if all(earlier.text != note for earlier in run.notes):
                 emit(ev.Noted(step="", text=note))
             return
-        documents.refuse(parts, document, problems)
-        run.plans[digest] = parts.journal.plan(parts.journal.save_plan(document.plan, document.text))
+        documents.refuse(components, document, problems)
+        run.plans[digest] = components.journal.plan(
+            components.journal.save_plan(document.plan, document.text)
+        )
         cause = "the plan was edited"
         emit(
             ev.VersionProposed(stream=stream.id, digest=digest, base=stream.digest, cause=cause, edited=True)
@@ -100,5 +102,5 @@ def take(parts: Parts, run: Run, emit: Emit, stream: Stream, document: Document)
     if verdict is not None and (stream.approval is None or verdict.at > stream.approval.at):
         if rejected:
             steering.reject(emit, stream, verdict.by, verdict.why)
-        elif stream.approval is None and verdict.pins == parts.pins(document.plan):
+        elif stream.approval is None and verdict.pins == components.pins(document.plan):
             steering.approve(emit, stream, verdict.by, verdict.pins)

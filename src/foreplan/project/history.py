@@ -8,38 +8,38 @@ from typing import TYPE_CHECKING
 from foreplan.core import fold, steering
 from foreplan.core.state import Run
 from foreplan.plan.secrets import mask
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 from foreplan.views.log import Log, entries_of
 
 if TYPE_CHECKING:
     from foreplan.views.report import Report
 
 
-def log(parts: Parts, id: str, step: str | None) -> Log:
-    run = parts.find(id)
+def log(components: Components, id: str, step: str | None) -> Log:
+    run = components.find(id)
     if step is not None and step not in run.nodes:
         steering.step_of(run, step)  # raises, with the nearest name
-    entries = [entry for entry in entries_of(parts.journal.events(id)) if step in (None, entry.step)]
-    return Log(id, entries, None if step is None else mask(parts.journal.read_log(id, step)))
+    entries = [entry for entry in entries_of(components.journal.events(id)) if step in (None, entry.step)]
+    return Log(id, entries, None if step is None else mask(components.journal.read_log(id, step)))
 
 
-def report(parts: Parts, run: str | None) -> Report:
+def report(components: Components, run: str | None) -> Report:
     from foreplan.views.report import PlanningCosts, Report, RunTally
 
-    journal, made = parts.journal, Report()
+    journal, made = components.journal, Report()
     planning = PlanningCosts(journal.verdicts())
     if run is not None:
-        start = parts.find(run).start
+        start = components.find(run).start
         for earlier in takewhile(run.__ne__, journal.runs(path=start.path)):
             if any(planning.concerns(draft, start) for draft in planning.left):
                 planning.take(journal.events(earlier))
     for id in journal.runs() if run is None else [run]:
-        live, events = parts.live(id), journal.events(id)
+        live, events = components.live(id), journal.events(id)
         plans = {digest: journal.plan(digest) for digest in map(fold.plan_named, events) if digest}
         tally = RunTally(made, Run(id, plans))
         for event in events:
             tally.add(event)
-        tally.close(planning.take(events), live or parts.live(id))
+        tally.close(planning.take(events), live or components.live(id))
     for draft in planning.left if run is None else ():  # of plans that have not run
         for usage in draft.usage:
             made.usage["planner"].add(usage)

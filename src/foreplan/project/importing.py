@@ -11,8 +11,8 @@ from foreplan.plan.encoding import decode
 from foreplan.plan.format.files import MAX_BYTES, read_text
 from foreplan.plan.model import Acceptance, Plan
 from foreplan.project import documents, drafting
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 from foreplan.views.drafts import Draft
 from foreplan.views.listing import as_typed
 from foreplan.views.wording import command
@@ -28,12 +28,12 @@ Look at the project, and for each step that is not waived set:
 You may add checks to the acceptance. Change nothing else, and add, remove or rename no step."""
 
 
-def import_file(parts: Parts, file: Path, path: Path | None, subtasks: bool) -> Draft:
+def import_file(components: Components, file: Path, path: Path | None, subtasks: bool) -> Draft:
     text, notices = _read(file)
     imported = convert(text, str(file), subtasks=subtasks)
     if path is not None and path.is_file():
         raise ForeplanError(f"{path} already exists\n  Choose another path, or remove it first.")
-    path = as_typed(path or drafting.fresh_path(parts, imported.plan))
+    path = as_typed(path or drafting.fresh_path(components, imported.plan))
     imported.plan.save(path)
     return Draft(path=path, plan=imported.plan, diagnostics=notices + imported.notes, format=imported.format)
 
@@ -55,18 +55,18 @@ def _read(file: Path) -> tuple[str, list[Diagnostic]]:
     return text, [decoded.notice] if decoded.notice else []
 
 
-async def refine(parts: Parts, document: Document, progress: drafting.Progress) -> Draft:
+async def refine(components: Components, document: Document, progress: drafting.Progress) -> Draft:
     plan, path = document.plan, drafting.file_of(document)
-    written, trace = path.read_bytes(), drafting.PlanningTrace(parts, progress)
+    written, trace = path.read_bytes(), drafting.PlanningTrace(components, progress)
     try:
-        proposed = await drafting.revise(parts, document, _REFINE, trace)
+        proposed = await drafting.revise(components, document, _REFINE, trace)
         refined = _only_refinements(plan, proposed)
-        documents.require_valid(parts, Document.of(refined))
+        documents.require_valid(components, Document.of(refined))
         if path.read_bytes() != written:
             raise ForeplanError("the file was edited while the planner worked")
     except ForeplanError as error:
         raise ForeplanError(f"{error}\n  {path} is kept, unrefined.") from None
-    drafting.save(parts, refined, path)
+    drafting.save(components, refined, path)
     message = "the planner's other changes are left out: refining keeps every task and its text"
     left_out = Diagnostic(severity="warning", code="changes-left-out", message=message, path=str(path))
     return Draft(
@@ -74,7 +74,7 @@ async def refine(parts: Parts, document: Document, progress: drafting.Progress) 
         plan=refined,
         usage=trace.spending,
         diagnostics=[left_out] if refined != proposed else [],
-        diff=compare(plan, refined, parts.catalogue),
+        diff=compare(plan, refined, components.catalogue),
     )
 
 

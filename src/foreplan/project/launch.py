@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from foreplan.core.views import RunResult
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 from foreplan.project.runs import AlreadyRunning, OnLive
 from foreplan.project.tasks import POLL, interrupt
 
@@ -28,10 +28,10 @@ class Launch:
         return self.result.run
 
 
-async def launch(parts: Parts, work: Callable[[OnLive], Awaitable[RunResult]]) -> Launch:
+async def launch(components: Components, work: Callable[[OnLive], Awaitable[RunResult]]) -> Launch:
     """Returns once an engine, here or elsewhere, has the run. Raises whatever refused it."""
     live: asyncio.Future[RunResult] = asyncio.get_running_loop().create_future()
-    task = asyncio.create_task(_or_join(parts, lambda: work(live.set_result)))
+    task = asyncio.create_task(_or_join(components, lambda: work(live.set_result)))
     try:
         await asyncio.wait([task, live], return_when=asyncio.FIRST_COMPLETED)
     except asyncio.CancelledError:
@@ -40,18 +40,18 @@ async def launch(parts: Parts, work: Callable[[OnLive], Awaitable[RunResult]]) -
     if not task.done():
         return Launch(live.result(), True, task)
     result = task.result()
-    return Launch(result, parts.journal.family(result.run) is not None)
+    return Launch(result, components.journal.family(result.run) is not None)
 
 
-async def _or_join(parts: Parts, work: Callable[[], Awaitable[RunResult]]) -> RunResult:
+async def _or_join(components: Components, work: Callable[[], Awaitable[RunResult]]) -> RunResult:
     deadline = time.monotonic() + PATIENCE
     while True:
         try:
             return await work()
         except AlreadyRunning as refusal:
-            run = parts.journal.load(refusal.run)
+            run = components.journal.load(refusal.run)
             if run is not None and run.stop is None:
-                return replace(parts.result(run), joined="unfinished")
+                return replace(components.result(run), joined="unfinished")
             if time.monotonic() > deadline:
                 raise
         await asyncio.sleep(POLL)

@@ -8,18 +8,18 @@ from pathlib import Path
 from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 from foreplan.views.listing import OpenBatch, Overview, as_typed
 
 
-def ids(parts: Parts, file: Path | None, family: str | None, last: int | None) -> list[str]:
+def ids(components: Components, file: Path | None, family: str | None, last: int | None) -> list[str]:
     _require_count(last)
-    return parts.journal.runs(family=family, path=parts.relative(file) if file else None, last=last)
+    return components.journal.runs(family=family, path=components.relative(file) if file else None, last=last)
 
 
-def overview(parts: Parts, last: int | None) -> Overview:
+def overview(components: Components, last: int | None) -> Overview:
     _require_count(last)
-    journal = parts.journal
+    journal = components.journal
     # In this order, a run that ends meanwhile is found twice, and not missed.
     open, ended = journal.summaries(ended=False), journal.summaries(ended=True, last=last)
     runs = sorted({run.id: run for run in (*open, *ended)}.values(), key=lambda run: run.started_at)
@@ -27,21 +27,23 @@ def overview(parts: Parts, last: int | None) -> Overview:
 
     def results() -> Iterable[dict[str, Json]]:
         return (
-            (parts.result(parts.find(run.id)).to_dict() for run in runs) if older else parts.journal.results()
+            (components.result(components.find(run.id)).to_dict() for run in runs)
+            if older
+            else components.journal.results()
         )
 
-    return Overview(runs, older, _drafts(parts), open_batches(parts), results)
+    return Overview(runs, older, _drafts(components), open_batches(components), results)
 
 
-def inbox(parts: Parts) -> list[Prompt]:
-    return [prompt for run in parts.journal.summaries(ended=False) for prompt in run.prompts]
+def inbox(components: Components) -> list[Prompt]:
+    return [prompt for run in components.journal.summaries(ended=False) for prompt in run.prompts]
 
 
-def _drafts(parts: Parts) -> list[Path]:
+def _drafts(components: Components) -> list[Path]:
     """The files that a planner wrote, and that nobody has decided on since. Newest first."""
-    journal, found = parts.journal, []
+    journal, found = components.journal, []
     for path in journal.drafted_files():
-        if (file := parts.root / path).is_file():
+        if (file := components.root / path).is_file():
             (latest,) = journal.verdicts(path=path, last=1)
             if latest.kind == "drafted" and journal.decision(latest.digest) is None:
                 found.append(as_typed(file))
@@ -53,8 +55,8 @@ def _require_count(last: int | None) -> None:
         raise ForeplanError(f"`last` must be 0 or more, not {last}")
 
 
-def open_batches(parts: Parts) -> list[OpenBatch]:
-    journal, found = parts.journal, []
+def open_batches(components: Components) -> list[OpenBatch]:
+    journal, found = components.journal, []
     for it in journal.open_batches():
         (rows, left), live = journal.count_rows(it.id), journal.live(it.id)
         found.append(

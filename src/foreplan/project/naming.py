@@ -17,8 +17,8 @@ from foreplan.journal import Store
 from foreplan.journal.starts import Scope
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, canonical
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 
 
 class NameTaken(ForeplanError):
@@ -46,24 +46,24 @@ class Identity:
     series: list[str]  # the family and the alias, with no period
 
 
-def identify(parts: Parts, request: Request) -> Identity:
+def identify(components: Components, request: Request) -> Identity:
     document, id, scope = request.document, request.id, request.scope
     if id is not None:
-        _require_usable(parts.journal, id)
+        _require_usable(components.journal, id)
     bound = bind(document.plan, request.inputs)
     defaults = {it.name: canonical(it.default) for it in document.plan.inputs}
     chosen = {name: value for name, value in bound.items() if canonical(value) != defaults[name]}
     names = [id] if id is not None else [family(document, bound), family(document, chosen)]
     series = [name + Scope(scope.environment).suffix for name in names]
     if scope.period is not None:
-        scope = replace(scope, period=parts.journal.period_of(series, scope.period) or scope.period)
+        scope = replace(scope, period=components.journal.period_of(series, scope.period) or scope.period)
     alias = None if id is not None else names[1] + scope.suffix
     return Identity(bound, chosen, names[0] + scope.suffix, alias, scope, series)
 
 
-def storable(parts: Parts, inputs: dict[str, Json]) -> dict[str, Json]:
+def storable(components: Components, inputs: dict[str, Json]) -> dict[str, Json]:
     """Inputs as the journal may hold them."""
-    if parts.scrub(text := canonical(inputs)) != text:
+    if components.scrub(text := canonical(inputs)) != text:
         raise ForeplanError("an input holds a secret's value\n  Let the tool read it from the environment.")
     return inputs
 
@@ -76,15 +76,15 @@ def latest(journal: Store, identity: Identity) -> str | None:
     return known[-1] if known else None
 
 
-def joined(parts: Parts, id: str, document: Document, identity: Identity) -> Run:
+def joined(components: Components, id: str, document: Document, identity: Identity) -> Run:
     """The run that `latest` gave, unless it only shares its name with what is asked for."""
-    run = parts.find(id)
-    path = parts.relative(document.file) if document.file else None
+    run = components.find(id)
+    path = components.relative(document.file) if document.file else None
     theirs = run.start.path
-    if path and theirs and path != theirs and (parts.root / theirs).exists():
+    if path and theirs and path != theirs and (components.root / theirs).exists():
         raise NameTaken(f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME")
-    inputs = identity.inputs if parts.journal.family(id) == identity.family else identity.chosen
-    before = parts.secrets.reveal(run.start.inputs)
+    inputs = identity.inputs if components.journal.family(id) == identity.family else identity.chosen
+    before = components.secrets.reveal(run.start.inputs)
     if any(canonical(before.get(name, value)) != canonical(value) for name, value in inputs.items()):
         raise NameTaken(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
     return run

@@ -16,7 +16,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask, shown
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 
 DEADLINE = 10.0
 log = logging.getLogger("foreplan")
@@ -25,14 +25,14 @@ log = logging.getLogger("foreplan")
 class Notifier:
     """For one run, while one engine holds it."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, components: Components) -> None:
+        self._components = components
         self._queue: deque[dict[str, Json]] = deque()
         self._sender: asyncio.Task[None] | None = None
         self._told: set[tuple[str, str, str | None]] = set()
 
     def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
-        if not self._parts.config.notify:
+        if not self._components.config.notify:
             return
         for event in events:
             if isinstance(event, ev.StepEnded):
@@ -59,16 +59,16 @@ class Notifier:
         self._queue.append({"event": event, "run": run.id, "at": at, **fields})
 
     async def _send(self) -> None:
-        command = self._parts.config.notify
+        command = self._components.config.notify
         while self._queue:
             message = values.dumps(shown(self._queue.popleft())) + "\n"
             try:
                 async with asyncio.timeout(DEADLINE):
                     done = await processes.run(
-                        command, Place(folder=self._parts.root), stdin=message, keep_children=True
+                        command, Place(folder=self._components.root), stdin=message, keep_children=True
                     )
                 if done.code:
-                    said = mask(self._parts.secrets.redact(done.stderr or done.stdout)).strip()[-300:]
+                    said = mask(self._components.secrets.redact(done.stderr or done.stdout)).strip()[-300:]
                     log.warning("notify: %s exited %s: %s", command[0], done.code, said)
             except (TimeoutError, ForeplanError) as error:
                 log.warning("notify: %s", str(error) or f"{command[0]} ran past {DEADLINE:g}s")

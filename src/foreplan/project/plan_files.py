@@ -12,8 +12,8 @@ from foreplan.errors import ForeplanError, errors_in
 from foreplan.plan.format.files import read_file, read_text, write_text
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, documents, listing
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 from foreplan.views.checks import CheckResult
 from foreplan.views.listing import PlanSummary
 
@@ -21,41 +21,41 @@ from foreplan.views.listing import PlanSummary
 class PlanFolder:
     """Made to be asked again and again: a file is read only when it has changed, and an event only once."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, components: Components) -> None:
+        self._components = components
         self._files: dict[Path, tuple[object, Document | str]] = {}  # the plan, or why it cannot be read
         self._digests: dict[str, tuple[int, set[str]]] = {}  # by run: the events read, and the plans in them
         self._lock = threading.Lock()
 
     def summaries(self) -> list[PlanSummary]:
-        parts, found = self._parts, []
-        folder = parts.root / parts.config.plans_dir
+        components, found = self._components, []
+        folder = components.root / components.config.plans_dir
         for file in sorted(folder.rglob("*"), reverse=True):
             inside = file.relative_to(folder).parts
             if file.suffix not in (".md", ".json") or any(name.startswith(".") for name in inside):
                 continue
-            if len(inside) > 1 and parts.journal.family(inside[0]):
+            if len(inside) > 1 and components.journal.family(inside[0]):
                 continue  # a child plan, which is shown with its run
             with suppress(OSError, RuntimeError):  # it has just gone, or is a link that leads nowhere
-                if file.is_file() and file.resolve().is_relative_to(parts.root):
+                if file.is_file() and file.resolve().is_relative_to(components.root):
                     found.append(self._summary(file.resolve()))
         return found
 
     def _summary(self, file: Path) -> PlanSummary:
-        parts = self._parts
-        path, document = parts.relative(file), self._read(file)
+        components = self._components
+        path, document = components.relative(file), self._read(file)
         if isinstance(document, str):
             return PlanSummary(path=path, title=file.name, state="invalid", reason=document)
-        plan, verdict = document.plan, parts.journal.decision(document.digest)
+        plan, verdict = document.plan, components.journal.decision(document.digest)
         found = PlanSummary(path=path, title=plan.title, steps=len(plan.steps), state="approved")
         if verdict is not None and verdict.kind == "rejected":
             return replace(found, state="rejected", reason=f"{verdict.by}: {verdict.why}")
         # A plan that its run has taken up is spoken for by that run, which knows of its revisions too.
-        latest = [] if plan.inputs else listing.ids(parts, file, None, last=1)
+        latest = [] if plan.inputs else listing.ids(components, file, None, last=1)
         if latest and document.digest in self._had(latest[0]):
             return replace(found, state="started")
         try:
-            objection = approvals.objection(parts, document)
+            objection = approvals.objection(components, document)
         except ForeplanError as error:
             return replace(found, state="invalid", reason=str(error).partition("\n")[0])
         return replace(found, state="unapproved", reason=objection) if objection else found
@@ -65,31 +65,31 @@ class PlanFolder:
             stamp = documents.stamp(file), file.stat().st_ctime_ns
             if file not in self._files or self._files[file][0] != stamp:
                 try:
-                    self._files[file] = stamp, documents.load(self._parts, file)
+                    self._files[file] = stamp, documents.load(self._components, file)
                 except ForeplanError as error:
-                    reason = str(error).replace(f"{self._parts.root}/", "").partition("\n")[0]
+                    reason = str(error).replace(f"{self._components.root}/", "").partition("\n")[0]
                     self._files[file] = stamp, reason
             return self._files[file][1]
 
     def _had(self, run: str) -> set[str]:
         """The digest of every plan that the run has had or been offered."""
         length, digests = self._digests.get(run, (0, set()))
-        events = self._parts.journal.events(run, length)
+        events = self._components.journal.events(run, length)
         digests |= {event.digest for event in events if isinstance(event, ev.RunStarted | ev.VersionProposed)}
         self._digests[run] = length + len(events), digests
         return digests
 
 
-def write(parts: Parts, name: str, text: str, replaces: str | None) -> CheckResult:
-    folder = (parts.root / parts.config.plans_dir).resolve()
-    file = (parts.root if "/" in name else folder) / name
+def write(components: Components, name: str, text: str, replaces: str | None) -> CheckResult:
+    folder = (components.root / components.config.plans_dir).resolve()
+    file = (components.root if "/" in name else folder) / name
     plain = name.isprintable() and file.suffix in (".md", ".json") and file.name[0] not in ".-"
     if not plain or file.parent.resolve() != folder or file.is_symlink():
         raise ForeplanError(
             f"{name!r} is not a plan's name\n"
-            f"  Give a .md or .json file directly in {parts.config.plans_dir}, and not a link."
+            f"  Give a .md or .json file directly in {components.config.plans_dir}, and not a link."
         )
-    path = parts.relative(file)
+    path = components.relative(file)
     if file.exists():
         current = read_file(file)
         if current.plan is None or current.plan.digest != replaces:
@@ -97,11 +97,11 @@ def write(parts: Parts, name: str, text: str, replaces: str | None) -> CheckResu
                 f"{path} exists, and `replaces` is not its digest: a person may have edited it\n"
                 "  Read it again, and pass the digest that checking it gives. Or choose another name."
             )
-    if parts.scrub(text) != text:
+    if components.scrub(text) != text:
         raise ForeplanError("the plan holds a secret's value\n  A step can read it from the environment.")
     reading = read_text(text, path)
     found = list(reading.diagnostics)
-    found += validate(reading.plan, parts.catalogue, reading.source) if reading.plan else []
+    found += validate(reading.plan, components.catalogue, reading.source) if reading.plan else []
     found.sort(key=lambda problem: problem.line or 0)
     if reading.plan is None or errors_in(found):
         return CheckResult(False, None, found)

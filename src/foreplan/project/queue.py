@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
 from foreplan.project import documents, drafting, runs, tasks
+from foreplan.project.components import Components
 from foreplan.project.naming import Request
-from foreplan.project.parts import Parts
 
 LOOK_EVERY = 0.05
 
@@ -21,17 +21,19 @@ class Queued:
     conflicts: list[tuple[str, str, list[str]]]  # two branches, and the files in which they conflict
 
 
-async def work_through(parts: Parts, goals: Sequence[str], progress: Callable[[str], None]) -> Queued:
+async def work_through(
+    components: Components, goals: Sequence[str], progress: Callable[[str], None]
+) -> Queued:
     started: list[asyncio.Future[RunResult | ForeplanError]] = []
     try:
         for goal in goals:
-            while _fed(parts, sum(not task.done() for task in started)):
+            while _fed(components, sum(not task.done() for task in started)):
                 await asyncio.sleep(LOOK_EVERY)
             progress(f"Planning: {goal}")
             try:
-                path = drafting.save(parts, await drafting.draft(parts, goal))
-                progress(f"Wrote {parts.relative(path)}")
-                started.append(asyncio.ensure_future(_run(parts, documents.load(parts, path))))
+                path = drafting.save(components, await drafting.draft(components, goal))
+                progress(f"Wrote {components.relative(path)}")
+                started.append(asyncio.ensure_future(_run(components, documents.load(components, path))))
             except ForeplanError as error:
                 started.append(asyncio.get_running_loop().create_future())
                 started[-1].set_result(error)
@@ -42,19 +44,19 @@ async def work_through(parts: Parts, goals: Sequence[str], progress: Callable[[s
         await tasks.interrupt(set(started))
     results = [task.result() for task in started]
     branches = [result.branch for result in results if isinstance(result, RunResult) and result.branch]
-    return Queued(results, parts.workspace.conflicts(branches) if len(branches) > 1 else [])
+    return Queued(results, components.workspace.conflicts(branches) if len(branches) > 1 else [])
 
 
-async def _run(parts: Parts, document: documents.Document) -> RunResult | ForeplanError:
+async def _run(components: Components, document: documents.Document) -> RunResult | ForeplanError:
     try:
-        return await runs.start(parts, Request(document))
+        return await runs.start(components, Request(document))
     except ForeplanError as error:
         return error
 
 
-def _fed(parts: Parts, open: int) -> bool:
+def _fed(components: Components, open: int) -> bool:
     """Whether a step stands ready for the next free lane, or enough plans already await a person."""
-    engine, lanes = parts.engines.get(asyncio.get_running_loop()), parts.config.lanes
+    engine, lanes = components.engines.get(asyncio.get_running_loop()), components.config.lanes
     sessions = engine.sessions.values() if engine else ()
     if not all(session.begun for session in sessions):
         return True

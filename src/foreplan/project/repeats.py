@@ -20,8 +20,8 @@ from foreplan.plan import values
 from foreplan.plan.model import Json, Step
 from foreplan.plan.references import mentions
 from foreplan.plan.work import actions_of, work_of
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 from foreplan.settings import Settings, location
 from foreplan.views.wording import command
 
@@ -44,8 +44,8 @@ def once_calls(run: Run) -> Iterable[Node]:
 class Guard:
     """For one plan, and any number of its runs."""
 
-    def __init__(self, parts: Parts, document: Document) -> None:
-        self._parts, self._document = parts, document
+    def __init__(self, components: Components, document: Document) -> None:
+        self._components, self._document = components, document
 
     def check(self, inputs: Mapping[str, Json], scope: Scope) -> None:
         """Raises WouldRepeat. This may load tools and read files."""
@@ -60,7 +60,7 @@ class Guard:
 
     def check_journal(self, inputs: Mapping[str, Json], scope: Scope) -> None:
         """Call it after `check`, in the transaction that adds the run: of two copies, only one starts."""
-        if found := self._twin(self._parts.journal, inputs, scope):
+        if found := self._twin(self._components.journal, inputs, scope):
             run, step = found
             name = run.start.path or "a plan in memory"
             if run.start.path is not None and run.start.path == self._path:
@@ -88,7 +88,7 @@ class Guard:
             ids = ids or journal.twins(self._work, rounded, scope)
 
         def stopped(step: Step) -> bool:
-            return journal is self._parts.journal and self._limited(step)
+            return journal is self._components.journal and self._limited(step)
 
         for run in filter(None, map(journal.load, ids)):
             repeated = (
@@ -112,7 +112,7 @@ class Guard:
         """Whether a policy is sure to refuse this step's call a second time, so that the guard need not."""
         args = step.args or {}
         fixed = {name for name in args if all(root == "inputs" for root, _ in mentions(args[name]))}
-        rules = (rule for rule in self._parts.config.policy if rule.max_calls == 1 and rule.same)
+        rules = (rule for rule in self._components.config.policy if rule.max_calls == 1 and rule.same)
         return any(rule.governs(step.tool) and fixed.issuperset(rule.same) for rule in rules)
 
     def _check_home(self, inputs: Mapping[str, Json], scope: Scope) -> None:
@@ -122,7 +122,7 @@ class Guard:
             return
         with closing(open_store(home)) as theirs:
             path = file.resolve().relative_to(home.root).as_posix()
-            new_here = not self._parts.journal.runs(path=self._path, last=1)
+            new_here = not self._components.journal.runs(path=self._path, last=1)
             try:
                 ran = (new_here and theirs.runs(path=path, last=1)) or self._twin(theirs, inputs, scope)
             except JournalError as error:
@@ -140,7 +140,7 @@ class Guard:
         """The project that the plan's file is in, if that is another."""
         if (file := self._document.file) is None:
             return None
-        folder, ours = file.resolve().parent, self._parts.settings
+        folder, ours = file.resolve().parent, self._components.settings
         repository = location.find_repository(folder)
         root = location.find_root(folder, repository)
         state, project = location.find_state(root, repository)
@@ -150,7 +150,7 @@ class Guard:
 
     @cached_property
     def _unexplained_tick(self) -> str | None:
-        source, journal = self._document.source, self._parts.journal
+        source, journal = self._document.source, self._components.journal
         tick = next((step.id for step in self._once if source and step.id in source.ticked), None)
         if tick is None or journal.runs(path=self._path, last=1) or journal.has_run(self._work):
             return None
@@ -158,7 +158,7 @@ class Guard:
 
     @cached_property
     def _path(self) -> str | None:
-        return self._parts.relative(self._document.file) if self._document.file else None
+        return self._components.relative(self._document.file) if self._document.file else None
 
     @cached_property
     def _work(self) -> str:
@@ -167,7 +167,7 @@ class Guard:
     @cached_property
     def _once(self) -> list[Step]:
         """The steps that may make a `once` call, themselves or in a child plan."""
-        effect = self._parts.catalogue.effect
+        effect = self._components.catalogue.effect
         steps = (step for step in self._document.plan.steps if step.waive is None)
         return [step for step in steps if step.role == "planner" or effect(step) == "once"]
 

@@ -17,8 +17,8 @@ from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, decisions, documents
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
-from foreplan.project.parts import Parts
 from foreplan.views.checks import CheckResult, with_trials
 from foreplan.views.listing import as_typed
 from foreplan.views.review import Approval, Review, collisions, step_review, stream_in_review
@@ -27,18 +27,21 @@ if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
 
 
-def review(parts: Parts, target: approvals.Target) -> Review:
+def review(components: Components, target: approvals.Target) -> Review:
     """For a run: its pending revision or child plan, or with neither, the version that it has."""
     if isinstance(target, Document):
-        found, digests = _of_document(parts, target), {target.digest}
+        found, digests = _of_document(components, target), {target.digest}
     else:
-        found, digests = _of_run(parts, *target), target[0].digests
-    return replace(found, snapshot=decisions.snapshot(parts, found.plan, digests))
+        found, digests = _of_run(components, *target), target[0].digests
+    return replace(found, snapshot=decisions.snapshot(components, found.plan, digests))
 
 
-def approval_of(parts: Parts, document: Document) -> Approval:
-    verdict, objection = parts.journal.decision(document.digest), approvals.objection(parts, document)
-    file = document.file or _saved_at(parts, document.digest)
+def approval_of(components: Components, document: Document) -> Approval:
+    verdict, objection = (
+        components.journal.decision(document.digest),
+        approvals.objection(components, document),
+    )
+    file = document.file or _saved_at(components, document.digest)
     if verdict is None:
         return Approval("awaited", reason=objection or "", file=file)
     if verdict.kind == "rejected":
@@ -46,41 +49,43 @@ def approval_of(parts: Parts, document: Document) -> Approval:
     return Approval("stale" if objection else "approved", verdict.by, verdict.at, objection or "", file)
 
 
-def _saved_at(parts: Parts, digest: str) -> Path | None:
-    verdicts = parts.journal.verdicts(digest=digest)
-    return next((as_typed(parts.root / verdict.path) for verdict in verdicts if verdict.path), None)
+def _saved_at(components: Components, digest: str) -> Path | None:
+    verdicts = components.journal.verdicts(digest=digest)
+    return next((as_typed(components.root / verdict.path) for verdict in verdicts if verdict.path), None)
 
 
-def _of_document(parts: Parts, document: Document) -> Review:
-    approval = approval_of(parts, document)
-    base = approvals.last_approved(parts, document)
+def _of_document(components: Components, document: Document) -> Review:
+    approval = approval_of(components, document)
+    base = approvals.last_approved(components, document)
     if base is not None and approval.state == "awaited" and base.digest == document.digest:
         # A revision, approved in its run and written back. That approval starts no other run.
         approval = replace(approval, reason="approved as a revision of its run; a new run needs approval")
-    diagnostics = validate(document.plan, parts.catalogue, document.source)
-    diff = compare(base, document.plan, parts.catalogue) if base else None
-    return _describe(parts, document, str(document.file or ""), approval, diagnostics, diff)
+    diagnostics = validate(document.plan, components.catalogue, document.source)
+    diff = compare(base, document.plan, components.catalogue) if base else None
+    return _describe(components, document, str(document.file or ""), approval, diagnostics, diff)
 
 
-def _of_run(parts: Parts, run: Run, step: str | None) -> Review:
+def _of_run(components: Components, run: Run, step: str | None) -> Review:
     stream = stream_in_review(run, step)
     target = f"{run.id}/{stream.id}" if stream.id else run.id
     if stream.proposal is None:
-        lapse = None if run.ended else approvals.lapse(parts, run)
+        lapse = None if run.ended else approvals.lapse(components, run)
         approval = Approval(
             "stale" if lapse else "approved", stream.approved_by, stream.approved_at, lapse or ""
         )
-        return replace(_describe(parts, Document.of(stream.plan), target, approval, [], None), run=run.id)
+        return replace(
+            _describe(components, Document.of(stream.plan), target, approval, [], None), run=run.id
+        )
     plan, given = run.plans[stream.proposal.digest], stream.approval
     approval = (
         Approval("approved", given.by, given.at)
         if given
         else Approval("awaited", reason="it awaits approval")
     )
-    problems = revisions.problems(run, stream, plan, parts.catalogue)
-    diff = revisions.difference(stream, plan, parts.catalogue)
+    problems = revisions.problems(run, stream, plan, components.catalogue)
+    diff = revisions.difference(stream, plan, components.catalogue)
     return replace(
-        _describe(parts, Document.of(plan), target, approval, problems, diff),
+        _describe(components, Document.of(plan), target, approval, problems, diff),
         kind="revision" if stream.adopted else "child",
         run=run.id,
         cause=mask(stream.proposal.cause),
@@ -88,7 +93,7 @@ def _of_run(parts: Parts, run: Run, step: str | None) -> Review:
 
 
 def _describe(
-    parts: Parts,
+    components: Components,
     document: Document,
     target: str,
     approval: Approval,
@@ -104,45 +109,49 @@ def _describe(
         digest=document.digest,
         approval=approval,
         diagnostics=diagnostics,
-        steps=[step_review(step, parts.catalogue) for step in plan.steps],
-        collisions=collisions(plan, parts.config.resources) if valid else [],
-        prediction=predict(plan, parts.config) if valid else None,
-        lanes=parts.config.lanes,
-        setup=parts.config.workspace.setup if writers else None,
-        landing_checks=parts.config.workspace.check if writers else (),
+        steps=[step_review(step, components.catalogue) for step in plan.steps],
+        collisions=collisions(plan, components.config.resources) if valid else [],
+        prediction=predict(plan, components.config) if valid else None,
+        lanes=components.config.lanes,
+        setup=components.config.workspace.setup if writers else None,
+        landing_checks=components.config.workspace.check if writers else (),
         diff=diff,
-        trials=_tried(parts, document.digest),
+        trials=_tried(components, document.digest),
     )
 
 
-def preflight(parts: Parts, document: Document) -> None:
-    documents.require_valid(parts, document)
-    if parts.settings.in_git and any(step.writes for step in document.plan.steps):
-        parts.workspace.base()  # raises if the run's branch has no commit to start from
+def preflight(components: Components, document: Document) -> None:
+    documents.require_valid(components, document)
+    if components.settings.in_git and any(step.writes for step in document.plan.steps):
+        components.workspace.base()  # raises if the run's branch has no commit to start from
 
 
-async def try_checks(parts: Parts, document: Document, inputs: Mapping[str, Json] | None) -> CheckResult:
+async def try_checks(
+    components: Components, document: Document, inputs: Mapping[str, Json] | None
+) -> CheckResult:
     """Run a valid plan's checks on a throwaway copy, and keep the results for later reviews."""
     from foreplan.executors import trial
 
-    documents.require_valid(parts, document)
-    parts.journal.create()  # makes the state folder, private to the user
-    found = await trial.try_checks(document.plan, parts.workspace, parts.config, inputs)
-    found = [replace(tried, evidence=parts.scrub(tried.evidence)) for tried in found]
-    file = _record(parts, document.digest)
+    documents.require_valid(components, document)
+    components.journal.create()  # makes the state folder, private to the user
+    found = await trial.try_checks(document.plan, components.workspace, components.config, inputs)
+    found = [replace(tried, evidence=components.scrub(tried.evidence)) for tried in found]
+    file = _record(components, document.digest)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
     file.write_text(json.dumps([asdict(tried) for tried in found]))
-    return with_trials(documents.check(parts, document), found, str(document.file) if document.file else None)
+    return with_trials(
+        documents.check(components, document), found, str(document.file) if document.file else None
+    )
 
 
-def _record(parts: Parts, digest: str) -> Path:
-    return parts.settings.project_state / "trials" / f"{digest.partition(':')[2]}.json"
+def _record(components: Components, digest: str) -> Path:
+    return components.settings.project_state / "trials" / f"{digest.partition(':')[2]}.json"
 
 
-def _tried(parts: Parts, digest: str) -> list[Trial] | None:
+def _tried(components: Components, digest: str) -> list[Trial] | None:
     try:
-        rows = json.loads(_record(parts, digest).read_text())
+        rows = json.loads(_record(components, digest).read_text())
         from foreplan.executors.trial import Trial
 
         return [Trial(**row) for row in rows]

@@ -21,10 +21,10 @@ from foreplan.errors import ForeplanError
 from foreplan.journal import Ownership
 from foreplan.plan.model import Json
 from foreplan.project import admission, documents, edits, naming
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
-from foreplan.project.parts import Parts
 from foreplan.project.repeats import Guard, WouldRepeat, once_calls
 from foreplan.project.scribe import Scribe
 
@@ -50,33 +50,33 @@ class AsRow:
 
 
 async def start(
-    parts: Parts, request: Request, on_live: OnLive | None = None, row: AsRow | None = None
+    components: Components, request: Request, on_live: OnLive | None = None, row: AsRow | None = None
 ) -> RunResult:
     """Start the plan's run, or go on with it."""
-    guard = row.guard if row else Guard(parts, request.document)
+    guard = row.guard if row else Guard(components, request.document)
     # It goes round again if another process gets in between, with a run or a verdict on the plan.
     while True:
-        identity = naming.identify(parts, request)
-        earlier = naming.latest(parts.journal, identity)
-        if earlier and not (request.again or (row and _withdrawn_in_time(parts, identity, earlier))):
-            return await _rejoin(parts, earlier, request.document, identity, on_live, row)
+        identity = naming.identify(components, request)
+        earlier = naming.latest(components.journal, identity)
+        if earlier and not (request.again or (row and _withdrawn_in_time(components, identity, earlier))):
+            return await _rejoin(components, earlier, request.document, identity, on_live, row)
         try:
-            if result := await _start_new(parts, request, identity, earlier, guard, on_live, row):
+            if result := await _start_new(components, request, identity, earlier, guard, on_live, row):
                 return result
         except WouldRepeat:
-            if naming.latest(parts.journal, identity) == earlier:
+            if naming.latest(components.journal, identity) == earlier:
                 raise
 
 
-def _withdrawn_in_time(parts: Parts, identity: Identity, id: str) -> bool:
+def _withdrawn_in_time(components: Components, identity: Identity, id: str) -> bool:
     """Whether the run was cancelled with its batch before it acted, so that its row has yet to be done."""
-    journal = parts.journal
+    journal = components.journal
     withdrawn = journal.stopped_as(id) == "cancelled" and journal.withdrawn(identity.family, id)
-    return withdrawn and not any(once_calls(parts.find(id)))
+    return withdrawn and not any(once_calls(components.find(id)))
 
 
 async def _start_new(
-    parts: Parts,
+    components: Components,
     request: Request,
     identity: Identity,
     earlier: str | None,
@@ -84,19 +84,19 @@ async def _start_new(
     on_live: OnLive | None,
     row: AsRow | None,
 ) -> RunResult | None:
-    journal, document = parts.journal, request.document
-    inputs, guarded = naming.storable(parts, identity.inputs), not (request.id or request.again)
-    documents.require_valid(parts, document)
+    journal, document = components.journal, request.document
+    inputs, guarded = naming.storable(components, identity.inputs), not (request.id or request.again)
+    documents.require_valid(components, document)
     id = naming.fresh(journal, identity.family) if earlier else identity.family
     if overdue := naming.overdue(journal, identity):
         return behind(id, document, overdue)
     if guarded:
         guard.check(inputs, identity.scope)
-    if prompt := await admission.unapproved(parts, document, id, ask=row is None):
+    if prompt := await admission.unapproved(components, document, id, ask=row is None):
         return views.unstarted(id, document.plan, prompt)
-    admission.require_agents(parts, document.plan)
-    writes = parts.settings.in_git and any(step.writes for step in document.plan.steps)
-    opening = branching(parts, id) if writes else []
+    admission.require_agents(components, document.plan)
+    writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
+    opening = branching(components, id) if writes else []
     if (lock := journal.own(id)) is None:
         if not (row and (earlier or request.again)):
             raise AlreadyRunning(id)
@@ -108,7 +108,7 @@ async def _start_new(
             if (
                 taken
                 or naming.overdue(journal, identity)
-                or not (started := _start_event(parts, document, inputs))
+                or not (started := _start_event(components, document, inputs))
             ):
                 return None
             if guarded:
@@ -122,10 +122,10 @@ async def _start_new(
         if row is not None:
             row.named(id)
         if run.branch is not None:
-            parts.workspace.open_branch(run.branch.branch, run.branch.base)
+            components.workspace.open_branch(run.branch.branch, run.branch.base)
         if row is None:  # a batch does this once
-            edits.remember_read(parts, document)
-        return await _drive(parts, run, lock, on_live=on_live)
+            edits.remember_read(components, document)
+        return await _drive(components, run, lock, on_live=on_live)
     finally:
         lock.release()
 
@@ -139,10 +139,10 @@ def behind(id: str, document: Document, overdue: str) -> RunResult:
     )
 
 
-def _start_event(parts: Parts, document: Document, inputs: dict[str, Json]) -> ev.RunStarted | None:
+def _start_event(components: Components, document: Document, inputs: dict[str, Json]) -> ev.RunStarted | None:
     """None unless the plan stands approved."""
-    journal, digest = parts.journal, document.digest
-    path = parts.relative(document.file) if document.file else None
+    journal, digest = components.journal, document.digest
+    path = components.relative(document.file) if document.file else None
     verdict = journal.decision(digest)
     if verdict is None or verdict.kind != "approved":
         return None
@@ -163,70 +163,77 @@ def _start_event(parts: Parts, document: Document, inputs: dict[str, Json]) -> e
 
 
 async def _rejoin(
-    parts: Parts, id: str, document: Document, identity: Identity, on_live: OnLive | None, row: AsRow | None
+    components: Components,
+    id: str,
+    document: Document,
+    identity: Identity,
+    on_live: OnLive | None,
+    row: AsRow | None,
 ) -> RunResult:
-    run = naming.joined(parts, id, document, identity)
+    run = naming.joined(components, id, document, identity)
     if row is not None:
         row.named(id)
-        return await resume(parts, run)  # a row that has ended stays so, whatever has become of the plan
-    with _owning(parts, id) as lock:
-        parts.journal.catch_up(run)
-        return await _go_on(parts, run, lock, document, on_live)
+        return await resume(components, run)  # a row that has ended stays so, whatever has become of the plan
+    with _owning(components, id) as lock:
+        components.journal.catch_up(run)
+        return await _go_on(components, run, lock, document, on_live)
 
 
-async def resume(parts: Parts, run: Run, on_live: OnLive | None = None) -> RunResult:
-    with _owning(parts, run.id) as lock:
-        parts.journal.catch_up(run)
+async def resume(components: Components, run: Run, on_live: OnLive | None = None) -> RunResult:
+    with _owning(components, run.id) as lock:
+        components.journal.catch_up(run)
         if run.ended:
             return replace(views.result(run, live=False), joined="ended")
-        return await _go_on(parts, run, lock, None, on_live)
+        return await _go_on(components, run, lock, None, on_live)
 
 
 async def _go_on(
-    parts: Parts, run: Run, lock: Ownership, offered: Document | None, on_live: OnLive | None
+    components: Components, run: Run, lock: Ownership, offered: Document | None, on_live: OnLive | None
 ) -> RunResult:
     winding_down = run.cancel is not None or run.undo is not None
     if offered is not None or not winding_down:
-        files = edits.on_disk(parts, run, offered)
+        files = edits.on_disk(components, run, offered)
         if run.active and any(file.digest not in run.digests for file in files.values()):
-            await _drive(parts, run, None, tidy_only=True)  # or steps cut off by a crash would seem to run
-        with parts.writing(run) as emit:
+            await _drive(
+                components, run, None, tidy_only=True
+            )  # or steps cut off by a crash would seem to run
+        with components.writing(run) as emit:
             for stream, document in files.items():
                 if stream in run.streams:
-                    edits.take(parts, run, emit, run.streams[stream], document)
+                    edits.take(components, run, emit, run.streams[stream], document)
     over = run.stop is not None and run.stop.state not in ("waiting", "interrupted")
-    if over or not await admission.cleared(parts, run):
+    if over or not await admission.cleared(components, run):
         return replace(views.result(run, live=False), joined="ended" if run.ended else "unfinished")
 
     def tell(result: RunResult) -> None:
         if on_live is not None:
             on_live(replace(result, joined="unfinished"))
 
-    return replace(await _drive(parts, run, lock, on_live=on_live and tell), joined="unfinished")
+    return replace(await _drive(components, run, lock, on_live=on_live and tell), joined="unfinished")
 
 
-async def tidy(parts: Parts, id: str) -> None:
+async def tidy(components: Components, id: str) -> None:
     """Recover, probe, replan, cancel or undo as the run's events ask, but start no step.
 
     If another engine holds the run, that one does it all.
     """
-    run = parts.find(id)
-    while (lock := parts.journal.own(id)) is None:
-        parts.journal.catch_up(run)
+    run = components.find(id)
+    while (lock := components.journal.own(id)) is None:
+        components.journal.catch_up(run)
         if not (run.stopped_by_hand and run.stop and run.stop.ready):
             return
         await asyncio.sleep(POLL)  # the holder is an engine on its way in or out
     try:
-        parts.journal.catch_up(run)
+        components.journal.catch_up(run)
         if not run.ended:
-            await _drive(parts, run, lock, tidy_only=True)
+            await _drive(components, run, lock, tidy_only=True)
     finally:
         lock.release()
 
 
 @contextmanager
-def _owning(parts: Parts, id: str) -> Iterator[Ownership]:
-    if (lock := parts.journal.own(id)) is None:
+def _owning(components: Components, id: str) -> Iterator[Ownership]:
+    if (lock := components.journal.own(id)) is None:
         raise AlreadyRunning(id)
     try:
         yield lock
@@ -235,14 +242,18 @@ def _owning(parts: Parts, id: str) -> Iterator[Ownership]:
 
 
 async def _drive(
-    parts: Parts, run: Run, lock: Ownership | None, tidy_only: bool = False, on_live: OnLive | None = None
+    components: Components,
+    run: Run,
+    lock: Ownership | None,
+    tidy_only: bool = False,
+    on_live: OnLive | None = None,
 ) -> RunResult:
     loop = asyncio.get_running_loop()
-    _ = parts.remote  # a set-up that cannot work refuses the run, and does not fail its steps
-    engine = parts.engines.get(loop)
+    _ = components.remote  # a set-up that cannot work refuses the run, and does not fail its steps
+    engine = components.engines.get(loop)
     if engine is None or engine.error is not None:
-        engine = parts.engines[loop] = Engine(parts)
-    notifier = Notifier(parts)
+        engine = components.engines[loop] = Engine(components)
+    notifier = Notifier(components)
 
     def announce(run: Run, events: Sequence[ev.Event]) -> None:
         nonlocal on_live
@@ -252,12 +263,12 @@ async def _drive(
 
     try:
         with telemetry.observers(run) as spans:
-            observers: list[Observer] = [Scribe(parts, engine.note), notifier, *spans]
+            observers: list[Observer] = [Scribe(components, engine.note), notifier, *spans]
             observers += [announce] if on_live else []
-            await engine.drive(run, parts.facts(run), observers, tidy_only=tidy_only)
+            await engine.drive(run, components.facts(run), observers, tidy_only=tidy_only)
     finally:
-        if not engine.sessions and parts.engines.get(loop) is engine:
-            del parts.engines[loop]
+        if not engine.sessions and components.engines.get(loop) is engine:
+            del components.engines[loop]
         if lock is not None:
             lock.release()  # so that whoever is notified can act at once
         await notifier.drain()

@@ -18,8 +18,8 @@ from foreplan.errors import ForeplanError
 from foreplan.plan.encoding import decode
 from foreplan.plan.format.files import read_text, ticked, write_bytes
 from foreplan.project import edits
+from foreplan.project.components import Components
 from foreplan.project.documents import stamp
-from foreplan.project.parts import Parts
 
 SHORTEST_PAUSE = 0.2
 
@@ -27,8 +27,8 @@ SHORTEST_PAUSE = 0.2
 class Scribe:
     """For one run, while one engine holds it."""
 
-    def __init__(self, parts: Parts, note: Callable[[Run, str], None]) -> None:
-        self._parts, self._note = parts, note
+    def __init__(self, components: Components, note: Callable[[Run, str], None]) -> None:
+        self._components, self._note = components, note
         self._due: asyncio.TimerHandle | None = None
         self._pause = SHORTEST_PAUSE
 
@@ -45,7 +45,7 @@ class Scribe:
 
     def _make_room(self, run: Run, step: str) -> None:
         """Whatever is in a new child plan's place would be taken for an edit of it, so it is kept aside."""
-        file = edits.file_of(self._parts, run, run.streams[step]) if step in run.streams else None
+        file = edits.file_of(self._components, run, run.streams[step]) if step in run.streams else None
         if file is not None and file.exists():
             names = (file.with_name(f"{file.name}.{number}.old") for number in itertools.count(1))
             with suppress(OSError):
@@ -56,7 +56,7 @@ class Scribe:
             self._due.cancel()
         self._due, began = None, time.monotonic()
         for stream in run.streams.values():
-            file = edits.file_of(self._parts, run, stream)
+            file = edits.file_of(self._components, run, stream)
             if file is not None and (stream.parent is not None or not stream.plan.inputs):
                 # The file is only a view: it may be gone, read-only, or half way through an edit.
                 with suppress(OSError, UnicodeError, ForeplanError):
@@ -72,7 +72,7 @@ class Scribe:
         if stream.parent is not None and not file.exists():
             run.plans[wanted].save(file)
         before, data = stamp(file), file.read_bytes()
-        digest = edits.last_seen(self._parts, file, data)
+        digest = edits.last_seen(self._components, file, data)
         digest = digest or read_text(decode(data, str(file)).text, str(file)).require().digest
         note = f"{file.name} was edited while the run was live. An edit takes effect once it is approved."
         if not (digest in run.digests or run.undo or run.cancel) and all(
@@ -82,7 +82,7 @@ class Scribe:
         if digest not in (stream.own if stream.adopted else run.digests) or stamp(file) != before:
             return
         if digest != wanted:
-            others = self._parts.journal.runs(path=run.start.path, unfinished=True)
+            others = self._components.journal.runs(path=run.start.path, unfinished=True)
             if stream.parent is None and set(others) - {run.id}:
                 return  # they would take it for an edit
             run.plans[wanted].save(file)
@@ -99,7 +99,7 @@ class Scribe:
                     for offset, byte in _differences(data, new):
                         os.pwrite(opened.fileno(), byte, offset)
         if digest == wanted:
-            edits.remember(self._parts, file, new, wanted)
+            edits.remember(self._components, file, new, wanted)
 
 
 def _differences(old: bytes, new: bytes) -> Iterator[tuple[int, bytes]]:

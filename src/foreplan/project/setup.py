@@ -10,7 +10,7 @@ from foreplan import settings
 from foreplan.agents.roster import Roster, installed
 from foreplan.plan import policy
 from foreplan.plan.format.saving import write_file
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 from foreplan.views.listing import as_typed
 from foreplan.views.project import Capabilities, InstalledSkill, Setup
 from foreplan.views.wording import literal
@@ -19,13 +19,13 @@ from foreplan.workspace.detect import Guess, guess
 SKILL_FOLDERS = {".claude/skills": "Claude Code", ".agents/skills": "Codex and OpenCode"}
 
 
-def capabilities(parts: Parts) -> Capabilities:
-    config, catalogue = parts.config, parts.catalogue
+def capabilities(components: Components) -> Capabilities:
+    config, catalogue = components.config, components.catalogue
     return Capabilities(
         allow=config.allow,
         tools=[catalogue.tools[name] for name in catalogue.tools if catalogue.allows(f"tool:{name}")],
         policies=[policy.describe(rule) for rule in config.policy],
-        agents=parts.roster.names,
+        agents=components.roster.names,
         resources=config.resources,
         checks_on_every_commit=config.workspace.check,
     )

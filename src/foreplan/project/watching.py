@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from foreplan.core.state import Run
 from foreplan.plan.secrets import mask
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 from foreplan.views.run import RunView
 from foreplan.views.story import Entry
 
@@ -17,27 +17,27 @@ POLL = 0.1  # seconds
 class RunWatch(RunView):
     """A run that `refresh` brings up to date by reading only what is new. One thread may use it at a time."""
 
-    def __init__(self, parts: Parts, id: str) -> None:
+    def __init__(self, components: Components, id: str) -> None:
         super().__init__(Run(id))
-        self._parts = parts
+        self._components = components
         if not self.refresh():
-            parts.find(id)  # raises, with the nearest name
+            components.find(id)  # raises, with the nearest name
             self.refresh()  # it has only just begun
 
     def refresh(self) -> bool:
         """Whether anything has happened since the last look."""
-        live = self._parts.live(self.id)  # first, so that a run which has just ended does not seem dead
-        events = self._parts.journal.catch_up(self._run)
+        live = self._components.live(self.id)  # first, so that a run which has just ended does not seem dead
+        events = self._components.journal.catch_up(self._run)
         self._events += events
-        self.live = self._run.stop is None and (live or self._parts.live(self.id))
+        self.live = self._run.stop is None and (live or self._components.live(self.id))
         return bool(events)
 
     def printed(self, step: str) -> str:
-        return mask(self._parts.journal.read_log(self.id, step))
+        return mask(self._components.journal.read_log(self.id, step))
 
     def patch(self, commit: str) -> str:
         """What a step's commit changes."""
-        return self._parts.scrub(self._parts.workspace.diff(commit))
+        return self._components.scrub(self._components.workspace.diff(commit))
 
 
 def follow(watch: RunWatch) -> Iterator[Entry]:

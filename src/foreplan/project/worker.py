@@ -5,17 +5,17 @@ from functools import partial
 
 from foreplan.engine.outputs import admit
 from foreplan.errors import ForeplanError
-from foreplan.project.parts import Parts
+from foreplan.project.components import Components
 
 
-async def serve(parts: Parts, queue: str | None, progress: Callable[[str], None]) -> None:
-    if (config := parts.config.temporal) is None:
+async def serve(components: Components, queue: str | None, progress: Callable[[str], None]) -> None:
+    if (config := components.config.temporal) is None:
         raise ForeplanError(
             'a worker needs a Temporal server\n  Add [temporal] to foreplan.toml, with address = "HOST:PORT".'
         )
     from foreplan.temporal.worker import Worker  # an optional extra
 
-    parts.toolbox.specs()  # tools that will not load should stop the worker, not its steps
+    components.toolbox.specs()  # tools that will not load should stop the worker, not its steps
     await Worker(
-        parts, config, queue or config.queue, partial(admit, secrets=parts.secrets), progress
+        components, config, queue or config.queue, partial(admit, secrets=components.secrets), progress
     ).serve()

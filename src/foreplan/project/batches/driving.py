@@ -21,9 +21,9 @@ from foreplan.plan.model import Json
 from foreplan.plan.words import clip
 from foreplan.project import admission, approvals, documents, edits, naming, runs, tasks
 from foreplan.project.batches.recording import Draft
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.project.naming import Request
-from foreplan.project.parts import Parts
 from foreplan.project.repeats import Guard, WouldRepeat
 from foreplan.project.rows import given_rows, read_rows
 from foreplan.views.batches import BatchResult, RowResult
@@ -36,11 +36,13 @@ GivenRows: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Json]]
 SPARE_RUNS = 64  # open at once beyond the lanes, so that runs which wait leave no lane idle
 
 
-async def run_batch(parts: Parts, request: Request, rows: GivenRows, watch: Watch | None) -> BatchResult:
+async def run_batch(
+    components: Components, request: Request, rows: GivenRows, watch: Watch | None
+) -> BatchResult:
     document, plan = request.document, request.document.plan
     read = read_rows(Path(rows), plan) if isinstance(rows, str | os.PathLike) else given_rows(rows, plan)
-    documents.require_valid(parts, document)
-    draft = Draft(parts, request, read)
+    documents.require_valid(components, document)
+    draft = Draft(components, request, read)
     entries = [
         RowResult(line=r.line, inputs=values.public(it.inputs))
         for r, it in zip(read.rows, draft.identities, strict=True)
@@ -54,45 +56,49 @@ async def run_batch(parts: Parts, request: Request, rows: GivenRows, watch: Watc
     if not entries:
         return result
     if overdue := draft.overdue():
-        _hold_back(parts, request, draft, result, lambda id: runs.behind(id, document, overdue))
+        _hold_back(components, request, draft, result, lambda id: runs.behind(id, document, overdue))
         return result
     draft.check()
-    if prompt := await admission.unapproved(parts, document, "batch/new"):
+    if prompt := await admission.unapproved(components, document, "batch/new"):
         _hold_back(
-            parts, request, draft, result, lambda id: views.unstarted(id, plan, replace(prompt, run=id))
+            components, request, draft, result, lambda id: views.unstarted(id, plan, replace(prompt, run=id))
         )
         return result
-    admission.require_agents(parts, plan)
+    admission.require_agents(components, plan)
     batch = draft.record()
-    edits.remember_read(parts, document)
+    edits.remember_read(components, document)
     result.batch = batch.id
-    if (ownership := parts.journal.own(batch.id)) is None:
+    if (ownership := components.journal.own(batch.id)) is None:
         raise ForeplanError(
             f"these rows are already running, as {batch.id}\n  Follow it with: foreplan status"
         )
     try:
-        await _Pass(parts, batch, document, result, watch).drive(entries)
+        await _Pass(components, batch, document, result, watch).drive(entries)
     finally:
         ownership.release()
     return result
 
 
 def _hold_back(
-    parts: Parts, request: Request, draft: Draft, result: BatchResult, why: Callable[[str], RunResult]
+    components: Components,
+    request: Request,
+    draft: Draft,
+    result: BatchResult,
+    why: Callable[[str], RunResult],
 ) -> None:
     """Nothing can start, so nothing is kept for later either. Rows that have a run show how that stands."""
     for entry, identity in zip(result.rows, draft.identities, strict=True):
-        if not request.again and (id := naming.latest(parts.journal, identity)):
-            run = parts.find(id)
+        if not request.again and (id := naming.latest(components.journal, identity)):
+            run = components.find(id)
             entry.run = id
-            entry.result = replace(parts.result(run), joined="ended" if run.ended else "unfinished")
+            entry.result = replace(components.result(run), joined="ended" if run.ended else "unfinished")
         else:
-            entry.result = why(naming.fresh(parts.journal, identity.family))
+            entry.result = why(naming.fresh(components.journal, identity.family))
 
 
-async def resume_all(parts: Parts, ids: Sequence[str] | None, watch: Watch | None) -> BatchResult:
+async def resume_all(components: Components, ids: Sequence[str] | None, watch: Watch | None) -> BatchResult:
     """The given runs, or else every run and batch that can go on and that no other process has."""
-    journal, result = parts.journal, BatchResult()
+    journal, result = components.journal, BatchResult()
     passes: list[tuple[_Pass, list[RowResult]]] = []
     owned = []
     try:
@@ -100,14 +106,14 @@ async def resume_all(parts: Parts, ids: Sequence[str] | None, watch: Watch | Non
             if ownership := journal.own(found.id):
                 owned.append(ownership)
                 if (batch := journal.batch(found.id)) and batch.open:  # it may have been finished meanwhile
-                    one = _Pass(parts, batch, None, result, watch)
+                    one = _Pass(components, batch, None, result, watch)
                     passes.append((one, [RowResult(line=row.line, run=row.run) for row in one.rows]))
         in_batches = {entry.run for _, entries in passes for entry in entries}
         if ids is None:
             unfinished = journal.runs(unfinished=True)
             loose = [RowResult(run=id) for id in unfinished if id not in in_batches and not journal.live(id)]
         else:
-            loose = [RowResult(run=parts.find(id).id) for id in dict.fromkeys(ids)]
+            loose = [RowResult(run=components.find(id).id) for id in dict.fromkeys(ids)]
         result.rows = [*loose, *(entry for _, entries in passes for entry in entries)]
         if watch is not None:
             watch(result)
@@ -115,14 +121,14 @@ async def resume_all(parts: Parts, ids: Sequence[str] | None, watch: Watch | Non
 
         async def go_on(entry: RowResult) -> RunResult:
             """A run that had failed is no news, unless an edit of its plan has reopened it."""
-            run = parts.find(entry.run or "")
+            run = components.find(entry.run or "")
             failed, length = ids is None and run.stop is not None and run.stop.state == "failed", run.length
-            outcome = await runs.resume(parts, run)
+            outcome = await runs.resume(components, run)
             if failed and run.length == length:
                 stale.add(run.id)
             return outcome
 
-        await _in_turn(parts, result, watch, [(entry, partial(go_on, entry)) for entry in loose])
+        await _in_turn(components, result, watch, [(entry, partial(go_on, entry)) for entry in loose])
         result.rows = [entry for entry in result.rows if entry.run not in stale]
         for one, entries in passes:
             await one.drive(entries)
@@ -133,7 +139,7 @@ async def resume_all(parts: Parts, ids: Sequence[str] | None, watch: Watch | Non
 
 
 async def _in_turn(
-    parts: Parts,
+    components: Components,
     result: BatchResult,
     watch: Watch | None,
     turns: Sequence[tuple[RowResult, Callable[[], Awaitable[RunResult]]]],
@@ -154,12 +160,12 @@ async def _in_turn(
             watch(result)
 
     try:
-        await tasks.together((partial(take, *turn) for turn in turns), parts.config.lanes + SPARE_RUNS)
+        await tasks.together((partial(take, *turn) for turn in turns), components.config.lanes + SPARE_RUNS)
     finally:
         for entry, _ in turns:
             if entry.run and not (entry.result or entry.error):  # cut off, elsewhere, or never reached
                 with suppress(ForeplanError):
-                    entry.result = parts.result(run := parts.find(entry.run))
+                    entry.result = components.result(run := components.find(entry.run))
                     if id(entry) not in taken:
                         entry.result.joined = "ended" if run.ended else "unfinished"
 
@@ -172,20 +178,25 @@ class _Pass:
     """
 
     def __init__(
-        self, parts: Parts, batch: Batch, document: Document | None, result: BatchResult, watch: Watch | None
+        self,
+        components: Components,
+        batch: Batch,
+        document: Document | None,
+        result: BatchResult,
+        watch: Watch | None,
     ) -> None:
-        self._parts, self._batch, self._result, self._watch = parts, batch, result, watch
-        self.rows = parts.journal.batch_rows(batch.id)
+        self._components, self._batch, self._result, self._watch = components, batch, result, watch
+        self.rows = components.journal.batch_rows(batch.id)
         self._resumed = document is None
-        self._file = parts.root / batch.path if batch.path else None
-        self._document = document or Document.of(parts.journal.plan(batch.digest), self._file)
-        self._guard = Guard(parts, self._document)
+        self._file = components.root / batch.path if batch.path else None
+        self._document = document or Document.of(components.journal.plan(batch.digest), self._file)
+        self._guard = Guard(components, self._document)
         self._stamp = self._document.stamp
         self._edit: Document | ForeplanError | None = None
         self._repeats: set[int] = set()  # rows that the guard refused, and would refuse again
 
     async def drive(self, entries: Sequence[RowResult]) -> None:
-        journal, pairs, through = self._parts.journal, list(zip(self.rows, entries, strict=True)), False
+        journal, pairs, through = self._components.journal, list(zip(self.rows, entries, strict=True)), False
         for row, entry in pairs:
             entry.batch, entry.run, entry.inputs = (
                 self._batch.id,
@@ -195,9 +206,9 @@ class _Pass:
         try:
             if self._resumed and any(row.run is None for row in self.rows):
                 with suppress(ForeplanError):  # each row will say why
-                    await admission.unapproved(self._parts, self._current(), self._batch.id)
+                    await admission.unapproved(self._components, self._current(), self._batch.id)
             turns = [(entry, partial(self._turn, row, entry)) for row, entry in pairs]
-            await _in_turn(self._parts, self._result, self._watch, turns)
+            await _in_turn(self._components, self._result, self._watch, turns)
             through = all(entry.run or entry.line in self._repeats for entry in entries)
         finally:
             with journal.transaction():
@@ -207,32 +218,36 @@ class _Pass:
                 journal.update_batch(replace(self._batch, open=not through))
 
     async def _turn(self, row: Row, entry: RowResult) -> RunResult:
-        parts, batch = self._parts, self._batch
+        components, batch = self._components, self._batch
         if row.run is not None:
-            return await runs.resume(parts, parts.find(row.run))
+            return await runs.resume(components, components.find(row.run))
 
         def assign(id: str) -> None:
-            if not parts.journal.assign_row(batch.id, row.line, id):
-                raise ForeplanError(f"it was dropped: {(parts.journal.batch(batch.id) or batch).dropped}")
+            if not components.journal.assign_row(batch.id, row.line, id):
+                raise ForeplanError(
+                    f"it was dropped: {(components.journal.batch(batch.id) or batch).dropped}"
+                )
 
         def named(id: str) -> None:
             entry.run = id
 
-        request = Request(self._current(), parts.secrets.reveal(row.given), None, batch.again, batch.scope)
+        request = Request(
+            self._current(), components.secrets.reveal(row.given), None, batch.again, batch.scope
+        )
         entry.inputs = values.public(bind(request.document.plan, request.inputs))
         try:
-            return await runs.start(parts, request, row=runs.AsRow(self._guard, assign, named))
+            return await runs.start(components, request, row=runs.AsRow(self._guard, assign, named))
         except WouldRepeat:
             self._repeats.add(row.line)
             raise
 
     def _current(self) -> Document:
         """The plan for the next row that starts."""
-        parts = self._parts
+        components = self._components
         if self._file is not None and (stamp := documents.stamp(self._file)) != self._stamp:
             self._stamp = stamp
             try:
-                self._edit = documents.load(parts, self._file) if stamp else None
+                self._edit = documents.load(components, self._file) if stamp else None
             except ForeplanError as error:
                 self._edit = error
         edit = self._edit
@@ -240,11 +255,11 @@ class _Pass:
             raise ForeplanError(str(edit))
         if not isinstance(edit, Document) or edit.digest == self._document.digest:
             return self._document
-        if approvals.objection(parts, edit) is None:
-            self._document, self._guard = edit, Guard(parts, edit)
+        if approvals.objection(components, edit) is None:
+            self._document, self._guard = edit, Guard(components, edit)
             self._batch = replace(self._batch, digest=edit.digest)
-            with parts.journal.transaction():
-                parts.journal.update_batch(self._batch)
+            with components.journal.transaction():
+                components.journal.update_batch(self._batch)
             return edit
-        verdict = parts.journal.decision(edit.digest)
+        verdict = components.journal.decision(edit.digest)
         return edit if self._resumed and not (verdict and verdict.kind == "rejected") else self._document

@@ -13,8 +13,8 @@ from foreplan.journal.starts import Batch, Row
 from foreplan.plan import values
 from foreplan.plan.words import clip
 from foreplan.project import naming, steering
+from foreplan.project.components import Components
 from foreplan.project.naming import Identity, Request
-from foreplan.project.parts import Parts
 from foreplan.project.rows import Rows
 from foreplan.project.rows.table import TITLE
 from foreplan.views.batches import BatchResult, RowResult
@@ -24,32 +24,32 @@ from foreplan.views.wording import command, count
 class Draft:
     """A batch that has been asked for. `request` is for each of its rows, with that row's inputs."""
 
-    def __init__(self, parts: Parts, request: Request, read: Rows) -> None:
-        self._parts, self._request, self._read = parts, request, read
+    def __init__(self, components: Components, request: Request, read: Rows) -> None:
+        self._components, self._request, self._read = components, request, read
         self.identities: list[Identity] = []
         self._stored: list[Row] = []
         for row in read.rows:
             try:
-                self.identities.append(naming.identify(parts, replace(request, inputs=row.given)))
+                self.identities.append(naming.identify(components, replace(request, inputs=row.given)))
                 unused = {column: fingerprint(cell)[:12] for column, cell in row.unused.items()}
-                self._stored.append(Row(row.line, naming.storable(parts, row.given), unused))
+                self._stored.append(Row(row.line, naming.storable(components, row.given), unused))
             except ForeplanError as error:
                 raise ForeplanError(f"{read.file or 'rows'}:{row.line}: error: {error}") from None
         document, scope = request.document, request.scope
-        path = parts.relative(document.file) if document.file else None
+        path = components.relative(document.file) if document.file else None
         content = [(row.given, row.unused) for row in self._stored]
         self._batch = Batch(
             key=fingerprint(path or document.digest, scope.suffix, content),
             digest=document.digest,
             path=path,
-            source=parts.relative(read.file) if read.file else None,
+            source=components.relative(read.file) if read.file else None,
             again=request.again,
             scope=scope,
         )
 
     def record(self) -> Batch:
         """The batch that this one goes on with, or else a new one."""
-        journal = self._parts.journal
+        journal = self._components.journal
         with journal.transaction():
             if (earlier := self.check()) is not None:
                 journal.update_batch(earlier := replace(earlier, digest=self._batch.digest, open=True))
@@ -59,7 +59,7 @@ class Draft:
 
     def check(self) -> Batch | None:
         """Raises if it may not start. Gives the earlier batch that it would go on with."""
-        earlier = self._parts.journal.last_batch(self._batch.key)
+        earlier = self._components.journal.last_batch(self._batch.key)
         # Repeating a command that was cut off must finish its work, even if the command says --again.
         if earlier and not earlier.dropped and (not self._batch.again or (earlier.again and earlier.open)):
             return earlier
@@ -78,17 +78,19 @@ class Draft:
             theirs, same = other.scope.period, other.scope.environment == self._batch.scope.environment
             if same and theirs and theirs.end <= period.at:
                 return other.id
-        return next(filter(None, (naming.overdue(self._parts.journal, it) for it in self.identities)), None)
+        return next(
+            filter(None, (naming.overdue(self._components.journal, it) for it in self.identities)), None
+        )
 
     def _open(self) -> list[Batch]:
         """The open batches of the same plan."""
-        ours, others = self._batch, self._parts.journal.open_batches()
+        ours, others = self._batch, self._components.journal.open_batches()
         return [it for it in others if it.digest == ours.digest or (it.path and it.path == ours.path)]
 
     def _refuse_overlap(self, other: Batch) -> None:
         """Had a row been corrected in the file, the old batch would still run it as it was."""
         ours = {fingerprint(row.given) for row in self._stored}
-        left = {fingerprint(r.given) for r in self._parts.journal.batch_rows(other.id) if r.run is None}
+        left = {fingerprint(r.given) for r in self._components.journal.batch_rows(other.id) if r.run is None}
         same_file = other.source is not None and other.source == self._batch.source
         if (same_file and left - ours) or (other.again and left & ours):
             raise ForeplanError(
@@ -102,7 +104,7 @@ class Draft:
         """A row that differs from an earlier one only outside the inputs would be taken for that one."""
         found: list[tuple[Row, str, str | None]] = []
         for row, stored, identity in zip(self._read.rows, self._stored, self.identities, strict=True):
-            earlier = self._parts.journal.rows_like(identity.family) if row.unused else []
+            earlier = self._components.journal.rows_like(identity.family) if row.unused else []
             if earlier and not any(stored.unused.items() <= unused.items() for _, unused in earlier):
                 source, unused = earlier[-1]
                 column = next(column for column, cell in stored.unused.items() if unused.get(column) != cell)
@@ -126,11 +128,11 @@ class Draft:
         raise ForeplanError(str(problem))
 
 
-async def cancel(parts: Parts, id: str, why: str, by: str | None) -> BatchResult:
+async def cancel(components: Components, id: str, why: str, by: str | None) -> BatchResult:
     """No more of its rows start, here or in the process that has it."""
     journal, said = (
-        parts.journal,
-        parts.scrub(f"{parts.person(by)} cancelled {id}{f': {why}' if why else ''}"),
+        components.journal,
+        components.scrub(f"{components.person(by)} cancelled {id}{f': {why}' if why else ''}"),
     )
     if (batch := journal.batch(id)) is None:
         raise ForeplanError(f'there is no batch "{clip(id)}"\n  To list those that are open: foreplan status')
@@ -145,13 +147,13 @@ async def cancel(parts: Parts, id: str, why: str, by: str | None) -> BatchResult
     for wait in (False, True):  # all are told first, since winding one down can take long
         for run in unfinished:
             with suppress(ForeplanError):  # it has ended meanwhile, and its result will say how
-                await steering.cancel(parts, run, why, by, wait)
+                await steering.cancel(components, run, why, by, wait)
     for row in rows:
         entry = RowResult(batch=id, line=row.line, inputs=values.public(row.given), run=row.run)
         if row.run is None:
             entry.error = f"it was dropped: {said}"
         else:
             joined: Literal["unfinished", "ended"] = "unfinished" if row.run in unfinished else "ended"
-            entry.result = replace(parts.result(parts.find(row.run)), joined=joined)
+            entry.result = replace(components.result(components.find(row.run)), joined=joined)
         result.rows.append(entry)
     return result

@@ -1,4 +1,4 @@
-"""A project's parts, each made when it is first needed, so that a command pays only for what it uses."""
+"""A project's components, each made when it is first needed, so that a command pays only for what it uses."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from foreplan.workspace import Workspace
 
 
-class Parts:
+class Components:
     def __init__(
         self,
         settings: Settings,
@@ -255,17 +255,17 @@ class Parts:
 class _Tools(Mapping[str, ToolSpec]):
     """Loads tools as they are asked for, so that no MCP server starts for a plan that does not use it."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, components: Components) -> None:
+        self._components = components
         self._known: dict[str, ToolSpec] = {}
 
     def __getitem__(self, name: str) -> ToolSpec:
         if name and name not in self._known:
-            self._known |= self._parts.toolbox.specs([name])
+            self._known |= self._components.toolbox.specs([name])
         return self._known[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._parts.toolbox.specs())
+        return iter(self._components.toolbox.specs())
 
     def __len__(self) -> int:
-        return len(self._parts.toolbox.specs())
+        return len(self._components.toolbox.specs())
