@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.postgres import Server
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -43,3 +44,16 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public test data is not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A running server that all tests share: each makes a `database()` of its own."""
+    try:
+        server = Server()
+    except LookupError as why:
+        (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") == "1" else pytest.skip)(f"no Postgres: {why}")
+    try:
+        yield server.start()
+    finally:
+        server.remove()
