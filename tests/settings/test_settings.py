@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from foreplan import settings
 from foreplan.core.config import Config
 from foreplan.errors import ForeplanError
+from foreplan.settings.secrets import secrets_of
 
 SAMPLE = """\
 lanes = 2
@@ -191,7 +192,7 @@ def test_secrets_are_redacted_in_every_form(monkeypatch):
     config = Config(
         secrets=("TOKEN", "PEM", "UNSET"), agents={"a": {"model": "openai:m", "api_key_env": "K"}}
     )
-    assert settings.redactor(config) is None
+    assert not secrets_of(config)
     token = 'pä"ss\\word'
     given = {
         "TOKEN": token,
@@ -201,7 +202,7 @@ def test_secrets_are_redacted_in_every_form(monkeypatch):
     }
     for name, value in {**given, "LOCAL_API_KEY": "none"}.items():
         monkeypatch.setenv(name, value)
-    redact = settings.redactor(config)
+    redact = secrets_of(config).redact
     assert redact(f"{token} second-line own-key-1 sk-12345 none") == "[redacted] " * 4 + "none"
     for form in (True, False):
         assert json.loads(redact(json.dumps([token], ensure_ascii=form))) == ["[redacted]"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -282,11 +282,13 @@ class Stream:
             inputs = {**{given.name: given.default for given in self.plan.inputs}, **inputs}
         return {"steps": steps, "inputs": inputs, "answers": self.answers if self.questions else {}}
 
-    def output(self, inputs: Mapping[str, Json]) -> Json:
+    def output(
+        self, inputs: Mapping[str, Json], reveal: Callable[[Json], Json] = lambda names: names
+    ) -> Json:
         """The plan's result. A child plan that names none gives all its steps' outputs."""
         if self.plan.output is not None:
             names = self.names(self.nodes.values(), inputs, references.SKIPPED)
-            return references.resolve(self.plan.output, names)
+            return references.resolve(self.plan.output, reveal(names))
         if self.parent is None:
             return None
         return {id: node.result.output for id, node in self.nodes.items() if node.kind.written}

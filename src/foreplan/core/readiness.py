@@ -90,7 +90,7 @@ class Readiness:
         if not self.knows(node, filter(readers.is_read, unknown)):
             return
         try:
-            output = stream.output(self._run.start.inputs)
+            output = stream.output(self._run.start.inputs, lambda names: revealed(names, secrets))
         except references.BadReference as error:
             self._outcomes.fail(node, "failed", f"the plan's output: {error}")
         else:

@@ -61,10 +61,14 @@ def _seconds(after: object) -> float | None:
 
 def secrets_in(text: str, secrets: Secrets) -> list[Diagnostic]:
     """A plan is stored whole, so one that holds a secret is refused. `text` is its JSON."""
-    if secrets.redact(text) == text:
-        return []
-    remedy = "Take it out. A tool or a command can read it from the environment."
-    return [Diagnostic(code="secret", message="the plan holds a secret's value", remedy=remedy)]
+    return [
+        Diagnostic(
+            code="secret",
+            message=f"the plan holds a secret's value, that of {name}",
+            remedy=f"Take it out: give it as an input, or let a step read {name} from the environment.",
+        )
+        for name in secrets.found_in(text)
+    ]
 
 
 def plain(output: object, secrets: Secrets) -> Json:

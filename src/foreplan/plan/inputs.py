@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json, Plan
+from foreplan.plan.secrets import mask
 from foreplan.plan.values import convert
 from foreplan.plan.words import clip, listing, suggest
 
@@ -31,5 +32,5 @@ def bind(plan: Plan, values: Mapping[str, Json]) -> dict[str, Json]:
         except ValueError as error:
             problems.append(f'The input "{item.name}" {error}.')
     if problems:
-        raise ForeplanError("\n".join(problems))
+        raise ForeplanError(mask("\n".join(problems)))
     return bound

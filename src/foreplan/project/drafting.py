@@ -30,7 +30,7 @@ from foreplan.errors import (
 from foreplan.journal import Verdict
 from foreplan.plan.diff import compare
 from foreplan.plan.durations import spell
-from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan, canonical
+from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan
 from foreplan.plan.validate import validate
 from foreplan.project import documents
 from foreplan.project.components import Components
@@ -161,7 +161,7 @@ async def _plan(
     )
 
     def problems(plan: Plan) -> list[Diagnostic]:
-        return check(plan) + secrets_in(canonical(plan.to_dict()), components.secrets)
+        return check(plan) + secrets_in(plan.text, components.secrets)
 
     request = replace(request, catalogue=components.catalogue, check=problems, trace=trace)
     try:

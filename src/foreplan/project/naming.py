@@ -61,13 +61,6 @@ def identify(components: Components, request: Request) -> Identity:
     return Identity(bound, chosen, names[0] + scope.suffix, alias, scope, series)
 
 
-def storable(components: Components, inputs: dict[str, Json]) -> dict[str, Json]:
-    """Inputs as the journal may hold them."""
-    if components.scrub(text := canonical(inputs)) != text:
-        raise ForeplanError("an input holds a secret's value\n  Let the tool read it from the environment.")
-    return inputs
-
-
 def latest(journal: Store, identity: Identity) -> str | None:
     """The run that a request goes on with, unless it asks for a new one."""
     known = journal.runs(family=identity.family, last=1) or (

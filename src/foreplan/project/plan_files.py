@@ -97,7 +97,7 @@ def write(components: Components, name: str, text: str, replaces: str | None) ->
                 f"{path} exists, and `replaces` is not its digest: a person may have edited it\n"
                 "  Read it again, and pass the digest that checking it gives. Or choose another name."
             )
-    if components.scrub(text) != text:
+    if components.secrets.found_in(text):
         raise ForeplanError("the plan holds a secret's value\n  A step can read it from the environment.")
     reading = read_text(text, path)
     found = list(reading.diagnostics)

@@ -83,6 +83,8 @@ class Guard:
         if not self._once:
             return None
         ids = journal.twins(self._work, inputs, scope)
+        if (sealed := self._components.secrets.seal(inputs)) != inputs:
+            ids = journal.twins(self._work, sealed, scope) + ids
         if not values.is_plain(inputs):  # format 1 has runs whose inputs were rounded to floats
             rounded = values.mapped(inputs, lambda v: float(v) if type(v) is values.Number else v)
             ids = ids or journal.twins(self._work, rounded, scope)

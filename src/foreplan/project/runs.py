@@ -85,13 +85,13 @@ async def _start_new(
     row: AsRow | None,
 ) -> RunResult | None:
     journal, document = components.journal, request.document
-    inputs, guarded = naming.storable(components, identity.inputs), not (request.id or request.again)
+    inputs, guarded = components.secrets.seal(identity.inputs), not (request.id or request.again)
     documents.require_valid(components, document)
     id = naming.fresh(journal, identity.family) if earlier else identity.family
     if overdue := naming.overdue(journal, identity):
         return behind(id, document, overdue)
     if guarded:
-        guard.check(inputs, identity.scope)
+        guard.check(identity.inputs, identity.scope)
     if prompt := await admission.unapproved(components, document, id, ask=row is None):
         return views.unstarted(id, document.plan, prompt)
     admission.require_agents(components, document.plan)
@@ -112,7 +112,7 @@ async def _start_new(
             ):
                 return None
             if guarded:
-                guard.check_journal(inputs, identity.scope)
+                guard.check_journal(identity.inputs, identity.scope)
             if row is not None:
                 row.assign(id)
             journal.set_scope(id, identity.scope, identity.series)

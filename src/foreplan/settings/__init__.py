@@ -9,9 +9,8 @@ from foreplan.core.config import Config
 from foreplan.errors import ForeplanError
 from foreplan.settings.file import FILE, read_config
 from foreplan.settings.location import find_repository, find_root, find_state, slug
-from foreplan.settings.secrets import redactor
 
-__all__ = ["FILE", "Settings", "load", "redactor"]
+__all__ = ["FILE", "Settings", "load"]
 
 
 @dataclass(frozen=True, slots=True)

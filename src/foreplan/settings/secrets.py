@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 
 from foreplan.core.config import Config
 from foreplan.plan.secrets import Secrets
@@ -21,8 +20,3 @@ def secrets_of(config: Config, shortest_key: int = SHORTEST_KEY) -> Secrets:
     names.add(config.temporal.api_key_env if config.temporal else None)
     keys = sorted(name for name in names if name and len(os.environ.get(name, "").strip()) >= shortest_key)
     return Secrets({name: os.environ.get(name, "") for name in (*config.secrets, *keys)})
-
-
-def redactor(config: Config) -> Callable[[str], str] | None:
-    """A function that takes the secrets out of a text, or None if there are none."""
-    return secrets.redact if (secrets := secrets_of(config)) else None

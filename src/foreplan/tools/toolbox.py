@@ -17,7 +17,7 @@ from foreplan.plan import values
 from foreplan.plan.catalogue import Catalogue, Prepared, ToolSpec
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, suggest
-from foreplan.settings import redactor
+from foreplan.settings.secrets import secrets_of
 from foreplan.tools import loading, threads
 from foreplan.tools.define import Tool
 from foreplan.tools.functions import FunctionTool
@@ -123,7 +123,7 @@ class Toolbox:
             from foreplan.tools.servers import Server
 
             if name not in self._servers:
-                redact = redactor(self._config) or str
+                redact = secrets_of(self._config).redact
                 self._servers[name] = Server(name, self._config.mcp[name], self._root, redact)
             self._served[name] = self._servers[name].tools(self._config.policy)
         return self._served[name]

@@ -44,7 +44,7 @@ async def run_batch(
     documents.require_valid(components, document)
     draft = Draft(components, request, read)
     entries = [
-        RowResult(line=r.line, inputs=values.public(it.inputs))
+        RowResult(line=r.line, inputs=values.public(components.secrets.seal(it.inputs)))
         for r, it in zip(read.rows, draft.identities, strict=True)
     ]
     result = BatchResult(rows=entries, notices=read.notices)
@@ -234,7 +234,7 @@ class _Pass:
         request = Request(
             self._current(), components.secrets.reveal(row.given), None, batch.again, batch.scope
         )
-        entry.inputs = values.public(bind(request.document.plan, request.inputs))
+        entry.inputs = values.public(components.secrets.seal(bind(request.document.plan, request.inputs)))
         try:
             return await runs.start(components, request, row=runs.AsRow(self._guard, assign, named))
         except WouldRepeat:

@@ -32,7 +32,7 @@ class Draft:
             try:
                 self.identities.append(naming.identify(components, replace(request, inputs=row.given)))
                 unused = {column: fingerprint(cell)[:12] for column, cell in row.unused.items()}
-                self._stored.append(Row(row.line, naming.storable(components, row.given), unused))
+                self._stored.append(Row(row.line, components.secrets.seal(row.given), unused))
             except ForeplanError as error:
                 raise ForeplanError(f"{read.file or 'rows'}:{row.line}: error: {error}") from None
         document, scope = request.document, request.scope
