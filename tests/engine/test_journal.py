@@ -125,7 +125,7 @@ def test_when_the_disk_fills_no_effect_starts_without_its_intent_and_the_run_res
         ("PRAGMA user_version = 99", "newer Foreplan"),
         ("UPDATE events SET kind = 'Novel' WHERE number = 2", "newer Foreplan"),
         ("UPDATE events SET body = json_set(body, '$.novel', 1) WHERE number = 2", "newer Foreplan"),
-        ("UPDATE verdicts SET body = json_set(body, '$.novel', 1)", "newer Foreplan"),
+        ("UPDATE plan_records SET body = json_set(body, '$.novel', 1)", "newer Foreplan"),
         ("UPDATE events SET body = '{' WHERE number = 2", "damaged"),
         ("DELETE FROM events WHERE number = 2", "damaged"),
         ("UPDATE plans SET body = replace(body, 'echo b', 'echo c')", "damaged"),

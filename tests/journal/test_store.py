@@ -15,7 +15,7 @@ from foreplan import ForeplanError
 from foreplan.core import events as ev
 from foreplan.core import views
 from foreplan.core.config import Config
-from foreplan.journal import Verdict, open_store
+from foreplan.journal import PlanRecord, open_store
 from foreplan.plan.catalogue import Rule, matches
 from foreplan.plan.policy import Call, Limit, folded
 from foreplan.settings import Settings
@@ -83,7 +83,7 @@ def ids(summaries):
 
 
 def test_an_empty_journal_is_read_without_being_made(store, tmp_path):
-    assert store.runs() == store.summaries() == store.verdicts() == list(store.results()) == []
+    assert store.runs() == store.summaries() == store.plan_records() == list(store.results()) == []
     assert (store.load("x"), store.count(), store.live("x"), store.read_log("x", "a")) == (None, 0, False, "")
     assert store.changes()[0] == store.due(1e12) == store.claims("db") == []
     assert not list(tmp_path.iterdir())
@@ -106,11 +106,11 @@ def test_a_transaction_that_fails_leaves_nothing(store):
     with pytest.raises(KeyError), store.transaction():
         for event in (*call("k", step="a")[:1], stop()):
             store.append(run, event)
-        store.add_verdict(Verdict(kind="approved", digest="d", by="me"))
+        store.add_record(PlanRecord(kind="approved", digest="d", by="me"))
         assert store.stopped_as("r") == "done" and store.counted(limit(), run, "") == [{}]
         raise KeyError
     assert (len(store.events("r")), store.stopped_as("r"), store.count(ended=True)) == (1, None, 0)
-    assert store.verdicts() == store.claims("db") == counted(store, store.load("r"), limit()) == []
+    assert store.plan_records() == store.claims("db") == counted(store, store.load("r"), limit()) == []
 
 
 def test_appending_touches_no_file(store, tmp_path):
@@ -127,13 +127,13 @@ def test_appending_touches_no_file(store, tmp_path):
 
 def test_verdicts_are_found_by_digest_path_and_kind(store):
     said = [("drafted", "1", "p"), ("approved", "1", "p"), ("rejected", "1", None), ("drafted", "1", "q")]
-    verdicts = [Verdict(kind=kind, digest=digest, path=path, by="me") for kind, digest, path in said]
+    verdicts = [PlanRecord(kind=kind, digest=digest, path=path, by="me") for kind, digest, path in said]
     with store.transaction():
         for verdict in verdicts:
-            store.add_verdict(verdict)
-    assert store.verdicts(digest="1") == verdicts[::-1]
-    assert store.verdicts(path="p", last=1) == [verdicts[1]]
-    assert store.verdicts(kind="drafted") == [verdicts[3], verdicts[0]]
+            store.add_record(verdict)
+    assert store.plan_records(digest="1") == verdicts[::-1]
+    assert store.plan_records(path="p", last=1) == [verdicts[1]]
+    assert store.plan_records(kind="drafted") == [verdicts[3], verdicts[0]]
     assert (store.decision("1"), store.decision("2")) == (verdicts[2], None)
 
 
@@ -141,7 +141,7 @@ def test_projects_share_no_run_verdict_owner_log_or_branch(stores):
     shop, blog = stores("apps/shop"), stores("blog")
     begin(shop, "deploy", stop())
     with shop.transaction():
-        shop.add_verdict(Verdict(kind="approved", digest="d", by="me"))
+        shop.add_record(PlanRecord(kind="approved", digest="d", by="me"))
     owned = shop.own("deploy")
     shop.write_log("deploy", "a", "the shop's")
     assert (blog.runs(), blog.load("deploy"), blog.decision("d"), blog.count()) == ([], None, None, 0)

@@ -52,6 +52,7 @@ class RunStarted(Event):
     path: str | None = None  # of the plan file, from the project's folder
     inputs: dict[str, Json] = field(default_factory=dict)
     planned: bool = False  # a planner wrote the plan
+    environment: str | None = None
 
 
 @dataclass(kw_only=True)

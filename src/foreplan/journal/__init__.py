@@ -1,15 +1,15 @@
-"""The journal: plans, verdicts on them, and every run's events. `store.py` says what it can do."""
+"""The journal: plans, their approvals, and every run's events. `store.py` says what it can do."""
 
 import time
 from collections.abc import Callable
 
-from foreplan.journal.records import Claim, RunSummary, Verdict, token
+from foreplan.journal.records import Claim, PlanRecord, RunSummary, token
 from foreplan.journal.sqlite import SqliteStore
 from foreplan.journal.sqlite.relocation import settle
 from foreplan.journal.store import Ownership, Store
 from foreplan.settings import Settings
 
-__all__ = ["Claim", "Ownership", "RunSummary", "Store", "Verdict", "open_store", "settle", "token"]
+__all__ = ["Claim", "Ownership", "PlanRecord", "RunSummary", "Store", "open_store", "settle", "token"]
 
 
 def open_store(settings: Settings, clock: Callable[[], float] = time.time) -> Store:

@@ -13,15 +13,17 @@ from foreplan.core.protocols import Prompt
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.plan.model import Json
 
-VerdictKind = Literal["drafted", "approved", "rejected"]
+PlanRecordKind = Literal["drafted", "approved", "rejected"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
+class PlanRecord:
     """What someone said of a plan: a planner that drafted it, or a person who approved or rejected it."""
 
-    kind: VerdictKind
+    kind: PlanRecordKind
     digest: str
+    environment: str | None = None  # an approval holds only there; a rejection with none holds everywhere
+    inputs: dict[str, Json] = field(default_factory=dict)  # it covers only runs that have these values
     path: str | None = None
     by: str
     at: float = field(default_factory=time.time)

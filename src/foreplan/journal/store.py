@@ -1,18 +1,18 @@
 """What the rest of Foreplan may ask of a journal. Nothing here assumes one disk or one write lock.
 
-A store is opened for one project, and sees only that project's runs and verdicts. Plans, the calls that
+A store is opened for one project, and sees only that project's runs and approvals. Plans, the calls that
 policies count, and resources are shared by all the journal's projects. Reading creates nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from foreplan.core import events as ev
 from foreplan.core.state import Run
-from foreplan.journal.records import Claim, RunSummary, Verdict, VerdictKind
+from foreplan.journal.records import Claim, PlanRecord, PlanRecordKind, RunSummary
 from foreplan.journal.starts import Batches, Origins
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.policy import Limit
@@ -48,21 +48,23 @@ class Plans(Protocol):
         """Always read back from the stored text, so that no caller's object can change under a run."""
 
 
-class Verdicts(Protocol):
-    def add_verdict(self, verdict: Verdict) -> None: ...
+class PlanRecords(Protocol):
+    def add_record(self, record: PlanRecord) -> None: ...
 
-    def verdicts(
+    def plan_records(
         self,
         *,
         digest: str | None = None,
         path: str | None = None,
-        kind: VerdictKind | None = None,
+        kind: PlanRecordKind | None = None,
         last: int | None = None,
-    ) -> list[Verdict]:
+    ) -> list[PlanRecord]:
         """Those that match all that is given, newest first, and at most `last`."""
 
-    def decision(self, digest: str) -> Verdict | None:
-        """The last word that a person had on the plan."""
+    def decision(
+        self, digest: str, environment: str | None = None, inputs: Mapping[str, Json] | None = None
+    ) -> PlanRecord | None:
+        """The last approval or rejection of the plan that covers a run there, with those inputs."""
 
     def drafted_files(self) -> list[str]:
         """The paths at which a planner's draft has been saved, newest first. Other drafts cost nothing."""
@@ -181,6 +183,6 @@ class Logs(Protocol):
 
 
 class Store(
-    Transactions, Plans, Verdicts, Runs, RunIndex, Origins, Batches, Reservations, Owners, Logs, Protocol
+    Transactions, Plans, PlanRecords, Runs, RunIndex, Origins, Batches, Reservations, Owners, Logs, Protocol
 ):
     """All of the above."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from foreplan.core import events as ev
 from foreplan.core import prompts, revisions
@@ -12,25 +13,33 @@ from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
 from foreplan.errors import PlanError, errors_in
 from foreplan.plan.catalogue import agents_of
-from foreplan.plan.model import Plan
+from foreplan.plan.model import Json, Plan
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, tasks
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 
 
-async def unapproved(components: Components, document: Document, id: str, ask: bool = True) -> Prompt | None:
+async def unapproved(
+    components: Components,
+    document: Document,
+    id: str,
+    ask: bool = True,
+    environment: str | None = None,
+    inputs: Mapping[str, Json] | None = None,
+) -> Prompt | None:
     """What keeps a plan from starting a run, once the approver has had its say."""
-    if (objection := approvals.objection(components, document)) is None:
+    if (objection := approvals.objection(components, document, environment, inputs)) is None:
         return None
     prompt = Prompt(kind="plan", run=id, id="", text=objection, digest=document.digest, plan=document.plan)
     if not ask:
         return prompt
-    verdict = components.journal.decision(document.digest)
-    decision = await _ask(components, prompt, lambda: components.journal.decision(document.digest) != verdict)
+    standing = partial(components.journal.decision, document.digest, environment, inputs)
+    verdict = standing()
+    decision = await _ask(components, prompt, lambda: standing() != verdict)
     if decision is not None:
-        approvals.judge(components, document, decision)
-    objection = approvals.objection(components, document)
+        approvals.judge(components, document, decision, environment=environment)
+    objection = approvals.objection(components, document, environment, inputs)
     return None if objection is None else replace(prompt, text=objection)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +16,8 @@ from foreplan.core.node import Stream
 from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.journal import Verdict
-from foreplan.plan.model import Plan
+from foreplan.journal import PlanRecord
+from foreplan.plan.model import Json, Plan
 from foreplan.plan.words import listing
 from foreplan.project import documents, edits
 from foreplan.project.components import Components
@@ -37,9 +38,14 @@ def identify(components: Components, target: Given) -> Target:
     return documents.load(components, target)
 
 
-def objection(components: Components, document: Document) -> str | None:
-    """Why the plan may not start a run, or None if it is approved."""
-    verdict = components.journal.decision(document.digest)
+def objection(
+    components: Components,
+    document: Document,
+    environment: str | None = None,
+    inputs: Mapping[str, Json] | None = None,
+) -> str | None:
+    """Why the plan may not start a run there with those inputs, or None if it is approved."""
+    verdict = components.journal.decision(document.digest, environment, inputs)
     if verdict is None:
         return "the plan awaits approval"
     if verdict.kind == "rejected":
@@ -59,7 +65,7 @@ def objection(components: Components, document: Document) -> str | None:
 def lapse(components: Components, run: Run) -> str | None:
     """Why a run's approval no longer holds, if it does not."""
     for stream in run.streams.values():
-        if rejection := _rejection(components, stream):
+        if rejection := _rejection(components, run, stream):
             return rejection
     pinned = dict(run.pins)
     for stream in run.streams.values():
@@ -67,7 +73,7 @@ def lapse(components: Components, run: Run) -> str | None:
     return _changed(pinned, _pins(components, run))
 
 
-def _rejection(components: Components, stream: Stream) -> str | None:
+def _rejection(components: Components, run: Run, stream: Stream) -> str | None:
     """One that came after the approval that the stream would go on with."""
     if stream.parent is not None and stream.parent.state in PASSED:
         return None
@@ -77,7 +83,9 @@ def _rejection(components: Components, stream: Stream) -> str | None:
             {stream.approval.digest, *(() if stream.proposal.edited else digests)},
             stream.approval.at,
         )
-    for verdict in map(components.journal.decision, digests):
+    for verdict in (
+        components.journal.decision(it, run.start.environment, run.start.inputs) for it in digests
+    ):
         if verdict is not None and verdict.kind == "rejected" and verdict.at > since:
             which = f' of step "{stream.id}"' if stream.id else ""
             return f"{verdict.by} rejected the plan{which}: {verdict.why}"
@@ -97,22 +105,35 @@ def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
 
 def renew(components: Components, run: Run) -> None:
     """If the run's approval has lapsed, take up a later approval of its plan."""
-    verdict = components.journal.decision(run.root.digest or "")
+    verdict = components.journal.decision(run.root.digest or "", run.start.environment, run.start.inputs)
     if verdict is None or verdict.kind != "approved" or verdict.at <= run.root.approved_at:
         return
-    if any(_rejection(components, stream) for stream in run.streams.values() if stream.parent):
+    if any(_rejection(components, run, stream) for stream in run.streams.values() if stream.parent):
         return  # that approval says nothing of a child plan
     if verdict.pins == components.pins(run.root.plan) and lapse(components, run):
         with components.writing(run) as emit:
             emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))
 
 
-def judge(components: Components, target: Target, decision: Decision, digest: str | None = None) -> Verdict:
-    """Approve or reject a plan, or what awaits approval in a run. With `digest`, nothing else."""
+def judge(
+    components: Components,
+    target: Target,
+    decision: Decision,
+    digest: str | None = None,
+    *,
+    environment: str | None = None,
+    inputs: Mapping[str, Json] | None = None,
+) -> PlanRecord:
+    """Approve or reject a plan, or what awaits approval in a run. With `digest`, nothing else.
+
+    `environment` and `inputs` limit a decision on a plan. A run has its own.
+    """
     approved = decision.value is True
-    said = Verdict(
+    said = PlanRecord(
         kind="approved" if approved else "rejected",
         digest="",
+        environment=environment if isinstance(target, Document) else target[0].start.environment,
+        inputs=dict(inputs or {}),
         by=components.person(decision.by),
         why="" if approved else components.scrub(decision.why or "no reason given"),
     )
@@ -122,8 +143,8 @@ def judge(components: Components, target: Target, decision: Decision, digest: st
 
 
 def _judge_run(
-    components: Components, run: Run, step: str | None, said: Verdict, digest: str | None
-) -> Verdict:
+    components: Components, run: Run, step: str | None, said: PlanRecord, digest: str | None
+) -> PlanRecord:
     """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
     with components.writing(run) as emit:
         waiting = [s for s in run.streams.values() if s.proposal and not s.approval]
@@ -149,11 +170,13 @@ def _judge_run(
         else:
             steering.reject(emit, stream, said.by, said.why)
         if proposal.edited:
-            components.journal.add_verdict(verdict)
+            components.journal.add_record(verdict)
     return verdict
 
 
-def _judge_plan(components: Components, document: Document, said: Verdict, digest: str | None) -> Verdict:
+def _judge_plan(
+    components: Components, document: Document, said: PlanRecord, digest: str | None
+) -> PlanRecord:
     _expect(document.digest, digest)
     users = _users(components, document)
     children = [(run, stream) for run, stream in users if stream.parent is not None]
@@ -168,7 +191,7 @@ def _judge_plan(components: Components, document: Document, said: Verdict, diges
     with components.journal.transaction():
         if said.kind == "approved":
             components.journal.save_plan(document.plan, document.text)
-        components.journal.add_verdict(verdict)
+        components.journal.add_record(verdict)
     for run, stream in users:
         # A run that cannot take the plan says why when it is next resumed. The plan may be for a new run.
         with suppress(ForeplanError), components.writing(run) as emit:
@@ -195,7 +218,7 @@ def _users(components: Components, document: Document) -> list[tuple[Run, Stream
     return found
 
 
-def _about(components: Components, document: Document, said: Verdict) -> Verdict:
+def _about(components: Components, document: Document, said: PlanRecord) -> PlanRecord:
     """What was said, with the plan that it was said of, and all that an approval of it rests on."""
     path = components.relative(document.file) if document.file else None
     verdict = replace(said, digest=document.digest, path=path, at=time.time())
@@ -227,7 +250,7 @@ def last_approved(components: Components, document: Document) -> Plan | None:
     if document.file is None:
         return None
     journal, path = components.journal, components.relative(document.file)
-    verdict = next((v for v in journal.verdicts(path=path) if v.kind == "approved"), None)
+    verdict = next((v for v in journal.plan_records(path=path) if v.kind == "approved"), None)
     ids = [] if document.plan.inputs else journal.runs(path=path)
     root = components.find(ids[-1]).root if ids else None
     if root is not None and (verdict is None or root.approved_at >= verdict.at):

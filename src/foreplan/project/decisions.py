@@ -10,7 +10,7 @@ from foreplan.core.node import Stream
 from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.journal import Verdict
+from foreplan.journal import PlanRecord
 from foreplan.plan.model import Plan
 from foreplan.project import approvals, documents, edits
 from foreplan.project.components import Components
@@ -82,7 +82,7 @@ def _require_as_seen(components: Components, plan: Plan, digests: Iterable[str],
         )
 
 
-def _latest_rejection(components: Components, digests: Iterable[str]) -> Verdict | None:
+def _latest_rejection(components: Components, digests: Iterable[str]) -> PlanRecord | None:
     standing = (
         v for v in map(components.journal.decision, digests) if v is not None and v.kind == "rejected"
     )

@@ -27,7 +27,7 @@ from foreplan.errors import (
     Retry,
     errors_in,
 )
-from foreplan.journal import Verdict
+from foreplan.journal import PlanRecord
 from foreplan.plan.diff import compare
 from foreplan.plan.durations import spell
 from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan
@@ -205,7 +205,9 @@ def _record_draft(components: Components, plan: Plan, path: str | None, usage: l
     )
     with components.journal.transaction():
         digest = components.journal.save_plan(plan)
-        components.journal.add_verdict(Verdict(kind="drafted", digest=digest, path=path, by=by, usage=usage))
+        components.journal.add_record(
+            PlanRecord(kind="drafted", digest=digest, path=path, by=by, usage=usage)
+        )
 
 
 def fresh_path(components: Components, plan: Plan) -> Path:

@@ -72,7 +72,7 @@ def take(components: Components, run: Run, emit: Emit, stream: Stream, document:
     digest, proposal = document.digest, stream.proposal
     if not stream.adopted and proposal is None:
         return
-    verdict = components.journal.decision(digest)
+    verdict = components.journal.decision(digest, run.start.environment, run.start.inputs)
     rejected = verdict is not None and verdict.kind == "rejected"
     if proposal is None or proposal.digest != digest:
         earlier_draft = not stream.adopted and digest in run.digests and not (proposal and proposal.edited)

@@ -27,7 +27,7 @@ def report(components: Components, run: str | None) -> Report:
     from foreplan.views.report import PlanningCosts, Report, RunTally
 
     journal, made = components.journal, Report()
-    planning = PlanningCosts(journal.verdicts())
+    planning = PlanningCosts(journal.plan_records())
     if run is not None:
         start = components.find(run).start
         for earlier in takewhile(run.__ne__, journal.runs(path=start.path)):

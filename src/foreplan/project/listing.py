@@ -44,7 +44,7 @@ def _drafts(components: Components) -> list[Path]:
     journal, found = components.journal, []
     for path in journal.drafted_files():
         if (file := components.root / path).is_file():
-            (latest,) = journal.verdicts(path=path, last=1)
+            (latest,) = journal.plan_records(path=path, last=1)
             if latest.kind == "drafted" and journal.decision(latest.digest) is None:
                 found.append(as_typed(file))
     return found

@@ -50,7 +50,7 @@ def approval_of(components: Components, document: Document) -> Approval:
 
 
 def _saved_at(components: Components, digest: str) -> Path | None:
-    verdicts = components.journal.verdicts(digest=digest)
+    verdicts = components.journal.plan_records(digest=digest)
     return next((as_typed(components.root / verdict.path) for verdict in verdicts if verdict.path), None)
 
 

@@ -25,8 +25,8 @@ from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
+from foreplan.project.plan_writer import PlanFileWriter
 from foreplan.project.repeats import Guard, WouldRepeat, once_calls
-from foreplan.project.scribe import Scribe
 
 OnLive: TypeAlias = Callable[[RunResult], None]  # is told once an engine has taken the run up
 
@@ -92,7 +92,9 @@ async def _start_new(
         return behind(id, document, overdue)
     if guarded:
         guard.check(identity.inputs, identity.scope)
-    if prompt := await admission.unapproved(components, document, id, ask=row is None):
+    if prompt := await admission.unapproved(
+        components, document, id, row is None, identity.scope.environment, inputs
+    ):
         return views.unstarted(id, document.plan, prompt)
     admission.require_agents(components, document.plan)
     writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
@@ -108,7 +110,7 @@ async def _start_new(
             if (
                 taken
                 or naming.overdue(journal, identity)
-                or not (started := _start_event(components, document, inputs))
+                or not (started := _start_event(components, document, identity.scope.environment, inputs))
             ):
                 return None
             if guarded:
@@ -139,17 +141,19 @@ def behind(id: str, document: Document, overdue: str) -> RunResult:
     )
 
 
-def _start_event(components: Components, document: Document, inputs: dict[str, Json]) -> ev.RunStarted | None:
+def _start_event(
+    components: Components, document: Document, environment: str | None, inputs: dict[str, Json]
+) -> ev.RunStarted | None:
     """None unless the plan stands approved."""
     journal, digest = components.journal, document.digest
     path = components.relative(document.file) if document.file else None
-    verdict = journal.decision(digest)
+    verdict = journal.decision(digest, environment, inputs)
     if verdict is None or verdict.kind != "approved":
         return None
-    if path and not journal.verdicts(digest=digest, path=path, last=1):
-        journal.add_verdict(replace(verdict, path=path))  # so that the file is known to have been approved
-    drafted = journal.verdicts(digest=digest, kind="drafted", last=1) or (
-        path and journal.verdicts(path=path, kind="drafted", last=1)
+    if path and not journal.plan_records(digest=digest, path=path, last=1):
+        journal.add_record(replace(verdict, path=path))  # so that the file is known to have been approved
+    drafted = journal.plan_records(digest=digest, kind="drafted", last=1) or (
+        path and journal.plan_records(path=path, kind="drafted", last=1)
     )
     return ev.RunStarted(
         digest=digest,
@@ -159,6 +163,7 @@ def _start_event(components: Components, document: Document, inputs: dict[str, J
         path=path,
         inputs=inputs,
         planned=bool(drafted),
+        environment=environment,
     )
 
 
@@ -263,7 +268,7 @@ async def _drive(
 
     try:
         with telemetry.observers(run) as spans:
-            observers: list[Observer] = [Scribe(components, engine.note), notifier, *spans]
+            observers: list[Observer] = [PlanFileWriter(components, engine.note), notifier, *spans]
             observers += [announce] if on_live else []
             await engine.drive(run, components.facts(run), observers, tidy_only=tidy_only)
     finally:

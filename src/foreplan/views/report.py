@@ -12,7 +12,7 @@ from foreplan.core.lifecycle import JUDGING, PASSED
 from foreplan.core.node import Node
 from foreplan.core.protocols import NOTHING_HAPPENED
 from foreplan.core.state import ENDED, Run, Spending
-from foreplan.journal import Verdict
+from foreplan.journal import PlanRecord
 from foreplan.plan import kinds
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
@@ -73,11 +73,11 @@ class Report:
 class PlanningCosts:
     """Planning is paid for once, so each draft counts for the first run that it served."""
 
-    def __init__(self, verdicts: Sequence[Verdict]) -> None:
+    def __init__(self, verdicts: Sequence[PlanRecord]) -> None:
         self.left = [verdict for verdict in verdicts if verdict.usage]
         self._files = {(verdict.digest, verdict.path) for verdict in verdicts if verdict.path}
 
-    def concerns(self, draft: Verdict, start: ev.RunStarted) -> bool:
+    def concerns(self, draft: PlanRecord, start: ev.RunStarted) -> bool:
         return draft.digest == start.digest or (draft.digest, start.path) in self._files
 
     def take(self, events: Sequence[ev.Event]) -> list[Row]:

@@ -21,7 +21,7 @@ class Assignment(RunIndex):
                 raise ForeplanError(f"another project is running {id}\n  Let it stop, then try again.")
             self._execute(f"DELETE {others}", name, self.project)
             self._execute("UPDATE runs SET disputed = 0 WHERE name = ?", name)
-            sql = "UPDATE verdicts SET project = ? WHERE project IS NULL AND digest = ?"
+            sql = "UPDATE plan_records SET project = ? WHERE project IS NULL AND digest = ?"
             for digest in run.digests:
                 self._execute(sql, self.project, digest)
             self._index(name, run, Appended(run.length))

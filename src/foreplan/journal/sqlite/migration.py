@@ -17,7 +17,7 @@ from foreplan.core import events as ev
 from foreplan.core.state import ENDED, Run
 from foreplan.errors import JournalError
 from foreplan.journal import codec
-from foreplan.journal.records import RunSummary, Verdict
+from foreplan.journal.records import PlanRecord, RunSummary
 from foreplan.journal.sqlite import logs
 from foreplan.journal.sqlite.database import OlderRunLive
 from foreplan.journal.sqlite.owners import is_locked
@@ -150,12 +150,12 @@ def _move_verdicts(store: Tables, projects: Projects) -> None:
     """A rejection or a draft holds wherever it may have been made. An approval holds only where it was."""
     for (body,) in store._execute("SELECT body FROM old_verdicts ORDER BY id"):
         try:
-            verdict = Verdict(**json.loads(body))
+            verdict = PlanRecord(**json.loads(body))
         except (ValueError, TypeError) as error:
             raise store._damaged(f"a verdict on a plan cannot be read: {error}") from error
         homes = projects.homes(verdict.path, {verdict.digest})
         for project in [homes.chosen] if verdict.kind == "approved" else homes.possible:
-            store._add_verdict(project, verdict)
+            store._add_record(project, verdict)
 
 
 STEPS: list[Callable[[Tables, Projects], None]] = [_move_runs, _move_verdicts]

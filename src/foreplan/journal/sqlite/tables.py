@@ -8,9 +8,9 @@ from foreplan.journal.sqlite import (
     index,
     logs,
     origins,
+    plan_records,
     plans,
     runs,
-    verdicts,
 )
 
 
@@ -20,7 +20,9 @@ class Tables(
     batches.Batches,
     calls.Calls,
     claims.Claims,
-    verdicts.Verdicts,
+    plan_records.PlanRecords,
     logs.Logs,
 ):
-    SCHEMA = "".join(part.SCHEMA for part in (plans, verdicts, runs, index, calls, claims, origins, batches))
+    SCHEMA = "".join(
+        part.SCHEMA for part in (plans, plan_records, runs, index, calls, claims, origins, batches)
+    )

@@ -24,7 +24,7 @@ from foreplan.project.documents import stamp
 SHORTEST_PAUSE = 0.2
 
 
-class Scribe:
+class PlanFileWriter:
     """For one run, while one engine holds it."""
 
     def __init__(self, components: Components, note: Callable[[Run, str], None]) -> None:

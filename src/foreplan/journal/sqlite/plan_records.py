@@ -1,0 +1,87 @@
+"""What has been said of plans, in each project."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+
+from foreplan.core.hashing import fingerprint
+from foreplan.journal import codec
+from foreplan.journal.records import PlanRecord, PlanRecordKind
+from foreplan.journal.sqlite.database import Database
+from foreplan.plan.model import Json
+
+SCHEMA = """
+CREATE TABLE plan_records (
+    id INTEGER PRIMARY KEY,
+    project TEXT,  -- null for an approval from format 1 whose project is not known
+    kind TEXT NOT NULL, digest TEXT NOT NULL, path TEXT,
+    environment TEXT NOT NULL, input_names TEXT NOT NULL, input_hash TEXT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX decisions ON plan_records (project, digest, input_names, input_hash, environment, kind);
+CREATE INDEX plan_records_by_digest ON plan_records (project, digest);
+CREATE INDEX plan_records_by_path ON plan_records (project, path);
+CREATE INDEX drafts ON plan_records (project) WHERE kind = 'drafted';
+CREATE INDEX saved_drafts ON plan_records (project, path) WHERE kind = 'drafted' AND path IS NOT NULL;
+"""
+
+
+class PlanRecords(Database):
+    def add_record(self, record: PlanRecord) -> None:
+        self._add_record(self.project, record)
+
+    def _add_record(self, project: str | None, record: PlanRecord) -> None:
+        about = (project, record.kind, record.digest, record.path)
+        reach = (record.environment or "", json.dumps(sorted(record.inputs)), fingerprint(record.inputs))
+        sql = "INSERT INTO plan_records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self._execute(sql, *about, *reach, codec.dumps(vars(record)))
+
+    def plan_records(
+        self,
+        *,
+        digest: str | None = None,
+        path: str | None = None,
+        kind: PlanRecordKind | None = None,
+        last: int | None = None,
+    ) -> list[PlanRecord]:
+        tests = {"digest = ?": digest, "path = ?": path, "kind = ?": kind}
+        return self._plan_records({test: value for test, value in tests.items() if value is not None}, last)
+
+    def decision(
+        self, digest: str, environment: str | None = None, inputs: Mapping[str, Json] | None = None
+    ) -> PlanRecord | None:
+        sql = """SELECT max(id) FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
+            AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ?"""
+        given, newest = inputs or {}, 0
+        reaches = {(environment or "", "approved"), (environment or "", "rejected"), ("", "rejected")}
+        for names in self._input_names(digest):
+            covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})
+            for reach in reaches:
+                for (id,) in self._query(sql, self.project, digest, names, covered, *reach):
+                    newest = max(newest, id or 0)
+        return self._plan_records({"id = ?": newest}, 1)[0] if newest else None
+
+    def _input_names(self, digest: str) -> Iterator[str]:
+        """Each set of inputs that decisions on the plan are limited by. Sets are few, and decisions many."""
+        sql = """SELECT input_names FROM plan_records INDEXED BY decisions
+            WHERE project = ? AND digest = ? AND input_names > ? ORDER BY input_names LIMIT 1"""
+        names = ""
+        while rows := list(self._query(sql, self.project, digest, names)):
+            yield (names := rows[0][0])
+
+    def drafted_files(self) -> list[str]:
+        sql = """SELECT path FROM plan_records INDEXED BY saved_drafts
+            WHERE project = ? AND kind = 'drafted' AND path IS NOT NULL GROUP BY path ORDER BY max(id) DESC"""
+        return [path for (path,) in self._query(sql, self.project)]
+
+    def _plan_records(self, tests: Mapping[str, str | int], last: int | None) -> list[PlanRecord]:
+        where = " AND ".join(["project = ?", *tests])
+        sql = f"SELECT body FROM plan_records WHERE {where} ORDER BY id DESC LIMIT ?"
+        rows = self._query(sql, self.project, *tests.values(), -1 if last is None else last)
+        try:
+            return [PlanRecord(**codec.loads(body)) for (body,) in rows]
+        except TypeError:
+            raise self._newer() from None
+        except ValueError as error:
+            raise self._damaged(error) from error
