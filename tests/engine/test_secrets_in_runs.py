@@ -63,7 +63,8 @@ def test_a_stand_in_key_changes_no_value(project, monkeypatch, tmp_path):
     with project() as opened:
         result = go(opened, plan(*steps, inputs=[{"name": "env"}]), inputs={"env": "development"})
         assert (
-            opened.run(plan(*steps, inputs=[{"name": "env"}]), inputs={"env": "development"}).run == result.run
+            opened.run(plan(*steps, inputs=[{"name": "env"}]), inputs={"env": "development"}).run
+            == result.run
         )
     assert project.got == ["s3://backups/development/db.sql development"]
     assert result.steps["pick"].output == "s3://backups/[redacted]/db.sql"
