@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from foreplan.core import terms
+from foreplan.core import facts
 from foreplan.core.config import Config
 from foreplan.plan import conditions, values
 from foreplan.plan.cel import budget, functions
@@ -230,4 +230,4 @@ def test_an_approval_from_before_true_division_lapses_only_if_the_meaning_change
         {"steps": [step], "assumptions": [{"text": "So", "expect": [expr]}]},
     ):
         now = pins(Plan(title="T", **parts), Config(), {})
-        assert ["7 / 2 was 3" in words for words in terms.changed(before, now, now)] == [True] * stale
+        assert ["7 / 2 was 3" in words for words in facts.changed(before, now, now)] == [True] * stale

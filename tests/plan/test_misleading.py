@@ -2,7 +2,7 @@
 
 import pytest
 
-from foreplan import ForeplanError, Plan
+from foreplan import ForeplanError, Plan, Project
 from foreplan.plan import asks, inputs, misleading
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import compare
@@ -212,3 +212,24 @@ def test_a_revision_that_loosens_them_needs_a_person(old, new, risk):
 def test_a_change_of_digits_is_a_change():
     old, new = (Plan.from_markdown(HEAD + f'- run: ls\n- args: {{"V": {v}}}') for v in ("1.1", "1.10"))
     assert '+   {"V": 1.10}' in compare(old, new, CATALOGUE).lines()
+
+
+@pytest.mark.parametrize(
+    ("field", "answer", "ran"), [("", False, False), ("", True, True), ("- expect: true", False, True)]
+)
+def test_a_no_stops_the_steps_that_wait_for_it(tmp_path, field, answer, ran):
+    plan = Plan.from_markdown(f"# T\n## Steps\n### a\n- ask: Go?\n{field}\n### b\n- run: touch b\n- needs: a")
+    with Project(tmp_path) as project:
+        project.approve(plan)
+        project.run(plan, id="r")
+        project.answer("r", "a", answer)
+        assert project.resume("r").state == ("done" if ran else "failed")
+    assert (tmp_path / "b").exists() == ran
+
+
+def test_a_revision_is_not_refused_for_what_it_cannot_change():
+    old = read_text(HEAD + "- run: rm $ENV\n## Phase 2\n### b: B").require()
+    found = validate(old, CATALOGUE, warnings=False)
+    assert [misleading.inherited(error, old, old, {"a"}) for error in found] == [True, True]
+    other = old.model_copy(update={"sections": ()})
+    assert [misleading.inherited(error, other, old, ()) for error in found] == [False, False]

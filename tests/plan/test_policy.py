@@ -223,3 +223,15 @@ def test_a_child_plan_is_told_of_and_held_to_a_rule_whose_after_is_met(tmp_path)
     assert "<= 1000` is false" in str(*validate(large, child, warnings=False))
     told = survey.of_catalogue(child, survey.Means.of(child))["Policy"]
     assert "<= 1000" in told and "An earlier step has called office_*" in told
+
+
+def test_a_wrong_name_stops_a_run_from_going_on_but_not_from_being_cancelled(tmp_path):
+    waiting = plan(("send_offer", {"who": "a"}))
+    with Project(tmp_path, tools=TOOLS, policy=[{"tool": "send_*", "confirm": True}]) as opened:
+        opened.approve(waiting)
+        assert opened.run(waiting, id="r").state == "waiting"
+    with Project(tmp_path, tools=TOOLS, policy=[{"tool": "snd_*", "confirm": True}]) as opened:
+        with pytest.raises(PlanError, match="matches no tool"):
+            opened.resume("r")
+        opened.cancel("r")
+        assert opened.status("r").state == "cancelled"

@@ -13,7 +13,7 @@ from foreplan.core.outcomes import Outcomes
 from foreplan.core.protocols import POSTPONED, Outcome
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic
-from foreplan.plan import globs, kinds
+from foreplan.plan import globs, kinds, misleading
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.durations import seconds
@@ -40,6 +40,9 @@ def problems(
 ) -> list[Diagnostic]:
     """All that keeps `plan` from being the stream's next version. `only` limits what may change."""
     found = validate(plan, seen_from(stream.parent, catalogue), warnings=False)
+    if found and stream.adopted:
+        locked = {id for id, node in stream.nodes.items() if node.locked}
+        found = [error for error in found if not misleading.inherited(error, stream.plan, plan, locked)]
 
     def refuse(code: str, message: str, remedy: str, step: str | None = None) -> None:
         found.append(Diagnostic(code=code, message=message, remedy=remedy, step=step))

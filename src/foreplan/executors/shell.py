@@ -9,7 +9,7 @@ from dataclasses import replace
 from foreplan import processes
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import ForeplanError
-from foreplan.plan.model import Json
+from foreplan.plan.model import Json, command_of
 from foreplan.plan.shell import mentions
 from foreplan.processes import Finished
 from foreplan.processes.strict import COMPLAINT
@@ -23,7 +23,7 @@ _UNKNOWN = "foreplan-unknown-output"
 
 async def run_command(attempt: Attempt) -> Outcome:
     step, phase = attempt.step, attempt.phase
-    command = {"undo": step.undo, "probe": step.probe}.get(phase, step.run)
+    command = command_of(step, phase if phase in ("undo", "probe") else "run")
     if command is None:
         raise ForeplanError(f'step "{attempt.id}" has no {phase}')
     env, stdin = variables(attempt.args), None

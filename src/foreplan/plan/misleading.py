@@ -12,6 +12,14 @@ from foreplan.plan.model import Acceptance, Assumption, Plan, Section, Step, is_
 from foreplan.plan.words import clip, nearest
 
 _UNRESOLVED = ("run", "undo", "probe", "check", "writes", "produces", "uses", "ask", "accept", "instructions")
+_WORDING = {
+    "not-resolved",
+    "input-not-given",
+    "not-a-command",
+    "curly-quotes",
+    "missing-program",
+    "bad-value",
+}
 _BRACES = re.compile(r"(\$?)(\{\{\s*([^{}]*?)\s*+\}\})")
 _ACTIVE = ("acceptance", "assumptions", "questions", "inputs")
 _QUALIFIERS = {"open", "outstanding", "unresolved", "key", "criteria", "test", "tests", "check", "checks"}
@@ -37,6 +45,13 @@ def check(plan: Plan, findings: Findings) -> None:
 def tolerable(error: Diagnostic, over: Collection[str]) -> bool:
     """Whether a run that has begun may go on despite an error in its plan. `over` names its ended steps."""
     return error.code == "inert-section" or error.step in over
+
+
+def inherited(error: Diagnostic, old: Plan, new: Plan, locked: Collection[str]) -> bool:
+    """Whether a revision only carries an error over, in a section or in a step that may no longer change."""
+    if error.code == "inert-section":
+        return old.sections == new.sections
+    return error.step in locked and error.code in _WORDING
 
 
 def _texts(part: Step | Assumption | Acceptance) -> Iterator[tuple[Location, str]]:

@@ -12,10 +12,11 @@ from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
 from foreplan.errors import PlanError, errors_in
+from foreplan.plan import misleading
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, tasks
+from foreplan.project import approvals, documents, tasks
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 
@@ -110,7 +111,8 @@ def _require_sound(components: Components, run: Run) -> None:
         coming = stream.proposal if stream.approval or (stream.proposal and stream.proposal.edited) else None
         if coming or stream.adopted:
             plan = run.plans[coming.digest] if coming else stream.plan
+            documents.require_sound_policy(components, plan)
             over = {id for id, node in stream.nodes.items() if node.edges.ended}
             found = validate(plan, revisions.seen_from(stream.parent, catalogue), warnings=False)
-            if errors := [error for error in errors_in(found) if error.step not in over]:
+            if errors := [error for error in errors_in(found) if not misleading.tolerable(error, over)]:
                 raise PlanError(errors)

@@ -149,6 +149,7 @@ async def _plan(
     trace: PlanningTrace | None,
     check: Callable[[Plan], list[Diagnostic]],
 ) -> Plan:
+    documents.require_sound_policy(components)  # which no reply could put right
     trace = trace or PlanningTrace(components)
     place = components.place(
         components.root,
