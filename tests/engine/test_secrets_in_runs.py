@@ -136,6 +136,7 @@ def test_a_urls_password_reaches_the_steps_and_nobody_else(project, tmp_path):
     cli = Forked(tmp_path)
     cli.write("p.json", json.dumps(plan(*steps, inputs=[{"name": "dsn"}], on_failure="stop").to_dict()))
     ran = [cli("run", "p.json", "--yes", "--id", "r", "--input", f"dsn={URL}", code=3)]
+    ran += [cli("run", "p.json", "--input", URL, code=2)]
     for stage in (["answer", "r", "drop", "--yes"], ["resume", "r"]):
         ran += [cli("status"), cli("status", "r", code=None), cli("status", "r", "--json", code=None)]
         ran.append(cli(*stage, code=None))
@@ -174,3 +175,10 @@ def test_a_batch_acts_on_a_secret_in_a_row_and_neither_stores_nor_reports_it(pro
         opened.approve(paying, by="tester")
         result = opened.batch(paying, [{"pin": PIN}])
     assert project.got == [PIN] and PIN not in kept(tmp_path) + json.dumps(result.to_dict())
+
+
+def test_advice_repeats_no_input_that_holds_a_secret_or_a_password(project, tmp_path):
+    given = {"dsn": URL, "pin": PIN, "env": "prod"}
+    plan(step("a", run="true"), inputs=[{"name": name} for name in given]).save(tmp_path / "p.md")
+    ran = Forked(tmp_path)("run", "p.md", *(f"--input={name}={it}" for name, it in given.items()), code=3)
+    assert "--input dsn=VALUE --input pin=VALUE --input env=prod" in ran.out

@@ -103,7 +103,9 @@ def say_all(lines: Iterable[Line]) -> None:
 
 def complain(error: Exception) -> str:
     """Print an error, and give its words."""
-    text = str(error)
+    from foreplan.plan.secrets import mask
+
+    text = mask(str(error))
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     tell("" if " error: " in text.partition("\n")[0] else ("error: ", "bold red"), text)

@@ -17,6 +17,7 @@ from foreplan.plan.catalogue import agents_of
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.periods import Every
+from foreplan.plan.secrets import mask
 from foreplan.views.usage import spending, total
 from foreplan.views.wording import command, count
 
@@ -112,7 +113,10 @@ def carry_out(
     driver = Driver(project)
     driver.asker.document, driver.asker.new_plans = document, None if ask else False
     announce(project, _roles(document.plan))
-    flags = [word for name, value in inputs.items() for word in ("--input", f"{name}={value}")]
+    given = {name: f"{name}={value}" for name, value in inputs.items()}
+    # Advice is printed, so the person types a secret or a password again.
+    safe = (text if mask(project.redact(text)) == text else f"{name}=VALUE" for name, text in given.items())
+    flags = [word for text in safe for word in ("--input", text)]
     flags += [*(["--id", id] if id else []), *(["--every", every] if every else []), *["--again"] * again]
     start = command("run", document.file, *flags)
     return _one(project, driver, project.arun(document, inputs, id, again=again, every=every), json, start)
