@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         PlanRequest,
         Prompt,
     )
+    from foreplan.core.remedies import Remedy
     from foreplan.core.views import Receipt, RunResult, StepResult
     from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, PlanError, Retry
     from foreplan.plan.model import Plan, Step
@@ -51,6 +52,7 @@ __all__ = [
     "Prompt",
     "ReadOnlyProject",
     "Receipt",
+    "Remedy",
     "Retry",
     "RowResult",
     "RunResult",
@@ -63,6 +65,7 @@ __all__ = [
 # A name is loaded when it is first used, so that the command line starts fast.
 _HOMES = {
     "core.protocols": "Approver Attempt Decision Executor Outcome Planner PlanRequest Prompt",
+    "core.remedies": "Remedy",
     "core.views": "Receipt RunResult StepResult",
     "errors": "Blocked Diagnostic Failed ForeplanError PlanError Retry",
     "plan.model": "Plan Step",

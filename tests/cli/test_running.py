@@ -239,12 +239,12 @@ def test_a_rollback_goes_on_past_an_undo_that_failed(cli, way):
     second = "### b\n- run: true\n- undo: `test -e mended && echo back >> effects.txt`\n- needs: a"
     cli.plan(f"{first}\n{second}\n### c\n- run: false\n- needs: b", head="- on_failure: undo")
     advice = cli("run", "p.md", "--yes", code=1).out
-    assert cli.effects() == ["offered Ada"] and "--retry" not in advice
+    assert cli.effects() == ["offered Ada"] and "resolve p c" not in advice
     cli.write("mended", "")
     if way == "undo":
-        cli.follow(advice, "undo")
+        cli("undo", "p")
     else:
-        cli("resolve", "p", "b", way)
+        cli.follow(advice, f"resolve p b {way}")
         cli.follow(advice, "resume", code=1)
     assert cli("status", "p", "--json").json["state"] == "undone"
     assert cli.effects() == ["offered Ada", *["back"] * (way != "--done"), "withdrew Ada"]

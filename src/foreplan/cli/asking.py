@@ -6,16 +6,18 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from foreplan import Decision, Document, Project, Prompt
+from foreplan import Decision, Document, Project, Prompt, Remedy
 from foreplan.cli import plans, results
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import Line, Piece
 from foreplan.cli.progress import Progress
 from foreplan.cli.screen import Screen
 from foreplan.errors import ForeplanError
+from foreplan.plan import values
 from foreplan.plan.words import BOOLEANS
+from foreplan.views.remedies import settling
 from foreplan.views.review import Review
-from foreplan.views.wording import literal, shortened
+from foreplan.views.wording import command, literal, shortened
 
 LONGEST_PROMPT = 16  # lines
 
@@ -51,10 +53,13 @@ class Asker:
 
     async def _put(self, prompt: Prompt) -> Decision | None:
         screen = self._screen
-        named = len(self._progress.seen) > 1
+        where = prompt.run if len(self._progress.seen) > 1 else ""
         if prompt.kind == "plan" and not self._begun(prompt):
             return await self.weigh(self._document(prompt))
-        screen.show(about := [[], *results.describe(prompt, named)])
+        run = self._project.watch(prompt.run)
+        if not (remedies := settling(prompt, run.status().remedies)):  # it was settled elsewhere meanwhile
+            return None
+        screen.show(about := [[], *results.describe(remedies[0], prompt, where)])
         if prompt.kind in ("plan", "revision", "child"):
             found = self._project.show((prompt.run, prompt.id))
             if found.digest != prompt.digest:  # replaced meanwhile; the new one will be put in its turn
@@ -64,23 +69,41 @@ class Asker:
             )
             return await self._judge(found)
         if len(about) > LONGEST_PROMPT:  # its start may have scrolled away
-            screen.show(about := [[], *results.describe(_abridged(prompt), named)])
+            screen.show(about := [[], *results.describe(remedies[0], _abridged(prompt), where)])
         if prompt.kind == "confirm":
             choice = await self._choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"], about)
             return None if choice == "later" else self._decision(choice == "yes")
         if prompt.kind == "doubt":
-            screen.print(("  Find out whether it acted. If it did: done. If not: retry, or failed.", "dim"))
-            choice = await self._choose(
-                f"Settle {prompt.id} as?", ["done", "retry", "failed", "later"], about
-            )
-            return None if choice == "later" else self._decision(choice)
+            return await self._settle(prompt, remedies, about)
+        if prompt.kind == "output":
+            return await self._with_output(prompt, about)
         hint = "yes, no or any text; Ctrl-D for later"
-        run = self._project.watch(prompt.run) if prompt.kind == "ask" else None
         while (text := await self._text(f"Answer {prompt.id}", hint, about)) is not None:
             value = BOOLEANS.get(text.lower(), text)
-            if run is None or (fault := run.misfit(prompt.id, value)) is None:
+            if prompt.kind != "ask" or (fault := run.misfit(prompt.id, value)) is None:
                 return self._decision(value)
             screen.show(hanging(["  "], fault, "red"))
+        return None
+
+    async def _settle(self, prompt: Prompt, remedies: Sequence[Remedy], about: list[Line]) -> Decision | None:
+        verdicts = {remedy.verdict: remedy for remedy in remedies}
+        self._screen.show([[(f"  {name:7} ", "bold"), (it.note, "dim")] for name, it in verdicts.items()])
+        choice = await self._choose(f"Settle {prompt.id} as?", [*verdicts, "later"], about)
+        if choice == "done" and verdicts[choice].takes_output:
+            return await self._with_output(prompt, about)
+        return None if choice == "later" else self._decision(choice)
+
+    async def _with_output(self, prompt: Prompt, about: list[Line]) -> Decision | None:
+        while text := await self._text(f"What did {prompt.id} give?", "as JSON; Ctrl-D for later", about):
+            try:
+                if (output := values.loads(text)) is not None:
+                    return replace(self._decision("done"), output=output)
+                fault = "To give null, use: " + command(
+                    "resolve", prompt.run, prompt.id, "--done", "--output", "null"
+                )
+            except ValueError as error:
+                fault = f"That is not JSON: {error}\nPut text in double quotes."
+            self._screen.show(hanging(["  "], fault, "red"))
         return None
 
     def _document(self, prompt: Prompt) -> Document:

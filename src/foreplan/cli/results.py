@@ -2,11 +2,12 @@
 
 import re
 import shlex
+import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import foreplan
-from foreplan import Prompt, ReadOnlyProject, Receipt, RunResult, StepResult
+from foreplan import Prompt, ReadOnlyProject, Receipt, Remedy, RunResult, StepResult
 from foreplan.cli.layout import MARKS, hanging, joined, packed
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
 from foreplan.errors import ForeplanError
@@ -14,8 +15,8 @@ from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip
-from foreplan.views import story
 from foreplan.views.listing import RunSummary
+from foreplan.views.remedies import by_problem, pasted
 from foreplan.views.usage import spending
 from foreplan.views.wording import as_text, command, count, literal, short, shortened
 
@@ -154,32 +155,31 @@ def advice(
 ) -> list[Line]:
     """All that awaits a person, and the exact commands for it."""
     lines: list[Line] = []
-    stopped = [(r, project.lookup(r.run)) for r in results if r.state in ("waiting", "interrupted")]
-    begun = [r.run for r, found in stopped if found and not found.live]
-    unbegun = {r.run: r for r, found in stopped if found is None}
+    unbegun = {
+        r.run: r for r in results if r.state == "waiting" and not (r.remedies or project.lookup(r.run))
+    }
     for result in {r.digest: r for r in unbegun.values()}.values():  # a whole batch awaits one approval
         lines += _unapproved(project, result, start)
-    prompts = [prompt for result in results if result.run not in unbegun for prompt in result.prompts]
-    for prompt in prompts[:most]:
-        lines += [[], *describe(prompt, named or len(results) > 1), *_commands(*story.remedies(prompt))]
-    lines += _more(len(prompts) - most, "prompt")
-    if begun:
+    problems = [it for r in results if r.run not in unbegun for it in _problems(r, alone=len(results) == 1)]
+    for run, prompt, remedies in problems[:most]:
+        where = run if named or len(results) > 1 else ""
+        lines += [[], *describe(remedies[0], prompt, where), *_commands(*map(pasted, remedies))]
+    lines += _more(len(problems) - most, "prompt")
+    going_on = [r for r in results if r.state != "failed" or len(results) == 1]
+    if begun := [r.run for r in going_on if any(remedy.about == "run" for remedy in r.remedies)]:
         resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
-        lines += [[], ["Then go on with: " if prompts else "Go on with: ", (resume, "bold")]]
-    if len(results) == 1 and (result := results[0]).state == "failed":
-        watch = project.watch(result.run)
-        failed = next((step.id for step in watch.status().steps.values() if step.state == "failed"), None)
-        if step := watch.failed_undo:
-            again, settle = command("undo", result.run), command("resolve", result.run, step, "--done")
-            lines += [[], ["Try the undo again, or reverse the step by hand and then go on:"]]
-            lines += _commands(again, f"{settle}  # once you have", command("resume", result.run))
-        elif failed is not None:
-            retry = (command("resolve", result.run, failed, "--retry"), command("resume", result.run))
-            lines += [[], ["See why, then edit the plan or try the step again:"]]
-            lines += _commands(command("log", result.run, failed), *retry)
-    elif len(results) == 1 and results[0].reason.startswith("rolled back"):
-        lines += [[], ["See why: ", (command("log", results[0].run), "bold")]]
+        lines += [[], ["Then go on with: " if problems else "Go on with: ", (resume, "bold")]]
+    if len(results) == 1 and results[0].reason.startswith("rolled back"):
+        lines += [[], ["See why it was rolled back: ", (command("log", results[0].run), "bold")]]
     return lines
+
+
+def _problems(result: RunResult, alone: bool) -> Iterator[tuple[str, Prompt | None, list[Remedy]]]:
+    """Among many runs, a failure has only its line in the table."""
+    prompts: dict[tuple[str, str], Prompt] = {(prompt.kind, prompt.id): prompt for prompt in result.prompts}
+    for key, remedies in by_problem(result.remedies).items():
+        if key[0] != "run" and (alone or key[0] != "failure"):
+            yield result.run, prompts.get(key), remedies
 
 
 def _unapproved(project: ReadOnlyProject, result: RunResult, start: str) -> list[Line]:
@@ -200,26 +200,20 @@ def _commands(*commands: str) -> list[Line]:
     return [["    ", (text, "bold")] for text in commands]
 
 
-def describe(prompt: Prompt, named: bool = False) -> list[Line]:
-    """What a person is asked, with its arguments in full."""
-    what = {
-        "plan": "The run awaits approval",
-        "revision": f"A revision{f' of the plan of {prompt.id}' if prompt.id else ''} awaits approval",
-        "child": f"The plan of {prompt.id} awaits approval",
-        "confirm": f"{prompt.id} awaits confirmation",
-        "ask": f"{prompt.id} awaits an answer",
-        "question": f"{prompt.id} awaits an answer",
-        "doubt": f"{prompt.id} may or may not have acted",
-        "budget": "The budget is spent",
-    }[prompt.kind]
-    mark, style = MARKS["in_doubt" if prompt.kind == "doubt" else "waiting"]
-    lines: list[Line] = [[(f"{mark} ", style), (what, "bold"), (f" in {prompt.run}" if named else "", "dim")]]
+def describe(remedy: Remedy, prompt: Prompt | None, run: str = "") -> list[Line]:
+    """The problem that a remedy is for, and what a person is asked, with its arguments in full."""
+    mark, style = MARKS["failed" if prompt is None else "in_doubt" if prompt.kind == "doubt" else "waiting"]
+    heading, _, more = remedy.problem.partition(". ")
+    lines: list[Line] = [[(f"{mark} ", style), (heading, "bold"), (f" in {run}" if run else "", "dim")]]
+    if prompt is None:
+        return lines + (hanging(["  "], f"{more}.") if more else [])
     text = prompt.text.removeprefix("it may or may not have acted: ")  # the heading has said so
-    return (
-        lines
-        + (hanging(["  "], text if prompt.kind == "confirm" else mask(text)) if text else [])
-        + arguments(prompt)
-    )
+    lines += hanging(["  "], text if prompt.kind == "confirm" else mask(text)) if text else []
+    lines += arguments(prompt)
+    if prompt.expires is not None:
+        left = spell(max(prompt.expires - time.time(), 0))
+        lines.append([(f"  Expires {moment(prompt.expires)}, in {left}", "yellow")])
+    return lines
 
 
 def arguments(prompt: Prompt) -> list[Line]:
@@ -233,8 +227,12 @@ def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:
         mark, style = MARKS[state]
         fate = "can be undone" if receipt.reversible else "irreversible"
         fate = f"undone {moment(receipt.undone_at)}" if receipt.undone_at else fate
+        acted = {True: "after it had acted", False: "and did not act", None: "and may have acted"}[
+            receipt.acted
+        ]
+        failed = ("" if receipt.ok else f"failed, {acted}", "red")
         head = joined(
-            [(receipt.step, "bold"), moment(receipt.at), "" if receipt.ok else ("failed", "red"), fate]
+            [(receipt.step, "bold"), moment(receipt.at), failed, fate * (receipt.acted is not False)]
         )
         people = {
             "approved": receipt.approved_by,

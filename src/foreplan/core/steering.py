@@ -126,6 +126,12 @@ def _has_output(node: Node) -> bool:
     return node.result.known and node.next in JUDGING
 
 
+def needs_output(run: Run, node: Node) -> bool:
+    """Whether a person who marks the step as done must also say what it gave."""
+    goes_on = run.goes_on(node.stream) and not node.undo_unsettled
+    return goes_on and not _has_output(node) and (readers.judged(node) or readers.is_read(node))
+
+
 def _give(run: Run, node: Node) -> str:
     return f"Give it with: foreplan resolve {run.id} {node.id} --done --output JSON"
 
@@ -154,9 +160,7 @@ def _require_resolvable(run: Run, node: Node, verdict: Verdict, output: Json) ->
     receipt = node.receipt if node.acted else None
     if output is not UNKNOWN and receipt is not None and receipt.ok and receipt.known:
         raise ForeplanError(f'step "{id}" holds a receipt, and its output is final\n  Leave out the output.')
-    goes_on = run.goes_on(node.stream) and not node.undo_unsettled
-    lacking = verdict == "done" and output is UNKNOWN and not _has_output(node)
-    if lacking and goes_on and (readers.judged(node) or readers.is_read(node)):
+    if verdict == "done" and output is UNKNOWN and needs_output(run, node):
         raise ForeplanError(f'the plan reads the output of step "{id}"\n  {_give(run, node)}')
     if not doubted and run.cleanups:
         for other in dependants(node):

@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from foreplan.core import events as ev
-from foreplan.core import prompts
+from foreplan.core import prompts, remedies
 from foreplan.core.lifecycle import StepState
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
+from foreplan.core.remedies import Remedy
 from foreplan.core.state import Run, Spending
 from foreplan.plan import values
 from foreplan.plan.model import Json, Plan
@@ -38,6 +39,7 @@ class RunResult:
     steps: dict[str, StepResult]
     usage: Spending = field(default_factory=Spending)
     prompts: list[Prompt] = field(default_factory=list)  # all that awaits a person
+    remedies: list[Remedy] = field(default_factory=list)  # what they can do about it
     notes: list[str] = field(default_factory=list)
     # These two are about the call that gave the result, and not about the run.
     joined: Literal["unfinished", "ended"] | None = field(default=None, compare=False)  # an earlier run
@@ -48,6 +50,7 @@ class RunResult:
         return vars(self) | {
             "steps": [{name: getattr(step, name) for name in fields} for step in self.steps.values()],
             "usage": asdict(self.usage),
+            "remedies": [dict(vars(remedy)) for remedy in self.remedies],
             "prompts": [
                 {
                     "kind": p.kind,
@@ -117,6 +120,7 @@ def result(run: Run, live: bool, now: float | None = None) -> RunResult:
         steps=steps,
         usage=replace(run.spending),
         prompts=open,
+        remedies=remedies.of(run, state, live and stop is None, open, lapsed),
         notes=list(dict.fromkeys(f"{n.step}: {n.text}" if n.step else n.text for n in run.notes)),
     )
 

@@ -78,6 +78,7 @@ def summary(run: Run, result: views.RunResult) -> RunSummary:
         counts=dict(Counter(step.state for step in result.steps.values())),
         usage=result.usage,
         prompts=[replace(prompt, plan=None, base=None) for prompt in result.prompts],
+        remedies=result.remedies,
         started_at=run.start.at,
         updated_at=run.clock,
         wake_at=None if run.ended else _wake_at(run),

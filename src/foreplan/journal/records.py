@@ -10,6 +10,7 @@ from foreplan.core import events as ev
 from foreplan.core.lifecycle import StepState
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
+from foreplan.core.remedies import Remedy
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.plan.model import Json
 
@@ -49,6 +50,7 @@ class RunSummary:
     counts: dict[StepState, int] = field(default_factory=dict)  # of its steps
     usage: Spending = field(default_factory=Spending)
     prompts: list[Prompt] = field(default_factory=list)  # without their `plan` and `base`
+    remedies: list[Remedy] = field(default_factory=list)
     started_at: float
     updated_at: float
     wake_at: float | None = None  # when a wait or a deadline of its steps is next over

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from foreplan import Project, Prompt
+from foreplan import Project, Prompt, Remedy
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import shown
-from foreplan.views import story
+from foreplan.views.remedies import approval, by_problem, pasted
 from foreplan.views.wording import as_text, shortened
 
 POLL = 0.1
@@ -27,7 +27,8 @@ async def start(project: Project, file: Path, inputs: Mapping[str, Json]) -> dic
     if launched.begun:
         return await follow(project, launched.run, 0) | {"joined": result.joined}
     path = os.path.relpath(file.resolve(), project.folder)
-    todo = _todo(Prompt(kind="plan", run=path, id="", text=result.reason, digest=result.digest))
+    prompt = Prompt(kind="plan", run=path, id="", text=result.reason, digest=result.digest)
+    todo = _todo(approval(prompt), prompt)
     return {"run": None, "state": "waiting", "reason": result.reason, "for_the_person": [todo]}
 
 
@@ -42,13 +43,16 @@ async def follow(project: Project, id: str, wait: float) -> dict[str, Json]:
     result = run.status()
     whole: dict[str, Json] = shown({name: it for name, it in result.to_dict().items() if name != "prompts"})
     steps = sorted(whole["steps"], key=lambda step: _URGENCY.get(step["state"], 3))
+    prompts: dict[tuple[str, str], Prompt] = {(prompt.kind, prompt.id): prompt for prompt in result.prompts}
+    problems = [(it, prompts.get(key)) for key, it in by_problem(result.remedies).items() if key[0] != "run"]
     return whole | {
+        "remedies": whole["remedies"][:MOST_STEPS],
         "output": _short(whole["output"]),
         "counts": Counter(step["state"] for step in steps),
         "steps": [
             step | {key: _short(step[key]) for key in ("output", "reason")} for step in steps[:MOST_STEPS]
         ],
-        "for_the_person": [shown(_todo(prompt)) for prompt in result.prompts[:MOST_STEPS]],
+        "for_the_person": [shown(_todo(*problem)) for problem in problems[:MOST_STEPS]],
     }
 
 
@@ -57,6 +61,10 @@ def _short(value: Json) -> Json:
     return shortened(text, LONGEST_VALUE) if len(text) > LONGEST_VALUE else value
 
 
-def _todo(prompt: Prompt) -> dict[str, Json]:
-    commands = story.remedies(prompt)
-    return {"kind": prompt.kind, "what": prompt.text, "args": _short(prompt.args), "commands": commands}
+def _todo(remedies: list[Remedy], prompt: Prompt | None) -> dict[str, Json]:
+    return {
+        "kind": remedies[0].about,
+        "what": prompt.text if prompt else remedies[0].problem,
+        "args": _short(prompt.args) if prompt else None,
+        "commands": list(map(pasted, remedies)),
+    }

@@ -1,12 +1,14 @@
 """Small helpers for reading what people type, and for writing messages."""
 
 import re
+import shlex
 from collections.abc import Collection
 from difflib import get_close_matches
 from itertools import islice
 
 BOOLEANS = {"yes": True, "true": True, "y": True, "no": False, "false": False, "n": False}
 STRAIGHT_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
+SHORTEST_DIGEST = len("v1:") + 12
 
 
 def nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
@@ -47,3 +49,13 @@ def paragraphs(*parts: str) -> str:
 def backticks(text: str, least: int) -> str:
     """A run of backticks that nothing in the text can close."""
     return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def command(*words: object) -> str:
+    """A command line that can be pasted into a shell."""
+    return shlex.join(["foreplan", *map(str, words)])
+
+
+def short(digest: str | None) -> str:
+    """As much of a digest as `--digest` needs."""
+    return (digest or "")[:SHORTEST_DIGEST]

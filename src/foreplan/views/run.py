@@ -103,11 +103,6 @@ class RunView:
     def last_note(self) -> str | None:
         return self._run.notes[-1].text if self._run.notes else None
 
-    @property
-    def failed_undo(self) -> str | None:
-        """The first step whose undo has failed."""
-        return next((r.node.id for r in self._run.receipts if r.undo_failure is not None), None)
-
     def status(self) -> views.RunResult:
         return views.result(self._run, self.live, time.time())
 

@@ -1,4 +1,4 @@
-"""A run's events in words, and the commands that settle its prompts."""
+"""A run's events in words."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from foreplan.core import events as ev
-from foreplan.core.protocols import Prompt
 from foreplan.core.state import Spending
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json
-from foreplan.views.wording import command, cost, count, literal, short, shortened
+from foreplan.views.wording import cost, count, literal, short, shortened
 
 LONGEST_VALUE = 200  # characters of arguments or an output; status and receipts have them whole
 _PHASES = {
@@ -33,7 +32,6 @@ _ENDINGS = {
     "moved": "the branch had moved, so its checks are run again",
     "absent": "the probe found that it had not acted",
 }
-_VERDICTS = {"--done": "it acted", "--retry": "it did not; try again", "--failed": "it did not; give up"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,24 +58,6 @@ def entry(event: ev.Event) -> Entry | None:
     else:
         step, told = "", _of_run(event)
     return told and Entry(event.at, step or None, *told)
-
-
-def remedies(prompt: Prompt) -> list[str]:
-    """What a person would type to settle it, ready to paste. A spent budget needs an edit instead."""
-    run, id = prompt.run, prompt.id
-    match prompt.kind:
-        case "confirm":
-            return [command("answer", run, id, "--yes") + "  # or --no"]
-        case "ask" | "question":
-            return [command("answer", run, id, "--text", "ANSWER") + "  # or --yes, --no"]
-        case "doubt":
-            return [command("resolve", run, id, flag) + f"  # {note}" for flag, note in _VERDICTS.items()]
-        case "output":
-            return [command("resolve", run, id, "--done", "--output", "JSON")]
-        case "budget":
-            return []
-    target, look = f"{run}/{id}" if id else run, "diff" if prompt.kind == "revision" else "show"
-    return [command(look, target), command("approve", target, "--digest", short(prompt.digest))]
 
 
 def _of_run(event: ev.Event) -> tuple[str, str] | None:

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
-
 from foreplan.core.state import Spending
 from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
+from foreplan.plan.words import SHORTEST_DIGEST, command, short
 
-SHORTEST_DIGEST = len("v1:") + 12
-
-
-def command(*words: object) -> str:
-    """A command line that can be pasted into a shell."""
-    return shlex.join(["foreplan", *map(str, words)])
+__all__ = ["SHORTEST_DIGEST", "as_text", "command", "cost", "count", "literal", "short", "shortened"]
 
 
 def count(number: int, noun: str) -> str:
@@ -27,11 +21,6 @@ def cost(spent: Spending) -> str:
         return "unknown"
     dollars = f"${spent.usd:,.{4 if 0 < spent.usd < 0.1 else 2}f}"
     return f"over {dollars}" if spent.unpriced else dollars
-
-
-def short(digest: str | None) -> str:
-    """As much of a digest as `approve --digest` needs."""
-    return (digest or "")[:SHORTEST_DIGEST]
 
 
 def literal(value: Json) -> str:

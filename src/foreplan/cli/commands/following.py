@@ -51,7 +51,13 @@ def _overview(project: ReadOnlyProject, last: int) -> None:
     say_all(results.table([*ended, *(run for run in found.runs if not run.ended)]))
     open = [
         RunResult(
-            run=run.id, state=run.state, reason=run.reason, digest=run.digest, steps={}, prompts=run.prompts
+            run=run.id,
+            state=run.state,
+            reason=run.reason,
+            digest=run.digest,
+            steps={},
+            prompts=run.prompts,
+            remedies=run.remedies,
         )
         for run in found.runs
         if not run.ended

@@ -1,4 +1,4 @@
-"""The commands `answer`, `resolve`, `replan`, `cancel`, `undo`, `assign` and `clean`."""
+"""The commands `answer`, `resolve`, `redo`, `replan`, `cancel`, `undo`, `assign` and `clean`."""
 
 import re
 from typing import Annotated, Literal
@@ -73,6 +73,26 @@ def resolve(
         _onward(project, project.status(run), json)
 
 
+def redo(
+    run: RunId,
+    step: Annotated[str, Parameter(help="The step's id.")],
+    /,
+    *,
+    by: By = None,
+    json: AsJson = False,
+) -> None:
+    """Reopen a finished step that is safe to repeat, and all that depends on it.
+
+    Their confirmations are void. It is refused if a `once` step among them may have acted.
+    """
+    with open_project() as project:
+        run = run_id(project, run)
+        before, result = project.status(run).steps, project.redo(run, step, by=by)
+        reopened = [id for id, it in result.steps.items() if id in before and before[id].state != it.state]
+        say(("✓ ", "green"), f"Reopened {listing(reopened or [step])}")
+        _onward(project, result, json)
+
+
 def replan(
     run: RunId,
     /,
@@ -111,15 +131,20 @@ def cancel(
     /,
     *,
     why: Annotated[str, Parameter(help="The reason, for the record.")] = "",
+    now: Annotated[bool, Parameter(help="Skip the `always` steps too.")] = False,
     by: By = None,
     json: AsJson = False,
 ) -> None:
-    """Stop a run for good. Nothing new starts, and calls that must not be cut off finish.
+    """Stop a run for good. Calls that must not be cut off finish, and only `always` steps start.
 
     Given a batch, such as batch/3, it drops the rows that have yet to start, and stops the others.
     """
     with open_project() as project:
         if re.fullmatch(r"batch/\d+", run):
+            if now:
+                raise ForeplanError(
+                    "--now goes with one run, not a batch\n  Cancel the batch, then each run."
+                )
             batch = project.cancel_batch(run, why, by=by)
             dropped = count(sum(row.run is None for row in batch.rows), "row")
             states = results.tally(row.result.state for row in batch.rows if row.result) or "none"
@@ -127,17 +152,24 @@ def cancel(
             if json:
                 output.emit(batch.to_dict())
             return
-        result = project.cancel(run_id(project, run), why, by=by)
+        result = project.cancel(run_id(project, run), why, by=by, now=now)
         _report(project, result, json, "will stop once its calls under way have finished")
 
 
-def undo(run: RunId, /, *, by: By = None, json: AsJson = False) -> int:
+def undo(
+    run: RunId,
+    /,
+    *,
+    force: Annotated[bool, Parameter(help="Also undo what an irreversible step depended on.")] = False,
+    by: By = None,
+    json: AsJson = False,
+) -> int:
     """Reverse each of a run's effects that has an undo, latest first. A git branch is left alone."""
     with open_project() as project:
         run = run_id(project, run)
-        if (found := project.lookup(run)) and found.state == "undone":
+        if (found := project.lookup(run)) and found.state == "undone" and not force:
             say(f"{run} had already been undone, so nothing was done.")
-        result = project.undo(run, by=by)
+        result = project.undo(run, by=by, force=force)
         _report(project, result, json, "is undoing its effects")
         latest = project.runs(repeats=run, last=1)[0]
         if latest != run and (found := project.lookup(latest)) and found.state != "undone":

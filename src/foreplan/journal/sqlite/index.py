@@ -14,6 +14,7 @@ from typing import Any
 from foreplan.core import events as ev
 from foreplan.core import views
 from foreplan.core.protocols import Prompt
+from foreplan.core.remedies import Remedy
 from foreplan.core.state import Run, Spending
 from foreplan.errors import ForeplanError
 from foreplan.journal import codec, derive
@@ -65,7 +66,10 @@ class RunIndex(Owners):
             self._execute(f"{sql} WHERE name = ?", name)
 
     def _set_row(self, name: str, summary: RunSummary, result: str | None) -> None:
-        fields = vars(summary) | {"usage": asdict(summary.usage)}
+        fields = vars(summary) | {
+            "usage": asdict(summary.usage),
+            "remedies": list(map(vars, summary.remedies)),
+        }
         fields["prompts"] = [{name: getattr(p, name) for name in Prompt.__slots__} for p in summary.prompts]
         sql = f"""UPDATE runs SET state = ?, ended = ?, wake_at = ?, summary = ?, result = ?,
             changed = ({LAST_CHANGE}) + 1 WHERE name = ?"""
@@ -170,6 +174,7 @@ class RunIndex(Owners):
             fields = codec.loads(stored)
             fields["usage"] = Spending(**fields["usage"])
             fields["prompts"] = [Prompt(**prompt) for prompt in fields["prompts"]]
+            fields["remedies"] = [Remedy(**remedy) for remedy in fields["remedies"]]
             return RunSummary(**fields | {"disputed": bool(disputed)})
         except (ValueError, TypeError, KeyError) as error:
             raise self._damaged(f"the index of run {id}: {error}") from error

@@ -1,0 +1,203 @@
+"""What a person can do about a run. Every face prints these, and none makes up its own.
+
+They follow from the one account of what an attempt did: it happened, it did not, or nobody knows. Where
+Foreplan does not know, each remedy names the fact about the world under which it is right.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final, TypeAlias
+
+from foreplan.core import cleanup, prompts, steering, undo
+from foreplan.core import events as ev
+from foreplan.core.node import Node
+from foreplan.core.protocols import Prompt
+from foreplan.core.state import Run
+from foreplan.plan.words import command, listing, short
+
+ACTED: Final = "if it acted"
+DID_NOT: Final = "if it did not"
+REVERSED: Final = "if the effect is gone"
+STANDS: Final = "if the effect is still there"
+COMPLETE: Final = "if its work is complete"
+MENDED: Final = "if the cause is mended"
+SPARE: Final = "if nothing that they hold is still needed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remedy:
+    """A command for a person. Those with the same `about` and `step` answer the same `problem`."""
+
+    about: str  # a prompt's kind, or: failure, undo, kept, cleanup, secret, expired, run
+    step: str  # empty for the run as a whole
+    problem: str
+    command: str  # ready to paste, but for the words ANSWER and JSON
+    when: str = ""  # it is right only under this fact
+    does: str = ""
+
+    @property
+    def note(self) -> str:
+        return ": ".join(filter(None, (self.when, self.does)))
+
+    @property
+    def verdict(self) -> str:
+        """What the command resolves its step as, if it does."""
+        words = shlex.split(self.command)
+        return words[4].removeprefix("--") if words[1] == "resolve" else ""
+
+    @property
+    def takes_output(self) -> bool:
+        return self.command.endswith(" --output JSON")
+
+
+Option: TypeAlias = tuple[str, str, str]  # a remedy's `command`, `when` and `does`
+
+
+def of(
+    run: Run, state: ev.RunState, live: bool, open: Sequence[Prompt], lapsed: Collection[Node]
+) -> list[Remedy]:
+    """For a run in this state, with these prompts open and these asks expired."""
+    if state == "done":
+        return []
+    found = [remedy for prompt in open for remedy in _prompted(run, prompt)]
+    for node in lapsed:
+        go_on = (command("resume", run.id), "", "the step fails, and can then be asked again")
+        found += _group("expired", node.id, f"{node.id} has expired: {prompts.unanswered(node)}", go_on)
+    for node in run.attention:
+        if node.hold == "secret":
+            go_on = (command("resume", run.id), "if the variable has its earlier value again", "")
+            found += _group("secret", node.id, f"{node.id} needs a secret that has changed", go_on)
+    settling = [remedy for node in run.nodes.values() for remedy in _unsettled(run, node)]
+    found += settling
+    if state in ("cancelled", "undone", "failed"):
+        found += _left_behind(run)
+    if not live and (state in ("waiting", "interrupted") or (state != "cancelled" and settling)):
+        found += _group("run", "", "", (command("resume", run.id), "", ""))
+    return found
+
+
+def approval(prompt: Prompt) -> list[Remedy]:
+    """For a plan, a revision or a child plan. A plan that has no run yet gives its file as `run`."""
+    id, target = prompt.id, f"{prompt.run}/{prompt.id}" if prompt.id else prompt.run
+    problem = {
+        "plan": "The run awaits approval",
+        "revision": f"A revision{f' of the plan of {id}' if id else ''} awaits approval",
+        "child": f"The plan of {id} awaits approval",
+    }[prompt.kind]
+    look = command("diff" if prompt.kind == "revision" else "show", target)
+    approve = command("approve", target, "--digest", short(prompt.digest))
+    return _group(prompt.kind, id, problem, (look, "", ""), (approve, "", ""))
+
+
+def _group(about: str, step: str, problem: str, *options: Option) -> list[Remedy]:
+    return [
+        Remedy(about=about, step=step, problem=problem, command=text, when=when, does=does)
+        for text, when, does in options
+    ]
+
+
+def _prompted(run: Run, prompt: Prompt) -> list[Remedy]:
+    kind, id = prompt.kind, prompt.id
+    answer = ("answer", run.id, id)
+    match kind:
+        case "confirm":
+            yes = (command(*answer, "--yes"), "", "")
+            return _group(kind, id, f"{id} awaits confirmation", yes, (command(*answer, "--no"), "", ""))
+        case "ask" | "question":
+            reply = (command(*answer, "--text", "ANSWER"), "", "or --yes, --no")
+            return _group(kind, id, f"{id} awaits an answer", reply)
+        case "doubt":
+            return _doubt(run, run.nodes[id])
+        case "output":
+            give = (command("resolve", run.id, id, "--done", "--output", "JSON"), "", "JSON is what it gave")
+            return _group(kind, id, f"The output of {id} is needed", give)
+        case "budget":
+            return _group(kind, id, "The budget is spent", (command("resume", run.id), "if it is raised", ""))
+    return approval(prompt)
+
+
+def _doubt(run: Run, node: Node) -> list[Remedy]:
+    assert node.doubt is not None
+    id, about = node.id, node.doubt.about
+    done, retry, failed = _verdicts(run, node)
+    if about == "undo":
+        return _group("doubt", id, f"The undo of {id} may or may not have acted", *_reversal(run, node))
+    if about == "crashes":
+        options = [(retry, MENDED, "try again"), (failed, "", "give up")]
+        return _group("doubt", id, f"The process keeps dying in {id}", *options)
+    if node.result.cause is not None:
+        options = [
+            (done, ACTED, "even in part; the rollback goes by that"),
+            (failed, DID_NOT, "nothing to undo"),
+        ]
+        return _group("doubt", id, f"{id} failed, and may have acted first", *options)
+    options = [(done, ACTED, "go on"), (retry, DID_NOT, "try again"), (failed, DID_NOT, "give up")]
+    if not (run.goes_on(node.stream) or node.step.always):
+        options = [(done, ACTED, ""), (failed, DID_NOT, "")]
+    problem = "failed, and may have acted first" if about == "failure" else "may or may not have acted"
+    return _group("doubt", id, f"{id} {problem}", *options)
+
+
+def _verdicts(run: Run, node: Node) -> tuple[str, str, str]:
+    resolve = ("resolve", run.id, node.id)
+    output = ("--output", "JSON") if steering.needs_output(run, node) else ()
+    return command(*resolve, "--done", *output), command(*resolve, "--retry"), command(*resolve, "--failed")
+
+
+def _reversal(run: Run, node: Node) -> list[Option]:
+    done, retry, _ = _verdicts(run, node)
+    return [(done, REVERSED, "go on"), (retry, STANDS, "run its undo again")]
+
+
+def _unsettled(run: Run, node: Node) -> list[Remedy]:
+    """For an undo or a step that has failed."""
+    id = node.id
+    if node.doubt is not None or (node.state != "failed" and not node.undo_unsettled):
+        return []
+    look = (command("log", run.id, id), "", "see why")
+    if node.undo_unsettled:
+        return _group("undo", id, f"The undo of {id} failed", look, *_reversal(run, node))
+    if node.retired or node.chore or not (run.goes_on(node.stream) or node.step.always):
+        return []
+    if node.child is not None and node.child.rollback is not None:
+        revise = (command("replan", run.id, "--why", f"{id} was rolled back"), "", "or edit the plan")
+        return _group("failure", id, f"The plan of {id} was rolled back", look, revise)
+    problem, options = _failure(run, node)
+    about, name = ("cleanup", f"The clean-up {id}") if node.step.always else ("failure", id)
+    return _group(about, id, f"{name} {problem}", look, *options)
+
+
+def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
+    action, (done, retry, _) = node.action, _verdicts(run, node)
+    if node.receipt is not None and node.receipt.ok:
+        return "acted, and then failed", [(retry, MENDED, "repeat only its checks")]
+    if action is None or action.intent.effect != "once" or action.happened is False:
+        return "failed", [(retry, "", "try again; or edit the plan")]
+    if action.happened:
+        return "failed after it had acted", [(done, COMPLETE, "go on"), (retry, REVERSED, "run it again")]
+    problem = "failed, and may have acted first. If it got halfway, finish or reverse that by hand"
+    return problem, [(retry, DID_NOT, "run it again"), (done, ACTED, "go on without running it")]
+
+
+def _left_behind(run: Run) -> Iterator[Remedy]:
+    """What a run that has wound down leaves in the world."""
+    for node in cleanup.undone_work(run) if run.winding_down else ():
+        if node.state == "pending":
+            look = (command("show", run.id), "", "see what it does, and do that by hand")
+            yield from _group("cleanup", node.id, f"The clean-up {node.id} was skipped", look)
+    if run.undo is None:
+        return
+    for node in run.nodes.values():
+        if node.action is not None and node.action.unsure is not None:
+            look = (command("log", run.id, node.id), ACTED, "see what it did, and reverse that by hand")
+            yield from _group("kept", node.id, f"{node.id} may have acted, and was not undone", look)
+    found = undo.plan(run, run.root, run.undo.force)
+    if found.kept and not found.undone:
+        kept, blockers = (listing([it.node.id for it in some]) for some in (found.kept, found.blockers))
+        force = (command("undo", run.id, "--force"), SPARE, "undo them too")
+        yield from _group(
+            "kept", "", f"The effects of {kept} are kept, since {blockers} cannot be undone", force
+        )
