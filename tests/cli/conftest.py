@@ -40,7 +40,7 @@ def slow() -> str:
     return "finished"
 
 @tool
-def lost() -> None:
+def lost() -> dict:
     record("lost")
     raise ConnectionError("the line dropped")
 """

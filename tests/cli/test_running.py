@@ -237,7 +237,10 @@ def test_an_ask_takes_only_an_answer_that_fits_its_returns(cli):
 def test_a_rollback_goes_on_past_an_undo_that_failed(cli, way):
     first = '### a\n- tool: offer\n- args: `{"who": "Ada"}`'
     second = "### b\n- run: true\n- undo: `test -e mended && echo back >> effects.txt`\n- needs: a"
-    cli.plan(f"{first}\n{second}\n### c\n- run: false\n- needs: b", head="- on_failure: undo")
+    cli.plan(
+        f"{first}\n{second}\n### c\n- run: false\n- effect: read\n- retries: 0\n- needs: b",
+        head="- on_failure: undo",
+    )
     advice = cli("run", "p.md", "--yes", code=1).out
     assert cli.effects() == ["offered Ada"] and "resolve p c" not in advice
     cli.write("mended", "")
@@ -255,7 +258,8 @@ def test_the_failed_undo_of_a_step_that_was_replaced_can_be_settled(cli):
     cli("run", "p.md", "--yes", code=1)
     cli.plan("### b\n- run: true")
     cli("run", "p.md", "--yes")
-    cli.follow(cli("undo", "p", code=1).out, "resolve")
+    cli.follow(cli("undo", "p", code=3).out, "resolve p a --done")
+    cli.follow(cli("resume", "p", code=1).out, "resolve p a --done")
     assert cli("resume", "p", "--json", code=1).json["state"] == "undone"
 
 
