@@ -89,7 +89,8 @@ def test_a_failed_step_is_retried_from_its_panel(served, page):
 
 
 def test_an_undo_that_failed_is_settled_from_its_panel(served, page):
-    steps = "### a\n- run: true\n- undo: touch back\n### b\n- run: false\n- undo: false\n- needs: a\n"
+    steps = "### a\n- run: true\n- undo: touch back\n### b\n- run: true\n- undo: false\n- needs: a\n"
+    steps += "### c\n- run: false\n- effect: read\n- retries: 0\n- needs: b\n"
     served.plan(steps, head="- on_failure: undo")
     page.goto(f"{served.address}#run={served.start()}")
     expect(run_state(page)).to_have_text("failed")
