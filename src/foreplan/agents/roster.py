@@ -10,6 +10,7 @@ from foreplan.agents.protocol import Agent
 from foreplan.core.config import AgentConfig, Config
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Role
+from foreplan.settings.secrets import declared
 
 CODING_AGENTS = ("claude", "codex", "opencode")
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.1-sol"}
@@ -112,11 +113,11 @@ class Roster:
         if settings.command:
             from foreplan.agents.command import CommandAgent
 
-            return CommandAgent(name, settings.command, self._config.secrets)
+            return CommandAgent(name, settings.command, declared(self._config))
         if settings.use:
             from foreplan.agents.coding import CodingAgent
 
-            return CodingAgent(name, settings, self._config.secrets)
+            return CodingAgent(name, settings, declared(self._config))
         from foreplan.agents.builtin import BuiltinAgent
 
-        return BuiltinAgent(name, settings, self._config.secrets)
+        return BuiltinAgent(name, settings, declared(self._config))

@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.durations import seconds
@@ -45,6 +53,23 @@ class McpConfig(Part):
     headers: dict[str, str] = {}  # noqa: RUF012
     trust_hints: bool = False
     effects: dict[str, Effect] = {}  # noqa: RUF012
+
+
+def _whole_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value  # as in PGPORT = 5432
+
+
+class EnvironmentConfig(Part):
+    """One place where plans can run, such as staging."""
+
+    variables: dict[str, Annotated[str, BeforeValidator(_whole_as_text)]] = {}  # noqa: RUF012
+    confirm: bool = False  # every irreversible step is gated
+    after: str | None = None  # where a plan must have finished before it starts here
+
+
+def resource_in(environment: str | None, name: str) -> str:
+    """Each environment has its own copy of a resource."""
+    return f"{name}@{environment}" if environment else name
 
 
 class WorkspaceConfig(Part):
@@ -110,7 +135,14 @@ class Config(Part):
     agents: dict[str, AgentConfig] = {}  # noqa: RUF012
     mcp: dict[str, McpConfig] = {}  # noqa: RUF012
     resources: dict[str, PositiveInt] = {}  # noqa: RUF012
+    environments: dict[str, EnvironmentConfig] = {}  # noqa: RUF012
     workspace: WorkspaceConfig = WorkspaceConfig()
     budget: Budget = Budget()
     policy: tuple[Rule, ...] = ()
     temporal: TemporalConfig | None = None
+
+    @property
+    def capacities(self) -> dict[str, int]:
+        """Of the resources, in each environment and in none."""
+        places = (None, *self.environments)
+        return {resource_in(at, name): size for at in places for name, size in self.resources.items()}

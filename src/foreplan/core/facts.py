@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -23,6 +23,7 @@ class Facts:
     planner: bool = False  # there is one that may replan this run
     secrets: Secrets = field(default_factory=Secrets)
     pins: dict[str, Pins] = field(default_factory=dict)  # of each proposed plan whose tools are loaded
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # of the run's environment
 
     @cached_property
     def time_limit(self) -> float:
@@ -50,6 +51,6 @@ def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
     """Those of the named pins that differ, in words."""
     words = {"tool": 'the tool "{}"', "agent": 'the agent "{}"', "role": "the {}'s agent"}
     words |= {"sandbox": "the sandbox setting", "workspace": "the workspace's settings"}
-    words["division"] = 'the meaning of "/" in its conditions (7 / 2 was 3, and is 3.5)'
+    words |= {"variables": 'the variables of the environment "{}"', "environment": 'the environment "{}"'}
     differing = (name.partition(":") for name in sorted(names) if pinned.get(name) != now.get(name))
     return [words.get(kind, kind).format(which) for kind, _, which in differing]

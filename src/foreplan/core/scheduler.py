@@ -157,13 +157,13 @@ class Scheduler:
         return (wanted or holds) and not self.halted
 
     def _needs(self, node: Node, coming: Next) -> Needs:
-        phase, uses, branch = coming.phase, node.step.uses, self.run.branch
+        phase, uses, branch = coming.phase, self.run.resources(node), self.run.branch
         if coming.gate is not None:
             return NOTHING
         if phase == "prepare":
             return Needs()
         if phase == "act" and (stale := self._phases.stale(node)):  # its recheck will read these again
-            borrowed = (name for before in stale for name in before.step.uses)
+            borrowed = (name for before in stale for name in self.run.resources(before))
             uses = tuple(dict.fromkeys((*uses, *borrowed)))
         # A review is slow, so the checks that come before one do not keep other steps from landing.
         unreviewed = bool(node.step.accept) and not (node.work and node.work.reviewed)
@@ -254,7 +254,7 @@ class Scheduler:
         assert last is not None
         if (slot := self._slots.get(node.id)) is None:
             slot = self._slots[node.id] = _Slot(node, Ticket(self.run.id, node.id), Next(last.phase))
-        slot.ticket.needs = Needs(node.attempts.running is not None, node.writes, node.step.uses)
+        slot.ticket.needs = Needs(node.attempts.running is not None, node.writes, self.run.resources(node))
         self._pool.take(slot.ticket)
         self._launch(slot, Job(node, last, recover=True))
 

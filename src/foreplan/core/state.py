@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from foreplan.core import events as ev
 from foreplan.core import lifecycle, linking
-from foreplan.core.config import Budget
+from foreplan.core.config import Budget, resource_in
 from foreplan.core.graph import downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
 from foreplan.core.node import Node, ReceiptRecord, Stream
@@ -116,6 +116,11 @@ class Run:
     def stopped_by_hand(self) -> bool:
         """Whether it was cancelled or undone on request, and not only rolled back by `on_failure`."""
         return self.mode in ("cancelling", "undoing") or self.cancel is not None
+
+    def resources(self, node: Node) -> tuple[str, ...]:
+        """Those that a step uses, as the pool and the journal know them."""
+        uses, environment = node.step.uses, self.start.environment
+        return tuple(resource_in(environment, name) for name in uses) if environment else uses
 
     def undoing(self, stream: Stream) -> ev.UndoRequested | None:
         """The request under which a stream is being undone: the run's, or that of a child plan around it."""

@@ -145,6 +145,7 @@ class Attempts:
                 FOREPLAN_ATTEMPT=str(number),
                 FOREPLAN_ROLE=step.agent_role or "",
                 FOREPLAN_KEY=intent.key,
+                **self._variables(node, started),
             ),
             trace=trace,
         )
@@ -165,6 +166,13 @@ class Attempts:
                     attempt.code, work=work.saved, candidate=work.candidate, landing=work.landing
                 )
         return attempt
+
+    def _variables(self, node: Node, started: ev.AttemptStarted) -> dict[str, str]:
+        """The environment's. They are for commands, checks and tools: no agent is handed its secrets."""
+        name, phase = self._run.start.environment, started.phase
+        if name is None or phase == "review" or (node.kind.model and phase not in JUDGING):
+            return {}
+        return {**self._recorder.facts.variables, "FOREPLAN_ENVIRONMENT": name}
 
     def _usable(self, value: Json, recover: bool) -> Json:
         """A copy, with its secrets restored. Waiting for an old attempt needs none of them."""

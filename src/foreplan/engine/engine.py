@@ -36,7 +36,7 @@ class Engine:
         self._epoch = time.time() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._began = 0.0  # the present turn's time, which all its events share
         self.journal = open_store(settings, lambda: self._began)
-        self._dispatcher = Dispatcher(Pool(settings.config.lanes, settings.config.resources))
+        self._dispatcher = Dispatcher(Pool(settings.config.lanes, settings.config.capacities))
         self._shared = Shared(
             services, self.journal, self._dispatcher, self.loop, lambda: self._began, self.wake
         )

@@ -40,7 +40,7 @@ def _revision(recorder: Recorder, job: Job) -> PlanRequest:
     affected = revisions.affected(stream, list(job.requests))
     return PlanRequest(
         goal=stream.plan.goal or stream.plan.title,
-        catalogue=revisions.seen_from(parent, recorder.services.catalogue),
+        catalogue=revisions.seen_from(parent, recorder.services.catalogue_of(recorder.run)),
         base=stream.plan,
         feedback="\n\n".join(map(revisions.describe, job.requests)),
         affected=affected,
@@ -57,7 +57,7 @@ def _child(recorder: Recorder, node: Node, attempt: Attempt) -> PlanRequest:
     step = node.step.model_copy(update={"args": args})
     return PlanRequest(
         goal="\n\n".join(filter(None, (step.title, step.instructions))) or step.id,
-        catalogue=revisions.seen_from(node, recorder.services.catalogue),
+        catalogue=revisions.seen_from(node, recorder.services.catalogue_of(recorder.run)),
         feedback=node.attempts.feedback,
         outputs=attempt.needs,
         answers=attempt.answers,
@@ -71,7 +71,9 @@ def _checker(
     recorder: Recorder, stream: Stream, only: list[str] | None
 ) -> Callable[[Plan], list[Diagnostic]]:
     def check(plan: Plan) -> list[Diagnostic]:
-        found = revisions.problems(recorder.run, stream, plan, recorder.services.catalogue, only)
+        found = revisions.problems(
+            recorder.run, stream, plan, recorder.services.catalogue_of(recorder.run), only
+        )
         return found + secrets_in(plan.text, recorder.facts.secrets)
 
     return check

@@ -48,11 +48,14 @@ class Services(Protocol):
     def catalogue(self) -> Catalogue:
         """It loads tools as they are asked for, so the scheduler never gets this one."""
 
-    def load(self, plan: Plan) -> Awaitable[tuple[dict[str, ToolSpec], Pins]]:
+    def catalogue_of(self, run: Run) -> Catalogue:
+        """The same, with what the run's environment adds."""
+
+    def load(self, plan: Plan, environment: str | None) -> Awaitable[tuple[dict[str, ToolSpec], Pins]]:
         """The tools that a plan needs, and what an approval of it rests on."""
 
     def judge(self, attempt: Attempt) -> Awaitable[Outcome]:
         """Carry out the phase "verify", "review" or "land"."""
 
     def trusted(self, role: Role, owner: str | None) -> bool: ...
-    def place(self, folder: Path, marker: str, **variables: str) -> Place: ...
+    def place(self, folder: Path, marker: str, /, **variables: str) -> Place: ...

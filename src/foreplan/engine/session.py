@@ -111,7 +111,7 @@ class Session:
         facts, plan = self.facts, self.run.plans[digest]
         if digest in facts.pins:
             return
-        tools, pins = await self.services.load(plan)
+        tools, pins = await self.services.load(plan, self.run.start.environment)
         facts.catalogue = replace(facts.catalogue, tools={**facts.catalogue.tools, **tools})
         facts.pins[digest] = pins
 

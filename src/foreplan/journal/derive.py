@@ -18,6 +18,7 @@ class Counted:
 
     intent: ev.AttemptStarted
     serial: int
+    environment: str | None
 
 
 @dataclass(slots=True)
@@ -41,9 +42,9 @@ def entries(run: Run, event: ev.Event) -> list[Entry]:
     if type(event) is ev.AttemptStarted:
         node = run.nodes[event.step]
         if event.counted:
-            found.append(Counted(event, node.attempts.serial))
+            found.append(Counted(event, node.attempts.serial, run.start.environment))
         if node.step.uses:
-            found.append(Claimed(node.id, node.step.uses, token(run, node)))
+            found.append(Claimed(node.id, run.resources(node), token(run, node)))
     elif type(event) is ev.AttemptEnded or type(event) is ev.AttemptGone:
         node = run.nodes[event.step]
         # It keeps them between acting and its checks, though it may wait there for a lane.
@@ -58,7 +59,7 @@ def entries(run: Run, event: ev.Event) -> list[Entry]:
         if (
             node.acted and (action := node.action) and action.intent.counted
         ):  # an earlier verdict may have voided it
-            found.append(Counted(action.intent, action.serial))
+            found.append(Counted(action.intent, action.serial, run.start.environment))
     elif type(event) is ev.CallVoided:
         found.append(event)
     return found

@@ -58,6 +58,9 @@ class Origins(Protocol):
     def has_run(self, work: str) -> bool:
         """With any inputs, in any scope."""
 
+    def has_finished(self, digest: str, environment: str) -> bool:
+        """Whether a run there has ended as done on this version of a plan, and not been undone since."""
+
     def period_of(self, series: Collection[str], period: Period) -> Period | None:
         """That of an earlier run, if it holds the same moment. It may be by another time zone's clock."""
 

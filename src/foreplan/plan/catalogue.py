@@ -72,6 +72,11 @@ class Catalogue:
     in_git: bool = True
     setup: bool = False  # whether a set-up command prepares each lane, and so may install programs
     upstream: Collection[str] = ()  # for a child plan, the tools that were called before its planner step
+    # What the environment adds.
+    environment: str | None = None
+    variables: Collection[str] = ()
+    gates_irreversible: bool = False
+    environments: Sequence[str] = ()  # if it was given none: those of which a plan with effects needs one
 
     def effect(self, step: Step) -> Effect:
         if step.tool is not None:
@@ -95,7 +100,18 @@ class Catalogue:
             spec.probe if (spec := self.tools.get(step.tool or "")) else command_of(step, "probe") is not None
         )
 
+    def irreversible(self, step: Step) -> bool:
+        return self.effect(step) == "once" and step.waive is None and not self.can_undo(step)
+
+    def effects(self, plan: Plan) -> list[Step]:
+        """The steps that may change something. A planner's may, through its child plan."""
+        live = (step for step in plan.steps if step.waive is None)
+        looking = ("researcher", "reviewer")
+        return [s for s in live if s.writes or (self.effect(s) != "read" and s.agent_role not in looking)]
+
     def confirms(self, step: Step) -> bool:
+        if self.gates_irreversible and self.irreversible(step):
+            return True
         return bool(step.confirm) or any(rule.confirm and rule.governs(step.tool) for rule in self.rules)
 
     def called_upstream(self, pattern: str) -> bool:

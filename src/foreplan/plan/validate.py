@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from foreplan.errors import Diagnostic
-from foreplan.plan import advice, compliance, globs, graph, misleading, schemas
+from foreplan.plan import advice, compliance, globs, graph, misleading, placement, schemas
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.commands import Commands
 from foreplan.plan.durations import seconds
@@ -51,6 +51,7 @@ def validate(
         before = _Validator(plan, catalogue, findings).run()
         compliance.check(plan, catalogue, before, findings)
         misleading.check(plan, findings)
+        placement.check(plan, catalogue, findings)
         if warnings:
             advice.give(plan, catalogue, findings)
     return findings.gathered()

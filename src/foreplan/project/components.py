@@ -27,8 +27,8 @@ from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
-from foreplan.project.pins import pins
-from foreplan.settings import Settings
+from foreplan.project.pins import environment_pins, pins
+from foreplan.settings import Settings, environments
 from foreplan.settings.secrets import SHORTEST_REAL_KEY, secrets_of
 
 if TYPE_CHECKING:
@@ -157,7 +157,7 @@ class Components:
         own = role == "planner" and self.own_planner is not None
         return own or cannot_write(self.roster.agent(role, owner))
 
-    def place(self, folder: Path, marker: str, **variables: str) -> Place:
+    def place(self, folder: Path, marker: str, /, **variables: str) -> Place:
         variables["FOREPLAN_PROJECT"] = self._identity
         return Place(folder=folder, env=variables, marker=marker)
 
@@ -186,6 +186,26 @@ class Components:
             setup=self.config.workspace.setup is not None,
         )
 
+    def catalogue_for(self, environment: str | None) -> Catalogue:
+        """As it is for a plan that is to run there. With none, a plan may have to do without effects."""
+        table = self.config.environments.get(environment or "")
+        if table is None:
+            return replace(self.catalogue, environments=() if environment else [*self.config.environments])
+        return replace(
+            self.catalogue,
+            environment=environment,
+            variables=table.variables,
+            gates_irreversible=table.confirm,
+        )
+
+    def catalogue_of(self, run: Run) -> Catalogue:
+        """A run that began with effects before its project had environments goes on without one."""
+        catalogue = self.catalogue_for(run.start.environment)
+        with suppress(ForeplanError):  # its tools no longer load
+            if not (catalogue.environments and catalogue.effects(run.plans[run.start.digest])):
+                return catalogue
+        return self.catalogue
+
     def facts(self, run: Run) -> Facts:
         """It loads tools, so call it outside any transaction."""
         # A model that merely happens to be installed is not let loose on a plan that a person wrote.
@@ -199,28 +219,33 @@ class Components:
         pinned: dict[str, Pins] = {}
         for digest in (stream.proposal.digest for stream in run.streams.values() if stream.proposal):
             with suppress(ForeplanError):
-                specs, pinned[digest] = self._load(run.plans[digest])
+                specs, pinned[digest] = self._load(run.plans[digest], run.start.environment)
                 tools |= specs
         # Programs were looked for when each version was approved.
-        catalogue = replace(self.catalogue, tools=tools, has_program=lambda name: True)
+        catalogue = replace(self.catalogue_of(run), tools=tools, has_program=lambda name: True)
         return Facts(
-            config=self.config, catalogue=catalogue, planner=planner, secrets=self.secrets, pins=pinned
+            config=self.config,
+            catalogue=catalogue,
+            planner=planner,
+            secrets=self.secrets,
+            pins=pinned,
+            variables=environments.variables(self.config, run.start.environment),
         )
 
-    async def load(self, plan: Plan) -> tuple[dict[str, ToolSpec], Pins]:
+    async def load(self, plan: Plan, environment: str | None) -> tuple[dict[str, ToolSpec], Pins]:
         from foreplan.processes import off_loop
 
-        return await off_loop(self._load, plan)
+        return await off_loop(self._load, plan, environment)
 
-    def _load(self, plan: Plan) -> tuple[dict[str, ToolSpec], Pins]:
+    def _load(self, plan: Plan, environment: str | None) -> tuple[dict[str, ToolSpec], Pins]:
         names = {step.tool for step in plan.steps} | {assumption.tool for assumption in plan.assumptions}
-        return self._specs(names), self.pins(plan)
+        return self._specs(names), self.pins(plan, environment)
 
     def _specs(self, names: Iterable[str | None]) -> dict[str, ToolSpec]:
         return {name: spec for name in names if name and (spec := self.catalogue.tools.get(name))}
 
-    def pins(self, plan: Plan) -> Pins:
-        return pins(plan, self.config, self.catalogue.tools)
+    def pins(self, plan: Plan, environment: str | None = None) -> Pins:
+        return pins(plan, self.config, self.catalogue.tools) | environment_pins(self.config, environment)
 
     def relative(self, path: Path) -> str:
         """How the journal names a file: from the project's folder, so that the project can move."""

@@ -40,6 +40,16 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec]) -> Pins:
     return found
 
 
+def environment_pins(config: Config, name: str | None) -> Pins:
+    if name is None:
+        return {}
+    table = config.environments.get(name)
+    return {
+        f"variables:{name}": fingerprint(table and table.variables),  # as written, so a secret may rotate
+        f"environment:{name}": fingerprint(table and (table.confirm, table.after)),
+    }
+
+
 def _conditions(plan: Plan) -> Iterator[str]:
     for step in plan.steps:
         if step.when is not None:

@@ -18,6 +18,7 @@ from foreplan.plan.durations import seconds
 from foreplan.plan.encoding import decode, report
 from foreplan.plan.model import Role
 from foreplan.plan.words import suggest
+from foreplan.settings import environments
 
 FILE = "foreplan.toml"
 
@@ -78,10 +79,17 @@ def _read(path: Path) -> str:
 def _take_misplaced(written: dict[str, Any]) -> list[Problem]:
     """Remove top-level keys that were typed below a table that takes any key, and so would go unnoticed."""
     servers = written.get("mcp")
-    tables: list[Key] = [("resources",), ("roles",), ("agents",), ("mcp",)]
+    tables: list[Key] = [("resources",), ("roles",), ("agents",), ("mcp",), ("environments",)]
     for server in servers if isinstance(servers, dict) else ():
         tables += (("mcp", server, table) for table in ("env", "headers", "effects"))
-    problems = []
+    problems: list[Problem] = []
+    for name in places if isinstance(places := written.get("environments"), dict) else ():
+        tables.append(("environments", name, "variables"))
+        given = _at(written, tables[-1])
+        for guard in {"confirm", "after"}.intersection(given if isinstance(given, dict) else ()):
+            what, remedy = f'"{guard}" is among the variables', f"Move it under [environments.{name}]."
+            problems.append(((*tables[-1], guard), what, remedy))
+            del given[guard]
     for key in tables:
         table = _at(written, key)
         for name in Config.model_fields.keys() & (table if isinstance(table, dict) else ()):
@@ -171,6 +179,8 @@ def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
     shown = json.dumps(value, ensure_ascii=False, default=str)[:80]
     if key in _DURATIONS:
         return f'"{name}" cannot be {shown}', 'Write it like "90s", "20m" or "2h".'
+    if key[0] == "environments" and key[2:3] == ("variables",) and len(key) == 4:
+        return f'"{name}" must be text', "Put its value in quotes."
     match error["type"]:
         case "extra_forbidden":
             if len(key) > 1 and key[-1] in Config.model_fields:
@@ -233,6 +243,7 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
             yield ("mcp", name), f'MCP server "{name}" needs either "command" or "url"', "Give one of them."
         elif server.url and not server.url.startswith(("http://", "https://")):
             yield ("mcp", name, "url"), f'"mcp.{name}.url" is not a URL', "Start it with https:// or http://."
+    yield from environments.problems(config)
     for index, rule in enumerate(config.policy):
         if rule.place:  # which is Foreplan's own to fill in
             yield ("policy", index, "place"), 'unknown key "policy.place"', "Remove it."

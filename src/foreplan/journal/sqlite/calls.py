@@ -4,6 +4,8 @@ A counter stands for one question: which calls of these tools have given values 
 It is made when that is first asked, and every writer keeps it up from then on. It files each call under
 a subject: which of the arguments the call has, and a hash of their values. A call that lacks one could be
 about anything, so a question looks up one subject for each combination of arguments that has occurred.
+
+A run's environment is filed as one more argument. So a call that was made in none counts in all of them.
 """
 
 from __future__ import annotations
@@ -41,6 +43,7 @@ CREATE TRIGGER call_voided AFTER DELETE ON subjects BEGIN
 END;
 """
 Args = dict[str, Json]
+_ENVIRONMENT = "\0environment"  # no tool has such an argument
 
 
 class Calls(Runs):
@@ -62,8 +65,8 @@ class Calls(Runs):
     def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
         for entry in entries:
             if isinstance(entry, derive.Counted) and (tool := entry.intent.tool):
-                intent = entry.intent
-                self._add_call(tool, name, intent.step, entry.serial, intent.key, intent.args or {})
+                intent, where = entry.intent, {_ENVIRONMENT: entry.environment} if entry.environment else {}
+                self._add_call(tool, name, intent.step, entry.serial, intent.key, (intent.args or {}) | where)
             elif isinstance(entry, ev.CallVoided):
                 self._void(entry.tool, name, entry.step, entry.serial)
         super()._enter(name, entries)
@@ -109,10 +112,13 @@ class Calls(Runs):
 
     def counted(self, limit: Limit, run: Run, but_key: str) -> list[Args]:
         self._flush()
-        names = sorted(limit.about)
+        about, environment = dict(limit.about), run.start.environment
+        if about and environment:
+            about[_ENVIRONMENT] = folded(environment)
+        names = sorted(about)
         counter = self._counter(limit.tool, names)
         if names:
-            subjects = [_subject(names, limit.about, mask) for mask in self._masks(counter)]
+            subjects = [_subject(names, about, mask) for mask in self._masks(counter)]
         else:
             subjects = [self.unique_name(run.id)]
         total = own = 0
@@ -143,7 +149,7 @@ class Calls(Runs):
         for subject in subjects:
             rows = self._execute(sql, counter, subject, but_key, most - len(found))
             found += [codec.loads(args) for (args,) in rows]
-        return found
+        return [{name: value for name, value in args.items() if name != _ENVIRONMENT} for args in found]
 
 
 def _subject_of(names: list[str], run: str, args: Args) -> str:

@@ -19,6 +19,9 @@ CREATE TABLE works (
     work TEXT, inputs TEXT, scope TEXT, run TEXT, PRIMARY KEY (work, inputs, scope, run)
 ) WITHOUT ROWID;
 CREATE TABLE scopes (run TEXT PRIMARY KEY, scope TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE finishes (
+    digest TEXT, environment TEXT, run TEXT, PRIMARY KEY (digest, environment, run)
+) WITHOUT ROWID;
 CREATE TABLE periods (
     series TEXT, until REAL, run TEXT, since REAL NOT NULL, every TEXT NOT NULL, period TEXT NOT NULL,
     PRIMARY KEY (series, until, run)
@@ -30,6 +33,14 @@ OURS = "CROSS JOIN runs INDEXED BY runs_by_name ON runs.name = run AND runs.proj
 class Origins(RunIndex):
     def _index(self, name: str, run: Run, appended: Appended) -> None:
         super()._index(name, run, appended)
+        if environment := run.start.environment:
+            if run.undo is not None:
+                for digest in run.digests:
+                    sql = "DELETE FROM finishes WHERE digest = ? AND environment = ? AND run = ?"
+                    self._execute(sql, digest, environment, name)
+            elif run.stop is not None and run.stop.state == "done":
+                sql = "INSERT OR IGNORE INTO finishes VALUES (?, ?, ?)"
+                self._execute(sql, run.root.digest, environment, name)
         for event in appended.events:
             if type(event) is ev.RunStarted or (type(event) is ev.VersionAdopted and not event.stream):
                 from foreplan.plan.work import work_of  # which commands that only read do not load
@@ -57,6 +68,10 @@ class Origins(RunIndex):
 
     def has_run(self, work: str) -> bool:
         return bool(self._query(f"SELECT 1 FROM works {OURS} WHERE work = ?2 LIMIT 1", self.project, work))
+
+    def has_finished(self, digest: str, environment: str) -> bool:
+        sql = f"SELECT 1 FROM finishes {OURS} WHERE digest = ?2 AND environment = ?3 LIMIT 1"
+        return bool(self._query(sql, self.project, digest, environment))
 
     def period_of(self, series: Collection[str], period: Period) -> Period | None:
         sql = f"""SELECT period, since, until FROM periods {OURS}
