@@ -38,6 +38,7 @@ COMMANDS = {
         "redo": ("steering:redo", "Reopen a finished step, and all that depends on it."),
         "replan": ("steering:replan", "Have the planner revise what is left of a run."),
         "cancel": ("steering:cancel", "Stop a run for good."),
+        "retarget": ("steering:retarget", "Let a run go on with variables that have changed."),
         "undo": ("steering:undo", "Reverse a run's effects."),
     },
     "Follow": {

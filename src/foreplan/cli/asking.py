@@ -55,7 +55,7 @@ class Asker:
         screen = self._screen
         where = prompt.run if len(self._progress.seen) > 1 else ""
         if prompt.kind == "plan" and not self._begun(prompt):
-            return await self.weigh(self._document(prompt))
+            return await self.weigh(self._document(prompt), env=prompt.environment)
         run = self._project.watch(prompt.run)
         if not (remedies := settling(prompt, run.status().remedies)):  # it was settled elsewhere meanwhile
             return None
@@ -113,9 +113,11 @@ class Asker:
         document = self._project.load(prompt.plan)
         return replace(document, file=self._project.approval(document).file)
 
-    async def weigh(self, document: Document, revisable: bool = False) -> Decision | None:
+    async def weigh(
+        self, document: Document, revisable: bool = False, env: str | None = None
+    ) -> Decision | None:
         """Show a plan and ask. A decision whose value is text is feedback for the planner."""
-        found = self._project.show(document)
+        found = self._project.show(document, env=env)
         self._screen.show([[], *plans.view(found)])
         if found.diff and found.diff.changes:
             self._screen.show([[], [("Since the approved version", "bold")], *plans.changes(found)])
@@ -141,16 +143,18 @@ class Asker:
                     return self._decision(wish)
                 case "try" if document is not None:
                     untried = False
-                    screen.show(await self._try(document))
+                    screen.show(
+                        await self._try(document, found.environment.name if found.environment else None)
+                    )
                 case "full text":
                     screen.show(hanging([], plan.to_markdown()))
                 case "later":
                     return None
 
-    async def _try(self, document: Document) -> list[Line]:
+    async def _try(self, document: Document, env: str | None) -> list[Line]:
         self._progress.doing("Trying the checks")
         try:
-            return plans.trials((await self._project.atry_checks(document)).trials or [])
+            return plans.trials((await self._project.atry_checks(document, env=env)).trials or [])
         except ForeplanError as error:
             return hanging([("The checks were not tried: ", "red")], str(error))
         finally:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from foreplan.cli.layout import hanging, joined, packed, spread
 from foreplan.cli.output import Line, Piece, moment, safe
 from foreplan.plan.durations import seconds, spell
-from foreplan.plan.model import Acceptance, Input, Plan, Step
+from foreplan.plan.inputs import run_flags
+from foreplan.plan.model import Acceptance, Input, Json, Plan, Step
 from foreplan.plan.words import listing
 from foreplan.views.checks import meaning
 from foreplan.views.wording import command, count, literal, short
@@ -184,13 +185,23 @@ def trials(tried: Sequence[Trial]) -> list[Line]:
 
 
 def next_step(review: Review) -> Line:
-    return [("Approve it  ", "dim"), command("approve", review.target, "--digest", short(review.digest))]
+    name = review.environment.name if review.environment and not review.run else None
+    if name is None and review.needs_environment:
+        looks = (command("show", review.target, "--env", it) for it in review.environments)
+        return [("It needs an environment  ", "dim"), " or ".join(looks)]
+    reach = run_flags(name, review.limited_to)
+    return [
+        ("Approve it  ", "dim"),
+        command("approve", review.target, *reach, "--digest", short(review.digest)),
+    ]
 
 
-def run_command(file: object, plan: Plan) -> str:
+def run_command(
+    file: object, plan: Plan, env: str | None = None, inputs: Mapping[str, Json] | None = None
+) -> str:
     """With a blank for each input that has no default."""
-    wanted = (item.name for item in plan.inputs if item.default is None)
-    return command("run", file, *(word for name in wanted for word in ("--input", f"{name}=VALUE")))
+    wanted = {item.name: "VALUE" for item in plan.inputs if item.default is None}
+    return command("run", file, *run_flags(env, {**wanted, **(inputs or {})}))
 
 
 def mermaid(review: Review) -> Iterator[str]:

@@ -12,6 +12,7 @@ from foreplan.cli.layout import MARKS, hanging, joined, packed
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
 from foreplan.errors import ForeplanError
 from foreplan.plan.durations import spell
+from foreplan.plan.inputs import run_flags
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip
@@ -185,15 +186,20 @@ def _problems(result: RunResult, alone: bool) -> Iterator[tuple[str, Prompt | No
 def _unapproved(project: ReadOnlyProject, result: RunResult, start: str) -> list[Line]:
     """For a run that has not begun."""
     plan = next((prompt.plan for prompt in result.prompts if prompt.plan), None)
-    approval = project.approval(plan) if plan and isinstance(project, foreplan.Project) else None
+    approval = (
+        project.approval(plan, env=result.environment)
+        if plan and isinstance(project, foreplan.Project)
+        else None
+    )
     path = shlex.split(start)[2] if start else (approval and approval.file) or "PLAN"
     if approval and approval.state == "rejected":
         mark, remedies = MARKS["failed"], [command("revise", path, "FEEDBACK") + "  # or edit the file"]
     else:
-        approve = command("approve", path, "--digest", short(result.digest))
-        mark, remedies = MARKS["waiting"], [command("show", path), approve]
+        flags = run_flags(result.environment, result.prompts[0].args if result.prompts else None)
+        approve = command("approve", path, *flags, "--digest", short(result.digest))
+        mark, remedies = MARKS["waiting"], [command("show", path, *flags), approve]
     why = hanging([mark, " "], f"Nothing was run, since {result.reason}")
-    return [[], *why, *_commands(*remedies, start or command("run", path))]
+    return [[], *why, *_commands(*remedies, start or command("run", path, *run_flags(result.environment)))]
 
 
 def _commands(*commands: str) -> list[Line]:

@@ -74,7 +74,7 @@ class Calls:
         repeats = node.result.round > 0 and self._facts.catalogue.effect(step) == "once"
         if not (asks or repeats or self._facts.catalogue.confirms(step) or (gate and gate.opened.concern)):
             return True
-        digest = digest_of(node, resolved)
+        digest = digest_of(self._run, node, resolved)
         if gate is None or (gate.opened.call or gate.opened.digest) != digest:
             return opening(node, resolved, digest, REPEATS * repeats)
         if gate.reply is None:
@@ -127,9 +127,11 @@ class Calls:
 LOST = object()  # stands for the fresh output of a step that was tried again and gave none
 
 
-def digest_of(node: Node, resolved: Resolved) -> str:
+def digest_of(run: Run, node: Node, resolved: Resolved) -> str:
     step = node.step
-    return fingerprint(step.tool, step.run, step.role, step.ask, step.instructions, resolved.written)
+    return fingerprint(
+        step.tool, step.run, step.role, step.ask, step.instructions, resolved.written, *run.target
+    )
 
 
 def opening(node: Node, resolved: Resolved, digest: str, concern: str, call: str = "") -> ev.GateOpened:

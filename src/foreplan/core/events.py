@@ -35,6 +35,7 @@ Doubted: TypeAlias = Literal[
     "crashes",  # it is safe to repeat, but the process keeps dying while it runs
 ]
 Pins: TypeAlias = dict[str, str]  # a hash of each tool and command that an approval rests on
+Marks: TypeAlias = dict[str, str]  # a keyed hash of each variable that could aim a run elsewhere
 AUTOMATIC = "auto_approve"  # stands in `by` for a person
 
 
@@ -53,6 +54,8 @@ class RunStarted(Event):
     inputs: dict[str, Json] = field(default_factory=dict)
     planned: bool = False  # a planner wrote the plan
     environment: str | None = None
+    variables: Marks | None = None  # None in a run from before they were recorded
+    inputs_by: str | None = None  # who chose the inputs, unless all have their defaults
 
 
 @dataclass(kw_only=True)
@@ -89,6 +92,21 @@ class WentStale(Event):
 class Reapproved(Event):
     by: str
     pins: Pins
+
+
+@dataclass(kw_only=True)
+class VariablesRecorded(Event):
+    variables: Marks
+
+
+@dataclass(kw_only=True)
+class Retargeted(Event):
+    """A person has the run go on with other variables than it began with."""
+
+    by: str
+    changes: list[str]
+    variables: Marks
+    pins: Pins = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

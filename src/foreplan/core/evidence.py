@@ -78,9 +78,9 @@ def _flaw(node: Node, output: Json, facts: Facts, readiness: Readiness) -> str |
     return next(filter(None, faults), None)
 
 
-def question(node: Node, resolved: Resolved, findings: Findings) -> ev.GateOpened | None:
+def question(run: Run, node: Node, resolved: Resolved, findings: Findings) -> ev.GateOpened | None:
     """The gate that puts the concerns to a person, unless they have said yes to these very ones."""
-    call = digest_of(node, resolved)
+    call = digest_of(run, node, resolved)
     # Not of the evidence's words, which may hold the time of day, and would then be asked about for ever.
     digest = fingerprint(call, sorted(findings.concerns))
     if not findings.concerns or (node.gate is not None and node.gate.opened.digest == digest):

@@ -286,7 +286,7 @@ class Phases:
                 return None
             if effect == "once" and findings is None and (recheck := self._recheck(node)):
                 return recheck
-        gate = coming.gate or (findings and evidence.question(node, coming.resolved, findings))
+        gate = coming.gate or (findings and evidence.question(self._run, node, coming.resolved, findings))
         fresh = findings.outputs if findings else {}
         if gate:  # a person is asked first about what could not be read again
             fresh = {before: output for before, output in fresh.items() if output is not LOST}

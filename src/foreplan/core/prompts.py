@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Gate, Node, Stream
@@ -35,7 +36,8 @@ def open(run: Run, now: float | None = None) -> list[Prompt]:
         if wanted:
             text = "it has acted, and nobody knows its output"
             found.append(Prompt(kind="output", run=run.id, id=node.id, text=text, args=_args(node)))
-    return found
+    environment = run.start.environment
+    return [replace(prompt, environment=environment) for prompt in found] if environment else found
 
 
 def answerable(run: Run, id: str) -> Prompt | None:

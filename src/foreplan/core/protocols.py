@@ -229,6 +229,7 @@ class Prompt:
     plan: Plan | None = None
     base: Plan | None = None  # what a revision would replace
     expires: float | None = None  # when an `ask` with a timeout takes no more answers
+    environment: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

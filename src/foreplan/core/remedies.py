@@ -16,6 +16,7 @@ from foreplan.core import events as ev
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
+from foreplan.plan.inputs import run_flags
 from foreplan.plan.words import command, listing, short
 
 ACTED: Final = "if it acted"
@@ -87,8 +88,9 @@ def approval(prompt: Prompt) -> list[Remedy]:
         "revision": f"A revision{f' of the plan of {id}' if id else ''} awaits approval",
         "child": f"The plan of {id} awaits approval",
     }[prompt.kind]
-    look = command("diff" if prompt.kind == "revision" else "show", target)
-    approve = command("approve", target, "--digest", short(prompt.digest))
+    flags = run_flags(prompt.environment, prompt.args) if prompt.kind == "plan" else []
+    look = command("diff" if prompt.kind == "revision" else "show", target, *flags)
+    approve = command("approve", target, *flags, "--digest", short(prompt.digest))
     return _group(prompt.kind, id, problem, (look, "", ""), (approve, "", ""))
 
 

@@ -79,6 +79,8 @@ class Run:
         self.history = History()
         self.version = 1
         self.pins: ev.Pins = {}
+        self.variables: ev.Marks | None = None
+        self.retargets = 0
         self.digests: set[str] = set()  # of every plan that it has had or been offered
         self.stale = ""  # why its approval no longer holds
         self.writers = False  # some step has `writes`
@@ -116,6 +118,12 @@ class Run:
     def stopped_by_hand(self) -> bool:
         """Whether it was cancelled or undone on request, and not only rolled back by `on_failure`."""
         return self.mode in ("cancelling", "undoing") or self.cancel is not None
+
+    @property
+    def target(self) -> list[Json]:
+        """Where it acts, as far as that can change. A confirmation is void for any other."""
+        pin = self.start.environment and self.pins.get(f"variables:{self.start.environment}")
+        return [self.start.environment, pin, self.retargets] if pin or self.retargets else []
 
     def resources(self, node: Node) -> tuple[str, ...]:
         """Those that a step uses, as the pool and the journal know them."""

@@ -34,6 +34,7 @@ class RunResult:
     reason: str = ""
     version: int = 1
     digest: str
+    environment: str | None = None
     branch: str | None = None
     output: Json = None
     steps: dict[str, StepResult]
@@ -77,6 +78,8 @@ class Receipt:
     key: str
     version: int
     approved_by: str
+    environment: str | None = None
+    inputs_by: str | None = None  # who chose the run's inputs, unless all have their defaults
     confirmed_by: str | None
     settled_by: str | None  # after doubt: "probe", or the person who resolved it
     ok: bool
@@ -115,6 +118,7 @@ def result(run: Run, live: bool, now: float | None = None) -> RunResult:
         reason=reason,
         version=run.version,
         digest=run.root.digest or "",
+        environment=run.start.environment,
         branch=run.branch.branch if run.branch else None,
         output=values.public(stop.output) if stop else None,
         steps=steps,
@@ -130,7 +134,13 @@ def unstarted(id: str, plan: Plan, prompt: Prompt) -> RunResult:
     steps = {step.id: StepResult(step.id, step.title, reason=prompt.text) for step in plan.steps}
     digest = prompt.digest or plan.digest
     return RunResult(
-        run=id, state="waiting", reason=prompt.text, digest=digest, steps=steps, prompts=[prompt]
+        run=id,
+        state="waiting",
+        reason=prompt.text,
+        digest=digest,
+        steps=steps,
+        prompts=[prompt],
+        environment=prompt.environment,
     )
 
 
@@ -175,6 +185,8 @@ def receipts(run: Run) -> list[Receipt]:
             key=receipt.intent.key,
             version=receipt.intent.version,
             approved_by=receipt.approved_by,
+            environment=run.start.environment,
+            inputs_by=run.start.inputs_by,
             confirmed_by=receipt.confirmed_by,
             settled_by=receipt.settled_by,
             ok=receipt.ok,

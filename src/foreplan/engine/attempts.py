@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from foreplan.core import events as ev
 from foreplan.core.graph import lineage
 from foreplan.core.jobs import Job
-from foreplan.core.lifecycle import JUDGING
+from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.node import Node
 from foreplan.core.protocols import CUT_OFF, Attempt, Code, Outcome, Place, Trace
 from foreplan.engine import planners, rechecks
@@ -145,7 +145,7 @@ class Attempts:
                 FOREPLAN_ATTEMPT=str(number),
                 FOREPLAN_ROLE=step.agent_role or "",
                 FOREPLAN_KEY=intent.key,
-                **self._variables(node, started),
+                **self._variables(node, phase),
             ),
             trace=trace,
         )
@@ -167,12 +167,10 @@ class Attempts:
                 )
         return attempt
 
-    def _variables(self, node: Node, started: ev.AttemptStarted) -> dict[str, str]:
+    def _variables(self, node: Node, phase: Phase) -> Mapping[str, str]:
         """The environment's. They are for commands, checks and tools: no agent is handed its secrets."""
-        name, phase = self._run.start.environment, started.phase
-        if name is None or phase == "review" or (node.kind.model and phase not in JUDGING):
-            return {}
-        return {**self._recorder.facts.variables, "FOREPLAN_ENVIRONMENT": name}
+        for_agent = phase == "review" or (node.kind.model and phase not in JUDGING)
+        return {} if for_agent else self._recorder.facts.variables
 
     def _usable(self, value: Json, recover: bool) -> Json:
         """A copy, with its secrets restored. Waiting for an old attempt needs none of them."""

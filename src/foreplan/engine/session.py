@@ -62,6 +62,7 @@ class Session:
         self._awaiting_commit: list[asyncio.Future[None]] = []
         self._stopping: set[Job] = set()
         self._interrupts = 0
+        self._versions = len(run.digests)  # those whose variables are on record
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
         self._context = contextvars.copy_context()
         if (caller := _within.get()) and caller[0]._shared is shared:  # a tool has started this run
@@ -138,6 +139,10 @@ class Session:
     def conclude(self) -> None:
         """The last of a transaction: stop if nothing is left."""
         scheduler, asking = self.scheduler, self._asking
+        if self._versions != len(self.run.digests):
+            self._versions = len(self.run.digests)
+            if event := self.services.unrecorded_variables(self.run):
+                self.emit(event)
         if asking is not None and scheduler.halted:
             asking.cancel()
         elif asking is not None:

@@ -19,10 +19,11 @@ from foreplan.errors import ForeplanError
 from foreplan.executors.shell import variables
 from foreplan.plan import references
 from foreplan.plan.globs import covers
-from foreplan.plan.inputs import bind
+from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Json, Plan
 from foreplan.plan.references import BadReference
 from foreplan.processes import off_loop
+from foreplan.settings import environments
 from foreplan.settings.secrets import secrets_of
 from foreplan.workspace import SetupFailed, Workspace, files
 
@@ -55,9 +56,14 @@ class _Redacting(Trace):
 
 
 async def try_checks(
-    plan: Plan, workspace: Workspace, config: Config, inputs: Mapping[str, Json] | None = None
+    plan: Plan,
+    workspace: Workspace,
+    config: Config,
+    inputs: Mapping[str, Json] | None = None,
+    environment: str | None = None,
 ) -> list[Trial]:
     """`inputs` are as a run takes them, but any may be left out."""
+    environments.require_set(config, environment)
     names, trace = _known(plan, inputs or {}), _Redacting(config)
     if workspace.checkout.found and any(step.writes for step in plan.steps):
         await off_loop(workspace.base)  # what a run would refuse, a trial must not pass or do
@@ -73,7 +79,9 @@ async def try_checks(
         if (key := (command, *env.items())) not in results:
             try:
                 async with _copy(plan, workspace, command, trace) as place:
-                    place = replace(place, env={**env, **place.env})
+                    place = replace(
+                        place, env={**env, **environments.variables(config, environment), **place.env}
+                    )
                     results[key] = await _try(command, place, timeout, to_come, trace)
             except SetupFailed as error:
                 return [Trial(None, config.workspace.setup or "", "unrunnable", False, str(error))]
@@ -84,10 +92,8 @@ async def try_checks(
 
 def _known(plan: Plan, given: Mapping[str, Json]) -> dict[str, dict[str, Json]]:
     """What references can reach before a run. Raises ForeplanError for an input that a run would refuse."""
-    inputs = tuple(item for item in plan.inputs if item.name in given or item.default is not None)
-    misnamed = given.keys() - {item.name for item in inputs}
     return {
-        "inputs": bind(plan if misnamed else plan.model_copy(update={"inputs": inputs}), given),
+        "inputs": bind_some(plan, given, defaults=True),
         "answers": {asked.id: asked.answer for asked in plan.questions if asked.answer is not None},
         "steps": {},
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from foreplan.plan.model import Json
@@ -42,6 +42,8 @@ class Batch:
     source: str | None  # the file that its rows came from
     again: bool
     scope: Scope
+    by: str = ""  # who gave the rows
+    variables: dict[str, str] = field(default_factory=dict)  # as a run's, for rows that have yet to start
     open: bool = True  # until every row has had its turn, or a person drops the rest
     dropped: str | None = None  # who did, and why
 

@@ -6,7 +6,7 @@ policies count, and resources are shared by all the journal's projects. Reading 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -62,9 +62,16 @@ class PlanRecords(Protocol):
         """Those that match all that is given, newest first, and at most `last`."""
 
     def decision(
-        self, digest: str, environment: str | None = None, inputs: Mapping[str, Json] | None = None
+        self,
+        digest: str,
+        environment: str | None = None,
+        inputs: Mapping[str, Json] | None = None,
+        naming: Collection[str] = (),
     ) -> PlanRecord | None:
-        """The last approval or rejection of the plan that covers a run there, with those inputs."""
+        """The last approval or rejection of the plan that covers a run there, with those inputs.
+
+        An approval counts only if it is limited by each of the inputs in `naming`.
+        """
 
     def drafted_files(self) -> list[str]:
         """The paths at which a planner's draft has been saved, newest first. Other drafts cost nothing."""

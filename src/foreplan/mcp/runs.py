@@ -7,6 +7,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from foreplan import Project, Prompt, Remedy
@@ -20,15 +21,17 @@ MOST_STEPS, LONGEST_VALUE = 100, 2000  # what is returned has to fit in an agent
 _URGENCY = {"in_doubt": 0, "failed": 0, "waiting": 0, "running": 1, "pending": 2}
 
 
-async def start(project: Project, file: Path, inputs: Mapping[str, Json]) -> dict[str, Json]:
+async def start(
+    project: Project, file: Path, inputs: Mapping[str, Json], env: str | None, agent: str
+) -> dict[str, Json]:
     """The run gets a process of its own, which checks the approval itself and has nobody to ask."""
-    launched = await project.launch(file, inputs, detach=True)
+    launched = await project.launch(file, inputs, env=env, agent=agent, detach=True)
     result = launched.result
     if launched.begun:
         return await follow(project, launched.run, 0) | {"joined": result.joined}
     path = os.path.relpath(file.resolve(), project.folder)
-    prompt = Prompt(kind="plan", run=path, id="", text=result.reason, digest=result.digest)
-    todo = _todo(approval(prompt), prompt)
+    prompt = replace(result.prompts[0], run=path)
+    todo = shown(_todo(approval(prompt), prompt))
     return {"run": None, "state": "waiting", "reason": result.reason, "for_the_person": [todo]}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask
-from foreplan.plan.values import convert
+from foreplan.plan.values import convert, text
 from foreplan.plan.words import clip, listing, suggest
 
 
@@ -34,3 +34,16 @@ def bind(plan: Plan, values: Mapping[str, Json]) -> dict[str, Json]:
     if problems:
         raise ForeplanError(mask("\n".join(problems)))
     return bound
+
+
+def bind_some(plan: Plan, values: Mapping[str, Json], defaults: bool = False) -> dict[str, Json]:
+    """As `bind`, for just the inputs that are given, and perhaps those that have `defaults`."""
+    some = tuple(it for it in plan.inputs if it.name in values or (defaults and it.default is not None))
+    misnamed = values.keys() - {item.name for item in some}
+    return bind(plan if misnamed else plan.model_copy(update={"inputs": some}), values)
+
+
+def run_flags(environment: str | None, inputs: Mapping[str, Json] | None = None) -> list[str]:
+    """The words that give a command line an environment and inputs."""
+    given = (("--input", f"{name}={text(value)}") for name, value in (inputs or {}).items())
+    return [*(["--env", environment] if environment else []), *(word for pair in given for word in pair)]

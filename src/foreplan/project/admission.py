@@ -12,7 +12,7 @@ from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
 from foreplan.errors import PlanError, errors_in
-from foreplan.plan import misleading
+from foreplan.plan import misleading, values
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.validate import validate
@@ -28,19 +28,33 @@ async def unapproved(
     ask: bool = True,
     environment: str | None = None,
     inputs: Mapping[str, Json] | None = None,
+    vouched: Mapping[str, Json] | None = None,
 ) -> Prompt | None:
-    """What keeps a plan from starting a run, once the approver has had its say."""
-    if (objection := approvals.objection(components, document, environment, inputs)) is None:
+    """What keeps a plan from starting a run, once the approver has had its say.
+
+    `vouched` are the inputs that the approval must name.
+    """
+    object_to = partial(approvals.objection, components, document, environment, inputs, vouched or ())
+    if (objection := object_to()) is None:
         return None
-    prompt = Prompt(kind="plan", run=id, id="", text=objection, digest=document.digest, plan=document.plan)
+    prompt = Prompt(
+        kind="plan",
+        run=id,
+        id="",
+        text=objection,
+        digest=document.digest,
+        plan=document.plan,
+        args=values.public(vouched) if vouched else None,
+        environment=environment,
+    )
     if not ask:
         return prompt
-    standing = partial(components.journal.decision, document.digest, environment, inputs)
+    standing = partial(components.journal.decision, document.digest, environment, inputs, vouched or ())
     verdict = standing()
     decision = await _ask(components, prompt, lambda: standing() != verdict)
     if decision is not None:
-        approvals.judge(components, document, decision, environment=environment)
-    objection = approvals.objection(components, document, environment, inputs)
+        approvals.judge(components, document, decision, environment=environment, inputs=vouched)
+    objection = object_to()
     return None if objection is None else replace(prompt, text=objection)
 
 
@@ -106,7 +120,7 @@ async def _settled(components: Components, run: Run, prompt: Prompt) -> bool:
 
 def _require_sound(components: Components, run: Run) -> None:
     """The policy, `allow` and the tools may have changed since the run began."""
-    catalogue = replace(components.catalogue, has_program=lambda name: True)
+    catalogue = replace(components.catalogue_of(run), has_program=lambda name: True)
     for stream in run.streams.values():
         coming = stream.proposal if stream.approval or (stream.proposal and stream.proposal.edited) else None
         if coming or stream.adopted:

@@ -96,14 +96,16 @@ class Project(RunMethods):
 
     # Running
 
-    def queue(self, goals: Sequence[str], *, progress: Progress = None) -> Queued:
+    def queue(self, goals: Sequence[str], *, env: str | None = None, progress: Progress = None) -> Queued:
         """Plan each goal as the lanes run short of work, and run it once the approver has agreed."""
-        return wait_for(self.aqueue(goals, progress=progress))
+        return wait_for(self.aqueue(goals, env=env, progress=progress))
 
-    async def aqueue(self, goals: Sequence[str], *, progress: Progress = None) -> Queued:
+    async def aqueue(
+        self, goals: Sequence[str], *, env: str | None = None, progress: Progress = None
+    ) -> Queued:
         from foreplan.project.queue import work_through
 
-        return await work_through(self._components, goals, progress or _ignore)
+        return await work_through(self._components, goals, env, progress or _ignore)
 
     def work(self, queue: str | None = None, *, progress: Progress = None) -> None:
         """Carry out steps from a Temporal task queue, until interrupted."""
@@ -215,6 +217,10 @@ class Project(RunMethods):
 
     async def aredo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
         return await steering.redo(self._components, run, step, by)
+
+    def retarget(self, run: str, *, by: str | None = None) -> list[str]:
+        """Let a run go on with this process's variables, and void its confirmations. Says what changed."""
+        return steering.retarget(self._components, run, by)
 
 
 def _ignore(text: str) -> None:

@@ -105,61 +105,94 @@ class PlanMethods(ReadOnlyProject):
 
         return documents.load(self._components, plan)
 
-    def check(self, plan: Given) -> CheckResult:
+    def check(self, plan: Given, *, env: str | None = None) -> CheckResult:
         """Every problem of a plan. Runs nothing."""
-        from foreplan.project import documents
-
-        return documents.check(self._components, plan)
-
-    def try_checks(self, plan: Given, inputs: Mapping[str, Json] | None = None) -> CheckResult:
-        """Also run a valid plan's checks on a throwaway copy, to find those that prove nothing."""
-        return wait_for(self.atry_checks(plan, inputs))
-
-    async def atry_checks(self, plan: Given, inputs: Mapping[str, Json] | None = None) -> CheckResult:
         from foreplan.project import review
 
-        return await review.try_checks(self._components, self.load(plan), inputs)
+        return review.check(self._components, plan, env)
 
-    def preflight(self, plan: Given) -> None:
+    def try_checks(
+        self, plan: Given, inputs: Mapping[str, Json] | None = None, *, env: str | None = None
+    ) -> CheckResult:
+        """Also run a valid plan's checks on a throwaway copy, to find those that prove nothing."""
+        return wait_for(self.atry_checks(plan, inputs, env=env))
+
+    async def atry_checks(
+        self, plan: Given, inputs: Mapping[str, Json] | None = None, *, env: str | None = None
+    ) -> CheckResult:
+        from foreplan.project import review
+
+        return await review.try_checks(self._components, self.load(plan), inputs, env)
+
+    def preflight(self, plan: Given, *, env: str | None = None) -> None:
         """Refuse a plan whose run could not start even if it were approved."""
         from foreplan.project import review
 
-        review.preflight(self._components, self.load(plan))
+        review.preflight(self._components, self.load(plan), env)
 
-    def show(self, plan: Target) -> Review:
+    def show(
+        self, plan: Target, *, env: str | None = None, inputs: Mapping[str, Json] | None = None
+    ) -> Review:
         """All that a person should know to approve a plan; or, given a run, what awaits approval in it."""
         from foreplan.project import decisions, review
 
-        return review.review(self._components, decisions.identify(self._components, plan))
+        return review.review(self._components, decisions.identify(self._components, plan), env, inputs)
 
-    def diff(self, plan: Target) -> Changes:
+    def diff(self, plan: Target, *, env: str | None = None) -> Changes:
         """What has changed since the approved version."""
-        return self.show(plan).changes
+        return self.show(plan, env=env).changes
 
-    def approval(self, plan: Given) -> Approval:
+    def approval(
+        self, plan: Given, *, env: str | None = None, inputs: Mapping[str, Json] | None = None
+    ) -> Approval:
         """Whether a plan may start a run, and on whose word."""
-        from foreplan.project import review
+        from foreplan.project import decisions, review
 
-        return review.approval_of(self._components, self.load(plan))
+        components, document = self._components, self.load(plan)
+        return review.approval_of(components, document, *decisions.reach(components, document, env, inputs))
 
-    def approve(self, plan: Target, *, by: str | None = None, digest: str | None = None) -> str:
+    def approve(
+        self,
+        plan: Target,
+        *,
+        by: str | None = None,
+        digest: str | None = None,
+        env: str | None = None,
+        inputs: Mapping[str, Json] | None = None,
+    ) -> str:
         """Approve a plan, or, given a run's id, what awaits approval in it. Returns the digest.
 
-        With `digest`, refuses anything else.
+        With `digest`, refuses anything else. The approval holds only in `env`, and for runs with `inputs`.
         """
-        return self.decide(plan, Decision(True, by or ""), digest=digest).digest
+        return self.decide(plan, Decision(True, by or ""), digest=digest, env=env, inputs=inputs).digest
 
-    def reject(self, plan: Target, why: str, *, by: str | None = None, digest: str | None = None) -> str:
-        return self.decide(plan, Decision(False, by or "", why), digest=digest).digest
+    def reject(
+        self,
+        plan: Target,
+        why: str,
+        *,
+        by: str | None = None,
+        digest: str | None = None,
+        env: str | None = None,
+    ) -> str:
+        """With no `env`, in every environment."""
+        return self.decide(plan, Decision(False, by or "", why), digest=digest, env=env).digest
 
     def decide(
-        self, plan: Target, decision: Decision, *, digest: str | None = None, snapshot: str | None = None
+        self,
+        plan: Target,
+        decision: Decision,
+        *,
+        digest: str | None = None,
+        snapshot: str | None = None,
+        env: str | None = None,
+        inputs: Mapping[str, Json] | None = None,
     ) -> DecisionRecord:
         """Approve or reject. With a review's `snapshot`, a yes is refused if that review is out of date."""
         from foreplan.project import decisions
 
         target = decisions.identify(self._components, plan)
-        return decisions.decide(self._components, target, decision, digest, snapshot)
+        return decisions.decide(self._components, target, decision, digest, snapshot, env, inputs)
 
 
 def wait_for(work: Coroutine[Any, Any, _T]) -> _T:

@@ -30,12 +30,14 @@ class RunMethods(PlanMethods):
         *,
         again: bool = False,
         every: Every | None = None,
+        env: str | None = None,
     ) -> RunResult:
         """Start the plan's run or go on with it. Returns when it has ended or awaits a person.
 
         With `every`, each hour, day, week or month of the local clock has a run of its own.
+        `env` names one of the project's environments.
         """
-        return wait_for(self.arun(plan, inputs, id, again=again, every=every))
+        return wait_for(self.arun(plan, inputs, id, again=again, every=every, env=env))
 
     async def arun(
         self,
@@ -45,11 +47,12 @@ class RunMethods(PlanMethods):
         *,
         again: bool = False,
         every: Every | None = None,
+        env: str | None = None,
     ) -> RunResult:
         """Cancelling interrupts the run, once its `once` calls have finished."""
         from foreplan.project import runs
 
-        return await runs.start(self._components, self._request(plan, inputs, id, again, every))
+        return await runs.start(self._components, self._request(plan, inputs, id, again, every, env))
 
     def resume(self, run: str) -> RunResult:
         return wait_for(self.aresume(run))
@@ -67,12 +70,17 @@ class RunMethods(PlanMethods):
         *,
         again: bool = False,
         every: Every | None = None,
+        env: str | None = None,
+        agent: str | None = None,
         detach: bool = False,
     ) -> Launch:
-        """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own."""
+        """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own.
+
+        Name the `agent`, if one chose the inputs. A person must approve those that reach a `once` step.
+        """
         from foreplan.project import detached, launch, runs
 
-        components, request = self._components, self._request(plan, inputs, id, again, every)
+        components, request = self._components, self._request(plan, inputs, id, again, every, env, agent)
         if detach:
             return await detached.start(components, request)
         return await launch.launch(components, partial(runs.start, components, request))
@@ -92,11 +100,12 @@ class RunMethods(PlanMethods):
         id: str | None = None,
         *,
         every: Every | None = None,
+        env: str | None = None,
     ) -> str | None:
         """The id of the run that `run` would go on with, if there is one."""
         from foreplan.project import naming
 
-        components, request = self._components, self._request(plan, inputs, id, every=every)
+        components, request = self._components, self._request(plan, inputs, id, every=every, env=env)
         identity = naming.identify(components, request)
         latest = naming.latest(components.journal, identity)
         try:
@@ -111,13 +120,14 @@ class RunMethods(PlanMethods):
         *,
         again: bool = False,
         every: Every | None = None,
+        env: str | None = None,
         watch: Watch | None = None,
     ) -> BatchResult:
         """A run for each row: of a CSV or JSON Lines file, or mappings. Repeating the call goes on.
 
         `watch` is shown the result as it grows: before anything starts, and after each row.
         """
-        return wait_for(self.abatch(plan, rows, again=again, every=every, watch=watch))
+        return wait_for(self.abatch(plan, rows, again=again, every=every, env=env, watch=watch))
 
     async def abatch(
         self,
@@ -126,12 +136,13 @@ class RunMethods(PlanMethods):
         *,
         again: bool = False,
         every: Every | None = None,
+        env: str | None = None,
         watch: Watch | None = None,
     ) -> BatchResult:
         from foreplan.project import batches
 
         return await batches.run_batch(
-            self._components, self._request(plan, None, None, again, every), rows, watch
+            self._components, self._request(plan, None, None, again, every, env), rows, watch
         )
 
     def resume_all(self, runs: Sequence[str] | None = None, *, watch: Watch | None = None) -> BatchResult:
@@ -161,8 +172,10 @@ class RunMethods(PlanMethods):
         id: str | None,
         again: bool = False,
         every: Every | None = None,
+        env: str | None = None,
+        agent: str | None = None,
     ) -> Request:
         from foreplan.project.naming import Request
 
         period = None if every is None else periods.period_at(every, periods.now())
-        return Request(self.load(plan), inputs or {}, id, again, Scope(period=period))
+        return Request(self.load(plan), inputs or {}, id, again, Scope(env, period), agent)

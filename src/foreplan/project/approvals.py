@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from foreplan.errors import ForeplanError
 from foreplan.journal import PlanRecord
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.words import listing
-from foreplan.project import documents, edits
+from foreplan.project import documents, edits, environments
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
 from foreplan.views.wording import SHORTEST_DIGEST
@@ -43,14 +43,17 @@ def objection(
     document: Document,
     environment: str | None = None,
     inputs: Mapping[str, Json] | None = None,
+    naming: Collection[str] = (),
 ) -> str | None:
     """Why the plan may not start a run there with those inputs, or None if it is approved."""
-    verdict = components.journal.decision(document.digest, environment, inputs)
+    verdict = components.journal.decision(document.digest, environment, inputs, naming)
     if verdict is None:
-        return "the plan awaits approval"
+        where = f" for {environment}" * bool(environment)
+        chosen = f", with the {listing(list(naming))} that an agent chose" if naming else ""
+        return f"the plan awaits approval{where}{chosen}"
     if verdict.kind == "rejected":
         return f"{verdict.by} rejected the plan: {verdict.why}"
-    if changed := _changed(verdict.pins, components.pins(document.plan)):
+    if changed := _changed(verdict.pins, components.pins(document.plan, environment)):
         return changed
     writes = {pattern for step in document.plan.steps for pattern in step.writes}
     if verdict.head is not None and writes:
@@ -95,7 +98,7 @@ def _rejection(components: Components, run: Run, stream: Stream) -> str | None:
 def _pins(components: Components, run: Run) -> ev.Pins:
     """Those of the versions that the run will go on with."""
     plans = (run.plans[s.approval.digest] if s.approval else s.plan for s in run.streams.values())
-    return {name: pin for plan in plans for name, pin in components.pins(plan).items()}
+    return {name: pin for plan in plans for name, pin in components.pins(plan, run.start.environment).items()}
 
 
 def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
@@ -110,7 +113,7 @@ def renew(components: Components, run: Run) -> None:
         return
     if any(_rejection(components, run, stream) for stream in run.streams.values() if stream.parent):
         return  # that approval says nothing of a child plan
-    if verdict.pins == components.pins(run.root.plan) and lapse(components, run):
+    if verdict.pins == components.pins(run.root.plan, run.start.environment) and lapse(components, run):
         with components.writing(run) as emit:
             emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))
 
@@ -164,7 +167,9 @@ def _judge_run(
         verdict = _about(components, Document.of(plan, edits.file_of(components, run, stream)), said)
         if said.kind == "approved":
             documents.refuse(
-                components, Document.of(plan), revisions.problems(run, stream, plan, components.catalogue)
+                components,
+                Document.of(plan),
+                revisions.problems(run, stream, plan, components.catalogue_of(run)),
             )
             steering.approve(emit, stream, said.by, verdict.pins)
         else:
@@ -183,10 +188,14 @@ def _judge_plan(
     if said.kind == "approved":
         for run, stream in children:
             documents.refuse(
-                components, document, revisions.problems(run, stream, document.plan, components.catalogue)
+                components,
+                document,
+                revisions.problems(run, stream, document.plan, components.catalogue_of(run)),
             )
+            said = replace(said, environment=said.environment or run.start.environment)
         if not children:
             documents.require_valid(components, document)
+            environments.require_fit(components, document, said.environment)
     verdict = _about(components, document, said)
     with components.journal.transaction():
         if said.kind == "approved":
@@ -226,7 +235,9 @@ def _about(components: Components, document: Document, said: PlanRecord) -> Plan
         return verdict
     writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
     return replace(
-        verdict, pins=components.pins(document.plan), head=components.workspace.head() if writes else None
+        verdict,
+        pins=components.pins(document.plan, said.environment),
+        head=components.workspace.head() if writes else None,
     )
 
 
@@ -245,14 +256,18 @@ def _expect(digest: str, given: str | None) -> None:
         )
 
 
-def last_approved(components: Components, document: Document) -> Plan | None:
+def last_approved(components: Components, document: Document, environment: str | None = None) -> Plan | None:
     """The version to compare a plan's file with: its run's, else the one last approved."""
     if document.file is None:
         return None
     journal, path = components.journal, components.relative(document.file)
-    verdict = next((v for v in journal.plan_records(path=path) if v.kind == "approved"), None)
+    verdict = next(
+        (v for v in journal.plan_records(path=path, kind="approved") if environment in (None, v.environment)),
+        None,
+    )
     ids = [] if document.plan.inputs else journal.runs(path=path)
-    root = components.find(ids[-1]).root if ids else None
+    runs = map(components.find, reversed(ids))
+    root = next((run.root for run in runs if environment in (None, run.start.environment)), None)
     if root is not None and (verdict is None or root.approved_at >= verdict.at):
         return root.plan
     return journal.plan(verdict.digest) if verdict else None

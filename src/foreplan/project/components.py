@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from foreplan.core import views
-from foreplan.core.events import Pins
+from foreplan.core.events import Event, Pins
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
@@ -163,16 +163,20 @@ class Components:
 
     def person(self, by: str | None) -> str:
         """Who is acting. A step's own programs may not stand in for a person."""
-        inside = os.environ.get("FOREPLAN_STEP") or os.environ.get("FOREPLAN_ROLE")
-        if inside and os.environ.get("FOREPLAN_PROJECT", self._identity) == self._identity:
+        if self._ours("FOREPLAN_STEP") or self._ours("FOREPLAN_ROLE"):
             raise ForeplanError(
                 "a step or an agent may not approve, answer or steer: that is for a person\n"
                 "  Report what you need, and stop."
             )
-        try:
-            return by or getpass.getuser()
-        except (OSError, KeyError):
-            return f"user {os.getuid()}"
+        return by or user_name()
+
+    def calling_agent(self) -> str | None:
+        """The agent that has started this process, if it is one of this project's."""
+        return f"the {role} agent" if (role := self._ours("FOREPLAN_ROLE")) else None
+
+    def _ours(self, variable: str) -> str:
+        ours = os.environ.get("FOREPLAN_PROJECT", self._identity) == self._identity
+        return os.environ.get(variable, "") if ours else ""
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -205,6 +209,11 @@ class Components:
             if not (catalogue.environments and catalogue.effects(run.plans[run.start.digest])):
                 return catalogue
         return self.catalogue
+
+    def unrecorded_variables(self, run: Run) -> Event | None:
+        from foreplan.project import targets
+
+        return targets.unrecorded(self.settings, run)
 
     def facts(self, run: Run) -> Facts:
         """It loads tools, so call it outside any transaction."""
@@ -275,6 +284,13 @@ class Components:
         with journal.transaction():
             journal.catch_up(run)
             yield partial(journal.append, run)
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return f"user {os.getuid()}"
 
 
 class _Tools(Mapping[str, ToolSpec]):

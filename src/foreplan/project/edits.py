@@ -85,7 +85,7 @@ def take(components: Components, run: Run, emit: Emit, stream: Stream, document:
                 f"the plan has changed since run {run.id}, which has ended\n"
                 "  To run it as it now stands, start a new run with: foreplan run PLAN --again"
             )
-        problems = revisions.problems(run, stream, document.plan, components.catalogue)
+        problems = revisions.problems(run, stream, document.plan, components.catalogue_of(run))
         if problems and verdict is not None and stream.parent is None and stream.plan.inputs:
             note = "The plan's file has been changed for later runs. This one keeps its version."
             if all(earlier.text != note for earlier in run.notes):
@@ -102,5 +102,7 @@ def take(components: Components, run: Run, emit: Emit, stream: Stream, document:
     if verdict is not None and (stream.approval is None or verdict.at > stream.approval.at):
         if rejected:
             steering.reject(emit, stream, verdict.by, verdict.why)
-        elif stream.approval is None and verdict.pins == components.pins(document.plan):
+        elif stream.approval is None and verdict.pins == components.pins(
+            document.plan, run.start.environment
+        ):
             steering.approve(emit, stream, verdict.by, verdict.pins)

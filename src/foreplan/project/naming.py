@@ -34,6 +34,7 @@ class Request:
     id: str | None = None
     again: bool = False
     scope: Scope = field(default_factory=Scope)
+    agent: str | None = None  # that chose the inputs, if no person did
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,9 @@ def joined(components: Components, id: str, document: Document, identity: Identi
     theirs = run.start.path
     if path and theirs and path != theirs and (components.root / theirs).exists():
         raise NameTaken(f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME")
+    if (there := run.start.environment) != identity.scope.environment:
+        where = f'the environment "{there}"' if there else "no environment"
+        raise NameTaken(f"run {id} is in {where}\n  Give this one its own: --id NAME")
     inputs = identity.inputs if components.journal.family(id) == identity.family else identity.chosen
     before = components.secrets.reveal(run.start.inputs)
     if any(canonical(before.get(name, value)) != canonical(value) for name, value in inputs.items()):

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
+from foreplan.journal.starts import Scope
 from foreplan.project import documents, drafting, runs, tasks
 from foreplan.project.components import Components
 from foreplan.project.naming import Request
+from foreplan.settings import environments
 
 LOOK_EVERY = 0.05
 
@@ -22,8 +24,9 @@ class Queued:
 
 
 async def work_through(
-    components: Components, goals: Sequence[str], progress: Callable[[str], None]
+    components: Components, goals: Sequence[str], environment: str | None, progress: Callable[[str], None]
 ) -> Queued:
+    environments.require_set(components.config, environment)  # before any planning is paid for
     started: list[asyncio.Future[RunResult | ForeplanError]] = []
     try:
         for goal in goals:
@@ -33,7 +36,8 @@ async def work_through(
             try:
                 path = drafting.save(components, await drafting.draft(components, goal))
                 progress(f"Wrote {components.relative(path)}")
-                started.append(asyncio.ensure_future(_run(components, documents.load(components, path))))
+                request = Request(documents.load(components, path), scope=Scope(environment))
+                started.append(asyncio.ensure_future(_run(components, request)))
             except ForeplanError as error:
                 started.append(asyncio.get_running_loop().create_future())
                 started[-1].set_result(error)
@@ -47,9 +51,9 @@ async def work_through(
     return Queued(results, components.workspace.conflicts(branches) if len(branches) > 1 else [])
 
 
-async def _run(components: Components, document: documents.Document) -> RunResult | ForeplanError:
+async def _run(components: Components, request: Request) -> RunResult | ForeplanError:
     try:
-        return await runs.start(components, Request(document))
+        return await runs.start(components, request)
     except ForeplanError as error:
         return error
 

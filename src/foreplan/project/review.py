@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,14 +12,16 @@ from typing import TYPE_CHECKING
 from foreplan.core import revisions
 from foreplan.core.simulation import predict
 from foreplan.core.state import Run
-from foreplan.errors import Diagnostic, errors_in
+from foreplan.errors import Diagnostic, ForeplanError, errors_in
+from foreplan.journal.starts import Scope
 from foreplan.plan.diff import Diff, compare
+from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import Json
-from foreplan.plan.secrets import mask
+from foreplan.plan.secrets import mask, shown
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, decisions, documents
+from foreplan.project import approvals, decisions, documents, environments
 from foreplan.project.components import Components
-from foreplan.project.documents import Document
+from foreplan.project.documents import Document, Given
 from foreplan.views.checks import CheckResult, with_trials
 from foreplan.views.listing import as_typed
 from foreplan.views.review import Approval, Review, collisions, step_review, stream_in_review
@@ -27,20 +30,29 @@ if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
 
 
-def review(components: Components, target: approvals.Target) -> Review:
+def review(
+    components: Components,
+    target: approvals.Target,
+    environment: str | None = None,
+    inputs: Mapping[str, Json] | None = None,
+) -> Review:
     """For a run: its pending revision or child plan, or with neither, the version that it has."""
+    environment, limits = decisions.reach(components, target, environment, inputs)
     if isinstance(target, Document):
-        found, digests = _of_document(components, target), {target.digest}
+        found, digests = _of_document(components, target, environment, limits), {target.digest}
     else:
         found, digests = _of_run(components, *target), target[0].digests
-    return replace(found, snapshot=decisions.snapshot(components, found.plan, digests))
+    return replace(found, snapshot=decisions.snapshot(components, found.plan, digests, environment))
 
 
-def approval_of(components: Components, document: Document) -> Approval:
-    verdict, objection = (
-        components.journal.decision(document.digest),
-        approvals.objection(components, document),
-    )
+def approval_of(
+    components: Components, document: Document, environment: str | None, inputs: Mapping[str, Json]
+) -> Approval:
+    """For a run that has these inputs, and the defaults of the rest."""
+    with suppress(ForeplanError):  # a default of the wrong type, which the plan's diagnostics report
+        inputs = {**bind_some(document.plan, {}, defaults=True), **inputs}
+    verdict = components.journal.decision(document.digest, environment, inputs)
+    objection = approvals.objection(components, document, environment, inputs)
     file = document.file or _saved_at(components, document.digest)
     if verdict is None:
         return Approval("awaited", reason=objection or "", file=file)
@@ -54,15 +66,28 @@ def _saved_at(components: Components, digest: str) -> Path | None:
     return next((as_typed(components.root / verdict.path) for verdict in verdicts if verdict.path), None)
 
 
-def _of_document(components: Components, document: Document) -> Review:
-    approval = approval_of(components, document)
-    base = approvals.last_approved(components, document)
+def _of_document(
+    components: Components, document: Document, environment: str | None, inputs: Mapping[str, Json]
+) -> Review:
+    approval = approval_of(components, document, environment, inputs)
+    base = approvals.last_approved(components, document, environment)
     if base is not None and approval.state == "awaited" and base.digest == document.digest:
         # A revision, approved in its run and written back. That approval starts no other run.
         approval = replace(approval, reason="approved as a revision of its run; a new run needs approval")
     diagnostics = validate(document.plan, components.catalogue, document.source)
+    diagnostics += environments.misfits(components, document, environment) if environment else []
     diff = compare(base, document.plan, components.catalogue) if base else None
-    return _describe(components, document, str(document.file or ""), approval, diagnostics, diff)
+    found = _describe(
+        components, document, str(document.file or ""), approval, diagnostics, diff, environment
+    )
+    return replace(
+        found,
+        environments=tuple(components.config.environments),
+        needs_environment=bool(
+            components.config.environments and components.catalogue.effects(document.plan)
+        ),
+        limited_to=shown(inputs),
+    )
 
 
 def _of_run(components: Components, run: Run, step: str | None) -> Review:
@@ -74,7 +99,10 @@ def _of_run(components: Components, run: Run, step: str | None) -> Review:
             "stale" if lapse else "approved", stream.approved_by, stream.approved_at, lapse or ""
         )
         return replace(
-            _describe(components, Document.of(stream.plan), target, approval, [], None), run=run.id
+            _describe(
+                components, Document.of(stream.plan), target, approval, [], None, run.start.environment
+            ),
+            run=run.id,
         )
     plan, given = run.plans[stream.proposal.digest], stream.approval
     approval = (
@@ -82,10 +110,10 @@ def _of_run(components: Components, run: Run, step: str | None) -> Review:
         if given
         else Approval("awaited", reason="it awaits approval")
     )
-    problems = revisions.problems(run, stream, plan, components.catalogue)
+    problems = revisions.problems(run, stream, plan, components.catalogue_of(run))
     diff = revisions.difference(stream, plan, components.catalogue)
     return replace(
-        _describe(components, Document.of(plan), target, approval, problems, diff),
+        _describe(components, Document.of(plan), target, approval, problems, diff, run.start.environment),
         kind="revision" if stream.adopted else "child",
         run=run.id,
         cause=mask(stream.proposal.cause),
@@ -99,8 +127,10 @@ def _describe(
     approval: Approval,
     diagnostics: list[Diagnostic],
     diff: Diff | None,
+    environment: str | None,
 ) -> Review:
     plan, valid = document.plan, not errors_in(diagnostics)
+    catalogue = components.catalogue_for(environment)
     writers = any(step.writes for step in plan.steps)
     return Review(
         kind="plan",
@@ -109,49 +139,66 @@ def _describe(
         digest=document.digest,
         approval=approval,
         diagnostics=diagnostics,
-        steps=[step_review(step, components.catalogue) for step in plan.steps],
+        steps=[step_review(step, catalogue) for step in plan.steps],
         collisions=collisions(plan, components.config.resources) if valid else [],
         prediction=predict(plan, components.config) if valid else None,
         lanes=components.config.lanes,
         setup=components.config.workspace.setup if writers else None,
         landing_checks=components.config.workspace.check if writers else (),
         diff=diff,
-        trials=_tried(components, document.digest),
+        trials=_tried(components, document.digest, environment),
+        environment=environments.describe(components, document, environment),
     )
 
 
-def preflight(components: Components, document: Document) -> None:
+def check(components: Components, given: Given, environment: str | None) -> CheckResult:
+    environments.require_known(components, environment)
+    checked = documents.check(components, given)
+    if environment is None or not checked.ok:
+        return checked
+    document = documents.load(components, given)
+    errors = environments.misfits(components, document, environment)
+    found = [*errors, *checked.diagnostics, *environments.warnings(components, document, environment)]
+    return replace(checked, ok=not errors, diagnostics=found)
+
+
+def preflight(components: Components, document: Document, environment: str | None) -> None:
     documents.require_valid(components, document)
+    environments.require_ready(components, document, environment)
     if components.settings.in_git and any(step.writes for step in document.plan.steps):
         components.workspace.base()  # raises if the run's branch has no commit to start from
 
 
 async def try_checks(
-    components: Components, document: Document, inputs: Mapping[str, Json] | None
+    components: Components, document: Document, inputs: Mapping[str, Json] | None, environment: str | None
 ) -> CheckResult:
     """Run a valid plan's checks on a throwaway copy, and keep the results for later reviews."""
     from foreplan.executors import trial
 
     documents.require_valid(components, document)
+    environments.require_fit(components, document, environment)
     components.journal.create()  # makes the state folder, private to the user
-    found = await trial.try_checks(document.plan, components.workspace, components.config, inputs)
+    found = await trial.try_checks(
+        document.plan, components.workspace, components.config, inputs, environment
+    )
     found = [replace(tried, evidence=components.scrub(tried.evidence)) for tried in found]
-    file = _record(components, document.digest)
+    file = _record(components, document.digest, environment)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
     file.write_text(json.dumps([asdict(tried) for tried in found]))
     return with_trials(
-        documents.check(components, document), found, str(document.file) if document.file else None
+        check(components, document, environment), found, str(document.file) if document.file else None
     )
 
 
-def _record(components: Components, digest: str) -> Path:
-    return components.settings.project_state / "trials" / f"{digest.partition(':')[2]}.json"
+def _record(components: Components, digest: str, environment: str | None) -> Path:
+    name = digest.partition(":")[2] + Scope(environment).suffix
+    return components.settings.project_state / "trials" / f"{name}.json"
 
 
-def _tried(components: Components, digest: str) -> list[Trial] | None:
+def _tried(components: Components, digest: str, environment: str | None) -> list[Trial] | None:
     try:
-        rows = json.loads(_record(components, digest).read_text())
+        rows = json.loads(_record(components, digest, environment).read_text())
         from foreplan.executors.trial import Trial
 
         return [Trial(**row) for row in rows]

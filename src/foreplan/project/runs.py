@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -19,9 +19,10 @@ from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError
 from foreplan.journal import Ownership
+from foreplan.plan.influence import decisive_inputs
 from foreplan.plan.model import Json
-from foreplan.project import admission, documents, edits, naming
-from foreplan.project.components import Components
+from foreplan.project import admission, documents, edits, environments, naming, targets
+from foreplan.project.components import Components, user_name
 from foreplan.project.documents import Document
 from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
@@ -45,6 +46,7 @@ class AsRow:
     """A start on behalf of a batch, which has already asked for the plan's approval."""
 
     guard: Guard
+    by: str  # who gave the rows
     assign: Callable[[str], None]  # called in the transaction that makes a run; it raises to prevent that
     named: Callable[[str], None]  # called once the row is known to have this run, new or not
 
@@ -53,6 +55,7 @@ async def start(
     components: Components, request: Request, on_live: OnLive | None = None, row: AsRow | None = None
 ) -> RunResult:
     """Start the plan's run, or go on with it."""
+    environments.require_known(components, request.scope.environment)
     guard = row.guard if row else Guard(components, request.document)
     # It goes round again if another process gets in between, with a run or a verdict on the plan.
     while True:
@@ -87,13 +90,18 @@ async def _start_new(
     journal, document = components.journal, request.document
     inputs, guarded = components.secrets.seal(identity.inputs), not (request.id or request.again)
     documents.require_valid(components, document)
+    environments.require_ready(components, document, identity.scope.environment)
     id = naming.fresh(journal, identity.family) if earlier else identity.family
     if overdue := naming.overdue(journal, identity):
         return behind(id, document, overdue)
     if guarded:
         guard.check(identity.inputs, identity.scope)
+    environment, agent = identity.scope.environment, request.agent or components.calling_agent()
+    # An approval of the plan says nothing of what an agent may aim its `once` steps at.
+    decisive = decisive_inputs(document.plan, components.catalogue) if agent else set()
+    vouched = {name: inputs[name] for name in identity.chosen if name in decisive}
     if prompt := await admission.unapproved(
-        components, document, id, row is None, identity.scope.environment, inputs
+        components, document, id, row is None, environment, inputs, vouched
     ):
         return views.unstarted(id, document.plan, prompt)
     admission.require_agents(components, document.plan)
@@ -110,9 +118,11 @@ async def _start_new(
             if (
                 taken
                 or naming.overdue(journal, identity)
-                or not (started := _start_event(components, document, identity.scope.environment, inputs))
+                or not (started := _start_event(components, document, environment, inputs, vouched))
             ):
                 return None
+            if identity.chosen:
+                started.inputs_by = agent or (row.by if row else user_name())
             if guarded:
                 guard.check_journal(identity.inputs, identity.scope)
             if row is not None:
@@ -142,12 +152,16 @@ def behind(id: str, document: Document, overdue: str) -> RunResult:
 
 
 def _start_event(
-    components: Components, document: Document, environment: str | None, inputs: dict[str, Json]
+    components: Components,
+    document: Document,
+    environment: str | None,
+    inputs: dict[str, Json],
+    vouched: Collection[str],
 ) -> ev.RunStarted | None:
     """None unless the plan stands approved."""
     journal, digest = components.journal, document.digest
     path = components.relative(document.file) if document.file else None
-    verdict = journal.decision(digest, environment, inputs)
+    verdict = journal.decision(digest, environment, inputs, vouched)
     if verdict is None or verdict.kind != "approved":
         return None
     if path and not journal.plan_records(digest=digest, path=path, last=1):
@@ -155,15 +169,17 @@ def _start_event(
     drafted = journal.plan_records(digest=digest, kind="drafted", last=1) or (
         path and journal.plan_records(path=path, kind="drafted", last=1)
     )
+    nonce = secrets.token_hex(8)
     return ev.RunStarted(
         digest=digest,
-        nonce=secrets.token_hex(8),
+        nonce=nonce,
         by=verdict.by,
         pins=verdict.pins,
         path=path,
         inputs=inputs,
         planned=bool(drafted),
         environment=environment,
+        variables=targets.observe(components.settings, [document.plan], environment, nonce),
     )
 
 
@@ -199,9 +215,8 @@ async def _go_on(
     if offered is not None or not winding_down:
         files = edits.on_disk(components, run, offered)
         if run.active and any(file.digest not in run.digests for file in files.values()):
-            await _drive(
-                components, run, None, tidy_only=True
-            )  # or steps cut off by a crash would seem to run
+            # Otherwise steps that were cut off by a crash would seem to run.
+            await _take_up(components, run, None, tidy_only=True)
         with components.writing(run) as emit:
             for stream, document in files.items():
                 if stream in run.streams:
@@ -214,7 +229,7 @@ async def _go_on(
         if on_live is not None:
             on_live(replace(result, joined="unfinished"))
 
-    return replace(await _drive(components, run, lock, on_live=on_live and tell), joined="unfinished")
+    return replace(await _take_up(components, run, lock, on_live=on_live and tell), joined="unfinished")
 
 
 async def tidy(components: Components, id: str) -> None:
@@ -231,7 +246,7 @@ async def tidy(components: Components, id: str) -> None:
     try:
         components.journal.catch_up(run)
         if not run.ended:
-            await _drive(components, run, lock, tidy_only=True)
+            await _take_up(components, run, lock, tidy_only=True)
     finally:
         lock.release()
 
@@ -244,6 +259,22 @@ def _owning(components: Components, id: str) -> Iterator[Ownership]:
         yield lock
     finally:
         lock.release()
+
+
+async def _take_up(
+    components: Components,
+    run: Run,
+    lock: Ownership | None,
+    tidy_only: bool = False,
+    on_live: OnLive | None = None,
+) -> RunResult:
+    """Drive a run that began earlier, perhaps from another shell."""
+    if run.cancel is None or targets.has_loose_ends(run, cleaning=not run.cancel.now):
+        targets.require_same(components.settings, run)
+        if event := targets.unrecorded(components.settings, run):
+            with components.writing(run) as emit:
+                emit(event)
+    return await _drive(components, run, lock, tidy_only, on_live)
 
 
 async def _drive(

@@ -59,6 +59,8 @@ async def resolve(
         )
     await _recover(components, id)
     run = components.find(id)
+    if run.cancel and not run.undo:
+        _require_target(components, run)
     with components.writing(run) as emit:
         node = steering.step_of(run, step)
         unsettled = node.state == "in_doubt" and node.attempts.alive and verdict != "done"
@@ -91,6 +93,8 @@ async def replan(
 ) -> RunResult:
     by, run = components.person(by), components.find(id)
     facts = components.facts(run)
+    if wait:
+        _require_target(components, run)
     with components.writing(run) as emit:
         if digest is not None:
             steering.proposing(run, "", digest)
@@ -103,6 +107,7 @@ async def cancel(
 ) -> RunResult:
     by, run = components.person(by), components.find(id)
     now = now or (run.cleanups and _lapsed(components, run))  # nothing unapproved runs, not even a clean-up
+    _require_target(components, run, cancelling=True, now=now)
     with components.writing(run) as emit:
         steering.cancel(run, emit, by, components.scrub(why), now)
     return await _act_on(components, id) if wait else components.result(run)
@@ -115,9 +120,34 @@ async def undo(components: Components, id: str, by: str | None, force: bool) -> 
     stale = (run.cleanups or any(n.action and n.action.unsure for n in run.nodes.values())) and _lapsed(
         components, run
     )
+    _require_target(components, run)
     with components.writing(run) as emit:
         steering.undo(run, emit, by, stale, force)
     return await _act_on(components, id)
+
+
+def retarget(components: Components, id: str, by: str | None) -> list[str]:
+    from foreplan.project import targets
+
+    by, run = components.person(by), components.find(id)
+    if (ownership := components.journal.own(id)) is None:
+        raise ForeplanError(f"run {id} is running, with the variables that it has\n  Interrupt it first.")
+    try:
+        with components.writing(run) as emit:
+            if event := targets.retargeted(components.settings, run, by):
+                emit(event)
+    finally:
+        ownership.release()
+    return event.changes if event else []
+
+
+def _require_target(components: Components, run: Run, cancelling: bool = False, now: bool = False) -> None:
+    """Refuse before the request is on record. A live run's own process has the right variables."""
+    from foreplan.project import targets
+
+    harmless = cancelling and not targets.has_loose_ends(run, cleaning=not now)
+    if not (harmless or components.live(run.id)):
+        targets.require_same(components.settings, run)
 
 
 def _lapsed(components: Components, run: Run) -> bool:

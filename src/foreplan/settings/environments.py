@@ -15,6 +15,7 @@ EVERYDAY = re.compile(
     r"|TERM|COLORTERM|COLUMNS|LINES|NO_COLOR|DISPLAY|EDITOR|VISUAL|PAGER|SSH_(AUTH_SOCK|AGENT_PID|TTY)"
     r"|VIRTUAL_ENV|CONDA_PREFIX|PYTHONPATH|LD_LIBRARY_PATH|_|FOREPLAN_\w+"
 )
+PASSWORD = re.compile(r"\w*(PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD)")
 
 
 def named(config: Config, name: str) -> EnvironmentConfig:
@@ -41,10 +42,11 @@ def secret_references(value: str) -> list[str]:
 
 def variables(config: Config, name: str | None) -> dict[str, str]:
     """With each `${NAME}` filled in. Call `require_set` before anything runs with them."""
-    return {
+    filled = {
         key: _REFERENCE.sub(lambda match: os.environ.get(match[1], ""), value)
         for key, value in written(config, name).items()
     }
+    return filled if name is None else filled | {"FOREPLAN_ENVIRONMENT": name}
 
 
 def require_set(config: Config, name: str | None) -> None:
@@ -81,11 +83,10 @@ def problems(config: Config) -> Iterator[tuple[tuple[str, ...], str, str]]:
 
 
 def _follows_itself(tables: Mapping[str, EnvironmentConfig], name: str) -> bool:
-    at: str | None = name
-    for _ in tables:
-        if (at := tables[at].after if at in tables else None) == name:
-            return True
-    return False
+    from foreplan.plan import graph  # which a project with no environments need not load
+
+    before = {key: [table.after] if table.after else [] for key, table in tables.items()}
+    return name in graph.reach(before, before[name])
 
 
 def _fault(variable: str, value: str) -> tuple[str, str] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -16,6 +16,7 @@ from foreplan.plan import globs, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff
 from foreplan.plan.model import Action, Effect, Json, Plan, Step
+from foreplan.views.environments import EnvironmentReview
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
@@ -86,6 +87,11 @@ class Review:
     diff: Diff | None  # against the approved version, if there is one
     trials: list[Trial] | None  # None if its checks have not been tried
     snapshot: str = ""  # of its tools, settings and rejections, for `Project.decide` to compare
+    environment: EnvironmentReview | None = None  # the one that this review is for
+    # These are for a plan that has no run yet.
+    environments: tuple[str, ...] = ()  # the project's
+    needs_environment: bool = False  # it cannot be approved or run without one of them
+    limited_to: dict[str, Json] = field(default_factory=dict)  # the inputs that the review was asked for
 
     @property
     def ok(self) -> bool:
@@ -98,6 +104,7 @@ class Review:
     def to_dict(self) -> dict[str, Json]:
         return vars(self) | {
             "ok": self.ok,
+            "environment": self.environment and asdict(self.environment),
             "plan": self.plan.to_dict(),
             "approval": {name: value for name, value in vars(self.approval).items() if name != "file"},
             "diagnostics": [asdict(problem) for problem in self.diagnostics],
@@ -140,7 +147,7 @@ def step_review(step: Step, catalogue: Catalogue) -> StepReview:
         step=step,
         action=step.action,
         effect=effect,
-        irreversible=effect == "once" and step.waive is None and not catalogue.can_undo(step),
+        irreversible=catalogue.irreversible(step),
         gate=catalogue.confirms(step),
         needs=links.needs,
         after=links.after,

@@ -64,7 +64,11 @@ def _of_run(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.RunStarted():
             inputs = f", with {_value(event.inputs)}" if event.inputs else ""
-            return "run", f"started on plan {short(event.digest)}, approved by {event.by}{inputs}"
+            inputs += f" from {event.inputs_by}" if event.inputs_by else ""
+            where = f" in {event.environment}" if event.environment else ""
+            return "run", f"started{where} on plan {short(event.digest)}, approved by {event.by}{inputs}"
+        case ev.Retargeted():
+            return "approval", f"{event.by} let it go on with other variables: {', '.join(event.changes)}"
         case ev.BranchOpened():
             return "run", f"works on the branch {event.branch}, cut from {event.base[:10]}"
         case ev.EngineStarted():

@@ -32,6 +32,7 @@ class Form(BaseModel, extra="forbid"):
     serial: int | None = None  # of the attempt that a verdict is about
     inputs: dict[str, str] = {}
     again: bool = False
+    env: str | None = None
 
 
 def _plan_file(project: Project, name: str) -> Path:
@@ -62,9 +63,9 @@ def review(state: ServerState, form: Form) -> dict[str, Json]:
     path = os.path.relpath(file, project.folder)
     last = None
     with suppress(ForeplanError):  # its name is taken by another plan's run, as starting it will say
-        if not document.plan.inputs and (id := project.locate(document)):
+        if not document.plan.inputs and (id := project.locate(document, env=form.env)):
             last = project.lookup(id)
-    return project.show(document).to_dict() | {
+    return project.show(document, env=form.env).to_dict() | {
         "target": path,
         "last": last and {"run": last.id, "ended": last.ended},
     }
@@ -100,7 +101,7 @@ def _reason(form: Form) -> str:
 
 def _decide(project: Project, form: Form, decision: Decision) -> None:
     target = (form.run, form.step or None) if form.run else _document(project, form)
-    project.decide(target, decision, digest=form.digest, snapshot=form.snapshot)
+    project.decide(target, decision, digest=form.digest, snapshot=form.snapshot, env=form.env)
 
 
 async def revise(state: ServerState, form: Form) -> None:
@@ -125,14 +126,18 @@ def _replan(project: Project, form: Form) -> None:
 
 async def try_checks(state: ServerState, form: Form) -> None:
     project = await state.in_thread(state.current)
-    await state.spawn(project, project.atry_checks(await state.in_thread(_document, project, form)))
+    await state.spawn(
+        project, project.atry_checks(await state.in_thread(_document, project, form), env=form.env)
+    )
 
 
 async def start(state: ServerState, form: Form) -> dict[str, Json]:
     project = await state.in_thread(state.current)
     document = await state.in_thread(_document, project, form)
     await state.in_thread(project.check, document)  # loads the tools, which can take seconds
-    launched = await state.launch(project, project.launch(document, form.inputs, again=form.again))
+    launched = await state.launch(
+        project, project.launch(document, form.inputs, again=form.again, env=form.env)
+    )
     if not launched.begun:
         raise ForeplanError(f"{launched.result.reason}\n  Look at the plan again, and approve it.")
     return {"run": launched.run, "joined": launched.result.joined}

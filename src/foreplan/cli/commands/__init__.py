@@ -22,3 +22,4 @@ Out = Annotated[
     Parameter(name=["--output", "-o"], help="A new file for the plan. The default is plans/DATE-TITLE.md."),
 ]
 RunId = Annotated[str, Parameter(help="The run's id.")]
+Env = Annotated[str | None, Parameter(name="--env", help="One of the environments in foreplan.toml.")]

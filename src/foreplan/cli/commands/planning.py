@@ -11,13 +11,14 @@ from cyclopts import Parameter
 
 from foreplan import Decision, Document, Project, RunResult
 from foreplan.cli import output, plans, results
-from foreplan.cli.commands import AsJson, Lanes, Model, Out, PlanFile, running
+from foreplan.cli.commands import AsJson, Env, Lanes, Model, Out, PlanFile, running
 from foreplan.cli.common import announce, known, open_project
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.cli.screen import attended
 from foreplan.errors import ForeplanError
 from foreplan.plan.encoding import decode
+from foreplan.plan.words import suggest
 from foreplan.views.drafts import Draft
 from foreplan.views.usage import spending
 
@@ -65,6 +66,7 @@ def do(
     *,
     yes: Annotated[bool, Parameter(help="Approve the plan unseen.")] = False,
     queue: Annotated[Path | None, Parameter(help="A file with a goal on each line.")] = None,
+    env: Env = None,
     lanes: Lanes = None,
     model: Model = None,
     json: AsJson = False,
@@ -81,24 +83,32 @@ def do(
         if yes:
             project.user()  # refuses before any planning is paid for
         if queue is not None:
-            return _work_through(project, _goals(queue), yes, json)
+            return _work_through(project, _goals(queue), yes, env, json)
+        _require_environment(project, env)
         document = project.load(draft(project, goal or "").path)
-        project.preflight(document)  # so that nobody approves a plan only to have its run refused
-        present(project, document, yes)
+        project.preflight(document, env=env)  # so that nobody approves a plan only to have its run refused
+        present(project, document, yes, env)
         if attended() and not yes:
-            document = _settle(project, document)
+            document = _settle(project, document, env)
         if any(item.default is None for item in document.plan.inputs):
-            remedy = f"Run it with: {plans.run_command(document.file, document.plan)}"
+            remedy = f"Run it with: {plans.run_command(document.file, document.plan, env)}"
             raise ForeplanError(f"the plan needs inputs\n  {remedy}")
-        return running.carry_out(project, document, {}, json=json, ask=False)
+        return running.carry_out(project, document, {}, json=json, ask=False, env=env)
 
 
-def present(project: Project, document: Document, yes: bool) -> None:
+def _require_environment(project: Project, env: str | None) -> None:
+    """Before any planning is paid for."""
+    if env is not None and env not in project.config.environments:
+        remedy = suggest(env, list(project.config.environments), "environments")
+        raise ForeplanError(f'there is no environment "{env}"\n  {remedy}')
+
+
+def present(project: Project, document: Document, yes: bool, env: str | None = None) -> None:
     """Show a plan that no prompt will show, and with `yes` approve it."""
     if yes or not attended():
-        say_all([[], *plans.view(project.show(document)), []])
+        say_all([[], *plans.view(project.show(document, env=env)), []])
     if yes:
-        running.consent(project, document)
+        running.consent(project, document, env)
 
 
 def consult(project: Project, verb: str, ask: Callable[..., Coroutine[Any, Any, Draft]]) -> Draft:
@@ -136,42 +146,42 @@ def _tell_written(drafted: Draft) -> None:
     tell("Wrote ", (str(drafted.path), "bold"), (cost, "dim"))
 
 
-def _settle(project: Project, document: Document) -> Document:
+def _settle(project: Project, document: Document, env: str | None) -> Document:
     """Put the plan to the person until they approve it, reject it or leave it. Gives its last version."""
     while True:
         driver = Driver(project)
         try:
-            decision = driver.drive(_weigh(project, document, driver))
+            decision = driver.drive(_weigh(project, document, env, driver))
         except KeyboardInterrupt:
             tell(f"The plan is kept, at {document.file}.")
             raise
         if decision is None:
             return document
         if decision.value is False:
-            project.decide(document, decision)
+            project.decide(document, decision, env=env)
             return document
         try:
             current = project.load(document.file or "")
             if isinstance(decision.value, str):
                 document = project.load(_redraft(project, current, decision.value).path)
             elif current.digest == document.digest:
-                project.decide(document, decision)
+                project.decide(document, decision, env=env)
                 return document
             else:
-                project.preflight(current)
+                project.preflight(current, env=env)
                 tell(("The file was edited since it was shown. Here it is as it now stands.", "yellow"))
                 document = current
         except ForeplanError as error:
             output.complain(error)
 
 
-async def _weigh(project: Project, document: Document, driver: Driver) -> Decision | None:
+async def _weigh(project: Project, document: Document, env: str | None, driver: Driver) -> Decision | None:
     """The person's reply, or None once someone has decided from elsewhere."""
-    earlier = project.approval(document).at
-    asking = asyncio.create_task(driver.asker.weigh(document, revisable=True))
+    earlier = project.approval(document, env=env).at
+    asking = asyncio.create_task(driver.asker.weigh(document, revisable=True, env=env))
     try:
         while not (await asyncio.wait([asking], timeout=POLL))[0]:
-            if project.approval(document).at != earlier:
+            if project.approval(document, env=env).at != earlier:
                 return None
         return asking.result()
     finally:
@@ -188,13 +198,13 @@ def _goals(file: Path) -> list[str]:
     return goals
 
 
-def _work_through(project: Project, goals: list[str], yes: bool, json: bool) -> int:
+def _work_through(project: Project, goals: list[str], yes: bool, env: str | None, json: bool) -> int:
     project.model("planner", required=True)  # with no model, one refusal says as much as one for each goal
     announce(project, ["planner", "executor"])
     driver = Driver(project, total=len(goals))
     driver.asker.new_plans = yes or None
     try:
-        queued = driver.drive(project.aqueue(goals, progress=driver.screen.print))
+        queued = driver.drive(project.aqueue(goals, env=env, progress=driver.screen.print))
         found, conflicts, code = queued.results, queued.conflicts, results.exit_code(queued.results)
     except KeyboardInterrupt:
         found, conflicts, code = list(driver.results()), [], output.INTERRUPTED

@@ -1,17 +1,19 @@
 """The commands `check`, `show`, `diff`, `approve` and `reject`."""
 
 import os
+from collections.abc import Mapping
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from foreplan import Decision, Document, Project
 from foreplan.cli import output, plans
-from foreplan.cli.commands import AsJson, By, PlanFile
+from foreplan.cli.commands import AsJson, By, Env, PlanFile
 from foreplan.cli.common import is_live, known, open_project, parse_inputs
 from foreplan.cli.output import REFUSED, say, say_all
 from foreplan.errors import ForeplanError, errors_in
-from foreplan.views.wording import command, count, short
+from foreplan.plan.model import Json
+from foreplan.views.wording import as_text, command, count, short
 
 Target = Annotated[
     str,
@@ -19,6 +21,10 @@ Target = Annotated[
 ]
 Digest = Annotated[
     str | None, Parameter(name="--digest", help="Refuse any other version. Its first 15 characters will do.")
+]
+Limits = Annotated[
+    list[str] | None,
+    Parameter(name="--input", json_list=False, help="NAME=VALUE: only for runs with this input. Repeatable."),
 ]
 
 
@@ -33,6 +39,7 @@ def check(
             name="--input", json_list=False, help="NAME=VALUE, for the checks that are tried. Repeatable."
         ),
     ] = None,
+    env: Env = None,
     json: AsJson = False,
 ) -> int:
     """Report every problem in a plan, with its line. Runs nothing, unless given --try.
@@ -42,12 +49,12 @@ def check(
     if (inputs := parse_inputs(given)) and not try_:
         raise ForeplanError("--input is for the checks that are tried\n  Add --try.")
     with open_project() as project:
-        checked = project.check(plan if json else known(project, plan))
+        checked = project.check(plan if json else known(project, plan), env=env)
         output.problems(checked.diagnostics)
         if try_ and checked.ok:
             from foreplan.cli.driving import Driver
 
-            checked = Driver(project).drive(project.atry_checks(plan, inputs), "Trying the checks")
+            checked = Driver(project).drive(project.atry_checks(plan, inputs, env=env), "Trying the checks")
             say_all(plans.trials(checked.trials or []))
     found = checked.diagnostics
     errors = len(errors_in(found))
@@ -74,6 +81,8 @@ def show(
     *,
     full: Annotated[bool, Parameter(help="Print the whole plan as Markdown, with its instructions.")] = False,
     mermaid: Annotated[bool, Parameter(help="Print the steps as a Mermaid flowchart.")] = False,
+    env: Env = None,
+    given: Limits = None,
     json: AsJson = False,
 ) -> int:
     """The one-minute view of a plan: its steps, effects, gates, critical path and predicted time."""
@@ -84,7 +93,7 @@ def show(
         if json and isinstance(target, Document):
             output.emit(target.plan.to_dict(), as_written=True)
             return 0
-        found = project.show(target)
+        found = project.show(target, env=env, inputs=parse_inputs(given))
     if json:
         output.emit(found.plan.to_dict(), as_written=True)
     elif full:
@@ -101,10 +110,10 @@ def show(
     return 0 if found.ok else REFUSED
 
 
-def diff(plan: Target, /, *, json: AsJson = False) -> None:
+def diff(plan: Target, /, *, env: Env = None, json: AsJson = False) -> None:
     """What has changed since the approved version, with what got riskier first."""
     with open_project() as project:
-        found = project.show(known(project, plan))
+        found = project.show(known(project, plan), env=env)
     if found.diff is not None and (found.diff.changes or found.diff.risks):
         say_all(plans.changes(found))
         if found.ok and found.approval.state != "approved":
@@ -124,9 +133,18 @@ def diff(plan: Target, /, *, json: AsJson = False) -> None:
         output.emit(found.changes.to_dict(), as_written=True)
 
 
-def approve(plan: Target, /, *, digest: Digest = None, by: By = None, json: AsJson = False) -> None:
+def approve(
+    plan: Target,
+    /,
+    *,
+    env: Env = None,
+    given: Limits = None,
+    digest: Digest = None,
+    by: By = None,
+    json: AsJson = False,
+) -> None:
     """Approve a plan, or a run's revision or child plan. Any later edit needs approval again."""
-    _judge(plan, Decision(True, by or ""), digest, json)
+    _judge(plan, Decision(True, by or ""), digest, json, env, parse_inputs(given))
 
 
 def reject(
@@ -134,6 +152,7 @@ def reject(
     /,
     *,
     why: Annotated[str, Parameter(help="The reason, for the record.")],
+    env: Annotated[str | None, Parameter(help="Reject it in this environment only.")] = None,
     digest: Digest = None,
     by: By = None,
     json: AsJson = False,
@@ -141,22 +160,30 @@ def reject(
     """Reject a plan, or a run's revision or child plan."""
     if not why.strip():
         raise ForeplanError("--why is empty\n  Say what is wrong with the plan.")
-    _judge(plan, Decision(False, by or "", why), digest, json)
+    _judge(plan, Decision(False, by or "", why), digest, json, env, {})
 
 
-def _judge(plan: str, decision: Decision, digest: str | None, json: bool) -> None:
+def _judge(
+    plan: str, decision: Decision, digest: str | None, json: bool, env: str | None, inputs: Mapping[str, Json]
+) -> None:
     with open_project() as project:
         target = _target(project, plan)
-        verdict = project.decide(target, decision, digest=digest)
+        verdict = project.decide(target, decision, digest=digest, env=env, inputs=inputs)
         if isinstance(target, Document):
             users = [] if target.plan.inputs else project.runs(plan=plan)
             idle = decision.value and not any(is_live(project, run) for run in users)
-            onward = plans.run_command(plan, target.plan) if idle else ""
+            onward = plans.run_command(plan, target.plan, env, inputs) if idle else ""
         else:
             run = plan.partition("/")[0]
             onward = "" if is_live(project, run) else command("resume", run)
     mark = ("✓ Approved ", "green") if decision.value else ("✗ Rejected ", "red")
-    say(mark, plan, (f" · {short(verdict.digest)} · by {verdict.by}", "dim"))
+    reach = [*filter(None, [env]), *(f"{name}={as_text(value)}" for name, value in inputs.items())]
+    say(
+        mark,
+        plan,
+        f" for {', '.join(reach)}" * bool(reach),
+        (f" · {short(verdict.digest)} · by {verdict.by}", "dim"),
+    )
     if onward:
         say("Go on with: ", (onward, "bold"))
     if json:

@@ -8,13 +8,13 @@ from cyclopts import Parameter
 
 from foreplan import BatchResult, Document, Project, RunResult
 from foreplan.cli import batches, output, results
-from foreplan.cli.commands import AsJson, Lanes, Model, PlanFile
+from foreplan.cli.commands import AsJson, Env, Lanes, Model, PlanFile
 from foreplan.cli.common import announce, known, open_project, parse_inputs, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import agents_of
-from foreplan.plan.inputs import bind
+from foreplan.plan.inputs import bind, run_flags
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.periods import Every
 from foreplan.plan.secrets import mask
@@ -41,6 +41,7 @@ def run(
     every: Annotated[
         Every | None, Parameter(help="One run for each such period, by the local clock.")
     ] = None,
+    env: Env = None,
     lanes: Lanes = None,
     model: Model = None,
     json: AsJson = False,
@@ -60,11 +61,11 @@ def run(
             raise ForeplanError(f"{plan} is a run, not a file\n  Go on with: {command('resume', plan)}")
         document = project.load(known(project, plan))
         if inputs is not None:
-            return _batch(project, document, inputs, yes, again, every, json)
+            return _batch(project, document, inputs, yes, again, every, env, json)
         bind(document.plan, values)  # bad inputs are refused before any approval is recorded
         if yes:
-            consent(project, document)
-        return carry_out(project, document, values, id, again, json, every=every)
+            consent(project, document, env, values)
+        return carry_out(project, document, values, id, again, json, every=every, env=env)
 
 
 def resume(
@@ -88,10 +89,12 @@ def resume(
         )
 
 
-def consent(project: Project, document: Document) -> None:
+def consent(
+    project: Project, document: Document, env: str | None = None, inputs: Mapping[str, Json] | None = None
+) -> None:
     """Approve the plan, unless someone's approval of it already stands."""
-    if project.approval(document).state != "approved":
-        project.approve(document)
+    if project.approval(document, env=env, inputs=inputs).state != "approved":
+        project.approve(document, env=env)
 
 
 def _roles(plan: Plan) -> list[Role]:
@@ -108,6 +111,7 @@ def carry_out(
     json: bool = False,
     ask: bool = True,
     every: Every | None = None,
+    env: str | None = None,
 ) -> int:
     """Run a plan, say how it went, and give the exit code. `ask` is whether to ask for its approval."""
     driver = Driver(project)
@@ -118,8 +122,10 @@ def carry_out(
     safe = (text if mask(project.redact(text)) == text else f"{name}=VALUE" for name, text in given.items())
     flags = [word for text in safe for word in ("--input", text)]
     flags += [*(["--id", id] if id else []), *(["--every", every] if every else []), *["--again"] * again]
-    start = command("run", document.file, *flags)
-    return _one(project, driver, project.arun(document, inputs, id, again=again, every=every), json, start)
+    start = command("run", document.file, *run_flags(env), *flags)
+    return _one(
+        project, driver, project.arun(document, inputs, id, again=again, every=every, env=env), json, start
+    )
 
 
 def _one(
@@ -149,16 +155,25 @@ def _one(
 
 
 def _batch(
-    project: Project, document: Document, file: Path, yes: bool, again: bool, every: Every | None, json: bool
+    project: Project,
+    document: Document,
+    file: Path,
+    yes: bool,
+    again: bool,
+    every: Every | None,
+    env: str | None,
+    json: bool,
 ) -> int:
     driver = Driver(project)
     # The approval is asked for once the rows are known to be sound.
     driver.asker.document, driver.asker.new_plans = document, yes or None
     announce(project, _roles(document.plan))
-    start = command("run", document.file, "--inputs", file, *(["--every", every] if every else []))
+    start = command(
+        "run", document.file, *run_flags(env), "--inputs", file, *(["--every", every] if every else [])
+    )
 
     def work(watch: Callable[[BatchResult], None]) -> Coroutine[Any, Any, BatchResult]:
-        return project.abatch(document, file, again=again, every=every, watch=watch)
+        return project.abatch(document, file, again=again, every=every, env=env, watch=watch)
 
     return _many(project, driver, work, json, start, again)
 

@@ -177,6 +177,22 @@ def undo(
     return results.exit_code([result]) if result.state in ("failed", "waiting", "interrupted") else 0
 
 
+def retarget(run: RunId, /, *, by: By = None, json: AsJson = False) -> None:
+    """Let a run go on with this shell's variables, though they differ from those that it began with.
+
+    What it has done stays done, on the old target. Its confirmations are asked for again. Runs nothing.
+    """
+    with open_project() as project:
+        changes = project.retarget(id := run_id(project, run), by=by)
+    if changes:
+        say(("✓ ", "green"), f"{id} will go on though {', '.join(changes)}.")
+        say("Its confirmations are void. Now repeat the command that was refused.")
+    else:
+        say(f"The variables of {id} have not changed.")
+    if json:
+        emit({"run": id, "changes": changes})
+
+
 def assign(
     *ids: Annotated[str, Parameter(name="RUN", help="The runs' ids.")],
     all: Annotated[bool, Parameter(help="Every run that may be another project's.")] = False,

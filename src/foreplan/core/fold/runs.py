@@ -16,8 +16,21 @@ FOLDS = Folds()
 def _run_started(run: Run, event: ev.RunStarted) -> None:
     run.start, run.pins = event, dict(event.pins)
     run.root.approved_by, run.root.approved_at = event.by, event.at
+    run.variables = event.variables
     run.open(run.root)
     run.install(run.root, event.digest)
+
+
+@FOLDS.of(ev.VariablesRecorded)
+def _variables_recorded(run: Run, event: ev.VariablesRecorded) -> None:
+    run.variables = (run.variables or {}) | event.variables
+
+
+@FOLDS.of(ev.Retargeted)
+def _retargeted(run: Run, event: ev.Retargeted) -> None:
+    run.variables = event.variables
+    run.pins |= event.pins
+    run.retargets += 1
 
 
 @FOLDS.of(ev.BranchOpened)

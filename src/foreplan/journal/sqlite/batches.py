@@ -15,7 +15,7 @@ SCHEMA = """
 CREATE TABLE batches (
     project TEXT NOT NULL, id TEXT NOT NULL, key TEXT NOT NULL, digest TEXT NOT NULL, path TEXT, source TEXT,
     again INTEGER NOT NULL, scope TEXT NOT NULL, open INTEGER NOT NULL, dropped TEXT,
-    serial INTEGER PRIMARY KEY
+    given_by TEXT NOT NULL, variables TEXT NOT NULL, serial INTEGER PRIMARY KEY
 );
 CREATE UNIQUE INDEX batches_by_id ON batches (id);
 CREATE INDEX batches_by_key ON batches (key);
@@ -35,7 +35,8 @@ class Batches(Database):
         ((serial,),) = self._execute("SELECT coalesce(max(serial), 0) + 1 FROM batches")
         id, scope = f"batch/{serial}", codec.dumps(list(astuple(batch.scope)))
         values = (self.project, id, batch.key, batch.digest, batch.path, batch.source, batch.again, scope)
-        self._execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, NULL, ?)", *values, serial)
+        sql = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, NULL, ?, ?, ?)"
+        self._execute(sql, *values, batch.by, codec.dumps(batch.variables), serial)
         for family, row in rows:
             cells = (id, row.line, family, codec.dumps(row.given), codec.dumps(row.unused))
             self._execute("INSERT INTO batch_rows VALUES (?, ?, ?, ?, ?, NULL, 0)", *cells)
@@ -44,7 +45,7 @@ class Batches(Database):
     def _batches(self, where: str, *values: Any) -> list[Batch]:
         found = []
         for row in self._query(f"SELECT * FROM batches WHERE project = ? AND {where}", self.project, *values):
-            _, id, key, digest, path, source, again, scope, open, dropped, _ = row
+            _, id, key, digest, path, source, again, scope, open, dropped, by, variables, _ = row
             environment, period = codec.loads(scope)
             batch = Batch(
                 id=id,
@@ -54,6 +55,8 @@ class Batches(Database):
                 source=source,
                 again=bool(again),
                 scope=Scope(environment, Period(*period) if period else None),
+                by=by,
+                variables=codec.loads(variables),
                 open=bool(open),
                 dropped=dropped,
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from foreplan.core.hashing import fingerprint
 from foreplan.journal import codec
@@ -49,7 +49,11 @@ class PlanRecords(Database):
         return self._plan_records({test: value for test, value in tests.items() if value is not None}, last)
 
     def decision(
-        self, digest: str, environment: str | None = None, inputs: Mapping[str, Json] | None = None
+        self,
+        digest: str,
+        environment: str | None = None,
+        inputs: Mapping[str, Json] | None = None,
+        naming: Collection[str] = (),
     ) -> PlanRecord | None:
         sql = """SELECT max(id) FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
             AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ?"""
@@ -57,7 +61,8 @@ class PlanRecords(Database):
         reaches = {(environment or "", "approved"), (environment or "", "rejected"), ("", "rejected")}
         for names in self._input_names(digest):
             covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})
-            for reach in reaches:
+            specific = set(naming) <= set(json.loads(names))
+            for reach in (it for it in reaches if specific or it[1] == "rejected"):
                 for (id,) in self._query(sql, self.project, digest, names, covered, *reach):
                     newest = max(newest, id or 0)
         return self._plan_records({"id = ?": newest}, 1)[0] if newest else None

@@ -18,8 +18,18 @@ from foreplan.journal.starts import Batch, Row
 from foreplan.plan import values
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
-from foreplan.plan.words import clip
-from foreplan.project import admission, approvals, documents, edits, naming, runs, tasks
+from foreplan.plan.words import clip, listing
+from foreplan.project import (
+    admission,
+    approvals,
+    documents,
+    edits,
+    environments,
+    naming,
+    runs,
+    targets,
+    tasks,
+)
 from foreplan.project.batches.recording import Draft
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
@@ -27,7 +37,7 @@ from foreplan.project.naming import Request
 from foreplan.project.repeats import Guard, WouldRepeat
 from foreplan.project.rows import given_rows, read_rows
 from foreplan.views.batches import BatchResult, RowResult
-from foreplan.views.wording import as_text
+from foreplan.views.wording import as_text, command
 
 # Is shown the result as it grows: before anything starts, and after each row. An interruption leaves it true.
 Watch: TypeAlias = Callable[[BatchResult], None]
@@ -42,6 +52,8 @@ async def run_batch(
     document, plan = request.document, request.document.plan
     read = read_rows(Path(rows), plan) if isinstance(rows, str | os.PathLike) else given_rows(rows, plan)
     documents.require_valid(components, document)
+    environment = request.scope.environment
+    environments.require_ready(components, document, environment)
     draft = Draft(components, request, read)
     entries = [
         RowResult(line=r.line, inputs=values.public(components.secrets.seal(it.inputs)))
@@ -59,7 +71,8 @@ async def run_batch(
         _hold_back(components, request, draft, result, lambda id: runs.behind(id, document, overdue))
         return result
     draft.check()
-    if prompt := await admission.unapproved(components, document, "batch/new"):
+    inputs = _first_unapproved(components, request, draft)
+    if prompt := await admission.unapproved(components, document, "batch/new", True, environment, inputs):
         _hold_back(
             components, request, draft, result, lambda id: views.unstarted(id, plan, replace(prompt, run=id))
         )
@@ -77,6 +90,17 @@ async def run_batch(
     finally:
         ownership.release()
     return result
+
+
+def _first_unapproved(components: Components, request: Request, draft: Draft) -> dict[str, Json]:
+    """The inputs of a row that no approval covers, or else of the last. An approval may be for just some."""
+    inputs: dict[str, Json] = {}
+    for identity in draft.identities:
+        inputs = components.secrets.seal(identity.inputs)
+        record = components.journal.decision(request.document.digest, request.scope.environment, inputs)
+        if record is None or record.kind != "approved":
+            break
+    return inputs
 
 
 def _hold_back(
@@ -193,6 +217,7 @@ class _Pass:
         self._guard = Guard(components, self._document)
         self._stamp = self._document.stamp
         self._edit: Document | ForeplanError | None = None
+        self._moved: list[str] | None = None  # how this process's variables differ from the batch's
         self._repeats: set[int] = set()  # rows that the guard refused, and would refuse again
 
     async def drive(self, entries: Sequence[RowResult]) -> None:
@@ -204,9 +229,13 @@ class _Pass:
                 entry.inputs or values.public(row.given),
             )
         try:
-            if self._resumed and any(row.run is None for row in self.rows):
+            if self._resumed and (first := next((row for row in self.rows if row.run is None), None)):
                 with suppress(ForeplanError):  # each row will say why
-                    await admission.unapproved(self._components, self._current(), self._batch.id)
+                    components, batch, document = self._components, self._batch, self._current()
+                    inputs = self._inputs(document, first)
+                    await admission.unapproved(
+                        components, document, batch.id, True, batch.scope.environment, inputs
+                    )
             turns = [(entry, partial(self._turn, row, entry)) for row, entry in pairs]
             await _in_turn(self._components, self._result, self._watch, turns)
             through = all(entry.run or entry.line in self._repeats for entry in entries)
@@ -231,15 +260,34 @@ class _Pass:
         def named(id: str) -> None:
             entry.run = id
 
+        self._require_target()
         request = Request(
             self._current(), components.secrets.reveal(row.given), None, batch.again, batch.scope
         )
         entry.inputs = values.public(components.secrets.seal(bind(request.document.plan, request.inputs)))
         try:
-            return await runs.start(components, request, row=runs.AsRow(self._guard, assign, named))
+            return await runs.start(components, request, row=runs.AsRow(self._guard, batch.by, assign, named))
         except WouldRepeat:
             self._repeats.add(row.line)
             raise
+
+    def _require_target(self) -> None:
+        """Rows that have yet to start keep to the batch's target, as runs keep to theirs."""
+        settings, batch = self._components.settings, self._batch
+        if self._moved is None:
+            environment = batch.scope.environment
+            now = targets.observe(settings, [self._document.plan], environment, batch.key, batch.variables)
+            self._moved = targets.differing(batch.variables, now)
+        if self._moved:
+            raise ForeplanError(
+                f"since {batch.id} began, {listing(self._moved)}, so this row might act on another target\n"
+                "  It was not started. Repeat this with the variables as they were.\n"
+                f"  Or drop the rows that are left, and give them anew: {command('cancel', batch.id)}"
+            )
+
+    def _inputs(self, document: Document, row: Row) -> dict[str, Json]:
+        secrets = self._components.secrets
+        return dict(secrets.seal(bind(document.plan, secrets.reveal(row.given))))
 
     def _current(self) -> Document:
         """The plan for the next row that starts."""
@@ -255,11 +303,12 @@ class _Pass:
             raise ForeplanError(str(edit))
         if not isinstance(edit, Document) or edit.digest == self._document.digest:
             return self._document
-        if approvals.objection(components, edit) is None:
+        environment = self._batch.scope.environment
+        if approvals.objection(components, edit, environment) is None:
             self._document, self._guard = edit, Guard(components, edit)
             self._batch = replace(self._batch, digest=edit.digest)
             with components.journal.transaction():
                 components.journal.update_batch(self._batch)
             return edit
-        verdict = components.journal.decision(edit.digest)
+        verdict = components.journal.decision(edit.digest, environment)
         return edit if self._resumed and not (verdict and verdict.kind == "rejected") else self._document

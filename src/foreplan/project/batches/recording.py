@@ -12,8 +12,8 @@ from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.journal.starts import Batch, Row
 from foreplan.plan import values
 from foreplan.plan.words import clip
-from foreplan.project import naming, steering
-from foreplan.project.components import Components
+from foreplan.project import naming, steering, targets
+from foreplan.project.components import Components, user_name
 from foreplan.project.naming import Identity, Request
 from foreplan.project.rows import Rows
 from foreplan.project.rows.table import TITLE
@@ -55,7 +55,10 @@ class Draft:
                 journal.update_batch(earlier := replace(earlier, digest=self._batch.digest, open=True))
                 return earlier
             families = (identity.family for identity in self.identities)
-            return journal.add_batch(self._batch, zip(families, self._stored, strict=True))
+            batch, plan = self._batch, self._request.document.plan
+            marks = targets.observe(self._components.settings, [plan], batch.scope.environment, batch.key)
+            batch = replace(batch, by=user_name(), variables=marks)
+            return journal.add_batch(batch, zip(families, self._stored, strict=True))
 
     def check(self) -> Batch | None:
         """Raises if it may not start. Gives the earlier batch that it would go on with."""

@@ -1,0 +1,25 @@
+"""Which inputs have a say in what a plan's `once` steps do."""
+
+from foreplan.plan import conditions, graph, references
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.model import Plan, Step
+
+
+def decisive_inputs(plan: Plan, catalogue: Catalogue) -> set[str]:
+    """An input reaches a step through references, or through what an earlier step leaves behind."""
+    steps = {step.id: step for step in plan.steps if step.waive is None}
+    if any(step.role == "planner" for step in steps.values()):  # its child plan may use any of them
+        return {item.name for item in plan.inputs}
+    effects = {id: catalogue.effect(step) for id, step in steps.items()}
+    upstream = graph.reach(graph.edges(plan.steps), (id for id in steps if effects[id] == "once"))
+    mentions = {id: _mentions(step) for id, step in steps.items()}
+    sources = {id: [name for root, name in found if root == "steps"] for id, found in mentions.items()}
+    feeding = graph.reach(sources, (id for id in upstream if effects.get(id, "read") != "read"))
+    return {name for id in feeding for root, name in mentions.get(id, ()) if root == "inputs"}
+
+
+def _mentions(step: Step) -> list[tuple[str, str]]:
+    found = list(references.mentions(step.args or {}))
+    for condition in filter(None, (step.when, *step.expect)):
+        found += conditions.mentions(condition)
+    return found

@@ -1,0 +1,102 @@
+"""What an environment demands of a plan before it is approved or run there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import partial
+
+from foreplan.errors import Diagnostic, ForeplanError, PlanError
+from foreplan.plan import placement
+from foreplan.plan.findings import Findings
+from foreplan.plan.format.source import Source
+from foreplan.plan.inputs import bind_some
+from foreplan.plan.model import Json, Plan
+from foreplan.plan.secrets import mask
+from foreplan.plan.values import REDACTED
+from foreplan.project.components import Components
+from foreplan.project.documents import Document
+from foreplan.settings import environments
+from foreplan.views.environments import EnvironmentReview
+from foreplan.views.wording import command, short
+
+
+def require_known(components: Components, name: str | None) -> None:
+    if name is not None:
+        environments.named(components.config, name)
+
+
+def misfits(components: Components, document: Document, name: str | None) -> list[Diagnostic]:
+    require_known(components, name)
+    findings = Findings(document.source or Source(), warnings=False)
+    placement.check(document.plan, components.catalogue_for(name), findings)
+    return findings.gathered()
+
+
+def require_fit(components: Components, document: Document, name: str | None) -> None:
+    """Enough for an approval: whoever gives one need not hold the environment's secrets."""
+    if (name is not None or components.config.environments) and (
+        errors := misfits(components, document, name)
+    ):
+        raise PlanError(errors)
+
+
+def require_ready(components: Components, document: Document, name: str | None) -> None:
+    """For a new run."""
+    require_fit(components, document, name)
+    environments.require_set(components.config, name)
+    require_rehearsed(components, document, name)
+
+
+def require_rehearsed(components: Components, document: Document, name: str | None) -> None:
+    table = components.config.environments.get(name or "")
+    if table and table.after and not components.journal.has_finished(document.digest, table.after):
+        there = command("run", document.file or "PLAN", "--env", table.after)
+        raise ForeplanError(
+            f"{name} comes after {table.after}, and this version of the plan ({short(document.digest)}) "
+            f"has not finished there\n  Nothing was started. First: {there}"
+        )
+
+
+def warnings(components: Components, document: Document, name: str) -> list[Diagnostic]:
+    """What would keep a run from starting now, and is no fault of the plan's."""
+    found = []
+    for require in (
+        partial(environments.require_set, components.config, name),
+        partial(require_rehearsed, components, document, name),
+    ):
+        try:
+            require()
+        except ForeplanError as error:
+            message, _, remedy = str(error).partition("\n  Nothing was started. ")
+            found.append(Diagnostic(code="environment", message=message, remedy=remedy, severity="warning"))
+    return found
+
+
+def limits(components: Components, plan: Plan, inputs: Mapping[str, Json] | None) -> dict[str, Json]:
+    """Some of a plan's inputs, as an approval that is limited to them holds them."""
+    return dict(components.secrets.seal(bind_some(plan, inputs))) if inputs else {}
+
+
+def describe(components: Components, document: Document, name: str | None) -> EnvironmentReview | None:
+    table = components.config.environments.get(name or "")
+    if name is None or table is None:
+        return None
+    catalogue, plan = components.catalogue_for(name), document.plan
+    needed = (it for value in table.variables.values() for it in environments.references(value))
+    return EnvironmentReview(
+        name=name,
+        variables={key: _shown(components, key, value) for key, value in table.variables.items()},
+        unset=tuple(dict.fromkeys(it for it in needed if not os.environ.get(it, "").strip())),
+        confirm=table.confirm,
+        gated=tuple(step.id for step in plan.steps if table.confirm and catalogue.irreversible(step)),
+        after=table.after,
+        after_met=table.after is None or components.journal.has_finished(document.digest, table.after),
+    )
+
+
+def _shown(components: Components, name: str, value: str) -> str:
+    """A reference is shown as it is written, and a password that is written out is hidden."""
+    if environments.PASSWORD.fullmatch(name) and not environments.references(value):
+        return REDACTED
+    return mask(components.scrub(value))

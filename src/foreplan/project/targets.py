@@ -1,0 +1,179 @@
+"""A run keeps to the target that it began on, though the shell that resumes it may point at another.
+
+The variables that could aim it elsewhere are recorded as keyed hashes. The key is kept out of the journal,
+since a value such as "staging" could be guessed from any plain hash.
+"""
+
+from __future__ import annotations
+
+import hmac
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from foreplan.core import events as ev
+from foreplan.core.lifecycle import JUDGING, OPEN
+from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
+from foreplan.plan import shell
+from foreplan.plan.model import Plan, command_of
+from foreplan.plan.words import listing
+from foreplan.project.pins import environment_pins
+from foreplan.settings import Settings, environments
+from foreplan.settings.environments import EVERYDAY, PASSWORD
+from foreplan.settings.secrets import is_secret
+from foreplan.views.wording import command
+
+KEY_FILE = "variables.key"
+# Programs read these unasked, to choose a database, an account or a cluster.
+_USUAL = re.compile(
+    r"PG(?!PASSWORD|SSLPASSWORD|APPNAME|CONNECT_TIMEOUT|_COLOR)\w+"
+    r"|(\w+_)?(DATABASE|DB|POSTGRES|POSTGRESQL|MYSQL|MONGO|MONGODB|REDIS|AMQP|BROKER|ELASTICSEARCH)"
+    r"_(URL|URI|DSN|HOST|PORT|NAME|DB|DATABASE)|MYSQL_(TCP|UNIX)_PORT|SQLCMD(SERVER|DBNAME)|ORACLE_SID"
+    r"|AWS_((DEFAULT_)?(PROFILE|REGION)|ENDPOINT_URL\w*|ROLE_ARN|(CONFIG|SHARED_CREDENTIALS)_FILE)"
+    r"|CLOUDSDK_(CORE_PROJECT|ACTIVE_CONFIG_NAME|CONFIG)|(GOOGLE|GOOGLE_CLOUD|GCLOUD)_PROJECT"
+    r"|(AZURE|ARM)_(SUBSCRIPTION|TENANT)_ID|AZURE_CONFIG_DIR|KUBECONFIG|HELM_(KUBECONTEXT|NAMESPACE)"
+    r"|DOCKER_(HOST|CONTEXT)|TF_(WORKSPACE|DATA_DIR)|PULUMI_STACK|ANSIBLE_INVENTORY|GH_(REPO|HOST)"
+    r"|(VAULT|NOMAD)_(ADDR|NAMESPACE)|CONSUL_HTTP_ADDR|HEROKU_APP|FLY_APP"
+    r"|(RAILS|RACK|NODE|MIX|APP)_ENV|DJANGO_SETTINGS_MODULE"
+)
+# The password in a URL or a connection string. A user's name stays, since some hosts tell tenants by it.
+_LOGIN = re.compile(r"(://[^:/@]*):[^/]*(?=@)|\b(?:password|pwd)=(?:'[^']*'|[^\s&;]*)", re.I)
+_UNSET, _SET = "", "set"  # of a secret, no more is recorded
+
+
+def observe(
+    settings: Settings, plans: Iterable[Plan], environment: str | None, salt: str, also: Iterable[str] = ()
+) -> dict[str, str]:
+    """A mark for each variable that matters to these plans, as it is in this process."""
+    config = settings.config
+    written, filled = environments.written(config, environment), environments.variables(config, environment)
+    usual = filter(_USUAL.fullmatch, (*os.environ, *written))
+    marks, key = {}, b""
+    for name in sorted({*usual, *also, *(name for plan in plans for name in _named(plan))}):
+        if EVERYDAY.fullmatch(name) or (name in written and not environments.references(written[name])):
+            continue  # the approval pins what foreplan.toml says
+        value = filled.get(name, os.environ.get(name))
+        secret = is_secret(config, name) or bool(environments.secret_references(written.get(name, "")))
+        if value is None:
+            marks[name] = _UNSET
+        elif (aim := _aim(name, value, secret)) is None:
+            marks[name] = _SET
+        else:
+            key = key or _key(settings.state)
+            marks[name] = hmac.digest(key, os.fsencode(f"{salt}\0{name}\0{aim}"), "sha256")[:12].hex()
+    return marks
+
+
+def _aim(name: str, value: str, secret: bool) -> str | None:
+    """The part of a value that chooses a target, without what may rotate. None if all of it may."""
+    if PASSWORD.fullmatch(name):
+        return None
+    bare = _LOGIN.sub(r"\1", value)
+    return None if secret and bare == value and not _USUAL.fullmatch(name) else bare
+
+
+def _named(plan: Plan) -> Iterator[str]:
+    parts = [(part.args, part.check) for part in (*plan.assumptions, plan.acceptance) if part]
+    for step in plan.steps:
+        if step.run is not None:
+            parts.append(
+                (step.args, (step.run, command_of(step, "undo") or "", command_of(step, "probe") or ""))
+            )
+        if step.check:
+            parts.append((step.args, step.check))
+    for args, commands in parts:
+        for text in commands:
+            if "$" in text:
+                yield from (name for name in shell.variables(text) if name not in (args or ()))
+
+
+def _key(state: Path) -> bytes:
+    file = state / KEY_FILE
+    if not file.exists():
+        with tempfile.NamedTemporaryFile(dir=state) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_bytes(32))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)  # of two processes, the first wins, and neither reads half a key
+    return file.read_bytes()
+
+
+def differing(recorded: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """In words. A usual target of which there is no record was not set."""
+    found = []
+    for name, mark in now.items():
+        before = recorded.get(name, _UNSET if _USUAL.fullmatch(name) else mark)
+        if before != mark and not (before and mark and _SET in (before, mark)):
+            found.append(
+                f"{name} {'has changed' if before and mark else 'is now set' if mark else 'is now unset'}"
+            )
+    return found
+
+
+def _now(settings: Settings, run: Run) -> dict[str, str]:
+    plans = (run.plans[digest] for digest in run.digests)
+    return observe(settings, plans, run.start.environment, run.start.nonce, run.variables or ())
+
+
+def unrecorded(settings: Settings, run: Run) -> ev.VariablesRecorded | None:
+    """For the variables that a new version names, or all of a run from before they were recorded."""
+    known, now = run.variables, _now(settings, run)
+    if known is not None:
+        now = {name: mark for name, mark in now.items() if name not in known and not _USUAL.fullmatch(name)}
+    return ev.VariablesRecorded(variables=now) if now or known is None else None
+
+
+def changes(settings: Settings, run: Run) -> list[str]:
+    """How this process would aim the run elsewhere. Raises if it cannot supply the run's environment."""
+    name = run.start.environment
+    if name is not None and name not in settings.config.environments:
+        raise ForeplanError(
+            f'run {run.id} is in the environment "{name}", which foreplan.toml no longer has\n'
+            f"  Nothing was done. Put [environments.{name}] back."
+        )
+    environments.require_set(settings.config, name)
+    found = [] if run.variables is None else differing(run.variables, _now(settings, run))
+    pin = f"variables:{name}"
+    approved = [run.pins, *(stream.approval.pins for stream in run.streams.values() if stream.approval)]
+    if name is not None and environment_pins(settings.config, name)[pin] not in (
+        it.get(pin) for it in approved
+    ):
+        found.append(f"the variables of [environments.{name}] have changed")
+    return found
+
+
+def require_same(settings: Settings, run: Run) -> None:
+    """Call before anything runs for the run: a step, a check, a probe, a clean-up or an undo."""
+    if found := changes(settings, run):
+        raise ForeplanError(
+            f"since run {run.id} began, {listing(found)}, so it might act on another target\n"
+            "  Nothing was done. Repeat this with the variables as they were.\n"
+            f"  Or, if the run should go on with them as they are now: {command('retarget', run.id)}"
+        )
+
+
+def has_loose_ends(run: Run, cleaning: bool) -> bool:
+    """Whether ending a cancelled run could take a command or a tool. `cleaning`: `always` steps run."""
+    if run.active or run.undo is not None or (cleaning and run.cleanups):
+        return True
+    return any(
+        node.state == "in_doubt"
+        or node.attempts.alive
+        or (node.child is not None and node.child.rollback is not None)
+        or (node.state in OPEN and node.next in (*JUDGING, "probe"))
+        for node in run.nodes.values()
+    )
+
+
+def retargeted(settings: Settings, run: Run, by: str) -> ev.Retargeted | None:
+    """None if nothing has changed."""
+    if not (found := changes(settings, run)):
+        return None
+    pins = environment_pins(settings.config, run.start.environment)
+    pins = {name: pin for name, pin in pins.items() if name.startswith("variables:")}
+    return ev.Retargeted(by=by, changes=found, variables=_now(settings, run), pins=pins)
