@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from foreplan import processes
@@ -35,12 +35,13 @@ class GitError(ForeplanError):
 class Git:
     folder: Path
     env: Mapping[str, str] = field(default_factory=dict)
+    options: tuple[str, ...] = ()
 
     def run(self, *args: str, stdin: str = "", ok: Collection[int] = (0,)) -> tuple[int, str]:
         env = processes.environment()
         try:
             done = subprocess.run(
-                [*GIT, *args],
+                [*GIT, *self.options, *args],
                 cwd=self.folder,
                 env={**env, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env},
                 input=os.fsencode(stdin),
@@ -83,4 +84,8 @@ class Git:
         return self("write-tree")
 
     def using(self, **env: str | Path) -> Git:
-        return Git(self.folder, {**self.env, **{name: str(value) for name, value in env.items()}})
+        return replace(self, env={**self.env, **{name: str(value) for name, value in env.items()}})
+
+    def configured(self, settings: Mapping[str, str]) -> Git:
+        options = (part for name, value in settings.items() for part in ("-c", f"{name}={value}"))
+        return replace(self, options=(*self.options, *options))

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
-
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.values import REDACTED
 from foreplan.plan.words import listing
@@ -12,7 +9,6 @@ from foreplan.workspace.repository import SUBMODULE, Repository
 
 _PLACEHOLDER = "[secret {} withheld by Foreplan]"
 _ANY_PLACEHOLDER = r"\[secret [A-Za-z0-9_,]+ withheld by Foreplan\]"
-_BATCH = 100  # objects in memory at once
 
 
 def without_secrets(repository: Repository, secrets: Secrets, base: str, tree: str) -> str:
@@ -21,10 +17,10 @@ def without_secrets(repository: Repository, secrets: Secrets, base: str, tree: s
         return tree
     changes = [change for change in repository.changes(base, tree) if _is_file(change.new_mode)]
     entries = []
-    for change, text in zip(changes, _contents(repository, [c.new_blob for c in changes]), strict=True):
+    for change, text in zip(changes, repository.contents([c.new_blob for c in changes]), strict=True):
         if not (names := secrets.found_in(text)):
             continue
-        before = next(_contents(repository, [change.blob])) if _is_file(change.mode) else ""
+        before = next(repository.contents([change.blob])) if _is_file(change.mode) else ""
         if _count(secrets, text) > _count(secrets, before):
             placeholder = _PLACEHOLDER.format(",".join(names))
             pieces = (secrets.redact(piece).replace(REDACTED, placeholder) for piece in text.split(REDACTED))
@@ -38,7 +34,7 @@ def in_history(repository: Repository, secrets: Secrets, base: str, commit: str)
     if not secrets:
         return False
     objects = repository.git("rev-list", "--objects", "--no-object-names", commit, f"^{base}").split()
-    return any(map(secrets.found_in, _contents(repository, objects)))
+    return any(map(secrets.found_in, repository.contents(objects)))
 
 
 def refusal(repository: Repository, work: str) -> str | None:
@@ -67,14 +63,3 @@ def _is_file(mode: str) -> bool:
 
 def _count(secrets: Secrets, text: str) -> int:
     return secrets.redact(text).count(REDACTED) - text.count(REDACTED)
-
-
-def _contents(repository: Repository, objects: Sequence[str]) -> Iterator[str]:
-    for first in range(0, len(objects), _BATCH):
-        asked = "".join(f"{name}\n" for name in objects[first : first + _BATCH])
-        data, at = os.fsencode(repository.git.run("cat-file", "--batch", stdin=asked)[1]), 0
-        while at < len(data):
-            start = data.index(b"\n", at) + 1
-            end = start + int(data[at:start].split()[2])
-            yield os.fsdecode(data[start:end])
-            at = end + 1

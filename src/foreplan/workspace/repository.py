@@ -6,17 +6,19 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from foreplan.plan.globs import covers
-from foreplan.workspace import files
+from foreplan.workspace import changelogs, files
 from foreplan.workspace.git import Git, GitError
 
 SUBMODULE = "160000"
+_PLAIN_FILE = "100644"
+_BATCH = 100  # objects in memory at once
 _HEADS = ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name")
 
 
@@ -121,15 +123,63 @@ class Repository:
         if parent == tip:
             return tree, []
         # The stand-in fixes the merge base, even if someone has rewritten the branch.
-        return self.merge(self.commit(f"{tip}^{{tree}}", "The branch", parent), work)
+        return self.merge(self.commit(f"{tip}^{{tree}}", "The branch", parent), work, parent)
 
-    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+    def merge(self, ours: str, theirs: str, base: str | None = None) -> tuple[str, list[str]]:
+        """The merged tree, and the files in conflict. `base` is the merge base, if it is known."""
         options = ("--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z")
-        code, out = self.git.run("merge-tree", *options, ours, theirs, ok=(0, 1))
+        git = self.git.configured(self._plain_drivers(ours, theirs))
+        code, out = git.run("merge-tree", *options, ours, theirs, ok=(0, 1))
         tree, *paths = out.split("\0")
         if not tree:
             raise GitError(f"git cannot merge {ours} and {theirs}")
-        return tree, [self.local(path) for path in paths if path] or ["(a renamed folder)"] * code
+        if code and not any(paths):
+            return tree, ["(a renamed folder)"]
+        conflicts = set(filter(None, paths))
+        if base := base or self.git.run("merge-base", ours, theirs, ok=(0, 1))[1].strip():
+            tree = self._merge_changelogs(tree, conflicts, base, ours, theirs)
+        return tree, [self.local(path) for path in sorted(conflicts)]
+
+    def _plain_drivers(self, ours: str, theirs: str) -> dict[str, str]:
+        """Settings that make each merge driver git's ordinary one. Others can drop a side, or garble both."""
+        named = self.git.run("config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1))
+        plain = f"git merge-file -q --marker-size=%L -L {ours} -L base -L {theirs} %A %O %B || exit 1"
+        return dict.fromkeys(["merge.union.driver", *named[1].split("\0")[:-1]], plain)
+
+    def _merge_changelogs(self, tree: str, conflicts: set[str], base: str, ours: str, theirs: str) -> str:
+        """Git's merged tree with its changelogs put right. Brings `conflicts` up to date."""
+
+        def changed(commit: str) -> dict[str, Change]:
+            found = (change for change in self.changes(base, commit) if change.new_mode == _PLAIN_FILE)
+            return {change.path: change for change in found if changelogs.is_changelog(change.path)}
+
+        entries, later = [], changed(theirs)
+        for path, landed in changed(ours).items() if later else ():
+            if path not in later or later[path].new_blob == landed.new_blob:
+                continue
+            old = next(self.contents([landed.blob])) if landed.blob.strip("0") else ""
+            mine, other, merged = self.contents([landed.new_blob, later[path].new_blob, f"{tree}:{path}"])
+            try:
+                text = changelogs.merge(path, old, mine, other, None if path in conflicts else merged)
+            except changelogs.Conflict:
+                conflicts.add(path)
+                continue
+            conflicts.discard(path)
+            if text != merged:
+                blob = self.git("hash-object", "-w", "--stdin", stdin=text)
+                entries.append(f"{_PLAIN_FILE} {blob}\t{path}\0")
+        return self.edited(tree, entries) if entries else tree
+
+    def contents(self, objects: Sequence[str]) -> Iterator[str]:
+        """What each object holds. Empty for one that is missing."""
+        for first in range(0, len(objects), _BATCH):
+            asked = "".join(f"{name}\n" for name in objects[first : first + _BATCH])
+            data, at = os.fsencode(self.git.run("cat-file", "--batch", stdin=asked)[1]), 0
+            while at < len(data):
+                start = data.index(b"\n", at) + 1
+                size = data[at:start].split()[-1]
+                at = start + int(size) + 1 if size.isdigit() else start
+                yield os.fsdecode(data[start : at - 1])
 
     def unresolved(self, work: str) -> list[str]:
         """The files in which a commit keeps conflict markers from `replay`, whose labels are commit ids."""
