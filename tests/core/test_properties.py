@@ -101,6 +101,7 @@ class World:
             steps.append(self.step([step["id"] for step in steps], depth))
         r.shuffle(steps)
         plan = {"title": "t", "steps": steps, "on_failure": r.choice([None, None, None, "stop", "undo"])}
+        plan["overlap"] = r.choice([None, None, "merge"])
         some = [r.choice(steps)["id"]]
         if r.random() < 0.3:
             otherwise = r.choice([None, None, "fail", "cancel"])
@@ -181,7 +182,8 @@ class World:
         assert sum(node.attempts.running.phase == "land" for node in busy) <= 1
         assert all(used[name] <= RESOURCES[name] for name in used)
         for one, other in itertools.combinations(holding, 2):
-            assert not OVERLAPS & set(itertools.product(one.writes, other.writes))
+            merged = one.stream.merges or other.stream.merges
+            assert merged or not OVERLAPS & set(itertools.product(one.writes, other.writes))
         # A step keeps what it holds while it waits for its checks or its turn to land.
         written = [pattern for node in holding + judged for pattern in node.writes]
         used.update(name for node in judged for name in node.step.uses)
@@ -195,9 +197,7 @@ class World:
             if node.hold in (None, "lane"):
                 assert any(not other.edges.ended for other in node.before), node.id
             elif node.hold == "landing":
-                assert any(
-                    other.writes and other.attempts.running.phase in ("verify", "land") for other in busy
-                )
+                assert any(other.next in JUDGING and other is not node for other in busy + judged)
             elif node.hold in ("writes", "resource", "assumption"):
                 assert (
                     OVERLAPS & set(itertools.product(node.writes, written))
@@ -226,10 +226,12 @@ class World:
                 node.id
             )
             return Outcome(output=["no" if unlucky else None for _ in job.assumptions] + fresh)
+        elif phase == "stack":
+            self.parents[candidate := next(self.commits)] = parent = job.intent.parent or self.tip
+            built = {"parent": parent, "paths": list(node.writes), "conflicts": [], "flagged": False}
+            return Outcome("rejected", reason="no") if unlucky else Outcome(output=built, commit=candidate)
         elif phase in ("verify", "review"):
-            candidate = next(self.commits) if node.writes and phase == "verify" else None
-            self.parents[candidate] = self.tip
-            return Outcome("rejected", reason="no") if unlucky else Outcome(commit=candidate)
+            return Outcome("rejected", reason="no") if unlucky else Outcome()
         elif unlucky:
             result = r.choice(["retry", "limit", "blocked", "failed", "refused", "unknown", "unknown"])
         elif node.step.role == "planner":

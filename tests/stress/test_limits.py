@@ -46,8 +46,14 @@ def test_a_planner_that_always_delegates_is_stopped_five_deep(cli):
 
 @pytest.mark.parametrize(
     "step",
-    [{"run": "yes"}, {"run": "true", "check": ["cat /dev/zero >&2"]}, {"role": "executor"}, {"tool": "big"}],
-    ids=["command", "check", "agent", "tool"],
+    [
+        {"run": "yes", "effect": "read"},
+        {"run": "yes | head -c 70000000"},  # it is left to finish, so it must come to an end
+        {"run": "true", "check": ["cat /dev/zero"]},
+        {"role": "executor"},
+        {"tool": "big"},
+    ],
+    ids=["command", "once command", "check", "agent", "tool"],
 )
 def test_too_much_output_fails_its_step_and_does_not_fill_the_disk(cli, step):
     cli.write(

@@ -23,6 +23,7 @@ Hold: TypeAlias = Literal[
     "budget",
     "alive",  # an earlier attempt has not ended
     "landing",  # in the merge queue, or waiting for a worker
+    "base",  # it fails a workspace check that the branch's tip fails too
     "output",  # it reads an output that nobody knows
     "secret",  # it needs a secret whose variable has changed
     "undo",  # its child plan is being rolled back
@@ -172,6 +173,7 @@ class AttemptStarted(StepEvent):
     undoable: bool = False
     counted: bool = False  # policies count this call
     form: dict[str, Json] | None = None  # set if the tool's validators and defaults have been applied
+    parent: str | None = None  # the candidate that it stacks on, if not the branch's tip
     staged: bool = False  # a worktree is set up first, and nothing can have happened until `AttemptBegan`
 
 
@@ -223,6 +225,49 @@ class Checked(StepEvent):
     evidence: str = ""
     attempt: int = 0  # whose work it judges
     version: int = 0
+
+
+@dataclass(kw_only=True)
+class Queued(StepEvent):
+    """Its candidate is now the last in the merge queue."""
+
+
+@dataclass(kw_only=True)
+class Overtaken(StepEvent):
+    """Its checks are slow, so its candidate makes way."""
+
+    by: str
+
+
+@dataclass(kw_only=True)
+class Conflicted(StepEvent):
+    """Its work goes back to it, to be merged by hand. From now on it holds the files that it changes."""
+
+    reason: str
+
+
+@dataclass(kw_only=True)
+class ChecksTakeTurns(StepEvent):
+    """Its checks failed beside others and passed alone, so no two run together any more."""
+
+
+@dataclass(kw_only=True)
+class BaseTried(StepEvent):
+    """A workspace check that the step failed was tried on the branch's tip."""
+
+    tip: str
+    check: str
+    ok: bool
+    evidence: str = ""
+
+
+@dataclass(kw_only=True)
+class BaseAnswered(Event):
+    """A person's word on workspace checks that fail on the tip: set them aside, or hold steps to them."""
+
+    checks: list[str]
+    waive: bool
+    by: str
 
 
 @dataclass(kw_only=True)

@@ -3,13 +3,14 @@
 A step begins `pending`. It is `running` from the moment that an attempt's intent is recorded until the
 attempt's end is, and then `pending` again until it takes up its next phase, or ends:
 
-    prepare -> recheck -> act -> verify -> review -> land -> done
+    prepare -> recheck -> act -> stack -> verify -> review -> land -> done
 
 Only `act` is always there. `prepare` applies a tool's own validators. `recheck` tries assumptions and old
-evidence again, just before an effect that cannot be repeated. `verify` runs the checks, `review` asks the
-reviewer, and `land` moves the run's branch to the work. Off that line, `probe` asks whether an effect
-happened, `undo` reverses one, and `replan` revises the plan. Each phase is an attempt of its own, in a
-lane, and all are journalled alike. `outcomes.py` says which phase follows which.
+evidence again, just before an effect that cannot be repeated. `verify` runs the checks, and `review` asks the
+reviewer. For work on a branch, `stack` makes the commit that is checked, and `land` moves the branch to it
+(see `merge_queue.py`). Off that line, `base` tries a failed check on the tip, `probe` asks whether an
+effect happened, `undo` reverses one, and `replan` revises the plan. Each phase is an attempt of its own,
+in a lane, and all are journalled alike. `outcomes.py` says which phase follows which.
 
 A step is `waiting` while a person must answer or approve, and `in_doubt` while nobody knows what it did.
 `done`, `failed`, `skipped` and `waived` end it, but a person or a revision can restart it, and an undo
@@ -25,12 +26,16 @@ from typing import Literal, NamedTuple, TypeAlias
 StepState: TypeAlias = Literal[
     "pending", "running", "waiting", "in_doubt", "done", "failed", "skipped", "waived", "undone"
 ]
-Phase: TypeAlias = Literal["prepare", "recheck", "act", "verify", "review", "land", "probe", "undo", "replan"]
+Phase: TypeAlias = Literal[
+    "prepare", "recheck", "act", "stack", "verify", "base", "review", "land", "probe", "undo", "replan"
+]
 
 OPEN: frozenset[StepState] = frozenset({"pending", "waiting"})  # between attempts, and not over
 PASSED: frozenset[StepState] = frozenset({"done", "skipped", "waived", "undone"})  # dependants may go on
 ACTED: frozenset[StepState] = frozenset({"done", "failed"})  # it may hold a receipt to undo
-JUDGING: frozenset[str] = frozenset({"verify", "review", "land"})  # the phases after it has acted
+JUDGING: frozenset[str] = frozenset(
+    {"stack", "verify", "base", "review", "land"}
+)  # the phases after it has acted
 
 
 class Move(NamedTuple):

@@ -94,14 +94,44 @@ class Doubt:
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Candidate:
+    """A step's work on top of one commit, and the verdict of its checks there."""
+
+    commit: str | None  # None if it changes nothing there, or conflicts
+    parent: str
+    paths: frozenset[str]  # that the work changes
+    conflicts: Sequence[str] = ()
+    speculative: bool = False  # its parent had not landed
+    outdated: bool = False  # it has to be stacked again
+    passed: bool = False
+    failure: str | None = None
+    failed_check: str = ""  # if it is one of the workspace's
+    crowded: bool = False  # other checks ran at the same time
+    began: float = 0.0
+    ended: float = 0.0
+
+    @property
+    def judged(self) -> bool:
+        return self.passed or self.failure is not None
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Work:
     """The commits of a step that changes files on the run's branch."""
 
+    since: int = 0  # how many steps had landed when it began
     saved: str | None = None  # what it has done so far
-    candidate: str | None = None  # that work on the branch's tip, as it passed the checks
+    candidate: Candidate | None = None
+    flagged: bool = False  # it may weaken the tests, and there is a reviewer to say
     reviewed: bool = False
+    overtaker: Node | None = None  # the last step that went ahead of it
+    conflicts: int = 0
+    claim: frozenset[str] = frozenset()  # the files that it holds, once it has conflicted
     landing: str | None = None  # the commit that the branch may have moved to
     landed: str | None = None
+
+    def unreviewed(self, step: Step) -> bool:
+        return (bool(step.accept) or self.flagged) and not self.reviewed
 
 
 @dataclass(slots=True, eq=False)
@@ -171,7 +201,7 @@ class Node:
 
     @property
     def writes(self) -> tuple[str, ...]:
-        """The paths that it locks, and lands."""
+        """The paths in which its own work may land."""
         return self.step.writes if self.kind.locks_writes else ()
 
     @property
@@ -210,7 +240,7 @@ class Node:
             return "holds a receipt"
         attempts, child = self.attempts, self.child
         acting = attempts.running is not None or attempts.alive or (child is not None and child.adopted)
-        return "is running" if acting or self.next == "land" else None
+        return "is running" if acting else None
 
 
 @dataclass(eq=False, repr=False)
@@ -259,6 +289,10 @@ class Stream:
         """A child plan is part of its parent, so a stricter word further up holds for it too."""
         above = self.parent.stream.on_failure if self.parent else "replan"
         return max(above, self.plan.on_failure or "replan", key=("replan", "stop", "undo").index)
+
+    @property
+    def merges(self) -> bool:
+        return self.plan.overlap == "merge"
 
     @property
     def rollback_scope(self) -> Stream:

@@ -12,8 +12,9 @@ from typing import Literal
 
 from foreplan.core import events as ev
 from foreplan.core.facts import Emit, Facts
-from foreplan.core.lifecycle import Phase
-from foreplan.core.node import Node
+from foreplan.core.lifecycle import JUDGING, Phase
+from foreplan.core.merge_queue import candidate_of
+from foreplan.core.node import Candidate, Node
 from foreplan.core.protocols import CUT_OFF, POSTPONED, Outcome, Result, happened
 from foreplan.core.state import Run
 
@@ -22,6 +23,7 @@ TRANSIENT = frozenset({"retry", "unknown", "exited"})
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
 FIRST_LIMIT_WAIT, LONGEST_LIMIT_WAIT = 15.0, 900.0
 MOST_CRASHES = 5
+MOST_CONFLICTS = 5  # that cost nothing; more can only come from someone else moving the branch
 
 
 class Outcomes:
@@ -31,7 +33,9 @@ class Outcomes:
             "prepare": self._prepared,
             "recheck": self._advised,
             "act": self._acted,
-            "verify": self._checked,
+            "stack": self._stacked,
+            "verify": self._verified,
+            "base": self._tried_base,
             "review": self._reviewed,
             "land": self._landed,
             "probe": self._probed,
@@ -110,24 +114,54 @@ class Outcomes:
             self._end(node, outcome, "act", receipt=True, spent=True)
             self.fail(node, result, outcome.reason)
 
-    def _checked(self, node: Node, outcome: Outcome) -> None:
-        """The output is true if the work changes tests in a way that a reviewer should see."""
-        if outcome.result != "ok":
+    def _stacked(self, node: Node, outcome: Outcome) -> None:
+        if outcome.result == "ok":
+            self._end(node, outcome, "verify")
+        else:
             self._refused(node, outcome, "verify")
-        elif node.work is not None and outcome.commit is not None and outcome.commit == node.work.landing:
+
+    def _verified(self, node: Node, outcome: Outcome) -> None:
+        candidate = node.work.candidate if node.work else None
+        if outcome.result == "ok" and outcome.commit is not None:
             self._finish(node, outcome)  # it had landed before a crash
-        elif (node.step.accept or outcome.output) and not (node.work and node.work.reviewed):
+        elif candidate is not None:
+            self._candidate_verified(node, candidate, outcome)
+        elif outcome.result != "ok":
+            self._refused(node, outcome, "verify")
+        elif node.step.accept:
             self._end(node, outcome, "review")
-        elif outcome.commit is not None:
-            self._end(node, outcome, "land")
         else:
             self._finish(node, outcome)
 
+    def _candidate_verified(self, node: Node, candidate: Candidate, outcome: Outcome) -> None:
+        """The verdict is only recorded. The queue's rules say whose fault a failure is."""
+        queue, retried = self._run.queue, candidate.failure is not None
+        if outcome.result in ("ok", "rejected") or candidate.outdated:
+            self._end(node, outcome, "verify")
+        elif queue.ahead(node) and outcome.result != "stopped":  # one of them may have broken the set-up
+            self._end(node, replace(outcome, result="rejected", reason=_why(outcome)), "verify")
+        else:
+            self._refused(node, outcome, "verify")
+        if retried and candidate.passed and not queue.turns:
+            self._emit(ev.ChecksTakeTurns(step=node.id))
+            note = "Its checks failed beside others and passed alone, so checks take turns from here on."
+            self._emit(ev.Noted(step=node.id, text=note))
+
+    def _tried_base(self, node: Node, outcome: Outcome) -> None:
+        if outcome.result not in ("ok", "rejected"):
+            self._refused(node, outcome, "verify")
+            return
+        candidate, ok = candidate_of(node), outcome.result == "ok"
+        tip, check, evidence = candidate.parent, candidate.failed_check, outcome.reason
+        self._end(node, Outcome(), "verify")
+        self._emit(ev.BaseTried(step=node.id, tip=tip, check=check, ok=ok, evidence=evidence))
+
     def _reviewed(self, node: Node, outcome: Outcome) -> None:
+        queued = node.work is not None and node.work.candidate is not None
         if outcome.result != "ok":
-            self._refused(node, outcome, "review")
-        elif node.work is not None and node.work.candidate is not None:
-            self._end(node, outcome, "land")
+            self._refused(node, outcome, "verify" if queued else "review")
+        elif queued:
+            self._end(node, outcome, "verify")
         else:
             self._finish(node, outcome)
 
@@ -137,11 +171,28 @@ class Outcomes:
         elif outcome.result == "moved":
             self._end(node, outcome, "verify")
         else:
-            self._refused(node, outcome, "land")
+            self._refused(node, outcome, "verify")
 
     def _finish(self, node: Node, outcome: Outcome) -> None:
         self._end(node, outcome, "verify")
         self._emit(ev.StepEnded(step=node.id))
+
+    def refuse(self, node: Node, evidence: str) -> None:
+        """Refuse a step's work on grounds that needed no attempt. The journal gets one, like any check."""
+        number, version = node.attempts.count, self._run.version
+        self._emit(ev.AttemptStarted(step=node.id, phase="verify", number=number, version=version))
+        self._refused(node, Outcome("rejected", reason=evidence), "verify")
+
+    def send_back(self, node: Node, evidence: str) -> None:
+        """A conflict is nobody's fault, so it spends no attempt."""
+        assert node.work is not None and node.action is not None
+        if node.action.intent.effect == "once":
+            kept = f"It is not run again. Its work is the commit {node.work.saved}, for someone to merge."
+            self.fail(node, "rejected", f"{evidence.partition(chr(10))[0]}\n{kept}")
+        elif node.work.conflicts >= MOST_CONFLICTS:
+            self.refuse(node, evidence)
+        else:
+            self._emit(ev.Conflicted(step=node.id, reason=evidence))
 
     def _refused(self, node: Node, outcome: Outcome, phase: Phase) -> None:
         """The work was judged not good enough, or could not be judged."""
@@ -249,6 +300,8 @@ class Outcomes:
         """Where a step picks up after a phase that got it no further. What precedes "act" is part of it."""
         assert node.attempts.running is not None
         phase = node.attempts.running.phase
+        if phase in JUDGING:
+            return "review" if node.next == "review" else "verify"
         return "act" if phase in ("prepare", "recheck") and not node.chore else phase
 
     def _void(self, node: Node) -> None:
@@ -266,7 +319,7 @@ class Outcomes:
         wait: float = 0,
     ) -> None:
         assert node.attempts.running is not None
-        keep = node.attempts.running.phase in ("prepare", "act", "probe") and not node.kind.plans
+        keep = node.attempts.running.phase not in ("recheck", "undo") and not node.kind.plans
         self._emit(
             ev.AttemptEnded(
                 step=node.id,

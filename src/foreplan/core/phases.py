@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from foreplan.core import cleanup, evidence, readers
+from foreplan.core import cleanup, evidence, merging, readers
 from foreplan.core import events as ev
 from foreplan.core.assumptions import Assumptions
 from foreplan.core.calls import LOST, Calls, Resolved
@@ -16,9 +16,9 @@ from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import lineage
 from foreplan.core.jobs import Job
 from foreplan.core.lifecycle import JUDGING, OPEN, Phase
+from foreplan.core.merge_queue import candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.core.outcomes import Outcomes
-from foreplan.core.protocols import Outcome
 from foreplan.core.readiness import Readiness
 from foreplan.core.state import Run
 from foreplan.core.timers import Timers
@@ -33,6 +33,7 @@ class Next:
     phase: Phase
     resolved: Resolved | None = None  # for "prepare" and "act"
     gate: ev.GateOpened | None = None  # to open instead of acting, unless the policy refuses the call
+    waits: bool = False  # for its turn in the merge queue, with its `writes` and resources but no lane
     parked: bool = False  # it waits for something other than a lane
 
     @property
@@ -56,6 +57,7 @@ class Phases:
         self.readiness = Readiness(run, facts, emit, outcomes)
         self.calls = Calls(run, facts, emit, outcomes, self.readiness)
         self.timers = Timers(run)
+        self.queue = merging.Rules(run, emit, self.timers)
         self.now = 0.0
         self.halted = False
 
@@ -125,6 +127,9 @@ class Phases:
 
     def _call(self, node: Node) -> Next | None:
         calls = self.calls
+        if node in self._run.queue.claims and (other := merging.must_wait_to_rework(self._run.queue, node)):
+            self.readiness.hold(node, "writes", f'it has conflicted, and waits for "{other.id}" to land')
+            return None
         if calls.overdue(node, self.now) or (resolved := calls.resolve(node)) is None:
             return None
         if resolved.unprepared:
@@ -148,17 +153,41 @@ class Phases:
                 return None
             flaw = readiness.flaw(node)
         if flaw is not None:
-            number, version = node.attempts.count, self._run.version
-            self._emit(ev.AttemptStarted(step=node.id, phase="verify", number=number, version=version))
-            self._outcomes.settle(node, Outcome("rejected", reason=flaw))
+            self._outcomes.refuse(node, flaw)
         elif (step.ask is not None or step.role is not None) and readiness.unheeded(node):
             return None
+        elif step.writes and merging.lands(self._run, node):
+            if (coming := self._land(node)) is not None:
+                return coming
         elif step.check or step.accept or step.produces or self._needs_tree(node):
             return Next("verify") if self._affordable(node, False) else None
         else:
             self._emit(ev.StepEnded(step=node.id))
         self.judged(node)
         return self._next(node) if node.next == "act" or not node.result.known else None
+
+    def _land(self, node: Node) -> Next | None:
+        """Take the step's work on through the merge queue."""
+        match self.queue.next(node, self.now):
+            case merging.Wait(hold, reason, keeps):
+                self.readiness.hold(node, hold, reason)
+                return Next("verify", waits=True) if keeps else None
+            case merging.Blame(evidence):
+                self._outcomes.refuse(node, evidence)
+            case merging.Conflict(evidence):
+                self._outcomes.send_back(node, evidence)
+            case merging.Done():
+                self._emit(ev.StepEnded(step=node.id))
+            case phase:
+                return Next(phase) if self._affordable(node, phase == "review") else None
+        return None
+
+    def stacked(self, node: Node) -> None:
+        work, queue = node.work, self._run.queue
+        if node.state != "pending" or work is None or work.candidate is None or work.candidate.outdated:
+            return
+        if not merging.claimed(queue, node, work.candidate.paths) and self.queue.admits(node):
+            self._emit(ev.Queued(step=node.id))
 
     def _needs_tree(self, node: Node) -> bool:
         return bool(node.writes) or (node.kind is kinds.ACCEPTANCE and self._run.writers)
@@ -349,8 +378,10 @@ class Phases:
         )
         if phase == "prepare" and coming.resolved is not None:
             job.intent.tool, job.intent.key, job.intent.args, _ = coming.resolved.call
-        elif phase == "land" and node.work is not None and node.work.candidate is not None:
-            self._emit(ev.Landing(step=node.id, commit=node.work.candidate))
+        elif phase == "stack":
+            job.intent.parent = self.queue.parent(node)
+        elif phase == "land" and node.work is not None and node.work.landing is None:
+            self._emit(ev.Landing(step=node.id, commit=candidate_of(node).commit or ""))
         elif phase == "undo" and node.receipt is not None:
             job.intent.effect = node.receipt.intent.effect
             job.intent.staged = node.work is not None and self._staged(node)

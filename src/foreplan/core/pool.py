@@ -1,4 +1,4 @@
-"""Lanes, `writes`, resources and turns at a branch, shared by the runs of one engine.
+"""Lanes, `writes` and resources, shared by the runs of one engine.
 
 A ready step queues its ticket. One that is blocked moves to the queue of whatever blocks it, and that
 queue is closed until the blocker lets go. So a release looks at one ticket, not at all that wait.
@@ -29,7 +29,6 @@ class Needs(NamedTuple):
     lane: bool = True
     writes: Sequence[str] = ()
     uses: Sequence[str] = ()
-    branch: str | None = None  # its turn in that branch's merge queue
 
 
 NOTHING = Needs(lane=False)
@@ -55,7 +54,6 @@ class Pool:
         self._capacities = capacities
         self._used: Counter[str] = Counter()
         self._writers: dict[str, int] = {}
-        self._landing: set[str] = set()  # the branches whose turn is taken
         self._queues: dict[Hashable, list[_Entry]] = {}
         self._open: set[Hashable] = set()
         self._express: deque[_Entry] = deque()  # tickets that have a lane already, or need none
@@ -64,21 +62,21 @@ class Pool:
 
     def offer(self, ticket: Ticket, needs: Needs, priority: object) -> None:
         """Queue a ticket. It keeps what it holds and still needs, and lets go of the rest."""
-        held = ticket.holds
-        if held is not NOTHING and held != needs:
-            kept = Needs(
-                held.lane and needs.lane,
-                held.writes if held.writes == needs.writes else (),
-                tuple(name for name in held.uses if name in needs.uses),
-                held.branch if held.branch == needs.branch else None,
-            )
-            self._hold(ticket, kept)
+        self.keep(ticket, needs)
         ticket.needs, ticket.entry = needs, (priority, next(self._count), ticket)
         if ticket.holds.lane or not needs.lane:
             self._express.append(ticket.entry)
         else:
             heapq.heappush(self._queues.setdefault(None, []), ticket.entry)
             self._open.add(None)
+
+    def keep(self, ticket: Ticket, needs: Needs) -> None:
+        """Take the ticket out of any queue, and have it let go of all that is not among these needs."""
+        held, ticket.entry = ticket.holds, None
+        if held is not NOTHING and held != needs:
+            writes = held.writes if held.writes == needs.writes else ()
+            uses = tuple(name for name in held.uses if name in needs.uses)
+            self._hold(ticket, Needs(held.lane and needs.lane, writes, uses))
 
     def best(self) -> Ticket | None:
         """Take the next ticket out of the queues. The caller must `take`, `park` or `release` it."""
@@ -110,8 +108,6 @@ class Pool:
         for name, room in self.room(ticket).items() if needs.uses else ():
             if room <= 0:
                 return in_use(name)
-        if needs.branch in self._landing and held.branch is None:
-            return Blocker(("branch", needs.branch), "landing", f"in the merge queue for {needs.branch}")
         return None
 
     def room(self, ticket: Ticket) -> dict[str, int]:
@@ -156,12 +152,6 @@ class Pool:
             for resource in old.uses:
                 self._used[resource] -= 1
                 self.wake(("resource", resource))
-        if old.branch != new.branch:
-            if old.branch is not None:
-                self._landing.discard(old.branch)
-                self.wake(("branch", old.branch))
-            if new.branch is not None:
-                self._landing.add(new.branch)
 
     def wake(self, key: Hashable) -> None:
         if key in self._queues:

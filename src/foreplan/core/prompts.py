@@ -11,6 +11,9 @@ from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
 from foreplan.plan import values
 from foreplan.plan.durations import seconds, spell
+from foreplan.plan.words import listing
+
+BASE = "base"  # the id of the prompt about a red base
 
 
 def open(run: Run, now: float | None = None) -> list[Prompt]:
@@ -32,6 +35,7 @@ def open(run: Run, now: float | None = None) -> list[Prompt]:
         elif node.hold == "budget" and not out_of_budget:
             out_of_budget = True
             found.append(Prompt(kind="budget", run=run.id, id=node.id, text=node.reason))
+    found += filter(None, [red_base(run)])
     for node, wanted in run.unknown.items():
         if wanted:
             text = "it has acted, and nobody knows its output"
@@ -47,7 +51,18 @@ def answerable(run: Run, id: str) -> Prompt | None:
     if stream is not None and name in stream.questions and (question := _question(run, stream, name)):
         return question
     node = run.nodes.get(id)
-    return _gate(run, node, node.open_gate) if node and node.open_gate and not node.retired else None
+    if node is not None and node.open_gate is not None and not node.retired:
+        return _gate(run, node, node.open_gate)
+    return red_base(run) if id == BASE else None
+
+
+def red_base(run: Run) -> Prompt | None:
+    """Steps wait because they fail workspace checks that the branch's tip fails too."""
+    if not (red := run.queue.awaited()):
+        return None
+    evidence = "\n".join(tried.evidence for tried in red.values())
+    text = f"{listing([f'`{check}`' for check in red])} fails on the branch's tip, without any step's work"
+    return Prompt(kind="base", run=run.id, id=BASE, text=f"{text}\n{evidence}", digest=fingerprint(*red))
 
 
 def expired(node: Node, now: float) -> bool:
@@ -122,6 +137,7 @@ def summary(prompts: Sequence[Prompt]) -> str:
         "ask": f'step "{first.id}" awaits an answer',
         "question": f'the question "{first.id}" awaits an answer',
         "doubt": f'step "{first.id}" is in doubt',
+        "base": first.text.partition("\n")[0],
         "output": f'nobody knows the output of step "{first.id}"',
     }[first.kind]
     return what + (f" (and {len(prompts) - 1} more)" if len(prompts) > 1 else "")

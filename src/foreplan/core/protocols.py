@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
@@ -101,12 +101,27 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Neighbour:
+    """A step whose work has landed, or queued ahead, since this one began."""
+
+    id: str
+    commit: str
+    paths: Collection[str]
+    checks: Sequence[str]
+    args: dict[str, Json]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Code:
     """An attempt's place in the history of a run that works on a branch."""
 
     branch: str
     work: str | None = None  # the commit that holds this step's work so far
-    candidate: str | None = None  # that work on the branch's tip, as it passed the checks
+    parent: str | None = None  # what its candidate stands on, or is to; None is the branch's tip
+    candidate: str | None = None  # that work on its parent
+    neighbours: Sequence[Neighbour] = ()
+    waived: Collection[str] = ()  # workspace checks that a person has set aside
+    doubted: str = ""  # the workspace check to try on `parent` alone
     landing: str | None = None  # the commit that the branch is to move to, or may have moved to
     base: str | None = None  # the commit that the run's branch was cut from
 
@@ -146,7 +161,7 @@ class Outcome:
     output: Json = None
     reason: str = ""
     after: float | None = None  # seconds to wait before the next attempt
-    commit: str | None = None  # the saved work; after checks, the candidate; then, what landed
+    commit: str | None = None  # the saved work; once stacked, the candidate; then, what landed
     alive: bool = False  # it may still be running, as a thread does after its timeout
     output_known: bool = True  # a probe may find that a call happened, and not what it gave
 
@@ -220,7 +235,9 @@ class Planner(Protocol):
 class Prompt:
     """Something that awaits a person."""
 
-    kind: Literal["plan", "revision", "child", "confirm", "ask", "question", "doubt", "output", "budget"]
+    kind: Literal[
+        "plan", "revision", "child", "confirm", "ask", "question", "doubt", "output", "base", "budget"
+    ]
     run: str
     id: str  # the step or the question; empty for the run's own plan
     text: str

@@ -116,6 +116,10 @@ def _prompted(run: Run, prompt: Prompt) -> list[Remedy]:
         case "output":
             give = (command("resolve", run.id, id, "--done", "--output", "JSON"), "", "JSON is what it gave")
             return _group(kind, id, f"The output of {id} is needed", give)
+        case "base":
+            waive = (command(*answer, "--text", "waive"), "", "the steps land without that check")
+            retry = (command(*answer, "--text", "retry"), "", "the steps must make it pass")
+            return _group(kind, id, prompt.text.partition("\n")[0], waive, retry)
         case "budget":
             return _group(kind, id, "The budget is spent", (command("resume", run.id), "if it is raised", ""))
     return approval(prompt)

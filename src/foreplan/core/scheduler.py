@@ -36,6 +36,12 @@ class _Slot:
     findings: evidence.Findings | None = None  # of the recheck that it has just passed, in the same lane
 
 
+def _overtaken(job: Job) -> bool:
+    """Whether the job checks a commit that will now never land."""
+    candidate = job.node.work.candidate if job.node.work else None
+    return job.intent.phase == "verify" and not job.recover and candidate is not None and candidate.outdated
+
+
 class Scheduler:
     def __init__(self, run: Run, facts: Facts, pool: Pool, emit: Emit, *, tidy_only: bool = False) -> None:
         """With `tidy_only` it recovers, probes, replans, cleans up and undoes, but starts no other step."""
@@ -48,7 +54,8 @@ class Scheduler:
         self._unexplained: list[_Slot] = []  # newly queued, with a reason that no longer holds
         self._lingering: set[Node] = set()  # their last attempts would not end when waited for
         self._active = 0
-        self.launch: list[Job] = []  # for the engine to take
+        self.launch: list[Job] = []  # for the engine to start
+        self.unwanted: list[Job] = []  # and to stop
         run.dirty = {
             n: None for n in run.nodes.values() if n.state != "done" or n.attempts.alive or n.step.always
         }
@@ -138,11 +145,15 @@ class Scheduler:
         if slot is not None and slot.job is not None:
             if node.hold == "landing" and slot.job.intent.phase == "land":  # it waits for a person
                 self._pool.free_lane(slot.ticket)
+            elif node.work is not None and _overtaken(slot.job):
+                self.unwanted.append(slot.job)
         elif node.attempts.alive and self._must_outlast(node):
             if node not in self._lingering:
                 self._recover(node)
         elif (coming := self._phases.next(node)) is None:
             self._release(node)
+        elif coming.waits:
+            self._keep(node, coming)
         elif slot and slot.ticket.entry and node.hold and self._needs(node, coming) == slot.ticket.needs:
             slot.next = coming  # it stays in its blocker's queue
         else:
@@ -165,10 +176,8 @@ class Scheduler:
         if phase == "act" and (stale := self._phases.stale(node)):  # its recheck will read these again
             borrowed = (name for before in stale for name in self.run.resources(before))
             uses = tuple(dict.fromkeys((*uses, *borrowed)))
-        # A review is slow, so the checks that come before one do not keep other steps from landing.
-        unreviewed = bool(node.step.accept) and not (node.work and node.work.reviewed)
-        lands = phase == "land" or (phase == "verify" and bool(node.writes) and not unreviewed)
-        return Needs(True, node.writes, uses, branch.branch if lands and branch else None)
+        merges = branch is not None and node.stream.merges  # then `writes` is only a scope
+        return Needs(not coming.waits, () if merges else node.writes, uses)
 
     def _queue(self, node: Node, coming: Next) -> None:
         if (slot := self._slots.get(node.id)) is None:
@@ -182,6 +191,15 @@ class Scheduler:
         tier = 0 if node.chore else 1 if coming.phase in JUDGING else 2
         order = (self.run.start.at, node.edges.order) if self._pool.lanes == 1 else -node.edges.rank
         self._pool.offer(slot.ticket, self._needs(node, coming), (tier, order))
+
+    def _keep(self, node: Node, coming: Next) -> None:
+        """The step waits its turn to land, and nothing else may have its files or resources meanwhile."""
+        slot, needs = self._slots.get(node.id), self._needs(node, coming)
+        if slot is None and node in self.run.queue.chain:  # it had them when the run was interrupted
+            slot = self._slots[node.id] = _Slot(node, Ticket(self.run.id, node.id, needs), coming)
+            self._pool.take(slot.ticket)
+        elif slot is not None:
+            self._pool.keep(slot.ticket, needs)
 
     def _release(self, node: Node) -> None:
         if slot := self._slots.pop(node.id, None):
@@ -254,7 +272,7 @@ class Scheduler:
         assert last is not None
         if (slot := self._slots.get(node.id)) is None:
             slot = self._slots[node.id] = _Slot(node, Ticket(self.run.id, node.id), Next(last.phase))
-        slot.ticket.needs = Needs(node.attempts.running is not None, node.writes, self.run.resources(node))
+        slot.ticket.needs = self._needs(node, Next("probe", waits=node.attempts.running is None))
         self._pool.take(slot.ticket)
         self._launch(slot, Job(node, last, recover=True))
 
@@ -287,6 +305,8 @@ class Scheduler:
             slot.findings = self._rechecked(job, outcome.output, now)
         elif phase == "act" and outcome.result == "ok" and node.kind.plans:
             self.revisions.planned(node, outcome.output)
+        elif phase == "stack":
+            self._phases.stacked(node)
         elif phase in JUDGING:
             self._phases.judged(node)
         goes_on = node.state == "pending" and (node.next in JUDGING or slot.findings is not None)

@@ -34,7 +34,7 @@ class Prediction:
 
 
 def predict(
-    plan: Plan, config: Config, finished: Collection[str] = (), check_seconds: float = 0
+    plan: Plan, config: Config, finished: Collection[str] = (), check_seconds: float = 0, in_git: bool = True
 ) -> Prediction:
     """For a valid plan, if every condition holds, every check passes and people answer at once.
 
@@ -42,16 +42,21 @@ def predict(
     they take their lanes and their turns at the branch, but no time.
     """
     steps = tuple(_bare(step, step.id in finished) for step in plan.steps)
-    run = _simulate(Plan.model_construct(title=plan.title, steps=steps), config, check_seconds)
+    merges = in_git and plan.overlap == "merge"
+    skeleton = Plan.model_construct(title=plan.title, steps=steps, overlap="merge" if merges else None)
+    run, locks = (
+        _simulate(skeleton, config, check_seconds),
+        any((s.writes and not merges) or s.uses for s in steps),
+    )
     nodes = [node for node in run.steps() if node.result.started is not None]
     # With fewer lanes, steps also wait for one another by chance, which says nothing about the plan.
-    crowded = any(step.writes or step.uses for step in steps) and config.lanes < len(steps)
+    crowded = locks and config.lanes < len(steps)
     roomy = config.model_copy(update={"lanes": len(steps)})
     free = _simulate(run.root.plan, roomy, check_seconds) if crowded else run
     return Prediction(
         seconds=run.clock,
         serial_seconds=sum(node.effort for node in nodes),
-        critical_path=_last_to_end(free) if any(s.writes or s.uses for s in steps) else _longest(run),
+        critical_path=_last_to_end(free) if locks else _longest(run),
         spans={node.id: (node.result.started or 0.0, node.result.finished or 0.0) for node in nodes},
         guessed=[s.id for s in plan.steps if s.effort is None and s.waive is None and s.id not in finished],
     )
@@ -85,8 +90,15 @@ def _simulate(plan: Plan, config: Config, check_seconds: float) -> Run:
         now = ends[0][0]
         while ends and ends[0][0] <= now:
             job = heapq.heappop(ends)[2]
-            lands = job.node.writes and job.intent.phase in ("verify", "land")
-            scheduler.finish(job, Outcome(commit=job.intent.phase if lands else None), now)
+            scheduler.finish(job, _success(job), now)
+
+
+def _success(job: Job) -> Outcome:
+    phase, commit = job.intent.phase, f"{job.node.id} on {hash(job.intent.parent)}"
+    if phase == "stack":
+        built = {"parent": job.intent.parent or "", "paths": [], "conflicts": [], "flagged": False}
+        return Outcome(output=built, commit=commit)
+    return Outcome(commit=job.node.work.landing if phase == "land" and job.node.work else None)
 
 
 def _bare(step: Step, finished: bool) -> Step:
@@ -135,4 +147,7 @@ def _last_to_end(run: Run) -> list[str]:
 
 def _collide(one: Node, other: Node) -> bool:
     shared = not set(one.step.uses).isdisjoint(other.step.uses)
-    return shared or any(globs.overlap(ours, theirs) for ours in one.writes for theirs in other.writes)
+    return shared or (
+        not one.stream.merges
+        and any(globs.overlap(ours, theirs) for ours in one.writes for theirs in other.writes)
+    )

@@ -11,12 +11,15 @@ from foreplan.core import lifecycle, linking
 from foreplan.core.config import Budget, resource_in
 from foreplan.core.graph import downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
+from foreplan.core.merge_queue import MergeQueue
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.plan.model import Json, Plan
 
 ENDED = frozenset(
     {"done", "cancelled", "undone"}
 )  # nothing is left to resume, as there may be in a failed run
+
+_QUEUING = (None, "lane", "landing", "writes", "resource", "backoff")
 
 Mode: TypeAlias = Literal[
     "working",
@@ -86,6 +89,7 @@ class Run:
         self.writers = False  # some step has `writes`
         self.cleanups = False  # some step has `always`
         self.branch: ev.BranchOpened | None = None
+        self.queue = MergeQueue()
         self.stop: ev.RunStopped | None = None  # None from when an engine takes it up until it leaves
         self.mode: Mode = "working"
         self.cancel: ev.CancelRequested | None = None
@@ -151,6 +155,7 @@ class Run:
             node.retired, node.edges.dependants = True, []
             self.attention.pop(node, None)
             self.dirty[node] = None
+            self._requeue(node)
             if node.child is not None:
                 del self.streams[node.id]
         self.nodes |= {node.id: node for node in stream.nodes.values()}
@@ -172,10 +177,12 @@ class Run:
         self.dirty[node] = None
         if state != "in_doubt":
             node.doubt = None
-        if state in ("waiting", "in_doubt") or hold in ("budget", "secret"):
+        if state in ("waiting", "in_doubt") or hold in ("budget", "secret", "base"):
             self.attention[node] = None
         elif self.attention:
             self.attention.pop(node, None)
+        if node.work is not None:
+            self._requeue(node)
         # A step that a broken assumption fails ahead of its turn still stands behind its prerequisites.
         ended = state in PASSED or hold == "stuck" or (state == "failed" and (edges.ended or not edges.unmet))
         if ended and not edges.ended:
@@ -184,6 +191,25 @@ class Run:
             undoing = move is not lifecycle.RESTART and node.receipt and self.undoing(node.stream)
             if not undoing:  # an undo reopens nothing
                 self._reopen(node)
+
+    def _requeue(self, node: Node) -> None:
+        """A step keeps its place in the merge queue only while it can get on by itself."""
+        queue, work = self.queue, node.work
+        at_work = node.state in ("pending", "running") and node.hold != "stuck" and not node.retired
+        member = at_work and bool(node.writes) and (node.next in lifecycle.JUDGING or node in queue.claims)
+        if node in queue.chain and not (
+            member and node.next in lifecycle.JUDGING and node.hold in _QUEUING and work and work.candidate
+        ):
+            queue.evict(node)
+            self.touch(queue.members)
+        if member:
+            queue.members[node] = None
+        elif node in queue.members:
+            del queue.members[node]
+            queue.claims = [other for other in queue.claims if other is not node]
+            self.touch(queue.members)
+        if node in queue.claims:  # whether others wait for it depends on what it waits for
+            self.touch(other for other in queue.members if other.hold == "writes")
 
     def stay(self, node: Node, reason: str = "") -> None:
         """Put a step back as it had ended, after an attempt or a doubt on the way to undoing it."""
@@ -227,7 +253,8 @@ class Run:
         if gate is not None and (node.step.ask is not None or not gate.reply or gate.reply.value is not True):
             node.gate = None
         if node.work is not None:
-            node.work.reviewed = False
+            self.queue.evict(node)
+            node.work.reviewed, node.work.candidate = False, None
         node.attempts.pause = result.cause = result.finished = None
         result.by_hand, result.verdicts = False, ()
         self.move(node, lifecycle.RESTART)

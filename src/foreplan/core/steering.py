@@ -57,8 +57,23 @@ def answer(
         raise ForeplanError(f"{fault}\n  Answer again.")
     if digest is not None and digest != prompt.digest:
         raise ForeplanError(f'the details of "{id}" have changed since you saw them\n  Look again.')
+    if prompt.kind == "base":
+        _rule_on_base(run, emit, value, by)
+        return
     digest = None if prompt.kind == "question" else prompt.digest
     emit(ev.Answered(step=id, value=value, by=by, digest=digest))
+
+
+def _rule_on_base(run: Run, emit: Emit, value: Json, by: str) -> None:
+    word, checks = value.strip().lower() if isinstance(value, str) else None, list(run.queue.awaited())
+    if word not in ("waive", "retry"):
+        raise ForeplanError(
+            'the prompt "base" takes "waive" or "retry"\n'
+            "  --text waive goes on without the check, and --text retry holds the steps to it."
+        )
+    emit(ev.BaseAnswered(checks=checks, waive=word == "waive", by=by))
+    for check in checks if word == "waive" else ():
+        emit(ev.Noted(step="", text=f"{by} waived the workspace check `{check}`, which failed on the tip."))
 
 
 def misfit(node: Node, answer: bool | str) -> str | None:

@@ -27,6 +27,8 @@ _PROMPTING = (
     ev.Resolved,
     ev.OutputWanted,
     ev.OutputGiven,
+    ev.BaseTried,
+    ev.BaseAnswered,
 )
 
 

@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from foreplan.core import events as ev
+from foreplan.core import merging
 from foreplan.core.graph import lineage
 from foreplan.core.jobs import Job
 from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.node import Node
-from foreplan.core.protocols import CUT_OFF, Attempt, Code, Outcome, Place, Trace
+from foreplan.core.protocols import CUT_OFF, Attempt, Code, Neighbour, Outcome, Place, Trace
 from foreplan.engine import planners, rechecks
 from foreplan.engine.outputs import admit
 from foreplan.engine.recorder import JobTrace, Recorder
@@ -160,17 +161,40 @@ class Attempts:
         if node.kind.model or step.accept:
             self._brief(node, attempt)
         if run.branch is not None and (work is not None or node.action is None or phase == "recheck"):
-            attempt.code = Code(branch=run.branch.branch, base=run.branch.base)
-            if work is not None:
-                attempt.code = replace(
-                    attempt.code, work=work.saved, candidate=work.candidate, landing=work.landing
-                )
+            attempt.code = self._code(node, run.branch, started)
         return attempt
 
     def _variables(self, node: Node, phase: Phase) -> Mapping[str, str]:
         """The environment's. They are for commands, checks and tools: no agent is handed its secrets."""
         for_agent = phase == "review" or (node.kind.model and phase not in JUDGING)
         return {} if for_agent else self._recorder.facts.variables
+
+    def _code(self, node: Node, branch: ev.BranchOpened, started: ev.AttemptStarted) -> Code:
+        code, work = Code(branch=branch.branch, base=branch.base), node.work
+        if work is None:
+            return code
+        code = replace(code, work=work.saved, landing=work.landing)
+        if started.phase not in JUDGING:
+            return code
+        run, candidate, stacks = self._run, work.candidate, started.phase == "stack"
+        others = merging.newer(run, node) if stacks else merging.neighbours(run, node)
+        return replace(
+            code,
+            parent=candidate.parent if candidate and not stacks else started.parent,
+            candidate=candidate.commit if candidate else None,
+            neighbours=[found for other in others if (found := self._neighbour(other))],
+            waived=frozenset(run.queue.waived),
+            doubted=candidate.failed_check if candidate else "",
+        )
+
+    def _neighbour(self, node: Node) -> Neighbour | None:
+        candidate = node.work.candidate if node.work else None
+        if candidate is None or candidate.commit is None or node.action is None:
+            return None
+        args = self._usable(node.action.intent.args or {}, recover=False)
+        return Neighbour(
+            id=node.id, commit=candidate.commit, paths=candidate.paths, checks=node.step.check, args=args
+        )
 
     def _usable(self, value: Json, recover: bool) -> Json:
         """A copy, with its secrets restored. Waiting for an old attempt needs none of them."""

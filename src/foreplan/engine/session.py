@@ -163,6 +163,8 @@ class Session:
         while self._awaiting_commit:
             if not (future := self._awaiting_commit.pop()).done():
                 future.set_result(None)
+        while self.scheduler.unwanted:
+            self._stop(self.scheduler.unwanted.pop())
         if self._interrupts or self.run.cancel:
             self._stop_tasks()
 
@@ -176,11 +178,17 @@ class Session:
             self._asking.cancel()
 
     def _stop_tasks(self) -> None:
-        for job, task in self.tasks.items():
+        for job in self.tasks:
             wanted = not self._interrupts and (job.recover or self.scheduler.wants(job))
-            if job not in self._stopping and (self._interrupts > 1 or not (job.must_finish or wanted)):
-                self._stopping.add(job)
-                self._shared.loop.call_soon(task.cancel)  # after it has begun, so that it reports its end
+            if self._interrupts > 1 or not (job.must_finish or wanted):
+                self._stop(job)
+
+    def _stop(self, job: Job) -> None:
+        if job in self.tasks and job not in self._stopping:
+            self._stopping.add(job)
+            self._shared.loop.call_soon(
+                self.tasks[job].cancel
+            )  # after it has begun, so that it reports its end
 
     async def _load(self, digest: str) -> None:
         fault = ""

@@ -11,10 +11,13 @@ from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Step
 from foreplan.plan.words import listing
 from foreplan.workspace import Workspace, leaks, weakening
+from foreplan.workspace.repository import ref_part
 
 
 class Rejected(Exception):
     """The work is not good enough. The message is the evidence."""
+
+    workspace_check: str | None = None  # the command, if it was one of the workspace's that failed
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,19 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Chang
     return Change(commit, paths, diff, weakening.flags(diff))
 
 
-def build(workspace: Workspace, attempt: Attempt, change: Change, tip: str) -> str:
-    """The commit that would land. It is `tip` itself if another step has made the very same change."""
-    repository, step = workspace.repository, attempt.step
-    tree, conflicts = repository.replay(change.commit, tip)
-    if conflicts:
-        raise Rejected(f"the work conflicts with what has landed since it began, in {listing(conflicts)}")
-    if not (paths := repository.paths(tip, tree)):
-        return tip
+def build(
+    workspace: Workspace, attempt: Attempt, change: Change, parent: str
+) -> tuple[str | None, list[str]]:
+    """The commit that would land on `parent`, kept under a ref; or else the files that conflict.
+
+    There is neither if another step has made the very same change.
+    """
+    repository, step, known = workspace.repository, attempt.step, attempt.code and attempt.code.candidate
+    if known and repository.git.resolve(f"{known}^") == parent:
+        return known, []
+    tree, conflicts = repository.replay(change.commit, parent)
+    if conflicts or not (paths := repository.paths(parent, tree)):
+        return None, conflicts
     if strays := [path for path in paths if not covers(step.writes, path)]:  # a merge follows renames
         raise Rejected(f"the step's files have moved outside its writes since it began: {listing(strays)}")
     flagged = "".join(f"\n- {flag}" for flag in change.flags)
@@ -63,7 +71,11 @@ def build(workspace: Workspace, attempt: Attempt, change: Change, tip: str) -> s
         flagged and f"Flagged for review:{flagged}",
         f"Foreplan-Run: {attempt.run}\nForeplan-Step: {attempt.id}\nForeplan-Version: {attempt.version}\n",
     )
-    return repository.commit(tree, attempt.trace.redact("\n\n".join(filter(None, paragraphs))), tip)
+    commit = repository.commit(tree, attempt.trace.redact("\n\n".join(filter(None, paragraphs))), parent)
+    repository.git(
+        "update-ref", f"refs/foreplan/candidates/{ref_part(attempt.run)}/{ref_part(attempt.id)}", commit
+    )
+    return commit, []
 
 
 def _nothing_to_fix(attempt: Attempt) -> bool:

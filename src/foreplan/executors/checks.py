@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from foreplan import processes
 from foreplan.core.config import Config
-from foreplan.core.protocols import Attempt, Place
+from foreplan.core.protocols import Attempt, Place, Trace
 from foreplan.executors.candidates import Rejected, lands
 from foreplan.executors.shell import variables
+from foreplan.plan import values
 from foreplan.plan.globs import covers, root
+from foreplan.plan.model import Json
 from foreplan.processes import off_loop
 from foreplan.processes.deadlines import Deadline
 from foreplan.workspace import SetupFailed, Workspace, files
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.lane import Lane
+
+
+class Check(NamedTuple):
+    command: str
+    args: Mapping[str, Json]
+    of: str = ""  # the step whose check it is, if another's
+    workspace: bool = False
 
 
 class Checker:
@@ -27,19 +37,37 @@ class Checker:
     def __init__(self, workspace: Workspace, config: Config) -> None:
         self._workspace, self._config = workspace, config
 
-    def _commands(self, attempt: Attempt) -> list[str]:
-        shared = self._config.workspace.check if lands(attempt.step) else ()
-        return list(dict.fromkeys((*attempt.step.check, *shared)))
+    def _checks(self, attempt: Attempt) -> list[Check]:
+        """Its own, the workspace's, and those of steps that share a file: a clean merge proves little."""
+        step, code = attempt.step, attempt.code
+        checks = [Check(command, attempt.args) for command in step.check]
+        for other in code.neighbours if code else ():
+            checks += (Check(command, other.args, other.id) for command in other.checks)
+        for command in self._config.workspace.check if lands(step) else ():
+            if not (code and command in code.waived):
+                checks.append(Check(command, attempt.args, workspace=True))
+        distinct: dict[tuple[str, str], Check] = {}
+        for check in checks:
+            distinct.setdefault((check.command, values.canonical(check.args)), check)
+        return list(distinct.values())
 
     async def in_place(self, attempt: Attempt) -> None:
-        commands = self._commands(attempt)
-        with self._workspace.in_place(attempt.place, writes=("**",) if commands else ()) as place:
-            await _check(attempt, place, commands, None)
+        checks = self._checks(attempt)
+        with self._workspace.in_place(attempt.place, writes=("**",) if checks else ()) as place:
+            await _run(attempt, place, checks, None)
 
-    async def on_commit(self, attempt: Attempt, commit: str, changed: Sequence[str] = ()) -> None:
-        commands, setup = self._commands(attempt), self._config.workspace.setup or ""
-        if not (commands or attempt.step.produces):
-            return
+    async def on_commit(self, attempt: Attempt, commit: str) -> None:
+        if (checks := self._checks(attempt)) or attempt.step.produces:
+            await self._in_lane(attempt, commit, checks)
+
+    async def on_base(self, attempt: Attempt, tip: str, command: str) -> None:
+        """Try one workspace check without the step's work. The verdict is not one on the step."""
+        step = attempt.step.model_copy(update={"produces": ()})
+        bare = replace(attempt, step=step, code=None, trace=_LogOnly(attempt.trace))
+        await self._in_lane(bare, tip, [Check(command, attempt.args)])
+
+    async def _in_lane(self, attempt: Attempt, commit: str, checks: Sequence[Check]) -> None:
+        setup, commands = self._config.workspace.setup or "", [check.command for check in checks]
         async with AsyncExitStack() as stack:
             lending = self._workspace.lane("check", commit, attempt.place, attempt.trace, commands=commands)
             try:
@@ -48,37 +76,54 @@ class Checker:
             except TimeoutError:
                 raise Rejected(f"the workspace's setup `{setup}` ran past {attempt.timeout:g}s") from None
             except SetupFailed as error:
-                if any(feeds_setup(path, setup) for path in changed):
-                    raise Rejected(str(error)) from None
+                if attempt.code is not None and attempt.code.candidate == commit:
+                    changed = await off_loop(self._workspace.repository.paths, f"{commit}^", commit)
+                    if any(feeds_setup(path, setup) for path in changed):
+                        raise Rejected(str(error)) from None
                 raise
-            await _check(attempt, place, commands, lane)
+            await _run(attempt, place, checks, lane)
 
 
-async def _check(attempt: Attempt, place: Place, commands: Sequence[str], lane: Lane | None) -> None:
+class _LogOnly(Trace):
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    def log(self, text: str) -> None:
+        self._trace.log(text)
+
+    def redact(self, text: str) -> str:
+        return self._trace.redact(text)
+
+
+async def _run(attempt: Attempt, place: Place, checks: Sequence[Check], lane: Lane | None) -> None:
     for pattern in attempt.step.produces:
         found = await off_loop(_exists, place.folder, pattern)
         where = " in the commit: it was not made, git ignores it, or it is outside writes" if lane else ""
-        _record(attempt, f"produces {pattern}", found, "" if found else f"{pattern} does not exist{where}")
-    if commands:
-        place = replace(place, env={**variables(attempt.args), **place.env})
-    for index, command in enumerate(commands):
+        evidence = "" if found else f"{pattern} does not exist{where}"
+        _record(attempt, Check(f"produces {pattern}", {}), found, evidence)
+    for index, check in enumerate(checks):
         if lane and index:  # a formatter's fixes must not help the next check
             await off_loop(lane.put, lane.record.commit)
-        attempt.trace.log(f"$ {command}")
+        attempt.trace.log(f"$ {check.command}")
+        inside = replace(place, env={**variables(check.args), **place.env})
+        name = f"the check `{check.command}`"
+        name += f' of step "{check.of}", which changes the same files,' if check.of else ""
         try:
             async with Deadline(attempt.timeout):
-                done = await processes.run(command, place, log=attempt.trace.log)
+                done = await processes.run(check.command, inside, log=attempt.trace.log)
         except TimeoutError:
-            _record(attempt, command, False, f"the check `{command}` ran past {attempt.timeout:g}s")
+            _record(attempt, check, False, f"{name} ran past {attempt.timeout:g}s")
         else:
-            failure = f"the check `{command}` exited {done.code}\n" if done.code else ""
-            _record(attempt, command, not done.code, f"{failure}{done.tail(attempt.trace.redact)}".strip())
+            failure = f"{name} exited {done.code}\n" if done.code else ""
+            _record(attempt, check, not done.code, f"{failure}{done.tail(attempt.trace.redact)}".strip())
 
 
-def _record(attempt: Attempt, check: str, ok: bool, evidence: str) -> None:
-    attempt.trace.checked(check, ok, evidence)
+def _record(attempt: Attempt, check: Check, ok: bool, evidence: str) -> None:
+    attempt.trace.checked(check.command, ok, evidence)
     if not ok:
-        raise Rejected(evidence)
+        refusal = Rejected(evidence)
+        refusal.workspace_check = check.command if check.workspace else None
+        raise refusal
 
 
 def _exists(folder: Path, pattern: str) -> bool:

@@ -1,4 +1,4 @@
-"""The phases that follow a step's work: check, review and land. The scheduler decides when each runs."""
+"""The phases that follow a step's work, from stacking to landing. The scheduler decides when each runs."""
 
 from __future__ import annotations
 
@@ -27,34 +27,43 @@ class Judge:
         self._checker = Checker(workspace, config)
 
     async def execute(self, attempt: Attempt) -> Outcome:
+        phases = {"stack": self._stack, "base": self._base, "review": self._review, "land": self._land}
         try:
-            if attempt.phase == "land" and attempt.code is not None:
-                return await self._land(attempt, attempt.code)
-            return await (self._review if attempt.phase == "review" else self._check)(attempt)
+            return await phases.get(attempt.phase, self._verify)(attempt)
         except Rejected as error:
-            return Outcome("rejected", reason=str(error))
+            return Outcome("rejected", error.workspace_check, str(error))
 
     async def _change(self, attempt: Attempt) -> candidates.Change | None:
         if attempt.code is None or not lands(attempt.step):
             return None
         return await off_loop(candidates.examine, self._workspace, attempt, attempt.code.work)
 
-    async def _check(self, attempt: Attempt) -> Outcome:
-        """Gives the commit that passed, if it has one to land, and whether it calls for a review."""
-        if attempt.code is None:
-            await self._checker.in_place(attempt)
-            return Outcome()
-        change = await self._change(attempt)
-        tip = await off_loop(self._workspace.repository.tip, attempt.code.branch)
-        if change is None:
-            await self._checker.on_commit(attempt, tip)
-            return Outcome()
-        for flag in change.flags:
+    async def _parent(self, code: Code) -> str:
+        return code.parent or await off_loop(self._workspace.repository.tip, code.branch)
+
+    async def _stack(self, attempt: Attempt) -> Outcome:
+        assert attempt.code is not None
+        change, parent = await self._change(attempt), await self._parent(attempt.code)
+        commit, conflicts, flags = None, list[str](), change.flags if change else []
+        if change is not None:
+            commit, conflicts = await off_loop(candidates.build, self._workspace, attempt, change, parent)
+        for flag in flags:
             attempt.trace.note(f"The tests may have been weakened. {flag}")
-        commit = await off_loop(candidates.build, self._workspace, attempt, change, tip)
-        await self._checker.on_commit(attempt, commit, change.paths)
-        flagged = bool(change.flags) and "reviewer" in self._config.roles
-        return Outcome(output=flagged, commit=None if commit == tip else commit)
+        flagged, paths = bool(flags) and "reviewer" in self._config.roles, change.paths if change else []
+        built = {"parent": parent, "paths": paths, "conflicts": conflicts, "flagged": flagged}
+        return Outcome(output=built, commit=commit)
+
+    async def _verify(self, attempt: Attempt) -> Outcome:
+        if (code := attempt.code) is None:
+            await self._checker.in_place(attempt)
+        else:
+            await self._checker.on_commit(attempt, code.candidate or await self._parent(code))
+        return Outcome()
+
+    async def _base(self, attempt: Attempt) -> Outcome:
+        assert attempt.code is not None
+        await self._checker.on_base(attempt, await self._parent(attempt.code), attempt.code.doubted)
+        return Outcome()
 
     async def _review(self, attempt: Attempt) -> Outcome:
         code, commit = attempt.code, None
@@ -82,9 +91,10 @@ class Judge:
             raise Rejected(f"the reviewer did not accept the work:\n{evidence}")
         return Outcome()
 
-    async def _land(self, attempt: Attempt, code: Code) -> Outcome:
+    async def _land(self, attempt: Attempt) -> Outcome:
         """Move the branch to the commit that the journal holds, if it still stands on that one's parent."""
-        assert code.landing is not None
+        code = attempt.code
+        assert code is not None and code.landing is not None
         await self._wait_until_free(attempt, code.branch)
         landed = await off_loop(self._swap, code.branch, code.landing)
         return Outcome(commit=code.landing) if landed else Outcome("moved")

@@ -241,6 +241,9 @@ class Plan(Part):
     title: Annotated[_Line, Field(description="A few words that name the plan.")]
     goal: _Text = _about("What will be true at the end, in one sentence.", "")
     on_failure: Literal["replan", "stop", "undo"] | None = _about("When a step fails. Default replan.")
+    overlap: Literal["hold", "merge"] | None = _about(
+        "Whether steps that may write the same files take turns (hold, the default) or run together (merge)."
+    )
     output: _Json = _about("The run's result: any JSON, usually with references.")
     inputs: tuple[Input, ...] = _about("Values that each run supplies.", ())
     assumptions: tuple[Assumption, ...] = _about("What the plan takes to be true.", ())

@@ -15,7 +15,9 @@ from foreplan.views import story
 from foreplan.views.log import entries_of
 
 _DOING = {
-    "check": "checking",
+    "stack": "merging",
+    "verify": "checking",
+    "base": "checking",
     "review": "in review",
     "land": "landing",
     "probe": "probing",

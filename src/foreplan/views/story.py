@@ -14,7 +14,9 @@ from foreplan.views.wording import cost, count, literal, short, shortened
 LONGEST_VALUE = 200  # characters of arguments or an output; status and receipts have them whole
 _PHASES = {
     "prepare": "preparing its arguments",
+    "stack": "merging",
     "verify": "checking",
+    "base": "trying the failed check on the branch's tip",
     "review": "under review",
     "probe": "probing whether it took effect",
     "undo": "undoing",
@@ -79,6 +81,9 @@ def _of_run(event: ev.Event) -> tuple[str, str] | None:
             return "approval", event.reason
         case ev.Reapproved():
             return "approval", f"approved again by {event.by}"
+        case ev.BaseAnswered():
+            what = "waived" if event.waive else "holds the steps to"
+            return "answer", f"{event.by} {what} {', '.join(event.checks)}"
         case ev.CancelRequested():
             return "run", _why(f"{event.by} asked to cancel", event.why)
         case ev.UndoRequested():
@@ -125,6 +130,15 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
             return "check", f"check {'passed' if event.ok else 'failed'}: {event.check}{evidence}"
         case ev.Landing():
             return "landing", f"landing {event.commit[:10]}"
+        case ev.Overtaken():
+            return "held", f'its checks are slow, so "{event.by}" goes ahead of it'
+        case ev.Conflicted():
+            return "ended", event.reason.partition("\n")[0]
+        case ev.BaseTried():
+            return (
+                "check",
+                f"on the branch's tip, the check {'passes' if event.ok else 'fails too'}: {event.check}",
+            )
         case ev.OutputWanted():
             return "waiting", "nobody knows its output, which is needed"
         case ev.OutputGiven():

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from foreplan.core import events as ev
-from foreplan.core.fold import attempts, runs, steps, versions
+from foreplan.core.fold import attempts, queue, runs, steps, versions
 from foreplan.core.state import Run
 
-_FOLDS = {**runs.FOLDS, **steps.FOLDS, **attempts.FOLDS, **versions.FOLDS}
+_FOLDS = {**runs.FOLDS, **steps.FOLDS, **attempts.FOLDS, **queue.FOLDS, **versions.FOLDS}
 
 # These may come days after a crash left an attempt open, so they say nothing of how long it worked.
 _STEERING = {ev.Answered, ev.Resolved, ev.Reapproved, ev.CancelRequested, ev.ReplanRequested, ev.OutputGiven}
 _STEERING |= {ev.WentStale, ev.RunStopped, ev.VersionProposed, ev.VersionApproved, ev.VersionRejected}
 _STEERING |= {ev.VariablesRecorded, ev.Retargeted}
+_STEERING |= {ev.BaseAnswered}
 
 
 def plan_named(event: ev.Event) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from foreplan.core import events as ev
 from foreplan.core import lifecycle
+from foreplan.core.fold import queue
 from foreplan.core.fold.table import Folds
 from foreplan.core.node import Action, Call, Node, ReceiptRecord, Work
 from foreplan.core.protocols import POSTPONED, happened
@@ -24,6 +25,8 @@ def _attempt_started(run: Run, event: ev.AttemptStarted) -> None:
     run.active += 1
     if phase == "act":
         _acting(run, node, event)
+    elif phase in lifecycle.JUDGING:
+        queue.started(run, node, event)
     elif phase == "replan":
         run.replans += 1
         run.touch(stream.replan for stream in run.streams.values())
@@ -40,7 +43,8 @@ def _acting(run: Run, node: Node, intent: ev.AttemptStarted) -> None:
     if intent.form is not None:
         node.call = Call(intent.tool, intent.key, intent.args or {}, intent.form)
     if run.writers or node.kind.model:  # else a branch that a revision opens later is none of its business
-        node.work = Work(node.work.saved if node.work else None)
+        node.work = node.work or Work(since=len(run.queue.landed))
+        node.work.candidate, node.work.reviewed, node.work.flagged = None, False, False
 
 
 @FOLDS.of(ev.AttemptBegan)
@@ -68,7 +72,7 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
     if phase == "act":
         _acted(run, node, event, started)
     elif phase in lifecycle.JUDGING:
-        _judged(node, event, phase)
+        queue.ended(run, node, event, started)
     elif phase == "prepare" and event.result == "ok":
         node.call = Call(started.tool, started.key, event.output["args"], event.output["form"])
     elif phase == "replan":
@@ -118,20 +122,6 @@ def _probed(run: Run, node: Node, event: ev.AttemptEnded) -> None:
         receive(run, node, event.at, event.then == "verify", "probe")
     elif node.acted:
         settle(node, found, "probe")
-
-
-def _judged(node: Node, event: ev.AttemptEnded, phase: str) -> None:
-    if event.commit is not None and node.work is None:
-        node.work = Work()
-    if (work := node.work) is None:
-        return
-    if not event.alive:
-        work.landing = None
-    if event.result == "ok" and event.then == "verify":  # no phase is left
-        work.landed = event.commit
-    elif event.result == "ok" and phase == "verify":
-        work.candidate = event.commit
-    work.reviewed = work.reviewed or (phase == "review" and event.result == "ok")
 
 
 @FOLDS.of(ev.AttemptGone)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from foreplan.core import events as ev
+from foreplan.core.fold.queue import retry_on_new_tip
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
 from foreplan.core.state import Run
@@ -43,6 +44,7 @@ def _engine_started(run: Run, event: ev.EngineStarted) -> None:
     run.history.resumed = run.length
     run.history.crashes += run.stop is None and run.active > 0
     run.stop, run.stale = None, ""
+    retry_on_new_tip(run)
     for node in run.nodes.values():
         if (pause := node.attempts.pause) is not None:
             if pause.result == "budget":  # it may have been raised

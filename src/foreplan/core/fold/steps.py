@@ -80,6 +80,7 @@ def _step_reopened(run: Run, event: ev.StepReopened) -> None:
     node = run.nodes[event.step]
     if node.receipt is not None and not node.receipt.intent.undoable:
         node.receipt = None  # the run keeps it, as that of an earlier round
+    run.queue.evict(node)
     node.gate = node.work = None
     node.attempts.spent = 0
     node.attempts.feedback = ""

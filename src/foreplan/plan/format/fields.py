@@ -192,7 +192,7 @@ class FieldReader:
             return BOOLEANS.get(text.lower(), quoted(text))
         if name == "default":
             return value  # read once the input's type is known
-        return word if name in ("role", "effect", "type", "else", "on_failure") else text
+        return word if name in ("role", "effect", "type", "else", "on_failure", "overlap") else text
 
     def json(self, name: str, value: Value) -> Json:
         with suppress(ValueError):

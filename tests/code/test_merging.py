@@ -1,0 +1,176 @@
+"""Steps that share files, through the real engine and real git. The agents are scripts."""
+
+import textwrap
+
+import pytest
+from support.repos import git, make_repo
+from support.runs import events, go, plan, states, step
+
+from foreplan import ForeplanError, Project
+from foreplan.core import events as ev
+
+LINES = "".join(f"line {number}\n" for number in range(1, 41))
+# `meet N` returns once N programs have come to it, which they can only if they run at the same time.
+PRELUDE = """
+cat > "$OUT/brief-$FOREPLAN_STEP-$FOREPLAN_ATTEMPT"; echo $FOREPLAN_STEP >> "$OUT/calls"
+await() { while ! eval "$1"; do sleep 0.02; done; }
+meet() { touch "$OUT/met-$FOREPLAN_STEP"; await "[ \\$(ls $OUT | grep -c ^met-) -ge $1 ]"; }
+landed() { await "git -C $ROOT log --branches --format=%B | grep -qx 'Foreplan-Step: $1'"; }
+"""
+
+
+class Site:
+    def __init__(self, folder, monkeypatch):
+        self.root, self.out = make_repo(folder / "app", {"shared.txt": LINES}), folder / "out"
+        self.out.mkdir()
+        monkeypatch.setenv("OUT", str(self.out))
+        monkeypatch.setenv("ROOT", str(self.root))
+
+    def run(self, script, *steps, check=(), overlap="merge"):
+        (self.out / "agent.sh").write_text(PRELUDE + textwrap.dedent(script))
+        agents = {"script": {"command": ["sh", str(self.out / "agent.sh")]}}
+        self.project = Project(
+            self.root, agents=agents, roles={"executor": "script"}, workspace={"check": check}
+        )
+        self.result = go(self.project, plan(*steps, overlap=overlap, on_failure="stop"))
+        return self.result
+
+    def calls(self):
+        return sorted((self.out / "calls").read_text().split())
+
+    def read(self, path):
+        return git(self.root, "show", f"{self.result.branch}:{path}")
+
+    def order(self):
+        trailers = "--format=%(trailers:key=Foreplan-Step,valueonly)"
+        return git(self.root, "log", "--reverse", trailers, f"HEAD..{self.result.branch}").split()
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    return Site(tmp_path, monkeypatch)
+
+
+def writer(id, **fields):
+    return step(id, **{"writes": ["**"], "retries": 0} | fields)
+
+
+def test_steps_that_share_a_file_work_and_are_checked_at_once_each_on_the_commit_that_lands(site):
+    check = (
+        'git rev-parse HEAD >> "$OUT/checked"; until [ $(wc -l < "$OUT/checked") -ge 3 ]; do sleep 0.02; done'
+    )
+    script = 'meet 3; sed -i "s/^line ${FOREPLAN_STEP#s}$/by $FOREPLAN_STEP/" shared.txt'
+    result = site.run(script, writer("s1"), writer("s20"), writer("s40"), check=[check])
+    assert result.state == "done"
+    assert site.read("shared.txt").count("by s") == 3
+    assert {step.commit for step in result.steps.values()} <= set((site.out / "checked").read_text().split())
+
+
+def test_a_conflict_goes_back_with_the_other_step_s_intent_and_spends_no_attempt(site):
+    script = """
+        case $FOREPLAN_STEP$FOREPLAN_ATTEMPT in
+        first1) meet 2; sed -i 's/^line 1$/first/' shared.txt;;
+        second1) meet 2; landed first; sed -i 's/^line 1$/second/' shared.txt; touch own.txt;;
+        second2) test -e own.txt && sed -i '/^[<=>]/d' shared.txt;;
+        esac
+    """
+    result = site.run(script, writer("first", instructions="Put the greeting on top."), writer("second"))
+    assert result.state == "done" and site.read("shared.txt").startswith("first\nsecond\nline 2")
+    assert "Put the greeting on top." in (site.out / "brief-second-2").read_text()
+
+
+def test_a_once_command_that_conflicts_is_not_run_again_and_its_work_is_kept(site):
+    late = 'echo ran >> "$OUT/ran"; sh "$OUT/agent.sh" < /dev/null'
+    script = """
+        meet 2; [ $FOREPLAN_STEP = first ] || landed first
+        sed -i "s/^line 1$/$FOREPLAN_STEP/" shared.txt
+    """
+    result = site.run(script, writer("first"), writer("second", run=late))
+    assert states(result) == {"first": "done", "second": "failed"}
+    kept = result.steps["second"].reason.split("the commit ")[1].split(",")[0]
+    assert git(site.root, "show", f"{kept}:shared.txt").startswith("second\n")
+    site.project.resolve(result.run, "second", "retry")
+    assert site.project.resume(result.run).state == "failed"
+    assert (site.out / "ran").read_text() == "ran\n"
+
+
+def test_a_clean_merge_must_pass_the_checks_of_the_step_that_it_shares_a_file_with(site):
+    script = """
+        meet 2
+        if [ $FOREPLAN_STEP = first ]; then sed -i 's/^line 1$/needs line 40/' shared.txt
+        else landed first; sed -i '/^line 40$/d' shared.txt; fi
+    """
+    result = site.run(script, writer("first", check=["grep -qx 'line 40' shared.txt"]), writer("second"))
+    assert states(result) == {"first": "done", "second": "failed"}
+    assert 'of step "first"' in result.steps["second"].reason and site.order() == ["first"]
+
+
+def test_those_behind_a_failing_candidate_land_without_it_and_are_not_blamed(site):
+    script = """
+        [ $FOREPLAN_STEP = bad ] || await "[ -e $OUT/bad-in-queue ]"
+        touch $FOREPLAN_STEP.txt
+    """
+    check = """
+        touch "$OUT/$FOREPLAN_STEP-in-queue"
+        until [ -e "$OUT/good-in-queue" ]; do sleep 0.02; done
+        test ! -e bad.txt
+    """
+    result = site.run(script, writer("bad"), writer("good"), check=[textwrap.dedent(check)])
+    assert states(result) == {"bad": "failed", "good": "done"}
+    assert site.order() == ["good"] and site.calls() == ["bad", "good"]
+    assert "bad.txt" not in git(site.root, "ls-tree", "--name-only", result.branch)
+
+
+def test_checks_that_disturb_one_another_are_tried_alone_and_then_take_turns(site):
+    check = """
+        touch "$OUT/checking-$FOREPLAN_STEP"
+        until [ $(ls "$OUT" | grep -c ^checking-) = 2 ]; do sleep 0.02; done
+        test -e "$OUT/tried-$FOREPLAN_STEP" || { touch "$OUT/tried-$FOREPLAN_STEP"; test $FOREPLAN_STEP = b; }
+    """
+    result = site.run("touch $FOREPLAN_STEP.txt", writer("a"), writer("b"), check=[textwrap.dedent(check)])
+    assert result.state == "done" and site.calls() == ["a", "b"]
+    assert any("take turns" in note for note in result.notes)
+
+
+def test_a_slow_check_does_not_hold_up_a_quick_one_behind_it(site):
+    script = '[ $FOREPLAN_STEP = slow ] || await "[ -e $OUT/slow ]"; touch $FOREPLAN_STEP.txt'
+    until_quick_lands = 'touch "$OUT/slow"; until [ -e quick.txt ]; do sleep 0.05; done'
+    result = site.run(script, writer("slow", check=[until_quick_lands]), writer("quick", check=["true"]))
+    assert result.state == "done" and site.order() == ["quick", "slow"] and site.calls() == ["quick", "slow"]
+
+
+@pytest.mark.parametrize("overlap", ["hold", "merge"])
+def test_a_red_base_spends_no_attempt_and_waits_for_a_person(site, overlap):
+    steps = (writer(id, writes=[f"{id}.txt"]) for id in "abc")
+    result = site.run("touch $FOREPLAN_STEP.txt", *steps, check=["echo flaky; false"], overlap=overlap)
+    (prompt,) = result.prompts
+    assert (result.state, prompt.id) == ("waiting", "base") and "flaky" in prompt.text
+    assert len(events(site.project, result.run, ev.BaseTried)) == 1
+    with pytest.raises(ForeplanError, match="waive"):
+        site.project.answer(result.run, "base", True)
+    assert site.project.resume(result.run).state == "waiting"
+    site.project.answer(result.run, "base", "waive")
+    result = site.project.resume(result.run)
+    assert result.state == "done" and site.calls() == ["a", "b", "c"]
+    assert any("waived" in note for note in result.notes)
+
+
+def test_a_person_may_hold_steps_to_a_red_base(site):
+    script = "touch a.txt; [ $FOREPLAN_ATTEMPT = 1 ] || touch mended"
+    run = site.run(script, writer("a", retries=1), check=["test -e mended"]).run
+    site.project.answer(run, "base", "retry")
+    assert site.project.resume(run).state == "done" and site.calls() == ["a", "a"]
+
+
+def test_a_step_that_mends_a_red_base_lands_and_frees_those_that_waited(site):
+    steps = writer("a"), writer("mend", confirm=True)
+    run = site.run("touch $FOREPLAN_STEP.txt", *steps, check=["test -e mend.txt"]).run
+    site.project.answer(run, "mend", True)
+    site.result = site.project.resume(run)
+    assert site.result.state == "done" and site.order() == ["mend", "a"] and site.calls() == ["a", "mend"]
+
+
+def test_checks_are_bounded_by_the_lanes(tmp_path):
+    check = "mkdir alone; sleep 0.05; rmdir alone"
+    steps = (step(f"s{number}", run="true", check=[check]) for number in range(5))
+    assert go(Project(tmp_path, lanes=1), plan(*steps)).state == "done"
