@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from foreplan import Decision, Document, Project, Prompt, Remedy
@@ -14,6 +14,7 @@ from foreplan.cli.progress import Progress
 from foreplan.cli.screen import Screen
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
+from foreplan.plan.model import Json
 from foreplan.plan.words import BOOLEANS
 from foreplan.views.remedies import settling
 from foreplan.views.review import Review
@@ -28,6 +29,7 @@ class Asker:
     def __init__(self, project: Project, screen: Screen, progress: Progress) -> None:
         self._project, self._screen, self._progress = project, screen, progress
         self.document: Document | None = None  # the plan being run, so that it is shown with its file
+        self.inputs: Mapping[str, Json] | None = None  # of its run, if there is only one
         self.new_plans: bool | None = None  # True approves them unseen, and False leaves them unasked
         self._turn = asyncio.Lock()
         self._said: dict[tuple[str | None, str], Decision | None] = {}
@@ -117,7 +119,7 @@ class Asker:
         self, document: Document, revisable: bool = False, env: str | None = None
     ) -> Decision | None:
         """Show a plan and ask. A decision whose value is text is feedback for the planner."""
-        found = self._project.show(document, env=env)
+        found = self._project.show(document, env=env, inputs=self.inputs)
         self._screen.show([[], *plans.view(found)])
         if found.diff and found.diff.changes:
             self._screen.show([[], [("Since the approved version", "bold")], *plans.changes(found)])
@@ -154,7 +156,7 @@ class Asker:
     async def _try(self, document: Document, env: str | None) -> list[Line]:
         self._progress.doing("Trying the checks")
         try:
-            return plans.trials((await self._project.atry_checks(document, env=env)).trials or [])
+            return plans.trials((await self._project.atry_checks(document, self.inputs, env=env)).trials or [])
         except ForeplanError as error:
             return hanging([("The checks were not tried: ", "red")], str(error))
         finally:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from foreplan.cli.layout import hanging, joined, packed, spread
 from foreplan.cli.output import Line, Piece, moment, safe
-from foreplan.plan.durations import seconds, spell
+from foreplan.plan.durations import spell
 from foreplan.plan.inputs import run_flags
-from foreplan.plan.model import Acceptance, Input, Json, Plan, Step
+from foreplan.plan.model import Acceptance, Input, Json, Plan, Step, command_of
 from foreplan.plan.words import listing
 from foreplan.views.checks import meaning
 from foreplan.views.wording import command, count, literal, short
@@ -43,7 +43,7 @@ def view(review: Review) -> list[Line]:
     pad = min(max((len(step.id) for step in plan.steps), default=0), _WIDEST_ID) + 2
     lines.append([])
     for step in review.steps:
-        lines += _step(step, pad)
+        lines += _step(step, pad, brief=step.finished and review.kind == "revision")
     lines.append([])
     for label, facts in _margins(review):
         lines += packed([(label.ljust(12), "dim")], facts)
@@ -52,9 +52,9 @@ def view(review: Review) -> list[Line]:
     return lines
 
 
-def _step(shown: StepReview, pad: int) -> list[Line]:
+def _step(shown: StepReview, pad: int, brief: bool) -> list[Line]:
     step = shown.step
-    tags: list[Piece] = [("CONFIRM", "bold yellow")] * shown.gate
+    tags: list[Piece] = [*[("done", "green")] * shown.finished, *[("CONFIRM", "bold yellow")] * shown.gate]
     if step.waive is not None:
         tags.append(("waived", "yellow"))
     elif shown.irreversible:
@@ -68,29 +68,36 @@ def _step(shown: StepReview, pad: int) -> list[Line]:
     left: list[Piece] = [(f"{step.id}  ".ljust(pad), "bold cyan"), step.title]
     if edges:
         left.append((f"{' ' * bool(step.title)}← {', '.join(edges)}", "cyan"))
-    return spread(left, joined(tags)) + packed([" " * pad], _facts(step))
+    return spread(left, joined(tags)) + ([] if brief else packed([" " * pad], _facts(shown)))
 
 
-def _facts(step: Step) -> _Facts:
+def _facts(shown: StepReview) -> _Facts:
+    step = shown.step
     if step.waive is not None:  # none of the rest will run
         yield "waive:", step.waive
         return
-    args = literal(step.args) if step.args else ""
+    args = literal(shown.args) if shown.args else ""
     if step.tool is not None:
         yield "tool:", f"{step.tool} {args}".rstrip()
+        yield from _given(("by default", shown.defaults and literal(shown.defaults)))
     else:
         yield from _given(("run", step.run), ("ask", step.ask), ("args", args))
     yield from _given(
         ("when", step.when),
-        ("always", step.always and "even after a failure"),
+        ("always", step.always and "even after a failure or a cancel"),
         ("writes", ", ".join(step.writes)),
         ("uses", ", ".join(step.uses)),
         ("produces", ", ".join(step.produces)),
+        ("returns", step.returns and literal(step.returns)),
     )
     yield from _checks(step)
-    yield from _given(("undo", step.undo), ("probe", step.probe), ("queue", step.queue))
-    if step.effort is not None and step.timeout is not None and step.deadline < seconds(step.effort):
-        yield "timeout:", f"{_duration(step.timeout)}, which is shorter than its effort"
+    yield from _given(
+        ("undo", command_of(step, "undo")),
+        ("probe", command_of(step, "probe")),
+        ("queue", step.queue),
+        ("retries", step.retries is not None and str(step.retries)),
+        ("timeout", _duration(step.timeout) + ", which is shorter than its effort" * shown.short_timeout),
+    )
 
 
 def _checks(part: Step | Acceptance) -> _Facts:
@@ -105,31 +112,55 @@ def _duration(effort: str | float | None) -> str:
     return "" if effort is None else effort if isinstance(effort, str) else spell(effort)
 
 
-def _input(item: Input) -> str:
-    default = "" if item.default is None else f" = {literal(item.default)}"
+def _input(item: Input, review: Review) -> str:
+    kind = f" ({item.type})" if item.type not in (None, "string") else ""
     choices = f" (one of {', '.join(map(literal, item.choices))})" if item.choices else ""
-    return item.name + default + choices
+    if item.name in review.inputs:
+        return f"{item.name} = {literal(review.inputs[item.name])}{choices}"
+    default = "" if item.default is None else f" = {literal(item.default)} unless a run gives another"
+    return item.name + kind + default + choices
+
+
+def _guards(review: Review) -> Iterator[tuple[str, _Facts]]:
+    """What stands between the steps and harm, and how far each reaches."""
+    for a in review.assumptions:
+        call = a.tool and f"{a.tool} {literal(a.args) if a.args else ''}".rstrip()
+        tests = (*(("check", c) for c in a.check), ("tool", call), *(("expect", e) for e in a.expect))
+        args = None if a.tool else a.args and literal(a.args)
+        otherwise = (
+            f"hold for up to {spell(a.deadline)}" if a.otherwise == "hold" else a.otherwise or "replan"
+        )
+        scope = ("affects only", ", ".join(a.affects)) if a.affects else ("affects", "all")
+        reach = (scope, ("else", otherwise)) if a.check or a.tool else (("", "not checked"), scope)
+        yield "Assumes", _given((a.id or "", a.text), ("args", args), *tests, *reach)
+    for policy in review.policies:
+        steps = listing(policy.steps, _LONGEST_PATH)
+        yield "Policy", _given((steps, "; ".join(policy.demands)), ("", policy.place))
+    for q in review.plan.questions:
+        fate = ("blocks", ", ".join(q.blocks) or "all") if q.answer is None else ("answer", literal(q.answer))
+        yield "Question", _given((q.id, q.text), fate)
+    yield "On failure", _given(("", review.on_failure))
+    for kept in review.kept:
+        after = (
+            listing(kept.after) if len(kept.after) == 1 else f"one of {listing(kept.after, _LONGEST_PATH)}"
+        )
+        yield "An undo", _given(("", f"keeps {listing(kept.steps, _LONGEST_PATH)} once {after} has acted"))
 
 
 def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     """All that is not a step."""
-    plan = review.plan
-    if plan.acceptance is not None:
-        args = plan.acceptance.args and literal(plan.acceptance.args)
-        yield "Acceptance", chain(_given(("args", args)), _checks(plan.acceptance))
+    plan, acceptance = review.plan, review.acceptance
+    if acceptance is not None:
+        args = acceptance.args and literal(acceptance.args)
+        yield "Acceptance", chain(_given(("args", args)), _checks(acceptance))
     yield "Workspace", _given(("setup", review.setup), *(("check", check) for check in review.landing_checks))
-    yield "Inputs", (("", _input(item)) for item in plan.inputs)
-    for a in plan.assumptions:
-        call = a.tool and f"{a.tool} {literal(a.args) if a.args else ''}".rstrip()
-        tests = (*(("check", c) for c in a.check), ("tool", call), *(("expect", e) for e in a.expect))
-        args = None if a.tool else a.args and literal(a.args)
-        otherwise = f"hold for up to {spell(a.deadline)}" if a.otherwise == "hold" else a.otherwise
-        scope = ("affects only", ", ".join(a.affects))
-        yield "Assumes", _given(("", a.text), ("args", args), *tests, scope, ("else", otherwise))
-    for q in plan.questions:
-        fate = ("blocks", ", ".join(q.blocks) or "all") if q.answer is None else ("answer", literal(q.answer))
-        yield "Question", _given((q.id, q.text), fate)
-    yield "On failure", _given(("", plan.on_failure))
+    declared = {item.name for item in plan.inputs}
+    inherited = (
+        f"{name} = {literal(value)}" for name, value in review.inputs.items() if name not in declared
+    )
+    yield "Inputs", (("", text) for text in chain((_input(item, review) for item in plan.inputs), inherited))
+    yield "Output", _given(("", plan.output is not None and literal(plan.output)))
+    yield from _guards(review)
     yield "Take turns", ((f"{' and '.join(c.steps)} share", c.over) for c in review.collisions)
     if (prediction := review.prediction) is not None:
         path, guessed = prediction.critical_path, len(prediction.guessed)
@@ -140,6 +171,7 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
         yield "Predicted", _given(("", time), ("critical path", " → ".join(path)))
     unshown = [
         *["instructions"] * any(step.instructions for step in plan.steps),
+        *["inputs' descriptions"] * any(item.description for item in plan.inputs),
         *["out of scope"] * bool(plan.out_of_scope),
         *["decisions"] * bool(plan.decisions),
         *(section.title.lower() for section in plan.sections),

@@ -106,6 +106,24 @@ def resolve(value: Json, names: Mapping[str, Mapping[str, Json]]) -> Json:
     return _BRACES.sub(spliced, value)
 
 
+def with_inputs(value: Json, inputs: Mapping[str, Json]) -> Json:
+    """For a review: a copy with the references to these inputs replaced, and all others as they stand."""
+    if isinstance(value, dict):
+        return {key: with_inputs(item, inputs) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [with_inputs(item, inputs) for item in value]
+    if not isinstance(value, str):
+        return value
+
+    def known(text: str) -> Json:
+        try:
+            return resolve(text, {"inputs": inputs})
+        except BadReference:
+            return text
+
+    return known(value) if is_whole(value) else _BRACES.sub(lambda it: values.text(known(it[0])), value)
+
+
 def _follow(reference: Reference, names: Mapping[str, Mapping[str, Json]]) -> Json:
     try:
         value = names[reference.root][reference.name]

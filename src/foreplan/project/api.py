@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from foreplan.project.queue import Queued
     from foreplan.views.activity import Activity
     from foreplan.views.project import Capabilities, Setup
+    from foreplan.views.undo import UndoPreview
 
 Resolution: TypeAlias = Literal["done", "retry", "failed"]
 
@@ -210,6 +211,10 @@ class Project(RunMethods):
 
     async def aundo(self, run: str, *, by: str | None = None, force: bool = False) -> RunResult:
         return await steering.undo(self._components, run, by, force)
+
+    def preview_undo(self, run: str, *, force: bool = False) -> UndoPreview:
+        """What `undo` would run first, reverse and keep. Nothing is changed."""
+        return steering.preview_undo(self._components, run, force)
 
     def redo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
         """Reopen a finished step that is safe to repeat, and all that depends on it. `resume` runs them."""

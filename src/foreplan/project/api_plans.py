@@ -133,7 +133,10 @@ class PlanMethods(ReadOnlyProject):
     def show(
         self, plan: Target, *, env: str | None = None, inputs: Mapping[str, Json] | None = None
     ) -> Review:
-        """All that a person should know to approve a plan; or, given a run, what awaits approval in it."""
+        """All that a person should know to approve a plan; or, given a run, what awaits approval in it.
+
+        With `inputs`, it shows a plan as it would run with them.
+        """
         from foreplan.project import decisions, review
 
         return review.review(self._components, decisions.identify(self._components, plan), env, inputs)

@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foreplan.core import revisions
+from foreplan.core.node import Stream
 from foreplan.core.simulation import predict
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.journal.starts import Scope
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.inputs import bind_some
-from foreplan.plan.model import Json
+from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.validate import validate
 from foreplan.project import approvals, decisions, documents, environments
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
+from foreplan.views import guards
 from foreplan.views.checks import CheckResult, with_trials
 from foreplan.views.listing import as_typed
-from foreplan.views.review import Approval, Review, collisions, step_review, stream_in_review
+from foreplan.views.review import Approval, Review, collisions, filled, step_review, stream_in_review
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
@@ -78,7 +80,7 @@ def _of_document(
     diagnostics += environments.misfits(components, document, environment) if environment else []
     diff = compare(base, document.plan, components.catalogue) if base else None
     found = _describe(
-        components, document, str(document.file or ""), approval, diagnostics, diff, environment
+        components, document, str(document.file or ""), approval, diagnostics, diff, environment, inputs
     )
     return replace(
         found,
@@ -90,20 +92,34 @@ def _of_document(
     )
 
 
+def _run_inputs(run: Run, plan: Plan) -> dict[str, Json]:
+    """The values that a version of the run's plan, or a child plan, will get."""
+    return {item.name: item.default for item in plan.inputs if item.default is not None} | run.start.inputs
+
+
+def _in_run(
+    components: Components,
+    run: Run,
+    stream: Stream,
+    plan: Plan,
+    approval: Approval,
+    diagnostics: list[Diagnostic],
+    diff: Diff | None,
+) -> Review:
+    target, inputs = f"{run.id}/{stream.id}" if stream.id else run.id, _run_inputs(run, plan)
+    done = {id for id, node in stream.nodes.items() if node.state == "done"}
+    found = _describe(components, Document.of(plan), target, approval, diagnostics, diff, run.start.environment, inputs, done)
+    return replace(found, run=run.id, on_failure=replace(stream, plan=plan).on_failure)
+
+
 def _of_run(components: Components, run: Run, step: str | None) -> Review:
     stream = stream_in_review(run, step)
-    target = f"{run.id}/{stream.id}" if stream.id else run.id
     if stream.proposal is None:
         lapse = None if run.ended else approvals.lapse(components, run)
         approval = Approval(
             "stale" if lapse else "approved", stream.approved_by, stream.approved_at, lapse or ""
         )
-        return replace(
-            _describe(
-                components, Document.of(stream.plan), target, approval, [], None, run.start.environment
-            ),
-            run=run.id,
-        )
+        return _in_run(components, run, stream, stream.plan, approval, [], None)
     plan, given = run.plans[stream.proposal.digest], stream.approval
     approval = (
         Approval("approved", given.by, given.at)
@@ -113,9 +129,8 @@ def _of_run(components: Components, run: Run, step: str | None) -> Review:
     problems = revisions.problems(run, stream, plan, components.catalogue_of(run))
     diff = revisions.difference(stream, plan, components.catalogue)
     return replace(
-        _describe(components, Document.of(plan), target, approval, problems, diff, run.start.environment),
+        _in_run(components, run, stream, plan, approval, problems, diff),
         kind="revision" if stream.adopted else "child",
-        run=run.id,
         cause=mask(stream.proposal.cause),
     )
 
@@ -128,9 +143,12 @@ def _describe(
     diagnostics: list[Diagnostic],
     diff: Diff | None,
     environment: str | None,
+    inputs: Mapping[str, Json],
+    done: Collection[str] = (),
 ) -> Review:
-    plan, valid = document.plan, not errors_in(diagnostics)
-    catalogue = components.catalogue_for(environment)
+    plan, valid, catalogue = document.plan, not errors_in(diagnostics), components.catalogue_for(environment)
+    inputs = dict(shown(components.secrets.seal(dict(inputs))))
+    steps = [step_review(step, catalogue, inputs, step.id in done) for step in plan.steps]
     writers = any(step.writes for step in plan.steps)
     return Review(
         kind="plan",
@@ -139,9 +157,18 @@ def _describe(
         digest=document.digest,
         approval=approval,
         diagnostics=diagnostics,
-        steps=[step_review(step, catalogue) for step in plan.steps],
-        collisions=collisions(plan, components.config.resources) if valid else [],
-        prediction=predict(plan, components.config) if valid else None,
+        inputs=inputs,
+        steps=[
+            replace(it, defaults=shown(components.secrets.seal(it.defaults))) if it.defaults else it
+            for it in steps
+        ],
+        assumptions=[filled(assumption, inputs) for assumption in plan.assumptions],
+        acceptance=plan.acceptance and filled(plan.acceptance, inputs),
+        policies=guards.policies(plan, catalogue),
+        on_failure=plan.on_failure or "replan",
+        kept=guards.kept(plan, catalogue) if valid else [],
+        collisions=collisions(plan, components.config.resources, done) if valid else [],
+        prediction=predict(plan, components.config, done) if valid else None,
         lanes=components.config.lanes,
         setup=components.config.workspace.setup if writers else None,
         landing_checks=components.config.workspace.check if writers else (),

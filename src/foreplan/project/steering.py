@@ -6,7 +6,7 @@ Each records the request. If no process is carrying out the run, `_act_on` then 
 from __future__ import annotations
 
 import time
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from foreplan.core import steering
 from foreplan.core.state import Run
@@ -16,6 +16,9 @@ from foreplan.plan import schemas
 from foreplan.plan.model import Json, Step
 from foreplan.project.components import Components
 from foreplan.views.wording import command
+
+if TYPE_CHECKING:
+    from foreplan.views.undo import UndoPreview
 
 
 def answer(
@@ -117,13 +120,24 @@ async def undo(components: Components, id: str, by: str | None, force: bool) -> 
     by = components.person(by)
     await _recover(components, id)
     run = components.find(id)
-    stale = (run.cleanups or any(n.action and n.action.unsure for n in run.nodes.values())) and _lapsed(
-        components, run
-    )
+    stale = _stale(components, run)
     _require_target(components, run)
     with components.writing(run) as emit:
         steering.undo(run, emit, by, stale, force)
     return await _act_on(components, id)
+
+
+def preview_undo(components: Components, id: str, force: bool) -> UndoPreview:
+    from foreplan.views.undo import preview
+
+    run = components.find(id)
+    return preview(run, force, _stale(components, run))
+
+
+def _stale(components: Components, run: Run) -> bool:
+    """Whether an undo would run steps first, which are no longer approved."""
+    acts = run.cleanups or any(node.action and node.action.unsure for node in run.nodes.values())
+    return acts and _lapsed(components, run)
 
 
 def retarget(components: Components, id: str, by: str | None) -> list[str]:

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from foreplan.core import steering
 from foreplan.core.node import Stream
 from foreplan.core.simulation import Prediction
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, errors_in
-from foreplan.plan import globs, graph
+from foreplan.plan import globs, graph, references, values
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff
-from foreplan.plan.model import Action, Effect, Json, Plan, Step
+from foreplan.plan.durations import seconds
+from foreplan.plan.kinds import kind_of
+from foreplan.plan.model import Acceptance, Action, Assumption, Effect, Json, Plan, Step
+from foreplan.views.guards import Kept, Policy
 from foreplan.views.environments import EnvironmentReview
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
 
 MOST_COMPARED = 300  # steps; finding collisions is quadratic, and nobody reads those of a longer plan
+_Part = TypeVar("_Part", Step, Assumption, Acceptance)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,10 @@ class StepReview:
     gate: bool  # a person confirms it, by the plan or by a policy
     needs: tuple[str, ...]  # with those that references imply
     after: tuple[str, ...]
+    args: dict[str, Json] | None  # with the review's `inputs` filled in
+    defaults: dict[str, Json]  # the arguments that its tool will add
+    short_timeout: bool  # shorter than its effort
+    finished: bool  # its run has done it already
 
     def to_dict(self) -> dict[str, Json]:
         derived = {name: value for name, value in vars(self).items() if name != "step"}
@@ -78,7 +87,13 @@ class Review:
     digest: str
     approval: Approval
     diagnostics: list[Diagnostic]
+    inputs: dict[str, Json]  # the values that will be used, where they are settled
     steps: list[StepReview]
+    assumptions: list[Assumption]  # these two with `inputs` filled in
+    acceptance: Acceptance | None
+    policies: list[Policy]
+    on_failure: str  # for a child plan, its parent's word if that is stricter
+    kept: list[Kept]
     collisions: list[Collision]
     prediction: Prediction | None  # None if the plan has errors
     lanes: int
@@ -109,6 +124,10 @@ class Review:
             "approval": {name: value for name, value in vars(self.approval).items() if name != "file"},
             "diagnostics": [asdict(problem) for problem in self.diagnostics],
             "steps": [step.to_dict() for step in self.steps],
+            "assumptions": [values.public(it.to_data()) for it in self.assumptions],
+            "acceptance": self.acceptance and values.public(self.acceptance.to_data()),
+            "policies": list(map(asdict, self.policies)),
+            "kept": list(map(asdict, self.kept)),
             "collisions": [asdict(collision) for collision in self.collisions],
             "prediction": self.prediction and asdict(self.prediction),
             "diff": self.diff and self.diff.to_dict() | {"lines": self.diff.lines()},
@@ -141,23 +160,41 @@ def stream_in_review(run: Run, step: str | None) -> Stream:
     return run.streams[step or ""]
 
 
-def step_review(step: Step, catalogue: Catalogue) -> StepReview:
-    effect, links = catalogue.effect(step), graph.links(step)
+def step_review(step: Step, catalogue: Catalogue, inputs: Mapping[str, Json], finished: bool) -> StepReview:
+    links, spec = graph.links(step), catalogue.tools.get(step.tool or "")
+    parameters = spec.parameters.get("properties", {}) if spec else {}
     return StepReview(
         step=step,
         action=step.action,
-        effect=effect,
+        effect=catalogue.effect(step),
         irreversible=catalogue.irreversible(step),
         gate=catalogue.confirms(step),
         needs=links.needs,
         after=links.after,
+        args=values.public(filled(step, inputs).args),
+        defaults={
+            name: schema["default"]
+            for name, schema in parameters.items()
+            if isinstance(schema, dict) and "default" in schema and name not in (step.args or ())
+        },
+        short_timeout=None not in (step.effort, step.timeout) and step.deadline < seconds(step.effort or 0),
+        finished=finished,
     )
 
 
-def collisions(plan: Plan, capacities: dict[str, int]) -> list[Collision]:
+def filled(part: _Part, inputs: Mapping[str, Json]) -> _Part:
+    """With the inputs' values in its `args`."""
+    if not (part.args and inputs):
+        return part
+    return part.model_copy(update={"args": references.with_inputs(part.args, inputs)})
+
+
+def collisions(plan: Plan, capacities: dict[str, int], finished: Collection[str]) -> list[Collision]:
     if len(plan.steps) > MOST_COMPARED:
         return []
-    claiming = [step for step in plan.steps if (step.writes or step.uses) and step.waive is None]
+    coming = [step for step in plan.steps if step.waive is None and step.id not in finished]
+    writes = {step.id: step.writes if kind_of(step).locks_writes else () for step in coming}
+    claiming = [step for step in coming if writes[step.id] or step.uses]
     edges, found = graph.edges(plan.steps), []
     before = {step.id: graph.reach(edges, [step.id]) for step in claiming}
     for one, other in itertools.combinations(claiming, 2):
@@ -165,7 +202,7 @@ def collisions(plan: Plan, capacities: dict[str, int]) -> list[Collision]:
             continue
         shared = itertools.chain(
             (name for name in one.uses if name in other.uses and capacities.get(name, 1) == 1),
-            (a for a in one.writes for b in other.writes if globs.overlap(a, b)),
+            (a for a in writes[one.id] for b in writes[other.id] if globs.overlap(a, b)),
         )
         if (over := next(shared, None)) is not None:
             found.append(Collision((one.id, other.id), over))

@@ -88,6 +88,8 @@ def show(
     """The one-minute view of a plan: its steps, effects, gates, critical path and predicted time."""
     if full + mermaid + json > 1:
         raise ForeplanError("give only one of --full, --mermaid and --json")
+    if given and (full or mermaid or json):
+        raise ForeplanError("--full, --mermaid and --json give the plan as written\n  Leave out --input.")
     with open_project() as project:
         target = _target(project, plan)
         if json and isinstance(target, Document):

@@ -14,7 +14,7 @@ from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import agents_of
-from foreplan.plan.inputs import bind, run_flags
+from foreplan.plan.inputs import bind_some, bind, run_flags
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.periods import Every
 from foreplan.plan.secrets import mask
@@ -116,6 +116,7 @@ def carry_out(
     """Run a plan, say how it went, and give the exit code. `ask` is whether to ask for its approval."""
     driver = Driver(project)
     driver.asker.document, driver.asker.new_plans = document, None if ask else False
+    driver.asker.inputs = bind_some(document.plan, inputs, defaults=True)
     announce(project, _roles(document.plan))
     given = {name: f"{name}={value}" for name, value in inputs.items()}
     # Advice is printed, so the person types a secret or a password again.

@@ -161,12 +161,20 @@ def undo(
     /,
     *,
     force: Annotated[bool, Parameter(help="Also undo what an irreversible step depended on.")] = False,
+    yes: Annotated[bool, Parameter(help="On a terminal, do not ask first.")] = False,
     by: By = None,
     json: AsJson = False,
 ) -> int:
-    """Reverse each of a run's effects that has an undo, latest first. A git branch is left alone."""
+    """Reverse each of a run's effects that has an undo, latest first. A git branch is left alone.
+
+    What an irreversible step depended on is kept. On a terminal, it shows what it will do, and asks.
+    """
+    from foreplan.cli import screen, undoing
+
     with open_project() as project:
         run = run_id(project, run)
+        if screen.attended() and not yes and not undoing.agreed(project, run, force):
+            raise ForeplanError("nothing was undone")
         if (found := project.lookup(run)) and found.state == "undone" and not force:
             say(f"{run} had already been undone, so nothing was done.")
         result = project.undo(run, by=by, force=force)
@@ -174,7 +182,8 @@ def undo(
         latest = project.runs(repeats=run, last=1)[0]
         if latest != run and (found := project.lookup(latest)) and found.state != "undone":
             say("\nThe plan's latest run is left as it is. To undo it: ", (command("undo", latest), "bold"))
-    return results.exit_code([result]) if result.state in ("failed", "waiting", "interrupted") else 0
+    complete = result.state == "undone" and not result.remedies
+    return 0 if complete else results.exit_code([result])
 
 
 def retarget(run: RunId, /, *, by: By = None, json: AsJson = False) -> None:

@@ -164,7 +164,7 @@ class RunIndex(Owners):
                     yield codec.loads(kept)
                 else:
                     run = Run(id)
-                    yield views.result(run, live=self._refresh(run) is not None).to_dict()
+                    yield views.result(run, self._refresh(run) is not None, self._clock()).to_dict()
 
     def _summary(self, id: str, disputed: int, stored: str | None) -> RunSummary:
         if stored is None:
@@ -175,15 +175,25 @@ class RunIndex(Owners):
             fields["usage"] = Spending(**fields["usage"])
             fields["prompts"] = [Prompt(**prompt) for prompt in fields["prompts"]]
             fields["remedies"] = [Remedy(**remedy) for remedy in fields["remedies"]]
-            return RunSummary(**fields | {"disputed": bool(disputed)})
+            summary = RunSummary(**fields)
         except (ValueError, TypeError, KeyError) as error:
             raise self._damaged(f"the index of run {id}: {error}") from error
+        if self._outdated(summary):
+            self.catch_up(run := Run(id))
+            summary = derive.summary(run, views.result(run, False, self._clock()))
+        return replace(summary, disputed=True) if disputed else summary
+
+    def _outdated(self, summary: RunSummary) -> bool:
+        """An `ask` expires with no event."""
+        return any(it.expires is not None and it.expires <= self._clock() for it in summary.prompts)
 
     def _folded(self, id: str) -> RunSummary:
         run, known = self._unstopped.pop(id, None) or (Run(id), None)
         length, owner = run.length, self._refresh(run)
-        if known is None or (length, known.owner) != (run.length, owner):
-            known = replace(derive.summary(run, views.result(run, live=owner is not None)), owner=owner)
+        if known is None or (length, known.owner) != (run.length, owner) or self._outdated(known):
+            known = replace(
+                derive.summary(run, views.result(run, owner is not None, self._clock())), owner=owner
+            )
         if not (self._db and self._db.in_transaction):  # which may yet be rolled back
             self._unstopped[id] = run, known
         return known
@@ -196,7 +206,7 @@ class RunIndex(Owners):
 
 
 def _kept(result: views.RunResult) -> str | None:
-    if len(result.steps) > MOST_STEPS_KEPT:
+    if len(result.steps) > MOST_STEPS_KEPT or any(prompt.expires for prompt in result.prompts):
         return None
     text = codec.dumps(result.to_dict())
     return text if len(text) <= LARGEST_KEPT else None

@@ -34,6 +34,8 @@ const heading = (step) =>
     h(
       "span.tags",
       step.waive && tag("waived"),
+      step.finished && tag("done", "good"),
+      step.short_timeout && tag("timeout is shorter than effort", "warn"),
       (step.gate || step.ask) && tag(step.ask ? "asks you" : "gate", "warn"),
       acts(step) &&
         (step.irreversible ? tag("irreversible", "bad") : tag(repeatable(step) ? step.effect : "can be undone")),
@@ -41,7 +43,10 @@ const heading = (step) =>
       step.effort != null && h("span.muted.effort", typeof step.effort === "number" ? spell(step.effort) : step.effort),
     ),
   );
-const particulars = (step) => [args(step.args), fields(step, STEP_FIELDS)];
+const call = ({ args: given, defaults = {} }) =>
+  args({ ...given, ...Object.fromEntries(Object.entries(defaults).map(([name, it]) => [`${name} (default)`, it])) });
+const particulars = (step) => [call(step), fields(step, STEP_FIELDS)];
+const names = (ids) => ids.map((id, n) => [n ? ", " : "", h("code", id)]);
 
 function changes({ diff: found, kind, approval }) {
   if (!found || kind === "child")
@@ -64,7 +69,7 @@ function changes({ diff: found, kind, approval }) {
   );
 }
 
-function picture({ steps, plan, prediction, collisions, diff: found, kind }) {
+function picture({ steps, acceptance, prediction, collisions, diff: found, kind }) {
   const critical = prediction?.critical_path ?? [];
   const path = new Map(critical.map((id, n) => [id, critical[n + 1]]));
   const byId = new Map(steps.map((step) => [step.id, step]));
@@ -81,24 +86,24 @@ function picture({ steps, plan, prediction, collisions, diff: found, kind }) {
     return marks.filter(Boolean).join(" ");
   };
   const used = new Set(steps.flatMap((step) => look(step.id).split(" ")).concat(collisions.length ? "collision" : []));
-  const names = {
+  const meanings = {
     critical: "critical path",
     collision: "collision",
     gate: "needs a person",
     irreversible: "irreversible",
     changed: "changed",
   };
-  const legend = Object.entries(names).map(([name, words]) => used.has(name) && h(`span.key.${name}`, words));
+  const legend = Object.entries(meanings).map(([name, words]) => used.has(name) && h(`span.key.${name}`, words));
   const chosen = (id) => {
     view.select(id);
     fill(
       detail,
-      byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : particulars(plan.acceptance),
+      byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : particulars(acceptance),
     );
   };
   const view = graph({ look, chosen, legend });
   const shape = steps.map((step) => ({ ...step, what: what(step), before: [...step.needs, ...step.after] }));
-  if (plan.acceptance)
+  if (acceptance)
     shape.push({ id: "acceptance", title: "Check the whole result", what: "checks", before: [...byId.keys()] });
   view.append(detail);
   return [view, () => view.show(shape, { path, collisions: collisions.map((pair) => pair.steps) })];
@@ -171,6 +176,9 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
       problem,
     );
   const workspace = fields({ setup: review.setup, check: review.landing_checks }, ["setup", "check"]);
+  const inherited = Object.keys(review.inputs)
+    .filter((name) => !plan.inputs?.some((input) => input.name === name))
+    .map((name) => ({ name, description: "From its run." }));
   const guessed = prediction?.guessed.length;
 
   fill(
@@ -192,7 +200,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
         prediction && ["In series", spell(prediction.serial_seconds)],
         ["Effects", [count(effects.length), irreversible > 0 && h("small", ` (${count(irreversible)} irreversible)`)]],
         ["Gates", count(steps.filter((step) => step.gate || step.ask).length)],
-        ["On failure", plan.on_failure ?? "replan"],
+        ["On failure", review.on_failure],
       ),
     ),
     problems("Errors", "error"),
@@ -211,15 +219,29 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
             "Effects",
             paged(
               "ul.card.list",
-              (step) => h("li", heading(step), args(step.args), fields(step, ["run", "when", "undo", "probe"])),
+              (step) => h("li", heading(step), call(step), fields(step, ["run", "when", "always", "undo", "probe"])),
               25,
             ).show(effects),
           ),
         problems("Warnings", "warning"),
-        listed("Assumptions", plan.assumptions, (a) => [
-          h("p.prose", a.text),
-          fields(a, ["check", "tool", "args", "expect", "affects", "else", "timeout"]),
+        listed("Assumptions", review.assumptions, (a) => [
+          h("p.prose", a.id && [h("code.id", a.id), " "], a.text),
+          fields({ affects: "all steps", else: "replan", timeout: a.else === "hold" ? "1h" : null, ...a }, [
+            "check",
+            "tool",
+            "args",
+            "expect",
+            "affects",
+            "else",
+            "timeout",
+          ]),
         ]),
+        listed("Policies", review.policies, ({ steps: ids, demands, place }) =>
+          h("p", names(ids), `: ${demands.join("; ")} `, h("small.muted", place)),
+        ),
+        listed("What an undo keeps", review.kept, ({ steps: ids, after }) =>
+          h("p", names(ids), after.length > 1 ? ", once one of " : ", once ", names(after), " has acted"),
+        ),
         listed("Collisions", review.collisions, ({ steps: [a, b], over }) =>
           h("p", h("code", a), " and ", h("code", b), " cannot run together: both claim ", h("code", over)),
         ),
@@ -232,11 +254,13 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
           ],
           every.show(steps),
         ),
-        listed("Acceptance", plan.acceptance && [plan.acceptance], particulars),
+        listed("Acceptance", review.acceptance && [review.acceptance], particulars),
         workspace && section("Workspace commands", h("ul.card.list", h("li", workspace))),
-        listed("Inputs", plan.inputs, (i) => [
+        listed("Inputs", [...(plan.inputs ?? []), ...inherited], (i) => [
           h("span.heading", h("code.id", i.name), h("span.title", i.description)),
-          fields(i, ["type", "default", "choices"]),
+          i.name in review.inputs
+            ? fields({ ...i, value: JSON.stringify(review.inputs[i.name]) }, ["value", "type", "choices"])
+            : fields(i, ["type", "default", "choices"]),
         ]),
         plan.output != null && section("Output", block(JSON.stringify(plan.output, null, 2))),
         listed("Out of scope", plan.out_of_scope, (text) => h("p.prose", text)),
