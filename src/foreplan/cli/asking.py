@@ -61,7 +61,8 @@ class Asker:
         run = self._project.watch(prompt.run)
         if not (remedies := settling(prompt, run.status().remedies)):  # it was settled elsewhere meanwhile
             return None
-        screen.show(about := [[], *results.describe(remedies[0], prompt, where)])
+        grounds = results.evidence(run.gate(prompt.id)) if prompt.kind in ("confirm", "ask") else []
+        screen.show(about := [[], *results.describe(remedies[0], prompt, where), *grounds])
         if prompt.kind in ("plan", "revision", "child"):
             found = self._project.show((prompt.run, prompt.id))
             if found.digest != prompt.digest:  # replaced meanwhile; the new one will be put in its turn

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import foreplan
-from foreplan import Prompt, ReadOnlyProject, Receipt, Remedy, RunResult, StepResult
+from foreplan import Prompt, ReadOnlyProject, Receipt, Remedy, RunResult, RunWatch, StepResult
 from foreplan.cli.layout import MARKS, hanging, joined, packed
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
 from foreplan.errors import ForeplanError
@@ -16,6 +16,7 @@ from foreplan.plan.inputs import run_flags
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip
+from foreplan.views.gates import GateDetails
 from foreplan.views.listing import RunSummary
 from foreplan.views.remedies import by_problem, pasted
 from foreplan.views.usage import spending
@@ -162,9 +163,13 @@ def advice(
     for result in {r.digest: r for r in unbegun.values()}.values():  # a whole batch awaits one approval
         lines += _unapproved(project, result, start)
     problems = [it for r in results if r.run not in unbegun for it in _problems(r, alone=len(results) == 1)]
+    watch: RunWatch | None = None
     for run, prompt, remedies in problems[:most]:
         where = run if named or len(results) > 1 else ""
-        lines += [[], *describe(remedies[0], prompt, where), *_commands(*map(pasted, remedies))]
+        lines += [[], *describe(remedies[0], prompt, where)]
+        if prompt and prompt.kind in ("confirm", "ask") and not named and len(results) == 1:
+            lines += evidence((watch := watch or project.watch(run)).gate(prompt.id))
+        lines += _commands(*map(pasted, remedies))
     lines += _more(len(problems) - most, "prompt")
     going_on = [r for r in results if r.state != "failed" or len(results) == 1]
     if begun := [r.run for r in going_on if any(remedy.about == "run" for remedy in r.remedies)]:
@@ -220,6 +225,14 @@ def describe(remedy: Remedy, prompt: Prompt | None, run: str = "") -> list[Line]
         left = spell(max(prompt.expires - time.time(), 0))
         lines.append([(f"  Expires {moment(prompt.expires)}, in {left}", "yellow")])
     return lines
+
+
+def evidence(gate: GateDetails) -> list[Line]:
+    lines: list[Line] = []
+    for it in gate.evidence:
+        lead: Line = [(f"  {it.step}, {spell(round(it.age))} ago: ", "dim")]
+        lines += hanging(lead, shortened(literal(it.output), 200) if it.output not in (None, "") else "done")
+    return lines + _more(gate.more_evidence, "step")
 
 
 def arguments(prompt: Prompt) -> list[Line]:

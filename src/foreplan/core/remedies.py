@@ -63,7 +63,7 @@ def of(
     """For a run in this state, with these prompts open and these asks expired."""
     if state == "done":
         return []
-    found = [remedy for prompt in open for remedy in _prompted(run, prompt)]
+    found = [remedy for prompt in open for remedy in prompted(run, prompt)]
     for node in lapsed:
         go_on = (command("resume", run.id), "", "the step fails, and can then be asked again")
         found += _group("expired", node.id, f"{node.id} has expired: {prompts.unanswered(node)}", go_on)
@@ -101,7 +101,7 @@ def _group(about: str, step: str, problem: str, *options: Option) -> list[Remedy
     ]
 
 
-def _prompted(run: Run, prompt: Prompt) -> list[Remedy]:
+def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
     kind, id = prompt.kind, prompt.id
     answer = ("answer", run.id, id)
     match kind:
@@ -181,7 +181,7 @@ def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
     if node.receipt is not None and node.receipt.ok:
         return "acted, and then failed", [(retry, MENDED, "repeat only its checks")]
     if action is None or action.intent.effect != "once" or action.happened is False:
-        return "failed", [(retry, "", "try again; or edit the plan")]
+        return "failed", [(retry, "", "try again; or edit the plan"), (done, COMPLETE, "go on")]
     if action.happened:
         return "failed after it had acted", [(done, COMPLETE, "go on"), (retry, REVERSED, "run it again")]
     problem = "failed, and may have acted first. If it got halfway, finish or reverse that by hand"

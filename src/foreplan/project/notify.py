@@ -6,19 +6,22 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from foreplan import processes
 from foreplan.core import events as ev
-from foreplan.core import prompts
-from foreplan.core.protocols import Place
+from foreplan.core import prompts, remedies, views
+from foreplan.core.protocols import Place, Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask, shown
 from foreplan.project.components import Components
+from foreplan.views import gates
 
 DEADLINE = 10.0
+MOST_REMEDIES = 100
 log = logging.getLogger("foreplan")
 
 
@@ -38,25 +41,21 @@ class Notifier:
             if isinstance(event, ev.StepEnded):
                 self._add(run, event.at, "step", step=event.step, state=event.state, reason=event.reason)
         open = {(prompt.kind, prompt.id, prompt.digest): prompt for prompt in prompts.open(run)}
-        for key, prompt in open.items():
-            if key not in self._told:
-                self._add(
-                    run,
-                    run.clock,
-                    "prompt",
-                    kind=prompt.kind,
-                    id=prompt.id,
-                    text=prompt.text,
-                    args=prompt.args,
-                )
+        fresh = [prompt for key, prompt in open.items() if key not in self._told]
         self._told = set(open)
-        if run.stop is not None:
-            self._add(run, run.stop.at, "run", state=run.stop.state, reason=run.stop.reason)
+        for prompt in fresh:
+            self._add(run, run.clock, "prompt", **_asked(run, prompt))
+        if (stop := run.stop) is not None:
+            asked = {(prompt.kind, prompt.id) for prompt in open.values()}
+            others = [it for it in views.result(run, False).remedies if (it.about, it.step) not in asked]
+            told = [dict(vars(remedy)) for remedy in others[:MOST_REMEDIES]]
+            self._add(run, stop.at, "run", state=stop.state, reason=stop.reason, remedies=told)
         if self._queue and (self._sender is None or self._sender.done()):
             self._sender = asyncio.create_task(self._send())
 
     def _add(self, run: Run, at: float, event: str, **fields: Json) -> None:
-        self._queue.append({"event": event, "run": run.id, "at": at, **fields})
+        about = {"run": run.id, "title": run.root.plan.title, "at": at}
+        self._queue.append({"event": event, **about, **fields})
 
     async def _send(self) -> None:
         command = self._components.config.notify
@@ -78,3 +77,11 @@ class Notifier:
     async def drain(self) -> None:
         if self._sender is not None:
             await self._sender
+
+
+def _asked(run: Run, prompt: Prompt) -> dict[str, Json]:
+    fields = {name: getattr(prompt, name) for name in ("kind", "id", "text", "args", "digest", "expires")}
+    fields["remedies"] = [dict(vars(remedy)) for remedy in remedies.prompted(run, prompt)]
+    if prompt.kind in ("confirm", "ask"):
+        fields |= asdict(gates.details(run.nodes[prompt.id], run.clock))
+    return fields

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from foreplan.core import events as ev
 from foreplan.core import prompts, steering, views
@@ -15,7 +15,7 @@ from foreplan.journal import RunSummary, derive
 from foreplan.plan import kinds
 from foreplan.plan.model import Json, Plan, Step
 from foreplan.plan.secrets import mask, shown
-from foreplan.views import story
+from foreplan.views import gates, story
 from foreplan.views.log import entries_of
 from foreplan.views.timeline import Timeline
 
@@ -33,7 +33,6 @@ class StepOutline:
 class StepStanding(NamedTuple):
     hold: str | None
     serial: int  # grows with each attempt and phase, so that a verdict can say which one it is about
-    unsettled: Literal["undo", "doubt", "output", "failure"] | None  # what a person could settle
 
 
 @dataclass(frozen=True)
@@ -141,13 +140,11 @@ class RunView:
 
     def standing(self, step: str) -> StepStanding:
         node = self._run.nodes[step]
-        if node.undo_unsettled:
-            return StepStanding(node.hold, node.attempts.serial, "undo")
-        if self._run.unknown.get(node):
-            return StepStanding(node.hold, node.attempts.serial, "output")
-        if node.state == "in_doubt":
-            return StepStanding(node.hold, node.attempts.serial, "doubt")
-        return StepStanding(node.hold, node.attempts.serial, "failure" if node.state == "failed" else None)
+        return StepStanding(node.hold, node.attempts.serial)
+
+    def gate(self, step: str) -> gates.GateDetails:
+        """The call and the evidence behind a `confirm` or an `ask`."""
+        return gates.details(steering.step_of(self._run, step), time.time())
 
     def step(self, id: str) -> StepDetails:
         node = steering.step_of(self._run, id)

@@ -27,11 +27,11 @@ class InboxFeed:
         return {"runs": runs, "older": overview.older, "plans": plans, "folder": project.config.plans_dir}
 
     def _row(self, run: RunSummary) -> dict[str, Json]:
-        """Only a run with a step in doubt is read, and only when it has changed."""
+        """Only a run with a step to settle is read, and only when it has changed."""
         known = self._rows.get(run.id)
         if known is not None and known[0] == run:
             return known[1]
-        if any(prompt.kind == "doubt" for prompt in run.prompts):
+        if any(prompt.kind in ("doubt", "output") for prompt in run.prompts):
             watch = self._state.latest.watch(run.id)
             return heading(watch.summary(watch.status()), watch) | {"live": watch.live}
         return heading(run, None)

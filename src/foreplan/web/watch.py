@@ -9,16 +9,19 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from weakref import WeakValueDictionary
 
-from foreplan import Prompt, RunWatch
+from foreplan import Prompt, Remedy, RunResult, RunWatch
 from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask, shown
 from foreplan.views.listing import RunSummary
+from foreplan.views.remedies import by_problem, pasted
 from foreplan.views.wording import cost, shortened
 from foreplan.web.state import ServerState
 
 LONGEST = 200_000  # characters of a log, an output or a diff
 RECENT = 400  # events told in a run's activity
+_SETTLED = ("failure", "cleanup", "undo")  # in the step's panel, since they have no prompt
+MOST_PROBLEMS = 20
 DELTAS = ("shape", "changed", "ended", "story")  # the fields of a run's news that the page merges
 
 
@@ -94,8 +97,11 @@ class RunFeed:
         if self._versions != run.versions:
             self._versions, self._steps = run.versions, {}
             news["shape"] = [vars(step) for step in run.outline()]
+        verdicts = {
+            id: _verdicts(it) for (about, id), it in by_problem(result.remedies).items() if about in _SETTLED
+        }
         steps = {
-            id: [step.state, mask(step.reason), step.attempts, *run.standing(id)]
+            id: [step.state, mask(step.reason), step.attempts, *run.standing(id), verdicts.get(id)]
             for id, step in result.steps.items()
         }
         if changed := {id: row for id, row in steps.items() if self._steps.get(id) != row}:
@@ -110,18 +116,25 @@ class RunFeed:
             "branch": result.branch,
             "usage": asdict(result.usage) | {"cost": cost(result.usage)},
             "output": _text(result.output),
+            "problems": _problems(result),
             "notes": list(map(mask, result.notes)),
             "receipts": [totals.effects, totals.effects_undone],
         }
 
 
 def heading(run: RunSummary, watch: RunWatch | None) -> dict[str, Json]:
-    """A run's line in the inbox, and the top of its page. A doubt needs `watch`, to say what it is about."""
-    prompts = [_prompt(prompt) for prompt in run.prompts]
+    """A run's line in the inbox, and the top of its page. Settling a step needs `watch`, for its serial."""
+    prompts, remedies = [_prompt(prompt) for prompt in run.prompts], by_problem(run.remedies)
     for prompt in prompts:
-        if prompt["kind"] == "doubt" and watch is not None:
-            standing = watch.standing(prompt["id"])
-            prompt |= {"serial": standing.serial, "about": standing.unsettled}
+        if prompt["kind"] in ("doubt", "output") and watch is not None:
+            found = remedies[prompt["kind"], prompt["id"]]
+            serial = watch.standing(prompt["id"]).serial
+            prompt |= {"serial": serial, "problem": found[0].problem, "verdicts": _verdicts(found)}
+        elif prompt["kind"] in ("confirm", "ask") and watch is not None:
+            evidence = watch.gate(prompt["id"]).evidence
+            prompt["evidence"] = [
+                {"step": it.step, "output": _text(it.output), "at": it.at} for it in evidence
+            ]
     return {
         "run": run.id,
         "title": run.title,
@@ -136,9 +149,24 @@ def heading(run: RunSummary, watch: RunWatch | None) -> dict[str, Json]:
     }
 
 
+def _verdicts(remedies: list[Remedy]) -> list[dict[str, Json]]:
+    return [
+        {"verdict": it.verdict, "when": it.when, "does": it.does, "needed": it.takes_output}
+        for it in remedies
+        if it.verdict
+    ]
+
+
+def _problems(result: RunResult) -> list[dict[str, Json]]:
+    """Those that have no prompt."""
+    asked = {("run", ""), *((prompt.kind, prompt.id) for prompt in result.prompts)}
+    groups = [it for key, it in by_problem(result.remedies).items() if key not in asked]
+    return [{"text": it[0].problem, "commands": list(map(pasted, it))} for it in groups[:MOST_PROBLEMS]]
+
+
 def _prompt(prompt: Prompt) -> dict[str, Json]:
     text = prompt.text if prompt.kind == "confirm" else mask(prompt.text)  # a command is shown as it will run
-    fields = {name: getattr(prompt, name) for name in ("run", "kind", "id", "digest")}
+    fields = {name: getattr(prompt, name) for name in ("run", "kind", "id", "digest", "expires")}
     return fields | {"text": text, "args": shown(prompt.args)}
 
 

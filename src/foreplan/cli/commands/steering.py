@@ -24,6 +24,9 @@ def answer(
     yes: Annotated[bool, Parameter(help="Confirm, or answer yes.")] = False,
     no: Annotated[bool, Parameter(help="Refuse, or answer no.")] = False,
     text: Annotated[str | None, Parameter(allow_leading_hyphen=True, help="Answer in words.")] = None,
+    digest: Annotated[
+        str | None, Parameter(help="Refuse any other call. Its first 15 characters will do.")
+    ] = None,
     by: By = None,
     json: AsJson = False,
 ) -> None:
@@ -33,7 +36,7 @@ def answer(
     with open_project() as project:
         run = run_id(project, run)
         prompt = next((prompt for prompt in project.status(run).prompts if prompt.id == id), None)
-        project.answer(run, id, value, by=by, digest=prompt.digest if prompt else None)
+        project.answer(run, id, value, by=by, digest=prompt.digest if prompt and digest is None else digest)
         said = project.redact(text) if text is not None else "yes" if yes else "no"
         say(("✓ ", "green"), f"Answered {id}: {said}")
         say_all(results.arguments(prompt) if prompt else [])

@@ -1,6 +1,6 @@
 // One thing that awaits a person, with the means to settle it.
 import { button, form, post } from "./api.js";
-import { args, h, href, notice, paged, sentence, tag } from "./dom.js";
+import { args, block, h, href, notice, paged, sentence, tag, when } from "./dom.js";
 
 const LABELS = {
   file: "Plan",
@@ -11,31 +11,29 @@ const LABELS = {
   ask: "Ask",
   question: "Question",
   doubt: "In doubt",
+  output: "Output",
   budget: "Budget",
 };
 
-const VERDICTS = {
-  doubt: { done: "It happened", retry: "It did not: retry", failed: "It did not: fail" },
-  failure: { done: "Mark as done", retry: "Retry" },
-  undo: { done: "It has been reversed", retry: "It has not: retry the undo" },
-};
-
-/** Settles a doubt, a failure, or an undo that failed or is in doubt. */
-export function resolver(run, step, serial, about) {
+/** Settles a step. Each button names the fact under which it is right. */
+export function resolver(run, step, serial, verdicts) {
+  const done = verdicts.find(({ verdict }) => verdict === "done");
   return form(
     (verdict, { text }) => post("resolve", { run, step, serial, verdict, text }),
-    about !== "undo" &&
+    done &&
       h("textarea", {
         name: "text",
         rows: 1,
         "aria-label": "Its output, as JSON",
-        placeholder: "Its output, as JSON, if it is done",
+        placeholder: `Its output, as JSON, ${done.needed ? "which is needed" : "if it is known"}`,
       }),
-    Object.entries(VERDICTS[about]).map(([verdict, label]) => button(label, verdict)),
+    verdicts.map(({ verdict, when: fact, does }) =>
+      button(sentence(fact ? `${fact}: ${verdict}` : verdict), verdict, "", { title: does }),
+    ),
   );
 }
 
-function controls({ kind, run, id, digest, serial, about, path }) {
+function controls({ kind, run, id, digest, serial, verdicts, path }) {
   const answer = (choice, { text }) =>
     post("answer", { run, step: id, digest: digest ?? "", value: choice === "text" ? text : choice === "yes" });
   switch (kind) {
@@ -56,7 +54,8 @@ function controls({ kind, run, id, digest, serial, about, path }) {
         ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", { formnovalidate: true })),
       );
     case "doubt":
-      return resolver(run, id, serial, about);
+    case "output":
+      return resolver(run, id, serial, verdicts);
     case "budget":
       return form(() => post("resume", { run }), button("Resume", "resume"));
     default:
@@ -72,13 +71,18 @@ function prompt(item, named) {
     h("div", tag(LABELS[kind], kind === "doubt" ? "bad" : "warn")),
     h(
       "div.about",
-      h("p.text", sentence(text)),
+      item.problem && h("p.text", item.problem),
+      h(item.problem ? "p.prose.muted" : "p.text", sentence(text)),
       h(
         "p.where",
         where.map((part, n) => [n ? " / " : "", part]),
         item.note && ` · ${item.note}`,
+        item.expires && ` · expires ${when(item.expires)}`,
       ),
       args(item.args),
+      item.evidence?.map(({ step, output, at }) =>
+        h("div", h("p.where", h("code", step), ` ended at ${when(at)}`), output && block(output)),
+      ),
     ),
     h("div.controls", controls(item)),
   );

@@ -34,7 +34,7 @@ function cost({ cost: dollars, calls, input_tokens, output_tokens }) {
 
 function steering(run, name, live, here, pausing) {
   const act = async (action) => {
-    if (action !== "cancel" || confirm("Cancel this run for good? Effects that have happened will stand."))
+    if (action !== "cancel" || confirm("Cancel this run for good? Effects that have happened will stand, and clean-ups will run."))
       await post(action, { run });
   };
   return (
@@ -48,6 +48,8 @@ function steering(run, name, live, here, pausing) {
   );
 }
 
+const ACTED = { true: "after it had acted", false: "and did not act", null: "and may have acted" };
+
 const receipt = (r) =>
   h(
     "li",
@@ -55,8 +57,9 @@ const receipt = (r) =>
       "span.heading",
       h("code.id", r.step),
       h("code.title", r.tool ?? r.command),
-      !r.ok && tag("failed", "bad"),
-      r.undone_at ? tag("undone") : r.reversible ? tag("can be undone") : tag("irreversible", "bad"),
+      !r.ok && tag(`failed, ${ACTED[r.acted]}`, "bad"),
+      r.acted !== false &&
+        (r.undone_at ? tag("undone") : r.reversible ? tag("can be undone") : tag("irreversible", "bad")),
     ),
     args(r.args),
     r.output && block(r.output),
@@ -115,6 +118,9 @@ export function runPage(root, { run, joined }, signal) {
     ),
   );
   const prompts = promptList(false, 10);
+  const problems = region("div", (items) =>
+    items.map(({ text, commands }) => h("div", notice(text, "warn"), block(commands.join("\n")))),
+  );
   const output = region("div", (text) => text != null && section("Output", block(text)));
   const lanes = region("div", (length, open, clock, live) => timeline([...spans, ...open], clock, live, choose));
 
@@ -159,7 +165,7 @@ export function runPage(root, { run, joined }, signal) {
   const whole = h(
     "div",
     h("header", h("div.split", title, controls), h("div.figures", figures, facts)),
-    h("section", prompts),
+    h("section", prompts, problems),
     output,
     h("section", view),
     section(["Lanes ", h("small", "time in which nothing ran is left out")], lanes),
@@ -175,6 +181,7 @@ export function runPage(root, { run, joined }, signal) {
     figures.show(data.passed, data.total, spell(data.clock), data.usage);
     facts.show(data.version, data.branch, data.inputs);
     prompts.show(data.prompts);
+    problems.show(data.problems);
     output.show(data.output);
     keys.show(STATES.filter((name) => counts.has(name)).map((name) => [name, counts.get(name).length]));
     lanes.show(spans.length, data.open, data.clock, data.live);

@@ -9,10 +9,10 @@ export const told = ({ at, step, kind, text }, named) =>
   h("li.entry", h("time", when(at)), named && h("code", step ?? ""), h(`span.prose.${kind}`, text));
 
 export function stepPanel(run, signal) {
-  const head = region("div", (id, title, name, reason, serial, about) => [
+  const head = region("div", (id, title, name, reason, serial, verdicts) => [
     h("span.heading", h("code.id", id), h("span.title", title), state(name)),
     reason && h("p.prose.muted", sentence(reason)),
-    about && name !== "in_doubt" && resolver(run, id, serial, about),
+    verdicts?.length > 0 && resolver(run, id, serial, verdicts),
   ]);
   const check = ({ check, ok, evidence }) =>
     h(
