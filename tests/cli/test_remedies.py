@@ -184,7 +184,8 @@ def test_a_secret_that_has_changed_is_to_be_put_back(cli):
 def test_an_ask_shows_when_it_expires_and_every_listing_knows_that_it_has(cli, monkeypatch):
     cli.plan("### paid\n- ask: Paid?\n- timeout: 1h", head="- on_failure: stop")
     with monkeypatch.context() as patched:
-        earlier = partial(open_store, clock=lambda: time.time() - 7200)
+        patched.setattr(time, "time", lambda now=time.time: now() - 7200)
+        earlier = partial(open_store, clock=time.time)
         patched.setattr("foreplan.project.components.open_store", earlier)
         with Project(cli.folder) as project:
             project.approve(cli.folder / "p.md")
@@ -211,7 +212,7 @@ def test_redo_reopens_what_follows_and_refuses_what_may_not_happen_twice(cli):
     assert "Reopened look and pay" in out
     cli.follow(cli.follow(out, "resume", code=3).out, "answer")
     cli("resume", "p")
-    assert cli.effects() == ["look", "look", "paid"]
+    assert cli.effects() == ["look", "look", "look", "paid"]  # evidence is read again after a wait
     assert "may not happen twice" in cli("redo", "p", "look", code=2).err
 
 

@@ -64,7 +64,7 @@ def test_seven_steps_fit_a_screen_with_all_that_matters(cli):
         "25m on 4 lanes",
     ):
         assert fact in out
-    assert "refs → laptop → end" in out and "instructions (show --full)" in out
+    assert "critical path: refs → school" in out and "instructions (show --full)" in out
     assert "Be warm." in cli("show", "p.md", "--full").out
     assert Plan.from_dict(cli("show", "p.md", "--json").json).digest == Plan.load(cli.folder / "p.md").digest
     chart = cli("show", "p.md", "--mermaid").out

@@ -96,7 +96,7 @@ def test_an_undo_that_failed_is_settled_from_its_panel(served, page):
     expect(run_state(page)).to_have_text("failed")
     page.locator(".node[data-step=b]").click()
     assert not (served.root / "back").exists()
-    press(page, "It has been reversed")
+    press(page, "If the effect is gone: done")
     expect(run_state(page)).to_have_text("undone")
     assert (served.root / "back").exists()
 
@@ -247,7 +247,7 @@ def test_inputs_and_doubt_on_a_phone(served, page):
     expect(page.locator(".prompt")).to_contain_text("count = 3")  # which run of a batch it is
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.get_by_label("Its output").fill('"found"')
-    press(page, "It happened")
+    press(page, "If it acted: done")
     expect(page.locator(".row", has_text="count = 3").locator(".state")).to_have_text("done")
     with Project(served.root) as project:
         assert project.status(*project.runs()).steps["call"].output == "found"

@@ -157,7 +157,9 @@ class Asker:
     async def _try(self, document: Document, env: str | None) -> list[Line]:
         self._progress.doing("Trying the checks")
         try:
-            return plans.trials((await self._project.atry_checks(document, self.inputs, env=env)).trials or [])
+            return plans.trials(
+                (await self._project.atry_checks(document, self.inputs, env=env)).trials or []
+            )
         except ForeplanError as error:
             return hanging([("The checks were not tried: ", "red")], str(error))
         finally:

@@ -19,6 +19,7 @@ from foreplan.views.wording import command, count, literal, short
 if TYPE_CHECKING:
     from foreplan.plan.diff import Diff
     from foreplan.views.checks import Trial
+    from foreplan.views.environments import EnvironmentReview
     from foreplan.views.review import Review, StepReview
 
 _WIDEST_ID = 20
@@ -38,6 +39,7 @@ def view(review: Review) -> list[Line]:
     }[approval.state]
     lines = spread([(plan.title, "bold")], joined([standing, (short(review.digest), "dim")]))
     lines += hanging([], plan.goal) if plan.goal else []
+    lines += _environment(review.environment) if review.environment else []
     if approval.state in ("rejected", "stale"):
         lines += hanging([], approval.reason, "yellow")
     pad = min(max((len(step.id) for step in plan.steps), default=0), _WIDEST_ID) + 2
@@ -50,6 +52,18 @@ def view(review: Review) -> list[Line]:
     if review.trials is not None:
         lines += trials(review.trials)
     return lines
+
+
+def _environment(it: EnvironmentReview) -> list[Line]:
+    after = it.after and f"{it.after}{', where this version has yet to finish' * (not it.after_met)}"
+    facts = _given(
+        *(("", f"{name}={value}") for name, value in it.variables.items()),
+        ("confirms", listing(it.gated, _LONGEST_PATH)),
+        ("only after", after),
+        ("not set here", ", ".join(it.unset)),
+    )
+    lead: Line = [("In ", "dim"), (f"{it.name}  ", "bold yellow")]
+    return packed(lead, facts) or [lead]
 
 
 def _step(shown: StepReview, pad: int, brief: bool) -> list[Line]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import foreplan
 from foreplan import Prompt, ReadOnlyProject, Receipt, Remedy, RunResult, RunWatch, StepResult
-from foreplan.cli.layout import MARKS, hanging, joined, packed
+from foreplan.cli.layout import DOT, MARKS, hanging, joined, packed
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
 from foreplan.errors import ForeplanError
 from foreplan.plan.durations import spell
@@ -101,7 +101,7 @@ def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
     watch = project.watch(result.run) if len(result.steps) <= _MOST_RETOLD else None
     totals = watch and watch.totals()
     took = f", in {spell(totals.seconds)}" if totals and result.state == "done" else ""
-    lines = _row("Inputs", label(watch.inputs) if watch else "")
+    lines = _row("In", result.environment or "") + _row("Inputs", label(watch.inputs) if watch else "")
     lines += _row("Steps", tally(step.state for step in result.steps.values()) + took)
     if totals and (totals.checks_passed or totals.checks_failed):
         failed = f", {totals.checks_failed:,} failed" if totals.checks_failed else ""
@@ -216,6 +216,8 @@ def describe(remedy: Remedy, prompt: Prompt | None, run: str = "") -> list[Line]
     mark, style = MARKS["failed" if prompt is None else "in_doubt" if prompt.kind == "doubt" else "waiting"]
     heading, _, more = remedy.problem.partition(". ")
     lines: list[Line] = [[(f"{mark} ", style), (heading, "bold"), (f" in {run}" if run else "", "dim")]]
+    if prompt and prompt.environment:
+        lines[0] = [*lines[0], DOT, (prompt.environment, "bold yellow")]
     if prompt is None:
         return lines + (hanging(["  "], f"{more}.") if more else [])
     text = prompt.text.removeprefix("it may or may not have acted: ")  # the heading has said so
@@ -256,6 +258,7 @@ def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:
         people = {
             "approved": receipt.approved_by,
             "confirmed": receipt.confirmed_by,
+            "inputs chosen": receipt.inputs_by,
             "settled": receipt.settled_by,
         }
         by = ", ".join(f"{verb} by {who}" for verb, who in people.items() if who)
@@ -263,6 +266,7 @@ def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:
         lines += _row("Called" if receipt.tool else "Ran", receipt.tool or receipt.command or "")
         lines += _row("With", literal(receipt.args) if receipt.args else "")
         lines += _row("Result", literal(receipt.output))
+        lines += _row("In", receipt.environment or "")
         lines += _row("Under", f"version {receipt.version}, {by}") + _row("Key", receipt.key)
     return lines
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from foreplan.core import cleanup, prompts, steering, undo
+from foreplan.core import cleanup, confirmation, prompts, steering, undo
 from foreplan.core import events as ev
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
@@ -104,12 +104,19 @@ def _group(about: str, step: str, problem: str, *options: Option) -> list[Remedy
 def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
     kind, id = prompt.kind, prompt.id
     answer = ("answer", run.id, id)
+    seen = (
+        ("--digest", short(confirmation.digest(node, node.gate)))
+        if (node := run.nodes.get(id)) and node.open_gate and node.gate
+        else ()
+    )
     match kind:
         case "confirm":
-            yes = (command(*answer, "--yes"), "", "")
-            return _group(kind, id, f"{id} awaits confirmation", yes, (command(*answer, "--no"), "", ""))
+            yes = (command(*answer, "--yes", *seen), "", "")
+            return _group(
+                kind, id, f"{id} awaits confirmation", yes, (command(*answer, "--no", *seen), "", "")
+            )
         case "ask" | "question":
-            reply = (command(*answer, "--text", "ANSWER"), "", "or --yes, --no")
+            reply = (command(*answer, "--text", "ANSWER", *seen), "", "or --yes, --no")
             return _group(kind, id, f"{id} awaits an answer", reply)
         case "doubt":
             return _doubt(run, run.nodes[id])

@@ -96,7 +96,9 @@ def server(folder: Path) -> MCPServer[Any]:
             run, _, step = target.partition("/")
             path = _inside(project, target)
             named = not path.is_file() and project.lookup(run) is not None
-            shown = project.show((run, step or None) if named else path, env=env or None, inputs=inputs).to_dict()
+            shown = project.show(
+                (run, step or None) if named else path, env=env or None, inputs=inputs
+            ).to_dict()
             # The plan has the steps' text already.
             steps = [
                 {key: it for key, it in row.items() if key in _DERIVED or (key in _NOTABLE and it)}

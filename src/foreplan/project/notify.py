@@ -54,7 +54,7 @@ class Notifier:
             self._sender = asyncio.create_task(self._send())
 
     def _add(self, run: Run, at: float, event: str, **fields: Json) -> None:
-        about = {"run": run.id, "title": run.root.plan.title, "at": at}
+        about = {"run": run.id, "title": run.root.plan.title, "environment": run.start.environment, "at": at}
         self._queue.append({"event": event, **about, **fields})
 
     async def _send(self) -> None:

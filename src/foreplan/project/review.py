@@ -108,7 +108,17 @@ def _in_run(
 ) -> Review:
     target, inputs = f"{run.id}/{stream.id}" if stream.id else run.id, _run_inputs(run, plan)
     done = {id for id, node in stream.nodes.items() if node.state == "done"}
-    found = _describe(components, Document.of(plan), target, approval, diagnostics, diff, run.start.environment, inputs, done)
+    found = _describe(
+        components,
+        Document.of(plan),
+        target,
+        approval,
+        diagnostics,
+        diff,
+        run.start.environment,
+        inputs,
+        done,
+    )
     return replace(found, run=run.id, on_failure=replace(stream, plan=plan).on_failure)
 
 

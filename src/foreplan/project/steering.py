@@ -8,7 +8,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Literal
 
-from foreplan.core import steering
+from foreplan.core import confirmation, steering
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
@@ -32,6 +32,14 @@ def answer(
             raise ForeplanError(
                 f'step "{step}" is in doubt\n  Settle it with: {command("resolve", id, step)} --help'
             )
+        node = run.nodes.get(step)
+        if digest is not None and node is not None and (gate := node.open_gate):
+            if not confirmation.matches(node, gate, digest):
+                raise ForeplanError(
+                    f'the details of "{step}" have changed since you saw them, or --digest is not theirs\n'
+                    f"  Nothing was recorded. Look again: {command('status', id)}"
+                )
+            digest = None
         steering.answer(run, emit, step, components.secrets.seal(value), by, time.time(), digest)
 
 

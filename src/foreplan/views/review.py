@@ -19,8 +19,8 @@ from foreplan.plan.diff import Diff
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Acceptance, Action, Assumption, Effect, Json, Plan, Step
-from foreplan.views.guards import Kept, Policy
 from foreplan.views.environments import EnvironmentReview
+from foreplan.views.guards import Kept, Policy
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial

@@ -113,6 +113,7 @@ class RunFeed:
         return news | {
             "open": list(map(list, timeline.open.values())),
             "version": result.version,
+            "environment": result.environment,
             "branch": result.branch,
             "usage": asdict(result.usage) | {"cost": cost(result.usage)},
             "output": _text(result.output),
@@ -166,7 +167,9 @@ def _problems(result: RunResult) -> list[dict[str, Json]]:
 
 def _prompt(prompt: Prompt) -> dict[str, Json]:
     text = prompt.text if prompt.kind == "confirm" else mask(prompt.text)  # a command is shown as it will run
-    fields = {name: getattr(prompt, name) for name in ("run", "kind", "id", "digest", "expires")}
+    fields = {
+        name: getattr(prompt, name) for name in ("run", "kind", "id", "digest", "expires", "environment")
+    }
     return fields | {"text": text, "args": shown(prompt.args)}
 
 

@@ -14,7 +14,7 @@ from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import agents_of
-from foreplan.plan.inputs import bind_some, bind, run_flags
+from foreplan.plan.inputs import bind, bind_some, run_flags
 from foreplan.plan.model import Json, Plan, Role
 from foreplan.plan.periods import Every
 from foreplan.plan.secrets import mask

@@ -28,7 +28,7 @@ export function resolver(run, step, serial, verdicts) {
         placeholder: `Its output, as JSON, ${done.needed ? "which is needed" : "if it is known"}`,
       }),
     verdicts.map(({ verdict, when: fact, does }) =>
-      button(sentence(fact ? `${fact}: ${verdict}` : verdict), verdict, "", { title: does }),
+      button(fact ? sentence(`${fact}: ${verdict}`) : { done: "Done", retry: "Retry", failed: "Give up" }[verdict], verdict, "", { title: does }),
     ),
   );
 }
@@ -68,7 +68,7 @@ function prompt(item, named) {
   const where = [named && run && h("a", { href: href({ run }) }, run), id || path].filter(Boolean);
   return h(
     "li.prompt",
-    h("div", tag(LABELS[kind], kind === "doubt" ? "bad" : "warn")),
+    h("div", tag(LABELS[kind], kind === "doubt" ? "bad" : "warn"), item.environment && tag(item.environment)),
     h(
       "div.about",
       item.problem && h("p.text", item.problem),

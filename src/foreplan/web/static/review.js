@@ -210,6 +210,11 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
       "div.columns",
       h(
         "div",
+        listed("Environment", review.environment && [review.environment], (it) => [
+          h("span.heading", h("code.id", it.name), !it.after_met && tag(`has yet to finish in ${it.after}`, "warn")),
+          args(it.variables),
+          fields(it, ["gated", "after", "unset"]),
+        ]),
         listed("Questions", plan.questions, (q) => [
           h("span.heading", h("code.id", q.id), h("span.title", q.text), q.answer == null && tag("open", "warn")),
           fields(q, ["answer", "blocks"]),

@@ -67,6 +67,8 @@ const receipt = (r) =>
       "p.muted",
       `${when(r.at)} · version ${r.version}, approved by ${r.approved_by}`,
       r.confirmed_by && ` · confirmed by ${r.confirmed_by}`,
+      r.environment && ` · in ${r.environment}`,
+      r.inputs_by && ` · inputs chosen by ${r.inputs_by}`,
       r.settled_by && ` · settled by ${r.settled_by}`,
       " · key ",
       h("code", r.key.slice(0, 12)),
@@ -110,8 +112,9 @@ export function runPage(root, { run, joined }, signal) {
   const figures = region("div", (passed, total, clock, usage) =>
     stats(["Steps", `${count(passed)} / ${count(total)}`], ["Worked", clock], ["Cost", cost(usage)]),
   );
-  const facts = region("div", (version, branch, inputs) =>
+  const facts = region("div", (version, branch, inputs, environment) =>
     stats(
+      environment && ["Environment", environment],
       ["Plan", h("a", { href: href({ review: run }) }, `version ${version}`)],
       branch && ["Branch", h("code", branch)],
       ...Object.entries(inputs).map(([name, value]) => [name, h("code", JSON.stringify(value))]),
@@ -179,7 +182,7 @@ export function runPage(root, { run, joined }, signal) {
     title.show(data.title, data.state, data.reason);
     controls.show(data.state, data.live, data.here, data.pausing);
     figures.show(data.passed, data.total, spell(data.clock), data.usage);
-    facts.show(data.version, data.branch, data.inputs);
+    facts.show(data.version, data.branch, data.inputs, data.environment);
     prompts.show(data.prompts);
     problems.show(data.problems);
     output.show(data.output);
