@@ -1,9 +1,10 @@
 """Steps that share files, through the real engine and real git. The agents are scripts."""
 
+import sys
 import textwrap
 
 import pytest
-from support.repos import git, make_repo
+from support.repos import commit, git, make_repo
 from support.runs import events, go, plan, states, step
 
 from foreplan import ForeplanError, Project
@@ -174,3 +175,43 @@ def test_checks_are_bounded_by_the_lanes(tmp_path):
     check = "mkdir alone; sleep 0.05; rmdir alone"
     steps = (step(f"s{number}", run="true", check=[check]) for number in range(5))
     assert go(Project(tmp_path, lanes=1), plan(*steps)).state == "done"
+
+
+def test_the_same_edit_of_one_line_lands_once_and_a_note_names_both_steps(site):
+    script = "meet 2; sed -i 's/^line 1$/version 2/' shared.txt; touch $FOREPLAN_STEP.txt"
+    result = site.run(script, writer("a"), writer("b"))
+    (note,) = result.notes
+    first, second = site.order()
+    assert note.startswith(f'{second}: It makes the same edit as step "{first}" in shared.txt')
+
+
+def test_a_resolution_that_drops_the_other_step_s_lines_is_flagged(site):
+    script = """
+        case $FOREPLAN_STEP$FOREPLAN_ATTEMPT in
+        first1) meet 2; sed -i 's/^line 1$/first/' shared.txt;;
+        second1) meet 2; landed first; sed -i 's/^line 1$/second/' shared.txt;;
+        second2) sed -i '/^[<=>]/d; /^first$/d' shared.txt;;
+        esac
+    """
+    result = site.run(script, writer("first"), writer("second"))
+    flag = 'removes 1 of the lines of step "first", in shared.txt'
+    assert flag in result.notes[0] and flag in git(site.root, "log", "-1", "--format=%B", result.branch)
+
+
+def test_two_entries_under_one_new_heading_of_a_changelog_cost_no_attempt(site):
+    commit(site.root, {"CHANGELOG.md": "# Changelog\n\n## 1.0\n\n- The first release.\n"})
+    script = 'meet 2; sed -i "2a ## Unreleased\\\\n\\\\n- By $FOREPLAN_STEP.\\\\n" CHANGELOG.md'
+    result = site.run(script, writer("a"), writer("b"))
+    text = site.read("CHANGELOG.md")
+    assert result.state == "done" and site.calls() == ["a", "b"]
+    assert text.count("## Unreleased") == 1 and "- By a.\n" in text and "- By b.\n" in text
+
+
+def test_a_cancel_evicts_a_candidate_whose_commit_is_kept_under_a_ref(site):
+    check = f"{sys.executable} -c \"import foreplan; foreplan.Project('$ROOT').cancel('$FOREPLAN_RUN')\""
+    result = site.run(
+        "touch a.txt", writer("a"), check=[f"env -u FOREPLAN_STEP -u FOREPLAN_ROLE {check}; sleep 60"]
+    )
+    assert result.state == "cancelled" and site.order() == []
+    (kept,) = git(site.root, "for-each-ref", "--format=%(objectname)", "refs/foreplan/candidates").split()
+    assert "a.txt" in git(site.root, "ls-tree", "--name-only", kept)

@@ -53,7 +53,7 @@ class World:
         r, files = self.random, self.files[node.id]
         broken = r.random() < self.faults and self.broken[node.id] < 3
         self.broken[node.id] += broken
-        lines = frozenset(file for file in files if r.random() < 0.3)
+        lines = frozenset(file for file in sorted(files) if r.random() < 0.3)
         self.works[name := self.name()] = Work(
             node.id, self.commits[self.bases[job]].works, files, lines, broken
         )

@@ -112,26 +112,32 @@ class Bench:
             trace=self.trace,
         )
 
+    async def phase(self, attempt, phase, **code):
+        return await self.judge.execute(
+            replace(attempt, phase=phase, code=attempt.code and replace(attempt.code, **code))
+        )
+
     async def judged(self, attempt, acted):
-        """Take the work through the phases that the scheduler would: check, review and land."""
-        attempt = replace(attempt, output=acted.output)
-        attempt.code, reviewed = attempt.code and replace(attempt.code, work=acted.commit), False
+        """Take the work through the phases that the scheduler would, from stacking to landing."""
+        attempt, code, reviewed = replace(attempt, output=acted.output), {"work": acted.commit}, False
         while True:
-            checked = await self.judge.execute(replace(attempt, phase="verify"))
-            code = attempt.code and replace(attempt.code, candidate=checked.commit)
-            if checked.result != "ok":
-                return checked
-            if (attempt.step.accept or checked.output) and not reviewed:
-                reviewed = await self.judge.execute(replace(attempt, phase="review", code=code))
+            built = {}
+            if attempt.code and attempt.step.writes:
+                if (stacked := await self.phase(attempt, "stack", work=acted.commit)).result != "ok":
+                    return stacked
+                built, code["candidate"] = stacked.output, stacked.commit
+            if built.get("conflicts"):
+                return Outcome("rejected", reason=f"it conflicts with what has landed: {built['conflicts']}")
+            if (checked := await self.phase(attempt, "verify", **code)).result != "ok":
+                return replace(checked, output=None)
+            if (attempt.step.accept or built.get("flagged")) and not reviewed:
+                reviewed = await self.phase(attempt, "review", **code)
                 if reviewed.result != "ok":
                     return reviewed
-            if checked.commit is None:
+            if not code.get("candidate"):
                 return Outcome()
-            self.trace.landings.append(checked.commit)
-            landed = await self.judge.execute(
-                replace(attempt, phase="land", code=replace(code, landing=checked.commit))
-            )
-            if landed.result != "moved":
+            self.trace.landings.append(code["candidate"])
+            if (landed := await self.phase(attempt, "land", landing=code["candidate"])).result != "moved":
                 return landed
 
     async def carry(self, attempt):

@@ -88,7 +88,7 @@ def test_a_crash_around_the_branch_moving_lands_exactly_once(repo, moved):
     acted = bench.act(attempt)
 
     attempt.code = replace(attempt.code, work=acted.commit)
-    candidate = asyncio.run(bench.judge.execute(replace(attempt, phase="verify"))).commit
+    candidate = asyncio.run(bench.judge.execute(replace(attempt, phase="stack"))).commit
     assert bench.tip() == bench.start.base, "the journal comes first"
     landing = replace(attempt, phase="land", code=replace(attempt.code, landing=candidate))
     if moved:

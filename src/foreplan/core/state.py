@@ -11,7 +11,7 @@ from foreplan.core import lifecycle, linking
 from foreplan.core.config import Budget, resource_in
 from foreplan.core.graph import downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
-from foreplan.core.merge_queue import MergeQueue
+from foreplan.core.merge_queue import MergeQueue, candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.plan.model import Json, Plan
 
@@ -202,6 +202,8 @@ class Run:
         ):
             queue.evict(node)
             self.touch(queue.members)
+            if node.hold == "base":  # its verdict stands until the tip changes
+                candidate_of(node).outdated = False
         if member:
             queue.members[node] = None
         elif node in queue.members:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from foreplan.core.protocols import Attempt
+from foreplan.executors import overlaps
 from foreplan.executors.lanes import out_of_scope
 from foreplan.plan.globs import covers
 from foreplan.plan.kinds import kind_of
@@ -25,7 +26,7 @@ class Change:
     commit: str
     paths: list[str]
     diff: str
-    flags: list[str]  # signs that it weakens the tests
+    flags: list[str]  # signs that it weakens the tests, or drops another step's work
 
 
 def lands(step: Step) -> bool:
@@ -47,7 +48,10 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Chang
     diff = workspace.diff(commit)
     if unresolved := repository.unresolved(commit):
         raise Rejected(f"conflict markers remain in {listing(unresolved)}")
-    return Change(commit, paths, diff, weakening.flags(diff))
+    flags = [f"The tests may have been weakened. {flag}" for flag in weakening.flags(diff)]
+    if attempt.code is not None and attempt.code.resolves:
+        flags += overlaps.lost_lines(repository, commit, paths, attempt.code.neighbours)
+    return Change(commit, paths, diff, flags)
 
 
 def build(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from foreplan.agents.roster import Roster
 from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Code, Outcome
-from foreplan.executors import candidates
+from foreplan.executors import candidates, overlaps
 from foreplan.executors.candidates import Rejected, lands
 from foreplan.executors.checks import Checker
 from foreplan.executors.lanes import cannot_write
@@ -18,7 +18,7 @@ from foreplan.processes import off_loop
 from foreplan.workspace import NotReadOnly, Workspace
 
 POLL = 0.25  # seconds between looks at a branch that someone has checked out
-NOT_WEAKENED = "The tests are not weakened, beyond what the step calls for."
+NOT_WEAKENED = "The tests are not weakened, and no other step's work is lost, beyond what the step calls for."
 
 
 class Judge:
@@ -47,8 +47,12 @@ class Judge:
         commit, conflicts, flags = None, list[str](), change.flags if change else []
         if change is not None:
             commit, conflicts = await off_loop(candidates.build, self._workspace, attempt, change, parent)
-        for flag in flags:
-            attempt.trace.note(f"The tests may have been weakened. {flag}")
+            repository, others = self._workspace.repository, attempt.code.neighbours
+            for note in (
+                *flags,
+                *await off_loop(overlaps.same_edits, repository, change.commit, change.paths, others),
+            ):
+                attempt.trace.note(note)
         flagged, paths = bool(flags) and "reviewer" in self._config.roles, change.paths if change else []
         built = {"parent": parent, "paths": paths, "conflicts": conflicts, "flagged": flagged}
         return Outcome(output=built, commit=commit)

@@ -150,6 +150,8 @@ class _Comparison:
                 risk(text, guarded=bool(was.check or was.expect))
         if old.steps and (old.on_failure or "replan") != (new.on_failure or "replan"):
             risk(f"on_failure changes from {old.on_failure or 'replan'} to {new.on_failure or 'replan'}")
+        if old.steps and new.overlap == "merge" != old.overlap:
+            risk("steps that may write the same files now run together")
         defaults = {item.name: canonical(item.default) for item in old.inputs}
         choices = {item.name: [*map(canonical, item.choices)] for item in old.inputs}
         for item in new.inputs:
