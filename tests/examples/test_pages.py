@@ -85,3 +85,11 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page(repository):
         page.read_text() for page in (repository / "README.md", repository / "docs/benchmarks.md")
     )
     assert [page.name for page in repository.glob("docs/*.md") if page.name not in everything] == []
+
+
+def test_the_page_on_environments(cli, repository):
+    follow(repository / "docs" / "environments.md", cli)
+    assert sorted(file.name for file in cli.folder.glob("*.rotated")) == [
+        "production.rotated",
+        "staging.rotated",
+    ]

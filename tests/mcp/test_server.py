@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 from contextlib import asynccontextmanager
 
 import psutil
@@ -74,8 +75,9 @@ def test_an_agent_writes_starts_and_follows_a_plan_and_a_person_decides(tmp_path
             held = await call("start_run", path=path, inputs=INPUTS)
             assert held["run"] is None and person.runs() == []
             look, approve = held["for_the_person"][0]["commands"]
-            assert look == f"foreplan show {path}" and written["digest"][:15] in approve
-            Cli(tmp_path)(*approve.split()[1:])
+            assert look == f"foreplan show {path} --input 'who=a=b $(x)' --input 'extra=[1]'"
+            assert written["digest"][:15] in approve
+            Cli(tmp_path)(*shlex.split(approve)[1:])
             assert '"who"' in await call("start_run", path=path, refused=True)
             run = (await call("start_run", path=path, inputs=INPUTS))["run"]
             waiting = await call("follow_run", run=run, wait=120)
@@ -171,3 +173,32 @@ def test_a_start_names_the_run_that_it_joined_after_a_default_has_changed(tmp_pa
             assert person.runs() == [first["run"]]
 
     asyncio.run(session())
+
+
+def test_an_agent_chooses_neither_the_environment_nor_what_a_once_step_acts_on(tmp_path):
+    cli, path = Cli(tmp_path), "plans/greet.md"
+    cli.write("foreplan.toml", '[environments.staging]\nvariables = { AT = "s" }\n[environments.production]')
+    cli.write(path, PLAN.replace("hello $WHO", "$AT $WHO"))
+    cli("approve", path, "--env", "staging", "--by", "ann")
+
+    async def session():
+        async with connected(tmp_path) as call:
+            assert (await call("describe_project"))["environments"] == ["staging", "production"]
+            shown = await call("show_plan", target=path, env="staging")
+            assert (shown["approval"]["state"], shown["environment"]["variables"]) == (
+                "approved",
+                {"AT": "s"},
+            )
+            assert "needs an environment" in await call("start_run", path=path, inputs=INPUTS, refused=True)
+            held = await call("start_run", path=path, inputs=INPUTS, env="staging")
+            assert held["run"] is None and "that an agent chose" in held["reason"]
+            cli(*shlex.split(held["for_the_person"][0]["commands"][1])[1:], "--by", "bob")
+            for inputs, env in ((INPUTS, "production"), (INPUTS | {"who": "all"}, "staging")):
+                assert (await call("start_run", path=path, inputs=inputs, env=env))["run"] is None
+            run = (await call("start_run", path=path, inputs=INPUTS, env="staging"))["run"]
+            assert (await call("follow_run", run=run, wait=120))["environment"] == "staging"
+            return run
+
+    (receipt,) = Project(tmp_path).receipts(asyncio.run(session()))
+    assert (receipt.approved_by, receipt.inputs_by) == ("bob", "an MCP client")
+    assert receipt.output.startswith("s a=b")

@@ -55,10 +55,11 @@ class PlanFolder:
         if latest and document.digest in self._had(latest[0]):
             return replace(found, state="started")
         try:
-            objection = approvals.objection(components, document)
+            places = (None, *components.config.environments)
+            objections = [approvals.objection(components, document, place) for place in places]
         except ForeplanError as error:
             return replace(found, state="invalid", reason=str(error).partition("\n")[0])
-        return replace(found, state="unapproved", reason=objection) if objection else found
+        return replace(found, state="unapproved", reason=objections[0] or "") if all(objections) else found
 
     def _read(self, file: Path) -> Document | str:
         with self._lock:

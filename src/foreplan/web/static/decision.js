@@ -4,6 +4,7 @@ import { h, href, sentence, state, when } from "./dom.js";
 
 function judging(review, send, { reload, restart }) {
   const { kind, run, ok, approval } = review;
+  const unplaced = review.needs_environment && !review.environment;
   const why = h("textarea", {
     name: "text",
     rows: 2,
@@ -24,7 +25,7 @@ function judging(review, send, { reload, restart }) {
       : [(!run || kind === "revision") && revise("revise"), button("Reject", "reject", "danger")];
   if (approval.state === "approved")
     return !run && h("details", h("summary", "Revise or reject"), form(act, why, objections));
-  return [form(act, button("Approve", "approve", "primary.wide", { disabled: !ok })), form(act, why, objections)];
+  return [form(act, button("Approve", "approve", "primary.wide", { disabled: !ok || unplaced })), form(act, why, objections)];
 }
 
 function starting({ plan, last }, send) {
@@ -57,19 +58,35 @@ function starting({ plan, last }, send) {
   );
 }
 
+// An approval and a run are each for one environment, so each has a review of its own.
+function choosing({ target, environments, environment, needs_environment: needed }) {
+  const link = (env) =>
+    env === environment?.name ? h("b", { "aria-current": "true" }, env) : h("a", { href: href({ plan: target, env }) }, env);
+  return (
+    environments.length > 0 &&
+    h(
+      "nav",
+      { "aria-label": "Environments" },
+      h("p", "Environment: ", environments.flatMap((env, n) => [n > 0 && " · ", link(env)])),
+      needed && !environment && h("p.muted", "This plan has effects. Choose where it is to run."),
+    )
+  );
+}
+
 export function decision(review, send, again) {
   const { approval, digest, run, last } = review;
   const its = run ?? last?.run;
   return h(
     "div.decision.card",
     { tabindex: -1 },
+    choosing(review),
     h(
       "p",
       state(approval.state === "awaited" ? "unapproved" : approval.state),
       approval.by &&
         h("span.muted", ` ${approval.state === "stale" ? "· approved " : ""}by ${approval.by}, ${when(approval.at)}`),
     ),
-    !/awaits approval$/.test(approval.reason) && approval.reason && h("p", sentence(approval.reason)),
+    !/awaits approval( for \S+)?$/.test(approval.reason) && approval.reason && h("p", sentence(approval.reason)),
     h(
       "code.digest",
       { title: "Your decision is for this digest and no other" },

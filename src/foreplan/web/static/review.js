@@ -138,7 +138,7 @@ function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
 }
 
 export async function reviewPage(root, place, signal, { reload, restart }) {
-  const target = place.plan ? { path: place.plan } : { run: place.review, step: place.step ?? "" };
+  const target = place.plan ? { path: place.plan, ...(place.env && { env: place.env }) } : { run: place.review, step: place.step ?? "" };
   const review = await get("review", target);
   const { plan, steps, prediction, diagnostics, digest, snapshot } = review;
   const send = (name, more) =>
