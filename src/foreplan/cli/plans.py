@@ -95,7 +95,7 @@ def _facts(shown: StepReview) -> _Facts:
         yield "tool:", f"{step.tool} {args}".rstrip()
         yield from _given(("by default", shown.defaults and literal(shown.defaults)))
     else:
-        yield from _given(("run", step.run), ("ask", step.ask), ("args", args))
+        yield from _given((step.action, step.action != "role" and getattr(step, step.action)), ("args", args))
     yield from _given(
         ("when", step.when),
         ("always", step.always and "even after a failure or a cancel"),

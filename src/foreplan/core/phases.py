@@ -15,6 +15,7 @@ from foreplan.core.calls import LOST, Calls, Resolved
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import lineage
 from foreplan.core.jobs import Job
+from foreplan.core.laneless import Laneless
 from foreplan.core.lifecycle import JUDGING, OPEN, Phase
 from foreplan.core.merge_queue import candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
@@ -57,6 +58,7 @@ class Phases:
         self.readiness = Readiness(run, facts, emit, outcomes)
         self.calls = Calls(run, facts, emit, outcomes, self.readiness)
         self.timers = Timers(run)
+        self._laneless = Laneless(facts, emit, outcomes, self.readiness)
         self.queue = merging.Rules(run, emit, self.timers)
         self.now = 0.0
         self.halted = False
@@ -137,6 +139,9 @@ class Phases:
         if self._run.unknown and not self.readiness.knows(node, calls.judged_by(node)):
             return None
         passed = calls.gate(node, resolved)
+        if passed is True and node.kind.source != "attempt":
+            self._laneless.take(node, self.now)
+            return None
         if passed is True:
             return Next("act", resolved) if self._affordable(node, node.kind.model) else None
         if passed is not False:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from foreplan.core.node import Node
-from foreplan.plan import conditions, references
+from foreplan.plan import conditions, reads, references
 from foreplan.plan.model import Json
 
 
@@ -18,8 +18,8 @@ def _mentioned(args: Json, expressions: Iterable[str | None]) -> set[str]:
 
 def sources(node: Node) -> list[Node]:
     """The steps whose outputs the step's references and conditions read."""
-    step, nodes = node.step, node.stream.nodes
-    return [nodes[id] for id in sorted(_mentioned(step.args, (step.when, *step.expect))) if id in nodes]
+    nodes, read = node.stream.nodes, {name for root, name in reads.mentions(node.step) if root == "steps"}
+    return [nodes[id] for id in sorted(read) if id in nodes]
 
 
 def judged(node: Node) -> bool:

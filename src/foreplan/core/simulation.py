@@ -58,8 +58,12 @@ def predict(
         serial_seconds=sum(node.effort for node in nodes),
         critical_path=_last_to_end(free) if locks else _longest(run),
         spans={node.id: (node.result.started or 0.0, node.result.finished or 0.0) for node in nodes},
-        guessed=[s.id for s in plan.steps if s.effort is None and s.waive is None and s.id not in finished],
+        guessed=[step.id for step in plan.steps if _guessed(step) and step.id not in finished],
     )
+
+
+def _guessed(step: Step) -> bool:
+    return step.effort is None and step.waive is None and kind_of(step).source in ("attempt", "person")
 
 
 def _simulate(plan: Plan, config: Config, check_seconds: float) -> Run:

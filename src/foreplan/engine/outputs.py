@@ -9,10 +9,10 @@ from foreplan.core.protocols import Decision, Outcome, Result
 from foreplan.engine.services import Services
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan import values
-from foreplan.plan.model import Json, Step
+from foreplan.plan.model import LARGEST_OUTPUT, Json, Step
 from foreplan.plan.secrets import Secrets
 
-LARGEST = 64 * 2**20
+LARGEST = LARGEST_OUTPUT
 LONGEST_REASON = 20_000
 LONGEST_WAIT = 31 * 86400.0
 RESULTS = get_args(Result)

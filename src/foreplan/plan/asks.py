@@ -1,6 +1,6 @@
 """Which questions to a person are gates, though the plan does not spell that out."""
 
-from foreplan.plan import conditions, graph, references
+from foreplan.plan import conditions, graph, reads, references
 from foreplan.plan.model import Plan, Step
 
 
@@ -17,9 +17,7 @@ def unread(plan: Plan) -> set[str]:
     for step in live:
         found = graph.links(step)
         awaited.update(found.needs, found.after)
-        read.update(
-            references.mentions(step.args), *map(conditions.mentions, (step.when or "", *step.expect))
-        )
+        read.update(reads.mentions(step))
         read.update(("steps", id) for id in (*found.needs, *found.after) if step.agent_role)
     return {step.id for step in asks if step.id in awaited and ("steps", step.id) not in read}
 

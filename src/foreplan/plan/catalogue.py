@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 
 from pydantic import Field
 
+from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step, command_of
 
 
@@ -82,9 +83,8 @@ class Catalogue:
         if step.tool is not None:
             declared = spec.effect if (spec := self.tools.get(step.tool)) else "once"
             return max(declared, step.effect, key=get_args(Effect).index) if step.effect else declared
-        if step.run is not None:
-            return step.effect or "once"
-        return "read" if step.ask is not None else "idempotent"
+        kind = kind_of(step)
+        return step.effect if step.effect and "effect" in kind.takes else kind.effect
 
     def allows(self, use: str) -> bool:
         """Whether `allow` covers "run", "ask", "tool:NAME" or "role:NAME"."""

@@ -6,7 +6,9 @@ Names are found from the tokens alone, so that only checking or evaluating pays 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import pairwise
 
+from foreplan.plan.cel.budget import NOW as NOW
 from foreplan.plan.cel.budget import Undecided, Unknown
 from foreplan.plan.model import Json
 from foreplan.plan.references import ROOTS
@@ -20,7 +22,8 @@ _TOKEN = re.compile(
 )
 _WORDS = {"true", "false", "null", "in", "int", "uint", "double", "bool", "string", "bytes", "list", "map"}
 _WORDS |= {"null_type", "type"}
-_MACROS = {"all", "exists", "exists_one", "map", "filter"}  # as in cel/functions.py, which is slow to import
+# As in cel/functions.py, which is slow to import.
+_MACROS = {"all", "exists", "exists_one", "map", "filter", "sortBy", "minBy", "maxBy", "groupBy"}
 
 
 class BadCondition(ValueError):
@@ -62,6 +65,10 @@ def variables(expr: str) -> tuple[tuple[str, str | None], ...]:
 def mentions(expr: str) -> list[tuple[str, str]]:
     """The (root, name) of each step, input and answer that a condition reads."""
     return [(root, name) for root, name in variables(expr) if root in ROOTS and name is not None]
+
+
+def reads_clock(expr: str) -> bool:
+    return "now" in expr and ("now", "(") in pairwise(_tokens(expr))
 
 
 @lru_cache(maxsize=4096)

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
 from difflib import unified_diff
+from functools import cached_property
 
-from foreplan.plan import globs, graph, policy, references, values
+from foreplan.plan import globs, graph, policy, reads, values
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds
 from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step, canonical, command_of
@@ -84,12 +85,27 @@ class _Comparison:
             name
             for step in new.steps
             if step.id in self.feeding or self.acts_once(step)
-            for root, name in references.mentions(step.args)
+            for root, name in reads.data(step)
             if root == "inputs"
         }
 
     def acts_once(self, step: Step) -> bool:
         return step.waive is None and self.catalogue.effect(step) == "once"
+
+    def fed_by(self, step: Step) -> str | None:
+        """A step with an effect or a check, whose arguments, items or condition come from this one."""
+        fed = graph.reach(self.readers, [step.id]) - {step.id}
+        return next((it.id for it in self.new.steps if it.id in fed and self.matters(it)), None)
+
+    def matters(self, step: Step) -> bool:
+        return self.catalogue.effect(step) != "read" or bool(step.writes or step.ask or _checks(step))
+
+    @cached_property
+    def readers(self) -> graph.Edges:
+        def read(step: Step) -> list[str]:
+            return [*_sources(step), *(name for root, name in reads.mentions(step) if root == "steps")]
+
+        return graph.reverse({step.id: read(step) for step in self.new.steps})
 
     def is_gate(self, step: Step) -> bool:
         return bool(step.ask or step.when or step.role == "reviewer" or self.catalogue.confirms(step))
@@ -170,8 +186,8 @@ class _Comparison:
         self.diff.risk(f'step "{step.id}" is removed{detail}', guarded=bool(lost) or gate)
 
     def added(self, step: Step) -> None:
-        reads = step.tool is not None and self.catalogue.effect(step) == "read"
-        self.diff.small &= reads and not step.writes and step.id not in self.feeding
+        looks = step.action in ("tool", "value") and self.catalogue.effect(step) == "read"
+        self.diff.small &= looks and not step.writes and step.id not in self.feeding
         if step.waive is not None:
             self.diff.risk(f'step "{step.id}" is added as waived: {step.waive}')
         elif self.acts_once(step) or _call(step) in self.made:
@@ -228,7 +244,9 @@ class _Comparison:
         if freed := [name for name in old.uses if name not in new.uses]:
             risk(f"no longer holds {listing(freed)}", guarded=False)
         briefed = new.agent_role and (fields & {"title", "instructions"} or was.needs != now.needs)
-        if new.id in self.feeding and (briefed or fields & {"tool", "run", "role", "args"}):
+        if fields & {"value"} and (effect := self.fed_by(new)):
+            risk(f'computes another value, which step "{effect}" relies on')
+        elif new.id in self.feeding and (briefed or fields & {"tool", "run", "role", "args"}):
             risk("changes, and a once step uses its output", guarded=False)
 
 
@@ -263,7 +281,7 @@ def _upholds(now: Assumption, was: Assumption) -> bool:
 
 def _sources(step: Step) -> list[str]:
     """The steps whose outputs it sees: those that it refers to, and for an agent all that it needs."""
-    referred = [name for root, name in references.mentions(step.args) if root == "steps"]
+    referred = [name for root, name in reads.data(step) if root == "steps"]
     return [*graph.links(step).needs, *referred] if step.agent_role else referred
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from foreplan.plan import conditions, references
+from foreplan.plan import reads
 from foreplan.plan.model import Step
 
 Edges = Mapping[str, Sequence[str]]
@@ -19,11 +19,7 @@ class Links(NamedTuple):
 
 def links(step: Step) -> Links:
     """What a step waits for: its written edges, and those that its references imply."""
-    found = references.mentions(step.args) if step.args else []
-    if step.when is not None:
-        found += conditions.mentions(step.when)
-    for expr in step.expect:
-        found += conditions.mentions(expr)
+    found = reads.mentions(step)
     if not found and not step.after and len(step.needs) < 2:
         return Links(step.needs, (), ())
     needs = dict.fromkeys(step.needs)

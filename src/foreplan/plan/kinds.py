@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from foreplan.plan.model import Step
+from foreplan.plan.model import Action, Effect, Step
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Kind:
     name: str
-    # Where its output comes from: an attempt, which takes a lane; a person; or a whole plan.
-    source: Literal["attempt", "person", "plan"] = "attempt"
+    # Where its output comes from: an attempt, which takes a lane; a person; a whole plan; or an expression.
+    source: Literal["attempt", "person", "plan", "expression"] = "attempt"
+    effect: Effect = "read"  # unless its tool or the step says otherwise
+    takes: tuple[str, ...] = ()  # those of the `PARTICULAR` fields that it may have
+    restricted: bool = True  # `allow` must cover it
+    sandboxed: bool = False  # its action runs a program or an agent
     effort: float = 0.0  # seconds that it is taken to cost if it gives no `effort`
     model: bool = False  # it calls a model, so it holds when the money is spent
     learns: bool = False  # told why its work was refused, it may do better in another attempt
@@ -23,12 +27,33 @@ class Kind:
     written: bool = True  # it stands among the plan's steps
 
 
-TOOL = Kind("tool", effort=1.0, in_process=True)
-COMMAND = Kind("command", effort=10.0)
-AGENT = Kind("agent", effort=600.0, model=True, learns=True)
+# Fields that mean nothing on some kinds of step, and what to do instead.
+PARTICULAR = {
+    "undo": "Only a run step takes it; a tool declares its own.",
+    "probe": "Only a run step takes it; a tool declares its own.",
+    "effect": "Put the effect in a run or tool step of its own.",
+    "writes": "Remove it, or give the work to an executor.",
+    "queue": "No worker runs this kind of step.",
+}
+
+TOOL = Kind("tool", effect="once", takes=("effect", "writes", "queue"), effort=1.0, in_process=True)
+COMMAND = Kind("command", effect="once", takes=tuple(PARTICULAR), effort=10.0, sandboxed=True)
+AGENT = Kind(
+    "agent",
+    effect="idempotent",
+    takes=("writes", "queue"),
+    effort=600.0,
+    model=True,
+    learns=True,
+    sandboxed=True,
+)
 # Its `writes` is only a ceiling for its child plan, whose steps take the locks.
-PLANNER = Kind("planner", effort=600.0, model=True, locks_writes=False, travels=False, plans=True)
+PLANNER = replace(
+    AGENT, name="planner", takes=("writes",), learns=False, locks_writes=False, travels=False, plans=True
+)
 ASK = Kind("ask", source="person", travels=False)
+VALUE = Kind("value", source="expression", restricted=False, travels=False)
+_BY_ACTION: dict[Action, Kind] = {"tool": TOOL, "run": COMMAND, "role": AGENT, "ask": ASK, "value": VALUE}
 
 # Steps that Foreplan adds to each plan. As steps, they get lanes, recovery, logs and the budget.
 ACCEPTANCE = Kind("acceptance", source="plan", travels=False, written=False)
@@ -38,10 +63,11 @@ CHORES = (RECHECK, REPLAN)  # these never end: they run again whenever they are 
 
 
 def kind_of(step: Step) -> Kind:
-    if step.tool is not None:
-        return TOOL
-    if step.run is not None:
-        return COMMAND
-    if step.ask is not None:
-        return ASK
-    return PLANNER if step.role == "planner" else AGENT
+    kind = _BY_ACTION[step.action]
+    return PLANNER if kind is AGENT and step.role == "planner" else kind
+
+
+def takes(step: Step, field: str) -> bool:
+    """Whether a step may have one of the `PARTICULAR` fields."""
+    only_reads = step.agent_role in ("researcher", "reviewer")
+    return field in kind_of(step).takes and not (only_reads and field == "writes")

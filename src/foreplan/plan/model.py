@@ -10,7 +10,7 @@ import os
 import re
 import textwrap
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import (
     AfterValidator,
@@ -29,13 +29,14 @@ from foreplan.plan.words import STRAIGHT_QUOTES
 Json: TypeAlias = Any
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
 Role: TypeAlias = Literal["executor", "researcher", "reviewer", "planner"]
-Action: TypeAlias = Literal["tool", "run", "role", "ask"]
+Action: TypeAlias = Literal["tool", "run", "role", "ask", "value"]
 Duration: TypeAlias = str | int | float
 
-ACTIONS: tuple[Action, ...] = ("tool", "run", "role", "ask")
+ACTIONS: tuple[Action, ...] = get_args(Action)
 DEFAULT_RETRIES = 2
 DEFAULT_TIMEOUT = 3600.0
 MAX_STEPS = 100_000
+LARGEST_OUTPUT = 64 * 2**20
 ACCEPTANCE = "acceptance"  # the id of the implicit last step
 NOTHING = {"none", "nothing", "n/a", "-", "–", "—"}  # how people write that there is none
 
@@ -97,7 +98,7 @@ def _about(description: str, default: Any = None) -> Any:
 
 
 class Step(Part):
-    """One unit of work, with one action: `tool`, `run`, `ask`, or (by default) an agent's `role`."""
+    """One unit of work, with one action. By default that is an agent's `role`."""
 
     id: Annotated[_Name, Field(description="Unique in the plan: letters, digits, _ and -.")]
     title: _Line = _about("What the step does, in a few words.", "")
@@ -106,6 +107,7 @@ class Step(Part):
     run: _Text | None = _about("The shell command to run. References are not resolved in it; use args.")
     role: Role | None = _about("The kind of agent that does the step. With no action, it is executor.")
     ask: _Text | None = _about("A question for a person, whose answer is the step's output.")
+    value: _Condition | None = _about("A CEL expression, whose result is the step's output.")
     args: _Object | None = _about(
         "A tool's arguments, or an agent's or person's context. Commands and checks get them as variables. "
         "Strings may hold {{ steps.ID.path[0] }}, {{ inputs.NAME }} and {{ answers.ID }}."
@@ -136,9 +138,10 @@ class Step(Part):
     def action(self) -> Action:
         if self.tool is not None:
             return "tool"
-        if self.run is not None:
-            return "run"
-        return "role" if self.ask is None else "ask"
+        for name in ACTIONS:
+            if name != "role" and getattr(self, name) is not None:
+                return name
+        return "role"
 
     @property
     def agent_role(self) -> Role | None:

@@ -64,8 +64,22 @@ class Names:
         if flaw := conditions.flaw(expr):
             remedy = "Write CEL with no {{ }}, such as steps.screen.score >= 3 && !inputs.dry_run."
             it.error(field, "bad-condition", f'has an unusable "{field[0]}": {flaw}', remedy)
-            return
-        roots = ROOTS if field[0] == "when" else (*ROOTS, "output")
+        else:
+            self.read_by(it, field, expr)
+            self.boolean(it, field, expr)
+
+    def expression(self, it: Subject, field: Location, expr: str) -> None:
+        if flaw := conditions.expression_flaw(expr):
+            remedy = "Write CEL with no {{ }}, such as steps.orders.filter(o, o.total > 100)."
+            it.error(field, "bad-condition", f'has an unusable "{field[0]}": {flaw}', remedy)
+        else:
+            self.read_by(it, field, expr)
+
+    def read_by(self, it: Subject, field: Location, expr: str) -> None:
+        roots = (*ROOTS, "output") if field[0] == "expect" else ROOTS
+        if field[0] in ("when", "expect") and conditions.reads_clock(expr):
+            remedy = 'Read the time in a step with "value: now()", and refer to that.'
+            it.error(field, "bad-condition", f"calls now() in {field[0]}, which may be tried often", remedy)
         for root, name in conditions.variables(expr):
             if root not in roots:
                 remedy = f"Its names are {listing(roots)}; put text in quotes."
@@ -85,6 +99,8 @@ class Names:
             elif self.exists(it, field, root, name) and root == "steps":
                 for key in re.findall(rf"(?<!has\()\bsteps\.{re.escape(name)}\.(\w++)(?!\()", expr):
                     self.key(it, field, name, key)
+
+    def boolean(self, it: Subject, field: Location, expr: str) -> None:
         if (bare := _BARE.fullmatch(expr)) and bare[1] in self.steps:
             shape: Json = self.shape(bare[1])
             shape = (shape.get("properties") or {}).get(bare[2]) if bare[2] else shape

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from foreplan.errors import Diagnostic
-from foreplan.plan import advice, compliance, globs, graph, misleading, placement, schemas
+from foreplan.plan import advice, compliance, globs, graph, kinds, misleading, placement, schemas
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.commands import Commands
 from foreplan.plan.durations import seconds
@@ -28,13 +28,6 @@ from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 _SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"
 _PATHS = re.compile(r"(?:[^\s,;]*(?:\.[A-Za-z]\w*|[/*])(?:[,;]? +|$)){2,}")  # and each is surely a path
 _TEXTS = ("tool", "run", "ask", "undo", "probe", "owner", "waive", "queue")
-_ONLY_FOR = {  # fields that mean nothing on other kinds of step, and what to do instead
-    "undo": ({"run"}, "Only a run step takes it; a tool declares its own."),
-    "probe": ({"run"}, "Only a run step takes it; a tool declares its own."),
-    "effect": ({"run", "tool"}, "Put the effect in a run or tool step of its own."),
-    "writes": ({"run", "tool", "executor", "planner"}, "Remove it, or give the work to an executor."),
-    "queue": ({"run", "tool", "executor", "researcher", "reviewer"}, "No worker runs this kind of step."),
-}
 # A step that sets no other field needs none of the rarer checks.
 _USUAL = {"id", "title", "instructions", "tool", "args", "needs", "after", "effort", "confirm", "retries"}
 
@@ -145,6 +138,8 @@ class _Validator:
                     self.names.condition(it, ("expect", at), expr)
             if step.when is not None:
                 self.names.condition(it, ("when",), step.when)
+            if step.value is not None:
+                self.names.expression(it, ("value",), step.value)
         if step.tool is not None and step.waive is None:
             self.call(it, step)
         self.names.value(it, "args", step.args)
@@ -156,8 +151,8 @@ class _Validator:
             message = f"has more than one action: {listing(actions)}"
             it.error(actions[1], "two-actions", message, "Keep one, or split the step.")
         kind = step.agent_role or step.action
-        for name, (kinds, remedy) in _ONLY_FOR.items():
-            if getattr(step, name) and kind not in kinds:
+        for name, remedy in kinds.PARTICULAR.items():
+            if getattr(step, name) and not kinds.takes(step, name):
                 it.error(name, "misplaced-field", f'cannot have "{name}", as its kind is {kind}', remedy)
         for name in _TEXTS:
             if getattr(step, name) == "":
@@ -191,7 +186,7 @@ class _Validator:
                     report((name, at), "bad-value", message, "If it is several, write `one`, `two`.")
 
     def action(self, it: Subject, step: Step) -> None:
-        if step.tool is None:
+        if step.tool is None and kinds.kind_of(step).restricted:
             self.allow(it, step.action, f"role:{step.agent_role}" if step.agent_role else step.action)
         if step.agent_role and step.owner and step.owner not in self.catalogue.agents:
             remedy = suggest(step.owner, self.catalogue.agents, "configured agents")

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Mapping
 from foreplan.core.config import Config
 from foreplan.core.events import Pins
 from foreplan.core.hashing import fingerprint
-from foreplan.plan import conditions
+from foreplan.plan import conditions, reads
 from foreplan.plan.catalogue import ToolSpec, agents_of
+from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Json, Plan, canonical
 
 _BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -31,7 +32,7 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec]) -> Pins:
         agent = config.agents.get(name)
         program = (agent.command, agent.use, agent.base_url) if agent else None if ":" in name else name
         found[f"agent:{owner}" if owner else f"role:{role}"] = fingerprint(program or None)
-    if any((step.tool is None and step.ask is None) or step.check for step in plan.steps):
+    if any(kind_of(step).sandboxed or step.check for step in plan.steps):
         found["sandbox"] = fingerprint(config.workspace.sandbox)
     if any(step.writes for step in plan.steps):
         found["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
@@ -52,9 +53,7 @@ def environment_pins(config: Config, name: str | None) -> Pins:
 
 def _conditions(plan: Plan) -> Iterator[str]:
     for step in plan.steps:
-        if step.when is not None:
-            yield step.when
-        yield from step.expect
+        yield from reads.expressions(step)
     for assumption in plan.assumptions:
         yield from assumption.expect
     yield from plan.acceptance.expect if plan.acceptance else ()

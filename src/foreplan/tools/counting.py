@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from foreplan.core.protocols import Attempt
+from foreplan.plan import reads
 from foreplan.plan.catalogue import Rule, matches
 from foreplan.plan.model import Plan
 
@@ -17,7 +18,7 @@ _WHOLE = r"""(?<![\w.])(output|(?:steps|after)(?:(?:\.\w+)+|\[\s*["'][^"']+["']\
 _NOT_EMPTY = r"\s*(?:(?:[=!]=|>)\s*0|>=\s*1)(?![\w.])"  # which is right for any shape
 _COUNTED = re.compile(
     rf"(?:size\(\s*{_WHOLE}\s*\)|{_WHOLE}\.size\(\))(?!{_NOT_EMPTY})"
-    rf"|{_WHOLE}(?:\.(?:all|exists|exists_one|filter|map)\(|\[\s*\d)"
+    rf"|{_WHOLE}(?:\.(?:all|exists|exists_one|filter|map|sum|first|last|sortBy|minBy|maxBy|groupBy)\(|\[\s*\d)"
 )
 
 
@@ -42,7 +43,7 @@ def _counted(plan: Plan) -> dict[str, str]:
     global _last
     known, found = _last
     if known is not plan:
-        conditions = [it for step in plan.steps for it in (step.when, *step.expect) if it]
+        conditions = [it for step in plan.steps for it in reads.expressions(step)]
         conditions += plan.acceptance.expect if plan.acceptance else ()
         found = {
             name.removeprefix("steps."): condition

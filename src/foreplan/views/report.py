@@ -225,7 +225,7 @@ class RunTally:
                     self._row(node.id, check=v.check, ok=v.ok, evidence=mask(v.evidence)) for v in verdicts
                 )
                 report.acceptance += rows
-            elif node.state == "done" and node.child is None and node.step.ask is None:
+            elif node.state == "done" and node.child is None and node.kind.source == "attempt":
                 report.checks["unchecked_steps"] += not (
                     node.id in self._checked or node.step.returns or node.step.produces
                 )

@@ -21,6 +21,7 @@ from foreplan.plan.cel.kinds import (
 )
 from foreplan.plan.model import Json
 from foreplan.plan.scalars import read_number
+from foreplan.plan.values import Number
 
 MAX_DIGITS = 1000
 _LARGEST = 10**MAX_DIGITS
@@ -98,7 +99,7 @@ def negate(a: Json) -> Json:
         return -a
     if (number := as_number(a)) is None:
         raise wrong_type("-", a)
-    return number.copy_negate() if isinstance(number, Decimal) else -number
+    return Number(number.copy_negate()) if isinstance(number, Decimal) else -number
 
 
 def _calculate(
@@ -117,7 +118,7 @@ def _calculate(
             whole: int = rational(x, y)
             return _bounded(whole)
         if decimal is not None and Fraction not in (type(x), type(y)):
-            return decimal(x, y)
+            return Number(decimal(x, y))  # which JSON has as a number, and not as text
         return _simplest(rational(fraction(x), fraction(y)))
     except ZeroDivisionError:
         raise Undecided("it divides by zero") from None
@@ -143,4 +144,4 @@ def _simplest(value: Fraction) -> Exact:
     if below == 1:
         return above
     ends = pow(10, below.bit_length(), below) == 0
-    return _EXACT.divide(above, below) if ends else value
+    return Number(_EXACT.divide(above, below)) if ends else value

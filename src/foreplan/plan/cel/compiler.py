@@ -15,7 +15,7 @@ from typing import Any
 from celpy.celparser import CELParseError, CELParser
 
 from foreplan.plan.cel import arithmetic
-from foreplan.plan.cel.budget import BUDGET, TooCostly, Undecided, Unknown, spend
+from foreplan.plan.cel.budget import BUDGET, NOW, TooCostly, Undecided, Unknown, spend
 from foreplan.plan.cel.comparing import equal, key_in, member, order
 from foreplan.plan.cel.functions import FUNCTIONS, MACROS, Body, settle, truth
 from foreplan.plan.cel.kinds import Type, as_number, compact, described, spelt, wrong_type
@@ -238,6 +238,8 @@ def _logic(node: Tree) -> Program:
 def _call(name: str, arguments: list[Tree]) -> Program:
     if name == "has" and len(arguments) == 1:
         return _has(arguments[0])
+    if (name, len(arguments)) == ("now", 0):
+        return _now
     if name in MACROS:
         raise ValueError(f"calls {name}() wrongly; write LIST.{name}(x, EXPRESSION)")
     if name not in FUNCTIONS and name != "has":
@@ -252,6 +254,12 @@ def _call(name: str, arguments: list[Tree]) -> Program:
         raise ValueError(f"gives {name}() the wrong number of arguments") from None
     compiled = [_compile(argument) for argument in arguments]
     return lambda scope: function(*[argument(scope) for argument in compiled])
+
+
+def _now(scope: Scope) -> Json:
+    if NOW not in scope:
+        raise Undecided('now() is known only to a "value" step, which records it')
+    return scope[NOW]
 
 
 def _has(path: Tree) -> Program:

@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from foreplan.plan.cel import lists, rounding, texts
 from foreplan.plan.cel.arithmetic import fraction
 from foreplan.plan.cel.budget import CHARACTERS, Undecided, Unknown, spend
 from foreplan.plan.cel.comparing import member, midnight
@@ -166,6 +167,12 @@ def _zone(name: Json) -> tzinfo:
         raise Undecided(f"{described(name)} is not a time zone such as Europe/Paris or +01:00") from None
 
 
+def _date(value: Json, zone: Json = None) -> date:
+    if type(day := as_time(value)) is date:
+        return day
+    return _timestamp(value).astimezone(UTC if zone is None else _zone(zone)).date()
+
+
 def _part(of_time: Callable[[datetime], int], unit: timedelta | None = None) -> Callable[..., int]:
     """A function that gives one part of a time, or a whole duration in some unit."""
 
@@ -223,9 +230,16 @@ MACROS = {
     "exists_one": Macro(lambda items, test: len(_filter(items, test)) == 1),
     "filter": Macro(_filter),
     "map": Macro(_map, (1, 2)),
+    "sortBy": Macro(lists.sort_by),
+    "minBy": Macro(lists.min_by),
+    "maxBy": Macro(lists.max_by),
+    "groupBy": Macro(lists.group_by),
 }
 
 FUNCTIONS: dict[str, Callable[..., Json]] = {
+    **lists.FUNCTIONS,
+    **rounding.FUNCTIONS,
+    **texts.FUNCTIONS,
     "size": _size,
     "contains": _contains,
     "startsWith": _starts_with,
@@ -238,6 +252,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "bool": _bool,
     "bytes": _bytes,
     "timestamp": _timestamp,
+    "date": _date,
     "duration": _duration,
     "type": type_of,
     "dyn": lambda value: value,

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from foreplan.plan import values
 from foreplan.plan.cel.budget import CHARACTERS, Undecided, spend
 from foreplan.plan.model import Json
+from foreplan.plan.references import SKIPPED
 from foreplan.plan.scalars import exact, read_number, read_time
 from foreplan.plan.words import clip
 
@@ -78,7 +79,7 @@ def spelt(value: Json) -> str:
 
 
 def rounded(value: Fraction) -> Decimal:
-    return _ROUNDED.divide(value.numerator, value.denominator)
+    return values.Number(_ROUNDED.divide(value.numerator, value.denominator))
 
 
 def as_text(value: Json, operation: str) -> str:
@@ -131,4 +132,20 @@ def as_duration(value: Json) -> timedelta | None:
 
 def compact(number: Decimal) -> float | Decimal:
     """A float, if one spells this number."""
-    return float(number) if exact(float(number)) == number else number
+    return float(number) if exact(float(number)) == number else values.Number(number)
+
+
+def exported(value: Json) -> Json:
+    """A copy that a plan can hold."""
+    if isinstance(value, str):
+        spend(len(value) // CHARACTERS)
+        return str(value)
+    if isinstance(value, list | tuple):
+        spend(len(value))
+        return [exported(item) for item in value]
+    if isinstance(value, Mapping):
+        spend(len(value))
+        return {spelt(exported(key)): exported(item) for key, item in value.items()}
+    if isinstance(value, bytes | Type):
+        raise Undecided(f"it gives {described(value)}, which a plan cannot hold; wrap it in string()")
+    return rounded(value) if isinstance(value, Fraction) else None if value is SKIPPED else value

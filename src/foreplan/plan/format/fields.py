@@ -73,7 +73,7 @@ class FieldReader:
             match = FIELD.match(line.text, bullet.end())
             name = key(match[2]) if match else ""
             in_list = start < end == at or under >= 0  # right after a field, or indented under an entry
-            if match and name in known:
+            if match and name in known and (in_list or name not in syntax.LATER or syntax.is_id(match[2])):
                 value, at = self.value(lines, at, match[3])
                 found = [value]
                 if not value.text and not value.fenced and (name in LISTS or name in REPEATABLE):

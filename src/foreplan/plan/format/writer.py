@@ -75,7 +75,7 @@ def _fields(fields: Mapping[str, Json], margin: str = "", kind: str | None = Non
             lines.append(f"{label} {', '.join(_item(name, item) for item in value)}")
             continue
         for item in value if name in REPEATABLE else [value]:
-            code = name in COMMANDS or name in ("when", "expect", "args", "returns", "output")
+            code = name in COMMANDS or name in syntax.EXPRESSIONS or name in ("args", "returns", "output")
             lines.append(_labelled(label, _spelt(name, item, kind), f"{margin}  ", code))
     return "\n".join(lines)
 
