@@ -52,5 +52,6 @@ def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
     words = {"tool": 'the tool "{}"', "agent": 'the agent "{}"', "role": "the {}'s agent"}
     words |= {"sandbox": "the sandbox setting", "workspace": "the workspace's settings"}
     words |= {"variables": 'the variables of the environment "{}"', "environment": 'the environment "{}"'}
+    words["division"] = 'the meaning of "/" in its conditions (7 / 2 was 3, and is 3.5)'
     differing = (name.partition(":") for name in sorted(names) if pinned.get(name) != now.get(name))
     return [words.get(kind, kind).format(which) for kind, _, which in differing]
