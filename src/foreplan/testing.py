@@ -61,6 +61,7 @@ class ScriptedApprover:
     """Answers prompts by the id of their step or question, else by their kind, else with `default`.
 
     An answer is True, False, text, None to leave the prompt open, or a function of the prompt.
+    `Decision("done", output=...)` settles a doubt with its output, or gives an output that nobody knows.
     """
 
     def __init__(self, answers: Mapping[str, Any] | None = None, *, default: Any = True) -> None:

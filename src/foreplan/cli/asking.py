@@ -78,6 +78,9 @@ class Asker:
             return None if choice == "later" else self._decision(choice == "yes")
         if prompt.kind == "doubt":
             return await self._settle(prompt, remedies, about)
+        if prompt.kind == "base":
+            choice = await self._choose("What about the check?", ["waive", "retry", "later"], about)
+            return None if choice == "later" else self._decision(choice)
         if prompt.kind == "output":
             return await self._with_output(prompt, about)
         hint = "yes, no or any text; Ctrl-D for later"

@@ -175,6 +175,7 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     yield "Inputs", (("", text) for text in chain((_input(item, review) for item in plan.inputs), inherited))
     yield "Output", _given(("", plan.output is not None and literal(plan.output)))
     yield from _guards(review)
+    yield "Overlap", _given(("", plan.overlap == "merge" and "steps that write the same files run together"))
     yield "Take turns", ((f"{' and '.join(c.steps)} share", c.over) for c in review.collisions)
     if (prediction := review.prediction) is not None:
         path, guessed = prediction.critical_path, len(prediction.guessed)

@@ -189,11 +189,14 @@ def filled(part: _Part, inputs: Mapping[str, Json]) -> _Part:
     return part.model_copy(update={"args": references.with_inputs(part.args, inputs)})
 
 
-def collisions(plan: Plan, capacities: dict[str, int], finished: Collection[str]) -> list[Collision]:
+def collisions(
+    plan: Plan, capacities: dict[str, int], finished: Collection[str], in_git: bool
+) -> list[Collision]:
     if len(plan.steps) > MOST_COMPARED:
         return []
     coming = [step for step in plan.steps if step.waive is None and step.id not in finished]
-    writes = {step.id: step.writes if kind_of(step).locks_writes else () for step in coming}
+    locking = not (in_git and plan.overlap == "merge")
+    writes = {step.id: step.writes if locking and kind_of(step).locks_writes else () for step in coming}
     claiming = [step for step in coming if writes[step.id] or step.uses]
     edges, found = graph.edges(plan.steps), []
     before = {step.id: graph.reach(edges, [step.id]) for step in claiming}

@@ -12,6 +12,7 @@ const LABELS = {
   question: "Question",
   doubt: "In doubt",
   output: "Output",
+  base: "Failing check",
   budget: "Budget",
 };
 
@@ -56,6 +57,12 @@ function controls({ kind, run, id, digest, serial, verdicts, path }) {
     case "doubt":
     case "output":
       return resolver(run, id, serial, verdicts);
+    case "base":
+      return form(
+        (value) => post("answer", { run, step: id, digest, value }),
+        button("Waive the check", "waive"),
+        button("Retry", "retry"),
+      );
     case "budget":
       return form(() => post("resume", { run }), button("Resume", "resume"));
     default:

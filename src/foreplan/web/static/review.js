@@ -201,6 +201,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
         ["Effects", [count(effects.length), irreversible > 0 && h("small", ` (${count(irreversible)} irreversible)`)]],
         ["Gates", count(steps.filter((step) => step.gate || step.ask).length)],
         ["On failure", review.on_failure],
+        plan.overlap && ["Overlap", plan.overlap],
       ),
     ),
     problems("Errors", "error"),
