@@ -89,7 +89,9 @@ def summary(
     if not project.lookup(result.run):
         return advice(project, [result], start)[1:]
     steps, lines = list(result.steps.values()), _headline(result)
-    lines += step_lines(steps if every_step else [s for s in steps if s.state in ("failed", "in_doubt")])
+    prompted = {prompt.id for prompt in result.prompts}  # and so told in full below
+    troubled = [s for s in steps if s.state in ("failed", "in_doubt") and s.id not in prompted]
+    lines += step_lines(steps if every_step else troubled)
     lines += [[]] * every_step
     lines += _record(project, result)
     for note in result.notes[:MOST_LISTED]:

@@ -110,9 +110,10 @@ def receipts(run: RunId, /, *, json: AsJson = False) -> None:
         output.emit({"run": watch.id, "receipts": [vars(receipt) for receipt in listed]})
         return
     say_all(results.receipt_lines(listed) or [[f"{watch.id} has left no receipts."]])
-    doubts = [step for step in steps.values() if step.state == "in_doubt"]
+    receipted = {receipt.step for receipt in listed if receipt.acted is None}
+    doubts = [step for step in steps.values() if step.state == "in_doubt" and step.id not in receipted]
     if doubts:
-        say_all([[], ["These have no receipt, but may have acted:"], *results.step_lines(doubts)])
+        say_all([[], ["These are in doubt, and may have acted:"], *results.step_lines(doubts)])
 
 
 def report(
