@@ -4,12 +4,21 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import transactions
 from support.postgres import Server
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+transactions.watch()
+
+
+@pytest.fixture(autouse=True)
+def no_io_in_transactions():
+    transactions.found.clear()
+    yield
+    assert not transactions.found, "do this before the transaction or after it"
 
 
 @pytest.fixture(scope="session")

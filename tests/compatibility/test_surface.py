@@ -20,12 +20,13 @@ from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.project.queue import Queued
 from foreplan.views.activity import Activity
 from foreplan.views.checks import CheckResult
+from foreplan.views.decisions import DecisionRecord
 from foreplan.views.drafts import Draft
 from foreplan.views.listing import Overview, PlanSummary, RunSummary
 from foreplan.views.log import Log
 from foreplan.views.project import Capabilities, Setup
 from foreplan.views.report import Report
-from foreplan.views.review import Approval, Changes, DecisionRecord, Review
+from foreplan.views.review import Approval, Changes, Review
 from foreplan.views.story import Entry
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")

@@ -14,7 +14,7 @@ import pytest
 from support.cli import Cli
 from support.runs import python
 
-from foreplan import ForeplanError, Project, settings
+from foreplan import ForeplanError, Plan, Project, settings
 from foreplan.journal import open_store
 from foreplan.journal.sqlite import database, migration
 from foreplan.settings.location import slug
@@ -242,3 +242,52 @@ def test_the_guard_against_repeats_knows_its_runs(typed, tmp_path):
         for to, amount in [("done", "12.5"), ("lost", "100"), ("long", "0.1000000000000000000001")]:
             with pytest.raises(ForeplanError, match=f"(?s)would repeat.*status {RUNS[to]}"):
                 project.run(copy, {"to": to, "amount": amount})
+
+
+# 0.1.0 ordered approvals, rejections and runs by their times.
+FILE, RUN = Path("plans/pay.md"), RUNS["open"]
+BEFORE, AFTER = -100, 100  # seconds from the sample's first approval, soon after which the run began
+
+
+@pytest.fixture
+def unopened(tmp_path, monkeypatch):
+    restore("format-1-typed", tmp_path, tmp_path / ".foreplan")
+    monkeypatch.chdir(tmp_path)
+
+
+def said(kind, when):
+    """Add a verdict on the file as it stands, in the old format and in the order of time."""
+    plan = Plan.load(FILE)
+    with closing(sqlite3.connect(".foreplan/journal.db")) as db, db:
+        first = json.loads(db.execute("SELECT body FROM verdicts WHERE id = 1").fetchone()[0])
+        body = first | {"kind": kind, "digest": plan.digest, "at": first["at"] + when, "why": "not now"}
+        db.execute(
+            "INSERT INTO verdicts VALUES (?, ?, ?, ?)", (when, plan.digest, str(FILE), json.dumps(body))
+        )
+        db.execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", (plan.digest, plan.text))
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "awaited"),
+    [
+        ([("rejected", BEFORE)], "confirm"),
+        ([("rejected", AFTER)], "plan"),
+        ([("rejected", AFTER), ("approved", AFTER + 1)], "confirm"),
+    ],
+)
+def test_a_rejection_stops_only_a_run_that_was_approved_before_it(unopened, verdicts, awaited):
+    for verdict in verdicts:
+        said(*verdict)
+    assert Project().resume(RUN).prompts[0].kind == awaited
+
+
+def test_a_rejection_after_the_upgrade_stops_an_older_run(unopened):
+    (project := Project()).reject(FILE, "not now")
+    assert "not now" in project.resume(RUN).reason
+
+
+@pytest.mark.parametrize(("when", "version"), [(BEFORE, 1), (AFTER, 2)])
+def test_an_approved_edit_revises_the_version_that_a_run_had_then(unopened, when, version):
+    FILE.write_text(FILE.read_text().replace("Send the money", "Send it"))
+    said("approved", when)
+    assert Project().resume(RUN).version == version

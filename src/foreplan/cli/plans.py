@@ -176,6 +176,7 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     yield "Output", _given(("", plan.output is not None and literal(plan.output)))
     yield from _guards(review)
     yield "Overlap", _given(("", plan.overlap == "merge" and "steps that write the same files run together"))
+    yield from _calls_made(review)
     yield "Take turns", ((f"{' and '.join(c.steps)} share", c.over) for c in review.collisions)
     if (prediction := review.prediction) is not None:
         path, guessed = prediction.critical_path, len(prediction.guessed)
@@ -208,11 +209,18 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     yield "Not shown", _given(*(("", note) for note in notes))
 
 
-def changes(review: Review, cause: bool = True) -> list[Line]:
+def changes(review: Review, cause: bool = True, calls: bool = True) -> list[Line]:
     """Why there is a new version, what got riskier in it, and then each change."""
     assert review.diff is not None
     why = hanging([("Because ", "dim")], review.cause) if cause and review.cause else []
-    return why + diff_lines(review.diff)
+    made = [line for label, facts in _calls_made(review) for line in packed([(f"{label}: ", "dim")], facts)]
+    return why + diff_lines(review.diff) + made * calls
+
+
+def _calls_made(review: Review) -> Iterator[tuple[str, _Facts]]:
+    """So that whoever approves more steps can see that one would repeat an effect."""
+    for call in review.calls_made if review.kind != "plan" else ():
+        yield "Has called", _given(("", call))
 
 
 def diff_lines(diff: Diff) -> list[Line]:

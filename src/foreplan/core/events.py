@@ -54,6 +54,7 @@ class RunStarted(Event):
     path: str | None = None  # of the plan file, from the project's folder
     inputs: dict[str, Json] = field(default_factory=dict)
     planned: bool = False  # a planner wrote the plan
+    record: int = 0  # as in `VersionApproved`
     environment: str | None = None
     variables: Marks | None = None  # None in a run from before they were recorded
     inputs_by: str | None = None  # who chose the inputs, unless all have their defaults
@@ -93,6 +94,7 @@ class WentStale(Event):
 class Reapproved(Event):
     by: str
     pins: Pins
+    record: int = 0  # as in `VersionApproved`
 
 
 @dataclass(kw_only=True)
@@ -367,13 +369,23 @@ class VersionProposed(StreamEvent):
     cause: str
     edited: bool = False  # by a person, in the file
     requests: int = 0  # how many of the open requests it answers
+    step: str = ""  # it revises only this step, by its id in the stream's plan
+    origin: str | None = None  # its first digest, if it has been carried over to another base
+
+    @property
+    def written(self) -> str:
+        """The digest of what its author wrote."""
+        return self.origin or self.digest
 
 
 @dataclass(kw_only=True)
 class VersionApproved(StreamEvent):
+    """It ends with its proposal, so it is void on any other base."""
+
     digest: str
     by: str
     pins: Pins = field(default_factory=dict)
+    record: int = 0  # the number of the latest `PlanRecord` then. Only a later rejection withdraws it
 
 
 @dataclass(kw_only=True)

@@ -258,12 +258,14 @@ class Stream:
     given: dict[str, Json] = field(default_factory=dict)  # answers that people gave
     rollback: ev.UndoRequested | None = None  # of this child plan alone
     # Its way to the next version.
-    own: set[str] = field(default_factory=set)  # the last version that a person supplied, and all since
+    source: str | None = None  # the last version that a person supplied
+    own: set[str] = field(default_factory=set)  # that version, and all since
     approved_by: str = ""
     approved_at: float = 0.0
+    record: int = 0  # that of its latest approval: see `VersionApproved`
     requests: list[ev.ReplanRequested] = field(default_factory=list)
-    proposal: ev.VersionProposed | None = None
-    approval: ev.VersionApproved | None = None
+    proposals: dict[str, ev.VersionProposed] = field(default_factory=dict)  # by their `step`
+    approvals: dict[str, ev.VersionApproved] = field(default_factory=dict)  # by digest, oldest first
     rejection: tuple[int, str] | None = None  # the requests that a rejected revision had answered, and why
     tried: set[str] = field(default_factory=set)  # digests adopted or rejected
     held: set[Node] = field(default_factory=set)
@@ -279,6 +281,19 @@ class Stream:
         node = Node(f"{self.prefix}({phase})", step, self, kind, next=phase)
         node.edges.rank = float("inf")
         return node
+
+    @property
+    def proposal(self) -> ev.VersionProposed | None:
+        """The one for the whole plan."""
+        return self.proposals.get("")
+
+    @property
+    def approval(self) -> ev.VersionApproved | None:
+        """That of `proposal`."""
+        return self.approvals.get(self.proposal.digest) if self.proposal else None
+
+    def proposed(self, digest: str) -> ev.VersionProposed:
+        return {it.digest: it for it in self.proposals.values()}[digest]
 
     @property
     def adopted(self) -> bool:

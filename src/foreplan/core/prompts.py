@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from foreplan.core import events as ev
+from foreplan.core import proposals
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Gate, Node, Stream
 from foreplan.core.protocols import Prompt
@@ -21,10 +23,8 @@ def open(run: Run, now: float | None = None) -> list[Prompt]:
     found: list[Prompt] = []
     if run.stale:
         found.append(Prompt(kind="plan", run=run.id, id="", text=run.stale, digest=run.root.digest))
-    proposals = set(proposing(run))
+    found += (_proposal(run, proposal) for proposal in proposals.awaiting(run))
     for stream in run.streams.values():
-        if stream in proposals:
-            found.append(_proposal(run, stream))
         found += filter(None, (_question(run, stream, id) for id in stream.questions))
     out_of_budget = False
     for node in run.attention:
@@ -76,19 +76,18 @@ def unanswered(node: Node) -> str:
 
 def proposing(run: Run) -> Iterator[Stream]:
     """The streams whose revision or child plan awaits a decision."""
-    return (s for s in run.streams.values() if s.proposal and not s.approval and run.goes_on(s))
+    return (run.streams[it.stream] for it in proposals.awaiting(run) if not it.step)
 
 
-def _proposal(run: Run, stream: Stream) -> Prompt:
-    assert stream.proposal is not None
+def _proposal(run: Run, proposal: ev.VersionProposed) -> Prompt:
     return Prompt(
-        kind="revision" if stream.adopted else "child",
+        kind="revision" if proposal.base else "child",
         run=run.id,
-        id=stream.id,
-        text=stream.proposal.cause,
-        digest=stream.proposal.digest,
-        plan=run.plans[stream.proposal.digest],
-        base=stream.plan if stream.adopted else None,
+        id=proposals.subject(proposal),
+        text=proposal.cause,
+        digest=proposal.digest,
+        plan=run.plans[proposal.digest],
+        base=run.plans[proposal.base] if proposal.base else None,
     )
 
 

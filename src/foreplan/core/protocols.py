@@ -11,6 +11,8 @@ from foreplan.core.lifecycle import Phase
 from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, OverBudget, RateLimited, Retry
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.model import DEFAULT_TIMEOUT, Effect, Json, Plan, Step
+from foreplan.plan.secrets import mask, shown
+from foreplan.plan.values import dumps
 
 Result: TypeAlias = Literal[
     "ok",
@@ -207,6 +209,22 @@ class Recoverer(Protocol):
         """
 
 
+@dataclass(frozen=True, slots=True)
+class CallMade:
+    """A `once` call of a run that has not been undone."""
+
+    step: str
+    tool: str | None
+    command: str | None
+    args: dict[str, Json] | None
+    certain: bool  # if not, it may or may not have acted
+
+    def __str__(self) -> str:
+        what = self.tool or (f"`{self.command}`" if self.command else "an agent's work")
+        args = f" with {dumps(shown(self.args))}" if self.args else ""
+        return mask(f"{self.step}: {what}{args}") + " (it may not have acted)" * (not self.certain)
+
+
 @dataclass(frozen=True, kw_only=True)
 class PlanRequest:
     """What a planner is asked for: a new plan, a child plan, or (with `base`) a revision."""
@@ -219,6 +237,7 @@ class PlanRequest:
     outputs: Mapping[str, Json] = field(default_factory=dict)  # of finished steps, or a parent's `needs`
     inputs: Mapping[str, Json] = field(default_factory=dict)  # of the run
     answers: Mapping[str, Json] = field(default_factory=dict)
+    calls_made: Sequence[CallMade] = ()  # the run's `once` calls so far, which a new step would repeat
     parent: Plan | None = None  # for a child plan, the plan that holds `step`
     step: Step | None = None  # its `writes` is the child's ceiling
     check: Callable[[Plan], list[Diagnostic]] = lambda plan: []  # every error must be gone

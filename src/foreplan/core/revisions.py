@@ -1,24 +1,25 @@
-"""Revisions and child plans: whether one may be adopted, and each stream's way to its next version."""
+"""Revisions and child plans: what one changes, and whether it may be adopted."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from foreplan.core import events as ev
-from foreplan.core.facts import Emit, Facts
-from foreplan.core.graph import ancestors, downstream, lineage, within
-from foreplan.core.linking import steps_of
+from foreplan.core.facts import Facts
+from foreplan.core.graph import ancestors, downstream, lineage
 from foreplan.core.node import Node, Stream
-from foreplan.core.outcomes import Outcomes
-from foreplan.core.protocols import POSTPONED, Outcome
+from foreplan.core.protocols import CallMade
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic
 from foreplan.plan import globs, kinds, misleading
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.durations import seconds
-from foreplan.plan.model import ACCEPTANCE, MAX_STEPS, Plan
+from foreplan.plan.model import MAX_STEPS, Input, Json, Plan
 from foreplan.plan.validate import validate
+from foreplan.plan.values import Sealed, canonical, convert, public
 
 DEEPEST_CHILD = 5
 
@@ -35,14 +36,35 @@ def _replaceable(node: Node) -> bool:
     return node.state == "failed" and not node.attempts.alive
 
 
+def _spent(node: Node) -> bool:
+    """Whether it has failed, and no revision could start it again."""
+    rolled_back = node.child is not None and node.child.rollback is not None
+    return rolled_back or (node.receipt is not None and not node.receipt.ok)
+
+
+def _why_locked(node: Node) -> str | None:
+    return "has carried out its plan" if node.child is not None else node.locked
+
+
 def problems(
     run: Run, stream: Stream, plan: Plan, catalogue: Catalogue, only: list[str] | None = None
 ) -> list[Diagnostic]:
     """All that keeps `plan` from being the stream's next version. `only` limits what may change."""
+    return invalid(stream, plan, catalogue) + conflicts(run, stream, plan, only)
+
+
+def invalid(stream: Stream, plan: Plan, catalogue: Catalogue) -> list[Diagnostic]:
+    """What is wrong with the plan itself. A catalogue may load tools to tell."""
     found = validate(plan, seen_from(stream.parent, catalogue), warnings=False)
     if found and stream.adopted:
         locked = {id for id, node in stream.nodes.items() if node.locked}
         found = [error for error in found if not misleading.inherited(error, stream.plan, plan, locked)]
+    return found
+
+
+def conflicts(run: Run, stream: Stream, plan: Plan, only: list[str] | None = None) -> list[Diagnostic]:
+    """Where the plan is at odds with the run so far."""
+    found = list(_unusable_inputs(run, stream, plan))
 
     def refuse(code: str, message: str, remedy: str, step: str | None = None) -> None:
         found.append(Diagnostic(code=code, message=message, remedy=remedy, step=step))
@@ -53,11 +75,16 @@ def problems(
         if not node.kind.written:
             continue
         if step == node.step:
-            if only is not None and id in only and node.receipt and not node.receipt.ok:
+            if only is not None and id in only and _spent(node):
                 message = f'step "{id}" has acted and failed, and cannot run again'
                 refuse("spent-step", message, "Remove it, and add a step with a new id in its place.", id)
+        elif step is not None and node.locked and _replaceable(node):
+            remedy = "Remove it, and add a step with a new id in its place."
+            refuse("locked-step", f'step "{id}" {_why_locked(node)}, so it cannot change', remedy, id)
         elif node.locked and not (step is None and _replaceable(node)):
             remedy = "Leave it as it is, and add a new step for what is still to do."
+            if node.attempts.running is not None and node.receipt is None:
+                remedy = "Wait for its attempt to end, or interrupt the run. Then approve the edit again."
             refuse("locked-step", f'step "{id}" {node.locked}, so it cannot change', remedy, id)
         elif only is not None and id not in only:
             remedy = f"Change only {', '.join(only)}, or add steps." if only else "Only add steps."
@@ -66,9 +93,6 @@ def problems(
         former = run.nodes.get(stream.prefix + id)
         if former is not None and former.attempts.serial:
             refuse("reused-id", f'"{id}" names a step that an earlier version removed', "Use a new id.", id)
-    for given in plan.inputs:
-        if given.name not in run.start.inputs and (stream.parent is None or given.default is None):
-            refuse("new-input", f'the run has no input "{given.name}"', "Write its value into the plan.")
     if only is not None and stream.adopted and not only and plan.acceptance != stream.plan.acceptance:
         refuse("changed-acceptance", "the acceptance may not change", "Add steps that make it pass.")
     others = sum(len(other.plan.steps) for other in run.streams.values() if other is not stream)
@@ -99,6 +123,59 @@ def problems(
     return found
 
 
+def _unusable_inputs(run: Run, stream: Stream, plan: Plan) -> Iterator[Diagnostic]:
+    """A run keeps the inputs that it started with, so a version must not promise others."""
+    defaults = {it.name: it.default for it in stream.plan.inputs}
+    for item in plan.inputs:
+        name, was, value = item.name, defaults.get(item.name), run.start.inputs.get(item.name)
+        remedy = "Write the value into the steps that use it, or start a new run."
+        if name not in run.start.inputs:
+            if stream.parent is None or item.default is None:
+                message = f'the run has no input "{name}"'
+                yield Diagnostic(code="new-input", message=message, remedy="Write its value into the plan.")
+        elif item.default is not None and _same(item, was, value) and not _same(item, item.default, value):
+            message = f'the run keeps its input "{name}", so the new default would not apply to it'
+            yield Diagnostic(code="changed-default", message=message, remedy=remedy)
+        elif not (isinstance(value, Sealed) or item.allows(value)):
+            message = f'the run keeps its input "{name}", which is not among the choices'
+            yield Diagnostic(code="changed-choices", message=message, remedy=remedy)
+
+
+def _same(item: Input, default: Json, value: Json) -> bool:
+    with suppress(ValueError):
+        default = convert(default, item.type, typed=True)
+    return canonical(default) == canonical(value)
+
+
+def inputs_of(run: Run, plan: Plan) -> dict[str, Json]:
+    """The values that a version of the run's plan, or a child plan, gets."""
+    return {item.name: item.default for item in plan.inputs if item.default is not None} | run.start.inputs
+
+
+def once_calls(run: Run) -> Iterator[Node]:
+    """The `once` steps that have acted or may have, and are not undone, also those of earlier versions."""
+    for node in run.nodes.values():
+        action, receipt = node.action, node.receipt
+        once = action is not None and action.intent.effect == "once" and node.state != "undone"
+        if once and ((action and action.happened is not False) or (receipt and receipt.stands)):
+            yield node
+
+
+def calls_made(run: Run) -> list[CallMade]:
+    """For whoever writes or approves more steps, who might otherwise repeat one."""
+    return [
+        CallMade(
+            node.id,
+            node.step.tool,
+            node.step.run,
+            public(action.intent.args),
+            certain=action.happened is True,
+        )
+        for node in once_calls(run)
+        if (action := node.action) is not None
+    ]
+
+
 def seen_from(parent: Node | None, catalogue: Catalogue) -> Catalogue:
     """For a child plan, calls made before its planner step may be what a policy's `after` asks for."""
     if parent is None or not catalogue.rules:
@@ -107,155 +184,28 @@ def seen_from(parent: Node | None, catalogue: Catalogue) -> Catalogue:
     return replace(catalogue, upstream=called)
 
 
-def difference(stream: Stream, plan: Plan, catalogue: Catalogue) -> Diff:
+def difference(run: Run, proposal: ev.VersionProposed, catalogue: Catalogue) -> Diff:
+    """From the version that the proposal changes."""
+    stream, plan = run.streams[proposal.stream], run.plans[proposal.digest]
+    base = run.plans[proposal.base] if proposal.base else plan.model_copy(update={"steps": ()})
     called = [id for id, node in stream.nodes.items() if node.receipt is not None]
-    base = stream.plan if stream.adopted else plan.model_copy(update={"steps": ()})
-    return compare(base, plan, catalogue, called=called)
+    elsewhere = [
+        (f"{run.id}/{node.id}", node.step.model_copy(update={"args": args}))
+        for node in once_calls(run)
+        if node.action is not None and (node.stream is not stream or node.retired)
+        for args in (node.step.args, public(node.action.intent.args))
+    ]
+    return compare(base, plan, catalogue, called=called, elsewhere=elsewhere)
 
 
-def passes_unseen(run: Run, stream: Stream, facts: Facts) -> bool:
-    """Whether `auto_approve` covers the stream's proposal."""
-    config = facts.config
-    if config.auto_approve == "none" or stream.proposal is None:
+def passes_unseen(run: Run, proposal: ev.VersionProposed, facts: Facts) -> bool:
+    """Whether `auto_approve` covers the proposal."""
+    config, stream = facts.config, run.streams[proposal.stream]
+    if config.auto_approve == "none" or proposal.step:
         return False
-    diff = difference(stream, run.plans[stream.proposal.digest], facts.catalogue)
+    diff = difference(run, proposal, facts.catalogue)
     covered = config.auto_approve == "all" or (diff.small and stream.adopted)
     return covered and not diff.guarded and diff.effort <= seconds(config.auto_approve_effort)
-
-
-class Revisions:
-    def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes) -> None:
-        self._run, self._facts, self._emit, self._outcomes = run, facts, emit, outcomes
-        self.asked: dict[Stream, tuple[str | None, list[ev.ReplanRequested]]] = {}  # what each planner got
-        self.loading: set[str] = set()  # the digests of proposals whose tools the engine has yet to load
-
-    def advance(self, stream: Stream) -> None:
-        run = self._run
-        if not run.goes_on(stream):
-            return
-        if stream.rejection is not None:
-            self._abandon(stream, stream.rejection[0], f"a revision was proposed, and {stream.rejection[1]}")
-        if stream.proposal is None:
-            if (
-                stream.requests
-                and not stream.replan.attempts.running
-                and (why := self._facts.cannot_replan(run))
-            ):
-                self._abandon(stream, len(stream.requests), why)
-        elif stream.approval is not None or self._facts.config.auto_approve != "none":
-            self._take_up(stream, stream.proposal)
-        run.dirty[stream.replan] = None
-
-    def _take_up(self, stream: Stream, proposal: ev.VersionProposed) -> None:
-        """Adopt a proposal that a person has approved, or that `auto_approve` covers."""
-        run, digest = self._run, proposal.digest
-        if digest not in self._facts.pins:
-            self.loading.add(digest)
-            return
-        pins = self._facts.pins[digest] | run.pins  # only a person may renew one
-        if stream.approval is None and passes_unseen(run, stream, self._facts):
-            self._emit(ev.VersionApproved(stream=stream.id, digest=digest, by=ev.AUTOMATIC, pins=pins))
-        last = stream.nodes.get(ACCEPTANCE)
-        if stream.approval is not None and not (last and not last.kind.written and last.attempts.running):
-            self._adopt(stream, proposal)
-
-    def loaded(self, digest: str, fault: str) -> None:
-        """The engine has put a proposal's tools and pins among the facts, if they could be loaded."""
-        self.loading.discard(digest)
-        for stream in self._run.streams.values():
-            if stream.proposal is not None and stream.proposal.digest == digest:
-                self._run.dirty_streams[stream] = None
-                if digest not in self._facts.pins:
-                    why = f"it could not be loaded: {fault}"
-                    self._emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=why))
-
-    def planned(self, node: Node, digest: str) -> None:
-        """A planner step has written its child plan."""
-        cause = f'step "{node.id}" planned it'
-        self._emit(ev.VersionProposed(stream=node.id, digest=digest, base=None, cause=cause))
-
-    def replanned(self, stream: Stream, outcome: Outcome) -> None:
-        """The planner has answered: with the digest of a revision, or with why it has none."""
-        base, requests = self.asked.pop(stream, (None, []))
-        overtaken = base != stream.digest or stream.proposal is not None or not self._run.goes_on(stream)
-        if overtaken or outcome.result == "stopped" or outcome.result in POSTPONED:
-            return
-        if outcome.result != "ok":
-            self._abandon(stream, len(requests), f"the planner gave no usable revision: {outcome.reason}")
-        elif outcome.output in stream.tried:
-            which = "the same plan" if outcome.output == base else "a version that was tried before"
-            self._abandon(stream, len(requests), f"the planner returned {which}")
-        else:
-            cause = "\n".join(map(describe, requests))
-            self._emit(
-                ev.VersionProposed(
-                    stream=stream.id, digest=outcome.output, base=base, cause=cause, requests=len(requests)
-                )
-            )
-
-    def _abandon(self, stream: Stream, count: int, reason: str) -> None:
-        requests = stream.requests[:count]
-        self._emit(ev.ReplanAbandoned(stream=stream.id, requests=count, reason=reason))
-        for request in requests:
-            if request.cause == "person":
-                self._emit(ev.Noted(step=stream.replan.id, text=f"Not replanned: {reason}"))
-            elif request.cause == "assumption":
-                for node in within(stream.nodes[id] for id in request.steps if id in stream.nodes):
-                    if node.unstarted and not (node.stream is not stream and node.step.always):
-                        self._outcomes.fail(
-                            node, "assumption", f"{describe(request)}\nNot replanned: {reason}"
-                        )
-
-    def _adopt(self, stream: Stream, proposal: ev.VersionProposed) -> None:
-        run = self._run
-        plan = run.plans[proposal.digest]
-        found = problems(run, stream, plan, self._facts.catalogue)
-        if found or proposal.base != stream.digest:
-            why = "; ".join(problem.message for problem in found) or "it was written for an earlier version"
-            self._emit(ev.VersionRejected(stream=stream.id, digest=proposal.digest, by="Foreplan", why=why))
-            return
-        steps = {step.id: step for step in steps_of(plan)}
-        kept = {
-            q.id for q in plan.questions if q.id in stream.questions and stream.questions[q.id].text == q.text
-        }
-        answers = {id: answer for id, answer in stream.given.items() if id in kept}
-        answers |= {q.id: q.answer for q in plan.questions if q.answer is not None}
-        answered = {id for request in stream.requests[: proposal.requests] for id in request.steps}
-
-        def starts_afresh(id: str, node: Node) -> bool:
-            if node.kind is kinds.ACCEPTANCE or steps[id] != node.step:
-                return True
-            if node.state == "skipped":  # it may have been skipped for an answer that has changed
-                return any(stream.answers.get(it) != answers.get(it) for it in node.edges.questions)
-            if (
-                node.state != "failed"
-                or (node.child and node.child.rollback)
-                or (node.receipt is not None and not node.receipt.ok)
-            ):
-                return False
-            return (id in answered or proposal.edited) and node.result.cause not in ("refused", "person")
-
-        fresh = [node for id, node in stream.nodes.items() if id in steps and starts_afresh(id, node)]
-        skipped = [node for node in downstream(fresh) if node.state == "skipped" and node.step.id in steps]
-        gone = {
-            (node.step.tool, node.step.run, node.step.agent_role): id
-            for id, node in stream.nodes.items()
-            if id not in steps and node.state == "failed" and node.kind.written
-        }
-        heirs = {
-            step.id: gone[action]
-            for step in plan.steps
-            if step.id not in stream.nodes and (action := (step.tool, step.run, step.agent_role)) in gone
-        }
-        self._emit(
-            ev.VersionAdopted(
-                stream=stream.id,
-                digest=proposal.digest,
-                version=run.version + 1,
-                reopened=list(dict.fromkeys(node.step.id for node in (*fresh, *skipped))),
-                heirs=heirs,
-            )
-        )
 
 
 def describe(request: ev.ReplanRequested) -> str:

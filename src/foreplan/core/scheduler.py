@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from foreplan.core import cleanup, evidence, steering
 from foreplan.core import events as ev
+from foreplan.core.adoption import Revisions
 from foreplan.core.assumptions import Assumptions, Named, unchecked
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.jobs import Job, Reservation
@@ -21,7 +22,6 @@ from foreplan.core.outcomes import MOST_CRASHES, Outcomes
 from foreplan.core.phases import Next, Phases
 from foreplan.core.pool import NOTHING, Blocker, Needs, Pool, Ticket
 from foreplan.core.protocols import POSTPONED, Outcome
-from foreplan.core.revisions import Revisions
 from foreplan.core.state import Run
 
 

@@ -274,8 +274,8 @@ class Run:
         roots = [
             stream.nodes[id] for request in stream.requests for id in request.steps if id in stream.nodes
         ]
-        if stream.proposal is not None:
-            proposed = {step.id: step for step in self.plans[stream.proposal.digest].steps}
+        for proposal in stream.proposals.values():
+            proposed = {step.id: step for step in self.plans[proposal.digest].steps}
             roots += [n for id, n in stream.nodes.items() if n.kind.written and proposed.get(id) != n.step]
         before, stream.held = stream.held, set(downstream(roots))
         self.touch(within(sorted(before ^ stream.held, key=lambda node: node.edges.order)))

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from foreplan.core import events as ev
-from foreplan.core import prompts, steering
+from foreplan.core import prompts, proposals, steering
 from foreplan.core.facts import Facts
 from foreplan.core.protocols import Approver, Decision, Prompt
 from foreplan.core.state import Run
@@ -40,6 +40,7 @@ class Host(Protocol):
 
     @property
     def now(self) -> float: ...
+    def last_record(self) -> int: ...
     def emit(self, event: ev.Event) -> None: ...
     def later(self, action: Callable[[], None]) -> None: ...
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
@@ -96,7 +97,10 @@ class Asking:
             return
         length = host.run.length
         try:
-            steering.decide(host.run, host.emit, host.facts, prompt, decision, host.now)
+            if prompt.kind in ("revision", "child"):
+                proposals.decide(host.run, host.emit, host.facts, prompt, decision, host.last_record())
+            else:
+                steering.decide(host.run, host.emit, host.facts, prompt, decision, host.now)
         except ForeplanError as error:
             if prompt in prompts.open(host.run):  # if not, someone else was quicker
                 host.emit(ev.Noted(step=prompt.id, text=f"The approver's reply was refused: {error}"))

@@ -20,7 +20,7 @@ from foreplan.core.state import Run
 from foreplan.engine.attempts import traced
 from foreplan.engine.services import Observer, Services
 from foreplan.engine.session import Session, Shared
-from foreplan.journal import open_store
+from foreplan.journal import Claim, open_store
 from foreplan.plan import policy
 
 POLL = 0.1  # seconds between looks for what other processes have written
@@ -45,6 +45,8 @@ class Engine:
         self._awake: dict[Session, None] = {}
         self._version: int | None = None
         self._turn_due = False
+        self._orphans: set[Claim] = set()  # their engines have died, and their attempts may have too
+        self._dead: set[Claim] = set()
         self._timer: asyncio.TimerHandle | None = None
 
     def _now(self) -> float:
@@ -117,6 +119,7 @@ class Engine:
             changed = [s for s in self.sessions.values() if s.fresh or s in awake]
             for session in changed:
                 session.conclude()
+        self._look_for_orphans()
         for session in changed:
             session.act()
             self._publish(session)
@@ -187,9 +190,19 @@ class Engine:
             ours = claim.project == self.journal.project
             if ours and claim.run in self.sessions:
                 continue
-            if claim.live or self.services.recoverer.alive(traced(claim.run, claim.step, claim.token)):
-                where = "" if ours else f" in {claim.project or 'the top of the repository'}"
-                holders.append(f"{claim.run} ({claim.step}){where}")
-            else:
+            if claim in self._dead:
                 self.journal.drop_claim(claim)
+                self._dead.remove(claim)
+                continue
+            if not claim.live:
+                self._orphans.add(claim)
+            where = "" if ours else f" in {claim.project or 'the top of the repository'}"
+            holders.append(f"{claim.run} ({claim.step}){where}")
         return holders
+
+    def _look_for_orphans(self) -> None:
+        """Between transactions, since it searches processes or asks a server."""
+        while self._orphans:
+            claim = self._orphans.pop()
+            if not self.services.recoverer.alive(traced(claim.run, claim.step, claim.token)):
+                self._dead.add(claim)

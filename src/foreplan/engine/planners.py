@@ -25,6 +25,7 @@ async def plan(recorder: Recorder, job: Job, attempt: Attempt) -> Outcome:
             attempt.place, attempt.code, attempt.trace, trusted=trusted
         ) as place:
             request = replace(request, place=place, trace=attempt.trace, inputs=run.start.inputs)
+            request = replace(request, calls_made=revisions.calls_made(run))
             written = await services.planner.plan(request)
         if errors := errors_in(request.check(written)):
             raise PlanError(errors)

@@ -107,6 +107,9 @@ class Session:
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         return self._shared.loop.create_task(work, context=self._context.copy())
 
+    def last_record(self) -> int:
+        return self._shared.store.last_record()
+
     async def load(self, digest: str) -> None:
         """Put a proposed plan's tools and pins among the facts."""
         facts, plan = self.facts, self.run.plans[digest]

@@ -12,17 +12,24 @@ from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.remedies import Remedy
 from foreplan.core.state import ENDED, Run, Spending
-from foreplan.plan.model import Json
+from foreplan.plan.model import Json, canonical
 
 PlanRecordKind = Literal["drafted", "approved", "rejected"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlanRecord:
-    """What someone said of a plan: a planner that drafted it, or a person who approved or rejected it."""
+    """What someone said of a plan: a planner that drafted it, or a person who approved or rejected it.
+
+    `number` orders the records of a journal. `at` is only for people to read.
+    """
 
     kind: PlanRecordKind
     digest: str
+    # The versions that an approval lets it replace in runs under way: it is void on any other. A plan with
+    # no file does not know its runs, and has None: its base is the version that each of them had then.
+    bases: list[str] | None = None
+    run: str | None = None  # a child plan is approved only as a part of its run
     environment: str | None = None  # an approval holds only there; a rejection with none holds everywhere
     inputs: dict[str, Json] = field(default_factory=dict)  # it covers only runs that have these values
     path: str | None = None
@@ -32,6 +39,16 @@ class PlanRecord:
     pins: ev.Pins = field(default_factory=dict)
     head: str | None = None  # the commit that was checked out
     usage: list[dict[str, Json]] = field(default_factory=list)  # of drafting it
+    copy: bool = False  # of an approval, to note a file that the plan has run from. It decides nothing
+    number: int = field(default=0, compare=False)  # the store sets it
+
+    def covers(self, start: ev.RunStarted) -> bool:
+        """Whether it speaks of a run with that environment and those inputs."""
+        everywhere = self.kind == "rejected" and self.environment is None
+        theirs = {name: start.inputs[name] for name in self.inputs if name in start.inputs}
+        return (everywhere or self.environment == start.environment) and canonical(theirs) == canonical(
+            self.inputs
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

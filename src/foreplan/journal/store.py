@@ -49,7 +49,11 @@ class Plans(Protocol):
 
 
 class PlanRecords(Protocol):
-    def add_record(self, record: PlanRecord) -> None: ...
+    def add_record(self, record: PlanRecord) -> None:
+        """Its number is above those of all the project's records that were committed before it."""
+
+    def last_record(self) -> int:
+        """A number that no record of the project is above, and all later ones will be."""
 
     def plan_records(
         self,
@@ -87,7 +91,10 @@ class Runs(Protocol):
         """
 
     def append(self, run: Run, event: ev.Event) -> None:
-        """Stamp an event, fold it into the run, and buffer it for the open transaction. Does no I/O."""
+        """Stamp an event, fold it into the run, and buffer it for the open transaction. Does no I/O.
+
+        A plan that the event proposes is stored with it, from `run.plans`.
+        """
 
     def load(self, id: str) -> Run | None: ...
 
@@ -119,6 +126,9 @@ class RunIndex(Protocol):
         last: int | None = None,
     ) -> list[str]:
         """`unfinished` leaves out those that are done, cancelled or undone. `last` keeps the newest."""
+
+    def other_versions(self, path: str, digest: str) -> list[str]:
+        """The file's unfinished runs whose version is not this one."""
 
     def aliased(self, alias: str) -> list[str]: ...
 

@@ -63,9 +63,18 @@ class Diff:
         self.guarded |= guarded
 
 
-def compare(old: Plan, new: Plan, catalogue: Catalogue, *, called: Collection[str] = ()) -> Diff:
-    """`called` names the old steps that hold receipts."""
-    return _Comparison(old, new, catalogue, set(called)).run()
+def compare(
+    old: Plan,
+    new: Plan,
+    catalogue: Catalogue,
+    *,
+    called: Collection[str] = (),
+    elsewhere: Collection[tuple[str, Step]] = (),
+) -> Diff:
+    """`called` names the old steps that hold receipts. `elsewhere` has the run's other calls, by name."""
+    comparison = _Comparison(old, new, catalogue, set(called))
+    comparison.made = {_call(step): name for name, step in elsewhere} | comparison.made
+    return comparison.run()
 
 
 class _Comparison:

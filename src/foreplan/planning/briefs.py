@@ -13,6 +13,7 @@ from foreplan.planning.survey import Means, cut
 OUTLINE_SIZE = 6000  # characters, as below
 EVIDENCE_SIZE = 8000
 OUTPUTS_SIZE = 6000
+CALL_SIZE = 1000
 REPORTS_SIZE = 40_000  # where agents write the outputs, and a plan may rest on their every line
 
 
@@ -56,6 +57,11 @@ def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> s
     sections["Answers"] = _values(request.answers, OUTPUTS_SIZE, request)
     sections["Outputs of finished steps"] = _values(
         _nearest_first(request), REPORTS_SIZE if means.files else OUTPUTS_SIZE, request
+    )
+    # However many there are: one that is left out here may be made twice.
+    calls = (cut(request.trace.redact(str(call)), CALL_SIZE) for call in request.calls_made)
+    sections["Calls that this run has already made, and that your steps must not repeat"] = "\n".join(
+        f"- {call}" for call in calls
     )
     sections["Goal"] = request.goal
     feedback = mask(request.trace.redact(request.feedback))

@@ -7,16 +7,17 @@ from dataclasses import replace
 from functools import partial
 
 from foreplan.core import events as ev
-from foreplan.core import prompts, revisions
+from foreplan.core import prompts, proposals, revisions
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
-from foreplan.errors import PlanError, errors_in
+from foreplan.errors import ForeplanError, PlanError, errors_in
 from foreplan.plan import misleading, values
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, documents, tasks
+from foreplan.plan.words import command
+from foreplan.project import approvals, documents, edits, standing, tasks, updating
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 
@@ -34,6 +35,11 @@ async def unapproved(
 
     `vouched` are the inputs that the approval must name.
     """
+    if parent := edits.parent_of(components, document.file):
+        raise ForeplanError(
+            f'{document.file} is the plan of step "{parent[1]}" of run {parent[0].id}, and runs only there\n'
+            f"  Go on with: {command('resume', parent[0].id)}"
+        )
     object_to = partial(approvals.objection, components, document, environment, inputs, vouched or ())
     if (objection := object_to()) is None:
         return None
@@ -49,9 +55,9 @@ async def unapproved(
     )
     if not ask:
         return prompt
-    standing = partial(components.journal.decision, document.digest, environment, inputs, vouched or ())
-    verdict = standing()
-    decision = await _ask(components, prompt, lambda: standing() != verdict)
+    last_word = partial(components.journal.decision, document.digest, environment, inputs, vouched or ())
+    before = last_word()
+    decision = await _ask(components, prompt, lambda: last_word() != before)
     if decision is not None:
         approvals.judge(components, document, decision, environment=environment, inputs=vouched)
     objection = object_to()
@@ -89,13 +95,14 @@ def _obstacle(components: Components, run: Run) -> Prompt | None:
     components.journal.catch_up(run)
     if run.stopped_by_hand:
         return None
-    for prompt in prompts.open(run):
-        stream = run.streams[prompt.id] if prompt.kind == "revision" else None
-        edited = stream is not None and stream.proposal is not None and stream.proposal.edited
-        if stream and edited and not revisions.passes_unseen(run, stream, components.facts(run)):
-            return prompt
-    approvals.renew(components, run)
-    if (lapse := approvals.lapse(components, run)) is None:
+    for proposal in proposals.awaiting(run):
+        edit = proposal.edited and proposal.base is not None
+        if edit and not revisions.passes_unseen(run, proposal, components.facts(run)):
+            return next(
+                it for it in prompts.open(run) if (it.id, it.digest) == (proposal.stream, proposal.digest)
+            )
+    updating.bring_up_to_date(components, run, {})
+    if (lapse := standing.lapse(components, run)) is None:
         return None
     if run.stale != lapse:
         with components.writing(run) as emit:
@@ -122,9 +129,9 @@ def _require_sound(components: Components, run: Run) -> None:
     """The policy, `allow` and the tools may have changed since the run began."""
     catalogue = replace(components.catalogue_of(run), has_program=lambda name: True)
     for stream in run.streams.values():
-        coming = stream.proposal if stream.approval or (stream.proposal and stream.proposal.edited) else None
-        if coming or stream.adopted:
-            plan = run.plans[coming.digest] if coming else stream.plan
+        edit = stream.proposal.digest if stream.proposal and stream.proposal.edited else None
+        if digest := edit or next(reversed(stream.approvals), stream.digest):
+            plan = run.plans[digest]
             documents.require_sound_policy(components, plan)
             over = {id for id, node in stream.nodes.items() if node.edges.ended}
             found = validate(plan, revisions.seen_from(stream.parent, catalogue), warnings=False)

@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from foreplan.project.documents import Document, Given
     from foreplan.project.plan_files import PlanFolder
     from foreplan.views.checks import CheckResult
+    from foreplan.views.decisions import DecisionRecord
     from foreplan.views.drafts import Draft
     from foreplan.views.listing import PlanSummary
-    from foreplan.views.review import Approval, Changes, DecisionRecord, Review
+    from foreplan.views.review import Approval, Changes, Review
 
     Target: TypeAlias = Given | tuple[str, str | None]  # a plan; or RUN, RUN/STEP or (run, step)
 

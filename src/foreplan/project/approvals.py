@@ -1,27 +1,30 @@
-"""Who approved what, and whether that still holds."""
+"""Approving and rejecting.
+
+A decision on a plan is one `PlanRecord`, and `updating` brings runs up to date with it. A version that
+exists only within a run, such as a planner's revision, is decided by one event of that run.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from foreplan.core import events as ev
-from foreplan.core import facts, revisions, steering
-from foreplan.core.lifecycle import PASSED
+from foreplan.core import proposals, revisions
 from foreplan.core.node import Stream
 from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
-from foreplan.errors import ForeplanError
+from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal import PlanRecord
 from foreplan.plan.model import Json, Plan
-from foreplan.plan.words import listing
-from foreplan.project import documents, edits, environments
+from foreplan.plan.words import command, listing
+from foreplan.project import documents, edits, environments, standing, updating
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
+from foreplan.views.decisions import DecisionRecord, RunRevised
 from foreplan.views.wording import SHORTEST_DIGEST
 
 Target: TypeAlias = Document | tuple[Run, str | None]  # a plan; or a run, and perhaps its planner step
@@ -46,76 +49,25 @@ def objection(
     naming: Collection[str] = (),
 ) -> str | None:
     """Why the plan may not start a run there with those inputs, or None if it is approved."""
-    verdict = components.journal.decision(document.digest, environment, inputs, naming)
-    if verdict is None:
+    record = components.journal.decision(document.digest, environment, inputs, naming)
+    if record is None:
         where = f" for {environment}" * bool(environment)
         chosen = f", with the {listing(list(naming))} that an agent chose" if naming else ""
         return f"the plan awaits approval{where}{chosen}"
-    if verdict.kind == "rejected":
-        return f"{verdict.by} rejected the plan: {verdict.why}"
-    if changed := _changed(verdict.pins, components.pins(document.plan, environment)):
+    if record.kind == "rejected":
+        return f"{record.by} rejected the plan: {record.why}"
+    if record.run is not None and edits.parent_of(components, document.file) is None:
+        return f"the plan is approved only as a part of run {record.run}"
+    if changed := standing.changed(record.pins, components.pins(document.plan, environment)):
         return changed
     writes = {pattern for step in document.plan.steps for pattern in step.writes}
-    if verdict.head is not None and writes:
-        own = (verdict.path, components.relative(document.file) if document.file else None)
+    if record.head is not None and writes:
+        own = (record.path, components.relative(document.file) if document.file else None)
         if files := [
-            file for file in components.workspace.changed_since(verdict.head, writes) if file not in own
+            file for file in components.workspace.changed_since(record.head, writes) if file not in own
         ]:
             return f"the approval is stale: commits since then have changed {listing(files)}"
     return None
-
-
-def lapse(components: Components, run: Run) -> str | None:
-    """Why a run's approval no longer holds, if it does not."""
-    for stream in run.streams.values():
-        if rejection := _rejection(components, run, stream):
-            return rejection
-    pinned = dict(run.pins)
-    for stream in run.streams.values():
-        pinned |= stream.approval.pins if stream.approval else {}
-    return _changed(pinned, _pins(components, run))
-
-
-def _rejection(components: Components, run: Run, stream: Stream) -> str | None:
-    """One that came after the approval that the stream would go on with."""
-    if stream.parent is not None and stream.parent.state in PASSED:
-        return None
-    digests, since = stream.own, stream.approved_at
-    if stream.proposal is not None and stream.approval is not None:
-        digests, since = (
-            {stream.approval.digest, *(() if stream.proposal.edited else digests)},
-            stream.approval.at,
-        )
-    for verdict in (
-        components.journal.decision(it, run.start.environment, run.start.inputs) for it in digests
-    ):
-        if verdict is not None and verdict.kind == "rejected" and verdict.at > since:
-            which = f' of step "{stream.id}"' if stream.id else ""
-            return f"{verdict.by} rejected the plan{which}: {verdict.why}"
-    return None
-
-
-def _pins(components: Components, run: Run) -> ev.Pins:
-    """Those of the versions that the run will go on with."""
-    plans = (run.plans[s.approval.digest] if s.approval else s.plan for s in run.streams.values())
-    return {name: pin for plan in plans for name, pin in components.pins(plan, run.start.environment).items()}
-
-
-def _changed(pinned: ev.Pins, now: ev.Pins) -> str | None:
-    names = facts.changed(pinned, now, now)
-    return f"the approval is stale: {listing(names)} changed since" if names else None
-
-
-def renew(components: Components, run: Run) -> None:
-    """If the run's approval has lapsed, take up a later approval of its plan."""
-    verdict = components.journal.decision(run.root.digest or "", run.start.environment, run.start.inputs)
-    if verdict is None or verdict.kind != "approved" or verdict.at <= run.root.approved_at:
-        return
-    if any(_rejection(components, run, stream) for stream in run.streams.values() if stream.parent):
-        return  # that approval says nothing of a child plan
-    if verdict.pins == components.pins(run.root.plan, run.start.environment) and lapse(components, run):
-        with components.writing(run) as emit:
-            emit(ev.Reapproved(by=verdict.by, pins=verdict.pins))
 
 
 def judge(
@@ -126,7 +78,7 @@ def judge(
     *,
     environment: str | None = None,
     inputs: Mapping[str, Json] | None = None,
-) -> PlanRecord:
+) -> DecisionRecord:
     """Approve or reject a plan, or what awaits approval in a run. With `digest`, nothing else.
 
     `environment` and `inputs` limit a decision on a plan. A run has its own.
@@ -140,6 +92,7 @@ def judge(
         by=components.person(decision.by),
         why="" if approved else components.scrub(decision.why or "no reason given"),
     )
+    _expect_length(digest)
     if isinstance(target, Document):
         return _judge_plan(components, target, said, digest)
     return _judge_run(components, *target, said, digest)
@@ -147,113 +100,157 @@ def judge(
 
 def _judge_run(
     components: Components, run: Run, step: str | None, said: PlanRecord, digest: str | None
-) -> PlanRecord:
+) -> DecisionRecord:
     """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
+    components.journal.catch_up(run)
+    waiting = list(proposals.awaiting(run))
+    meant = any(it.digest.startswith(digest) if digest else it.edited and not it.stream for it in waiting)
+    renewing = said.kind == "approved" and (run.stale or not waiting) and not (step or meant or run.ended)
+    if renewing and standing.lapse(components, run):
+        return _renew(components, run, said, digest)
+    proposal = proposals.find(run, step, digest)
+    stream, plan = run.streams[proposal.stream], run.plans[proposal.digest]
+    document = Document.of(plan, edits.file_of(components, run, stream))
+    if said.kind == "approved":
+        problems = revisions.problems(run, stream, plan, components.catalogue_of(run))
+        documents.refuse(components, Document.of(plan), problems)
+    record = _about(components, document, replace(said, bases=[proposal.base] if proposal.base else []))
+    journal = components.journal
     with components.writing(run) as emit:
-        waiting = [s for s in run.streams.values() if s.proposal and not s.approval]
-        offered = run.root.proposal if run.root in waiting else None
-        meant = offered is not None and (_matches(offered.digest, digest) if digest else offered.edited)
-        renewing = said.kind == "approved" and (run.stale or not waiting) and not (step or meant or run.ended)
-        if renewing and lapse(components, run):
-            _expect(run.root.digest or "", digest)
-            emit(ev.Reapproved(by=said.by, pins=_pins(components, run)))
-            return replace(said, digest=run.root.digest or "")
-        full = next(
-            (s.proposal.digest for s in waiting if s.proposal and _matches(s.proposal.digest, digest)), digest
-        )
-        stream = steering.proposing(run, step, full if digest else None)
-        assert stream.proposal is not None
-        proposal, plan = stream.proposal, run.plans[stream.proposal.digest]
-        verdict = _about(components, Document.of(plan, edits.file_of(components, run, stream)), said)
+        if proposal not in proposals.awaiting(run):
+            raise ForeplanError(f"what awaits approval in run {run.id} has just changed\n  Look at it again.")
+        if (
+            proposal.edited and proposal.origin is None
+        ):  # it is the plan in the file, as later runs will have it
+            first = standing.decision(components, run, run.start.digest)
+            limits = first.inputs if first else {}
+            journal.add_record(replace(record, inputs=limits, run=run.id if stream.parent else None))
         if said.kind == "approved":
-            documents.refuse(
-                components,
-                Document.of(plan),
-                revisions.problems(run, stream, plan, components.catalogue_of(run)),
-            )
-            steering.approve(emit, stream, said.by, verdict.pins)
+            proposals.approve(run, emit, proposal, said.by, record.pins, journal.last_record())
         else:
-            steering.reject(emit, stream, said.by, said.why)
-        if proposal.edited:
-            components.journal.add_record(verdict)
-    return verdict
+            proposals.reject(run, emit, proposal, said.by, said.why)
+    return _outcome(record, [RunRevised(run.id, stream.id, "revised")] if said.kind == "approved" else [])
+
+
+def _renew(components: Components, run: Run, said: PlanRecord, digest: str | None) -> DecisionRecord:
+    version, pins = run.root.digest or "", standing.pins(components, run)
+    _expect(version, digest)
+    last = components.journal.last_record()  # so that a rejection which comes from here on stands
+    with components.writing(run) as emit:
+        emit(ev.Reapproved(by=said.by, pins=pins, record=last))
+    return _outcome(replace(said, digest=version), [])
 
 
 def _judge_plan(
     components: Components, document: Document, said: PlanRecord, digest: str | None
-) -> PlanRecord:
+) -> DecisionRecord:
     _expect(document.digest, digest)
-    users = _users(components, document)
-    children = [(run, stream) for run, stream in users if stream.parent is not None]
-    if said.kind == "approved":
-        for run, stream in children:
-            documents.refuse(
-                components,
-                document,
-                revisions.problems(run, stream, document.plan, components.catalogue_of(run)),
+    if parent := edits.parent_of(components, document.file):
+        run, step = parent
+        if (stream := run.streams.get(step)) is None:
+            raise ForeplanError(
+                f'step "{step}" of run {run.id} has no plan now\n  See: {command("status", run.id)}'
             )
-            said = replace(said, environment=said.environment or run.start.environment)
-        if not children:
+        if said.kind == "approved":
+            problems = revisions.problems(run, stream, document.plan, components.catalogue_of(run))
+            documents.refuse(components, document, problems)
+        said, users = replace(said, run=run.id, environment=run.start.environment), [(run, stream)]
+    else:
+        if said.kind == "approved":
             documents.require_valid(components, document)
             environments.require_fit(components, document, said.environment)
-    verdict = _about(components, document, said)
+        users = [(run, run.root) for run in _runs_to_revise(components, document, said)]
+    bases = _bases(components, document, users, said.environment) if document.file else None
+    record = _about(components, document, replace(said, bases=bases))
     with components.journal.transaction():
         if said.kind == "approved":
             components.journal.save_plan(document.plan, document.text)
-        components.journal.add_record(verdict)
-    for run, stream in users:
-        # A run that cannot take the plan says why when it is next resumed. The plan may be for a new run.
-        with suppress(ForeplanError), components.writing(run) as emit:
-            edits.take(components, run, emit, stream, document)
-    return verdict
+        components.journal.add_record(record)
+    told = [_tell(components, run, stream, document) for run, stream in users]
+    return _outcome(record, told if said.kind == "approved" else [])
 
 
-def _users(components: Components, document: Document) -> list[tuple[Run, Stream]]:
-    """The streams that should hear of a verdict on this file now. The rest hear when they are resumed."""
+def _runs_to_revise(components: Components, document: Document, said: PlanRecord) -> list[Run]:
+    """The unfinished runs of the file that the decision covers, and which have another version."""
     if document.file is None:
         return []
-    journal, file, found = components.journal, document.file.resolve(), []
-    ids = journal.runs(path=components.relative(file), unfinished=True)
-    folder = (components.root / components.config.plans_dir).resolve()
-    if file.is_relative_to(folder) and file.parent != folder:
-        ids.append(file.relative_to(folder).parts[0])
-    for run in filter(None, map(journal.load, ids)):
-        for stream in run.streams.values():
-            theirs = edits.file_of(components, run, stream)
-            proposed = stream.proposal is not None and stream.proposal.digest == document.digest
-            following = stream.parent is not None or (components.live(run.id) and not stream.plan.inputs)
-            if theirs is not None and theirs.resolve() == file and (proposed or following):
-                found.append((run, stream))
-    return found
+    journal, path = components.journal, components.relative(document.file)
+    ids = journal.other_versions(path, document.digest)
+    return [
+        run
+        for run in filter(None, map(journal.load, ids))
+        if said.covers(run.start) and not run.winding_down and document.digest not in run.root.own
+    ]
+
+
+def _bases(
+    components: Components, document: Document, users: list[tuple[Run, Stream]], environment: str | None
+) -> list[str]:
+    """The versions that the file has held. A run's other revisions are unknown to whoever edited it."""
+    shown = _latest_run(components, document, environment) if users else None
+    held = (
+        stream.digest
+        for run, stream in users
+        if stream.digest == stream.source or stream.parent is not None or (shown and run.id == shown.id)
+    )
+    return sorted(set(filter(None, held)))
+
+
+def _tell(components: Components, run: Run, stream: Stream, document: Document) -> RunRevised:
+    """A run that cannot take the plan does not undo the decision, which may be meant for a new run."""
+    try:
+        why = updating.bring_up_to_date(components, run, {stream.id: document}).get(stream.id)
+    except PlanError as error:
+        why = "; ".join(it.message for it in error.diagnostics) + f"\n  {error.diagnostics[0].remedy}"
+    except ForeplanError as error:
+        why = str(error)
+    if why:
+        return RunRevised(run.id, stream.id, "unchanged", why)
+    if stream.proposal is not None and stream.proposal.edited and stream.approval is None:
+        return RunRevised(run.id, stream.id, "proposed", "it has been revised since the file was written")
+    if document.digest in stream.approvals or document.digest in stream.own:
+        return RunRevised(run.id, stream.id, "revised")
+    return RunRevised(run.id, stream.id, "unchanged", "another version awaits approval in it")
 
 
 def _about(components: Components, document: Document, said: PlanRecord) -> PlanRecord:
     """What was said, with the plan that it was said of, and all that an approval of it rests on."""
     path = components.relative(document.file) if document.file else None
-    verdict = replace(said, digest=document.digest, path=path, at=time.time())
+    record = replace(said, digest=document.digest, path=path, at=time.time())
     if said.kind == "rejected":
-        return verdict
+        return record
     writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
     return replace(
-        verdict,
+        record,
         pins=components.pins(document.plan, said.environment),
         head=components.workspace.head() if writes else None,
     )
 
 
-def _matches(digest: str, given: str | None) -> bool:
-    return given is not None and len(given) >= SHORTEST_DIGEST and digest.startswith(given)
+def _outcome(record: PlanRecord, runs: list[RunRevised]) -> DecisionRecord:
+    return DecisionRecord(record.kind, record.digest, record.by, record.at, record.why, runs)
 
 
-def _expect(digest: str, given: str | None) -> None:
+def _expect_length(given: str | None) -> None:
     if given is not None and len(given) < SHORTEST_DIGEST:
         raise ForeplanError(
             f'"{given}" is too short for a digest\n  Give at least its first {SHORTEST_DIGEST} characters.'
         )
-    if given is not None and not _matches(digest, given):
+
+
+def _expect(digest: str, given: str | None) -> None:
+    if given is not None and not digest.startswith(given):
         raise ForeplanError(
             f"the plan's digest is {digest}, not {given}\n  It has changed. Look at it again."
         )
+
+
+def _latest_run(components: Components, document: Document, environment: str | None) -> Run | None:
+    """The run whose revisions are written to the file. That of a plan with inputs is left alone."""
+    if document.file is None or document.plan.inputs:
+        return None
+    runs = map(components.find, reversed(components.journal.runs(path=components.relative(document.file))))
+    return next((run for run in runs if environment in (None, run.start.environment)), None)
 
 
 def last_approved(components: Components, document: Document, environment: str | None = None) -> Plan | None:
@@ -261,13 +258,14 @@ def last_approved(components: Components, document: Document, environment: str |
     if document.file is None:
         return None
     journal, path = components.journal, components.relative(document.file)
-    verdict = next(
-        (v for v in journal.plan_records(path=path, kind="approved") if environment in (None, v.environment)),
-        None,
-    )
-    ids = [] if document.plan.inputs else journal.runs(path=path)
-    runs = map(components.find, reversed(ids))
-    root = next((run.root for run in runs if environment in (None, run.start.environment)), None)
-    if root is not None and (verdict is None or root.approved_at >= verdict.at):
-        return root.plan
-    return journal.plan(verdict.digest) if verdict else None
+    records = journal.plan_records(path=path, kind="approved", last=None if environment else 1)
+    record = next((it for it in records if environment in (None, it.environment)), None)
+    parent = edits.parent_of(components, document.file)
+    run, id = parent or (_latest_run(components, document, environment), "")
+    stream = run.streams.get(id) if run else None
+    if run is None or stream is None or not stream.adopted:
+        return journal.plan(record.digest) if record else None
+    if record is None or record.number <= stream.record:
+        return stream.plan
+    taken_up = record.digest == document.digest and record.digest in stream.approvals
+    return journal.plan(record.digest) if run.ended or taken_up else stream.plan

@@ -226,7 +226,7 @@ class Components:
             with suppress(ForeplanError):
                 tools |= self._specs([name])
         pinned: dict[str, Pins] = {}
-        for digest in (stream.proposal.digest for stream in run.streams.values() if stream.proposal):
+        for digest in (it.digest for stream in run.streams.values() for it in stream.proposals.values()):
             with suppress(ForeplanError):
                 specs, pinned[digest] = self._load(run.plans[digest], run.start.environment)
                 tools |= specs

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from foreplan.core import revisions
+from foreplan.core import events as ev
+from foreplan.core import proposals, revisions
 from foreplan.core.hashing import fingerprint
-from foreplan.core.node import Stream
 from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import PlanRecord
 from foreplan.plan.model import Json, Plan
-from foreplan.project import approvals, documents, edits, environments
+from foreplan.project import approvals, documents, edits, environments, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
+from foreplan.views.decisions import DecisionRecord
 from foreplan.views.listing import as_typed
-from foreplan.views.review import DecisionRecord, stream_in_review
+from foreplan.views.review import proposal_in_review
 from foreplan.views.wording import command
 
 _LOOK_AGAIN = "Nothing was recorded. Look at it again."
@@ -28,10 +29,16 @@ def identify(components: Components, target: Given | tuple[str, str | None]) -> 
     return approvals.identify(components, target)
 
 
-def snapshot(components: Components, plan: Plan, digests: Iterable[str], environment: str | None) -> str:
-    """What a review rests on besides the plan: its tools and settings, and the latest rejection."""
-    rejection = _latest_rejection(components, digests, environment)
-    return f"{fingerprint(components.pins(plan, environment))}/{rejection.at if rejection else ''}"
+def snapshot(components: Components, target: approvals.Target, plan: Plan, environment: str | None) -> str:
+    """What a review rests on besides the plan: its tools and settings, its base, and the latest rejection."""
+    rejection = _latest_rejection(components, target, environment)
+    if isinstance(target, Document):
+        base = approvals.last_approved(components, target, environment)
+        bases = [base.digest] if base and base.digest != target.digest else []
+    else:
+        bases = [it.base or "" for it in proposals.awaiting(target[0]) if it.digest == plan.digest]
+    pins = components.pins(plan, environment)
+    return f"{fingerprint(pins)}/{fingerprint(bases)}/{rejection.number if rejection else ''}"
 
 
 def decide(
@@ -50,13 +57,12 @@ def decide(
     environment, inputs = reach(components, target, environment, inputs)
     if isinstance(target, Document):
         if decision.value and seen is not None and target.digest.startswith(digest or ""):
-            _require_as_seen(components, target.plan, [target.digest], seen, environment)
+            _require_as_seen(components, target, target.plan, seen, environment)
     elif decision.value:
         _require_current(components, *target, digest, seen)
     elif (run := target[0]).stale and digest is not None and (run.root.digest or "").startswith(digest):
         target = Document.of(run.root.plan)  # a no to renewing its approval is a no to its plan
-    verdict = approvals.judge(components, target, decision, digest, environment=environment, inputs=inputs)
-    return DecisionRecord(verdict.kind, verdict.digest, verdict.by, verdict.at, verdict.why)
+    return approvals.judge(components, target, decision, digest, environment=environment, inputs=inputs)
 
 
 def reach(
@@ -81,62 +87,63 @@ def reach(
 def _require_current(
     components: Components, run: Run, step: str | None, digest: str | None, seen: str | None
 ) -> None:
-    waiting = [stream for stream in run.streams.values() if stream.proposal and not stream.approval]
+    waiting = list(proposals.awaiting(run))
     if digest is None:
-        meant = [stream_in_review(run, step)] if waiting else []
+        meant = [it] if waiting and (it := proposal_in_review(run, step)) else []
     else:
-        meant = [
-            stream for stream in waiting if stream.proposal and stream.proposal.digest.startswith(digest)
-        ]
-    for stream in meant:
-        _require_file_unchanged(components, run, stream)
+        meant = [it for it in waiting if it.digest.startswith(digest)]
+    for proposal in meant:
+        _require_file_unchanged(components, run, proposal)
     if seen is not None:
-        stream = meant[0] if meant else run.root
-        plan = run.plans[stream.proposal.digest] if meant and stream.proposal else stream.plan
-        _require_as_seen(components, plan, run.digests, seen, run.start.environment)
+        plan = run.plans[meant[0].digest] if meant else run.root.plan
+        _require_as_seen(components, (run, step), plan, seen, run.start.environment)
 
 
 def _require_as_seen(
-    components: Components, plan: Plan, digests: Iterable[str], seen: str, environment: str | None
+    components: Components, target: approvals.Target, plan: Plan, seen: str, environment: str | None
 ) -> None:
-    pins, _, rejected_at = seen.partition("/")
-    if (rejection := _latest_rejection(components, digests, environment)) and str(
-        rejection.at
-    ) != rejected_at:
+    pins, base, rejected = (*seen.split("/"), "", "")[:3]
+    if (rejection := _latest_rejection(components, target, environment)) and str(
+        rejection.number
+    ) != rejected:
         raise ForeplanError(
             f"{rejection.by} has rejected the plan since it was shown: {rejection.why}\n  {_LOOK_AGAIN}"
         )
-    if pins != fingerprint(components.pins(plan, environment)):
+    pins_now, base_now, _ = snapshot(components, target, plan, environment).split("/")
+    if pins != pins_now:
         raise ForeplanError(
             f"a tool, an agent or a setting of this plan has changed since it was shown\n  {_LOOK_AGAIN}"
         )
+    if base != base_now:
+        raise ForeplanError(f"the version that this replaces has changed since it was shown\n  {_LOOK_AGAIN}")
 
 
 def _latest_rejection(
-    components: Components, digests: Iterable[str], environment: str | None
+    components: Components, target: approvals.Target, environment: str | None
 ) -> PlanRecord | None:
-    standing = (
-        v
-        for v in (components.journal.decision(it, environment) for it in digests)
-        if v is not None and v.kind == "rejected"
-    )
-    return max(standing, key=lambda verdict: verdict.at, default=None)
+    if isinstance(target, Document):
+        records = [components.journal.decision(target.digest, environment)]
+    else:
+        records = [standing.decision(components, target[0], digest) for digest in target[0].digests]
+    rejections = (record for record in records if record is not None and record.kind == "rejected")
+    return max(rejections, key=lambda record: record.number, default=None)
 
 
-def _require_file_unchanged(components: Components, run: Run, stream: Stream) -> None:
+def _require_file_unchanged(components: Components, run: Run, proposal: ev.VersionProposed) -> None:
     """The run would drop this proposal for what the file now says, as soon as it read the file."""
-    proposal, file = stream.proposal, edits.file_of(components, run, stream)
-    if proposal is None or file is None or not file.is_file():
+    stream = run.streams[proposal.stream]
+    file = edits.file_of(components, run, stream)
+    if proposal.step or file is None or not file.is_file():  # that of one step is carried over to an edit
         return
     document = documents.load(components, as_typed(file))
-    if document.digest == proposal.digest:
+    if document.digest in (proposal.digest, proposal.written):
         return
-    verdict = components.journal.decision(document.digest, run.start.environment)
-    no_new_edit = document.digest in run.digests or (verdict is not None and verdict.kind == "rejected")
-    if no_new_edit and not proposal.edited:
+    record = standing.decision(components, run, document.digest)
+    # A decision on the file that the run has not taken up is older than this one, and gives way to it.
+    if not proposal.edited and (record is not None or document.digest in run.digests | stream.own):
         return
-    may_be_for_later_runs = verdict is not None and stream.parent is None and stream.plan.inputs
-    if may_be_for_later_runs and revisions.problems(run, stream, document.plan, components.catalogue):
+    may_be_for_later_runs = record is not None and stream.parent is None and stream.plan.inputs
+    if may_be_for_later_runs and revisions.problems(run, stream, document.plan, components.catalogue_of(run)):
         return
     raise ForeplanError(
         f"{document.file} has changed since this version was proposed\n"

@@ -106,6 +106,11 @@ def _policy_errors(components: Components, plan: Plan | None) -> list[Diagnostic
 def refuse(components: Components, document: Document, found: list[Diagnostic]) -> None:
     """Raise the errors that were found in a plan apart from its file, at their lines there."""
     require_sound_policy(components, document.plan)
+    refuse_errors(components, document, found)
+
+
+def refuse_errors(components: Components, document: Document, found: list[Diagnostic]) -> None:
+    """The part of `refuse` that loads no tools."""
     if not (errors := errors_in(found) + _secrets(components, document)):
         return
     if (source := document.source) is not None:

@@ -1,4 +1,4 @@
-"""A person's edit of a plan file becomes a proposed revision of its run."""
+"""The files of a run's plans, and whether a person has edited them."""
 
 from __future__ import annotations
 
@@ -6,12 +6,8 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from foreplan.core import events as ev
-from foreplan.core import revisions, steering
-from foreplan.core.facts import Emit
 from foreplan.core.node import Stream
 from foreplan.core.state import Run
-from foreplan.errors import ForeplanError
 from foreplan.project import documents
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
@@ -67,42 +63,12 @@ def _memo(components: Components, file: Path) -> Path:
     return components.settings.project_state / "seen" / slug(components.relative(file))
 
 
-def take(components: Components, run: Run, emit: Emit, stream: Stream, document: Document) -> None:
-    """Propose an edited plan as a revision, and pass on any verdict that a person has given on it."""
-    digest, proposal = document.digest, stream.proposal
-    if not stream.adopted and proposal is None:
-        return
-    verdict = components.journal.decision(digest, run.start.environment, run.start.inputs)
-    rejected = verdict is not None and verdict.kind == "rejected"
-    if proposal is None or proposal.digest != digest:
-        earlier_draft = not stream.adopted and digest in run.digests and not (proposal and proposal.edited)
-        if digest in stream.own or earlier_draft or (rejected and not run.ended):
-            if proposal is not None and proposal.edited and stream.adopted:
-                steering.withdraw(emit, stream, "the edit was taken back")
-            return
-        if run.ended or run.cancel or run.undo:
-            raise ForeplanError(
-                f"the plan has changed since run {run.id}, which has ended\n"
-                "  To run it as it now stands, start a new run with: foreplan run PLAN --again"
-            )
-        problems = revisions.problems(run, stream, document.plan, components.catalogue_of(run))
-        if problems and verdict is not None and stream.parent is None and stream.plan.inputs:
-            note = "The plan's file has been changed for later runs. This one keeps its version."
-            if all(earlier.text != note for earlier in run.notes):
-                emit(ev.Noted(step="", text=note))
-            return
-        documents.refuse(components, document, problems)
-        run.plans[digest] = components.journal.plan(
-            components.journal.save_plan(document.plan, document.text)
-        )
-        cause = "the plan was edited"
-        emit(
-            ev.VersionProposed(stream=stream.id, digest=digest, base=stream.digest, cause=cause, edited=True)
-        )
-    if verdict is not None and (stream.approval is None or verdict.at > stream.approval.at):
-        if rejected:
-            steering.reject(emit, stream, verdict.by, verdict.why)
-        elif stream.approval is None and verdict.pins == components.pins(
-            document.plan, run.start.environment
-        ):
-            steering.approve(emit, stream, verdict.by, verdict.pins)
+def parent_of(components: Components, file: Path | None) -> tuple[Run, str] | None:
+    """If this is the file of a child plan: its run, and its planner step."""
+    folder = (components.root / components.config.plans_dir).resolve()
+    if file is None or file.suffix != ".md" or not file.resolve().is_relative_to(folder):
+        return None
+    id, *steps = file.resolve().relative_to(folder).with_suffix("").parts
+    run = components.journal.load(id) if steps else None
+    node = run.nodes.get("/".join(steps)) if run else None
+    return (run, node.id) if run and node and node.kind.plans else None

@@ -75,7 +75,7 @@ class PlanFileWriter:
         digest = edits.last_seen(self._components, file, data)
         digest = digest or read_text(decode(data, str(file)).text, str(file)).require().digest
         note = f"{file.name} was edited while the run was live. An edit takes effect once it is approved."
-        if not (digest in run.digests or run.undo or run.cancel) and all(
+        if not (digest in run.digests or digest in stream.own or run.undo or run.cancel) and all(
             earlier.text != note for earlier in run.notes
         ):
             self._note(run, note)

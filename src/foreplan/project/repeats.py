@@ -12,6 +12,7 @@ from functools import cached_property
 
 from foreplan.core.graph import lineage
 from foreplan.core.node import Node
+from foreplan.core.revisions import once_calls
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError, JournalError
 from foreplan.journal import Store, open_store
@@ -30,15 +31,6 @@ _ANYWAY = "For a new run all the same, add --again."
 
 class WouldRepeat(ForeplanError):
     pass
-
-
-def once_calls(run: Run) -> Iterable[Node]:
-    """The `once` steps that have acted or may have, and are not undone."""
-    for node in run.nodes.values():
-        action, receipt = node.action, node.receipt
-        once = action is not None and action.intent.effect == "once" and node.state != "undone"
-        if once and ((action and action.happened is not False) or (receipt and receipt.stands)):
-            yield node
 
 
 class Guard:

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from foreplan.core import revisions
+from foreplan.core import proposals, revisions
 from foreplan.core.node import Stream
 from foreplan.core.simulation import predict
 from foreplan.core.state import Run
@@ -20,13 +20,13 @@ from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, decisions, documents, environments
+from foreplan.project import approvals, decisions, documents, environments, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
 from foreplan.views import guards
 from foreplan.views.checks import CheckResult, with_trials
 from foreplan.views.listing import as_typed
-from foreplan.views.review import Approval, Review, collisions, filled, step_review, stream_in_review
+from foreplan.views.review import Approval, Review, collisions, filled, proposal_in_review, step_review
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
@@ -41,10 +41,10 @@ def review(
     """For a run: its pending revision or child plan, or with neither, the version that it has."""
     environment, limits = decisions.reach(components, target, environment, inputs)
     if isinstance(target, Document):
-        found, digests = _of_document(components, target, environment, limits), {target.digest}
+        found = _of_document(components, target, environment, limits)
     else:
-        found, digests = _of_run(components, *target), target[0].digests
-    return replace(found, snapshot=decisions.snapshot(components, found.plan, digests, environment))
+        found = _of_run(components, *target)
+    return replace(found, snapshot=decisions.snapshot(components, target, found.plan, environment))
 
 
 def approval_of(
@@ -92,11 +92,6 @@ def _of_document(
     )
 
 
-def _run_inputs(run: Run, plan: Plan) -> dict[str, Json]:
-    """The values that a version of the run's plan, or a child plan, will get."""
-    return {item.name: item.default for item in plan.inputs if item.default is not None} | run.start.inputs
-
-
 def _in_run(
     components: Components,
     run: Run,
@@ -106,7 +101,7 @@ def _in_run(
     diagnostics: list[Diagnostic],
     diff: Diff | None,
 ) -> Review:
-    target, inputs = f"{run.id}/{stream.id}" if stream.id else run.id, _run_inputs(run, plan)
+    target, inputs = f"{run.id}/{stream.id}" if stream.id else run.id, revisions.inputs_of(run, plan)
     done = {id for id, node in stream.nodes.items() if node.state == "done"}
     found = _describe(
         components,
@@ -119,29 +114,32 @@ def _in_run(
         inputs,
         done,
     )
-    return replace(found, run=run.id, on_failure=replace(stream, plan=plan).on_failure)
+    calls = [replace(call, args=shown(call.args)) for call in revisions.calls_made(run)]
+    return replace(found, run=run.id, calls_made=calls, on_failure=replace(stream, plan=plan).on_failure)
 
 
 def _of_run(components: Components, run: Run, step: str | None) -> Review:
-    stream = stream_in_review(run, step)
-    if stream.proposal is None:
-        lapse = None if run.ended else approvals.lapse(components, run)
+    if (proposal := proposal_in_review(run, step)) is None:
+        stream = run.streams[step or ""]
+        lapse = None if run.ended else standing.lapse(components, run)
         approval = Approval(
             "stale" if lapse else "approved", stream.approved_by, stream.approved_at, lapse or ""
         )
         return _in_run(components, run, stream, stream.plan, approval, [], None)
-    plan, given = run.plans[stream.proposal.digest], stream.approval
+    stream, plan = run.streams[proposal.stream], run.plans[proposal.digest]
+    given = stream.approvals.get(proposal.digest)
     approval = (
         Approval("approved", given.by, given.at)
         if given
         else Approval("awaited", reason="it awaits approval")
     )
     problems = revisions.problems(run, stream, plan, components.catalogue_of(run))
-    diff = revisions.difference(stream, plan, components.catalogue)
+    diff = revisions.difference(run, proposal, components.catalogue)
     return replace(
         _in_run(components, run, stream, plan, approval, problems, diff),
         kind="revision" if stream.adopted else "child",
-        cause=mask(stream.proposal.cause),
+        target=f"{run.id}/{proposals.subject(proposal)}".rstrip("/"),
+        cause=mask(proposal.cause),
     )
 
 

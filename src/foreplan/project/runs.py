@@ -12,6 +12,7 @@ from typing import TypeAlias
 from foreplan import telemetry
 from foreplan.core import events as ev
 from foreplan.core import views
+from foreplan.core.revisions import once_calls
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.engine.attempts import branching
@@ -20,14 +21,13 @@ from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError
 from foreplan.journal import Ownership
 from foreplan.plan.influence import decisive_inputs
-from foreplan.plan.model import Json
-from foreplan.project import admission, documents, edits, environments, naming, targets
+from foreplan.project import admission, documents, edits, environments, naming, targets, updating
 from foreplan.project.components import Components, user_name
 from foreplan.project.documents import Document
 from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
 from foreplan.project.plan_writer import PlanFileWriter
-from foreplan.project.repeats import Guard, WouldRepeat, once_calls
+from foreplan.project.repeats import Guard, WouldRepeat
 
 OnLive: TypeAlias = Callable[[RunResult], None]  # is told once an engine has taken the run up
 
@@ -107,6 +107,19 @@ async def _start_new(
     admission.require_agents(components, document.plan)
     writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
     opening = branching(components, id) if writes else []
+    path = components.relative(document.file) if document.file else None
+    nonce = secrets.token_hex(8)
+    variables = targets.observe(components.settings, [document.plan], environment, nonce)
+    start = ev.RunStarted(
+        digest=document.digest,
+        nonce=nonce,
+        path=path,
+        inputs=inputs,
+        environment=environment,
+        variables=variables,
+    )
+    if identity.chosen:
+        start.inputs_by = agent or (row.by if row else user_name())
     if (lock := journal.own(id)) is None:
         if not (row and (earlier or request.again)):
             raise AlreadyRunning(id)
@@ -118,11 +131,9 @@ async def _start_new(
             if (
                 taken
                 or naming.overdue(journal, identity)
-                or not (started := _start_event(components, document, environment, inputs, vouched))
+                or not (started := _with_approval(components, start, vouched))
             ):
                 return None
-            if identity.chosen:
-                started.inputs_by = agent or (row.by if row else user_name())
             if guarded:
                 guard.check_journal(identity.inputs, identity.scope)
             if row is not None:
@@ -151,36 +162,20 @@ def behind(id: str, document: Document, overdue: str) -> RunResult:
     )
 
 
-def _start_event(
-    components: Components,
-    document: Document,
-    environment: str | None,
-    inputs: dict[str, Json],
-    vouched: Collection[str],
+def _with_approval(
+    components: Components, start: ev.RunStarted, vouched: Collection[str]
 ) -> ev.RunStarted | None:
     """None unless the plan stands approved."""
-    journal, digest = components.journal, document.digest
-    path = components.relative(document.file) if document.file else None
-    verdict = journal.decision(digest, environment, inputs, vouched)
-    if verdict is None or verdict.kind != "approved":
+    journal, digest, path = components.journal, start.digest, start.path
+    record = journal.decision(digest, start.environment, start.inputs, vouched)
+    if record is None or record.kind != "approved" or record.run is not None:
         return None
     if path and not journal.plan_records(digest=digest, path=path, last=1):
-        journal.add_record(replace(verdict, path=path))  # so that the file is known to have been approved
+        journal.add_record(replace(record, path=path, copy=True))
     drafted = journal.plan_records(digest=digest, kind="drafted", last=1) or (
         path and journal.plan_records(path=path, kind="drafted", last=1)
     )
-    nonce = secrets.token_hex(8)
-    return ev.RunStarted(
-        digest=digest,
-        nonce=nonce,
-        by=verdict.by,
-        pins=verdict.pins,
-        path=path,
-        inputs=inputs,
-        planned=bool(drafted),
-        environment=environment,
-        variables=targets.observe(components.settings, [document.plan], environment, nonce),
-    )
+    return replace(start, by=record.by, pins=record.pins, planned=bool(drafted), record=journal.last_record())
 
 
 async def _rejoin(
@@ -217,10 +212,7 @@ async def _go_on(
         if run.active and any(file.digest not in run.digests for file in files.values()):
             # Otherwise steps that were cut off by a crash would seem to run.
             await _take_up(components, run, None, tidy_only=True)
-        with components.writing(run) as emit:
-            for stream, document in files.items():
-                if stream in run.streams:
-                    edits.take(components, run, emit, run.streams[stream], document)
+        updating.bring_up_to_date(components, run, files)
     over = run.stop is not None and run.stop.state not in ("waiting", "interrupted")
     if over or not await admission.cleared(components, run):
         return replace(views.result(run, live=False), joined="ended" if run.ended else "unfinished")

@@ -8,7 +8,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Literal
 
-from foreplan.core import confirmation, steering
+from foreplan.core import confirmation, proposals, steering
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
@@ -72,14 +72,17 @@ async def resolve(
     run = components.find(id)
     if run.cancel and not run.undo:
         _require_target(components, run)
+    node = steering.step_of(run, step)
+    attempt = token(run, node)
+    unsettled = node.state == "in_doubt" and node.attempts.alive and verdict != "done"
+    if unsettled and components.lanes.alive(traced(id, step, attempt)):
+        raise ForeplanError(
+            f'the call of step "{step}" is still running, and may yet act\n'
+            "  Wait for it, or end its process. Then look again at what it did."
+        )
     with components.writing(run) as emit:
-        node = steering.step_of(run, step)
-        unsettled = node.state == "in_doubt" and node.attempts.alive and verdict != "done"
-        if unsettled and components.lanes.alive(traced(id, step, token(run, node))):
-            raise ForeplanError(
-                f'the call of step "{step}" is still running, and may yet act\n'
-                "  Wait for it, or end its process. Then look again at what it did."
-            )
+        if token(run, node) != attempt:
+            raise ForeplanError(f'step "{step}" has just been tried again\n  Look at it again.')
         steering.resolve(run, emit, step, verdict, by, output)
     if run.cancel and not run.undo:  # nobody would resume it
         await _act_on(components, id)
@@ -108,7 +111,7 @@ async def replan(
         _require_target(components, run)
     with components.writing(run) as emit:
         if digest is not None:
-            steering.proposing(run, "", digest)
+            proposals.find(run, "", digest)
         steering.replan(run, emit, facts, by, components.scrub(why))
     return await _act_on(components, id) if wait else components.result(run)
 
@@ -155,8 +158,9 @@ def retarget(components: Components, id: str, by: str | None) -> list[str]:
     if (ownership := components.journal.own(id)) is None:
         raise ForeplanError(f"run {id} is running, with the variables that it has\n  Interrupt it first.")
     try:
-        with components.writing(run) as emit:
-            if event := targets.retargeted(components.settings, run, by):
+        components.journal.catch_up(run)
+        if event := targets.retargeted(components.settings, run, by):
+            with components.writing(run) as emit:
                 emit(event)
     finally:
         ownership.release()
@@ -173,10 +177,10 @@ def _require_target(components: Components, run: Run, cancelling: bool = False, 
 
 
 def _lapsed(components: Components, run: Run) -> bool:
-    from foreplan.project import approvals
+    from foreplan.project import standing
 
     try:
-        return approvals.lapse(components, run) is not None
+        return standing.lapse(components, run) is not None
     except ForeplanError:  # its tools no longer load
         return True
 

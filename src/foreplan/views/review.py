@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from foreplan.core import steering
-from foreplan.core.node import Stream
+from foreplan.core import events as ev
+from foreplan.core import proposals
+from foreplan.core.protocols import CallMade
 from foreplan.core.simulation import Prediction
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, errors_in
@@ -36,18 +37,6 @@ class Approval:
     at: float | None = None
     reason: str = ""  # why it may not run
     file: Path | None = None  # in which the plan was last drafted or judged
-
-
-@dataclass(frozen=True)
-class DecisionRecord:
-    decision: str  # approved or rejected
-    digest: str
-    by: str
-    at: float
-    why: str
-
-    def to_dict(self) -> dict[str, Json]:
-        return asdict(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +90,7 @@ class Review:
     landing_checks: tuple[str, ...]
     diff: Diff | None  # against the approved version, if there is one
     trials: list[Trial] | None  # None if its checks have not been tried
+    calls_made: list[CallMade] = field(default_factory=list)  # the `once` calls of its run so far
     snapshot: str = ""  # of its tools, settings and rejections, for `Project.decide` to compare
     environment: EnvironmentReview | None = None  # the one that this review is for
     # These are for a plan that has no run yet.
@@ -127,6 +117,7 @@ class Review:
             "assumptions": [values.public(it.to_data()) for it in self.assumptions],
             "acceptance": self.acceptance and values.public(self.acceptance.to_data()),
             "policies": list(map(asdict, self.policies)),
+            "calls_made": list(map(asdict, self.calls_made)),
             "kept": list(map(asdict, self.kept)),
             "collisions": [asdict(collision) for collision in self.collisions],
             "prediction": self.prediction and asdict(self.prediction),
@@ -149,15 +140,15 @@ class Changes:
         return {"digest": self.digest, "cause": self.cause, "diff": diff}
 
 
-def stream_in_review(run: Run, step: str | None) -> Stream:
-    """The plan that RUN or RUN/STEP stands for: one that awaits approval, or else the one that it has."""
-    winding_down = run.cancel or run.undo
-    waiting = [] if winding_down else [s for s in run.streams.values() if s.proposal and not s.approval]
-    if step is None and run.root in waiting:
-        return run.root
-    if (step is None and waiting and not run.stale) or (step is not None and step not in run.streams):
-        return steering.proposing(run, step)
-    return run.streams[step or ""]
+def proposal_in_review(run: Run, step: str | None) -> ev.VersionProposed | None:
+    """What RUN or RUN/STEP stands for: first, one that awaits approval. None is its present version."""
+    waiting = [it for it in proposals.awaiting(run) if step in (None, proposals.subject(it))]
+    if step is None and run.root.proposal in waiting:
+        return run.root.proposal
+    if (waiting and (step is not None or not run.stale)) or (step or "") not in run.streams:
+        return proposals.find(run, step)
+    stream = run.streams[step or ""]
+    return stream.proposal or next(map(stream.proposed, reversed(stream.approvals)), None)
 
 
 def step_review(step: Step, catalogue: Catalogue, inputs: Mapping[str, Json], finished: bool) -> StepReview:

@@ -10,9 +10,10 @@ from foreplan import Decision, Document, Project
 from foreplan.cli import output, plans
 from foreplan.cli.commands import AsJson, By, Env, PlanFile
 from foreplan.cli.common import is_live, known, open_project, parse_inputs
-from foreplan.cli.output import REFUSED, say, say_all
+from foreplan.cli.output import REFUSED, Piece, say, say_all
 from foreplan.errors import ForeplanError, errors_in
 from foreplan.plan.model import Json
+from foreplan.views.decisions import RunRevised
 from foreplan.views.wording import as_text, command, count, short
 
 Target = Annotated[
@@ -69,6 +70,16 @@ def check(
     return REFUSED if errors else 0
 
 
+def _effect(revised: RunRevised) -> list[Piece]:
+    run = revised.run
+    if revised.outcome == "revised":
+        return [f"It revises run {run}."]
+    if revised.outcome == "proposed":
+        look = command("diff", f"{run}/{revised.step}".rstrip("/"))
+        return [(f"Run {run} needs its own approval, since {revised.reason}. See: {look}", "yellow")]
+    return [(f"Run {run} keeps its version: {revised.reason}", "yellow")]
+
+
 def _target(project: Project, given: str) -> Document | str:
     """The plan in a file, or else the name of a run."""
     is_file = os.path.exists(given) and not os.path.isdir(given)
@@ -105,7 +116,7 @@ def show(
     else:
         say_all(plans.view(found))
         if found.kind == "revision":
-            say_all([[], *plans.changes(found)])
+            say_all([[], *plans.changes(found, calls=False)])
         if found.ok and found.approval.state != "approved":
             say(*plans.next_step(found))
     output.problems(errors_in(found.diagnostics), output.tell)
@@ -171,7 +182,9 @@ def _judge(
     with open_project() as project:
         target = _target(project, plan)
         verdict = project.decide(target, decision, digest=digest, env=env, inputs=inputs)
-        if isinstance(target, Document):
+        if child := next((it.run for it in verdict.runs if it.step), None):
+            onward = "" if is_live(project, child) else command("resume", child)
+        elif isinstance(target, Document):
             users = [] if target.plan.inputs else project.runs(plan=plan)
             idle = decision.value and not any(is_live(project, run) for run in users)
             onward = plans.run_command(plan, target.plan, env, inputs) if idle else ""
@@ -186,6 +199,8 @@ def _judge(
         f" for {', '.join(reach)}" * bool(reach),
         (f" · {short(verdict.digest)} · by {verdict.by}", "dim"),
     )
+    for revised in verdict.runs if isinstance(target, Document) else ():
+        say(*_effect(revised))
     if onward:
         say("Go on with: ", (onward, "bold"))
     if json:

@@ -18,6 +18,7 @@ def _run_started(run: Run, event: ev.RunStarted) -> None:
     run.start, run.pins = event, dict(event.pins)
     run.root.approved_by, run.root.approved_at = event.by, event.at
     run.variables = event.variables
+    run.root.source, run.root.record = event.digest, event.record
     run.open(run.root)
     run.install(run.root, event.digest)
 

@@ -13,6 +13,11 @@ from foreplan.core.state import Run
 FOLDS = Folds()
 
 
+def _close(stream: Stream, digest: str) -> ev.VersionProposed:
+    stream.approvals.pop(digest, None)
+    return stream.proposals.pop(stream.proposed(digest).step)
+
+
 @FOLDS.of(ev.WentStale)
 def _went_stale(run: Run, event: ev.WentStale) -> None:
     run.stale = event.reason
@@ -22,9 +27,9 @@ def _went_stale(run: Run, event: ev.WentStale) -> None:
 def _reapproved(run: Run, event: ev.Reapproved) -> None:
     run.pins |= event.pins
     for stream in run.streams.values():
-        stream.approved_at = event.at
-        if stream.approval is not None:
-            stream.approval = replace(stream.approval, at=event.at, pins=stream.approval.pins | event.pins)
+        stream.approved_at, stream.record = event.at, max(stream.record, event.record)
+        for digest, approval in stream.approvals.items():
+            stream.approvals[digest] = replace(approval, at=event.at, pins=approval.pins | event.pins)
     run.stale, run.root.approved_by = "", event.by
     run.mark_resumable()
 
@@ -59,7 +64,10 @@ def _version_proposed(run: Run, event: ev.VersionProposed) -> None:
         parent.child, parent.next = Stream(parent), "join"
         run.open(parent.child)
     stream = run.streams[event.stream]
-    stream.proposal, stream.approval = event, None
+    for other in list(stream.proposals.values()):
+        if other.step == event.step or other.digest == event.digest:
+            _close(stream, other.digest)
+    stream.proposals[event.step] = event
     run.digests.add(event.digest)
     run.hold_for_revision(stream)
     run.mark_resumable()
@@ -68,7 +76,7 @@ def _version_proposed(run: Run, event: ev.VersionProposed) -> None:
 @FOLDS.of(ev.VersionApproved)
 def _version_approved(run: Run, event: ev.VersionApproved) -> None:
     stream = run.streams[event.stream]
-    stream.approval = event
+    stream.approvals[stream.proposed(event.digest).digest] = event
     run.dirty_streams[stream] = None
     run.mark_resumable()
 
@@ -76,16 +84,15 @@ def _version_approved(run: Run, event: ev.VersionApproved) -> None:
 @FOLDS.of(ev.VersionRejected)
 def _version_rejected(run: Run, event: ev.VersionRejected) -> None:
     stream = run.streams[event.stream]
-    assert stream.proposal is not None
+    proposal = _close(stream, event.digest)
     why = f"{event.by} rejected it: {event.why}"
     if not event.withdrawn:
         stream.tried.add(event.digest)
     if not stream.adopted and stream.parent is not None:
         stream.parent.attempts.feedback = why
         run.dirty[stream.parent] = None
-    elif stream.proposal.requests and not event.withdrawn:
-        stream.rejection = (stream.proposal.requests, why)
-    stream.proposal = stream.approval = None
+    elif proposal.requests and not event.withdrawn:
+        stream.rejection = (proposal.requests, why)
     run.hold_for_revision(stream)
     run.mark_resumable()
 
@@ -93,17 +100,19 @@ def _version_rejected(run: Run, event: ev.VersionRejected) -> None:
 @FOLDS.of(ev.VersionAdopted)
 def _version_adopted(run: Run, event: ev.VersionAdopted) -> None:
     stream = run.streams[event.stream]
-    assert stream.proposal is not None and stream.approval is not None
-    if stream.proposal.edited or not stream.adopted:
-        stream.own, stream.requests = set(), []
-    # Assumptions are all tried again under a new version.
-    stream.requests = [r for r in stream.requests[stream.proposal.requests :] if r.cause != "assumption"]
-    stream.approved_by = stream.approval.by
-    if stream.approval.by != ev.AUTOMATIC or stream.proposal.edited:
-        stream.approved_at = stream.approval.at
-    run.pins |= stream.approval.pins
+    approval = stream.approvals[event.digest]
+    proposal = _close(stream, event.digest)
+    if proposal.edited or not stream.adopted:
+        stream.source, stream.own, stream.requests = proposal.written, {proposal.written}, []
+    if not proposal.step:
+        # Assumptions are all tried again under a new version.
+        stream.requests = [r for r in stream.requests[proposal.requests :] if r.cause != "assumption"]
+        stream.rejection = None
+    stream.approved_by, stream.record = approval.by, max(stream.record, approval.record)
+    if approval.by != ev.AUTOMATIC or proposal.edited:
+        stream.approved_at = approval.at
+    run.pins |= approval.pins
     run.version = event.version
-    stream.proposal = stream.approval = stream.rejection = None
     old = dict(stream.nodes)
     run.install(stream, event.digest)
     for id, forebear in event.heirs.items():

@@ -30,6 +30,8 @@ CREATE INDEX runs_by_family ON runs (project, family);
 CREATE INDEX runs_by_alias ON runs (project, alias) WHERE alias IS NOT NULL;
 CREATE INDEX runs_by_path ON runs (project, path) WHERE path IS NOT NULL;
 CREATE INDEX unfinished_by_path ON runs (project, path) WHERE path IS NOT NULL AND ended = 0;
+CREATE INDEX unfinished_by_version ON runs (project, path, root_digest)
+    WHERE path IS NOT NULL AND ended = 0;
 CREATE INDEX runs_by_change ON runs (changed);
 CREATE INDEX runs_by_wake ON runs (project, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX runs_by_branch ON runs (branch) WHERE branch IS NOT NULL;
@@ -58,6 +60,8 @@ class RunIndex(Owners):
     def _index(self, name: str, run: Run, appended: Appended) -> None:
         if run.branch is not None and any(event is run.branch for event in appended.events):
             self._take_branch(name, run.branch.branch)
+        if any(type(event) in (ev.RunStarted, ev.VersionAdopted) for event in appended.events):
+            self._execute("UPDATE runs SET root_digest = ? WHERE name = ?", run.root.digest, name)
         if run.stop is not None:
             result = views.result(run, live=False)
             self._set_row(name, derive.summary(run, result), _kept(result))
@@ -106,6 +110,12 @@ class RunIndex(Owners):
         sql = f"{select} AND family = ?2 UNION {select} AND id = ?2 ORDER BY serial DESC LIMIT ?5"
         rows = self._query(sql, self.project, family, unfinished, path, -1 if last is None else last)
         return [id for id, _ in reversed(rows)]
+
+    def other_versions(self, path: str, digest: str) -> list[str]:
+        select = "SELECT id, serial FROM runs INDEXED BY unfinished_by_version"
+        select += " WHERE project = ?1 AND path = ?2 AND ended = 0"
+        sql = f"{select} AND root_digest < ?3 UNION ALL {select} AND root_digest > ?3 ORDER BY serial"
+        return [id for id, _ in self._query(sql, self.project, path, digest)]
 
     def aliased(self, alias: str) -> list[str]:
         sql = "SELECT id FROM runs INDEXED BY runs_by_alias WHERE project = ? AND alias = ? ORDER BY serial"

@@ -7,6 +7,8 @@ To change old events, add to `REWRITES`. To fill a new table, add to `STEPS`.
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import json
 import shutil
 from collections.abc import Callable, Iterator
@@ -46,6 +48,7 @@ def _complete_doubts_and_cancels(events: list[Stored]) -> list[Stored]:
 REWRITES: list[Callable[[list[Stored]], list[Stored]]] = [_complete_doubts_and_cancels]
 
 DAMAGE = (JournalError, OSError, ValueError, LookupError, AssertionError, AttributeError, TypeError)
+COPIES = 1 << 20  # numbers set aside for each old record, which may be copied to several projects
 OLD_TABLES = ("verdicts", "runs", "events", "calls", "claims")
 
 
@@ -75,10 +78,14 @@ def _require_idle(store: Tables) -> None:
 
 
 def _move_runs(store: Tables, projects: Projects) -> None:
+    times = list(itertools.accumulate((record.at for record in _old_records(store)), max))
     for id, family, alias, path in store._execute("SELECT * FROM old_runs ORDER BY rowid"):
         run, damage = Run(id), None
         try:
             for event in _old_events(store, id):
+                if isinstance(event, ev.RunStarted | ev.VersionApproved | ev.Reapproved):
+                    # Format 1 compared the times of events and records. Their order now says the same.
+                    event.record = bisect.bisect_right(times, event.at) * COPIES
                 store._load_plan(run, event)
                 store._buffer_event(run, event)
             appended = store._buffer.pop(run)
@@ -148,14 +155,20 @@ def _copy_logs(store: Tables, id: str, homes: Homes) -> None:
 
 def _move_verdicts(store: Tables, projects: Projects) -> None:
     """A rejection or a draft holds wherever it may have been made. An approval holds only where it was."""
+    for index, record in enumerate(_old_records(store)):
+        homes = projects.homes(record.path, {record.digest})
+        chosen = [homes.chosen] if record.kind == "approved" else homes.possible
+        for copy, project in enumerate(chosen):
+            store._add_record(project, record, (index + 1) * COPIES - copy)
+
+
+def _old_records(store: Tables) -> Iterator[PlanRecord]:
+    """They name no base, so an approval among them is for the version that a run had when it was given."""
     for (body,) in store._execute("SELECT body FROM old_verdicts ORDER BY id"):
         try:
-            verdict = PlanRecord(**json.loads(body))
+            yield PlanRecord(**json.loads(body))
         except (ValueError, TypeError) as error:
             raise store._damaged(f"a verdict on a plan cannot be read: {error}") from error
-        homes = projects.homes(verdict.path, {verdict.digest})
-        for project in [homes.chosen] if verdict.kind == "approved" else homes.possible:
-            store._add_record(project, verdict)
 
 
 STEPS: list[Callable[[Tables, Projects], None]] = [_move_runs, _move_verdicts]

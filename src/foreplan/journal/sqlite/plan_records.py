@@ -22,6 +22,9 @@ CREATE TABLE plan_records (
 CREATE INDEX decisions ON plan_records (project, digest, input_names, input_hash, environment, kind);
 CREATE INDEX plan_records_by_digest ON plan_records (project, digest);
 CREATE INDEX plan_records_by_path ON plan_records (project, path);
+CREATE INDEX records_by_path_and_kind ON plan_records (project, path, kind);
+CREATE INDEX records_by_digest_and_kind ON plan_records (project, digest, kind);
+CREATE INDEX records_by_digest_and_path ON plan_records (project, digest, path);
 CREATE INDEX drafts ON plan_records (project) WHERE kind = 'drafted';
 CREATE INDEX saved_drafts ON plan_records (project, path) WHERE kind = 'drafted' AND path IS NOT NULL;
 """
@@ -31,11 +34,18 @@ class PlanRecords(Database):
     def add_record(self, record: PlanRecord) -> None:
         self._add_record(self.project, record)
 
-    def _add_record(self, project: str | None, record: PlanRecord) -> None:
+    def _add_record(self, project: str | None, record: PlanRecord, number: int | None = None) -> None:
         about = (project, record.kind, record.digest, record.path)
-        reach = (record.environment or "", json.dumps(sorted(record.inputs)), fingerprint(record.inputs))
-        sql = "INSERT INTO plan_records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
-        self._execute(sql, *about, *reach, codec.dumps(vars(record)))
+        reach = (
+            record.environment or "",
+            json.dumps(sorted(record.inputs)),
+            "" if record.copy else fingerprint(record.inputs),
+        )
+        sql = "INSERT INTO plan_records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self._execute(sql, number, *about, *reach, codec.dumps(vars(record)))
+
+    def last_record(self) -> int:
+        return next((id or 0 for (id,) in self._query("SELECT max(id) FROM plan_records")), 0)
 
     def plan_records(
         self,
@@ -82,10 +92,10 @@ class PlanRecords(Database):
 
     def _plan_records(self, tests: Mapping[str, str | int], last: int | None) -> list[PlanRecord]:
         where = " AND ".join(["project = ?", *tests])
-        sql = f"SELECT body FROM plan_records WHERE {where} ORDER BY id DESC LIMIT ?"
+        sql = f"SELECT id, body FROM plan_records WHERE {where} ORDER BY id DESC LIMIT ?"
         rows = self._query(sql, self.project, *tests.values(), -1 if last is None else last)
         try:
-            return [PlanRecord(**codec.loads(body)) for (body,) in rows]
+            return [PlanRecord(**codec.loads(body) | {"number": id}) for id, body in rows]
         except TypeError:
             raise self._newer() from None
         except ValueError as error:

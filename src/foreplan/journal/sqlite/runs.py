@@ -29,7 +29,7 @@ CREATE TABLE runs (
     -- The rest is the run index.
     state TEXT,  -- null until it stops, and while an engine has it
     ended INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0, wake_at REAL, branch TEXT,
-    summary TEXT, result TEXT,
+    root_digest TEXT, summary TEXT, result TEXT,
     UNIQUE (project, id)
 );
 CREATE INDEX runs_by_name ON runs (name);
@@ -113,6 +113,9 @@ class Runs(Plans):
             self._connect().executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
         except (OSError, apsw.Error) as error:
             raise self._failure(error) from error
+        for event in appended.events:
+            if type(event) is ev.VersionProposed and (event.step or event.origin):  # core has made the plan
+                self.save_plan(run.plans[event.digest])
         if appended.entries:
             self._enter(name, appended.entries)
         self._index(name, run, appended)
