@@ -1,5 +1,7 @@
 """Several proposals that are open at once, driven by hand."""
 
+import random
+
 import pytest
 from support.runs import go, plan, states, step
 
@@ -89,6 +91,35 @@ def test_an_edit_that_awaits_approval_is_carried_over_too(tmp_path):
     project.approve("p")
     result = project.resume("p")
     assert (outputs(result), states(result)["c"]) == (["New.", "old"], "done")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_in_any_order_exactly_the_approved_changes_are_made(tmp_path, seed):
+    r, ids = random.Random(seed), "abcd"
+    project = Project(
+        tmp_path, executor=ScriptedExecutor(dict.fromkeys(ids, lambda it: it.step.instructions))
+    )
+    go(project, plan(GATE, *(step(id, needs=["gate"], instructions="old") for id in ids)), id="p")
+    wanted, asked = dict.fromkeys(ids, "old"), {}
+    for turn in range(16):
+        id = r.choice(ids)
+        if id in asked and r.random() < 0.6:
+            assert project.diff(f"p/{id}").diff.changed == [id]
+            project.approve(f"p/{id}")
+            wanted[id] = asked.pop(id)
+        elif asked.pop(id, None):
+            project.reject(f"p/{id}", "no")
+        else:
+            project.resume("p")  # as a step that asks again has run with what was approved
+            run, asked[id] = project._components.find("p"), f"change {turn}"
+            revised = run.nodes[id].step.model_copy(update={"instructions": asked[id]})
+            with project._components.writing(run) as emit:
+                proposals.propose_step(run, emit, run.nodes[id], revised, "it asked")
+    for id in asked:
+        project.reject(f"p/{id}", "no")
+    project.answer("p", "gate", True)
+    result = project.resume("p")
+    assert {id: result.steps[id].output for id in ids} == wanted
 
 
 C, D = step("c"), step("d")

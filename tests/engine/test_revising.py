@@ -10,6 +10,8 @@ from support.runs import events, go, plan, states, step, until
 
 from foreplan import Blocked, Decision, ForeplanError, PlanError, Project, tool
 from foreplan.core import events as ev
+from foreplan.planning import briefs
+from foreplan.planning.survey import Means
 from foreplan.testing import ScriptedExecutor, ScriptedPlanner
 
 GATE = step("gate", ask="Go?")
@@ -268,6 +270,10 @@ def test_the_planner_and_the_approver_are_told_of_each_call_that_the_run_has_mad
         [],
         *[["first/pay"]] * 2,
     ]
+    for request in planner.requests[1:]:
+        assert 'first/pay: pay with {"amount": 100}' in briefs.prompt(
+            request, Means.of(request.catalogue), {}
+        )
     assert 'repeats a call that step "r/first/pay" has already made' in project.diff("r").diff.risks[0]
     assert "first/pay" in Cli(tmp_path)("show", "r/second", code=None).out
 

@@ -128,7 +128,7 @@ def _unusable_inputs(run: Run, stream: Stream, plan: Plan) -> Iterator[Diagnosti
     defaults = {it.name: it.default for it in stream.plan.inputs}
     for item in plan.inputs:
         name, was, value = item.name, defaults.get(item.name), run.start.inputs.get(item.name)
-        remedy = "Write the value into the steps that use it, or start a new run."
+        remedy = "Restore the input. To give this run another value, write it into the steps that use it."
         if name not in run.start.inputs:
             if stream.parent is None or item.default is None:
                 message = f'the run has no input "{name}"'

@@ -198,6 +198,10 @@ def _bases(
 
 def _tell(components: Components, run: Run, stream: Stream, document: Document) -> RunRevised:
     """A run that cannot take the plan does not undo the decision, which may be meant for a new run."""
+    if run.active and not components.live(run.id):  # its steps only seem to be running
+        return RunRevised(
+            run.id, stream.id, "unchanged", "it was cut off, and looks at the edit when resumed"
+        )
     try:
         why = updating.bring_up_to_date(components, run, {stream.id: document}).get(stream.id)
     except PlanError as error:
