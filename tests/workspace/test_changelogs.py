@@ -82,6 +82,12 @@ CASES = {
         "1.1\n---\n\nUnreleased\n\n- a\n- c\n",
         "1.2\n---\n\nUnreleased\n\n- c\n\n1.1\n---\n\nReleased today\n\n- a\n",
     ),
+    "a look-alike section above": (
+        "# 1.1\n\nUnreleased\n\n\n# 1.0\n",
+        "# 2.0\n\nUnreleased\n\n\n# 1.1\n\nUnreleased\n\n\n# 1.0\n",
+        "# 1.1\n\nUnreleased\n\n- c\n\n\n# 1.0\n",
+        "# 2.0\n\nUnreleased\n\n\n# 1.1\n\nUnreleased\n\n- c\n\n\n# 1.0\n",
+    ),
     "released, with no next version": (
         "# 1.1 (unreleased)\n\n- a\n",
         "# 1.1 (today)\n\n- a\n",

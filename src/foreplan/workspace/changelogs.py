@@ -58,7 +58,7 @@ def merge(path: str, base: str, ours: str, theirs: str, by_git: str | None) -> s
             raise
         # A new heading can take in lines that were there, which looks like a move in the outline.
         return _as_saved(texts, outline.flat, merger)
-    return merged if by_git is None or merger.regrouped else by_git
+    return by_git if by_git is not None and by_git.split() == merged.split() else merged
 
 
 def _as_saved(texts: Sequence[str], parse: Callable[[str], Node], merger: _Merger) -> str:
