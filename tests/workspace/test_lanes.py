@@ -318,11 +318,11 @@ def test_an_agents_commits_are_taken_as_its_change_and_move_no_branch(repo, swit
     assert git(repo, "rev-list", "--count", f"main..{bench.code.branch}") == "1"
 
 
-def test_commits_left_on_a_branch_that_the_agent_then_leaves_are_taken_off_it_and_kept(repo):
+def test_commits_left_on_a_branch_that_the_agent_then_leaves_stay_off_the_real_one_and_are_kept(repo):
     bench = Bench(repo)
     script = f"git switch foreplan/demo; echo x > a.txt; {GIT} commit -am Unchecked; git switch -d main"
     acted = bench.act(bench.attempt(script, writes=["a.txt"]))
-    assert bench.tip() == bench.start.base and "put back" in bench.trace.notes[0]
+    assert bench.tip() == bench.start.base
     assert "Unchecked" in git(repo, "log", "--format=%s", acted.commit)
 
 

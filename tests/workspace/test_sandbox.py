@@ -27,8 +27,8 @@ def test_agents_setup_and_checks_are_confined_to_their_lane(repo, tmp_path, bubb
         f"touch {repo}/.git/foreplan/journal",
         f"touch {tmp_path}/elsewhere",
         "touch $HOME/.profile",
-        "git update-ref refs/heads/other HEAD",
-        "ls ../*.lock",
+        f"git --git-dir={repo}/.git update-ref refs/heads/other HEAD",
+        "ls ../../../*.lock",
     ]
     confined = " && ".join(f"! {command}" for command in denied) + " && touch $TMPDIR/x && git status -s"
     before, bench = fingerprint(repo), Bench(repo, sandbox=True, setup=confined.replace("a.txt", "c"))

@@ -59,8 +59,7 @@ _ROLES = {
 _SCOPE = """\
 You may create, change or delete only the paths below (a folder covers its files). A change anywhere else \
 gets the whole attempt refused, so remove any scratch files. Leave your changes uncommitted, and do not \
-switch branches: Foreplan commits. Never use `git stash`, which you share with the user and other agents. \
-Files that git ignores are not kept."""
+switch branches: Foreplan commits. Files that git ignores are not kept."""
 
 _CHECKS = """\
 The step is done only when all of these hold. If you can run commands, run these before you finish. Make \

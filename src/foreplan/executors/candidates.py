@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from foreplan.core.protocols import Attempt
 from foreplan.executors import overlaps
 from foreplan.executors.lanes import out_of_scope
-from foreplan.plan.globs import covers
 from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Step
 from foreplan.plan.words import listing
 from foreplan.workspace import Workspace, leaks, weakening
+from foreplan.workspace.manifests import in_scope
 from foreplan.workspace.repository import ref_part
 
 
@@ -36,17 +36,18 @@ def lands(step: Step) -> bool:
 def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Change | None:
     """The step's work, if it may go on to the checks; None if it rightly changed nothing."""
     repository, step = workspace.repository, attempt.step
-    paths = repository.paths(f"{commit}^", commit) if commit else []
+    paths = repository.changed_by(commit) if commit else []
     if not (commit and paths):
         if kind_of(step).learns and not _nothing_to_fix(attempt):
             raise Rejected(f"the step changed nothing in its writes ({', '.join(step.writes)})")
         return None
-    if strays := [path for path in paths if not covers(step.writes, path)]:
+    if strays := [path for path in paths if not in_scope(step.writes, path)]:
         raise Rejected(out_of_scope(strays, step.writes))
-    if leak := leaks.refusal(repository, commit):
-        raise Rejected(leak)
     diff = workspace.diff(commit)
-    if unresolved := repository.unresolved(commit):
+    unseen = "\nBinary files " in diff  # otherwise the diff shows whether a search could find anything
+    if (unseen or leaks.SIGN in diff) and (leak := leaks.refusal(repository, commit)):
+        raise Rejected(leak)
+    if (unseen or "<" * 7 in diff or ">" * 7 in diff) and (unresolved := repository.unresolved(commit)):
         raise Rejected(f"conflict markers remain in {listing(unresolved)}")
     flags = [f"The tests may have been weakened. {flag}" for flag in weakening.flags(diff)]
     if attempt.code is not None and attempt.code.resolves:
@@ -67,7 +68,7 @@ def build(
     tree, conflicts = repository.replay(change.commit, parent)
     if conflicts or not (paths := repository.paths(parent, tree)):
         return None, conflicts
-    if strays := [path for path in paths if not covers(step.writes, path)]:  # a merge follows renames
+    if strays := [path for path in paths if not in_scope(step.writes, path)]:  # a merge follows renames
         raise Rejected(f"the step's files have moved outside its writes since it began: {listing(strays)}")
     flagged = "".join(f"\n- {flag}" for flag in change.flags)
     paragraphs = (
@@ -75,7 +76,8 @@ def build(
         flagged and f"Flagged for review:{flagged}",
         f"Foreplan-Run: {attempt.run}\nForeplan-Step: {attempt.id}\nForeplan-Version: {attempt.version}\n",
     )
-    commit = repository.commit(tree, attempt.trace.redact("\n\n".join(filter(None, paragraphs))), parent)
+    message = attempt.trace.redact("\n\n".join(filter(None, paragraphs)))
+    commit = repository.commit(tree, message, parent, *repository.merged(change.commit, parent))
     repository.git(
         "update-ref", f"refs/foreplan/candidates/{ref_part(attempt.run)}/{ref_part(attempt.id)}", commit
     )

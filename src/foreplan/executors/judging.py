@@ -105,7 +105,7 @@ class Judge:
 
     def _swap(self, branch: str, commit: str) -> bool:
         repository = self._workspace.repository
-        parent = repository.git.resolve(f"{commit}^")
+        parent = repository.parent(commit)
         if repository.checked_out_in(branch) is None and repository.move(branch, commit, parent):
             return True
         return repository.contains(branch, commit)  # it may have landed before a crash

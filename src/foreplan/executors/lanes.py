@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 from foreplan import processes
@@ -11,11 +12,13 @@ from foreplan.agents.protocol import Agent
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
-from foreplan.plan.globs import covers
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
-from foreplan.workspace import NotReadOnly, Workspace
+from foreplan.processes.threads import to_the_end
+from foreplan.workspace import NotReadOnly, Workspace, environment
+from foreplan.workspace.checkout import Look
 from foreplan.workspace.lane import Lane, Saved
+from foreplan.workspace.manifests import in_scope
 from foreplan.workspace.repository import ref_part
 
 
@@ -92,39 +95,49 @@ class LaneExecutor:
         workspace, step, trace = self._workspace, attempt.step, attempt.trace
         tip = await off_loop(workspace.repository.tip, code.branch)
         commands, agent = (step.run or "", *step.check), step.action == "role"
-        async with workspace.lane("work", tip, attempt.place, trace, commands=commands, agent=agent) as (
-            lane,
-            place,
-        ):
+        lending = workspace.lane(
+            "work", tip, attempt.place, trace, commands=commands, writes=step.writes, agent=agent
+        )
+        async with lending as (lane, place):
             # A command starts afresh, or it would do its work twice. Its probe must see that work, though.
             earlier = code.work if step.writes and (agent or attempt.phase == "probe") else None
             news = await off_loop(self._lay_on, lane, earlier, step.writes) if earlier else ""
             inside = replace(attempt, place=place, feedback=f"{attempt.feedback}\n\n{news}".strip())
-            outcome = None
+            before = await off_loop(workspace.checkout.look)
+            await trace.begin()
+            lane.begin(work_ref(attempt), step.writes)
             try:
-                async with workspace.checkout.guard(trace):
-                    await trace.begin()
-                    lane.begin(work_ref(attempt), step.writes)
-                    try:
-                        outcome = await self._inner.execute(inside)
-                    except Exception as error:
-                        outcome = Outcome.of(error)
-                    finally:
-                        saved = await self._save(attempt, lane, always=code.work is not None)
-                return await off_loop(self._judge, attempt, outcome, saved)
-            except (ForeplanError, OSError) as error:
-                if outcome is None and not lane.record.ref:
-                    raise
-                # Not a refusal, which would say that nothing happened.
-                reason = f"the work in {lane.folder} could not be saved: {error}"
-                return Outcome("unknown", reason=reason, alive=_has_work(attempt))
+                outcome = await self._inner.execute(inside)
+            except Exception as error:
+                outcome = Outcome.of(error)
+            except BaseException:
+                with suppress(ForeplanError, OSError):  # `recover` tries again, and says why it cannot
+                    await off_loop(self._save, attempt, lane)
+                raise
+            # The outcome is known, so a deadline or a cancellation that comes now is too late.
+            return await to_the_end(self._finish, attempt, lane, outcome, before)
 
-    async def _save(self, attempt: Attempt, lane: Lane, *, always: bool) -> Saved:
+    def _finish(self, attempt: Attempt, lane: Lane, outcome: Outcome, before: Look | None) -> Outcome:
+        try:
+            saved = self._save(attempt, lane)
+            self._workspace.checkout.report(before, attempt.trace)
+            for site in environment.repointed(lane):
+                attempt.trace.note(
+                    f"An editable install in your environment {site} now leads to a lane. "
+                    "Install the project there again, from your checkout."
+                )
+            return self._judge(attempt, outcome, saved)
+        except (ForeplanError, OSError) as error:
+            # Not a refusal, which would say that nothing happened.
+            reason = f"the work in {lane.folder} could not be saved: {error}"
+            return Outcome("unknown", reason=reason, alive=_has_work(attempt))
+
+    def _save(self, attempt: Attempt, lane: Lane) -> Saved:
         if attempt.step.tool and self.alive(attempt):
             # Its thread cannot be ended, so it keeps the lane, and `recover` saves what it comes to write.
             lane.occupied = lambda: self.alive(attempt)
             return Saved()
-        return await off_loop(lambda: lane.save(always=always))
+        return lane.save(always=attempt.code is not None and attempt.code.work is not None)
 
     def _lay_on(self, lane: Lane, work: str, writes: Collection[str]) -> str:
         """Put a step's earlier work on the tip. Gives what its agent must be told."""
@@ -132,6 +145,7 @@ class LaneExecutor:
         work = repository.without(work, repository.strays(work, writes))
         tree, conflicts = repository.replay(work, lane.record.commit)
         lane.put(tree)
+        lane.record.merged = repository.merged(work, lane.record.commit)
         if not conflicts:
             return ""
         return (
@@ -142,11 +156,14 @@ class LaneExecutor:
 
     def _judge(self, attempt: Attempt, outcome: Outcome, saved: Saved) -> Outcome:
         repository, step, ref = self._workspace.repository, attempt.step, work_ref(attempt)
-        changes = repository.paths(f"{saved.commit}^", saved.commit) if saved.commit else []
-        strays = [path for path in changes if not covers(step.writes, path)]
+        changes = repository.changed_by(saved.commit) if saved.commit else []
+        strays = [path for path in changes if not in_scope(step.writes, path)]
         ignored = listing([repository.local(path) for path in saved.ignored])
-        for branch in saved.restored:
-            attempt.trace.note(f"The step committed to the branch {branch}, which has been put back.")
+        if refreshed := listing([repository.local(path) for path in saved.refreshed]):
+            attempt.trace.note(
+                f"A tool rewrote {refreshed}, which is out of date in the repository. That is not the step's "
+                f"change, and will not land. A copy is at {ref}-aside."
+            )
         if ignored:
             attempt.trace.note(f"Git ignores {ignored}, which will not land. A copy is at {ref}-aside.")
         if attempt.phase != "act":

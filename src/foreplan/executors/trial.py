@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import shutil
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +18,6 @@ from foreplan.core.protocols import Place, Trace
 from foreplan.errors import ForeplanError
 from foreplan.executors.shell import variables
 from foreplan.plan import references
-from foreplan.plan.globs import covers
 from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Json, Plan
 from foreplan.plan.references import BadReference
@@ -26,8 +25,11 @@ from foreplan.processes import off_loop
 from foreplan.settings import environments
 from foreplan.settings.secrets import secrets_of
 from foreplan.workspace import SetupFailed, Workspace, files
+from foreplan.workspace.causes import Causes
 
 Verdict: TypeAlias = Literal["unrunnable", "untried", "green", "red"]
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ async def try_checks(
                     place = replace(
                         place, env={**env, **environments.variables(config, environment), **place.env}
                     )
-                    results[key] = await _try(command, place, timeout, to_come, trace)
+                    results[key] = await _try(
+                        command, place, timeout, Causes(place.folder, workspace.root, to_come), trace
+                    )
             except SetupFailed as error:
                 return [Trial(None, config.workspace.setup or "", "unrunnable", False, str(error))]
         verdict, evidence = results[key]
@@ -150,7 +154,7 @@ async def _copy(plan: Plan, workspace: Workspace, command: str, trace: Trace) ->
 
 
 async def _try(
-    command: str, place: Place, timeout: float, to_come: Sequence[str], trace: Trace
+    command: str, place: Place, timeout: float, causes: Causes, trace: Trace
 ) -> tuple[Verdict, str]:
     if (parsed := await processes.run(["/bin/sh", "-n", "-c", command], place)).code:
         return "unrunnable", parsed.tail(trace.redact)
@@ -159,10 +163,13 @@ async def _try(
             done = await processes.run(command, place)
     except TimeoutError:
         return "unrunnable", f"it ran past {timeout:g}s"
-    if done.code in (126, 127):  # the shell's "cannot execute" and "not found"
-        missing = re.search(r"(\S*/\S+): (not found|No such file|Permission denied)", done.stderr)
-        if not (missing and covers(to_come, missing[1])):
-            return "unrunnable", done.tail(trace.redact)
-    elif re.search(r"python[\d.]*: No module named (pytest|mypy|ruff)$", done.stderr, re.M):
-        return "unrunnable", done.tail(trace.redact)
-    return "red" if done.code else "green", done.tail(trace.redact)
+    output, evidence = (
+        _COLOUR.sub("", text) for text in (f"{done.stdout}\n{done.stderr}", done.tail(trace.redact))
+    )
+    if not done.code:
+        return "green", evidence
+    if cause := await off_loop(causes.find, trace.redact(output)):
+        return "unrunnable", cause
+    if done.code in (126, 127) and not causes.awaits_script(done.stderr):  # "cannot execute", "not found"
+        return "unrunnable", evidence
+    return "red", evidence

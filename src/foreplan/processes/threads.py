@@ -9,6 +9,21 @@ T = TypeVar("T")
 
 async def off_loop(function: Callable[..., T], *args: object) -> T:
     """Call in a thread. A cancellation waits for it, so that nothing is let go while it is at work."""
+    call, cancelled = await _outlast(function, *args)
+    if cancelled:
+        raise cancelled from call.exception()
+    return call.result()
+
+
+async def to_the_end(function: Callable[..., T], *args: object) -> T:
+    """Call in a thread, and give the result even if cancelled meanwhile. For a task's last act."""
+    call, _ = await _outlast(function, *args)
+    return call.result()
+
+
+async def _outlast(
+    function: Callable[..., T], *args: object
+) -> tuple[asyncio.Future[T], asyncio.CancelledError | None]:
     call = asyncio.get_running_loop().run_in_executor(None, function, *args)
     cancelled = None
     while not call.done():
@@ -16,6 +31,4 @@ async def off_loop(function: Callable[..., T], *args: object) -> T:
             await asyncio.wait([call])
         except asyncio.CancelledError as error:
             cancelled = error
-    if cancelled:
-        raise cancelled from call.exception()
-    return call.result()
+    return call, cancelled

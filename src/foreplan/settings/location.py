@@ -111,8 +111,9 @@ def _git_folder(folder: Path) -> Path | None:
             git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
         if not (git / "HEAD").exists():
             return None
-        if (git / "commondir").is_file():
-            git /= os.fsdecode((git / "commondir").read_bytes()).strip()
+        for pointer in ("commondir", "foreplan-origin"):  # the second is in a lane
+            if (git / pointer).is_file():
+                git /= os.fsdecode((git / pointer).read_bytes()).strip()
         return git.resolve()
     except (OSError, ValueError):
         return None

@@ -31,11 +31,13 @@ class Commits:
 
     async def send(self, **commits: str | None) -> None:
         refs = [f"+{commit}:{self._refs}/{name}" for name, commit in commits.items() if commit]
+        await self._large_files("push", [commit for commit in commits.values() if commit])
         await self._push(*refs)
 
     async def receive(self, **refs: str) -> None:
         options = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--refmap=")
         await self._git("fetch", *options, refs=[f"+{self._refs}/{name}:{ref}" for name, ref in refs.items()])
+        await self._large_files("fetch", list(refs.values()))
 
     async def check_out(self, work: bool) -> None:
         """On a worker: the run's tip as a branch that only this attempt uses, and the work so far."""
@@ -54,15 +56,29 @@ class Commits:
     async def _push(self, *refs: str) -> None:
         await self._git("push", "--no-follow-tags", "--no-signed", refs=list(refs))
 
+    async def _large_files(self, verb: str, commits: list[str]) -> None:
+        """Git LFS moves its files from hooks, which never run here."""
+        search = ("grep", "-qF", "filter=lfs", *commits, "--", ":(glob)**/.gitattributes")
+        repository = self._repository
+        if await off_loop(
+            lambda: (
+                "filter.lfs.clean" in repository.settings and not repository.git.run(*search, ok=(0, 1))[0]
+            )
+        ):
+            await self._run(f"lfs {verb}", ["lfs", verb, self._remote, *commits])
+
     async def _git(self, *args: str, refs: list[str]) -> None:
+        await self._run(args[0], [*args, "--quiet", "--no-recurse-submodules", "--", self._remote, *refs])
+
+    async def _run(self, name: str, args: list[str]) -> None:
         # Unlike other calls of git, these can hang on a network, so they must be possible to end.
-        command = [*GIT, *args, "--quiet", "--no-recurse-submodules", "--", self._remote, *refs]
+        command = [*GIT, *args]
         place = Place(folder=self._repository.top, env={"GIT_TERMINAL_PROMPT": "0"})
         try:
             async with asyncio.timeout(PATIENCE):
                 done = await processes.run(command, place)
         except TimeoutError:
-            raise Unavailable(f"git {args[0]} gets no answer from the remote under [temporal]") from None
+            raise Unavailable(f"git {name} gets no answer from the remote under [temporal]") from None
         if done.code:
             cause = " ".join(done.stderr.split())[:500]
-            raise Unavailable(f"git {args[0]} fails with the remote under [temporal]: {cause}")
+            raise Unavailable(f"git {name} fails with the remote under [temporal]: {cause}")

@@ -32,6 +32,12 @@ class Mirror:
     left_out: list[str]  # ignored paths, and repositories within this one
 
 
+@dataclass(frozen=True)
+class Look:
+    head: str | None
+    files: dict[str, object]  # a stamp for each that is not as committed
+
+
 class Checkout:
     def __init__(self, root: Path, state: Path, plans: Path) -> None:
         self.root, self._state, self._plans = root, state, plans
@@ -92,20 +98,23 @@ class Checkout:
             git("read-tree", head)
             return Mirror(head, git.stage(changed), sorted(path.rstrip("/") for path in left_out))
 
-    @asynccontextmanager
-    async def guard(self, trace: Trace) -> AsyncIterator[None]:
-        """Report changes made while a lane is in use. They may be the user's own, so they fail nothing."""
+    def look(self) -> Look | None:
+        try:
+            return Look(self.repository.ref("HEAD"), files.stamps(self.root, self.uncommitted("all")))
+        except (GitError, OSError):  # the user is in the middle of something
+            return None
 
-        def look() -> dict[str, object] | None:
-            try:
-                return files.stamps(self.root, self.uncommitted("all"))
-            except (GitError, OSError):  # the user is in the middle of something
-                return None
-
-        before = await off_loop(look)
-        yield
-        after = await off_loop(look)
-        if before is not None and after is not None and (changed := files.differing(before, after)):
+    def report(self, before: Look | None, trace: Trace) -> None:
+        """Note what changed while a lane was in use. That may be the user's doing, so it fails nothing."""
+        if before is None or (after := self.look()) is None:
+            return
+        changed = files.differing(before.files, after.files)
+        if before.head and after.head and before.head != after.head:
+            trace.note(
+                f"Your checkout moved from {before.head[:8]} to {after.head[:8]} while this ran. If that was "
+                "not you, it used git outside its lane. The run does not include those commits."
+            )
+        if changed:
             trace.note(
                 f"Files changed in your checkout while this ran: {listing(changed)}. If that was not you, "
                 "it wrote outside its lane. Such changes do not land, and the sandbox would block them."

@@ -16,24 +16,28 @@ from pathlib import Path
 from foreplan import processes
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
-from foreplan.workspace import files
+from foreplan.workspace import files, overlay
 from foreplan.workspace.lane import KINDS, Lane
 
 FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
 ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")  # `setup` must not install into the user's
 
 
+def installs_editable(command: str) -> bool:
+    return bool(re.search(r"pip3? install\b[^;&|]*\s(-e|--editable)\b|setup\.py develop", command))
+
+
 def require_isolated(setup: str) -> None:
-    installs = re.search(r"pip3? install\b[^;&|]*\s(-e|--editable)\b|setup\.py develop", setup)
-    if installs and not re.search(r"venv|virtualenv|--target|--prefix", setup):
+    if installs_editable(setup) and not re.search(r"venv|virtualenv|--target|--prefix", setup):
         raise ForeplanError(
             f"the workspace's setup `{setup}` would point your own Python environment at a lane\n"
             "  Give each lane its own: begin it with `python3 -m venv .venv &&`."
         )
 
 
-def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, str]:
-    block = zlib.crc32(bytes(lane.folder.parent)) + lane.number * len(KINDS) + KINDS.index(lane.kind)
+def variables(lane: Lane, commands: Iterable[str], trace: Trace, *, shielded: bool) -> dict[str, str]:
+    """If `shielded`, what is installed with pip or uv does not reach the user's Python environment."""
+    block = zlib.crc32(bytes(lane.pool)) + lane.number * len(KINDS) + KINDS.index(lane.kind)
     port = FIRST_PORT + block % BLOCKS * PORTS
     env = {
         "TMPDIR": str(lane.tmp),
@@ -42,21 +46,21 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, st
     }
     top, path = lane.repository.top, os.environ.get("PATH", os.defpath)
     venv = lane.project / ".venv"
-    env["PATH"] = os.pathsep.join([str(venv / "bin"), path])
+    bins = [venv / "bin"]
     if venv.is_dir():
         env["VIRTUAL_ENV"] = str(venv)
+    elif shielded and overlay.make(lane.tmp / ".foreplan-venv", path):
+        env["VIRTUAL_ENV"] = str(lane.tmp / ".foreplan-venv")
+        bins.append(lane.tmp / ".foreplan-venv/bin")
+    elif shielded:
+        env["PIP_REQUIRE_VIRTUALENV"] = "true"
+    if os.path.isabs(os.environ.get("UV_PROJECT_ENVIRONMENT", "")):
+        env["UV_PROJECT_ENVIRONMENT"] = str(venv)
+    env["PATH"] = os.pathsep.join([*map(str, bins), path])
 
     # An editable install points at the user's checkout, so a check would test that and not the lane.
-    programs = [word for command in commands for word in _words(command) if re.match(r"/.*/bin/[^/]+$", word)]
-    bins = [
-        *path.split(os.pathsep),
-        *map(os.path.dirname, programs),
-        str(top / lane.repository.prefix / ".venv/bin"),
-    ]
-    sites = [site for folder in bins for site in Path(folder).parent.glob("lib/python*/site-packages")]
-    sites += filter(Path.is_dir, _default_sites(path, top))
     sources: list[Path] = []
-    for site in dict.fromkeys(sites):
+    for site in _sites(lane, commands):
         for package, folder in _editable(site, site.stat().st_mtime_ns):
             if not folder.is_relative_to(top) or "site-packages" in folder.parts:
                 continue
@@ -73,6 +77,22 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace) -> dict[str, st
     if entries:
         env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(entries))
     return env
+
+
+def repointed(lane: Lane) -> list[Path]:
+    """The user's own environments in which an editable install leads to this lane."""
+    installs = ((site, _editable(site, site.stat().st_mtime_ns)) for site in _sites(lane, ()))
+    return [site for site, found in installs if any(to.is_relative_to(lane.folder) for _, to in found)]
+
+
+def _sites(lane: Lane, commands: Iterable[str]) -> list[Path]:
+    """Where the user's Python environments keep their packages."""
+    top, path = lane.repository.top, os.environ.get("PATH", os.defpath)
+    programs = [word for command in commands for word in _words(command) if re.match(r"/.*/bin/[^/]+$", word)]
+    own = str(top / lane.repository.prefix / ".venv/bin")
+    bins = [*path.split(os.pathsep), *map(os.path.dirname, programs), own]
+    sites = [site for folder in bins for site in Path(folder).parent.glob("lib/python*/site-packages")]
+    return list(dict.fromkeys([*sites, *filter(Path.is_dir, _default_sites(path, top))]))
 
 
 def _in_lane(lane: Lane, entry: Path) -> str:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +31,19 @@ def text(path: Path) -> str:
         return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
+
+
+def digest(path: Path) -> str:
+    """Empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def under(entries: Collection[str], path: str) -> bool:
+    return any(f"{path}/".startswith(f"{entry.rstrip('/')}/") for entry in entries)
 
 
 def walk(folder: Path, path: str = "") -> Iterator[str]:

@@ -81,7 +81,7 @@ class Git:
         for order, listed in orders.items():
             if listed:
                 self("update-index", "--add", "--replace", order, "-z", "--stdin", stdin="\0".join(listed))
-        return self("write-tree")
+        return self("write-tree", "--missing-ok")  # or a partial clone would fetch every file
 
     def using(self, **env: str | Path) -> Git:
         return replace(self, env={**self.env, **{name: str(value) for name, value in env.items()}})

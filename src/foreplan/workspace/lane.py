@@ -1,4 +1,4 @@
-"""One worktree: how it is made ready, and how its work is saved.
+"""One working folder: how it is made ready, and how its work is saved.
 
 A lane is of one of three kinds. Agents and commands change "work" lanes. Checks run in "check" lanes,
 which no agent ever enters, so nothing that git ignores can cross over to help a check. "View" lanes
@@ -8,45 +8,27 @@ are for planners and reviewers, and need no set-up.
 from __future__ import annotations
 
 import fcntl
-import itertools
-import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from foreplan.plan import globs
 from foreplan.plan.secrets import Secrets
 from foreplan.workspace import files, leaks
+from foreplan.workspace.clone import Clone
 from foreplan.workspace.git import Git, GitError
-from foreplan.workspace.repository import Repository
+from foreplan.workspace.record import Record
+from foreplan.workspace.repository import MERGES, Repository
+from foreplan.workspace.snapshot import Snapshot, Survey
 
 Kind: TypeAlias = Literal["work", "check", "view"]
 KINDS: tuple[Kind, ...] = ("work", "check", "view")
-ASIDE_FILES, ASIDE_BYTES = 1000, 64 * 2**20  # an ignored folder that is larger is a build product
-# What a merge or a rebase leaves behind when it is not finished.
-_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer")
-
-
-@dataclass
-class Record:
-    """What a lane remembers between processes."""
-
-    admin: str = ""  # its folder under .git/worktrees
-    commit: str = ""  # where it was last put
-    tree: str = ""  # its files when they were last laid or saved
-    setup: str = ""  # the command that made it usable,
-    setup_commit: str = ""  # on what,
-    setup_time: float = 0.0  # and when
-    kept: list[str] = field(default_factory=list)  # what `setup` made
-    copied: list[str] = field(default_factory=list)
-    submodules: list[str] = field(default_factory=list)
-    marker: str = ""  # of the processes that may be in it
-    ref: str = ""  # where its work is to be saved; empty when there is none
-    writes: list[str] = field(default_factory=list)
+NEST = "_/_"  # lanes lie this deep in their pool, to leave room for links such as ../../toolkit
 
 
 @dataclass(frozen=True)
@@ -54,26 +36,23 @@ class Saved:
     commit: str | None = None  # None if the lane is as its base
     ignored: Collection[str] = ()  # new files in scope that git ignores
     foreign: Collection[str] = ()  # changed files of submodules
-    restored: Collection[str] = ()  # branches that were moved from within the lane, and have been put back
-
-
-@dataclass
-class Visit:
-    """A stay of a lane's HEAD on one branch, or on none."""
-
-    name: str
-    found: str
-    left: str
+    refreshed: Collection[str] = ()  # files that a tool brought up to date, which are not the step's work
 
 
 class Lane:
     def __init__(self, repository: Repository, pool: Path, kind: Kind, number: int, secrets: Secrets) -> None:
         self.repository, self.kind, self.number, self._secrets = repository, kind, number, secrets
-        self.folder = pool / f"{kind}-{number}"
-        self.own = pool / f"{kind}-{number}.d"
+        self.pool, self.name = pool, f"{kind}-{number}"
+        self.own = pool / f"{self.name}.d"
         self.tmp = self.own / "tmp"
         self.record = Record()
         self.occupied: Callable[[], bool] | None = None  # set if a thread may write on after its attempt
+        self._index = self.own / "index"
+        self._writes: Collection[str] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.pool / ("" if self.record.admin else NEST) / self.name
 
     @property
     def project(self) -> Path:
@@ -81,62 +60,81 @@ class Lane:
 
     @property
     def git(self) -> Git:
-        """With an index of our own, so that nothing an agent does with git can hide a change."""
-        return _git(self.folder, self.record.admin, self.own / "index")
+        """The user's repository with an index of our own, so nothing that an agent tells git reaches it."""
+        git = _git(self.folder, self.repository.admin, self._index)
+        sparse = {"core.sparseCheckout": "true", "index.sparse": "false"}
+        return git.configured(sparse) if self.record.sparse else git
+
+    @property
+    def _clone(self) -> Clone:
+        return Clone(self.repository, self._worktree() or self.folder / ".git", self.own)
 
     @contextmanager
     def locked(self) -> Iterator[bool]:
-        with _lock(self.folder.with_suffix(".lock"), wait=False) as held:
+        with _lock(self.pool / f"{self.name}.lock") as held:
             self.load()
             yield held
 
     def load(self) -> None:
-        try:
-            self.record = Record(**json.loads(files.text(self.own / "record")))
-        except (ValueError, TypeError):
-            self.record = Record()
+        self.record = Record.load(self.own / "record")
 
     def store(self) -> None:
-        (draft := self.own / "record.new").write_text(json.dumps(asdict(self.record)))
-        draft.replace(self.own / "record")
+        self.record.store(self.own / "record")
 
-    def lay(self, commit: str, marker: str, copied: list[str], *, bare: bool = False) -> None:
+    def renew(self, root: Path, owner: str) -> None:
+        """Make the lane anew, unless it can be used again as it is."""
+        record, repository = self.record, self.repository
+        home = [str(root), str(repository.admin / "HEAD")]
+        if not self._present() or (record.home, record.owner, record.sparse) != (
+            home,
+            owner,
+            repository.sparse,
+        ):
+            self.destroy()
+            self.own.mkdir()
+            files.remove(files.make_room(self.pool, f"{NEST}/{self.name}"))
+            self.folder.mkdir()
+            self.record = Record(home=home, owner=owner, sparse=repository.sparse)
+
+    def lay(
+        self, commit: str, marker: str, copied: list[str], writes: Collection[str] = (), *, bare: bool = False
+    ) -> None:
         """Make the files exactly those of a commit, plus (unless `bare`) what `setup` and `copy` made."""
-        if not self._sound():
-            self._create(commit)
-        record, admin = self.record, Path(self.record.admin)
+        record, self._writes = self.record, writes
         if bare:
-            record.setup, record.kept = "", []
+            record.setup, record.kept, record.refreshed = "", [], {}
         record.commit, record.tree, record.marker, record.copied = commit, "", marker, copied
+        record.merged = []
         self.store()
-        locks = (*self.own.glob("*.lock"), *admin.glob("*.lock"))
-        for path in (*locks, *(admin / name for name in _UNFINISHED), self.tmp, self.folder / ".git"):
+        for path in (*self.own.glob("*.lock"), self.tmp):
             files.remove(path)
         self.tmp.mkdir(mode=0o700)
-        (self.folder / ".git").write_bytes(os.fsencode(f"gitdir: {admin}\n"))
         try:
             self._reset(commit)
         except GitError:
             files.unlock(self.folder)
             self._reset(commit)
-        self.git("update-ref", "--no-deref", "HEAD", commit)
-        shutil.copy2(self.own / "index", admin / "index")
-        self._empty_reflog()
+        self._clone.reset(commit, self._index, set_up=bool(record.setup))
         self._lay_submodules()
         self.project.mkdir(parents=True, exist_ok=True)
 
     def put(self, tree: str) -> None:
         """Make the tracked files those of a tree, leaving HEAD and untracked files as they are."""
         self.git("read-tree", "--reset", "-u", tree)
+        if self.record.sparse:
+            self._widen(tree)
 
     def note_setup(self, command: str) -> None:
         """Keep all that `setup` has just made, and undo what it did to tracked files."""
         record = self.record
+        changed = self.git.split("ls-files", "-z", "--modified")
+        record.refreshed = {path: files.digest(self.folder / path) for path in changed}
         self.put(record.commit)
         made = self.git.split("ls-files", "-z", "--others", "--directory")
         others = {self.repository.prefix, *record.copied}
         record.kept = [path for path in made if "__pycache__" not in path and path not in others]
         record.setup, record.setup_commit, record.setup_time = command, record.commit, time.time()
+        self._clone.note_setup()
         self.store()
 
     def begin(self, ref: str, writes: Collection[str]) -> None:
@@ -144,145 +142,101 @@ class Lane:
         self.record.ref, self.record.writes = ref, list(writes)
         self.store()
 
-    def save(self, *, always: bool = False) -> Saved:
-        """Commit all that differs from the lane's base, and point its ref there."""
-        record, repository, secrets, base = self.record, self.repository, self._secrets, self.record.commit
-        saved = Saved()
-        if self.folder.is_dir() and not self.folder.is_symlink():
-            if not self._sound():
-                raise GitError(f"git has lost track of {self.folder}\n  Copy what you need, and delete it.")
-            tree, ignored = self._snapshot()
-            visits = self._visits()
+    def save(self, *, always: bool = False, release: bool = True) -> Saved:
+        """Commit all that differs from the lane's base, and point its ref there.
+
+        Unless `release`, the lane is another repository's, and is left for that one to save too.
+        """
+        record, saved = self.record, Saved()
+        if not release:  # its owner must still find the changes, as only we will have their objects
+            self._index = self.own / "index.borrowed"
+            shutil.copy2(self.own / "index", self._index)
+        if self._present():
+            snapshot = self._snapshot()
+            tree = self.git.stage(snapshot.changed)
+            commit = self._commit(tree, always)
             foreign = [path for module in record.submodules for path in self._changed_in(module)]
-            commit = None
-            if always or visits or tree != self.git.resolve(f"{record.commit}^{{tree}}"):
-                # Further parents keep any commits that the agent made.
-                own = [v.left for v in visits if not leaks.in_history(repository, secrets, base, v.left)]
-                clean = leaks.without_secrets(repository, secrets, base, tree)
-                commit = repository.commit(clean, f"Work saved as {record.ref}", base, *own)
-                self.git("update-ref", record.ref, commit)
-            if aside := [*ignored, *foreign]:
-                files.remove(index := self.own / "index.aside")
-                rest = self.git.using(GIT_INDEX_FILE=index).stage(aside)
-                rest = leaks.without_secrets(repository, secrets, base, rest)
-                self.git(
-                    "update-ref", f"{record.ref}-aside", repository.commit(rest, "Files that cannot land")
-                )
-            saved = Saved(commit, ignored, foreign, self._restore(visits))
-            record.tree = tree
-        record.ref = ""
-        self.store()
+            self._set_aside([*snapshot.ignored, *snapshot.refreshed, *foreign])
+            saved, record.tree = Saved(commit, snapshot.ignored, foreign, snapshot.refreshed), tree
+        if release:
+            self._leave_worktree()
+            record.ref = ""
+            self.store()
         return saved
 
     def touched(self) -> bool:
         """Whether anyone has changed a work lane since it was saved."""
-        return bool(self.record.tree) and self._sound() and self._snapshot()[0] != self.record.tree
+        return bool(self.record.tree) and self._present() and bool(self._snapshot().changed)
 
     def destroy(self) -> None:
-        if self._registered():
-            with _lock(self.folder.parent / "worktrees.lock", wait=True):
-                files.remove(Path(self.record.admin))
-        files.remove(self.folder)
-        files.remove(self.own)
+        for path in filter(None, (self._worktree(), self.folder, self.own)):
+            files.remove(path)
         self.record = Record()
 
-    def _registered(self) -> bool:
-        """Git reuses the names of worktrees that it has pruned, so the folder may now be another's."""
-        admin = Path(self.record.admin)
-        named = files.text(admin / "gitdir").strip()
-        return os.path.normpath(admin / named) == str(self.folder / ".git")
-
-    def _sound(self) -> bool:
-        return self._registered() and self.folder.is_dir() and not self.folder.is_symlink()
-
-    def _create(self, commit: str) -> None:
-        self.destroy()
-        self.own.mkdir()
-        add = ("worktree", "add", "--force", "--force", "--detach", "--no-checkout", str(self.folder), commit)
-        with _lock(self.folder.parent / "worktrees.lock", wait=True):  # concurrent adds trip over each other
-            self.repository.git(*add)
-        self.record.admin = Git(self.folder)("rev-parse", "--absolute-git-dir")
+    def _present(self) -> bool:
+        return self.folder.is_dir() and not self.folder.is_symlink()
 
     def _reset(self, commit: str) -> None:
         self.put(commit)
         spared = (f"--exclude=/{_literal(path)}" for path in (*self.record.kept, *self.record.copied))
         self.git("clean", "-ffdxq", *spared)
 
-    def _snapshot(self) -> tuple[str, list[str]]:
-        """The tree of the lane's files, and the ignored files that look like work."""
-        record = self.record
-        entries = self.git.status("--untracked-files=all", "--ignored=matching")
-        changed = [path for state, path in entries if state[1] not in " ?!"]
-        ignored: list[str] = []
-        for state, path in entries:
-            if state == "??" and not files.is_litter(path):
-                # It is a folder only if it is a repository of its own: take its files.
-                found = self._unignored(list(files.walk(self.folder, path))) if path.endswith("/") else [path]
-                changed += filter(self._is_work, found)
-            elif state == "!!" and self._may_be_meant(path):
-                found = list(itertools.islice(files.walk(self.folder, path), ASIDE_FILES + 1))
-                if len(found) <= ASIDE_FILES and files.size(self.folder, found) <= ASIDE_BYTES:
-                    ignored += filter(self._is_work, found)
-        if not set(record.kept).isdisjoint(changed):
-            record.setup = ""  # that file now comes and goes with the commit
-        return self.git.stage(changed), ignored
+    def _widen(self, tree: str) -> None:
+        """Add to a sparse checkout the files that the step names, and those that the run has changed."""
+        repository = self.repository
+        named = [pattern for pattern in self._writes if globs.root(pattern)]
+        head = repository.ref("HEAD") or self.record.commit
+        changed = {change.path for change in repository.changes(head, tree)}
+        absent = (entry[2:] for entry in self.git.split("ls-files", "-z", "-t") if entry[0] == "S")
+        if wanted := "\0".join(path for path in absent if path in changed or repository.covers(named, path)):
+            # Git would otherwise take them to be absent on purpose, and miss a deletion.
+            self.git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=wanted)
+            self.git("checkout-index", "-fu", "-z", "--stdin", stdin=wanted)
 
-    def _may_be_meant(self, path: str) -> bool:
-        """Whether an ignored file or folder is one that the step was to write."""
-        writes, within = self.record.writes, self.repository.local(path) + "/"
-        if files.is_litter(path) or os.path.exists(self.folder / path / "CACHEDIR.TAG"):
-            return False
-        return self.repository.covers(writes, path) or any(pattern.startswith(within) for pattern in writes)
+    def _snapshot(self) -> Snapshot:
+        snapshot = Survey(self.repository, self.git, self.record, self.own).snapshot()
+        if not set(self.record.kept).isdisjoint(snapshot.changed):
+            self.record.setup = ""  # that file now comes and goes with the commit
+        return snapshot
 
-    def _is_work(self, path: str) -> bool:
-        """Whether an untracked file is the attempt's, and not from `copy` or `setup`."""
-        record = self.record
-        if _under(record.copied, path):
-            return False
-        if not _under(record.kept, path):
-            return True
-        newer = os.lstat(self.folder / path).st_mtime > record.setup_time
-        return newer and self.repository.covers(record.writes, path)
+    def _commit(self, tree: str, always: bool) -> str | None:
+        record, repository, base = self.record, self.repository, self.record.commit
+        history = self._clone.collect(base, self._secrets)
+        merged = list(dict.fromkeys([*record.merged, *history.merged]))
+        if not (always or history.own or merged or tree != repository.read(base).tree):
+            return None
+        message = f"Work saved as {record.ref}\n\n" + "".join(f"{MERGES}{commit}\n" for commit in merged)
+        clean = leaks.without_secrets(repository, self._secrets, base, tree)
+        # Further parents keep any commits that the agent made.
+        commit = repository.commit(clean, message, base, *merged, *history.own)
+        repository.git("update-ref", record.ref, commit)
+        return commit
 
-    def _unignored(self, paths: list[str]) -> list[str]:
-        listed = "".join(f"./{path}\0" for path in paths)
-        ignored = set(self.git.run("check-ignore", "-z", "--stdin", stdin=listed, ok=(0, 1))[1].split("\0"))
-        return [path for path in paths if f"./{path}" not in ignored]
+    def _set_aside(self, paths: Sequence[str]) -> None:
+        if not paths:
+            return
+        record, repository = self.record, self.repository
+        files.remove(index := self.own / "index.aside")
+        tree = self.git.using(GIT_INDEX_FILE=index).stage(paths)
+        tree = leaks.without_secrets(repository, self._secrets, record.commit, tree)
+        repository.git("update-ref", f"{record.ref}-aside", repository.commit(tree, "Files that cannot land"))
 
-    def _visits(self) -> list[Visit]:
-        """What was committed in the lane, from HEAD's reflog, which `lay` emptied."""
-        visits = [Visit("", self.record.commit, self.record.commit)]
-        for commit, message in self._reflog():
-            if message.startswith("checkout: "):
-                visits.append(Visit(message.rpartition(" to ")[2], commit, commit))
-            elif commit.strip("0"):
-                visits[-1].left = commit
-        return [visit for visit in visits if visit.left != visit.found]
+    def _worktree(self) -> Path | None:
+        """Its folder under .git/worktrees, if it is a worktree. Git reuses the names of pruned ones."""
+        if not self.record.admin:
+            return None
+        admin = self.repository.common / "worktrees" / Path(self.record.admin).name
+        named = files.text(admin / "gitdir").strip()
+        return admin if os.path.normpath(admin / named) == str(self.folder / ".git") else None
 
-    def _reflog(self) -> list[tuple[str, str]]:
-        """Where HEAD went and why, oldest first. Git is asked only if there is no file to read."""
-        if self.repository.reftable:
-            walk = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
-            lines = self.git.run(*walk, ok=(0, 128))[1].split("\n")[:-1]  # 128: HEAD is on an unborn branch
-            return [(commit, message) for commit, _, message in (x.partition(" ") for x in reversed(lines))]
-        lines = files.text(Path(self.record.admin, "logs/HEAD")).split("\n")[:-1]
-        return [(line.split()[1], line.partition("\t")[2]) for line in lines]
-
-    def _empty_reflog(self) -> None:
-        if self.repository.reftable:
-            self.git.run("reflog", "expire", "--expire=all", "HEAD", ok=(0, 255))  # 255: logs are off
-        else:
-            files.make_room(Path(self.record.admin), "logs/HEAD").write_bytes(b"")
-
-    def _restore(self, visits: list[Visit]) -> list[str]:
-        """Put back the branches that were moved from within the lane, and let go of the last."""
-        self.git("update-ref", "--no-deref", "HEAD", self.record.commit)
-        restored = []
-        for visit in reversed(visits):
-            undo = ("-m", "foreplan: put back", f"refs/heads/{visit.name}", visit.found, visit.left)
-            if visit.name and self.git.run("update-ref", *undo, ok=(0, 1, 128))[0] == 0:
-                restored.append(visit.name)
-        return restored
+    def _leave_worktree(self) -> None:
+        """A worktree shares the user's branches: put back those that it moved, and let go of the last."""
+        if admin := self._worktree():
+            visits, git = self._clone.visits(self.record.commit), self.repository.git
+            git.using(GIT_DIR=admin)("update-ref", "--no-deref", "HEAD", self.record.commit)
+            for visit in reversed(visits[1:]):
+                with suppress(GitError):  # it is no branch, or has moved on since
+                    git("update-ref", f"refs/heads/{visit.name}", visit.found, visit.left)
 
     def _lay_submodules(self) -> None:
         """Fill them with plain files from the user's own clones, which needs no network."""
@@ -296,7 +250,7 @@ class Lane:
                 if (parent.top / name / ".git").exists() and (module := Repository.find(parent.top / name)):
                     git = self._module(path := within + name)
                     git("read-tree", "--reset", "-u", pinned)
-                    if not _under(self.record.kept, path):
+                    if not files.under(self.record.kept, path):
                         git("clean", "-ffdq")
                     self.record.submodules.append(path)
                     pending.append((f"{path}/", module, pinned))
@@ -319,10 +273,10 @@ def _git(folder: Path, admin: Path | str, index: Path) -> Git:
 
 
 @contextmanager
-def _lock(path: Path, wait: bool) -> Iterator[bool]:
+def _lock(path: Path) -> Iterator[bool]:
     with path.open("a") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             held = False
         else:
@@ -331,10 +285,6 @@ def _lock(path: Path, wait: bool) -> Iterator[bool]:
             yield held
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a fork holds a copy
-
-
-def _under(entries: Collection[str], path: str) -> bool:
-    return any(f"{path}/".startswith(f"{entry.rstrip('/')}/") for entry in entries)
 
 
 def _literal(path: str) -> str:

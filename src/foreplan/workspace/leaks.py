@@ -7,7 +7,8 @@ from foreplan.plan.values import REDACTED
 from foreplan.plan.words import listing
 from foreplan.workspace.repository import SUBMODULE, Repository
 
-_PLACEHOLDER = "[secret {} withheld by Foreplan]"
+SIGN = "withheld by Foreplan]"
+_PLACEHOLDER = "[secret {} " + SIGN
 _ANY_PLACEHOLDER = r"\[secret [A-Za-z0-9_,]+ withheld by Foreplan\]"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -11,9 +12,12 @@ from pathlib import Path
 
 from foreplan import processes
 from foreplan.plan.secrets import Secrets
+from foreplan.workspace import files
 from foreplan.workspace.git import GitError
 from foreplan.workspace.lane import KINDS, Kind, Lane
 from foreplan.workspace.repository import Repository
+
+_POOLS = "foreplan-lanes"  # in the git folder: where its lanes are, to find them after the project moves
 
 
 class Pool:
@@ -23,8 +27,11 @@ class Pool:
     def take(self, kind: Kind, stack: ExitStack) -> Lane:
         """The first free lane, which is held until the stack closes or the process dies."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.folder not in self._noted():
+            with (self.repository.common / _POOLS).open("ab") as file:
+                file.write(os.fsencode(f"{os.urandom(8).hex()} {self.folder}\n"))
         for number in itertools.count(1):
-            lane = self._lane(kind, number)
+            lane = Lane(self.repository, self.folder, kind, number, self._secrets)
             with ExitStack() as trying:
                 if trying.enter_context(lane.locked()) and self._vacate(lane):
                     stack.push(trying.pop_all())
@@ -38,9 +45,9 @@ class Pool:
             while lane.record.ref == ref:
                 with lane.locked() as held:
                     if held and lane.record.ref == ref:
-                        lane.save()
-                    else:  # someone else is saving it, and may then keep the lane
-                        time.sleep(0.02)
+                        lane.save(release=self._owns(lane))
+                        break
+                    time.sleep(0.02)  # someone else is saving it, and may then keep the lane
         return self.repository.git.resolve(ref)
 
     def clean(self) -> list[str]:
@@ -49,23 +56,46 @@ class Pool:
             with lane.locked() as held:
                 if held and self._vacate(lane):
                     if lane.kind == "work" and lane.touched():
-                        lane.begin(f"refs/foreplan/rescued/{lane.folder.name}-{time.time_ns()}", ["**"])
+                        lane.begin(f"refs/foreplan/rescued/{lane.name}-{time.time_ns()}", ["**"])
                         lane.save()
-                    lane.destroy()
                     removed.append(str(lane.folder))
+                    lane.destroy()
         return removed
 
     def _lanes(self) -> list[Lane]:
-        found = ((kind, path.stem) for kind in KINDS for path in sorted(self.folder.glob(f"{kind}-*.d")))
-        return [self._lane(kind, int(name.partition("-")[2])) for kind, name in found]
+        """Those of every pool that this repository has used, wherever it was then."""
+        worktrees = (
+            Path(files.text(path).strip()).parent
+            for path in self.repository.common.glob("worktrees/*/gitdir")
+        )
+        earlier = (path.parent for path in worktrees if Path(f"{path}.d/record").is_file())
+        return [
+            Lane(self.repository, pool, kind, int(number), self._secrets)
+            for pool in dict.fromkeys([self.folder, *self._noted(), *earlier])
+            for kind in KINDS
+            for path in sorted(pool.glob(f"{kind}-*.d"))
+            if (number := path.stem.partition("-")[2]).isdecimal()
+        ]
 
-    def _lane(self, kind: Kind, number: int) -> Lane:
-        return Lane(self.repository, self.folder, kind, number, self._secrets)
+    @property
+    def owner(self) -> str:
+        """A random name for the repository, once it has taken a lane."""
+        return files.text(self.repository.common / _POOLS).partition(" ")[0]
 
-    @staticmethod
-    def _vacate(lane: Lane) -> bool:
+    def _noted(self) -> list[Path]:
+        lines = files.text(self.repository.common / _POOLS).split("\n")[:-1]
+        return [Path(line.partition(" ")[2]) for line in lines]
+
+    def _owns(self, lane: Lane) -> bool:
+        """A lane of another pool may be a neighbouring project's, or that of the original of this copy."""
+        record = lane.record
+        if record.ref and record.owner not in ("", self.owner):
+            return False  # the work of a repository that used to be at this path
+        return lane.pool == self.folder or (bool(record.commit) and record.stranded)
+
+    def _vacate(self, lane: Lane) -> bool:
         """Whether a lane can be reused. After a crash its programs may live on, and its work be unsaved."""
-        if processes.find(lane.record.marker):
+        if not self._owns(lane) or processes.find(lane.record.marker):
             return False
         if lane.record.ref:
             with suppress(GitError, OSError):

@@ -11,13 +11,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
-from foreplan.plan.globs import covers
-from foreplan.workspace import changelogs, files
+from foreplan.workspace import changelogs, files, manifests
 from foreplan.workspace.git import Git, GitError
 
+K = TypeVar("K")
+V = TypeVar("V")
 SUBMODULE = "160000"
+MERGES = "Foreplan-Merges: "  # in the message of saved work, before each commit that the step merged
+_ID = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")
 _PLAIN_FILE = "100644"
+_REMEMBERED = 256
 _BATCH = 100  # objects in memory at once
 _HEADS = ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name")
 
@@ -30,6 +35,15 @@ def ref_part(name: str) -> str:
     return f"{plain or 'x'}.{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
 
+def _remember(memory: dict[K, V], key: K, value: V, *names: str) -> V:
+    """Keep a fact about objects, if they are all named by id and so can never change."""
+    if len(memory) >= _REMEMBERED:
+        memory.clear()
+    if all(map(_ID.fullmatch, names)):
+        memory[key] = value
+    return value
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
     path: str  # from the top of the repository
@@ -39,23 +53,61 @@ class Change:
     new_blob: str
 
 
+@dataclass(frozen=True, slots=True)
+class Commit:
+    tree: str
+    parents: tuple[str, ...]
+    message: str
+
+
 @dataclass(frozen=True)
 class Repository:
     top: Path
     common: Path  # the git folder that all worktrees share
+    admin: Path  # that of this worktree, which is the same unless it is a linked one
     prefix: str  # the project's folder within the repository: "" or "some/folder/"
+    borrowed: str = ""  # a further folder of objects to read
 
     @staticmethod
     def find(root: Path) -> Repository | None:
         if not any((folder / ".git").exists() for folder in (root, *root.parents)):
             return None
-        answer = Git(root)("rev-parse", "--show-toplevel", "--git-common-dir", "--show-prefix")
-        top, common, prefix = answer.split("\n")[:3]
-        return Repository(Path(top), (root / common).resolve(), prefix)
+        asked = ("--show-toplevel", "--git-common-dir", "--absolute-git-dir", "--show-prefix")
+        top, common, admin, prefix = Git(root)("rev-parse", *asked).split("\n")[:4]
+        return Repository(Path(top), (root / common).resolve(), Path(admin), prefix)
 
     @cached_property
     def git(self) -> Git:
-        return Git(self.top)
+        return Git(self.top, {"GIT_ALTERNATE_OBJECT_DIRECTORIES": self.borrowed} if self.borrowed else {})
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """The user's git configuration, as it was when it was first needed after `refresh`."""
+        fields = self.git.split("config", "-z", "--list", "--show-scope")
+        entries = (
+            entry.partition("\n")
+            for scope, entry in zip(fields[::2], fields[1::2], strict=True)
+            if scope != "command"
+        )
+        return {key: value if given else "true" for key, given, value in entries}
+
+    def refresh(self) -> None:
+        vars(self).pop("settings", None)
+
+    @property
+    def sparse(self) -> bool:
+        """Whether lanes follow a sparse checkout: only in a partial clone, which lacks the other files."""
+        on = {key for key, value in self.settings.items() if value.lower() in ("true", "yes", "on", "1")}
+        partial = "extensions.partialclone" in self.settings or any(key.endswith(".promisor") for key in on)
+        return partial and "core.sparsecheckout" in on
+
+    @cached_property
+    def _commits(self) -> dict[str, Commit]:
+        return {}
+
+    @cached_property
+    def _changes(self) -> dict[tuple[str, str], list[Change]]:
+        return {}
 
     @cached_property
     def reftable(self) -> bool:
@@ -75,22 +127,58 @@ class Repository:
         """A path of git's as the plan would write it."""
         return posixpath.relpath(f"/{path}", f"/{self.prefix}")
 
-    def covers(self, patterns: Iterable[str], path: str) -> bool:
-        return covers(patterns, self.local(path))
+    def covers(self, patterns: Collection[str], path: str) -> bool:
+        return manifests.in_scope(patterns, self.local(path))
+
+    def ref(self, name: str) -> str | None:
+        """Where HEAD or a full ref points. Most have a file of their own, which saves starting git."""
+        text = files.text((self.admin if name == "HEAD" else self.common) / name).strip()
+        if name == "HEAD" and text.startswith("ref: refs/heads/"):
+            text = files.text(self.common / text.removeprefix("ref: ")).strip()
+        return text if _ID.fullmatch(text) else self.git.resolve(name)
+
+    def read(self, commit: str) -> Commit:
+        """A commit, by its id."""
+        if found := self._commits.get(commit):
+            return found
+        head, _, message = self.git.run("cat-file", "commit", commit)[1].partition("\n\n")
+        tree, *parents = re.findall(r"(?m)^(?:tree|parent) (\w+)$", head)
+        return _remember(self._commits, commit, Commit(tree, tuple(parents), message), commit)
+
+    def parent(self, commit: str) -> str:
+        return self.read(commit).parents[0]
+
+    def merged(self, work: str, onto: str) -> list[str]:
+        """The commits that saved work has merged, which must be parents of it when it goes on `onto`."""
+        named = re.findall(rf"(?m)^{MERGES}(\w+)$", self.read(work).message)
+        return [commit for commit in named if not self._is_ancestor(commit, onto)]
 
     def commit(self, tree: str, message: str, *parents: str) -> str:
-        options = [part for parent in dict.fromkeys(parents) for part in ("-p", parent)]
-        return self._committer("commit-tree", tree, *options, stdin=message.replace("\0", ""))
+        parents, message = tuple(dict.fromkeys(parents)), message.replace("\0", "")
+        options = [part for parent in parents for part in ("-p", parent)]
+        commit = self._committer("commit-tree", tree, *options, stdin=message)
+        _remember(self._commits, commit, Commit(tree, parents, message), tree, *parents)
+        return commit
 
     def changes(self, old: str, new: str) -> list[Change]:
+        # By tree where it is known, since saved work and its candidate are mostly the same change.
+        old, new = (found.tree if (found := self._commits.get(name)) else name for name in (old, new))
+        if (known := self._changes.get((old, new))) is not None:
+            return list(known)
         fields = self.git.split("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
         heads = (head[1:].split() for head in fields[::2])
         pairs = zip(heads, fields[1::2], strict=True)
-        return [Change(path, head[0], head[2], head[1], head[3]) for head, path in pairs]
+        changes = [Change(path, head[0], head[2], head[1], head[3]) for head, path in pairs]
+        return list(_remember(self._changes, (old, new), changes, old, new))
+
+    def changed_by(self, commit: str) -> list[str]:
+        """What a commit changes, as the plan would write it."""
+        return self.paths(self.parent(commit), commit)
 
     def strays(self, work: str, writes: Collection[str]) -> list[Change]:
         """What a commit changes outside `writes`."""
-        return [change for change in self.changes(f"{work}^", work) if not self.covers(writes, change.path)]
+        changes = self.changes(self.parent(work), work)
+        return [change for change in changes if not self.covers(writes, change.path)]
 
     def paths(self, old: str, new: str) -> list[str]:
         """What differs, as the plan would write it."""
@@ -107,7 +195,7 @@ class Repository:
         if not changes:
             return work
         entries = [f"{change.mode} {change.blob}\t{change.path}\0" for change in changes]
-        return self.commit(self.edited(work, entries), "Work within scope", f"{work}^")
+        return self.commit(self.edited(work, entries), "Work within scope", self.parent(work))
 
     def edited(self, tree: str, entries: Iterable[str]) -> str:
         """A tree with these entries, written as `git update-index -z --index-info` takes them."""
@@ -115,15 +203,17 @@ class Repository:
             git = self.git.using(GIT_INDEX_FILE=Path(folder, "index"))
             git("read-tree", tree)
             git("update-index", "--add", "--replace", "-z", "--index-info", stdin="".join(entries))
-            return git("write-tree")
+            return git("write-tree", "--missing-ok")
 
     def replay(self, work: str, tip: str) -> tuple[str, list[str]]:
         """The tree of `tip` with a commit's change on top, and the files in conflict."""
-        parent, tree = self.git("rev-parse", f"{work}^", f"{work}^{{tree}}").split()
+        parent, tree = self.parent(work), self.read(work).tree
         if parent == tip:
             return tree, []
-        # The stand-in fixes the merge base, even if someone has rewritten the branch.
-        return self.merge(self.commit(f"{tip}^{{tree}}", "The branch", parent), work, parent)
+        # Stand-ins fix the merge base, even if someone has rewritten the branch or the work holds a merge.
+        if len(self.read(work).parents) > 1:
+            work = self.commit(tree, "The work", parent)
+        return self.merge(self.commit(self.read(tip).tree, "The branch", parent), work, parent)
 
     def merge(self, ours: str, theirs: str, base: str | None = None) -> tuple[str, list[str]]:
         """The merged tree, and the files in conflict. `base` is the merge base, if it is known."""
@@ -187,8 +277,10 @@ class Repository:
         return [self.local(path) for path in self.git.split("diff-tree", *search, f"{work}^", work)]
 
     def contains(self, branch: str, commit: str) -> bool:
-        tip = f"refs/heads/{branch}"
-        return self.git.run("merge-base", "--is-ancestor", commit, tip, ok=(0, 1, 128))[0] == 0
+        return self._is_ancestor(commit, f"refs/heads/{branch}")
+
+    def _is_ancestor(self, commit: str, of: str) -> bool:
+        return self.git.run("merge-base", "--is-ancestor", commit, of, ok=(0, 1, 128))[0] == 0
 
     def submodules(self, commit: str) -> list[tuple[str, str]]:
         """The path and commit of each."""
@@ -196,7 +288,7 @@ class Repository:
         return [(path, pinned) for mode, _, pinned, path in entries if mode == SUBMODULE]
 
     def tip(self, branch: str) -> str:
-        if tip := self.git.resolve(f"refs/heads/{branch}"):
+        if tip := self.ref(f"refs/heads/{branch}"):
             return tip
         raise GitError(f"the branch {branch} is gone\n  Resume the run, which restores it.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -48,7 +48,12 @@ def _problem(program: str) -> str:
 
 
 def wrapper(
-    *, writable: Sequence[Path], readable: Sequence[Path], hidden: Sequence[Path], agent: bool
+    *,
+    writable: Sequence[Path],
+    readable: Sequence[Path],
+    hidden: Sequence[Path],
+    links: Mapping[Path, Path],
+    agent: bool,
 ) -> tuple[str, ...]:
     """The command line to put before a program. The rule for the longest path wins."""
     for program, variable, default, name, settings in _AGENT_FOLDERS if agent else ():
@@ -69,6 +74,8 @@ def wrapper(
     line = [require(), *_BASE]
     for path, option in sorted(rules.items()):
         line += [option, str(path)] if option == "--tmpfs" else [option, str(path), str(path)]
+    for link, target in links.items():
+        line += ["--symlink", str(target), str(link)]
     for path, option in rules.items():
         if option == "--tmpfs":  # so that a write fails, and does not just vanish
             line += ["--remount-ro", str(path)]

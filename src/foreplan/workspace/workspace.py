@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +21,11 @@ from foreplan.plan.globs import covers
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
-from foreplan.workspace import environment, files, sandbox
+from foreplan.workspace import environment, files, manifests, sandbox
 from foreplan.workspace.checkout import Checkout, Mirror
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.git import GitError
-from foreplan.workspace.lane import Kind, Lane
+from foreplan.workspace.lane import NEST, Kind, Lane
 from foreplan.workspace.pool import Pool, release_later
 from foreplan.workspace.repository import Repository
 from foreplan.workspace.start import Start, find_base, find_start
@@ -67,6 +67,18 @@ class Workspace:
         name = re.sub(r"[^A-Za-z0-9]+", "-", self.root.name)[:16].strip("-") or "project"
         return Pool(self.repository, user_cache_path("foreplan").resolve() / f"{name}-{key}", self._secrets)
 
+    @cached_property
+    def _siblings(self) -> dict[Path, Path]:
+        """Links to make beside the lanes, to the dependencies that are beside the checkout."""
+        repository, commands = self.repository, (self.config.setup or "", *self.config.check)
+        paths = manifests.siblings(repository.git, commands, repository.prefix)
+        links = {Path(os.path.normpath(self.pool.folder / NEST / "lane" / path)): path for path in paths}
+        return {
+            link: (repository.top / path).resolve()
+            for link, path in links.items()
+            if self.pool.folder in link.parents and not re.match(r"_$|(work|check|view)-\d", link.name)
+        }
+
     def head(self) -> str | None:
         return self.checkout.head()
 
@@ -90,6 +102,8 @@ class Workspace:
 
     def open_branch(self, branch: str, base: str) -> None:
         repository = self.repository
+        repository.refresh()
+        vars(self).pop("_siblings", None)
         if branch in self._fresh:  # an older run of the same name may have left its backup
             self._fresh.discard(branch)
             repository.git("update-ref", repository.backup_ref(branch), base)
@@ -97,7 +111,7 @@ class Workspace:
             repository.move(branch, repository.git.resolve(repository.backup_ref(branch)) or base, None)
 
     def diff(self, commit: str) -> str:
-        return self.repository.patch(f"{commit}^", commit)
+        return self.repository.patch(self.repository.parent(commit), commit)
 
     def conflicts(self, branches: Iterable[str]) -> list[tuple[str, str, list[str]]]:
         """The pairs of branches that would not merge, and in which files."""
@@ -119,20 +133,21 @@ class Workspace:
         trace: Trace,
         *,
         commands: Sequence[str] = (),
+        writes: Collection[str] = (),
         agent: bool = False,
     ) -> AsyncIterator[tuple[Lane, Place]]:
         """A lane at a commit, set up, and the place to run programs in it. `commands` is what will run."""
         place = replace(place, marker=place.marker or os.urandom(8).hex())
         setup = "" if kind == "view" else self.config.setup or ""
 
-        def enter(lane: Lane) -> Place:
-            env = {**place.env, **environment.variables(lane, commands, trace)}
+        def enter(lane: Lane, shielded: bool) -> Place:
+            env = {**place.env, **environment.variables(lane, commands, trace, shielded=shielded)}
             return self._confine(replace(place, folder=lane.project, env=env), lane.tmp, lane, agent)
 
         with ExitStack() as stack:
             try:
                 lane = await off_loop(self.pool.take, kind, stack)
-                await off_loop(self._fill, lane, commit, place.marker, setup)
+                await off_loop(self._fill, lane, commit, place.marker, setup, writes)
             except OSError as error:
                 raise ForeplanError(
                     f"cannot make a lane in {self.pool.folder}: {error}\n"
@@ -141,7 +156,7 @@ class Workspace:
             if setup != lane.record.setup:
                 environment.require_isolated(setup)
                 trace.log(f"Setting up {lane.folder}: {setup}")
-                inside = await off_loop(enter, lane)
+                inside = await off_loop(enter, lane, False)
                 done = await processes.run(
                     processes.shell(setup, "run"), inside, log=trace.log, hide=environment.ACTIVE_ENVIRONMENT
                 )
@@ -152,7 +167,10 @@ class Workspace:
                     )
                 await off_loop(lane.note_setup, setup)
             try:
-                yield lane, await off_loop(enter, lane)
+                yield (
+                    lane,
+                    await off_loop(enter, lane, agent or any(map(environment.installs_editable, commands))),
+                )
             finally:
                 # A command may leave a server running, which then keeps the lane and its ports.
                 if not lane.record.ref and (agent or kind != "work"):
@@ -192,12 +210,13 @@ class Workspace:
             async with self.lane("view", commit, place, trace, agent=True) as (lane, inside):
                 if mirror:
                     await off_loop(self._copy_checkout, lane, mirror)
-                async with self.checkout.guard(trace):
-                    lane.begin(ref := f"refs/foreplan/views/{os.urandom(8).hex()}", ())
-                    try:
-                        yield inside
-                    finally:
-                        changed = await off_loop(self._written, lane, mirror.tree if mirror else commit, ref)
+                before = await off_loop(self.checkout.look)
+                lane.begin(ref := f"refs/foreplan/views/{os.urandom(8).hex()}", ())
+                try:
+                    yield inside
+                finally:
+                    changed = await off_loop(self._written, lane, mirror.tree if mirror else commit, ref)
+                await off_loop(self.checkout.report, before, trace)
         if changed:
             raise NotReadOnly(f"the agent may only read, but it changed {listing(changed)}")
 
@@ -224,6 +243,7 @@ class Workspace:
             writable=[tmp] if read_only else [tmp, folder],
             readable=[self.checkout.found.common] if self.checkout.found else [],
             hidden=[self.state, self.repository.top, self.pool.folder] if lane else [self.state],
+            links=self._siblings if lane else {},
             agent=agent,
         )
         caches = {
@@ -233,7 +253,8 @@ class Workspace:
         }
         return replace(place, env={**place.env, **caches}, wrapper=wrapper)
 
-    def _fill(self, lane: Lane, commit: str, marker: str, setup: str) -> None:
+    def _fill(self, lane: Lane, commit: str, marker: str, setup: str, writes: Collection[str]) -> None:
+        lane.renew(self.root, self.pool.owner)
         record, repository = lane.record, self.repository
         stale = record.setup != setup
         if setup and not stale and record.setup_commit != commit:
@@ -246,7 +267,12 @@ class Workspace:
         entries = () if lane.kind == "view" else self.config.copy_
         copies = [path for entry in entries for path in self.checkout.copies(entry)]
         names = [path.relative_to(repository.top).as_posix() for path in copies]
-        lane.lay(commit, marker, names, bare=stale)
+        lane.lay(commit, marker, names, writes, bare=stale)
+        for link, target in self._siblings.items():
+            if link.resolve() != target:
+                link.unlink(missing_ok=True)
+                with suppress(FileExistsError):  # another lane has just made it
+                    link.symlink_to(target)
         for path, name in zip(copies, names, strict=True):
             files.copy(path.resolve(), files.make_room(lane.folder, name))
 

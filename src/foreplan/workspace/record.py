@@ -1,0 +1,46 @@
+"""What a lane remembers between processes."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from foreplan.workspace import files
+
+
+@dataclass
+class Record:
+    home: list[str] = field(default_factory=list)  # paths that exist for as long as its project has not moved
+    owner: str = ""  # tells its repository from a later one at the same path
+    admin: str = ""  # its folder under .git/worktrees, if an earlier version made it as a worktree
+    sparse: bool = False
+    commit: str = ""  # where it was last put
+    tree: str = ""  # its files when they were last laid or saved
+    setup: str = ""  # the command that made it usable,
+    setup_commit: str = ""  # on what,
+    setup_time: float = 0.0  # and when
+    kept: list[str] = field(default_factory=list)  # what `setup` made
+    refreshed: dict[str, str] = field(default_factory=dict)  # tracked files that it changed, and to what
+    copied: list[str] = field(default_factory=list)
+    submodules: list[str] = field(default_factory=list)
+    marker: str = ""  # of the processes that may be in it
+    ref: str = ""  # where its work is to be saved; empty when there is none
+    writes: list[str] = field(default_factory=list)
+    merged: list[str] = field(default_factory=list)  # commits that the step's earlier attempts merged
+
+    @staticmethod
+    def load(path: Path) -> Record:
+        try:
+            return Record(**json.loads(files.text(path)))
+        except (ValueError, TypeError):
+            return Record()
+
+    def store(self, path: Path) -> None:
+        (draft := path.with_suffix(".new")).write_text(json.dumps(vars(self)))
+        draft.replace(path)
+
+    @property
+    def stranded(self) -> bool:
+        """Whether its project is no longer where it was."""
+        return not all(Path(path).exists() for path in self.home or [self.admin])
