@@ -19,7 +19,6 @@ def migrate(direction: str, record: str) -> None:
     if db.execute("SELECT serving FROM traffic").fetchone()[0]:
         sys.exit("the service is still taking traffic")
     script = Path("migrations", f"{migration}.{direction}.sql")
-    # A `once` command that fails still has its undo run, so there may be nothing to take back.
     if db.execute(record, (migration,)).rowcount:
         if not script.is_file():
             sys.exit(f"there is no {script}")

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -31,3 +32,14 @@ def cli(tmp_path):
 def example(cli, repository):
     """Copies an example into the folder of `cli`."""
     return lambda name: shutil.copytree(repository / "examples" / name, cli.folder, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def shop_server(postgres, monkeypatch):
+    """The server for the migration example, which names its own databases."""
+    monkeypatch.setenv("PGHOST", str(postgres.folder))
+    monkeypatch.setenv("PGUSER", "postgres")
+    monkeypatch.setenv("PATH", f"{postgres.bin}{os.pathsep}{os.environ['PATH']}")
+    yield postgres
+    for name in ("shop_staging", "shop_production"):
+        postgres.sql("postgres", f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")

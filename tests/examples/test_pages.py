@@ -50,6 +50,14 @@ def test_the_page_of_an_example(cli, example, name, database, query, rows):
     assert cli.sql(database, query) == rows
 
 
+def test_the_page_of_the_migration(cli, example, shop_server):
+    example("migration")
+    follow(cli.folder / "README.md", cli)
+    assert (
+        shop_server.sql("shop_production", "SELECT count(cents), sum(cents) FROM orders") == "5001|12504499"
+    )
+
+
 def test_the_readme(cli, repository):
     page = cli.write(
         "page.md", re.sub(r"```console\n.*?```\n", "", (repository / "README.md").read_text(), flags=re.S)
