@@ -180,6 +180,7 @@ class Auditor:
             receipts = {short(r.step): r for r in project.receipts(RUN)} if result else {}
         steps = {short(id): step for id, step in result.steps.items()} if result else {}
         self._order(entries)
+        evidence = self._evidence()
         for name, spec in self.scenario.specs.items():
             acts, undos = ([e for e in entries if e[:2] == (what, name)] for what in ("act", "undo"))
             step, receipt = steps.get(name), receipts.get(name)
@@ -188,7 +189,9 @@ class Auditor:
             if spec.once and (len(acts) > 1 or len(undos) > 1):
                 raise Breach(f"repeated: {name} acted {len(acts)} times and was undone {len(undos)} times")
             if len(acts) > self.finished.get(name, len(acts)):
-                raise Breach(f"repeated: {name} ran again after it was done")
+                if name not in evidence:
+                    raise Breach(f"repeated: {name} ran again after it was done")
+                self.finished[name] = len(acts)
             if len({act.key for act in acts}) > 1:
                 raise Breach(f"repeated: {name} ran under two keys")
             if spec.once and ((acts and not receipt) or (undos and not undone)) and state != "in_doubt":
@@ -207,6 +210,12 @@ class Auditor:
             if stray := [output for output in outputs if output != own]:
                 raise Breach(f"misplaced: {name} gave {own}, but has {stray[0]}")
         return result
+
+    def _evidence(self) -> set[str]:
+        """The `read` steps that may have been tried again since the last look, for a `once` step to come."""
+        specs = self.scenario.specs
+        coming = [spec for spec in specs.values() if spec.once and spec.name not in self.finished]
+        return {name for spec in coming for name in self.scenario.needs(spec) if specs[name].kind == "read"}
 
     def _order(self, entries: list[Entry]) -> None:
         scenario, before = self.scenario, dict[tuple[str, str], Entry]()

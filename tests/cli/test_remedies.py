@@ -133,8 +133,9 @@ def test_an_undo_that_keeps_something_is_not_complete_until_it_is_forced(cli):
     cli("run", "p.md", "--yes")
     with Project(cli.folder) as project:
         found = project.preview_undo("p")
-        lists = (found.undone, found.kept, found.blockers, project.preview_undo("p", force=True).kept)
-        assert [[it.step for it in some] for some in lists] == [["note"], ["expand"], ["contract"], []]
+        lists = (found.undone, found.kept, project.preview_undo("p", force=True).kept)
+        assert [[it.step for it in some] for some in lists] == [["note"], ["expand"], []]
+        assert found.blockers == ["contract"]
     cli("undo", "p", code=1)
     assert offered(cli) == [("undo --force", "if nothing that they hold is still needed")]
     assert cli.effects() == ["unnoted"]

@@ -128,7 +128,7 @@ class World:
             assert event.step not in self.disproved
         if isinstance(event, ev.StepReopened):
             assert self.run.nodes[event.step].step.always
-            self.finished.remove(event.step)
+            self.finished.discard(event.step)  # it may also have failed, or been skipped
             self.landed.discard(event.step)
         if isinstance(event, ev.VersionAdopted):
             self.disproved.clear()

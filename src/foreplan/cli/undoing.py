@@ -40,7 +40,7 @@ def _lines(found: UndoPreview, unforced: UndoPreview) -> list[Line]:
     lines += _receipts("Undoes", found.undone) or [[("Undoes".ljust(12), "dim"), "nothing"]]
     lines += _receipts("Keeps", found.kept)
     if unforced.kept:
-        blockers, kept = (listing([it.step for it in some]) for some in (unforced.blockers, unforced.kept))
+        blockers, kept = listing(unforced.blockers), listing([it.step for it in unforced.kept])
         fate = "--force undoes that too" if found.kept else "undoing that may lose all that is left"
         lines += hanging(
             [" " * 12], f"{blockers} cannot be undone, and depended on {kept}: {fate}.", "yellow"

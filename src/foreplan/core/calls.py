@@ -16,7 +16,6 @@ from foreplan.core.readiness import Readiness
 from foreplan.core.state import Run
 from foreplan.errors import Failed
 from foreplan.plan import conditions, policy, references, schemas
-from foreplan.plan.asks import unread
 from foreplan.plan.model import Json
 
 REPEATS = "A step before it has acted again since it ran, so this clean-up is due a second time."
@@ -79,9 +78,7 @@ class Calls:
             return opening(node, resolved, digest, REPEATS * repeats)
         if gate.reply is None:
             return False if node.state == "waiting" else opening(node, resolved, digest, REPEATS * repeats)
-        if asks and gate.reply.value is False and step.id in unread(node.stream.plan):
-            self._outcomes.fail(node, "refused", f"{gate.reply.by} answered no")
-        elif asks:
+        if asks:
             answer = schemas.reading(step.returns, self._facts.secrets.reveal(gate.reply.value))
             self._emit(ev.Produced(step=node.id, output=self._facts.secrets.seal(answer)))
         elif gate.reply.value is not True:

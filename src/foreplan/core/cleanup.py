@@ -36,10 +36,12 @@ def is_owed(node: Node) -> bool:
 
 
 def is_outdated(node: Node) -> bool:
-    """Whether something has acted before a finished `always` step since it ran, as a retry does."""
-    if not node.step.always or node.state != "done" or node.action is None or node.edges.unmet:
+    """Whether something has acted before an `always` step since that ended, as a retry does."""
+    if node.edges.unmet or node.state not in ("done", "skipped", "failed"):
         return False
-    since = node.action.index
+    if node.state == "failed" and has_acted_once(node):  # a person has to say what it did
+        return False
+    since = node.action.index if node.action and node.state == "done" else node.result.index
     return any(
         (action := before.action) is not None
         and action.index > since
@@ -47,6 +49,14 @@ def is_outdated(node: Node) -> bool:
         and action.intent.effect != "read"
         for before in ancestors(node)
     )
+
+
+def has_acted_once(node: Node) -> bool:
+    """Whether the step has made a call that may not happen twice, as far as anyone knows."""
+    action, receipt = node.action, node.receipt
+    if receipt is not None and receipt.intent.effect == "once" and receipt.happened is not False:
+        return True
+    return action is not None and action.intent.effect == "once" and action.happened is not False
 
 
 def undone_work(run: Run) -> list[Node]:

@@ -19,7 +19,8 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
     if run.cancel and run.mode == "cancelling" and all(node.edges.ended or run.cancel.now for node in owed):
         why = f": {run.cancel.why}" if run.cancel.why else ""
         doubt = f"\n{prompts.summary(open)}" if open else ""
-        return ev.RunStopped(state="cancelled", reason=f"{run.cancel.by} cancelled it{why}{doubt}{left}")
+        reason = f"{run.cancel.by} cancelled it{why}{doubt}{_left_by_children(run)}{left}"
+        return ev.RunStopped(state="cancelled", reason=reason)
     if interrupted and (unfinished or run.undo):
         return ev.RunStopped(state="interrupted", reason="it was interrupted")
     if open:
@@ -36,10 +37,8 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
         return _rolled_back(run, run.undo, left)
     if failed := next((node for node in unfinished if node.state == "failed"), None):
         summary = failed.reason.partition("\n")[0]
-        standing = (_standing(run, s, s.rollback) for s in run.streams.values() if s.rollback is not None)
-        return ev.RunStopped(
-            state="failed", reason=f'step "{failed.id}" failed: {summary}{"".join(standing)}{left}'
-        )
+        reason = f'step "{failed.id}" failed: {summary}{_left_by_children(run)}{left}'
+        return ev.RunStopped(state="failed", reason=reason)
     try:
         return ev.RunStopped(state="done", output=run.root.output(run.start.inputs))
     except BadReference as error:
@@ -53,10 +52,11 @@ def _rolled_back(run: Run, request: ev.UndoRequested, left: str) -> ev.RunStoppe
             return ev.RunStopped(state="failed", reason=why + _standing(run, run.root, request) + left)
         return ev.RunStopped(state="interrupted", reason=f"still to undo: {_names(remaining)}")
     reason = f"rolled back because {request.why}" if request.automatic else f"{request.by} undid it"
-    reason += _standing(run, run.root, request)
-    if unsure := [node.id for node in run.nodes.values() if node.action and node.action.unsure is not None]:
-        reason += f"\nMay have acted, and not undone: {', '.join(unsure)}"
-    return ev.RunStopped(state="undone", reason=reason + left)
+    return ev.RunStopped(state="undone", reason=reason + _standing(run, run.root, request) + left)
+
+
+def _left_by_children(run: Run) -> str:
+    return "".join(_standing(run, it, it.rollback) for it in run.streams.values() if it.rollback is not None)
 
 
 def _standing(run: Run, scope: Stream, request: ev.UndoRequested) -> str:
@@ -66,8 +66,11 @@ def _standing(run: Run, scope: Stream, request: ev.UndoRequested) -> str:
         text += f"\nNot undone: {_names(found.undone)}"
     if found.final:
         text += f"\nCannot be undone: {_names(found.final)}"
+    if found.unrecorded:
+        text += f"\nMay have acted, and not undone: {', '.join(node.id for node in found.unrecorded)}"
     if found.kept:
-        text += f"\nKept, because {_names(found.blockers)} depended on it: {_names(found.kept)}"
+        blockers = ", ".join(node.id for node in reversed(found.blockers))
+        text += f"\nKept, because {blockers} depended on it: {_names(found.kept)}"
     return text
 
 

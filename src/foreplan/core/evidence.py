@@ -36,14 +36,14 @@ def reads(node: Node) -> list[Node]:
 
 
 def stale(run: Run, node: Node, now: float) -> list[Node]:
-    """Those of its `reads` after which the run has waited, for over a minute or beyond its process."""
-    history = run.history
-    return [
-        before
-        for before in reads(node)
-        if before.result.index < history.waited
-        and (before.result.index < history.resumed or now - (before.result.finished or now) > FRESH_FOR)
-    ]
+    """Those of its `reads` since which the run has stood still: for a person, or for want of a process."""
+    found = []
+    for before in reads(node):
+        result, history = before.result, run.history
+        waited, resumed = result.index < history.waited, result.index < history.resumed
+        if (waited and resumed) or ((waited or resumed) and now - (result.finished or now) > FRESH_FOR):
+            found.append(before)
+    return found
 
 
 def judge(node: Node, fresh: Mapping[Node, Json], facts: Facts, readiness: Readiness) -> Findings:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 
 from foreplan.core.node import Node
 
@@ -46,6 +46,16 @@ def _before(node: Node) -> list[Node]:
 def ancestors(*nodes: Node) -> Iterator[Node]:
     """All that comes before any of the nodes, nearest first, across streams."""
     return _reach((other for node in nodes for other in _before(node)), _before)
+
+
+def reliant(nodes: Collection[Node], on: Iterable[Node]) -> list[Node]:
+    """Those of the nodes that have any of `on` among their ancestors."""
+    later: dict[Node, list[Node]] = {}
+    for node in _reach(nodes, _before):
+        for other in _before(node):
+            later.setdefault(other, []).append(node)
+    found = set(_reach((node for it in on for node in later.get(it, ())), lambda it: later.get(it, ())))
+    return [node for node in nodes if node in found]
 
 
 def lineage(node: Node) -> Iterator[Node]:

@@ -14,7 +14,7 @@ in a lane, and all are journalled alike. `outcomes.py` says which phase follows 
 
 A step is `waiting` while a person must answer or approve, and `in_doubt` while nobody knows what it did.
 `done`, `failed`, `skipped` and `waived` end it, but a person or a revision can restart it, and an undo
-takes it through `running` to `undone`.
+takes it through `running` to `undone`. That includes one that was skipped when it was redone.
 
 Every change of state is one of the moves below. Any other is a fault in Foreplan, or a damaged journal.
 """
@@ -49,7 +49,7 @@ class Move(NamedTuple):
 HOLD            = Move("hold",              OPEN,                                       "pending")
 ASK             = Move("ask a person",      OPEN,                                       "waiting")
 ANSWER          = Move("answer",            frozenset({"waiting"}),                     "pending")
-START           = Move("start an attempt",  OPEN | ACTED,                               "running")
+START           = Move("start an attempt",  OPEN | ACTED | {"skipped"},                 "running")
 END             = Move("end an attempt",    frozenset({"running", "in_doubt"}),         "pending")
 FINISH          = Move("finish",            OPEN,                                       "done")
 FAIL            = Move("fail",              OPEN | {"in_doubt"},                        "failed")

@@ -255,6 +255,8 @@ class Outcomes:
         elif node.attempts.spent > node.retries:
             doubt = reason.partition("\n")[0]
             self.fail(node, "failed", f"it did not act, and has no attempts left ({doubt})")
+        elif self._crashing:
+            self._give_up_restarting(node, "act")
 
     def _probed_before_retry(self, node: Node, outcome: Outcome) -> None:
         """A person has asked for the command to run again. Their word stands unless its probe denies it."""

@@ -117,15 +117,18 @@ class Phases:
             and readers.in_result(node)
         ):
             self.readiness.want(node)
-        if node.step.always and not self.paused and cleanup.is_outdated(node):
-            reason = "a step before it has acted since it ran"
-            self._emit(ev.StepReopened(step=node.id, reason=reason, afresh=True))
+        if node.step.always and cleanup.is_outdated(node):  # also when paused, or the run could end as done
+            reason = "a step before it has acted since it ended"
+            ran = node.action is not None and node.action.happened is not False
+            self._emit(ev.StepReopened(step=node.id, reason=reason, afresh=ran))
             return self._next(node)
         return None
 
     def can_probe(self, node: Node) -> bool:
         doubt = node.doubt
-        return doubt is not None and not doubt.probed and self._facts.catalogue.can_probe(node.step)
+        if doubt is None or doubt.probed or doubt.about == "crashes":
+            return False
+        return self._facts.catalogue.can_probe(node.step)
 
     def _call(self, node: Node) -> Next | None:
         calls = self.calls
@@ -280,9 +283,7 @@ class Phases:
         """An undo acts only on what is known: that the step acted, and what it gave."""
         node = receipt.node
         if receipt.happened is None:
-            failure = node.reason.partition("\n")[0]
-            reason = f"{failure}\nThe rollback has to know whether it acted before it failed."
-            self._emit(ev.StepInDoubt(step=node.id, reason=reason, about="failure"))
+            self.readiness.ask_if_it_acted(node, "The rollback")
         elif not receipt.known and self._undo_reads_output(receipt.step):
             self.readiness.want(node)
             self.readiness.hold(node, "output", "")
@@ -359,7 +360,7 @@ class Phases:
         return Job(node, intent, assumptions=assumptions, evidence=stale)
 
     def stale(self, node: Node) -> list[Node]:
-        once = self._run.history.waited and self._facts.catalogue.effect(node.step) == "once"
+        once = node.edges.needs and self._facts.catalogue.effect(node.step) == "once"
         return evidence.stale(self._run, node, self.now) if once else []
 
     def weigh(self, node: Node, fresh: Mapping[Node, Json]) -> evidence.Findings | None:

@@ -35,11 +35,40 @@ def in_result(node: Node) -> bool:
     return node.step.id in _mentioned(given, expected)
 
 
+def leftovers(node: Node) -> list[Node]:
+    """The steps that failed but may have acted, and whose outputs this clean-up takes as arguments."""
+    if not (node.step.always and node.step.args):
+        return []
+    named = _mentioned(node.step.args, ())
+    return [
+        before
+        for before in node.edges.after
+        if before.stream is node.stream
+        and before.step.id in named
+        and before.result.cause is not None
+        and before.receipt is not None
+        and before.receipt.happened is not False
+    ]
+
+
 def is_read(node: Node) -> bool:
-    """Whether a reference or a condition anywhere in its plan reads the step's output."""
+    """Whether a reference or a condition reads the step's output, in its plan or beyond."""
+    return _read_here(node) or _passed_on(node)
+
+
+def is_heeded(node: Node) -> bool:
+    """Whether a no from the step is read in time. The parent plan comes too late to stop the next step."""
+    last = all(other.stream is not node.stream for other in node.edges.dependants)
+    return _read_here(node) or (last and _passed_on(node))
+
+
+def _read_here(node: Node) -> bool:
     if node.step.expect or in_result(node):
         return True
-    if any(node in sources(other) for other in node.edges.dependants if other.stream is node.stream):
-        return True
-    parent = node.stream.parent  # with no `output` of its own, a child plan passes on all its steps'
+    return any(node in sources(other) for other in node.edges.dependants if other.stream is node.stream)
+
+
+def _passed_on(node: Node) -> bool:
+    """With no `output` of its own, a child plan passes on those of all its steps."""
+    parent = node.stream.parent
     return parent is not None and node.stream.plan.output is None and is_read(parent)

@@ -59,11 +59,24 @@ class Readiness:
             return not run.unknown or self.knows(node, readers.sources(node))
         return False
 
+    def ask_if_it_acted(self, node: Node, asker: str) -> None:
+        """Put a failed command in doubt, now that something depends on how far it got."""
+        if node.state in OPEN:
+            reason = "it had failed, and was not run again"
+            self._emit(ev.StepEnded(step=node.id, state="failed", reason=reason, cause="exited"))
+        failure = node.reason.partition("\n")[0]
+        reason = f"{failure}\n{asker} has to know whether it acted before it failed."
+        self._emit(ev.StepInDoubt(step=node.id, reason=reason, about="failure"))
+
     def knows(self, node: Node, sources: Iterable[Node]) -> bool:
         """Whether all these outputs are known. If not, the step holds, and a person is asked for them."""
-        unknown = [source for source in sources if not source.result.known and source.state != "failed"]
+        left = readers.leftovers(node)
+        unknown = [it for it in sources if not it.result.known and (it in left or it is node or _gave(it))]
         for source in unknown:
-            self.want(source)
+            if source.receipt is None or source.receipt.happened is not None:
+                self.want(source)
+            elif source.doubt is None:
+                self.ask_if_it_acted(source, f'The clean-up "{node.id}"')
         if unknown:
             self.hold(node, "output", f'nobody knows the output of "{unknown[0].id}"')
         return not unknown
@@ -75,6 +88,8 @@ class Readiness:
     def names(self, node: Node, absent: Json) -> dict[str, Json]:
         """What the step's references and conditions see, with secrets restored."""
         names = node.stream.names(node.before, self._run.start.inputs, absent)
+        if absent is references.SKIPPED:  # a condition still sees a failed step as null
+            names["steps"] |= {it.step.id: it.result.output for it in readers.leftovers(node)}
         return revealed(names, self._facts.secrets)
 
     def join(self, node: Node) -> None:
@@ -133,11 +148,11 @@ class Readiness:
         if node.kind.source == "person":
             reply = node.gate.reply if node.gate else None
             said = BOOLEANS.get(output.strip().lower()) if isinstance(output, str) else output
-            if said is False and reply and not node.result.by_hand and not readers.is_read(node):
+            if said is False and reply and not node.result.by_hand and not readers.is_heeded(node):
                 self._outcomes.fail(node, "refused", f"{reply.by} answered no")
         elif node.step.role == "reviewer" and isinstance(output, dict) and output.get("ok") is False:
             mended = any(other.kind.model and node in other.edges.needs for other in node.edges.dependants)
-            if not (mended or node.result.by_hand or readers.is_read(node)):
+            if not (mended or node.result.by_hand or readers.is_heeded(node)):
                 findings = "".join(f"\n- {finding}" for finding in output.get("findings") or ())
                 self._outcomes.fail(node, "blocked", f"the reviewer did not accept the work:{findings}")
         return node.state == "failed"
@@ -148,6 +163,10 @@ def revealed(names: dict[str, Json], secrets: Secrets) -> dict[str, Json]:
         root: {name: it if it is references.SKIPPED else secrets.reveal(it) for name, it in found.items()}
         for root, found in names.items()
     }
+
+
+def _gave(node: Node) -> bool:
+    return node.state in ("done", "undone")
 
 
 def _under_revision(node: Node) -> bool:

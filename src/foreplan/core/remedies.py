@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from foreplan.core import cleanup, confirmation, prompts, steering, undo
+from foreplan.core import cleanup, confirmation, evidence, prompts, steering, undo
 from foreplan.core import events as ev
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import run_flags
 from foreplan.plan.words import command, listing, short
 
@@ -25,6 +27,7 @@ REVERSED: Final = "if the effect is gone"
 STANDS: Final = "if the effect is still there"
 COMPLETE: Final = "if its work is complete"
 MENDED: Final = "if the cause is mended"
+HARMLESS: Final = "if what has changed does not matter"
 SPARE: Final = "if nothing that they hold is still needed"
 
 
@@ -73,6 +76,8 @@ def of(
             found += _group("secret", node.id, f"{node.id} needs a secret that has changed", go_on)
     settling = [remedy for node in run.nodes.values() for remedy in _unsettled(run, node)]
     found += settling
+    if run.stop is None and not live:  # after a crash, a probe or a revision may yet settle these
+        found = [remedy for remedy in found if not remedy.verdict]
     if state in ("cancelled", "undone", "failed"):
         found += _left_behind(run)
     if not live and (state in ("waiting", "interrupted") or (state != "cancelled" and settling)):
@@ -111,10 +116,10 @@ def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
     )
     match kind:
         case "confirm":
-            yes = (command(*answer, "--yes", *seen), "", "")
-            return _group(
-                kind, id, f"{id} awaits confirmation", yes, (command(*answer, "--no", *seen), "", "")
-            )
+            stale = bool(node and node.gate and node.gate.opened.call)
+            yes, no = (command(*answer, word, *seen) for word in ("--yes", "--no"))
+            options = [*(_catching_up(run, node) if node and stale else ()), (yes, HARMLESS * stale, "")]
+            return _group(kind, id, f"{id} awaits confirmation", *options, (no, "", ""))
         case "ask" | "question":
             reply = (command(*answer, "--text", "ANSWER", *seen), "", "or --yes, --no")
             return _group(kind, id, f"{id} awaits an answer", reply)
@@ -132,6 +137,15 @@ def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
     return approval(prompt)
 
 
+def _catching_up(run: Run, node: Node) -> Iterator[Option]:
+    """For a step whose evidence has changed: the repeatable work that the evidence is about."""
+    for before in dict.fromkeys(it for read in evidence.reads(node) for it in read.edges.needs):
+        if before.action is not None and before.action.intent.effect == "idempotent":
+            with suppress(ForeplanError):
+                steering.redo(run, lambda event: None, before.id, "")  # records nothing
+                yield command("redo", run.id, before.id), "", "do it again, and all that follows it"
+
+
 def _doubt(run: Run, node: Node) -> list[Remedy]:
     assert node.doubt is not None
     id, about = node.id, node.doubt.about
@@ -143,8 +157,8 @@ def _doubt(run: Run, node: Node) -> list[Remedy]:
         return _group("doubt", id, f"The process keeps dying in {id}", *options)
     if node.result.cause is not None:
         options = [
-            (done, ACTED, "even in part; the rollback goes by that"),
-            (failed, DID_NOT, "nothing to undo"),
+            (done, ACTED, "even in part"),
+            (failed, DID_NOT, "nothing to take back"),
         ]
         return _group("doubt", id, f"{id} failed, and may have acted first", *options)
     options = [(done, ACTED, "go on"), (retry, DID_NOT, "try again"), (failed, DID_NOT, "give up")]
@@ -185,7 +199,7 @@ def _unsettled(run: Run, node: Node) -> list[Remedy]:
 
 def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
     action, (done, retry, _) = node.action, _verdicts(run, node)
-    if node.receipt is not None and node.receipt.ok:
+    if node.acted and node.receipt is not None and node.receipt.ok:
         return "acted, and then failed", [(retry, MENDED, "repeat only its checks")]
     if action is None or action.intent.effect != "once" or action.happened is False:
         return "failed", [(retry, "", "try again; or edit the plan"), (done, COMPLETE, "go on")]
@@ -203,13 +217,12 @@ def _left_behind(run: Run) -> Iterator[Remedy]:
             yield from _group("cleanup", node.id, f"The clean-up {node.id} was skipped", look)
     if run.undo is None:
         return
-    for node in run.nodes.values():
-        if node.action is not None and node.action.unsure is not None:
-            look = (command("log", run.id, node.id), ACTED, "see what it did, and reverse that by hand")
-            yield from _group("kept", node.id, f"{node.id} may have acted, and was not undone", look)
     found = undo.plan(run, run.root, run.undo.force)
+    for node in found.unrecorded:
+        look = (command("log", run.id, node.id), ACTED, "see what it did, and reverse that by hand")
+        yield from _group("kept", node.id, f"{node.id} may have acted, and was not undone", look)
     if found.kept and not found.undone:
-        kept, blockers = (listing([it.node.id for it in some]) for some in (found.kept, found.blockers))
+        kept, blockers = listing([it.node.id for it in found.kept]), listing([it.id for it in found.blockers])
         force = (command("undo", run.id, "--force"), SPARE, "undo them too")
         yield from _group(
             "kept", "", f"The effects of {kept} are kept, since {blockers} cannot be undone", force

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Final, Literal, TypeAlias
 
+from foreplan.core import cleanup, prompts, readers
 from foreplan.core import events as ev
-from foreplan.core import prompts, readers
 from foreplan.core import undo as rollbacks
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import dependants, within
@@ -92,7 +92,7 @@ def _choices(id: str, open: Collection[Prompt]) -> str:
 def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Json = UNKNOWN) -> None:
     """Settle a step that is in doubt or has failed, or give an output that nobody knew."""
     node = step_of(run, id)
-    if _lacks_only_output(node):
+    if _lacks_only_output(run, node, verdict):
         if verdict != "done" or output is UNKNOWN:
             raise ForeplanError(f'step "{id}" has acted, and nobody knows its output\n  {_give(run, node)}')
         emit(ev.OutputGiven(step=id, output=output, by=by))
@@ -125,15 +125,13 @@ def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Js
             emit(rollback(node))
 
 
-def _lacks_only_output(node: Node) -> bool:
-    wanted = node.state in ("done", "pending") or node.hold == "output"
-    return (
-        not node.result.known
-        and wanted
-        and node.next != "probe"
-        and not node.undo_unsettled
-        and (node.next in JUDGING or node.hold == "output" or node.state == "done")
-    )
+def _lacks_only_output(run: Run, node: Node, verdict: Verdict) -> bool:
+    """Whether the step is known to have acted, so that there is nothing to say of it but its output."""
+    if node.result.known or node.doubt is not None or node.undo_unsettled:
+        return False
+    if node.state == "failed":  # it can still be tried again
+        return verdict == "done" and run.unknown.get(node, False)
+    return node.state == "done" or node.next in JUDGING or run.unknown.get(node, False)
 
 
 def _has_output(node: Node) -> bool:
@@ -212,12 +210,7 @@ def redo(run: Run, emit: Emit, id: str, by: str) -> None:
     for node in nodes:
         if node.attempts.running is not None or node.attempts.alive:
             raise ForeplanError(f'cannot redo "{id}": step "{node.id}" is running\n  Wait for it to end.')
-    acted = [
-        n.id
-        for n in nodes
-        if n.action and n.action.intent.effect == "once" and n.action.happened is not False
-    ]
-    if acted:
+    if acted := [node.id for node in nodes if cleanup.has_acted_once(node)]:
         raise ForeplanError(
             f'cannot redo "{id}": {listing(acted)} may not happen twice, and may have acted already\n'
             "  Add steps to the plan for what is still to do."

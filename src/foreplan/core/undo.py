@@ -6,10 +6,11 @@ left, as a new column is once the old one has been dropped. So that is kept, unl
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from foreplan.core import events as ev
-from foreplan.core.graph import ancestors, lineage, within
+from foreplan.core.graph import ancestors, lineage, reliant, within
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.core.state import Run
 
@@ -21,21 +22,23 @@ class UndoPlan:
     undone: list[ReceiptRecord]
     kept: list[ReceiptRecord]  # they have an undo, but something irreversible depended on them
     final: list[ReceiptRecord]  # they have no undo, or a later attempt of their step has taken their place
-    blockers: list[ReceiptRecord]  # those of `final` for which something is kept
+    unrecorded: list[Node]  # they may have had an effect, but hold no receipt to undo
+    blockers: list[Node]  # the steps for whose sake something is kept
 
 
 def plan(run: Run, scope: Stream, force: bool) -> UndoPlan:
     standing = [receipt for receipt in reversed(run.receipts) if receipt.stands and _in(scope, receipt.node)]
     reversible = [receipt for receipt in standing if _reversible(receipt)]
-    irreversible = [] if force else [receipt for receipt in standing if _irreversible(receipt)]
-    needed = set(ancestors(*(receipt.node for receipt in irreversible)))
+    unrecorded = [node for node in run.nodes.values() if _unrecorded(node) and _in(scope, node)]
+    lasting = [] if force else _lasting(standing, unrecorded)
+    needed = _needed_by(lasting, reversible)
     kept = [receipt for receipt in reversible if receipt.node in needed]
-    precious = {receipt.node for receipt in kept}
     return UndoPlan(
         undone=[receipt for receipt in reversible if receipt.node not in needed],
         kept=kept,
         final=[receipt for receipt in standing if not _reversible(receipt)],
-        blockers=[it for it in irreversible if precious and not precious.isdisjoint(ancestors(it.node))],
+        unrecorded=unrecorded,
+        blockers=_needing(lasting, [receipt.node for receipt in kept]),
     )
 
 
@@ -43,14 +46,50 @@ def _in(scope: Stream, node: Node) -> bool:
     return scope.parent is None or any(member.stream is scope for member in lineage(node))
 
 
+def _replaced(node: Node) -> bool:
+    return any(member.retired for member in lineage(node))
+
+
 def _reversible(receipt: ReceiptRecord) -> bool:
     return receipt.intent.undoable and receipt is receipt.node.receipt
 
 
-def _irreversible(receipt: ReceiptRecord) -> bool:
-    """A clean-up only puts back what was there, so it makes nothing else precious."""
-    retried = receipt is not receipt.node.receipt and not receipt.happened  # on a person's word
-    return not (receipt.intent.undoable or receipt.step.always or retried)
+def _lasting(standing: list[ReceiptRecord], unrecorded: list[Node]) -> list[Node]:
+    """The steps with an effect that no rollback takes back, latest first.
+
+    A clean-up is not among them: it only puts back what was there, so it makes nothing else precious.
+    """
+    nodes = [
+        receipt.node
+        for receipt in standing
+        # A failed attempt that a later one has followed is judged by that one.
+        if not receipt.intent.undoable and (receipt.happened or receipt is receipt.node.receipt)
+    ]
+    return [node for node in dict.fromkeys((*unrecorded, *nodes)) if not node.step.always]
+
+
+def _unrecorded(node: Node) -> bool:
+    """Whether the step has an undo but never got to its end, or a person has done its `once` work for it."""
+    action, step = node.action, node.step
+    if action is not None and action.unsure is not None:
+        return True
+    if not node.result.by_hand or node.acted or (step.tool is None and step.run is None):
+        return False
+    return (action.intent.effect if action else step.effect or "once") == "once"
+
+
+def _needed_by(lasting: list[Node], reversible: list[ReceiptRecord]) -> set[Node]:
+    """Nothing depends on a step that a revision has replaced, but its successor may have built on it."""
+    latest = max((node.result.index for node in lasting), default=0)
+    replaced = [it.node for it in reversible if _replaced(it.node) and it.node.result.index < latest]
+    return {*replaced, *ancestors(*lasting, *replaced)}
+
+
+def _needing(lasting: list[Node], kept: list[Node]) -> list[Node]:
+    """The reverse of `_needed_by`."""
+    first = min((node.result.index for node in kept if _replaced(node)), default=math.inf)
+    direct = set(reliant(lasting, kept)) if kept else ()
+    return [node for node in lasting if node in direct or node.result.index > first]
 
 
 class Rollback:
@@ -97,7 +136,14 @@ class Rollback:
             if any(not node.edges.ended for node in within(scope.nodes.values())):
                 return False
             found = plan(run, scope, self.request.force)
-            # Whether a failed command acted decides what is kept for it.
-            wanted = {*found.undone, *(it for it in found.blockers if it.happened is None)}
+            wanted = {*found.undone, *_undecided(found)}
             self._left, self._planned_at = [it for it in run.receipts if it in wanted], now
         return True
+
+
+def _undecided(found: UndoPlan) -> list[ReceiptRecord]:
+    """The failed commands that may not have acted, and for whose sake alone something is kept."""
+    unknown = {n: n.receipt for n in found.blockers if n.receipt and n.receipt.happened is None}
+    certain = _needed_by([node for node in found.blockers if node not in unknown], found.kept)
+    rest = [receipt.node for receipt in found.kept if receipt.node not in certain]
+    return [unknown[node] for node in _needing(list(unknown), rest)]

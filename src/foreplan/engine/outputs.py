@@ -8,7 +8,7 @@ from typing import get_args
 from foreplan.core.protocols import Decision, Outcome, Result
 from foreplan.engine.services import Services
 from foreplan.errors import Diagnostic, ForeplanError
-from foreplan.plan import values
+from foreplan.plan import schemas, values
 from foreplan.plan.model import LARGEST_OUTPUT, Json, Step
 from foreplan.plan.secrets import Secrets
 
@@ -92,4 +92,6 @@ async def given_output(services: Services, step: Step, output: object) -> Json:
         raise ForeplanError(f"the output {error}") from None
     if step.tool is not None and not services.own_executor:
         value = await services.toolbox.returned(step.tool, value)
+    if step.returns is not None and (fault := schemas.mismatch(step.returns, value)):
+        raise ForeplanError(f"the output does not fit the step's `returns`: {services.secrets.redact(fault)}")
     return services.secrets.seal(value)

@@ -18,7 +18,7 @@ class UndoPreview:
     first: list[str]  # steps that run before any undo: clean-ups, and those that must finish to be undone
     undone: list[Receipt]
     kept: list[Receipt]  # they have an undo, but one of `blockers` depended on them
-    blockers: list[Receipt]
+    blockers: list[str]  # steps
     irreversible: list[Receipt]
 
 
@@ -36,6 +36,6 @@ def preview(run: Run, force: bool, stale: bool) -> UndoPreview:
         first=[] if stale else [node.id for node in dict.fromkeys(unfinished + owed) if node.state in OPEN],
         undone=listed(found.undone),
         kept=listed(found.kept),
-        blockers=listed(found.blockers),
+        blockers=[node.id for node in found.blockers],
         irreversible=listed(found.final),
     )

@@ -156,6 +156,7 @@ def receive(run: Run, node: Node, at: float, ok: bool, settled_by: str | None) -
     """Give the step a receipt for its latest attempt to act, with its present output."""
     action, result, reply = node.action, node.result, node.gate.reply if node.gate else None
     assert action is not None
+    earlier = node.receipt
     node.receipt = ReceiptRecord(
         node,
         node.step,
@@ -169,7 +170,10 @@ def receive(run: Run, node: Node, at: float, ok: bool, settled_by: str | None) -
         action.happened,
         result.known,
     )
-    run.receipts.append(node.receipt)
+    if earlier and earlier.intent.key == action.intent.key and action.intent.effect != "once":
+        run.receipts[run.receipts.index(earlier)] = node.receipt  # redone: the same effect, in its old place
+    else:
+        run.receipts.append(node.receipt)
     if action.unsure == node.step:
         action.unsure = None
 

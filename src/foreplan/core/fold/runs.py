@@ -8,6 +8,7 @@ from foreplan.core import events as ev
 from foreplan.core.fold.queue import retry_on_new_tip
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
+from foreplan.core.outcomes import MOST_CRASHES
 from foreplan.core.state import Run
 
 FOLDS = Folds()
@@ -52,7 +53,7 @@ def _engine_started(run: Run, event: ev.EngineStarted) -> None:
                 node.attempts.pause = None
             elif pause.at > event.at:  # a clock set back must not lengthen a wait
                 node.attempts.pause = replace(pause, at=event.at)
-        if node.doubt is not None:
+        if node.doubt is not None and run.history.crashes < MOST_CRASHES:  # the probe may be the cause
             node.doubt.probed = False
 
 
@@ -84,7 +85,7 @@ def _undo_requested(run: Run, event: ev.UndoRequested) -> None:
         covered = list(within([stream.parent]))
         run.dirty_streams[stream] = None
     for node in covered:
-        if node.receipt is not None:
+        if node.receipt is not None and not (event.automatic and node.receipt.undo_failure):
             node.receipt.undo_failure, node.attempts.spent = None, 0
         if node in run.unknown:
             run.unknown[node] = False

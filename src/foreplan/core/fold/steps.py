@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from foreplan.core import events as ev
 from foreplan.core import lifecycle
 from foreplan.core.fold.attempts import receive, settle
@@ -88,7 +90,9 @@ def _step_reopened(run: Run, event: ev.StepReopened) -> None:
     run.learn(node, None, True)
     run.restart(node)
     if node.next != "join":
-        node.next = "act"
+        node.next = "probe" if node.needs_probing and not event.afresh else "act"
+    if node.action is not None:  # with an intent of its own, it no longer counts as having `acted`
+        node.action.intent = replace(node.action.intent)
     run.mark_resumable()
 
 
@@ -118,6 +122,8 @@ def _output_given(run: Run, event: ev.OutputGiven) -> None:
     run.learn(node, event.output, True)
     if node.receipt is not None:
         node.receipt.output, node.receipt.known = event.output, True
+    if node.state not in OPEN:  # its undo was held for this
+        node.hold = None
     run.dirty[node] = None
     run.mark_resumable()
 
@@ -136,6 +142,7 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
             run.learn(node, event.output, event.known)
         settle(node, event.verdict == "done", event.by)
         run.stay(node, node.reason.partition("\n")[0])
+        run.touch(node.edges.dependants)
     elif event.verdict == "done":
         _marked_done(run, node, event)
     else:
@@ -151,7 +158,7 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
 
 
 def asked_for_rollback(node: Node) -> bool:
-    """Whether the step has failed already, and is in doubt only because a rollback must know if it acted."""
+    """Whether the step has failed already, and is in doubt only because something must know if it acted."""
     return node.doubt is not None and node.doubt.about == "failure" and node.result.cause is not None
 
 
@@ -168,7 +175,7 @@ def _marked_done(run: Run, node: Node, event: ev.Resolved) -> None:
         action.happened = True
         receive(run, node, event.at, True, event.by)
     run.restart(node)
-    node.next, node.result.by_hand = "verify", not (node.receipt and node.receipt.ok)
+    node.next, node.result.by_hand = "verify", not (node.acted and node.receipt and node.receipt.ok)
 
 
 def _said_not_done(run: Run, node: Node, event: ev.Resolved) -> None:
@@ -180,3 +187,5 @@ def _said_not_done(run: Run, node: Node, event: ev.Resolved) -> None:
     if event.verdict == "retry":
         node.attempts.spent = 0
         run.restart(node)
+        if node.next == "verify" and not node.acted:  # its receipt is from before it was reopened
+            node.next = "act"
