@@ -5,6 +5,7 @@ import json
 from contextlib import ExitStack
 
 import pytest
+from support.model_server import Call, ModelServer
 from support.runs import plan, states, step, until
 
 from foreplan import Context, Decision, ForeplanError, Project, tool
@@ -178,6 +179,20 @@ def test_a_secret_may_rotate_and_is_never_stored_shown_or_given_to_an_agent(open
     monkeypatch.setenv("PROD_PASSWORD", "rotated-since")
     assert opened(config=agent + CONFIG).resume(result.run).state == "done"
     assert acted(tmp_path) == ["rotated-since"]
+
+
+def test_a_tool_that_an_agent_calls_reads_the_runs_environment(opened, monkeypatch):
+    @tool(effect="read")
+    def where(ctx: Context) -> str:
+        return f"{ctx.env['PGHOST']} {ctx.env['PGPASSWORD']}"
+
+    monkeypatch.setenv("PGHOST", "the-shells")
+    with ModelServer([Call("where"), "Done."]) as server:
+        for name, value in server.env().items():
+            monkeypatch.setenv(name, value)
+        project = opened(config=server.toml() + CONFIG, tools=[where])
+        assert go(project, plan(step("look", role="researcher")), "production").state == "done"
+    assert "prod [redacted]" in server.requests[1].results[0]
 
 
 def test_a_review_hides_passwords_that_are_written_out(opened):

@@ -24,6 +24,7 @@ from foreplan.plan import values
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json, Plan, Step
 from foreplan.processes.deadlines import Deadline
+from foreplan.settings.environments import NAME_VARIABLE
 
 
 class Attempts:
@@ -165,9 +166,10 @@ class Attempts:
         return attempt
 
     def _variables(self, node: Node, phase: Phase) -> Mapping[str, str]:
-        """The environment's. They are for commands, checks and tools: no agent is handed its secrets."""
+        """The environment's. They are for commands, checks and tools: an agent is given only its name."""
         for_agent = phase == "review" or (node.kind.model and phase not in JUDGING)
-        return {} if for_agent else self._recorder.facts.variables
+        name = self._run.start.environment
+        return {NAME_VARIABLE: name} if name and for_agent else self._recorder.facts.variables
 
     def _code(self, node: Node, branch: ev.BranchOpened, started: ev.AttemptStarted) -> Code:
         code, work = Code(branch=branch.branch, base=branch.base), node.work

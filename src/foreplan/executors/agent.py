@@ -36,7 +36,7 @@ async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox
         trace=attempt.trace,
         writes=attempt.step.writes,
         schema=asked,
-        tools=[ReadTool(spec, partial(toolbox.read, spec.name)) for spec in lent],
+        tools=[ReadTool(spec, partial(toolbox.read, spec.name, place=attempt.place)) for spec in lent],
     )
     reply = (await agent.work(task)).strip()
     output = _output(reply, schema)

@@ -87,16 +87,16 @@ class AgentPlanner:
             trace=request.trace,
             grammar=reply_schema(means, revision=request.base is not None),
             examples=briefs.examples(request, means),
-            tools=[self._look_up([tool.name for tool in lendable])] if lendable else [],
+            tools=[self._look_up([tool.name for tool in lendable], request)] if lendable else [],
             survey=means.files,
         )
 
-    def _look_up(self, names: list[str]) -> ReadTool:
+    def _look_up(self, names: list[str], request: PlanRequest) -> ReadTool:
         """One tool for them all, since the prompt has already described each."""
         fields = {"tool": {"type": "string", "enum": names}, "args": {"type": "object"}}
         parameters = {"type": "object", "properties": fields, "required": list(fields)}
         spec = ToolSpec(name="look_up", description=prompts.LOOK_UP, parameters=parameters)
-        return ReadTool(spec, lambda given: self._toolbox.read(given["tool"], given["args"]))
+        return ReadTool(spec, lambda given: self._toolbox.read(given["tool"], given["args"], request.place))
 
 
 async def _ask(agent: Agent, task: Task) -> str:

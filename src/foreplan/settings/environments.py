@@ -8,6 +8,7 @@ from foreplan.core.config import Config, EnvironmentConfig
 from foreplan.errors import ForeplanError
 from foreplan.plan.words import clip, listing, suggest
 
+NAME_VARIABLE = "FOREPLAN_ENVIRONMENT"
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.A)
 # These differ from one shell, login or cron job to the next. They are no secret, and choose no target.
 EVERYDAY = re.compile(
@@ -46,7 +47,7 @@ def variables(config: Config, name: str | None) -> dict[str, str]:
         key: _REFERENCE.sub(lambda match: os.environ.get(match[1], ""), value)
         for key, value in written(config, name).items()
     }
-    return filled if name is None else filled | {"FOREPLAN_ENVIRONMENT": name}
+    return filled if name is None else filled | {NAME_VARIABLE: name}
 
 
 def require_set(config: Config, name: str | None) -> None:

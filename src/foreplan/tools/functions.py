@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import os
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
@@ -99,9 +99,16 @@ class FunctionTool:
         return await asyncio.wrap_future(folders.start(self._folder, lambda: returns.output(value)))
 
     async def call(
-        self, args: dict[str, Json], attempt: Attempt | None = None, strayed: Strayed | None = None
+        self,
+        args: dict[str, Json],
+        attempt: Attempt | None = None,
+        strayed: Strayed | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> Outcome:
-        """Call the tool, or its undo or probe if the attempt is in that phase."""
+        """Call the tool, or its undo or probe if the attempt is in that phase.
+
+        `variables` are for a call that has no attempt.
+        """
         target = self._act
         if attempt is not None and attempt.phase in ("undo", "probe"):
             if attempt.phase not in self._others:
@@ -114,7 +121,7 @@ class FunctionTool:
             if attempt and target is not self._act:
                 made = self._passed_on(made, target, attempt)
             if target.context:
-                made[target.context] = self._context(attempt, loop)
+                made[target.context] = self._context(attempt, variables or {}, loop)
             return made
 
         def on_thread() -> Outcome:
@@ -163,7 +170,12 @@ class FunctionTool:
                     made["output"] = self._undone.result(attempt.output)
         return {name: value for name, value in made.items() if target.takes(name)}
 
-    def _outcome(self, result: Any, attempt: Attempt | None, loop: asyncio.AbstractEventLoop) -> Outcome:
+    def _outcome(
+        self,
+        result: Any,
+        attempt: Attempt | None,
+        loop: asyncio.AbstractEventLoop,
+    ) -> Outcome:
         if attempt and attempt.phase == "probe":
             return self._finding(result)
         lost: list[str] = []
@@ -194,16 +206,19 @@ class FunctionTool:
             raise ToolError(f"it gave {found!r:.60}, which is neither the tool's output nor ABSENT")
         return Outcome("ok", output_known=returns.nothing)
 
-    def _context(self, attempt: Attempt | None, loop: asyncio.AbstractEventLoop) -> Context:
+    def _context(
+        self, attempt: Attempt | None, variables: Mapping[str, str], loop: asyncio.AbstractEventLoop
+    ) -> Context:
+        env = MappingProxyType(ChainMap(dict(attempt.place.env if attempt else variables), os.environ))
         if attempt is None:
-            return Context(folder=Path(self._folder))
+            return Context(folder=Path(self._folder), env=env)
         return Context(
             key=attempt.key,
             run=attempt.run,
             step=attempt.id,
             attempt=attempt.number,
             folder=attempt.place.folder,
-            env=MappingProxyType(ChainMap(dict(attempt.place.env), os.environ)),
+            env=env,
             log=_relay(attempt.trace.log, loop),
         )
 

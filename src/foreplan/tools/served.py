@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -40,7 +40,11 @@ class ServerTool:
         return value
 
     async def call(
-        self, args: dict[str, Json], attempt: Attempt | None = None, strayed: Strayed | None = None
+        self,
+        args: dict[str, Json],
+        attempt: Attempt | None = None,
+        strayed: Strayed | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> Outcome:
         if attempt is not None and attempt.phase in ("undo", "probe"):
             raise ForeplanError(f'tool "{self.spec.name}" has no {attempt.phase}')

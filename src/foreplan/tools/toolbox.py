@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from foreplan.core.config import Config
+from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError, Retry
 from foreplan.plan import values
 from foreplan.plan.catalogue import Catalogue, Prepared, ToolSpec
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, suggest
+from foreplan.settings import environments
 from foreplan.settings.secrets import secrets_of
 from foreplan.tools import loading, threads
 from foreplan.tools.define import Tool
@@ -83,15 +85,16 @@ class Toolbox:
                 raise ForeplanError(f'there is no tool "{name}"\n  {suggest(name, specs, "tools")}')
         return self._ready[name]
 
-    async def read(self, name: str, args: dict[str, Json]) -> Json:
-        """Call a tool outside any step, which only a `read` tool allows."""
+    async def read(self, name: str, args: dict[str, Json], place: Place | None = None) -> Json:
+        """Call a tool outside any step, which only a `read` tool allows. `place` is the calling agent's."""
         tool = await self.get(name)
         if tool.spec.effect != "read":
             raise ForeplanError(
                 f'only "read" tools can be called here, and "{name}" is "{tool.spec.effect}"\n'
                 "  Call it from a step of the plan."
             )
-        return (await tool.call(args)).output
+        environment = place.env.get(environments.NAME_VARIABLE) if place else None
+        return (await tool.call(args, variables=environments.variables(self._config, environment))).output
 
     async def prepare(self, name: str, args: dict[str, Json]) -> Prepared:
         """The arguments that the tool will get, after its validators and defaults. Raises `Failed`."""
