@@ -260,6 +260,18 @@ def test_after_wants_this_very_version_done_there_and_not_undone(opened, tmp_pat
     assert acted(tmp_path) == ["staging", "staging", "prod"]
 
 
+def test_after_also_holds_for_an_edit_of_a_run_under_way(opened, tmp_path):
+    project, file = opened('after = "staging"\nconfirm = true'), saved(tmp_path, plan(NOTE))
+    assert [go(project, file, env).state for env in ("staging", "production")] == ["done", "waiting"]
+    saved(tmp_path, plan(NOTE, step("more", run='echo "more-$PGHOST" >> acted', undo="true")))
+    for call in (lambda: go(project, file, "production"), lambda: project.resume("job@production")):
+        with pytest.raises(ForeplanError, match="has not finished there"):
+            call()
+    assert go(project, file, "staging", again=True).state == "done"
+    assert states(project.resume("job@production")) == {"note": "waiting", "more": "done"}
+    assert acted(tmp_path).count("more-prod") == 1
+
+
 def test_args_cannot_set_a_variable_of_the_environment(opened):
     job = plan(NOTE | {"args": {"PGHOST": "prod"}})
     assert not opened().check(job, env="staging").ok

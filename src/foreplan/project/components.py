@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from foreplan.engine.services import Observer
     from foreplan.executors.judging import Judge
     from foreplan.executors.lanes import LaneExecutor
+    from foreplan.project.targets import Hasher
     from foreplan.temporal.executor import TemporalExecutor
     from foreplan.tools.toolbox import Toolbox
     from foreplan.workspace import Workspace
@@ -210,10 +211,16 @@ class Components:
                 return catalogue
         return self.catalogue
 
+    @cached_property
+    def hasher(self) -> Hasher:
+        from foreplan.project.targets import Hasher
+
+        return Hasher(self.settings)
+
     def unrecorded_variables(self, run: Run) -> Event | None:
         from foreplan.project import targets
 
-        return targets.unrecorded(self.settings, run)
+        return targets.unrecorded(self.hasher, run)
 
     def facts(self, run: Run) -> Facts:
         """It loads tools, so call it outside any transaction."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 
 from foreplan.errors import Diagnostic, ForeplanError, PlanError
 from foreplan.plan import placement
@@ -14,6 +13,7 @@ from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.values import REDACTED
+from foreplan.plan.words import listing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.settings import environments
@@ -45,32 +45,30 @@ def require_ready(components: Components, document: Document, name: str | None) 
     """For a new run."""
     require_fit(components, document, name)
     environments.require_set(components.config, name)
-    require_rehearsed(components, document, name)
+    for problem in unrehearsed(components, document, name):
+        raise ForeplanError(f"{problem.message}\n  Nothing was started. {problem.remedy}")
 
 
-def require_rehearsed(components: Components, document: Document, name: str | None) -> None:
+def unrehearsed(components: Components, document: Document, name: str | None) -> list[Diagnostic]:
+    """One error, if the environment comes after another in which this version has not finished."""
     table = components.config.environments.get(name or "")
-    if table and table.after and not components.journal.has_finished(document.digest, table.after):
-        there = command("run", document.file or "PLAN", "--env", table.after)
-        raise ForeplanError(
-            f"{name} comes after {table.after}, and this version of the plan ({short(document.digest)}) "
-            f"has not finished there\n  Nothing was started. First: {there}"
-        )
+    if not (table and table.after) or components.journal.has_finished(document.digest, table.after):
+        return []
+    message = (
+        f"{name} comes after {table.after}, and this version of the plan ({short(document.digest)}) "
+        "has not finished there"
+    )
+    there = command("run", document.file or "PLAN", "--env", table.after)
+    return [Diagnostic(code="environment", message=message, remedy=f"First: {there}")]
 
 
 def warnings(components: Components, document: Document, name: str) -> list[Diagnostic]:
     """What would keep a run from starting now, and is no fault of the plan's."""
-    found = []
-    for require in (
-        partial(environments.require_set, components.config, name),
-        partial(require_rehearsed, components, document, name),
-    ):
-        try:
-            require()
-        except ForeplanError as error:
-            message, _, remedy = str(error).partition("\n  Nothing was started. ")
-            found.append(Diagnostic(code="environment", message=message, remedy=remedy, severity="warning"))
-    return found
+    found = unrehearsed(components, document, name)
+    if unset := environments.unset(components.config, name):
+        message = f'the environment "{name}" needs {listing(unset)}, which this shell does not set'
+        found.append(Diagnostic(code="environment", message=message, remedy="No run can start from here."))
+    return [replace(problem, severity="warning") for problem in found]
 
 
 def limits(components: Components, plan: Plan, inputs: Mapping[str, Json] | None) -> dict[str, Json]:
@@ -83,15 +81,14 @@ def describe(components: Components, document: Document, name: str | None) -> En
     if name is None or table is None:
         return None
     catalogue, plan = components.catalogue_for(name), document.plan
-    needed = (it for value in table.variables.values() for it in environments.references(value))
     return EnvironmentReview(
         name=name,
         variables={key: _shown(components, key, value) for key, value in table.variables.items()},
-        unset=tuple(dict.fromkeys(it for it in needed if not os.environ.get(it, "").strip())),
+        unset=tuple(environments.unset(components.config, name)),
         confirm=table.confirm,
         gated=tuple(step.id for step in plan.steps if table.confirm and catalogue.irreversible(step)),
         after=table.after,
-        after_met=table.after is None or components.journal.has_finished(document.digest, table.after),
+        after_met=not unrehearsed(components, document, name),
     )
 
 

@@ -109,7 +109,7 @@ async def _start_new(
     opening = branching(components, id) if writes else []
     path = components.relative(document.file) if document.file else None
     nonce = secrets.token_hex(8)
-    variables = targets.observe(components.settings, [document.plan], environment, nonce)
+    variables = targets.observe(components.hasher, [document.plan], environment, nonce)
     start = ev.RunStarted(
         digest=document.digest,
         nonce=nonce,
@@ -262,8 +262,8 @@ async def _take_up(
 ) -> RunResult:
     """Drive a run that began earlier, perhaps from another shell."""
     if run.cancel is None or targets.has_loose_ends(run, cleaning=not run.cancel.now):
-        targets.require_same(components.settings, run)
-        if event := targets.unrecorded(components.settings, run):
+        targets.require_same(components.hasher, run)
+        if event := targets.unrecorded(components.hasher, run):
             with components.writing(run) as emit:
                 emit(event)
     return await _drive(components, run, lock, tidy_only, on_live)

@@ -159,7 +159,7 @@ def retarget(components: Components, id: str, by: str | None) -> list[str]:
         raise ForeplanError(f"run {id} is running, with the variables that it has\n  Interrupt it first.")
     try:
         components.journal.catch_up(run)
-        if event := targets.retargeted(components.settings, run, by):
+        if event := targets.retargeted(components.hasher, run, by):
             with components.writing(run) as emit:
                 emit(event)
     finally:
@@ -173,7 +173,7 @@ def _require_target(components: Components, run: Run, cancelling: bool = False, 
 
     harmless = cancelling and not targets.has_loose_ends(run, cleaning=not now)
     if not (harmless or components.live(run.id)):
-        targets.require_same(components.settings, run)
+        targets.require_same(components.hasher, run)
 
 
 def _lapsed(components: Components, run: Run) -> bool:

@@ -46,14 +46,24 @@ _LOGIN = re.compile(r"(://[^:/@]*):[^/]*(?=@)|\b(?:password|pwd)=(?:'[^']*'|[^\s
 _UNSET, _SET = "", "set"  # of a secret, no more is recorded
 
 
+class Hasher:
+    """Making one reads the key from disk, so do that outside any transaction."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.config, self._key = settings.config, _key(settings.state)
+
+    def mark(self, *texts: str) -> str:
+        return hmac.digest(self._key, os.fsencode("\0".join(texts)), "sha256")[:12].hex()
+
+
 def observe(
-    settings: Settings, plans: Iterable[Plan], environment: str | None, salt: str, also: Iterable[str] = ()
+    hasher: Hasher, plans: Iterable[Plan], environment: str | None, salt: str, also: Iterable[str] = ()
 ) -> dict[str, str]:
     """A mark for each variable that matters to these plans, as it is in this process."""
-    config = settings.config
+    config = hasher.config
     written, filled = environments.written(config, environment), environments.variables(config, environment)
     usual = filter(_USUAL.fullmatch, (*os.environ, *written))
-    marks, key = {}, b""
+    marks = {}
     for name in sorted({*usual, *also, *(name for plan in plans for name in _named(plan))}):
         if EVERYDAY.fullmatch(name) or (name in written and not environments.references(written[name])):
             continue  # the approval pins what foreplan.toml says
@@ -64,8 +74,7 @@ def observe(
         elif (aim := _aim(name, value, secret)) is None:
             marks[name] = _SET
         else:
-            key = key or _key(settings.state)
-            marks[name] = hmac.digest(key, os.fsencode(f"{salt}\0{name}\0{aim}"), "sha256")[:12].hex()
+            marks[name] = hasher.mark(salt, name, aim)
     return marks
 
 
@@ -115,41 +124,41 @@ def differing(recorded: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return found
 
 
-def _now(settings: Settings, run: Run) -> dict[str, str]:
+def _now(hasher: Hasher, run: Run) -> dict[str, str]:
     plans = (run.plans[digest] for digest in run.digests)
-    return observe(settings, plans, run.start.environment, run.start.nonce, run.variables or ())
+    return observe(hasher, plans, run.start.environment, run.start.nonce, run.variables or ())
 
 
-def unrecorded(settings: Settings, run: Run) -> ev.VariablesRecorded | None:
+def unrecorded(hasher: Hasher, run: Run) -> ev.VariablesRecorded | None:
     """For the variables that a new version names, or all of a run from before they were recorded."""
-    known, now = run.variables, _now(settings, run)
+    known, now = run.variables, _now(hasher, run)
     if known is not None:
         now = {name: mark for name, mark in now.items() if name not in known and not _USUAL.fullmatch(name)}
     return ev.VariablesRecorded(variables=now) if now or known is None else None
 
 
-def changes(settings: Settings, run: Run) -> list[str]:
+def changes(hasher: Hasher, run: Run) -> list[str]:
     """How this process would aim the run elsewhere. Raises if it cannot supply the run's environment."""
     name = run.start.environment
-    if name is not None and name not in settings.config.environments:
+    if name is not None and name not in hasher.config.environments:
         raise ForeplanError(
             f'run {run.id} is in the environment "{name}", which foreplan.toml no longer has\n'
             f"  Nothing was done. Put [environments.{name}] back."
         )
-    environments.require_set(settings.config, name)
-    found = [] if run.variables is None else differing(run.variables, _now(settings, run))
+    environments.require_set(hasher.config, name)
+    found = [] if run.variables is None else differing(run.variables, _now(hasher, run))
     pin = f"variables:{name}"
     approved = [run.pins, *(stream.approval.pins for stream in run.streams.values() if stream.approval)]
-    if name is not None and environment_pins(settings.config, name)[pin] not in (
+    if name is not None and environment_pins(hasher.config, name)[pin] not in (
         it.get(pin) for it in approved
     ):
         found.append(f"the variables of [environments.{name}] have changed")
     return found
 
 
-def require_same(settings: Settings, run: Run) -> None:
+def require_same(hasher: Hasher, run: Run) -> None:
     """Call before anything runs for the run: a step, a check, a probe, a clean-up or an undo."""
-    if found := changes(settings, run):
+    if found := changes(hasher, run):
         raise ForeplanError(
             f"since run {run.id} began, {listing(found)}, so it might act on another target\n"
             "  Nothing was done. Repeat this with the variables as they were.\n"
@@ -170,10 +179,10 @@ def has_loose_ends(run: Run, cleaning: bool) -> bool:
     )
 
 
-def retargeted(settings: Settings, run: Run, by: str) -> ev.Retargeted | None:
+def retargeted(hasher: Hasher, run: Run, by: str) -> ev.Retargeted | None:
     """None if nothing has changed."""
-    if not (found := changes(settings, run)):
+    if not (found := changes(hasher, run)):
         return None
-    pins = environment_pins(settings.config, run.start.environment)
+    pins = environment_pins(hasher.config, run.start.environment)
     pins = {name: pin for name, pin in pins.items() if name.startswith("variables:")}
-    return ev.Retargeted(by=by, changes=found, variables=_now(settings, run), pins=pins)
+    return ev.Retargeted(by=by, changes=found, variables=_now(hasher, run), pins=pins)

@@ -17,7 +17,7 @@ from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.journal import PlanRecord
 from foreplan.plan.merge import merge
 from foreplan.plan.model import Plan
-from foreplan.project import documents, standing
+from foreplan.project import documents, environments, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 
@@ -110,6 +110,8 @@ class _Edit:
         if self._plan is not None:
             documents.require_sound_policy(components, self._plan)
             self._invalid = revisions.invalid(stream, self._plan, components.catalogue_of(run))
+            if stream.parent is None:
+                self._invalid += environments.unrehearsed(components, document, run.start.environment)
 
     def _overtaken(self, approval: PlanRecord) -> bool:
         """Whether a planner's revision was approved later, and has yet to be adopted."""

@@ -50,14 +50,17 @@ def variables(config: Config, name: str | None) -> dict[str, str]:
     return filled if name is None else filled | {NAME_VARIABLE: name}
 
 
-def require_set(config: Config, name: str | None) -> None:
+def unset(config: Config, name: str) -> list[str]:
     """An empty variable counts as unset, since that is how CI systems give a secret that they lack."""
-    wanted = named(config, name).variables.values() if name is not None else ()
-    needed = dict.fromkeys(variable for value in wanted for variable in references(value))
-    if unset := [variable for variable in needed if not os.environ.get(variable, "").strip()]:
-        are, them = ("is", "it") if len(unset) == 1 else ("are", "them")
+    needed = (variable for value in named(config, name).variables.values() for variable in references(value))
+    return [variable for variable in dict.fromkeys(needed) if not os.environ.get(variable, "").strip()]
+
+
+def require_set(config: Config, name: str | None) -> None:
+    if name is not None and (missing := unset(config, name)):
+        are, them = ("is", "it") if len(missing) == 1 else ("are", "them")
         raise ForeplanError(
-            f'the environment "{name}" needs {listing(unset)}, which {are} not set\n'
+            f'the environment "{name}" needs {listing(missing)}, which {are} not set\n'
             f"  Nothing was started. Set {them}, or change [environments.{name}] in foreplan.toml."
         )
 

@@ -170,12 +170,7 @@ class FunctionTool:
                     made["output"] = self._undone.result(attempt.output)
         return {name: value for name, value in made.items() if target.takes(name)}
 
-    def _outcome(
-        self,
-        result: Any,
-        attempt: Attempt | None,
-        loop: asyncio.AbstractEventLoop,
-    ) -> Outcome:
+    def _outcome(self, result: Any, attempt: Attempt | None, loop: asyncio.AbstractEventLoop) -> Outcome:
         if attempt and attempt.phase == "probe":
             return self._finding(result)
         lost: list[str] = []

@@ -273,10 +273,10 @@ class _Pass:
 
     def _require_target(self) -> None:
         """Rows that have yet to start keep to the batch's target, as runs keep to theirs."""
-        settings, batch = self._components.settings, self._batch
+        hasher, batch = self._components.hasher, self._batch
         if self._moved is None:
             environment = batch.scope.environment
-            now = targets.observe(settings, [self._document.plan], environment, batch.key, batch.variables)
+            now = targets.observe(hasher, [self._document.plan], environment, batch.key, batch.variables)
             self._moved = targets.differing(batch.variables, now)
         if self._moved:
             raise ForeplanError(

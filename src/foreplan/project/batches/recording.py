@@ -49,15 +49,14 @@ class Draft:
 
     def record(self) -> Batch:
         """The batch that this one goes on with, or else a new one."""
-        journal = self._components.journal
+        journal, batch, plan = self._components.journal, self._batch, self._request.document.plan
+        marks = targets.observe(self._components.hasher, [plan], batch.scope.environment, batch.key)
+        batch = replace(batch, by=user_name(), variables=marks)
         with journal.transaction():
             if (earlier := self.check()) is not None:
                 journal.update_batch(earlier := replace(earlier, digest=self._batch.digest, open=True))
                 return earlier
             families = (identity.family for identity in self.identities)
-            batch, plan = self._batch, self._request.document.plan
-            marks = targets.observe(self._components.settings, [plan], batch.scope.environment, batch.key)
-            batch = replace(batch, by=user_name(), variables=marks)
             return journal.add_batch(batch, zip(families, self._stored, strict=True))
 
     def check(self) -> Batch | None:
