@@ -16,6 +16,7 @@ from foreplan.core import events as ev
 from foreplan.core import views
 from foreplan.core.config import Config
 from foreplan.journal import PlanRecord, open_store
+from foreplan.journal.branches import Branch, CheckVerdict, FollowUp, Resolution
 from foreplan.plan.catalogue import Rule, matches
 from foreplan.plan.policy import Call, Limit, folded
 from foreplan.settings import Settings
@@ -388,3 +389,33 @@ def test_a_log_is_read_by_another_store(stores):
     for line in ("one\n", "two"):
         stores().write_log("r", "a/b", line)
     assert (stores().read_log("r", "a/b"), stores().read_log("r", "a")) == ("one\ntwo\n", "")
+
+
+def test_a_branch_keeps_its_runs_its_record_and_one_owner(stores):
+    store, name = stores(), "foreplan/fix"
+    assert (store.runs_on(name), store.branch(name)) == ([], Branch(name=name))
+    for id, branch in (("fix", name), ("other", "foreplan/other"), ("again", name)):
+        begin(store, id, ev.BranchOpened(branch=branch, base="0"))
+    record = Branch(name=name, made={"b": ["a"]}, pull=("https://example.com/a/b", 7))
+    record.verdicts, record.resolutions = [CheckVerdict("true", True)], [Resolution("Fix", ["é"], "+\0")]
+    for pushed in ("a", "b"):
+        with store.transaction():
+            store.save_branch(record := replace(record, pushed=pushed))
+    assert (stores().runs_on(name), stores().branch(name)) == (["fix", "again"], record)
+    owner = store.own_branch("fix")
+    assert stores().own_branch("fix") is None and not store.live("fix")
+    owner.release()
+    stores().own_branch("fix").release()
+
+
+def test_a_follow_up_is_found_by_its_path_and_then_by_its_digest(stores):
+    store = stores()
+    assert store.follow_up("a.md", "1") is None
+    first = FollowUp(branch="x", path="a.md", digest="1", remarks=["k"])
+    second, third = replace(first, path="b.md", digest="2"), replace(first, branch="y", digest="3")
+    with store.transaction():
+        for it in (first, second, third):
+            store.add_follow_up(it)
+    assert stores().follow_ups("x") == [first, second]
+    found = [store.follow_up(*key) for key in (("a.md", "2"), ("moved.md", "2"), (None, "1"), ("c.md",))]
+    assert found == [third, second, first, None] and stores("blog").follow_up("a.md", "1") is None

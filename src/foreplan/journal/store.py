@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from foreplan.core import events as ev
 from foreplan.core.state import Run
@@ -16,6 +16,9 @@ from foreplan.journal.records import Claim, PlanRecord, PlanRecordKind, RunSumma
 from foreplan.journal.starts import Batches, Origins
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.policy import Limit
+
+if TYPE_CHECKING:
+    from foreplan.journal.branches import Branch, FollowUp
 
 
 class Transactions(Protocol):
@@ -192,6 +195,29 @@ class Owners(Protocol):
         """Whether it has an owner, in this process or another."""
 
 
+class Branches(Protocol):
+    """A branch's name is unique among the journal's projects."""
+
+    def own_branch(self, name: str) -> Ownership | None:
+        """As `own`. A branch and a run of the same name have nothing to do with each other."""
+
+    def runs_on(self, name: str) -> list[str]:
+        """The runs that have opened the branch, oldest first."""
+
+    def branch(self, name: str) -> Branch:
+        """As it was last saved, or else a blank record."""
+
+    def save_branch(self, branch: Branch) -> None: ...
+
+    def add_follow_up(self, plan: FollowUp) -> None: ...
+
+    def follow_ups(self, branch: str) -> list[FollowUp]:
+        """Oldest first."""
+
+    def follow_up(self, path: str | None, digest: str | None = None) -> FollowUp | None:
+        """The last that was saved at the path, or failing that, the last with the digest."""
+
+
 class Logs(Protocol):
     def write_log(self, run: str, step: str, text: str) -> None:
         """Add a line, from any thread. A log is a convenience, so a failure to keep it stops nothing."""
@@ -200,6 +226,17 @@ class Logs(Protocol):
 
 
 class Store(
-    Transactions, Plans, PlanRecords, Runs, RunIndex, Origins, Batches, Reservations, Owners, Logs, Protocol
+    Transactions,
+    Plans,
+    PlanRecords,
+    Runs,
+    RunIndex,
+    Origins,
+    Batches,
+    Branches,
+    Reservations,
+    Owners,
+    Logs,
+    Protocol,
 ):
     """All of the above."""

@@ -3,6 +3,7 @@
 from foreplan.journal.sqlite import (
     assignment,
     batches,
+    branches,
     calls,
     claims,
     index,
@@ -18,11 +19,12 @@ class Tables(
     assignment.Assignment,
     origins.Origins,
     batches.Batches,
+    branches.Branches,
     calls.Calls,
     claims.Claims,
     plan_records.PlanRecords,
     logs.Logs,
 ):
     SCHEMA = "".join(
-        part.SCHEMA for part in (plans, plan_records, runs, index, calls, claims, origins, batches)
+        part.SCHEMA for part in (plans, plan_records, runs, index, calls, claims, origins, batches, branches)
     )

@@ -1,0 +1,61 @@
+"""A branch outlives the run that made it: follow-ups add to it, and shipping rewrites and publishes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from foreplan.plan.model import Json
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """What the executor made of a conflict."""
+
+    subject: str  # of the commit that conflicted
+    files: list[str]
+    diff: str  # from the files with their conflict markers
+
+
+@dataclass(frozen=True)
+class CheckVerdict:
+    check: str  # a command, or a criterion
+    ok: bool
+    evidence: str = ""
+    excuse: str = ""  # why its failure does not stop the branch
+
+
+@dataclass(kw_only=True)
+class Branch:
+    """What shipping has done with a branch. Only the branch's owner saves it, and before each effect."""
+
+    name: str
+    onto: str | None = None  # a person's choice of the branch to merge into
+    bases: list[str] = field(default_factory=list)  # the commits that it has been rebased onto
+    made: dict[str, list[str]] = field(default_factory=dict)  # each new commit, and the originals it holds
+    tips: list[str] = field(default_factory=list)  # as each shipping left it
+    merged: list[str] = field(default_factory=list)  # the original commits that are in the base by now
+    head: str | None = None  # its name on the remote
+    checked: str = ""  # a fingerprint of the commit and the checks that gave `verdicts`
+    verdicts: list[CheckVerdict] = field(default_factory=list)
+    stopped: str = ""  # why the last shipping failed, if it did; a follow-up's planner is told
+    # The rest is about the work that has yet to be merged.
+    pushed: str | None = None
+    pull: tuple[str, int] | None = None  # its repository's page, and its number
+    resolutions: list[Resolution] = field(default_factory=list)
+    waived: list[str] = field(default_factory=list)
+    usage: list[dict[str, Json]] = field(default_factory=list)
+
+    def begin_again(self) -> None:
+        """After a merge, further work is for a new pull request."""
+        self.pushed = self.pull = None
+        self.resolutions, self.waived, self.usage = [], [], []
+
+
+@dataclass(frozen=True, kw_only=True)
+class FollowUp:
+    """A plan whose run works on an earlier run's branch."""
+
+    branch: str
+    path: str
+    digest: str  # as it was drafted; its file may be edited or renamed
+    remarks: list[str] = field(default_factory=list)  # the keys of the comments and checks it was made from
