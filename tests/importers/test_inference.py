@@ -98,6 +98,11 @@ def test_paths_suggest_writes(words, writes):
     assert steps(f"- [ ] T001 {words}")["T001"].writes == writes
 
 
+@pytest.mark.parametrize("format", FILES)
+def test_steps_that_share_files_run_side_by_side(format):
+    assert convert(FILES[format], "f").plan.overlap == "merge"
+
+
 def test_ids_are_made_valid_and_unique():
     text = json.dumps({"tasks": [{"id": id, "title": "x"} for id in ["a b", "A-b", "acceptance", "日本", 7]]})
     assert list(steps(text)) == ["a-b", "A-b_2", "acceptance_2", "task-4", "task-7"]

@@ -28,6 +28,7 @@ def build(source: TaskList, *, subtasks: bool) -> Plan:
     _note_writes(source, steps)
     return Plan(
         title=_line(source.title) or _line(f"Tasks from {PurePosixPath(source.name).name or source.format}"),
+        overlap="merge",
         sections=(Section(title="Context", text=_quote(source.context)),) if source.context.strip() else (),
         steps=steps,
         acceptance=Acceptance(accept=accept) if accept else None,
@@ -113,7 +114,7 @@ def _note_writes(source: TaskList, steps: tuple[Step, ...]) -> None:
         source.note(
             "inferred-writes",
             f'"writes": {len(left) - wide} inferred from the paths that a task names, {wide} left as **',
-            'Check them: a change outside "writes" is refused, and a step with ** runs alone.',
+            'Check them: a change outside "writes" is refused.',
         )
 
 
