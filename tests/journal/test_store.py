@@ -223,6 +223,15 @@ def test_changes_give_what_was_written_since_the_mark_and_all_that_goes_on(store
     assert (ids(found), reader.changes(mark)[0]) == (["waiting", "going"], [])
 
 
+def test_a_run_is_abandoned_if_it_has_neither_stopped_nor_an_owner(store):
+    owned = store.own("going")
+    for id, events in {"going": [], "left": [], "waiting": [stop("waiting")]}.items():
+        begin(store, id, *events)
+    assert store.abandoned() == ["left"]
+    owned.release()
+    assert store.abandoned() == ["going", "left"]
+
+
 def test_a_stopped_run_is_due_at_its_deadline(store):
     run = begin(store, "r", gate := ev.GateOpened(step="ask", digest="g"), stop("waiting"))
     assert store.summary("r").wake_at == gate.at + 3600

@@ -1,4 +1,4 @@
-"""Events as JSON. Large ones are kept in files beside the database, so that it stays quick to scan."""
+"""Events as JSON. SQLite keeps large ones in files beside the database, so that it stays quick to scan."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ _DEFAULTS = {
 dumps, loads = values.encode, values.decode
 
 
-def encode(event: Event, blobs: Path) -> str:
+def encode(event: Event, blobs: Path | None) -> str:
     defaults = _DEFAULTS[type(event)]
     body = dumps({name: value for name, value in vars(event).items() if value is not defaults[name]})
-    return body if len(body) <= LARGEST_INLINE else f'"{_store(body.encode(), blobs)}"'
+    return body if blobs is None or len(body) <= LARGEST_INLINE else f'"{_store(body.encode(), blobs)}"'
 
 
-def decode(kind: str, body: str, blobs: Path) -> Event:
+def decode(kind: str, body: str, blobs: Path | None) -> Event:
     fields = loads(body)
-    if isinstance(fields, str):
+    if blobs is not None and isinstance(fields, str):
         fields = loads(read_blob(fields, blobs))
     if not fields.keys() <= _DEFAULTS[KINDS[kind]].keys():
         raise KeyError(kind)

@@ -158,6 +158,9 @@ class RunIndex(Protocol):
     def due(self, by: float) -> list[str]:
         """The stopped runs whose `wake_at` has come by then, earliest first."""
 
+    def abandoned(self) -> list[str]:
+        """The runs that have not stopped and have no owner: it has died, or its lease has lapsed."""
+
     def results(self) -> Iterator[dict[str, Json]]:
         """`RunResult.to_dict()` of every run."""
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import shutil
 
 from foreplan.errors import ForeplanError
+from foreplan.journal.sql.index import RunIndex
+from foreplan.journal.sql.runs import Appended
 from foreplan.journal.sqlite import logs
-from foreplan.journal.sqlite.index import RunIndex
-from foreplan.journal.sqlite.runs import Appended
+from foreplan.journal.sqlite.database import Database
 
 
-class Assignment(RunIndex):
+class Assignment(RunIndex, Database):
     def assign(self, id: str) -> None:
         with self.transaction():
             if (run := self.load(id)) is None:

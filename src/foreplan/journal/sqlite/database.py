@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from typing import Any
 import apsw
 
 from foreplan.errors import JournalError
+from foreplan.journal.sql import database
+from foreplan.journal.sql.database import FORMAT
 from foreplan.journal.sqlite.connection import Connection
 from foreplan.settings import location
 
-FORMAT = 2
 APPLICATION = 0x46504C4E  # "FPLN"
 BUSY_SECONDS = 60
 UPGRADE_SECONDS = 20  # how long to wait for an older Foreplan's runs
@@ -31,8 +32,8 @@ _opened: set[weakref.ref[Database]] = set()
 def _before_fork() -> None:
     """A child that inherits a connection believes that it holds SQLite's locks, and takes none."""
     for reference in _opened.copy():
-        if database := reference():
-            database.close()
+        if opened := reference():
+            opened.close()
     Connection.close_spares()
 
 
@@ -43,8 +44,10 @@ class OlderRunLive(JournalError):
     """The journal cannot be migrated yet."""
 
 
-class Database:
-    """One connection, opened on first use. The store's other parts build on this class."""
+class Database(database.Database):
+    """One connection, opened on first use."""
+
+    _blobs: Path
 
     def __init__(
         self, state: Path, root: Path, project: str = "", clock: Callable[[], float] = time.time
@@ -71,11 +74,13 @@ class Database:
         """Bring the tables to the present format, from an older one or (0) from nothing."""
         raise NotImplementedError
 
-    def _flush(self) -> None:
-        """Write what is buffered."""
+    @property
+    def place(self) -> str:
+        return str(self.path)
 
-    def _reset(self) -> None:
-        """Forget all that held only for the transaction that has just ended."""
+    @property
+    def _in_transaction(self) -> bool:
+        return self._db is not None and self._db.in_transaction
 
     def close(self) -> None:
         if self._busy.acquire(blocking=False):
@@ -131,10 +136,7 @@ class Database:
                 f"{self.path} is not a Foreplan journal\n  Move it away, or set FOREPLAN_STATE."
             )
         if version > FORMAT:
-            raise JournalError(
-                f"{self.path} was written by a newer Foreplan (format {version}; this one reads {FORMAT})\n"
-                "  Upgrade Foreplan. Nothing was changed."
-            )
+            raise self._newer_format(version)
         self._execute("PRAGMA synchronous = FULL")
         self._execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync does not reach the disk
         # A commit that overwrites the WAL syncs twice as fast as one that lengthens it, so it is kept short.
@@ -167,11 +169,16 @@ class Database:
             raise self._failure(error) from error
 
     def _query(self, sql: str, *values: Any) -> list[Any]:
-        """Sees what the transaction has buffered. A journal that does not exist is empty."""
         if self._db is None and not self.path.exists():
             return []
         self._flush()
         return self._execute(sql, *values)
+
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        try:
+            self._connect().executemany(f"INSERT INTO {table} VALUES (?{', ?' * (len(rows[0]) - 1)})", rows)
+        except apsw.Error as error:
+            raise self._failure(error) from error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -192,14 +199,7 @@ class Database:
         rows = self._query("PRAGMA data_version")
         return (self._openings << 32) + rows[0][0] if rows else 0
 
-    def _newer(self) -> JournalError:
-        return JournalError(f"{self.path} holds records from a newer Foreplan\n  Upgrade Foreplan.")
-
-    def _damaged(self, why: object) -> JournalError:
-        remedy = "Restore it from a backup. A new journal would not know which effects have happened."
-        return JournalError(f"the journal {self.path} is damaged: {why}\n  {remedy}")
-
-    def _failure(self, error: OSError | apsw.Error) -> JournalError:
+    def _failure(self, error: Exception) -> JournalError:
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
             return self._damaged(error)
         if isinstance(error, apsw.BusyError):

@@ -13,7 +13,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from foreplan.journal.sqlite.runs import Runs
+from foreplan.journal.sql.runs import Runs
+from foreplan.journal.sqlite.database import Database
 from foreplan.settings.location import slug
 
 FOLDER = "owners"
@@ -65,7 +66,7 @@ class RunLink:
                 self._lock.close_if_unused()
 
 
-class Owners(Runs):
+class Owners(Runs, Database):
     def own(self, id: str) -> RunLink | None:
         sql = "SELECT 1 FROM runs WHERE project = ? AND id = ? AND disputed"
         if self._execute(sql, self.project, id):
@@ -80,9 +81,6 @@ class Owners(Runs):
                     lock.close_if_unused()
         except OSError as error:
             raise self._failure(error) from error
-
-    def live(self, id: str) -> bool:
-        return self._owner(id) is not None
 
     def _owner(self, id: str, project: str | None = None) -> str | None:
         link = self._link(self.project if project is None else project, id)

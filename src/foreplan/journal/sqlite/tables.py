@@ -1,30 +1,25 @@
-"""The store's parts, put together. A new part adds its class and its schema here."""
+"""The shared tables in SQLite, with the parts that are files beside it."""
 
-from foreplan.journal.sqlite import (
-    assignment,
-    batches,
-    branches,
-    calls,
-    claims,
-    index,
-    logs,
-    origins,
-    plan_records,
-    plans,
-    runs,
-)
+from foreplan.journal.sql import tables
+from foreplan.journal.sqlite import assignment, logs, owners
+
+TRIGGERS = """
+CREATE TABLE totals (project TEXT PRIMARY KEY, ended INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TRIGGER run_ended AFTER UPDATE OF ended ON runs WHEN new.ended != old.ended BEGIN
+    INSERT INTO totals VALUES (new.project, 1)
+    ON CONFLICT DO UPDATE SET ended = ended + new.ended - old.ended;
+END;
+CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
+    UPDATE totals SET ended = ended - old.ended WHERE project = old.project;
+END;
+CREATE TRIGGER call_filed AFTER INSERT ON subjects BEGIN
+    INSERT INTO tallies VALUES (new.counter, new.subject, 1) ON CONFLICT DO UPDATE SET calls = calls + 1;
+END;
+CREATE TRIGGER call_voided AFTER DELETE ON subjects BEGIN
+    UPDATE tallies SET calls = calls - 1 WHERE counter = old.counter AND subject = old.subject;
+END;
+"""
 
 
-class Tables(
-    assignment.Assignment,
-    origins.Origins,
-    batches.Batches,
-    branches.Branches,
-    calls.Calls,
-    claims.Claims,
-    plan_records.PlanRecords,
-    logs.Logs,
-):
-    SCHEMA = "".join(
-        part.SCHEMA for part in (plans, plan_records, runs, index, calls, claims, origins, batches, branches)
-    )
+class Tables(tables.Tables, assignment.Assignment, owners.Owners, logs.Logs):
+    SCHEMA = tables.SCHEMA + TRIGGERS

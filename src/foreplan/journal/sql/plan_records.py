@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from foreplan.core.hashing import fingerprint
 from foreplan.journal import codec
 from foreplan.journal.records import PlanRecord, PlanRecordKind
-from foreplan.journal.sqlite.database import Database
+from foreplan.journal.sql.database import ALL, Database
 from foreplan.plan.model import Json
 
 SCHEMA = """
@@ -41,8 +41,8 @@ class PlanRecords(Database):
             json.dumps(sorted(record.inputs)),
             "" if record.copy else fingerprint(record.inputs),
         )
-        sql = "INSERT INTO plan_records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        self._execute(sql, number, *about, *reach, codec.dumps(vars(record)))
+        sql = f"INSERT INTO plan_records VALUES ({number or 'NULL'}, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self._execute(sql, *about, *reach, codec.dumps(vars(record)))
 
     def last_record(self) -> int:
         return next((id or 0 for (id,) in self._query("SELECT max(id) FROM plan_records")), 0)
@@ -93,7 +93,7 @@ class PlanRecords(Database):
     def _plan_records(self, tests: Mapping[str, str | int], last: int | None) -> list[PlanRecord]:
         where = " AND ".join(["project = ?", *tests])
         sql = f"SELECT id, body FROM plan_records WHERE {where} ORDER BY id DESC LIMIT ?"
-        rows = self._query(sql, self.project, *tests.values(), -1 if last is None else last)
+        rows = self._query(sql, self.project, *tests.values(), ALL if last is None else last)
         try:
             return [PlanRecord(**codec.loads(body) | {"number": id}) for id, body in rows]
         except TypeError:

@@ -8,15 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
-import apsw
-
 from foreplan.core import events as ev
 from foreplan.core import fold
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import codec, derive
-from foreplan.journal.sqlite.database import FORMAT
-from foreplan.journal.sqlite.plans import Plans
+from foreplan.journal.sql.database import FORMAT
+from foreplan.journal.sql.plans import Plans
 from foreplan.plan.words import listing
 
 SCHEMA = """
@@ -94,7 +92,7 @@ class Runs(Plans):
 
     def _name_to_write(self, run: Run) -> str:
         if (name := self._names.get(run)) is None:
-            sql = "SELECT name FROM runs WHERE project = ? AND id = ? AND NOT disputed"
+            sql = "SELECT name FROM runs WHERE project = ? AND id = ? AND disputed = 0"
             if not (rows := self._execute(sql, self.project, run.id)):
                 raise self._dispute(run.id)
             name = self._names[run] = rows[0][0]
@@ -110,9 +108,9 @@ class Runs(Plans):
                 (name, number, type(event).__name__, codec.encode(event, self._blobs), FORMAT)
                 for number, event in enumerate(appended.events, appended.first)
             ]
-            self._connect().executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
-        except (OSError, apsw.Error) as error:
+        except OSError as error:
             raise self._failure(error) from error
+        self._insert("events", rows)
         for event in appended.events:
             if type(event) is ev.VersionProposed and (event.step or event.origin):  # core has made the plan
                 self.save_plan(run.plans[event.digest])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from foreplan.journal.sqlite.database import Database
+from foreplan.journal.sql.database import Database
 from foreplan.plan import values
 from foreplan.plan.model import Plan, digest_of
 

@@ -6,10 +6,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from foreplan.journal import codec
-from foreplan.journal.sqlite.owners import Owners, RunLink
+from foreplan.journal.sql.database import Database
 
 if TYPE_CHECKING:
     from foreplan.journal.branches import Branch, FollowUp
+    from foreplan.journal.store import Ownership
 
 SCHEMA = """
 CREATE TABLE branches (name TEXT PRIMARY KEY, body TEXT NOT NULL);
@@ -23,8 +24,8 @@ CREATE INDEX follow_ups_by_digest ON follow_ups (digest);
 """
 
 
-class Branches(Owners):
-    def own_branch(self, name: str) -> RunLink | None:
+class Branches(Database):
+    def own_branch(self, name: str) -> Ownership | None:
         return self.own(f"branch/{name}")  # no run's id has a slash
 
     def runs_on(self, name: str) -> list[str]:
@@ -43,9 +44,8 @@ class Branches(Owners):
             raise self._damaged(error) from error
 
     def save_branch(self, branch: Branch) -> None:
-        self._execute(
-            "INSERT OR REPLACE INTO branches VALUES (?, ?)", branch.name, codec.dumps(asdict(branch))
-        )
+        sql = "INSERT INTO branches VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET body = excluded.body"
+        self._execute(sql, branch.name, codec.dumps(asdict(branch)))
 
     def add_follow_up(self, plan: FollowUp) -> None:
         values = (self.project, plan.branch, plan.path, plan.digest, codec.dumps(asdict(plan)))

@@ -19,8 +19,8 @@ from foreplan.core.state import Run, Spending
 from foreplan.errors import ForeplanError
 from foreplan.journal import codec, derive
 from foreplan.journal.records import RunSummary
-from foreplan.journal.sqlite.owners import Owners
-from foreplan.journal.sqlite.runs import Appended
+from foreplan.journal.sql.database import ALL
+from foreplan.journal.sql.runs import Appended, Runs
 from foreplan.plan.model import Json
 
 SCHEMA = """
@@ -36,22 +36,13 @@ CREATE INDEX runs_by_change ON runs (changed);
 CREATE INDEX runs_by_wake ON runs (project, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX runs_by_branch ON runs (branch) WHERE branch IS NOT NULL;
 CREATE INDEX unstopped_runs ON runs (project) WHERE state IS NULL;
-CREATE TABLE totals (project TEXT PRIMARY KEY, ended INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TRIGGER run_ended AFTER UPDATE OF ended ON runs WHEN new.ended != old.ended BEGIN
-    INSERT INTO totals VALUES (new.project, 1)
-    ON CONFLICT DO UPDATE SET ended = ended + new.ended - old.ended;
-END;
-CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
-    UPDATE totals SET ended = ended - old.ended WHERE project = old.project;
-END;
 """
-LAST_CHANGE = "SELECT coalesce(max(changed), 0) FROM runs"
 # A small run's result is kept, since folding it would cost many times more than printing it.
 MOST_STEPS_KEPT, LARGEST_KEPT = 20, 4096
 PAGE = 1000
 
 
-class RunIndex(Owners):
+class RunIndex(Runs):
     @cached_property
     def _unstopped(self) -> dict[str, tuple[Run, RunSummary]]:
         """The folds of the runs that were going on when they were last summarised."""
@@ -76,7 +67,7 @@ class RunIndex(Owners):
         }
         fields["prompts"] = [{name: getattr(p, name) for name in Prompt.__slots__} for p in summary.prompts]
         sql = f"""UPDATE runs SET state = ?, ended = ?, wake_at = ?, summary = ?, result = ?,
-            changed = ({LAST_CHANGE}) + 1 WHERE name = ?"""
+            changed = {self.NEXT_CHANGE} WHERE name = ?"""
         self._execute(sql, summary.state, summary.ended, summary.wake_at, codec.dumps(fields), result, name)
 
     def _take_branch(self, name: str, branch: str) -> None:
@@ -93,7 +84,7 @@ class RunIndex(Owners):
             index = "unfinished_by_path" if ended is False else "runs_by_path"
             where += " AND path = ?2"
         sql = f"SELECT {columns} FROM runs INDEXED BY {index} WHERE {where} ORDER BY serial DESC LIMIT ?3"
-        return self._query(sql, self.project, path, -1 if last is None else last)[::-1]
+        return self._query(sql, self.project, path, ALL if last is None else last)[::-1]
 
     def runs(
         self,
@@ -105,10 +96,10 @@ class RunIndex(Owners):
     ) -> list[str]:
         if family is None:
             return [id for (id,) in self._select("id", False if unfinished else None, path, last)]
-        select = "SELECT id, serial FROM runs WHERE project = ?1 AND NOT (?3 AND ended)"
-        select += " AND (?4 IS NULL OR path = ?4)"
-        sql = f"{select} AND family = ?2 UNION {select} AND id = ?2 ORDER BY serial DESC LIMIT ?5"
-        rows = self._query(sql, self.project, family, unfinished, path, -1 if last is None else last)
+        select = "SELECT id, serial FROM runs WHERE project = ?1"
+        select += " AND ended = 0" * unfinished + " AND path = ?3" * (path is not None)
+        sql = f"{select} AND family = ?2 UNION {select} AND id = ?2 ORDER BY serial DESC LIMIT ?4"
+        rows = self._query(sql, self.project, family, path, ALL if last is None else last)
         return [id for id, _ in reversed(rows)]
 
     def other_versions(self, path: str, digest: str) -> list[str]:
@@ -152,7 +143,7 @@ class RunIndex(Owners):
         return [self._summary(*row) for row in rows]
 
     def changes(self, since: int | None = None) -> tuple[list[RunSummary], int]:
-        mark = sum(mark for (mark,) in self._query(LAST_CHANGE))  # first, so that nothing is missed
+        mark = sum(mark for (mark,) in self._query(self.LAST_CHANGE))  # first, so that nothing is missed
         if since is None:
             return self.summaries(ended=False), mark
         select = "SELECT id, disputed, summary, serial FROM runs INDEXED BY"
@@ -163,6 +154,11 @@ class RunIndex(Owners):
     def due(self, by: float) -> list[str]:
         sql = "SELECT id FROM runs WHERE project = ? AND wake_at <= ? ORDER BY wake_at"
         return [id for (id,) in self._query(sql, self.project, by)]
+
+    def abandoned(self) -> list[str]:
+        sql = """SELECT id FROM runs INDEXED BY unstopped_runs WHERE state IS NULL AND project = ?
+            ORDER BY serial"""
+        return [id for (id,) in self._query(sql, self.project) if not self.live(id)]
 
     def results(self) -> Iterator[dict[str, Json]]:
         sql = "SELECT serial, id, result FROM runs WHERE project = ? AND serial > ? ORDER BY serial LIMIT ?"
@@ -204,7 +200,7 @@ class RunIndex(Owners):
             known = replace(
                 derive.summary(run, views.result(run, owner is not None, self._clock())), owner=owner
             )
-        if not (self._db and self._db.in_transaction):  # which may yet be rolled back
+        if not self._in_transaction:  # which may yet be rolled back
             self._unstopped[id] = run, known
         return known
 

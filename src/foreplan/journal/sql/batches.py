@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 from typing import Any
 
 from foreplan.journal import codec
-from foreplan.journal.sqlite.database import Database
+from foreplan.journal.sql.database import Database
 from foreplan.journal.starts import Batch, Row, Scope
 from foreplan.plan.periods import Period
 
@@ -19,7 +19,7 @@ CREATE TABLE batches (
 );
 CREATE UNIQUE INDEX batches_by_id ON batches (id);
 CREATE INDEX batches_by_key ON batches (key);
-CREATE INDEX open_batches ON batches (project) WHERE open;
+CREATE INDEX open_batches ON batches (project) WHERE open = 1;
 CREATE TABLE batch_rows (
     batch TEXT, line INTEGER, family TEXT NOT NULL, given TEXT NOT NULL, unused TEXT NOT NULL,
     run TEXT,  -- its id in the batch's project
@@ -70,7 +70,7 @@ class Batches(Database):
         return next(iter(self._batches("key = ? ORDER BY serial DESC LIMIT 1", key)), None)
 
     def open_batches(self) -> list[Batch]:
-        return self._batches("open ORDER BY serial")
+        return self._batches("open = 1 ORDER BY serial")
 
     def update_batch(self, batch: Batch) -> None:
         sql = "UPDATE batches SET digest = ?, open = ?, dropped = ? WHERE id = ? AND dropped IS NULL"
@@ -96,10 +96,11 @@ class Batches(Database):
 
     def withdrawn(self, family: str, run: str) -> bool:
         sql = """SELECT 1 FROM batch_rows CROSS JOIN batches ON id = batch
-            WHERE family = ? AND run = ? AND withdrawn AND project = ?"""
+            WHERE family = ? AND run = ? AND withdrawn = 1 AND project = ?"""
         return bool(self._query(sql, family, run, self.project))
 
     def rows_like(self, family: str) -> Sequence[tuple[str | None, dict[str, str]]]:
         sql = """SELECT source, unused FROM batch_rows CROSS JOIN batches ON id = batch
-            WHERE family = ? AND project = ? AND (run NOT NULL OR open) AND NOT withdrawn ORDER BY serial"""
+            WHERE family = ? AND project = ? AND (run IS NOT NULL OR open = 1) AND withdrawn = 0
+            ORDER BY serial"""
         return [(source, codec.loads(unused)) for source, unused in self._query(sql, family, self.project)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from foreplan.journal import derive
 from foreplan.journal.records import Claim
-from foreplan.journal.sqlite.owners import Owners
+from foreplan.journal.sql.runs import Runs
 
 SCHEMA = """
 CREATE TABLE claims (
@@ -15,24 +15,27 @@ CREATE TABLE claims (
 """
 
 
-class Claims(Owners):
+class Claims(Runs):
     def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
         for entry in entries:
             if isinstance(entry, derive.Claimed):
                 for resource in entry.resources:
-                    sql = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?)"
+                    sql = """INSERT INTO claims VALUES (?, ?, ?, ?)
+                        ON CONFLICT (run, step, resource) DO UPDATE SET token = excluded.token"""
                     self._execute(sql, name, entry.step, resource, entry.token)
             elif isinstance(entry, derive.Released):
                 self._execute("DELETE FROM claims WHERE run = ? AND step = ?", name, entry.step)
         super()._enter(name, entries)
 
     def claims(self, resource: str) -> list[Claim]:
-        # With min(), SQLite takes the other columns from that row: of a disputed run's, the one in use.
-        sql = """SELECT project, id, step, token, min(disputed) FROM claims CROSS JOIN runs ON name = run
-            WHERE resource = ? GROUP BY run, step"""
+        self._reserve(exclusive=True)
+        sql = """SELECT run, project, id, step, token FROM claims CROSS JOIN runs ON name = run
+            WHERE resource = ? ORDER BY run, step, disputed DESC"""
+        # A disputed run has a row in each project. The last is the one in use.
+        rows = {(row[0], row[3]): row for row in self._query(sql, resource)}
         return [
             Claim(project, id, step, token, live=self._owner(id, project) is not None)
-            for project, id, step, token, _ in self._query(sql, resource)
+            for _, project, id, step, token in rows.values()
         ]
 
     def drop_claim(self, claim: Claim) -> None:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from foreplan.core import events as ev
 from foreplan.core.hashing import fingerprint
 from foreplan.core.state import Run
-from foreplan.journal.sqlite.index import RunIndex
-from foreplan.journal.sqlite.runs import Appended
+from foreplan.journal.sql.index import RunIndex
+from foreplan.journal.sql.runs import Appended
 from foreplan.journal.starts import Scope
 from foreplan.plan.model import Json
 from foreplan.plan.periods import Period
@@ -83,6 +83,6 @@ class Origins(RunIndex):
 
     def overdue(self, series: Collection[str], period: Period) -> str | None:
         sql = f"""SELECT id FROM periods {OURS}
-            WHERE series = ?2 AND NOT ended AND since <= ?3 AND period != ?4 LIMIT 1"""
+            WHERE series = ?2 AND ended = 0 AND since <= ?3 AND period != ?4 LIMIT 1"""
         found = (self._query(sql, self.project, one, period.at, period.name) for one in series)
         return next((id for rows in found for (id,) in rows), None)

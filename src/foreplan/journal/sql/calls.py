@@ -18,7 +18,7 @@ from functools import cached_property
 from foreplan.core import events as ev
 from foreplan.core.state import Run
 from foreplan.journal import codec, derive
-from foreplan.journal.sqlite.runs import Runs
+from foreplan.journal.sql.runs import Runs
 from foreplan.plan.model import Json
 from foreplan.plan.policy import Limit, folded, matches
 
@@ -32,15 +32,9 @@ CREATE TABLE subjects (
     counter INTEGER, subject TEXT, key TEXT, tool TEXT NOT NULL, run TEXT NOT NULL, step TEXT NOT NULL,
     PRIMARY KEY (counter, subject, key)
 ) WITHOUT ROWID;
-CREATE TABLE tallies (
+CREATE TABLE tallies (  -- of the subjects, kept by each store's triggers
     counter INTEGER, subject TEXT, calls INTEGER NOT NULL, PRIMARY KEY (counter, subject)
 ) WITHOUT ROWID;
-CREATE TRIGGER call_filed AFTER INSERT ON subjects BEGIN
-    INSERT INTO tallies VALUES (new.counter, new.subject, 1) ON CONFLICT DO UPDATE SET calls = calls + 1;
-END;
-CREATE TRIGGER call_voided AFTER DELETE ON subjects BEGIN
-    UPDATE tallies SET calls = calls - 1 WHERE counter = old.counter AND subject = old.subject;
-END;
 """
 Args = dict[str, Json]
 _ENVIRONMENT = "\0environment"  # no tool has such an argument
@@ -93,6 +87,7 @@ class Calls(Runs):
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
         if tool not in self._watching:
+            self._reserve(exclusive=False)
             rows = self._execute("SELECT id, names, tools FROM counters")
             self._watching[tool] = [(id, json.loads(names)) for id, names, of in rows if matches(tool, of)]
         return self._watching[tool]
@@ -111,6 +106,7 @@ class Calls(Runs):
         return int(counter)
 
     def counted(self, limit: Limit, run: Run, but_key: str) -> list[Args]:
+        self._reserve(exclusive=True)
         self._flush()
         about, environment = dict(limit.about), run.start.environment
         if about and environment:
@@ -144,6 +140,7 @@ class Calls(Runs):
     def _arguments(self, counter: int, subjects: list[str], but_key: str, most: int) -> list[Args]:
         sql = """SELECT (
                 SELECT args FROM calls c WHERE (c.tool, c.run, c.step, c.key) = (s.tool, s.run, s.step, s.key)
+                LIMIT 1
             ) FROM subjects s WHERE counter = ? AND subject = ? AND key != ? LIMIT ?"""
         found: list[Args] = []
         for subject in subjects:

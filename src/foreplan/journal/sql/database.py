@@ -1,0 +1,113 @@
+"""What the shared tables need from a database."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from foreplan.errors import JournalError
+
+if TYPE_CHECKING:
+    from foreplan.core.state import Run
+    from foreplan.journal.store import Ownership
+
+FORMAT = 2
+ALL = 2**62  # as a LIMIT
+
+
+class Database:
+    """The store's other parts build on this class. Its defaults suit a database with one write lock."""
+
+    # The mark of the index's changes so far, and a value for a row that changes now.
+    LAST_CHANGE = "SELECT coalesce(max(changed), 0) FROM runs"
+    NEXT_CHANGE = f"({LAST_CHANGE}) + 1"
+
+    project: str
+    _clock: Callable[[], float]
+    _blobs: Path | None = None  # the folder for large events, if they are kept apart
+
+    @property
+    def place(self) -> str:
+        """Names the journal in messages."""
+        raise NotImplementedError
+
+    @property
+    def _in_transaction(self) -> bool:
+        raise NotImplementedError
+
+    def transaction(self) -> AbstractContextManager[None]:
+        raise NotImplementedError
+
+    def turn(self) -> AbstractContextManager[None]:
+        return self.transaction()
+
+    def version(self) -> int:
+        raise NotImplementedError
+
+    def news(self) -> int:
+        return self.version()
+
+    def behind(self, runs: Sequence[Run]) -> Sequence[Run]:
+        return runs
+
+    def now(self) -> float:
+        return time.time()
+
+    def own(self, id: str) -> Ownership | None:
+        raise NotImplementedError
+
+    def live(self, id: str) -> bool:
+        return self._owner(id) is not None
+
+    def process(self) -> str:
+        return ""
+
+    def can_see(self, process: str) -> bool:
+        return True
+
+    def may_act(self, id: str) -> bool:
+        return True
+
+    def _owner(self, id: str, project: str | None = None) -> str | None:
+        raise NotImplementedError
+
+    def _execute(self, sql: str, *values: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _query(self, sql: str, *values: Any) -> list[Any]:
+        """Sees what the transaction has buffered. A journal that does not exist is empty."""
+        raise NotImplementedError
+
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        raise NotImplementedError
+
+    def _reserve(self, exclusive: bool) -> None:
+        """Until the transaction ends, keep others from changing counts and claims, or from relying on them.
+
+        Those who change them share the lock. One who decides by them has it alone.
+        """
+
+    def _flush(self) -> None:
+        """Write what is buffered."""
+
+    def _reset(self) -> None:
+        """Forget all that held only for the transaction that has just ended."""
+
+    def _failure(self, error: Exception) -> JournalError:
+        raise NotImplementedError
+
+    def _newer(self) -> JournalError:
+        return JournalError(f"{self.place} holds records from a newer Foreplan\n  Upgrade Foreplan.")
+
+    def _newer_format(self, version: int) -> JournalError:
+        return JournalError(
+            f"{self.place} was written by a newer Foreplan (format {version}; this one reads {FORMAT})\n"
+            "  Upgrade Foreplan. Nothing was changed."
+        )
+
+    def _damaged(self, why: object) -> JournalError:
+        remedy = "Restore it from a backup. A new journal would not know which effects have happened."
+        return JournalError(f"the journal {self.place} is damaged: {why}\n  {remedy}")
