@@ -115,7 +115,6 @@ class World:
         return Plan.from_dict(plan)
 
     def emit(self, event):
-        event.at = self.now
         if isinstance(event, ev.AttemptStarted) and event.phase == "act":
             self.check_start(self.run.nodes[event.step])
         if isinstance(event, ev.AttemptStarted) and event.phase == "undo":
@@ -123,7 +122,9 @@ class World:
         if isinstance(event, ev.StepEnded) and event.state == "done":
             self.finished.add(event.step)
             node = self.run.nodes[event.step]
-            assert node.child is None or all(child.state in OVER for child in node.child.nodes.values())
+            assert node.child is None or all(
+                it.state in OVER or it.excused for it in node.child.nodes.values()
+            )
         if isinstance(event, ev.AttemptStarted) and event.phase == "act":
             assert event.step not in self.disproved
         if isinstance(event, ev.StepReopened):
@@ -132,6 +133,10 @@ class World:
             self.landed.discard(event.step)
         if isinstance(event, ev.VersionAdopted):
             self.disproved.clear()
+        self.record(event)
+
+    def record(self, event):
+        event.at = self.now
         self.rows.append((type(event).__name__, codec.encode(event, Path())))
         fold.apply(self.run, event)
 

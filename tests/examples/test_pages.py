@@ -71,6 +71,11 @@ def test_the_page_on_runs(cli, repository):
     assert (cli.folder / "published.txt").read_text() == "1.0\n"
 
 
+def test_the_page_on_repeating_and_waiting(cli, repository):
+    follow(repository / "docs/repeating.md", cli)
+    assert sorted((cli.folder / "sent.txt").read_text().splitlines()) == ["post C3", "sms A1"]
+
+
 def test_the_page_on_the_api(cli, repository):
     blocks = re.findall(r"```python\n(.*?)```", (repository / "docs/python.md").read_text(), re.S)
     assert len(blocks) == 6

@@ -64,6 +64,9 @@ PLAN = {
         {"id": "zzlast", "run": "echo", "effect": "read", "after": ["zzrun"], "always": True},
         {"id": "zzagent", "role": "researcher", "instructions": "zzinstructions", "accept": ["zzaccept"]},
         {"id": "zzwriter", "writes": ["zzwrites"]},
+        {"id": "zzvalue", "value": "['zzitem']"},
+        {"id": "zzwait", "for_each": "steps.zzvalue + ['zzmore']", "max_items": 17, "optional": True}
+        | {"wait": "19m", "signal": "zzsignal"},
         {"id": "zzwaived", "run": "true", "waive": "zzwaive"},
     ],
     "acceptance": {

@@ -35,6 +35,7 @@ COMMANDS = {
         "resume": ("running:resume", "Go on with runs that have not ended."),
         "answer": ("steering:answer", "Answer a confirmation, an ask or a question."),
         "resolve": ("steering:resolve", "Settle a step that is in doubt or has failed."),
+        "signal": ("steering:signal", "End the waits for a signal."),
         "redo": ("steering:redo", "Reopen a finished step, and all that depends on it."),
         "replan": ("steering:replan", "Have the planner revise what is left of a run."),
         "cancel": ("steering:cancel", "Stop a run for good."),

@@ -77,7 +77,13 @@ def _step(shown: StepReview, pad: int, brief: bool) -> list[Line]:
         tags.append(("once, with undo", "magenta"))
     else:
         tags.append((step.agent_role or ("person" if step.ask else shown.effect), "dim"))
-    tags += [(step.owner or "", "dim"), (_duration(step.effort), "dim")]
+    if step.for_each is not None and step.waive is None:
+        tags.append((f"up to {step.times:,} time{'s' * (step.times > 1)}", "bold yellow"))
+    tags += [
+        ("optional" * bool(step.optional), "yellow"),
+        (step.owner or "", "dim"),
+        (_duration(step.effort), "dim"),
+    ]
     edges = [*shown.needs, *(f"after {id}" for id in shown.after)]
     left: list[Piece] = [(f"{step.id}  ".ljust(pad), "bold cyan"), step.title]
     if edges:
@@ -97,6 +103,8 @@ def _facts(shown: StepReview) -> _Facts:
     else:
         yield from _given((step.action, step.action != "role" and getattr(step, step.action)), ("args", args))
     yield from _given(
+        ("signal", step.signal),
+        ("for_each", step.for_each),
         ("when", step.when),
         ("always", step.always and "even after a failure or a cancel"),
         ("writes", ", ".join(step.writes)),

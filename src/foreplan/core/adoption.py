@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from foreplan.core import events as ev
 from foreplan.core import proposals
+from foreplan.core.copies import with_copies
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import downstream, within
 from foreplan.core.linking import steps_of
@@ -121,7 +122,7 @@ class Revisions:
         answered = {id for request in stream.requests[: proposal.requests] for id in request.steps}
 
         def starts_afresh(id: str, node: Node) -> bool:
-            if node.kind is kinds.ACCEPTANCE or steps[id] != node.step:
+            if node.kind is kinds.ACCEPTANCE or (steps[id] != node.head.step and not node.locked):
                 return True
             if node.state == "skipped":  # it may have been skipped for an answer or an input that has changed
                 return new_inputs or any(
@@ -129,13 +130,14 @@ class Revisions:
                 )
             if (
                 node.state != "failed"
+                or node.excused
                 or (node.child and node.child.rollback)
                 or (node.receipt is not None and not node.receipt.ok)
             ):
                 return False
             return (id in answered or proposal.edited) and node.result.cause not in ("refused", "person")
 
-        fresh = [node for id, node in stream.nodes.items() if id in steps and starts_afresh(id, node)]
+        fresh = [it for it in with_copies(stream) if it.step.id in steps and starts_afresh(it.step.id, it)]
         skipped = [node for node in downstream(fresh) if node.state == "skipped" and node.step.id in steps]
         gone = {
             (node.step.tool, node.step.run, node.step.agent_role): id
@@ -152,7 +154,7 @@ class Revisions:
                 stream=stream.id,
                 digest=proposal.digest,
                 version=run.version + 1,
-                reopened=list(dict.fromkeys(node.step.id for node in (*fresh, *skipped))),
+                reopened=list(dict.fromkeys(node.name for node in (*fresh, *skipped))),
                 heirs=heirs,
             )
         )

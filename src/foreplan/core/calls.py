@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from foreplan.core import events as ev
+from foreplan.core import repeating
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import ancestors
 from foreplan.core.hashing import fingerprint
@@ -48,8 +49,13 @@ class Calls:
                 reason = f"its condition is false: {step.when}"
                 self._emit(ev.StepEnded(step=node.id, state="skipped", reason=reason))
                 return None
+            if node.item is not None and (fault := repeating.out_of_scope(node)):
+                self._outcomes.fail(node, "refused", fault)
+                return None
             if step.args:
                 args = references.resolve(step.args, self._readiness.names(node, references.SKIPPED))
+            if node.item is not None and node.kind.briefed and not _names_item(step.args):
+                args = {references.ITEM: secrets.reveal(node.item.value)} | args
             written, again = secrets.seal(args), node.result.round
             key = fingerprint(self._run.start.nonce, node.id, written, *([again] if again else ()))
             if node.action is not None and secrets and secrets.reveal(node.action.intent.args) == args:
@@ -111,7 +117,8 @@ class Calls:
                 )
                 stands = before.state == "done" and not before.result.by_hand and output is not LOST
                 if tool is not None and action is not None and stands and policy.matches(tool, pattern):
-                    yield policy.Call(tool, reveal(action.intent.args or {}), reveal(output))
+                    other = repeating.for_other_item(before, node)
+                    yield policy.Call(tool, reveal(action.intent.args or {}), reveal(output), other)
 
         return policy.refusal(rules, call.tool, reveal(call.args), ancestors=earlier)
 
@@ -119,6 +126,10 @@ class Calls:
         """The counts that only the store can judge. It knows arguments as they are journalled."""
         rules = self._facts.catalogue.rules
         return policy.limits(rules, call.tool, call.args) if call.tool is not None and rules else []
+
+
+def _names_item(args: Json) -> bool:
+    return any(root == references.ITEM for root, _ in references.mentions(args))
 
 
 LOST = object()  # stands for the fresh output of a step that was tried again and gave none

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foreplan.core.graph import ancestors
-from foreplan.core.lifecycle import JUDGING, PASSED
+from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Node
 from foreplan.core.state import Run
 
@@ -63,4 +63,4 @@ def undone_work(run: Run) -> list[Node]:
     """The `always` steps that were owed, and have not done their work."""
     if not run.cleanups:
         return []
-    return [node for node in run.steps() if node.step.always and node.state not in PASSED and is_owed(node)]
+    return [node for node in run.steps() if node.step.always and not node.passed and is_owed(node)]

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from foreplan.core import cleanup, prompts, undo
+from foreplan.core import cleanup, prompts, undo, waiting
 from foreplan.core import events as ev
-from foreplan.core.lifecycle import PASSED
 from foreplan.core.node import ReceiptRecord, Stream
 from foreplan.core.state import Run
 from foreplan.plan.references import BadReference
+from foreplan.plan.words import listing
 
 
 def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
     open, owed = prompts.open(run), cleanup.undone_work(run)
-    unfinished = [node for node in run.steps() if node.state not in PASSED]
+    unfinished = [node for node in run.steps() if not node.passed]
     left = f"\nNot cleaned up: {', '.join(node.id for node in owed)}" if owed else ""
     if run.cancel and run.mode == "cancelling" and all(node.edges.ended or run.cancel.now for node in owed):
         why = f": {run.cancel.why}" if run.cancel.why else ""
@@ -32,7 +32,8 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
             reason = f'an attempt of step "{node.id}" has not ended, or its work is not saved'
             return ev.RunStopped(state="waiting", reason=reason)
     if any(not node.edges.ended for node in unfinished):
-        return ev.ready()
+        why = waiting.standstill(run) or ""
+        return ev.RunStopped(state="waiting", reason=why) if why else ev.ready()
     if run.undo:
         return _rolled_back(run, run.undo, left)
     if failed := next((node for node in unfinished if node.state == "failed"), None):
@@ -40,7 +41,9 @@ def conclusion(run: Run, interrupted: bool) -> ev.RunStopped:
         reason = f'step "{failed.id}" failed: {summary}{_left_by_children(run)}{left}'
         return ev.RunStopped(state="failed", reason=reason)
     try:
-        return ev.RunStopped(state="done", output=run.root.output(run.start.inputs))
+        excused = listing([node.id for node in run.steps() if node.excused], 20)
+        reason = excused and f"Optional, and failed: {excused}"
+        return ev.RunStopped(state="done", reason=reason, output=run.root.output(run.start.inputs))
     except BadReference as error:
         return ev.RunStopped(state="failed", reason=f"the plan's output: {error}")
 

@@ -27,6 +27,7 @@ Hold: TypeAlias = Literal[
     "output",  # it reads an output that nobody knows
     "secret",  # it needs a secret whose variable has changed
     "undo",  # its child plan is being rolled back
+    "wait",  # it is a `wait`, and neither its time nor its signal has come
     "stuck",  # it cannot start: a prerequisite failed, or the run is winding down
 ]
 Doubted: TypeAlias = Literal[
@@ -117,6 +118,16 @@ class CancelRequested(Event):
     by: str
     why: str = ""
     now: bool = False  # not even the `always` steps run
+
+
+@dataclass(kw_only=True)
+class Signalled(Event):
+    """The first delivery of a name. It is kept for every wait, present or to come."""
+
+    name: str
+    arrived: float  # the time by which it was judged not to be late
+    by: str
+    data: Json = None
 
 
 @dataclass(kw_only=True)
@@ -221,6 +232,26 @@ class Produced(StepEvent):
 
 
 @dataclass(kw_only=True)
+class WaitBegan(StepEvent):
+    since: float  # a revision of the step may move its end, but not this
+    until: float
+    signal: str | None = None
+
+
+@dataclass(kw_only=True)
+class Listed(StepEvent):
+    """What the step's `for_each` gave. It holds for every step of that plan with the same `for_each`."""
+
+    items: list[Json]
+    keys: list[str]
+
+
+@dataclass(kw_only=True)
+class Unlisted(StepEvent):
+    """What the step's list was made from is being done again, so the list will be made again too."""
+
+
+@dataclass(kw_only=True)
 class Checked(StepEvent):
     check: str
     ok: bool
@@ -294,6 +325,7 @@ class StepEnded(StepEvent):
     state: StepState = "done"
     reason: str = ""
     cause: Result | Literal["assumption", "person"] | None = None  # of a failure
+    excused: bool = False  # it failed, and `optional` lets the run go on
 
 
 @dataclass(kw_only=True)

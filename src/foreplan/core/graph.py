@@ -28,11 +28,13 @@ def downstream(nodes: Iterable[Node], but: Container[Node] = ()) -> Iterator[Nod
 def dependants(node: Node) -> Iterator[Node]:
     """The node and all that comes after it, across streams."""
     # Reached from its own child, a planner step leads on, but not back down to that child's other steps.
-    return _reach([node], lambda it: [n for other in it.edges.dependants for n in _entered(other, it)])
+    start = [node, *(node.copies or {}).values()]
+    return _reach(start, lambda it: [n for other in it.edges.dependants for n in _entered(other, it)])
 
 
 def _entered(node: Node, origin: Node) -> Iterable[Node]:
-    return [node] if origin.stream is node.child else within([node])
+    """Copies are reached by their own edges, so that one item leads to no other."""
+    return [node] if origin.stream is node.child or node.copies is not None else within([node])
 
 
 def _before(node: Node) -> list[Node]:
@@ -67,8 +69,10 @@ def lineage(node: Node) -> Iterator[Node]:
 
 
 def within(nodes: Iterable[Node]) -> Iterator[Node]:
-    """These nodes and the steps of their child plans, in file order."""
+    """These nodes, their copies and the steps of their child plans, in file order."""
     for node in nodes:
         yield node
         if node.child is not None:
             yield from within(node.child.nodes.values())
+        elif node.copies:
+            yield from within(node.copies.values())

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from foreplan.core import copies
 from foreplan.core.node import Node, Stream
-from foreplan.plan import kinds
-from foreplan.plan.graph import links
+from foreplan.plan import kinds, reads
+from foreplan.plan.graph import Links, links
 from foreplan.plan.model import ACCEPTANCE, Plan, Step
 
 
-def install(stream: Stream, plan: Plan, digest: str) -> list[Node]:
+def install(stream: Stream, plan: Plan, digest: str, known: Mapping[str, Node]) -> list[Node]:
     """Make the graph that of `plan`, keeping the nodes that stay. Gives the nodes that left."""
     stream.plan, stream.digest = plan, digest
     stream.tried.add(digest)
@@ -24,28 +25,57 @@ def install(stream: Stream, plan: Plan, digest: str) -> list[Node]:
         if question.id in asked and asked[question.id].text == question.text
     }
     stream.given = {id: answer for id, answer in stream.given.items() if id in same}
-    old, stream.nodes = stream.nodes, {}
+    old, stream.nodes, stream.paired, heads = stream.nodes, {}, {}, []
     base = stream.parent.edges.order if stream.parent else ()
     for index, step in enumerate(steps_of(plan)):
         kind = kinds.kind_of(step) if index < len(plan.steps) else kinds.ACCEPTANCE
+        kind = kind if step.for_each is None else kinds.EACH
         node = old.pop(step.id) if step.id in old else Node(stream.prefix + step.id, step, stream, kind)
         stream.nodes[step.id] = node
         node.step, node.kind = step, kind
         node.edges.order, node.edges.dependants = (*base, index), []
         if kind.source == "plan":
             node.next = "join"
+        if kind is kinds.EACH:
+            stream.paired.setdefault(reads.list_of(step) or "", []).append(node)
+        if kind is kinds.EACH or node.copies is not None:
+            heads.append(node)
     for node in stream.nodes.values():
-        _link(stream, node)
+        _link(stream, node, links(node.step))
     if stream.parent is not None:
         _link_child(stream, stream.parent)
     _rank(stream)
-    return list(old.values())
+    stream.lists = {name: items for name, items in stream.lists.items() if name in stream.paired}
+    left = [it for node in old.values() for it in (node, *(node.copies or {}).values())]
+    return left + repeat(stream, heads, known)
 
 
-def _link(stream: Stream, node: Node) -> None:
-    found, nodes, edges = links(node.step), stream.nodes, node.edges
-    edges.needs = [nodes[id] for id in found.needs] if found.needs else ()
-    edges.after = [nodes[id] for id in found.after] if found.after else ()
+def repeat(stream: Stream, heads: Sequence[Node], known: Mapping[str, Node]) -> list[Node]:
+    """Put the copies of these steps, which have none linked, into the graph. Gives the copies that left."""
+    left = [copy for head in heads for copy in copies.renew(head, known)]
+    for head in heads:
+        if not head.copies:
+            continue
+        found = links(head.step)
+        for copy in head.copies.values():
+            _link(stream, copy, found if copy.step is head.step else _remaining(stream, links(copy.step)))
+            copy.edges.rank = head.edges.rank
+            copy.edges.dependants.append(head)
+            head.edges.unmet += not copy.edges.ended
+        head.edges.after = [*head.edges.after, *head.copies.values()]
+    return left
+
+
+def _remaining(stream: Stream, found: Links) -> Links:
+    """A copy that has started keeps its step, which may name others that a revision has removed."""
+    needs, after = (tuple(id for id in ids if id in stream.nodes) for ids in (found.needs, found.after))
+    return Links(needs, after, found.answers)
+
+
+def _link(stream: Stream, node: Node, found: Links) -> None:
+    edges = node.edges
+    edges.needs = [copies.partner(node, id) for id in found.needs] if found.needs else ()
+    edges.after = [copies.partner(node, id) for id in found.after] if found.after else ()
     edges.questions = found.answers
     if stream.questions:
         asked = [id for id, q in stream.questions.items() if not q.blocks or node.step.id in q.blocks]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from foreplan.core import events as ev
-from foreplan.core.lifecycle import OPEN, Phase, StepState
+from foreplan.core.lifecycle import OPEN, PASSED, Phase, StepState
 from foreplan.plan import kinds, references
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import Kind
@@ -63,12 +63,21 @@ class Result:
     output: Json = None
     known: bool = True  # False if it acted, and nobody knows what it gave
     cause: str | None = None  # of its failure
+    excused: bool = False  # `optional` covers that failure
     by_hand: bool = False  # a person marked it done after it had failed
     verdicts: Sequence[ev.Checked] = ()  # on its latest work
     started: float | None = None
     finished: float | None = None
     index: int = 0  # of its end among the run's events
     round: int = 0  # how often a clean-up has been reopened; each time is a new call, with a new key
+
+
+class Item(NamedTuple):
+    """What one copy of a step with `for_each` is for."""
+
+    head: Node  # the step's own node
+    key: str
+    value: Json
 
 
 class Call(NamedTuple):
@@ -181,7 +190,38 @@ class Node:
     doubt: Doubt | None = None
     work: Work | None = None  # None if it acted before a revision gave the run a branch
     child: Stream | None = None
+    wait: ev.WaitBegan | None = None
+    item: Item | None = None  # if it is a copy
+    copies: dict[str, Node] | None = None  # by their items' keys, once its list is known
     retired: bool = False  # a revision has removed it
+
+    @property
+    def name(self) -> str:
+        """Its id within its plan."""
+        return self.id.removeprefix(self.stream.prefix)
+
+    @property
+    def head(self) -> Node:
+        """The node of the step as it is written."""
+        return self if self.item is None else self.item.head
+
+    @property
+    def excused(self) -> bool:
+        return self.state == "failed" and self.result.excused
+
+    @property
+    def passed(self) -> bool:
+        """Whether the run may go on past it."""
+        return self.state in PASSED or self.excused
+
+    def output(self, absent: Json) -> Json:
+        """What its readers see. `absent` stands for no output."""
+        if self.state in ("done", "undone"):
+            return self.result.output
+        return self.gathered() if self.copies is not None and self.state in OPEN else absent
+
+    def gathered(self) -> list[Json]:
+        return [copy.output(None) for copy in (self.copies or {}).values()]
 
     @property
     def before(self) -> tuple[Node, ...]:
@@ -197,7 +237,8 @@ class Node:
 
     @property
     def effort(self) -> float:
-        return self.kind.effort if self.step.effort is None else seconds(self.step.effort)
+        kind = kinds.kind_of(self.step) if self.kind is kinds.EACH else self.kind
+        return kind.effort if self.step.effort is None else seconds(self.step.effort)
 
     @property
     def writes(self) -> tuple[str, ...]:
@@ -238,6 +279,10 @@ class Node:
             return "is " + self.state.replace("_", " ")
         if self.receipt is not None:
             return "holds a receipt"
+        if self.item is not None and self.wait is not None and self.state in OPEN:
+            return "is waiting"
+        if self.excused:
+            return "has failed, and the run has gone on without it"
         attempts, child = self.attempts, self.child
         acting = attempts.running is not None or attempts.alive or (child is not None and child.adopted)
         return "is running" if acting else None
@@ -251,6 +296,8 @@ class Stream:
     plan: Plan = field(default_factory=lambda: Plan.model_construct(title="", steps=()))
     digest: str | None = None
     nodes: dict[str, Node] = field(default_factory=dict)  # by their ids in the plan
+    paired: dict[str, list[Node]] = field(default_factory=dict)  # those with `for_each`, by its spelling
+    lists: dict[str, dict[str, Json]] = field(default_factory=dict)  # likewise, the items by their keys
     assumptions: dict[str, Assumption] = field(default_factory=dict)
     # For each assumption that steps hold for: when it first failed, and when it last did.
     awaited: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -322,11 +369,7 @@ class Stream:
 
     def names(self, nodes: Iterable[Node], inputs: Mapping[str, Json], absent: Json) -> dict[str, Json]:
         """What references and conditions can see. `absent` stands for a step that gave no output."""
-        steps = {
-            node.step.id: node.result.output if node.state in ("done", "undone") else absent
-            for node in nodes
-            if node.stream is self
-        }
+        steps = {node.step.id: node.output(absent) for node in nodes if node.stream is self}
         if self.parent is not None:
             inputs = {**{given.name: given.default for given in self.plan.inputs}, **inputs}
         return {"steps": steps, "inputs": inputs, "answers": self.answers if self.questions else {}}

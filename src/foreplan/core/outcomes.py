@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Literal
 
 from foreplan.core import events as ev
+from foreplan.core import optional
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.merge_queue import candidate_of
@@ -60,15 +61,18 @@ class Outcomes:
     def fail(self, node: Node, cause: Result | Literal["assumption", "person"], reason: str) -> None:
         """End a step as failed, and do as its plan's `on_failure` says."""
         stream, reason = node.stream, self._facts.secrets.redact(reason)
-        self._emit(ev.StepEnded(step=node.id, state="failed", reason=reason, cause=cause))
-        if not self._run.goes_on(stream):
+        excused = optional.covers(node, cause)
+        self._emit(ev.StepEnded(step=node.id, state="failed", reason=reason, cause=cause, excused=excused))
+        if excused or not self._run.goes_on(stream):
             return
         if stream.on_failure == "undo":
             self._emit(rollback(node))
         elif stream.on_failure == "replan" and self._facts.planner and cause not in NOT_THE_PLANS_FAULT:
-            id = node.step.id
+            name, id = node.name, node.step.id
             self._emit(
-                ev.ReplanRequested(stream=stream.id, cause="failure", subject=id, evidence=reason, steps=[id])
+                ev.ReplanRequested(
+                    stream=stream.id, cause="failure", subject=name, evidence=reason, steps=[id]
+                )
             )
 
     @property
@@ -107,7 +111,7 @@ class Outcomes:
         elif result in CUT_OFF:
             self._end(node, outcome, "probe", spent=result == "unknown")
             self._doubt(node, "act", f"it may or may not have acted: {_why(outcome)}")
-        elif node.step.probe is not None:
+        elif node.step.probe is not None or node.step.optional:  # which holds only if it did not act
             self._end(node, outcome, "probe", spent=True)
             self._doubt(node, "failure", outcome.reason)
         else:  # Nobody is asked how far it got until a retry or a rollback has to know.

@@ -21,6 +21,7 @@ from foreplan.core.merge_queue import candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.readiness import Readiness
+from foreplan.core.repeating import Twins
 from foreplan.core.state import Run
 from foreplan.core.timers import Timers
 from foreplan.core.undo import Rollback
@@ -58,8 +59,9 @@ class Phases:
         self.readiness = Readiness(run, facts, emit, outcomes)
         self.calls = Calls(run, facts, emit, outcomes, self.readiness)
         self.timers = Timers(run)
-        self._laneless = Laneless(facts, emit, outcomes, self.readiness)
+        self._laneless = Laneless(run, facts, emit, outcomes, self.readiness, self.timers)
         self.queue = merging.Rules(run, emit, self.timers)
+        self._twins = Twins()
         self.now = 0.0
         self.halted = False
 
@@ -97,6 +99,9 @@ class Phases:
             self._await_rollback(node, node.child)
             return None
         if not self.readiness.unblocked(node) or self._pausing(node):
+            return None
+        if node.kind is kinds.EACH:
+            self._laneless.repeat(node)
             return None
         if node.next == "join":
             self.readiness.join(node)
@@ -321,6 +326,11 @@ class Phases:
                 return None
             if effect == "once" and findings is None and (recheck := self._recheck(node)):
                 return recheck
+            if effect == "once" and node.item is not None and (twin := self._twins.of(node, call)):
+                findings = findings or evidence.Findings({}, {})
+                findings.concerns["another item"] = (
+                    f'Step "{twin.id}" has made the same call, for another item.'
+                )
         gate = coming.gate or (findings and evidence.question(self._run, node, coming.resolved, findings))
         fresh = findings.outputs if findings else {}
         if gate:  # a person is asked first about what could not be read again

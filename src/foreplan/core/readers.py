@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from foreplan.core import copies
 from foreplan.core.node import Node
-from foreplan.plan import conditions, reads, references
+from foreplan.plan import conditions, kinds, reads, references
 from foreplan.plan.model import Json
 
 
@@ -18,8 +19,15 @@ def _mentioned(args: Json, expressions: Iterable[str | None]) -> set[str]:
 
 def sources(node: Node) -> list[Node]:
     """The steps whose outputs the step's references and conditions read."""
-    nodes, read = node.stream.nodes, {name for root, name in reads.mentions(node.step) if root == "steps"}
-    return [nodes[id] for id in sorted(read) if id in nodes]
+    step = node.step
+    found = conditions.mentions(step.for_each or "") if node.kind is kinds.EACH else reads.mentions(step)
+    read = sorted({name for root, name in found if root == "steps" and name in node.stream.nodes})
+    partners = (copies.partner(node, id) for id in read)
+    return [it for other in partners for it in (other, *(other.copies or {}).values())]
+
+
+def _later(node: Node) -> list[Node]:
+    return node.edges.dependants + (node.head.edges.dependants if node.item else [])
 
 
 def judged(node: Node) -> bool:
@@ -65,7 +73,7 @@ def is_heeded(node: Node) -> bool:
 def _read_here(node: Node) -> bool:
     if node.step.expect or in_result(node):
         return True
-    return any(node in sources(other) for other in node.edges.dependants if other.stream is node.stream)
+    return any(node in sources(other) for other in _later(node) if other.stream is node.stream)
 
 
 def _passed_on(node: Node) -> bool:

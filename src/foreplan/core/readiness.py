@@ -6,12 +6,13 @@ If not, the reason is recorded.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
-from foreplan.core import cleanup, readers
+from foreplan.core import cleanup, copies, readers
 from foreplan.core import events as ev
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import lineage
-from foreplan.core.lifecycle import JUDGING, OPEN, PASSED
+from foreplan.core.lifecycle import JUDGING, OPEN
 from foreplan.core.node import Node
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.state import Run
@@ -26,6 +27,7 @@ LONGEST_SHOWN = 2000  # characters of an output, as evidence
 class Readiness:
     def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes) -> None:
         self._run, self._facts, self._emit, self._outcomes = run, facts, emit, outcomes
+        self._restored: dict[int, tuple[Json, Json]] = {}  # by the id of a value that copies read
 
     def hold(self, node: Node, hold: ev.Hold, reason: str) -> None:
         if node.hold != hold or (node.reason != reason and node.state in OPEN):
@@ -49,8 +51,9 @@ class Readiness:
         elif culprit := _culprit(node):
             origin = culprit.reason if culprit.hold == "stuck" else f'its prerequisite "{culprit.id}" failed'
             self.hold(node, "stuck", origin)
-        elif skipped := next((before for before in edges.needs if before.state == "skipped"), None):
-            self._emit(ev.StepEnded(step=node.id, state="skipped", reason=f'"{skipped.id}" was skipped'))
+        elif missing := next((it for it in edges.needs if it.state in ("skipped", "failed")), None):
+            reason = f'"{missing.id}" {"failed" if missing.excused else "was skipped"}'
+            self._emit(ev.StepEnded(step=node.id, state="skipped", reason=reason))
         elif step.waive is not None:
             self._emit(ev.StepEnded(step=node.id, state="waived", reason=step.waive))
         elif (edges.questions or node.stream.parent) and (question := _open_question(node)):
@@ -90,7 +93,21 @@ class Readiness:
         names = node.stream.names(node.before, self._run.start.inputs, absent)
         if absent is references.SKIPPED:  # a condition still sees a failed step as null
             names["steps"] |= {it.step.id: it.result.output for it in readers.leftovers(node)}
-        return revealed(names, self._facts.secrets)
+        if node.item is None:
+            names = revealed(names, self._facts.secrets)
+        else:
+            names = {root: {k: self._shared(it) for k, it in found.items()} for root, found in names.items()}
+            names[references.ITEM] = self._facts.secrets.reveal(node.item.value)
+        names[conditions.FAILED] = partial(copies.has_failed, node)
+        return names
+
+    def _shared(self, value: Json) -> Json:
+        """Restoring secrets goes through a whole value, and every copy sees the list that it came from."""
+        if value is references.SKIPPED:
+            return value
+        if (known := self._restored.get(id(value))) is None:
+            known = self._restored[id(value)] = value, self._facts.secrets.reveal(value)
+        return known[1]
 
     def join(self, node: Node) -> None:
         """Give a step that stands for a whole plan that plan's result."""
@@ -171,16 +188,20 @@ def _gave(node: Node) -> bool:
 
 def _under_revision(node: Node) -> bool:
     if node.stream.parent is None:
-        return node in node.stream.held
-    return any(member in member.stream.held for member in lineage(node))
+        return bool(node.stream.held) and node.head in node.stream.held
+    return any(member.head in member.stream.held for member in lineage(node))
 
 
 def _culprit(node: Node) -> Node | None:
+    if node.item is not None and node.head.state == "failed":
+        return node.head
     for before in node.edges.needs:
-        if before.state not in PASSED:
+        if not before.passed:
             return before
     for before in node.edges.after:
-        if before.state not in PASSED and not (node.step.always and before.stream is node.stream):
+        if not (
+            before.passed or (node.step.always and before.stream is node.stream and before.head is not node)
+        ):
             return before
     return None
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from foreplan.core import events as ev
+from foreplan.core import repeating
 from foreplan.core.facts import Facts
 from foreplan.core.graph import ancestors, downstream, lineage
 from foreplan.core.node import Node, Stream
@@ -27,7 +28,7 @@ DEEPEST_CHILD = 5
 def affected(stream: Stream, requests: list[ev.ReplanRequested]) -> list[str]:
     """The steps that the planner may change in answer to these requests."""
     roots = [stream.nodes[id] for request in requests for id in request.steps if id in stream.nodes]
-    nodes = sorted(downstream(roots), key=lambda node: node.edges.order)
+    nodes = sorted({node.head for node in downstream(roots)}, key=lambda node: node.edges.order)
     return [n.step.id for n in nodes if n.kind.written and (not n.locked or _replaceable(n))]
 
 
@@ -89,9 +90,11 @@ def conflicts(run: Run, stream: Stream, plan: Plan, only: list[str] | None = Non
         elif only is not None and id not in only:
             remedy = f"Change only {', '.join(only)}, or add steps." if only else "Only add steps."
             refuse("unaffected-step", f'step "{id}" is not affected, so it may not change', remedy, id)
+    for id, message, remedy in repeating.conflicts(stream, plan):
+        refuse("locked-step", message, remedy, id)
     for id in proposed.keys() - stream.nodes.keys():
         former = run.nodes.get(stream.prefix + id)
-        if former is not None and former.attempts.serial:
+        if former is not None and (former.attempts.serial or repeating.has_started(former)):
             refuse("reused-id", f'"{id}" names a step that an earlier version removed', "Use a new id.", id)
     if only is not None and stream.adopted and not only and plan.acceptance != stream.plan.acceptance:
         refuse("changed-acceptance", "the acceptance may not change", "Add steps that make it pass.")
@@ -192,7 +195,7 @@ def difference(run: Run, proposal: ev.VersionProposed, catalogue: Catalogue) -> 
     elsewhere = [
         (f"{run.id}/{node.id}", node.step.model_copy(update={"args": args}))
         for node in once_calls(run)
-        if node.action is not None and (node.stream is not stream or node.retired)
+        if node.action is not None and (node.stream is not stream or node.retired or node.item)
         for args in (node.step.args, public(node.action.intent.args))
     ]
     return compare(base, plan, catalogue, called=called, elsewhere=elsewhere)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from foreplan.core import copies, lifecycle, linking
 from foreplan.core import events as ev
-from foreplan.core import lifecycle, linking
 from foreplan.core.config import Budget, resource_in
 from foreplan.core.graph import downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
@@ -95,6 +95,8 @@ class Run:
         self.cancel: ev.CancelRequested | None = None
         self.undo: ev.UndoRequested | None = None
         self.receipts: list[ReceiptRecord] = []
+        self.signals: dict[str, ev.Signalled] = {}  # by name
+        self.listeners: dict[str, list[Node]] = {}  # the waits that have begun, by their signals
         self.notes: list[ev.Noted] = []
         self.spending = Spending()
         self.replans = 0
@@ -151,7 +153,7 @@ class Run:
     def install(self, stream: Stream, digest: str) -> None:
         plan = self.plans[digest]
         self.digests.add(digest)
-        for node in linking.install(stream, plan, digest):
+        for node in linking.install(stream, plan, digest, self.nodes):
             node.retired, node.edges.dependants = True, []
             self.attention.pop(node, None)
             self.dirty[node] = None
@@ -159,12 +161,25 @@ class Run:
             if node.child is not None:
                 del self.streams[node.id]
         self.nodes |= {node.id: node for node in stream.nodes.values()}
+        self.take_in(node for paired in stream.paired.values() for node in paired)
         self.writers = self.writers or any(step.writes for step in plan.steps)
         self.cleanups = self.cleanups or any(step.always for step in plan.steps)
         self.touch(within(stream.nodes.values()))
-        for node in stream.nodes.values():
+        for node in copies.with_copies(stream):
             if node.state == "failed" and not (node.edges.ended or node.edges.unmet):
                 self._end(node)
+
+    def take_in(self, heads: Iterable[Node]) -> None:
+        """Make these steps' copies, which have just been linked, part of the run."""
+        for head in heads:
+            for copy in (head.copies or {}).values():
+                self.nodes[copy.id], self.dirty[copy] = copy, None
+                if copy.retired:  # its item had left the list
+                    copy.retired = False
+                    if copy.state == "pending":
+                        self.move(copy, lifecycle.HOLD)
+                    else:
+                        self.restart(copy)
 
     def touch(self, nodes: Iterable[Node]) -> None:
         self.dirty |= dict.fromkeys(nodes)
@@ -245,12 +260,14 @@ class Run:
         if node.child is not None and not node.child.adopted:
             del self.streams[node.id]
             node.child = None
-        if node.kind.source == "plan" or node.child is not None:
+        if node.kind.source == "plan" or node.child is not None or node.copies is not None:
             node.next = "join"
         elif node.receipt is not None and node.receipt.ok:
             node.next = "verify"
         else:
             node.next = "probe" if node.needs_probing else "act"
+        if node.state not in lifecycle.OPEN:
+            node.wait = None
         gate, result = node.gate, node.result
         if gate is not None and (node.step.ask is not None or not gate.reply or gate.reply.value is not True):
             node.gate = None
@@ -260,10 +277,15 @@ class Run:
         node.attempts.pause = result.cause = result.finished = None
         result.by_hand, result.verdicts = False, ()
         self.move(node, lifecycle.RESTART)
+        for copy in (node.copies or {}).values():
+            if copy.hold == "stuck" and copy.state == "pending":  # perhaps because their head had failed
+                self.move(copy, lifecycle.HOLD)
 
     def learn(self, node: Node, output: Json, known: bool) -> None:
         """Set a step's output, or record that nobody knows it."""
         node.result.output, node.result.known = output, known
+        if node.item is not None and node.head.state == "done":
+            node.head.result.output = node.head.gathered()
         if not known:
             self.unknown.setdefault(node, False)
         elif self.unknown and self.unknown.pop(node, False):

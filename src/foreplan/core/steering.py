@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Final, Literal, TypeAlias
 
-from foreplan.core import cleanup, prompts, readers
+from foreplan.core import cleanup, optional, prompts, readers, repeating
 from foreplan.core import events as ev
 from foreplan.core import undo as rollbacks
 from foreplan.core.facts import Emit, Facts
@@ -16,7 +16,7 @@ from foreplan.core.outcomes import rollback, voiding
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.plan import schemas
+from foreplan.plan import kinds, schemas
 from foreplan.plan.model import Json
 from foreplan.plan.words import listing, suggest
 
@@ -98,9 +98,19 @@ def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Js
         emit(ev.OutputGiven(step=id, output=output, by=by))
         return
     _require_resolvable(run, node, verdict, output)
+    if node.kind is kinds.EACH and verdict == "done":
+        raise ForeplanError(f'step "{id}" has no list of items\n  Retry it, or change it in the plan.')
+    if node.excused:  # what has followed from its failure must be decided again
+        _reopen(
+            emit,
+            node,
+            list(dependants(node))[1:],
+            f'the run has gone on without "{id}"',
+            f'{by} resolved "{id}"',
+        )
     stream, proposal = node.stream, node.stream.proposal
     answered = stream.requests[: proposal.requests] if proposal else ()
-    if any((request.cause, request.subject) == ("failure", node.step.id) for request in answered):
+    if any((request.cause, request.subject) == ("failure", node.name) for request in answered):
         withdraw(emit, stream, f'step "{id}" was resolved')
     undoing, failed = node.undo_unsettled, node.result.cause is not None
     voided = voiding(node) if node.doubt and node.doubt.about == "act" and verdict != "done" else None
@@ -120,8 +130,9 @@ def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Js
     elif undoing and verdict == "failed":
         emit(ev.UndoFailed(step=id, reason=f"{by} said so"))
     elif verdict == "failed" and not failed:
-        emit(ev.StepEnded(step=id, state="failed", reason=f"{by} resolved it as failed", cause="person"))
-        if stream.on_failure == "undo" and run.goes_on(stream):
+        reason, excused = f"{by} resolved it as failed", optional.covers(node, "person")
+        emit(ev.StepEnded(step=id, state="failed", reason=reason, cause="person", excused=excused))
+        if stream.on_failure == "undo" and run.goes_on(stream) and not excused:
             emit(rollback(node))
 
 
@@ -207,17 +218,23 @@ def redo(run: Run, emit: Emit, id: str, by: str) -> None:
             f"  {remedy if first.state == 'failed' else 'Wait for it to end.'}"
         )
     nodes = list(dict.fromkeys((*within([first]), *dependants(first))))
+    _reopen(emit, first, nodes, f'cannot redo "{id}"', f'{by} asked to redo "{id}"')
+
+
+def _reopen(emit: Emit, first: Node, nodes: Sequence[Node], refusal: str, reason: str) -> None:
     for node in nodes:
         if node.attempts.running is not None or node.attempts.alive:
-            raise ForeplanError(f'cannot redo "{id}": step "{node.id}" is running\n  Wait for it to end.')
+            raise ForeplanError(f'{refusal}: step "{node.id}" is running\n  Wait for it to end.')
     if acted := [node.id for node in nodes if cleanup.has_acted_once(node)]:
         raise ForeplanError(
-            f'cannot redo "{id}": {listing(acted)} may not happen twice, and may have acted already\n'
+            f"{refusal}: {listing(acted)} may not happen twice, and may have acted already\n"
             "  Add steps to the plan for what is still to do."
         )
     for node in nodes:
-        if node.state in PASSED or node.state == "failed" or node.gate is not None or node.action is not None:
-            emit(ev.StepReopened(step=node.id, reason=f'{by} asked to redo "{id}"'))
+        if node.state in PASSED or node.state == "failed" or node.gate or node.action or node.wait:
+            emit(ev.StepReopened(step=node.id, reason=reason))
+    for event in repeating.outdated(dict.fromkeys((first, *nodes))):
+        emit(event)
 
 
 def step_of(run: Run, id: str) -> Node:

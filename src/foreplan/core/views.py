@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from foreplan.core import events as ev
-from foreplan.core import prompts, remedies
+from foreplan.core import prompts, remedies, waiting
 from foreplan.core.lifecycle import StepState
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
@@ -42,6 +42,7 @@ class RunResult:
     prompts: list[Prompt] = field(default_factory=list)  # all that awaits a person
     remedies: list[Remedy] = field(default_factory=list)  # what they can do about it
     notes: list[str] = field(default_factory=list)
+    wake_at: float | None = None  # when it is next worth resuming, in seconds since 1970
     # These two are about the call that gave the result, and not about the run.
     joined: Literal["unfinished", "ended"] | None = field(default=None, compare=False)  # an earlier run
     waits_for: str | None = field(default=None, compare=False)  # an earlier period's unfinished run
@@ -126,6 +127,7 @@ def result(run: Run, live: bool, now: float | None = None) -> RunResult:
         prompts=open,
         remedies=remedies.of(run, state, live and stop is None, open, lapsed),
         notes=list(dict.fromkeys(f"{n.step}: {n.text}" if n.step else n.text for n in run.notes)),
+        wake_at=waiting.wake_at(run),
     )
 
 
@@ -153,8 +155,12 @@ def step_result(node: Node, live: bool) -> StepResult:
     elif state == "pending" and node.hold is None:
         if node.child is not None and node.child.adopted and live:
             state, reason = "running", "its plan is under way"
+        elif node.copies and node.edges.unmet:
+            reason = f"{sum(it.passed for it in node.copies.values()):,} of {len(node.copies):,} have ended"
         else:
             reason = _why_pending(node, live)
+    elif node.hold == "wait":
+        state = "waiting"
     elif state == "done" and not node.result.known:
         reason = reason or "nobody knows its output"
     output, commit = values.public(node.result.output), node.work.landed if node.work else None
@@ -166,7 +172,7 @@ def _why_pending(node: Node, live: bool) -> str:
         return "waits for a free lane" if live else "waits for the run to be resumed"
     names = []
     for before in node.before:
-        if before.state == "failed" and not node.step.always:
+        if before.state == "failed" and not (node.step.always or before.excused):
             return f'its prerequisite "{before.id}" failed'
         if not before.edges.ended:
             names.append(before.id)

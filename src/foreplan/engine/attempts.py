@@ -158,7 +158,7 @@ class Attempts:
             source = receipt or node.result
             attempt.output, attempt.output_known = self._usable(source.output, recover), source.known
         if phase in JUDGING and step.args and not attempt.args:  # it made no attempt, as an acceptance
-            attempt.args = rechecks.arguments(self._recorder, node.stream, step.args)
+            attempt.args = rechecks.own_arguments(self._recorder, node)
         if node.kind.model or step.accept:
             self._brief(node, attempt)
         if run.branch is not None and (work is not None or node.action is None or phase == "recheck"):

@@ -9,7 +9,7 @@ from functools import partial
 
 from foreplan.core.assumptions import in_words, unchecked
 from foreplan.core.jobs import Job
-from foreplan.core.node import Stream
+from foreplan.core.node import Node, Stream
 from foreplan.core.protocols import POSTPONED, Attempt, Outcome
 from foreplan.core.readiness import revealed, unmet
 from foreplan.engine.outputs import admit
@@ -103,6 +103,15 @@ def arguments(recorder: Recorder, stream: Stream, args: dict[str, Json]) -> dict
     """Resolve the `args` of something that makes no call of its own, and so has no intent to hold them."""
     names = _names(recorder, stream, Step.model_construct(id="", args=args), references.SKIPPED)
     return references.resolve(args, names)  # type: ignore[no-any-return]
+
+
+def own_arguments(recorder: Recorder, node: Node) -> dict[str, Json]:
+    """Likewise, for the checks of a step that made no attempt to act."""
+    secrets = recorder.facts.secrets
+    names = revealed(node.stream.names(node.before, recorder.run.start.inputs, references.SKIPPED), secrets)
+    if node.item is not None:
+        names[references.ITEM] = secrets.reveal(node.item.value)
+    return references.resolve(node.step.args, names)  # type: ignore[no-any-return]
 
 
 def _names(recorder: Recorder, stream: Stream, reader: Step, absent: Json = None) -> dict[str, Json]:

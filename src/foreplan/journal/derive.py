@@ -82,13 +82,5 @@ def summary(run: Run, result: views.RunResult) -> RunSummary:
         remedies=result.remedies,
         started_at=run.start.at,
         updated_at=run.clock,
-        wake_at=None if run.ended else _wake_at(run),
+        wake_at=result.wake_at,
     )
-
-
-def _wake_at(run: Run) -> float | None:
-    pauses = (
-        it.at + it.wait for n in run.steps() if (it := n.attempts.pause) and it.wait and n.state == "pending"
-    )
-    deadlines = (gate.due for n in run.attention if (gate := n.open_gate) and gate.due)
-    return min((*pauses, *deadlines), default=None)

@@ -56,7 +56,7 @@ def _repeats(live: Steps, catalogue: Catalogue) -> Steps:
         (at, step)
         for at, step in live
         if step.tool and step.args and step.id not in skippable and catalogue.effect(step) == "once"
-        if first.setdefault((step.tool, canonical(step.args)), at) != at
+        if first.setdefault((step.tool, canonical([step.args, step.for_each])), at) != at
     ]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice
 
-from foreplan.plan import conditions, graph, policy, references
+from foreplan.plan import conditions, graph, policy, reads, references
 from foreplan.plan.catalogue import Catalogue, Rule, matches
 from foreplan.plan.cel.budget import Unknown
 from foreplan.plan.findings import Findings, Subject
@@ -83,6 +83,8 @@ class _Checker:
                 self.subject(step).warn("tool", "policy", message, "If none does, the call will be refused.")
                 continue
             fix = f"Add a step that calls {tool}, and need it."
+            if not rule.same and any(other.for_each for other in earlier):
+                fix = 'A call for one item counts only for a step with the same "for_each", or by "same".'
             for other in self.calls(tool)[:1000]:
                 if other is not step and self.may_clear(rule, tool, step, other):
                     fix = f'Add "needs: {other.id}" to the step.'
@@ -104,6 +106,8 @@ class _Checker:
 
     def may_clear(self, rule: Rule, tool: str, step: Step, earlier: Step) -> bool:
         """Whether an earlier call may turn out to be about the same thing."""
+        if not rule.same_in(tool) and reads.list_of(earlier) not in (None, reads.list_of(step)):
+            return False  # nothing says which of its items would count
         ours, theirs = self.args(step).known, self.args(earlier).known
         names = rule.same_in(tool).items()
         return all(identical(ours[a], theirs[b]) for a, b in names if a in ours and b in theirs)
@@ -151,7 +155,7 @@ class _Checker:
 
     @cached_property
     def conditional(self) -> set[str]:
-        return graph.skippable(self.plan.steps)
+        return graph.skippable(self.plan.steps) | {step.id for step in self.plan.steps if step.for_each}
 
 
 def _unmet(require: str, args: Foreseen) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import pairwise
 
+from foreplan.plan.cel.budget import FAILED as FAILED
 from foreplan.plan.cel.budget import NOW as NOW
 from foreplan.plan.cel.budget import Undecided, Unknown
 from foreplan.plan.model import Json
@@ -65,6 +66,21 @@ def variables(expr: str) -> tuple[tuple[str, str | None], ...]:
 def mentions(expr: str) -> list[tuple[str, str]]:
     """The (root, name) of each step, input and answer that a condition reads."""
     return [(root, name) for root, name in variables(expr) if root in ROOTS and name is not None]
+
+
+@lru_cache(maxsize=4096)
+def failures(expr: str) -> tuple[str, ...]:
+    """The steps of which it asks `failed('ID')`."""
+    tokens = _tokens(expr) if "failed" in expr else []
+    calls = (at for at, token in enumerate(tokens) if token == "failed" and tokens[at + 1] == "(")
+    named = (tokens[at - 2] if tokens[at - 1] == "." else tokens[at + 2] for at in calls)
+    return tuple(dict.fromkeys(text.lstrip("rR").strip("'\"") for text in named if text.endswith(("'", '"'))))
+
+
+@lru_cache(maxsize=4096)
+def spelling(expr: str) -> str:
+    """The same for two expressions that differ only in spaces, comments, or the quotes round a word."""
+    return " ".join(re.sub(r'^"([\w -]*)"$', r"'\1'", token) for token in _tokens(expr))
 
 
 def reads_clock(expr: str) -> bool:

@@ -117,7 +117,12 @@ class _Comparison:
         return graph.reverse({step.id: read(step) for step in self.new.steps})
 
     def is_gate(self, step: Step) -> bool:
-        return bool(step.ask or step.when or step.role == "reviewer" or self.catalogue.confirms(step))
+        return bool(
+            step.action in ("ask", "wait")
+            or step.when
+            or step.role == "reviewer"
+            or self.catalogue.confirms(step)
+        )
 
     def run(self) -> Diff:
         diff, was, now = self.diff, self.old.to_data(), self.new.to_data()
@@ -144,7 +149,7 @@ class _Comparison:
                 self.changed(olds[name][0], step, {change.field for change in changes})
             else:
                 continue
-            diff.effort += seconds(step.effort or 0) if step.waive is None else 0
+            diff.effort += seconds(step.effort or 0) * step.times if step.waive is None else 0
         orders = [name for name in olds if name in news], [name for name in news if name in olds]
         if orders[0] != orders[1]:
             diff.changes.append(Change(None, "order of steps", *orders))
@@ -205,6 +210,7 @@ class _Comparison:
     def new_effect(self, step: Step) -> None:
         what = step.tool or f"`{step.run}`"
         what += f" with {values.dumps(step.args)}" if step.args else ""
+        what += f", up to {step.times:,} times, for each of `{step.for_each}`" if step.for_each else ""
         if (first := self.made.get(_call(step))) not in (None, step.id):
             self.diff.risk(f'step "{step.id}" repeats a call that step "{first}" has already made: {what}')
         else:
@@ -234,6 +240,16 @@ class _Comparison:
             risk("no longer puts the same question to a person or the reviewer")
         if new.waive is not None and "waive" in fields:
             risk(f"is waived: {new.waive}")
+        if old.wait is not None and fields & {"wait", "signal"}:
+            risk("no longer waits for the same time or signal")
+        if new.optional and not old.optional:
+            risk("is now optional, so the run goes on if it fails")
+        if new.for_each is not None and reads.list_of(old) != reads.list_of(new):
+            risk(f"now runs for each of `{new.for_each}`, up to {new.times:,} times", self.matters(new))
+        elif new.times > old.times:
+            risk(f"may now run up to {new.times:,} times, and not {old.times:,}", self.matters(new))
+        elif old.for_each is not None and new.for_each is None:
+            risk(f"no longer runs for each of `{old.for_each}`", self.matters(new))
         if new.always and not old.always:
             risk("now starts even after a failure")
         dropped = [name for name in was.needs if name not in now.needs]
@@ -253,7 +269,7 @@ class _Comparison:
         if freed := [name for name in old.uses if name not in new.uses]:
             risk(f"no longer holds {listing(freed)}", guarded=False)
         briefed = new.agent_role and (fields & {"title", "instructions"} or was.needs != now.needs)
-        if fields & {"value"} and (effect := self.fed_by(new)):
+        if fields & {"value", "for_each"} and (effect := self.fed_by(new)):
             risk(f'computes another value, which step "{effect}" relies on')
         elif new.id in self.feeding and (briefed or fields & {"tool", "run", "role", "args"}):
             risk("changes, and a once step uses its output", guarded=False)

@@ -20,10 +20,11 @@ class Links(NamedTuple):
 def links(step: Step) -> Links:
     """What a step waits for: its written edges, and those that its references imply."""
     found = reads.mentions(step)
-    if not found and not step.after and len(step.needs) < 2:
+    follows = (*step.after, *reads.failures(step))
+    if not found and not follows and len(step.needs) < 2:
         return Links(step.needs, (), ())
     needs = dict.fromkeys(step.needs)
-    after = dict.fromkeys(name for name in step.after if name not in needs)
+    after = dict.fromkeys(name for name in follows if name not in needs)
     needs.update((name, None) for root, name in found if root == "steps" and name not in after)
     answers = dict.fromkeys(name for root, name in found if root == "answers")
     return Links(tuple(needs), tuple(after), tuple(answers))
@@ -56,8 +57,8 @@ def reach(edges: Edges, starts: Iterable[str]) -> set[str]:
 
 
 def skippable(steps: Sequence[Step]) -> set[str]:
-    """The steps that have a `when`, or that need one that does."""
-    conditional = [step.id for step in steps if step.when is not None]
+    """The steps that may not be done though the run is: by a `when`, as `optional`, or for needing such."""
+    conditional = [step.id for step in steps if step.when is not None or step.optional]
     if not conditional:
         return set()
     return reach(reverse({step.id: links(step).needs for step in steps}), conditional)

@@ -72,7 +72,10 @@ def _braces(it: Subject, part: Step | Assumption | Acceptance, names: set[tuple[
         binding = field[0] != "instructions" or getattr(part, "agent_role", None) not in (None, "planner")
         found = []
         for dollar, whole, inside in _BRACES.findall(text):
-            if mentioned := references.mentions(whole):
+            mentioned = references.mentions(whole)
+            if mentioned and mentioned[0][0] == references.ITEM:
+                found += [(True, whole)] if getattr(part, "for_each", None) else []
+            elif mentioned:
                 ours = mentioned[0] in names
                 found.append((binding and (ours and not dollar if prose else ours or not dollar), whole))
             elif ("inputs", inside) in names:
@@ -84,6 +87,8 @@ def _braces(it: Subject, part: Step | Assumption | Acceptance, names: set[tuple[
             )
             if not prose and field[0] not in COMMANDS:
                 remedy = "Write it out: what a step touches is fixed when the plan is approved."
+            if field[0] == "writes" and getattr(part, "for_each", None):
+                remedy = 'Write out all that any item may change. An item\'s own key "writes" narrows that.'
             message = f'has the reference {clip(whole)} in "{field[0]}", where it stays as text'
             (it.error if sure else it.warn)(field, "not-resolved", message, remedy)
 

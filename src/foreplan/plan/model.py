@@ -9,6 +9,8 @@ import hashlib
 import os
 import re
 import textwrap
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
@@ -29,11 +31,12 @@ from foreplan.plan.words import STRAIGHT_QUOTES
 Json: TypeAlias = Any
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
 Role: TypeAlias = Literal["executor", "researcher", "reviewer", "planner"]
-Action: TypeAlias = Literal["tool", "run", "role", "ask", "value"]
+Action: TypeAlias = Literal["tool", "run", "role", "ask", "value", "wait"]
 Duration: TypeAlias = str | int | float
 
 ACTIONS: tuple[Action, ...] = get_args(Action)
 DEFAULT_RETRIES = 2
+DEFAULT_MAX_ITEMS = 100
 DEFAULT_TIMEOUT = 3600.0
 MAX_STEPS = 100_000
 LARGEST_OUTPUT = 64 * 2**20
@@ -74,12 +77,20 @@ def _duration(value: Any) -> Duration:
     return int(seconds) if seconds.is_integer() else round(seconds, 3) or 0
 
 
+def _wait(value: Any) -> Duration:
+    """Validation reports text that is no duration, time or reference."""
+    with suppress(ValueError):
+        return _duration(value)
+    return _line(value.isoformat() if isinstance(value, date) else str(value))
+
+
 _Line: TypeAlias = Annotated[str, AfterValidator(_line)]
 _Name: TypeAlias = Annotated[str, AfterValidator(_name)]
 _Text: TypeAlias = Annotated[str, AfterValidator(_text)]
 _Prose: TypeAlias = Annotated[str, AfterValidator(_prose)]
 _Condition: TypeAlias = Annotated[str, AfterValidator(_condition)]
 _Duration: TypeAlias = Annotated[Duration, BeforeValidator(_duration)]
+_Wait: TypeAlias = Annotated[Duration, BeforeValidator(_wait)]
 _Json: TypeAlias = Annotated[Json, AfterValidator(lambda value: values.checked(value))]
 _Object: TypeAlias = Annotated[dict[str, Json], AfterValidator(lambda value: values.checked(value))]
 
@@ -108,14 +119,26 @@ class Step(Part):
     role: Role | None = _about("The kind of agent that does the step. With no action, it is executor.")
     ask: _Text | None = _about("A question for a person, whose answer is the step's output.")
     value: _Condition | None = _about("A CEL expression, whose result is the step's output.")
+    wait: _Wait | None = _about(
+        "A duration such as 14d, a time with its zone, or a reference. Its output is {timed_out, data}."
+    )
+    signal: _Name | None = _about("For a wait, the signal that ends it early. It may hold references.")
     args: _Object | None = _about(
         "A tool's arguments, or an agent's or person's context. Commands and checks get them as variables. "
-        "Strings may hold {{ steps.ID.path[0] }}, {{ inputs.NAME }} and {{ answers.ID }}."
+        "Strings may hold {{ steps.ID.path[0] }}, {{ inputs.NAME }}, {{ answers.ID }} and {{ item }}."
     )
     needs: tuple[_Name, ...] = _about("Steps that must be done first. A reference implies it.", ())
     after: tuple[_Name, ...] = _about("Steps that must be done or skipped first.", ())
     always: bool | None = _about("Start even if the steps in after have failed or cannot start.")
     when: _Condition | None = _about("A CEL condition on steps, inputs and answers. False skips the step.")
+    for_each: _Condition | None = _about(
+        "A CEL expression that gives a list. The step runs once for each item, which it sees as item. "
+        "Steps with the same for_each are paired by item."
+    )
+    max_items: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = _about(
+        "With more items than this, the step fails before it starts for any. Default 100."
+    )
+    optional: bool | None = _about("If it fails, the run goes on. A condition can ask failed('ID').")
     writes: tuple[_Name, ...] = _about("Paths or globs that it may change. With none it is read-only.", ())
     uses: tuple[_Name, ...] = _about("Named resources that it holds while it runs.", ())
     produces: tuple[_Name, ...] = _about("Files that must exist afterwards.", ())
@@ -147,6 +170,11 @@ class Step(Part):
     def agent_role(self) -> Role | None:
         """The role that carries the step out, or None if no agent does."""
         return (self.role or "executor") if self.action == "role" else None
+
+    @property
+    def times(self) -> int:
+        """How many calls it may make, retries aside."""
+        return 1 if self.for_each is None else self.max_items or DEFAULT_MAX_ITEMS
 
     @property
     def deadline(self) -> float:

@@ -8,7 +8,7 @@ from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Subject
 from foreplan.plan.format.source import Location
 from foreplan.plan.model import NOTHING, Json, Plan
-from foreplan.plan.references import ROOTS, BadReference
+from foreplan.plan.references import ITEM, ROOTS, BadReference
 from foreplan.plan.words import clip, listing, nearest, suggest
 
 _KINDS = {"steps": "step", "inputs": "input", "answers": "question"}
@@ -43,6 +43,10 @@ class Names:
                     it.error(field, "bad-reference", f"has a broken reference: {found}", remedy)
                 elif isinstance(found, str):
                     self.other_braces(it, field, found)
+                elif found.root == ITEM:
+                    if not self.repeats(it):
+                        message = f'has {found.text}, but no "for_each", so that is passed on as text'
+                        it.warn(field, "not-a-reference", message, 'If it should repeat, add "for_each".')
                 else:
                     known = self.exists(it, (field,), found.root, found.name)
                     if known and found.root == "steps" and found.path:
@@ -52,7 +56,10 @@ class Names:
         """Braces with no known root may be a slip, or a template that is meant for the tool."""
         first = re.split(r"[.\[\s]", inside)[0]
         message = f"has {{{{ {clip(inside)} }}}}, which is not a reference"
-        if root := nearest(first, ROOTS, 0.8):
+        if self.repeats(it) and nearest(first, [ITEM], 0.8):
+            remedy = 'Write a path, such as {{ item.id }}. To work on it, use a "value" step.'
+            it.error(field, "bad-reference", message, remedy)
+        elif root := nearest(first, ROOTS, 0.8):
             it.error(field, "bad-reference", message, f'Start it with "{root}".')
         elif root := self.root_of(first):
             it.error(field, "bad-reference", message, f"Write {{{{ {root}.{clip(inside)} }}}}.")
@@ -76,18 +83,24 @@ class Names:
             self.read_by(it, field, expr)
 
     def read_by(self, it: Subject, field: Location, expr: str) -> None:
-        roots = (*ROOTS, "output") if field[0] == "expect" else ROOTS
-        if field[0] in ("when", "expect") and conditions.reads_clock(expr):
+        roots: tuple[str, ...] = (*ROOTS, "output") if field[0] == "expect" else ROOTS
+        if self.repeats(it) and field[0] != "for_each":
+            roots = (*roots, ITEM)
+        for id in conditions.failures(expr):
+            self.exists(it, field, "steps", id)
+        if field[0] != "value" and conditions.reads_clock(expr):
             remedy = 'Read the time in a step with "value: now()", and refer to that.'
-            it.error(field, "bad-condition", f"calls now() in {field[0]}, which may be tried often", remedy)
+            it.error(field, "bad-condition", f"calls now() in {field[0]}, which only a value may do", remedy)
         for root, name in conditions.variables(expr):
             if root not in roots:
                 remedy = f"Its names are {listing(roots)}; put text in quotes."
                 if owner := self.root_of(root):
                     remedy = f"Write {owner}.{root}."
+                elif root == ITEM:
+                    remedy = 'Only a step with "for_each" has an item, and only in its other fields.'
                 message = f'reads "{root}" in {field[0]}, which is not defined'
                 it.error(field, "bad-condition", message, remedy)
-            elif root == "output" or (name is None and root == "inputs"):
+            elif root in ("output", ITEM) or (name is None and root == "inputs"):
                 continue
             elif name is None:
                 message = f'reads "{root}" as a whole, so what it waits for is unknown'
@@ -114,9 +127,15 @@ class Names:
     def shape(self, name: str) -> dict[str, Json]:
         """The schema of a step's output, as far as it is declared."""
         step = self.steps[name]
+        if step.for_each is not None:  # it depends on who reads it, which `typecheck` follows
+            return {}
         spec = self.catalogue.tools.get(step.tool or "")
         schema = step.returns or (spec and spec.returns) or {}
         return schema if isinstance(schema.get("properties", {}), dict) else {}
+
+    def repeats(self, it: Subject) -> bool:
+        step = self.steps.get(it.step or "")
+        return step is not None and step.for_each is not None
 
     def root_of(self, name: str) -> str | None:
         return next((root for root in ROOTS if name in self.known[root]), None)

@@ -24,6 +24,7 @@ class Call:
     tool: str
     args: dict[str, Json]
     output: Json = None
+    other_item: bool = False  # a `for_each` made it, and not for the item of the call that is judged
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,7 +63,9 @@ def _breach(rule: Rule, args: Args, ancestors: Callable[[str], Iterable[Call]]) 
     for earlier in rule.after:
         unclear = ""
         for call in ancestors(earlier):
-            if lacking := unnamed(rule, earlier, call.args):
+            if call.other_item and call.args.keys().isdisjoint(rule.same_in(earlier).values()):
+                unclear = '; a call for another item counts only if the policy has "same"'
+            elif lacking := unnamed(rule, earlier, call.args):
                 unclear = f"; {call.tool} was given no {lacking[0]}. {name_it(earlier, lacking[0])}"
             elif all(
                 identical(args[ours], call.args[theirs])

@@ -3,22 +3,30 @@
 from collections.abc import Iterator
 
 from foreplan.plan import conditions, references
-from foreplan.plan.model import Step
+from foreplan.plan.model import Json, Step
 
 
 def expressions(step: Step) -> Iterator[str]:
     """All its CEL."""
-    for expression in (step.when, step.value):
+    for expression in (step.when, step.value, step.for_each):
         if expression is not None:
             yield expression
     yield from step.expect
 
 
+def templated(step: Step) -> dict[str, Json]:
+    """The fields in which references are resolved."""
+    if step.wait is None:
+        return {"args": step.args}
+    return {"args": step.args, "wait": step.wait, "signal": step.signal}
+
+
 def data(step: Step) -> list[tuple[str, str]]:
     """The (root, name) of all that goes into what it does or gives."""
-    found = references.mentions(step.args) if step.args else []
-    if step.value is not None:
-        found += conditions.mentions(step.value)
+    found = references.mentions(templated(step)) if step.args or step.wait is not None else []
+    for expression in (step.value, step.for_each):
+        if expression is not None:
+            found += conditions.mentions(expression)
     return found
 
 
@@ -30,3 +38,13 @@ def mentions(step: Step) -> list[tuple[str, str]]:
     for condition in step.expect:
         found += conditions.mentions(condition)
     return found
+
+
+def failures(step: Step) -> list[str]:
+    """The steps of which it asks `failed('ID')`."""
+    return [id for expression in expressions(step) for id in conditions.failures(expression)]
+
+
+def list_of(step: Step) -> str | None:
+    """Steps for which this is the same are paired by item."""
+    return None if step.for_each is None else conditions.spelling(step.for_each)

@@ -13,7 +13,8 @@ from foreplan.plan.model import Json
 ROOTS = ("steps", "inputs", "answers")
 _BRACES = re.compile(r"\{\{([^{}]*)\}\}")
 _KEY = re.compile(r"""\.((?:[\w-]|[^\s\x00-\x7f])+)|\[(-?[0-9]{1,18})\]|\['([^']*)'\]|\["([^"]*)"\]""")
-_ROOT = re.compile(r"(steps|inputs|answers)\b")
+ITEM = "item"  # a root only in a step with `for_each`. Elsewhere it stays text, as in Ansible's templates.
+_ROOT = re.compile(r"(steps|inputs|answers|item)\b")
 
 
 class _Skipped(enum.Enum):
@@ -46,6 +47,8 @@ def _parse(inside: str) -> Reference | None:
     while key := _KEY.match(text, at):
         keys.append(int(key[2]) if key[2] else key[1] or key[3] or key[4] or "")
         at = key.end()
+    if root[1] == ITEM:
+        return Reference(f"{{{{ {text} }}}}", ITEM, "", tuple(keys)) if at == len(text) else None
     if at < len(text) or not keys:
         raise BadReference(f"{{{{ {text} }}}} is not a reference such as {{{{ {root[1]}.NAME.key[0] }}}}")
     return Reference(f"{{{{ {text} }}}}", root[1], str(keys[0]), tuple(keys[1:]))
@@ -87,7 +90,7 @@ def is_whole(value: Json) -> bool:
     return bool(match and _ROOT.match(match[1].strip()))
 
 
-def resolve(value: Json, names: Mapping[str, Mapping[str, Json]]) -> Json:
+def resolve(value: Json, names: Mapping[str, Json]) -> Json:
     """A copy with references replaced. What they bring in is never searched for references itself."""
     if isinstance(value, dict):
         return {key: resolve(item, names) for key, item in value.items()}
@@ -95,11 +98,16 @@ def resolve(value: Json, names: Mapping[str, Mapping[str, Json]]) -> Json:
         return [resolve(item, names) for item in value]
     if not isinstance(value, str) or "{{" not in value:
         return value
-    if (whole := _BRACES.fullmatch(value)) and (reference := _parse(whole[1])):
+
+    def parsed(inside: str) -> Reference | None:
+        reference = _parse(inside)
+        return None if reference and reference.root == ITEM and ITEM not in names else reference
+
+    if (only := _BRACES.fullmatch(value)) and (reference := parsed(only[1])):
         return values.copy(_follow(reference, names))
 
     def spliced(match: re.Match[str]) -> str:
-        reference = _parse(match[1])
+        reference = parsed(match[1])
         found = _follow(reference, names) if reference else match[0]
         return values.text(found)
 
@@ -124,14 +132,14 @@ def with_inputs(value: Json, inputs: Mapping[str, Json]) -> Json:
     return known(value) if is_whole(value) else _BRACES.sub(lambda it: values.text(known(it[0])), value)
 
 
-def _follow(reference: Reference, names: Mapping[str, Mapping[str, Json]]) -> Json:
+def _follow(reference: Reference, names: Mapping[str, Json]) -> Json:
     try:
-        value = names[reference.root][reference.name]
+        value = names[ITEM] if reference.root == ITEM else names[reference.root][reference.name]
     except KeyError:
         raise BadReference(f"{reference.text}: {reference.root}.{reference.name} has no value") from None
     if value is SKIPPED:
         return None
-    place = f"{reference.root}.{reference.name}"
+    place = f"{reference.root}.{reference.name}".removesuffix(".")
     for key in reference.path:
         if isinstance(value, dict) and str(key) in value:
             value = value[str(key)]

@@ -4,7 +4,20 @@ import re
 from collections.abc import Collection
 
 from foreplan.errors import Diagnostic
-from foreplan.plan import advice, compliance, globs, graph, kinds, misleading, placement, schemas
+from foreplan.plan import (
+    advice,
+    compliance,
+    globs,
+    graph,
+    kinds,
+    misleading,
+    placement,
+    reads,
+    repeating,
+    schemas,
+    typecheck,
+    waits,
+)
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.commands import Commands
 from foreplan.plan.durations import seconds
@@ -27,7 +40,7 @@ from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
 _SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"
 _PATHS = re.compile(r"(?:[^\s,;]*(?:\.[A-Za-z]\w*|[/*])(?:[,;]? +|$)){2,}")  # and each is surely a path
-_TEXTS = ("tool", "run", "ask", "undo", "probe", "owner", "waive", "queue")
+_TEXTS = ("tool", "run", "ask", "undo", "probe", "owner", "waive", "queue", "signal")
 # A step that sets no other field needs none of the rarer checks.
 _USUAL = {"id", "title", "instructions", "tool", "args", "needs", "after", "effort", "confirm", "retries"}
 
@@ -44,6 +57,8 @@ def validate(
         before = _Validator(plan, catalogue, findings).run()
         compliance.check(plan, catalogue, before, findings)
         misleading.check(plan, findings)
+        repeating.check(plan, findings)
+        typecheck.check(plan, catalogue, before, findings)
         placement.check(plan, catalogue, findings)
         if warnings:
             advice.give(plan, catalogue, findings)
@@ -138,11 +153,13 @@ class _Validator:
                     self.names.condition(it, ("expect", at), expr)
             if step.when is not None:
                 self.names.condition(it, ("when",), step.when)
-            if step.value is not None:
-                self.names.expression(it, ("value",), step.value)
+            for name in ("value", "for_each"):
+                if (expr := getattr(step, name)) is not None:
+                    self.names.expression(it, (name,), expr)
         if step.tool is not None and step.waive is None:
             self.call(it, step)
-        self.names.value(it, "args", step.args)
+        for name, value in reads.templated(step).items():
+            self.names.value(it, name, value)
 
     def contradictions(self, it: Subject, step: Step) -> None:
         """Fields that contradict each other, or that could have no effect."""
@@ -192,6 +209,8 @@ class _Validator:
             remedy = suggest(step.owner, self.catalogue.agents, "configured agents")
             remedy += ' For work that a person does, use "ask".'
             it.error("owner", "unknown-agent", f'is owned by "{step.owner}", which is not an agent', remedy)
+        if step.wait is not None:
+            waits.check(it, step)
         if step.run is not None:
             for name in ("run", "undo", "probe"):
                 if command := command_of(step, name):

@@ -14,7 +14,7 @@ from foreplan.plan.values import canonical
 _INCIDENTAL = {
     *("id", "title", "instructions", "text"),
     *("needs", "after", "affects", "blocks", "uses"),
-    *("confirm", "effort", "owner", "queue", "retries", "timeout", "waive"),
+    *("confirm", "effort", "max_items", "optional", "owner", "queue", "retries", "timeout", "waive"),
 }
 _PADDING = re.compile(r"(?<=\{\{)\s+|(?<=\S)\s+(?=\}\})")
 _STEP = re.compile(r"""(?<![\w./-])steps(?:\.([\w-]+)|\[\\?['"]([^'"\\]*)\\?['"]\])""")

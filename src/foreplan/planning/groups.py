@@ -1,6 +1,7 @@
 """`for_each` in a planner's reply: steps that are written once, and copied for each item.
 
-A plan has no loops. The copies are plain steps, so that a person approves each call as it will be made.
+Where the items are written out, the copies are plain steps, so that a person approves each call as it will be
+made. Where they are an expression, the group's steps each take it as their own `for_each`, which pairs them.
 """
 
 import re
@@ -25,14 +26,16 @@ def expand(draft: dict[str, Json], kept: Collection[str] = ()) -> tuple[dict[str
     """The draft with each group replaced by its copies. `kept` names the steps that it is merged with."""
     if not _all(draft.get("steps"), dict):
         return draft, []
-    taken = {*kept, *(str(entry.get("id")) for entry in draft["steps"] if "for_each" not in entry)}
+    entries = [step for entry in draft["steps"] for step in _paired(entry)]
+    taken = {*kept, *(str(entry.get("id")) for entry in entries if not _is_group(entry))}
     steps: list[Json] = []
     copies: dict[str, list[str]] = {}  # by the id that they were written with
     problems = []
-    for number, entry in enumerate(draft["steps"], 1):
-        if "for_each" not in entry:
+    for number, entry in enumerate(entries, 1):
+        if not _is_group(entry):
             steps.append(entry)
-            fault = _ANY_ITEM.search(str(entry.get("args"))) and "uses {{ item }} outside any group"
+            stray = not entry.get("for_each") and _ANY_ITEM.search(str(entry.get("args")))
+            fault = "uses {{ item }} outside any group" if stray else None
         elif fault := _fault(entry, taken, MAX_STEPS - len(steps)):
             steps += _salvaged(entry)
         else:
@@ -48,12 +51,26 @@ def expand(draft: dict[str, Json], kept: Collection[str] = ()) -> tuple[dict[str
     return draft | rewired, problems
 
 
+def _is_group(entry: dict[str, Json]) -> bool:
+    return "for_each" in entry and ("steps" in entry or not isinstance(entry["for_each"], str | None))
+
+
+def _paired(entry: dict[str, Json]) -> list[Json]:
+    """The steps of a group whose items are known only at run time. Any other entry stays as it is."""
+    shared = {key: value for key, value in entry.items() if key not in ("steps", "in_turn")}
+    late = isinstance(entry.get("for_each"), str) and shared.keys() <= {"for_each", "max_items"}
+    if not late or "{{" in entry["for_each"] or entry.get("in_turn") or not _all(entry.get("steps"), dict):
+        return [entry]
+    nested = any("for_each" in step for step in entry["steps"])
+    return [entry] if nested else [shared | step for step in entry["steps"]]
+
+
 def _fault(group: dict[str, Json], taken: set[str], room: int) -> str | None:
     items, steps = group["for_each"], group.get("steps", [])
     if stray := [key for key in group if key not in _KEYS]:
         return f"is a group, and cannot have `{stray[0]}`; its steps can"
     if not _all(items, str | int | float):
-        return "needs a list of texts or numbers in `for_each`"
+        return "needs in `for_each` a list of texts or numbers or, with no `in_turn`, CEL without braces"
     if len(set(map(str, items))) < len(items):
         return "has an item twice in `for_each`"
     if not isinstance(group.get("in_turn", False), bool):

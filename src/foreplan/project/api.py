@@ -144,6 +144,13 @@ class Project(RunMethods):
         """
         steering.answer(self._components, run, id, value, by, digest)
 
+    def signal(self, run: str, name: str, data: Json = None, *, by: str | None = None) -> bool:
+        """End the waits for this name, now or when they begin. A run that is not live goes on when resumed.
+
+        Gives False for a repeat, which is ignored. Refuses one that is late, or that no wait can match.
+        """
+        return steering.signal(self._components, run, name, data, by)
+
     def resolve(
         self,
         run: str,

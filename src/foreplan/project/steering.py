@@ -8,11 +8,11 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Literal
 
-from foreplan.core import confirmation, proposals, steering
+from foreplan.core import confirmation, proposals, steering, waiting
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
-from foreplan.plan import schemas
+from foreplan.plan import schemas, waits
 from foreplan.plan.model import Json, Step
 from foreplan.project.components import Components
 from foreplan.views.wording import command
@@ -41,6 +41,22 @@ def answer(
                 )
             digest = None
         steering.answer(run, emit, step, components.secrets.seal(value), by, time.time(), digest)
+
+
+def signal(components: Components, id: str, name: str, data: Json, by: str | None) -> bool:
+    from foreplan.engine.outputs import plain
+
+    by, run = components.person(by), components.find(id)
+    try:
+        name = components.secrets.redact(waits.name(name))
+    except ValueError as error:
+        raise ForeplanError(str(error)) from None
+    try:
+        data = plain(data, components.secrets)
+    except ValueError as error:
+        raise ForeplanError(f"the signal's data {error}") from None
+    with components.writing(run) as emit:
+        return waiting.signal(run, emit, name, data, by, time.time())
 
 
 async def resolve(

@@ -55,7 +55,7 @@ class StepReview:
 
     def to_dict(self) -> dict[str, Json]:
         derived = {name: value for name, value in vars(self).items() if name != "step"}
-        return self.step.model_dump() | derived
+        return self.step.model_dump() | {"times": self.step.times} | derived
 
 
 @dataclass(frozen=True)

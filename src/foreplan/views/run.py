@@ -95,8 +95,10 @@ class RunView:
 
     @property
     def versions(self) -> list[tuple[str, str | None]]:
-        """The digest of its plan and of each child plan. The outline changes only with these."""
-        return [(stream.id, stream.digest) for stream in self._run.streams.values()]
+        """The digest of each of its plans, and the keys of each list. The outline changes only with these."""
+        streams = self._run.streams.values()
+        lists = ((it.id + name, " ".join(items)) for it in streams for name, items in it.lists.items())
+        return [*((stream.id, stream.digest) for stream in streams), *lists]
 
     @property
     def last_note(self) -> str | None:

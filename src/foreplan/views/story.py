@@ -84,6 +84,9 @@ def _of_run(event: ev.Event) -> tuple[str, str] | None:
         case ev.BaseAnswered():
             what = "waived" if event.waive else "holds the steps to"
             return "answer", f"{event.by} {what} {', '.join(event.checks)}"
+        case ev.Signalled():
+            data = "" if event.data is None else _value(event.data)
+            return "answer", _why(f'{event.by} sent the signal "{event.name}"', data)
         case ev.CancelRequested():
             return "run", _why(f"{event.by} asked to cancel", event.why)
         case ev.UndoRequested():
@@ -116,6 +119,8 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
             return "ended", _why(_ENDINGS.get(event.result, "the attempt failed") + wait, event.reason)
         case ev.StepHeld() if event.hold is not None:
             return "held", _why("held", event.reason or event.hold)
+        case ev.Listed():
+            return "note", f"its for_each gives {count(len(event.items), 'item')}"
         case ev.GateOpened():
             return "waiting", _why(
                 "awaits a person", event.concern or (_value(event.args) if event.args else "")

@@ -1,4 +1,4 @@
-"""The commands `answer`, `resolve`, `redo`, `replan`, `cancel`, `undo`, `assign` and `clean`."""
+"""The commands `answer`, `signal`, `resolve`, `redo`, `replan`, `cancel`, `undo`, `assign` and `clean`."""
 
 import re
 from typing import Annotated, Literal
@@ -11,6 +11,7 @@ from foreplan.cli.commands import AsJson, By, Model, RunId
 from foreplan.cli.common import announce, is_live, open_project, run_id
 from foreplan.cli.output import emit, say, say_all
 from foreplan.errors import ForeplanError
+from foreplan.plan import values
 from foreplan.plan.values import loads
 from foreplan.plan.words import listing
 from foreplan.views.wording import command, count
@@ -40,6 +41,34 @@ def answer(
         said = project.redact(text) if text is not None else "yes" if yes else "no"
         say(("✓ ", "green"), f"Answered {id}: {said}")
         say_all(results.arguments(prompt) if prompt else [])
+        _onward(project, project.status(run), json)
+
+
+def signal(
+    run: RunId,
+    name: Annotated[str, Parameter(help="The signal's name.")],
+    /,
+    *,
+    data: Annotated[
+        str | None, Parameter(allow_leading_hyphen=True, help="JSON, which the wait gives as its data.")
+    ] = None,
+    by: By = None,
+    json: AsJson = False,
+) -> None:
+    """End the waits for a signal, now or when they begin.
+
+    The first delivery wins, and a repeat is ignored. One that is late, or that no wait can match, is refused.
+    """
+    try:
+        value = None if data is None else values.loads(data)
+    except ValueError as error:
+        raise ForeplanError(f"--data is not JSON: {error}\n  Put text in double quotes: '\"paid\"'") from None
+    with open_project() as project:
+        run = run_id(project, run)
+        first, shown = project.signal(run, name, value, by=by), project.redact(name)
+        say(
+            ("✓ ", "green"), f"Delivered {shown}" if first else f"{shown} had come before, so this is ignored"
+        )
         _onward(project, project.status(run), json)
 
 

@@ -10,6 +10,7 @@ _FOLDS = {**runs.FOLDS, **steps.FOLDS, **attempts.FOLDS, **queue.FOLDS, **versio
 
 # These may come days after a crash left an attempt open, so they say nothing of how long it worked.
 _STEERING = {ev.Answered, ev.Resolved, ev.Reapproved, ev.CancelRequested, ev.ReplanRequested, ev.OutputGiven}
+_STEERING |= {ev.Signalled}
 _STEERING |= {ev.WentStale, ev.RunStopped, ev.VersionProposed, ev.VersionApproved, ev.VersionRejected}
 _STEERING |= {ev.VariablesRecorded, ev.Retargeted}
 _STEERING |= {ev.BaseAnswered}

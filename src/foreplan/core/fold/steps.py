@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from foreplan.core import events as ev
-from foreplan.core import lifecycle
+from foreplan.core import lifecycle, linking
 from foreplan.core.fold.attempts import receive, settle
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
 from foreplan.core.lifecycle import OPEN
 from foreplan.core.node import Call, Doubt, Gate, Node
 from foreplan.core.state import Run
+from foreplan.plan import reads
 from foreplan.plan.durations import seconds
 
 FOLDS = Folds()
@@ -60,8 +61,46 @@ def _answered(run: Run, event: ev.Answered) -> None:
 def _produced(run: Run, event: ev.Produced) -> None:
     node = run.nodes[event.step]
     node.next = "verify"
+    if node.wait is not None:
+        run.history.waited = run.length
     run.learn(node, event.output, True)
     run.move(node, lifecycle.HOLD)
+
+
+@FOLDS.of(ev.WaitBegan)
+def _wait_began(run: Run, event: ev.WaitBegan) -> None:
+    node = run.nodes[event.step]
+    node.wait = event
+    if node.result.started is None:
+        node.result.started = event.at
+    if event.signal is not None:
+        run.listeners.setdefault(event.signal, []).append(node)
+
+
+@FOLDS.of(ev.Signalled)
+def _signalled(run: Run, event: ev.Signalled) -> None:
+    run.signals[event.name] = event
+    for node in run.listeners.get(event.name, ()):
+        if node.hold == "wait" and not node.retired:
+            run.move(node, lifecycle.HOLD)
+            run.mark_resumable()
+
+
+@FOLDS.of(ev.Listed)
+def _listed(run: Run, event: ev.Listed) -> None:
+    head = run.nodes[event.step]
+    stream, name = head.stream, reads.list_of(head.step) or ""
+    stream.lists[name] = dict(zip(event.keys, event.items, strict=True))
+    linking.repeat(stream, stream.paired[name], run.nodes)
+    run.take_in(stream.paired[name])
+    run.touch(stream.paired[name])
+
+
+@FOLDS.of(ev.Unlisted)
+def _unlisted(run: Run, event: ev.Unlisted) -> None:
+    head = run.nodes[event.step]
+    del head.stream.lists[reads.list_of(head.step) or ""]
+    run.install(head.stream, head.stream.digest or "")
 
 
 @FOLDS.of(ev.StepEnded)
@@ -74,6 +113,9 @@ def _step_ended(run: Run, event: ev.StepEnded) -> None:
     else:
         result = node.result
         result.cause, result.finished, result.index = event.cause, event.at, run.length
+        result.excused = event.excused
+        if node.copies is not None and event.state == "done":
+            result.output = node.gathered()
     run.move(node, lifecycle.ENDINGS[event.state], event.reason)
 
 
@@ -83,7 +125,7 @@ def _step_reopened(run: Run, event: ev.StepReopened) -> None:
     if node.receipt is not None and not node.receipt.intent.undoable:
         node.receipt = None  # the run keeps it, as that of an earlier round
     run.queue.evict(node)
-    node.gate = node.work = None
+    node.gate = node.work = node.wait = None
     node.attempts.spent = 0
     node.attempts.feedback = ""
     node.result.round += event.afresh
@@ -150,7 +192,7 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
     stream = node.stream
     if stream.proposal is None and stream.replan.attempts.running is None:
         before = stream.requests
-        stream.requests = [r for r in before if (r.cause, r.subject) != ("failure", node.step.id)]
+        stream.requests = [r for r in before if (r.cause, r.subject) != ("failure", node.name)]
         if stream.rejection is not None:  # it counts requests from the oldest
             count, why = stream.rejection
             stream.rejection = (sum(request in stream.requests for request in before[:count]), why)

@@ -49,7 +49,7 @@ def _replan_requested(run: Run, event: ev.ReplanRequested) -> None:
 def _replan_abandoned(run: Run, event: ev.ReplanAbandoned) -> None:
     stream = run.streams[event.stream]
     for request in stream.requests[: event.requests]:
-        node = stream.nodes.get(request.subject)
+        node = run.nodes.get(stream.prefix + request.subject)
         if request.cause == "failure" and node is not None and node.state == "failed":
             node.reason += f"\nNot replanned: {event.reason}"
     del stream.requests[: event.requests]
@@ -119,7 +119,7 @@ def _version_adopted(run: Run, event: ev.VersionAdopted) -> None:
         heir, theirs = stream.nodes[id].attempts, old[forebear].attempts
         heir.count, heir.spent = theirs.count, theirs.spent
     for id in event.reopened:
-        run.restart(stream.nodes[id])
+        run.restart(run.nodes[stream.prefix + id])
     if stream.parent is not None:
         run.restart(stream.parent)
     run.hold_for_revision(stream)

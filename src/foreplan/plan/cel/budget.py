@@ -7,7 +7,9 @@ from foreplan.plan.model import Json
 
 MAX_WORK = 20_000_000  # operations: a few seconds, and enough to test each item of the largest output
 CHARACTERS = 16  # reading or copying this many counts as one operation
-NOW = "now()"  # among the names that an expression is given, but none can spell it as one
+# Among the names that an expression is given, though none can spell them as names.
+NOW = "now()"
+FAILED = "failed()"  # a function of a step's id
 
 
 class Undecided(Exception):

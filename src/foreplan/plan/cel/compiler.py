@@ -15,7 +15,7 @@ from typing import Any
 from celpy.celparser import CELParseError, CELParser
 
 from foreplan.plan.cel import arithmetic
-from foreplan.plan.cel.budget import BUDGET, NOW, TooCostly, Undecided, Unknown, spend
+from foreplan.plan.cel.budget import BUDGET, FAILED, NOW, TooCostly, Undecided, Unknown, spend
 from foreplan.plan.cel.comparing import equal, key_in, member, order
 from foreplan.plan.cel.functions import FUNCTIONS, MACROS, Body, settle, truth
 from foreplan.plan.cel.kinds import Type, as_number, compact, described, spelt, wrong_type
@@ -63,12 +63,12 @@ _OPERATORS: dict[str, Callable[[Json, Json], Json]] = {
 def program(expr: str) -> Program:
     """Raises ValueError, with what is wrong with the expression."""
     try:
-        return _compile(_parse(expr))
+        return _compile(parse(expr))
     except RecursionError:
         raise ValueError("is nested too deeply") from None
 
 
-def _parse(expr: str) -> Tree:
+def parse(expr: str) -> Tree:
     try:
         with _LOCK:
             return CELParser().parse(_ODD_SPACE.sub(lambda match: match[1] or " ", expr))
@@ -81,19 +81,19 @@ def divides_whole_numbers(expr: str) -> bool:
     """Whether it has a `/` of which neither side is surely a double. Raises ValueError."""
     return any(
         node.children[0].data == "multiplication_div" and not _is_double(node)
-        for node in _parse(expr).find_data("multiplication")
+        for node in parse(expr).find_data("multiplication")
     )
 
 
 def _is_double(node: Tree) -> bool:
-    node = _bare(node)
+    node = bare(node)
     first = node.children[0] if node.children else None
     if node.data in ("addition", "multiplication"):
         return _is_double(node.children[0].children[0]) or _is_double(node.children[1])
     return (node.data, first) == ("ident_arg", "double") or getattr(first, "type", "") == "FLOAT_LIT"
 
 
-def _bare(node: Tree) -> Tree:
+def bare(node: Tree) -> Tree:
     """The grammar wraps each node once for every level of precedence."""
     while node.data in _WRAPPERS and len(node.children) == 1:
         node = node.children[0]
@@ -101,11 +101,11 @@ def _bare(node: Tree) -> Tree:
 
 
 def _compile(node: Tree) -> Program:
-    node = _bare(node)
+    node = bare(node)
     parts = node.children
     match node.data:
         case "literal":
-            constant = _literal(parts[0].type, str(parts[0]))
+            constant = literal(parts[0].type, str(parts[0]))
             return lambda scope: constant
         case "ident" | "dot_ident":
             return _variable(str(parts[0]))
@@ -126,24 +126,24 @@ def _compile(node: Tree) -> Program:
             test, then, otherwise = map(_compile, parts)
             return lambda scope: then(scope) if truth(test(scope)) else otherwise(scope)
         case "ident_arg" | "dot_ident_arg":
-            return _call(str(parts[0]), _listed(parts[1:]))
+            return _call(str(parts[0]), listed(parts[1:]))
         case "member_dot_arg":
             build = _macro if parts[1] in MACROS else _call
-            return build(str(parts[1]), [parts[0], *_listed(parts[2:])])
+            return build(str(parts[1]), [parts[0], *listed(parts[2:])])
         case "list_lit":
-            items = [_compile(item) for item in _listed(parts)]
+            items = [_compile(item) for item in listed(parts)]
             return lambda scope: [item(scope) for item in items]
         case "map_lit":
-            entries = [_compile(item) for item in _listed(parts)]
+            entries = [_compile(item) for item in listed(parts)]
             return lambda scope: _object([entry(scope) for entry in entries])
     raise ValueError("builds a message, which a plan has no use for; write an object as {'key': value}")
 
 
-def _listed(optional: list[Tree]) -> list[Tree]:
+def listed(optional: list[Tree]) -> list[Tree]:
     return list(optional[0].children) if optional else []
 
 
-def _literal(kind: str, text: str) -> Json:
+def literal(kind: str, text: str) -> Json:
     if kind in ("BOOL_LIT", "NULL_LIT"):
         return _CONSTANTS[text]
     if kind in ("INT_LIT", "UINT_LIT", "FLOAT_LIT"):
@@ -240,6 +240,8 @@ def _call(name: str, arguments: list[Tree]) -> Program:
         return _has(arguments[0])
     if (name, len(arguments)) == ("now", 0):
         return _now
+    if name == "failed":
+        return _failed(arguments)
     if name in MACROS:
         raise ValueError(f"calls {name}() wrongly; write LIST.{name}(x, EXPRESSION)")
     if name not in FUNCTIONS and name != "has":
@@ -262,6 +264,21 @@ def _now(scope: Scope) -> Json:
     return scope[NOW]
 
 
+def _failed(arguments: list[Tree]) -> Program:
+    """The id is written out, since it makes an edge."""
+    given = bare(arguments[0]) if len(arguments) == 1 else None
+    id = _compile(given)({}) if given is not None and given.data == "literal" else None
+    if not isinstance(id, str):
+        raise ValueError("calls failed() wrongly; write failed('ID'), with a step's id in quotes")
+
+    def failed(scope: Scope) -> Json:
+        if FAILED not in scope:
+            raise Undecided("failed() is known only to a step")
+        return scope[FAILED](id)
+
+    return failed
+
+
 def _has(path: Tree) -> Program:
     """False if any key on the path is absent."""
     read = _compile(path)
@@ -281,9 +298,9 @@ def _has(path: Tree) -> Program:
 
 def _macro(name: str, arguments: list[Tree]) -> Program:
     macro = MACROS[name]
-    if len(arguments) - 2 not in macro.expressions or _bare(arguments[1]).data != "ident":
+    if len(arguments) - 2 not in macro.expressions or bare(arguments[1]).data != "ident":
         raise ValueError(f"calls {name}() wrongly; write LIST.{name}(x, EXPRESSION)")
-    source, variable = _compile(arguments[0]), str(_bare(arguments[1]).children[0])
+    source, variable = _compile(arguments[0]), str(bare(arguments[1]).children[0])
     bodies = [(_compile(tree), _weight(tree)) for tree in arguments[2:]]
 
     def run(scope: Scope) -> Json:

@@ -16,7 +16,7 @@ STEP_FIELDS = [name for name in field_names(Step) if name not in ("id", "title",
 _RESERVED = {"tool", "run", "role", "ask", "args", "needs", "after", "always", "when", "writes", "uses"}
 _RESERVED |= {"produces", "returns", "check", "expect", "accept", "confirm", "effect", "undo", "probe"}
 _RESERVED |= {"owner", "effort", "retries", "timeout", "waive", "queue", "on_failure"}
-EXPRESSIONS = {"when", "expect", "value"}
+EXPRESSIONS = {"when", "expect", "value", "for_each"}
 # Decorated, as in "- (Value): 3", a later field's name may open the instructions of a released plan.
 LATER = set(STEP_FIELDS) - _RESERVED
 COMMANDS = {"run", "check", "undo", "probe"}

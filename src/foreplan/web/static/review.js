@@ -35,6 +35,8 @@ const heading = (step) =>
       "span.tags",
       step.waive && tag("waived"),
       step.finished && tag("done", "good"),
+      step.for_each && tag(`up to ${step.times.toLocaleString("en")} times`, "warn"),
+      step.optional && tag("optional"),
       step.short_timeout && tag("timeout is shorter than effort", "warn"),
       (step.gate || step.ask) && tag(step.ask ? "asks you" : "gate", "warn"),
       acts(step) &&

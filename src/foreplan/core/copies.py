@@ -1,0 +1,77 @@
+"""The copies of a step with `for_each`, as part of a run's graph. This decides nothing.
+
+The step's own node, their head, never acts. When it is first ready its list is journalled, and from then on
+every step with the same `for_each` has a copy for each item, called STEP.KEY. A copy is a node like any
+other, with its own gate, attempts and receipt. Its edges are its step's, but one to a paired step leads to
+that step's copy for the same item. The head comes after its copies, so all else waits for them through it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from foreplan.core.node import Item, Node, Stream
+from foreplan.plan import kinds, reads, references, values
+from foreplan.plan.model import Json, Step
+
+
+def renew(head: Node, known: Mapping[str, Node]) -> list[Node]:
+    """Give a node the copies that its step and its list now call for. Gives those that it no longer has.
+
+    `known` has all the nodes that the run has had, since an item may leave a list and come back.
+    """
+    old, name, stream = head.copies or {}, reads.list_of(head.step), head.stream
+    if name is None or name not in stream.lists:
+        head.copies = None
+        if head.next == "join" and head.child is None:
+            head.next = "act"
+        return list(old.values())
+    head.copies, head.next, kind = {}, "join", kinds.kind_of(head.step)
+    for index, (key, value) in enumerate(stream.lists[name].items()):
+        id = f"{head.id}.{key}"
+        if (copy := old.pop(key, None) or known.get(id)) is None or copy.stream is not stream:
+            copy = Node(id, head.step, stream, kind)
+        if copy.retired or not copy.locked:  # one that has started stays as it was approved
+            copy.step, copy.kind = _step_for(head.step, value), kind
+        head.copies[key], copy.item = copy, Item(head, key, value)
+        copy.edges.order, copy.edges.dependants = (*head.edges.order, index), []
+    return list(old.values())
+
+
+def _step_for(step: Step, item: Json) -> Step:
+    changes: dict[str, Json] = {}
+    if step.writes and (narrower := scope(item)) is not None:
+        changes["writes"] = narrower
+    if "{{" in step.title:
+        with suppress(references.BadReference):
+            title = references.resolve(step.title, {references.ITEM: item})
+            changes["title"] = " ".join(values.text(title).split())
+    return step.model_copy(update=changes) if changes else step
+
+
+def scope(item: Json) -> tuple[str, ...] | None:
+    """The paths under an item's key "writes". Before the copy starts, they are held to its step's."""
+    given = item.get("writes") if isinstance(item, dict) else None
+    paths = [given] if isinstance(given, str) else given
+    return tuple(paths) if isinstance(paths, list) and all(isinstance(it, str) for it in paths) else None
+
+
+def partner(node: Node, id: str) -> Node:
+    """The node that a step's id means to this one."""
+    other, item = node.stream.nodes[id], node.item
+    if item is None or not other.copies or reads.list_of(other.step) != reads.list_of(node.step):
+        return other
+    return other.copies[item.key]
+
+
+def with_copies(stream: Stream) -> Iterator[Node]:
+    for node in stream.nodes.values():
+        yield node
+        yield from (node.copies or {}).values()
+
+
+def has_failed(reader: Node, id: str) -> bool:
+    """What `failed('ID')` gives. Of a whole step with `for_each`, it asks about any copy."""
+    node = partner(reader, id)
+    return node.state == "failed" or any(copy.state == "failed" for copy in (node.copies or {}).values())
