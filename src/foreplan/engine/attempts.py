@@ -23,7 +23,7 @@ from foreplan.journal import token
 from foreplan.plan import values
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json, Plan, Step
-from foreplan.processes.deadlines import Deadline
+from foreplan.processes.deadlines import Deadline, Timers
 from foreplan.settings.environments import NAME_VARIABLE
 
 
@@ -34,6 +34,7 @@ class Attempts:
         self._recorder, self._run, self._services = recorder, recorder.run, recorder.services
         self._secrets = recorder.facts.secrets
         self._branch_open, self._opening = False, asyncio.Lock()
+        self._timers = Timers()
 
     async def perform(self, job: Job) -> Outcome:
         """Never raises: whatever goes wrong is an outcome."""
@@ -42,7 +43,7 @@ class Attempts:
         remote = self._services.remote is not None and node.kind.travels and phase != "prepare"
         untimed = job.recover or remote or phase in JUDGING or phase == "recheck"
         seconds = None if untimed else node.step.deadline
-        deadline = Deadline(seconds)
+        deadline = Deadline(seconds, self._timers)
         try:
             if self._run.writers and not (self._branch_open or job.recover):
                 await self._open_branch()

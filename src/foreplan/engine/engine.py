@@ -22,6 +22,7 @@ from foreplan.engine.services import Observer, Services
 from foreplan.engine.session import Session, Shared
 from foreplan.journal import Claim, open_store
 from foreplan.plan import policy
+from foreplan.plan.bulk import in_bulk
 
 POLL = 0.1  # seconds between looks for what other processes have written
 log = logging.getLogger("foreplan")
@@ -97,7 +98,7 @@ class Engine:
             self._abandon(self.error)
 
     def _advance(self) -> None:
-        with self.journal.transaction():
+        with in_bulk(), self.journal.transaction():
             self._began = self._now()
             if (version := self.journal.version()) != self._version:
                 self._version = version

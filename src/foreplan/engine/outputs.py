@@ -35,6 +35,8 @@ def admit(outcome: Outcome, secrets: Secrets) -> Outcome:
             None,
             f"its output {error}",
         )
+    if output is outcome.output and outcome.reason == "":
+        return outcome
     reason = secrets.redact(reason)
     if len(reason) > LONGEST_REASON:
         reason = f"{reason[: LONGEST_REASON // 2]}\n…\n{reason[-LONGEST_REASON // 2 :]}"

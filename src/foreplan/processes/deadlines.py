@@ -7,35 +7,65 @@ from types import TracebackType
 
 LATE = 0.2  # seconds; a timer that is later than this shows that the process was not running
 GRACE, GRACES = 1.0, 3
+BRIEF = 0.05  # work that ends sooner than this never needs a timer of its own
+
+
+class Timers:
+    """Sets the timers of many deadlines together, a moment later, for the work that is still going on."""
+
+    def __init__(self) -> None:
+        self.unset: dict[Deadline, None] = {}
+        self._coming = False
+
+    def add(self, deadline: Deadline, loop: asyncio.AbstractEventLoop) -> None:
+        self.unset[deadline] = None
+        if not self._coming:
+            self._coming = True
+            loop.call_later(BRIEF, self._set)
+
+    def _set(self) -> None:
+        unset, self.unset, self._coming = self.unset, {}, False
+        for deadline in unset:
+            deadline.set_timer()
 
 
 class Deadline:
     """Like `asyncio.timeout`, but after a sleep or a SIGSTOP it first lets finished work report its end."""
 
-    def __init__(self, seconds: float | None) -> None:
-        self._seconds, self._timeout = seconds, asyncio.timeout(None)
+    def __init__(self, seconds: float | None, timers: Timers | None = None) -> None:
+        self._seconds, self._timers, self.expired = seconds, timers, False
         self._timer: asyncio.TimerHandle | None = None
-
-    @property
-    def expired(self) -> bool:
-        return self._timeout.expired()
 
     def restart(self, seconds: float | None, graces: int = GRACES) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        if seconds is not None:
-            loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(seconds, self._ring, loop.time() + seconds, graces)
-
-    def _ring(self, due: float, graces: int) -> None:
-        now = asyncio.get_running_loop().time()
-        if graces and now - due > LATE:
-            self.restart(GRACE, graces - 1)
+        if self._timers is not None:
+            self._timers.unset.pop(self, None)
+        if seconds is None:
+            return
+        self._due, self._graces = self._loop.time() + seconds, graces
+        if self._timers is not None and seconds > BRIEF:
+            self._timers.add(self, self._loop)
         else:
-            self._timeout.reschedule(now)
+            self.set_timer()
+
+    def set_timer(self) -> None:
+        self._timer = self._loop.call_at(self._due, self._ring)
+
+    def _ring(self) -> None:
+        if self._graces and self._loop.time() - self._due > LATE:
+            self.restart(GRACE, self._graces - 1)
+        else:  # behind whatever is ready now, which may be the work's end
+            self._timer = self._loop.call_later(0, self._expire)
+
+    def _expire(self) -> None:
+        self.expired = True
+        self._task.cancel()
 
     async def __aenter__(self) -> Deadline:
-        await self._timeout.__aenter__()
+        task = asyncio.current_task()
+        assert task is not None
+        self._task, self._loop, self._cancels = task, task.get_loop(), task.cancelling()
         self.restart(self._seconds)
         return self
 
@@ -43,4 +73,5 @@ class Deadline:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.restart(None)
-        await self._timeout.__aexit__(kind, error, trace)
+        if self.expired and self._task.uncancel() <= self._cancels and kind is asyncio.CancelledError:
+            raise TimeoutError from error

@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from itertools import islice
+from types import CoroutineType
 from typing import Any
 
 from pydantic import BaseModel
@@ -30,6 +31,8 @@ class ToolError(Exception):
 
 async def finished(result: Any) -> Any:
     """An async tool's result, with all that it put off done."""
+    if type(result) is CoroutineType:
+        result = await result
     return result if _is_data(result) else await _Finisher(_wait).whole(result)
 
 

@@ -45,14 +45,16 @@ class _Process:
     """Who needs the process to be where."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._waiting = 0
         self._stays: list[_Stay] = []
         self._home: str | None = None
 
     def enter(self, folder: str, at: str, *, wait: bool = True) -> _Stay | None:
         """`at` is where the code last was: its project's folder, unless it has moved itself."""
         stay = _Stay(folder, _stay.get())
-        with self._changed:
+        with self._lock:
             if stay.outer:
                 stay.outer.inner += 1
                 self._changed.notify_all()
@@ -60,7 +62,9 @@ class _Process:
                 while self._stays and not all(s.folder == folder or s.inner for s in self._stays):
                     if not wait:
                         return None
+                    self._waiting += 1
                     self._changed.wait()
+                    self._waiting -= 1
                 here = _here()
                 if here != at:
                     _go(at if at == folder or os.path.isdir(at) else folder)
@@ -73,16 +77,17 @@ class _Process:
                     stay.outer.inner -= 1
 
     def leave(self, stay: _Stay) -> None:
-        with self._changed:
+        with self._lock:
             if stay not in self._stays:  # it began before a fork
                 return
             self._stays.remove(stay)
             if stay.outer:
                 stay.outer.inner -= 1
-            if (folder := self._stays[-1].folder if self._stays else self._home) and _here() != folder:
+            if self._waiting:
+                self._changed.notify_all()
+            if folder := self._stays[-1].folder if self._stays else self._home:
                 with suppress(OSError):
                     os.chdir(folder)
-            self._changed.notify_all()
 
 
 _process = _Process()
@@ -152,10 +157,11 @@ async def on_loop(folder: str, work: Coroutine[Any, Any, T]) -> T:
             stay.inner += 1  # it gives way, since whoever waited for it might be blocking its loop
             return await _stepped(folder, work)
     token = _task_folder.set(folder)
+    follower = _Follower.of(asyncio.get_running_loop())
     try:
-        with _tasks_follow(asyncio.get_running_loop()):
-            return await _stepped(folder, work)
+        return await _stepped(folder, work)
     finally:
+        follower.release()
         _task_folder.reset(token)
 
 
@@ -205,7 +211,17 @@ class _Follower:
         with suppress(AttributeError):  # a loop that is written in C
             loop.run_in_executor = self._hand_over
 
-    def remove(self) -> None:
+    @classmethod
+    def of(cls, loop: asyncio.AbstractEventLoop) -> _Follower:
+        present = loop.get_task_factory()
+        follower = present if isinstance(present, _Follower) else cls(loop)
+        follower.calls += 1
+        return follower
+
+    def release(self) -> None:
+        self.calls -= 1
+        if self.calls:
+            return
         if self._loop.get_task_factory() is self:
             self._loop.set_task_factory(self.previous)
         if self._loop.run_in_executor == self._hand_over:
@@ -228,16 +244,3 @@ class _Follower:
 
 async def _followed(folder: str, work: Coroutine[Any, Any, T]) -> T:
     return await _stepped(folder, work)
-
-
-@contextmanager
-def _tasks_follow(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-    present = loop.get_task_factory()
-    follower = present if isinstance(present, _Follower) else _Follower(loop)
-    follower.calls += 1
-    try:
-        yield
-    finally:
-        follower.calls -= 1
-        if not follower.calls:
-            follower.remove()

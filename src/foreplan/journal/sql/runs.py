@@ -15,6 +15,7 @@ from foreplan.errors import ForeplanError
 from foreplan.journal import codec, derive
 from foreplan.journal.sql.database import FORMAT
 from foreplan.journal.sql.plans import Plans
+from foreplan.plan.bulk import in_bulk
 from foreplan.plan.words import listing
 
 SCHEMA = """
@@ -62,8 +63,9 @@ class Runs(Plans):
         sql = "INSERT INTO runs (project, id, name, family, alias, path) VALUES (?, ?, ?, ?, ?, ?)"
         self._execute(sql, self.project, id, self.unique_name(id), family, alias, start.path)
         run = Run(id)
-        self._load_plan(run, start)
-        self.append(run, start)
+        with in_bulk():
+            self._load_plan(run, start)
+            self.append(run, start)
         return run
 
     def unique_name(self, id: str) -> str:
@@ -129,7 +131,10 @@ class Runs(Plans):
         return run if self.catch_up(run) else None
 
     def catch_up(self, run: Run) -> list[ev.Event]:
-        events = self.events(run.id, run.length)
+        with in_bulk():
+            return self._fold(run, self.events(run.id, run.length))
+
+    def _fold(self, run: Run, events: list[ev.Event]) -> list[ev.Event]:
         try:
             for event in events:
                 self._load_plan(run, event)
