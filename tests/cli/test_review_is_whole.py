@@ -152,3 +152,21 @@ def test_the_environment_is_named_in_the_review_the_gate_its_notification_and_th
     assert {json.loads(event)["environment"] for event in events} == {"live"}
     cli.follow(cli.follow(out, "answer").out, "resume")
     assert re.search(r"In +live", cli("receipts", "p.md").out)
+
+
+@pytest.mark.parametrize(
+    ("overlap", "shared", "turns", "seconds"),
+    [("merge", [("NEWS.md", ("a", "b", "c")), ("src/b.py", ("a", "b"))], 1, 120), ("hold", [], 3, 180)],
+)
+def test_files_are_shared_under_merge_and_resources_still_take_turns(
+    project, overlap, shared, turns, seconds
+):
+    steps = [
+        step("a", run="true", writes=["NEWS.md", "src/**"], effort="1m"),
+        step("b", run="true", writes=["NEWS.md", "src/b.py"], uses=["db"], effort="1m"),
+        step("c", run="true", writes=["NEWS.md"], uses=["db"], effort="1m"),
+    ]
+    review = project.show(plan(*steps, overlap=overlap))
+    assert [(it.files, it.steps) for it in review.shared] == shared
+    assert (len(review.collisions), review.prediction.seconds) == (turns, seconds)
+    assert ("Shared files a, b and c write NEWS.md" in printed(review)) == (overlap == "merge")

@@ -26,7 +26,15 @@ from foreplan.project.documents import Document, Given
 from foreplan.views import guards
 from foreplan.views.checks import CheckResult, with_trials
 from foreplan.views.listing import as_typed
-from foreplan.views.review import Approval, Review, collisions, filled, proposal_in_review, step_review
+from foreplan.views.review import (
+    Approval,
+    Review,
+    collisions,
+    filled,
+    proposal_in_review,
+    shared,
+    step_review,
+)
 
 if TYPE_CHECKING:
     from foreplan.executors.trial import Trial
@@ -176,6 +184,7 @@ def _describe(
         on_failure=plan.on_failure or "replan",
         kept=guards.kept(plan, catalogue) if valid else [],
         collisions=collisions(plan, components.config.resources, done, catalogue.in_git) if valid else [],
+        shared=shared(plan, done, catalogue.in_git) if valid else [],
         prediction=predict(plan, components.config, done, in_git=catalogue.in_git) if valid else None,
         lanes=components.config.lanes,
         setup=components.config.workspace.setup if writers else None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
@@ -66,6 +66,14 @@ class Collision:
     over: str  # a pattern of `writes`, or a resource
 
 
+@dataclass(frozen=True)
+class Shared:
+    """Files that several steps may change at the same time, and that git then merges."""
+
+    files: str  # a pattern of `writes`
+    steps: tuple[str, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Review:
     kind: Literal["plan", "revision", "child"]
@@ -84,6 +92,7 @@ class Review:
     on_failure: str  # for a child plan, its parent's word if that is stricter
     kept: list[Kept]
     collisions: list[Collision]
+    shared: list[Shared]
     prediction: Prediction | None  # None if the plan has errors
     lanes: int
     setup: str | None  # the workspace's commands, if this plan will run them
@@ -120,6 +129,7 @@ class Review:
             "calls_made": list(map(asdict, self.calls_made)),
             "kept": list(map(asdict, self.kept)),
             "collisions": [asdict(collision) for collision in self.collisions],
+            "shared": list(map(asdict, self.shared)),
             "prediction": self.prediction and asdict(self.prediction),
             "diff": self.diff and self.diff.to_dict() | {"lines": self.diff.lines()},
             "trials": None if self.trials is None else [asdict(trial) for trial in self.trials],
@@ -183,21 +193,40 @@ def filled(part: _Part, inputs: Mapping[str, Json]) -> _Part:
 def collisions(
     plan: Plan, capacities: dict[str, int], finished: Collection[str], in_git: bool
 ) -> list[Collision]:
-    if len(plan.steps) > MOST_COMPARED:
-        return []
-    coming = [step for step in plan.steps if step.waive is None and step.id not in finished]
-    locking = not (in_git and plan.overlap == "merge")
-    writes = {step.id: step.writes if locking and kind_of(step).locks_writes else () for step in coming}
-    claiming = [step for step in coming if writes[step.id] or step.uses]
-    edges, found = graph.edges(plan.steps), []
-    before = {step.id: graph.reach(edges, [step.id]) for step in claiming}
-    for one, other in itertools.combinations(claiming, 2):
-        if one.id in before[other.id] or other.id in before[one.id]:
-            continue
-        shared = itertools.chain(
+    found, merges = [], in_git and plan.overlap == "merge"
+    for one, other in _unordered(plan, finished):
+        claims = itertools.chain(
             (name for name in one.uses if name in other.uses and capacities.get(name, 1) == 1),
-            (a for a in writes[one.id] for b in writes[other.id] if globs.overlap(a, b)),
+            () if merges else _common(one, other),
         )
-        if (over := next(shared, None)) is not None:
+        if (over := next(claims, None)) is not None:
             found.append(Collision((one.id, other.id), over))
     return found
+
+
+def shared(plan: Plan, finished: Collection[str], in_git: bool) -> list[Shared]:
+    writers: dict[str, set[str]] = {}
+    for one, other in _unordered(plan, finished) if in_git and plan.overlap == "merge" else ():
+        for pattern in _common(one, other):
+            writers.setdefault(pattern, set()).update((one.id, other.id))
+    return [Shared(files, tuple(s.id for s in plan.steps if s.id in ids)) for files, ids in writers.items()]
+
+
+def _unordered(plan: Plan, finished: Collection[str]) -> Iterator[tuple[Step, Step]]:
+    """The pairs of steps to come that claim something, and that no edge orders."""
+    if len(plan.steps) > MOST_COMPARED:
+        return
+    claiming = [s for s in plan.steps if (s.writes or s.uses) and s.waive is None and s.id not in finished]
+    edges = graph.edges(plan.steps)
+    before = {step.id: graph.reach(edges, [step.id]) for step in claiming}
+    for one, other in itertools.combinations(claiming, 2):
+        if one.id not in before[other.id] and other.id not in before[one.id]:
+            yield one, other
+
+
+def _common(one: Step, other: Step) -> Iterator[str]:
+    """Of each two patterns that overlap, the narrower."""
+    if kind_of(one).locks_writes and kind_of(other).locks_writes:
+        for ours, theirs in itertools.product(one.writes, other.writes):
+            if globs.overlap(ours, theirs):
+                yield theirs if globs.within(theirs, [ours]) else ours

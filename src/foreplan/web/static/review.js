@@ -253,6 +253,9 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
         listed("Collisions", review.collisions, ({ steps: [a, b], over }) =>
           h("p", h("code", a), " and ", h("code", b), " cannot run together: both claim ", h("code", over)),
         ),
+        listed("Shared files", review.shared, ({ files, steps: ids }) =>
+          h("p", h("code", files), " may be changed by ", names(ids), " at the same time; git merges their work"),
+        ),
         trials(review, send, reload),
         section(
           [
