@@ -42,6 +42,10 @@ COMMANDS = {
         "retarget": ("steering:retarget", "Let a run go on with variables that have changed."),
         "undo": ("steering:undo", "Reverse a run's effects."),
     },
+    "Ship": {
+        "ship": ("shipping:ship", "Rebase a run's branch, check it, push it, and open its pull request."),
+        "followup": ("shipping:followup", "Plan and run more work on a run's branch."),
+    },
     "Follow": {
         "status": ("following:status", "How runs stand, and all that awaits a person."),
         "log": ("following:log", "What has happened in a run or a step."),

@@ -168,6 +168,9 @@ class Asker:
         finally:
             self._progress.doing("")
 
+    async def agrees(self, question: str) -> bool:
+        return await self._choose(question, ["yes", "no"]) == "yes"
+
     async def _choose(self, question: str, choices: Sequence[str], about: Sequence[Line] = ()) -> str:
         """One of the choices, by its first letter or in full. Ctrl-D takes the last."""
         menu: list[Piece] = [piece for c in choices for piece in (" ", (f"[{c[0]}]", "bold cyan"), c[1:])]

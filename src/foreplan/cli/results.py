@@ -121,6 +121,7 @@ def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
                 [" " * 11, (f"{(step.commit or '')[:8]} ", "yellow"), f"{step.id}  ", (step.title, "dim")]
             )
         if landed and result.state == "done":
+            lines.append([("  Ship     ", "dim"), (command("ship", result.run), "bold")])
             lines.append([("  Merge    ", "dim"), (shlex.join(["git", "merge", result.branch]), "bold")])
         elif landed and result.state == "undone":
             lines.append([" " * 11, "An undo leaves the branch as it is."])

@@ -65,6 +65,8 @@ class RunStarted(Event):
 class BranchOpened(Event):
     branch: str
     base: str
+    source: str | None = None  # the branch that was checked out, which the work is meant to merge into
+    from_comments: bool = False  # the plan was made from a pull request, so `auto_approve` has no say
 
 
 @dataclass(kw_only=True)

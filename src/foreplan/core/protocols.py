@@ -243,6 +243,7 @@ class PlanRequest:
     check: Callable[[Plan], list[Diagnostic]] = lambda plan: []  # every error must be gone
     place: Place = field(default_factory=lambda: Place(folder=Path()))
     trace: Trace = field(default_factory=Trace)
+    context: Mapping[str, str] = field(default_factory=dict)  # for a follow-up: what came before, by heading
 
 
 class Planner(Protocol):

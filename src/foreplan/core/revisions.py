@@ -204,7 +204,7 @@ def difference(run: Run, proposal: ev.VersionProposed, catalogue: Catalogue) -> 
 def passes_unseen(run: Run, proposal: ev.VersionProposed, facts: Facts) -> bool:
     """Whether `auto_approve` covers the proposal."""
     config, stream = facts.config, run.streams[proposal.stream]
-    if config.auto_approve == "none" or proposal.step:
+    if config.auto_approve == "none" or proposal.step or (run.branch and run.branch.from_comments):
         return False
     diff = difference(run, proposal, facts.catalogue)
     covered = config.auto_approve == "all" or (diff.small and stream.adopted)

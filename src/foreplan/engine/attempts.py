@@ -223,4 +223,4 @@ def branching(services: Services, run: str) -> list[ev.Event]:
     """The events that give a run its branch. Raises, with the cause, if it cannot have one."""
     start = services.workspace.prepare(services.journal.unique_name(run))
     notes = [ev.Noted(step="", text=note) for note in start.notes]
-    return [ev.BranchOpened(branch=start.branch, base=start.base), *notes]
+    return [ev.BranchOpened(branch=start.branch, base=start.base, source=start.source), *notes]

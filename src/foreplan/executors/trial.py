@@ -63,8 +63,9 @@ async def try_checks(
     config: Config,
     inputs: Mapping[str, Json] | None = None,
     environment: str | None = None,
+    start: str | None = None,
 ) -> list[Trial]:
-    """`inputs` are as a run takes them, but any may be left out."""
+    """`inputs` are as a run takes them, but any may be left out. `start` is a follow-up's first commit."""
     environments.require_set(config, environment)
     names, trace = _known(plan, inputs or {}), _Redacting(config)
     if workspace.checkout.found and any(step.writes for step in plan.steps):
@@ -80,7 +81,7 @@ async def try_checks(
             continue
         if (key := (command, *env.items())) not in results:
             try:
-                async with _copy(plan, workspace, command, trace) as place:
+                async with _copy(plan, workspace, command, trace, start) as place:
                     place = replace(
                         place, env={**env, **environments.variables(config, environment), **place.env}
                     )
@@ -126,10 +127,12 @@ def _checks(plan: Plan, config: Config) -> Iterator[_Check]:
 
 
 @asynccontextmanager
-async def _copy(plan: Plan, workspace: Workspace, command: str, trace: Trace) -> AsyncIterator[Place]:
-    """A throwaway copy of what a run would start from: HEAD if it has a branch, else the folder."""
-    head = await off_loop(workspace.head)
-    mirror = None if any(step.writes for step in plan.steps) else await off_loop(workspace.checkout.mirror)
+async def _copy(
+    plan: Plan, workspace: Workspace, command: str, trace: Trace, start: str | None
+) -> AsyncIterator[Place]:
+    """A throwaway copy of what a run would start from: a commit if it has a branch, else the folder."""
+    head, branches = start or await off_loop(workspace.head), start or any(step.writes for step in plan.steps)
+    mirror = None if branches else await off_loop(workspace.checkout.mirror)
     if head:
         lending = workspace.lane("check", head, Place(folder=workspace.root), trace, commands=[command])
         async with lending as (lane, place):

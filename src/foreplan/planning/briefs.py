@@ -37,7 +37,7 @@ def examples(request: PlanRequest, means: Means) -> list[tuple[str, str]]:
 
 
 def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> str:
-    sections, closing = dict(overview), []
+    sections, closing = {**overview, **request.context}, []
     if request.parent is not None:
         whole = request.parent.to_data()
         shared = ("title", "goal", "assumptions", "out_of_scope", "decisions", "sections")

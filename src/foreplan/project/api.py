@@ -1,8 +1,8 @@
 """`Project`: the one way in to plans, approvals and runs, for programs and for Foreplan's own faces.
 
-Its methods that steer runs are here, those that start them in `api_runs`, those for plans in `api_plans`,
-and those that only read in `api_reading`. Each hands over to the module for its job, which is imported when
-it is first needed, so that a command loads only what it uses.
+Its methods that steer runs are here, those that start them in `api_runs`, those that ship them in
+`api_shipping`, those for plans in `api_plans`, and those that only read in `api_reading`. Each hands over to
+the module for its job, which is imported when it is first needed, so that a command loads only what it uses.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from foreplan.core.views import RunResult
 from foreplan.plan.model import Json, Role
 from foreplan.project import steering
 from foreplan.project.api_plans import File, Progress, wait_for
-from foreplan.project.api_runs import RunMethods
+from foreplan.project.api_shipping import ShippingMethods
 from foreplan.project.components import Components
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Resolution: TypeAlias = Literal["done", "retry", "failed"]
 
 
-class Project(RunMethods):
+class Project(ShippingMethods):
     """A folder with its configuration, tools and journal.
 
     `tools` are functions marked with `@tool`, or the files and modules that hold them. Other keywords

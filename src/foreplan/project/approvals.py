@@ -21,7 +21,7 @@ from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal import PlanRecord
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.words import command, listing
-from foreplan.project import documents, edits, environments, standing, updating
+from foreplan.project import branches, documents, edits, environments, standing, updating
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
 from foreplan.views.decisions import DecisionRecord, RunRevised
@@ -63,9 +63,10 @@ def objection(
     writes = {pattern for step in document.plan.steps for pattern in step.writes}
     if record.head is not None and writes:
         own = (record.path, components.relative(document.file) if document.file else None)
-        if files := [
-            file for file in components.workspace.changed_since(record.head, writes) if file not in own
-        ]:
+        touched = components.workspace.changed_since(
+            record.head, writes, branches.start_of(components, document)
+        )
+        if files := [file for file in touched if file not in own]:
             return f"the approval is stale: commits since then have changed {listing(files)}"
     return None
 
@@ -227,7 +228,7 @@ def _about(components: Components, document: Document, said: PlanRecord) -> Plan
     return replace(
         record,
         pins=components.pins(document.plan, said.environment),
-        head=components.workspace.head() if writes else None,
+        head=(branches.start_of(components, document) or components.workspace.head()) if writes else None,
     )
 
 

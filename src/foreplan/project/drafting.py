@@ -30,9 +30,9 @@ from foreplan.errors import (
 from foreplan.journal import PlanRecord
 from foreplan.plan.diff import compare
 from foreplan.plan.durations import spell
-from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan
+from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan, Section
 from foreplan.plan.validate import validate
-from foreplan.project import documents
+from foreplan.project import branches, documents
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.views.drafts import Draft
@@ -40,11 +40,14 @@ from foreplan.views.listing import as_typed
 from foreplan.views.wording import command
 
 Progress: TypeAlias = Callable[[str], None] | None
+ORIGIN = "Follows up"  # the section that says which branch a follow-up is for
 LONGEST_WAIT = 120.0  # in all, for rate limits: someone is at the keyboard
 
 
 class PlanningTrace(Trace):
     """Keeps a planner within the budget, and tells `progress` what it is doing."""
+
+    activity = "planning"
 
     def __init__(self, components: Components, progress: Progress = None) -> None:
         self._components, self._progress = components, progress
@@ -71,7 +74,7 @@ class PlanningTrace(Trace):
     def afford(self) -> float | None:
         budget = self._components.config.budget
         if reason := self.spending.beyond(budget):
-            raise OverBudget(f"planning has {reason}")
+            raise OverBudget(f"{self.activity} has {reason}")
         return budget.usd - self.spending.usd
 
 
@@ -79,6 +82,13 @@ async def draft(components: Components, goal: str, trace: PlanningTrace | None =
     if not goal.strip():
         raise ForeplanError("the goal is empty\n  Say in a sentence what should be true at the end.")
     return await _plan(components, PlanRequest(goal=components.scrub(goal)), trace, _validator(components))
+
+
+async def draft_on(
+    components: Components, request: PlanRequest, trace: PlanningTrace, commit: str, origin: Section
+) -> Plan:
+    """A plan for the files of a commit, which opens with the section `origin`."""
+    return await _plan(components, request, trace, _validator(components), commit, origin)
 
 
 async def revise(
@@ -101,7 +111,13 @@ async def revise(
         outputs = {id: node.result.output for id, node in nodes.items() if node.state == "done"}
         request = replace(request, affected=free, outputs=outputs)
         check = lambda plan: revisions.problems(run, run.root, plan, components.catalogue)  # noqa: E731
-    return await _plan(components, request, trace, check)
+    if (following := branches.follow_up(components, document)) is None:
+        return await _plan(components, request, trace, check)
+    origin = next((section for section in plan.sections if section.title == ORIGIN), None)
+    plan = await _plan(components, request, trace, check, branches.tip(components, following.branch), origin)
+    with components.journal.transaction():
+        components.journal.add_follow_up(replace(following, digest=plan.digest))
+    return plan
 
 
 async def draft_file(components: Components, goal: str, path: Path | None, progress: Progress) -> Draft:
@@ -148,6 +164,8 @@ async def _plan(
     request: PlanRequest,
     trace: PlanningTrace | None,
     check: Callable[[Plan], list[Diagnostic]],
+    commit: str | None = None,
+    origin: Section | None = None,
 ) -> Plan:
     documents.require_sound_policy(components)  # which no reply could put right
     trace = trace or PlanningTrace(components)
@@ -169,7 +187,7 @@ async def _plan(
         async with (
             asyncio.timeout(DEFAULT_TIMEOUT),
             components.workspace.view(
-                place, None, trace, trusted=components.trusted("planner", None)
+                place, None, trace, commit=commit, trusted=components.trusted("planner", None)
             ) as place,
         ):
             plan = await _plan_despite_limits(components, replace(request, place=place))
@@ -177,6 +195,9 @@ async def _plan(
         raise ForeplanError(f"the planner wrote no plan in {spell(DEFAULT_TIMEOUT)}") from None
     except (Retry, Failed, Blocked, RateLimited) as error:
         raise ForeplanError(f"the planner wrote no plan: {components.scrub(str(error))}") from None
+    if origin is not None:  # part of the digest, so an approval of the same steps elsewhere does not cover it
+        others = [section for section in plan.sections if section.title != origin.title]
+        plan = plan.model_copy(update={"sections": (origin, *others)})
     if errors := errors_in(problems(plan)):
         raise PlanError(errors)
     _record_draft(components, plan, None, trace.calls)
@@ -212,17 +233,28 @@ def _record_draft(components: Components, plan: Plan, path: str | None, usage: l
 
 
 def fresh_path(components: Components, plan: Plan) -> Path:
-    """`plans/YYYY-MM-DD-slug.md`, numbered if a file or a run has that name."""
+    """`plans/YYYY-MM-DD-slug.md`, numbered if a file, a run or a follow-up has that name."""
     slug = "-".join(re.findall(r"\w+", plan.title.lower()))[:48].rstrip("-") or "plan"
     stem = f"{datetime.date.today()}-{slug}"
     names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
     paths = (components.root / components.config.plans_dir / f"{name}.md" for name in names)
-    return next(path for path in paths if not path.exists() and not components.journal.runs(family=path.stem))
+    journal = components.journal
+    return next(
+        path
+        for path in paths
+        if not (
+            path.exists() or journal.runs(family=path.stem) or journal.follow_up(components.relative(path))
+        )
+    )
 
 
 def save(components: Components, plan: Plan, path: Path | None = None) -> Path:
     """Write a plan that the planner drafted, remembering that it did, so that it may replan it too."""
-    path = path or fresh_path(components, plan)
+    path, journal = path or fresh_path(components, plan), components.journal
+    # Before the file exists, which could otherwise be edited and run as a plan of its own.
+    if (following := journal.follow_up(None, plan.digest)) and following.path != components.relative(path):
+        with journal.transaction():
+            journal.add_follow_up(replace(following, path=components.relative(path)))
     plan.save(path)
     _record_draft(components, plan, components.relative(path), [])
     return path

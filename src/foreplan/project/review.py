@@ -20,7 +20,7 @@ from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, decisions, documents, environments, standing
+from foreplan.project import approvals, branches, decisions, documents, environments, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
 from foreplan.views import guards
@@ -223,7 +223,12 @@ async def try_checks(
     environments.require_fit(components, document, environment)
     components.journal.create()  # makes the state folder, private to the user
     found = await trial.try_checks(
-        document.plan, components.workspace, components.config, inputs, environment
+        document.plan,
+        components.workspace,
+        components.config,
+        inputs,
+        environment,
+        branches.start_of(components, document),
     )
     found = [replace(tried, evidence=components.scrub(tried.evidence)) for tried in found]
     file = _record(components, document.digest, environment)

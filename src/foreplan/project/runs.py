@@ -15,13 +15,12 @@ from foreplan.core import views
 from foreplan.core.revisions import once_calls
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
-from foreplan.engine.attempts import branching
 from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError
 from foreplan.journal import Ownership
 from foreplan.plan.influence import decisive_inputs
-from foreplan.project import admission, documents, edits, environments, naming, targets, updating
+from foreplan.project import admission, branches, documents, edits, environments, naming, targets, updating
 from foreplan.project.components import Components, user_name
 from foreplan.project.documents import Document
 from foreplan.project.naming import Identity, Request
@@ -105,8 +104,7 @@ async def _start_new(
     ):
         return views.unstarted(id, document.plan, prompt)
     admission.require_agents(components, document.plan)
-    writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
-    opening = branching(components, id) if writes else []
+    opening = branches.opening(components, document, id)
     path = components.relative(document.file) if document.file else None
     nonce = secrets.token_hex(8)
     variables = targets.observe(components.hasher, [document.plan], environment, nonce)
@@ -290,7 +288,7 @@ async def _drive(
             tell(views.result(run, live=True))
 
     try:
-        with telemetry.observers(run) as spans:
+        with branches.held(components, run, tidy_only), telemetry.observers(run) as spans:
             observers: list[Observer] = [PlanFileWriter(components, engine.note), notifier, *spans]
             observers += [announce] if on_live else []
             await engine.drive(run, components.facts(run), observers, tidy_only=tidy_only)

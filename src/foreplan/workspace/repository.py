@@ -115,7 +115,7 @@ class Repository:
         return (self.common / "reftable").is_dir()
 
     @cached_property
-    def _committer(self) -> Git:
+    def committer(self) -> Git:
         """The user, or Foreplan where git knows no one."""
         git, strict = self.git, ("-c", "user.useConfigOnly=true")
         for role in ("AUTHOR", "COMMITTER"):
@@ -156,7 +156,7 @@ class Repository:
     def commit(self, tree: str, message: str, *parents: str) -> str:
         parents, message = tuple(dict.fromkeys(parents)), message.replace("\0", "")
         options = [part for parent in parents for part in ("-p", parent)]
-        commit = self._committer("commit-tree", tree, *options, stdin=message)
+        commit = self.committer("commit-tree", tree, *options, stdin=message)
         _remember(self._commits, commit, Commit(tree, parents, message), tree, *parents)
         return commit
 
@@ -291,6 +291,13 @@ class Repository:
         if tip := self.ref(f"refs/heads/{branch}"):
             return tip
         raise GitError(f"the branch {branch} is gone\n  Resume the run, which restores it.")
+
+    def current_branch(self) -> str | None:
+        """None if HEAD is detached."""
+        head = files.text(self.admin / "HEAD").strip().removeprefix("ref: ")
+        if self.reftable:
+            head = self.git.run("symbolic-ref", "-q", "HEAD", ok=(0, 1))[1].strip()
+        return head.removeprefix("refs/heads/") if head.startswith("refs/heads/") else None
 
     def checked_out_in(self, branch: str) -> str | None:
         """The worktree that has a branch checked out, or is rebasing it."""

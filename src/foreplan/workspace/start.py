@@ -18,6 +18,7 @@ class Start:
     branch: str
     base: str
     notes: list[str]
+    source: str | None  # the branch that is checked out
 
 
 def find_base(checkout: Checkout, config: WorkspaceConfig) -> str:
@@ -74,4 +75,4 @@ def find_start(checkout: Checkout, config: WorkspaceConfig, run: str) -> Start:
             f"The run starts from HEAD ({base[:8]}). Your uncommitted changes stay as they are, "
             f"and are not part of it: {listing(dirty, 5)}."
         )
-    return Start(branch, base, notes)
+    return Start(branch, base, notes, repository.current_branch())

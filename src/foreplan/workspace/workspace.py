@@ -82,8 +82,9 @@ class Workspace:
     def head(self) -> str | None:
         return self.checkout.head()
 
-    def changed_since(self, commit: str, patterns: Collection[str]) -> list[str]:
-        if not patterns or (head := self.head()) in (None, commit):
+    def changed_since(self, commit: str, patterns: Collection[str], head: str | None = None) -> list[str]:
+        """Up to `head`, or else the checkout's."""
+        if not patterns or (head := head or self.head()) in (None, commit):
             return []
         repository = self.repository
         if repository.git.resolve(f"{commit}^{{commit}}") is None:  # rewritten, and since collected

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
@@ -23,6 +23,7 @@ from foreplan.views.drafts import Draft
 from foreplan.views.usage import spending
 
 POLL = 0.1  # seconds between looks for a decision from elsewhere
+_T = TypeVar("_T")
 _GOAL = Parameter(help="What should be true at the end, in quotes.")
 
 
@@ -65,6 +66,7 @@ def do(
     /,
     *,
     yes: Annotated[bool, Parameter(help="Approve the plan unseen.")] = False,
+    ship: Annotated[bool, Parameter(help="Ship the branch when the run is done.")] = False,
     queue: Annotated[Path | None, Parameter(help="A file with a goal on each line.")] = None,
     env: Env = None,
     lanes: Lanes = None,
@@ -79,24 +81,38 @@ def do(
     if (goal is None) == (queue is None):
         fault = "give a goal, or --queue FILE" if goal is None else "--queue cannot go with a goal"
         raise ForeplanError(f'{fault}\n  Such as: foreplan do "add a login page"')
+    if ship and queue is not None:
+        raise ForeplanError("--ship cannot go with --queue\n  Afterwards, for each run: foreplan ship RUN")
     with open_project(model=model, lanes=lanes) as project:
-        if yes:
+        if yes or ship:
             project.user()  # refuses before any planning is paid for
         if queue is not None:
             return _work_through(project, _goals(queue), yes, env, json)
-        _require_environment(project, env)
-        document = project.load(draft(project, goal or "").path)
-        project.preflight(document, env=env)  # so that nobody approves a plan only to have its run refused
-        present(project, document, yes, env)
-        if attended() and not yes:
-            document = _settle(project, document, env)
-        if any(item.default is None for item in document.plan.inputs):
-            remedy = f"Run it with: {plans.run_command(document.file, document.plan, env)}"
-            raise ForeplanError(f"the plan needs inputs\n  {remedy}")
-        return running.carry_out(project, document, {}, json=json, ask=False, env=env)
+        require_environment(project, env)
+        return see_through(project, project.load(draft(project, goal or "").path), yes, env, ship, json)
 
 
-def _require_environment(project: Project, env: str | None) -> None:
+def see_through(
+    project: Project, document: Document, yes: bool, env: str | None, ship: bool, json: bool
+) -> int:
+    """Show a new plan, ask, run it, and perhaps ship it. Gives the exit code."""
+    project.preflight(document, env=env)  # so that nobody approves a plan only to have its run refused
+    unseen = yes and running.covered_by_yes(project, document)
+    present(project, document, unseen, env)
+    if attended() and not unseen:
+        document = _settle(project, document, env)
+    if any(item.default is None for item in document.plan.inputs):
+        remedy = f"Run it with: {plans.run_command(document.file, document.plan, env)}"
+        raise ForeplanError(f"the plan needs inputs\n  {remedy}")
+    then = None
+    if ship:
+        from foreplan.cli import shipments
+
+        then = partial(shipments.after_run, project, yes)
+    return running.carry_out(project, document, {}, json=json, ask=False, env=env, then=then)
+
+
+def require_environment(project: Project, env: str | None) -> None:
     """Before any planning is paid for."""
     if env is not None and env not in project.config.environments:
         remedy = suggest(env, list(project.config.environments), "environments")
@@ -111,7 +127,7 @@ def present(project: Project, document: Document, yes: bool, env: str | None = N
         running.consent(project, document, env)
 
 
-def consult(project: Project, verb: str, ask: Callable[..., Coroutine[Any, Any, Draft]]) -> Draft:
+def consult(project: Project, verb: str, ask: Callable[..., Coroutine[Any, Any, _T]]) -> _T:
     """Wait for the planner, showing what it does. `ask` is called with `progress`."""
     chosen = project.model("planner") is not None  # if not, `ask` refuses, before any word of planning
     if chosen:
@@ -124,7 +140,7 @@ def consult(project: Project, verb: str, ask: Callable[..., Coroutine[Any, Any, 
 
 def draft(project: Project, goal: str, path: Path | None = None) -> Draft:
     drafted = consult(project, "Planning", partial(project.adraft, goal, path))
-    _tell_written(drafted)
+    tell_written(drafted)
     return drafted
 
 
@@ -136,12 +152,12 @@ def _redraft(project: Project, before: Document, feedback: str) -> Draft:
         return drafted
     if drafted.path != before.file:
         tell((f"{before.file} was edited meanwhile, so the revision gets a file of its own.", "yellow"))
-    _tell_written(drafted)
+    tell_written(drafted)
     say_all(plans.diff_lines(drafted.diff))
     return drafted
 
 
-def _tell_written(drafted: Draft) -> None:
+def tell_written(drafted: Draft) -> None:
     cost = f" · {spending(drafted.usage)}" if drafted.usage.calls else ""
     tell("Wrote ", (str(drafted.path), "bold"), (cost, "dim"))
 

@@ -21,6 +21,7 @@ from foreplan.plan.secrets import mask
 from foreplan.views.usage import spending, total
 from foreplan.views.wording import command, count
 
+Then = Callable[[RunResult], tuple[int, dict[str, Json]]]  # more to do: its exit code, and what --json gains
 CHATTY_UP_TO = 3  # runs at once; of more, only trouble gets a line
 
 
@@ -61,9 +62,11 @@ def run(
             raise ForeplanError(f"{plan} is a run, not a file\n  Go on with: {command('resume', plan)}")
         document = project.load(known(project, plan))
         if inputs is not None:
-            return _batch(project, document, inputs, yes, again, every, env, json)
+            return _batch(
+                project, document, inputs, yes and covered_by_yes(project, document), again, every, env, json
+            )
         bind(document.plan, values)  # bad inputs are refused before any approval is recorded
-        if yes:
+        if yes and covered_by_yes(project, document):
             consent(project, document, env, values)
         return carry_out(project, document, values, id, again, json, every=every, env=env)
 
@@ -89,6 +92,15 @@ def resume(
         )
 
 
+def covered_by_yes(project: Project, document: Document) -> bool:
+    """Says so if it is not."""
+    if not project.from_pull_request(document):
+        return True
+    if project.approval(document).state != "approved":
+        tell(("--yes does not cover a plan that was made from a pull request: read it first.", "yellow"))
+    return False
+
+
 def consent(
     project: Project, document: Document, env: str | None = None, inputs: Mapping[str, Json] | None = None
 ) -> None:
@@ -112,6 +124,7 @@ def carry_out(
     ask: bool = True,
     every: Every | None = None,
     env: str | None = None,
+    then: Then | None = None,
 ) -> int:
     """Run a plan, say how it went, and give the exit code. `ask` is whether to ask for its approval."""
     driver = Driver(project)
@@ -125,12 +138,22 @@ def carry_out(
     flags += [*(["--id", id] if id else []), *(["--every", every] if every else []), *["--again"] * again]
     start = command("run", document.file, *run_flags(env), *flags)
     return _one(
-        project, driver, project.arun(document, inputs, id, again=again, every=every, env=env), json, start
+        project,
+        driver,
+        project.arun(document, inputs, id, again=again, every=every, env=env),
+        json,
+        start,
+        then,
     )
 
 
 def _one(
-    project: Project, driver: Driver, work: Coroutine[Any, Any, RunResult], json: bool, start: str = ""
+    project: Project,
+    driver: Driver,
+    work: Coroutine[Any, Any, RunResult],
+    json: bool,
+    start: str = "",
+    then: Then | None = None,
 ) -> int:
     try:
         result = driver.drive(work)
@@ -150,9 +173,10 @@ def _one(
         say("\nIt had already ended, so nothing was run.", *anew)
     elif start and result.joined:
         say(("\nThis run was begun earlier; no new one was made.", "dim"))
+    code, more = then(result) if then else (0, {})
     if json:
-        output.emit(result.to_dict())
-    return results.exit_code([result])
+        output.emit(result.to_dict() | more)
+    return results.exit_code([result]) or code
 
 
 def _batch(

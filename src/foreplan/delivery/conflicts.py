@@ -1,0 +1,93 @@
+"""Having the executor resolve a conflict. It may change only the files that are in conflict."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from foreplan.core.hashing import fingerprint
+from foreplan.core.protocols import Attempt, Outcome
+from foreplan.delivery.context import Context, Stopped
+from foreplan.executors.brief import fenced
+from foreplan.journal.branches import Resolution
+from foreplan.plan.model import DEFAULT_RETRIES, Step
+from foreplan.plan.secrets import mask
+from foreplan.plan.words import listing
+from foreplan.processes import off_loop
+from foreplan.processes.deadlines import Deadline
+from foreplan.workspace import leaks
+
+LONGEST_DIFF = 100_000  # characters
+_TASK = """\
+The plan's work is being brought up to date with what others have committed meanwhile, and conflicts in: \
+{files}.
+
+Where a file has conflict markers, the first side is what others committed and the second is the plan's. A \
+file without markers was deleted or renamed on one side, or is binary, or is a changelog whose new entries \
+belong with the unreleased changes. Resolve each conflict so that both changes work, and remove the \
+markers. Do not add anything else.
+
+The change that conflicts, "{subject}":
+{diff}"""
+
+
+async def resolve(context: Context, onto: str, change: tuple[str, str], tree: str, files: list[str]) -> str:
+    """The tree with its conflicts resolved. `change` is the two commits whose difference went `onto` that."""
+    repository, git = context.repository, context.repository.git
+    # Kept, so that neither a crash nor a refusal at a later stage has the work paid for twice.
+    kept = context.ref("resolved", fingerprint([git("rev-parse", f"{onto}^{{tree}}"), change])[:24])
+    if resolved := git.resolve(f"{kept}^{{tree}}"):
+        return resolved
+    subject = git("rev-list", "-1", "--no-commit-header", "--format=%s", change[1])
+    context.announce(f"Resolving the conflicts in {listing(files)}")
+    diff = fenced(mask(context.trace.redact(await off_loop(repository.patch, *change))))
+    step = Step.model_construct(
+        id="resolve-conflicts",
+        title="Resolve the conflicts",
+        instructions=_TASK.format(files=listing(files, 1000), subject=subject, diff=diff),
+        writes=tuple(files),
+    )
+    fault = ""
+    for number in range(1, DEFAULT_RETRIES + 2):
+        attempt = replace(context.attempt(step), number=number, feedback=fault)
+        outcome, commit = await _work(context, attempt, onto, tree)
+        if outcome.result not in ("ok", "retry", "unknown"):
+            fault = outcome.reason
+            break
+        if not (fault := outcome.reason or await off_loop(_fault, context, tree, commit, files)):
+            shown = context.trace.redact(repository.patch(tree, commit))[:LONGEST_DIFF]
+            context.record.resolutions.append(Resolution(subject, files, shown))
+            context.save()
+            git("update-ref", kept, commit)
+            return git("rev-parse", f"{commit}^{{tree}}")
+    raise Stopped(f'the conflicts of "{subject}" in {listing(files)} were not resolved: {fault}')
+
+
+async def _work(context: Context, attempt: Attempt, onto: str, tree: str) -> tuple[Outcome, str]:
+    workspace = context.workspace
+    async with workspace.lane("work", onto, attempt.place, context.trace, agent=True) as (lane, place):
+        await off_loop(lane.put, tree)
+        lane.begin(context.ref("work", attempt.token), attempt.step.writes)
+        try:
+            outcome = await act(context, replace(attempt, place=place))
+        finally:
+            saved = await off_loop(lambda: lane.save(always=True))
+    return outcome, saved.commit or onto
+
+
+async def act(context: Context, attempt: Attempt) -> Outcome:
+    try:
+        async with Deadline(attempt.timeout):
+            return await context.executor.execute(attempt)
+    except TimeoutError:
+        return Outcome("unknown", reason="the executor ran out of time")
+    except Exception as error:
+        return Outcome.of(error)
+
+
+def _fault(context: Context, conflicted: str, commit: str, files: list[str]) -> str:
+    repository = context.repository
+    if strays := [path for path in repository.paths(conflicted, commit) if path not in files]:
+        return f"the resolution changed {listing(strays)}, which had no conflict"
+    if unresolved := repository.unresolved(commit):
+        return f"conflict markers remain in {listing(unresolved)}"
+    return leaks.refusal(repository, commit) or ""

@@ -1,0 +1,74 @@
+"""What the stages of shipping share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+
+from foreplan.core.config import Config
+from foreplan.core.protocols import Attempt, Executor, Outcome, Place, Trace
+from foreplan.core.state import Run
+from foreplan.journal import Store
+from foreplan.journal.branches import Branch
+from foreplan.plan.model import Plan, Step
+from foreplan.plan.secrets import Secrets
+from foreplan.workspace import Workspace
+from foreplan.workspace.repository import Repository, ref_part
+
+
+class Stopped(Exception):
+    """The branch is not fit to ship. `goal` is for a follow-up that would mend it."""
+
+    def __init__(self, reason: str, goal: str = "") -> None:
+        super().__init__(reason)
+        self.goal = goal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Whoever makes one owns the branch."""
+
+    record: Branch
+    runs: list[Run]  # on the branch, oldest first
+    journal: Store
+    workspace: Workspace
+    config: Config
+    secrets: Secrets
+    executor: Executor
+    judge: Callable[[Attempt], Awaitable[Outcome]]
+    variables: Callable[[Run], Mapping[str, str]]  # those of the run's environment
+    place: Place  # the user's checkout. Its marker is the branch's, so that a crash leaves nothing running
+    trace: Trace
+    announce: Callable[[str], None]  # is told as each stage begins
+
+    @property
+    def repository(self) -> Repository:
+        return self.workspace.repository
+
+    def save(self) -> None:
+        with self.journal.transaction():
+            self.journal.save_branch(self.record)
+
+    def ref(self, *parts: str) -> str:
+        name = ref_part(self.record.name.removeprefix("foreplan/"))
+        return "/".join(["refs/foreplan/ship", name, *parts])
+
+    def step_place(self, step: str, run: Run | None = None, **env: str) -> Place:
+        """For checks, hooks and agents, none of which may stand in for a person."""
+        own = {"FOREPLAN_RUN": (run or self.runs[-1]).id, "FOREPLAN_STEP": step, "FOREPLAN_ATTEMPT": "1"}
+        return replace(self.place, env={**self.place.env, **own, **env})
+
+    def attempt(self, step: Step, run: Run | None = None, plan: Plan | None = None) -> Attempt:
+        run = run or self.runs[-1]
+        return Attempt(
+            run=run.id,
+            id=step.id,
+            step=step,
+            plan=plan or run.root.plan,
+            token=os.urandom(8).hex(),
+            effect="read",
+            timeout=step.deadline,
+            place=self.step_place(step.id, run),
+            trace=self.trace,
+        )

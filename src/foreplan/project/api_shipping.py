@@ -1,0 +1,72 @@
+"""`Project`'s methods that take a run's branch to its merge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from foreplan.project.api_plans import Progress, wait_for
+from foreplan.project.api_runs import RunMethods
+
+if TYPE_CHECKING:
+    from foreplan.project.documents import Given
+    from foreplan.project.shipping import Confirm
+    from foreplan.views.shipping import FollowUpDraft, Shipment
+
+
+class ShippingMethods(RunMethods):
+    def ship(
+        self,
+        run: str,
+        *,
+        onto: str | None = None,
+        waive: Sequence[str] = (),
+        confirm: Confirm | None = None,
+        by: str | None = None,
+        progress: Progress = None,
+    ) -> Shipment:
+        """Rebase and check the branch of any run on it; with a remote, push it and open its pull request.
+
+        `confirm` is shown what would be pushed, and nothing is unless it gives True.
+        """
+        return wait_for(self.aship(run, onto=onto, waive=waive, confirm=confirm, by=by, progress=progress))
+
+    async def aship(
+        self,
+        run: str,
+        *,
+        onto: str | None = None,
+        waive: Sequence[str] = (),
+        confirm: Confirm | None = None,
+        by: str | None = None,
+        progress: Progress = None,
+    ) -> Shipment:
+        from foreplan.project import shipping
+
+        return await shipping.ship(self._components, run, onto, waive, confirm, by, progress)
+
+    def followup(
+        self, run: str, goal: str | None = None, *, from_pr: bool = False, progress: Progress = None
+    ) -> FollowUpDraft:
+        """Plan more work on a run's branch, in a new file. Approve and run that as any other."""
+        return wait_for(self.afollowup(run, goal, from_pr=from_pr, progress=progress))
+
+    async def afollowup(
+        self, run: str, goal: str | None = None, *, from_pr: bool = False, progress: Progress = None
+    ) -> FollowUpDraft:
+        from foreplan.project import followups
+
+        return await followups.draft(self._components, run, goal, from_pr, progress)
+
+    def unmerged(self) -> list[str]:
+        """The latest run of each of Foreplan's branches that HEAD does not hold."""
+        from foreplan.project import branches
+
+        return branches.unmerged(self._components)
+
+    def from_pull_request(self, plan: Given) -> bool:
+        """Whether a plan was made from a pull request's comments or checks. Never approve one unread."""
+        from foreplan.project import branches
+
+        following = branches.follow_up(self._components, self.load(plan))
+        return following is not None and bool(following.remarks)

@@ -1,0 +1,95 @@
+"""A branch has one owner at a time: a run that is being carried out, or shipping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from foreplan.core import events as ev
+from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
+from foreplan.journal import Ownership
+from foreplan.plan.words import command
+from foreplan.project.components import Components
+from foreplan.project.documents import Document
+
+if TYPE_CHECKING:
+    from foreplan.journal.branches import FollowUp
+
+
+def name_of(components: Components, run: str, verb: str) -> str:
+    if (opened := components.find(run).branch) is None:
+        raise ForeplanError(
+            f"run {run} has no branch to {verb}, since none of its steps changes files in git\n"
+            f"  For new work: {command('do', 'GOAL')}"
+        )
+    return opened.branch
+
+
+def unmerged(components: Components) -> list[str]:
+    if components.workspace.head() is None:
+        return []
+    options = ("--format=%(refname:lstrip=2)", "--no-merged=HEAD", "--sort=-committerdate")
+    names = components.workspace.repository.git("for-each-ref", *options, "refs/heads/foreplan/").split()
+    return [ids[-1] for name in names if (ids := components.journal.runs_on(name))]
+
+
+def own(components: Components, branch: str, but: str | None = None) -> Ownership:
+    """`but` is a run that the caller owns."""
+    journal = components.journal
+    lock = journal.own_branch(branch)
+    # A run that a revision gave its branch has not taken it.
+    live = next((id for id in journal.runs_on(branch) if id != but and journal.live(id)), None)
+    if lock is not None and (live is None or but is not None):
+        return lock
+    if lock is not None:
+        lock.release()
+    if live is None:
+        raise ForeplanError(f"{branch} is being shipped\n  Try again when that has ended.")
+    raise ForeplanError(
+        f"run {live} is working on {branch}\n  Try again when it has stopped. See: {command('status', live)}"
+    )
+
+
+@contextmanager
+def held(components: Components, run: Run, tidy_only: bool) -> Iterator[None]:
+    """While an engine carries out a run. Tidying starts no step, so a run can be cancelled at any time."""
+    with ExitStack() as stack:
+        if run.branch is not None and not tidy_only:
+            stack.callback(own(components, run.branch.branch, but=run.id).release)
+        yield
+
+
+def follow_up(components: Components, document: Document) -> FollowUp | None:
+    """What the journal knows of a plan that follows up on a branch. None for any other plan."""
+    path = components.relative(document.file) if document.file else None
+    return components.journal.follow_up(path, document.digest)
+
+
+def start_of(components: Components, document: Document) -> str | None:
+    """The commit that a follow-up would start from. None for any other plan."""
+    following = follow_up(components, document)
+    return None if following is None else tip(components, following.branch)
+
+
+def opening(components: Components, document: Document, run: str) -> list[ev.Event]:
+    """The events that give a new run its branch: a follow-up's, or one of its own if it needs one."""
+    if (following := follow_up(components, document)) is None:
+        from foreplan.engine.attempts import branching  # which a review has no need to load
+
+        writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
+        return branching(components, run) if writes else []
+    own(components, following.branch).release()  # so that no run is made only to be refused
+    first = components.find(components.journal.runs_on(following.branch)[0]).branch
+    assert first is not None
+    base = tip(components, following.branch)
+    return [replace(first, base=base, from_comments=bool(following.remarks))]
+
+
+def tip(components: Components, branch: str) -> str:
+    """Of a branch that was deleted, as after its merge, the tip that it would be restored at."""
+    repository = components.workspace.repository
+    resolve = repository.git.resolve
+    return resolve(f"refs/heads/{branch}") or resolve(repository.backup_ref(branch)) or repository.tip(branch)

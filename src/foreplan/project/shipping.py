@@ -1,0 +1,122 @@
+"""Shipping a run's branch: who may, when, and with which of the project's components."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
+
+from foreplan import processes
+from foreplan.core import events as ev
+from foreplan.core.protocols import Usage
+from foreplan.core.state import Run
+from foreplan.delivery.context import Context
+from foreplan.delivery.history import History, landed
+from foreplan.delivery.shipper import Shipper
+from foreplan.errors import ForeplanError
+from foreplan.journal.branches import Branch
+from foreplan.plan.words import command
+from foreplan.project import branches, targets
+from foreplan.project.components import Components
+from foreplan.project.drafting import PlanningTrace, Progress
+from foreplan.settings import environments
+from foreplan.views.shipping import Shipment
+
+Confirm: TypeAlias = Callable[[Shipment], bool | Awaitable[bool]]
+
+
+async def ship(
+    components: Components,
+    id: str,
+    onto: str | None,
+    waive: Sequence[str],
+    confirm: Confirm | None,
+    by: str | None,
+    progress: Progress,
+) -> Shipment:
+    by, name, journal = components.person(by), branches.name_of(components, id, "ship"), components.journal
+
+    async def agreed(shipment: Shipment) -> bool:
+        answer = True if confirm is None else confirm(shipment)
+        return (await answer if inspect.isawaitable(answer) else answer) is True
+
+    lock = branches.own(components, name)
+    try:
+        everyone = [components.find(run) for run in journal.runs_on(name)]
+        context = _context(components, journal.branch(name), _finished(components, everyone), progress)
+        if not await processes.reap(context.place.marker):  # such as a push that outlived a crash
+            raise ForeplanError(f"programs of an earlier shipping of {name} will not end\n  End them.")
+        events = (event for run in everyone for event in journal.events(run.id))
+        known = {event.commit for event in events if isinstance(event, ev.AttemptEnded) and event.commit}
+        known.update(*map(landed, everyone))
+        shipment = Shipment(run=id, branch=name)
+        history = History(context.repository, context.record, everyone, known)
+        await Shipper(context, history, shipment).ship(onto, waive, agreed)
+        _note(components, context.runs[-1], shipment, by)
+        return shipment
+    finally:
+        lock.release()
+
+
+def _finished(components: Components, runs: list[Run]) -> list[Run]:
+    """The runs that have a part in the branch. The last must be done, and may have finished another's job."""
+    runs = [run for run in runs if landed(run) or not run.ended or (run.stop and run.stop.state == "done")]
+    if not runs:
+        raise ForeplanError(f"the run ended before it made a commit\n  Start afresh: {command('do', 'GOAL')}")
+    for run in runs:
+        state = components.result(run).state
+        if state != "done" and (run is runs[-1] or not (run.ended or state == "failed")):
+            finish = command("followup", run.id, "GOAL") if run.ended else command("status", run.id)
+            remedy = "Finish its work with" if run.ended else "To see how to go on"
+            raise ForeplanError(f"run {run.id} is not done: its state is {state}\n  {remedy}: {finish}")
+        if run.start.environment is not None:  # whose variables its checks get
+            targets.require_same(components.hasher, run)
+    return runs
+
+
+def _context(components: Components, record: Branch, runs: list[Run], progress: Progress) -> Context:
+    def spent() -> None:
+        record.usage.append(trace.calls[-1])
+        context.save()
+
+    trace = _Trace(components, spent)
+    context = Context(
+        record=record,
+        runs=runs,
+        journal=components.journal,
+        workspace=components.workspace,
+        config=components.config,
+        secrets=components.secrets,
+        executor=components.carrier,
+        judge=components.judge,
+        variables=lambda run: environments.variables(components.config, run.start.environment),
+        place=components.place(components.root, f"{runs[0].start.nonce}:ship"),
+        trace=trace,
+        announce=PlanningTrace(components, progress).log,
+    )
+    return context
+
+
+class _Trace(PlanningTrace):
+    """Keeps the models of one shipping within the budget, and records each call as it ends."""
+
+    activity = "shipping"
+
+    def __init__(self, components: Components, spent: Callable[[], None]) -> None:
+        super().__init__(components)
+        self._spent = spent
+
+    def spend(self, usage: Usage) -> None:
+        super().spend(usage)
+        self._spent()
+
+
+def _note(components: Components, run: Run, shipment: Shipment, by: str) -> None:
+    """So that `status` and `log` tell of it."""
+    if shipment.state != "shipped":
+        return
+    where = shipment.url if shipment.pull_request else f"{shipment.remote}/{shipment.remote_branch}"
+    text = f"{by} shipped {(shipment.commit or '')[:8]} to {where}"
+    with components.writing(run) as emit:
+        if all(note.text != text for note in run.notes):
+            emit(ev.Noted(step="", text=text))
