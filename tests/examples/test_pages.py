@@ -76,6 +76,12 @@ def test_the_page_on_repeating_and_waiting(cli, repository):
     assert sorted((cli.folder / "sent.txt").read_text().splitlines()) == ["post C3", "sms A1"]
 
 
+def test_the_page_on_shipping(cli, repository):
+    page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/shipping.md").read_text(), flags=re.S)
+    follow(cli.write("page.md", page), cli)
+    assert (cli.folder / "greeting.txt").read_text() == "Hello\n"
+
+
 def test_the_page_on_the_api(cli, repository):
     blocks = re.findall(r"```python\n(.*?)```", (repository / "docs/python.md").read_text(), re.S)
     assert len(blocks) == 6
