@@ -66,7 +66,7 @@ def test_status_loads_neither_the_engine_nor_conditions(cli):
         ("answer p a --yes --no", "exactly one of --yes, --no and --text"),
         ("resolve p a --done --output {", "not JSON"),
         ('resolve p a --done --output {"a":1,"a":2}', "not JSON"),
-        ("resume", "or give --all"),
+        ("resume", "no run that has yet to end"),
         ("do", "give a goal"),
         ("do --queue missing.txt", "missing.txt: No such file"),
         ("plan anything", "model"),

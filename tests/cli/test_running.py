@@ -85,8 +85,7 @@ def test_a_failure_says_where_to_look_and_how_to_go_on(cli):
     assert "It printed\n  no such thing" in cli.follow(out, "log").out
     assert cli("resume", "--all", "--json").json["runs"] == []
     cli.write("fixed", "")
-    cli.follow(out, "resolve")
-    cli.follow(out, "resume")
+    cli.follow(cli.follow(out, "resolve").out, "resume")
     assert {"failed", "answer", "done"} <= {
         entry["kind"] for entry in cli("log", "p", "--json").json["entries"]
     }

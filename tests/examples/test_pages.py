@@ -76,6 +76,11 @@ def test_the_page_on_repeating_and_waiting(cli, repository):
     assert sorted((cli.folder / "sent.txt").read_text().splitlines()) == ["post C3", "sms A1"]
 
 
+def test_the_page_on_steering(cli, repository):
+    follow(repository / "docs/steering.md", cli)
+    assert "index.txt" in (cli.folder / "greet.md").read_text()
+
+
 def test_the_page_on_shipping(cli, repository):
     page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/shipping.md").read_text(), flags=re.S)
     follow(cli.write("page.md", page), cli)

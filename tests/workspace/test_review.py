@@ -92,11 +92,8 @@ def test_limits_are_not_verdicts(tmp_path, error):
 def test_a_huge_diff_cannot_hide_a_file_or_close_its_fence(tmp_path):
     agent, diff = Scripted('{"ok": true}'), "+```\n" + "+x\n" * 200_000 + "diff --git a/last.py b/last.py\n"
     assert asyncio.run(judge(agent, Bench(tmp_path, branch=False).attempt(), ["Good."], diff)).ok
-    assert (
-        "````data\n+```" in agent.prompt
-        and agent.prompt.endswith("- last.py")
-        and len(agent.prompt) < 310_000
-    )
+    assert "````data\n+```" in agent.prompt and len(agent.prompt) < 310_000
+    assert agent.prompt.endswith("diff --git a/last.py b/last.py\n\n````")
 
 
 def test_weakened_tests_are_refused_outside_writes_and_reviewed_inside(repo, tmp_path):

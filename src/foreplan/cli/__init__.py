@@ -33,6 +33,8 @@ COMMANDS = {
     "Run": {
         "run": ("running:run", "Start a plan's run, or go on with it."),
         "resume": ("running:resume", "Go on with runs that have not ended."),
+        "retry": ("running:retry", "Try a run's failed steps again, and go on."),
+        "tell": ("telling:tell", "Send a message to a step's agent."),
         "answer": ("steering:answer", "Answer a confirmation, an ask or a question."),
         "resolve": ("steering:resolve", "Settle a step that is in doubt or has failed."),
         "signal": ("steering:signal", "End the waits for a signal."),

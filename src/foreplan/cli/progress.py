@@ -122,5 +122,11 @@ def _lane(name: str, step: StepActivity, spin: Piece) -> Line:
         ]
     notes = [step.doing, f"attempt {step.attempt}" * (step.attempt > 1), reason if step.held else ""]
     elapsed = spell(max(int(time.time() - step.since), 0))
-    pieces = joined([*((note, "yellow" if step.held else "cyan") for note in notes), clip(step.what, 200)])
+    pieces = joined(
+        [
+            *((note, "yellow" if step.held else "cyan") for note in notes),
+            clip(step.what, 40 if step.latest else 200),
+            (clip(step.latest, 200), "dim"),
+        ]
+    )
     return [spin, (name, "bold"), (f"  {elapsed:>7}  ", "dim"), *pieces]

@@ -175,7 +175,10 @@ def advice(
         lines += _commands(*map(pasted, remedies))
     lines += _more(len(problems) - most, "prompt")
     going_on = [r for r in results if r.state != "failed" or len(results) == 1]
-    if begun := [r.run for r in going_on if any(remedy.about == "run" for remedy in r.remedies)]:
+    closing = [it for r in results for it in r.remedies if it.about == "run"]
+    if len(results) == 1 and closing and closing[0].does:
+        lines += [[], [f"To {closing[0].does}: ", (closing[0].command, "bold")]]
+    elif begun := [r.run for r in going_on if any(remedy.about == "run" for remedy in r.remedies)]:
         resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
         lines += [[], ["Then go on with: " if problems else "Go on with: ", (resume, "bold")]]
     if len(results) == 1 and results[0].reason.startswith("rolled back"):

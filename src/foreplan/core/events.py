@@ -15,6 +15,7 @@ Hold: TypeAlias = Literal[
     "writes",
     "resource",
     "question",
+    "answer",  # its agent has asked a question
     "approval",
     "revision",
     "assumption",
@@ -209,6 +210,42 @@ class AttemptEnded(StepEvent):
     spent: bool = False  # it counts against `retries`
     wait: float = 0
     alive: bool = False
+    caveat: str = ""  # what its agent says that it has left undone
+
+
+@dataclass(kw_only=True)
+class Asked(StepEvent):
+    """Its agent has a question for a person."""
+
+    text: str
+
+
+@dataclass(kw_only=True)
+class Told(StepEvent):
+    """A person's message to its agent. With `question`, it is the answer to that."""
+
+    text: str
+    by: str
+    question: str = ""
+
+
+@dataclass(kw_only=True)
+class Heard(StepEvent):
+    """Its agent took its first so many messages while at work, and need not be stopped for them."""
+
+    messages: int
+
+
+@dataclass(kw_only=True)
+class ScopeRequested(StepEvent):
+    """Its agent wants files outside its `writes`: those that it has changed, and those it was denied."""
+
+    changed: list[str]
+    denied: list[str]
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.changed, *self.denied]
 
 
 @dataclass(kw_only=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from foreplan.core import events as ev
@@ -21,6 +21,7 @@ class Job:
     assumptions: Sequence[Named] = ()  # for a recheck to try
     evidence: Sequence[Node] = ()  # finished steps for a recheck to try again
     requests: Sequence[ev.ReplanRequested] = ()  # for the planner to answer
+    deliver: Callable[[str], Awaitable[bool]] | None = None  # see `Trace.listen`
 
     @property
     def must_finish(self) -> bool:

@@ -37,6 +37,8 @@ JUDGING: frozenset[str] = frozenset(
     {"stack", "verify", "base", "review", "land"}
 )  # the phases after it has acted
 
+AWAITS_ANSWER = "its agent awaits an answer"
+
 
 class Move(NamedTuple):
     name: str

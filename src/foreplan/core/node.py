@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from foreplan.core import events as ev
+from foreplan.core.dialogue import Dialogue
 from foreplan.core.lifecycle import OPEN, PASSED, Phase, StepState
 from foreplan.plan import kinds, references
 from foreplan.plan.durations import seconds
@@ -193,6 +194,7 @@ class Node:
     wait: ev.WaitBegan | None = None
     item: Item | None = None  # if it is a copy
     copies: dict[str, Node] | None = None  # by their items' keys, once its list is known
+    dialogue: Dialogue | None = None
     retired: bool = False  # a revision has removed it
 
     @property
@@ -248,6 +250,11 @@ class Node:
     @property
     def open_gate(self) -> Gate | None:
         return self.gate if self.state == "waiting" and self.gate and self.gate.reply is None else None
+
+    @property
+    def open_question(self) -> ev.Asked | None:
+        """Its agent's."""
+        return self.dialogue.question if self.dialogue and self.hold == "answer" else None
 
     @property
     def acted(self) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Literal
 
 from foreplan.core import events as ev
-from foreplan.core import optional
+from foreplan.core import optional, requests
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.merge_queue import candidate_of
@@ -102,6 +102,9 @@ class Outcomes:
         once, acted = intent.effect == "once", False if intent.staged else happened(result)
         if result == "ok":
             self._end(node, outcome, "verify", receipt=once or intent.undoable)
+        elif result in ("asked", "scope"):
+            self._end(node, outcome, "act")
+            requests.put(self._run, self._emit, node, outcome)
         elif not once or acted is False:
             worth_it = result in TRANSIENT or (result == "rejected" and node.kind.learns)
             self._try_again(node, outcome, "act", worth_it)
@@ -339,6 +342,7 @@ class Outcomes:
                 spent=spent,
                 wait=wait,
                 alive=outcome.alive,
+                caveat=outcome.caveat,
             )
         )
 

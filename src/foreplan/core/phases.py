@@ -16,7 +16,7 @@ from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import lineage
 from foreplan.core.jobs import Job
 from foreplan.core.laneless import Laneless
-from foreplan.core.lifecycle import JUDGING, OPEN, Phase
+from foreplan.core.lifecycle import AWAITS_ANSWER, JUDGING, OPEN, Phase
 from foreplan.core.merge_queue import candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.core.outcomes import Outcomes
@@ -137,6 +137,9 @@ class Phases:
 
     def _call(self, node: Node) -> Next | None:
         calls = self.calls
+        if node.dialogue is not None and node.dialogue.question is not None:
+            self.readiness.hold(node, "answer", AWAITS_ANSWER)
+            return None
         if node in self._run.queue.claims and (other := merging.must_wait_to_rework(self._run.queue, node)):
             self.readiness.hold(node, "writes", f'it has conflicted, and waits for "{other.id}" to land')
             return None

@@ -30,6 +30,8 @@ def open(run: Run, now: float | None = None) -> list[Prompt]:
     for node in run.attention:
         if gate := node.open_gate:
             found += [] if now is not None and expired(node, now) else [_gate(run, node, gate)]
+        elif node.open_question:
+            found.append(_asked(run, node, node.open_question))
         elif node.state == "in_doubt" and node.attempts.running is None:
             found.append(Prompt(kind="doubt", run=run.id, id=node.id, text=node.reason, args=_args(node)))
         elif node.hold == "budget" and not out_of_budget:
@@ -53,6 +55,8 @@ def answerable(run: Run, id: str) -> Prompt | None:
     node = run.nodes.get(id)
     if node is not None and node.open_gate is not None and not node.retired:
         return _gate(run, node, node.open_gate)
+    if node is not None and node.open_question is not None and not node.retired:
+        return _asked(run, node, node.open_question)
     return red_base(run) if id == BASE else None
 
 
@@ -100,6 +104,11 @@ def _question(run: Run, stream: Stream, id: str) -> Prompt | None:
         return None
     text = question.text
     return Prompt(kind="question", run=run.id, id=stream.prefix + id, text=text, digest=fingerprint(text))
+
+
+def _asked(run: Run, node: Node, question: ev.Asked) -> Prompt:
+    digest = fingerprint(question.text, question.at)
+    return Prompt(kind="ask", run=run.id, id=node.id, text=question.text, digest=digest)
 
 
 def _gate(run: Run, node: Node, gate: Gate) -> Prompt:

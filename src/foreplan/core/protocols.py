@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 
+from foreplan.core.briefing import NO_BRIEFING, Briefing
 from foreplan.core.lifecycle import Phase
 from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, OverBudget, RateLimited, Retry
 from foreplan.plan.catalogue import Catalogue
@@ -29,6 +30,8 @@ Result: TypeAlias = Literal[
     "stopped",  # interrupted or lost in a crash: it may have acted; costs no attempt
     "absent",  # a probe found that the effect did not happen
     "moved",  # the branch moved before the step could land on it; costs no attempt
+    "asked",  # its agent has a question, which is the `reason`; costs no attempt
+    "scope",  # its agent wants files outside its `writes`; costs no attempt
 ]
 
 POSTPONED = frozenset({"limit", "budget", "unsent"})
@@ -87,6 +90,13 @@ class Trace:
 
     def checked(self, check: str, ok: bool, evidence: str) -> None:
         """Record the verdict of one check or criterion."""
+
+    def listen(self, deliver: Callable[[str], Awaitable[bool]]) -> None:
+        """For an agent that can take a person's message while it works, and so need not be stopped.
+
+        `deliver` gives True once the agent has the text. Otherwise the attempt is cancelled, and the next
+        one finds the message in its brief.
+        """
 
     async def begin(self) -> None:
         """Call between setting up a worktree and acting in it. Returns once the journal says so."""
@@ -151,6 +161,7 @@ class Attempt:
     needs: dict[str, Json] = field(default_factory=dict)  # prerequisites' outputs, for agents
     answers: dict[str, Json] = field(default_factory=dict)
     feedback: str = ""  # why the last attempt was not good enough
+    briefing: Briefing = NO_BRIEFING
     code: Code | None = None
     place: Place = field(default_factory=lambda: Place(folder=Path()))
     trace: Trace = field(default_factory=Trace)
@@ -167,6 +178,9 @@ class Outcome:
     commit: str | None = None  # the saved work; once stacked, the candidate; then, what landed
     alive: bool = False  # it may still be running, as a thread does after its timeout
     output_known: bool = True  # a probe may find that a call happened, and not what it gave
+    caveat: str = ""  # what an agent says that it has left undone
+    changed: Sequence[str] = ()  # with "scope": the files that it has changed outside its `writes`,
+    denied: Sequence[str] = ()  # and those that it could not
 
     @staticmethod
     def of(error: BaseException) -> Outcome:
@@ -240,6 +254,7 @@ class PlanRequest:
     calls_made: Sequence[CallMade] = ()  # the run's `once` calls so far, which a new step would repeat
     parent: Plan | None = None  # for a child plan, the plan that holds `step`
     step: Step | None = None  # its `writes` is the child's ceiling
+    briefing: Briefing = NO_BRIEFING  # that of `step`
     check: Callable[[Plan], list[Diagnostic]] = lambda plan: []  # every error must be gone
     place: Place = field(default_factory=lambda: Place(folder=Path()))
     trace: Trace = field(default_factory=Trace)

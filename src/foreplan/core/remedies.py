@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from foreplan.core import cleanup, confirmation, evidence, prompts, steering, undo
+from foreplan.core import cleanup, confirmation, evidence, prompts, retrying, steering, undo
 from foreplan.core import events as ev
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
@@ -81,8 +81,17 @@ def of(
     if state in ("cancelled", "undone", "failed"):
         found += _left_behind(run)
     if not live and (state in ("waiting", "interrupted") or (state != "cancelled" and settling)):
-        found += _group("run", "", "", (command("resume", run.id), "", ""))
+        found += _group("run", "", "", _onward(run, state))
     return found
+
+
+def _onward(run: Run, state: ev.RunState) -> Option:
+    """The one command that goes on. It is `retry` only where that can repeat no effect."""
+    failed = retrying.failed(run) if state == "failed" else []
+    unsettled = any(node.undo_unsettled for node in run.nodes.values()) if failed else False
+    if failed and not unsettled and all(map(retrying.harmless, failed)):
+        return command("retry", run.id), "", "try again and go on"
+    return command("resume", run.id), "", ""
 
 
 def approval(prompt: Prompt) -> list[Remedy]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from foreplan.core import cleanup, evidence, steering
+from foreplan.core import cleanup, evidence, requests, steering
 from foreplan.core import events as ev
 from foreplan.core.adoption import Revisions
 from foreplan.core.assumptions import Assumptions, Named, unchecked
@@ -145,7 +145,9 @@ class Scheduler:
         if slot is not None and slot.job is not None:
             if node.hold == "landing" and slot.job.intent.phase == "land":  # it waits for a person
                 self._pool.free_lane(slot.ticket)
-            elif node.work is not None and _overtaken(slot.job):
+            elif (node.work is not None and _overtaken(slot.job)) or (
+                requests.superseded(node) and not slot.job.recover
+            ):
                 self.unwanted.append(slot.job)
         elif node.attempts.alive and self._must_outlast(node):
             if node not in self._lingering:
@@ -298,6 +300,7 @@ class Scheduler:
             job.assumptions = job.assumptions or self._assumptions.take(node.stream)[0] * node.chore
             lost = [{"failure": unchecked(outcome)}] * len(job.evidence)
             outcome = Outcome(output=[*[unchecked(outcome)] * len(job.assumptions), *lost])
+        outcome = requests.vetted(node, outcome)
         self._outcomes.settle(node, outcome)
         if phase == "replan":
             self.revisions.replanned(node.stream, outcome)

@@ -98,6 +98,8 @@ class Run:
         self.signals: dict[str, ev.Signalled] = {}  # by name
         self.listeners: dict[str, list[Node]] = {}  # the waits that have begun, by their signals
         self.notes: list[ev.Noted] = []
+        self.clarifications: list[ev.Told] = []  # answers to agents' questions
+        self.latest: dict[str, str] = {}  # each agent's last line of log, in this process only
         self.spending = Spending()
         self.replans = 0
         self.worked = 0.0  # seconds in which something ran

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Final, Literal, TypeAlias
 
-from foreplan.core import cleanup, optional, prompts, readers, repeating
+from foreplan.core import cleanup, optional, prompts, readers, repeating, telling
 from foreplan.core import events as ev
 from foreplan.core import undo as rollbacks
 from foreplan.core.facts import Emit, Facts
@@ -18,7 +18,7 @@ from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import kinds, schemas
 from foreplan.plan.model import Json
-from foreplan.plan.words import listing, suggest
+from foreplan.plan.words import command, listing, suggest
 
 Verdict: TypeAlias = Literal["done", "retry", "failed"]
 VERDICTS: tuple[Verdict, ...] = ("done", "retry", "failed")
@@ -44,6 +44,11 @@ def answer(
         )
     prompt = prompts.answerable(run, id)
     if prompt is None:
+        if answered := [it for it in run.clarifications if it.step == id]:
+            raise ForeplanError(
+                f'step "{id}" of run {run.id} was already answered, by {answered[-1].by}\n'
+                f"  To say more: {command('tell', run.id, id, 'TEXT')}"
+            )
         if node is not None and node.gate is not None and node.gate.reply is not None:
             raise ForeplanError(
                 f'step "{id}" of run {run.id} was already answered, by {node.gate.reply.by}\n'
@@ -59,6 +64,9 @@ def answer(
         raise ForeplanError(f'the details of "{id}" have changed since you saw them\n  Look again.')
     if prompt.kind == "base":
         _rule_on_base(run, emit, value, by)
+        return
+    if prompt.kind == "ask" and node is not None and node.open_question is not None:
+        telling.answer(emit, node, value, by)
         return
     digest = None if prompt.kind == "question" else prompt.digest
     emit(ev.Answered(step=id, value=value, by=by, digest=digest))
@@ -78,7 +86,7 @@ def _rule_on_base(run: Run, emit: Emit, value: Json, by: str) -> None:
 
 def misfit(node: Node, answer: bool | str) -> str | None:
     """Why an `ask` cannot take this answer, if it cannot."""
-    schema = node.step.returns
+    schema = node.step.returns if node.step.ask is not None else None
     fault = schema is not None and schemas.mismatch(schema, schemas.reading(schema, answer))
     return f'the answer does not fit the `returns` of step "{node.id}": {fault}' if fault else None
 
@@ -212,7 +220,7 @@ def redo(run: Run, emit: Emit, id: str, by: str) -> None:
         refuse_if_over(run)
         raise ForeplanError(f'step "{id}" belongs to a plan that was rolled back\n  Revise the plan instead.')
     if first.state not in ("done", "skipped"):
-        remedy = f"Try it again with: foreplan resolve {run.id} {id} --retry"
+        remedy = f"Try it again with: {command('retry', run.id, id)}"
         raise ForeplanError(
             f'step "{id}" is {first.state.replace("_", " ")}, and only a finished step can be redone\n'
             f"  {remedy if first.state == 'failed' else 'Wait for it to end.'}"

@@ -126,9 +126,18 @@ def result(run: Run, live: bool, now: float | None = None) -> RunResult:
         usage=replace(run.spending),
         prompts=open,
         remedies=remedies.of(run, state, live and stop is None, open, lapsed),
-        notes=list(dict.fromkeys(f"{n.step}: {n.text}" if n.step else n.text for n in run.notes)),
+        notes=_notes(run),
         wake_at=waiting.wake_at(run),
     )
+
+
+def _notes(run: Run) -> list[str]:
+    """What agents have left undone comes first, since a long list is cut."""
+    left = (
+        (node.id, node.dialogue.caveat) for node in run.nodes.values() if node.dialogue and not node.retired
+    )
+    caveats = [f"{id}: not done, its agent says: {caveat}" for id, caveat in left if caveat]
+    return caveats + list(dict.fromkeys(f"{n.step}: {n.text}" if n.step else n.text for n in run.notes))
 
 
 def unstarted(id: str, plan: Plan, prompt: Prompt) -> RunResult:

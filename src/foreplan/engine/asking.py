@@ -23,6 +23,8 @@ _PROMPTING = (
     ev.StreamEvent,
     ev.GateOpened,
     ev.Answered,
+    ev.Asked,
+    ev.Told,
     ev.StepInDoubt,
     ev.Resolved,
     ev.OutputWanted,

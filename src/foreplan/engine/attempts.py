@@ -9,12 +9,11 @@ from pathlib import Path
 
 from foreplan.core import events as ev
 from foreplan.core import merging
-from foreplan.core.graph import lineage
 from foreplan.core.jobs import Job
 from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.node import Node
 from foreplan.core.protocols import CUT_OFF, Attempt, Code, Neighbour, Outcome, Place, Trace
-from foreplan.engine import planners, rechecks
+from foreplan.engine import briefing, planners, rechecks
 from foreplan.engine.outputs import admit
 from foreplan.engine.recorder import JobTrace, Recorder
 from foreplan.engine.services import Services
@@ -160,8 +159,8 @@ class Attempts:
             attempt.output, attempt.output_known = self._usable(source.output, recover), source.known
         if phase in JUDGING and step.args and not attempt.args:  # it made no attempt, as an acceptance
             attempt.args = rechecks.own_arguments(self._recorder, node)
-        if node.kind.model or step.accept:
-            self._brief(node, attempt)
+        if node.kind.model or step.accept or phase == "review":
+            briefing.brief(run, node, attempt)
         if run.branch is not None and (work is not None or node.action is None or phase == "recheck"):
             attempt.code = self._code(node, run.branch, started)
         return attempt
@@ -203,13 +202,6 @@ class Attempts:
     def _usable(self, value: Json, recover: bool) -> Json:
         """A copy, with its secrets restored. Waiting for an old attempt needs none of them."""
         return values.copy(value if recover else self._secrets.reveal(value))
-
-    def _brief(self, node: Node, attempt: Attempt) -> None:
-        """What an agent is told. Secrets stay sealed, since it all goes to a model."""
-        attempt.needs = {n.id: n.result.output for n in node.before if n.state == "done" and n.result.known}
-        attempt.feedback = node.attempts.feedback
-        for member in reversed(list(lineage(node))):
-            attempt.answers |= member.stream.answers
 
 
 def traced(run: str, step: str, token: str) -> Attempt:

@@ -23,6 +23,8 @@ def admit(outcome: Outcome, secrets: Secrets) -> Outcome:
         return Outcome("unknown", reason="the executor gave no valid Outcome, such as Outcome(output=...)")
     if outcome.after is not None:
         outcome = replace(outcome, after=_seconds(outcome.after))
+    if outcome.caveat:
+        outcome = replace(outcome, caveat=secrets.redact(str(outcome.caveat)))
     if outcome.reason == "" and (outcome.output is None or type(outcome.output) is bool):
         return outcome
     output, reason = outcome.output, str(outcome.reason)

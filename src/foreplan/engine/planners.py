@@ -9,6 +9,7 @@ from foreplan.core import revisions
 from foreplan.core.jobs import Job
 from foreplan.core.node import Node, Stream
 from foreplan.core.protocols import Attempt, Outcome, PlanRequest
+from foreplan.engine import briefing
 from foreplan.engine.outputs import secrets_in
 from foreplan.engine.recorder import Recorder
 from foreplan.errors import Diagnostic, PlanError, errors_in
@@ -46,7 +47,8 @@ def _revision(recorder: Recorder, job: Job) -> PlanRequest:
         feedback="\n\n".join(map(revisions.describe, job.requests)),
         affected=affected,
         outputs={id: node.result.output for id, node in stream.nodes.items() if node.state == "done"},
-        answers=stream.answers,
+        answers=stream.answers | briefing.clarifications(recorder.run),
+        briefing=briefing.around(stream),
         parent=parent.stream.plan if parent else None,
         step=parent.step if parent else None,
         check=_checker(recorder, stream, affected),
@@ -62,6 +64,7 @@ def _child(recorder: Recorder, node: Node, attempt: Attempt) -> PlanRequest:
         feedback=node.attempts.feedback,
         outputs=attempt.needs,
         answers=attempt.answers,
+        briefing=attempt.briefing,
         parent=node.stream.plan,
         step=step,
         check=_checker(recorder, Stream(node), None),

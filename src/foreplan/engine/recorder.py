@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, replace
 from typing import Protocol
 
@@ -40,6 +40,7 @@ class Recorder(Protocol):
 class JobTrace(Trace):
     def __init__(self, recorder: Recorder, job: Job, on_begin: Callable[[], None]) -> None:
         self._recorder, self._job, self._step, self._on_begin = recorder, job, job.node.id, on_begin
+        recorder.run.latest.pop(self._step, None)
 
     def wanted(self) -> bool:
         return self._recorder.wants(self._job)
@@ -48,8 +49,10 @@ class JobTrace(Trace):
         return self._recorder.facts.secrets.redact(text)
 
     def log(self, text: str) -> None:
-        recorder = self._recorder
-        recorder.services.journal.write_log(recorder.run.id, self._step, mask(self.redact(text)))
+        recorder, text = self._recorder, mask(self.redact(text))
+        recorder.services.journal.write_log(recorder.run.id, self._step, text)
+        if self._job.node.kind.model and (line := text.rstrip().rpartition("\n")[2][:300].strip()):
+            recorder.run.latest[self._step] = line
 
     def spend(self, usage: Usage) -> None:
         fields: dict[str, Json] = asdict(usage)
@@ -84,6 +87,10 @@ class JobTrace(Trace):
                 version=intent.version,
             )
         )
+
+    def listen(self, deliver: Callable[[str], Awaitable[bool]]) -> None:
+        if self._job.intent.phase == "act":  # a message is for the step's agent, not for its reviewer
+            self._job.deliver = deliver
 
     async def begin(self) -> None:
         running = self._job.node.attempts.running

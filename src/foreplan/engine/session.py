@@ -19,6 +19,7 @@ from foreplan.core.jobs import Job
 from foreplan.core.protocols import Outcome
 from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
+from foreplan.engine import briefing
 from foreplan.engine.asking import Asking
 from foreplan.engine.attempts import Attempts
 from foreplan.engine.outputs import given_output
@@ -61,6 +62,7 @@ class Session:
         self._loads: dict[str, asyncio.Task[None]] = {}  # by a proposal's digest
         self._awaiting_commit: list[asyncio.Future[None]] = []
         self._stopping: set[Job] = set()
+        self._deliveries: dict[Job, asyncio.Task[None]] = {}
         self._interrupts = 0
         self._versions = len(run.digests)  # those whose variables are on record
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
@@ -167,7 +169,11 @@ class Session:
             if not (future := self._awaiting_commit.pop()).done():
                 future.set_result(None)
         while self.scheduler.unwanted:
-            self._stop(self.scheduler.unwanted.pop())
+            job = self.scheduler.unwanted.pop()
+            if job.deliver is None:
+                self._stop(job)
+            elif job in self.tasks and job not in self._deliveries:
+                self._deliveries[job] = self.spawn(self._deliver(job))
         if self._interrupts or self.run.cancel:
             self._stop_tasks()
 
@@ -193,6 +199,12 @@ class Session:
                 self.tasks[job].cancel
             )  # after it has begun, so that it reports its end
 
+    async def _deliver(self, job: Job) -> None:
+        """Hand an agent its messages while it works. If it does not take them, it is stopped."""
+        if not await briefing.deliver(self, job):
+            self._stop(job)
+        del self._deliveries[job]
+
     async def _load(self, digest: str) -> None:
         fault = ""
         try:
@@ -217,4 +229,6 @@ class Session:
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         del self.tasks[job]
+        if self._deliveries and (delivery := self._deliveries.pop(job, None)):
+            delivery.cancel()
         self.later(lambda: self.scheduler.finish(job, outcome, self.now))

@@ -1,93 +1,75 @@
-"""Agent steps: hand over the brief, and read the reply."""
+"""Agent steps: hand over the brief, and turn the reply into an outcome."""
 
 from __future__ import annotations
 
 import asyncio
-import re
-from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 
-from foreplan.agents.protocol import Agent, ReadTool, Task, find_json
+from foreplan.agents.protocol import Agent, ReadTool, Task
 from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Outcome
-from foreplan.executors import brief, review
-from foreplan.plan.model import Json, Role
-from foreplan.plan.values import REDACTED, checked, dumps, loads
+from foreplan.errors import Failed
+from foreplan.executors import brief, diffs, replies, review
+from foreplan.plan.model import Role
+from foreplan.plan.values import REDACTED, dumps
+from foreplan.plan.words import paragraphs
 from foreplan.tools import threads
-from foreplan.tools.text import output_of
 from foreplan.tools.toolbox import Toolbox
-
-_WAY_OUT = {"type": "string", "description": "Only if you are blocked: the reason. Otherwise leave it out."}
-_BLOCKED = r"[#*`> ]*BLOCKED[*`]*(?::[*`]*|\s*\Z)(.*)"
 
 
 async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox, config: Config) -> Outcome:
-    schema = review.SCHEMA if role == "reviewer" else attempt.step.returns
-    asked = _with_way_out(schema)
     lent = await asyncio.wrap_future(threads.submit(toolbox.lendable))
     if attempt.trace.redact(given := dumps(attempt.args)) != given:
         attempt.trace.note(f"its arguments hold a secret, so the agent is given {REDACTED} in its place")
+    keys = list(replies.KEYS) if role == "executor" else ["blocked", "question"]
     task = Task(
         role=role,
-        instructions=brief.instructions(attempt.plan),
+        instructions=brief.instructions(attempt.plan, attempt.briefing.parents),
         prompt=brief.prompt(attempt, role, config.workspace.check),
         place=replace(attempt.place, env={**attempt.place.env, **brief.withheld(attempt)}),
         trace=attempt.trace,
         writes=attempt.step.writes,
-        schema=asked,
+        schema=replies.with_keys(review.SCHEMA if role == "reviewer" else attempt.step.returns, keys),
         tools=[ReadTool(spec, partial(toolbox.read, spec.name, place=attempt.place)) for spec in lent],
     )
-    reply = (await agent.work(task)).strip()
-    output = _output(reply, schema)
-    reason = _blocked(reply, output, schema)
-    if asked is not schema and isinstance(output, dict) and isinstance(output.get("blocked", 0), str | None):
-        reason = output.pop("blocked") or reason
-    if reason is not None:
-        return Outcome("blocked", reason=reason.strip() or "the agent is blocked, and gave no reason")
-    return _review(output, reply) if role == "reviewer" else Outcome("ok", output)
+    if role == "reviewer":
+        return await _review(agent, task, attempt, keys)
+    text = (await agent.work(task)).strip()
+    reply = replies.read(text, attempt.step.returns, keys, admissions=role == "executor")
+    return _unfinished(reply, attempt) or Outcome("ok", reply.output, caveat=reply.caveat)
 
 
-def _with_way_out(schema: dict[str, Json] | None) -> dict[str, Json] | None:
-    """A server may hold its model to the schema, which must then leave room to say "blocked".
-
-    It is a further property, since providers refuse a choice of shapes at the top.
-    """
-    properties = schema.get("properties") if schema else None
-    if not (schema and properties) or "blocked" in properties:
-        return schema
-    return schema | {"properties": {"blocked": _WAY_OUT, **properties}}
-
-
-def _output(reply: str, schema: dict[str, Json] | None) -> Json:
-    """The reply as data. If it is not what `returns` asks for, verification will say so."""
-    if schema is None:
-        fenced = re.fullmatch(r"```(?:json)?\s*\n(.*)\n```", reply, re.S)
-        return output if fenced and not isinstance(output := output_of(fenced[1]), str) else output_of(reply)
-    with suppress(ValueError):
-        value = checked(loads(reply))
-        return reply if schema.get("type") == "string" and not isinstance(value, str) else value
-    if schema.get("type") != "string":
-        with suppress(ValueError):
-            return checked(find_json(reply))
-    return reply
-
-
-def _blocked(reply: str, output: Json, schema: dict[str, Json] | None) -> str | None:
-    """The reason, if the reply opens or closes with the word. A mere mention of it is no signal."""
-    closing = (reply.rpartition("\n\n")[2], reply.rpartition("\n")[2])
-    for said in (re.match(_BLOCKED, reply, re.S | re.I), *(re.match(_BLOCKED, end, re.S) for end in closing)):
-        if said:
-            return said[1]
-    if isinstance(output, dict) and "blocked" not in (schema or {}).get("properties", {}):
-        reason = output.get("blocked")
-        return reason if len(output) == 1 and isinstance(reason, str) else None
+def _unfinished(reply: replies.Reply, attempt: Attempt) -> Outcome | None:
+    """The outcome if the agent is blocked, or wants something of a person."""
+    writes = attempt.step.writes
+    if reply.blocked is not None:
+        return Outcome("blocked", reason=reply.blocked or "the agent is blocked, and gave no reason")
+    if reply.question:
+        return Outcome("asked", reply.output, reply.question)
+    if reply.scope and not writes:
+        return Outcome("blocked", reason=f"the step is read-only, and needs to change files: {reply.scope}")
+    if reply.scope:
+        denied = replies.named_files(reply.scope, attempt.place.folder, writes)
+        return Outcome("scope", reply.output, reply.scope, denied=denied, caveat=reply.caveat)
     return None
 
 
-def _review(output: Json, reply: str) -> Outcome:
+async def _review(agent: Agent, task: Task, attempt: Attempt, keys: list[str]) -> Outcome:
     """A review that finds faults has done its job; only one with no verdict has failed."""
-    if verdict := review.verdict_of(output):
-        return Outcome("ok", asdict(verdict))
-    wanted = '{"ok": true or false, "findings": [...]}, with a finding for each fault'
-    return Outcome("rejected", reason=f"the review must be the JSON {wanted}, but it was:\n{reply[-2000:]}")
+    verdicts = []
+    try:
+        parts = diffs.parts(attempt.trace.redact(attempt.briefing.diff))
+    except diffs.TooLarge as error:
+        raise Failed(str(error)) from None
+    for part in parts:
+        text = (await agent.work(replace(task, prompt=paragraphs(task.prompt, part)))).strip()
+        reply = replies.read(text, review.SCHEMA, keys, admissions=False)
+        if unfinished := _unfinished(reply, attempt):
+            return unfinished
+        if (verdict := review.verdict_of(reply.output)) is None:
+            wanted = '{"ok": true or false, "findings": [...]}, with a finding for each fault'
+            reason = f"the review must be the JSON {wanted}, but it was:\n{text[-2000:]}"
+            return Outcome("rejected", reason=reason)
+        verdicts.append(verdict)
+    return Outcome("ok", asdict(review.combined(verdicts)))

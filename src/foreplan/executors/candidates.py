@@ -9,6 +9,7 @@ from foreplan.executors import overlaps
 from foreplan.executors.lanes import out_of_scope
 from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Step
+from foreplan.plan.secrets import mask
 from foreplan.plan.words import listing
 from foreplan.workspace import Workspace, leaks, weakening
 from foreplan.workspace.manifests import in_scope
@@ -71,8 +72,10 @@ def build(
     if strays := [path for path in paths if not in_scope(step.writes, path)]:  # a merge follows renames
         raise Rejected(f"the step's files have moved outside its writes since it began: {listing(strays)}")
     flagged = "".join(f"\n- {flag}" for flag in change.flags)
+    left = "".join(f"\n- {line}" for line in mask(attempt.briefing.caveat).splitlines())
     paragraphs = (
         " ".join(step.title.split()) or attempt.id,
+        left and f"Not done, its agent says:{left}",
         flagged and f"Flagged for review:{flagged}",
         f"Foreplan-Run: {attempt.run}\nForeplan-Step: {attempt.id}\nForeplan-Version: {attempt.version}\n",
     )

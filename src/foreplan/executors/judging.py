@@ -8,7 +8,7 @@ from dataclasses import replace
 from foreplan.agents.roster import Roster
 from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Code, Outcome
-from foreplan.executors import candidates, overlaps
+from foreplan.executors import candidates, diffs, overlaps
 from foreplan.executors.candidates import Rejected, lands
 from foreplan.executors.checks import Checker
 from foreplan.executors.lanes import cannot_write
@@ -72,12 +72,14 @@ class Judge:
     async def _review(self, attempt: Attempt) -> Outcome:
         code, commit = attempt.code, None
         change = await self._change(attempt)
-        diff, flags = (change.diff, change.flags) if change else ("", [])
+        diff, flags = "", change.flags if change else []
         if code is not None:
             repository = self._workspace.repository
             commit = code.candidate or await off_loop(repository.tip, code.branch)
-            if code.base and attempt.id.rpartition("/")[2] == ACCEPTANCE:
-                diff = await off_loop(repository.patch, code.base, commit)
+            if change is not None:
+                diff = await off_loop(diffs.between, repository, f"{change.commit}^", change.commit)
+            elif code.base and attempt.id.rpartition("/")[2] == ACCEPTANCE:
+                diff = await off_loop(diffs.between, repository, code.base, commit)
         criteria = [*attempt.step.accept, *([NOT_WEAKENED] if flags else [])]
         agent = self._roster.agent("reviewer")
         place = replace(attempt.place, env={**attempt.place.env, "FOREPLAN_ROLE": "reviewer"})

@@ -12,6 +12,7 @@ from foreplan.agents.protocol import Agent
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
+from foreplan.executors import diffs, scope
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
 from foreplan.processes.threads import to_the_end
@@ -103,6 +104,9 @@ class LaneExecutor:
             earlier = code.work if step.writes and (agent or attempt.phase == "probe") else None
             news = await off_loop(self._lay_on, lane, earlier, step.writes) if earlier else ""
             inside = replace(attempt, place=place, feedback=f"{attempt.feedback}\n\n{news}".strip())
+            if step.role == "reviewer" and code.base:
+                diff = await off_loop(diffs.between, workspace.repository, code.base, tip)
+                inside.briefing = replace(attempt.briefing, diff=diff)
             before = await off_loop(workspace.checkout.look)
             await trace.begin()
             lane.begin(work_ref(attempt), step.writes)
@@ -175,7 +179,11 @@ class LaneExecutor:
                 attempt.trace.note(f"The step has no writes, so {listing(strays)} will not land. See {ref}.")
             return outcome
 
-        if strays:
+        if outcome.result == "scope" and not saved.foreign:
+            return scope.with_changes(repository, step, outcome, strays)
+        if outcome.result == "asked" and strays and step.writes:
+            attempt.trace.note(f"Its changes to {listing(strays)} are outside its writes, and are not kept.")
+        if strays and outcome.result != "scope":
             reason = out_of_scope(strays, step.writes)
         elif saved.foreign:
             reason = f"the step changed files of a submodule, which cannot land: {listing(saved.foreign)}"
@@ -183,7 +191,11 @@ class LaneExecutor:
             reason = f"the step changed only files that git ignores, which cannot land: {ignored}"
         else:
             return outcome
-        return replace(outcome, result="rejected", reason=reason) if outcome.result == "ok" else outcome
+        return (
+            replace(outcome, result="rejected", reason=reason)
+            if outcome.result in ("ok", "scope")
+            else outcome
+        )
 
 
 def _has_work(attempt: Attempt) -> bool:

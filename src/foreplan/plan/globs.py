@@ -56,6 +56,13 @@ def flaw(pattern: str) -> str | None:
     return None
 
 
+def exactly(path: str) -> str | None:
+    """The pattern for this file alone, if there can be one."""
+    pattern = "./" * path.startswith(("!", "~/")) + _MAGIC.sub(r"\\\g<0>", path)
+    sound = path == path.strip() and path.isprintable() and not flaw(pattern)
+    return pattern if sound and covers([pattern], path) else None
+
+
 def covers(patterns: Iterable[str], path: str) -> bool:
     """Whether a file, given from the project's root, is among those that the patterns name."""
     segments = tuple(part for part in normalize("NFC", path).split("/") if part not in ("", "."))

@@ -51,6 +51,12 @@ def backticks(text: str, least: int) -> str:
     return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
 
 
+def fenced(text: str) -> str:
+    """Material for a model, in a fence that nothing inside it can close."""
+    fence = backticks(text, 3)
+    return f"{fence}data\n{text}\n{fence}"
+
+
 def command(*words: object) -> str:
     """A command line that can be pasted into a shell."""
     return shlex.join(["foreplan", *map(str, words)])

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+from foreplan.core.briefing import DATA_LIMIT, too_long
 from foreplan.core.protocols import PlanRequest
 from foreplan.plan.graph import links
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.values import dumps
+from foreplan.plan.words import fenced
 from foreplan.planning import prompts
 from foreplan.planning.survey import Means, cut
 
@@ -26,7 +28,8 @@ def instructions(means: Means) -> str:
     work += [prompts.AGENT_WORK] if means.roles else []
     work += [prompts.STREAMS] if "planner" in means.roles else []
     wiring = [prompts.WIRING] if means.tools else [prompts.WIRING, prompts.WIRING_FORMS]
-    return "\n\n".join(map("\n".join, ([prompts.PURPOSE, *actions], wiring, work))).strip()
+    parts = ([prompts.PURPOSE, *actions], wiring, [prompts.SAFEGUARDS], work)
+    return "\n\n".join(map("\n".join, parts)).strip()
 
 
 def examples(request: PlanRequest, means: Means) -> list[tuple[str, str]]:
@@ -38,10 +41,12 @@ def examples(request: PlanRequest, means: Means) -> list[tuple[str, str]]:
 
 def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> str:
     sections, closing = {**overview, **request.context}, []
+    sections["The plans around the larger one, whose terms hold too"] = "\n".join(
+        dumps(_terms(plan) | {"its step that you are part of": step.instructions or step.title or step.id})
+        for plan, step in request.briefing.parents
+    )
     if request.parent is not None:
-        whole = request.parent.to_data()
-        shared = ("title", "goal", "assumptions", "out_of_scope", "decisions", "sections")
-        sections["The larger plan"] = dumps({key: whole[key] for key in shared if key in whole})
+        sections["The larger plan"] = dumps(_terms(request.parent))
         sections["Its steps"] = _outline(request.parent, set(), request)
     if request.step is not None:
         sections["The step to plan"] = dumps(request.step.to_data())
@@ -55,9 +60,7 @@ def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> s
             closing.append(prompts.ONLY_AFFECTED.format(steps=steps) if steps else prompts.ONLY_ADD)
     sections["The run's inputs"] = _values(request.inputs, OUTPUTS_SIZE, request)
     sections["Answers"] = _values(request.answers, OUTPUTS_SIZE, request)
-    sections["Outputs of finished steps"] = _values(
-        _nearest_first(request), REPORTS_SIZE if means.files else OUTPUTS_SIZE, request
-    )
+    sections["Outputs of finished steps"] = _outputs(request, means)
     # However many there are: one that is left out here may be made twice.
     calls = (cut(request.trace.redact(str(call)), CALL_SIZE) for call in request.calls_made)
     sections["Calls that this run has already made, and that your steps must not repeat"] = "\n".join(
@@ -69,12 +72,53 @@ def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> s
     sections["Why it must change" if request.base else "Feedback"] = (
         feedback if request.affected is None else cut(feedback, EVIDENCE_SIZE)
     )
+    messages = mask(request.trace.redact("\n".join(request.briefing.messages)))
+    sections["What people have told you, which stands above the step's instructions"] = messages
     sections["Your task"] = "\n".join(closing)
     return render(sections)
 
 
 def render(sections: Mapping[str, str]) -> str:
     return "\n\n".join(f"## {heading}\n{text}" for heading, text in sections.items() if text)
+
+
+def most_items(request: PlanRequest) -> int:
+    """The longest list that a child plan may have to repeat its steps for."""
+    return max(map(_longest, _given(request)), default=0) if request.base is None else 0
+
+
+def _given(request: PlanRequest) -> list[Json]:
+    return [*request.outputs.values(), request.step.args if request.step else None]
+
+
+def _longest(value: Json) -> int:
+    if isinstance(value, dict):
+        return max([len(value), *map(_longest, value.values())])
+    if isinstance(value, list):
+        return max([len(value), *map(_longest, value)])
+    return value.count("\n") + 1 if isinstance(value, str) else 0
+
+
+def _terms(plan: Plan) -> dict[str, Json]:
+    whole = plan.to_data()
+    shared = ("title", "goal", "assumptions", "questions", "out_of_scope", "decisions", "sections")
+    return {key: whole[key] for key in shared if key in whole}
+
+
+def _outputs(request: PlanRequest, means: Means) -> str:
+    """What a child plan's step needs comes whole, since part of a list would pass for all of it."""
+    needed = set(links(request.step).needs) if request.step and request.base is None else set()
+    whole, rest = [], {}
+    for name, value in _nearest_first(request).items():
+        if name.rpartition("/")[2] not in needed:
+            rest[name] = value
+        elif len(text := mask(request.trace.redact(dumps(value)))) > DATA_LIMIT:
+            raise too_long(f'the output of "{name}"', len(text))
+        else:
+            whole.append(f"- {name}: {text}")
+    others = _values(rest, REPORTS_SIZE if means.files else OUTPUTS_SIZE, request)
+    text = "\n".join(filter(None, [*whole, others]))
+    return text and f"{prompts.DATA}\n{fenced(text)}"
 
 
 def _neighbours(request: PlanRequest) -> set[str]:

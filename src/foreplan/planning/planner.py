@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 
 from foreplan.agents.protocol import Agent, ReadTool, Task
@@ -27,9 +28,9 @@ PAUSES = (0.5, 2.0)  # seconds before asking again, when no whole reply came
 class AgentPlanner:
     """Writes new plans, child plans and revisions with the agent of the planner role."""
 
-    def __init__(self, roster: Roster, toolbox: Toolbox) -> None:
-        self._roster = roster
-        self._toolbox = toolbox
+    def __init__(self, roster: Roster, toolbox: Toolbox, checks: Sequence[str] = ()) -> None:
+        """`checks` are the workspace's."""
+        self._roster, self._toolbox, self._checks = roster, toolbox, checks
 
     async def plan(self, request: PlanRequest) -> Plan:
         agent = self._roster.agent("planner", request.step.owner if request.step else None)
@@ -42,6 +43,7 @@ class AgentPlanner:
             plan, problems = read_reply(reply, request.base)
             lost: dict[str, Loss] = {}
             if plan is not None:
+                plan = _with_overlap(plan, request)
                 # Against every draft, so that nothing slips out over two rounds.
                 for old in drafts:
                     lost |= {loss.text: loss for loss in losses(old, plan, request.catalogue, request.base)}
@@ -77,6 +79,7 @@ class AgentPlanner:
             overview = (
                 await asyncio.to_thread(survey.of_files, request.place.folder, request.trace.redact)
                 | overview
+                | {prompts.WORKSPACE_CHECKS: "\n".join(self._checks)}
             )
         lendable = await asyncio.to_thread(self._toolbox.lendable)
         return Task(
@@ -85,7 +88,9 @@ class AgentPlanner:
             prompt=briefs.prompt(request, means, overview),
             place=request.place,
             trace=request.trace,
-            grammar=reply_schema(means, revision=request.base is not None),
+            grammar=reply_schema(
+                means, revision=request.base is not None, longest_list=briefs.most_items(request)
+            ),
             examples=briefs.examples(request, means),
             tools=[self._look_up([tool.name for tool in lendable], request)] if lendable else [],
             survey=means.files,
@@ -108,6 +113,16 @@ async def _ask(agent: Agent, task: Task) -> str:
             task.trace.log(f"Asking again: {error}")
             await asyncio.sleep(pause)
     return await agent.work(task)
+
+
+def _with_overlap(plan: Plan, request: PlanRequest) -> Plan:
+    """New code work merges, unless it is part of a plan whose steps count on taking turns."""
+    if request.base is not None:
+        return plan
+    if request.parent is not None and request.parent.overlap != "merge":
+        return plan.model_copy(update={"overlap": None})
+    merges = plan.overlap is None and request.catalogue.in_git and any(step.writes for step in plan.steps)
+    return plan.model_copy(update={"overlap": "merge"}) if merges else plan
 
 
 def _guesses(plan: Plan, request: PlanRequest) -> list[Diagnostic]:

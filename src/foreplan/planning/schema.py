@@ -9,6 +9,7 @@ from foreplan.plan.model import Json
 from foreplan.planning.survey import Means, plain
 
 MAX_STEPS = 20  # every list is bounded, or a small model repeats itself until it is cut off
+MAX_ITEMS = 200  # of a group, unless the planner is given a longer list
 MAX_TYPED_TOOLS = 24  # beyond this, a variant for each tool costs more than it saves
 
 TEXT = {"type": "string"}
@@ -52,13 +53,16 @@ def _arguments(tool: ToolSpec) -> Json:
     return {"additionalProperties": False, **schema, "properties": either}
 
 
-def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
+def reply_schema(means: Means, *, revision: bool, longest_list: int = 0) -> dict[str, Json]:
     checks = {"check": _part("texts")} if means.run else {}
     criteria = {"accept": _part("texts")} if "reviewer" in means.roles else {}
     files = {"writes": _list(TEXT, 40), "produces": _list(TEXT, 40), **checks, **criteria}
     # Required, or a small model that has to choose among optional fields fills in one after another.
     usual = {"needs": _part("ids"), "when": {"anyOf": [CONDITION, {"type": "null"}]}, "effort": TEXT}
     rare = {"after": _part("ids"), "expect": _part("texts"), "confirm": {"type": "boolean"}}
+    rare |= {"always": {"type": "boolean"}, "uses": _part("texts")}
+    rare |= {"timeout": TEXT, "retries": {"type": "integer"}}
+    returns = {"returns": {"type": "object"}}
 
     def step(action: dict[str, Json], **more: Json) -> Json:
         if revision:
@@ -74,19 +78,29 @@ def reply_schema(means: Means, *, revision: bool) -> dict[str, Json]:
     if means.roles:
         owner = {"owner": {**TEXT, "enum": list(means.owners)}} if means.owners else {}
         steps.append(
-            step({"role": {**TEXT, "enum": list(means.roles)}, "instructions": TEXT}, **owner, **files)
+            step(
+                {"role": {**TEXT, "enum": list(means.roles)}, "instructions": TEXT},
+                **owner,
+                **files,
+                **returns,
+            )
         )
     if means.run:
         effect = {**TEXT, "enum": ["read", "idempotent", "once"]}
-        steps.append(step({"run": TEXT}, args={"type": "object"}, effect=effect, undo=TEXT, **files))
+        safety = {"effect": effect, "undo": TEXT, "probe": TEXT}
+        steps.append(step({"run": TEXT}, args={"type": "object"}, **safety, **files, **returns))
     if means.ask:
-        steps.append(step({"ask": TEXT}, args={"type": "object"}, owner=TEXT))
+        steps.append(step({"ask": TEXT}, args={"type": "object"}, owner=TEXT, **returns))
 
-    items = _list({"type": ["string", "number"]}, 200) | {"minItems": 1}
+    items = _list({"type": ["string", "number"]}, max(MAX_ITEMS, longest_list)) | {"minItems": 1}
     inner = _list({"anyOf": steps}, MAX_STEPS) | {"minItems": 1}
     group = _object({"for_each": items, "in_turn": {"type": "boolean"}, "steps": inner})
     body = _list({"anyOf": [*steps, group]}, MAX_STEPS)
+    kind = {**TEXT, "enum": ["string", "number", "boolean", "json"]}
     rest = {
+        "on_failure": {**TEXT, "enum": ["replan", "stop", "undo"]},
+        **({"overlap": {**TEXT, "enum": ["hold", "merge"]}} if means.files else {}),
+        "inputs": _list(_object({"name": _part("id")}, description=TEXT, type=kind, default={})),
         "assumptions": _list(_object({"id": _part("id"), "text": TEXT}, **checks, affects=_part("ids"))),
         "questions": _list(_object({"id": _part("id"), "text": TEXT}, blocks=_part("ids"))),
         "out_of_scope": _part("texts"),

@@ -151,6 +151,20 @@ class Project(ShippingMethods):
         """
         return steering.signal(self._components, run, name, data, by)
 
+    def tell(self, run: str, step: str, text: str, *, by: str | None = None) -> None:
+        """Send a message to a step's agent. One that is at work stops, and goes on from its work with it."""
+        steering.tell(self._components, run, step, text, by)
+
+    def retry(self, run: str, step: str | None = None, *, by: str | None = None) -> RunResult:
+        """Try this failed step again, or every one, and go on with the run. It never settles a doubt."""
+        return wait_for(self.aretry(run, step, by=by))
+
+    async def aretry(self, run: str, step: str | None = None, *, by: str | None = None) -> RunResult:
+        await steering.retry(self._components, run, step, by)
+        if self._components.live(run):  # the process that holds it takes the steps up
+            return self.status(run)
+        return await self.aresume(run)
+
     def resolve(
         self,
         run: str,

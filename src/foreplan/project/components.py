@@ -110,7 +110,9 @@ class Components:
     def planner(self) -> Planner:
         from foreplan.planning.planner import AgentPlanner
 
-        return self.own_planner or AgentPlanner(self.roster, self.toolbox)
+        return self.own_planner or AgentPlanner(
+            self.roster, self.toolbox, self.settings.config.workspace.check
+        )
 
     @cached_property
     def carrier(self) -> Executor:

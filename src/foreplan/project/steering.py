@@ -1,4 +1,4 @@
-"""What a person can do to a run: answer, resolve, replan, cancel and undo.
+"""What a person can do to a run: answer, tell, retry, resolve, replan, cancel and undo.
 
 Each records the request. If no process is carrying out the run, `_act_on` then does what was asked.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Literal
 
-from foreplan.core import confirmation, proposals, steering, waiting
+from foreplan.core import confirmation, proposals, retrying, steering, telling, waiting
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
@@ -57,6 +57,23 @@ def signal(components: Components, id: str, name: str, data: Json, by: str | Non
         raise ForeplanError(f"the signal's data {error}") from None
     with components.writing(run) as emit:
         return waiting.signal(run, emit, name, data, by, time.time())
+
+
+def tell(components: Components, id: str, step: str, text: str, by: str | None) -> None:
+    if not isinstance(text, str):
+        raise ForeplanError(f"a message is text, not {type(text).__name__}")
+    by, run = components.person(by), components.find(id)
+    with components.writing(run) as emit:
+        telling.tell(run, emit, steering.step_of(run, step), components.scrub(text), by)
+
+
+async def retry(components: Components, id: str, step: str | None, by: str | None) -> None:
+    by = components.person(by)
+    await _recover(components, id)
+    run = components.find(id)
+    _require_target(components, run)
+    with components.writing(run) as emit:
+        retrying.retry(run, emit, step, by)
 
 
 async def resolve(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from foreplan.core.briefing import Briefing
 from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
 from foreplan.executors.brief import outline
 from foreplan.executors.lanes import LaneExecutor
@@ -72,9 +73,21 @@ def write_order(attempt: Attempt) -> dict[str, Json]:
         "attempt": {name: getattr(attempt, name) for name in _PLAIN.split()},
         "step": attempt.step.to_data(),
         "plan": plan.to_data(),
+        "briefing": _write_briefing(attempt.briefing),
         "env": dict(attempt.place.env),
         "code": {"work": code.work, "base": code.base} if code and needs_commits(attempt) else None,
     }
+
+
+def _write_briefing(briefing: Briefing) -> dict[str, Json]:
+    bare = ((plan.model_copy(update={"steps": ()}), step) for plan, step in briefing.parents)
+    parents = [[plan.to_data(), step.to_data()] for plan, step in bare]
+    return asdict(replace(briefing, parents=(), passed=())) | {"parents": parents}
+
+
+def _read_briefing(data: dict[str, Json]) -> Briefing:
+    parents = [(Plan.model_validate(plan), Step.model_validate(step)) for plan, step in data["parents"]]
+    return replace(Briefing(**data), parents=parents)
 
 
 def read_order(order: dict[str, Json], host: Host, trace: Trace) -> Attempt:
@@ -84,6 +97,7 @@ def read_order(order: dict[str, Json], host: Host, trace: Trace) -> Attempt:
         **order["attempt"],
         step=Step.model_validate(order["step"]),
         plan=Plan.model_validate(order["plan"]),
+        briefing=_read_briefing(order["briefing"]),
         code=order["code"] and Code(branch="", **order["code"]),
         place=host.place(host.settings.root, order["attempt"]["token"], **order["env"]),
         trace=trace,

@@ -33,6 +33,7 @@ class StepActivity:
     held: bool
     reason: str
     doing: str = ""  # if it is past its action: checking, probing or undoing
+    latest: str = ""  # the last line that its agent has logged: what it is doing now
     attempt: int = 0
     since: float | None = None  # None unless it is running
     must_finish: bool = False  # an interruption waits for it
@@ -76,7 +77,8 @@ class Activity:
         return replace(self._run.spending)
 
     def running_steps(self) -> Iterator[StepActivity]:
-        return map(_step, self._running)
+        said = self._run.latest
+        return (replace(_step(node), latest=said.get(node.id, "")) for node in self._running)
 
     def held_steps(self) -> Iterator[StepActivity]:
         return map(_step, self._held)
@@ -182,6 +184,8 @@ def _is_notable(event: ev.Event, starts: bool, gates: bool) -> bool:
             return event.spent and event.result != "ok"
         case ev.AssumptionTried():
             return not event.holds
-        case ev.GateOpened():
+        case ev.GateOpened() | ev.Asked():
             return gates
+        case ev.Told():
+            return True
     return isinstance(event, ev.StepEnded | ev.Answered | ev.Resolved | ev.StreamEvent | ev.Noted)

@@ -114,6 +114,12 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
                 f"commit {event.commit[:10]}" if event.commit else "",
             ]
             return ("ended", ", ".join(filter(None, said))) if any(said) else None
+        case ev.AttemptEnded(result="asked" | "scope"):
+            return None  # the question or the proposal follows
+        case ev.Asked():
+            return "waiting", f"asks: {event.text}"
+        case ev.Told():
+            return "answer", f"{event.by} {'answered' if event.question else 'told it'}: {event.text}"
         case ev.AttemptEnded():
             wait = f", next in {spell(event.wait)}" if event.wait else ""
             return "ended", _why(_ENDINGS.get(event.result, "the attempt failed") + wait, event.reason)

@@ -22,4 +22,5 @@ Out = Annotated[
     Parameter(name=["--output", "-o"], help="A new file for the plan. The default is plans/DATE-TITLE.md."),
 ]
 RunId = Annotated[str, Parameter(help="The run's id.")]
+ImpliedRun = Annotated[str | None, Parameter(help="The run's id. Leave it out if only one can be meant.")]
 Env = Annotated[str | None, Parameter(name="--env", help="One of the environments in foreplan.toml.")]

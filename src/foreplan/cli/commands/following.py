@@ -8,8 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan import ReadOnlyProject, RunResult
-from foreplan.cli import output, results
-from foreplan.cli.commands import AsJson, RunId
+from foreplan.cli import implied, output, results
+from foreplan.cli.commands import AsJson, ImpliedRun
 from foreplan.cli.common import run_id
 from foreplan.cli.layout import MARKS, hanging
 from foreplan.cli.output import say, say_all
@@ -74,7 +74,7 @@ def _overview(project: ReadOnlyProject, last: int) -> None:
 
 
 def log(
-    run: RunId,
+    run: ImpliedRun = None,
     step: Annotated[str | None, Parameter(help="Only this step, with all that it printed.")] = None,
     /,
     *,
@@ -82,7 +82,8 @@ def log(
 ) -> None:
     """What has happened in a run, or in one of its steps."""
     with ReadOnlyProject() as project:
-        found = project.log(run_id(project, run), step)
+        run, step = implied.split(project, run, step)
+        found = project.log(implied.any_run(project, run), step)
     if json:
         output.emit(found.to_dict())
         return
@@ -101,10 +102,10 @@ def log(
         say(f"Nothing has happened to {step} yet.")
 
 
-def receipts(run: RunId, /, *, json: AsJson = False) -> None:
+def receipts(run: ImpliedRun = None, /, *, json: AsJson = False) -> None:
     """A run's effects on the outside world: what was called, with what, on whose word, and its result."""
     with ReadOnlyProject() as project:
-        watch = project.watch(run_id(project, run))
+        watch = project.watch(implied.any_run(project, run))
         listed, steps = watch.receipts(), watch.status().steps
     if json:
         output.emit({"run": watch.id, "receipts": [vars(receipt) for receipt in listed]})

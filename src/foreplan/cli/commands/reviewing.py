@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from foreplan import Decision, Document, Project
-from foreplan.cli import output, plans
+from foreplan.cli import implied, output, plans
 from foreplan.cli.commands import AsJson, By, Env, PlanFile
 from foreplan.cli.common import is_live, known, open_project, parse_inputs
 from foreplan.cli.output import REFUSED, Piece, say, say_all
@@ -19,6 +19,10 @@ from foreplan.views.wording import as_text, command, count, short
 Target = Annotated[
     str,
     Parameter(help="A plan's file; or RUN or RUN/STEP, for a revision or a child plan that awaits approval."),
+]
+ImpliedTarget = Annotated[
+    str | None,
+    Parameter(help="A plan's file, RUN or RUN/STEP. Leave it out if only one run awaits approval."),
 ]
 Digest = Annotated[
     str | None, Parameter(name="--digest", help="Refuse any other version. Its first 15 characters will do.")
@@ -123,10 +127,10 @@ def show(
     return 0 if found.ok else REFUSED
 
 
-def diff(plan: Target, /, *, env: Env = None, json: AsJson = False) -> None:
+def diff(plan: ImpliedTarget = None, /, *, env: Env = None, json: AsJson = False) -> None:
     """What has changed since the approved version, with what got riskier first."""
     with open_project() as project:
-        found = project.show(known(project, plan), env=env)
+        found = project.show(known(project, plan or implied.awaiting_approval(project)), env=env)
     if found.diff is not None and (found.diff.changes or found.diff.risks):
         say_all(plans.changes(found))
         if found.ok and found.approval.state != "approved":
@@ -147,7 +151,7 @@ def diff(plan: Target, /, *, env: Env = None, json: AsJson = False) -> None:
 
 
 def approve(
-    plan: Target,
+    plan: ImpliedTarget = None,
     /,
     *,
     env: Env = None,
@@ -161,7 +165,7 @@ def approve(
 
 
 def reject(
-    plan: Target,
+    plan: ImpliedTarget = None,
     /,
     *,
     why: Annotated[str, Parameter(help="The reason, for the record.")],
@@ -177,9 +181,15 @@ def reject(
 
 
 def _judge(
-    plan: str, decision: Decision, digest: str | None, json: bool, env: str | None, inputs: Mapping[str, Json]
+    plan: str | None,
+    decision: Decision,
+    digest: str | None,
+    json: bool,
+    env: str | None,
+    inputs: Mapping[str, Json],
 ) -> None:
     with open_project() as project:
+        plan = implied.awaiting_approval(project) if plan is None else plan
         target = _target(project, plan)
         verdict = project.decide(target, decision, digest=digest, env=env, inputs=inputs)
         if child := next((it.run for it in verdict.runs if it.step), None):

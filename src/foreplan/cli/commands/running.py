@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from foreplan import BatchResult, Document, Project, RunResult
-from foreplan.cli import batches, output, results
-from foreplan.cli.commands import AsJson, Env, Lanes, Model, PlanFile
+from foreplan.cli import batches, implied, output, results
+from foreplan.cli.commands import AsJson, By, Env, ImpliedRun, Lanes, Model, PlanFile
 from foreplan.cli.common import announce, known, open_project, parse_inputs, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
@@ -79,17 +79,42 @@ def resume(
     json: AsJson = False,
 ) -> int:
     """Go on with runs that have not ended."""
-    if bool(ids) == all:
-        fault = "--all cannot go with a run's id" if all else "name the runs to resume, or give --all"
-        raise ForeplanError(f"{fault}\n  To list them: foreplan status")
+    if ids and all:
+        raise ForeplanError("--all cannot go with a run's id\n  To list them: foreplan status")
     with open_project(model=model, lanes=lanes) as project:
         names = list(dict.fromkeys(run_id(project, id) for id in ids))
+        if not (names or all):
+            names = [implied.open_run(project, None)]
         announce(project, (role for id in names for role in _roles(project.watch(id).plan)))
         if len(names) == 1:
             return _one(project, Driver(project), project.aresume(names[0]), json)
         return _many(
             project, Driver(project), lambda watch: project.aresume_all(names or None, watch=watch), json
         )
+
+
+def retry(
+    run: ImpliedRun = None,
+    step: Annotated[
+        str | None, Parameter(help="Only this step. The default is all that have failed.")
+    ] = None,
+    /,
+    *,
+    by: By = None,
+    lanes: Lanes = None,
+    model: Model = None,
+    json: AsJson = False,
+) -> int:
+    """Try a run's failed steps again, and go on: `resolve --retry` and `resume` in one.
+
+    A step that is in doubt is never tried again by this.
+    """
+    with open_project(model=model, lanes=lanes) as project:
+        run, step = implied.split(project, run, step)
+        fits = implied.has_step(project, step, "failed") if step else lambda it: "failed" in it.counts
+        id = implied.open_run(project, run, fits)
+        announce(project, _roles(project.watch(id).plan))
+        return _one(project, Driver(project), project.aretry(id, step, by=by), json)
 
 
 def covered_by_yes(project: Project, document: Document) -> bool:

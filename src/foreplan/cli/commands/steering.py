@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from foreplan import Project, RunResult
-from foreplan.cli import output, results
-from foreplan.cli.commands import AsJson, By, Model, RunId
-from foreplan.cli.common import announce, is_live, open_project, run_id
+from foreplan.cli import implied, output, results
+from foreplan.cli.commands import AsJson, By, ImpliedRun, Model
+from foreplan.cli.common import announce, is_live, open_project
 from foreplan.cli.output import emit, say, say_all
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
@@ -16,10 +16,13 @@ from foreplan.plan.values import loads
 from foreplan.plan.words import listing
 from foreplan.views.wording import command, count
 
+FirstWord = Annotated[str, Parameter(help="The run's id. Leave it out if only one can be meant.")]
+StepId = Annotated[str | None, Parameter(help="The step's id.")]
+
 
 def answer(
-    run: RunId,
-    id: Annotated[str, Parameter(help="The step or the question.")],
+    run: FirstWord,
+    id: Annotated[str | None, Parameter(help="The step or the question.")] = None,
     /,
     *,
     yes: Annotated[bool, Parameter(help="Confirm, or answer yes.")] = False,
@@ -35,7 +38,8 @@ def answer(
     _one_of({"--yes": yes, "--no": no, "--text": text is not None})
     value = yes if text is None else text
     with open_project() as project:
-        run = run_id(project, run)
+        given, id = implied.with_step(project, run, id, "answer needs ID")
+        run = implied.open_run(project, given, lambda it: any(prompt.id == id for prompt in it.prompts))
         prompt = next((prompt for prompt in project.status(run).prompts if prompt.id == id), None)
         project.answer(run, id, value, by=by, digest=prompt.digest if prompt and digest is None else digest)
         said = project.redact(text) if text is not None else "yes" if yes else "no"
@@ -45,8 +49,8 @@ def answer(
 
 
 def signal(
-    run: RunId,
-    name: Annotated[str, Parameter(help="The signal's name.")],
+    run: FirstWord,
+    name: Annotated[str | None, Parameter(help="The signal's name.")] = None,
     /,
     *,
     data: Annotated[
@@ -64,7 +68,8 @@ def signal(
     except ValueError as error:
         raise ForeplanError(f"--data is not JSON: {error}\n  Put text in double quotes: '\"paid\"'") from None
     with open_project() as project:
-        run = run_id(project, run)
+        given, name = implied.with_step(project, run, name, "signal needs NAME")
+        run = implied.open_run(project, given)
         first, shown = project.signal(run, name, value, by=by), project.redact(name)
         say(
             ("✓ ", "green"), f"Delivered {shown}" if first else f"{shown} had come before, so this is ignored"
@@ -73,8 +78,8 @@ def signal(
 
 
 def resolve(
-    run: RunId,
-    step: Annotated[str, Parameter(help="The step's id.")],
+    run: FirstWord,
+    step: StepId = None,
     /,
     *,
     done: Annotated[bool, Parameter(help="It took effect. Its checks still run.")] = False,
@@ -99,15 +104,16 @@ def resolve(
         remedy = """Write it like --output '{"id": 7}', or for text, --output '"sent"'"""
         raise ForeplanError(f"--output is not JSON: {error}\n  {remedy}") from None
     with open_project() as project:
-        run = run_id(project, run)
+        named, step = implied.with_step(project, run, step, "resolve needs STEP")
+        run = implied.open_run(project, named, implied.has_step(project, step, "failed", "in_doubt"))
         project.resolve(run, step, verdict, by=by, **given)
         say(("✓ ", "green"), f"Resolved {step}: {verdict}")
         _onward(project, project.status(run), json)
 
 
 def redo(
-    run: RunId,
-    step: Annotated[str, Parameter(help="The step's id.")],
+    run: FirstWord,
+    step: StepId = None,
     /,
     *,
     by: By = None,
@@ -118,7 +124,8 @@ def redo(
     Their confirmations are void. It is refused if a `once` step among them may have acted.
     """
     with open_project() as project:
-        run = run_id(project, run)
+        given, step = implied.with_step(project, run, step, "redo needs STEP")
+        run = implied.open_run(project, given, implied.has_step(project, step, "done", "skipped"))
         before, result = project.status(run).steps, project.redo(run, step, by=by)
         reopened = [id for id, it in result.steps.items() if id in before and before[id].state != it.state]
         say(("✓ ", "green"), f"Reopened {listing(reopened or [step])}")
@@ -126,7 +133,7 @@ def redo(
 
 
 def replan(
-    run: RunId,
+    run: ImpliedRun = None,
     /,
     *,
     why: Annotated[str, Parameter(help="What has changed, or what should.")],
@@ -140,7 +147,7 @@ def replan(
     if not why.strip():
         raise ForeplanError("--why is empty\n  Say what the planner should change.")
     with open_project(model=model) as project:
-        run = run_id(project, run)
+        run = implied.open_run(project, run)
         announce(project, ["planner"])
         before, result = project.status(run), project.replan(run, why, by=by)
         revised = any(prompt.kind == "revision" and not prompt.id for prompt in result.prompts)
@@ -159,7 +166,7 @@ def replan(
 
 
 def cancel(
-    run: RunId,
+    run: ImpliedRun = None,
     /,
     *,
     why: Annotated[str, Parameter(help="The reason, for the record.")] = "",
@@ -172,7 +179,7 @@ def cancel(
     Given a batch, such as batch/3, it drops the rows that have yet to start, and stops the others.
     """
     with open_project() as project:
-        if re.fullmatch(r"batch/\d+", run):
+        if run is not None and re.fullmatch(r"batch/\d+", run):
             if now:
                 raise ForeplanError(
                     "--now goes with one run, not a batch\n  Cancel the batch, then each run."
@@ -184,12 +191,12 @@ def cancel(
             if json:
                 output.emit(batch.to_dict())
             return
-        result = project.cancel(run_id(project, run), why, by=by, now=now)
+        result = project.cancel(implied.open_run(project, run), why, by=by, now=now)
         _report(project, result, json, "will stop once its calls under way have finished")
 
 
 def undo(
-    run: RunId,
+    run: ImpliedRun = None,
     /,
     *,
     force: Annotated[bool, Parameter(help="Also undo what an irreversible step depended on.")] = False,
@@ -204,7 +211,7 @@ def undo(
     from foreplan.cli import screen, undoing
 
     with open_project() as project:
-        run = run_id(project, run)
+        run = implied.any_run(project, run)
         if screen.attended() and not yes and not undoing.agreed(project, run, force):
             raise ForeplanError("nothing was undone")
         if (found := project.lookup(run)) and found.state == "undone" and not force:
@@ -218,13 +225,13 @@ def undo(
     return 0 if complete else results.exit_code([result])
 
 
-def retarget(run: RunId, /, *, by: By = None, json: AsJson = False) -> None:
+def retarget(run: ImpliedRun = None, /, *, by: By = None, json: AsJson = False) -> None:
     """Let a run go on with this shell's variables, though they differ from those that it began with.
 
     What it has done stays done, on the old target. Its confirmations are asked for again. Runs nothing.
     """
     with open_project() as project:
-        changes = project.retarget(id := run_id(project, run), by=by)
+        changes = project.retarget(id := implied.open_run(project, run), by=by)
     if changes:
         say(("✓ ", "green"), f"{id} will go on though {', '.join(changes)}.")
         say("Its confirmations are void. Now repeat the command that was refused.")

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from foreplan.core import events as ev
-from foreplan.core.fold import attempts, queue, runs, steps, versions
+from foreplan.core.fold import attempts, dialogue, queue, runs, steps, versions
 from foreplan.core.state import Run
 
 _FOLDS = {**runs.FOLDS, **steps.FOLDS, **attempts.FOLDS, **queue.FOLDS, **versions.FOLDS}
+_FOLDS |= dialogue.FOLDS
 
 # These may come days after a crash left an attempt open, so they say nothing of how long it worked.
 _STEERING = {ev.Answered, ev.Resolved, ev.Reapproved, ev.CancelRequested, ev.ReplanRequested, ev.OutputGiven}
 _STEERING |= {ev.Signalled}
 _STEERING |= {ev.WentStale, ev.RunStopped, ev.VersionProposed, ev.VersionApproved, ev.VersionRejected}
 _STEERING |= {ev.VariablesRecorded, ev.Retargeted}
-_STEERING |= {ev.BaseAnswered}
+_STEERING |= {ev.BaseAnswered, ev.Told}
 
 
 def plan_named(event: ev.Event) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from foreplan.core import events as ev
 from foreplan.core import lifecycle
-from foreplan.core.fold import queue
+from foreplan.core.fold import dialogue, queue
 from foreplan.core.fold.table import Folds
 from foreplan.core.node import Action, Call, Node, ReceiptRecord, Work
 from foreplan.core.protocols import POSTPONED, happened
@@ -40,6 +40,8 @@ def _acting(run: Run, node: Node, intent: ev.AttemptStarted) -> None:
     unsure = node.action.unsure if node.action else None
     node.action = Action(intent, node.attempts.serial, run.length, unsure=unsure)
     node.attempts.count, node.result.verdicts = intent.number, ()
+    if node.kind.model:
+        dialogue.acting(node)
     if intent.form is not None:
         node.call = Call(intent.tool, intent.key, intent.args or {}, intent.form)
     if run.writers or node.kind.model:  # else a branch that a revision opens later is none of its business
@@ -80,6 +82,8 @@ def _attempt_ended(run: Run, event: ev.AttemptEnded) -> None:
         run.dirty_streams[node.stream] = None
     elif phase == "probe" and not (doubt and doubt.about == "undo"):
         _probed(run, node, event)
+    if node.dialogue is not None or phase == "review":
+        dialogue.ended(node, event, phase)
     if phase == "undo" or (phase == "probe" and event.then == "undo"):
         run.stay(node, event.reason)
     else:

@@ -101,6 +101,8 @@ def _model_called(run: Run, event: ev.ModelCalled) -> None:
 @FOLDS.of(ev.Noted)
 def _noted(run: Run, event: ev.Noted) -> None:
     run.notes.append(event)
+    if (node := run.nodes.get(event.step)) and node.dialogue is not None:
+        node.dialogue.notes.append(event.text)
 
 
 @FOLDS.of(ev.AssumptionTried)

@@ -22,9 +22,8 @@ FOLDS = Folds()
 def _step_held(run: Run, event: ev.StepHeld) -> None:
     node = run.nodes[event.step]
     if node.state in OPEN:
-        run.move(
-            node, lifecycle.ASK if event.hold == "approval" else lifecycle.HOLD, event.reason, event.hold
-        )
+        move = lifecycle.ASK if event.hold in ("approval", "answer") else lifecycle.HOLD
+        run.move(node, move, event.reason, event.hold)
         return
     node.hold = event.hold
     if node.attempts.running is not None:
@@ -216,6 +215,8 @@ def _marked_done(run: Run, node: Node, event: ev.Resolved) -> None:
     elif action is not None and doubted and (action.intent.effect == "once" or action.intent.undoable):
         action.happened = True
         receive(run, node, event.at, True, event.by)
+    if node.dialogue is not None:  # this is the person's later word
+        node.dialogue.heard = len(node.dialogue.messages)
     run.restart(node)
     node.next, node.result.by_hand = "verify", not (node.acted and node.receipt and node.receipt.ok)
 

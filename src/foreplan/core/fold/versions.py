@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from foreplan.core import events as ev
+from foreplan.core.fold import dialogue
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import downstream, within
 from foreplan.core.node import Stream
@@ -93,6 +94,8 @@ def _version_rejected(run: Run, event: ev.VersionRejected) -> None:
         run.dirty[stream.parent] = None
     elif proposal.requests and not event.withdrawn:
         stream.rejection = (proposal.requests, why)
+    elif node := stream.nodes.get(proposal.step):
+        dialogue.scope_refused(node, event)
     run.hold_for_revision(stream)
     run.mark_resumable()
 
@@ -114,12 +117,17 @@ def _version_adopted(run: Run, event: ev.VersionAdopted) -> None:
     run.pins |= approval.pins
     run.version = event.version
     old = dict(stream.nodes)
+    before = {node: node.step for id in event.reopened if (node := run.nodes.get(stream.prefix + id))}
     run.install(stream, event.digest)
     for id, forebear in event.heirs.items():
         heir, theirs = stream.nodes[id].attempts, old[forebear].attempts
         heir.count, heir.spent = theirs.count, theirs.spent
     for id in event.reopened:
         run.restart(run.nodes[stream.prefix + id])
+    for node, step in before.items():
+        dialogue.revised(node, step)
+    if proposal.step and proposal.step in event.reopened:
+        dialogue.scope_granted(run, stream.nodes[proposal.step])
     if stream.parent is not None:
         run.restart(stream.parent)
     run.hold_for_revision(stream)

@@ -1,0 +1,49 @@
+"""Trying failed steps again, which never settles a doubt."""
+
+from __future__ import annotations
+
+from foreplan.core import steering
+from foreplan.core.facts import Emit
+from foreplan.core.node import Node
+from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
+from foreplan.plan.words import command
+
+
+def retry(run: Run, emit: Emit, id: str | None, by: str) -> None:
+    """With no `id`, every step that has failed."""
+    nodes = failed(run) if id is None else [steering.step_of(run, id)]
+    for node in nodes or run.nodes.values():
+        if node.state == "in_doubt" or node.undo_unsettled:
+            what = "is in doubt" if node.state == "in_doubt" else "has an undo that failed"
+            raise ForeplanError(
+                f'step "{node.id}" {what}, and `retry` could make something happen twice\n'
+                f"  Find out what it did, and settle it as this says: {command('status', run.id)}"
+            )
+    if not nodes:
+        steering.refuse_if_over(run)
+    if not nodes or nodes[0].state != "failed":
+        what = f'step "{id}" is {nodes[0].state}, not failed' if nodes else f"no step of {run.id} has failed"
+        raise ForeplanError(f"{what}\n  See how to go on with: {command('status', run.id)}")
+    for node in nodes:
+        if node.state == "failed":  # it may have been reopened with one before it
+            steering.resolve(run, emit, node.id, "retry", by)
+
+
+def failed(run: Run) -> list[Node]:
+    """The failed steps that can be tried again."""
+    return [
+        node
+        for node in run.steps()
+        if node.state == "failed"
+        and not node.undo_unsettled
+        and (run.goes_on(node.stream) or node.step.always)
+        and not (node.child is not None and node.child.rollback is not None)
+    ]
+
+
+def harmless(node: Node) -> bool:
+    """Whether trying a failed step again is known to repeat no effect."""
+    action = node.action
+    checks_only = node.receipt is not None and node.receipt.ok
+    return checks_only or action is None or action.intent.effect != "once" or action.happened is False

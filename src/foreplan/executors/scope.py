@@ -1,0 +1,26 @@
+"""Completing an agent's request for scope with what it has changed outside its `writes`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from foreplan.core.protocols import Outcome
+from foreplan.executors import diffs, replies
+from foreplan.plan.model import Step
+from foreplan.workspace.repository import Repository
+
+LONGEST_DIFF = 15_000  # characters
+
+
+def with_changes(repository: Repository, step: Step, outcome: Outcome, strays: Sequence[str]) -> Outcome:
+    """An agent that could write outside its scope was denied nothing, unless it says so."""
+    if not (strays and outcome.commit):
+        return outcome
+    named = outcome.denied if replies.speaks_of_denial(outcome.reason) else ()
+    within = repository.without(outcome.commit, repository.strays(outcome.commit, step.writes))
+    diff = diffs.abridged(repository.patch(within, outcome.commit), LONGEST_DIFF)
+    if len(diff) > LONGEST_DIFF or diffs.LEFT_OUT in diff:
+        diff = f"{diff[:LONGEST_DIFF]}\nSee all of it with: git show {outcome.commit[:12]}"
+    denied = [path for path in named if path not in strays]
+    return replace(outcome, changed=list(strays), denied=denied, reason=f"{outcome.reason}\n\n{diff}".strip())
