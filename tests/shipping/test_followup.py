@@ -32,6 +32,19 @@ def test_the_planner_sees_the_first_plan_its_outputs_and_the_branch(team):
     assert team.git("branch", "--format=%(refname:short)").split() == ["foreplan/work", "main"]
 
 
+def test_a_follow_up_starts_from_what_others_have_pushed_to_the_branch(team):
+    remote = team.add_remote()
+    team.run(adds("a"))
+    team.project.ship("work")
+    theirs = team.push_as_colleague({"a.txt": "suggested\n"}, "foreplan/work")
+    team.follow(step("more", "echo more >>a.txt", "a.txt"))
+    shipment = team.project.ship("work")
+    assert team.git("show", f"{team.on_remote()}:a.txt") == "suggested\nmore" and not shipment.resolutions
+    assert team.git("rev-parse", f"{shipment.commit}^") == theirs
+    remote.rename(team.base / "unreachable")
+    team.follow(adds("b"))
+
+
 def test_a_branch_has_one_owner_at_a_time(team):
     team.add_remote()
     team.run(adds("a"))
@@ -67,7 +80,7 @@ def test_what_cannot_be_followed_up_is_refused_before_any_planning(team):
     with pytest.raises(ForeplanError, match="has no branch to follow up"):
         team.project.followup("work", "More")
     with pytest.raises(ForeplanError, match="give a goal, or --from-pr"):
-        team.project.followup("work", " ")
+        team.project.followup(team.run(adds("a"), name="code"), " ")
     assert not team.calls()
 
 
@@ -94,7 +107,7 @@ def test_the_commands_and_their_exit_codes(team):
     assert team.on_remote(branch) == team.git("rev-parse", branch) != done["shipment"]["commit"]
     team.push_as_colleague({"veto": ""})
     assert foreplan("ship", run, "--yes", "--json", code=1).json["checks"][0]["ok"] is False
-    team.run(adds("c"))
+    team.run(adds("c"), name="other")
     assert "several branches could be meant" in foreplan("ship", code=2).err
 
 

@@ -81,6 +81,7 @@ def test_do_ship_review_follow_up_ship_and_merge_while_main_moves(make_team, git
         in brief
     )
     assert "lint said so" in brief and "comments of eve" in asked.err
+    assert "and the comments of bob" in " ".join((asked.out + asked.err).split())
     assert [text for text in ("stranger", "Already settled", "unit said") if text in brief] == []
 
     calls, path = team.calls(), f"plans/{later}.md"

@@ -77,9 +77,9 @@ class Team:
         self.remote = self.remote or url
         return url
 
-    def run(self, *steps, state="done", **fields):
-        """Gives the id of a run on the branch foreplan/work."""
-        path = self.folder / "plans/work.md"
+    def run(self, *steps, state="done", name="work", **fields):
+        """Gives the id of a run on the branch foreplan/NAME."""
+        path = self.folder / f"plans/{name}.md"
         path.parent.mkdir(exist_ok=True)
         plan(*steps, **fields).save(path)
         return self.carry_out(path, state)

@@ -11,7 +11,7 @@ from foreplan.cli.layout import hanging, joined, packed, spread
 from foreplan.cli.output import Line, Piece, moment, safe
 from foreplan.plan.durations import spell
 from foreplan.plan.inputs import run_flags
-from foreplan.plan.model import Acceptance, Input, Json, Plan, Step, command_of
+from foreplan.plan.model import FOLLOWS_UP, Acceptance, Input, Json, Plan, Step, command_of
 from foreplan.plan.words import listing
 from foreplan.views.checks import meaning
 from foreplan.views.wording import command, count, literal, short
@@ -172,6 +172,7 @@ def _guards(review: Review) -> Iterator[tuple[str, _Facts]]:
 def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     """All that is not a step."""
     plan, acceptance = review.plan, review.acceptance
+    yield FOLLOWS_UP, (("", section.text) for section in plan.sections if section.title == FOLLOWS_UP)
     if acceptance is not None:
         args = acceptance.args and literal(acceptance.args)
         yield "Acceptance", chain(_given(("args", args)), _checks(acceptance))
@@ -199,7 +200,7 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
         *["inputs' descriptions"] * any(item.description for item in plan.inputs),
         *["out of scope"] * bool(plan.out_of_scope),
         *["decisions"] * bool(plan.decisions),
-        *(section.title.lower() for section in plan.sections),
+        *(section.title.lower() for section in plan.sections if section.title != FOLLOWS_UP),
     ]
     found = [problem for problem in review.diagnostics if problem.severity == "warning"]
     grave = list(

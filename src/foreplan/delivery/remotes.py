@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 from dataclasses import dataclass, replace
 
 from foreplan import forges, processes
@@ -51,13 +52,13 @@ class Remotes:
     async def route(self, source: str) -> Route:
         """`source` is a local branch, or REMOTE/BRANCH. The base is fetched."""
         git, run = self._git, self._context.runs[-1].id
-        elsewhere = f"Or name the branch to merge into: {command('ship', run, '--onto', 'BRANCH')}"
+        elsewhere = f" the branch to merge into: {command('ship', run, '--onto', 'BRANCH')}"
         local = git.resolve(f"refs/heads/{source}")
         if not self.names:
             if local is None:
-                raise ForeplanError(f'there is no branch "{source}" to merge into\n  Restore it. {elsewhere}')
+                raise ForeplanError(f'there is no branch "{source}" to merge into\n  Name{elsewhere}')
             return Route(source, local)
-        push, tracked = self._push_remote(source), _setting(git, f"branch.{source}.remote")
+        push, tracked = self.push_remote(source), _setting(git, f"branch.{source}.remote")
         if (named := source.partition("/"))[0] in self.names and named[2] and local is None:
             places = [(named[0], named[2])]
         else:
@@ -69,11 +70,12 @@ class Remotes:
             if commit := await self.fetch(base := remote_of(git, name), f"refs/heads/{branch}", "base"):
                 return Route(branch, commit, base, remote_of(git, push, push=True))
         raise ForeplanError(
-            f'no remote has the branch "{source}", which this work would merge into\n'
-            f"  Push it: git push {push} {source}\n  {elsewhere}"
+            f'no remote has the branch "{source}", which this work would merge into\n  '
+            + (f"Push it: {shlex.join(['git', 'push', push, source])}\n  Or name" if local else "Name")
+            + elsewhere
         )
 
-    def _push_remote(self, source: str) -> str:
+    def push_remote(self, source: str) -> str:
         chosen = (f"branch.{source}.pushRemote", "remote.pushDefault")
         order = [*(_setting(self._git, key) for key in chosen), "origin"]
         order += [_setting(self._git, f"branch.{source}.remote"), *self.names[:1] * (len(self.names) == 1)]
@@ -131,6 +133,24 @@ class Remotes:
                 "  Git must be able to do that without asking for a password. When it can, try again."
             )
         return done.stdout
+
+
+async def fast_forward(context: Context) -> None:
+    """Move the branch to its tip on the remote, if that only adds to it. Shipping settles any other case."""
+    record, repository, remotes = context.record, context.repository, Remotes(context)
+    if not remotes.names or repository.checked_out_in(record.name):
+        return
+    remote = remote_of(repository.git, remotes.push_remote(source_of(context)), push=True)
+    try:
+        theirs = await remotes.fetch(remote, f"refs/heads/{record.head}", "head")
+    except GitError:
+        context.announce(f"{remote.name} cannot be reached, so what others may have pushed is not seen")
+        return
+    tip = repository.git.resolve(f"refs/heads/{record.name}")
+    if theirs and tip and theirs != tip and not repository.git("rev-list", "-1", tip, f"^{theirs}"):
+        record.tips = list(dict.fromkeys([*record.tips, theirs]))
+        context.save()
+        repository.move(record.name, theirs, tip)
 
 
 def remote_of(git: Git, name: str, push: bool = False) -> Remote:

@@ -157,7 +157,8 @@ class Shipper:
         if shared and all(map(rebase.finished, [*commits, tip])) and self._holds(tip, shared, base):
             head = tip
         else:
-            self._context.announce(f"Rebasing onto {route.label}")
+            if tip not in record.tips or base not in record.bases:
+                self._context.announce(f"Rebasing onto {route.label}")
             head = await rebase.onto(shared or base, commits)
             if not history.is_ancestor(base, head):
                 head = await rebase.merge(head, base, route.branch)

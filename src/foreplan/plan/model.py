@@ -40,6 +40,7 @@ DEFAULT_MAX_ITEMS = 100
 DEFAULT_TIMEOUT = 3600.0
 MAX_STEPS = 100_000
 LARGEST_OUTPUT = 64 * 2**20
+FOLLOWS_UP = "Follows up"  # the section that says which branch a follow-up is for, and what it was made from
 ACCEPTANCE = "acceptance"  # the id of the implicit last step
 NOTHING = {"none", "nothing", "n/a", "-", "–", "—"}  # how people write that there is none
 

@@ -30,7 +30,7 @@ from foreplan.errors import (
 from foreplan.journal import PlanRecord
 from foreplan.plan.diff import compare
 from foreplan.plan.durations import spell
-from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan, Section
+from foreplan.plan.model import DEFAULT_TIMEOUT, FOLLOWS_UP, Json, Plan, Section
 from foreplan.plan.validate import validate
 from foreplan.project import branches, documents
 from foreplan.project.components import Components
@@ -40,7 +40,6 @@ from foreplan.views.listing import as_typed
 from foreplan.views.wording import command
 
 Progress: TypeAlias = Callable[[str], None] | None
-ORIGIN = "Follows up"  # the section that says which branch a follow-up is for
 LONGEST_WAIT = 120.0  # in all, for rate limits: someone is at the keyboard
 
 
@@ -113,7 +112,7 @@ async def revise(
         check = lambda plan: revisions.problems(run, run.root, plan, components.catalogue)  # noqa: E731
     if (following := branches.follow_up(components, document)) is None:
         return await _plan(components, request, trace, check)
-    origin = next((section for section in plan.sections if section.title == ORIGIN), None)
+    origin = next((section for section in plan.sections if section.title == FOLLOWS_UP), None)
     plan = await _plan(components, request, trace, check, branches.tip(components, following.branch), origin)
     with components.journal.transaction():
         components.journal.add_follow_up(replace(following, digest=plan.digest))

@@ -13,24 +13,26 @@ from foreplan.delivery.remotes import remote_of
 from foreplan.errors import ForeplanError
 from foreplan.forges import Feedback, Pull, Remark
 from foreplan.journal.branches import Branch, FollowUp
-from foreplan.plan.model import Section
+from foreplan.plan.model import FOLLOWS_UP, Section
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import command, listing
-from foreplan.project import branches, drafting
+from foreplan.project import branches, drafting, shipping
 from foreplan.project.components import Components
 from foreplan.project.drafting import PlanningTrace, Progress
 from foreplan.views.drafts import Draft
 from foreplan.views.listing import as_typed
 from foreplan.views.shipping import FollowUpDraft
 
+FROM_REMARKS = "Address the comments and failed checks of the pull request"
+
 
 async def draft(
     components: Components, id: str, goal: str | None, from_pr: bool, progress: Progress
 ) -> FollowUpDraft:
+    journal, name = components.journal, branches.name_of(components, id, "follow up")
     if not (from_pr or (goal and goal.strip())):
         raise ForeplanError(f"give a goal, or --from-pr\n  Such as: {command('followup', id, 'add a test')}")
-    journal, name = components.journal, branches.name_of(components, id, "follow up")
-    branches.own(components, name).release()  # refuses before any planning is paid for
+    await shipping.catch_up(components, name, progress)  # refuses a busy branch before planning is paid for
     record, remarks, ignored, url = journal.branch(name), list[Remark](), list[str](), None
     # A draft that was deleted before it ran has used nothing up.
     by_path = {it.path: it for it in journal.follow_ups(name)}
@@ -45,9 +47,7 @@ async def draft(
         as_typed(components.root / it.path) for it, ran in earlier if not (ran or _rejected(components, it))
     ]
     drafted = None
-    if goal := (goal or "").strip() or (
-        "Address the comments and failed checks of the pull request" * bool(remarks)
-    ):
+    if goal := (goal or "").strip() or FROM_REMARKS * bool(remarks):
         drafted = await _plan(components, record, goal, remarks, url, progress)
     return FollowUpDraft(
         run=id, branch=name, draft=drafted, pull_request=url, ignored=ignored, pending=pending
@@ -107,14 +107,12 @@ async def _plan(
         outputs=outputs,
         answers={id: answer for run in runs for id, answer in run.root.answers.items()},
     )
-    origin = f"This plan adds to the branch {record.name}, after run {runs[-1].id}, at commit {tip[:12]}."
+    origin = f"This plan adds to the branch {record.name}, as it was at {tip[:12]}."
     if remarks:
         sources = listing(list(dict.fromkeys(it.author for it in remarks if it.kind == "comment")))
         origin += f" It was made from {url}{f', and the comments of {sources}' * bool(sources)}."
     trace = PlanningTrace(components, progress)
-    plan = await drafting.draft_on(
-        components, request, trace, tip, Section(title=drafting.ORIGIN, text=origin)
-    )
+    plan = await drafting.draft_on(components, request, trace, tip, Section(title=FOLLOWS_UP, text=origin))
     path = drafting.fresh_path(components, plan)
     keys = [remark.key for remark in remarks]
     with journal.transaction():  # before the file exists, which could otherwise be run as a plan of its own

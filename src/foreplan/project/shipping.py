@@ -12,6 +12,7 @@ from foreplan.core.protocols import Usage
 from foreplan.core.state import Run
 from foreplan.delivery.context import Context
 from foreplan.delivery.history import History, landed
+from foreplan.delivery.remotes import fast_forward
 from foreplan.delivery.shipper import Shipper
 from foreplan.errors import ForeplanError
 from foreplan.journal.branches import Branch
@@ -54,6 +55,17 @@ async def ship(
         await Shipper(context, history, shipment).ship(onto, waive, agreed)
         _note(components, context.runs[-1], shipment, by)
         return shipment
+    finally:
+        lock.release()
+
+
+async def catch_up(components: Components, name: str, progress: Progress) -> None:
+    """Take in what others have pushed on top of a shipped branch, such as a reviewer's suggestion."""
+    lock = branches.own(components, name)
+    try:
+        if (record := components.journal.branch(name)).pushed is not None:
+            runs = [components.find(id) for id in components.journal.runs_on(name)]
+            await fast_forward(_context(components, record, runs, progress))
     finally:
         lock.release()
 
