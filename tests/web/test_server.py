@@ -245,3 +245,12 @@ def test_a_bad_port_and_a_steps_own_call_are_refused(served):
             served.command + words, cwd=served.root, env=os.environ | env, capture_output=True, text=True
         )
         assert (done.returncode, done.stdout, said in done.stderr) == (2, "", True)
+
+
+def test_a_run_goes_on_when_its_signal_comes_from_elsewhere(served):
+    served.start(served.plan("### hear\n- wait: 9d\n- signal: go\n\n" + SEND + "- needs: hear\n"))
+    served.reaches("waiting")
+    with Project(served.root) as project:
+        project.signal("job", "go", by="me")
+    served.reaches("done")
+    assert served.sent() == ["ann"]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from foreplan import Decision, Document, Project, Prompt, Remedy
-from foreplan.cli import plans, results
+from foreplan.cli import bulk, plans, results
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import Line, Piece
 from foreplan.cli.progress import Progress
@@ -16,6 +16,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.plan.words import BOOLEANS
+from foreplan.views.gates import written_id
 from foreplan.views.remedies import settling
 from foreplan.views.review import Review
 from foreplan.views.wording import command, literal, shortened
@@ -74,8 +75,7 @@ class Asker:
         if len(about) > LONGEST_PROMPT:  # its start may have scrolled away
             screen.show(about := [[], *results.describe(remedies[0], _abridged(prompt), where)])
         if prompt.kind == "confirm":
-            choice = await self._choose(f"Go ahead with {prompt.id}?", ["yes", "no", "later"], about)
-            return None if choice == "later" else self._decision(choice == "yes")
+            return await self._confirm(prompt, about)
         if prompt.kind == "doubt":
             return await self._settle(prompt, remedies, about)
         if prompt.kind == "base":
@@ -90,6 +90,17 @@ class Asker:
                 return self._decision(value)
             screen.show(hanging(["  "], fault, "red"))
         return None
+
+    async def _confirm(self, prompt: Prompt, about: list[Line]) -> Decision | None:
+        project, step = self._project, written_id(prompt.id)
+        choices = ["yes", "no", *["all"] * (step != prompt.id), "later"]
+        while (choice := await self._choose(f"Go ahead with {prompt.id}?", choices, about)) == "all":
+            gates = project.gates(prompt.run, step)
+            self._screen.show([[], *bulk.lines(project, gates)])
+            if await self.agrees(f"Go ahead with these {len(gates):,}?"):
+                project.answer_all([gate for gate in gates if gate.id != prompt.id], True)
+                return self._decision(True)
+        return None if choice == "later" else self._decision(choice == "yes")
 
     async def _settle(self, prompt: Prompt, remedies: Sequence[Remedy], about: list[Line]) -> Decision | None:
         verdicts = {remedy.verdict: remedy for remedy in remedies}

@@ -40,7 +40,11 @@ def report(
         say_all(held_back(overdue))
     # A batch that is in the journal goes on by itself. One that is not has to be asked for again.
     restart = start + " --again" * (again and batch.batch is None)
-    say_all(results.advice(project, [result for result in ran if not result.waits_for], restart))
+    say_all(
+        results.advice(
+            project, [result for result in ran if not result.waits_for], restart, batch=batch.batch
+        )
+    )
     unstarted = sum(row.run is None for row in rows)
     if start and unstarted and any(open.batch == batch.batch for open in project.batches()):
         say(f"\n{count(unstarted, 'row')} did not start. Go on with: ", (start, "bold"))

@@ -29,6 +29,7 @@ class Progress:
         self._screen, self._total, self._quiet = screen, total, quiet
         self.seen: dict[str, None] = {}
         self.finished = 0  # runs, with those that had ended before and so are never seen
+        self.named = False  # each line names its run, even with no total
         self.activity = ""  # what is going on outside any run, such as planning
         self._open: dict[str, Activity] = {}
         self._spent = Spending()  # by runs that have stopped
@@ -47,7 +48,7 @@ class Progress:
             self._screen.print(activity)
 
     def __call__(self, run: Activity) -> None:
-        if not self.seen:
+        if not self.seen or (self.named and not self._open):
             self._began = time.monotonic()
         self._open[run.run], self.seen[run.run] = run, None
         chatty, plain = not self._quiet and run.total <= CHATTY_UP_TO, self._screen.live is None
@@ -67,7 +68,7 @@ class Progress:
         self._screen.show(hanging(lead, clip(entry.text, 300)))
 
     def _name(self, run: Activity, step: str | None) -> str:
-        return " ".join(filter(None, [run.run if self._total else "", step]))
+        return " ".join(filter(None, [run.run if self._total or self.named else "", step]))
 
     def unstoppable(self) -> list[str]:
         """The steps whose calls an interruption waits for."""

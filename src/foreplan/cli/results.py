@@ -16,7 +16,7 @@ from foreplan.plan.inputs import run_flags
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip
-from foreplan.views.gates import GateDetails
+from foreplan.views.gates import GATES, GateDetails, joint_digest, written_id
 from foreplan.views.listing import RunSummary
 from foreplan.views.remedies import by_problem, pasted
 from foreplan.views.usage import spending
@@ -157,8 +157,9 @@ def advice(
     start: str = "",
     named: bool = False,
     most: int = MOST_LISTED,
+    batch: str | None = None,
 ) -> list[Line]:
-    """All that awaits a person, and the exact commands for it."""
+    """All that awaits a person, and the exact commands for it. `batch` is given if these are its runs."""
     lines: list[Line] = []
     unbegun = {
         r.run: r for r in results if r.state == "waiting" and not (r.remedies or project.lookup(r.run))
@@ -174,6 +175,8 @@ def advice(
             lines += evidence((watch := watch or project.watch(run)).gate(prompt.id))
         lines += _commands(*map(pasted, remedies))
     lines += _more(len(problems) - most, "prompt")
+    if batch or len(results) == 1:
+        lines += _in_bulk(batch or results[0].run, [it[1] for it in problems], len(problems) <= most)
     going_on = [r for r in results if r.state != "failed" or len(results) == 1]
     closing = [it for r in results for it in r.remedies if it.about == "run"]
     if len(results) == 1 and closing and closing[0].does:
@@ -184,6 +187,20 @@ def advice(
     if len(results) == 1 and results[0].reason.startswith("rolled back"):
         lines += [[], ["See why it was rolled back: ", (command("log", results[0].run), "bold")]]
     return lines
+
+
+def _in_bulk(target: str, prompts: Iterable[Prompt | None], all_shown: bool) -> Iterator[Line]:
+    by_step: dict[str, list[Prompt]] = {}
+    for prompt in prompts:
+        if prompt is not None and prompt.kind in GATES:
+            by_step.setdefault(written_id(prompt.id), []).append(prompt)
+    for step, gates in by_step.items():
+        if len(gates) > 1:
+            reply = ["--yes"] if gates[0].kind == "confirm" else ["--text", "ANSWER"]
+            seen = ["--digest", short(joint_digest(gates))] * all_shown
+            lead = f"To {'see and ' * (not all_shown)}answer all {len(gates):,} of {step}: "
+            yield []
+            yield [lead, (command("answer", target, step, *reply, *seen), "bold")]
 
 
 def _problems(result: RunResult, alone: bool) -> Iterator[tuple[str, Prompt | None, list[Remedy]]]:

@@ -23,12 +23,12 @@ def agreed(project: Project, run: str, force: bool) -> bool:
         if not (found.first or found.undone or not project.watch(run).ended):
             return True  # it would change nothing
         screen.show(_lines(shown := found, project.preview_undo(run) if force else found))
-        if not asyncio.run(_yes(screen, f"Undo {run}?")):
+        if not asyncio.run(yes(screen, f"Undo {run}?")):
             return False
     return True
 
 
-async def _yes(screen: Screen, question: str) -> bool:
+async def yes(screen: Screen, question: str) -> bool:
     while (text := await screen.ask((question, "bold"), " [y]es [n]o:")) is not None:
         if (value := (BOOLEANS | {"y": True, "n": False}).get(text.lower())) is not None:
             return value

@@ -36,8 +36,10 @@ def spelt(time: float) -> str:
 
 
 def wake_at(run: Run) -> float | None:
-    """When the run next has something to do by itself. After a signal, that time has passed."""
-    if run.ended:
+    """When the run next has something to do by itself. After a signal or an answer, that time has passed."""
+    if run.stop is not None and run.stop.ready:
+        return run.stop.at
+    if run.stop is not None and run.stop.state != "waiting":
         return None
     times = [gate.due for node in run.attention if (gate := node.open_gate) and gate.due]
     for node in run.steps():

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from foreplan import settings
-from foreplan.core.protocols import Approver, Executor, Planner
+from foreplan.core.protocols import Approver, Executor, Planner, Prompt
 from foreplan.core.steering import UNKNOWN
 from foreplan.core.views import RunResult
 from foreplan.plan.model import Json, Role
@@ -143,6 +143,20 @@ class Project(ShippingMethods):
         With the prompt's `digest`, refuses if the arguments are no longer those that were shown.
         """
         steering.answer(self._components, run, id, value, by, digest)
+
+    def gates(self, run: str, step: str) -> list[Prompt]:
+        """A step's open gates, over its items. Given a batch, such as "batch/3", over all its rows."""
+        from foreplan.project import gates
+
+        return gates.open_gates(self._components, run, step)
+
+    def answer_all(
+        self, gates: Sequence[Prompt], value: bool | str, *, by: str | None = None
+    ) -> list[Prompt]:
+        """Give each one answer, in one transaction. Leaves out any that has changed, and gives the rest."""
+        from foreplan.project.gates import answer_all
+
+        return answer_all(self._components, gates, value, by)
 
     def signal(self, run: str, name: str, data: Json = None, *, by: str | None = None) -> bool:
         """End the waits for this name, now or when they begin. A run that is not live goes on when resumed.

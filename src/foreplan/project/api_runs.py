@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from foreplan.project.documents import Given
     from foreplan.project.launch import Launch
     from foreplan.project.naming import Request
-    from foreplan.views.batches import BatchResult
+    from foreplan.views.batches import BatchResult, RowResult
 
 
 class RunMethods(PlanMethods):
@@ -155,6 +155,28 @@ class RunMethods(PlanMethods):
         from foreplan.project import batches
 
         return await batches.resume_all(self._components, runs, watch)
+
+    def resume_forever(self, stopped: Callable[[RowResult], None] | None = None) -> None:
+        """As `resume_all`, but stays, and resumes each run when its time, signal or answer comes.
+
+        It also takes up runs whose process has died. `stopped` is told how each ended, or why it waits.
+        """
+        wait_for(self.aresume_forever(stopped))
+
+    async def aresume_forever(self, stopped: Callable[[RowResult], None] | None = None) -> None:
+        """Cancelling interrupts its runs, and leaves them to any other watcher."""
+        from foreplan.project.watcher import Watcher
+
+        await Watcher(self._components, stopped).watch()
+
+    def due(self) -> AsyncIterator[str]:
+        """Each run's id when its time, signal or answer comes, for a caller that resumes runs itself.
+
+        It never ends. A run that stays as it is comes again, at longer and longer intervals.
+        """
+        from foreplan.project import waking
+
+        return waking.wakeful(self._components.journal, recover=False)
 
     def cancel_batch(self, batch: str, why: str = "", *, by: str | None = None) -> BatchResult:
         """Drop the rows that have yet to start, and cancel the batch's unfinished runs."""

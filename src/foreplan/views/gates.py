@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Node
+from foreplan.core.protocols import Prompt
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask, shown
 from foreplan.views.wording import as_text, shortened
 
 MOST_EVIDENCE, LONGEST_OUTPUT = 20, 2000  # a notification has to fit in a chat message or a mail
+GATES = ("confirm", "ask", "question")  # the kinds of prompt that may be answered in bulk
+
+
+def written_id(id: str) -> str:
+    """A step's id without the key of any item: `fee` for `fee.A1`."""
+    return re.sub(r"\.[^/]*", "", id)
+
+
+def joint_digest(gates: Iterable[Prompt]) -> str:
+    """By which a person says that they have seen just these gates."""
+    return fingerprint(sorted([gate.run, gate.id, gate.digest or ""] for gate in gates))
 
 
 @dataclass(frozen=True)

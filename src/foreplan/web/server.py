@@ -150,9 +150,11 @@ async def serve(
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             asyncio.get_running_loop().add_signal_handler(number, stop)
     ready(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
+    waking = asyncio.create_task(state.resume_when_due())
     try:
         await server.serve([listener])
     finally:
+        waking.cancel()
         if not state.closing:
             state.stop()
         await state.close()

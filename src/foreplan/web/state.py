@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from foreplan import Launch, Project, RunResult
@@ -15,6 +15,7 @@ from foreplan.plan.secrets import mask
 from foreplan.web.reloader import Reloader
 
 _T = TypeVar("_T")
+MOST_WOKEN = 64  # runs that are open at once, before others that are due must wait
 
 
 class ServerState:
@@ -98,6 +99,14 @@ class ServerState:
         except ForeplanError as error:
             self.faults[id] = self.explain(error)  # an answer's form is gone before it could say so
             raise
+
+    async def resume_when_due(self) -> None:
+        async for id in self.latest.due():
+            while len(self.driving) >= MOST_WOKEN:
+                await asyncio.wait([task for task, _ in self.driving.values()], return_when="FIRST_COMPLETED")
+            if id not in self.driving:
+                with suppress(ForeplanError):  # the run's page says why
+                    await self.resume(id)
 
     def explain(self, error: BaseException) -> str:
         text = self.latest.redact(str(error) or type(error).__name__)

@@ -1,12 +1,13 @@
 """The commands `run` and `resume`."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from foreplan import BatchResult, Document, Project, RunResult
+from foreplan import BatchResult, Document, Project, RowResult, RunResult
 from foreplan.cli import batches, implied, output, results
 from foreplan.cli.commands import AsJson, By, Env, ImpliedRun, Lanes, Model, PlanFile
 from foreplan.cli.common import announce, known, open_project, parse_inputs, run_id
@@ -74,6 +75,9 @@ def run(
 def resume(
     *ids: Annotated[str, Parameter(name="RUN", help="The runs' ids.")],
     all: Annotated[bool, Parameter(help="Every run that can go on, and is not running elsewhere.")] = False,
+    watch: Annotated[
+        bool, Parameter(help="With --all: stay, and resume each run when its time, signal or answer comes.")
+    ] = False,
     lanes: Lanes = None,
     model: Model = None,
     json: AsJson = False,
@@ -81,7 +85,12 @@ def resume(
     """Go on with runs that have not ended."""
     if ids and all:
         raise ForeplanError("--all cannot go with a run's id\n  To list them: foreplan status")
+    if watch and (json or not all):
+        fault = "never ends, so it has no JSON document to print" if json else "needs --all"
+        raise ForeplanError(f"--watch {fault}\n  Write: foreplan resume --all --watch")
     with open_project(model=model, lanes=lanes) as project:
+        if watch:
+            return _watch(project)
         names = list(dict.fromkeys(run_id(project, id) for id in ids))
         if not (names or all):
             names = [implied.open_run(project, None)]
@@ -124,6 +133,23 @@ def covered_by_yes(project: Project, document: Document) -> bool:
     if project.approval(document).state != "approved":
         tell(("--yes does not cover a plan that was made from a pull request: read it first.", "yellow"))
     return False
+
+
+def _watch(project: Project) -> int:
+    driver = Driver(project, quiet=True)
+    driver.progress.named = True
+
+    def stopped(row: RowResult) -> None:
+        if row.result is None:
+            driver.screen.print(("✗ ", "red"), row.error or "")
+        else:
+            reason = row.result.reason.partition("\n")[0]
+            driver.screen.print((f"{row.run}: {row.result.state}", "bold"), reason and f": {reason}")
+
+    tell("Resuming each run when its time, signal or answer comes. Ctrl-C stops.")
+    with suppress(KeyboardInterrupt):
+        driver.drive(project.aresume_forever(stopped))
+    return output.INTERRUPTED
 
 
 def consent(

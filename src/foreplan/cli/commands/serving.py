@@ -18,7 +18,7 @@ def serve(
     """Review plans and follow runs in a browser.
 
     Prints the page's address. Whoever has the token in it can approve and run plans as you.
-    Ctrl-C stops the server and interrupts the runs that it started.
+    Runs go on when their time, signal or answer comes. Ctrl-C stops the server and interrupts its runs.
     """
     from foreplan.web import server
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from foreplan import Project, RunResult
+from foreplan import Project, Prompt, RunResult
 from foreplan.cli import implied, output, results
 from foreplan.cli.commands import AsJson, By, ImpliedRun, Model
 from foreplan.cli.common import announce, is_live, open_project
@@ -14,6 +14,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.values import loads
 from foreplan.plan.words import listing
+from foreplan.views.gates import written_id
 from foreplan.views.wording import command, count
 
 FirstWord = Annotated[str, Parameter(help="The run's id. Leave it out if only one can be meant.")]
@@ -34,18 +35,55 @@ def answer(
     by: By = None,
     json: AsJson = False,
 ) -> None:
-    """Answer a confirmation, an ask or a question."""
+    """Answer a confirmation, an ask or a question.
+
+    Given a step with for_each, or a batch such as batch/3, it shows all that step's open gates, and answers
+    just those. On a terminal it asks first, unless given --digest.
+    """
     _one_of({"--yes": yes, "--no": no, "--text": text is not None})
     value = yes if text is None else text
     with open_project() as project:
         given, id = implied.with_step(project, run, id, "answer needs ID")
-        run = implied.open_run(project, given, lambda it: any(prompt.id == id for prompt in it.prompts))
-        prompt = next((prompt for prompt in project.status(run).prompts if prompt.id == id), None)
+        batch = given if given and re.fullmatch(r"batch/\d+", given) else None
+        run = batch or implied.open_run(
+            project, given, lambda it: any(id in (prompt.id, written_id(prompt.id)) for prompt in it.prompts)
+        )
+        prompt = None if batch else next((it for it in project.status(run).prompts if it.id == id), None)
+        if prompt is None and ((gates := project.gates(run, id)) or batch):
+            _answer_all(project, run, id, gates, value, digest, by, json)
+            return
         project.answer(run, id, value, by=by, digest=prompt.digest if prompt and digest is None else digest)
         said = project.redact(text) if text is not None else "yes" if yes else "no"
         say(("✓ ", "green"), f"Answered {id}: {said}")
         say_all(results.arguments(prompt) if prompt else [])
         _onward(project, project.status(run), json)
+
+
+def _answer_all(
+    project: Project,
+    target: str,
+    id: str,
+    gates: list[Prompt],
+    value: bool | str,
+    digest: str | None,
+    by: str | None,
+    json: bool,
+) -> None:
+    from foreplan.cli import bulk
+
+    if not gates:
+        raise ForeplanError(
+            f'no run of {target} awaits an answer to "{id}"\n  To see what does: foreplan status'
+        )
+    answered = bulk.answer(project, gates, value, digest, by)
+    if not target.startswith("batch/"):
+        _onward(project, project.status(target), json)
+        return
+    say("\nGo on with: ", (command("resume", "--all"), "bold"))
+    if json:
+        emit(
+            {"batch": target, "answered": [{"run": it.run, "id": it.id, "args": it.args} for it in answered]}
+        )
 
 
 def signal(

@@ -120,21 +120,23 @@ def _hold_back(
             entry.result = why(naming.fresh(components.journal, identity.family))
 
 
-async def resume_all(components: Components, ids: Sequence[str] | None, watch: Watch | None) -> BatchResult:
-    """The given runs, or else every run and batch that can go on and that no other process has."""
+async def resume_all(
+    components: Components, ids: Sequence[str] | None, watch: Watch | None, only: str | None = None
+) -> BatchResult:
+    """The given runs, or else `only` one batch, or else all that can go on and that no other process has."""
     journal, result = components.journal, BatchResult()
     passes: list[tuple[_Pass, list[RowResult]]] = []
     owned = []
     try:
         for found in journal.open_batches() if ids is None else ():
-            if ownership := journal.own(found.id):
+            if only in (None, found.id) and (ownership := journal.own(found.id)):
                 owned.append(ownership)
                 if (batch := journal.batch(found.id)) and batch.open:  # it may have been finished meanwhile
                     one = _Pass(components, batch, None, result, watch)
                     passes.append((one, [RowResult(line=row.line, run=row.run) for row in one.rows]))
         in_batches = {entry.run for _, entries in passes for entry in entries}
         if ids is None:
-            unfinished = journal.runs(unfinished=True)
+            unfinished = [] if only else journal.runs(unfinished=True)
             loose = [RowResult(run=id) for id in unfinished if id not in in_batches and not journal.live(id)]
         else:
             loose = [RowResult(run=components.find(id).id) for id in dict.fromkeys(ids)]

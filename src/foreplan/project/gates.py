@@ -1,0 +1,47 @@
+"""The open gates of one step, over its items or a batch's rows, and one answer to them all."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from foreplan.core import prompts, steering
+from foreplan.core.protocols import Prompt
+from foreplan.errors import ForeplanError
+from foreplan.plan.words import clip
+from foreplan.project.components import Components
+from foreplan.views.gates import GATES, written_id
+
+
+def open_gates(components: Components, target: str, step: str) -> list[Prompt]:
+    journal = components.journal
+    if journal.batch(target):
+        ids = dict.fromkeys(row.run for row in journal.batch_rows(target) if row.run)
+        found = [prompt for id in ids if (summary := journal.summary(id)) for prompt in summary.prompts]
+    elif target.startswith("batch/"):
+        raise ForeplanError(f'there is no batch "{clip(target)}"\n  The command that ran its rows names it.')
+    else:
+        found = prompts.open(components.find(target), time.time())
+    return [it for it in found if it.kind in GATES and step in (it.id, written_id(it.id))]
+
+
+def answer_all(
+    components: Components, gates: Sequence[Prompt], value: bool | str, by: str | None
+) -> list[Prompt]:
+    if not isinstance(value, bool | str):
+        raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
+    by, sealed, answered = components.person(by), components.secrets.seal(value), []
+    runs = {id: components.find(id) for id in dict.fromkeys(gate.run for gate in gates)}
+    with components.journal.transaction():
+        for run in runs.values():
+            components.journal.catch_up(run)
+        for gate in gates:
+            run, now = runs[gate.run], time.time()
+            current, node = prompts.answerable(run, gate.id), run.nodes.get(gate.id)
+            same = current and (current.digest, current.args) == (gate.digest, gate.args)
+            if same and not (node and prompts.expired(node, now)):
+                emit = partial(components.journal.append, run)
+                steering.answer(run, emit, gate.id, sealed, by, now, gate.digest)
+                answered.append(gate)
+    return answered

@@ -1,0 +1,80 @@
+"""Finds the runs that can go on, for as long as it is asked to. An idle look is one indexed query."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterator
+from typing import NamedTuple
+
+from foreplan.errors import ForeplanError
+from foreplan.journal.store import Store
+
+LOOK = 0.25  # seconds between looks for runs that are due
+SWEEP = 1.0  # likewise for those whose process has died, which no commit announces
+LONGEST_PAUSE = 60.0  # before a run that did not go on is offered again
+
+
+class _Offer(NamedTuple):
+    wake_at: float | None
+    pause: float
+    again: float
+
+
+async def wakeful(journal: Store, *, recover: bool) -> AsyncIterator[str]:
+    """The id of each run whose time, signal or answer has come.
+
+    With `recover`, first all that is unfinished, and then also the runs and batches whose process has died.
+    """
+    lookout, trouble = _Lookout(journal, recover), ""
+    while True:
+        try:
+            for id in lookout.look():
+                yield id
+            trouble = ""
+        except ForeplanError as error:  # a database that is down may come back
+            if trouble != (trouble := str(error)):
+                logging.getLogger("foreplan").warning("%s\n  Still watching.", trouble)
+        await asyncio.sleep(LOOK)
+
+
+class _Lookout:
+    def __init__(self, journal: Store, recover: bool) -> None:
+        self._journal, self._recover, self._begun = journal, recover, False
+        self._offers: dict[str, _Offer] = {}
+        self._sweep = 0.0
+
+    def look(self) -> Iterator[str]:
+        journal = self._journal
+        found = journal.due(time.time())
+        if time.monotonic() < self._sweep:
+            found = [id for id in found if id not in self._offers]
+        else:
+            if self._recover:
+                found += [*journal.abandoned(), *(batch.id for batch in journal.open_batches())]
+                found += () if self._begun else journal.runs(unfinished=True)
+            self._offers = {id: self._offers[id] for id in found if id in self._offers}
+            self._sweep = time.monotonic() + SWEEP
+        yield from filter(self._offer, dict.fromkeys(found))
+        self._begun = True
+
+    def _offer(self, id: str) -> bool:
+        """What was offered and has not moved, as when a variable is missing, is offered less and less."""
+        journal, now, last = self._journal, time.monotonic(), self._offers.get(id)
+        if journal.live(id):
+            return False
+        wake_at = summary.wake_at if journal.stopped_as(id) and (summary := journal.summary(id)) else None
+        if last is None or last.wake_at != wake_at:
+            pause = SWEEP
+        elif now < last.again:
+            return False
+        else:
+            pause = min(last.pause * 2, LONGEST_PAUSE)
+        self._offers[id] = _Offer(wake_at, pause, now + pause)
+        return not (self._begun and self._interrupted_batch(id))
+
+    def _interrupted_batch(self, id: str) -> bool:
+        journal = self._journal
+        rows = journal.batch_rows(id) if journal.family(id) is None else ()
+        return any(row.run and journal.stopped_as(row.run) == "interrupted" for row in rows)
