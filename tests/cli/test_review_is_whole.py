@@ -169,4 +169,4 @@ def test_files_are_shared_under_merge_and_resources_still_take_turns(
     review = project.show(plan(*steps, overlap=overlap))
     assert [(it.files, it.steps) for it in review.shared] == shared
     assert (len(review.collisions), review.prediction.seconds) == (turns, seconds)
-    assert ("Shared files a, b and c write NEWS.md" in printed(review)) == (overlap == "merge")
+    assert ("Shared a, b and c write NEWS.md" in printed(review)) == (overlap == "merge")

@@ -186,7 +186,7 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     yield from _guards(review)
     yield "Overlap", _given(("", plan.overlap == "merge" and "steps that write the same files run together"))
     yield from _calls_made(review)
-    yield "Shared files", ((f"{listing(it.steps)} write", it.files) for it in review.shared)
+    yield "Shared", ((f"{listing(it.steps)} write", it.files) for it in review.shared)
     yield "Take turns", ((f"{' and '.join(c.steps)} share", c.over) for c in review.collisions)
     if (prediction := review.prediction) is not None:
         path, guessed = prediction.critical_path, len(prediction.guessed)
