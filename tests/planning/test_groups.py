@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from foreplan.plan import graph
+from foreplan.plan import conditions, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.validate import validate
 from foreplan.planning.drafts import read_reply
@@ -93,13 +93,18 @@ def test_commands_and_paths_are_copied_as_they_are():
         ({"for_each": ["a b"], "steps": [SCREEN | {"run": "rm {{ item }}"}]}, "in `run`"),
         ({"for_each": ["a"], "steps": [SCREEN | {"args": {"who": "{{ item.id }}"}}]}, "in `args`"),
         ({"for_each": list(range(50_001)), "steps": [SCREEN, OFFER]}, "limit of 100,000 steps"),
-        (SCREEN | {"for_each": ["a"]}, "cannot have `id`"),
+        ({"id": "all", "for_each": ["a"], "steps": [SCREEN]}, "cannot have `id`"),
         (SCREEN, "outside any group"),
     ],
 )
 def test_a_faulty_group_is_sent_back(group, said):
     _, [problem] = read_reply(reply(group), None)
     assert problem.severity == "error" and problem.message.startswith("entry 2") and said in problem.message
+
+
+def test_a_list_on_one_step_is_that_steps_own_for_each():
+    items = [{"id": 'a"é', "n": 1.5}, {"id": "b", "n": None}]
+    assert conditions.evaluate(plan(SCREEN | {"for_each": items}).steps[1].for_each, {}) == items
 
 
 def test_a_group_in_a_revision_changes_no_step_that_exists():

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from foreplan.core.config import Config
 from foreplan.core.protocols import Place, PlanRequest, Trace
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
 from foreplan.plan.catalogue import Catalogue, Rule
+from foreplan.plan.cel.functions import FUNCTIONS, MACROS
 from foreplan.plan.model import Plan
 from foreplan.plan.validate import validate
 from foreplan.planning import prompts
@@ -159,6 +161,69 @@ print({Plan.from_dict(GOOD).to_markdown()!r} if repairing else {json.dumps(draft
 """
     agents = {"mine": {"command": [sys.executable, "-c", script]}}
     assert plan(config=Config(roles={"planner": "mine"}, agents=agents)).to_dict() == GOOD
+
+
+def scripted(folder, *replies):
+    """A command agent that gives these replies in turn, and keeps its briefs."""
+    script = f"""import pathlib, sys
+turn = len(list(pathlib.Path({str(folder)!r}).glob("brief*")))
+pathlib.Path({str(folder)!r}, f"brief{{turn}}").write_text(sys.stdin.read())
+print({[json.dumps(reply) for reply in replies]!r}[min(turn, {len(replies) - 1})])
+"""
+    agents = {"mine": {"command": [sys.executable, "-c", script]}}
+    return Config(
+        roles={"planner": "mine"}, agents=agents, policy=[Rule(tool="background_check", max_calls=9)]
+    )
+
+
+def test_a_command_agent_looks_things_up_by_its_reply_and_can_call_nothing_else(plan, tmp_path):
+    calls = [
+        {"id": "one", "tool": "get_candidate", "args": {"candidate": "17 hunter2-hunter2"}},
+        {
+            "tool": "get_candidate",
+            "for_each": "steps.one.name.split(' ')",
+            "args": {"candidate": "{{ item }}!"},
+        },
+        {"id": "bad", "tool": "get_candidate", "args": {"candidate": "{{ steps.one.age }}"}},
+        {"id": "unfit", "tool": "get_candidate"},
+        UNGATED,
+        SCREEN,
+    ]
+    assert plan(config=scripted(tmp_path, {"look_up": calls}, draft(MISTYPED), GOOD)).to_dict() == GOOD
+    first, second, repair = ((tmp_path / f"brief{turn}").read_text() for turn in range(3))
+    assert "You may call: get_candidate." in first and repair.startswith(second)
+    for found in ('"Number Number!"', '"Number 17!"', "bad -> not called", "get_candidate({}) -> failed"):
+        assert found in second
+    assert second.count("`tool` must be one of get_candidate") == 2 and "hunter2" not in second
+
+
+def test_looking_up_is_bounded(plan, tmp_path):
+    each = {
+        "tool": "get_candidate",
+        "for_each": list(map(str, range(60))),
+        "args": {"candidate": "{{ item }}"},
+    }
+    with pytest.raises(PlanError, match="no valid plan"):
+        plan(config=scripted(tmp_path, {"look_up": [each]}))
+    last = (tmp_path / "brief4").read_text()
+    assert last.count('-> {"name"') == 100 and "limit on looking up" in last and prompts.PLAN_NOW in last
+
+
+def test_a_plan_that_computes_repeats_and_waits_fits_the_schema_and_is_taken(plan, server):
+    usual = {"title": "t", "needs": [], "when": None, "effort": "1s"}
+    each = usual | {"for_each": "steps.pool", "max_items": 5}
+    reply = draft(
+        usual | {"id": "pool", "value": "[{'id': '17', 'pay': 9}]"},
+        each | SCREEN | {"args": {"candidate": "{{ item.id }}"}, "optional": True},
+        each | {"id": "hear", "wait": "3d", "signal": "ok-{{ item.id }}", "when": "failed('screen')"},
+        output="{{ steps.hear }}",
+    )
+    assert [step.times for step in plan(reply).steps] == [1, 5, 5]
+    jsonschema.validate(reply, server.requests[0].schema)
+
+
+def test_every_function_that_the_planner_is_told_of_exists():
+    assert set(re.findall(r"(\w+)\((?!default)", prompts.COMPUTING)) - {*FUNCTIONS, *MACROS} == {"failed"}
 
 
 @pytest.mark.parametrize("git", [True, False])

@@ -26,6 +26,7 @@ class BuiltinAgent:
     name: str
     settings: AgentConfig
     secrets: Collection[str] = ()
+    calls_tools = True  # other agents ignore a task's `tools`
 
     async def work(self, task: Task) -> str:
         # In a thread: the import takes a second or more, and other lanes must go on.

@@ -56,7 +56,8 @@ def keys_of(items: Sequence[Json]) -> list[str]:
 def _label(item: Json) -> str:
     if isinstance(item, dict):
         names = (*_NAMING, *(name for name in item if isinstance(name, str) and name.endswith("_id")))
-        item = next((item[name] for name in names if item.get(name) is not None), None)
+        words = (it for it in item.values() if isinstance(it, str))
+        item = next((item[name] for name in names if item.get(name) is not None), next(words, None))
     return "" if item is None or isinstance(item, dict | list) else values.text(item)
 
 

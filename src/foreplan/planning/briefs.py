@@ -26,9 +26,10 @@ def instructions(means: Means) -> str:
         actions[-1] += f" Roles allowed here: {', '.join(means.roles)}."
     work = [prompts.PROJECT_WORK] if means.files else []
     work += [prompts.AGENT_WORK] if means.roles else []
+    work += [prompts.FINDINGS] if set(means.roles) - {"planner"} else []
     work += [prompts.STREAMS] if "planner" in means.roles else []
     wiring = [prompts.WIRING] if means.tools else [prompts.WIRING, prompts.WIRING_FORMS]
-    parts = ([prompts.PURPOSE, *actions], wiring, [prompts.SAFEGUARDS], work)
+    parts = ([prompts.PURPOSE, *actions], wiring, [prompts.COMPUTING], [prompts.SAFEGUARDS], work)
     return "\n\n".join(map("\n".join, parts)).strip()
 
 

@@ -9,7 +9,7 @@ from foreplan.plan.format.files import read_data, read_text
 from foreplan.plan.model import ACTIONS, Json, Plan
 from foreplan.planning import groups
 
-OF_THE_ACTION = (*ACTIONS, "args", "effect", "undo", "probe", "owner")
+OF_THE_ACTION = (*ACTIONS, "args", "signal", "effect", "undo", "probe", "owner")
 LISTS_BY_ID = ("steps", "assumptions", "questions")
 
 

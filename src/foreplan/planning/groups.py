@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from foreplan.errors import Diagnostic
 from foreplan.plan import conditions, references
 from foreplan.plan.model import MAX_STEPS, Json
+from foreplan.plan.values import dumps
 
 FORM = '{"for_each": [TEXT, ...], "in_turn": true or false, "steps": [STEP, ...]}'
 _KEYS = ("for_each", "in_turn", "steps")
@@ -57,6 +58,8 @@ def _is_group(entry: dict[str, Json]) -> bool:
 
 def _paired(entry: dict[str, Json]) -> list[Json]:
     """The steps of a group whose items are known only at run time. Any other entry stays as it is."""
+    if isinstance(entry.get("for_each"), list) and "id" in entry and "steps" not in entry:
+        return [entry | {"for_each": dumps(entry["for_each"])}]  # one step, and JSON is CEL
     shared = {key: value for key, value in entry.items() if key not in ("steps", "in_turn")}
     late = isinstance(entry.get("for_each"), str) and shared.keys() <= {"for_each", "max_items"}
     if not late or "{{" in entry["for_each"] or entry.get("in_turn") or not _all(entry.get("steps"), dict):

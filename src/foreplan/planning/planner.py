@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from foreplan.agents.protocol import Agent, ReadTool, Task
@@ -14,7 +14,7 @@ from foreplan.plan.catalogue import ToolSpec
 from foreplan.plan.model import Plan, Section
 from foreplan.plan.validate import validate
 from foreplan.plan.values import REDACTED, dumps
-from foreplan.planning import briefs, prompts, survey
+from foreplan.planning import briefs, lookups, prompts, survey
 from foreplan.planning.drafts import read_reply
 from foreplan.planning.losses import Loss, losses
 from foreplan.planning.schema import reply_schema
@@ -34,11 +34,13 @@ class AgentPlanner:
 
     async def plan(self, request: PlanRequest) -> Plan:
         agent = self._roster.agent("planner", request.step.owner if request.step else None)
-        first = task = await self._task(request)
+        task = await self._task(request)
+        ask = self._asker(agent, task, request)
+        repair: dict[str, str] = {}
         drafts: list[Plan] = []
         reply = None
         for number in range(1, DRAFTS + 1):
-            earlier, reply = reply, await _ask(agent, task)
+            earlier, reply = reply, await ask(repair)
             last = number == DRAFTS or reply == earlier  # asked the same again, it would say the same
             plan, problems = read_reply(reply, request.base)
             lost: dict[str, Loss] = {}
@@ -59,13 +61,39 @@ class AgentPlanner:
             if last:
                 break
             repair = {"Your reply": reply, "Its problems": f"{survey.cut(report, 6000)}\n\n{prompts.REPAIR}"}
-            task = replace(first, prompt=f"{first.prompt}\n\n{briefs.render(repair)}")
         summary = Diagnostic(
             code="planner",
             message=f"the planner ({agent.name}) wrote no valid plan in {number} tries",
             remedy="Reword the request, name a stronger planner, or write the plan by hand.",
         )
         raise PlanError([*(replace(error, path=None, line=None) for error in errors), summary])
+
+    def _asker(
+        self, agent: Agent, task: Task, request: PlanRequest
+    ) -> Callable[[dict[str, str]], Awaitable[str]]:
+        """Gives a draft for the task and these further sections, after any look-ups that are asked for."""
+        found = None
+        if task.tools and not getattr(agent, "calls_tools", False):
+            [lent] = task.tools
+            names = lent.spec.parameters["properties"]["tool"]["enum"]
+            found = lookups.LookUps(
+                names, lambda tool, args: lent.call({"tool": tool, "args": args}), request.trace.redact
+            )
+
+        async def ask(sections: dict[str, str]) -> str:
+            while True:
+                more = briefs.render((found.section() if found else {}) | sections)
+                reply = await _ask(agent, replace(task, prompt=f"{task.prompt}\n\n{more}") if more else task)
+                if (
+                    found is None
+                    or found.rounds >= lookups.ROUNDS
+                    or (calls := lookups.wanted(reply)) is None
+                ):
+                    return reply
+                request.trace.log("Looking up what the planner has asked for")
+                await found.make(calls)
+
+        return ask
 
     async def _task(self, request: PlanRequest) -> Task:
         means = survey.Means.of(request.catalogue)

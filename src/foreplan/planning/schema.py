@@ -14,8 +14,11 @@ MAX_TYPED_TOOLS = 24  # beyond this, a variant for each tool costs more than it 
 
 TEXT = {"type": "string"}
 ID = {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,40}$"}
-REFERENCE = {"type": "string", "pattern": '^[{][{] (item|(steps|inputs|answers)[.][^ {}"]+) [}][}]$'}
-CONDITION = {"type": "string", "pattern": '^([!(]*((size|has)[(])?(steps|inputs|answers)[^"\\\\]+)?$'}
+REFERENCE = {"type": "string", "pattern": '^[{][{] (item|(item|steps|inputs|answers)[.][^ {}"]+) [}][}]$'}
+CONDITION = {
+    "type": "string",
+    "pattern": '^([!(]*((size|has)[(])?(steps|inputs|answers|item|failed)[^"\\\\]+)?$',
+}
 # What every tool's variant would otherwise repeat.
 PARTS: dict[str, Json] = {
     "id": ID,
@@ -60,8 +63,9 @@ def reply_schema(means: Means, *, revision: bool, longest_list: int = 0) -> dict
     # Required, or a small model that has to choose among optional fields fills in one after another.
     usual = {"needs": _part("ids"), "when": {"anyOf": [CONDITION, {"type": "null"}]}, "effort": TEXT}
     rare = {"after": _part("ids"), "expect": _part("texts"), "confirm": {"type": "boolean"}}
-    rare |= {"always": {"type": "boolean"}, "uses": _part("texts")}
+    rare |= {"always": {"type": "boolean"}, "optional": {"type": "boolean"}, "uses": _part("texts")}
     rare |= {"timeout": TEXT, "retries": {"type": "integer"}}
+    rare |= {"for_each": TEXT, "max_items": {"type": "integer"}}
     returns = {"returns": {"type": "object"}}
 
     def step(action: dict[str, Json], **more: Json) -> Json:
@@ -91,6 +95,7 @@ def reply_schema(means: Means, *, revision: bool, longest_list: int = 0) -> dict
         steps.append(step({"run": TEXT}, args={"type": "object"}, **safety, **files, **returns))
     if means.ask:
         steps.append(step({"ask": TEXT}, args={"type": "object"}, owner=TEXT, **returns))
+    steps += [step({"value": TEXT}), step({"wait": TEXT}, signal=TEXT)]
 
     items = _list({"type": ["string", "number"]}, max(MAX_ITEMS, longest_list)) | {"minItems": 1}
     inner = _list({"anyOf": steps}, MAX_STEPS) | {"minItems": 1}
@@ -98,6 +103,7 @@ def reply_schema(means: Means, *, revision: bool, longest_list: int = 0) -> dict
     body = _list({"anyOf": [*steps, group]}, MAX_STEPS)
     kind = {**TEXT, "enum": ["string", "number", "boolean", "json"]}
     rest = {
+        "output": TEXT,
         "on_failure": {**TEXT, "enum": ["replan", "stop", "undo"]},
         **({"overlap": {**TEXT, "enum": ["hold", "merge"]}} if means.files else {}),
         "inputs": _list(_object({"name": _part("id")}, description=TEXT, type=kind, default={})),

@@ -18,6 +18,7 @@ from foreplan.workspace.detect import guess
 
 TREE_SIZE = 4000  # characters; with the rest, a small project fits a context of 8k tokens
 HEAD_SIZE = 1500
+LONG_RESULT = 200
 GUIDES = ("readme.md", "readme.rst", "readme.txt", "readme", "agents.md", "claude.md")
 
 
@@ -51,7 +52,7 @@ def cut(text: str, size: int) -> str:
     return f"{text[: size // 2]} [... {len(text) - size} characters left out ...] {text[-(size // 2) :]}"
 
 
-def plain(schema: Json, root: Json = None, depth: int = 6) -> dict[str, Json]:
+def plain(schema: Json, root: Json = None, depth: int = 8) -> dict[str, Json]:
     """A schema's bare shape, with its definitions inlined, so that it can stand inside another."""
     root = root or schema
     if not isinstance(schema, dict) or depth == 0:
@@ -67,7 +68,8 @@ def plain(schema: Json, root: Json = None, depth: int = 6) -> dict[str, Json]:
     if schema.get("type") == "array":
         shape["items"] = plain(schema.get("items"), root, depth - 1)
     if "additionalProperties" in schema:
-        shape["additionalProperties"] = schema["additionalProperties"] is not False
+        others = schema["additionalProperties"]
+        shape["additionalProperties"] = plain(others, root, depth - 1) or others is not False
     return shape
 
 
@@ -78,6 +80,8 @@ def _type(shape: Json) -> str:
         return " | ".join(map(_type, shape["anyOf"]))
     if shape.get("properties"):
         return f"{{{_fields(shape)}}}"
+    if isinstance(shape.get("additionalProperties"), dict):
+        return f"{{KEY: {_type(shape['additionalProperties'])}}}"
     if "items" in shape:
         return f"[{_type(shape['items'])}]"
     kind = shape.get("type", "any")
@@ -91,8 +95,11 @@ def _fields(shape: Json) -> str:
     )
 
 
-def signature(tool: ToolSpec) -> str:
+def signature(tool: ToolSpec, spelt: dict[str, str] | None = None) -> str:
+    """`spelt` has the long results that earlier signatures have given, each with its tool."""
     result = _type(plain(tool.returns)) if tool.returns else "null"
+    if spelt is not None and len(result) > LONG_RESULT and spelt.setdefault(result, tool.name) != tool.name:
+        result = f"the same as {spelt[result]}"
     notes = [
         f"{name}: {value['description']}"
         for name, value in tool.parameters.get("properties", {}).items()
@@ -141,10 +148,10 @@ def of_files(folder: Path, redact: Callable[[str], str]) -> dict[str, str]:
 
 def of_catalogue(catalogue: Catalogue, means: Means) -> dict[str, str]:
     """Sections about the tools, the policy and the agents, by heading."""
-    offered = {tool.name for tool in means.tools}
+    offered, spelt = {tool.name for tool in means.tools}, dict[str, str]()
     return {
         "Agents that may own a step": ", ".join(means.owners) if means.roles else "",
-        "Tools": "\n".join(f"- {signature(tool)}" for tool in means.tools),
+        "Tools": "\n".join(f"- {signature(tool, spelt)}" for tool in means.tools),
         "Policy": "\n".join(
             _rule(rule, catalogue) for rule in catalogue.rules if any(map(rule.governs, offered))
         ),
