@@ -258,6 +258,9 @@ def test_after_a_merge_only_the_new_work_is_shipped(team, how):
     commit(clone, {}, "Merged")
     commit(clone, {"app.txt": "one\nchanged since\nthree\n"})
     git(clone, "push", "-q", "origin", "HEAD:main")
+    assert team.project.unmerged() == ["work"]
+    team.git("pull", "-q")
+    assert team.project.unmerged() == []
     assert team.project.ship("work").state == "merged"
     team.git("branch", "-D", BRANCH)
     later = team.follow(adds("b"))

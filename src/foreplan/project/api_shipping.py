@@ -59,10 +59,10 @@ class ShippingMethods(RunMethods):
         return await followups.draft(self._components, run, goal, from_pr, progress)
 
     def unmerged(self) -> list[str]:
-        """The latest run of each of Foreplan's branches that HEAD does not hold."""
-        from foreplan.project import branches
+        """The latest run of each of Foreplan's branches whose work HEAD lacks."""
+        from foreplan.project import shipping
 
-        return branches.unmerged(self._components)
+        return shipping.unmerged(self._components)
 
     def from_pull_request(self, plan: Given) -> bool:
         """Whether a plan was made from a pull request's comments or checks. Never approve one unread."""

@@ -28,14 +28,6 @@ def name_of(components: Components, run: str, verb: str) -> str:
     return opened.branch
 
 
-def unmerged(components: Components) -> list[str]:
-    if components.workspace.head() is None:
-        return []
-    options = ("--format=%(refname:lstrip=2)", "--no-merged=HEAD", "--sort=-committerdate")
-    names = components.workspace.repository.git("for-each-ref", *options, "refs/heads/foreplan/").split()
-    return [ids[-1] for name in names if (ids := components.journal.runs_on(name))]
-
-
 def own(components: Components, branch: str, but: str | None = None) -> Ownership:
     """`but` is a run that the caller owns."""
     journal = components.journal

@@ -70,6 +70,20 @@ async def catch_up(components: Components, name: str, progress: Progress) -> Non
         lock.release()
 
 
+def unmerged(components: Components) -> list[str]:
+    if (head := components.workspace.head()) is None:
+        return []
+    repository, journal, found = components.workspace.repository, components.journal, []
+    options = ("--format=%(refname:lstrip=2)", f"--no-merged={head}", "--sort=-committerdate")
+    for name in repository.git("for-each-ref", *options, "refs/heads/foreplan/").split():
+        if runs := [components.find(id) for id in journal.runs_on(name)]:
+            record, work = journal.branch(name), {commit for run in runs for commit in landed(run)}
+            history, left = History(repository, record, runs, work), work.difference(record.merged)
+            if left and left - history.newly_merged(head):  # which sees through a squash
+                found.append(runs[-1].id)
+    return found
+
+
 def _finished(components: Components, runs: list[Run]) -> list[Run]:
     """The runs that have a part in the branch. The last must be done, and may have finished another's job."""
     runs = [run for run in runs if landed(run) or not run.ended or (run.stop and run.stop.state == "done")]
