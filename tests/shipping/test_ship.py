@@ -91,13 +91,27 @@ def test_a_resolution_changes_only_conflicted_files_and_is_shown(team):
     assert shipment.usage.calls == 3
 
 
-def test_an_unresolved_conflict_leaves_the_branch_as_it_was(team):
+def test_an_unresolved_conflict_leaves_the_branch_to_be_rebased_by_hand(team):
+    team.add_remote()
     team.run(EDIT)
-    commit(team.folder, {"app.txt": "one\ntheirs\nthree\n"})
+    team.project.ship("work")
+    main = team.push_as_colleague({"app.txt": "one\ntheirs\nthree\n"})
     team.script(**{"resolve-conflicts": "echo BLOCKED: they contradict each other"})
     before, shipment = team.git("rev-parse", BRANCH), team.project.ship("work")
     assert shipment.state == "failed" and "they contradict each other" in shipment.reason
     assert team.git("rev-parse", BRANCH) == before
+    mend = "echo both >app.txt && git add app.txt && GIT_EDITOR=true git rebase --continue && git switch main"
+    subprocess.run(f"{shipment.remedies[1]}; {mend}", shell=True, check=True, cwd=team.folder)
+    assert subjects(team.project.ship("work")) == ["Do edit"] and len(team.calls()) == 1
+    assert team.git("show", f"{team.on_remote()}:app.txt") == "both"
+    assert team.git("rev-parse", f"{team.on_remote()}^") == main
+
+
+def test_flags_have_what_an_agent_left_undone_and_nothing_of_the_users_files(team):
+    team.script(a=f"echo a >a.txt; touch '{team.folder}/diary.txt'; echo 'NOT DONE: the French text'")
+    team.run({"id": "a", "role": "executor", "instructions": "Write it", "writes": ["a.txt"]})
+    assert any("diary.txt" in note for note in team.project.status("work").notes)
+    assert team.project.ship("work").flags == ["Step a is not complete, its agent says: the French text"]
 
 
 def test_entries_stay_under_unreleased_when_main_cuts_a_release(make_team):
@@ -134,6 +148,9 @@ def test_the_reviewer_judges_the_acceptance_on_the_new_commit(team):
     shipment = team.project.ship("work")
     assert shipment.state == "failed" and "Vetoed" in shipment.reason
     assert "+++ b/a.txt" in team.brief("reviewer") and "of main" not in team.brief("reviewer")
+    team.script(reviewer="exit 9")
+    shipment = team.project.ship("work")
+    assert "gave no verdict" in shipment.reason and shipment.remedies == ["foreplan ship work"]
 
 
 def test_only_a_person_or_its_own_plan_excuses_a_check(team):

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Node
-from foreplan.core.protocols import Attempt, Code
+from foreplan.core.protocols import Attempt, Code, Outcome
 from foreplan.core.state import Run
 from foreplan.delivery.context import Context, Stopped
 from foreplan.delivery.history import landed
+from foreplan.engine.briefing import brief
 from foreplan.errors import ForeplanError
 from foreplan.executors.candidates import Rejected
 from foreplan.executors.checks import Checker
@@ -117,7 +118,18 @@ class Checks:
         context.announce("Having the reviewer judge the acceptance")
         step = Step.model_construct(id=ACCEPTANCE, title="Check the whole result", accept=texts)
         code = Code(branch=context.record.name, candidate=commit, base=base)
-        outcome = await context.judge(replace(self._attempt(step, criteria[0]), code=code, phase="review"))
+        run, node = criteria[0].run, criteria[0].node
+        assert node is not None
+        attempt = replace(self._attempt(step, criteria[0]), code=code, phase="review")
+        brief(run, node, attempt)  # as its first review was, but for the evidence, which is this commit's
+        passed = [(it.check, "") for it in verdicts if it.ok]
+        briefing = replace(attempt.briefing, passed=passed, findings="")
+        try:
+            outcome = await context.judge(replace(attempt, briefing=briefing, feedback=""))
+        except Exception as error:
+            outcome = Outcome.of(error)
+        if outcome.result not in ("ok", "rejected"):
+            raise Stopped(f"the reviewer gave no verdict: {outcome.reason}")
         verdicts += (CheckVerdict(text, outcome.result == "ok", mask(outcome.reason)) for text in texts)
         if outcome.result != "ok":
             raise Stopped(outcome.reason, f"meet the acceptance: {'; '.join(texts)}")
@@ -125,7 +137,7 @@ class Checks:
     def _attempt(self, step: Step, check: _Check) -> Attempt:
         stream = check.node.stream if check.node else check.run.root
         attempt = self._context.attempt(step, check.run, stream.plan)
-        return replace(attempt, phase="verify", answers=stream.answers)
+        return replace(attempt, phase="verify")
 
     def _args(self, run: Run, node: Node) -> dict[str, Json]:
         reveal, stream = self._context.secrets.reveal, node.stream

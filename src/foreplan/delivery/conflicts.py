@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Attempt, Outcome
-from foreplan.delivery.context import Context, Stopped
+from foreplan.delivery.context import Context, Unresolved
 from foreplan.executors.brief import fenced
 from foreplan.journal.branches import Resolution
 from foreplan.plan.model import DEFAULT_RETRIES, Step
@@ -24,7 +24,7 @@ The plan's work is being brought up to date with what others have committed mean
 Where a file has conflict markers, the first side is what others committed and the second is the plan's. A \
 file without markers was deleted or renamed on one side, or is binary, or is a changelog whose new entries \
 belong with the unreleased changes. Resolve each conflict so that both changes work, and remove the \
-markers. Do not add anything else.
+markers. Add nothing else, and ask for no more scope: what else the checks need is for a later plan.
 
 The change that conflicts, "{subject}":
 {diff}"""
@@ -50,7 +50,7 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
     for number in range(1, DEFAULT_RETRIES + 2):
         attempt = replace(context.attempt(step), number=number, feedback=fault)
         outcome, commit = await _work(context, attempt, onto, tree)
-        if outcome.result not in ("ok", "retry", "unknown"):
+        if outcome.result not in ("ok", "retry", "unknown", "scope"):
             fault = outcome.reason
             break
         if not (fault := outcome.reason or await off_loop(_fault, context, tree, commit, files)):
@@ -59,7 +59,7 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
             context.save()
             git("update-ref", kept, commit)
             return git("rev-parse", f"{commit}^{{tree}}")
-    raise Stopped(f'the conflicts of "{subject}" in {listing(files)} were not resolved: {fault}')
+    raise Unresolved(f'the conflicts of "{subject}" in {listing(files)} were not resolved: {fault}')
 
 
 async def _work(context: Context, attempt: Attempt, onto: str, tree: str) -> tuple[Outcome, str]:

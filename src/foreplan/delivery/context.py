@@ -6,12 +6,14 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
+from foreplan.core.briefing import Briefing
 from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Executor, Outcome, Place, Trace
 from foreplan.core.state import Run
+from foreplan.engine.briefing import clarifications
 from foreplan.journal import Store
 from foreplan.journal.branches import Branch
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Json, Plan, Step
 from foreplan.plan.secrets import Secrets
 from foreplan.workspace import Workspace
 from foreplan.workspace.repository import Repository, ref_part
@@ -23,6 +25,15 @@ class Stopped(Exception):
     def __init__(self, reason: str, goal: str = "") -> None:
         super().__init__(reason)
         self.goal = goal
+
+
+class Unresolved(Stopped):
+    """A conflict is left for a person."""
+
+
+def answers_of(runs: list[Run]) -> dict[str, Json]:
+    """What people have answered, to plans and to agents."""
+    return {asked: said for run in runs for asked, said in (run.root.answers | clarifications(run)).items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,4 +82,6 @@ class Context:
             timeout=step.deadline,
             place=self.step_place(step.id, run),
             trace=self.trace,
+            answers=answers_of(self.runs),
+            briefing=Briefing(may_ask=False),
         )

@@ -1,4 +1,4 @@
-"""What a reviewer should look at twice."""
+"""What a reviewer should look at twice. It is published, so notes on the user's own files stay out."""
 
 from __future__ import annotations
 
@@ -29,5 +29,5 @@ def _of_run(run: Run) -> Iterator[str]:
             yield f"Step {node.id} was waived: {node.step.waive}"
         elif node.result.by_hand:
             yield f"Step {node.id} failed, and a person marked it done."
-    # A note on the run as a whole is about the user's checkout, which is no business of the reviewer's.
-    yield from (f"Step {note.step}: {note.text}" for note in run.notes if note.step)
+        if node.dialogue is not None and node.dialogue.caveat:
+            yield f"Step {node.id} is not complete, its agent says: {node.dialogue.caveat}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from foreplan.core.state import Run
@@ -10,6 +11,8 @@ from foreplan.views.shipping import Commit
 from foreplan.workspace.repository import Repository
 
 MOST_TRIED = 20  # commits of the base, in looking for the one that a squash made
+_UNPUSHED = ("--not", "--remotes", "--not")
+_TRAILERS = re.compile(r"(?m)^Foreplan-Run: (.+)\nForeplan-Step: (.+)$")
 
 
 def landed(run: Run) -> list[str]:
@@ -23,11 +26,22 @@ class History:
         """`known` is every commit that the runs have landed."""
         self._repository, self._git, self._record, self._runs = repository, repository.git, record, runs
         self._known = known
+        self._copies: dict[str, list[str]] = {}  # as `Branch.made`, for commits that the user has rebased
         assert runs[0].branch is not None
         self.start = runs[0].branch.base
 
     def ours(self, commit: str) -> bool:
-        return commit in self._known or commit in self._record.made
+        return commit in self._known or commit in self._record.made or commit in self._copies
+
+    def recognise(self, tip: str, base: str, remote: str | None) -> None:
+        """The runs' commits stay theirs when the user rebases them by hand. Their trailers tell."""
+        steps = {
+            (run.id, it.id): it.work.landed for run in self._runs for it in run.nodes.values() if it.work
+        }
+        for commit in self.between(tip, base, self.start, remote, options=_UNPUSHED):
+            named = [] if self.ours(commit) else _TRAILERS.findall(self._repository.read(commit).message)
+            if originals := [found for step in named if (found := steps.get(step))]:
+                self._copies[commit] = originals
 
     def between(self, tip: str, *but: str | None, options: Sequence[str] = ()) -> list[str]:
         """Oldest first. What the branch has been rebased onto is never among them."""
@@ -37,7 +51,8 @@ class History:
 
     def originals(self, commits: Iterable[str]) -> set[str]:
         """A commit keeps its identity however often it is rebased."""
-        return {first for commit in commits for first in self._record.made.get(commit) or [commit]}
+        made, copies = self._record.made, self._copies
+        return {first for commit in commits for first in made.get(commit) or copies.get(commit) or [commit]}
 
     def work_in(self, tip: str | None) -> set[str]:
         return self.originals(self.between(tip, self.start)) if tip else set()
@@ -57,9 +72,7 @@ class History:
 
     def unpublished(self, tip: str, base: str, remote: str | None) -> list[str]:
         """Commits that are not the runs', and that no remote has, in this form or as a copy."""
-        private = self.between(
-            tip, base, remote, self._record.pushed, options=["--not", "--remotes", "--not"]
-        )
+        private = self.between(tip, base, remote, self._record.pushed, options=_UNPUSHED)
         merged = set(self._record.merged)
         private = [commit for commit in private if not (self.ours(commit) or commit in merged)]
         new = set(self._uncopied(base, tip)) if private else set()

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from foreplan import forges
 from foreplan.delivery import description
 from foreplan.delivery.checks import Checks
-from foreplan.delivery.context import Context, Stopped
+from foreplan.delivery.context import Context, Stopped, Unresolved
 from foreplan.delivery.flags import flags
 from foreplan.delivery.history import History, landed
 from foreplan.delivery.rebase import Rebase
@@ -145,6 +145,7 @@ class Shipper:
         self._context.workspace.open_branch(record.name, history.start)
         self._require_free()
         tip, rebase = self._repository.tip(record.name), Rebase(self._context, history)
+        history.recognise(tip, base, self._theirs)
         if route.push is not None:
             self._require_published(route, route.push, tip)
         # Once others have pushed to the branch, nothing on the remote is rewritten.
@@ -236,6 +237,12 @@ class Shipper:
         shipment = self._shipment
         shipment.state, shipment.reason = "failed", self._redact(str(stop))
         shipment.remedies = [command("followup", shipment.run, stop.goal)] if stop.goal else [self._again]
+        if isinstance(stop, Unresolved):
+            by_hand = shlex.join(["git", "rebase", shipment.base_commit[:12], self._record.name])
+            shipment.remedies.append(by_hand)
+            shipment.reason += (
+                "\nTry again; or rebase it by hand, switch back to your own branch, and then ship."
+            )
         failed = [it.check for it in self._record.verdicts if not (it.ok or it.excuse)]
         if shipment.commit and (waivable := [check for check in failed if check in checks.waivable]):
             options = (word for check in waivable for word in ("--waive", check))

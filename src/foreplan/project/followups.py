@@ -8,6 +8,7 @@ from foreplan import forges
 from foreplan.core.protocols import PlanRequest
 from foreplan.core.state import Run
 from foreplan.delivery import briefing
+from foreplan.delivery.context import answers_of
 from foreplan.delivery.history import landed
 from foreplan.delivery.remotes import remote_of
 from foreplan.errors import ForeplanError
@@ -105,7 +106,7 @@ async def _plan(
         goal=components.scrub(goal),
         context=context | briefing.of_pull_request(remarks, redact),
         outputs=outputs,
-        answers={id: answer for run in runs for id, answer in run.root.answers.items()},
+        answers=answers_of(runs),
     )
     origin = f"This plan adds to the branch {record.name}, as it was at {tip[:12]}."
     if remarks:
