@@ -12,6 +12,7 @@ from foreplan import Plan, Project
 from foreplan.cli.commands.importing import import_
 from foreplan.errors import ForeplanError
 from foreplan.importers import convert
+from foreplan.importers.paths import TESTS
 
 PAGE = (Path(__file__).parents[2] / "docs/import.md").read_text()
 [TASKS] = re.findall(r"```markdown\n(.*?)```", PAGE, re.DOTALL)
@@ -40,6 +41,7 @@ def test_the_manual_s_example_runs_to_a_landed_branch(tmp_path):
     result = cli("run", words[-1], "--yes", "--json").json
     assert [step["state"] for step in result["steps"]] == ["waived", "done", "done", "done"]
     assert git(tmp_path, "rev-list", "--count", f"main..{result['branch']}") == "3"
+    assert git(tmp_path, "show", f"{result['branch']}:{words[1]}") == TASKS.replace("[ ]", "[x]").strip()
     assert git(tmp_path, "show", f"{result['branch']}:src/store.py").split() == ["book.py", "loan.py"]
 
 
@@ -97,7 +99,8 @@ def test_every_public_file_imports_and_passes_check(here, shared_data):
         for subtasks in (False, True):
             out = Path(f"{number}-{subtasks}.md")
             import_(shared_data / "plans" / entry["file"], out=out, subtasks=subtasks)
-            assert Project().check(out).ok, entry["file"]
+            errors = {it.code for it in Project().check(out).diagnostics if it.severity == "error"}
+            assert errors <= {"missing-program"}, entry["file"]  # their test runners are not installed here
 
 
 def refine(reply):
@@ -111,9 +114,13 @@ def test_refining_shows_what_the_planner_added(here, capsys):
     change = {"id": "T004", "needs": ["T002"], "check": ["test -f src/store.py"], "writes": ["src"]}
     plan = refine({"steps": [change], "acceptance": {"check": ["true"]}})
     step = plan.steps[3]
-    assert (step.needs, step.writes, plan.acceptance.check) == (("T002",), ("src",), ("true",))
+    assert (step.needs, step.writes, plan.acceptance.check) == (
+        ("T002",),
+        ("src/store.py", TESTS, "src"),
+        ("true",),
+    )
     said = capsys.readouterr().out
-    assert "~ step T004: check\n+   test -f src/store.py" in said and "left out" not in said
+    assert "\n+   test -f src/store.py" in said and "left out" not in said
 
 
 def test_refining_loses_no_task_and_no_text(here, capsys):

@@ -7,6 +7,7 @@ from support.imported import FILES, assert_sound, needs, notes, steps
 
 from foreplan.errors import PlanError
 from foreplan.importers import convert, detect
+from foreplan.importers.paths import TESTS
 
 
 @pytest.mark.parametrize("subtasks", [False, True])
@@ -38,7 +39,7 @@ def test_spec_kit_keeps_ids_marks_criteria_and_paths():
     assert list(found) == ["T001", "T002", "T003", "T004", "T005", "T005a", "T006"]
     assert [id for id, step in found.items() if step.waive] == ["T001"]
     assert found["T002"].title == "[US1] Add the loan model in src/loan.py"
-    assert found["T002"].writes == ("src/loan.py",)
+    assert found["T002"].writes == ("src/loan.py", TESTS)
     assert found["T002"].accept == ("A loan has a due date.",)
     assert found["T006"].writes == ("**",)
 
@@ -136,6 +137,9 @@ def test_free_form_skips_analysis_and_headings_in_nested_fences():
         ("- [ ] a\n- [ ] b\n## Acceptance criteria\n- [ ] c\n", ["task-1", "task-2"]),
         ("Task 1: a\n---\n\nTask 2: b\n---\n", ["task-1", "task-2"]),
         ("## Task 1: a\n```\nnever closed\n## Task 2: b\n", ["task-1", "task-2"]),
+        ("# P\n## Worked example\n### Step 1: x\n### Step 2: y\n## Work\n- [ ] a\n", ["task-1"]),
+        ("# P\n## Phase 1: Examples\n### Task 1: a\n## Usage\n### Step 1: x\n", ["task-1"]),
+        ("**Then**\n4. a\n5. b\n", ["task-4", "task-5"]),
         ("<!--\n## Task 0: no\n-->\n## Task 1: a\n", ["task-1"]),
     ],
 )
@@ -177,7 +181,7 @@ def test_ralph_runs_by_priority():
     found = steps(FILES["Ralph"])
     assert needs(FILES["Ralph"]) == {"US-002": [], "US-001": ["US-002"]}
     assert found["US-001"].accept == ("Shows ten loans", "src/list.ts has tests")
-    assert found["US-001"].writes == ("src/list.ts",)
+    assert found["US-001"].writes == ("src/list.ts", TESTS)
     assert found["US-002"].waive and not found["US-001"].waive
 
 
@@ -237,7 +241,11 @@ def test_plans_even_faulty_ones_and_other_text_are_not_detected(text):
     ("text", "message"),
     [
         ("# P\n## Steps\n### a: One\n- run: x\n", "f: error: this is already a Foreplan plan"),
-        ("Some prose.", "f: error: found no tasks"),
+        ("Some prose.", "f: error: found no tasks in this file: it has no heading or list"),
+        ("# A\n## B\n1. x\n## C\n1. y\n", 'it has the headings "A", "B" and "C", and 2 lists, but nothing'),
+        ("# A\n## Example\n### Step 1: x\n### Step 2: y\n", "found no tasks"),
+        ("<tasks>\n<task>\n<name>a</name>\n", "f:2: error: this <task> is never closed"),
+        ("---\ntodos:\n  - id: [a\n---\n", "f:3: error: the front matter is not valid YAML"),
         ('{"tasks": [\n{"id": 1}\n{"id": 2}]}', "f:3: error: this is not valid JSON"),
         ('{"tasks": ' + "[" * 5000, "f:1: error: the JSON is nested more than 100 deep"),
     ],

@@ -9,6 +9,7 @@ from support.imported import FILES, assert_sound, needs, notes, steps
 
 from foreplan.errors import PlanError
 from foreplan.importers import convert, detect
+from foreplan.importers.paths import TESTS
 from foreplan.plan.model import Plan
 
 FOUR = "".join(f"- [ ] T00{n} [P] Work\n" for n in range(1, 5))
@@ -83,11 +84,23 @@ def test_a_finished_task_with_open_subtasks_is_noted():
 @pytest.mark.parametrize(
     ("words", "writes"),
     [
-        ("Edit `src/a.py:10-20` and **tests/__init__.py**.", ("src/a.py", "tests/__init__.py")),
-        ("Fill src/auth/ with src/auth/login.py", ("src/auth/**",)),
-        ("Add app/(shop)/[id]/page.tsx", ("app/*/*/page.tsx",)),
-        (r"Add .\src\main.cs", ("src/main.cs",)),
-        ("Fix parser.go and pyproject.toml", ("**/parser.go", "pyproject.toml")),
+        ("Edit `src/a.py:10-20` and **tests/__init__.py**.", ("src/a.py", "tests/__init__.py", TESTS)),
+        ("Fill src/auth/ with src/auth/login.py", ("src/auth/**", "src/auth/login.py", TESTS)),
+        ("Add app/(shop)/[id]/page.tsx", ("app/(shop)/[id]/page.tsx", TESTS)),
+        (r"Add .\src\main.cs", ("src/main.cs", TESTS)),
+        ("Fix parser.go and pyproject.toml", ("**/parser.go", "pyproject.toml", TESTS)),
+        ("Add app/[...all]/+page.ts and src/{a,b}.py", ("app/[...all]/+page.ts", "src/{a,b}.py", TESTS)),
+        ("Write docs/руководство.md and `docs/設計メモ.md`", ("docs/руководство.md", "docs/設計メモ.md")),
+        ("在docs/a.md中添加", ("docs/a.md",)),
+        ("Edit docs/a.md, see docs/b.md", ("docs/a.md", "docs/b.md")),
+        (
+            "Go\n  - **Files**: `main.go`, `bin/run` (as in `lib/old.sh`)\n  - Like lib/b.go",
+            ("main.go", "bin/run"),
+        ),
+        (
+            "Go\n  Files:\n  - Modify: `a/b.py:1-9`\n  - Read: `a/c.py`\n  - Create: Justfile",
+            ("a/b.py", "Justfile"),
+        ),
         ("Use Node.js per docs/guide.md and/or spec.md", ("**",)),
         ("Call GET /users/me, https://example.org/a.js or ~/a/b.py", ("**",)),
         ("Edit ../other/a.py and .git/hooks/x.sh", ("**",)),

@@ -7,7 +7,10 @@ from itertools import product
 import pytest
 from support.imported import assert_sound
 
-from foreplan.importers import _read, convert, detect
+from foreplan.core.config import Config
+from foreplan.core.simulation import predict
+from foreplan.importers import convert, detect, mark_done
+from foreplan.importers.reading import read
 from foreplan.importers.tasks import walk
 
 FORMATS = {
@@ -46,7 +49,7 @@ def test_format_and_counts_match_the_manifest(sample):
     assert detect(text, "file") == FORMATS[entry["file"].split("/")[0]]
     assert len(steps) == TASKS.get(entry["file"], entry["tasks"])
     assert sum(bool(step.waive) for step in steps) == entry["done_tasks"]
-    source = _read(text, "file")
+    source = read(text, "file")
     subtasks = list(walk(child for task in source.tasks for child in task.children))
     assert len(subtasks) == entry["subtasks"]
     assert sum(bool(task.finished) for task in subtasks) == entry["done_subtasks"]
@@ -59,7 +62,7 @@ def test_the_plan_is_sound_and_keeps_every_edge(sample, subtasks):
     _, text = sample
     plan = convert(text, "file", subtasks=subtasks).plan
     assert_sound(plan)
-    tops = _read(text, "file").tasks
+    tops = read(text, "file").tasks
     tasks = [leaf for top in tops for leaf in top.leaves()] if subtasks else tops
     step_of = {part: step for task, step in zip(tasks, plan.steps, strict=True) for part in walk([task])}
     for task in walk(tops):
@@ -79,3 +82,19 @@ def test_no_word_of_a_task_is_dropped(sample, subtasks):
         text = " ".join(map(json.loads, re.findall(rf'"(?:{fields})": ?("(?:[^"\\]|\\.)*")', live)))
     words = re.compile(r"[^\W\d_]{3,}")
     assert set(words.findall(text.lower())) - set(words.findall(kept)) == set()
+
+
+def test_a_mark_finishes_its_task_and_no_other(sample):
+    _, text = sample
+    before = convert(text, "file").plan.steps
+    for step in [step for step in before if not step.waive][-1:]:
+        after = convert(mark_done(text, "file", step.task.rpartition("#")[2]), "file").plan.steps
+        assert [new.id for old, new in zip(before, after, strict=True) if old.waive != new.waive] == [step.id]
+
+
+def test_no_step_waits_for_anything_but_its_edges_and_a_lane(sample):
+    plan = convert(sample[1], "file").plan
+    spans = predict(plan, Config(lanes=len(plan.steps))).spans
+    for step in plan.steps:
+        if not step.waive:
+            assert spans[step.id][0] == max((spans[id][1] for id in step.needs if id in spans), default=0)

@@ -114,6 +114,135 @@ make help
   {"id": "US-002", "title": "Store loans", "priority": 9, "passes": true}
 ]}
 """,
+    "GSD": """\
+---
+phase: 02-loans
+depends_on: []
+---
+<objective>
+Lend books. Soon.
+</objective>
+<tasks>
+<task type="auto">
+  <name>Task 1: Add the model</name>
+  <files>src/loan.py, tests/test_loan.py</files>
+  <action>
+1. Declare it, like src/book.py.
+2. Keep 1 < n.
+  </action>
+  <verify><automated>cd /home/ann/code/library &amp;&amp; sh tests/loan.sh 2>&1 | tail -5</automated></verify>
+  <done>A loan can be saved.</done>
+</task>
+<task type="checkpoint:human-verify" gate="blocking">
+  <what-built>The loan page</what-built>
+  <how-to-verify>Open it.</how-to-verify>
+</task>
+<task type="auto">
+  <name>Task 3: Add fines</name>
+  <verify>make test passes with no warnings</verify>
+</task>
+</tasks>
+<verification>
+- [ ] `make lint` succeeds
+</verification>
+<success_criteria>
+- Books can be lent
+</success_criteria>
+""",
+    "Cursor": """\
+---
+name: Loans
+todos:
+  - id: model
+    content: Add the model
+    status: completed
+  - id: page
+    content: Step 2: add the page
+    status: pending
+    dependencies:
+      - model
+  - id: mail
+    content: "Mail: send it"
+---
+
+# Loans
+
+## 1. The model
+
+## 2. Files touched
+
+## 3. Risks
+
+## 4. Notes
+""",
+    "Backlog.md": """\
+---
+id: TASK-7
+title: 'Loans: export them'
+status: To Do
+dependencies: []
+---
+
+## Acceptance Criteria
+<!-- AC:BEGIN -->
+- [ ] #1 The file opens.
+<!-- AC:END -->
+
+## Implementation Plan
+
+1. Write it.
+2. Link it.
+""",
+    "BMAD": """\
+# Story 2.1: Renew a loan
+
+Status: ready-for-dev
+
+## Acceptance Criteria
+
+1. **Given** a loan
+   - **Then** it can be renewed
+2. Twice at most.
+
+## Tasks / Subtasks
+
+- [ ] Task 1: Add the route (AC: 1)
+  - [ ] Draw it
+- [ ] Count renewals (AC: 2)
+
+## Dev Notes
+
+### Step 1: Background
+""",
+    "Superpowers": """\
+# Fines Implementation Plan
+
+> Use superpowers:executing-plans for this.
+
+### Task 1: Add fines
+
+**Files:**
+- Create: `src/fine.sh`
+
+- [ ] **Step 1: Write the test**
+
+Run: `sh tests/fine.sh`
+Expected: FAIL
+
+- [ ] **Step 2: Write the code**
+
+Run: `sh tests/fine.sh`
+Expected: PASS
+
+```bash
+git commit -am "Add fines"
+```
+
+### Task 2: Run the full suite
+
+Run: `sh tests/all.sh`
+Expected: All tests pass
+""",
     "beads": "".join(_issue(**issue) for issue in _ISSUES),
 }
 

@@ -132,7 +132,7 @@ class Work:
     since: int = 0  # how many steps had landed when it began
     saved: str | None = None  # what it has done so far
     candidate: Candidate | None = None
-    flagged: bool = False  # it may weaken the tests, and there is a reviewer to say
+    flagged: bool = False  # it may weaken the tests, or changes nothing, and the reviewer is to say
     reviewed: bool = False
     overtaker: Node | None = None  # the last step that went ahead of it
     conflicts: int = 0

@@ -131,7 +131,8 @@ def _terms(plan: Plan, heading: str) -> str:
 
 def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -> str:
     step, briefing = attempt.step, attempt.briefing
-    commands = dict.fromkeys([*step.check, *(workspace_checks if step.writes else ())])
+    landing = (*attempt.plan.check, *workspace_checks) if step.writes else ()
+    commands = dict.fromkeys([*step.check, *landing])
     checks = bullets(
         [
             *(f"This exists: `{path}`" for path in step.produces),

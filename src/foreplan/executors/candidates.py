@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from foreplan.core.protocols import Attempt
-from foreplan.executors import overlaps
+from foreplan.executors import marking, overlaps
 from foreplan.executors.lanes import out_of_scope
 from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Step
@@ -39,7 +39,7 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Chang
     repository, step = workspace.repository, attempt.step
     paths = repository.changed_by(commit) if commit else []
     if not (commit and paths):
-        if kind_of(step).learns and not _nothing_to_fix(attempt):
+        if kind_of(step).learns and not (step.verifies or step.task or _nothing_to_fix(attempt)):
             raise Rejected(f"the step changed nothing in its writes ({', '.join(step.writes)})")
         return None
     if strays := [path for path in paths if not in_scope(step.writes, path)]:
@@ -57,21 +57,26 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Chang
 
 
 def build(
-    workspace: Workspace, attempt: Attempt, change: Change, parent: str
+    workspace: Workspace, attempt: Attempt, change: Change | None, parent: str
 ) -> tuple[str | None, list[str]]:
     """The commit that would land on `parent`, kept under a ref; or else the files that conflict.
 
-    There is neither if another step has made the very same change.
+    There is neither if nothing is left to change, as when another step has made the very same change.
     """
     repository, step, known = workspace.repository, attempt.step, attempt.code and attempt.code.candidate
     if known and repository.git.resolve(f"{known}^") == parent:
         return known, []
-    tree, conflicts = repository.replay(change.commit, parent)
-    if conflicts or not (paths := repository.paths(parent, tree)):
+    tree, conflicts = repository.replay(change.commit, parent) if change else (parent, [])
+    if conflicts:
         return None, conflicts
+    paths = repository.paths(parent, tree) if change else []
     if strays := [path for path in paths if not in_scope(step.writes, path)]:  # a merge follows renames
         raise Rejected(f"the step's files have moved outside its writes since it began: {listing(strays)}")
-    flagged = "".join(f"\n- {flag}" for flag in change.flags)
+    task = None if attempt.briefing.caveat else step.task  # what is partly done stays open
+    marked = marking.mark_done(repository, tree, task, attempt.trace) if task else None
+    if not (paths or marked):
+        return None, []
+    flagged = "".join(f"\n- {flag}" for flag in change.flags) if change else ""
     left = "".join(f"\n- {line}" for line in mask(attempt.briefing.caveat).splitlines())
     paragraphs = (
         " ".join(step.title.split()) or attempt.id,
@@ -80,7 +85,8 @@ def build(
         f"Foreplan-Run: {attempt.run}\nForeplan-Step: {attempt.id}\nForeplan-Version: {attempt.version}\n",
     )
     message = attempt.trace.redact("\n\n".join(filter(None, paragraphs)))
-    commit = repository.commit(tree, message, parent, *repository.merged(change.commit, parent))
+    merged = repository.merged(change.commit, parent) if change else []
+    commit = repository.commit(marked or tree, message, parent, *merged)
     repository.git(
         "update-ref", f"refs/foreplan/candidates/{ref_part(attempt.run)}/{ref_part(attempt.id)}", commit
     )

@@ -40,12 +40,18 @@ class Checker:
     def _checks(self, attempt: Attempt) -> list[Check]:
         """Its own, the workspace's, and those of steps that share a file: a clean merge proves little."""
         step, code = attempt.step, attempt.code
-        checks = [Check(command, attempt.args) for command in step.check]
+        waived = code.waived if code else ()
+
+        def landing(commands: Sequence[str]) -> list[Check]:
+            return [
+                Check(it, attempt.args, workspace=True) for it in commands if lands(step) and it not in waived
+            ]
+
+        # The plan's come first, since they may install what the others need.
+        checks = landing(attempt.plan.check) + [Check(command, attempt.args) for command in step.check]
         for other in code.neighbours if code else ():
             checks += (Check(command, other.args, other.id) for command in other.checks)
-        for command in self._config.workspace.check if lands(step) else ():
-            if not (code and command in code.waived):
-                checks.append(Check(command, attempt.args, workspace=True))
+        checks += landing(self._config.workspace.check)
         distinct: dict[tuple[str, str], Check] = {}
         for check in checks:
             distinct.setdefault((check.command, values.canonical(check.args)), check)

@@ -19,6 +19,7 @@ from foreplan.workspace import NotReadOnly, Workspace
 
 POLL = 0.25  # seconds between looks at a branch that someone has checked out
 NOT_WEAKENED = "The tests are not weakened, and no other step's work is lost, beyond what the step calls for."
+NEEDS_NO_CHANGE = "The step changed nothing, and rightly: its task is done in the project as it stands."
 
 
 class Judge:
@@ -41,12 +42,22 @@ class Judge:
     async def _parent(self, code: Code) -> str:
         return code.parent or await off_loop(self._workspace.repository.tip, code.branch)
 
+    def _idle(self, attempt: Attempt, change: candidates.Change | None) -> bool:
+        """Whether an agent has changed nothing, and only the reviewer can tell if that is right."""
+        step = attempt.step
+        if change is not None or not (lands(step) and step.agent_role and attempt.code):
+            return False
+        if step.verifies:
+            return not (step.check or attempt.plan.check or self._config.workspace.check)
+        return step.task is not None
+
     async def _stack(self, attempt: Attempt) -> Outcome:
         assert attempt.code is not None
         change, parent = await self._change(attempt), await self._parent(attempt.code)
         commit, conflicts, flags = None, list[str](), change.flags if change else []
-        if change is not None:
+        if change is not None or attempt.step.task:
             commit, conflicts = await off_loop(candidates.build, self._workspace, attempt, change, parent)
+        if change is not None:
             repository, others = self._workspace.repository, attempt.code.neighbours
             for note in (
                 *flags,
@@ -54,6 +65,7 @@ class Judge:
             ):
                 attempt.trace.note(note)
         flagged, paths = bool(flags) and "reviewer" in self._config.roles, change.paths if change else []
+        flagged |= self._idle(attempt, change)
         built = {"parent": parent, "paths": paths, "conflicts": conflicts, "flagged": flagged}
         return Outcome(output=built, commit=commit)
 
@@ -81,6 +93,7 @@ class Judge:
             elif code.base and attempt.id.rpartition("/")[2] == ACCEPTANCE:
                 diff = await off_loop(diffs.between, repository, code.base, commit)
         criteria = [*attempt.step.accept, *([NOT_WEAKENED] if flags else [])]
+        criteria += [NEEDS_NO_CHANGE] if self._idle(attempt, change) else []
         agent = self._roster.agent("reviewer")
         place = replace(attempt.place, env={**attempt.place.env, "FOREPLAN_ROLE": "reviewer"})
         view = self._workspace.view(place, None, attempt.trace, commit=commit, trusted=cannot_write(agent))

@@ -115,7 +115,8 @@ def _variables(args: Mapping[str, Json], names: Mapping[str, Mapping[str, Json]]
 
 def _checks(plan: Plan, config: Config) -> Iterator[_Check]:
     if any(step.writes for step in plan.steps):
-        yield from (_Check(None, command, None, "green") for command in config.workspace.check)
+        landing = (*plan.check, *config.workspace.check)
+        yield from (_Check(None, command, None, "green") for command in landing)
     for number, assumption in enumerate(plan.assumptions, 1):
         name = f"assumption {assumption.id or number}"
         yield from (_Check(name, command, assumption.args, "green") for command in assumption.check)

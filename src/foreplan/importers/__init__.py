@@ -1,20 +1,22 @@
-"""Other tools' task lists, read as plans.
+"""Other tools' task lists, read as plans, and marked as their tasks are done.
 
-`records` reads the JSON formats and `lists` the Markdown ones, both into the model in `tasks`.
-`build` turns that into a plan.
+`reading` picks a reader for a file, and each reader fills the model in `tasks`. `build` turns that into a
+plan, with `order`, `paths` and `checks`. `marks` writes back the edits that the readers have prepared.
 """
 
-import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from foreplan.errors import Diagnostic, PlanError
-from foreplan.importers import lists, records
+from foreplan.importers import folders
 from foreplan.importers.build import build
-from foreplan.importers.outline import Outline
-from foreplan.importers.tasks import TaskList, clean
+from foreplan.importers.marks import mark_done
+from foreplan.importers.reading import read
+from foreplan.importers.tasks import TaskList
+from foreplan.importers.verification import Setting
 from foreplan.plan.model import Plan
 
-__all__ = ["Imported", "convert", "detect"]
+__all__ = ["Imported", "Setting", "convert", "convert_folder", "detect", "mark_done"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,38 +24,42 @@ class Imported:
     plan: Plan
     format: str
     notes: list[Diagnostic]  # what was inferred, and what could not be used
+    inferred: set[tuple[str, str]]  # each step and a step that it needs, where the file does not say so
 
 
 def detect(text: str, name: str) -> str | None:
     """The name of the text's format. None for a Foreplan plan, even a faulty one, and for other text."""
     try:
-        source = _read(text, name)
+        source = read(text, name)
     except PlanError:
         return None
     return None if source.doubtful else source.format
 
 
-def convert(text: str, name: str, *, subtasks: bool = False) -> Imported:
-    """Make a step of each top-level task, or of each leaf. `name` is the file's path, for notes and hints."""
-    source = _read(text, name)
-    plan = build(source, subtasks=subtasks)
-    return Imported(plan, source.format, sorted(source.notes, key=lambda note: note.line or 0))
+def convert(
+    text: str,
+    name: str,
+    *,
+    subtasks: bool = False,
+    beside: Collection[str] = (),
+    setting: Setting | None = None,
+) -> Imported:
+    """Make a step of each top-level task, or of each leaf.
+
+    `name` is the file's path, and `beside` has the names of the files in its folder.
+    """
+    source = read(text, name, beside)
+    folders.note_outside_needs(source)
+    return _imported(source, subtasks, setting)
 
 
-def _read(text: str, name: str) -> TaskList:
-    text = clean(text).lstrip("\ufeff")
-    if fenced := re.fullmatch(r"```(?:json\w?|markdown|md)?[ \t]*(\n.*)\n```", text.rstrip(), re.S):
-        text = fenced[1]  # saved from a chat, with its fence
-    source = TaskList(name)
-    if re.match(r'\s*(//|/\*|\{\s*["\'}/\w]|\[\s*[{\]/])', text):
-        records.read(text, source)
-    else:
-        lists.read(Outline(text), source)
-    if not source.tasks:
-        raise source.error(
-            "no-tasks",
-            "found no tasks in this file",
-            "Import reads Spec Kit, Task Master, Ralph, Kiro, OpenSpec and beads files, and Markdown "
-            'with checkboxes or headings such as "## Task 1: Add the model".',
-        )
-    return source
+def convert_folder(
+    texts: Mapping[str, str], name: str, *, subtasks: bool = False, setting: Setting | None = None
+) -> Imported:
+    """One plan for a folder's files, given by path, in the formats that spread a list over several."""
+    return _imported(folders.read(texts, name), subtasks, setting)
+
+
+def _imported(source: TaskList, subtasks: bool, setting: Setting | None) -> Imported:
+    plan, inferred = build(source, setting or Setting(), subtasks=subtasks)
+    return Imported(plan, source.format, sorted(source.notes, key=lambda note: note.line or 0), inferred)

@@ -6,11 +6,16 @@ from foreplan.importers.outline import Outline
 from foreplan.plan.format.syntax import indent
 
 LABEL = re.compile(
-    r"[\W_]*+(?:AC|(?:acceptance|success)(?: criteri(?:a|on))?|definition of done|done when"
+    r"(?!\s*<!--)[\W_]*+(?:AC|(?:acceptance|success)(?: criteri(?:a|on))?|definition of done|done when"
     r"|crit[eé]rios? de acei?\w+|critères d.acceptation|akzeptanzkriterien"
     r"|受け入れ(?:基準|条件)|完了条件|验收标准)[*_\s]*(?:[:：][*_]*(.*))?",
     re.I,
 )
+
+
+def of_text(text: str) -> list[str]:
+    labelled = any(LABEL.fullmatch(line.rstrip()) for line in text.split("\n"))
+    return list(by_line(Outline(text)).values()) if labelled else []
 
 
 def by_line(outline: Outline) -> dict[int, str]:
@@ -30,7 +35,7 @@ def by_line(outline: Outline) -> dict[int, str]:
         listing = last is None
         for at in range(index + 1, end):
             node, text = starts.get(at), lines[at].strip()
-            if not text:
+            if not text or (text.startswith("<!--") and text.endswith("-->")):
                 last = None
             elif at in outline.literal or (node and node.kind == "heading"):
                 break

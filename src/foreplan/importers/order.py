@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from foreplan.importers.tasks import Task, TaskList, walk
 
 
-def order(source: TaskList, steps: list[Task]) -> list[list[int]]:
-    """For each of the tasks that become steps, the positions of those that it needs."""
+def order(source: TaskList, steps: list[Task]) -> list[dict[int, bool]]:
+    """For each step, the positions of those that it needs, and whether the file says so."""
     # Sets of steps are bit masks. A task stands for the steps under it, or for the one that it is part of.
     masks = {task: 1 << index for index, step in enumerate(steps) for task in walk([step])}
     for task in reversed(list(walk(source.tasks))):
@@ -25,7 +25,8 @@ def order(source: TaskList, steps: list[Task]) -> list[list[int]]:
                 message = f"{task.id} depends on {need.id}, which closes a cycle of steps; it was left out"
                 remedy = 'Check their "needs". If the cycle runs through subtasks, import with --subtasks.'
                 source.note("cycle", message, remedy, line)
-    written = sum(map(len, graph.needs.values()))
+    stated = {(step, need) for step, needs in graph.needs.items() for need in needs}
+    written = len(stated)
     waved = any(task.wave is not None for task in masks)
     waits = _by_wave(steps) if waved else _by_position(source.tasks, masks, set(steps), 0)
     for index, wanted in enumerate(waits):
@@ -36,8 +37,12 @@ def order(source: TaskList, steps: list[Task]) -> list[list[int]]:
     if inferred := sum(map(len, graph.needs.values())) - written:
         basis = "waves" if waved else "order and parallel marks"
         message = f"edges: {written} written in the file, {inferred} inferred from its {basis}"
-        source.note("inferred-order", message, 'Remove a "needs" to let steps run side by side.')
-    return [sorted(graph.needs.get(index, ())) for index in range(len(steps))]
+        source.note(
+            "inferred-order", message, "With --refine, the planner reads the code and finds the real order."
+        )
+    return [
+        {need: (at, need) in stated for need in sorted(graph.needs.get(at, ()))} for at in range(len(steps))
+    ]
 
 
 def _by_position(tasks: list[Task], masks: dict[Task, int], steps: set[Task], outer: int) -> Iterator[int]:

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from foreplan.errors import Diagnostic, PlanError
 
 MAX_DEPTH = 20  # deeper subtasks stay as text, or move up
+
+
+class Edit(NamedTuple):
+    """A part of one line of a file's cleaned text, and what takes its place."""
+
+    start: int
+    end: int
+    text: str
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -27,6 +36,13 @@ class Task:
     parallel: bool = False  # may run beside its parallel neighbours in the group
     free: bool = False  # `needs` is complete, so it waits for nothing else in the group
     wave: int | None = None
+    # Where a format has a place for these. Otherwise they are looked for in its text.
+    files: list[str] = field(default_factory=list)
+    verify: list[str] | None = None
+    ask: str = ""  # the kind of checkpoint, if it is for a person
+    file: str = ""
+    key: str = ""  # its name in that file
+    marks: list[Edit] = field(default_factory=list)  # what would say that it is done
 
     def leaves(self) -> list[Task]:
         return [task for task in walk([self]) if not task.children]
@@ -35,12 +51,21 @@ class Task:
 @dataclass(slots=True)
 class TaskList:
     name: str
+    text: str
+    beside: Collection[str] = ()  # the names of the files in its folder
     format: str = ""
     title: str = ""
     context: str = ""  # all the text that belongs to no task
     tasks: list[Task] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
     doubtful: bool = False  # may be a Foreplan plan with mistakes
+    accept: list[str] = field(default_factory=list)  # criteria and commands for the whole list
+    verify: list[str] = field(default_factory=list)
+    # How it stands to the other files of its folder.
+    id: str = ""
+    parent: str = ""
+    needs: list[str] = field(default_factory=list)
+    wave: int | None = None
 
     def note(self, code: str, message: str, remedy: str = "", line: int | None = None) -> None:
         self.notes.append(
@@ -51,6 +76,13 @@ class TaskList:
 
     def error(self, code: str, message: str, remedy: str, line: int | None = None) -> PlanError:
         return PlanError([Diagnostic(code=code, message=message, remedy=remedy, path=self.name, line=line)])
+
+    def outside(self, written: str) -> Diagnostic:
+        message = f'this depends on "{written}", which is not part of this import'
+        remedy = "Finish that first, or import the folder that holds both."
+        return Diagnostic(
+            severity="warning", code="outside-edge", message=message, remedy=remedy, path=self.name
+        )
 
     def dangling(self, written: str, line: int) -> None:
         self.note(

@@ -182,6 +182,9 @@ class _Comparison:
             risk(f"on_failure changes from {old.on_failure or 'replan'} to {new.on_failure or 'replan'}")
         if old.steps and new.overlap == "merge" != old.overlap:
             risk("steps that may write the same files now run together")
+        for check in old.check:
+            if check not in new.check:
+                risk(f"commits no longer have to pass `{check}`")
         defaults = {item.name: canonical(item.default) for item in old.inputs}
         choices = {item.name: [*map(canonical, item.choices)] for item in old.inputs}
         for item in new.inputs:

@@ -157,6 +157,8 @@ class Step(Part):
     timeout: _Duration | None = _about("Each attempt's deadline. Default 1h, or twice the effort if more.")
     waive: _Text | None = _about("Why the step need not run.")
     queue: _Name | None = _about("The Temporal task queue whose workers carry the step out.")
+    verifies: bool | None = _about("The agent is to verify, so it may change nothing if the checks pass.")
+    task: _Line | None = _about("Set by import: FILE#NAME, the task that is marked done as the step lands.")
 
     @property
     def action(self) -> Action:
@@ -276,6 +278,7 @@ class Plan(Part):
     overlap: Literal["hold", "merge"] | None = _about(
         "Whether steps that may write the same files take turns (hold, the default) or run together (merge)."
     )
+    check: tuple[_Text, ...] = _about("Shell commands that must exit 0 on each commit that lands.", ())
     output: _Json = _about("The run's result: any JSON, usually with references.")
     inputs: tuple[Input, ...] = _about("Values that each run supplies.", ())
     assumptions: tuple[Assumption, ...] = _about("What the plan takes to be true.", ())

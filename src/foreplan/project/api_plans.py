@@ -68,7 +68,7 @@ class PlanMethods(ReadOnlyProject):
         return await drafting.revise_file(self._components, self.load(plan), feedback, progress)
 
     def import_plan(self, file: File, path: File | None = None, *, subtasks: bool = False) -> Draft:
-        """Turn another tool's task list into a plan, in a new file."""
+        """Turn another tool's task list, or a folder of them, into a plan, in a new file."""
         from foreplan.project import importing
 
         return importing.import_file(self._components, Path(file), _path(path), subtasks)
@@ -78,9 +78,9 @@ class PlanMethods(ReadOnlyProject):
         return wait_for(self.arefine(plan, progress=progress))
 
     async def arefine(self, plan: Given, *, progress: Progress = None) -> Draft:
-        from foreplan.project import importing
+        from foreplan.project import refining
 
-        return await importing.refine(self._components, self.load(plan), progress)
+        return await refining.refine(self._components, self.load(plan), progress)
 
     def write_plan(self, name: str, text: str, *, replaces: str | None = None) -> CheckResult:
         """Save a plan in `plans_dir`, unless it has errors. To change one, give its digest as `replaces`."""

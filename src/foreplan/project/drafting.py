@@ -80,14 +80,16 @@ class PlanningTrace(Trace):
 async def draft(components: Components, goal: str, trace: PlanningTrace | None = None) -> Plan:
     if not goal.strip():
         raise ForeplanError("the goal is empty\n  Say in a sentence what should be true at the end.")
-    return await _plan(components, PlanRequest(goal=components.scrub(goal)), trace, _validator(components))
+    return await ask_planner(
+        components, PlanRequest(goal=components.scrub(goal)), trace, _validator(components)
+    )
 
 
 async def draft_on(
     components: Components, request: PlanRequest, trace: PlanningTrace, commit: str, origin: Section
 ) -> Plan:
     """A plan for the files of a commit, which opens with the section `origin`."""
-    return await _plan(components, request, trace, _validator(components), commit, origin)
+    return await ask_planner(components, request, trace, _validator(components), commit, origin)
 
 
 async def revise(
@@ -111,9 +113,11 @@ async def revise(
         request = replace(request, affected=free, outputs=outputs)
         check = lambda plan: revisions.problems(run, run.root, plan, components.catalogue)  # noqa: E731
     if (following := branches.follow_up(components, document)) is None:
-        return await _plan(components, request, trace, check)
+        return await ask_planner(components, request, trace, check)
     origin = next((section for section in plan.sections if section.title == FOLLOWS_UP), None)
-    plan = await _plan(components, request, trace, check, branches.tip(components, following.branch), origin)
+    plan = await ask_planner(
+        components, request, trace, check, branches.tip(components, following.branch), origin
+    )
     with components.journal.transaction():
         components.journal.add_follow_up(replace(following, digest=plan.digest))
     return plan
@@ -158,7 +162,7 @@ def _validator(components: Components) -> Callable[[Plan], list[Diagnostic]]:
     return lambda plan: validate(plan, components.catalogue, warnings=False)
 
 
-async def _plan(
+async def ask_planner(
     components: Components,
     request: PlanRequest,
     trace: PlanningTrace | None,

@@ -1,44 +1,67 @@
-"""Turning another tool's task list into a plan file, and having the planner refine that plan."""
+"""Turning another tool's task list into a plan file."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
+from foreplan import importers
 from foreplan.errors import Diagnostic, ForeplanError
-from foreplan.importers import convert, detect
-from foreplan.plan.diff import compare
+from foreplan.importers import Imported, Setting
 from foreplan.plan.encoding import decode
 from foreplan.plan.format.files import MAX_BYTES, read_text
-from foreplan.plan.model import Acceptance, Plan
-from foreplan.project import documents, drafting
+from foreplan.plan.model import Plan
+from foreplan.plan.words import listing
+from foreplan.project import drafting
 from foreplan.project.components import Components
-from foreplan.project.documents import Document
 from foreplan.views.drafts import Draft
 from foreplan.views.listing import as_typed
 from foreplan.views.wording import command
-
-_REFINABLE = ("needs", "after", "writes", "uses", "check", "effort")
-_REFINE = """\
-This plan was converted from a task list, so its order and scopes are guesses and it has no checks.
-Look at the project, and for each step that is not waived set:
-- `needs`: the steps whose results it really builds on. Keep each dependency that its text states.
-- `writes`: all the files that it must change, and no more.
-- `check`: commands that fail now and pass once the step is done.
-- `effort`, and `uses` if it needs a shared resource.
-You may add checks to the acceptance. Change nothing else, and add, remove or rename no step."""
+from foreplan.workspace.detect import guess
+from foreplan.workspace.repository import Repository
 
 
 def import_file(components: Components, file: Path, path: Path | None, subtasks: bool) -> Draft:
-    text, notices = _read(file)
-    imported = convert(text, str(file), subtasks=subtasks)
+    imported = convert(components, file, subtasks)
     if path is not None and path.is_file():
         raise ForeplanError(f"{path} already exists\n  Choose another path, or remove it first.")
     path = as_typed(path or drafting.fresh_path(components, imported.plan))
     imported.plan.save(path)
-    return Draft(path=path, plan=imported.plan, diagnostics=notices + imported.notes, format=imported.format)
+    notes = imported.notes + _unmarkable(components, imported.plan)
+    return Draft(path=path, plan=imported.plan, diagnostics=notes, format=imported.format)
 
 
-def _read(file: Path) -> tuple[str, list[Diagnostic]]:
+def convert(components: Components, file: Path, subtasks: bool) -> Imported:
+    """The plan for a file, or for a folder of them."""
+    setting, notices = _setting(components), list[Diagnostic]()
+    if file.is_dir():
+        texts = {str(part): _read(part, notices) for part in sorted(file.glob("*.md")) if part.is_file()}
+        imported = importers.convert_folder(texts, str(file), subtasks=subtasks, setting=setting)
+    else:
+        text = _read(file, notices)
+        if importers.detect(text, str(file)) is None:
+            reading = read_text(text)
+            if reading.plan is not None and reading.plan.steps and not reading.diagnostics:
+                raise ForeplanError(f"{file} is a Foreplan plan already\n  See: {command('show', file)}")
+        beside = [other.name for other in file.parent.glob("*SUMMARY.md")]
+        imported = importers.convert(text, str(file), subtasks=subtasks, beside=beside, setting=setting)
+    imported.notes[:0] = notices
+    return imported
+
+
+def sources(plan: Plan) -> list[str]:
+    """The files that a plan's open tasks stand in, from the project's root."""
+    return list(dict.fromkeys(it.task.rpartition("#")[0] for it in plan.steps if it.task and not it.waive))
+
+
+def _setting(components: Components) -> Setting:
+    root, workspace = components.root, components.config.workspace
+    if workspace.check:
+        return Setting(root, checked=True)
+    found = guess(root)
+    return Setting(root, tests=found.check, setup=None if workspace.setup else found.setup)
+
+
+def _read(file: Path, notices: list[Diagnostic]) -> str:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -47,51 +70,24 @@ def _read(file: Path) -> tuple[str, list[Diagnostic]]:
     if len(data) > MAX_BYTES:
         raise ForeplanError(f"{file} is larger than the limit of 32 MiB\n  Split it.")
     decoded = decode(data, str(file))
-    text = decoded.text
-    if detect(text, str(file)) is None:
-        reading = read_text(text)
-        if reading.plan is not None and reading.plan.steps and not reading.diagnostics:
-            raise ForeplanError(f"{file} is a Foreplan plan already\n  See: {command('show', file)}")
-    return text, [decoded.notice] if decoded.notice else []
+    notices += [decoded.notice] if decoded.notice else []
+    return decoded.text
 
 
-async def refine(components: Components, document: Document, progress: drafting.Progress) -> Draft:
-    plan, path = document.plan, drafting.file_of(document)
-    written, trace = path.read_bytes(), drafting.PlanningTrace(components, progress)
-    try:
-        proposed = await drafting.revise(components, document, _REFINE, trace)
-        refined = _only_refinements(plan, proposed)
-        documents.require_valid(components, Document.of(refined))
-        if path.read_bytes() != written:
-            raise ForeplanError("the file was edited while the planner worked")
-    except ForeplanError as error:
-        raise ForeplanError(f"{error}\n  {path} is kept, unrefined.") from None
-    drafting.save(components, refined, path)
-    message = "the planner's other changes are left out: refining keeps every task and its text"
-    left_out = Diagnostic(severity="warning", code="changes-left-out", message=message, path=str(path))
-    return Draft(
-        path=path,
-        plan=refined,
-        usage=trace.spending,
-        diagnostics=[left_out] if refined != proposed else [],
-        diff=compare(plan, refined, components.catalogue),
-    )
-
-
-def _only_refinements(plan: Plan, proposed: Plan) -> Plan:
-    """The plan with only the fields that refining is for, so that no reply can lose a task or its text."""
-    theirs, ours = {step.id: step for step in proposed.steps}, {step.id for step in plan.steps}
-    steps = []
-    for step in plan.steps:
-        other = step if step.waive else theirs.get(step.id, step)
-        fields = {name: getattr(other, name) or getattr(step, name) for name in _REFINABLE}
-        # Where the planner's order rests on steps that it added or dropped, the file's order stands too.
-        sound = ours.issuperset((*other.needs, *other.after))
-        kept = (id for id in step.needs if not sound or id not in theirs)
-        fields["needs"] = tuple(id for id in dict.fromkeys((*other.needs, *kept)) if id in ours)
-        fields["after"] = tuple(id for id in other.after if id in ours)
-        steps.append(step.model_copy(update=fields))
-    acceptance = plan.acceptance
-    if proposed.acceptance is not None and proposed.acceptance.check:
-        acceptance = (acceptance or Acceptance()).model_copy(update={"check": proposed.acceptance.check})
-    return plan.model_copy(update={"steps": tuple(steps), "acceptance": acceptance})
+def _unmarkable(components: Components, plan: Plan) -> list[Diagnostic]:
+    """Marks go on the run's branch, which starts from the last commit."""
+    files, repository = sources(plan), Repository.find(components.root)
+    if repository is None or not files:
+        return []
+    inside = [repository.prefix + file for file in files if not file.startswith("../")]
+    listed = ("--literal-pathspecs", "ls-tree", "-z", "--name-only", "HEAD", "--", *inside)
+    committed = set(repository.git.run(*listed, ok=(0, 128))[1].split("\0") if inside else ())
+    edited = {path for _, path in repository.git.status("--untracked-files=no")}
+    if not (stale := [file for file in files if repository.prefix + file not in committed - edited]):
+        return []
+    message = f"{listing(stale)} is not committed here as it stands, so tasks may not be marked done in it"
+    return [
+        Diagnostic(
+            severity="warning", code="not-committed", message=message, remedy="Commit it before the run."
+        )
+    ]

@@ -188,7 +188,7 @@ def _describe(
         prediction=predict(plan, components.config, done, in_git=catalogue.in_git) if valid else None,
         lanes=components.config.lanes,
         setup=components.config.workspace.setup if writers else None,
-        landing_checks=components.config.workspace.check if writers else (),
+        landing_checks=(*plan.check, *components.config.workspace.check) if writers else (),
         diff=diff,
         trials=_tried(components, document.digest, environment),
         environment=environments.describe(components, document, environment),

@@ -1,8 +1,10 @@
 """The commands `do`, `plan` and `revise`."""
 
 import asyncio
+import re
 import shlex
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -21,9 +23,11 @@ from foreplan.plan.encoding import decode
 from foreplan.plan.words import suggest
 from foreplan.views.drafts import Draft
 from foreplan.views.usage import spending
+from foreplan.views.wording import count
 
 POLL = 0.1  # seconds between looks for a decision from elsewhere
 _T = TypeVar("_T")
+_REFINED_AWAY = ("inferred-order", "inferred-writes", "unchecked")  # notes that refining makes stale
 _GOAL = Parameter(help="What should be true at the end, in quotes.")
 
 
@@ -68,6 +72,7 @@ def do(
     yes: Annotated[bool, Parameter(help="Approve the plan unseen.")] = False,
     ship: Annotated[bool, Parameter(help="Ship the branch when the run is done.")] = False,
     queue: Annotated[Path | None, Parameter(help="A file with a goal on each line.")] = None,
+    from_: Annotated[Path | None, Parameter(name="--from", help="A task list to import and refine.")] = None,
     env: Env = None,
     lanes: Lanes = None,
     model: Model = None,
@@ -78,8 +83,15 @@ def do(
     Even with --yes, gates, questions and revisions wait for a person.
     The goals of a queue are planned as the lanes run short of work.
     """
-    if (goal is None) == (queue is None):
-        fault = "give a goal, or --queue FILE" if goal is None else "--queue cannot go with a goal"
+    given = [
+        name for name, it in {"--from": from_, "--queue": queue, "a goal": goal}.items() if it is not None
+    ]
+    if len(given) != 1:
+        fault = (
+            f"{given[0]} cannot go with {given[1]}"
+            if given
+            else "give a goal, or --queue FILE, or --from FILE"
+        )
         raise ForeplanError(f'{fault}\n  Such as: foreplan do "add a login page"')
     if ship and queue is not None:
         raise ForeplanError("--ship cannot go with --queue\n  Afterwards, for each run: foreplan ship RUN")
@@ -89,7 +101,14 @@ def do(
         if queue is not None:
             return _work_through(project, _goals(queue), yes, env, json)
         require_environment(project, env)
-        return see_through(project, project.load(draft(project, goal or "").path), yes, env, ship, json)
+        drafted = import_list(project, from_, refine=True) if from_ else draft(project, goal or "")
+        if from_ and all(step.waive for step in drafted.plan.steps):
+            drafted.path.unlink()
+            say(f"Nothing is left to run in {from_}, so that plan was not kept.")
+            if json:
+                output.emit({"state": "done", "steps": []})
+            return 0
+        return see_through(project, project.load(drafted.path), yes, env, ship, json)
 
 
 def see_through(
@@ -142,6 +161,27 @@ def draft(project: Project, goal: str, path: Path | None = None) -> Draft:
     drafted = consult(project, "Planning", partial(project.adraft, goal, path))
     tell_written(drafted)
     return drafted
+
+
+def import_list(
+    project: Project, file: Path, path: Path | None = None, *, subtasks: bool = False, refine: bool
+) -> Draft:
+    """Import a task list and perhaps refine it, and print what came of that."""
+    if refine:
+        project.model("planner", required=True)  # refuses before anything is written
+    drafted = project.import_plan(file, path, subtasks=subtasks)
+    total, waived = len(drafted.plan.steps), sum(step.waive is not None for step in drafted.plan.steps)
+    refine = refine and waived < total
+    notes = [it for it in drafted.diagnostics if not (refine and it.code in _REFINED_AWAY)]
+    output.problems(notes)
+    finished = f" ({waived:,} finished already, so waived)" if waived else ""
+    say(f"Imported {count(total, 'step')}{finished} from {drafted.format} into ", (str(drafted.path), "bold"))
+    if not refine:
+        return drafted
+    refined = consult(project, "Refining", partial(project.arefine, drafted.path))
+    say_all((plans.diff_lines(refined.diff) if refined.diff else []) or [["The planner refined nothing."]])
+    output.problems(refined.diagnostics)
+    return replace(refined, diagnostics=notes + refined.diagnostics)
 
 
 def _redraft(project: Project, before: Document, feedback: str) -> Draft:
@@ -208,10 +248,20 @@ async def _weigh(project: Project, document: Document, env: str | None, driver: 
 def _goals(file: Path) -> list[str]:
     decoded = decode(file.read_bytes(), str(file))
     output.problems([decoded.notice] if decoded.notice else [])
-    lines = [line.strip() for line in decoded.text.splitlines()]
-    if not (goals := [line for line in lines if line and not line.startswith("# ")]):
-        raise ForeplanError(f"{file} holds no goals\n  Write one on each line.")
-    return goals
+    goals: dict[str, str] = {}
+    ticked = None  # the indent of a ticked item, whose details are finished too
+    for line in re.sub(r"(?s)<!--.*?-->", "", decoded.text).expandtabs().splitlines():
+        margin, box, goal = re.findall(r"^(\s*)(?:(?:[-*+]|\d+[.)])\s+)?(?:\[(.?)\](?:\s+|$))?(.*)", line)[0]
+        if not goal.strip("-*_= ") or (ticked is not None and len(margin) > ticked and box != " "):
+            continue
+        ticked = len(margin) if box in ("x", "X") else None
+        if ticked is None and not re.match(r"#+(?:\s|$)|~~.*~~\s*$", goal):
+            goals.setdefault(" ".join(goal.casefold().split()), goal.strip())
+    if not goals:
+        raise ForeplanError(
+            f"{file} holds no goals\n  Write one on each line. Headings and ticked items don't count."
+        )
+    return list(goals.values())
 
 
 def _work_through(project: Project, goals: list[str], yes: bool, env: str | None, json: bool) -> int:

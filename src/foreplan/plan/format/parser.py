@@ -92,11 +92,7 @@ class Parser(FieldReader):
                 value, at = self.value(lines, at, rest, lazy=True)
                 self.store(self.data, (), "goal", [value], value.number)
                 continue
-            end = (
-                self.fields(lines, at, self.data, (), ("on_failure", "overlap", "output"))
-                if match and bullet
-                else at
-            )
+            end = self.fields(lines, at, self.data, (), syntax.HEAD_FIELDS) if match and bullet else at
             if end == at:
                 if name == "output" and "{{" in rest:
                     self.stray(lines[at].number, name, "directly under the title")

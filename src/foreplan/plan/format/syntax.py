@@ -12,6 +12,7 @@ from foreplan.plan.model import Step, field_names
 from foreplan.plan.words import nearest
 
 STEP_FIELDS = [name for name in field_names(Step) if name not in ("id", "title", "instructions")]
+HEAD_FIELDS = ("on_failure", "overlap", "check", "output")
 # The fields that prose may not look like. A later field must not join them: released plans would be refused.
 _RESERVED = {"tool", "run", "role", "ask", "args", "needs", "after", "always", "when", "writes", "uses"}
 _RESERVED |= {"produces", "returns", "check", "expect", "accept", "confirm", "effect", "undo", "probe"}

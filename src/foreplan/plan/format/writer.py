@@ -27,7 +27,7 @@ def _paragraphs(plan: Mapping[str, Json]) -> Iterator[str]:
     yield f"# {plan['title']}"
     if "goal" in plan:
         yield _labelled("Goal:", plan["goal"], "")
-    yield _fields({name: plan[name] for name in ("on_failure", "overlap", "output") if name in plan})
+    yield _fields({name: plan[name] for name in syntax.HEAD_FIELDS if name in plan})
     for section in ("inputs", "assumptions", "out_of_scope", "questions", "decisions"):
         if section in plan:
             heading = f"## {section.replace('_', ' ').capitalize()}"

@@ -1,0 +1,112 @@
+"""Which of a task's commands can serve as a check: one that ends, changes nothing, and can fail."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+_RUNNERS = (
+    r"(?:(?:npx|bunx|pnpm(?: exec)?|yarn|bundle exec|(?:uv|poetry|pipenv|pdm|hatch) run(?: --?\S+)*|uvx) )?"
+)
+_JOB = (
+    r"(?:test|spec|lint|check|type-?check|tsc|build|verify|validate|compile|vet|clippy|analy[sz]e|e2e|ci\b)"
+)
+_TESTERS = (
+    "pytest|tox|nox|mypy|pyright|flake8|pylint|jest|vitest|mocha|tsc|vue-tsc|eslint|rspec|rubocop|phpunit|pest"
+    "|phpstan|ctest|bats|shellcheck|golangci-lint|staticcheck|swiftlint|markdownlint|yamllint"
+)
+_DRIVERS = (
+    "npm|pnpm|yarn|bun|deno|make|just|task|cargo|go|dotnet|mvnw?|gradlew?|mix|swift|flutter|dart|zig|composer"
+    "|rake|rails|xcodebuild|cmake|bazel|sbt|turbo|nx|ng|ruff|biome|playwright|terraform|openspec|black|prettier"
+)
+_OTHERS = (
+    r"python[\d.]*|node|ruby|php|java|tsx|bash|sh|npx|bunx|uvx?|poetry|bundle|grep|rg|test|ls|cat"
+    r"|wc|jq|diff|cmp"
+    r"|find|head|awk|git|curl|docker|pip3?|for|if|\[\[?"
+)
+_LEAD = r"(?:[(!] ?|cd \S+ (?:&&|;) |(?:source|\.) \S+ && |(?:export )?\w+=\S* (?:&& )?|timeout \S+ )*"
+_FOLDER = r"(?:[\w.~/-]*/)?"
+_PROGRAM = re.compile(
+    rf"{_LEAD}(?:{_FOLDER}(?:{_TESTERS}|{_DRIVERS}|{_OTHERS})(?= |$)|\./[\w./-]+|[\w./-]+/[\w-]+\.sh\b|\w+=)"
+)
+_TESTS = re.compile(
+    rf"{_LEAD}{_RUNNERS}{_FOLDER}(?:(?:python[\d.]* -m )?(?:{_TESTERS}|unittest)(?= |$)"
+    rf"|(?:(?:python[\d.]* -m )?(?:{_DRIVERS})|python[\d.]* \S*manage\.py|php artisan"
+    rf"|node)(?: \S+){{0,5}}? (?:--|\S*:)?{_JOB}"
+    rf"|(?:(?:ba)?sh |python[\d.]* |node )?[\w./-]*(?:test|lint|check|verify)[\w./-]*\.(?:sh|py"
+    rf"|[cm]?js)\b(?<!conftest\.py))"
+)
+_ACTS = re.compile(
+    r"(?:^|[;&|(] ?)(?:\w+=\S* )*(?:"
+    r"(?:sudo|rm|mv|curl|wget|ssh|scp|open|p?kill\w*|psql|kubectl|gh|docker|docker-compose|pip3? install) "
+    r"|git (?!diff|grep|ls-files|check-ignore)"
+    r"|(?:npm|pnpm|yarn|bun|uv|poetry|cargo|go) (?:pip )?(?:add|install|i|get|init) [^&;]"
+    r"|(?:npm|pnpm|yarn|bun|make|just|cargo|dotnet|flutter)(?: run)? (?:dev|start|serve|preview|watch|run$))"
+    r"|[ :](?:--watch(?:All)?|watch|--ui|--fix|--write|runserver|deploy|publish|migrate|db push|seed)(?= |$)"
+    r"|(?<![&>])&(?![&>])"  # in the background
+    r"|<[a-z][\w -]*>|(?<![/\[.])\.\.\.|…|path/to/"  # a placeholder
+)
+_PRAISE = r"""(?: ?&& echo (?:"[^"]*"|'[^']*'|[\w :]+))"""
+
+
+def is_command(text: str) -> bool:
+    return bool(_PROGRAM.match(text))
+
+
+def runs_tests(command: str) -> bool:
+    """Or a linter or a build: a program whose exit status is its verdict."""
+    return bool(_TESTS.match(command))
+
+
+def as_check(command: str) -> str | None:
+    """Without the endings that only dress up its verdict, and would hide it. None if it is no check."""
+    command = re.sub(r"(?: 2>&1)? ?\| ?(?:tail|head)(?: -n)?(?: -?\d+)?(?= &&|$)", "", command)
+    verdicts = re.search(rf"({_PRAISE}) ?\|\| echo [^|&;]*$", command)
+    if verdicts and re.search(r"(?i)\b(?:ok|pass\w*|success|exists?|valid)\b", verdicts[1]):
+        command = command[: verdicts.start()]
+    bare = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", "''", command.partition("<<")[0])
+    cannot_fail = re.search(r"(?:\|\| ?(?:true|echo [^|&;]*)|; ?echo [^|&;]*\$\?.*|\| ?wc -\w)$", bare)
+    filtered = runs_tests(command) and re.search(r"\| ?grep", bare)  # what it should find is told in words
+    return None if cannot_fail or filtered or _ACTS.search(bare) or not _complete(command) else command
+
+
+def split(script: str) -> Iterator[tuple[str, str]]:
+    """Each command of a script, able to run alone, with the comments after it."""
+    lines = [re.sub(r"^\s*\$ ", "", line) for line in script.split("\n")]
+    if any(re.match(r"\s*(?:done|fi|esac)\b", line) for line in lines):
+        yield "\n".join(lines).strip(), ""
+        return
+    found: list[list[str]] = []
+    setting, pending, apart = "", "", True
+    for line in lines[:500]:
+        if not pending and (not line.strip() or line.lstrip().startswith("#")):
+            apart = apart or not line.strip()
+            if not apart and re.match(r"(?i)\W*(?:expect|should|must|→|->)", line):
+                found[-1][1] += line.lstrip(" #")
+            continue
+        pending = f"{pending}\n{line}" if pending else line.strip()
+        if not _complete(pending):
+            continue
+        command, pending = pending, ""
+        if "\n" not in command and (remark := re.search(r"""\s+#\s([^"']*)$""", command)):
+            command, said = command[: remark.start()], remark[1]
+        else:
+            said = ""
+        if re.fullmatch(r"(?:cd|source|\.) \S+|(?:export )?\w+=(?:\S*|\$\(.*\)|\".*\")", command):
+            setting += f"{command} && "
+        else:
+            # A line that names its own folder was written to be run from the project's.
+            own = command.startswith("cd ")
+            found.append([command if own else setting + command, said])
+            setting = f"{moved[0]} " if (moved := re.match(r"cd \S+ &&", command)) else setting
+            apart = False
+    yield from ((command, said) for command, said in found)
+
+
+def _complete(command: str) -> bool:
+    if document := re.search(r"""<<-? ?["']?(\w+)""", command):
+        return command.rstrip().rpartition("\n")[2].strip() == document[1]
+    try:
+        shlex.split(command)
+    except ValueError:
+        return False
+    return not command.rstrip().endswith(("&&", "||", "|"))
