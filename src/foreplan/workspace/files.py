@@ -89,9 +89,12 @@ def make_room(folder: Path, path: str) -> Path:
     """A place for a path within a folder, with real folders above it."""
     for part in Path(path).parent.parts:
         folder = folder / part
-        if folder.is_symlink() or not folder.is_dir():
-            remove(folder)
-            folder.mkdir()
+        try:
+            folder.mkdir()  # with no look first, since lanes make their common parent at the same time
+        except FileExistsError:
+            if folder.is_symlink() or not folder.is_dir():
+                remove(folder)
+                folder.mkdir()
     return folder / Path(path).name
 
 
