@@ -7,6 +7,8 @@ import sys
 import pytest
 from support.repos import IDENTITY, Bench, commit, fingerprint, git, write
 
+from foreplan.workspace import checkout
+
 GIT = f"git {' '.join(IDENTITY)}"
 
 
@@ -82,6 +84,32 @@ def test_a_commit_in_the_checkout_is_reported(repo):
     bench.step(f"echo x > a.txt; cd {repo}; echo x > b.txt; {GIT} commit -qam Astray", writes=["a.txt"])
     [note] = bench.trace.notes
     assert f"moved from {bench.start.base[:8]} to {git(repo, 'rev-parse', 'HEAD')[:8]}" in note
+
+
+@pytest.mark.parametrize("recent", [0, float("inf")])
+def test_each_write_into_the_checkout_is_reported_once_whether_or_not_a_look_is_reused(
+    repo, monkeypatch, recent
+):
+    monkeypatch.setattr(checkout, "RECENT", recent)
+    bench = Bench(repo)
+    for script in (f"touch {repo}/first", "true", f"touch {repo}/second"):
+        bench.act(bench.attempt(script, writes=["a.txt"]))
+    with bench.workspace.checkout.changing(["by-a-tool"]):
+        write(repo, {"by-a-tool": ""})
+    bench.act(bench.attempt("true", writes=["a.txt"]))
+    commit(repo, {"by-the-user": ""})
+    bench.act(bench.attempt("true", writes=["a.txt"]))
+    assert [note.split(": ")[1].split(".")[0] for note in bench.trace.notes] == ["first", "second"]
+
+
+def test_started_from_a_hook_no_scratch_repository_is_the_users(repo, monkeypatch):
+    scratch = 'cd "$TMPDIR"; git init -q; git config user.name Scratch; touch x; git add x'
+    before, bench = fingerprint(repo), Bench(repo, setup=scratch)
+    for name, path in {"GIT_DIR": ".git", "GIT_INDEX_FILE": ".git/index", "GIT_WORK_TREE": "."}.items():
+        monkeypatch.setenv(name, str(repo / path))
+    for action in ({"script": f"touch one; {scratch}"}, {"run": f"touch two; {scratch}"}):
+        assert bench.step(**action, writes=["**"], check=[scratch]).result == "ok"
+    assert fingerprint(repo) == before
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -107,7 +108,7 @@ class LaneExecutor:
             if step.role == "reviewer" and code.base:
                 diff = await off_loop(diffs.between, workspace.repository, code.base, tip)
                 inside.briefing = replace(attempt.briefing, diff=diff)
-            before = await off_loop(workspace.checkout.look)
+            before = await off_loop(workspace.checkout.recent_look)
             await trace.begin()
             lane.begin(work_ref(attempt), step.writes)
             try:
@@ -122,9 +123,12 @@ class LaneExecutor:
             return await to_the_end(self._finish, attempt, lane, outcome, before)
 
     def _finish(self, attempt: Attempt, lane: Lane, outcome: Outcome, before: Look | None) -> Outcome:
+        checkout = self._workspace.checkout
         try:
-            saved = self._save(attempt, lane)
-            self._workspace.checkout.report(before, attempt.trace)
+            with ThreadPoolExecutor(1) as beside:  # each waits for git to look at every file of a folder
+                reported = beside.submit(checkout.report, before, attempt.trace)
+                saved = self._save(attempt, lane)
+            reported.result()
             for site in environment.repointed(lane):
                 attempt.trace.note(
                     f"An editable install in your environment {site} now leads to a lane. "

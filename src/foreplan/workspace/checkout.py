@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import time
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from foreplan.workspace.git import GitError
 from foreplan.workspace.repository import Repository
 
 MIRROR_LIMIT = 100 * 2**20  # of uncommitted files, above which git is not asked to store them
+RECENT = 0.5  # seconds for which the look after one attempt can serve as the look before the next
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Mirror:
 class Look:
     head: str | None
     files: dict[str, object]  # a stamp for each that is not as committed
+    taken: float
 
 
 class Checkout:
@@ -43,6 +46,7 @@ class Checkout:
         self.root, self._state, self._plans = root, state, plans
         self._changing: list[Collection[str]] = []  # what steps are now changing in place
         self._watches: dict[object, set[str]] = {}  # and what they have since each watch began
+        self._latest: Look | None = None
 
     @cached_property
     def found(self) -> Repository | None:
@@ -100,9 +104,21 @@ class Checkout:
 
     def look(self) -> Look | None:
         try:
-            return Look(self.repository.ref("HEAD"), files.stamps(self.root, self.uncommitted("all")))
+            head, stamps = self.repository.ref("HEAD"), files.stamps(self.root, self.uncommitted("all"))
         except (GitError, OSError):  # the user is in the middle of something
             return None
+        self._latest = look = Look(head, stamps, time.monotonic())
+        return look
+
+    def recent_look(self) -> Look | None:
+        """A look costs as much as `git status`. One from a moment ago only widens what `report` covers."""
+        latest = self._latest
+        if latest and time.monotonic() - latest.taken < RECENT and latest.head == self.repository.ref("HEAD"):
+            return latest
+        return self.look()
+
+    def forget_look(self) -> None:
+        self._latest = None
 
     def report(self, before: Look | None, trace: Trace) -> None:
         """Note what changed while a lane was in use. That may be the user's doing, so it fails nothing."""
@@ -130,6 +146,7 @@ class Checkout:
             yield
         finally:
             self._changing.remove(writes)
+            self.forget_look()
 
     @asynccontextmanager
     async def watch(self) -> AsyncIterator[list[str]]:

@@ -104,6 +104,7 @@ class Workspace:
     def open_branch(self, branch: str, base: str) -> None:
         repository = self.repository
         repository.refresh()
+        self.checkout.forget_look()
         vars(self).pop("_siblings", None)
         if branch in self._fresh:  # an older run of the same name may have left its backup
             self._fresh.discard(branch)
