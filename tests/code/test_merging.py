@@ -27,11 +27,11 @@ class Site:
         monkeypatch.setenv("OUT", str(self.out))
         monkeypatch.setenv("ROOT", str(self.root))
 
-    def run(self, script, *steps, check=(), overlap="merge"):
+    def run(self, script, *steps, check=(), overlap="merge", roles=("executor",)):
         (self.out / "agent.sh").write_text(PRELUDE + textwrap.dedent(script))
         agents = {"script": {"command": ["sh", str(self.out / "agent.sh")]}}
         self.project = Project(
-            self.root, agents=agents, roles={"executor": "script"}, workspace={"check": check}
+            self.root, agents=agents, roles=dict.fromkeys(roles, "script"), workspace={"check": check}
         )
         self.result = go(self.project, plan(*steps, overlap=overlap, on_failure="stop"))
         return self.result
@@ -196,6 +196,22 @@ def test_a_resolution_that_drops_the_other_step_s_lines_is_flagged(site):
     result = site.run(script, writer("first"), writer("second"))
     flag = 'removes 1 of the lines of step "first", in shared.txt'
     assert flag in result.notes[0] and flag in git(site.root, "log", "-1", "--format=%B", result.branch)
+
+
+def test_the_reviewer_judges_a_resolution_that_drops_the_other_step_s_test(site):
+    commit(site.root, {"test_it.py": "import it\n"})
+    script = """
+        case $FOREPLAN_ROLE-$FOREPLAN_STEP$FOREPLAN_ATTEMPT in
+        reviewer-*) cp "$OUT/brief-$FOREPLAN_STEP-$FOREPLAN_ATTEMPT" "$OUT/review"
+            echo '{"ok": false, "findings": ["A test is gone."]}';;
+        *-first1) meet 2; echo 'def test_first(): assert it' >> test_it.py;;
+        *-second1) meet 2; landed first; echo 'def test_second(): assert it' >> test_it.py;;
+        *-second2) sed -i '/^[<=>]/d; /test_first/d' test_it.py;;
+        esac
+    """
+    result = site.run(script, writer("first"), writer("second"), roles=("executor", "reviewer"))
+    assert states(result) == {"first": "done", "second": "failed"} and "test_first" in site.read("test_it.py")
+    assert 'of the lines of step "first", in test_it.py' in (site.out / "review").read_text()
 
 
 def test_two_entries_under_one_new_heading_of_a_changelog_cost_no_attempt(site):

@@ -154,6 +154,33 @@ def test_a_candidate_outlives_the_collection_of_garbage(repo):
     assert bench.read("a.txt") == "x"
 
 
+def test_a_project_that_moves_during_an_attempt_loses_no_work(repo, tmp_path):
+    before, moved = Bench(repo), tmp_path / "moved"
+    attempt = before.attempt(f"echo work > a.txt; mv {repo} {moved}", writes=["a.txt"])
+    assert before.act(attempt).result == "unknown"
+    bench = Bench(moved, branch=before.code)
+    assert bench.read("a.txt", asyncio.run(bench.executor.recover(attempt)).commit) == "work"
+
+
+@pytest.mark.parametrize("kind", ["shallow", "worktree", "submodule", "blobless"])
+def test_git_works_in_the_lane_of_any_kind_of_checkout(repo, tmp_path, kind):
+    commit(repo, {"b.txt": "newer\n"})
+    git(repo, "config", "uploadpack.allowFilter", "true")
+    project = tmp_path / "outer/inner"
+    if kind == "worktree":
+        git(repo, "worktree", "add", "--detach", project)
+    elif kind == "submodule":
+        git(make_repo(project.parent), "-c", "protocol.file.allow=always", "submodule", "add", repo, "inner")
+    else:
+        option = "--depth=1" if kind == "shallow" else "--filter=blob:none"
+        git(tmp_path, "clone", option, repo.as_uri(), project)
+    bench = Bench(project)
+    script = f"git log -p && echo x > a.txt && {GIT} commit -am Mine && git reset --hard"
+    outcome = bench.step(script, writes=["a.txt"], check=["git log -p", "git diff --exit-code HEAD"])
+    assert outcome.result == "ok", outcome.reason
+    assert bench.read("a.txt") == "x" and (project / "a.txt").read_text() == "one\n"
+
+
 @pytest.mark.parametrize(
     ("check", "writes", "cause"),
     [
