@@ -49,6 +49,10 @@ class JournalError(ForeplanError):
     """The journal cannot be read or written."""
 
 
+class JournalLost(JournalError):
+    """A journal on the network is out of reach, or this process's lease on its runs has been taken."""
+
+
 class Retry(Exception):
     """Raised by a tool: nothing happened, and a later attempt may work."""
 

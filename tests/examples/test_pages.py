@@ -87,6 +87,13 @@ def test_the_page_on_shipping(cli, repository):
     assert (cli.folder / "greeting.txt").read_text() == "Hello\n"
 
 
+def test_the_page_on_many_machines(cli, repository, postgres, monkeypatch):
+    monkeypatch.setenv("FOREPLAN_JOURNAL", postgres.url(postgres.database()))
+    page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/many-machines.md").read_text(), flags=re.S)
+    follow(cli.write("page.md", page), cli)
+    assert (cli.folder / "posted.txt").read_text() == "posted by b\n"
+
+
 def test_the_page_on_the_api(cli, repository):
     blocks = re.findall(r"```python\n(.*?)```", (repository / "docs/python.md").read_text(), re.S)
     assert len(blocks) == 6

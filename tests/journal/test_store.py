@@ -24,13 +24,18 @@ from foreplan.settings import Settings
 PLAN = plan(step("a", "pay", uses=["db"]), step("b", "pay"), step("ask", ask="Well?", timeout="1h"))
 
 
-@pytest.fixture(params=["sqlite"])
-def stores(tmp_path):
+@pytest.fixture(params=["sqlite", "postgres"])
+def stores(tmp_path, request):
     """Opens one more store on the same journal, for the named project."""
-    opened = []
+    opened, url = [], None
+    if request.param == "postgres":
+        server = request.getfixturevalue("postgres")
+        url = server.url(server.database())
 
     def open(project=""):
-        settings = Settings(tmp_path / project, tmp_path / "state", Config(), False, project)
+        settings = Settings(
+            tmp_path / project, tmp_path / "state", Config(), False, project, url and f"{url}#{project}"
+        )
         opened.append(open_store(settings))
         return opened[-1]
 

@@ -60,6 +60,7 @@ COMMANDS = {
         "init": ("init:init", "Write a foreplan.toml for this project."),
         "mcp": ("serving:mcp", "Offer Foreplan to a coding agent, as an MCP server."),
         "worker": ("serving:worker", "Carry out steps from a Temporal task queue."),
+        "migrate": ("init:migrate", "Set up a Postgres journal, and move this project's runs there."),
         "assign": ("steering:assign", "Say that runs from an earlier Foreplan belong to this project."),
         "clean": ("steering:clean", "Remove idle worktrees. Their work is kept."),
     },

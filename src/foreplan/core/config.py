@@ -140,6 +140,12 @@ class Config(Part):
     budget: Budget = Budget()
     policy: tuple[Rule, ...] = ()
     temporal: TemporalConfig | None = None
+    journal: str | None = None  # a Postgres URL
+    lease: Duration = "30s"  # how long a silent process keeps its runs there
+
+    @property
+    def lease_seconds(self) -> float:
+        return seconds(self.lease)
 
     @property
     def capacities(self) -> dict[str, int]:

@@ -68,11 +68,13 @@ class BranchOpened(Event):
     base: str
     source: str | None = None  # the branch that was checked out, which the work is meant to merge into
     from_comments: bool = False  # the plan was made from a pull request, so `auto_approve` has no say
+    clone: str = ""  # that has the branch, where clones share a journal
 
 
 @dataclass(kw_only=True)
 class EngineStarted(Event):
     lanes: int
+    process: str = ""  # named where machines share a journal
 
 
 @dataclass(kw_only=True)
@@ -253,6 +255,14 @@ class AttemptGone(StepEvent):
     """An attempt that had outlived its end is now known to be dead."""
 
     commit: str | None = None  # the work that it left
+
+
+@dataclass(kw_only=True)
+class CallUnseen(StepEvent):
+    """An earlier owner, on another machine, may still be making the step's `once` call."""
+
+    process: str
+    until: float
 
 
 @dataclass(kw_only=True)

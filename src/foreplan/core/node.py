@@ -41,6 +41,8 @@ class Attempts:
     limits: int = 0  # rate limits met in a row
     pause: ev.AttemptEnded | None = None  # an end after which it must wait: for a time, or for money
     alive: bool = False  # the last has ended for Foreplan, but may still be at work
+    process: str = ""  # that started the last, where machines share a journal
+    unseen: ev.CallUnseen | None = None
     feedback: str = ""  # why the last was not good enough
 
 

@@ -24,6 +24,7 @@ TRANSIENT = frozenset({"retry", "unknown", "exited"})
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
 FIRST_LIMIT_WAIT, LONGEST_LIMIT_WAIT = 15.0, 900.0
 MOST_CRASHES = 5
+MOST_REPLICAS_LOST = 2  # a step that kills its process would go on to kill all that take its run over
 MOST_CONFLICTS = 5  # that cost nothing; more can only come from someone else moving the branch
 
 
@@ -77,11 +78,12 @@ class Outcomes:
 
     @property
     def _crashing(self) -> bool:
-        return self._run.history.crashes >= MOST_CRASHES
+        return crashing(self._run)
 
     def _give_up_restarting(self, node: Node, phase: Phase) -> None:
         if node.state != "in_doubt":
-            reason = f"the process has died {MOST_CRASHES} times while it ran, with no progress in between"
+            times = self._run.history.crashes
+            reason = f"the process has died {times} times while it ran, with no progress in between"
             about: ev.Doubted = "undo" if phase == "undo" else "crashes"
             self._emit(ev.StepInDoubt(step=node.id, reason=reason, about=about, probed=True))
 
@@ -345,6 +347,10 @@ class Outcomes:
                 caveat=outcome.caveat,
             )
         )
+
+
+def crashing(run: Run) -> bool:
+    return run.history.crashes >= (MOST_REPLICAS_LOST if run.engine.process else MOST_CRASHES)
 
 
 def rollback(failed: Node) -> ev.UndoRequested:

@@ -82,6 +82,10 @@ class Trace:
         """Whether an attempt that has yet to begin, such as one queued for a worker, should still begin."""
         return True
 
+    def permitted(self) -> bool:
+        """Ask just before a call, from any thread. False if the run may have another owner by now."""
+        return True
+
     def hold(self, reason: str) -> None:
         """Say what the attempt waits for; an empty reason says that it goes on."""
 

@@ -18,7 +18,7 @@ from foreplan.core.facts import Emit, Facts
 from foreplan.core.jobs import Job, Reservation
 from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Node
-from foreplan.core.outcomes import MOST_CRASHES, Outcomes
+from foreplan.core.outcomes import Outcomes, crashing
 from foreplan.core.phases import Next, Phases
 from foreplan.core.pool import NOTHING, Blocker, Needs, Pool, Ticket
 from foreplan.core.protocols import POSTPONED, Outcome
@@ -294,8 +294,10 @@ class Scheduler:
         if node.attempts.running is None:
             self._outlasted(job, outcome)
             return
-        if node.chore and outcome.result == "stopped" and run.history.crashes >= MOST_CRASHES:
-            outcome = Outcome("failed", reason=f"the process has died {MOST_CRASHES} times while it ran")
+        if node.chore and outcome.result == "stopped" and crashing(run):
+            outcome = Outcome(
+                "failed", reason=f"the process has died {run.history.crashes} times while it ran"
+            )
         if phase == "recheck" and outcome.result not in ("ok", "stopped", *POSTPONED):
             job.assumptions = job.assumptions or self._assumptions.take(node.stream)[0] * node.chore
             lost = [{"failure": unchecked(outcome)}] * len(job.evidence)

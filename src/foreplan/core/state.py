@@ -70,6 +70,7 @@ class History:
 
 class Run:
     start: ev.RunStarted
+    engine = ev.EngineStarted(lanes=0)  # the latest
 
     def __init__(self, id: str, plans: dict[str, Plan] | None = None) -> None:
         self.id = id

@@ -16,6 +16,7 @@ from foreplan.plan import references, values, waits
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, suggest
 
+FIRST_LOOK = 2.0  # seconds
 _BRACES = re.compile(r"\{\{[^{}]*\}\}")
 
 
@@ -43,6 +44,11 @@ def wake_at(run: Run) -> float | None:
         return None
     times = [gate.due for node in run.attention if (gate := node.open_gate) and gate.due]
     for node in run.steps():
+        if (unseen := node.attempts.unseen) and unseen.until > run.engine.at:
+            if node.doubt and node.doubt.probed:  # the call may land at any time: look ever less often
+                times.append(min(unseen.until, run.clock + max(run.clock - unseen.at, FIRST_LOOK)))
+            elif node.attempts.alive:
+                times.append(unseen.until)
         if node.state != "pending" or node.hold == "stuck":
             continue
         if (pause := node.attempts.pause) and pause.wait:

@@ -16,6 +16,7 @@ from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
+from foreplan.processes.loops import on_host
 
 # After these, what awaits a person may be different.
 _PROMPTING = (
@@ -77,7 +78,7 @@ class Asking:
     async def _put(self, prompt: Prompt) -> None:
         host, decision = self._host, None
         try:
-            if (reply := vetted(await self._approver.decide(prompt))) is not None:
+            if (reply := vetted(await on_host(self._approver.decide(prompt)))) is not None:
                 decision = await self._completed(prompt, reply)
         except Exception as error:
             note = ev.Noted(step=prompt.id, text=host.facts.secrets.redact(f"The approver failed: {error!r}"))

@@ -13,7 +13,7 @@ from foreplan.core.jobs import Job
 from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.node import Node
 from foreplan.core.protocols import CUT_OFF, Attempt, Code, Neighbour, Outcome, Place, Trace
-from foreplan.engine import briefing, planners, rechecks
+from foreplan.engine import briefing, planners, rechecks, takeover
 from foreplan.engine.outputs import admit
 from foreplan.engine.recorder import JobTrace, Recorder
 from foreplan.engine.services import Services
@@ -50,9 +50,14 @@ class Attempts:
             attempt = self.attempt(node, job.intent, trace, recover=job.recover)
         except ForeplanError as error:
             return admit(Outcome.of(error), self._secrets)
+        if not (job.recover or trace.permitted()):
+            return Outcome("unsent")
+        too_soon = takeover.under_way(self._recorder, node) if phase == "probe" else None
         try:
             async with deadline:
                 outcome = await self._dispatch(job, attempt)
+            if too_soon and outcome.result == "absent":
+                outcome = takeover.inconclusive(too_soon)
         except (Exception, asyncio.CancelledError) as error:
             task = asyncio.current_task()
             if deadline.expired:
@@ -96,7 +101,7 @@ class Attempts:
     def _dispatch(self, job: Job, attempt: Attempt) -> Awaitable[Outcome]:
         services, phase = self._services, attempt.phase
         if job.recover:
-            return services.recoverer.recover(attempt)
+            return self._recover(job.node, attempt)
         if phase in JUDGING:
             return services.judge(attempt)
         if phase == "prepare":
@@ -107,6 +112,11 @@ class Attempts:
         if job.node.kind.plans:
             return planners.plan(self._recorder, job, attempt)
         return services.executor.execute(attempt)
+
+    async def _recover(self, node: Node, attempt: Attempt) -> Outcome:
+        if node.attempts.running is None and takeover.under_way(self._recorder, node):
+            await asyncio.sleep(takeover.PAUSE)
+        return await self._services.recoverer.recover(attempt)
 
     async def _prepare(self, attempt: Attempt) -> Outcome:
         prepared = await self._services.toolbox.prepare(attempt.step.tool or "", attempt.args)
@@ -215,4 +225,5 @@ def branching(services: Services, run: str) -> list[ev.Event]:
     """The events that give a run its branch. Raises, with the cause, if it cannot have one."""
     start = services.workspace.prepare(services.journal.unique_name(run))
     notes = [ev.Noted(step="", text=note) for note in start.notes]
-    return [ev.BranchOpened(branch=start.branch, base=start.base, source=start.source), *notes]
+    clone = services.journal.clone()
+    return [ev.BranchOpened(branch=start.branch, base=start.base, source=start.source, clone=clone), *notes]

@@ -20,6 +20,7 @@ from foreplan.core.state import Run
 from foreplan.engine.attempts import traced
 from foreplan.engine.services import Observer, Services
 from foreplan.engine.session import Session, Shared
+from foreplan.errors import JournalLost
 from foreplan.journal import Claim, open_store
 from foreplan.plan import policy
 from foreplan.plan.bulk import in_bulk
@@ -34,9 +35,9 @@ class Engine:
     def __init__(self, services: Services) -> None:
         settings = services.settings
         self.services, self.loop = services, asyncio.get_running_loop()
-        self._epoch = time.time() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._began = 0.0  # the present turn's time, which all its events share
         self.journal = open_store(settings, lambda: self._began)
+        self._epoch = self.journal.now() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._dispatcher = Dispatcher(Pool(settings.config.lanes, settings.config.capacities))
         self._shared = Shared(
             services, self.journal, self._dispatcher, self.loop, lambda: self._began, self.wake
@@ -45,6 +46,7 @@ class Engine:
         self.error: BaseException | None = None
         self._awake: dict[Session, None] = {}
         self._version: int | None = None
+        self._new: list[Run] = []  # taken up since the last turn
         self._turn_due = False
         self._orphans: set[Claim] = set()  # their engines have died, and their attempts may have too
         self._dead: set[Claim] = set()
@@ -63,7 +65,7 @@ class Engine:
         """
         session = Session(self._shared, run, facts, observers, tidy_only)
         self.sessions[run.id] = session
-        self._version = None
+        self._new.append(run)
         self.wake(session)
         interruption = None
         while not session.finished.done():
@@ -98,14 +100,9 @@ class Engine:
             self._abandon(self.error)
 
     def _advance(self) -> None:
-        with in_bulk(), self.journal.transaction():
+        with in_bulk(), self.journal.turn():
             self._began = self._now()
-            if (version := self.journal.version()) != self._version:
-                self._version = version
-                for session in self.sessions.values():
-                    if events := self.journal.catch_up(session.run):
-                        session.fresh += events
-                        self._awake[session] = None
+            self._catch_up()
             awake, self._awake = {s: None for s in self._awake if not s.finished.done()}, {}
             for session in awake:
                 todo, session.todo = session.todo, []
@@ -129,6 +126,16 @@ class Engine:
         for session in changed:
             if (wake_at := session.scheduler.wake_at) is not None and wake_at - self._now() < POLL:
                 self.loop.call_later(wake_at - self._now(), self.wake, session)
+
+    def _catch_up(self) -> None:
+        runs, self._new = self._new, []
+        if (version := self.journal.news()) != self._version:
+            self._version, runs = version, [session.run for session in self.sessions.values()]
+        for run in self.journal.behind(runs) if runs else ():
+            if events := self.journal.catch_up(run):
+                session = self.sessions[run.id]
+                session.fresh += events
+                self._awake[session] = None
 
     def _publish(self, session: Session) -> None:
         events, session.fresh = session.fresh, []
@@ -155,7 +162,7 @@ class Engine:
     def _poll(self) -> None:
         self._timer = self.loop.call_later(POLL, self._poll)
         try:
-            news = self.error is not None or self.journal.version() != self._version
+            news = self.error is not None or self.journal.news() != self._version
         except Exception as error:
             self.error, news = error, True
         news = self._dispatcher.pool.wake_resources() or news
@@ -170,6 +177,8 @@ class Engine:
         for session in list(self.sessions.values()):
             session.abandon()
             if not session.tasks:
+                if isinstance(error, JournalLost):
+                    session.keep_outcomes()
                 self._leave(session)
                 session.finished.set_exception(error)
 

@@ -36,6 +36,8 @@ class Recorder(Protocol):
 
     def wants(self, job: Job) -> bool: ...
 
+    def may_act(self) -> bool: ...
+
 
 class JobTrace(Trace):
     def __init__(self, recorder: Recorder, job: Job, on_begin: Callable[[], None]) -> None:
@@ -44,6 +46,9 @@ class JobTrace(Trace):
 
     def wanted(self) -> bool:
         return self._recorder.wants(self._job)
+
+    def permitted(self) -> bool:
+        return self._job.intent.phase == "probe" or self._recorder.may_act()
 
     def redact(self, text: str) -> str:
         return self._recorder.facts.secrets.redact(text)

@@ -27,6 +27,7 @@ class Services(Protocol):
     approver: Approver | None
     own_executor: Executor | None
     observers: list[Observer]
+    unsaved: dict[str, dict[str, Outcome]]  # by run and token: how attempts ended while the journal was lost
 
     @property
     def journal(self) -> Store: ...

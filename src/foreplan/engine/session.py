@@ -19,13 +19,13 @@ from foreplan.core.jobs import Job
 from foreplan.core.protocols import Outcome
 from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
-from foreplan.engine import briefing
+from foreplan.engine import briefing, takeover
 from foreplan.engine.asking import Asking
 from foreplan.engine.attempts import Attempts
 from foreplan.engine.outputs import given_output
 from foreplan.engine.services import Observer, Services
 from foreplan.errors import ForeplanError
-from foreplan.journal import Store
+from foreplan.journal import Store, token
 from foreplan.plan.model import Json
 
 _within: contextvars.ContextVar[tuple[Session, Job] | None] = contextvars.ContextVar("within", default=None)
@@ -56,6 +56,8 @@ class Session:
         self.fresh: list[ev.Event] = []  # since the last commit
         self.unrecorded: list[ev.ModelCalled] = []
         self.tasks: dict[Job, asyncio.Task[None]] = {}
+        self._unsaved: list[tuple[Job, int, Outcome]] = []  # since the last commit, with their serials
+        self._process = shared.store.process()
         self._attempts = Attempts(self)
         approver = None if tidy_only else self.services.approver
         self._asking = Asking(self, approver) if approver else None
@@ -63,6 +65,7 @@ class Session:
         self._awaiting_commit: list[asyncio.Future[None]] = []
         self._stopping: set[Job] = set()
         self._deliveries: dict[Job, asyncio.Task[None]] = {}
+        self._kept: dict[str, Outcome] | None = None  # what the run's last session here could not save
         self._interrupts = 0
         self._versions = len(run.digests)  # those whose variables are on record
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
@@ -101,6 +104,9 @@ class Session:
     def wants(self, job: Job) -> bool:
         return self.scheduler.wants(job)
 
+    def may_act(self) -> bool:
+        return self._shared.store.may_act(self.run.id)
+
     def interrupt(self) -> None:
         """Start nothing more, and stop what can be repeated. A second call stops the rest too."""
         self._interrupts += 1
@@ -137,7 +143,7 @@ class Session:
 
     def _begin(self, tidy_only: bool) -> None:
         dispatcher = self._shared.dispatcher
-        self.emit(ev.EngineStarted(lanes=dispatcher.pool.lanes))
+        self.emit(ev.EngineStarted(lanes=dispatcher.pool.lanes, process=self._process))
         self.scheduler = Scheduler(self.run, self.facts, dispatcher.pool, self.emit, tidy_only=tidy_only)
         dispatcher.schedulers[self.run.id] = self.scheduler
 
@@ -159,6 +165,9 @@ class Session:
     # After its commit
 
     def act(self) -> None:
+        self._unsaved.clear()
+        if self._kept is None:
+            self._kept = self.services.unsaved.pop(self.run.id, {})
         for job in self.scheduler.launch:
             self.tasks[job] = self.spawn(self._perform(job))
             self.tasks[job].add_done_callback(partial(self._ended, job))
@@ -185,6 +194,13 @@ class Session:
             self._awaiting_commit.pop().cancel()
         if self._asking is not None:
             self._asking.cancel()
+
+    def keep_outcomes(self) -> None:
+        """For the session that takes the run up again, so that an outage puts no finished call in doubt."""
+        unsent = [job for job in self.scheduler.launch if not job.recover] if self.begun else []
+        ends = [*self._unsaved, *((job, job.node.attempts.serial, Outcome("unsent")) for job in unsent)]
+        kept = self.services.unsaved.setdefault(self.run.id, {})
+        kept |= {token(self.run, job.node, serial): outcome for job, serial, outcome in ends}
 
     def _stop_tasks(self) -> None:
         for job in self.tasks:
@@ -217,7 +233,10 @@ class Session:
 
     async def _perform(self, job: Job) -> None:
         _within.set((self, job))
-        self._finish(job, await self._attempts.perform(job))
+        attempts = job.node.attempts
+        ours = job.recover and attempts.running is not None and attempts.process == self._process
+        kept = self._kept.get(token(self.run, job.node)) if ours and self._kept else None
+        self._finish(job, kept or await self._attempts.perform(job))
 
     def _ended(self, job: Job, task: asyncio.Task[None]) -> None:
         """A task that died, or was cancelled before it began, must not leave its run waiting for ever."""
@@ -231,4 +250,7 @@ class Session:
         del self.tasks[job]
         if self._deliveries and (delivery := self._deliveries.pop(job, None)):
             delivery.cancel()
+        if job.recover:
+            outcome = takeover.recovered(self, job, outcome)
+        self._unsaved.append((job, job.node.attempts.serial, outcome))
         self.later(lambda: self.scheduler.finish(job, outcome, self.now))

@@ -3,15 +3,53 @@
 import time
 from collections.abc import Callable
 
+from foreplan.errors import ForeplanError
 from foreplan.journal.records import Claim, PlanRecord, RunSummary, token
 from foreplan.journal.sqlite import SqliteStore
 from foreplan.journal.sqlite.relocation import settle
 from foreplan.journal.store import Ownership, Store
 from foreplan.settings import Settings
 
-__all__ = ["Claim", "Ownership", "PlanRecord", "RunSummary", "Store", "open_store", "settle", "token"]
+__all__ = [
+    "Claim",
+    "Ownership",
+    "PlanRecord",
+    "RunSummary",
+    "Store",
+    "migrate",
+    "open_store",
+    "settle",
+    "token",
+]
 
 
-def open_store(settings: Settings, clock: Callable[[], float] = time.time) -> Store:
+def open_store(settings: Settings, clock: Callable[[], float] | None = None) -> Store:
     """A project's store, for one thread. Nothing is opened until it is used. `clock` stamps events."""
-    return SqliteStore(settings.state, settings.root, settings.project, clock)
+    if settings.journal is None:
+        return SqliteStore(settings.state, settings.root, settings.project, clock or time.time)
+    _require_psycopg()
+    from foreplan.journal.postgres import PostgresStore
+
+    return PostgresStore(settings, clock)
+
+
+def migrate(settings: Settings) -> int | None:
+    """Make a Postgres journal's tables, and move the SQLite journal, if any, there. Gives the runs moved."""
+    if settings.journal is None:
+        raise ForeplanError(
+            "no Postgres journal is set\n"
+            '  Put journal = "postgresql://..." at the top of foreplan.toml, or set FOREPLAN_JOURNAL.'
+        )
+    _require_psycopg()
+    from foreplan.journal.postgres.moving import move
+
+    return move(settings)
+
+
+def _require_psycopg() -> None:
+    try:
+        import psycopg  # noqa: F401
+    except ImportError:
+        raise ForeplanError(
+            'a Postgres journal needs psycopg\n  Install it with: pip install "foreplan[postgres]"'
+        ) from None

@@ -26,6 +26,8 @@ class Claimed:
     step: str
     resources: tuple[str, ...]
     token: str
+    process: str
+    until: float  # for so long it may go on though its run has no owner, and nobody can see that process
 
 
 @dataclass(slots=True)
@@ -44,7 +46,8 @@ def entries(run: Run, event: ev.Event) -> list[Entry]:
         if event.counted:
             found.append(Counted(event, node.attempts.serial, run.start.environment))
         if node.step.uses:
-            found.append(Claimed(node.id, run.resources(node), token(run, node)))
+            until = event.at + node.step.deadline if event.effect == "once" else 0.0
+            found.append(Claimed(node.id, run.resources(node), token(run, node), run.engine.process, until))
     elif type(event) is ev.AttemptEnded or type(event) is ev.AttemptGone:
         node = run.nodes[event.step]
         # It keeps them between acting and its checks, though it may wait there for a lane.

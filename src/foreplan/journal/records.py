@@ -91,9 +91,9 @@ class Claim:
     run: str
     step: str
     token: str
-    live: bool  # a process owns its run
+    live: bool  # a process owns its run, or may be making its call on another machine
 
 
-def token(run: Run, node: Node) -> str:
-    """Names the node's latest attempt and phase, uniquely across projects."""
-    return f"{run.start.nonce}:{node.id}:{node.attempts.serial}"
+def token(run: Run, node: Node, serial: int | None = None) -> str:
+    """Names the node's latest attempt and phase, or an earlier one, uniquely across projects."""
+    return f"{run.start.nonce}:{node.id}:{serial or node.attempts.serial}"

@@ -6,7 +6,7 @@ policies count, and resources are shared by all the journal's projects. Reading 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
@@ -33,8 +33,24 @@ class Transactions(Protocol):
         the end. After an error, runs that were appended to are ahead of the journal: load them again.
         """
 
+    def turn(self) -> AbstractContextManager[None]:
+        """An engine's transaction, which appends only to runs that this process owns.
+
+        It keeps only those runs, and what it reserves, from changing. Raises `JournalLost` if one of them
+        has been taken over.
+        """
+
     def version(self) -> int:
-        """A number that changes whenever another store commits."""
+        """A number that changes whenever another store commits. A lease may lapse while it stays the same."""
+
+    def news(self) -> int:
+        """A number that changes whenever someone else appends to a run that this process owns."""
+
+    def now(self) -> float:
+        """The time by the journal's clock, which all its users share. Does no I/O."""
+
+    def key(self) -> bytes:
+        """For hashes that all the journal's users must agree on. Ask outside any transaction."""
 
     def create(self) -> None:
         """Make the journal, if there is none. Writing does this too."""
@@ -103,6 +119,9 @@ class Runs(Protocol):
 
     def catch_up(self, run: Run) -> list[ev.Event]:
         """Fold the events that the run has not seen, and give them."""
+
+    def behind(self, runs: Sequence[Run]) -> Sequence[Run]:
+        """Those that may have events to catch up with."""
 
     def events(self, id: str, start: int = 0) -> list[ev.Event]: ...
 
@@ -191,11 +210,23 @@ class Owners(Protocol):
     def own(self, id: str) -> Ownership | None:
         """Become the one owner of a run, which need not exist yet. None if it has one. Never waits.
 
-        Ownership ends with its process, and a forked child neither has it nor prolongs it.
+        Ownership ends with its process or its lease, and a forked child neither has it nor prolongs it.
         """
 
     def live(self, id: str) -> bool:
         """Whether it has an owner, in this process or another."""
+
+    def may_act(self, id: str) -> bool:
+        """Whether this process, which took the run, is sure to own it still. Any thread may ask. No I/O."""
+
+    def process(self) -> str:
+        """Names this process among all that use the journal. Empty if they all share one disk."""
+
+    def clone(self) -> str:
+        """Names this state folder in the same way."""
+
+    def can_see(self, process: str) -> bool:
+        """Whether all that the process has left running can be found: it is this one, or died here."""
 
 
 class Branches(Protocol):

@@ -17,6 +17,7 @@ from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.validate import validate
 from foreplan.plan.words import command
+from foreplan.processes.loops import on_host
 from foreplan.project import approvals, documents, edits, standing, tasks, updating
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
@@ -87,7 +88,7 @@ def require_agents(components: Components, plan: Plan) -> None:
 async def _ask(components: Components, prompt: Prompt, overtaken: Callable[[], bool]) -> Decision | None:
     if components.approver is None:
         return None
-    return vetted(await tasks.unless(overtaken, components.approver.decide(prompt)))
+    return vetted(await tasks.unless(overtaken, on_host(components.approver.decide(prompt))))
 
 
 def _obstacle(components: Components, run: Run) -> Prompt | None:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from foreplan import settings
+from foreplan import journal, settings
 from foreplan.core.protocols import Approver, Executor, Planner, Prompt
 from foreplan.core.steering import UNKNOWN
 from foreplan.core.views import RunResult
@@ -21,6 +21,7 @@ from foreplan.project import steering
 from foreplan.project.api_plans import File, Progress, wait_for
 from foreplan.project.api_shipping import ShippingMethods
 from foreplan.project.components import Components
+from foreplan.project.hosting import never_blocks_its_host, relayed
 
 if TYPE_CHECKING:
     from foreplan.project.queue import Queued
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 Resolution: TypeAlias = Literal["done", "retry", "failed"]
 
 
+@never_blocks_its_host
 class Project(ShippingMethods):
     """A folder with its configuration, tools and journal.
 
@@ -95,6 +97,14 @@ class Project(ShippingMethods):
         """Remove the worktrees that no run is using, and give their paths. Their work stays reachable."""
         return self._components.workspace.clean()
 
+    def migrate(self) -> int | None:
+        """Make the Postgres journal's tables, and move the project's SQLite journal into them.
+
+        Gives the number of runs that were moved, or None if there was no journal to move.
+        """
+        self.user()
+        return journal.migrate(self._components.settings)
+
     # Running
 
     def queue(self, goals: Sequence[str], *, env: str | None = None, progress: Progress = None) -> Queued:
@@ -122,7 +132,8 @@ class Project(ShippingMethods):
         """Inside the block, call `listener` after each commit of the runs that this object carries out."""
         from foreplan.views.activity import ActivityObserver
 
-        self._components.observers.append(observer := ActivityObserver(listener))
+        observer = ActivityObserver(relayed(self._components.settings, listener))
+        self._components.observers.append(observer)
         try:
             yield
         finally:

@@ -12,7 +12,7 @@ from foreplan.core import views
 from foreplan.core.config import Config
 from foreplan.core.protocols import Prompt
 from foreplan.core.views import Receipt, RunResult
-from foreplan.project import history, listing, watching
+from foreplan.project import history, hosting, listing, watching
 from foreplan.project.components import Components
 from foreplan.project.watching import RunWatch
 from foreplan.views.listing import OpenBatch, Overview, RunSummary
@@ -108,4 +108,6 @@ class ReadOnlyProject:
         return watching.follow(self.watch(run))
 
     def afollow(self, run: str) -> AsyncIterator[Entry]:
-        return watching.afollow(self.watch(run))
+        if self._components.settings.journal is None:
+            return watching.afollow(self.watch(run))
+        return hosting.iterated(self._components.settings, lambda: watching.afollow(self.watch(run)))

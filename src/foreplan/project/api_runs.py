@@ -174,9 +174,12 @@ class RunMethods(PlanMethods):
 
         It never ends. A run that stays as it is comes again, at longer and longer intervals.
         """
-        from foreplan.project import waking
+        from foreplan.project import hosting, waking
 
-        return waking.wakeful(self._components.journal, recover=False)
+        components = self._components
+        return hosting.iterated(
+            components.settings, lambda: waking.wakeful(components.journal, recover=False)
+        )
 
     def cancel_batch(self, batch: str, why: str = "", *, by: str | None = None) -> BatchResult:
         """Drop the rows that have yet to start, and cancel the batch's unfinished runs."""

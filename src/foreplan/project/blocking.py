@@ -28,27 +28,27 @@ def wait(work: Coroutine[Any, Any, _T]) -> _T:
         raise ForeplanError(
             "an async tool cannot call Foreplan's sync API\n  Use arun, aplan and their like."
         )
-    loop, ended = _loop(), threading.Event()
+    ours, ended = loop(), threading.Event()
     tasks: list[asyncio.Task[_T]] = []
 
     def begin() -> None:
-        tasks.append(loop.create_task(work))
+        tasks.append(ours.create_task(work))
         tasks[0].add_done_callback(lambda task: ended.set())
 
-    loop.call_soon_threadsafe(begin)
+    ours.call_soon_threadsafe(begin)
     interrupt = None
     while not ended.is_set():
         try:
             ended.wait(0.2)  # a signal that another thread takes does not end the wait
         except KeyboardInterrupt as error:
             interrupt = error
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            ours.call_soon_threadsafe(lambda: tasks[0].cancel())
     if interrupt is not None:
         raise interrupt
     return tasks[0].result()
 
 
-def _loop() -> asyncio.AbstractEventLoop:
+def loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if not _loops:
             _loops.append(asyncio.new_event_loop())

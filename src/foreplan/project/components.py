@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from foreplan.core import views
@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from foreplan.tools.toolbox import Toolbox
     from foreplan.workspace import Workspace
 
+_T = TypeVar("_T")
+
 
 class Components:
     def __init__(
@@ -58,6 +60,7 @@ class Components:
         settings = settle(settings)
         self.settings, self.config, self.root = settings, settings.config, settings.root
         self.own_planner, self.own_executor, self.approver = planner, executor, approver
+        self.unsaved: dict[str, dict[str, Outcome]] = {}
         self.observers: list[Observer] = []
         self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
         self.valid = ""  # the digest last found valid, so that a batch validates its plan once
@@ -68,8 +71,8 @@ class Components:
     def close(self) -> None:
         for store in list(self._stores.values()):
             store.close()
-        for part in map(vars(self).get, ("toolbox", "carrier")):
-            if part is not self.own_executor and hasattr(part, "close"):
+        for part in map(vars(self).get, ("toolbox",) if self.own_executor else ("toolbox", "carrier")):
+            if hasattr(part, "close"):
                 part.close()  # type: ignore[union-attr]
 
     @property
@@ -110,7 +113,7 @@ class Components:
     def planner(self) -> Planner:
         from foreplan.planning.planner import AgentPlanner
 
-        return self.own_planner or AgentPlanner(
+        return self._hosted(self.own_planner) or AgentPlanner(
             self.roster, self.toolbox, self.settings.config.workspace.check
         )
 
@@ -119,7 +122,16 @@ class Components:
         """What carries attempts out on this machine, once they have a place."""
         from foreplan.executors.local import LocalExecutor
 
-        return self.own_executor or LocalExecutor(self.toolbox, self.roster, self.config, self.settings.state)
+        return self._hosted(self.own_executor) or LocalExecutor(
+            self.toolbox, self.roster, self.config, self.settings.state
+        )
+
+    def _hosted(self, part: _T) -> _T:
+        if part is None or self.settings.journal is None:
+            return part
+        from foreplan.processes.loops import hosted
+
+        return hosted(part)
 
     @cached_property
     def lanes(self) -> LaneExecutor:
@@ -217,7 +229,7 @@ class Components:
     def hasher(self) -> Hasher:
         from foreplan.project.targets import Hasher
 
-        return Hasher(self.settings)
+        return Hasher(self.config, self.journal.key())
 
     def unrecorded_variables(self, run: Run) -> Event | None:
         from foreplan.project import targets

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from foreplan.core.views import RunResult
 from foreplan.project.components import Components
-from foreplan.project.runs import AlreadyRunning, OnLive
+from foreplan.project.runs import AlreadyRunning, InAnotherClone, OnLive
 from foreplan.project.tasks import POLL, interrupt
 
 PATIENCE = 10  # seconds for an engine that holds a run to take it up, or to let go of it
@@ -48,6 +48,8 @@ async def _or_join(components: Components, work: Callable[[], Awaitable[RunResul
     while True:
         try:
             return await work()
+        except InAnotherClone:
+            raise
         except AlreadyRunning as refusal:
             run = components.journal.load(refusal.run)
             if run is not None and run.stop is None:

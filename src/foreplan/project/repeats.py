@@ -6,10 +6,11 @@ It is asked before every new run that has neither `again` nor an id of its own.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
 
+from foreplan import settings
 from foreplan.core.graph import lineage
 from foreplan.core.node import Node
 from foreplan.core.revisions import once_calls
@@ -140,7 +141,12 @@ class Guard:
         state, project = location.find_state(root, repository)
         if root == ours.root or (state, project) == (ours.state, ours.project):
             return None
-        return replace(ours, root=root, state=state, project=project)
+        journal = None
+        with suppress(ForeplanError):
+            journal = settings.load(root, {}, conditions=False).journal
+        if journal is not None and journal == ours.journal:
+            return None
+        return replace(ours, root=root, state=state, project=project, journal=journal)
 
     @cached_property
     def _unexplained_tick(self) -> str | None:

@@ -17,10 +17,20 @@ from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.services import Observer
-from foreplan.errors import ForeplanError
+from foreplan.errors import ForeplanError, JournalLost
 from foreplan.journal import Ownership
 from foreplan.plan.influence import decisive_inputs
-from foreplan.project import admission, branches, documents, edits, environments, naming, targets, updating
+from foreplan.project import (
+    admission,
+    branches,
+    documents,
+    edits,
+    environments,
+    failover,
+    naming,
+    targets,
+    updating,
+)
 from foreplan.project.components import Components, user_name
 from foreplan.project.documents import Document
 from foreplan.project.naming import Identity, Request
@@ -38,6 +48,14 @@ class AlreadyRunning(ForeplanError):
 
     def __str__(self) -> str:
         return f"run {self.run} is already running\n  Follow it with: foreplan status {self.run}"
+
+
+class InAnotherClone(AlreadyRunning):
+    def __str__(self) -> str:
+        return (
+            f"run {self.run} works on a git branch that this clone does not have\n"
+            "  Resume it in the clone that has it. If that is lost, fetch the branch into this one first."
+        )
 
 
 @dataclass(frozen=True)
@@ -188,13 +206,13 @@ async def _rejoin(
     if row is not None:
         row.named(id)
         return await resume(components, run)  # a row that has ended stays so, whatever has become of the plan
-    with _owning(components, id) as lock:
+    with _owning(components, run) as lock:
         components.journal.catch_up(run)
         return await _go_on(components, run, lock, document, on_live)
 
 
 async def resume(components: Components, run: Run, on_live: OnLive | None = None) -> RunResult:
-    with _owning(components, run.id) as lock:
+    with _owning(components, run) as lock:
         components.journal.catch_up(run)
         if run.ended:
             return replace(views.result(run, live=False), joined="ended")
@@ -228,6 +246,8 @@ async def tidy(components: Components, id: str) -> None:
     If another engine holds the run, that one does it all.
     """
     run = components.find(id)
+    if failover.in_another_clone(components, run):
+        return
     while (lock := components.journal.own(id)) is None:
         components.journal.catch_up(run)
         if not (run.stopped_by_hand and run.stop and run.stop.ready):
@@ -242,9 +262,11 @@ async def tidy(components: Components, id: str) -> None:
 
 
 @contextmanager
-def _owning(components: Components, id: str) -> Iterator[Ownership]:
-    if (lock := components.journal.own(id)) is None:
-        raise AlreadyRunning(id)
+def _owning(components: Components, run: Run) -> Iterator[Ownership]:
+    if not run.ended and failover.in_another_clone(components, run):
+        raise InAnotherClone(run.id)
+    if (lock := components.journal.own(run.id)) is None:
+        raise AlreadyRunning(run.id)
     try:
         yield lock
     finally:
@@ -268,6 +290,26 @@ async def _take_up(
 
 
 async def _drive(
+    components: Components,
+    run: Run,
+    lock: Ownership | None,
+    tidy_only: bool = False,
+    on_live: OnLive | None = None,
+) -> RunResult:
+    """If the journal is lost, the run is taken up afresh once it is back, unless another replica has it."""
+    try:
+        return await _with_engine(components, run, lock, tidy_only, on_live)
+    except JournalLost as error:
+        if tidy_only or failover.interrupted():
+            raise
+        lost = error
+    try:
+        return await failover.hold(run.id, lost, lambda: resume(components, components.find(run.id)))
+    finally:
+        components.unsaved.pop(run.id, None)
+
+
+async def _with_engine(
     components: Components,
     run: Run,
     lock: Ownership | None,

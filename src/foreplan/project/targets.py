@@ -1,6 +1,6 @@
 """A run keeps to the target that it began on, though the shell that resumes it may point at another.
 
-The variables that could aim it elsewhere are recorded as keyed hashes. The key is kept out of the journal,
+The variables that could aim it elsewhere are recorded as keyed hashes. The key is kept out of the events,
 since a value such as "staging" could be guessed from any plain hash.
 """
 
@@ -9,13 +9,10 @@ from __future__ import annotations
 import hmac
 import os
 import re
-import secrets
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
 
 from foreplan.core import events as ev
+from foreplan.core.config import Config
 from foreplan.core.lifecycle import JUDGING, OPEN
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
@@ -23,12 +20,11 @@ from foreplan.plan import shell
 from foreplan.plan.model import Plan, command_of
 from foreplan.plan.words import listing
 from foreplan.project.pins import environment_pins
-from foreplan.settings import Settings, environments
+from foreplan.settings import environments
 from foreplan.settings.environments import EVERYDAY, PASSWORD
 from foreplan.settings.secrets import is_secret
 from foreplan.views.wording import command
 
-KEY_FILE = "variables.key"
 # Programs read these unasked, to choose a database, an account or a cluster.
 _USUAL = re.compile(
     r"PG(?!PASSWORD|SSLPASSWORD|APPNAME|CONNECT_TIMEOUT|_COLOR)\w+"
@@ -47,10 +43,8 @@ _UNSET, _SET = "", "set"  # of a secret, no more is recorded
 
 
 class Hasher:
-    """Making one reads the key from disk, so do that outside any transaction."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.config, self._key = settings.config, _key(settings.state)
+    def __init__(self, config: Config, key: bytes) -> None:
+        self.config, self._key = config, key
 
     def mark(self, *texts: str) -> str:
         return hmac.digest(self._key, os.fsencode("\0".join(texts)), "sha256")[:12].hex()
@@ -99,17 +93,6 @@ def _named(plan: Plan) -> Iterator[str]:
         for text in commands:
             if "$" in text:
                 yield from (name for name in shell.variables(text) if name not in (args or ()))
-
-
-def _key(state: Path) -> bytes:
-    file = state / KEY_FILE
-    if not file.exists():
-        with tempfile.NamedTemporaryFile(dir=state) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_bytes(32))
-            draft.flush()
-            os.fsync(draft.fileno())
-            os.link(draft.name, file)  # of two processes, the first wins, and neither reads half a key
-    return file.read_bytes()
 
 
 def differing(recorded: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

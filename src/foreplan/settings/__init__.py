@@ -1,5 +1,6 @@
 """Finding the project, its state folder and its configuration."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 from foreplan.core.config import Config
 from foreplan.errors import ForeplanError
 from foreplan.settings.file import FILE, read_config
-from foreplan.settings.location import find_repository, find_root, find_state, slug
+from foreplan.settings.journal import VARIABLE
+from foreplan.settings.location import DEMO, find_repository, find_root, find_state, slug
 
 __all__ = ["FILE", "Settings", "load"]
 
@@ -20,6 +22,7 @@ class Settings:
     config: Config
     in_git: bool
     project: str = ""  # tells it from the journal's other projects: its path within the repository
+    journal: str | None = None  # the address of a Postgres journal, as it was written
 
     @property
     def project_state(self) -> Path:
@@ -38,4 +41,7 @@ def load(folder: Path, overrides: Mapping[str, Any], *, conditions: bool = True)
     repository = find_repository(folder)
     root = find_root(folder, repository)
     state, project = find_state(root, repository)
-    return Settings(root, state, read_config(root, overrides, conditions), repository is not None, project)
+    config, journal = read_config(root, overrides, conditions), os.environ.get(VARIABLE)
+    if not journal or overrides.get("journal") or os.path.exists(state / DEMO):
+        journal = config.journal
+    return Settings(root, state, config, repository is not None, project, journal)

@@ -18,14 +18,14 @@ from foreplan.plan.durations import seconds
 from foreplan.plan.encoding import decode, report
 from foreplan.plan.model import Role
 from foreplan.plan.words import suggest
-from foreplan.settings import environments
+from foreplan.settings import environments, journal
 
 FILE = "foreplan.toml"
 
 Key: TypeAlias = tuple[str | int, ...]
 Problem: TypeAlias = tuple[Key, str, str]  # where, what, and the remedy
 
-_DURATIONS: tuple[Key, ...] = (("auto_approve_effort",), ("budget", "time"))
+_DURATIONS: tuple[Key, ...] = (("auto_approve_effort",), ("budget", "time"), ("lease",))
 
 
 def read_config(root: Path, overrides: Mapping[str, Any], conditions: bool) -> Config:
@@ -221,7 +221,8 @@ def _names(key: Key) -> list[str]:
 
 def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
     """What has the right shape and still cannot work."""
-    for key, duration in zip(_DURATIONS, (config.auto_approve_effort, config.budget.time), strict=True):
+    durations = (config.auto_approve_effort, config.budget.time, config.lease)
+    for key, duration in zip(_DURATIONS, durations, strict=True):
         try:
             seconds(duration)
         except ValueError:
@@ -244,6 +245,7 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
         elif server.url and not server.url.startswith(("http://", "https://")):
             yield ("mcp", name, "url"), f'"mcp.{name}.url" is not a URL', "Start it with https:// or http://."
     yield from environments.problems(config)
+    yield from journal.problems(config)
     for index, rule in enumerate(config.policy):
         if rule.place:  # which is Foreplan's own to fill in
             yield ("policy", index, "place"), 'unknown key "policy.place"', "Remove it."

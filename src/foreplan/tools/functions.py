@@ -20,6 +20,7 @@ from foreplan.plan import values
 from foreplan.plan.catalogue import Prepared, ToolSpec
 from foreplan.plan.model import Json
 from foreplan.plan.words import listing
+from foreplan.processes.loops import on_host
 from foreplan.tools import deferred, folders
 from foreplan.tools.arguments import Arguments
 from foreplan.tools.deferred import ToolError
@@ -126,6 +127,8 @@ class FunctionTool:
 
         def on_thread() -> Outcome:
             made = keywords()
+            if attempt and not attempt.trace.permitted():
+                return Outcome("unsent")
             try:
                 result = deferred.finished_here(target.function(**made))
             except BaseException as error:
@@ -135,6 +138,8 @@ class FunctionTool:
             return self._outcome(result, attempt, loop)
 
         async def on_loop(made: dict[str, Any]) -> Outcome:
+            if attempt and not attempt.trace.permitted():
+                return Outcome("unsent")
             try:
                 return self._outcome(await deferred.finished(target.function(**made)), attempt, loop)
             except (SystemExit, ForeplanError) as error:
@@ -146,10 +151,13 @@ class FunctionTool:
                     error
                 ) from error  # something that the tool awaited was cancelled, not the step
 
+        async def in_folder(made: dict[str, Any]) -> Outcome:
+            return await folders.on_loop(self._folder, on_loop(made))
+
         if target.is_async:
             inline = self._arguments.pure and target is self._act
             made = keywords() if inline else await asyncio.wrap_future(folders.start(self._folder, keywords))
-            return await folders.on_loop(self._folder, on_loop(made))
+            return await on_host(in_folder(made))
         future = folders.start(self._folder, on_thread)
         try:
             return await asyncio.wrap_future(future)

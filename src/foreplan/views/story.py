@@ -74,7 +74,8 @@ def _of_run(event: ev.Event) -> tuple[str, str] | None:
         case ev.BranchOpened():
             return "run", f"works on the branch {event.branch}, cut from {event.base[:10]}"
         case ev.EngineStarted():
-            return "run", f"running on {count(event.lanes, 'lane')}"
+            where = f", in process {event.process.partition('/')[0]}" if event.process else ""
+            return "run", f"running on {count(event.lanes, 'lane')}{where}"
         case ev.RunStopped():
             return "run", _why(event.state, event.reason)
         case ev.WentStale():

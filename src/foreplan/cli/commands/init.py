@@ -1,4 +1,4 @@
-"""`foreplan init`."""
+"""`foreplan init` and `foreplan migrate`."""
 
 from typing import Annotated
 
@@ -7,6 +7,8 @@ from cyclopts import Parameter
 from foreplan import Project
 from foreplan.cli import output
 from foreplan.cli.commands import AsJson
+from foreplan.cli.common import open_project
+from foreplan.views.wording import count
 
 
 def init(
@@ -39,3 +41,15 @@ def init(
     output.say('Next: foreplan do "YOUR GOAL"', ", or ask your agent for a Foreplan plan" if skill else "")
     if json:
         output.emit(setup.to_dict())
+
+
+def migrate(*, json: AsJson = False) -> None:
+    """Make the tables of the Postgres journal, and move this project's SQLite journal into them, whole."""
+    with open_project() as project:
+        moved = project.migrate()
+    if moved is None:
+        output.say("The journal's tables are ready. There was no SQLite journal to move.")
+    else:
+        output.say(f"Moved {count(moved, 'run')} to Postgres, with all plans, approvals, batches and logs.")
+    if json:
+        output.emit({"moved": moved})

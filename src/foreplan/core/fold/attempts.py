@@ -21,7 +21,9 @@ def _attempt_started(run: Run, event: ev.AttemptStarted) -> None:
     attempts = node.attempts
     attempts.running = attempts.last = event
     attempts.serial += 1
-    attempts.pause = None
+    attempts.pause, attempts.process = None, run.engine.process
+    if phase != "probe":
+        attempts.unseen = None
     run.active += 1
     if phase == "act":
         _acting(run, node, event)
@@ -135,6 +137,11 @@ def _attempt_gone(run: Run, event: ev.AttemptGone) -> None:
     if event.commit is not None and node.attempts.last and node.attempts.last.phase == "act":
         save_work(node, event.commit)
     run.dirty[node] = None
+
+
+@FOLDS.of(ev.CallUnseen)
+def _call_unseen(run: Run, event: ev.CallUnseen) -> None:
+    run.nodes[event.step].attempts.unseen = event
 
 
 @FOLDS.of(ev.Landing)

@@ -8,7 +8,7 @@ from foreplan.core import events as ev
 from foreplan.core.fold.queue import retry_on_new_tip
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
-from foreplan.core.outcomes import MOST_CRASHES
+from foreplan.core.outcomes import crashing
 from foreplan.core.state import Run
 
 FOLDS = Folds()
@@ -44,8 +44,9 @@ def _branch_opened(run: Run, event: ev.BranchOpened) -> None:
 @FOLDS.of(ev.EngineStarted)
 def _engine_started(run: Run, event: ev.EngineStarted) -> None:
     run.history.resumed = run.length
-    run.history.crashes += run.stop is None and run.active > 0
-    run.stop, run.stale = None, ""
+    survived = bool(event.process) and event.process == run.engine.process  # it had only lost the journal
+    run.history.crashes += run.stop is None and run.active > 0 and not survived
+    run.engine, run.stop, run.stale = event, None, ""
     retry_on_new_tip(run)
     for node in run.nodes.values():
         if (pause := node.attempts.pause) is not None:
@@ -53,7 +54,7 @@ def _engine_started(run: Run, event: ev.EngineStarted) -> None:
                 node.attempts.pause = None
             elif pause.at > event.at:  # a clock set back must not lengthen a wait
                 node.attempts.pause = replace(pause, at=event.at)
-        if node.doubt is not None and run.history.crashes < MOST_CRASHES:  # the probe may be the cause
+        if node.doubt is not None and not crashing(run):  # the probe may be the cause
             node.doubt.probed = False
 
 

@@ -175,6 +175,8 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
     node = run.nodes[event.step]
     run.mark_resumable()
     run.history.crashes, run.history.settled = 0, run.length
+    if node.attempts.unseen is not None:  # their word ends the wait for it
+        node.attempts.unseen = replace(node.attempts.unseen, until=0.0)
     if node.receipt is not None and node.undo_unsettled:
         node.attempts.spent, node.receipt.undo_failure = 0, None
         run.stay(node)

@@ -65,6 +65,9 @@ class Database:
     def process(self) -> str:
         return ""
 
+    def clone(self) -> str:
+        return ""
+
     def can_see(self, process: str) -> bool:
         return True
 

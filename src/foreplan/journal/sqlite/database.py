@@ -8,19 +8,21 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import apsw
 
 from foreplan.errors import JournalError
+from foreplan.journal import keys
 from foreplan.journal.sql import database
 from foreplan.journal.sql.database import FORMAT
 from foreplan.journal.sqlite.connection import Connection
 from foreplan.settings import location
 
 APPLICATION = 0x46504C4E  # "FPLN"
+MOVED = 0x46504C4D  # in its place, once the journal is in Postgres
 BUSY_SECONDS = 60
 UPGRADE_SECONDS = 20  # how long to wait for an older Foreplan's runs
 OWN_FILES = {location.JOURNAL + suffix for suffix in ("", "-wal", "-shm")}
@@ -131,6 +133,11 @@ class Database(database.Database):
 
     def _prepare(self, db: Connection) -> None:
         version, application = db.pragma("user_version"), db.pragma("application_id")
+        if application == MOVED:
+            raise JournalError(
+                f"the journal {self.path} has been moved to Postgres\n"
+                '  Set "journal" in foreplan.toml, or FOREPLAN_JOURNAL, to its address.'
+            )
         if application != APPLICATION and self._query("SELECT 1 FROM sqlite_master"):
             raise JournalError(
                 f"{self.path} is not a Foreplan journal\n  Move it away, or set FOREPLAN_STATE."
@@ -146,20 +153,11 @@ class Database(database.Database):
             with self.transaction():
                 self._upgrade(version)
                 self._execute(f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}")
-        with suppress(OSError):  # reading needs neither
-            self._mark_folder()
+        mark_folder(self.state, self.root)
 
-    def _mark_folder(self) -> None:
-        ignore = self.state / ".gitignore"
-        written = ignore.exists() and ignore.stat().st_size
-        # FOREPLAN_STATE may name a folder that also holds the user's files, which git must go on seeing.
-        if not written and (self.state.name == location.LOCAL or set(os.listdir(self.state)) <= OWN_FILES):
-            ignore.touch(mode=0o600)
-            ignore.write_text("*\n")
-        if self.state != self.root / location.LOCAL and not location.find_repository(self.root):
-            mark = location.unversioned_mark(self.state, self.root)
-            mark.parent.mkdir(mode=0o700, exist_ok=True)
-            mark.touch(mode=0o600)
+    def key(self) -> bytes:
+        """Kept beside the database: with it, a value such as "staging" could be guessed from its hash."""
+        return keys.in_folder(self.state)
 
     def _execute(self, sql: str, *values: Any) -> list[Any]:
         try:
@@ -207,6 +205,45 @@ class Database(database.Database):
         else:
             remedy = "Make sure that its disk has room and that you may write there, then try again."
         return JournalError(f"cannot use the journal {self.path}: {error}\n  {remedy}")
+
+
+def mark_folder(state: Path, root: Path) -> None:
+    with suppress(OSError):  # reading needs neither mark
+        ignore = state / ".gitignore"
+        written = ignore.exists() and ignore.stat().st_size
+        # FOREPLAN_STATE may name a folder that also holds the user's files, which git must go on seeing.
+        if not written and (state.name == location.LOCAL or set(os.listdir(state)) <= OWN_FILES):
+            ignore.touch(mode=0o600)
+            ignore.write_text("*\n")
+        if state != root / location.LOCAL and not location.find_repository(root):
+            mark = location.unversioned_mark(state, root)
+            mark.parent.mkdir(mode=0o700, exist_ok=True)
+            mark.touch(mode=0o600)
+
+
+def was_moved(state: Path) -> bool:
+    return _peek(state, "PRAGMA application_id") == [(MOVED,)]
+
+
+def require_moved(state: Path, project: str, to: str) -> None:
+    """A journal that knows nothing of a project's earlier runs would repeat their effects."""
+    if location.has_journal(state) and not was_moved(state):
+        shared = _peek(state, "SELECT 1 FROM pragma_table_info('runs') WHERE name = 'project'")
+        if _peek(
+            state,
+            f"SELECT 1 FROM runs {'WHERE project = ?' * bool(shared)} LIMIT 1",
+            *[project] * bool(shared),
+        ):
+            raise JournalError(
+                f"this project has runs in {state / location.JOURNAL}, which {to} knows nothing of\n"
+                "  Move them there with: foreplan migrate\n  Or, to do without them, rename that file."
+            )
+
+
+def _peek(state: Path, sql: str, *values: Any) -> list[Any]:
+    with suppress(apsw.Error), closing(Connection(state / location.JOURNAL, BUSY_SECONDS)) as db:
+        return db.execute(sql, values).fetchall()
+    return []
 
 
 @contextmanager

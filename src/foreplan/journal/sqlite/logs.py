@@ -16,6 +16,10 @@ def folder_of(state: Path, project: str, run: str) -> Path:
     return state / "logs" / slug(f"{project}/{run}" if project else run)
 
 
+def line_of(text: str) -> bytes:
+    return text.removesuffix("\n").encode(errors="replace")[-LARGEST // 4 :] + b"\n"
+
+
 class Logs(Database):
     def _log(self, run: str, step: str) -> Path:
         return folder_of(self.state, self.project, run) / f"{slug(step)}.log"
@@ -27,7 +31,7 @@ class Logs(Database):
                 path.parent.parent.mkdir(mode=0o700, exist_ok=True)
                 path.parent.mkdir(mode=0o700, exist_ok=True)
             with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(text.removesuffix("\n").encode(errors="replace")[-LARGEST // 4 :] + b"\n")
+                file.write(line_of(text))
                 full = file.tell() > LARGEST // 2
             if full:
                 path.replace(path.with_suffix(".old"))

@@ -11,7 +11,7 @@ import apsw
 
 from foreplan.errors import JournalError
 from foreplan.journal.sqlite import SqliteStore, owners
-from foreplan.journal.sqlite.database import opening
+from foreplan.journal.sqlite.database import opening, was_moved
 from foreplan.settings import Settings, location
 
 
@@ -20,7 +20,7 @@ def settle(settings: Settings) -> Settings:
     root, local = settings.root, settings.root / location.LOCAL
     if not (settings.in_git and location.has_journal(local)) or os.environ.get("FOREPLAN_STATE"):
         return settings
-    if (local / location.DEMO).exists():
+    if (local / location.DEMO).exists() or was_moved(local):
         return settings
     repository = location.find_repository(root)
     assert repository is not None

@@ -1,0 +1,194 @@
+"""Transactions, what they lock, and the making of the tables.
+
+Locks are advisory, last for one transaction, and are taken in this order:
+
+1. The project's, by every transaction but an engine's turn. So starts, approvals and answers take turns.
+2. A tenure's, by each turn of its engines, and by whoever else appends to one of its runs or ends it.
+   So engines in different processes never wait for each other,
+3. except for the lock on reservations, while a policy's count or a resource is asked about.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from foreplan.errors import JournalError
+from foreplan.journal.postgres import dialect
+from foreplan.journal.postgres.session import PROJECT, RESERVATIONS, TABLES, Server, Session
+from foreplan.journal.sql import database
+from foreplan.journal.sql.database import FORMAT
+from foreplan.journal.sqlite.database import mark_folder, require_moved
+from foreplan.settings import Settings
+from foreplan.settings.journal import address
+
+ROWS_AT_ONCE = 16  # each number of rows is a statement to prepare
+
+_servers: dict[tuple[str, float], Server] = {}
+
+
+def _after_fork() -> None:
+    for server in _servers.values():
+        server.forget_connections()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+class Database(database.Database):
+    """It holds a connection only for the length of a transaction."""
+
+    # Transactions commit out of order, so a mark is the oldest that may have yet to.
+    LAST_CHANGE = "SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint - 1"
+    NEXT_CHANGE = "pg_current_xact_id()::text::bigint"
+
+    def __init__(self, settings: Settings, clock: Callable[[], float] | None = None) -> None:
+        assert settings.journal is not None
+        url, self.project = address(settings.journal)
+        self.root, self.state, self._clock = settings.root, settings.state, clock or self.now
+        known = (url, settings.config.lease_seconds)
+        self._server = _servers.get(known) or _servers.setdefault(known, Server(*known))
+        self._session: Session | None = None
+        self._reserved = -1  # not at all, shared, or alone
+        self._local_name, self._checked = settings.project, False
+
+    @property
+    def place(self) -> str:
+        return self._server.place
+
+    @property
+    def _in_transaction(self) -> bool:
+        return self._session is not None
+
+    def now(self) -> float:
+        return time.time() + self._server.skew
+
+    def close(self) -> None:
+        self._checked = False
+        self._server.leave(self)
+
+    def _failure(self, error: Exception) -> JournalError:
+        return self._server.failure(error)
+
+    # The tables
+
+    def _exists(self) -> bool:
+        if not self._checked:
+            require_moved(self.state, self._local_name, self.place)
+            self._server.users.add(self)
+            self._checked = True
+        if not self._server.ready:
+            with self._server.session() as session:
+                self._server.ready = self._has_tables(session)
+        return self._server.ready
+
+    def _has_tables(self, session: Session) -> bool:
+        sql = "SELECT 1 FROM pg_tables WHERE schemaname = 'foreplan' AND tablename = 'journal'"
+        if not session.ask((sql, ())):
+            return False
+        ((version,),) = session.ask(("SELECT format FROM foreplan.journal", ()))
+        if version > FORMAT:
+            raise self._newer_format(version)
+        return True
+
+    def create(self) -> None:
+        if not self._exists():
+            self._make_tables()
+        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        mark_folder(self.state, self.root)
+
+    def _make_tables(self) -> None:
+        with self._server.session() as session:
+            session.begin()
+            try:
+                session.defer(("SELECT pg_advisory_xact_lock($1, 0)", (TABLES,)))
+                if not self._has_tables(session):
+                    # Even with IF NOT EXISTS it would take a right that the schema's owner need not have.
+                    if not session.ask(("SELECT 1 FROM pg_namespace WHERE nspname = 'foreplan'", ())):
+                        session.defer(("CREATE SCHEMA foreplan", ()))
+                    for statement in dialect.schema():
+                        session.defer((statement, ()))
+                    session.defer(("INSERT INTO foreplan.journal VALUES ($1, $2)", (FORMAT, os.urandom(32))))
+                    session.ask(("COMMIT", ()))  # it cannot leave a mark in a table that it has yet to make
+            finally:
+                session.roll_back()
+        self._server.ready = True
+
+    def key(self) -> bytes:
+        self.create()
+        return bytes(self._execute("SELECT key FROM journal")[0][0])
+
+    # Statements
+
+    def _execute(self, sql: str, *values: Any) -> list[Any]:
+        text, picks, answers, writes = dialect.translated(sql)
+        statement = (text, [values[index] for index in picks])
+        if (session := self._session) is None:
+            if not (self._checked and self._server.ready):
+                self.create()
+            with self._server.session() as session:
+                return session.ask(statement)
+        if answers:
+            return session.ask(statement, writes)
+        session.defer(statement)
+        return []
+
+    def _query(self, sql: str, *values: Any) -> list[Any]:
+        if not self._exists():
+            return []
+        self._flush()
+        return self._execute(sql, *values)
+
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            some = rows[start : start + ROWS_AT_ONCE]
+            places = ", ".join([f"(?{', ?' * (len(some[0]) - 1)})"] * len(some))
+            self._execute(f"INSERT INTO {table} VALUES {places}", *(cell for row in some for cell in row))
+
+    def version(self) -> int:
+        return hash(tuple(self._query("SELECT pg_current_snapshot()::text")))
+
+    # Transactions
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._locked(PROJECT, zlib.crc32(self.project.encode()) >> 1):
+            yield
+
+    @contextmanager
+    def _locked(self, kind: int, key: int) -> Iterator[None]:
+        assert self._session is None
+        if not (self._checked and self._server.ready):
+            self.create()
+        session = self._session = self._server.take()
+        session.begin()
+        try:
+            self._lock(kind, key)
+            yield
+            self._flush()
+            self._before_commit()
+            session.commit()
+        except BaseException:
+            session.roll_back()
+            raise
+        finally:
+            self._session, self._reserved = None, -1
+            self._server.give_back(session)
+            self._reset()
+
+    def _before_commit(self) -> None:
+        """For writes to rows that others wait for."""
+
+    def _lock(self, kind: int, key: int, how: str = "") -> None:
+        """It is granted before the next statement is carried out."""
+        assert self._session is not None
+        self._session.defer((f"SELECT pg_advisory_xact_lock{how}($1, $2)", (kind, key)), writes=False)
+
+    def _reserve(self, exclusive: bool) -> None:
+        if self._session is not None and self._reserved < exclusive:
+            self._reserved = exclusive
+            self._lock(RESERVATIONS, 0, "" if exclusive else "_shared")

@@ -1,0 +1,148 @@
+"""This process's right to its runs, and the thread that keeps it up.
+
+A process has one tenure, a row that expires by the database's clock, and a lease on each run that it owns
+points to that row. So one heartbeat renews any number of runs. Taking a run over deletes the lapsed tenure,
+with all its leases. A tenure's number is the fencing token: each transaction that appends for an owner
+first locks its tenure, and finds it still there.
+
+The heartbeat has a thread and a connection of its own, so a blocked event loop loses nothing.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from foreplan.journal.postgres.connection import Disconnected, Refused
+from foreplan.journal.postgres.session import Server, Session
+
+_BEGIN = """WITH old_tenures AS (
+        DELETE FROM foreplan.tenures WHERE id IN (SELECT id FROM foreplan.tenures t
+            WHERE expires < now() - interval '1 day'
+            AND NOT EXISTS (SELECT FROM foreplan.leases WHERE tenure = t.id) FOR UPDATE SKIP LOCKED)
+    ), old_commits AS (
+        DELETE FROM foreplan.commits WHERE session IN (
+            SELECT session FROM foreplan.commits WHERE at < now() - interval '1 day' FOR UPDATE SKIP LOCKED)
+    ) INSERT INTO foreplan.tenures (process, expires) VALUES ($1, now() + make_interval(secs => $2))
+    RETURNING id"""
+_RENEW = "UPDATE foreplan.tenures SET expires = now() + make_interval(secs => $2) WHERE id = $1 RETURNING 1"
+# A release neither waits for the disk nor is tried again: the next heartbeat makes up for one that was lost.
+_HASTY = ("SELECT set_config('synchronous_commit', 'off', true)", ())
+_RELEASE = "DELETE FROM foreplan.leases WHERE project = $1 AND id = $2 AND tenure = $3 AND number = $4"
+_TIDY = """DELETE FROM foreplan.leases WHERE (project, id) IN (SELECT project, id FROM foreplan.leases
+    WHERE tenure = $1 AND number < $2 AND number != ALL($3) FOR UPDATE SKIP LOCKED)"""
+_END = "DELETE FROM foreplan.tenures WHERE id = $1"
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # it goes on while the machine sleeps
+
+
+def _now() -> float:
+    return time.clock_gettime(_CLOCK)
+
+
+@dataclass(eq=False)
+class Tenure:
+    id: int
+    safe_until: float  # counted from before the last renewal was sent, so never later than its expiry
+    ended: bool = False
+
+    @property
+    def safe(self) -> bool:
+        return not self.ended and _now() < self.safe_until
+
+
+@dataclass(eq=False)
+class Lease:
+    keeper: Keeper
+    name: tuple[str, str]  # the project and the id
+    tenure: Tenure
+    number: int
+    thread: int  # what other threads append to the run, they append as anyone may
+
+    def release(self) -> None:
+        self.keeper.release(self)
+
+
+class Keeper:
+    """Has a tenure from the first lease until a heartbeat finds none."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.tenure: Tenure | None = None
+        self.held: dict[tuple[str, str], Lease] = {}
+        self._numbers, self._mutex = itertools.count(), threading.Lock()
+
+    def enter(self, name: tuple[str, str], process: str) -> Lease | None:
+        """A lease that has yet to be written. None if this process has one already."""
+        with self._mutex:
+            if name in self.held:
+                return None
+            if self.tenure is None or self.tenure.ended:
+                sent = _now()
+                with self.server.session() as session:
+                    ((id,),) = session.ask((_BEGIN, (process, self.server.lease)))
+                self.tenure = Tenure(id, sent + self.server.lease)
+                threading.Thread(
+                    target=self._beat, args=[self.tenure], name="foreplan-lease", daemon=True
+                ).start()
+            self.held[name] = Lease(self, name, self.tenure, next(self._numbers), threading.get_ident())
+            return self.held[name]
+
+    def withdraw(self, lease: Lease) -> bool:
+        """Whether it was still held."""
+        return self.held.get(lease.name) is lease and self.held.pop(lease.name, None) is not None
+
+    def release(self, lease: Lease) -> None:
+        if self.withdraw(lease) and lease.tenure.safe:
+            with suppress(Disconnected, Refused), self.server.session() as session:
+                session.try_once([_HASTY, (_RELEASE, (*lease.name, lease.tenure.id, lease.number))])
+
+    def renew(self, tenure: Tenure) -> None:
+        """Now, and not at the next heartbeat. One that has lapsed can be renewed, unless it was taken."""
+        sent = _now()
+        with self.server.session() as session:
+            self._renewed(tenure, sent, bool(session.ask((_RENEW, (tenure.id, self.server.lease)))))
+
+    def _renewed(self, tenure: Tenure, sent: float, found: bool) -> None:
+        tenure.safe_until = sent + self.server.lease
+        tenure.ended |= not found
+
+    def _beat(self, tenure: Tenure) -> None:
+        session, lease = Session(self.server), self.server.lease
+        session.silence = pause = lease / 4
+        while not tenure.ended:
+            time.sleep(pause)
+            with self._mutex:
+                held = [it.number for it in self.held.copy().values() if it.tenure is tenure]
+                upto = next(self._numbers)
+                tenure.ended |= not held
+            try:
+                sent = _now()
+                if not held:
+                    session.try_once([(_END, (tenure.id,))])
+                    break
+                found, _ = session.try_once([(_RENEW, (tenure.id, lease)), (_TIDY, (tenure.id, upto, held))])
+                self._renewed(tenure, sent, bool(found))
+                pause = lease / 4
+            except (Disconnected, Refused):
+                pause = min(lease / 10, 0.5)
+        session.close()
+        self.server.leave(None)
+
+
+_keepers: dict[tuple[Server, object], Keeper] = {}
+
+
+def keeper_of(server: Server, folder: object) -> Keeper:
+    return _keepers.get((server, folder)) or _keepers.setdefault((server, folder), Keeper(server))
+
+
+def _disown_in_child() -> None:
+    for keeper in _keepers.values():
+        Keeper.__init__(keeper, keeper.server)
+
+
+os.register_at_fork(after_in_child=_disown_in_child)

@@ -1,0 +1,197 @@
+"""Owning a run under a lease, taking one over, and refusing an owner that has lost it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+
+from foreplan.core import events as ev
+from foreplan.core.hashing import fingerprint
+from foreplan.core.state import Run
+from foreplan.errors import JournalLost
+from foreplan.journal import keys
+from foreplan.journal.postgres import presence
+from foreplan.journal.postgres.database import Database
+from foreplan.journal.postgres.leases import Keeper, Lease, Tenure, keeper_of
+from foreplan.journal.postgres.session import TENURE
+from foreplan.journal.sql.index import RunIndex
+from foreplan.journal.sql.runs import Appended
+
+# After a restart of the server every lease has lapsed, so owners get a moment to renew theirs.
+_LAPSED = "expires < now() AND pg_postmaster_start_time() < now() - make_interval(secs => ?3)"
+_HOLDER = "FROM leases l JOIN tenures t ON t.id = tenure WHERE project = ?1 AND l.id = ?2"
+
+
+class Owners(RunIndex, Database):
+    _turn: Tenure | None = None  # whose turn the open transaction is
+    _news = 0
+
+    @cached_property
+    def _keeper(self) -> Keeper:
+        return keeper_of(self._server, self.state)
+
+    @cached_property
+    def _guarded(self) -> dict[str, int | None]:
+        """The runs that nobody else can append to in this transaction, each with its owner's tenure."""
+        return {}
+
+    @cached_property
+    def _to_tell(self) -> set[int]:
+        return set()
+
+    def _reset(self) -> None:
+        self._guarded.clear()
+        self._to_tell.clear()
+        self._turn = None
+        super()._reset()
+
+    # Owning
+
+    def process(self) -> str:
+        if (name := presence.known(self.state)) is None or not self._server.ready:
+            self.create()
+            name = presence.name(self.state)
+        return name
+
+    def clone(self) -> str:
+        self.create()
+        return fingerprint(keys.in_folder(self.state).hex())[:16]
+
+    def can_see(self, process: str) -> bool:
+        return process in ("", presence.known(self.state)) or presence.has_died(self.state, process)
+
+    def own(self, id: str) -> Lease | None:
+        while lease := self._keeper.enter((self.project, id), self.process()):
+            taken = False
+            try:
+                with nullcontext() if self._in_transaction else self.transaction():
+                    written = self._take(lease)
+                taken = written  # and committed
+            finally:
+                if not taken:
+                    self._keeper.withdraw(lease)
+            if taken or not lease.tenure.ended:
+                return lease if taken else None
+        return None
+
+    def _take(self, lease: Lease) -> bool:
+        """The project's lock is held, so no other lease is being taken."""
+        tenure, (_, id) = lease.tenure, lease.name
+        if not tenure.safe:
+            self._keeper.renew(tenure)
+        sql = """INSERT INTO leases SELECT ?1, ?2, id, ?4 FROM tenures WHERE id = ?3
+            ON CONFLICT (project, id) DO UPDATE SET number = ?4 WHERE leases.tenure = ?3 RETURNING 1"""
+        while not self._execute(sql, *lease.name, tenure.id, lease.number):
+            if not self._execute("SELECT 1 FROM tenures WHERE id = ?", tenure.id):
+                tenure.ended = True
+                return False
+            for theirs, process, lapsed in self._holder(id, self.project):
+                dead = presence.has_died(self.state, process)
+                if not (lapsed or dead):
+                    return False
+                self._lock(TENURE, theirs)  # so that a turn of theirs is either over or refused
+                self._execute(f"DELETE FROM tenures WHERE id = ? AND ({dead} OR expires < now())", theirs)
+        self._guarded[id] = tenure.id  # no engine has it yet
+        return True
+
+    def _holder(self, id: str, project: str) -> list[tuple[int, str, bool]]:
+        return self._query(f"SELECT tenure, process, {_LAPSED} {_HOLDER}", project, id, self._grace)
+
+    @property
+    def _grace(self) -> float:
+        return self._server.lease / 2
+
+    def _owner(self, id: str, project: str | None = None) -> str | None:
+        for _, process, lapsed in self._holder(id, self.project if project is None else project):
+            if not (lapsed or presence.has_died(self.state, process)):
+                return process.partition("/")[0]
+        return None
+
+    def abandoned(self) -> list[str]:
+        sql = f"""SELECT r.id, process, {_LAPSED} FROM runs r
+            LEFT JOIN leases l ON (l.project, l.id) = (r.project, r.id) LEFT JOIN tenures t ON t.id = tenure
+            WHERE state IS NULL AND r.project = ?1 ORDER BY serial"""
+        rows = self._query(sql, self.project, None, self._grace)
+        owners = {process for _, process, _ in rows}
+        dead = {it for it in owners if it is None or presence.has_died(self.state, it)}
+        return [id for id, process, lapsed in rows if lapsed or process in dead]
+
+    def due(self, by: float) -> list[str]:
+        return super().due(by + self._server.skew)
+
+    # Fencing
+
+    def may_act(self, id: str) -> bool:
+        lease = self._keeper.held.get((self.project, id))
+        return lease is not None and lease.tenure.safe
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        tenure = self._tenure()
+        if not tenure.safe:
+            self._keeper.renew(tenure)
+        with self._locked(TENURE, tenure.id):
+            self._news, self._turn = self._news_of(tenure), tenure
+            yield
+
+    def _tenure(self) -> Tenure:
+        if self._keeper.tenure is None:
+            raise self._deposed()
+        return self._keeper.tenure
+
+    def news(self) -> int:
+        return self._news if self._turn else self._news_of(self._tenure())
+
+    def _news_of(self, tenure: Tenure) -> int:
+        for (news,) in self._execute("SELECT news FROM tenures WHERE id = ?", tenure.id):
+            return int(news) + (tenure.id << 32)
+        tenure.ended = True
+        raise self._deposed()
+
+    def behind(self, runs: Sequence[Run]) -> Sequence[Run]:
+        sql = """SELECT given.id FROM unnest(?2::text[], ?3::bigint[]) AS given (id, length) WHERE (
+            SELECT true FROM events WHERE number = length
+            AND run = (SELECT name FROM runs WHERE project = ?1 AND id = given.id))"""
+        for run in runs:
+            self._guard(run.id)
+        ids, lengths = [run.id for run in runs], [run.length for run in runs]
+        found = {id for (id,) in self._query(sql, self.project, ids, lengths)}
+        return [run for run in runs if run.id in found]
+
+    def events(self, id: str, start: int = 0) -> list[ev.Event]:
+        if self._in_transaction and not self._turn:
+            self._guard(id)
+        return super().events(id, start)
+
+    def _write(self, name: str, run: Run, appended: Appended) -> None:
+        if (tenure := self._guard(run.id)) is not None and appended.first and not self._turn:
+            self._to_tell.add(tenure)
+        super()._write(name, run, appended)
+
+    def _guard(self, id: str) -> int | None:
+        """Keep the run's owner from appending to it, and give its tenure. Refuses one who was its owner."""
+        lease = self._keeper.held.get((self.project, id))
+        if self._turn:
+            if lease is None or lease.tenure is not self._turn:
+                raise self._deposed()
+            return self._turn.id
+        if id not in self._guarded:
+            sql = f"""SELECT tenure, pg_advisory_xact_lock({TENURE}, tenure) FROM leases
+                WHERE project = ? AND id = ?"""
+            self._guarded[id] = next((row[0] for row in self._execute(sql, self.project, id)), None)
+        if lease and lease.thread == threading.get_ident() and lease.tenure.id != self._guarded[id]:
+            lease.tenure.ended = True
+            raise self._deposed()
+        return self._guarded[id]
+
+    def _before_commit(self) -> None:
+        for tenure in self._to_tell:
+            self._execute("UPDATE tenures SET news = news + 1 WHERE id = ?", tenure)
+
+    def _deposed(self) -> JournalLost:
+        return JournalLost(
+            "this process was paused or cut off for longer than its lease, and another has taken over\n"
+            "  Nothing was recorded. See how things stand with: foreplan status"
+        )

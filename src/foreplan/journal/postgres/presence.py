@@ -1,0 +1,63 @@
+"""Telling that an owner has died without waiting for its lease, where it shared our state folder.
+
+A process locks a file there for as long as it lives. Only such a process's attempts can be looked for, too.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from foreplan.journal.sqlite.owners import FOLDER, is_locked
+
+KEPT_SECONDS = 24 * 3600  # a dead process whose file has gone is as one on another machine
+
+_mine: dict[Path, tuple[str, int]] = {}  # by state folder: the name, and the descriptor with the lock
+_mutex = threading.Lock()
+
+
+def _leave_in_child() -> None:
+    while _mine:
+        os.close(_mine.popitem()[1][1])
+    _mutex.release()
+
+
+os.register_at_fork(before=_mutex.acquire, after_in_parent=_mutex.release, after_in_child=_leave_in_child)
+
+
+def name(state: Path) -> str:
+    """This process, as PID@HOST/FILE/INODE. By the inode, a copy of the folder proves nothing."""
+    with _mutex:
+        if state not in _mine:
+            (folder := state / FOLDER).mkdir(mode=0o700, exist_ok=True)
+            _sweep(folder)
+            file = os.urandom(8).hex()
+            fd = os.open(folder / file, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            _mine[state] = f"{os.getpid()}@{socket.gethostname()}/{file}/{os.fstat(fd).st_ino}", fd
+        return _mine[state][0]
+
+
+def known(state: Path) -> str | None:
+    return _mine[state][0] if state in _mine else None
+
+
+def has_died(state: Path, process: str) -> bool:
+    """False if it lives, or nobody here can tell."""
+    _, file, inode = process.rsplit("/", 2)
+    with suppress(OSError):
+        path = state / FOLDER / file
+        return str(path.stat().st_ino) == inode and not is_locked(path)
+    return False
+
+
+def _sweep(folder: Path) -> None:
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if path.lstat().st_mtime < time.time() - KEPT_SECONDS and not is_locked(path):
+                path.unlink()

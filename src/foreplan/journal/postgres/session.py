@@ -1,0 +1,233 @@
+"""Transactions that outlive their connections, and the pool of them that a process keeps for a database.
+
+The caller's memory is ahead of the journal from a transaction's first event, so it cannot simply start
+again. A session remembers what it has sent and what came back. On a new connection it sends all of that
+again, and goes on if every answer is the same. Each transaction that writes also moves the session's row
+in `commits`, which tells whether one that was cut off at its COMMIT went through.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from urllib.parse import parse_qs, unquote
+from weakref import WeakSet
+
+from foreplan.errors import JournalError, JournalLost
+from foreplan.journal.postgres.connection import Connection, Disconnected, Refused, Rows, Statement
+
+BUSY_SECONDS = 60
+BREATH = 0.5  # seconds for which nobody else waits for a server that has just been given up
+MOST_IDLE = 4
+log = logging.getLogger("foreplan")
+
+_BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
+_COMMIT: Statement = ("COMMIT", ())
+# For this transaction only, since a pooler lends the session to others. A paused process must not keep locks.
+_LIMITS = """SELECT set_config('idle_in_transaction_session_timeout', $1, true),
+    set_config('lock_timeout', $1, true), CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END IS NULL AND false"""
+# It breaks NOT NULL if this transaction has been committed before, and waits if that is still undecided.
+_MARK = """INSERT INTO foreplan.commits VALUES ($1, $2, now()) ON CONFLICT (session) DO UPDATE
+    SET number = nullif(excluded.number, commits.number), at = now()"""
+_COMMITTED_BEFORE = "23502"
+# The idle timeout does not reach a session whose process was cut off in the middle of a batch.
+_END_STUCK = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND wait_event = 'ClientRead'
+    AND greatest(xact_start, query_start, state_change) < now() - make_interval(secs => $1)
+    AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = ANY($2))"""
+# The first halves of our advisory locks' keys.
+LOCKS = TABLES, PROJECT, TENURE, RESERVATIONS = [0x46504C00 + n for n in range(4)]
+
+
+class Server:
+    """A database, as one process knows it."""
+
+    def __init__(self, url: str, lease: float) -> None:
+        self.url, self.lease = url, lease
+        server, _, options = url.partition("://")[2].rpartition("@")[2].partition("?")
+        host = "".join(parse_qs(options).get("host", ())) * server.startswith("/")
+        self.place = f"postgresql://{host}{unquote(server)}"  # with no password
+        self.reached = False  # until it has been, a failure is more likely a mistake than an outage
+        self.ready = False  # its tables are there, in the present format
+        self.skew = 0.0  # how far its clock is known to be ahead of ours
+        self.given_up: float | None = None  # when it was last found to be out of reach, if it still is
+        self.users: WeakSet[object] = WeakSet()
+        self._idle: list[Session] = []
+
+    def take(self) -> Session:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Session(self)
+
+    def give_back(self, session: Session) -> None:
+        if len(self._idle) < MOST_IDLE:
+            self._idle.append(session)
+        else:
+            session.close()
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        session = self.take()
+        try:
+            yield session
+        finally:
+            self.give_back(session)
+
+    def leave(self, store: object) -> None:
+        """The last to leave closes the connections."""
+        if store is not None:
+            self.users.discard(store)
+        with suppress(IndexError):
+            while not self.users:
+                self._idle.pop().close()
+
+    def forget_connections(self) -> None:
+        """In a forked child. They are the parent's."""
+        for session in self._idle:
+            session.disown()
+        self._idle = []
+
+    def connect(self, silence: float) -> Connection:
+        connection = Connection(self.url, silence)
+        before = time.time()
+        (((theirs,),),) = connection.send([("SELECT extract(epoch FROM clock_timestamp())", ())], silence)
+        self.skew, self.reached = theirs - min(max(theirs, before), time.time()), True
+        self.given_up = None
+        return connection
+
+    def failure(self, error: Exception) -> JournalError:
+        if isinstance(error, Refused) and error.busy:
+            remedy = "Another process has held it for a minute. Let that go on or end it, then try again."
+        elif isinstance(error, Refused) and error.code == "42501":
+            remedy = (
+                'Have a role that may create tables run "foreplan migrate", and grant this one USAGE on the '
+                'schema "foreplan" and SELECT, INSERT, UPDATE and DELETE on its tables.'
+            )
+        elif isinstance(error, Refused):
+            remedy = "See the server's log, then try again."
+        else:
+            remedy = 'Make sure that the server is up, and that "journal" or FOREPLAN_JOURNAL is right.'
+        kind = JournalLost if isinstance(error, Disconnected) and self.reached else JournalError
+        return kind(f"cannot use the journal {self.place}: {error}\n  {remedy}")
+
+
+class Session:
+    """For one thread at a time. Outside a transaction, it is for statements that are safe to repeat."""
+
+    def __init__(self, server: Server) -> None:
+        self._server, self._name, self._number = server, os.urandom(12).hex(), 0
+        self._connection: Connection | None = None
+        self.silence = max(server.lease / 2, 2.0)
+        self._limits: Statement = (_LIMITS, (str(round(server.lease * 1000 / 3)),))
+        self._sent: list[Statement] = []
+        self._answers: list[Rows] = []
+        self._waiting: list[Statement] = []
+        self._writes = False
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def disown(self) -> None:
+        if self._connection is not None:
+            self._connection.disown()
+
+    def try_once(self, statements: Sequence[Statement]) -> list[Rows]:
+        """Raises `Disconnected` or `Refused`."""
+        try:
+            self._connection = self._connection or self._server.connect(self.silence)
+            return self._connection.send(statements, self.silence)
+        except BaseException:
+            self._connection = None
+            raise
+
+    def begin(self) -> None:
+        self._waiting = [_BEGIN, self._limits]
+
+    def defer(self, statement: Statement, writes: bool = True) -> None:
+        """It goes with the next statement whose answer is needed."""
+        self._waiting.append(statement)
+        self._writes |= writes
+
+    def ask(self, statement: Statement, writes: bool = False) -> Rows:
+        inside = bool(self._sent or self._waiting)
+        batch, self._waiting = [*self._waiting, statement], []
+        answers = self._exchange(batch)
+        if inside:
+            self._sent += batch
+            self._answers += answers
+            self._writes |= writes
+        return answers[-1]
+
+    def send_for_good(self) -> None:
+        """Send what waits, and keep no copy. The transaction then fails if its connection does."""
+        self.ask(("SELECT", ()))
+        self._sent, self._answers = [("SELECT", ())], []
+
+    def commit(self) -> None:
+        try:
+            if self._writes:
+                self._number += 1
+                mark = (_MARK, (self._name, self._number))
+                self._exchange([*self._waiting, mark, _COMMIT], mark)
+                self._sent = []
+        finally:
+            self.roll_back()
+
+    def roll_back(self) -> None:
+        sent, self._sent, self._answers, self._waiting, self._writes = self._sent, [], [], [], False
+        if sent and self._connection is not None:
+            with suppress(Disconnected, Refused):
+                self.try_once([("ROLLBACK", ())])
+
+    def _exchange(self, batch: list[Statement], mark: Statement | None = None) -> list[Rows]:
+        began, tries, server = time.monotonic(), 0, self._server
+        if server.given_up is not None and began < server.given_up + BREATH:
+            raise server.failure(Disconnected("it is still out of reach"))
+        while True:
+            try:
+                if tries and mark is not None and self._committed(mark):
+                    return []
+                if self._connection is None and self._sent and self.try_once(self._sent) != self._answers:
+                    self.close()
+                    raise JournalLost(
+                        f"the connection to the journal {server.place} was lost, and the journal has changed "
+                        "since\n  Nothing was recorded. Try again."
+                    )
+                answers = self.try_once(batch)
+                server.given_up = None
+                return answers
+            except Refused as error:
+                if mark is not None and tries and error.code == _COMMITTED_BEFORE:
+                    continue  # the first try has only now arrived
+                if not error.busy or time.monotonic() > began + BUSY_SECONDS:
+                    raise server.failure(error) from None
+                with suppress(Disconnected, Refused):
+                    self.try_once([(_END_STUCK, (server.lease / 2, LOCKS))])
+                self.close()
+            except Disconnected as error:
+                spent = tries and (server.given_up or time.monotonic() > began + server.lease)
+                if spent or not server.reached:
+                    server.given_up = time.monotonic() if server.reached else None
+                    unknown = ", so the last change may or may not be recorded" * (mark is not None)
+                    raise server.failure(Disconnected(f"{error}{unknown}")) from None
+                if tries == 1:
+                    log.warning("Waiting for the journal %s: %s", server.place, error)
+                time.sleep(min(0.05 * tries, 0.25))
+            tries += 1
+
+    def _committed(self, mark: Statement) -> bool:
+        try:
+            self.try_once([_BEGIN, self._limits, mark])
+        except Refused as error:
+            if error.code == _COMMITTED_BEFORE:
+                return True
+            raise
+        self.close()
+        return False

@@ -1,0 +1,86 @@
+"""With a Postgres journal, `Project`'s async methods do their work on Foreplan's own event loop."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Coroutine
+from dataclasses import replace
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from foreplan.settings import Settings
+
+_T = TypeVar("_T")
+_Method = Callable[..., Coroutine[Any, Any, Any]]
+
+
+def never_blocks_its_host(kind: type[_T]) -> type[_T]:
+    for name, method in inspect.getmembers(kind, inspect.iscoroutinefunction):
+        if not name.startswith("_"):
+            setattr(kind, name, _moved(method))
+    return kind
+
+
+def _moved(method: _Method) -> _Method:
+    @wraps(method)
+    async def call(self: Any, *args: Any, **options: Any) -> Any:
+        settings = self._components.settings
+        if settings.journal is None:
+            return await method(self, *args, **options)
+
+        def passed(given: Any) -> Any:
+            return relayed(settings, given) if callable(given) else given
+
+        return await _away(
+            method(self, *map(passed, args), **{key: passed(it) for key, it in options.items()})
+        )
+
+    return call
+
+
+async def _away(work: Coroutine[Any, Any, Any]) -> Any:
+    import asyncio
+
+    from foreplan.processes import loops
+    from foreplan.project import blocking
+    from foreplan.project.launch import Launch
+
+    ours, theirs = blocking.loop(), asyncio.get_running_loop()
+    if ours is theirs:
+        return await work
+    token = loops.host.set(theirs)
+    try:
+        result = await loops.across(ours, work)
+    finally:
+        loops.host.reset(token)
+    if isinstance(result, Launch) and result.task is not None:
+        result = replace(result, task=theirs.create_task(loops.across(ours, result.task)))
+        await asyncio.sleep(0)  # once it has begun, cancelling it reaches the run
+    return result
+
+
+async def iterated(settings: Settings, make: Callable[[], AsyncIterator[_T]]) -> AsyncIterator[_T]:
+    """For an iterator that reads the journal, which is made and advanced where the work is done."""
+    items: list[AsyncIterator[_T]] = []
+
+    async def advance() -> list[_T]:
+        items[:] = items or [make()]
+        async for item in items[0]:
+            return [item]
+        return []
+
+    while found := await (advance() if settings.journal is None else _away(advance())):
+        yield found[0]
+
+
+def relayed(settings: Settings, callback: Callable[..., None]) -> Callable[..., None]:
+    """A callback that is called on the loop that gave it, in order, wherever the work is done."""
+    import asyncio
+
+    if settings.journal is None or (loop := asyncio._get_running_loop()) is None:
+        return callback
+    from foreplan.processes import loops
+    from foreplan.project import blocking
+
+    return callback if loop is blocking.loop() else partial(loops.soon, loop, callback)

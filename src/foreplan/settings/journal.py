@@ -1,0 +1,45 @@
+"""The address of a Postgres journal: where it is set, and what it stands for."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from foreplan.core.config import Config
+from foreplan.errors import ForeplanError
+from foreplan.settings.environments import references
+
+VARIABLE = "FOREPLAN_JOURNAL"
+SHORTEST_LEASE = 1
+_SCHEMES = ("postgresql://", "postgres://")
+_FORM = 'Write it like "postgresql://foreplan:${DB_PASSWORD}@db.example.com/shop".'
+_LOGIN = re.compile(r"(?<=://)[^/]*@|(?<=password=)[^&#]*")
+
+
+def problems(config: Config) -> Iterator[tuple[tuple[str, ...], str, str]]:
+    """No message shows the address, which may hold a password."""
+    if config.journal is not None and not config.journal.startswith((*_SCHEMES, "${")):
+        yield ("journal",), '"journal" is not a Postgres URL', f"{_FORM} For SQLite, leave it out."
+    with suppress(ValueError):  # which is reported as for any duration
+        if config.lease_seconds < SHORTEST_LEASE:
+            yield ("lease",), '"lease" is too short', f'Make it "{SHORTEST_LEASE}s" or more.'
+
+
+def address(written: str) -> tuple[str, str]:
+    """The URL, with each `${NAME}` filled in, and the project's name: what follows a "#"."""
+    from urllib.parse import quote, unquote
+
+    written, _, project = written.strip().partition("#")
+    for name in references(written):
+        if not (value := os.environ.get(name)):
+            raise ForeplanError(
+                f"the journal's address needs {name}, which is not set\n  Set it, and try again."
+            )
+        # A password is given as it is, whatever a URL would make of its characters.
+        written = _LOGIN.sub(lambda login: login[0].replace(f"${{{name}}}", quote(value, "")), written)  # noqa: B023
+        written = written.replace(f"${{{name}}}", value)
+    if not written.startswith(_SCHEMES):
+        raise ForeplanError(f'the address in "journal" or {VARIABLE} is not a Postgres URL\n  {_FORM}')
+    if "@" in project or "@" in written.partition("://")[2].partition("?")[0].partition("/")[2]:
+        raise ForeplanError(f'the password in the journal\'s address has a "#" or a "/"\n  {_FORM}')
+    return written, unquote(project)

@@ -1,0 +1,155 @@
+"""Replicas as processes, each in a checkout of its own, which are killed, paused and cut off."""
+
+import os
+import signal
+
+import pytest
+from support.replicas import TOOLS, lines
+from support.runs import plan, states, step, wait_until
+
+from foreplan import ForeplanError
+from foreplan.core import events as ev
+
+
+@pytest.fixture
+def here(site):
+    return site.project(tools=TOOLS, lease="1s")
+
+
+def stalled(site, here, *steps, name="a", **options):
+    """The owner of run "r", in the middle of its first call."""
+    here.approve(work := plan(*steps), by="ann")
+    (site.checkout(name) / "stall").touch()
+    owner = site.replica(name, "run", work, None, "r", **options)
+    wait_until(lambda: lines(site.folder, "began"))
+    return owner
+
+
+def lapse(here):
+    wait_until(lambda: not here.lookup("r").live)
+
+
+def told(site, name="a"):
+    wait_until((site.folder / name / "told").exists)
+    return (site.folder / name / "told").read_text()
+
+
+def stored(here, kind=object):
+    return [event for event in here._components.journal.events("r") if isinstance(event, kind)]
+
+
+def test_a_watcher_takes_over_from_a_killed_owner(site, here):
+    owner = stalled(site, here, step("a", "look"), step("b", "pay", needs=["a"]))
+    site.replica("b", "resume_forever")
+    owner.kill()
+    wait_until(lambda: here.status("r").state == "done")
+    assert (here.status("r").steps["a"].output, lines(site.folder)) == ("b", ["b"])
+
+
+def test_a_live_owner_keeps_its_run(site, here):
+    stalled(site, here, step("a", "look"), lease="30s")
+    with pytest.raises(ForeplanError, match="already running"):
+        here.resume("r")
+
+
+@pytest.mark.parametrize("fault", ["pause", "partition"])
+def test_an_owner_that_comes_back_records_nothing_and_calls_nothing(site, here, fault):
+    owner = stalled(site, here, step("a", "look"), step("b", "pay", needs=["a"]), journal=site.linked)
+    os.kill(owner.pid, signal.SIGSTOP) if fault == "pause" else site.link.partition()
+    lapse(here)
+    assert here.resume("r").state == "done"
+    before = stored(here)
+    (site.folder / "a/stall").unlink()
+    os.kill(owner.pid, signal.SIGCONT) if fault == "pause" else site.link.heal()
+    assert "done" in told(site)
+    assert (stored(here), lines(site.folder)) == (before, ["here"])
+
+
+def test_a_probe_that_finds_nothing_does_not_repeat_a_call_that_may_be_under_way(site, here):
+    owner = stalled(site, here, step("a", "pay"))
+    os.kill(owner.pid, signal.SIGSTOP)
+    lapse(here)
+    result = here.resume("r")
+    assert states(result) == {"a": "in_doubt"} and "may be making the call until" in result.steps["a"].reason
+    assert (lines(site.folder, "probed"), lines(site.folder)) == (["here"], [])
+    site.replica("b", "resume_forever")
+    (site.folder / "a/stall").unlink()
+    os.kill(owner.pid, signal.SIGCONT)
+    wait_until(lambda: here.status("r").state == "done")
+    assert lines(site.folder) == ["a"]
+    assert [receipt.settled_by for receipt in here.receipts("r")] == ["probe"]
+
+
+def test_finding_nothing_counts_once_the_timeout_has_passed(site, here):
+    stalled(site, here, step("a", "pay", timeout="3s")).kill()
+    site.replica("b", "resume_forever")
+    wait_until(lambda: here.status("r").state == "done")
+    (unseen,), acts = (
+        stored(here, ev.CallUnseen),
+        [e for e in stored(here, ev.AttemptStarted) if e.phase == "act"],
+    )
+    assert lines(site.folder) == ["b"] and acts[-1].at >= unseen.until >= acts[0].at + 3
+
+
+def test_an_owner_that_is_known_to_be_dead_is_not_waited_for(site, here):
+    owner = stalled(site, here, step("a", "pay"), name="here", lease="1h")
+    owner.kill()
+    owner.join()
+    (site.folder / "here/stall").unlink()
+    assert (here.resume("r").state, lines(site.folder)) == ("done", ["here"])
+
+
+@pytest.mark.parametrize("uses", [[], ["ledger"]])
+def test_a_person_can_settle_it_sooner(site, here, uses):
+    stalled(site, here, step("a", "pay", uses=uses)).kill()
+    lapse(here)
+    assert states(here.resume("r")) == {"a": "in_doubt"}
+    here.resolve("r", "a", "retry", by="ann")
+    assert (here.resume("r").state, lines(site.folder)) == ("done", ["here"])
+
+
+def test_a_call_that_may_be_under_way_keeps_its_resources(site, here):
+    stalled(site, here, step("a", "pay", uses=["ledger"])).kill()
+    lapse(here)
+    here.approve(other := plan(step("x", "look", uses=["ledger"])), by="ann")
+    site.replica("b", "run", other, None, "other")
+    wait_until(lambda: here.lookup("other") and "r (a)" in here.status("other").steps["x"].reason)
+    assert here.resume("r").wake_at == stored(here, ev.CallUnseen)[0].until
+    assert lines(site.folder, "began") == ["a"]
+    here.resolve("r", "a", "failed", by="ann")
+    here.resume("r")
+    assert "done" in told(site, "b")
+
+
+def test_a_step_that_kills_its_process_does_not_kill_every_replica(site, here):
+    here.approve(work := plan(step("a", "crash")), by="ann")
+    site.replica("a", "run", work, None, "r").join()
+    watchers = [site.replica(name, "resume_forever") for name in "bcd"]
+    wait_until(lambda: states(here.status("r")) == {"a": "in_doubt"} and not here.lookup("r").live)
+    assert "died 2 times" in here.status("r").steps["a"].reason
+    assert (len(lines(site.folder, "died")), sum(it.is_alive() for it in watchers)) == (2, 2)
+
+
+def test_a_watcher_starts_the_rows_that_a_dead_batch_left(site, here):
+    work = plan(step("a", "look"), inputs=[{"name": "n", "type": "number"}])
+    here.approve(work, by="ann")
+    (site.checkout("a") / "stall").touch()
+    owner = site.replica("a", "batch", work, [{"n": n} for n in range(70)], lanes=1)
+    wait_until(lambda: lines(site.folder, "began"))
+    owner.kill()
+    assert len(here.runs()) < 70
+    site.replica("b", "resume_forever")
+    wait_until(lambda: not here.batches() and not here.overview(0).runs)
+    assert [here.status(id).steps["a"].output for id in here.runs()] == ["b"] * 70
+
+
+def test_a_signal_wakes_a_run_though_every_connection_is_cut(site, here):
+    """Nothing rests on notifications, which are lost with a connection."""
+    here.approve(work := plan(step("w", wait="1h", signal="paid"), step("a", "look", needs=["w"])), by="ann")
+    assert here.run(work, id="r").state == "waiting"
+    site.replica("b", "resume_forever", journal=site.linked)
+    wait_until(lambda: site.link._ends)
+    site.link.go_down()
+    here.signal("r", "paid", by="bank")
+    site.link.heal()
+    wait_until(lambda: here.status("r").state == "done")

@@ -1,0 +1,228 @@
+"""Replicas as one project, the ways in which a server is set up, and moving a journal to it."""
+
+import os
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.cli import Cli
+from support.runs import go, plan, states, step, wait_until
+
+from foreplan import Context, ForeplanError, Project, tool
+
+ODD = {"text": "a\0b \\x00 é", "large": "x" * 300_000}
+
+
+@tool(effect="once")
+def pay(to: str, ctx: Context) -> dict:
+    ctx.log("paying\0now")
+    return ODD
+
+
+def paying(to="ann", **fields):
+    return plan(step("a", "pay", args={"to": to}, **fields))
+
+
+ONCE_EACH = [{"tool": "pay", "max_calls": 1, "same": ["to"]}]
+
+
+def git(folder, *words):
+    who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *who, *words], cwd=folder, check=True, capture_output=True)
+
+
+def test_checkouts_anywhere_are_one_project_and_share_no_disk(site, monkeypatch):
+    monkeypatch.setenv("PGHOST", "a variable that runs keep a hash of")
+    git(site.checkout("repository"), "init")
+    (site.checkout("repository/shop") / "foreplan.toml").touch()
+    first, second = site.project("repository/shop", tools=[pay]), site.project("image", tools=[pay])
+    first.approve(paying(confirm=True), by="ann")
+    assert second.run(paying(confirm=True), id="r").state == "waiting"
+    first.answer("r", "a", True, by="bob")
+    assert first.resume("r").state == "done"
+    assert second.status("r").steps["a"].output == ODD
+    assert "paying\0now" in second.watch("r").printed("a")
+    assert not [*site.folder.rglob("journal.db"), *site.folder.rglob("blobs"), *site.folder.rglob("logs")]
+    assert site.project("other", journal=f"{site.url}#blog").runs() == []
+    assert second.lookup("r\0more") is None
+
+
+def test_an_answer_from_elsewhere_reaches_a_live_run(site):
+    gate = threading.Event()
+    tools = [pay, tool(name="slow", effect="read")(lambda: gate.wait())]
+    owner, other = site.project(tools=tools), site.project("there")
+    work = plan(step("a", "pay", args={"to": "ann"}, confirm=True), step("b", "slow"))
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(go, owner, work, id="r")
+        try:
+            wait_until(other.inbox)
+            other.answer("r", "a", True, by="bob")
+            wait_until(lambda: states(other.status("r")) == {"a": "done", "b": "running"})
+        finally:
+            gate.set()
+    assert result.result().state == "done"
+
+
+def test_a_policy_holds_across_replicas(site):
+    first, second = (site.project(name, tools=[pay], policy=ONCE_EACH) for name in "ab")
+    assert [go(it, paying(), id=id).state for it, id in ((first, "x"), (second, "y"))] == ["done", "failed"]
+
+
+def test_many_first_uses_at_once_make_the_tables_once_and_beside_the_users_own(site):
+    site.sql("CREATE TABLE events (theirs text)")
+    urls = [f"{site.url}&application_name=r{n}" for n in range(5)]
+    projects = [site.project(f"r{n}", journal=url, tools=[pay]) for n, url in enumerate(urls)]
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda project: project.approve(paying(), by="ann"), projects))
+    assert site.sql("SELECT count(*) FROM foreplan.journal") == "1"
+    assert projects[0].run(paying()).state == "done" and site.sql("SELECT count(*) FROM events") == "0"
+
+
+def test_a_newer_format_is_refused(site):
+    site.project(journal=site.linked).migrate()
+    site.sql("UPDATE foreplan.journal SET format = 99")
+    with pytest.raises(ForeplanError, match="written by a newer Foreplan"):
+        site.project().runs()
+
+
+def test_a_role_that_cannot_create_tables_works_once_they_are_made(site):
+    role = f"role_{site.database}"
+    site.sql(f"CREATE ROLE {role} LOGIN")
+    project = site.project(journal=site.link.url(site.database, role), tools=[pay], policy=ONCE_EACH)
+    with pytest.raises(ForeplanError, match=r'permission denied.*\n.*"foreplan migrate"'):
+        project.approve(paying(), by="ann")
+    assert site.project("admin").migrate() is None
+    manual = (Path(__file__).parents[2] / "docs/many-machines.md").read_text()
+    site.sql("".join(line for line in manual.splitlines() if line.startswith("GRANT")).replace("app", role))
+    assert go(project, paying(uses=["bank"]), id="r").state == "done"
+    assert "paying" in project.watch("r").printed("a")
+
+
+@pytest.fixture
+def pooler(site):
+    """The address of pgbouncer, which lends one of two sessions to each transaction."""
+    folder = site.server.folder
+    program = Path(os.environ["FOREPLAN_TEST_POSTGRES"], "pgbouncer")
+    (folder / "users").write_text('"postgres" ""\n')
+    (folder / "pooler.ini").write_text(
+        f"[databases]\n* = host={folder}\n[pgbouncer]\nunix_socket_dir = {folder}\nlisten_port = 6432\n"
+        f"auth_type = trust\nauth_file = {folder}/users\npool_mode = transaction\ndefault_pool_size = 2\n"
+        "min_pool_size = 2\nserver_round_robin = 1\n"
+    )
+    user = "nobody" if os.geteuid() == 0 else None
+    with subprocess.Popen([program.resolve(), "-q", "pooler.ini"], cwd=folder, user=user) as process:
+        try:
+            wait_until((folder / ".s.PGSQL.6432").exists)
+            yield f"{site.url}&port=6432"
+        finally:
+            process.terminate()
+
+
+def test_it_works_through_transaction_pooling(site, pooler, caplog):
+    work = plan(step("a", "pay", args={"to": "{{inputs.to}}"}, uses=["bank"]), inputs=[{"name": "to"}])
+    projects = [site.project(name, journal=pooler, tools=[pay], policy=ONCE_EACH) for name in "abc"]
+    projects[0].approve(work, by="ann")
+    with ThreadPoolExecutor(3) as pool:
+        results = pool.map(lambda n: projects[n % 3].run(work, {"to": f"p{n // 2}"}, id=f"r{n}"), range(8))
+        assert sorted(result.state for result in results) == ["done"] * 4 + ["failed"] * 4
+    assert not caplog.text
+
+
+def test_a_password_comes_from_a_variable_whatever_its_characters(site, monkeypatch):
+    role, rules = f"guarded_{site.database}", site.server.folder / "data/pg_hba.conf"
+    site.sql(f"CREATE ROLE {role} LOGIN SUPERUSER PASSWORD 'p@ss/w#rd%41'")
+    rules.write_text(f"local all {role} scram-sha-256\n{rules.read_text()}")
+    site.sql("SELECT pg_reload_conf()")
+    url = site.url.replace("postgres@", f"{role}:${{DB_PASSWORD}}@")
+    with pytest.raises(ForeplanError, match="needs DB_PASSWORD, which is not set"):
+        site.project(journal=url).runs()
+    monkeypatch.setenv("DB_PASSWORD", "not-the-password")
+    with pytest.raises(ForeplanError, match="password authentication failed") as refusal:
+        site.project(journal=url).runs()
+    assert "not-the-password" not in str(refusal.value)
+    monkeypatch.setenv("DB_PASSWORD", "p@ss/w#rd%41")
+    assert go(site.project(journal=url, tools=[pay]), paying()).state == "done"
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"journal": "mysql://me:hunter2@db/x"}, "not a Postgres URL"),
+        ({"journal": "postgresql://me:hunter2/x@/db?host=FOLDER"}, 'has a "#" or a "/"'),
+        ({"journal": "postgresql://me:hunter2%zz@/db?host=FOLDER"}, "cannot use the journal"),
+        ({"journal": "postgresql://me:hunter2@/db?host=FOLDER"}, "Make sure that the server is up"),
+        ({"lease": "10ms"}, "too short"),
+        ({"lease": "soon"}, "not a duration"),
+    ],
+)
+def test_a_bad_setting_is_named_and_shows_no_password(tmp_path, options, complaint):
+    with pytest.raises(ForeplanError, match=complaint) as refusal:
+        Project(tmp_path, **{key: it.replace("FOLDER", str(tmp_path)) for key, it in options.items()}).runs()
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_run_with_a_branch_stays_with_its_clone(site):
+    git(home := site.checkout("a"), "init")
+    git(home, "commit", "--allow-empty", "-m", "Begin")
+    git(site.folder, "clone", "a", "b")
+    first, second = site.project("a"), site.project("b")
+    work = plan(step("a", run="echo hi > x.txt", writes=["x.txt"], confirm=True))
+    assert go(first, work, id="r").state == "waiting"
+    second.answer("r", "a", True, by="bob")
+    with pytest.raises(ForeplanError, match="a git branch that this clone does not have"):
+        second.resume("r")
+    second.resume_all()
+    assert states(second.status("r")) == {"a": "pending"}
+    assert first.resume("r").state == "done"
+
+
+class TestMoving:
+    def test_a_journal_is_moved_whole_and_the_old_one_is_closed(self, site, monkeypatch):
+        monkeypatch.setenv("PGHOST", "a variable that runs keep a hash of")
+        old = site.project(journal=None, tools=[pay], policy=ONCE_EACH)
+        rows = plan(step("a", "pay", args={"to": "{{inputs.to}}"}), inputs=[{"name": "to"}])
+        go(old, paying(), id="done")
+        go(old, paying("bob", confirm=True), id="waiting")
+        old.approve(rows, by="ann")
+        old.batch(rows, [{"to": "cat"}, {"to": "dan"}])
+        before = [(old.status(id), old.log(id, "a"), old.receipts(id), old.lookup(id)) for id in old.runs()]
+        with pytest.raises(ForeplanError, match="Move them there with: foreplan migrate"):
+            site.project(tools=[pay]).run(paying())
+        assert "Moved 4 runs" in Cli(old.folder)("migrate", FOREPLAN_JOURNAL=site.url).out
+
+        new = site.project("elsewhere", tools=[pay], policy=ONCE_EACH)
+        assert [
+            (new.status(id), new.log(id, "a"), new.receipts(id), new.lookup(id)) for id in new.runs()
+        ] == before
+        new.answer("waiting", "a", True, by="ann")
+        assert (new.resume("waiting").state, new.run(paying(), id="again").state) == ("done", "failed")
+        assert [row.outcome for row in new.batch(rows, [{"to": "cat"}, {"to": "eve"}]).rows] == [
+            "ended_before",
+            "run_now",
+        ]
+        assert (site.project().migrate(), len(site.project().runs())) == (None, 6)
+        for stale in (old, site.project(journal=None, tools=[pay])):
+            with pytest.raises(ForeplanError, match="moved to Postgres"):
+                go(stale, paying("fay"))
+
+    def test_journals_are_never_merged(self, site):
+        go(site.project("there", tools=[pay]), paying(), id="theirs")
+        go(old := site.project(journal=None, tools=[pay]), paying(), id="ours")
+        with pytest.raises(ForeplanError, match="never merged"):
+            site.project().migrate()
+        assert (old.runs(), site.project("there").runs()) == (["ours"], ["theirs"])
+
+    def test_a_move_that_was_cut_off_between_its_commits_is_finished(self, site):
+        with site.project(journal=None, tools=[pay]) as old:
+            go(old, paying(), id="r")
+        shutil.copytree(site.folder / "here", site.folder / "copy")
+        assert site.project().migrate() == site.project("copy").migrate() == 1
+        assert site.project("copy").runs() == ["r"]
+
+    def test_a_live_run_is_not_moved(self, site):
+        old = site.project(journal=None, tools=[tool(name="move", effect="read")(lambda: new.migrate())])
+        new = site.project()
+        assert "a run is live" in go(old, plan(step("a", "move", retries=0))).reason
