@@ -104,7 +104,7 @@ def test_when_the_disk_fills_no_effect_starts_without_its_intent_and_the_run_res
     file = saved(tmp_path, "p", *(step(f"s{n}", "act", needs=[f"s{n - 1}"] if n else []) for n in range(100)))
     code = """
         import resource, foreplan
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (450_000, 450_000))
         try:
             foreplan.Project().run("p.md")
         except foreplan.ForeplanError as error:
