@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -173,7 +174,7 @@ def main() -> int:
                 when = rng.choice(("before", "after", "random"))
                 kill = Kill(when, rng.randint(1, 4 if late else 10), rng.uniform(0, 0.01), late)
                 if not killed(
-                    live, chase, folder, kill if life < KILLS_A_RUN else None, f"{seed} {life}", 120
+                    partial(live, chase), folder, kill if life < KILLS_A_RUN else None, f"{seed} {life}", 120
                 ):
                     break
                 tally.update(["kills", *["kills during an undo"] * late])

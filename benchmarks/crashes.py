@@ -22,8 +22,9 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,7 +135,9 @@ def arm(kill: Kill, alarm: int) -> None:
     SqliteStore.transaction = fatal  # type: ignore[method-assign,assignment]
 
 
-def killed(scenario: Scenario, folder: Path, kill: Kill | None, seed: str, patience: float) -> bool:
+def killed(
+    work: Callable[[Path, random.Random], None], folder: Path, kill: Kill | None, seed: str, patience: float
+) -> bool:
     """Give the run one process. False if it reached its end before the kill."""
     ear, alarm = os.pipe()
     if (child := os.fork()) == 0:
@@ -142,7 +145,7 @@ def killed(scenario: Scenario, folder: Path, kill: Kill | None, seed: str, patie
             reseed(seed)
             if kill:
                 arm(kill, alarm)
-            live(scenario, folder, random.Random(seed))
+            work(folder, random.Random(seed))
             os._exit(0)
         except BaseException as error:
             (folder / "error").write_text(str(error) if isinstance(error, Breach) else traceback.format_exc())
@@ -261,7 +264,13 @@ def trial(scenario: Scenario, folder: Path, most: int, patience: float, tally: C
     for life in itertools.count():
         when, late = rng.choice(("before", "after", "random")), life >= early
         kill = Kill(when, rng.randint(1, 4 if late else reach), rng.uniform(0, 0.01), late)
-        if not killed(scenario, folder, kill if life < most else None, f"{scenario.seed} {life}", patience):
+        if not killed(
+            partial(live, scenario),
+            folder,
+            kill if life < most else None,
+            f"{scenario.seed} {life}",
+            patience,
+        ):
             break
         tally.update(("kills", f"kills: {kill.when}"))
         result = auditor.look()

@@ -13,8 +13,8 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 @pytest.fixture
 def campaign(tmp_path):
-    def run(*options, fault=""):
-        script = f"import sys, crashes\n{fault}\nsys.exit(crashes.main())"
+    def run(*options, fault="", module="crashes"):
+        script = f"import sys, crashes, {module}\n{fault}\nsys.exit({module}.main())"
         env = {**os.environ, "PYTHONPATH": str(BENCHMARKS), "TMPDIR": str(tmp_path)}
         done = subprocess.run(
             [sys.executable, "-c", script, *options], env=env, capture_output=True, text=True
@@ -102,3 +102,15 @@ def test_the_campaign_catches_an_engine_that(campaign, fault, breach):
 
 def test_the_campaign_catches_a_deadlock(campaign):
     assert (campaign("--patience", "3", fault=NEVER_RECOVERS)["breach"] or "").startswith("deadlock")
+
+
+def test_no_kill_repeats_or_loses_an_items_effect_or_a_signal(campaign):
+    figures = campaign("--kills", "60", module="crash_lists")
+    assert figures["breach"] is None
+    assert all(figures[f"runs: {ending}"] for ending in ("done", "revision", "rollback", "undo"))
+
+
+def test_the_campaign_catches_copies_that_are_named_by_their_place(campaign):
+    fault = "from foreplan.core import repeating\n"
+    fault += "repeating.keys_of = lambda items: list(map(str, range(len(items))))"
+    assert campaign("--kills", "60", module="crash_lists", fault=fault)["breach"]
