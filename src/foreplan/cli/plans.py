@@ -194,6 +194,8 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
             path = [*path[:3], f"({len(path) - 6:,} more)", *path[-3:]]
         time = f"{spell(prediction.seconds)} on {count(review.lanes, 'lane')}"
         time += f" ({count(guessed, 'effort')} guessed)" if guessed else ""
+        time += ", for one item" * any(step.for_each for step in plan.steps)
+        time += ", plus its waits" * any(step.action == "wait" for step in plan.steps)
         yield "Predicted", _given(("", time), ("critical path", " → ".join(path)))
     unshown = [
         *["instructions"] * any(step.instructions for step in plan.steps),

@@ -184,6 +184,8 @@ def advice(
     elif begun := [r.run for r in going_on if any(remedy.about == "run" for remedy in r.remedies)]:
         resume = command("resume", *(begun if len(begun) <= 3 else ["--all"]))
         lines += [[], ["Then go on with: " if problems else "Go on with: ", (resume, "bold")]]
+        if not problems and any(r.state == "waiting" and r.wake_at for r in results):
+            lines.append(["Or when it is due, by itself: ", (command("resume", "--all", "--watch"), "bold")])
     if len(results) == 1 and results[0].reason.startswith("rolled back"):
         lines += [[], ["See why it was rolled back: ", (command("log", results[0].run), "bold")]]
     return lines

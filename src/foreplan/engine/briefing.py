@@ -13,7 +13,7 @@ from foreplan.core.node import Node, Stream
 from foreplan.core.protocols import Attempt
 from foreplan.core.state import Run
 from foreplan.engine.recorder import Recorder
-from foreplan.plan import kinds, values
+from foreplan.plan import conditions, kinds, values
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
 
@@ -75,10 +75,13 @@ def clarifications(run: Run, but: Node | None = None) -> dict[str, Json]:
 def _outputs(run: Run, node: Node, members: list[Node], reviewing: bool) -> dict[str, Json]:
     """A reviewer also gets what the plan was made from, but no writer's account of work that has a diff."""
     sources = list(node.before)
+    if node.item is not None:  # it has its item, and the whole list would cost each copy as much again
+        listed = {name for root, name in conditions.mentions(node.step.for_each or "") if root == "steps"}
+        sources = [it for it in sources if it.step.id not in listed or it.step.id in node.step.needs]
     if reviewing:
         sources = [*(it for member in members[:-1] for it in member.edges.needs), *sources]
         if run.branch is not None and (node.writes or node.kind is kinds.ACCEPTANCE):
-            sources = [it for it in sources if not (it.kind.model and it.step.writes)]
+            sources = [it for it in sources if not (kinds.kind_of(it.step).model and it.step.writes)]
     return {it.id: it.result.output for it in sources if it.state == "done" and it.result.known}
 
 

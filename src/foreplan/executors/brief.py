@@ -217,7 +217,12 @@ def _reply(attempt: Attempt, role: Role) -> str:
 
 def _arguments(attempt: Attempt) -> str:
     where = (f"The variable {name} holds this argument whole, for commands." for name in withheld(attempt))
-    return paragraphs(fenced(told(attempt.args, attempt)), *where) if attempt.args else ""
+    own = "This step is done once for each item of a list. These are yours; other agents have the rest."
+    return (
+        paragraphs(own * bool(attempt.step.for_each), fenced(told(attempt.args, attempt)), *where)
+        if attempt.args
+        else ""
+    )
 
 
 def withheld(attempt: Attempt) -> dict[str, str]:
