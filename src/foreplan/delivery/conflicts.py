@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from foreplan.core.briefing import Briefing
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.delivery.context import Context, Unresolved
@@ -48,7 +49,7 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
     )
     fault = ""
     for number in range(1, DEFAULT_RETRIES + 2):
-        attempt = replace(context.attempt(step), number=number, feedback=fault)
+        attempt = replace(context.attempt(step), number=number, feedback=fault, briefing=Briefing(may_ask=False))
         outcome, commit = await _work(context, attempt, onto, tree)
         if outcome.result not in ("ok", "retry", "unknown", "scope"):
             fault = outcome.reason
