@@ -55,8 +55,9 @@ def test_the_run_is_implied_only_where_one_could_be_meant(cli):
         cli.plan(f"### {name}1\n- ask: Go?\n### both\n- ask: Go on?", name=f"{name}.md")
         cli("run", f"{name}.md", "--yes", code=3)
     for words in (["resume"], ["cancel"], ["undo"], ["log"], ["retry"], ["answer", "both", "--yes"]):
-        assert "several runs could be meant" in cli(*words, code=2).err
+        assert "several could be meant" in cli(*words, code=2).err
     assert "needs STEP and TEXT" in cli("tell", "p", "both", code=2).err
+    assert "needs STEP and TEXT" in cli("tell", "both", code=2).err
     assert cli("answer", "q1", "--yes", "--json").json["run"] == "q"
     cli("cancel", "q")
     assert cli("cancel", "--json").json["run"] == "p"

@@ -23,6 +23,7 @@ def test_finished_work_goes_on_to_its_checks_once_a_person_approves_exactly_its_
     result = site.run(STRAYS, step, config={"auto_approve": "all"})
     assert result.state == "waiting" and granted(result) == {"a": ("a.txt", "a-init.txt")}
     assert "it is registered" in result.prompts[0].text and "+export-a" in result.prompts[0].text
+    assert [it.command.split()[1] for it in result.remedies] == ["approve", "reject", "resume"]
     site.reopen().approve("r")
     result = site.resume()
     assert (result.state, result.version, result.steps["a"].output) == ("done", 2, "Added.")
@@ -50,13 +51,14 @@ def test_a_rejection_gives_another_try_within_the_old_scope(site):
     site.run(STRAYS, writer("a"))
     site.project.reject("r", why="Keep out.")
     assert site.resume().state == "done" and site.files() == ["a.txt"] and site.read("a.txt") == "1\n2"
+    assert "a-init.txt were outside the scope, and have been taken out" in site.briefs("executor-a")[1]
 
 
 def test_what_was_refused_cannot_be_asked_for_again(site):
     site.run(STRAYS, writer("a"))
     site.project.reject("r", why="No.")
     result = site.resume()
-    assert result.state == "failed" and "already refused it a-init.txt" in result.steps["a"].reason
+    assert result.state == "failed" and "already said no to a-init.txt" in result.steps["a"].reason
 
 
 @pytest.mark.parametrize(

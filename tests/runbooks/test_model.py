@@ -15,8 +15,8 @@ from support.runbooks import MISHAPS, Breach, World, output_of
 
 from foreplan import ForeplanError, Project, tool
 from foreplan.core import cleanup, evidence, outcomes, readiness, remedies, steering, undo
+from foreplan.core.adoption import Revisions
 from foreplan.core.phases import Phases
-from foreplan.core.revisions import Revisions
 from foreplan.journal.sqlite import SqliteStore
 
 RUN = "run"

@@ -37,7 +37,7 @@ class ByHand:
 
     def resume(self):
         """Take the run up as a new process would: from its events alone."""
-        self.run = Run("r", {"v1": self.plan})
+        self.run = Run("r", self.run.plans)
         for event in self.events:
             fold.apply(self.run, event)
         self.jobs, self.dispatcher = {}, Dispatcher(Pool(self.facts.config.lanes, {}))

@@ -38,15 +38,19 @@ def split(project: ReadOnlyProject, first: str | None, second: str | None) -> tu
     """`[RUN] [STEP]`. One word is a step only if it is no run, and an unfinished or the only run has it."""
     if first is None or second is not None or names_run(project, first):
         return first, second
-    runs = {run.id for run in project.overview(1).runs}
-    return (None, first) if any(first in project.status(id).steps for id in runs) else (first, None)
+    return (None, first) if _names_step(project, first, ended=1) else (first, None)
+
+
+def _names_step(project: ReadOnlyProject, word: str, ended: int) -> bool:
+    """In an unfinished run, or one of the last that have `ended`."""
+    return any(word in project.status(run.id).steps for run in project.overview(ended).runs)
 
 
 def with_step(project: ReadOnlyProject, first: str, second: str | None, usage: str) -> tuple[str | None, str]:
     """`[RUN] STEP`."""
     if second is not None:
         return first, second
-    if names_run(project, first) and first not in project.status(run_id(project, first)).steps:
+    if names_run(project, first) and not _names_step(project, first, ended=0):
         raise ForeplanError(f"{usage}, after the run {clip(first)}\n  To list them: foreplan status")
     return None, first
 
@@ -60,10 +64,10 @@ def has_step(project: ReadOnlyProject, step: str, *states: str) -> Fits:
 
 
 def awaiting_approval(project: ReadOnlyProject) -> str:
-    """The run whose revision or child plan awaits a decision, unless a new plan does too."""
+    """RUN or RUN/STEP, for the one thing that awaits a decision, unless a new plan does too."""
     found = project.overview(0)
     kinds = ("plan", "revision", "child")
-    ids = [run.id for run in found.runs if any(prompt.kind in kinds for prompt in run.prompts)]
+    ids = [f"{run.id}/{it.id}".rstrip("/") for run in found.runs for it in run.prompts if it.kind in kinds]
     if found.plans:
         names = listing([*ids, *(str(as_typed(it)) for it in found.plans)])
         raise ForeplanError(f"name the plan or the run\n  These await approval: {names}")
@@ -75,7 +79,5 @@ def _only(ids: list[str], none: str) -> str:
         raise ForeplanError(f"{none}\n  To list them: foreplan status")
     if len(ids) > 1:
         names = ", ".join(ids[:MOST_NAMED]) + ", …" * (len(ids) > MOST_NAMED)
-        raise ForeplanError(
-            f"several runs could be meant: {names}\n  Name one. To list them: foreplan status"
-        )
+        raise ForeplanError(f"several could be meant: {names}\n  Name one. To list them: foreplan status")
     return ids[0]

@@ -156,5 +156,6 @@ class Revisions:
                 version=run.version + 1,
                 reopened=list(dict.fromkeys(node.name for node in (*fresh, *skipped))),
                 heirs=heirs,
+                step=proposal.step,
             )
         )

@@ -483,6 +483,7 @@ class VersionAdopted(StreamEvent):
     version: int
     reopened: list[str] = field(default_factory=list)  # steps that start afresh
     heirs: dict[str, str] = field(default_factory=dict)  # new step -> the failed one that it renames
+    step: str = ""  # as in `VersionProposed`
 
 
 def _kinds(base: type[Event]) -> dict[str, type[Event]]:

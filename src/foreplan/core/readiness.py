@@ -42,7 +42,9 @@ class Readiness:
         if bar and not (edges.unmet and run.cleanups):
             self.hold(node, "stuck", bar)
         elif goes_on and node.next not in JUDGING and _under_revision(node):
-            self.hold(node, "revision", "a revision of the plan may change it")
+            asks = node.dialogue is not None and node.dialogue.request is not None
+            why = "its agent has asked for more files" if asks else "a revision of the plan may change it"
+            self.hold(node, "revision", why)
         elif edges.unmet:
             if node.hold is not None or node.state == "waiting":
                 self._emit(ev.StepHeld(step=node.id, hold=None))

@@ -143,6 +143,11 @@ def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
             return _group(kind, id, prompt.text.partition("\n")[0], waive, retry)
         case "budget":
             return _group(kind, id, "The budget is spent", (command("resume", run.id), "if it is raised", ""))
+    if node is not None and node.dialogue is not None and node.dialogue.request is not None:
+        target, seen = f"{run.id}/{id}", ("--digest", short(prompt.digest))
+        grant = (command("approve", target, *seen), "", "it goes on with them")
+        refuse = (command("reject", target, "--why", "ANSWER", *seen), "", "it tries again without them")
+        return _group(kind, id, f"{id} asks for more files", grant, refuse)
     return approval(prompt)
 
 
@@ -210,7 +215,7 @@ def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
     action, (done, retry, _) = node.action, _verdicts(run, node)
     if node.acted and node.receipt is not None and node.receipt.ok:
         return "acted, and then failed", [(retry, MENDED, "repeat only its checks")]
-    if action is None or action.intent.effect != "once" or action.happened is False:
+    if action is None or retrying.harmless(node):
         return "failed", [(retry, "", "try again; or edit the plan"), (done, COMPLETE, "go on")]
     if action.happened:
         return "failed after it had acted", [(done, COMPLETE, "go on"), (retry, REVERSED, "run it again")]

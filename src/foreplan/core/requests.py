@@ -58,7 +58,7 @@ def _ungrantable(node: Node, dialogue: Dialogue, outcome: Outcome) -> str | None
     if not files:
         return "it changed no file outside its writes, and named none that it was denied"
     if again := dialogue.refused.intersection(files):
-        return f"a person has already refused it {listing(sorted(again))}"
+        return f"a person has already said no to {listing(sorted(again))}"
     if dialogue.requests >= MOST_REQUESTS:
         return f"a step may make {MOST_REQUESTS}, and this was one more, for {listing(files)}"
     if len(files) > MOST_FILES:

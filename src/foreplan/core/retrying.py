@@ -44,6 +44,8 @@ def failed(run: Run) -> list[Node]:
 
 def harmless(node: Node) -> bool:
     """Whether trying a failed step again is known to repeat no effect."""
-    action = node.action
-    checks_only = node.receipt is not None and node.receipt.ok
-    return checks_only or action is None or action.intent.effect != "once" or action.happened is False
+    if (action := node.action) is None or action.intent.effect != "once" or action.happened is False:
+        return True
+    if node.acted:
+        return node.receipt is not None and node.receipt.ok  # only its checks are repeated
+    return action.happened is True and node.result.round > 0  # a clean-up, which has not acted in this round

@@ -49,7 +49,9 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
     )
     fault = ""
     for number in range(1, DEFAULT_RETRIES + 2):
-        attempt = replace(context.attempt(step), number=number, feedback=fault, briefing=Briefing(may_ask=False))
+        attempt = replace(
+            context.attempt(step), number=number, feedback=fault, briefing=Briefing(may_ask=False)
+        )
         outcome, commit = await _work(context, attempt, onto, tree)
         if outcome.result not in ("ok", "retry", "unknown", "scope"):
             fault = outcome.reason

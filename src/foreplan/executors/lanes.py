@@ -14,7 +14,7 @@ from foreplan.agents.roster import Roster
 from foreplan.core.protocols import Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
 from foreplan.executors import diffs, scope
-from foreplan.plan.words import listing
+from foreplan.plan.words import listing, paragraphs
 from foreplan.processes import off_loop
 from foreplan.processes.threads import to_the_end
 from foreplan.workspace import NotReadOnly, Workspace, environment
@@ -22,6 +22,11 @@ from foreplan.workspace.checkout import Look
 from foreplan.workspace.lane import Lane, Saved
 from foreplan.workspace.manifests import in_scope
 from foreplan.workspace.repository import ref_part
+
+_CONFLICTS = """\
+Your earlier work conflicts with what other steps have landed, in: {files}. Where a file has conflict \
+markers, the first side is what landed and the second is yours. Resolve each conflict so that both changes \
+work, and remove the markers."""
 
 
 def work_ref(attempt: Attempt) -> str:
@@ -103,8 +108,9 @@ class LaneExecutor:
         async with lending as (lane, place):
             # A command starts afresh, or it would do its work twice. Its probe must see that work, though.
             earlier = code.work if step.writes and (agent or attempt.phase == "probe") else None
-            news = await off_loop(self._lay_on, lane, earlier, step.writes) if earlier else ""
-            inside = replace(attempt, place=place, feedback=f"{attempt.feedback}\n\n{news}".strip())
+            inside = replace(attempt, place=place)
+            if earlier:
+                await off_loop(self._lay_on, lane, earlier, inside)
             if step.role == "reviewer" and code.base:
                 diff = await off_loop(diffs.between, workspace.repository, code.base, tip)
                 inside.briefing = replace(attempt.briefing, diff=diff)
@@ -147,20 +153,20 @@ class LaneExecutor:
             return Saved()
         return lane.save(always=attempt.code is not None and attempt.code.work is not None)
 
-    def _lay_on(self, lane: Lane, work: str, writes: Collection[str]) -> str:
-        """Put a step's earlier work on the tip. Gives what its agent must be told."""
+    def _lay_on(self, lane: Lane, work: str, attempt: Attempt) -> None:
+        """Put a step's earlier work on the tip, and add to the attempt what its agent must be told."""
         repository = self._workspace.repository
-        work = repository.without(work, repository.strays(work, writes))
+        strays = repository.strays(work, attempt.step.writes)
+        work = repository.without(work, strays)
         tree, conflicts = repository.replay(work, lane.record.commit)
         lane.put(tree)
         lane.record.merged = repository.merged(work, lane.record.commit)
-        if not conflicts:
-            return ""
-        return (
-            f"Your earlier work conflicts with what other steps have landed, in: {listing(conflicts, 100)}. "
-            "Where a file has conflict markers, the first side is what landed and the second is yours. "
-            "Resolve each conflict so that both changes work, and remove the markers."
-        )
+        if strays:
+            files = listing([repository.local(it.path) for it in strays], 100)
+            note = f"Your changes to {files} were outside the scope, and have been taken out."
+            attempt.briefing = replace(attempt.briefing, notes=[*attempt.briefing.notes, note])
+        if conflicts:
+            attempt.feedback = paragraphs(attempt.feedback, _CONFLICTS.format(files=listing(conflicts, 100)))
 
     def _judge(self, attempt: Attempt, outcome: Outcome, saved: Saved) -> Outcome:
         repository, step, ref = self._workspace.repository, attempt.step, work_ref(attempt)
@@ -185,8 +191,6 @@ class LaneExecutor:
 
         if outcome.result == "scope" and not saved.foreign:
             return scope.with_changes(repository, step, outcome, strays)
-        if outcome.result == "asked" and strays and step.writes:
-            attempt.trace.note(f"Its changes to {listing(strays)} are outside its writes, and are not kept.")
         if strays and outcome.result != "scope":
             reason = out_of_scope(strays, step.writes)
         elif saved.foreign:

@@ -194,6 +194,7 @@ def _of_stream(event: ev.StreamEvent) -> tuple[str, str] | None:
             return "approval", _why(f"{short(event.digest)} {how}", event.why)
         case ev.VersionAdopted():
             again = f"; starting afresh: {', '.join(event.reopened)}" if event.reopened else ""
+            again = f"; {event.step} goes on from its work" if event.step else again
             return "revision", f"adopted {short(event.digest)} as version {event.version}{again}"
     return None
 

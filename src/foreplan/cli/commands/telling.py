@@ -8,11 +8,12 @@ from foreplan.cli import implied, results
 from foreplan.cli.commands import AsJson, By
 from foreplan.cli.common import is_live, open_project
 from foreplan.cli.output import emit, say, say_all
+from foreplan.errors import ForeplanError
 
 
 def tell(
     run: Annotated[str, Parameter(help="The run's id. Leave it out if only one can be meant.")],
-    step: Annotated[str, Parameter(help="The step's id.")],
+    step: Annotated[str | None, Parameter(help="The step's id.")] = None,
     text: Annotated[str | None, Parameter(help="What its agent should know.")] = None,
     /,
     *,
@@ -23,6 +24,8 @@ def tell(
 
     It spends no attempt, and changes no scope, check or gate.
     """
+    if step is None:
+        raise ForeplanError("tell needs STEP and TEXT\n  See: foreplan tell --help")
     with open_project() as project:
         if text is None:
             given, id = implied.with_step(project, run, None, "tell needs STEP and TEXT")
