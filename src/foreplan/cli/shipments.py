@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from foreplan import Project, RunResult
 from foreplan.cli.driving import Driver
 from foreplan.cli.layout import MARKS, hanging
-from foreplan.cli.output import FAILED, REFUSED, WAITING, Line, complain, say, say_all
+from foreplan.cli.output import FAILED, REFUSED, WAITING, Line, complain, say, say_all, tell
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.plan.words import command, listing
@@ -34,7 +34,11 @@ def send(
         return yes or (screen.attended and await driver.asker.agrees("Push?"))
 
     work = project.aship(run, onto=onto, waive=waive, confirm=confirm, by=by, progress=driver.progress.doing)
-    shipment = driver.drive(work)
+    try:
+        shipment = driver.drive(work)
+    except KeyboardInterrupt:
+        tell("Go on with: ", (command("ship", run), "bold"))
+        raise
     say_all([*([] if shown else view(shipment)), [], *_outcome(shipment)])
     return shipment
 

@@ -100,7 +100,7 @@ class Rebase:
         return head
 
     def _message(self, commit: str) -> str:
-        return self._git("rev-list", "-1", "--no-commit-header", "--format=%B", commit).strip() + "\n"
+        return self._repository.read(commit).message.strip() + "\n"
 
     async def _accepted(self, users: Hooks, message: str, commit: str) -> str:
         """The message as the hooks leave it. A step's title need not follow the project's convention."""

@@ -130,7 +130,7 @@ class Remotes:
             raise GitError(
                 f"git {args[0]} failed for {remote.name} ({remote.shown})\n"
                 f"{mask(done.tail(context.trace.redact))}\n"
-                "  Git must be able to do that without asking for a password. When it can, try again."
+                "  Try again when that is put right. Git cannot ask for a password here."
             )
         return done.stdout
 
