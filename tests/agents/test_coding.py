@@ -69,7 +69,7 @@ def test_it_works_in_the_sandbox_and_is_confined_by_it(agent, work, folder, tmp_
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     try:
-        wrapper = sandbox.wrapper(writable=[folder, scratch], readable=[], hidden=[], agent=True)
+        wrapper = sandbox.wrapper(writable=[folder, scratch], readable=[], hidden=[], links={}, agent=True)
     except ForeplanError as error:
         (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") == "1" else pytest.skip)(str(error))
     env = {"TMPDIR": str(scratch), "XDG_CACHE_HOME": str(scratch)}

@@ -50,7 +50,7 @@ AGENTS = {
           echo 'from inflection.slugs import slug' > test_slugs.py
           echo 'def test_slug(): assert slug("a_b") == "a-b"' >> test_slugs.py
           {SUITE} test_slugs.py
-          until git grep -q hyphenate foreplan/work; do sleep 0.1; done
+          until git -C "$SHOP/my projéct" grep -q hyphenate foreplan/work; do sleep 0.1; done
         else
           told "cannot import name 'dasherize'"
           perl -pi -e s/dasherize/hyphenate/ inflection/slugs.py

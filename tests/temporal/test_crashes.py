@@ -19,7 +19,7 @@ def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, t
     def stage(name, needs):
         """A payment, and code that builds on the last stage's. Both wait to be interrupted."""
         site.gate(name, f"{name}-code")
-        write = f"cat *.txt >{name}.new; echo {name} >>{name}.new; mv {name}.new {name}.txt"
+        write = f"touch {name}.txt; cat *.txt >{name}.new; echo {name} >>{name}.new; mv {name}.new {name}.txt"
         return (
             step(name, "pay", args={"name": name}, needs=needs),
             step(
