@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.repos import IDENTITY, Bench, commit, fingerprint, git, write
 
-from foreplan.workspace import checkout
+from foreplan.workspace import checkout, files
 
 GIT = f"git {' '.join(IDENTITY)}"
 
@@ -102,6 +103,18 @@ def test_each_write_into_the_checkout_is_reported_once_whether_or_not_a_look_is_
     assert [note.split(": ")[1].split(".")[0] for note in bench.trace.notes] == ["first", "second"]
 
 
+def test_a_folder_that_another_lane_has_just_made_is_left_as_it_is(tmp_path, monkeypatch):
+    make = Path.mkdir
+
+    def overtaken(path, **options):
+        os.makedirs(tmp_path / "nest/other")
+        make(path, **options)
+
+    monkeypatch.setattr(Path, "mkdir", overtaken)
+    assert files.make_room(tmp_path, "nest/mine") == tmp_path / "nest/mine"
+    assert os.listdir(tmp_path / "nest") == ["other"]
+
+
 def test_started_from_a_hook_no_scratch_repository_is_the_users(repo, monkeypatch):
     scratch = 'cd "$TMPDIR"; git init -q; git config user.name Scratch; touch x; git add x'
     before, bench = fingerprint(repo), Bench(repo, setup=scratch)
@@ -134,6 +147,17 @@ def test_an_editable_install_leaves_the_users_environment_alone(repo, site, inst
     script = f"{install} && python -c 'import library' && cat $VIRTUAL_ENV/lib/*/*/shelf.pth > a.txt"
     assert bench.step(script, writes=["a.txt"], check=[install]).result == "ok"
     assert "work-1" in bench.read("a.txt") and fingerprint(site) == before and bench.trace.notes == []
+
+
+def test_what_setup_installs_by_way_of_a_script_stays_in_its_lane(repo, site):
+    commit(repo, {"bootstrap": "pip install -e .\n"})
+    before, bench = fingerprint(site), Bench(repo, setup="sh bootstrap")
+    installed = "python -c 'import library, os, sys; assert os.getcwd() in sys.path[1:]'"
+    for name in ("one", "two"):
+        outcome = bench.step(f"{installed} && touch {name}", writes=[name], check=[installed])
+        assert outcome.result == "ok", outcome.reason
+    assert fingerprint(site) == before and bench.trace.notes == []
+    assert bench.files() == [".gitignore", "a.txt", "b.txt", "bootstrap", "one", "two"]
 
 
 def test_an_install_that_names_the_users_environment_is_reported(repo, site):

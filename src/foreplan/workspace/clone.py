@@ -20,6 +20,7 @@ _ID = re.compile(r"(?m)^[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
 _SHARED = ("shallow", "info/exclude", "info/attributes")  # copied from the git folder of all worktrees,
 _PRIVATE = ("info/sparse-checkout", "git-crypt")  # and from that of the user's own
 _FROM_SETUP = ("config", "hooks")
+PACKAGES = "foreplan-venv"  # takes what `setup` installs. In the git folder, it is never seen as a change
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Clone:
             files.remove(folder)
             folder.mkdir()
         for path in folder.iterdir():
-            if path.name != "modules":  # submodules that `setup` has cloned
+            if path.name not in ("modules", PACKAGES):  # what `setup` has cloned and installed
                 files.remove(path)
         for name in ("objects", "objects/info", "refs", "info", "hooks"):
             (folder / name).mkdir()

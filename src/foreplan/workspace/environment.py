@@ -17,6 +17,7 @@ from foreplan import processes
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
 from foreplan.workspace import files, overlay
+from foreplan.workspace.clone import PACKAGES
 from foreplan.workspace.lane import KINDS, Lane
 
 FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
@@ -35,6 +36,11 @@ def require_isolated(setup: str) -> None:
         )
 
 
+def shield_setup(lane: Lane) -> None:
+    """Any `setup` may run pip, by way of make or a script. What it installs must last as long as the lane."""
+    overlay.make(lane.folder / ".git" / PACKAGES, os.environ.get("PATH", os.defpath))
+
+
 def variables(lane: Lane, commands: Iterable[str], trace: Trace, *, shielded: bool) -> dict[str, str]:
     """If `shielded`, what is installed with pip or uv does not reach the user's Python environment."""
     block = zlib.crc32(bytes(lane.pool)) + lane.number * len(KINDS) + KINDS.index(lane.kind)
@@ -46,9 +52,14 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace, *, shielded: bo
     }
     top, path = lane.repository.top, os.environ.get("PATH", os.defpath)
     venv = lane.project / ".venv"
-    bins = [venv / "bin"]
+    packages = lane.folder / ".git" / PACKAGES
+    bins = [venv / "bin", *([packages / "bin"] if packages.is_dir() else [])]
     if venv.is_dir():
         env["VIRTUAL_ENV"] = str(venv)
+    elif packages.is_dir():
+        # It stands in for an active one. Poetry and its like would otherwise take it for the project's own.
+        if lane.record.setup and (shielded or "VIRTUAL_ENV" in os.environ):
+            env["VIRTUAL_ENV"] = str(packages)
     elif shielded and overlay.make(lane.tmp / ".foreplan-venv", path):
         env["VIRTUAL_ENV"] = str(lane.tmp / ".foreplan-venv")
         bins.append(lane.tmp / ".foreplan-venv/bin")

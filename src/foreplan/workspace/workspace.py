@@ -158,6 +158,7 @@ class Workspace:
             if setup != lane.record.setup:
                 environment.require_isolated(setup)
                 trace.log(f"Setting up {lane.folder}: {setup}")
+                await off_loop(environment.shield_setup, lane)
                 inside = await off_loop(enter, lane, False)
                 done = await processes.run(
                     processes.shell(setup, "run"), inside, log=trace.log, hide=environment.ACTIVE_ENVIRONMENT
@@ -271,10 +272,10 @@ class Workspace:
         names = [path.relative_to(repository.top).as_posix() for path in copies]
         lane.lay(commit, marker, names, writes, bare=stale)
         for link, target in self._siblings.items():
-            if link.resolve() != target:
+            if link.is_symlink() and link.readlink() != target:
                 link.unlink(missing_ok=True)
-                with suppress(FileExistsError):  # another lane has just made it
-                    link.symlink_to(target)
+            with suppress(FileExistsError):  # all lanes share it
+                link.symlink_to(target)
         for path, name in zip(copies, names, strict=True):
             files.copy(path.resolve(), files.make_room(lane.folder, name))
 
