@@ -255,7 +255,7 @@ def test_a_rollback_goes_on_past_an_undo_that_failed(cli, way):
 def test_the_failed_undo_of_a_step_that_was_replaced_can_be_settled(cli):
     cli.plan("### a\n- run: false\n- undo: false")
     cli("run", "p.md", "--yes", code=1)
-    cli.plan("### b\n- run: true")
+    cli.plan("### b\n- run: true\n- effect: read")
     cli("run", "p.md", "--yes")
     cli.follow(cli("undo", "p", code=3).out, "resolve p a --done")
     cli.follow(cli("resume", "p", code=1).out, "resolve p a --done")

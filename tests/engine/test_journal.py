@@ -97,14 +97,14 @@ def test_ten_times_the_steps_take_the_same_bytes_for_each(tmp_path):
 def test_when_the_disk_fills_no_effect_starts_without_its_intent_and_the_run_resumes(tmp_path):
     (tmp_path / "foreplan.toml").write_text('tools = ["t.py"]')
     (tmp_path / "t.py").write_text(
-        "from foreplan import ABSENT, tool\nfrom pathlib import Path\n"
+        "import resource\nfrom foreplan import ABSENT, tool\nfrom pathlib import Path\n"
         "@tool(probe=lambda ctx: 1 if Path(ctx.step).exists() else ABSENT)\n"
         "def act(ctx):\n    Path(ctx.step).touch(exist_ok=False)\n"
+        "    if ctx.step == 's9':\n        resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))\n"
     )
     file = saved(tmp_path, "p", *(step(f"s{n}", "act", needs=[f"s{n - 1}"] if n else []) for n in range(100)))
     code = """
-        import resource, foreplan
-        resource.setrlimit(resource.RLIMIT_FSIZE, (450_000, 450_000))
+        import foreplan
         try:
             foreplan.Project().run("p.md")
         except foreplan.ForeplanError as error:
@@ -113,7 +113,7 @@ def test_when_the_disk_fills_no_effect_starts_without_its_intent_and_the_run_res
     message = python(tmp_path, code, stdout=subprocess.PIPE).communicate()[0]
     assert "cannot use the journal" in message and "room" in message
     made = {path.name for path in tmp_path.glob("s*")}
-    assert 0 < len(made) < 100
+    assert len(made) == 10
     assert made <= {event.step for event in events(Project(tmp_path), "p", ev.AttemptStarted)}
     assert python(tmp_path, RUN, file).wait() == 0
     assert Project(tmp_path).status("p").state == "done"

@@ -3,16 +3,13 @@
 import asyncio
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 from support.repos import git, make_repo
 from support.runs import go, plan, step
 
 from foreplan import ForeplanError, Plan, Project, tool
-from foreplan.journal.starts import Scope
 from foreplan.plan.work import work_of
-from foreplan.project import runs
 
 MAIL = """# Mail
 
@@ -170,14 +167,17 @@ def test_ticks_stop_a_second_clone(home, tmp_path, effects):
         assert go(project, write(tmp_path / "clone/mail.md", only_read)).state == "done"
 
 
-def test_each_environment_has_its_own_ids_and_its_own_guard(project, home, effects):
+def test_each_environment_has_its_own_ids_and_its_own_guard(home, effects):
     def start(name, environment):
-        project.approve(write(home / name))
-        request = replace(project._request(home / name, None, None), scope=Scope(environment))
-        return asyncio.run(runs.start(project._components, request)).run
+        with Project(home) as project:
+            project.approve(write(home / name), env=environment)
+            return project.run(home / name, env=environment).run
 
-    places = ("staging", "production", None, "staging")
-    assert [start("p.md", place) for place in places] == ["p@staging", "p@production", "p", "p@staging"]
+    assert start("p.md", None) == "p"
+    with (home / "foreplan.toml").open("a") as file:
+        file.write("\n[environments.staging]\n[environments.production]\n")
+    places = ("staging", "production", "staging")
+    assert [start("p.md", place) for place in places] == ["p@staging", "p@production", "p@staging"]
     with pytest.raises(ForeplanError, match="status p@production"):
         start("copy.md", "production")
     assert len(effects()) == 3

@@ -101,7 +101,7 @@ LEAKY_TOOLS = """
         return "x" * 300_000 + BOTH
 
     @tool
-    def crash() -> None:
+    def crash() -> str:
         raise RuntimeError(BOTH)
 
     @tool
@@ -148,17 +148,22 @@ def test_secrets_reach_no_state_file_notification_or_model(cli):
         "the screen": "".join(one.out + one.err for one in ran).encode(),
     }
     for place, data in places.items():
-        assert b"[redacted]" in data, f"nothing secret was on its way to {place}"
+        assert b"[redacted]" in data or b"$sealed" in data, f"nothing secret was on its way to {place}"
         assert [name for name, value in SECRETS.items() if value.encode() in data] == [], place
 
 
-def test_a_secret_in_a_plan_or_an_input_is_refused(cli):
+def test_a_secret_is_refused_in_a_plan_and_reaches_its_step_from_an_input(cli):
     cli.env |= SECRETS
     cli.write("foreplan.toml", 'secrets = ["HR_TOKEN"]')
     write_plan(cli, {"id": "call", "run": f"echo {SECRETS['HR_TOKEN']}"})
     assert "secret" in cli("run", "plan.json", "--yes", code=2).err
-    write_plan(cli, {"id": "call", "run": "true"}, inputs=[{"name": "token"}])
-    assert "secret" in cli("run", "plan.json", "--yes", "--input", f"token={SECRETS['HR_TOKEN']}", code=2).err
+    write_plan(
+        cli,
+        {"id": "call", "run": 'printf %s "$T" > got', "args": {"T": "{{ inputs.token }}"}},
+        inputs=[{"name": "token"}],
+    )
+    cli("run", "plan.json", "--yes", "--input", f"token={SECRETS['HR_TOKEN']}")
+    assert (cli.folder / "got").read_text() == SECRETS["HR_TOKEN"]
     files = [path for path in (cli.folder / ".foreplan").rglob("*") if path.is_file()]
     assert [path for path in files if SECRETS["HR_TOKEN"].encode() in path.read_bytes()] == []
 

@@ -65,8 +65,9 @@ def test_a_probe_that_only_says_yes_leaves_the_output_unknown(tmp_path, probe):
 def test_an_undo_never_takes_an_unknown_output_for_an_empty_one(tmp_path):
     (release := tmp_path / "releases/1").mkdir(parents=True)
     (tmp_path / "undo.sh").write_text(remove := 'rm -rf "releases/$FOREPLAN_OUTPUT"')
-    assert execute(tmp_path, {"run": "true", "undo": remove}, phase="undo").result == "refused"
-    assert execute(tmp_path, {"run": "true", "undo": "sh undo.sh"}, phase="undo").result == "ok"
+    unknown = {"phase": "undo", "output_known": False}
+    assert execute(tmp_path, {"run": "true", "undo": remove}, **unknown).result == "refused"
+    assert execute(tmp_path, {"run": "true", "undo": "sh undo.sh"}, **unknown).result == "ok"
     assert release.exists()
 
 

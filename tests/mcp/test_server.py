@@ -169,6 +169,9 @@ def test_a_start_names_the_run_that_it_joined_after_a_default_has_changed(tmp_pa
             second = await call("start_run", path="p.md")
             assert (second["run"], second["joined"]) == (first["run"], "unfinished")
             assert (await call("follow_run", run=first["run"], wait=120))["state"] == "done"
+            # The run kept the old default, so it is not a run of the file as that now stands.
+            assert "--again" in await call("start_run", path="p.md", refused=True)
+            file.write_text(text.format("old"))
             assert (await call("start_run", path="p.md"))["joined"] == "ended"
             assert person.runs() == [first["run"]]
 

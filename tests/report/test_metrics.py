@@ -188,13 +188,12 @@ def test_an_effect_is_repeated_only_if_it_may_have_happened(tmp_path):
 
 
 def test_a_crash_is_a_recovery_and_the_outage_is_no_work(tmp_path):
-    die = 'test -e died || { touch died; kill -9 "$ENGINE"; }'
+    die = 'test -e died || { touch died; kill -9 "$(cat engine)"; }'
     project = Project(tmp_path, lanes=1)
     plan({"id": "a", "run": die, "effect": "read", "effort": 1}, read("b")).save(tmp_path / "p.md")
     project.approve(tmp_path / "p.md")
-    code = (
-        "import foreplan, os; os.environ['ENGINE'] = str(os.getpid()); foreplan.Project(lanes=1).run('p.md')"
-    )
+    code = "import foreplan, os; print(os.getpid(), file=open('engine', 'w'), flush=True)"
+    code += "; foreplan.Project(lanes=1).run('p.md')"
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -9
     # A child that the engine was just starting shares its lock for a moment.
     until(lambda: metrics(project)["runs"][0]["state"] == "interrupted")

@@ -95,7 +95,8 @@ def test_a_step_left_in_doubt_ends_its_span(tmp_path, spans):
 
 
 def test_a_child_plan_and_an_undo_have_spans(tmp_path, spans):
-    child = [{"id": "x", "tool": "look", "args": {"text": ""}}, {"id": "y", "run": "false", "needs": ["x"]}]
+    fails = {"id": "y", "run": "false", "effect": "read", "retries": 0, "needs": ["x"]}
+    child = [{"id": "x", "tool": "look", "args": {"text": ""}}, fails]
     parts = {"planner": ScriptedPlanner({"title": "Child", "steps": child}), "approver": ScriptedApprover()}
     assert run(tmp_path, [{"id": "p", "role": "planner"}], parts, on_failure="undo").state == "undone"
     found = spans()

@@ -120,8 +120,8 @@ class Person:
             match verb, *words:
                 case ("resume",):
                     project.resume(target)
-                case ("retry",):
-                    project.retry(target, by="person")
+                case "retry", *step:
+                    project.retry(target, *step, by="person")
                 case "approve", *_:
                     self.approve(target)
                 case "answer", step, word, "--digest", digest:

@@ -154,7 +154,8 @@ class Checkout:
 
         def look() -> dict[str, object]:
             root = self.root
-            return files.stamps(root, (path for path in files.walk(root) if not self._ours(root / path)))
+            paths = (path for path in files.walk(root) if not files.left_by_reading(root / path))
+            return files.stamps(root, (path for path in paths if not self._ours(root / path)))
 
         changed: list[str] = []
         excused = self._watches[key := object()] = set(itertools.chain(*self._changing))

@@ -25,6 +25,16 @@ def is_litter(path: str) -> bool:
     return not LITTER.isdisjoint(path.split("/"))
 
 
+def left_by_reading(path: Path) -> bool:
+    """Whether it is what SQLite puts beside a database for a mere reader: an index, and an empty log."""
+    database, _, ending = path.name.rpartition("-")
+    if ending not in ("shm", "wal") or not (database and path.with_name(database).is_file()):
+        return False
+    with suppress(OSError):
+        return ending == "shm" or path.stat().st_size == 0
+    return True  # the last reader has just removed it
+
+
 def text(path: Path) -> str:
     """Empty if the file cannot be read. A path in it can be opened, whatever its bytes."""
     try:

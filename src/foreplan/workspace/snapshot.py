@@ -78,7 +78,7 @@ class Survey:
     def _is_work(self, path: str) -> bool:
         """Whether an untracked file is the attempt's, and not from `copy` or `setup`."""
         record = self._record
-        if files.under(record.copied, path):
+        if files.under(record.copied, path) or files.left_by_reading(self._folder / path):
             return False
         if not files.under(record.kept, path):
             return True
