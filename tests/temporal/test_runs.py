@@ -246,3 +246,21 @@ def test_one_interrupt_spares_a_once_step_and_a_second_cuts_it_off(site):
     coordinator.signal(signal.SIGINT)
     assert (coordinator.wait(), site.status("migrate").state) == (130, "in_doubt")
     until(lambda: not lives(pid))
+
+
+def test_an_agent_on_a_worker_asks_and_requests_scope(make_site):
+    script = (
+        "if grep -q 'answered: Teal'; then touch b.txt; echo 'SCOPE: it is needed'; "
+        "else touch a.txt; echo 'QUESTION: Which colour?'; fi"
+    )
+    agent = json.dumps(["sh", "-c", script])
+    site = make_site(settings=f'[roles]\nexecutor = "mine"\n[agents.mine]\ncommand = {agent}', git=True)
+    site.start("worker", "worker")
+    with Project(site.root) as project:
+        result = go(project, plan(step("write", writes=["a.txt"], retries=0)), id="r")
+        assert [prompt.text for prompt in result.prompts] == ["Which colour?"]
+        project.answer("r", "write", "Teal")
+        assert "asks to change b.txt" in project.resume("r").prompts[0].text
+        project.approve("r")
+        assert project.resume("r").state == "done"
+    assert git(site.root, "diff", "--name-only", "HEAD", result.branch).split() == ["a.txt", "b.txt"]
