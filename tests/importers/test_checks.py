@@ -29,6 +29,7 @@ def check(words, **options):
         ),
         ("- [ ] Run `mvn test` from `backend`", ["cd backend && mvn test"]),
         ("Acceptance criteria:\n- `cargo build --release` succeeds", ["cargo build --release"]),
+        ("Run `.venv/Scripts/pytest -q` and `source venv/bin/activate && mypy`", ["pytest -q", "mypy"]),
         ("Verify: `npm test 2>&1 | tail -20`", ["npm test"]),
         ("Verify: `test -f a && echo OK || echo MISSING`", ["test -f a"]),
         ('Verify:\n```sh\npython3 -c "\nimport a\n"\n```', ['python3 -c "\nimport a\n"']),
@@ -50,6 +51,8 @@ def test_verification_becomes_a_check(words, expected):
         "Add `npm test` to the workflow",
         "Do not run `make test` yet",
         "Verify: `npm run dev`",
+        "Verify: `make fmt`",
+        "Run `shellcheck` on it",
         "Verify: `npx vitest --watch`",
         "Verify: `curl localhost:3000`",
         "Verify: `npm test && npm run deploy`",
@@ -82,6 +85,11 @@ def test_only_a_task_that_verifies_may_change_nothing_unreviewed(title, verifies
     assert steps(f"- [ ] T001 {title}")["T001"].verifies is verifies
 
 
+def test_a_verification_closes_the_list_though_its_docs_come_after():
+    plan = convert("- [ ] T001 Run `make test`\n- [ ] T002 [Final] Update documentation\n", "f").plan
+    assert plan.acceptance.check == ("make test",)
+
+
 NODE = Setting(Path.cwd(), tests=["npm test"], setup="npm ci")
 
 
@@ -91,8 +99,11 @@ def test_the_project_s_tests_check_each_commit():
     assert "only the project's tests check T001" in [note.message for note in imported.notes]
 
 
-def test_where_tests_are_written_to_fail_first_they_run_at_the_end():
-    plan = convert("- [ ] T001 Write failing tests\n- [ ] T002 Add it\n", "f", setting=NODE).plan
+@pytest.mark.parametrize(
+    "title", ["Write failing tests", "[model RED] Cover it", "[US1] Contract test for it"]
+)
+def test_where_tests_are_written_to_fail_first_they_run_at_the_end(title):
+    plan = convert(f"- [ ] T001 {title}\n- [ ] T002 Add it\n", "f", setting=NODE).plan
     assert (plan.check, plan.acceptance.check) == ((), ("npm ci && npm test",))
 
 

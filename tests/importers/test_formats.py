@@ -206,6 +206,11 @@ def test_a_parents_criteria_are_judged_at_the_end_when_its_leaves_are_steps():
     assert plan.acceptance.accept == ("lib-a: Loans can be renewed",)
 
 
+def test_a_dotted_beads_id_names_its_parent():
+    text = "\n".join(json.dumps({"id": id, "title": "Work"}) for id in ("bd-a", "bd-a.1"))
+    assert (list(steps(text)), list(steps(text, subtasks=True))) == (["bd-a"], ["bd-a-1"])
+
+
 def test_beads_parents_that_loop_lose_no_issue():
     text = "\n".join(
         json.dumps({"id": a, "title": a, "dependencies": [{"depends_on_id": b, "type": "parent-child"}]})
@@ -230,6 +235,7 @@ def test_beads_parents_that_loop_lose_no_issue():
         '{"title": "P", "steps": [',
         "",
         "Some prose.\n",
+        '{"version": "2.0.0", "tasks": [{"label": "build", "command": "make"}]}',
         '{"name": "package", "version": "1.0.0"}',
     ],
 )

@@ -92,6 +92,8 @@ def test_a_finished_task_with_open_subtasks_is_noted():
         ("Add app/[...all]/+page.ts and src/{a,b}.py", ("app/[...all]/+page.ts", "src/{a,b}.py", TESTS)),
         ("Write docs/руководство.md and `docs/設計メモ.md`", ("docs/руководство.md", "docs/設計メモ.md")),
         ("在docs/a.md中添加", ("docs/a.md",)),
+        ("Extend the tests and docs/a.md", ("docs/a.md", TESTS)),
+        ("Edit Shop.Api/A.cs, like a.github.io/b.js, for *.json", ("Shop.Api/A.cs", TESTS)),
         ("Edit docs/a.md, see docs/b.md", ("docs/a.md", "docs/b.md")),
         (
             "Go\n  - **Files**: `main.go`, `bin/run` (as in `lib/old.sh`)\n  - Like lib/b.go",

@@ -19,6 +19,14 @@ def test_gsd_gives_a_step_for_each_task_with_its_files_and_verification():
     assert (plan.acceptance.check, plan.acceptance.accept) == (("make lint",), ("Books can be lent",))
 
 
+def test_a_test_driven_gsd_plan_is_one_step_and_a_summary_is_none():
+    head = "---\nphase: 2\nplan: 1\n---\n"
+    [step] = steps(f"{head}<feature>\n<name>Parse</name>\n1. Red\n2. Green\n</feature>").values()
+    assert step.title == "Parse"
+    with pytest.raises(PlanError, match="has no <task>"):
+        convert(f"{head}## Task 1: Parsed\n", "f")
+
+
 def test_a_gsd_plan_with_a_summary_beside_it_is_done():
     def waived(*beside):
         return [

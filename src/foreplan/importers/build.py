@@ -106,6 +106,7 @@ def _writes(task: Task, text: str, verifier: Verification) -> tuple[str, ...]:
     if not named or checks.is_verification(task.title):  # what it has to mend may be anywhere
         return ("**",)
     only_prose = all(path.endswith((".md", ".mdx", ".rst")) for path in named)
+    only_prose = only_prose and not re.search(r"(?i)\btests?\b", f"{task.title} {text}")
     return (*named, *([] if only_prose else [paths.TESTS]))
 
 

@@ -29,22 +29,22 @@ _NOTHING = re.compile(r"\b(?:no|zero|0|nothing|empty|not|only|none)\b", re.I)
 _OUTCOME = re.compile(
     r" (?:—|-|should|must|pass(?:es)?|succeeds|completes|compiles|exits|runs|shows|with no)\b.*| [—–(].*"
 )
+_KIND = r"(?:(?:final|full|automated|manual|end-to-end|e2e|integration|build|run|suite|test|and|&)[ -])*"
 _VERIFIES = re.compile(
-    r"[\W_]*(?:\[\w+\] )*(?:(?:final )?checkpoint\b"
-    r"|(?:(?:final|full|automated|manual|end-to-end|e2e|integration|build|run|suite|test"
-    r"|regression|and|&)[ -])*"
-    r"(?:verification|validation(?! (?:of|for|logic|rules?))|smoke test|verify|validate)(?:$| ?(?:and|&"
-    r"|[-—:(,+]|pass|gate|of))"
-    r"|final (?:checks?|gates?|tests?|testing|qa)\b"
+    r"[\W_]*(?:\[?\w+\] )*(?:(?:final )?checkpoint\b"
+    rf"|{_KIND}(?:verification|validation(?! of)|smoke test|verify|validate)"
+    r"(?:$| ?(?:and|&|[-—:(,+]|pass\b|gate|of))"
+    r"|(?:final|manual) (?:checks?|gates?|tests?|testing|qa)\b"
     r"|(?:re-?)?run\b.*(?:\btests?\b|suite|lint|build|checks?\b|verif|validat|pytest)"
-    r"|(?:verify|ensure|confirm|check)\b.*\b(?:pass(?:es|ing)?|green|builds?|succeeds|compiles"
-    r"|acceptance criteria)\b)",
+    r"|(?:verify|ensure|confirm|check)\b.*\b(?:pass(?:es|ing)?|green|builds?|succeeds|compiles)\b"
+    r"|verify\b.*\b(?:criteria|requirements)\b)",
     re.I,
 )
 _FAILS_FIRST = re.compile(
-    r"(?i)\b(?:must|should|to|they|tests?|it) (?:initially )?fails? (?:first|before|initially"
-    r"|until)|\bmust fail\b"
-    r"|\bfailing tests?\b|\b(?:ensure|confirm|verify) (?:that )?(?:they|tests?|it) fails?\b|\bexpected\W+fail"
+    r"\b(?:must|should|to|they|tests?|it) (?:initially )?fails? (?:first|before|initially|until)"
+    r"|\bmust fail\b|\bfailing tests?\b|\b(?:ensure|confirm|verify) (?:that )?(?:they|tests?|it) fails?\b"
+    r"|\bexpected\W+fail|(?-i:\bRED\b)",
+    re.I,
 )
 
 

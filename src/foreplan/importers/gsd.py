@@ -10,14 +10,19 @@ from foreplan.importers.outline import Outline
 from foreplan.importers.tasks import Edit, Task, TaskList
 from foreplan.plan.words import paragraphs
 
-_OPENING = re.compile(r"(?m)^[ \t]*<task(?=[\s>])([^<>]*)>")
 _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'"}
 _FOR_GSD_ONLY = ("execution_context", "output")  # how its own agent is to work and report
 
 
 def read(outline: Outline, source: TaskList) -> bool:
     text, hidden = source.text, {outline.offsets[index] for index in outline.literal}
-    openings = list(_OPENING.finditer(text))
+    tag = "task"
+    if frontmatter.has(outline, "phase", "plan") and not _openings(text, tag):
+        tag = "feature"  # a test-driven plan has one, and no tasks
+        if not _openings(text, tag):
+            remedy = "Name a plan that has them, or its phase's folder."
+            raise source.error("no-tasks", "this file is part of a GSD phase, but has no <task>", remedy)
+    openings = _openings(text, tag)
     # In a real plan, a fence that one task leaves open must not hide the next.
     if not (
         openings and (frontmatter.has(outline, "phase") or any(it.start() not in hidden for it in openings))
@@ -27,11 +32,13 @@ def read(outline: Outline, source: TaskList) -> bool:
     rest, at = [], outline.offsets[outline.front.stop]
     for opening, end in zip(openings, [*(it.start() for it in openings[1:]), len(text)], strict=True):
         line = outline.line_at(opening.start()) + 1
-        if (close := text.rfind("</task>", opening.end(), end)) < 0:
-            raise source.error("bad-task", "this <task> is never closed", "Add </task> where it ends.", line)
+        if (close := text.rfind(f"</{tag}>", opening.end(), end)) < 0:
+            raise source.error(
+                "bad-task", f"this <{tag}> is never closed", f"Add </{tag}> where it ends.", line
+            )
         source.tasks.append(_task(opening, text[opening.end() : close], len(source.tasks) + 1, line))
         rest.append(text[at : opening.start()])
-        at = close + len("</task>")
+        at = close + len(f"</{tag}>")
     _read_plan(re.sub(r"</?tasks>", "", "".join([*rest, text[at:]])), outline, source)
     summary = re.sub(r"PLAN(?=\.md$)", "SUMMARY", name := PurePosixPath(source.name).name)
     carried_out = summary != name and summary in source.beside  # that is GSD's own record of it
@@ -41,6 +48,10 @@ def read(outline: Outline, source: TaskList) -> bool:
             task.finished = "done"
         passed = passed or bool(task.finished)
     return True
+
+
+def _openings(text: str, tag: str) -> list[re.Match[str]]:
+    return list(re.finditer(rf"(?m)^[ \t]*<{tag}(?=[\s>])([^<>]*)>", text))
 
 
 def _task(opening: re.Match[str], body: str, number: int, line: int) -> Task:

@@ -20,6 +20,7 @@ _AT_ROOT = re.compile(
     r"|Cargo\.toml|go\.mod"
     r"|\.(?:\w+(?:ignore|rc|config)|env)(?:\.\w+)?"
 )
+_HOST = re.compile(r"[a-z\d.-]+\.(?:com|org|net|io|dev|ai|app|co|edu|gov|me|[a-z]{2}|\d+)")
 _FOLDER = re.compile(
     r"(?:src|lib|apps?|tests?|docs|pkg|cmd|internal|packages|scripts|backend|frontend|\.github)/."
 )
@@ -126,10 +127,14 @@ def _path(token: str) -> str | None:
     if not relative or re.search(r"(?<![\[.])\.\.|(?:^|/)\.(?:git)?/", token):
         return None
     if "/" not in token:
+        if token.startswith("*."):  # a kind of file, and no place
+            return None
         if _AT_ROOT.fullmatch(token):
             return token
         return f"**/{token}" if _EXTENSION.fullmatch(token) and not _NOT_WRITTEN.fullmatch(token) else None
-    if re.match(r"[\w-]+\.\w+/|\*/|\*\*/?$", token):  # a host, a pair such as "a.ts/b.ts", or bold text
+    first = token.partition("/")[0]
+    # A host, a pair such as "a.ts/b.ts", or bold text.
+    if _HOST.fullmatch(first) or _EXTENSION.fullmatch(first) or re.match(r"\*/|\*\*/?$", token):
         return None
     if token.endswith("/"):
         return f"{token}**"

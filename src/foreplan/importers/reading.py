@@ -23,7 +23,7 @@ def read(text: str, name: str, beside: Collection[str] = ()) -> TaskList:
         outline = Outline(text)
         any(reader.read(outline, source) for reader in (gsd, cursor, backlog, bmad, lists))
         seen = _seen(outline)
-    if not source.tasks:
+    if not any(task.title or task.children or task.whole for task in source.tasks):
         raise _no_tasks(source, seen)
     _name_tasks(source)
     return source

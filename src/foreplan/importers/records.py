@@ -133,6 +133,9 @@ def _issues(records: list[Record], source: TaskList) -> list[Task]:
                 parents.setdefault(task, tasks[name])
             else:
                 task.needs.append((tasks[name], task.line))
+        # An id such as "bd-a3.1" says the same as a link to its parent.
+        if (above_id := id.rpartition(".")[0]) in tasks:
+            parents.setdefault(task, tasks[above_id])
     for task in list(parents):
         above = [parents[task]]
         while above[-1] in parents and len(above) < MAX_DEPTH:

@@ -40,11 +40,17 @@ _ACTS = re.compile(
     r"(?:sudo|rm|mv|curl|wget|ssh|scp|open|p?kill\w*|psql|kubectl|gh|docker|docker-compose|pip3? install) "
     r"|git (?!diff|grep|ls-files|check-ignore)"
     r"|(?:npm|pnpm|yarn|bun|uv|poetry|cargo|go) (?:pip )?(?:add|install|i|get|init) [^&;]"
-    r"|(?:npm|pnpm|yarn|bun|make|just|cargo|dotnet|flutter)(?: run)? (?:dev|start|serve|preview|watch|run$))"
+    r"|(?:npm|pnpm|yarn|bun|make|just|cargo|dotnet|flutter)(?: run)? (?:dev|start|serve|preview"
+    r"|watch|fmt$|format$|run$))"
     r"|[ :](?:--watch(?:All)?|watch|--ui|--fix|--write|runserver|deploy|publish|migrate|db push|seed)(?= |$)"
     r"|(?<![&>])&(?![&>])"  # in the background
     r"|<[a-z][\w -]*>|(?<![/\[.])\.\.\.|…|path/to/"  # a placeholder
 )
+# Git ignores the author's virtual environment, so no lane has it. The one in use is first on PATH.
+_IN_VENV = re.compile(
+    r"(?:source|\.) \S*venv/(?:bin|Scripts)/activate && |(?<!\S)[\w./-]*venv/(?:bin|Scripts)/"
+)
+_NEEDS_FILES = re.compile(r"shellcheck|bats|yamllint|markdownlint")  # named alone, they say only how to check
 _PRAISE = r"""(?: ?&& echo (?:"[^"]*"|'[^']*'|[\w :]+))"""
 
 
@@ -60,12 +66,15 @@ def runs_tests(command: str) -> bool:
 def as_check(command: str) -> str | None:
     """Without the endings that only dress up its verdict, and would hide it. None if it is no check."""
     command = re.sub(r"(?: 2>&1)? ?\| ?(?:tail|head)(?: -n)?(?: -?\d+)?(?= &&|$)", "", command)
+    command = _IN_VENV.sub("", command)
     verdicts = re.search(rf"({_PRAISE}) ?\|\| echo [^|&;]*$", command)
     if verdicts and re.search(r"(?i)\b(?:ok|pass\w*|success|exists?|valid)\b", verdicts[1]):
         command = command[: verdicts.start()]
     bare = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", "''", command.partition("<<")[0])
     cannot_fail = re.search(r"(?:\|\| ?(?:true|echo [^|&;]*)|; ?echo [^|&;]*\$\?.*|\| ?wc -\w)$", bare)
     filtered = runs_tests(command) and re.search(r"\| ?grep", bare)  # what it should find is told in words
+    if _NEEDS_FILES.fullmatch(command):
+        return None
     return None if cannot_fail or filtered or _ACTS.search(bare) or not _complete(command) else command
 
 

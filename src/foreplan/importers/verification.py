@@ -15,7 +15,9 @@ _ELSEWHERE = re.compile(
     r"(?<![\w./-])(?:~|/(?:home|Users|root|mnt|workspaces?|Volumes|data|opt|srv|[a-z])|[A-Za-z]:)[/\\]"
 )
 _WRAPPING_UP = re.compile(
-    r"\W*(?:final )?(?:commit|push|(?:open|create) (?:a |the )?(?:PR|pull request))\b", re.I
+    r"\W*(?:final\W+)?(?:commit|push|(?:open|create) (?:a |the )?(?:PR|pull request)"
+    r"|(?:update )?(?:the )?(?:documentation|docs|README|changelog))\b",
+    re.I,
 )
 
 
@@ -36,7 +38,7 @@ class Setting:
 class Verification:
     def __init__(self, source: TaskList, setting: Setting) -> None:
         self.source, self.setting = source, setting
-        self._home = self._authors_folder()
+        self._home, self._tests_first = self._authors_folder(), checks.fails_first(source.context)
 
     def local(self, text: str) -> str:
         """With the author's own folder as the project's. Left so, a check would test another checkout."""
@@ -101,17 +103,18 @@ class Verification:
         )
 
     def _leaves_tests_red(self, task: Task, step: Step) -> bool:
-        text = paragraphs(task.heading, task.title, step.instructions)
-        # A list may say it once, over a section of tests.
-        of_tests = re.search(r"(?i)\btests\b", task.heading.rpartition(" > ")[2]) and checks.fails_first(
-            self.source.context
+        if checks.ends_red(step.instructions):
+            return True
+        # A list may say it once, for all its sections of tests. Spec Kit puts a story's tests first unsaid.
+        section = re.search(r"(?i)\btests\b", task.heading.rpartition(" > ")[2])
+        in_a_story = self.source.format == "Spec Kit" and re.match(
+            r"(?i)\[US\d+\] (?:\w+ ){0,2}tests?\b", task.title
         )
+        said = checks.fails_first(paragraphs(task.heading, task.title, step.instructions))
         mends = step.check or re.search(
             r"(?i)\b(?:implement|green)\b|(?:to|they|tests?) pass", step.instructions
         )
-        return checks.ends_red(step.instructions) or bool(
-            (checks.fails_first(text) or of_tests) and not mends
-        )
+        return bool((said or in_a_story or (section and self._tests_first)) and not mends)
 
     def _usable(self, commands: Iterable[str], task: Task | None) -> tuple[str, ...]:
         usable, left = [], []
