@@ -4,7 +4,8 @@
 
 Each step is a command agent that appends a line to a file, with `true` as its check, so nearly all
 of the time is Foreplan's: the lane, saving, the merge queue, the journal. The first run of each
-shape also makes its lanes. Exits 1 if the median of the later runs is 0.5 s or more for a step.
+shape also makes its lanes. Exits 1 if the median of the later runs is over 0.1 s for a step.
+Processor time, which includes git's, and the count of git's processes say more on a busy machine.
 """
 
 import argparse
@@ -19,8 +20,9 @@ from pathlib import Path
 
 from foreplan import Plan, Project
 
-TARGET = 0.5
+TARGET = 0.1
 RUNS = 3  # after the first
+STARTED = []  # an entry for each git process
 AGENT = ["sh", "-c", 'cat >/dev/null; echo "# changed" >>"src/0/$FOREPLAN_STEP.py"']
 
 
@@ -39,20 +41,29 @@ def repository(folder, files):
     git(folder, "commit", "-qm", "Start")
 
 
+def count_git(event, args):
+    if event == "subprocess.Popen" and args[0] == "git":
+        STARTED.append(None)
+
+
+def meters():
+    return time.perf_counter(), sum(os.times()[:4]), len(STARTED)
+
+
 def measure(folder, steps, lanes):
-    """Seconds for each step, in each run."""
+    """The seconds, processor seconds and git processes for each step, in each run."""
     listed = [{"id": f"m{n}", "writes": [f"src/0/m{n}.py"], "check": ["true"]} for n in range(steps)]
     plan = Plan.from_dict({"title": "Land", "on_failure": "stop", "steps": listed})
     agents = {"append": {"command": AGENT}}
     with Project(folder, lanes=lanes, agents=agents, roles={"executor": "append"}) as project:
         project.approve(plan, by="benchmark")
         for _ in range(1 + RUNS):
-            started = time.perf_counter()
+            before = meters()
             result = project.run(plan, again=True)
-            seconds = time.perf_counter() - started
+            used = [(now - then) / steps for now, then in zip(meters(), before, strict=True)]
             assert result.state == "done", result.reason
             assert int(git(folder, "rev-list", "--count", f"HEAD..{result.branch}")) == steps
-            yield seconds / steps
+            yield used
 
 
 def main():
@@ -61,15 +72,20 @@ def main():
     parser.add_argument("--steps", type=int, default=20)
     args = parser.parse_args()
     print(f"{args.files:,} files, {args.steps} steps; {platform.platform()}, {os.cpu_count()} cores")
+    sys.addaudithook(count_git)
     worst = 0.0
     for lanes in (1, 4):
         with tempfile.TemporaryDirectory() as base:
             os.environ.update(XDG_CACHE_HOME=f"{base}/cache", FOREPLAN_STATE=f"{base}/state")
             repository(folder := Path(base, "project"), args.files)
             first, *later = measure(folder, args.steps, lanes)
-        worst = max(worst, median := statistics.median(later))
-        print(f"lanes = {lanes}: {median:.3f} s a step (median of {RUNS}); first run {first:.3f} s")
-    return worst >= TARGET
+        seconds, processor, calls = map(statistics.median, zip(*later, strict=True))
+        worst = max(worst, seconds)
+        print(
+            f"lanes = {lanes}: {seconds:.3f} s a step, {processor:.3f} s of processor time, "
+            f"{calls:.1f} git processes (medians of {RUNS}); first run {first[0]:.3f} s"
+        )
+    return worst > TARGET
 
 
 if __name__ == "__main__":

@@ -103,6 +103,14 @@ def test_each_write_into_the_checkout_is_reported_once_whether_or_not_a_look_is_
     assert [note.split(": ")[1].split(".")[0] for note in bench.trace.notes] == ["first", "second"]
 
 
+@pytest.mark.parametrize("edit", ["echo y > a.txt", "rm b.txt", "chmod +x a.txt", "touch stray"])
+def test_a_lane_that_was_edited_while_idle_is_put_right_though_its_commit_is_the_same(repo, edit):
+    bench = Bench(repo)
+    lane = bench.act(bench.attempt("pwd", writes=["a.txt"])).output
+    subprocess.run(edit, shell=True, cwd=lane, check=True)
+    assert bench.act(bench.attempt("pwd; git status --short", writes=["a.txt"])).output == lane
+
+
 def test_a_folder_that_another_lane_has_just_made_is_left_as_it_is(tmp_path, monkeypatch):
     make = Path.mkdir
 

@@ -109,7 +109,7 @@ async def _run(attempt: Attempt, place: Place, checks: Sequence[Check], lane: La
         _record(attempt, Check(f"produces {pattern}", {}), found, evidence)
     for index, check in enumerate(checks):
         if lane and index:  # a formatter's fixes must not help the next check
-            await off_loop(lane.put, lane.record.commit)
+            await off_loop(lane.restore)
         attempt.trace.log(f"$ {check.command}")
         inside = replace(place, env={**variables(check.args), **place.env})
         name = f"the check `{check.command}`"

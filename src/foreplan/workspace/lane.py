@@ -101,6 +101,8 @@ class Lane:
     ) -> None:
         """Make the files exactly those of a commit, plus (unless `bare`) what `setup` and `copy` made."""
         record, self._writes = self.record, writes
+        # As when a step follows the one that was last saved here.
+        alike = bool(record.tree) and record.tree == self.repository.read(commit).tree
         if bare:
             record.setup, record.kept, record.refreshed = "", [], {}
         record.commit, record.tree, record.marker, record.copied = commit, "", marker, copied
@@ -110,10 +112,10 @@ class Lane:
             files.remove(path)
         self.tmp.mkdir(mode=0o700)
         try:
-            self._reset(commit)
+            self._reset(alike)
         except GitError:
             files.unlock(self.folder)
-            self._reset(commit)
+            self._reset(False)
         self._clone.reset(commit, self._index, set_up=bool(record.setup))
         self._lay_submodules()
         self.project.mkdir(parents=True, exist_ok=True)
@@ -123,6 +125,12 @@ class Lane:
         self.git("read-tree", "--reset", "-u", tree)
         if self.record.sparse:
             self._widen(tree)
+
+    def restore(self) -> None:
+        """Undo any change to tracked files. Where there is none, it costs half as much as `put`."""
+        compare = ("diff-index", "--quiet", "--ignore-submodules=all", self.record.commit, "--")
+        if self.record.sparse or self.git.run(*compare, ok=(0, 1))[0]:
+            self.put(self.record.commit)
 
     def note_setup(self, command: str) -> None:
         """Keep all that `setup` has just made, and undo what it did to tracked files."""
@@ -176,8 +184,11 @@ class Lane:
     def _present(self) -> bool:
         return self.folder.is_dir() and not self.folder.is_symlink()
 
-    def _reset(self, commit: str) -> None:
-        self.put(commit)
+    def _reset(self, alike: bool) -> None:
+        if alike:
+            self.restore()
+        else:
+            self.put(self.record.commit)
         spared = (f"--exclude=/{_literal(path)}" for path in (*self.record.kept, *self.record.copied))
         self.git("clean", "-ffdxq", *spared)
 
