@@ -10,6 +10,8 @@ from support.repos import git, make_repo
 
 from foreplan import Plan, Project
 from foreplan.cli.commands.planning import _goals
+from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.diff import compare
 from foreplan.project import refining
 
 APPROVES = """test "$FOREPLAN_ROLE" = reviewer && { echo '{"ok": true, "findings": []}'; exit; }; """
@@ -123,6 +125,25 @@ def test_a_step_that_the_planner_passes_over_still_waits_for_all_before_it(tmp_p
     steps, notes = refine(tmp_path, "- [ ] T001 a\n- [ ] T002 b\n- [ ] T003 c\n", Frees(["T003"]))
     assert [sorted(step.needs) for step in steps.values()] == [[], [], ["T001", "T002"]]
     assert "passed over T003" in str(notes)
+
+
+def test_a_closing_verification_stays_last(tmp_path):
+    steps, _ = refine(tmp_path, "- [ ] T001 a\n- [ ] T002 b\n- [ ] T003 Run the tests\n", Frees())
+    assert [sorted(step.needs) for step in steps.values()] == [[], [], ["T001", "T002"]]
+
+
+def test_a_person_is_shown_what_marks_the_list_and_what_would_weaken_the_plan(tmp_path):
+    make_repo(tmp_path, {"tasks.md": "- [ ] T001 Add it\n", "Makefile": "test:\n"})
+    cli = Forked(tmp_path)
+    cli("import", "tasks.md", "-o", "plan.md")
+    shown = cli("show", "plan.md").out
+    assert "tasks as done in tasks.md" in shown and "check: make test" in shown
+    old = Plan.load(tmp_path / "plan.md")
+    new = old.model_copy(update={"check": (), "steps": (old.steps[0].model_copy(update={"verifies": True}),)})
+    assert compare(old, new, Catalogue()).risks == [
+        "commits no longer have to pass `make test`",
+        'step "T001" may now pass without changing anything',
+    ]
 
 
 def test_a_queue_has_only_open_goals_once_each(tmp_path):

@@ -26,9 +26,10 @@ def test_each_format_is_detected_and_gives_a_sound_plan(format, subtasks):
         lambda text: text.replace("\n", "\r"),
         lambda text: "\n\n" + text.replace("\n", "  \n").rstrip(),
         lambda text: "".join(f"\x1b[32m{line}\x1b[0m\n" for line in text.splitlines()),
+        lambda text: text.replace(" ", "\xa0"),
         lambda text: f"```\n{text}```\n",
     ],
-    ids=["windows", "old-mac", "spaces", "coloured", "fenced"],
+    ids=["windows", "old-mac", "spaces", "coloured", "no-break-spaces", "fenced"],
 )
 def test_how_a_file_was_saved_does_not_matter(format, save):
     assert convert(save(FILES[format]), "file").plan == convert(FILES[format], "file").plan

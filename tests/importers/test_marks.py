@@ -79,5 +79,6 @@ def test_a_parent_is_marked_with_its_last_subtask():
 
 def test_a_task_is_found_by_its_title_when_the_list_has_been_edited():
     assert mark_done("- [ ] New\n- [ ] Add it\n", "f", "add-it") == "- [ ] New\n- [x] Add it\n"
+    assert mark_done("- [ ] Cafe\u0301s\n", "f", "caf\xe9s") == "- [x] Cafe\u0301s\n"
     with pytest.raises(ForeplanError, match='has no task "add-it"'):
         mark_done("- [ ] New\n", "f", "add-it")

@@ -108,6 +108,7 @@ def _facts(shown: StepReview) -> _Facts:
         ("when", step.when),
         ("always", step.always and "even after a failure or a cancel"),
         ("writes", ", ".join(step.writes)),
+        ("verifies", step.verifies and "so it may change nothing"),
         ("uses", ", ".join(step.uses)),
         ("produces", ", ".join(step.produces)),
         ("returns", step.returns and literal(step.returns)),
@@ -185,6 +186,8 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
     yield "Output", _given(("", plan.output is not None and literal(plan.output)))
     yield from _guards(review)
     yield "Overlap", _given(("", plan.overlap == "merge" and "steps that write the same files run together"))
+    lists = dict.fromkeys(step.task.rpartition("#")[0] for step in plan.steps if step.task and not step.waive)
+    yield "Marks", _given(("", lists and f"tasks as done in {listing(lists, 3)}"))
     yield from _calls_made(review)
     yield "Shared", ((f"{listing(it.steps)} write", it.files) for it in review.shared)
     yield "Take turns", ((f"{' and '.join(c.steps)} share", c.over) for c in review.collisions)

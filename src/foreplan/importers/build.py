@@ -65,7 +65,7 @@ def _step(
         around.append(f"This step is one part of {top.id}: {top.title}\n\n{_quote(top.text)}")
     criteria = [text for part in walk([task]) if part is task or not part.finished for text in part.accept]
     instructions = paragraphs(
-        "" if title == task.title else task.title,
+        "" if title == _line(task.title) else task.title,
         details,
         *around,
         top.heading and f"Listed under: {top.heading}",

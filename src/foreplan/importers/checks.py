@@ -160,7 +160,10 @@ def _mentions(lines: list[str]) -> Iterator[tuple[str, str, str, bool]]:
             continue
         pieces = line.split("`")
         for at in range(1, len(pieces) - 1, 2):
-            before, after = " ".join(pieces[0:at:2])[-300:], "`".join(pieces[at + 1 : at + 12])
+            before, after = (
+                " ".join(pieces[max(0, at - 21) : at : 2])[-300:],
+                "`".join(pieces[at + 1 : at + 12]),
+            )
             folder = re.match(r"\** (?:from|in|inside) (?:the )?`([\w./-]+)`(?<!\.\w\w`)", after)
             command = f"cd {folder[1]} && {pieces[at].strip()}" if folder else pieces[at].strip()
             hinted = f"{lead} {before}" if re.fullmatch(r"\W*(?:Run\W*)?", before) else before

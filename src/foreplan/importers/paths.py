@@ -86,7 +86,7 @@ def listed(text: str) -> list[str]:
         if _ONLY_READ.match(line):
             continue
         line = re.sub(r"^\s*(?:[-*+] +)?(?:\**[\w /]+\**:\** +)?", "", line)
-        line = re.sub(r"\s\(.*?\)(?!/)", "", re.split(r" [—–-] ", line)[0])
+        line = re.sub(r"\s\(.{0,200}?\)(?!/)", "", re.split(r" [—–-] ", line)[0])
         spans = re.findall(r"`([^`]+)`", line)
         for at, entry in enumerate(spans or items(line)):
             entry = (

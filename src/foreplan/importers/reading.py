@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from unicodedata import normalize
 
 from foreplan.errors import PlanError
 from foreplan.importers import backlog, bmad, cursor, gsd, lists, records
@@ -33,7 +34,10 @@ def _name_tasks(source: TaskList) -> None:
     """By title, as a page's anchors are. A number may be another task's once the file has been edited."""
     taken: Counter[str] = Counter()
     for task in walk(source.tasks):
-        name = "-".join(re.findall(r"[^\W_]+", task.title.lower())[:8])[:60].rstrip("-") or "task"
+        name = (
+            "-".join(re.findall(r"[^\W_]+", normalize("NFC", task.title.lower()))[:8])[:60].rstrip("-")
+            or "task"
+        )
         taken[name] += 1
         task.file, task.key = source.name, name if taken[name] == 1 else f"{name}.{taken[name]}"
 

@@ -55,17 +55,19 @@ _PRAISE = r"""(?: ?&& echo (?:"[^"]*"|'[^']*'|[\w :]+))"""
 
 
 def is_command(text: str) -> bool:
-    return bool(_PROGRAM.match(text))
+    return bool(_PROGRAM.match(text[:500]))
 
 
 def runs_tests(command: str) -> bool:
     """Or a linter or a build: a program whose exit status is its verdict."""
-    return bool(_TESTS.match(command))
+    return bool(_TESTS.match(command[:500]))
 
 
 def as_check(command: str) -> str | None:
     """Without the endings that only dress up its verdict, and would hide it. None if it is no check."""
     command = re.sub(r"(?: 2>&1)? ?\| ?(?:tail|head)(?: -n)?(?: -?\d+)?(?= &&|$)", "", command)
+    if len(command) > 20_000:
+        return None
     command = _IN_VENV.sub("", command)
     verdicts = re.search(rf"({_PRAISE}) ?\|\| echo [^|&;]*$", command)
     if verdicts and re.search(r"(?i)\b(?:ok|pass\w*|success|exists?|valid)\b", verdicts[1]):

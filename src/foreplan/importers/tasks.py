@@ -106,6 +106,6 @@ def natural(text: str) -> tuple[tuple[int, str], ...]:
 
 
 def clean(text: str) -> str:
-    """Text with plain line ends, no colour codes, and only characters that a text file can hold."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", text)
+    """Text with plain line ends and spaces, no colour codes, and only what a text file can hold."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", text).replace("\xa0", " ")
     return re.sub("[\0\ud800-\udfff]", "\ufffd", re.sub(r"\r+\n|\r", "\n", text))

@@ -253,6 +253,8 @@ class _Comparison:
             risk(f"may now run up to {new.times:,} times, and not {old.times:,}", self.matters(new))
         elif old.for_each is not None and new.for_each is None:
             risk(f"no longer runs for each of `{old.for_each}`", self.matters(new))
+        if new.verifies and not old.verifies:
+            risk("may now pass without changing anything")
         if new.always and not old.always:
             risk("now starts even after a failure")
         dropped = [name for name in was.needs if name not in now.needs]

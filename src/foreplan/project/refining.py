@@ -23,8 +23,9 @@ TEXT_SIZE = 120_000  # characters of instructions in one request
 CONTEXT_SIZE = 20_000
 
 _REFINE = """\
-This plan was converted from a task list. Most of its `needs` only follow the order in which the tasks were \
-listed, so steps wait that could run side by side. Read the project's code, and find the real order.
+This plan was converted from {source}. Most of its `needs` only follow the order in which the tasks were \
+listed, so steps wait that could run side by side. Read the project's code, and any design that stands \
+beside the list, and find the real order.
 
 Reply with an entry for each of these steps, and no other: {steps}.
 - `needs`: every step whose result it builds on: code that it imports, calls, edits or tests, a file or a \
@@ -35,7 +36,8 @@ both rewrite the same lines. A step with `verifies` needs all the work that it v
 - `effort`: an estimate, such as "10m".
 - `check`: further commands that fail now and pass once this step is done, where you can name them. A step \
 that writes tests which are meant to fail must not have to pass them.
-- `writes`: only if the step must change files that it does not cover yet, or it is `**`.
+- `writes`: only if the step must change files that it does not cover yet, or it is `**` and you know \
+them all, tests included.
 - `uses`: only for work that cannot be merged, such as numbered migrations.
 You may add checks to the acceptance. Change nothing else, and add, remove or rename no step.{stated}"""
 
@@ -58,7 +60,8 @@ async def refine(components: Components, document: Document, progress: drafting.
     except ForeplanError as error:
         raise ForeplanError(f"{error}\n  {path} is kept, unrefined.") from None
     passed_over = [id for id in left if id not in answered]
-    refined = _keep_order(plan, refined, passed_over)
+    closing = [step.id for step in plan.steps[-1:] if step.verifies and step.id in answered]
+    refined = _keep_order(plan, refined, passed_over + closing)
     drafting.save(components, refined, path)
     bare = [it.id for it in refined.steps if not (it.waive or it.ask or it.check or it.accept)]
     notes = {
@@ -128,7 +131,11 @@ class _Batch:
             f"\n- {id} needs {', '.join(self._stated[id])}" for id in self._ids if self._stated[id]
         )
         stated = edges and f"\n\nThe list itself states these edges, which stay whatever you reply:{edges}"
-        feedback = _REFINE.format(steps=", ".join(self._ids), stated=stated)
+        feedback = _REFINE.format(
+            source=listing(importing.sources(self._plan), 3) or "a task list",
+            steps=", ".join(self._ids),
+            stated=stated,
+        )
         return PlanRequest(goal=self._plan.goal or self._plan.title, base=self._shown, feedback=feedback)
 
     def problems(self, proposed: Plan) -> list[Diagnostic]:
@@ -176,7 +183,7 @@ class _Batch:
             "effort": other.effort or step.effort,
         }
         if step.writes:
-            named = () if step.writes == ("**",) and other.writes else step.writes
+            named = () if step.writes == ("**",) and other.writes and not step.verifies else step.writes
             fields["writes"] = _joined(named, other.writes)
             fields |= {"check": _joined(step.check, other.check), "uses": _joined(step.uses, other.uses)}
         return step.model_copy(update=fields)
