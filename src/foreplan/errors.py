@@ -77,5 +77,9 @@ class RateLimited(Exception):
         self.after = after
 
 
+class Overloaded(RateLimited):
+    """A provider has no capacity just now. It is waited out like a limit, but not for ever."""
+
+
 class OverBudget(ForeplanError):
     """The run has spent its budget, so no further model call may start."""

@@ -20,6 +20,17 @@ if TYPE_CHECKING:
     from foreplan.core.state import Run
 
 _CODING_AGENTS = {"claude": "anthropic", "codex": "openai", "opencode": "opencode"}  # and their providers
+_PROVIDERS = {  # where OpenTelemetry's name is not pydantic-ai's
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "google-interactions": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "xai": "x_ai",
+}
 _QUEUE = 2**17  # a fast run ends more spans between two exports than the SDK's default has room for
 
 
@@ -153,7 +164,7 @@ class _Spans:
         operation = "invoke_agent" if program else "chat"
         attributes = {
             "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": _CODING_AGENTS.get(source, source),
+            "gen_ai.provider.name": (_CODING_AGENTS | _PROVIDERS).get(source, source),
             "gen_ai.agent.name": source if program else None,
             "gen_ai.request.model": model or None,
             "foreplan.role": usage["role"],

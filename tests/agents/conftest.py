@@ -3,16 +3,18 @@ import asyncio
 import pytest
 from support.model_server import ModelServer
 
-from foreplan.agents.protocol import Task
+from foreplan.agents.protocol import ReadTool, Task
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import Place, Trace
 from foreplan.errors import OverBudget
+from foreplan.plan.catalogue import ToolSpec
 
 
 class Recorder(Trace):
     def __init__(self):
         self.lines, self.usage, self.notes, self.holds = [], [], [], []
         self.dollars, self.calls_left = None, 1000
+        self.deliver = None
 
     def log(self, text):
         self.lines.append(text)
@@ -25,6 +27,9 @@ class Recorder(Trace):
 
     def redact(self, text):
         return text.replace("hunter2", "[secret]")
+
+    def listen(self, deliver):
+        self.deliver = deliver
 
     def spend(self, usage):
         self.usage.append(usage)
@@ -50,6 +55,17 @@ def server():
 def folder(tmp_path):
     (tmp_path / "the projéct").mkdir()
     return tmp_path / "the projéct"
+
+
+@pytest.fixture
+def stock():
+    """One of the project's read tools."""
+
+    async def look_up(args):
+        return {"left": args["shelf"] * 6, "key": "hunter2"}
+
+    shape = {"type": "object", "properties": {"shelf": {"type": "integer"}}, "required": ["shelf"]}
+    return ReadTool(ToolSpec(name="shop.stock", parameters=shape, effect="read"), look_up)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from foreplan.agents import builtin
 from foreplan.agents.protocol import ReadTool
 from foreplan.agents.roster import DEFAULT_MODELS
 from foreplan.core.config import Config
-from foreplan.errors import Failed, ForeplanError, OverBudget, RateLimited, Retry
+from foreplan.errors import Failed, ForeplanError, OverBudget, Overloaded, RateLimited, Retry
 from foreplan.plan.catalogue import ToolSpec
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -27,6 +27,9 @@ SCHEMA = {
 
 def config_of(**agent):
     return Config.model_validate({"roles": {"executor": "a"}, "agents": {"a": agent}})
+
+
+TOO_LARGE = "Request too large for gpt-x in organization o on tokens per min (TPM): Limit 30000."
 
 
 @pytest.fixture(params=["anthropic", "responses", "chat"])
@@ -65,7 +68,11 @@ def test_reads_then_answers_and_records_each_call(api, configure, server, work, 
         (Error(404, "no such model"), ForeplanError, "no such model"),
         (Error(402, "no credit"), ForeplanError, "Add credit"),
         (Error(500), Retry, "HTTP 500"),
-        (Error(529), Retry, "HTTP 529"),
+        (Error(529), Overloaded, "HTTP 529"),
+        (Error(429, TOO_LARGE, retry_after=1), ForeplanError, "(?s)however long it waits.*tokens a minute"),
+        (Error(400, "You have reached your specified API usage limits."), ForeplanError, "spending limit"),
+        (Error(400, "Blocked by a content filtering policy", code="content_filter"), Failed, "Reword"),
+        (Error(400, "prompt is too long", code="context_length_exceeded"), Failed, "Split the step"),
         (Reply('{"steps": [', stop="length"), Retry, "cut short"),
         (Reply("I won't.", stop="refusal"), Failed, "refused the task: I won't."),
         (Reply(""), Retry, "empty|no answer"),
@@ -103,7 +110,13 @@ def test_a_stream_that_ends_early_is_not_an_answer(configure, server, work, monk
 
 def test_a_reply_that_counts_no_tokens_has_no_cost(configure, server, work, trace, monkeypatch):
     speak = model_server._responses
-    monkeypatch.setattr(model_server, "_responses", lambda *given: (speak(*given)[0] | {"usage": None}, []))
+
+    def uncounted(*given):
+        whole, events = speak(*given)
+        whole["usage"] = None
+        return whole, events
+
+    monkeypatch.setattr(model_server, "_responses", uncounted)
     server.script = ["Done."]
     assert work(configure("responses")) == "Done."
     assert [usage.usd for usage in trace.usage] == [None]
@@ -271,3 +284,42 @@ def test_choosing_an_agent_imports_no_model_library():
         "Roster(Config(), 'openai:any').agent('planner'); sys.exit('pydantic_ai' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_tool_with_a_choice_of_shapes_at_its_top_works(configure, server, work):
+    async def find(args):
+        return sorted(args)
+
+    by_id = {"properties": {"id": {"type": "integer"}}, "required": ["id"]}
+    by_name = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
+    shape = {"anyOf": [by_id, {"$ref": "#/$defs/Name"}], "$defs": {"Name": by_name}}
+    server.script = [Reply(calls=[Call("find", name="a"), Call("find")]), "Done."]
+    work(
+        configure("anthropic"), survey=False, tools=[ReadTool(ToolSpec(name="find", parameters=shape), find)]
+    )
+    offered = server.requests[0].body["tools"][0]["input_schema"]
+    assert "anyOf" not in offered and list(offered["properties"]) == ["id", "name"]
+    found, refused = server.requests[1].results
+    assert found == '["name"]' and refused.startswith("Error: ")
+
+
+def test_a_long_session_drops_old_results_and_finishes(api, configure, server, work, folder):
+    for number in range(12):
+        (folder / f"{number}.txt").write_text(f"file {number} " * 1000)
+
+    def small_context(request):
+        if len(request.text) > 30_000:
+            return Error(400, "prompt is too long", code="context_length_exceeded")
+        return Call("read_file", path=f"{len(request.results)}.txt") if len(request.results) < 12 else "Done."
+
+    server.script = small_context
+    assert work(configure(api), "Read them all.") == "Done."
+    last = server.requests[-1]
+    assert "Dropped" in last.results[0] and "file 11" in last.results[-1] and "Read them all." in last.text
+    assert bool(last.body.get("stream")) == (api != "chat")
+
+
+def test_a_configured_price_is_used(api, configure, server, work, trace):
+    server.script = ["Done."]
+    work(configure(api, price={"input": 10, "cached": 1, "output": 100}))
+    assert trace.usage[0].usd == pytest.approx((60 * 10 + 40 * 1 + 10 * 100) / 1e6)

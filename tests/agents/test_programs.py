@@ -29,7 +29,7 @@ def claude_says(tmp_path, monkeypatch):
     def claude_says(*events, then=""):
         lines = [event if isinstance(event, str) else json.dumps(event) for event in events]
         (tmp_path / "events").write_text("\n".join(lines) + "\n")
-        (tmp_path / "claude").write_text(f"#!/bin/sh\ncat '{tmp_path}/events'\n{then}\n")
+        (tmp_path / "claude").write_text(f"#!/bin/sh\n[ $1 = -p ] || exit\ncat '{tmp_path}/events'\n{then}\n")
         (tmp_path / "claude").chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
 

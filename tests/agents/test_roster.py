@@ -112,3 +112,34 @@ def test_json_is_found_in_a_reply(text, value):
 def test_no_piece_of_broken_json_passes_for_the_whole(text):
     with pytest.raises(ValueError, match="JSON"):
         find_json(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "says", "chosen"),
+    [
+        ("claude", "2.1.258 (Claude Code)", False),
+        ("claude", "2.1.259 (Claude Code)", True),
+        ("codex", "codex-cli 0.99.0", False),
+        ("opencode", "1.19.5", True),
+        ("opencode", "opencode v0.15.0", False),
+    ],
+)
+def test_a_version_that_would_be_refused_is_not_chosen(monkeypatch, install, tmp_path, name, says, chosen):
+    monkeypatch.delenv("FOREPLAN_MODEL")
+    install(name)
+    (tmp_path / name).write_text(f"#!/bin/sh\necho '{says}'; echo >> '{tmp_path}/asked'")
+    if not chosen:
+        with pytest.raises(ForeplanError, match=rf"(?s){name} is version \d.* or later.*Update it"):
+            Roster(Config()).agent("planner")
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    assert [Roster(Config()).describe("planner").endswith("PATH") for _ in range(2)] == [chosen] * 2
+    assert not chosen or (tmp_path / "asked").read_text() == "\n"
+
+
+def test_well_known_acp_agents_work_by_name_but_are_never_chosen_unasked(monkeypatch, install):
+    monkeypatch.delenv("FOREPLAN_MODEL")
+    install("goose")
+    with pytest.raises(ForeplanError, match="--model goose"):
+        Roster(Config()).agent("planner")
+    assert Roster(Config(), "goose").agent("planner").settings.acp == ("goose", "acp")
+    assert Roster(Config(), "a:b").agent("executor", owner="goose").name == "goose"

@@ -138,6 +138,8 @@ def test_planning_counts_once_for_the_first_run_that_it_served(tmp_path):
         "output_tokens": 20,
         "usd": 0,
         "unpriced": 2,
+        "estimated_usd": 0,
+        "assumed_usd": pytest.approx(0.00114),
     }
     assert found["usage_by_role"] == {"planner": each, "researcher": each}
     assert found["cache_hit_rate"] == 0.4

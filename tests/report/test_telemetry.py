@@ -14,6 +14,7 @@ from support.cli import Cli
 from support.model_server import ModelServer
 
 from foreplan import Failed, Plan, Project, telemetry, tool
+from foreplan.core.protocols import Outcome, Usage
 from foreplan.testing import ScriptedApprover, ScriptedPlanner
 
 PLAN = "# Greet\n\n## Steps\n\n### hello: Say it\n- run: `echo hello`\n"
@@ -86,6 +87,16 @@ def test_spans_nest_under_the_caller_s_and_hold_no_content(tmp_path, spans):
     assert errors == {"execute_tool fall": "failed", "invoke_workflow Trial": "failed"}
     assert [event.attributes["phase"] for event in found["execute_tool look"].events] == ["act", "verify"]
     assert "PRIVATE" not in "".join(span.to_json() for span in found.values())
+
+
+def test_a_provider_has_its_conventional_name(tmp_path, spans):
+    class Spender:
+        async def execute(self, attempt):
+            attempt.trace.spend(Usage(model="bedrock:m"))
+            return Outcome()
+
+    run(tmp_path, [{"id": "a"}], {"executor": Spender()})
+    assert spans()["chat m"].attributes["gen_ai.provider.name"] == "aws.bedrock"
 
 
 def test_a_step_left_in_doubt_ends_its_span(tmp_path, spans):

@@ -1,4 +1,4 @@
-"""A scripted model server on loopback: OpenAI Responses, Chat Completions and Anthropic Messages.
+"""A scripted model server on loopback: OpenAI Responses, Chat Completions, Anthropic Messages and Gemini.
 
 The script is a list with one reply for each request, or a function from a `Request` to a reply:
 
@@ -34,6 +34,7 @@ from foreplan.core.config import Config
 
 KEY = "scripted-key"
 APIS = {"/responses": "responses", "/chat/completions": "chat", "/messages": "anthropic"}
+APIS |= {":generateContent": "gemini", ":streamGenerateContent": "gemini"}
 ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -47,6 +48,7 @@ ERROR_TYPES = {
 class Call:
     def __init__(self, name, /, **args):
         self.name, self.args = name, args
+        self.namespace = None  # the Responses API can group tools
 
 
 @dataclass
@@ -71,7 +73,7 @@ class Error:
 
 @dataclass
 class Request:
-    api: str  # "responses", "chat" or "anthropic"
+    api: str  # "responses", "chat", "anthropic" or "gemini"
     headers: dict  # names in lower case
     body: dict = field(repr=False)
 
@@ -81,6 +83,14 @@ class Request:
         system = self.body.get("system") or self.body.get("instructions")
         turns = [("system", _text(system))] if system else []
         items = self.body.get("messages") or self.body.get("input") or []
+        for content in self.body.get("contents") or []:
+            turns += [
+                ("tool", json.dumps(p["functionResponse"]))
+                for p in content["parts"]
+                if "functionResponse" in p
+            ]
+            if text := _text(content["parts"]):
+                turns.append((content["role"].replace("model", "assistant"), text))
         for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
             content = item.get("content")
             if item.get("type", "").endswith("_call_output"):
@@ -110,7 +120,10 @@ class Request:
     @property
     def tools(self):
         """The names of the tools on offer."""
-        return [tool.get("function", tool).get("name") for tool in self.body.get("tools") or []]
+        tools = [
+            it for tool in self.body.get("tools") or [] for it in tool.get("functionDeclarations", [tool])
+        ]
+        return [tool.get("function", tool).get("name") for tool in tools]
 
     @property
     def schema(self):
@@ -196,13 +209,18 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.answer(request)
         if isinstance(reply, Error):
             kind = ERROR_TYPES.get(reply.status, "api_error")
-            error = {"type": kind, "code": reply.code, "message": reply.message, **reply.details}
+            error = {
+                "type": kind,
+                "code": reply.code or (reply.status if api == "gemini" else None),
+                "message": reply.message,
+                **reply.details,
+            }
             wait = {} if reply.retry_after is None else {"retry-after": str(reply.retry_after)}
             body = json.dumps({"type": "error", "error": error})
             return self._send(reply.status, "application/json", body, wait | reply.headers)
-        speak = {"responses": _responses, "chat": _chat, "anthropic": _anthropic}[api]
+        speak = {"responses": _responses, "chat": _chat, "anthropic": _anthropic, "gemini": _gemini}[api]
         whole, events = speak(reply, request.body.get("model", ""))
-        if not request.body.get("stream"):
+        if not (request.body.get("stream") or ":stream" in path):
             return self._send(200, "application/json", json.dumps(whole))
         lines = [(f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}" for e in events]
         lines += ["data: [DONE]"] if api == "chat" else []
@@ -273,6 +291,7 @@ def _responses(reply, model):
     for call in reply.calls:
         args = json.dumps(call.args)
         item = {"type": "function_call", "id": _id("fc"), "call_id": _id("call"), "name": call.name}
+        item |= {"namespace": call.namespace} if call.namespace else {}
         delta = {"type": "response.function_call_arguments.delta", "delta": args}
         add(item | {"arguments": args}, {"arguments": ""}, delta)
     usage = {
@@ -287,6 +306,21 @@ def _responses(reply, model):
         whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     events.append({"type": f"response.{whole['status']}", "response": whole})
     return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def _gemini(reply, model):
+    parts = [{"text": reply.text}] * bool(reply.text)
+    parts += [{"functionCall": {"name": call.name, "args": call.args}} for call in reply.calls]
+    finish = {"length": "MAX_TOKENS", "refusal": "SAFETY", "end": "STOP"}[reply.stop]
+    usage = {
+        "promptTokenCount": reply.input_tokens,
+        "cachedContentTokenCount": reply.cached_tokens,
+        "candidatesTokenCount": reply.output_tokens,
+        "totalTokenCount": reply.input_tokens + reply.output_tokens,
+    }
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": finish}
+    whole = {"candidates": [candidate], "usageMetadata": usage}
+    return whole, [whole]
 
 
 def _anthropic(reply, model):

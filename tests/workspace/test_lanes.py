@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -170,6 +171,21 @@ def test_copy_and_setup_serve_agents_and_checks_and_are_never_committed(repo, tm
     assert bench.files() == [".gitignore", "a.txt", "b.txt", "gen/0.py", "gen/1.py", "gen/2.py"]
     assert bench.read("b.txt") == "two" and bench.saved(".env") == set()
     assert len((tmp_path / "setups").read_text().splitlines()) == 2  # one lane for work, one for checks
+
+
+def test_ignored_instructions_for_an_agent_reach_its_lane_and_never_land(repo):
+    write(repo, {"CLAUDE.local.md": "Use tabs.\n", ".git/info/exclude": "CLAUDE.local.md\n"})
+    bench = Bench(repo)
+    assert bench.step("cp CLAUDE.local.md a.txt", writes=["**"]).result == "ok"
+    assert bench.read("a.txt") == "Use tabs." and "CLAUDE.local.md" not in bench.files()
+
+
+def test_a_step_gets_the_lane_of_its_conversation_if_that_is_free(repo):
+    pool = Bench(repo).workspace.pool
+    with ExitStack() as held:
+        first, second = (pool.take("work", held).project for _ in range(2))
+    with ExitStack() as held:
+        assert [pool.take("work", held, str(second)).project for _ in range(2)] == [second, first]
 
 
 def test_setup_runs_again_when_the_dependencies_change(repo):

@@ -16,7 +16,7 @@ from foreplan.errors import RateLimited, Retry
 if TYPE_CHECKING:
     from foreplan.agents.conversation import Conversation, Turn
 
-MAX_TURNS = 200
+MAX_TURNS = 1000
 PAUSES = (2, 8, 30)  # seconds, unless the provider says how long
 MAX_PAUSE = 120
 

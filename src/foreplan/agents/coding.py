@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import re
-import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from foreplan import processes
+from foreplan.agents import programs
 from foreplan.agents.command import place_for
-from foreplan.agents.dialects import DIALECTS, Dialect
-from foreplan.agents.protocol import Task
-from foreplan.core.config import AgentConfig
-from foreplan.core.protocols import Usage
-from foreplan.errors import Failed, ForeplanError, OverBudget, RateLimited, Retry
+from foreplan.agents.dialects.base import Dialect
+from foreplan.agents.dialects.claude import Claude
+from foreplan.agents.dialects.codex import Codex
+from foreplan.agents.dialects.opencode import OpenCode
+from foreplan.agents.lending import lend
+from foreplan.agents.protocol import Task, named_key
+from foreplan.agents.session import resumable
+from foreplan.core.config import AgentConfig, Budget
+from foreplan.errors import ForeplanError, Retry
+from foreplan.processes import Finished
 
-MAX_LOG_ENTRY = 2000  # characters
+DIALECTS: dict[str, type[Dialect]] = {"claude": Claude, "codex": Codex, "opencode": OpenCode}
 BAD_OPTION = r"unknown (option|argument|feature)|unexpected argument|unrecognized flag|^(Options:|USAGE)"
 
 
@@ -25,86 +31,73 @@ class CodingAgent:
     name: str
     settings: AgentConfig
     secrets: Collection[str] = ()
+    budget: Budget = field(default_factory=Budget)
+
+    @property
+    def _program(self) -> str:
+        return str(self.settings.use)
 
     async def work(self, task: Task) -> str:
-        session = DIALECTS[self.settings.use](self.settings, task, task.trace.afford())
-        started = time.monotonic()
+        dollars = task.trace.afford()
+        payer = await asyncio.to_thread(programs.payer, self.settings, self.secrets)
+        if payer.subscription and not self.budget.counts_estimates:
+            dollars = None
+        dialect, hidden = DIALECTS[self._program], {*self.secrets, *payer.withheld}
+        async with lend(task) as loan:
+            session = dialect(self.name, self.settings, task, dollars, loan, payer.subscription)
+            if earlier := resumable(self.name, task):
+                resumed = dialect(self.name, self.settings, task, dollars, loan, payer.subscription, earlier)
+                finished = await self._run(resumed, hidden)
+                if resumed.answered or (resumed.trouble and resumed.trouble.fault in ("limit", "busy")):
+                    return self._result(resumed, finished)
+                task.trace.log("Its earlier conversation cannot be resumed, so it starts afresh.")
+            return self._result(session, await self._run(session, hidden))
+
+    async def _run(self, session: Dialect, hidden: Collection[str]) -> Finished:
+        task = session.task
+        command = await asyncio.to_thread(session.command)  # it may ask the program for its version
+        env = session.env() | (session.loan.env() if session.loan else {})
+        if key := named_key(self.settings):
+            env[session.key] = key
+        session.begin()
         try:
-            finished = await processes.run(
-                session.command(),
-                place_for(task, **session.env()),
-                stdin=task.brief(),
-                on_line=lambda line: self._hear(session, line),
-                hide=self.secrets,
+            return await processes.run(
+                command,
+                place_for(task, **env),
+                stdin=iter(session.input.get, None),
+                on_line=lambda line: _hear(session, line),
+                hide=hidden,
             )
         finally:  # a session that is cancelled has spent money too
-            if session.usd or any(map(any, session.tokens.values())):
-                task.trace.spend(self._usage(session, time.monotonic() - started))
-        if session.fault:
-            raise self._failure(session)
+            session.input.put(None)
+            session.report(self._program)
+
+    def _result(self, session: Dialect, finished: Finished) -> str:
+        if session.trouble:
+            raise session.failure(f"Run `{session.login}`", self.secrets)
         if session.ended:
             return session.text.strip()
-        evidence = finished.tail(task.trace.redact)
+        evidence = finished.tail(session.task.trace.redact)
         if re.search(BAD_OPTION, finished.stderr, re.I | re.M):
+            oldest = programs.spell(programs.OLDEST[self._program])
             raise ForeplanError(
-                f"{self.settings.use} does not take Foreplan's options\n{evidence}\n"
-                f"  Update it: Foreplan needs version {session.version} or later."
+                f"{self._program} does not take Foreplan's options\n{evidence}\n"
+                f"  Update it: Foreplan needs version {oldest} or later."
             )
         raise Retry(f"{self.name} exited with status {finished.code} and no result\n{evidence}".strip())
 
-    def _hear(self, session: Dialect, line: str) -> bool:
-        if session.ended:  # what it says while it is being ended changes nothing
-            return True
-        try:
-            event = json.loads(line)
-        except ValueError:
-            event = None
-        trace = session.task.trace
-        for entry in session.read(event) if isinstance(event, dict) else [line]:
-            if entry.strip():
-                trace.log(trace.redact(entry)[:MAX_LOG_ENTRY])
-        if (
-            not session.ended
-            and session.usd
-            and session.dollars is not None
-            and session.usd >= session.dollars
-        ):
-            raise self._over_budget()
-        return session.ended
 
-    def _usage(self, session: Dialect, seconds: float) -> Usage:
-        sent, cached, received = map(sum, zip((0, 0, 0), *session.tokens.values(), strict=True))
-        return Usage(
-            role=session.task.role,
-            model=":".join(filter(None, (self.settings.use, session.model or self.settings.model))),
-            input_tokens=sent,
-            cached_tokens=cached,
-            output_tokens=received,
-            usd=session.usd,
-            seconds=seconds,
-        )
-
-    def _over_budget(self) -> OverBudget:
-        return OverBudget(
-            f"{self.name} spent the rest of the budget\n  Raise usd under [budget] in foreplan.toml."
-        )
-
-    def _failure(self, session: Dialect) -> Exception:
-        said = session.task.trace.redact(session.text)[:MAX_LOG_ENTRY] or "it gave no reason"
-        match session.fault:
-            case "limit":
-                return RateLimited(f"{self.name} is rate limited ({said})", after=session.after)
-            case "budget":
-                return self._over_budget()
-            case "refusal":
-                return Failed(f"{self.name} refused the task: {said}")
-            case "login":
-                withheld = (
-                    ", and that `secrets` in foreplan.toml does not withhold it" if self.secrets else ""
-                )
-                remedy = f"Run `{session.login}`, or check its key{withheld}."
-                return ForeplanError(f"{self.name} is not signed in ({said})\n  {remedy}")
-            case "setup":
-                remedy = "Check its account, and its model under [agents] in foreplan.toml."
-                return ForeplanError(f"{self.name} cannot use its model ({said})\n  {remedy}")
-        return Retry(f"{self.name} failed: {said}", after=session.after)
+def _hear(session: Dialect, line: str) -> bool:
+    if session.ended:  # what it says while it is being ended changes nothing
+        return True
+    try:
+        event = json.loads(line)
+    except ValueError:
+        event = None
+    for entry in session.read(event) if isinstance(event, dict) else [line]:
+        session.log(entry)
+    if session.ended:
+        session.input.put(None)
+    else:
+        session.keep_to_budget()
+    return session.ended

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 import re
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, SupportsFloat, cast
 
 import pydantic_ai
 from pydantic_ai import exceptions as faults
-from pydantic_ai.direct import model_request
+from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.messages import (
     InstructionPart,
     ModelMessage,
     ModelRequest,
     ModelResponse,
     TextPart,
+    ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
@@ -30,15 +30,18 @@ from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from foreplan.agents.faults import Fault, Trouble
 from foreplan.agents.kit import AgentTool
-from foreplan.agents.protocol import Task, ask_for_json
+from foreplan.agents.protocol import Task, ask_for_json, named_key
 from foreplan.core.config import AgentConfig
 from foreplan.core.protocols import Usage
-from foreplan.errors import Failed, ForeplanError, RateLimited, Retry
+from foreplan.errors import Failed, ForeplanError, Retry
 from foreplan.plan import values
 
 pydantic_ai.BANNER_ENABLED = False  # or it prints one, and checks for updates
 
+DROPPED = "[Dropped to make room in the context. Call the tool again if you need this.]"
+SHORT = 200  # characters that are not worth dropping
 PLAIN_HEADERS = {"accept", "accept-encoding", "content-length", "content-type", "host", "user-agent"}
 
 
@@ -71,10 +74,7 @@ async def converse(
 
 
 def _model(settings: AgentConfig, stack: AsyncExitStack) -> Model:
-    name = settings.model or ""
-    key = os.environ.get(settings.api_key_env, "").strip() if settings.api_key_env else None
-    if key == "":
-        raise ForeplanError(f"{name} needs a key\n  Set {settings.api_key_env}, which api_key_env names.")
+    name, key = settings.model or "", named_key(settings)
     if settings.base_url is None:
         if key is None:
             return infer_model(name)
@@ -104,7 +104,7 @@ class Conversation:
         self._model, self._settings, self._task = model, settings, task
         self._tools = [
             ToolDefinition(
-                name=name, description=t.description, parameters_json_schema=t.parameters, strict=False
+                name=name, description=t.description, parameters_json_schema=t.offered, strict=False
             )
             for name, t in tools.items()
         ]
@@ -140,6 +140,9 @@ class Conversation:
         started = time.monotonic()
         response = await self._request()
         trace.spend(self._usage(response, time.monotonic() - started))
+        stop = (response.provider_details or {}).get("finish_reason")
+        if stop == "model_context_window_exceeded" and _make_room(self._messages):
+            return await self.ask()
         if response.finish_reason == "content_filter":
             details = (response.provider_details or {}).get("refusal") or response.text
             raise Failed(f"{name} refused the task: {details or 'it gave no reason'}")
@@ -161,17 +164,29 @@ class Conversation:
     async def _request(self) -> ModelResponse:
         while True:
             try:
-                return await model_request(
-                    self._model,
-                    self._messages,
-                    model_settings=self._model_settings(),
-                    model_request_parameters=self._parameters(*self._shapes[0]),
-                )
+                return await self._send()
             except (faults.AgentRunError, faults.UserError) as error:
-                if self._begun or len(self._shapes) == 1 or not _rejects_shape(error):
+                fault = self._trouble(error).fault
+                if fault == "context" and _make_room(self._messages):
+                    self._task.trace.log("The context is full, so older tool results are dropped.")
+                    continue
+                if self._begun or len(self._shapes) == 1 or not _rejects_shape(error, fault):
                     raise self._failure(error) from error
                 self._task.trace.log(f"asking in a simpler form, after: {self._said(error)}")
                 del self._shapes[0]
+
+    async def _send(self) -> ModelResponse:
+        options: dict[str, Any] = {
+            "model_settings": self._model_settings(),
+            "model_request_parameters": self._parameters(*self._shapes[0]),
+        }
+        if self._settings.base_url or self._model.system not in ("openai", "azure"):
+            return await model_request(self._model, self._messages, **options)
+        # A model may think for longer than a silent connection stays open. Anthropic's client streams anyway.
+        async with model_request_stream(self._model, self._messages, **options) as stream:
+            async for _ in stream:
+                pass
+        return stream.get()
 
     def _model_settings(self) -> ModelSettings:
         options: dict[str, Any] = {"max_retries": 0}  # retries are the engine's, where they show
@@ -179,7 +194,7 @@ class Conversation:
         if self._settings.base_url:  # it caches by itself, and may be slow: the step's deadline ends it
             options |= {"timeout": 86_400} | ({"openai_reasoning_effort": reasoning} if reasoning else {})
         else:
-            options |= {"cache": True} | (
+            options |= {"cache": True, "timeout": 3600} | (
                 {"thinking": reasoning != "none" and reasoning} if reasoning else {}
             )
         return cast(ModelSettings, options)
@@ -199,8 +214,11 @@ class Conversation:
         )
 
     def _usage(self, response: ModelResponse, seconds: float) -> Usage:
-        usage, cost = response.usage, response.usage.cost
-        if cost is None and self._settings.base_url is None:  # another server's prices are its own
+        usage = response.usage
+        cost: SupportsFloat | None = usage.cost
+        if price := self._settings.price:
+            cost = price.of(usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
+        elif cost is None and self._settings.base_url is None:  # another server's prices are its own
             try:
                 cost = response.cost().total_price
             except (LookupError, ValueError):  # no price, or no count of tokens
@@ -222,32 +240,46 @@ class Conversation:
         status = f"HTTP {error.status_code}: " if isinstance(error, faults.ModelHTTPError) else ""
         return status + self._task.trace.redact(text)[:500]
 
+    def _trouble(self, error: Exception) -> Trouble:
+        codes = [kind.__name__ for kind in type(error).__mro__]  # pydantic-ai's own reading of it
+        message = f"{self._said(error)} {getattr(error, 'body', '')}".replace("'", '"')
+        status = error.status_code if isinstance(error, faults.ModelHTTPError) else None
+        return Trouble(message, codes, status, getattr(error, "retry_after", None))
+
     def _failure(self, error: Exception) -> Exception:
-        settings, said = self._settings, self._said(error)
-        name = f"{settings.model} at {settings.base_url}" if settings.base_url else settings.model
-        match error:
-            case faults.ModelRateLimitError():
-                return RateLimited(f"{name} is rate limited ({said})", after=error.retry_after)
-            case faults.ModelQuotaExceededError():
-                remedy = "Add credit to the account, or choose another model."
-            case faults.ModelAuthenticationError() if settings.base_url and not settings.api_key_env:
-                remedy = "Set api_key_env for this agent in foreplan.toml to the variable that holds its key."
-            case faults.ModelAuthenticationError():
-                remedy = f"Check the key in {key_variable(settings)}."
-            case faults.ModelContextWindowExceededError():
-                return Failed(f"the task is too large for the context of {name} ({said})")
-            case faults.ModelRequestRejectedError() | faults.UserError():
-                remedy = "Check the model's name and settings under [roles] or [agents] in foreplan.toml."
-            case _:
-                return Retry(f"{name} gave no answer ({said})", after=getattr(error, "retry_after", None))
-        return ForeplanError(f"{name} refused the request ({said})\n  {remedy}")
+        settings = self._settings
+        name = f"{settings.model} at {settings.base_url}" if settings.base_url else str(settings.model)
+        sign_in = f"Check the key in {key_variable(settings)}."
+        if settings.base_url and not settings.api_key_env:
+            sign_in = "Set api_key_env for this agent in foreplan.toml to the variable that holds its key."
+        return self._trouble(error).error(name, self._said(error), sign_in)
 
 
-def _rejects_shape(error: Exception) -> bool:
+def _rejects_shape(error: Exception, fault: Fault) -> bool:
     """Whether the same request might work without its tools or its schema."""
-    match error:
-        case faults.ModelAuthenticationError() | faults.ModelContextWindowExceededError():
-            return False
-        case faults.ModelNotFoundError() | faults.ModelServerError():  # how some servers say it
-            return re.search("tool|response_format|schema|grammar", str(error.body), re.I) is not None
+    if fault not in ("model", "transient"):
+        return False
+    if isinstance(error, faults.ModelNotFoundError | faults.ModelServerError):  # how some servers say it
+        return re.search("tool|response_format|schema|grammar", str(error.body), re.I) is not None
     return isinstance(error, faults.ModelRequestRejectedError | faults.UserError)
+
+
+def _make_room(messages: Sequence[ModelMessage]) -> bool:
+    """Drop the older half of what tools were given and gave. False if there is nothing left to drop.
+
+    It is done seldom and in bulk, since each change to the history costs the provider's cache.
+    """
+    parts = [part for message in messages for part in message.parts]
+    sized = [(part, len(str(part.content))) for part in parts if isinstance(part, ToolReturnPart)]
+    calls = {it.tool_call_id: it for it in parts if isinstance(it, ToolCallPart)}
+    sized = [(part, size + len(calls[part.tool_call_id].args_as_json_str())) for part, size in sized]
+    sized = [(part, size) for part, size in sized if size > 2 * SHORT and part.content != DROPPED]
+    excess = sum(size for _, size in sized) / 2
+    for part, size in sized:
+        if excess <= 0:
+            break
+        part.content, excess = DROPPED, excess - size
+        call = calls[part.tool_call_id]
+        if len(arguments := call.args_as_json_str()) > SHORT:
+            call.args = {"dropped": f"{arguments[:SHORT]}…"}
+    return bool(sized)

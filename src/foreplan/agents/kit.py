@@ -1,4 +1,4 @@
-"""The tools that the built-in agent gets for one task."""
+"""The tools that the built-in agent gets for one task. Other agents are lent those of the project."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from foreplan.plan.schemas import mismatch
 from foreplan.plan.secrets import mask
 
 MAX_RESULT = 40_000  # characters
+CHOICES = ("anyOf", "oneOf", "allOf")
 TEXT = {"type": "string"}
 GLOB = {"type": "string", "description": "A folder or a glob, such as src/**/*.py. Default: every file."}
 
@@ -28,6 +29,28 @@ class AgentTool:
     description: str
     parameters: dict[str, Json]
     call: Callable[[dict[str, Json]], Awaitable[str]]
+
+    @property
+    def offered(self) -> dict[str, Json]:
+        """The schema for the model. Calls are still held to `parameters`.
+
+        Providers reject every tool if one has a choice of shapes at its top, so that is put in words.
+        """
+        shapes = {key: self.parameters[key] for key in CHOICES if key in self.parameters}
+        if not shapes:
+            return self.parameters
+        plain = {key: value for key, value in self.parameters.items() if key not in shapes}
+        variants: dict[str, list[Json]] = {}
+        for shape in (it for choice in shapes.values() for it in choice if isinstance(it, dict)):
+            holder, _, name = str(shape.get("$ref", "")).removeprefix("#/").partition("/")
+            for field, schema in plain.get(holder, {}).get(name, shape).get("properties", {}).items():
+                if schema not in variants.setdefault(field, []):
+                    variants[field].append(schema)
+        fields = {
+            field: found[0] if len(found) == 1 else {"anyOf": found} for field, found in variants.items()
+        }
+        about = f"{plain.get('description', '')} The arguments must also fit: {values.dumps(shapes)}"
+        return plain | {"properties": fields | plain["properties"], "description": about.strip()}
 
 
 class Kit:

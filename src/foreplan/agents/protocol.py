@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from foreplan.core.config import AgentConfig
 from foreplan.core.protocols import Place, Trace
+from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.catalogue import ToolSpec
 from foreplan.plan.model import Json, Role
@@ -36,6 +39,8 @@ class Task:
     examples: Sequence[tuple[str, str]] = ()  # earlier turns: the user's, then the assistant's
     tools: Sequence[ReadTool] = ()
     survey: bool = True  # may read the project's files
+    # A step's last `Usage.conversation`, or {} before its first. None: nothing will resume this task.
+    conversation: dict[str, Json] | None = None
 
     def brief(self) -> str:
         """The whole task as one redacted text, for an agent that takes nothing else."""
@@ -50,12 +55,21 @@ class Task:
 
 
 class Agent(Protocol):
-    """Does one task from a fresh context. Failures travel as the exceptions of `errors`."""
+    """Does one task. Failures travel as the exceptions of `errors`."""
 
     name: str
 
     async def work(self, task: Task) -> str:
         """The final text."""
+
+
+def named_key(settings: AgentConfig) -> str | None:
+    """The key in the variable that `api_key_env` names, if it names one."""
+    key = os.environ.get(settings.api_key_env, "").strip() if settings.api_key_env else None
+    if key == "":
+        name = settings.use or settings.model
+        raise ForeplanError(f"{name} needs a key\n  Set {settings.api_key_env}, which api_key_env names.")
+    return key
 
 
 def ask_for_json(schema: dict[str, Json]) -> str:

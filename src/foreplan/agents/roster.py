@@ -13,6 +13,7 @@ from foreplan.plan.model import Role
 from foreplan.settings.secrets import declared
 
 CODING_AGENTS = ("claude", "codex", "opencode")
+ACP_AGENTS = {"gemini": "--acp", "copilot": "--acp", "qwen": "--acp", "goose": "acp", "kiro-cli": "acp"}
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5", "OPENAI_API_KEY": "openai:gpt-6.1-sol"}
 NONE = "none"
 
@@ -20,6 +21,12 @@ NONE = "none"
 def installed() -> list[str]:
     """The coding agents on PATH, in order of choice."""
     return [name for name in CODING_AGENTS if shutil.which(name)]
+
+
+def _outdated(name: str) -> str | None:
+    from foreplan.agents import programs
+
+    return programs.outdated(name)
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,9 @@ class Roster:
     @property
     def names(self) -> list[str]:
         """What an agent step's `owner` may be."""
-        detected = [] if self._choose("executor") is None else installed()
+        detected = [*installed(), *filter(shutil.which, ACP_AGENTS)]
+        if (stated := self._stated("executor")) and stated.name == NONE:
+            detected = []
         names = dict.fromkeys([*self._config.agents, *self._config.roles.values(), *detected])
         return [name for name in names if name != NONE]
 
@@ -67,8 +76,8 @@ class Roster:
         choice = self._stated(role)
         if choice is not None:
             return None if choice.name == NONE else choice
-        if found := installed():
-            return Choice(found[0], "PATH", named=False)
+        if found := next((name for name in installed() if not _outdated(name)), None):
+            return Choice(found, "PATH", named=False)
         keys = (key for key in DEFAULT_MODELS if os.environ.get(key))
         return next((Choice(DEFAULT_MODELS[key], key, named=False) for key in keys), None)
 
@@ -87,23 +96,39 @@ class Roster:
         if stated := self._stated(role):
             cause, remedy = f'{stated.source} says "none"', "Name a model or an agent there, or set"
         else:
-            cause = "none was found"
+            old = "; ".join(filter(None, map(_outdated, installed())))
+            cause, mend = (
+                old or "none was found",
+                "Update it" if old else "Install Claude Code, Codex or OpenCode",
+            )
+            # Never chosen unasked: `goose` and `copilot` are also the names of quite different programs.
+            model = next(filter(shutil.which, ACP_AGENTS), "")
             remedy = (
-                "Install Claude Code, Codex or OpenCode, set ANTHROPIC_API_KEY or OPENAI_API_KEY, "
-                "pass --model, or set"
+                f"{mend}, set ANTHROPIC_API_KEY or OPENAI_API_KEY, pass {f'--model {model}'.strip()}, or set"
             )
         return f'the {role} needs a model, but {cause}\n  {remedy} {role} = "..." under [roles].'
 
+    def settings(self, name: str) -> AgentConfig | None:
+        """What a name in `[roles]` or `owner` stands for."""
+        if name in self._config.agents:
+            return self._config.agents[name]
+        if name in CODING_AGENTS:
+            return AgentConfig.model_validate({"use": name})
+        if name in ACP_AGENTS:
+            return AgentConfig(acp=(name, ACP_AGENTS[name]))
+        return AgentConfig(model=name) if ":" in name else None
+
+    def payer(self, role: Role) -> str | None:
+        """Who pays for a role's coding agent, in words. None for any other kind of agent."""
+        from foreplan.agents import programs
+
+        settings = self.settings(choice.name) if (choice := self._choose(role)) else None
+        return programs.payer(settings, declared(self._config)).words if settings and settings.use else None
+
     def _build(self, choice: Choice) -> Agent:
         name = choice.name
-        if name in self._config.agents:
-            settings = self._config.agents[name]
-        elif name in CODING_AGENTS:
-            settings = AgentConfig.model_validate({"use": name})
-        elif ":" in name:
-            settings = AgentConfig(model=name)
-        else:
-            known = ", ".join(dict.fromkeys([*self._config.agents, *CODING_AGENTS, NONE]))
+        if (settings := self.settings(name)) is None:
+            known = ", ".join(dict.fromkeys([*self._config.agents, *CODING_AGENTS, *ACP_AGENTS, NONE]))
             raise ForeplanError(
                 f'"{name}", from {choice.source}, is neither a model nor an agent\n'
                 f"  Write a model as PROVIDER:MODEL, or use one of: {known}."
@@ -117,7 +142,11 @@ class Roster:
         if settings.use:
             from foreplan.agents.coding import CodingAgent
 
-            return CodingAgent(name, settings, declared(self._config))
+            return CodingAgent(name, settings, declared(self._config), self._config.budget)
+        if settings.acp:
+            from foreplan.agents.acp.agent import AcpAgent
+
+            return AcpAgent(name, settings, declared(self._config), self._config.budget)
         from foreplan.agents.builtin import BuiltinAgent
 
         return BuiltinAgent(name, settings, declared(self._config))

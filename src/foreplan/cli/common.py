@@ -73,12 +73,13 @@ def is_live(project: ReadOnlyProject, run: str) -> bool:
 
 def announce(project: Project, roles: Iterable[Role]) -> None:
     """Say which model will serve each of these roles, and why that one."""
-    served: dict[str, list[str]] = {}
+    served: dict[str, list[Role]] = {}
     for role in dict.fromkeys(roles):
         if choice := project.model(role):
             served.setdefault(choice, []).append(role)
     for choice, names in served.items():
-        tell((f"{', '.join(names).capitalize()}: {choice}", "dim"))
+        paid = f", paid for by {payer}" if (payer := project.payer(names[0])) else ""
+        tell((f"{', '.join(names).capitalize()}: {choice}{paid}", "dim"))
 
 
 def parse_inputs(given: Iterable[str] | None) -> dict[str, Json]:

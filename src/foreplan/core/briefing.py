@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from foreplan.errors import Failed
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Json, Plan, Step
 
 DATA_LIMIT = 300_000  # characters of one value: under half of a large model's context
 
@@ -21,6 +21,7 @@ class Briefing:
     findings: str = ""  # of the last review that refused the step's work
     caveat: str = ""  # what its agent said that it had left undone
     diff: str = ""  # all of the run's work so far, for a reviewer step
+    conversation: dict[str, Json] = field(default_factory=dict)  # its agent's, to go on with
     may_ask: bool = True
     shared: bool = False  # other steps may change its files meanwhile
 

@@ -19,21 +19,37 @@ from foreplan.plan.durations import seconds
 from foreplan.plan.model import Duration, Effect, Part, Role
 
 
+class Price(Part):
+    """Dollars for a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached: NonNegativeFloat | None = None  # by default, as for input
+
+    def of(self, sent: int, cached: int, received: int) -> float:
+        """`sent` includes the cached tokens."""
+        reread = self.input if self.cached is None else self.cached
+        return ((sent - cached) * self.input + cached * reread + received * self.output) / 1e6
+
+
 class AgentConfig(Part):
     use: Literal["claude", "codex", "opencode"] | None = None
     command: tuple[str, ...] = ()
+    acp: tuple[str, ...] = ()
     model: str | None = None
     reasoning: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None  # the variable that holds the key
+    price: Price | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> AgentConfig:
         given = {name for name, value in self if value}
-        kind = next((name for name in ("command", "use", "model") if name in given), None)
+        kind = next((name for name in ("command", "acp", "use", "model") if name in given), None)
         if kind is None:
-            raise ValueError("an agent needs one of model, use and command")
-        allowed = {"command": {"command"}, "use": {"use", "model", "reasoning"}}.get(kind, given)
+            raise ValueError("an agent needs one of model, use, acp and command")
+        coding = {"use", "model", "reasoning", "price", *(["api_key_env"] * (self.use != "opencode"))}
+        allowed = {"command": {"command"}, "acp": {"acp", "price"}, "use": coding}.get(kind, given)
         if extra := sorted(given - allowed):
             raise ValueError(f"{' and '.join(extra)} cannot go with {kind}; set it in the program itself")
         levels = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -86,8 +102,13 @@ class Budget(Part):
 
     replans: NonNegativeInt = 3
     usd: NonNegativeFloat = 20
-    tokens: NonNegativeInt = 100_000_000  # bounds models that have no price
+    tokens: NonNegativeInt = 100_000_000
     time: Duration = "24h"  # counted only while a step runs
+
+    @property
+    def counts_estimates(self) -> bool:
+        """Nobody is billed for what a subscription covers, so only a `usd` that is set counts it."""
+        return "usd" in self.model_fields_set
 
 
 class TemporalConfig(Part):

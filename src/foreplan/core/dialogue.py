@@ -16,7 +16,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from foreplan.core import events as ev
-from foreplan.plan.model import Step
+from foreplan.plan.model import Json, Step
 
 MOST_QUESTIONS = 3  # for one step
 MOST_REQUESTS = 3
@@ -36,6 +36,7 @@ class Dialogue:
     last: ev.AttemptEnded | None = None  # the end of its latest attempt to act
     notes: list[str] = field(default_factory=list)  # since that attempt began
     earlier_notes: list[str] = field(default_factory=list)
+    conversation: dict[str, Json] = field(default_factory=dict)  # as in `Usage`
     findings: str = ""  # of the last review that refused its work
 
     @property

@@ -22,6 +22,7 @@ from foreplan.core.state import Run
 NOT_THE_PLANS_FAULT = frozenset({"refused", "assumption", "person"})
 TRANSIENT = frozenset({"retry", "unknown", "exited"})
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
+MOST_OUTAGE_HOLDS = 9  # about an hour, after which an overloaded provider costs an attempt
 FIRST_LIMIT_WAIT, LONGEST_LIMIT_WAIT = 15.0, 900.0
 MOST_CRASHES = 5
 MOST_REPLICAS_LOST = 2  # a step that kills its process would go on to kill all that take its run over
@@ -49,6 +50,8 @@ class Outcomes:
         running = node.attempts.running
         assert running is not None
         if running.staged and outcome.result == "unknown":  # it got no further than setting up
+            outcome = replace(outcome, result="retry")
+        if outcome.outage and node.attempts.limits >= MOST_OUTAGE_HOLDS:
             outcome = replace(outcome, result="retry")
         if running.phase == "act" and (running.staged or happened(outcome.result) is False):
             self._void(node)

@@ -9,7 +9,16 @@ from typing import Literal, Protocol, TypeAlias
 
 from foreplan.core.briefing import NO_BRIEFING, Briefing
 from foreplan.core.lifecycle import Phase
-from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, OverBudget, RateLimited, Retry
+from foreplan.errors import (
+    Blocked,
+    Diagnostic,
+    Failed,
+    ForeplanError,
+    OverBudget,
+    Overloaded,
+    RateLimited,
+    Retry,
+)
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.model import DEFAULT_TIMEOUT, Effect, Json, Plan, Step
 from foreplan.plan.secrets import mask, shown
@@ -59,6 +68,8 @@ class Usage:
     output_tokens: int = 0
     usd: float | None = None  # None is unknown, which is not zero
     seconds: float = 0.0
+    subscription: bool = False  # one pays for it, so `usd` is only an estimate
+    conversation: dict[str, Json] | None = None  # how a further attempt can resume it
 
 
 class Trace:
@@ -185,6 +196,7 @@ class Outcome:
     caveat: str = ""  # what an agent says that it has left undone
     changed: Sequence[str] = ()  # with "scope": the files that it has changed outside its `writes`,
     denied: Sequence[str] = ()  # and those that it could not
+    outage: bool = False  # the limit is an overloaded provider's
 
     @staticmethod
     def of(error: BaseException) -> Outcome:
@@ -193,7 +205,8 @@ class Outcome:
             case Retry():
                 return Outcome("retry", reason=str(error) or "it asked for a retry", after=error.after)
             case RateLimited():
-                return Outcome("limit", reason=str(error), after=error.after)
+                outage = isinstance(error, Overloaded)
+                return Outcome("limit", reason=str(error), after=error.after, outage=outage)
             case OverBudget():
                 return Outcome("budget", reason=str(error))
             case Blocked():

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from foreplan.core import copies, lifecycle, linking
 from foreplan.core import events as ev
-from foreplan.core.config import Budget, resource_in
+from foreplan.core.config import Budget, Price, resource_in
 from foreplan.core.graph import downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
 from foreplan.core.merge_queue import MergeQueue, candidate_of
@@ -28,6 +28,8 @@ Mode: TypeAlias = Literal[
     "undoing",  # because a person asked
 ]
 
+ASSUMED_PRICE = Price(input=5, cached=0.5, output=25)  # a large model's, to bound one whose price is unknown
+
 
 @dataclass(slots=True)
 class Spending:
@@ -39,20 +41,35 @@ class Spending:
     output_tokens: int = 0
     usd: float = 0.0
     unpriced: int = 0
+    estimated_usd: float = 0.0  # the part of `usd` that a subscription covers
+    assumed_usd: float = 0.0  # what the unpriced calls would cost at `ASSUMED_PRICE`
 
     def add(self, usage: dict[str, Json]) -> None:
         self.calls += usage["calls"]
         self.input_tokens += usage["input_tokens"]
         self.cached_tokens += usage["cached_tokens"]
         self.output_tokens += usage["output_tokens"]
+        covered = bool(usage.get("subscription"))
         if usage["usd"] is None:
             self.unpriced += usage["calls"]
+            tokens = usage["input_tokens"], usage["cached_tokens"], usage["output_tokens"]
+            self.assumed_usd += 0 if covered else ASSUMED_PRICE.of(*tokens)
         else:
             self.usd += usage["usd"]
+            self.estimated_usd += usage["usd"] if covered else 0
+
+    def counted(self, budget: Budget) -> float:
+        """The dollars that count toward `budget.usd`."""
+        return self.usd if budget.counts_estimates else self.usd - self.estimated_usd
 
     def beyond(self, budget: Budget) -> str | None:
-        if self.usd >= budget.usd:
-            return f"spent ${self.usd:.2f} of its ${budget.usd:.2f}; raise budget.usd in foreplan.toml"
+        if (usd := self.counted(budget)) >= budget.usd:
+            return f"spent ${usd:.2f} of its ${budget.usd:.2f}; raise budget.usd in foreplan.toml"
+        if usd + self.assumed_usd >= budget.usd and "tokens" not in budget.model_fields_set:
+            return (
+                f"used tokens of unknown price that may have cost its ${budget.usd:.2f}; "
+                "in foreplan.toml, give the agent its price, or set budget.tokens"
+            )
         if self.input_tokens + self.output_tokens >= budget.tokens:
             return f"used its {budget.tokens:,} tokens; raise budget.tokens in foreplan.toml"
         return None

@@ -38,6 +38,7 @@ def brief(run: Run, node: Node, attempt: Attempt) -> None:
         passed=[(verdict.check, verdict.evidence) for verdict in node.result.verdicts if verdict.ok],
         findings=dialogue.findings,
         caveat=dialogue.caveat,
+        conversation=dialogue.conversation,
         may_ask=dialogue.questions < MOST_QUESTIONS,
         shared=node.stream.merges and run.branch is not None,
     )

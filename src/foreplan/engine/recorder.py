@@ -71,7 +71,7 @@ class JobTrace(Trace):
             spending.add(event.usage)
         if reason := spending.beyond(budget):
             raise OverBudget(f"the run has {reason}")
-        return budget.usd - spending.usd
+        return budget.usd - spending.counted(budget)
 
     def hold(self, reason: str) -> None:
         hold: ev.Hold | None = "landing" if reason else None

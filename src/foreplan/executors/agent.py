@@ -35,7 +35,7 @@ async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox
     )
     if role == "reviewer":
         return await _review(agent, task, attempt, keys)
-    text = (await agent.work(task)).strip()
+    text = (await agent.work(replace(task, conversation=attempt.briefing.conversation))).strip()
     reply = replies.read(text, attempt.step.returns, keys, admissions=role == "executor")
     return _unfinished(reply, attempt) or Outcome("ok", reply.output, caveat=reply.caveat)
 

@@ -102,8 +102,9 @@ class LaneExecutor:
         workspace, step, trace = self._workspace, attempt.step, attempt.trace
         tip = await off_loop(workspace.repository.tip, code.branch)
         commands, agent = (step.run or "", *step.check), step.action == "role"
+        last = attempt.briefing.conversation.get("folder", "")  # only there can it be resumed
         lending = workspace.lane(
-            "work", tip, attempt.place, trace, commands=commands, writes=step.writes, agent=agent
+            "work", tip, attempt.place, trace, commands=commands, writes=step.writes, agent=agent, prefer=last
         )
         async with lending as (lane, place):
             # A command starts afresh, or it would do its work twice. Its probe must see that work, though.

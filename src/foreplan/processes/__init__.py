@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError
@@ -34,7 +34,7 @@ async def run(
     command: str | Sequence[str],
     place: Place,
     *,
-    stdin: str | None = None,
+    stdin: str | Iterable[str] | None = None,
     log: Callable[[str], None] | None = None,
     on_line: Callable[[str], bool] | None = None,
     hide: Collection[str] = (),
@@ -44,6 +44,7 @@ async def run(
 ) -> Finished:
     """Run a program in a session of its own. A string is a check, for the shell.
 
+    `stdin` may come in pieces, which a thread waits for: the caller must see that they end.
     `log` gets whole lines of both streams, one or more at a time. `on_line` gets each line of stdout,
     which is then not kept, and returns True once the result is in: a program that lingers after that
     is ended, and counts as having exited 0. No process outlives the call, unless `keep_children` is

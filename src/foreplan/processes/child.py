@@ -1,12 +1,13 @@
 """A running program. asyncio's own subprocesses would wait for whoever else holds its pipes."""
 
 import asyncio
+import itertools
 import os
 import select
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from foreplan.processes import marks
@@ -20,7 +21,7 @@ class Child:
     def __init__(
         self,
         process: subprocess.Popen[bytes],
-        stdin: str | None,
+        stdin: str | Iterable[str] | None,
         log: Callable[[str], None] | None,
         on_line: Callable[[str], bool] | None,
         end_on_flood: bool,
@@ -45,9 +46,8 @@ class Child:
         if self._stdin is None:
             self._feed(marks.GO)
         else:
-            threading.Thread(
-                target=self._feed, args=(marks.GO_WITH_INPUT + self._stdin,), daemon=True
-            ).start()
+            rest = [self._stdin] if isinstance(self._stdin, str) else self._stdin
+            threading.Thread(target=self._feed, args=(marks.GO_WITH_INPUT, rest), daemon=True).start()
         await self._until(lambda: self._answered or process.returncode is not None, None)
         await self._until(lambda: process.returncode is not None, RESULT_GRACE)
         await self._until(lambda: not self._open, PIPE_GRACE)
@@ -114,7 +114,9 @@ class Child:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._changed.set)
 
-    def _feed(self, text: str) -> None:
+    def _feed(self, first: str, rest: Iterable[str] = ()) -> None:
         assert self._process.stdin is not None
         with suppress(BrokenPipeError), self._process.stdin as pipe:  # it need not read its input
-            pipe.write(text.encode(errors="replace"))
+            for text in itertools.chain([first], rest):
+                pipe.write(text.encode(errors="replace"))
+                pipe.flush()

@@ -87,6 +87,10 @@ class Project(ShippingMethods):
             self._components.roster.agent(role)
         return self._components.roster.describe(role)
 
+    def payer(self, role: Role) -> str | None:
+        """Who pays for a role's coding agent, such as "your Claude subscription". None for other agents."""
+        return self._components.roster.payer(role)
+
     def capabilities(self) -> Capabilities:
         """The tools, agents and policies that a plan has here."""
         from foreplan.project import setup

@@ -74,7 +74,7 @@ class PlanningTrace(Trace):
         budget = self._components.config.budget
         if reason := self.spending.beyond(budget):
             raise OverBudget(f"{self.activity} has {reason}")
-        return budget.usd - self.spending.usd
+        return budget.usd - self.spending.counted(budget)
 
 
 async def draft(components: Components, goal: str, trace: PlanningTrace | None = None) -> Plan:

@@ -30,7 +30,9 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec]) -> Pins:
         roles = config.roles
         name = owner or roles.get(role) or roles.get("executor") or roles.get("planner") or ""
         agent = config.agents.get(name)
-        program = (agent.command, agent.use, agent.base_url) if agent else None if ":" in name else name
+        program: object = None if ":" in name else name
+        if agent:
+            program = ("acp", agent.acp) if agent.acp else (agent.command, agent.use, agent.base_url)
         found[f"agent:{owner}" if owner else f"role:{role}"] = fingerprint(program or None)
     if any(kind_of(step).sandboxed or step.check for step in plan.steps):
         found["sandbox"] = fingerprint(config.workspace.sandbox)

@@ -171,7 +171,7 @@ def _stands_alone(key: Key, value: Any) -> bool:
     """Whether a value can only mean a list of one. "python agent.py" could be one word or two."""
     if key == ("policy",):
         return isinstance(value, dict)
-    return isinstance(value, str) and not (key[-1] in ("command", "notify") and " " in value.strip())
+    return isinstance(value, str) and not (key[-1] in ("command", "acp", "notify") and " " in value.strip())
 
 
 def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:

@@ -20,6 +20,7 @@ def cost(spent: Spending) -> str:
     if spent.unpriced and not spent.usd:
         return "unknown"
     dollars = f"${spent.usd:,.{4 if 0 < spent.usd < 0.1 else 2}f}"
+    dollars += " (estimated)" * bool(spent.estimated_usd)
     return f"over {dollars}" if spent.unpriced else dollars
 
 

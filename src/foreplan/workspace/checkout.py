@@ -75,6 +75,15 @@ class Checkout:
             raise ForeplanError(f'"{entry}" {problem}\n  Correct copy under [workspace] in foreplan.toml.')
         return [path] if (path := self.root / entry).exists() else sorted(self.root.glob(entry))
 
+    def instructions(self) -> list[Path]:
+        """The user's own instructions for their coding agent, which git ignores."""
+        folders = dict.fromkeys((self.repository.top, self.root))
+        found = [folder / name for folder in folders for name in ("CLAUDE.local.md", "AGENTS.override.md")]
+        git = self.repository.git
+        return [
+            it for it in found if it.is_file() and git.run("check-ignore", "-q", str(it), ok=(0, 1))[0] == 0
+        ]
+
     def uncommitted(self, untracked: str) -> list[str]:
         """The user's uncommitted paths, less plan files."""
         repository, found = self.repository, []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -24,13 +25,14 @@ class Pool:
     def __init__(self, repository: Repository, folder: Path, secrets: Secrets) -> None:
         self.repository, self.folder, self._secrets = repository, folder, secrets
 
-    def take(self, kind: Kind, stack: ExitStack) -> Lane:
-        """The first free lane, which is held until the stack closes or the process dies."""
+    def take(self, kind: Kind, stack: ExitStack, prefer: str = "") -> Lane:
+        """A free lane, held until the stack closes or the process dies. `prefer` is a path in one."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.folder not in self._noted():
             with (self.repository.common / _POOLS).open("ab") as file:
                 file.write(os.fsencode(f"{os.urandom(8).hex()} {self.folder}\n"))
-        for number in itertools.count(1):
+        preferred = re.findall(rf"^{re.escape(str(self.folder))}/(?:.*?/)??{kind}-(\d+)\b", prefer)
+        for number in itertools.chain(map(int, preferred), itertools.count(1)):
             lane = Lane(self.repository, self.folder, kind, number, self._secrets)
             with ExitStack() as trying:
                 if trying.enter_context(lane.locked()) and self._vacate(lane):

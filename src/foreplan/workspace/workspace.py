@@ -137,6 +137,7 @@ class Workspace:
         commands: Sequence[str] = (),
         writes: Collection[str] = (),
         agent: bool = False,
+        prefer: str = "",
     ) -> AsyncIterator[tuple[Lane, Place]]:
         """A lane at a commit, set up, and the place to run programs in it. `commands` is what will run."""
         place = replace(place, marker=place.marker or os.urandom(8).hex())
@@ -148,7 +149,7 @@ class Workspace:
 
         with ExitStack() as stack:
             try:
-                lane = await off_loop(self.pool.take, kind, stack)
+                lane = await off_loop(self.pool.take, kind, stack, prefer)
                 await off_loop(self._fill, lane, commit, place.marker, setup, writes)
             except OSError as error:
                 raise ForeplanError(
@@ -269,6 +270,7 @@ class Workspace:
                 stale = True
         entries = () if lane.kind == "view" else self.config.copy_
         copies = [path for entry in entries for path in self.checkout.copies(entry)]
+        copies += [path for path in self.checkout.instructions() if path not in copies]
         names = [path.relative_to(repository.top).as_posix() for path in copies]
         lane.lay(commit, marker, names, writes, bare=stale)
         for link, target in self._siblings.items():

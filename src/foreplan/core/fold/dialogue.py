@@ -38,6 +38,11 @@ def ended(node: Node, event: ev.AttemptEnded, phase: lifecycle.Phase) -> None:
     _take_back(node)
 
 
+def called(node: Node, event: ev.ModelCalled) -> None:
+    if (conversation := event.usage.get("conversation")) is not None:
+        _of(node).conversation = conversation
+
+
 def _take_back(node: Node) -> None:
     if node.dialogue is not None and node.dialogue.unheard and node.next in lifecycle.JUDGING:
         node.next = "act"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from foreplan.core import events as ev
+from foreplan.core.fold import dialogue
 from foreplan.core.fold.queue import retry_on_new_tip
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
@@ -97,6 +98,8 @@ def _undo_requested(run: Run, event: ev.UndoRequested) -> None:
 @FOLDS.of(ev.ModelCalled)
 def _model_called(run: Run, event: ev.ModelCalled) -> None:
     run.spending.add(event.usage)
+    if node := run.nodes.get(event.step):
+        dialogue.called(node, event)
 
 
 @FOLDS.of(ev.Noted)

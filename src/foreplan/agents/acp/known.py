@@ -1,0 +1,70 @@
+"""What the protocol leaves open, for the agents that Foreplan knows."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Sequence
+
+from foreplan.agents.dialects import claude, opencode
+from foreplan.agents.lending import Loan
+from foreplan.agents.protocol import Task
+from foreplan.plan.model import Json
+
+COPILOT = "Copilot"
+GEMINI_TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
+
+
+def is_opencode(command: Sequence[str]) -> bool:
+    """By itself it asks for nothing, so it gets its rules and its tools as when it is run headless."""
+    return os.path.basename(command[0]) == "opencode"
+
+
+def variables(command: Sequence[str], task: Task, loan: Loan | None) -> dict[str, str]:
+    if is_opencode(command):
+        return opencode.variables(task, opencode.is_first(command[0]), loan)
+    if os.path.basename(command[0]) == "gemini" and loan:  # it uses no MCP server in a folder new to it
+        return {GEMINI_TRUST: os.environ.get(GEMINI_TRUST, "true")}
+    return claude.variables() if any("claude" in word for word in command) else {}
+
+
+def extensions(task: Task) -> dict[str, Json]:
+    """For a session's `_meta`, where each agent reads only its own."""
+    options = {"settings": claude.settings(task), "strictMcpConfig": True}
+    return {
+        "claudeCode": {"options": options | ({} if task.writes else {"tools": claude.reading_tools(task)})}
+    }
+
+
+def is_notice(product: str, text: str, message: Json) -> bool:
+    """Some programs send their own notices and errors as if the model had said them."""
+    if product == COPILOT:
+        return re.match(r"(Info|Warning|Error): \S", text) is not None
+    return product.endswith("codex-acp") and message is None
+
+
+def is_failure(product: str, update: dict[str, Json]) -> bool:
+    """Whether the turn has failed, though it will end as any other. Its last notice says why."""
+    match update:
+        case {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}:
+            return True
+        case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
+            return product == COPILOT and text.startswith("Error: ")
+    return False
+
+
+def mcp_tool(call: dict[str, Json]) -> str:
+    """The server and the tool of a call, where only an extension names them."""
+    match call:
+        case {"_meta": {"gemini-cli": {"mcp": {"server_name": server, "tool_name": tool}}}}:
+            return f"{server}/{tool}"
+    return ""
+
+
+def mode(task: Task, offered: Collection[str]) -> str | None:
+    """The mode in which the agent asks before it acts. Many start in one where they decide for themselves."""
+    if "agent-full-access" in offered:  # Codex, whose modes are its sandboxes. None can start inside ours.
+        if task.place.wrapper:
+            return "agent-full-access"
+        return "workspace-write" if task.writes else "read-only"
+    return next((name for name in ("default", "manual", "approve") if name in offered), None)

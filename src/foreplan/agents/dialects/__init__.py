@@ -1,0 +1,1 @@
+"""How each coding agent is started, and what its stream of JSON events means."""

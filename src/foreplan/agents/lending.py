@@ -1,0 +1,55 @@
+"""Lending the project's `read` tools to an agent that is a program: an MCP server on loopback."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import os
+import re
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from foreplan.agents.protocol import Task
+
+SERVER = "foreplan"
+TOKEN = "FOREPLAN_TOOLS_TOKEN"  # a variable, since any user can read a command line
+
+
+@dataclass(frozen=True)
+class Loan:
+    url: str
+    token: str
+    tools: Sequence[str]
+
+    def env(self) -> dict[str, str]:
+        direct = ",".join(
+            filter(None, (os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), "127.0.0.1"))
+        )
+        return {TOKEN: self.token, "NO_PROXY": direct, "no_proxy": direct}
+
+    def bridge(self) -> list[str]:
+        """A program that offers the same on stdio. It needs no file that a sandbox could hide."""
+        source = Path(__file__).with_name("stdio_bridge.py").read_text()
+        return [os.path.realpath(sys.executable), "-I", "-S", "-c", source, self.url]
+
+    def owns(self, name: str) -> bool:
+        """Whether this is how an agent spells one of the tools."""
+        tool = f"(?:{'|'.join(map(re.escape, self.tools))})"
+        spelling = rf"(?:mcp[._]+)?{SERVER}[-._/]+{tool}|{tool} \({SERVER} MCP Server\)(?::.*)?"
+        return re.fullmatch(spelling, name, re.S) is not None
+
+
+@asynccontextmanager
+async def lend(task: Task) -> AsyncIterator[Loan | None]:
+    if not task.tools:
+        yield None
+        return
+    # In a thread: the import takes most of a second, and other lanes must go on.
+    await asyncio.to_thread(importlib.import_module, "foreplan.agents.tool_server")
+    from foreplan.agents.tool_server import serve
+
+    async with serve(task, SERVER) as (url, token, tools):
+        yield Loan(url, token, tools)

@@ -1,0 +1,18 @@
+"""Passes MCP messages between stdio and an address, for an agent that takes no MCP server over HTTP."""
+
+import os
+import sys
+import urllib.request
+
+if __name__ == "__main__":
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    headers = {
+        "Authorization": "Bearer " + os.environ["FOREPLAN_TOOLS_TOKEN"],
+        "Content-Type": "application/json",
+        "Accept": "application/json, text/event-stream",
+    }
+    for line in filter(bytes.strip, sys.stdin.buffer):
+        with opener.open(urllib.request.Request(sys.argv[1], line, headers)) as response:
+            if reply := response.read():
+                sys.stdout.buffer.write(reply + b"\n")
+                sys.stdout.buffer.flush()
