@@ -136,3 +136,17 @@ def test_a_move_that_is_not_in_the_table_is_refused():
     run = ByHand(step("a", "look"), step("b", "look"))
     with pytest.raises(lifecycle.IllegalMove, match='step "a" is running, and cannot skip'):
         run.emit(ev.StepEnded(step="a", state="skipped"))
+
+
+def test_a_step_that_overtakes_one_which_is_not_running_goes_on():
+    steps = ({"id": id, "writes": [id], "check": ["true"]} for id in "ab")
+    it = ByHand(*steps, overlap="merge")
+    for id, parent in (("a", "base"), ("b", "on-a")):
+        it.finish(id, commit=f"saved-{id}")
+        it.finish(
+            id, output={"parent": parent, "paths": [id], "conflicts": [], "flagged": False}, commit=f"on-{id}"
+        )
+    it.finish("b")
+    it.now += 10
+    it.finish("a", "stopped")
+    assert it.running == {"b": "stack"}

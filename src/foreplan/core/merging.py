@@ -166,7 +166,7 @@ class Rules:
             return self._queued if queue.checking else "base"
         return Blame(candidate.failure)
 
-    def _behind(self, node: Node, candidate: Candidate, now: float) -> Wait | None:
+    def _behind(self, node: Node, candidate: Candidate, now: float) -> Turn | None:
         """Wait for those ahead, but for no longer than it would take to go first and be checked again."""
         if not (ahead := self._queue.ahead(node)):
             return None
@@ -183,8 +183,8 @@ class Rules:
             due = candidate.ended + max(candidate.ended - candidate.began + head_start, SHORTEST_PATIENCE)
             if now >= due:
                 self._emit(ev.Overtaken(step=slow.id, by=node.id))
-            else:
-                self._timers.deadline(node.id, due)
+                return self.next(node, now)  # if the slow one was not running, nothing else would wake this
+            self._timers.deadline(node.id, due)
         return self._queued
 
 
