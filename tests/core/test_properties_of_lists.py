@@ -103,7 +103,8 @@ class ListWorld(World):
             assert not twins or node.gate.reply.value is True
 
     def check_undo(self, node):
-        for receipt in self.run.receipts:
+        receipts = list(self.run.receipts)  # a revision may put a new step before one that has acted
+        for receipt in receipts[receipts.index(node.receipt) :]:
             if node in ancestors(receipt.node) and receipt.stands and not receipt.step.always:
                 assert receipt is not receipt.node.receipt, "it is undone before what depended on it"
 

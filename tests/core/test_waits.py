@@ -134,3 +134,17 @@ def test_what_was_read_before_a_wait_is_read_again_before_an_effect():
     it.finish("look")
     it.wait(DAY)
     assert it.running == {"pay": "recheck"}
+
+
+def test_copies_share_what_was_read_again_for_a_minute_and_each_is_judged_by_it():
+    each = {"id": "pay", "tool": "pay", "for_each": "steps.look", "args": {"to": "{{ item }}"}}
+    each |= {"after": ["reply"], "when": "item in steps.look"}
+    it = ByHand(LOOK, REPLY | {"after": ["look"]}, each, lanes=1)
+    it.finish("look", output=["a", "b", "c", "d"])
+    it.wait(DAY)
+    it.finish("pay.a", output=[{"output": ["a", "c", "d"]}])
+    it.finish("pay.a")
+    assert (it.running, it.prompts) == ({"pay.c": "act"}, [("confirm", "pay.b")])
+    it.wait(61)
+    it.finish("pay.c")
+    assert it.running == {"pay.d": "recheck"}

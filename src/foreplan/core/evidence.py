@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from foreplan.core import events as ev
@@ -46,18 +46,39 @@ def stale(run: Run, node: Node, now: float) -> list[Node]:
     return found
 
 
+class Shared:
+    """What one copy has just read again serves the others, or each would read the whole list anew."""
+
+    def __init__(self) -> None:
+        self._read: dict[Node, tuple[float, Json]] = {}
+
+    def keep(self, fresh: Iterable[Node], found: Findings, now: float) -> None:
+        for before in fresh:
+            if before.item is None and before.id not in found.concerns:
+                self._read[before] = now, found.outputs[before]
+
+    def has(self, before: Node, now: float) -> bool:
+        return before in self._read and now - self._read[before][0] <= FRESH_FOR
+
+    def results(self, stale: Iterable[Node]) -> dict[Node, Json]:
+        """For `judge`, which has found them sound once."""
+        return {it: {"output": self._read[it][1], "sound": True} for it in stale if it in self._read}
+
+
 def judge(node: Node, fresh: Mapping[Node, Json], facts: Facts, readiness: Readiness) -> Findings:
     """`fresh` has, for each step that was tried again, its `output` or else its `failure`."""
     secrets, found = facts.secrets, Findings({}, {})
     for before, result in fresh.items():
         found.outputs[before] = result.get("output", LOST)
+        if result.get("sound"):
+            continue
         fault = result.get("failure") or _flaw(before, secrets.reveal(result["output"]), facts, readiness)
         readiness.record(node, f"{before.id}, tried again", fault)
         if fault:
             found.concerns[before.id] = f'Step "{before.id}" was tried again, and fails now: {fault}'
     if (when := node.step.when) is not None and LOST not in found.outputs.values():
-        names = readiness.names(node, None)
-        names["steps"] |= {before.step.id: secrets.reveal(it) for before, it in found.outputs.items()}
+        names, reveal = readiness.names(node, None), readiness.shared if node.item else secrets.reveal
+        names["steps"] |= {before.step.id: reveal(it) for before, it in found.outputs.items()}
         try:
             fault = None if conditions.holds(when, names) else f"`{when}` no longer holds"
         except conditions.BadCondition as error:

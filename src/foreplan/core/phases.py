@@ -61,7 +61,7 @@ class Phases:
         self.timers = Timers(run)
         self._laneless = Laneless(run, facts, emit, outcomes, self.readiness, self.timers)
         self.queue = merging.Rules(run, emit, self.timers)
-        self._twins = Twins()
+        self._twins, self._shared = Twins(), evidence.Shared()
         self.now = 0.0
         self.halted = False
 
@@ -329,6 +329,9 @@ class Phases:
                 return None
             if effect == "once" and findings is None and (recheck := self._recheck(node)):
                 return recheck
+            if node.item is not None and findings is None and self.stale(node):  # another copy has read it
+                if (findings := self.weigh(node, {})) is None:
+                    return None
             if effect == "once" and node.item is not None and (twin := self._twins.of(node, call)):
                 findings = findings or evidence.Findings({}, {})
                 findings.concerns["another item"] = (
@@ -367,6 +370,8 @@ class Phases:
     def _recheck(self, node: Node) -> Job | None:
         assumptions = self._assumptions.before_once(node) if self._assumptions.any else []
         stale = self.stale(node)
+        if stale and node.item is not None:
+            stale = [before for before in stale if not self._shared.has(before, self.now)]
         if not (assumptions or stale):
             return None
         intent = ev.AttemptStarted(step=node.id, phase="recheck", number=0, version=self._run.version)
@@ -377,11 +382,14 @@ class Phases:
         return evidence.stale(self._run, node, self.now) if once else []
 
     def weigh(self, node: Node, fresh: Mapping[Node, Json]) -> evidence.Findings | None:
+        known = self._shared.results(self.stale(node)) if node.item else {}
         try:
-            return evidence.judge(node, fresh, self._facts, self.readiness)
+            found = evidence.judge(node, {**known, **fresh}, self._facts, self.readiness)
         except SecretUnavailable as error:
             self._outcomes.fail(node, "refused", str(error))
             return None
+        self._shared.keep(fresh if node.item else (), found, self.now)
+        return found
 
     def _staged(self, node: Node) -> bool:
         """Whether an attempt first has a worktree set up for it on this machine."""

@@ -98,12 +98,12 @@ class Readiness:
         if node.item is None:
             names = revealed(names, self._facts.secrets)
         else:
-            names = {root: {k: self._shared(it) for k, it in found.items()} for root, found in names.items()}
+            names = {root: {k: self.shared(it) for k, it in found.items()} for root, found in names.items()}
             names[references.ITEM] = self._facts.secrets.reveal(node.item.value)
         names[conditions.FAILED] = partial(copies.has_failed, node)
         return names
 
-    def _shared(self, value: Json) -> Json:
+    def shared(self, value: Json) -> Json:
         """Restoring secrets goes through a whole value, and every copy sees the list that it came from."""
         if value is references.SKIPPED:
             return value
