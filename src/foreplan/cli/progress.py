@@ -49,7 +49,7 @@ class Progress:
 
     def __call__(self, run: Activity) -> None:
         if not self.seen or (self.named and not self._open):
-            self._began = time.monotonic()
+            self._began = self._counted = time.monotonic()
         self._open[run.run], self.seen[run.run] = run, None
         chatty, plain = not self._quiet and run.total <= CHATTY_UP_TO, self._screen.live is None
         for entry in run.headlines(routine=chatty, starts=plain, gates=not self._screen.attended):

@@ -329,9 +329,9 @@ class Phases:
                 return None
             if effect == "once" and findings is None and (recheck := self._recheck(node)):
                 return recheck
-            if node.item is not None and findings is None and self.stale(node):  # another copy has read it
-                if (findings := self.weigh(node, {})) is None:
-                    return None
+            read_by_another_copy = node.item is not None and findings is None and self.stale(node)
+            if read_by_another_copy and (findings := self.weigh(node, {})) is None:
+                return None
             if effect == "once" and node.item is not None and (twin := self._twins.of(node, call)):
                 findings = findings or evidence.Findings({}, {})
                 findings.concerns["another item"] = (
