@@ -99,11 +99,12 @@ class Person:
     def _holds(self, remedy):
         world, id = self.world, remedy.step.rpartition("/")[2]
         acted, undone = id in world.acted, id in world.undone
+        owed = id.removeprefix("release_") in world.rented  # though it may have run before the renting
         return {
             "": True,
             remedies.MENDED: True,
             remedies.ACTED: acted,
-            remedies.COMPLETE: acted and not id.startswith("verify"),  # to pass over it is to force it
+            remedies.COMPLETE: acted and not (owed or id.startswith("verify")),  # that would force it
             remedies.DID_NOT: not acted,
             remedies.REVERSED: undone,
             remedies.STANDS: not undone,

@@ -111,7 +111,8 @@ def test_a_parent_waits_for_an_unknown_output_of_its_child(tmp_path):
 
 def test_an_undo_waits_for_the_output_that_it_reads(shop):
     shop.start(cut(undo='echo "rm-$FOREPLAN_OUTPUT" >> log'))
-    assert (shop.project.undo("run").state, shop.asks, shop.log) == ("waiting", [("output", "cut")], [])
+    for _ in ("asked", "asked again"):
+        assert (shop.project.undo("run").state, shop.asks, shop.log) == ("waiting", [("output", "cut")], [])
     assert (shop.resolve("cut", "done", output="r3").state, shop.log) == ("undone", ["rm-r3"])
 
 

@@ -9,6 +9,7 @@ from foreplan.core.fold import dialogue
 from foreplan.core.fold.queue import retry_on_new_tip
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
+from foreplan.core.lifecycle import OPEN
 from foreplan.core.outcomes import crashing
 from foreplan.core.state import Run
 
@@ -90,7 +91,9 @@ def _undo_requested(run: Run, event: ev.UndoRequested) -> None:
         if node.receipt is not None and not (event.automatic and node.receipt.undo_failure):
             node.receipt.undo_failure, node.attempts.spent = None, 0
         if node in run.unknown:
-            run.unknown[node] = False
+            run.unknown[node] = False  # the undo asks again, if it needs it
+            if node.hold == "output" and node.state not in OPEN:
+                node.hold = None
     run.touch(covered)
     run.mark_resumable()
 
