@@ -146,6 +146,21 @@ def test_a_run_that_is_refused_is_told_of_once_and_holds_up_no_other(shop):
     asyncio.run(scenario())
 
 
+def test_a_run_whose_tools_are_another_programs_is_left_untouched(shop):
+    async def scenario():
+        await shop.start("theirs", send("x", confirm=True))
+        with Project(shop.folder) as bare:
+            bare.answer("theirs", "send", True, by="me")
+            before = bare.status("theirs")
+            watcher = asyncio.create_task(bare.aresume_forever(shop.told.append))
+            await shop.passes()
+            watcher.cancel()
+            await asyncio.wait([watcher])
+            assert bare.status("theirs") == before and "calls send" in shop.told[0].error
+
+    asyncio.run(scenario())
+
+
 def test_the_rest_of_a_batch_is_started(shop):
     async def scenario():
         made = plan(step("a", "door"), send("{{ inputs.to }}", needs=["a"]), inputs=[{"name": "to"}])

@@ -6,7 +6,9 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from foreplan import Project
+from support.runs import go, plan, step
+
+from foreplan import Project, tool
 
 SEND = '### offer\n- tool: send\n- args: `{"to": "ann"}`\n'
 GATE = SEND + "- confirm: yes\n"
@@ -250,7 +252,10 @@ def test_a_bad_port_and_a_steps_own_call_are_refused(served):
 def test_a_run_goes_on_when_its_signal_comes_from_elsewhere(served):
     served.start(served.plan("### hear\n- wait: 9d\n- signal: go\n\n" + SEND + "- needs: hear\n"))
     served.reaches("waiting")
-    with Project(served.root) as project:
+    with Project(served.root, tools=[tool(lambda: None, name="own")]) as project:
+        theirs = go(project, plan(step("own", "own", confirm=True))).run
+        project.answer(theirs, "own", True, by="me")
+        before = project.status(theirs)
         project.signal("job", "go", by="me")
-    served.reaches("done")
-    assert served.sent() == ["ann"]
+        served.reaches("done")
+        assert served.sent() == ["ann"] and project.status(theirs) == before

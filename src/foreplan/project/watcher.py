@@ -10,6 +10,7 @@ from contextlib import suppress
 from foreplan.core import events as ev
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
+from foreplan.plan.words import listing
 from foreplan.project import batches, runs, tasks, waking
 from foreplan.project.batches.driving import SPARE_RUNS
 from foreplan.project.components import Components
@@ -47,6 +48,14 @@ class Watcher:
 
     async def _run(self, id: str) -> None:
         run = self._components.find(id)
+        tools = dict.fromkeys(
+            node.step.tool for node in run.steps() if node.step.tool and not node.step.waive
+        )
+        if missing := [name for name in tools if name not in self._components.catalogue.tools]:
+            # Resuming would record that its approval is stale, under the program that does have them.
+            raise ForeplanError(
+                f"it calls {listing(missing)}, which this project lacks\n  Resume it where it has its tools."
+            )
         before, taken = run.stop, list[RunResult]()
         try:
             result = await runs.resume(self._components, run, taken.append)

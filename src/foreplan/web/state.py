@@ -104,9 +104,14 @@ class ServerState:
         async for id in self.latest.due():
             while len(self.driving) >= MOST_WOKEN:
                 await asyncio.wait([task for task, _ in self.driving.values()], return_when="FIRST_COMPLETED")
-            if id not in self.driving:
-                with suppress(ForeplanError):  # the run's page says why
+            with suppress(ForeplanError):  # the page says why
+                if id not in self.driving and await self.in_thread(self._has_tools, id):
                     await self.resume(id)
+
+    def _has_tools(self, id: str) -> bool:
+        """A program may have given the run tools of its own, and only that program can go on with it."""
+        project = self.current()
+        return all(it.code != "unknown-tool" for it in project.check(project.watch(id).plan).diagnostics)
 
     def explain(self, error: BaseException) -> str:
         text = self.latest.redact(str(error) or type(error).__name__)
