@@ -1,0 +1,343 @@
+"""Three replicas on one Postgres, under kills, pauses, partitions, cut connections and restarts of the server.
+
+    .ci/install-postgres /tmp/postgres
+    FOREPLAN_TEST_POSTGRES=/tmp/postgres python benchmarks/crash_replicas.py [--faults 2000] [--seed 0]
+
+Each replica has a checkout and a network link of its own, starts runs, and watches for others'. Effects go
+to a ledger that Foreplan knows nothing of, and a trigger notes which process wrote each event. A scripted
+person confirms gates, and settles by the ledger those doubts that no probe has. Prints figures as JSON.
+"""
+
+import argparse
+import asyncio
+import itertools
+import json
+import logging
+import multiprocessing
+import os
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from foreplan import ABSENT, Context, ForeplanError, Plan, Project, tool
+from foreplan.core import events as ev
+from foreplan.errors import JournalError, JournalLost
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.network import COMMITTED, Link
+from support.postgres import Server
+
+LEASE, LONGEST_FAULT, TIMEOUT = 1, 3, 6  # seconds. A call that is paused past its timeout may be repeated.
+OPEN_RUNS = 40
+FAULTS = {"kills": 5, "pauses": 5, "partitions": 5, "cuts": 2, "cuts after a commit": 2, "restarts": 1}
+AUDIT = """CREATE TABLE writers (run text, number bigint, kind text, process text);
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO writers VALUES (new.run, new.number, new.kind, current_setting('application_name'));
+    RETURN NULL;
+END $$;
+CREATE TRIGGER noted AFTER INSERT ON foreplan.events FOR EACH ROW EXECUTE FUNCTION note()"""
+INTRUDERS = """SELECT run || ' ' || number FROM writers w WHERE kind LIKE 'Attempt%' AND process != (
+    SELECT process FROM writers WHERE run = w.run AND number < w.number AND kind = 'EngineStarted'
+    ORDER BY number DESC LIMIT 1) LIMIT 1"""
+
+# The world
+
+
+def note(file, line):
+    with open(file, "a") as opened:
+        opened.write(f"{line}\n")
+
+
+def lines(file):
+    return file.read_text().splitlines() if file.exists() else []
+
+
+def made(folder, run, step):
+    """What each call of the step has returned."""
+    return lines(folder / "ledger" / f"{run}.{step}")
+
+
+def act(ctx: Context, order: str) -> str:
+    time.sleep(random.uniform(0, 0.15))
+    note(ctx.folder.parent / "ledger" / f"{ctx.run}.{ctx.step}", number := f"no. {os.urandom(6).hex()}")
+    time.sleep(random.uniform(0, 0.1))
+    return number
+
+
+def find(ctx: Context):
+    return next(iter(made(ctx.folder.parent, ctx.run, ctx.step)), ABSENT)
+
+
+async def look() -> None:
+    await asyncio.sleep(random.uniform(0, 0.2))
+
+
+TOOLS = [tool(name="pay", probe=find)(act), tool(name="mail")(act), tool(effect="read")(look)]
+ONCE = {"args": {"order": "{{inputs.order}}"}, "timeout": TIMEOUT, "retries": 20}
+STEPS = [
+    {"id": "check", "tool": "look"},
+    {"id": "charge", "tool": "pay", "needs": ["check"], **ONCE},
+    {"id": "recheck", "tool": "look", "needs": ["charge"]},
+    {"id": "reserve", "tool": "pay", "needs": ["charge"], "uses": ["stock"], **ONCE},
+    {"id": "tell", "tool": "mail", "needs": ["recheck"], **ONCE},
+    {"id": "ship", "tool": "pay", "needs": ["recheck"], "confirm": True, **ONCE},
+]
+PLAN = Plan.from_dict({"title": "Order", "inputs": [{"name": "order"}], "steps": STEPS})
+EFFECTS = [step["id"] for step in STEPS if step["tool"] != "look"]
+
+
+def open_project(folder, url):
+    folder.mkdir(exist_ok=True)
+    os.environ["PGAPPNAME"] = str(os.getpid())
+    policy = [{"tool": "mail", "max_calls": 1, "same": ["order"]}]
+    options = {"lanes": 16, "resources": {"stock": 12}, "policy": policy, "model": "none"}
+    return Project(folder, tools=TOOLS, journal=url, lease=LEASE, **options)
+
+
+# A replica
+
+
+def replica(folder, url, sabotage):
+    exec(sabotage, {})
+    world, project = folder.parent, open_project(folder, url)
+    errors = logging.FileHandler(world / "errors", delay=True)
+    errors.setLevel(logging.ERROR)
+    logging.getLogger("foreplan").addHandler(errors)
+
+    def report(error):
+        """A lost journal and a run that another has are the order of the day."""
+        if not any(words in str(error) for words in ("already running", "is up", "Nothing was recorded")):
+            note(world / "errors", " ".join(str(error).split()))
+
+    async def start(orders):
+        try:
+            if len(orders) == 1:
+                launch = await project.launch(PLAN, {"order": orders[0]})
+                note(world / "accepted", orders[0])
+                await (launch.task or asyncio.sleep(0))
+            else:
+
+                def accept(result):
+                    for order in orders if result.batch else ():
+                        note(world / "accepted", order)
+
+                await project.abatch(PLAN, [{"order": order} for order in orders], watch=accept)
+        except Exception as error:
+            report(error)
+
+    async def serve():
+        tasks = [asyncio.create_task(project.aresume_forever(lambda row: row.error and report(row.error)))]
+        while not tasks[0].done():
+            await asyncio.sleep(0.15)
+            if (world / "wanted").exists():
+                orders = [os.urandom(6).hex() for _ in range(random.choice([1, 1, 1, 3]))]
+                tasks.append(asyncio.create_task(start(orders)))
+        note(world / "errors", f"the watcher ended: {tasks[0].exception()!r}")
+
+    asyncio.run(serve())
+
+
+class Machine:
+    def __init__(self, campaign, name):
+        self._campaign, self._folder, self.link = campaign, campaign.world / name, Link(campaign.server)
+        self.busy = threading.Lock()  # with a fault
+        self.boot()
+
+    def boot(self):
+        campaign = self._campaign
+        given = (self._folder, self.link.url(campaign.database), campaign.sabotage)
+        self.process = campaign.forks.Process(target=replica, args=given)
+        self.process.start()
+
+    def end(self):
+        self.process.kill()
+        self.process.join()
+
+    def suffer(self, fault, seconds):
+        if fault == "kills":
+            self.end()
+            time.sleep(seconds)  # back soon, it finds its own dead. Back late, the others have its runs.
+            self.boot()
+        elif fault == "pauses":
+            os.kill(self.process.pid, signal.SIGSTOP)
+            time.sleep(seconds)
+            os.kill(self.process.pid, signal.SIGCONT)
+        elif fault == "partitions":
+            self.link.partition()
+            time.sleep(seconds)
+            self.link.heal()
+        elif fault == "cuts":
+            self.link.cut()
+        else:
+            done = threading.Event()
+            self.link.cut_if = lambda data, _: COMMITTED in data and not done.is_set() and not done.set()
+            if not done.wait(seconds):
+                self._campaign.figures.update({fault: -1, "cuts": 1})
+                self.link.cut()
+            self.link.cut_if = lambda *_: False
+        time.sleep(0.3)
+        self.busy.release()
+
+
+# The campaign
+
+
+class Breach(Exception):
+    pass
+
+
+class Campaign:
+    def __init__(self, server, world, sabotage):
+        self.server, self.database, self.world, self.sabotage = server, server.database(), world, sabotage
+        self.figures, self.over, self._since = Counter(), threading.Event(), {}
+        self.forks = multiprocessing.get_context("forkserver")
+        late = ["project.watcher", "journal.postgres", "executors.local", "executors.lanes", "project.launch"]
+        self.forks.set_forkserver_preload([*(f"foreplan.{name}" for name in late), "jsonschema"])
+        (world / "ledger").mkdir()
+        self.project = open_project(world / "person", server.url(self.database))
+        self.project.approve(PLAN, by="person")
+        server.sql(self.database, AUDIT)
+
+    def attend(self):
+        """The person, who also keeps enough work in the system."""
+        while not self.over.wait(0.3):
+            with suppress(JournalError):
+                wanted = self.world / "wanted"
+                room = self.feeding and len(self.project.overview(0).runs) < OPEN_RUNS
+                wanted.touch() if room else wanted.unlink(missing_ok=True)
+                for prompt in self.project.inbox():
+                    with suppress(ForeplanError):  # a replica was quicker, or the journal is away
+                        self.decide(prompt)
+
+    def decide(self, prompt):
+        if prompt.kind == "confirm":
+            self.project.answer(prompt.run, prompt.id, True, by="person")
+            return
+        attempts = self.project._components.find(prompt.run).nodes[prompt.id].attempts
+        since = self._since.setdefault((prompt.run, prompt.id, attempts.count), time.monotonic())
+        if (
+            prompt.id not in EFFECTS or time.monotonic() > since + TIMEOUT + 3
+        ):  # by when a probe has had its say
+            found = made(self.world, prompt.run, prompt.id)
+            verdict = {"verdict": "done", "output": found[0]} if found else {"verdict": "retry"}
+            self.project.resolve(prompt.run, prompt.id, by="person", serial=attempts.serial, **verdict)
+            self.figures["doubts put to a person"] += 1
+
+    def run(self, faults, seed, patience):
+        chance, self.feeding = random.Random(seed), True
+        machines, threads = [Machine(self, name) for name in "abc"], [threading.Thread(target=self.attend)]
+        threads[0].start()
+        try:
+            while not lines(self.world / "accepted"):
+                time.sleep(0.05)
+            for count, fault in enumerate(chance.choices([*FAULTS], [*FAULTS.values()], k=faults)):
+                # The first few are one of each kind, so that the shortest campaign has them all.
+                fault = [*FAULTS][count] if count < len(FAULTS) else fault
+                seconds = chance.choice([chance.uniform(0, LEASE), chance.uniform(2 * LEASE, LONGEST_FAULT)])
+                time.sleep(chance.uniform(0, 0.3))
+                if fault == "restarts":
+                    self.server.stop()
+                    time.sleep(seconds / 2)
+                    self.server.start()
+                else:
+                    order = itertools.cycle(chance.sample(machines, 3))
+                    machine = next(it for it in order if it.busy.acquire(timeout=0.02))
+                    threads.append(threading.Thread(target=machine.suffer, args=(fault, seconds)))
+                    threads[-1].start()
+                self.figures.update([fault, "faults"])
+                if faults < 500 or count % 100 == 0:
+                    self.check_so_far()
+            self.feeding = False
+            for thread in threads[1:]:
+                thread.join()
+            self.drain(patience)
+        finally:
+            self.over.set()
+            for thread in threads:
+                thread.join()
+            for machine in machines:
+                machine.end()
+                machine.link.close()
+        self.check_so_far()
+        self.check_the_end()
+
+    def drain(self, patience):
+        deadline, quiet = time.monotonic() + patience, 0
+        while quiet < 3:
+            time.sleep(0.3)
+            self.check_so_far()
+            with suppress(JournalLost):
+                left = self.project.overview(0).runs
+                quiet = 0 if left or self.project.batches() or (self.world / "wanted").exists() else quiet + 1
+                if left and time.monotonic() > deadline:
+                    raise Breach(f"stuck: {left[0].id} is {left[0].state}: {left[0].reason}")
+
+    def check_so_far(self):
+        for file in (self.world / "ledger").iterdir():
+            if len(lines(file)) > 1:
+                raise Breach(f"repeated: {file.name}")
+        if intruder := self.server.sql(self.database, INTRUDERS):
+            raise Breach(f"unfenced: a process that no longer owned the run wrote the event {intruder}")
+        if errors := lines(self.world / "errors"):
+            raise Breach(f"error: {' '.join(errors)[:2000]}")
+
+    def check_the_end(self):
+        project, figures, orders = self.project, self.figures, set()
+        for summary in project.overview().runs:
+            id, receipts = summary.id, {it.step: it for it in project.receipts(summary.id)}
+            orders.add(summary.inputs["order"])
+            for step in EFFECTS:
+                if summary.state != "done" or not made(self.world, id, step):
+                    raise Breach(f"lost: {step} of {id}, which is {summary.state}")
+                if step not in receipts or [receipts[step].output] != made(self.world, id, step):
+                    raise Breach(f"hidden: {step} of {id} has no receipt, or that of another call")
+                figures["effects found by a probe"] += receipts[step].settled_by == "probe"
+            events = project._components.journal.events(id)
+            engines = [(n, it.process) for n, it in enumerate(events) if isinstance(it, ev.EngineStarted)]
+            stops = [n for n, it in enumerate(events) if isinstance(it, ev.RunStopped)]
+            for (first, earlier), (second, later) in itertools.pairwise(engines):
+                if not any(first < stop < second for stop in stops):
+                    figures["takeovers" if earlier != later else "runs held through an outage"] += 1
+            figures.update({"runs": 1, "once effects": len(EFFECTS)})
+        if missing := set(lines(self.world / "accepted")) - orders:
+            raise Breach(f"lost: the order {missing.pop()} was accepted, and has no run")
+        if len(os.listdir(self.world / "ledger")) != figures["once effects"]:
+            raise Breach("hidden: an effect belongs to no run")
+
+
+def campaign(server, faults, seed=0, patience=120, sabotage=""):
+    """`sabotage` is code that each replica runs first, to break itself."""
+    with tempfile.TemporaryDirectory() as folder:
+        began, breach, one = time.monotonic(), None, Campaign(server, Path(folder), sabotage)
+        try:
+            one.run(faults, seed, patience)
+        except Breach as error:
+            breach = str(error)
+        finally:
+            one.project.close()
+    return {**one.figures, "seconds": round(time.monotonic() - began), "breach": breach}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--faults", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--sabotage", default="", help=argparse.SUPPRESS)
+    options, server = parser.parse_args(), Server()
+    logging.getLogger("foreplan").setLevel(logging.ERROR)
+    try:
+        figures = campaign(server.start(), options.faults, options.seed, sabotage=options.sabotage)
+    finally:
+        server.remove()
+    print(json.dumps(figures, indent=1))
+    return figures["breach"] is not None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
