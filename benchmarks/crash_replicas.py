@@ -1,4 +1,4 @@
-"""Three replicas on one Postgres, under kills, pauses, partitions, cut connections and restarts of the server.
+"""Three replicas on one Postgres, under kills, pauses, partitions, cut connections and server restarts.
 
     .ci/install-postgres /tmp/postgres
     FOREPLAN_TEST_POSTGRES=/tmp/postgres python benchmarks/crash_replicas.py [--faults 2000] [--seed 0]
@@ -34,7 +34,7 @@ from support.network import COMMITTED, Link
 from support.postgres import Server
 
 LEASE, LONGEST_FAULT, TIMEOUT = 1, 3, 6  # seconds. A call that is paused past its timeout may be repeated.
-OPEN_RUNS = 40
+OPEN_RUNS, PATIENCE = 40, 120
 FAULTS = {"kills": 5, "pauses": 5, "partitions": 5, "cuts": 2, "cuts after a commit": 2, "restarts": 1}
 AUDIT = """CREATE TABLE writers (run text, number bigint, kind text, process text);
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -229,16 +229,16 @@ class Campaign:
             self.project.resolve(prompt.run, prompt.id, by="person", serial=attempts.serial, **verdict)
             self.figures["doubts put to a person"] += 1
 
-    def run(self, faults, seed, patience):
+    def run(self, faults, seed, kinds):
         chance, self.feeding = random.Random(seed), True
         machines, threads = [Machine(self, name) for name in "abc"], [threading.Thread(target=self.attend)]
         threads[0].start()
         try:
             while not lines(self.world / "accepted"):
                 time.sleep(0.05)
-            for count, fault in enumerate(chance.choices([*FAULTS], [*FAULTS.values()], k=faults)):
+            for count, fault in enumerate(chance.choices(kinds, [FAULTS[it] for it in kinds], k=faults)):
                 # The first few are one of each kind, so that the shortest campaign has them all.
-                fault = [*FAULTS][count] if count < len(FAULTS) else fault
+                fault = kinds[count] if count < len(kinds) else fault
                 seconds = chance.choice([chance.uniform(0, LEASE), chance.uniform(2 * LEASE, LONGEST_FAULT)])
                 time.sleep(chance.uniform(0, 0.3))
                 if fault == "restarts":
@@ -251,12 +251,12 @@ class Campaign:
                     threads.append(threading.Thread(target=machine.suffer, args=(fault, seconds)))
                     threads[-1].start()
                 self.figures.update([fault, "faults"])
-                if faults < 500 or count % 100 == 0:
+                if count < 200 or count % 50 == 0:
                     self.check_so_far()
             self.feeding = False
             for thread in threads[1:]:
                 thread.join()
-            self.drain(patience)
+            self.drain()
         finally:
             self.over.set()
             for thread in threads:
@@ -267,8 +267,8 @@ class Campaign:
         self.check_so_far()
         self.check_the_end()
 
-    def drain(self, patience):
-        deadline, quiet = time.monotonic() + patience, 0
+    def drain(self):
+        deadline, quiet = time.monotonic() + PATIENCE, 0
         while quiet < 3:
             time.sleep(0.3)
             self.check_so_far()
@@ -311,12 +311,12 @@ class Campaign:
             raise Breach("hidden: an effect belongs to no run")
 
 
-def campaign(server, faults, seed=0, patience=120, sabotage=""):
+def campaign(server, faults, seed, kinds, sabotage):
     """`sabotage` is code that each replica runs first, to break itself."""
     with tempfile.TemporaryDirectory() as folder:
         began, breach, one = time.monotonic(), None, Campaign(server, Path(folder), sabotage)
         try:
-            one.run(faults, seed, patience)
+            one.run(faults, seed, kinds)
         except Breach as error:
             breach = str(error)
         finally:
@@ -328,11 +328,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--faults", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", choices=FAULTS, default=[*FAULTS], help="kinds of fault")
     parser.add_argument("--sabotage", default="", help=argparse.SUPPRESS)
     options, server = parser.parse_args(), Server()
     logging.getLogger("foreplan").setLevel(logging.ERROR)
     try:
-        figures = campaign(server.start(), options.faults, options.seed, sabotage=options.sabotage)
+        figures = campaign(server.start(), options.faults, options.seed, options.only, options.sabotage)
     finally:
         server.remove()
     print(json.dumps(figures, indent=1))

@@ -205,13 +205,14 @@ def idle(server, folder, options):
     with Project(folder, journal=server.url(database)) as project:
         project.approve(Plan.from_dict(plan), by="benchmark")
         project.run(Plan.from_dict(plan), id="original")
-        columns, copies = "state, wake_at, root_digest", f"generate_series(2, {options.waiting}) n"
+        columns, copies = "state, asleep, wake_at, root_digest", f"generate_series(2, {options.waiting}) n"
         server.sql(
             database,
             f"""INSERT INTO foreplan.runs (project, id, name, family, summary, {columns})
             SELECT project, 'r' || n, 'r' || n, 'r' || n, replace(summary, 'original', 'r' || n), {columns}
             FROM foreplan.runs, {copies};
-            INSERT INTO foreplan.events SELECT 'r' || n, number, kind, body, format FROM foreplan.events, {copies}""",
+            INSERT INTO foreplan.events SELECT 'r' || n, number, kind, body, format
+            FROM foreplan.events, {copies}""",
         )
         watcher = command(folder, server.url(database), "resume", "--all", "--watch")
         postmaster = psutil.Process(int((server.folder / "data/postmaster.pid").read_text().split()[0]))

@@ -237,6 +237,15 @@ def test_a_run_is_abandoned_if_it_has_neither_stopped_nor_an_owner(store):
     assert store.abandoned() == ["going", "left"]
 
 
+def test_a_run_that_waits_only_for_an_answer_is_not_restless(store):
+    asked = begin(store, "asked", ev.GateOpened(step="b", digest="g"), stop("waiting"))
+    begin(store, "doubted", *call("k"), ev.StepInDoubt(step="b", reason="", about="act"), stop("waiting"))
+    begin(store, "done", stop())
+    assert store.restless() == ["doubted"]
+    add(store, asked, ev.Answered(step="b", value=True, by="me", digest="g"))
+    assert store.restless() == ["asked", "doubted"]
+
+
 def test_a_stopped_run_is_due_at_its_deadline(store):
     run = begin(store, "r", gate := ev.GateOpened(step="ask", digest="g"), stop("waiting"))
     assert store.summary("r").wake_at == gate.at + 3600

@@ -43,6 +43,24 @@ def test_a_connection_that_is_cut_just_after_commit_leaves_one_event_and_the_sam
     assert kinds(project, "cut") == kinds(project, "calm")
 
 
+def test_a_commit_that_arrives_after_its_repeat_has_begun_counts_once(site):
+    """The first try is held up in the network, with its events already written and its lock still held."""
+    store = (project := site.project(journal=site.linked, lease="1h"))._components.journal
+    project.approve(work := plan(step("a", ask="Well?")), by="ann")
+    run = store.load(project.run(work).run)
+
+    def delay(data, from_server):
+        site.link.cut_if = lambda *_: False
+        site.link.cut()
+        wait_until(lambda: site.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0")
+
+    with store.transaction():
+        store.append(run, ev.Noted(step="", text="once"))
+        assert len(store.events(run.id)) == run.length
+        site.link.cut_if = delay
+    assert kinds(project, run.id).count(ev.Noted) == 1
+
+
 @pytest.mark.parametrize("from_server", [False, True])
 def test_a_run_outlives_a_cut_at_any_packet(site, pay, paid, from_server):
     rule = {"tool": "pay", "max_calls": 3}

@@ -87,3 +87,9 @@ def summary(run: Run, result: views.RunResult) -> RunSummary:
         updated_at=run.clock,
         wake_at=result.wake_at,
     )
+
+
+def asleep(summary: RunSummary) -> bool:
+    """Whether resuming the run is in vain until its time, its signal or an answer comes."""
+    only_asks = all(prompt.kind in ("confirm", "ask", "question") for prompt in summary.prompts)
+    return summary.state == "waiting" and only_asks and bool(summary.prompts or summary.wake_at)

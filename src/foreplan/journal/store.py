@@ -177,6 +177,9 @@ class RunIndex(Protocol):
     def due(self, by: float) -> list[str]:
         """The stopped runs whose `wake_at` has come by then, earliest first."""
 
+    def restless(self) -> list[str]:
+        """The unfinished runs, but for those that wait only for a time, a signal or an answer."""
+
     def abandoned(self) -> list[str]:
         """The runs that have not stopped and have no owner: it has died, or its lease has lapsed."""
 

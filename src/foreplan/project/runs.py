@@ -136,28 +136,30 @@ async def _start_new(
     )
     if identity.chosen:
         start.inputs_by = agent or (row.by if row else user_name())
-    if (lock := journal.own(id)) is None:
-        if not (row and (earlier or request.again)):
-            raise AlreadyRunning(id)
-        await asyncio.sleep(POLL)  # someone else's new run has this number, and the row needs its own
-        return None
+    lock = None
     try:
         with journal.transaction():
-            taken = journal.family(id) or naming.latest(journal, identity) != earlier
-            if (
-                taken
-                or naming.overdue(journal, identity)
-                or not (started := _with_approval(components, start, vouched))
-            ):
-                return None
-            if guarded:
-                guard.check_journal(identity.inputs, identity.scope)
-            if row is not None:
-                row.assign(id)
-            journal.set_scope(id, identity.scope, identity.series)
-            run = journal.add_run(id, identity.family, identity.alias, started)
-            for event in opening:
-                journal.append(run, event)
+            if (lock := journal.own(id)) is not None:  # in here, a lease costs no commit of its own
+                taken = journal.family(id) or naming.latest(journal, identity) != earlier
+                if (
+                    taken
+                    or naming.overdue(journal, identity)
+                    or not (started := _with_approval(components, start, vouched))
+                ):
+                    return None
+                if guarded:
+                    guard.check_journal(identity.inputs, identity.scope)
+                if row is not None:
+                    row.assign(id)
+                journal.set_scope(id, identity.scope, identity.series)
+                run = journal.add_run(id, identity.family, identity.alias, started)
+                for event in opening:
+                    journal.append(run, event)
+        if lock is None:
+            if not (row and (earlier or request.again)):
+                raise AlreadyRunning(id)
+            await asyncio.sleep(POLL)  # someone else's new run has this number, and the row needs its own
+            return None
         if row is not None:
             row.named(id)
         if run.branch is not None:
@@ -166,7 +168,8 @@ async def _start_new(
             edits.remember_read(components, document)
         return await _drive(components, run, lock, on_live=on_live)
     finally:
-        lock.release()
+        if lock is not None:
+            lock.release()
 
 
 def behind(id: str, document: Document, overdue: str) -> RunResult:

@@ -25,7 +25,7 @@ class _Offer(NamedTuple):
 async def wakeful(journal: Store, *, recover: bool) -> AsyncIterator[str]:
     """The id of each run whose time, signal or answer has come.
 
-    With `recover`, first all that is unfinished, and then also the runs and batches whose process has died.
+    With `recover`, first all that might go on, and then also the runs and batches whose process has died.
     """
     lookout, trouble = _Lookout(journal, recover), ""
     while True:
@@ -53,7 +53,7 @@ class _Lookout:
         else:
             if self._recover:
                 found += [*journal.abandoned(), *(batch.id for batch in journal.open_batches())]
-                found += () if self._begun else journal.runs(unfinished=True)
+                found += () if self._begun else journal.restless()
             self._offers = {id: self._offers[id] for id in found if id in self._offers}
             self._sweep = time.monotonic() + SWEEP
         yield from filter(self._offer, dict.fromkeys(found))

@@ -39,9 +39,10 @@ class Disconnected(Exception):
 class Refused(Exception):
     """The server has answered with an error."""
 
-    def __init__(self, message: str, code: str) -> None:
+    def __init__(self, message: str, code: str, table: str) -> None:
         super().__init__(message)
         self.code, self.busy = code, code in _BUSY
+        self.table = table  # whose constraint was broken
 
 
 class Connection:
@@ -62,10 +63,10 @@ class Connection:
         self._pq.enter_pipeline_mode()
         self._socket = self._pq.socket
         self._prepared: dict[str, bytes] = {}
-        self._direct = False
+        self.direct = False
         # Behind a pooler each transaction may get another session, which lacks our prepared statements.
         (((backend,),),) = self.send([("SELECT pg_backend_pid()", ())], silence)
-        self._direct = backend == self._pq.backend_pid
+        self.direct = backend == self._pq.backend_pid
 
     def close(self) -> None:
         self._handle.close()
@@ -93,7 +94,7 @@ class Connection:
 
     def _queue(self, sql: str, values: list[bytes | None], wanted: list[bool]) -> None:
         name = self._prepared.get(sql)
-        if name is None and self._direct and len(self._prepared) < MOST_PREPARED:
+        if name is None and self.direct and len(self._prepared) < MOST_PREPARED:
             name = self._prepared[sql] = b"s%d" % len(self._prepared)
             self._pq.send_prepare(name, sql.encode())
             wanted.append(False)
@@ -153,7 +154,8 @@ def _error(result: pq.abc.PGresult) -> Exception:
     code = (result.error_field(pq.DiagnosticField.SQLSTATE) or b"08").decode()
     said = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message
     message = _gist(said.decode(errors="replace"))
-    return Disconnected(message) if code.startswith(_GONE) else Refused(message, code)
+    table = (result.error_field(pq.DiagnosticField.TABLE_NAME) or b"").decode()
+    return Disconnected(message) if code.startswith(_GONE) else Refused(message, code, table)
 
 
 def _gist(error: object) -> str:

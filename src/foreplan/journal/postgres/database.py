@@ -103,9 +103,8 @@ class Database(database.Database):
 
     def _make_tables(self) -> None:
         with self._server.session() as session:
-            session.begin()
+            session.begin(TABLES, 0)
             try:
-                session.defer(("SELECT pg_advisory_xact_lock($1, 0)", (TABLES,)))
                 if not self._has_tables(session):
                     # Even with IF NOT EXISTS it would take a right that the schema's owner need not have.
                     if not session.ask(("SELECT 1 FROM pg_namespace WHERE nspname = 'foreplan'", ())):
@@ -113,7 +112,7 @@ class Database(database.Database):
                     for statement in dialect.schema():
                         session.defer((statement, ()))
                     session.defer(("INSERT INTO foreplan.journal VALUES ($1, $2)", (FORMAT, os.urandom(32))))
-                    session.ask(("COMMIT", ()))  # it cannot leave a mark in a table that it has yet to make
+                    session.ask(("COMMIT", ()))  # with no mark, which needs a table that is made here
             finally:
                 session.roll_back()
         self._server.ready = True
@@ -165,9 +164,8 @@ class Database(database.Database):
         if not (self._checked and self._server.ready):
             self.create()
         session = self._session = self._server.take()
-        session.begin()
+        session.begin(kind, key)
         try:
-            self._lock(kind, key)
             yield
             self._flush()
             self._before_commit()

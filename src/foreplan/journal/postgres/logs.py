@@ -56,6 +56,10 @@ os.register_at_fork(after_in_child=lambda: _Writer.__init__(_writer))
 
 
 class Logs(Database):
+    def close(self) -> None:
+        _writer.flush()
+        super().close()
+
     def write_log(self, run: str, step: str, text: str) -> None:
         _writer.add(self._server, (self.project, run, step), line_of(text))
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from typing import Any
 
 from foreplan.core import events as ev
 from foreplan.core.hashing import fingerprint
@@ -16,6 +17,7 @@ from foreplan.journal.postgres import presence
 from foreplan.journal.postgres.database import Database
 from foreplan.journal.postgres.leases import Keeper, Lease, Tenure, keeper_of
 from foreplan.journal.postgres.session import TENURE
+from foreplan.journal.sql.calls import Calls
 from foreplan.journal.sql.index import RunIndex
 from foreplan.journal.sql.runs import Appended
 
@@ -24,9 +26,13 @@ _LAPSED = "expires < now() AND pg_postmaster_start_time() < now() - make_interva
 _HOLDER = "FROM leases l JOIN tenures t ON t.id = tenure WHERE project = ?1 AND l.id = ?2"
 
 
-class Owners(RunIndex, Database):
+class Owners(RunIndex, Calls, Database):
     _turn: Tenure | None = None  # whose turn the open transaction is
     _news = 0
+    # A turn that files calls needs the counters. If the last did, the next checks its copy as it begins.
+    _known_counters: list[Any] | None = None
+    _counters_hold = False
+    _decides = False  # it has had the lock on reservations alone, and may want it again
 
     @cached_property
     def _keeper(self) -> Keeper:
@@ -44,7 +50,7 @@ class Owners(RunIndex, Database):
     def _reset(self) -> None:
         self._guarded.clear()
         self._to_tell.clear()
-        self._turn = None
+        self._turn, self._counters_hold = None, False
         super()._reset()
 
     # Owning
@@ -133,8 +139,24 @@ class Owners(RunIndex, Database):
         if not tenure.safe:
             self._keeper.renew(tenure)
         with self._locked(TENURE, tenure.id):
-            self._news, self._turn = self._news_of(tenure), tenure
+            if self._known_counters is not None:
+                self._reserve(exclusive=False)
+            self._news, counters = self._news_of(tenure)
+            self._turn = tenure
+            self._counters_hold = self._known_counters is not None and len(self._known_counters) == counters
             yield
+
+    def _counters(self) -> list[Any]:
+        if self._counters_hold and self._known_counters is not None:
+            return self._known_counters
+        counters = super()._counters()
+        self._known_counters = counters if self._turn and not self._decides else None
+        return counters
+
+    def _reserve(self, exclusive: bool) -> None:
+        if exclusive:  # two that each shared the lock first would deadlock
+            self._decides, self._known_counters = True, None
+        super()._reserve(exclusive)
 
     def _tenure(self) -> Tenure:
         if self._keeper.tenure is None:
@@ -142,23 +164,26 @@ class Owners(RunIndex, Database):
         return self._keeper.tenure
 
     def news(self) -> int:
-        return self._news if self._turn else self._news_of(self._tenure())
+        return self._news if self._turn else self._news_of(self._tenure())[0]
 
-    def _news_of(self, tenure: Tenure) -> int:
-        for (news,) in self._execute("SELECT news FROM tenures WHERE id = ?", tenure.id):
-            return int(news) + (tenure.id << 32)
+    def _news_of(self, tenure: Tenure) -> tuple[int, int]:
+        """With the number of counters, which only grows."""
+        sql = "SELECT news, (SELECT count(*) FROM counters) FROM tenures WHERE id = ?"
+        for news, counters in self._execute(sql, tenure.id):
+            return news + (tenure.id << 32), counters
         tenure.ended = True
         raise self._deposed()
 
     def behind(self, runs: Sequence[Run]) -> Sequence[Run]:
-        sql = """SELECT given.id FROM unnest(?2::text[], ?3::bigint[]) AS given (id, length) WHERE (
-            SELECT true FROM events WHERE number = length
-            AND run = (SELECT name FROM runs WHERE project = ?1 AND id = given.id))"""
+        sql = """SELECT name, (SELECT true FROM events WHERE run = name AND number = length) FROM (
+            SELECT (SELECT name FROM runs WHERE project = ?1 AND id = given.id), length, place
+            FROM unnest(?2::text[], ?3::bigint[]) WITH ORDINALITY AS given (id, length, place) OFFSET 0
+        ) AS named ORDER BY place"""
         for run in runs:
             self._guard(run.id)
-        ids, lengths = [run.id for run in runs], [run.length for run in runs]
-        found = {id for (id,) in self._query(sql, self.project, ids, lengths)}
-        return [run for run in runs if run.id in found]
+        rows = self._query(sql, self.project, [run.id for run in runs], [run.length for run in runs])
+        self._names.update((run, name) for run, (name, _) in zip(runs, rows, strict=True))
+        return [run for run, (_, more) in zip(runs, rows, strict=True) if more]
 
     def events(self, id: str, start: int = 0) -> list[ev.Event]:
         if self._in_transaction and not self._turn:

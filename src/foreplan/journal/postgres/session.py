@@ -26,14 +26,13 @@ log = logging.getLogger("foreplan")
 
 _BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
 _COMMIT: Statement = ("COMMIT", ())
-# For this transaction only, since a pooler lends the session to others. A paused process must not keep locks.
-_LIMITS = """SELECT set_config('idle_in_transaction_session_timeout', $1, true),
-    set_config('lock_timeout', $1, true), CASE current_setting('synchronous_commit')
-    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END IS NULL AND false"""
-# It breaks NOT NULL if this transaction has been committed before, and waits if that is still undecided.
+# A paused process must not keep its locks. Behind a pooler, these are set for each transaction alone.
+_LIMITS = """SELECT set_config('idle_in_transaction_session_timeout', $1, $2),
+    set_config('lock_timeout', $1, $2), CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', $2) END"""
+# It breaks NOT NULL if this transaction, or a later one of the session, has been committed.
 _MARK = """INSERT INTO foreplan.commits VALUES ($1, $2, now()) ON CONFLICT (session) DO UPDATE
-    SET number = nullif(excluded.number, commits.number), at = now()"""
-_COMMITTED_BEFORE = "23502"
+    SET number = CASE WHEN commits.number < $2 THEN $2 END, at = now()"""
 # The idle timeout does not reach a session whose process was cut off in the middle of a batch.
 _END_STUCK = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND wait_event = 'ClientRead'
@@ -123,7 +122,8 @@ class Session:
         self._server, self._name, self._number = server, os.urandom(12).hex(), 0
         self._connection: Connection | None = None
         self.silence = max(server.lease / 2, 2.0)
-        self._limits: Statement = (_LIMITS, (str(round(server.lease * 1000 / 3)),))
+        self._lock: Statement | None = None  # that the transaction begins with, if there is one
+        self._begun = False  # on the present connection
         self._sent: list[Statement] = []
         self._answers: list[Rows] = []
         self._waiting: list[Statement] = []
@@ -132,7 +132,7 @@ class Session:
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
-            self._connection = None
+        self._connection, self._begun = None, False
 
     def disown(self) -> None:
         if self._connection is not None:
@@ -141,14 +141,24 @@ class Session:
     def try_once(self, statements: Sequence[Statement]) -> list[Rows]:
         """Raises `Disconnected` or `Refused`."""
         try:
-            self._connection = self._connection or self._server.connect(self.silence)
-            return self._connection.send(statements, self.silence)
+            return self._connected().send(statements, self.silence)
         except BaseException:
-            self._connection = None
+            self.close()
             raise
 
-    def begin(self) -> None:
-        self._waiting = [_BEGIN, self._limits]
+    def _connected(self) -> Connection:
+        if self._connection is None:
+            connection = self._server.connect(self.silence)
+            if connection.direct:
+                connection.send([self._limits(local=False)], self.silence)
+            self._connection = connection
+        return self._connection
+
+    def _limits(self, local: bool) -> Statement:
+        return _LIMITS, (str(round(self._server.lease * 1000 / 3)), local)
+
+    def begin(self, kind: int, key: int) -> None:
+        self._lock = ("SELECT pg_advisory_xact_lock($1, $2)", (kind, key))
 
     def defer(self, statement: Statement, writes: bool = True) -> None:
         """It goes with the next statement whose answer is needed."""
@@ -156,10 +166,9 @@ class Session:
         self._writes |= writes
 
     def ask(self, statement: Statement, writes: bool = False) -> Rows:
-        inside = bool(self._sent or self._waiting)
         batch, self._waiting = [*self._waiting, statement], []
         answers = self._exchange(batch)
-        if inside:
+        if self._lock is not None:
             self._sent += batch
             self._answers += answers
             self._writes |= writes
@@ -174,43 +183,35 @@ class Session:
         try:
             if self._writes:
                 self._number += 1
-                mark = (_MARK, (self._name, self._number))
-                self._exchange([*self._waiting, mark, _COMMIT], mark)
-                self._sent = []
+                self._exchange(self._waiting, (_MARK, (self._name, self._number)))
+                self._begun = False
         finally:
             self.roll_back()
 
     def roll_back(self) -> None:
-        sent, self._sent, self._answers, self._waiting, self._writes = self._sent, [], [], [], False
-        if sent and self._connection is not None:
+        self._lock, self._sent, self._answers, self._waiting, self._writes = None, [], [], [], False
+        if self._begun:
+            self._begun = False
             with suppress(Disconnected, Refused):
                 self.try_once([("ROLLBACK", ())])
 
     def _exchange(self, batch: list[Statement], mark: Statement | None = None) -> list[Rows]:
+        """With a mark, it commits."""
         began, tries, server = time.monotonic(), 0, self._server
         if server.given_up is not None and began < server.given_up + BREATH:
             raise server.failure(Disconnected("it is still out of reach"))
         while True:
             try:
-                if tries and mark is not None and self._committed(mark):
-                    return []
-                if self._connection is None and self._sent and self.try_once(self._sent) != self._answers:
-                    self.close()
-                    raise JournalLost(
-                        f"the connection to the journal {server.place} was lost, and the journal has changed "
-                        "since\n  Nothing was recorded. Try again."
-                    )
-                answers = self.try_once(batch)
+                answers = self._send(batch, mark)
                 server.given_up = None
                 return answers
+            except _CommittedBefore:
+                return []
             except Refused as error:
-                if mark is not None and tries and error.code == _COMMITTED_BEFORE:
-                    continue  # the first try has only now arrived
                 if not error.busy or time.monotonic() > began + BUSY_SECONDS:
                     raise server.failure(error) from None
                 with suppress(Disconnected, Refused):
                     self.try_once([(_END_STUCK, (server.lease / 2, LOCKS))])
-                self.close()
             except Disconnected as error:
                 spent = tries and (server.given_up or time.monotonic() > began + server.lease)
                 if spent or not server.reached:
@@ -222,12 +223,27 @@ class Session:
                 time.sleep(min(0.05 * tries, 0.25))
             tries += 1
 
-    def _committed(self, mark: Statement) -> bool:
+    def _send(self, batch: list[Statement], mark: Statement | None) -> list[Rows]:
+        marks, ending = ([mark], [_COMMIT]) if mark else ([], [])
+        if self._lock is None or self._begun:
+            return self.try_once([*batch, *marks, *ending])
+        # The mark follows the lock, which an earlier try keeps until it has committed or never can.
+        limits = [] if self._connected().direct else [self._limits(local=True)]
+        opening = [_BEGIN, *limits, self._lock, *marks]
         try:
-            self.try_once([_BEGIN, self._limits, mark])
+            if self._sent and self.try_once([*opening, *self._sent])[len(opening) :] != self._answers:
+                self.close()
+                raise JournalLost(
+                    f"the connection to the journal {self._server.place} was lost, and the journal has "
+                    "changed since\n  Nothing was recorded. Try again."
+                )
+            opening = [] if self._sent else opening
+            answers = self.try_once([*opening, *batch, *ending])[len(opening) :]
         except Refused as error:
-            if error.code == _COMMITTED_BEFORE:
-                return True
-            raise
-        self.close()
-        return False
+            raise _CommittedBefore if mark and error.table == "commits" else error from None
+        self._begun = True
+        return answers
+
+
+class _CommittedBefore(Exception):
+    pass

@@ -55,7 +55,7 @@ class Branches(Database):
         return self._follow_ups("branch = ?", branch)
 
     def follow_up(self, path: str | None, digest: str | None = None) -> FollowUp | None:
-        found = self._follow_ups("path = ?", path) or self._follow_ups("digest = ?", digest)
+        found = (path and self._follow_ups("path = ?", path)) or self._follow_ups("digest = ?", digest)
         return found[-1] if found else None
 
     def _follow_ups(self, where: str, value: str | None) -> list[FollowUp]:

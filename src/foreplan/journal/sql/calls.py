@@ -14,6 +14,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from foreplan.core import events as ev
 from foreplan.core.state import Run
@@ -87,10 +88,13 @@ class Calls(Runs):
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
         if tool not in self._watching:
-            self._reserve(exclusive=False)
-            rows = self._execute("SELECT id, names, tools FROM counters")
+            rows = self._counters()
             self._watching[tool] = [(id, json.loads(names)) for id, names, of in rows if matches(tool, of)]
         return self._watching[tool]
+
+    def _counters(self) -> list[Any]:
+        self._reserve(exclusive=False)
+        return self._execute("SELECT id, names, tools FROM counters")
 
     def _counter(self, tools: str, names: list[str]) -> int:
         values = (tools, json.dumps(names))

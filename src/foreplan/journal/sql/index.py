@@ -57,8 +57,8 @@ class RunIndex(Runs):
             result = views.result(run, live=False)
             self._set_row(name, derive.summary(run, result), _kept(result))
         elif appended.was_stopped:
-            sql = "UPDATE runs SET state = NULL, ended = 0, wake_at = NULL, summary = NULL, result = NULL"
-            self._execute(f"{sql} WHERE name = ?", name)
+            sql = "UPDATE runs SET state = NULL, ended = 0, asleep = 0, wake_at = NULL, summary = NULL"
+            self._execute(f"{sql}, result = NULL WHERE name = ?", name)
 
     def _set_row(self, name: str, summary: RunSummary, result: str | None) -> None:
         fields = vars(summary) | {
@@ -66,9 +66,10 @@ class RunIndex(Runs):
             "remedies": list(map(vars, summary.remedies)),
         }
         fields["prompts"] = [{name: getattr(p, name) for name in Prompt.__slots__} for p in summary.prompts]
-        sql = f"""UPDATE runs SET state = ?, ended = ?, wake_at = ?, summary = ?, result = ?,
+        sql = f"""UPDATE runs SET state = ?, ended = ?, asleep = ?, wake_at = ?, summary = ?, result = ?,
             changed = {self.NEXT_CHANGE} WHERE name = ?"""
-        self._execute(sql, summary.state, summary.ended, summary.wake_at, codec.dumps(fields), result, name)
+        values = (summary.state, summary.ended, derive.asleep(summary), summary.wake_at, codec.dumps(fields))
+        self._execute(sql, *values, result, name)
 
     def _take_branch(self, name: str, branch: str) -> None:
         sql = "SELECT 1 FROM runs WHERE branch = ? AND name != ? AND project != ?"
@@ -154,6 +155,10 @@ class RunIndex(Runs):
     def due(self, by: float) -> list[str]:
         sql = "SELECT id FROM runs WHERE project = ? AND wake_at <= ? ORDER BY wake_at"
         return [id for (id,) in self._query(sql, self.project, by)]
+
+    def restless(self) -> list[str]:
+        sql = "SELECT id FROM runs WHERE project = ? AND ended = 0 AND asleep = 0 ORDER BY serial"
+        return [id for (id,) in self._query(sql, self.project)]
 
     def abandoned(self) -> list[str]:
         sql = """SELECT id FROM runs INDEXED BY unstopped_runs WHERE state IS NULL AND project = ?

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from foreplan.core.hashing import fingerprint
 from foreplan.journal import codec
@@ -65,25 +65,33 @@ class PlanRecords(Database):
         inputs: Mapping[str, Json] | None = None,
         naming: Collection[str] = (),
     ) -> PlanRecord | None:
-        sql = """SELECT max(id) FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
-            AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ?"""
-        given, newest = inputs or {}, 0
+        newest = """(SELECT max(id) FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
+            AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ?)"""
+        given, wanted = inputs or {}, []
         reaches = {(environment or "", "approved"), (environment or "", "rejected"), ("", "rejected")}
         for names in self._input_names(digest):
             covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})
             specific = set(naming) <= set(json.loads(names))
-            for reach in (it for it in reaches if specific or it[1] == "rejected"):
-                for (id,) in self._query(sql, self.project, digest, names, covered, *reach):
-                    newest = max(newest, id or 0)
-        return self._plan_records({"id = ?": newest}, 1)[0] if newest else None
+            wanted += [
+                (self.project, digest, names, covered, *it)
+                for it in reaches
+                if specific or it[1] == "rejected"
+            ]
+        if not wanted:
+            return None
+        sql = f"SELECT id, body FROM plan_records WHERE id IN ({', '.join([newest] * len(wanted))})"
+        rows = self._query(sql, *(value for values in wanted for value in values))
+        return self._records([max(rows)])[0] if rows else None
 
-    def _input_names(self, digest: str) -> Iterator[str]:
+    def _input_names(self, digest: str) -> list[str]:
         """Each set of inputs that decisions on the plan are limited by. Sets are few, and decisions many."""
-        sql = """SELECT input_names FROM plan_records INDEXED BY decisions
-            WHERE project = ? AND digest = ? AND input_names > ? ORDER BY input_names LIMIT 1"""
-        names = ""
-        while rows := list(self._query(sql, self.project, digest, names)):
-            yield (names := rows[0][0])
+        least = """SELECT min(input_names) FROM plan_records INDEXED BY decisions
+            WHERE project = ?1 AND digest = ?2"""
+        sql = f"""SELECT last FROM (WITH RECURSIVE found (last) AS (
+                SELECT ({least})
+                UNION ALL SELECT ({least} AND input_names > last) FROM found WHERE last IS NOT NULL
+            ) SELECT last FROM found) AS names WHERE last IS NOT NULL"""
+        return [names for (names,) in self._query(sql, self.project, digest)]
 
     def drafted_files(self) -> list[str]:
         sql = """SELECT path FROM plan_records INDEXED BY saved_drafts
@@ -93,7 +101,9 @@ class PlanRecords(Database):
     def _plan_records(self, tests: Mapping[str, str | int], last: int | None) -> list[PlanRecord]:
         where = " AND ".join(["project = ?", *tests])
         sql = f"SELECT id, body FROM plan_records WHERE {where} ORDER BY id DESC LIMIT ?"
-        rows = self._query(sql, self.project, *tests.values(), ALL if last is None else last)
+        return self._records(self._query(sql, self.project, *tests.values(), ALL if last is None else last))
+
+    def _records(self, rows: list[tuple[int, str]]) -> list[PlanRecord]:
         try:
             return [PlanRecord(**codec.loads(body) | {"number": id}) for id, body in rows]
         except TypeError:

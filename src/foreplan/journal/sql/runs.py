@@ -28,6 +28,7 @@ CREATE TABLE runs (
     -- The rest is the run index.
     state TEXT,  -- null until it stops, and while an engine has it
     ended INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0, wake_at REAL, branch TEXT,
+    asleep INTEGER NOT NULL DEFAULT 0,  -- it waits only for a time, a signal or an answer
     root_digest TEXT, summary TEXT, result TEXT,
     UNIQUE (project, id)
 );
@@ -61,8 +62,9 @@ class Runs(Plans):
 
     def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
         sql = "INSERT INTO runs (project, id, name, family, alias, path) VALUES (?, ?, ?, ?, ?, ?)"
-        self._execute(sql, self.project, id, self.unique_name(id), family, alias, start.path)
+        self._execute(sql, self.project, id, name := self.unique_name(id), family, alias, start.path)
         run = Run(id)
+        self._names[run] = name
         with in_bulk():
             self._load_plan(run, start)
             self.append(run, start)
