@@ -284,7 +284,7 @@ class Campaign:
                 raise Breach(f"repeated: {file.name}")
         if intruder := self.server.sql(self.database, INTRUDERS):
             raise Breach(f"unfenced: a process that no longer owned the run wrote the event {intruder}")
-        if errors := lines(self.world / "errors"):
+        if not self.sabotage and (errors := lines(self.world / "errors")):
             raise Breach(f"error: {' '.join(errors)[:2000]}")
 
     def check_the_end(self):

@@ -251,7 +251,7 @@ def test_a_stopped_run_is_due_at_its_deadline(store):
     assert store.summary("r").wake_at == gate.at + 3600
     assert (store.due(gate.at + 3599), store.due(gate.at + 3600)) == ([], ["r"])
     add(store, run, ev.Answered(step="ask", value="yes", by="me", digest="g"))
-    assert store.due(gate.at + 3600) == []
+    assert (store.due(gate.at - 1), store.due(run.clock)) == ([], ["r"]), "an answer makes it due at once"
 
 
 def test_calls_count_across_projects_once_each_and_as_spelt(stores):

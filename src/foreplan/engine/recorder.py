@@ -45,7 +45,7 @@ class JobTrace(Trace):
         recorder.run.latest.pop(self._step, None)
 
     def wanted(self) -> bool:
-        return self._recorder.wants(self._job)
+        return self._recorder.wants(self._job) and self.permitted()
 
     def permitted(self) -> bool:
         return self._job.intent.phase == "probe" or self._recorder.may_act()
