@@ -103,6 +103,27 @@ def test_permission_follows_the_role_and_writes_and_a_denial_fails_nothing(
     assert len(trace.notes) == allowed.count(False)
 
 
+def test_goose_names_its_tools_only_in_an_extension_and_reports_errors_as_text(work, stock):
+    tools = ["developer__shell", "edit", "foreplan__shop_stock", "write", "slack__write"]
+    paths = ["", "a", "", "b", "a"]
+    asks = [
+        {
+            "ask": {
+                "kind": "other",
+                "rawInput": {"path": path},
+                "_meta": {"goose": {"toolCall": {"toolName": it}}},
+            }
+        }
+        for it, path in zip(tools, paths, strict=True)
+    ]
+    assert work(agent(*asks, END), writes=("a",), tools=[stock]).split() == 3 * ["allow_once"] + 2 * [
+        "reject_once"
+    ]
+    hello = [{"result": {"protocolVersion": 1, "agentInfo": {"name": "goose"}}}]
+    with pytest.raises(RateLimited):
+        work(agent({"say": "Ran into this error: Rate limit exceeded: wait."}, END, initialize=hello))
+
+
 def test_only_an_answer_for_once_is_chosen_and_otherwise_it_cancels(work, trace):
     lasting = ["allow_always", "reject_always"]
     asks = [{"ask": {"kind": kind, "title": kind}, "kinds": lasting} for kind in ("read", "edit")]
@@ -161,11 +182,21 @@ def test_what_is_no_acp_agent_is_refused_with_the_remedy(work):
         work(agent(initialize=[{"result": {"protocolVersion": 7}}]))
 
 
-def test_the_budget_ends_a_session(work, trace):
+def test_the_budget_ends_a_session_that_would_go_on(work, trace):
     trace.dollars = 1
+    assert work(agent({"say": "Done."}, costing(1.2), END)) == "Done."
     with pytest.raises(OverBudget):
-        work(agent(costing(1.5), {"await": "never"}))
-    assert trace.usage[0].usd == 1.5
+        work(agent(costing(1.5), CALL, {"await": "never"}))
+    assert trace.usage[1].usd == 1.5
+    login = {"method": "_auth/status_update", "params": {"authStatus": {"kind": "account", "label": "Max"}}}
+    assert work(agent(login, costing(1.5), CALL, {"say": "Done."}, END)) == "Done."
+    assert trace.usage[2].subscription and "Paid for by: Max" in trace.lines
+
+
+def test_an_agent_that_gives_up_at_a_denial_is_told_why_and_goes_on(work):
+    gives_up = [{"ask": {"kind": "edit", "title": "Edit a"}}, {"result": {"stopReason": "cancelled"}}]
+    assert work(agent({"then": [{"say": "Done."}, END]}, *gives_up)) == "Done."
+    assert "Edit a was denied: this step may only read." in str(heard()[-1])
 
 
 def test_a_cancelled_agent_is_asked_to_stop_and_its_tokens_count(folder, trace):

@@ -7,6 +7,7 @@ Its argument is a JSON object from each method that it implements to a list of m
     {"lent": TOOL, "args": {...}}        calls a tool of the MCP server on stdio, and says its result
     {"await": METHOD}                    waits for that message
     {"result": {...}}, {"error": {...}}  responds; further moves come after the response
+    {"then": [...]}                      sets the moves for the next request of this method
     {"exit": STATUS}
 
 Every message that it gets is added to `heard.jsonl` in its HOME.
@@ -71,6 +72,8 @@ def serve(script):
                 case {"await": method}:
                     while receive().get("method") != method:
                         pass
+                case {"then": moves}:
+                    script[request["method"]] = moves
                 case {"exit": status}:
                     print("it broke", file=sys.stderr)
                     sys.exit(status)

@@ -31,6 +31,8 @@ TABLE = (
     Row(
         "credit",
         "billing_error insufficient_quota enforced_spend_limit_reached ModelQuotaExceededError "
+        "billing_hard_limit_reached credit_balance_exhausted organization_spend_limit_exceeded "
+        "project_spend_limit_exceeded organization_usage_limit_exceeded "
         "provider.quota provider.free-limit provider.budget-limit provider.model-budget-limit",
         r"out of credits|spend cap|credit balance is too low|specified (workspace )?API usage limits"
         r"|^quota exceeded\. check your plan|upgrade to plus:|insufficient (balance|credits)",

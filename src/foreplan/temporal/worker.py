@@ -119,7 +119,7 @@ class Job(Trace):
 
     def spend(self, usage: Usage) -> None:
         self._fresh.append(("spend", asdict(usage)))
-        if self._usd is not None:
+        if self._usd is not None and not usage.subscription:
             self._usd -= usage.usd or 0
 
     def afford(self) -> float | None:

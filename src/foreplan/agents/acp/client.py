@@ -54,7 +54,8 @@ class Client(Transcript):
                 # What comes before the prompt is history, and another session is a subagent's.
                 if self._turn and params.get("sessionId") == self.id:
                     self.update(update)
-                    self.keep_to_budget()
+                    if update.get("sessionUpdate") == "tool_call":  # a finished reply is paid for, so keep it
+                        self.keep_to_budget()
             case {"method": "_auth/status_update", "params": {"authStatus": {"label": str(label)} as status}}:
                 self.log(f"Paid for by: {label}")
                 self.subscription = status.get("kind") == "account"
@@ -156,7 +157,8 @@ class Client(Transcript):
             self.task.trace.listen(self._steer)
         reason = await self._take_turn(self.brief())
         for _ in range(MOST_DENIED_TURNS):
-            if not self.denial or self.failed or reason not in ("end_turn", "cancelled"):
+            silent = reason == "end_turn" and not self.spoke_since
+            if not self.denial or self.failed or not (silent or reason == "cancelled"):
                 break
             # Some agents take a denial for a person's wish to speak, and stop.
             self.flush()
@@ -221,7 +223,9 @@ class Client(Transcript):
             call = self.call(request.get("toolCall") or {})
             lent = self.loan is not None and any(map(self.loan.owns, call.names))
             refused = not lent and self.permissions.refusal(call.kind, call.paths, call.what)
-            self.denial = self.task.trace.redact(f"{call.what} was denied: {refused}.") if refused else ""
+            if refused:
+                self.denial = self.task.trace.redact(f"{call.what} was denied: {refused}.")
+                self.spoke_since = False
             for option in request.get("options") or []:
                 if option.get("kind") == ("reject_once" if refused else "allow_once"):
                     return {"outcome": "selected", "optionId": option.get("optionId")}

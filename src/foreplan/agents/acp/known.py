@@ -12,6 +12,13 @@ from foreplan.agents.protocol import Task
 from foreplan.plan.model import Json
 
 COPILOT = "Copilot"
+GOOSE_ERROR = "Ran into this error: "
+# For an agent that gives no kind, or "other" for every tool, as goose does.
+KINDS = {
+    **dict.fromkeys(("shell", "bash"), "execute"),
+    **dict.fromkeys(("write", "edit"), "edit"),
+    **dict.fromkeys(("read", "tree"), "read"),
+}
 GEMINI_TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 
 
@@ -40,6 +47,8 @@ def is_notice(product: str, text: str, message: Json) -> bool:
     """Some programs send their own notices and errors as if the model had said them."""
     if product == COPILOT:
         return re.match(r"(Info|Warning|Error): \S", text) is not None
+    if product.startswith("goose"):
+        return text.startswith(GOOSE_ERROR)
     return product.endswith("codex-acp") and message is None
 
 
@@ -49,16 +58,18 @@ def is_failure(product: str, update: dict[str, Json]) -> bool:
         case {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}:
             return True
         case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
-            return product == COPILOT and text.startswith("Error: ")
+            return is_notice(product, text, "") and text.startswith(("Error: ", GOOSE_ERROR))
     return False
 
 
-def mcp_tool(call: dict[str, Json]) -> str:
-    """The server and the tool of a call, where only an extension names them."""
+def tool_name(call: dict[str, Json]) -> str:
+    """What the agent calls a tool, which some say only in an extension."""
     match call:
         case {"_meta": {"gemini-cli": {"mcp": {"server_name": server, "tool_name": tool}}}}:
             return f"{server}/{tool}"
-    return ""
+        case {"_meta": {"goose": {"toolCall": {"toolName": str(tool)}}}}:
+            return tool.removeprefix("developer__")
+    return str(call.get("name", ""))
 
 
 def mode(task: Task, offered: Collection[str]) -> str | None:

@@ -21,7 +21,8 @@ class Transcript(Session):
     product = ""  # as the agent names itself
     steered = failed = False
     notice = ""  # the last words of the program itself
-    denial = ""  # the last one, until the model has shown that it goes on
+    denial = ""  # the last of this turn,
+    spoke_since = False  # and whether the model has said anything after it
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,7 +71,7 @@ class Transcript(Session):
             return
         self._messages.setdefault(message, []).append(text)
         if text.strip():
-            self.answered, self.failed, self.denial = True, False, ""
+            self.answered, self.spoke_since, self.failed = True, True, False
 
     def call(self, news: dict[str, Json]) -> ToolCall:
         """A tool call as it now stands. Each message about it may hold only what has changed."""
@@ -82,8 +83,10 @@ class Transcript(Session):
         named += [given.get(key) for key in ("path", "file_path", "filePath", "fileName")]
         paths = list(dict.fromkeys(it for it in named if it and isinstance(it, str)))
         kind, title = str(call.get("kind", "other")), str(call.get("title", "a tool"))
+        name = known.tool_name(call)
+        kind = known.KINDS.get(name, kind) if kind == "other" else kind
         # The title of a command or an edit is the model's to choose, so it cannot vouch for the tool.
-        names = [str(call.get("name", "")), known.mcp_tool(call), title if kind == "other" else ""]
+        names = [name, title if kind == "other" else ""]
         unsaid = [path for path in paths if path.rpartition("/")[2] not in title]
         return ToolCall(kind, names, paths, " ".join([title, *unsaid]))
 
