@@ -15,7 +15,7 @@ from support.attempts import attempt, executor
 from foreplan import Plan, Project
 from foreplan.core.config import Config
 from foreplan.tools import folders
-from foreplan.tools.define import tool
+from foreplan.tools.define import ABSENT, tool
 from foreplan.tools.toolbox import Toolbox
 
 
@@ -168,3 +168,17 @@ def test_a_project_whose_folder_is_gone_calls_nothing(places):
     for where in (os.getcwd, later):
         outcome = asyncio.run(call(places[1], tool(lambda where=where: where(), name="t")))
         assert outcome.result == "refused" and places[1] in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("form", "traced", "result"), [(None, True, "ok"), (None, False, "absent"), ({}, True, "absent")]
+)
+def test_a_call_by_the_release_is_also_looked_for_in_the_folder_where_it_ran(places, form, traced, result):
+    def t() -> str: ...
+
+    def find():
+        return "paid" if os.path.exists("ledger") else ABSENT
+
+    if traced:
+        Path(places[0], "ledger").touch()
+    assert asyncio.run(call(places[1], tool(t, probe=find), phase="probe", form=form)).result == result

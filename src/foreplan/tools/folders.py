@@ -65,7 +65,7 @@ class _Process:
                     self._waiting += 1
                     self._changed.wait()
                     self._waiting -= 1
-                here = _here()
+                here = current()
                 if here != at:
                     _go(at if at == folder or os.path.isdir(at) else folder)
                 if not self._stays:
@@ -97,7 +97,7 @@ _stay: ContextVar[_Stay | None] = ContextVar("stay", default=None)
 _task_folder: ContextVar[str | None] = ContextVar("task_folder", default=None)
 
 
-def _here() -> str | None:
+def current() -> str | None:
     try:
         return os.getcwd()
     except OSError:  # it has been removed
@@ -185,7 +185,7 @@ def _stepped(folder: str, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T
             token = _stay.set(stay)
             try:
                 awaited = work.send(None) if thrown is None else work.throw(thrown)
-                here, thrown = _here() or folder, None  # its own chdir lasts until it ends
+                here, thrown = current() or folder, None  # its own chdir lasts until it ends
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             finally:

@@ -32,8 +32,8 @@ Strayed: TypeAlias = Callable[[Attempt, "Future[Outcome]"], None]  # told of a t
 
 
 class FunctionTool:
-    def __init__(self, tool: Tool[..., Any], folder: Path) -> None:
-        self.tool, self._folder = tool, str(folder)
+    def __init__(self, tool: Tool[..., Any], folder: Path, opened_in: str | None = None) -> None:
+        self.tool, self._folder, self._opened_in = tool, str(folder), opened_in
         label = f'tool "{tool.name}"'
         self._act = Signature(tool.function, label)
         self._others = {
@@ -110,6 +110,21 @@ class FunctionTool:
 
         `variables` are for a call that has no attempt.
         """
+        outcome = await self._call(self._folder, args, attempt, strayed, variables)
+        # Only a call that 0.1.0 made has no form. It ran in the shell's folder, so its trace may be there.
+        older = attempt is not None and attempt.form is None
+        if outcome.result == "absent" and older and self._opened_in not in (None, self._folder):
+            return await self._call(str(self._opened_in), args, attempt, strayed, variables)
+        return outcome
+
+    async def _call(
+        self,
+        folder: str,
+        args: dict[str, Json],
+        attempt: Attempt | None,
+        strayed: Strayed | None,
+        variables: Mapping[str, str] | None,
+    ) -> Outcome:
         target = self._act
         if attempt is not None and attempt.phase in ("undo", "probe"):
             if attempt.phase not in self._others:
@@ -152,13 +167,13 @@ class FunctionTool:
                 ) from error  # something that the tool awaited was cancelled, not the step
 
         async def in_folder(made: dict[str, Any]) -> Outcome:
-            return await folders.on_loop(self._folder, on_loop(made))
+            return await folders.on_loop(folder, on_loop(made))
 
         if target.is_async:
             inline = self._arguments.pure and target is self._act
-            made = keywords() if inline else await asyncio.wrap_future(folders.start(self._folder, keywords))
+            made = keywords() if inline else await asyncio.wrap_future(folders.start(folder, keywords))
             return await on_host(in_folder(made))
-        future = folders.start(self._folder, on_thread)
+        future = folders.start(folder, on_thread)
         try:
             return await asyncio.wrap_future(future)
         except TimeoutError:

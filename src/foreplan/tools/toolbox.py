@@ -20,7 +20,7 @@ from foreplan.plan.model import Json
 from foreplan.plan.words import clip, suggest
 from foreplan.settings import environments
 from foreplan.settings.secrets import secrets_of
-from foreplan.tools import loading, threads
+from foreplan.tools import folders, loading, threads
 from foreplan.tools.define import Tool
 from foreplan.tools.functions import FunctionTool
 
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 class Toolbox:
     def __init__(self, root: Path, config: Config, tools: Sequence[Tool[..., Any]] = ()) -> None:
         self._root, self._config = Path(root).resolve(), config
+        self._opened_in = folders.current()
         self._given = [given if isinstance(given, Tool) else Tool(given) for given in tools]
         self._functions: dict[str, FunctionTool] | None = None
         self._servers: dict[str, Server] = {}
@@ -135,7 +136,7 @@ class Toolbox:
         if self._functions is None:
             written = loading.load(self._config.tools, self._root, self)
             tools = loading.by_name(written) | loading.by_name(self._given)
-            self._functions = {name: FunctionTool(tool, self._root) for name, tool in tools.items()}
+            self._functions = {name: FunctionTool(it, self._root, self._opened_in) for name, it in tools.items()}
         return self._functions
 
 
