@@ -45,7 +45,7 @@ def _step_for(step: Step, item: Json) -> Step:
         changes["writes"] = narrower
     if "{{" in step.title:
         with suppress(references.BadReference):
-            title = references.resolve(step.title, {references.ITEM: item})
+            title = references.resolve(step.title, {references.ITEM: item}, shown=True)
             changes["title"] = " ".join(values.text(title).split())
     return step.model_copy(update=changes) if changes else step
 

@@ -389,7 +389,7 @@ class Stream:
         """The plan's result. A child plan that names none gives all its steps' outputs."""
         if self.plan.output is not None:
             names = self.names(self.nodes.values(), inputs, references.SKIPPED)
-            return references.resolve(self.plan.output, reveal(names))
+            return references.resolve(self.plan.output, reveal(names), shown=True)
         if self.parent is None:
             return None
         return {id: node.result.output for id, node in self.nodes.items() if node.kind.written}

@@ -90,12 +90,15 @@ def is_whole(value: Json) -> bool:
     return bool(match and _ROOT.match(match[1].strip()))
 
 
-def resolve(value: Json, names: Mapping[str, Json]) -> Json:
-    """A copy with references replaced. What they bring in is never searched for references itself."""
+def resolve(value: Json, names: Mapping[str, Json], *, shown: bool = False) -> Json:
+    """A copy with references replaced. What they bring in is never searched for references itself.
+
+    Only a result that is just `shown`, and not acted on, may hold the mask of a secret that was not kept.
+    """
     if isinstance(value, dict):
-        return {key: resolve(item, names) for key, item in value.items()}
+        return {key: resolve(item, names, shown=shown) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [resolve(item, names) for item in value]
+        return [resolve(item, names, shown=shown) for item in value]
     if not isinstance(value, str) or "{{" not in value:
         return value
 
@@ -103,12 +106,21 @@ def resolve(value: Json, names: Mapping[str, Json]) -> Json:
         reference = _parse(inside)
         return None if reference and reference.root == ITEM and ITEM not in names else reference
 
+    def followed(reference: Reference) -> Json:
+        found = _follow(reference, names)
+        if not shown and not values.is_plain(found) and _holds_mask(found):
+            raise BadReference(
+                f"{reference.text} holds a secret that a tool returned as a SecretStr, which is never kept\n"
+                "  Refer to the other fields alone, and have the step that needs the secret fetch it."
+            )
+        return found
+
     if (only := _BRACES.fullmatch(value)) and (reference := parsed(only[1])):
-        return values.copy(_follow(reference, names))
+        return values.copy(followed(reference))
 
     def spliced(match: re.Match[str]) -> str:
         reference = parsed(match[1])
-        found = _follow(reference, names) if reference else match[0]
+        found = followed(reference) if reference else match[0]
         return values.text(found)
 
     return _BRACES.sub(spliced, value)
@@ -149,6 +161,12 @@ def _follow(reference: Reference, names: Mapping[str, Json]) -> Json:
             raise BadReference(f"{reference.text}: {place} has no {json.dumps(key)}; {_shape(value)}")
         place += f"[{key}]" if isinstance(key, int) else f".{key}"
     return value
+
+
+def _holds_mask(value: Json) -> bool:
+    if isinstance(value, (dict, list)):
+        return any(map(_holds_mask, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, values.Sealed) and value == values.WITHHELD
 
 
 def _shape(value: Json) -> str:

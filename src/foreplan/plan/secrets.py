@@ -105,7 +105,7 @@ class Secrets:
         return Mark(name, form, _check(name, text))
 
     def _revealed(self, value: Any) -> Any:
-        if not isinstance(value, Sealed):
+        if not isinstance(value, Sealed) or value == values.WITHHELD:
             return value
         return parse(value.kind, "".join(p if isinstance(p, str) else self._text(p) for p in value.parts))
 

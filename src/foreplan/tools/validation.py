@@ -78,6 +78,23 @@ def _guarded(node: Node) -> Any:
     return core_schema.no_info_before_validator_function(guard, node, ref=node.pop("ref", None))
 
 
+def _as_passed_on(node: Node) -> Any:
+    """An output names a field by its serialization alias. Unread, that would give way to the default."""
+    fields = node.get("fields") if node["type"] in ("model-fields", "dataclass-args", "typed-dict") else ()
+    named = fields if isinstance(fields, dict) else {field["name"]: field for field in fields or ()}
+    if any("serialization_alias" in field for field in named.values()):
+        paths = {name: _paths(field.get("validation_alias") or name) for name, field in named.items()}
+        taken = {path[0] for choices in paths.values() for path in choices if len(path) == 1}
+        for name, field in named.items():
+            if (alias := field.get("serialization_alias")) and alias not in taken:
+                field["validation_alias"] = [*paths[name], [alias]]
+    return _guarded(node)
+
+
+def _paths(alias: Any) -> list[list[str | int]]:
+    return [[alias]] if isinstance(alias, str) else alias if isinstance(alias[0], list) else [alias]
+
+
 def _as_written(node: Node) -> Any:
     """For data that an object has been turned into: its validators have had their say already."""
     node.pop("post_init", None)
@@ -141,7 +158,7 @@ class Type:
 
     @cached_property
     def _full(self) -> SchemaValidator:
-        return self._validator(_guarded)
+        return self._validator(_as_passed_on)
 
     @cached_property
     def _bare(self) -> SchemaValidator:

@@ -13,6 +13,7 @@ str-keyed dict of values. In a run's state, one that holds a secret is `Sealed`.
 from foreplan.plan.values.kinds import (
     MAX_DEPTH,
     REDACTED,
+    WITHHELD,
     Mark,
     Number,
     Sealed,
@@ -29,6 +30,7 @@ from foreplan.plan.values.writing import canonical, dumps, public, text
 __all__ = [
     "MAX_DEPTH",
     "REDACTED",
+    "WITHHELD",
     "Mark",
     "Number",
     "Sealed",

@@ -65,6 +65,10 @@ class Sealed:
         return "".join(part if isinstance(part, str) else REDACTED for part in self.parts)
 
 
+# What a tool returned as a `SecretStr` or the like. It is never stored, so nothing can restore it.
+WITHHELD = Sealed(("**********",), "withheld")
+
+
 def is_plain(value: Any) -> bool:
     """Whether a value has only JSON's own types."""
     try:

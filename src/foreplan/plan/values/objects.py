@@ -16,7 +16,16 @@ from typing import Any
 
 from pydantic_core import from_json, to_json, to_jsonable_python
 
-from foreplan.plan.values.kinds import MAX_DEPTH, MAX_DIGITS, Number, Sealed, TooDeep, Whole, is_plain
+from foreplan.plan.values.kinds import (
+    MAX_DEPTH,
+    MAX_DIGITS,
+    WITHHELD,
+    Number,
+    Sealed,
+    TooDeep,
+    Whole,
+    is_plain,
+)
 from foreplan.plan.values.storing import parse, spell
 from foreplan.plan.values.writing import public
 
@@ -96,6 +105,8 @@ class _Reader:
             return self.read(thing.value, path)
         if isinstance(thing, str):
             return whole_unicode(str.__str__(thing))
+        if _is_secret(thing):
+            return WITHHELD if thing.get_secret_value() not in ("", b"") else ""
         if hasattr(type(thing), "__pydantic_serializer__"):
             return self._model(thing, path)
         if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
@@ -127,6 +138,10 @@ class _Reader:
         return self.read(typed, path)
 
 
+def _is_secret(thing: Any) -> bool:
+    return hasattr(type(thing), "get_secret_value")
+
+
 def _is_iterator(thing: Any) -> bool:
     return isinstance(thing, Iterator) and not hasattr(thing, "read")  # an open file is not a list of lines
 
@@ -143,7 +158,7 @@ def _merged(typed: Any, written: Any) -> Any:
         or (isinstance(typed, float) and not math.isfinite(typed))
     ):
         return typed
-    if isinstance(typed, Number):
+    if isinstance(typed, Number) or (_is_secret(typed) and written == str(typed)):
         return typed
     return (
         typed if isinstance(typed, (Decimal, date, time, timedelta)) and public(typed) == written else written
