@@ -366,3 +366,17 @@ def test_an_approver_is_told_the_environment_and_approves_only_that(opened):
 def test_a_mistake_in_an_environment_is_reported_at_its_line(opened, text, said):
     with pytest.raises(ForeplanError, match=f"(?s)foreplan.toml{said}"):
         opened(config=text)
+
+
+def test_a_prompts_digest_does_not_answer_for_evidence_that_was_redone(opened):
+    project = opened()
+    steps = step("look", run="true", effect="read"), NOTE | {"needs": ["look"], "confirm": True}
+    waiting = go(project, plan(*steps), "staging")
+    [seen] = waiting.prompts
+    project.redo(waiting.run, "look")
+    [fresh] = project.resume(waiting.run).prompts
+    with pytest.raises(ForeplanError, match="have changed since you saw them"):
+        project.answer(waiting.run, "note", True, digest=seen.digest)
+    assert project.answer_all([seen], True) == []
+    project.answer(waiting.run, "note", True, digest=fresh.digest)
+    assert project.resume(waiting.run).state == "done"

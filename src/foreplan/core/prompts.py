@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from foreplan.core import confirmation, proposals
 from foreplan.core import events as ev
-from foreplan.core import proposals
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Gate, Node, Stream
 from foreplan.core.protocols import Prompt
@@ -124,7 +124,7 @@ def _gate(run: Run, node: Node, gate: Gate) -> Prompt:
         id=node.id,
         text=text,
         args=values.public(opened.args),
-        digest=opened.digest,
+        digest=confirmation.digest(node, gate),
         expires=gate.due,
     )
 

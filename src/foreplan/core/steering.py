@@ -68,7 +68,8 @@ def answer(
     if prompt.kind == "ask" and node is not None and node.open_question is not None:
         telling.answer(emit, node, value, by)
         return
-    digest = None if prompt.kind == "question" else prompt.digest
+    gate = node.gate if node is not None and prompt.kind != "question" else None
+    digest = gate.opened.digest if gate else None
     emit(ev.Answered(step=id, value=value, by=by, digest=digest))
 
 
