@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from foreplan.plan import values
 from foreplan.plan.model import Json, canonical
@@ -74,6 +74,8 @@ def _strict(text: str) -> str:
 
 
 def _lenient(text: str) -> str:
+    if not text.isascii():  # pasted text brings zero-width spaces and marks of direction along
+        text = "".join(letter for letter in text if category(letter) != "Cf").strip()
     text = _strict(normalize("NFKC", normalize("NFKC", text).casefold()))
     return text if (read := _read(text)) is None else identity(read)
 
