@@ -93,3 +93,33 @@ def test_a_message_that_was_clipped_keeps_no_part_of_a_secret_or_password(size):
     clipped = f"got 'x{token[:size]}…{token[-size:]}y', to… or not"
     assert Secrets({"TOKEN": token}).redact(clipped) == "got 'x[redacted]…[redacted]y', to… or not"
     assert mask(f"got db://app:{token[:size]}…") == "got db://app:[redacted]…"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "host=db port=5432 password={} dbname=shop",
+        'psql "password={} host=db"',
+        "Server=db;User Id=app;Password={};Encrypt=yes",
+        "Data Source=db; PWD={}",
+    ],
+)
+@pytest.mark.parametrize("password", ["hunter2", "p@ss,w=rd", "'two words'"])
+def test_the_password_of_a_connection_string_is_masked(text, password):
+    masked = text.format("[redacted]")
+    assert mask(text.format(password)) == masked == mask(masked)
+    assert shown({"dsn": [text.format(password)]}) == {"dsn": [masked]}
+
+
+@pytest.mark.parametrize(
+    "text", ["connect(host=host, password=password)", "host=db password=$PASSWORD", "user=a password=b"]
+)
+def test_what_is_no_connection_string_is_left_alone(text):
+    assert mask(text) == text
+
+
+def test_the_password_of_a_secret_url_is_secret_by_itself():
+    secrets = Secrets({"DB": "postgres://app:s3cret%40pass@db/shop", "DEV": "postgres://a:postgres@db"})
+    said = "postgres refused s3cret@pass, given as s3cret%40pass"
+    assert secrets.redact(said) == "postgres refused [redacted], given as [redacted]"
+    assert secrets.reveal(secrets.seal(said)) == said

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
@@ -25,6 +25,11 @@ _URL_PASSWORD = re.compile(
     """,
     re.VERBOSE,
 )
+# A connection string of libpq or ODBC. Commas between the pairs would make it a call in a program.
+_VALUE = r"""(?:'[^'\n]*+'|[^\s;"\\]*+)"""
+_PAIRS = re.compile(rf"(?<!\w)\w++={_VALUE}(?:(?<!,)(?: ++|; *+(?:\w++ )?)\w++={_VALUE})++")
+_SERVER = re.compile(r"\b(?:host|hostaddr|dbname|server|source)=", re.I)
+_PAIR_PASSWORD = re.compile(rf"""\b(password=|pwd=)(?![\s;"]|$|\$[{{(A-Z]|\{{\{{){_VALUE}""", re.I)
 
 
 class SecretUnavailable(ForeplanError):
@@ -136,6 +141,12 @@ def _forms(value: str) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(map(str.strip, value.splitlines()), 1):
         if len(line) >= SHORTEST_LINE:
             pieces[f"line {number} "] = line
+    # A client that is given a URL may print its password alone. A word such as "postgres" is too common.
+    for number, found in enumerate(_URL_PASSWORD.finditer(value) if "://" in value else (), 1):
+        password = found[0].removeprefix(found[1] or found[2])
+        if len(password) >= SHORTEST_LINE and not (password.isalpha() and password.islower()):
+            pieces[f"password {number} "] = password
+            pieces[f"password {number} decoded "] = unquote(password)
     for name, text in pieces.items():
         yield f"{name}plain", text
         yield f"{name}json", json.dumps(text, ensure_ascii=False)[1:-1]
@@ -151,8 +162,18 @@ def _check(name: str, text: str) -> str:
 
 
 def mask(text: str) -> str:
-    """The text without the password of any URL in it."""
+    """The text without the password of any URL or connection string in it."""
+    if _names_password(text):
+        text = _PAIRS.sub(_masked_pairs, text)
     return _URL_PASSWORD.sub(rf"\1\2{REDACTED}", text) if "://" in text else text
+
+
+def _names_password(text: str) -> bool:
+    return any(key in text for key in ("assword=", "ASSWORD=", "wd=", "WD="))
+
+
+def _masked_pairs(found: re.Match[str]) -> str:
+    return _PAIR_PASSWORD.sub(rf"\1{REDACTED}", found[0]) if _SERVER.search(found[0]) else found[0]
 
 
 def shown(value: Any) -> Any:
@@ -164,10 +185,12 @@ def shown(value: Any) -> Any:
 
 
 def _masked(value: Any) -> Any:
-    """Parts with no URL are passed over whole, since walking a long listing costs more than printing it."""
+    """Parts with no login are passed over whole, since walking a long listing costs more than printing it."""
     if isinstance(value, str):
         return mask(value)
-    if not isinstance(value, (dict, list, tuple)) or "://" not in repr(value):
+    if not isinstance(value, (dict, list, tuple)) :
+        return value
+    if "://" not in (text := repr(value)) and not _names_password(text):
         return value
     if isinstance(value, dict):
         return {_masked(key): _masked(item) for key, item in value.items()}
