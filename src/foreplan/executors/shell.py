@@ -87,7 +87,7 @@ def _probed(attempt: Attempt, finished: Finished) -> Outcome:
     if finished.code == 1 and not finished.stderr:
         return Outcome("absent")
     noisy = "wrote to stderr and " if finished.code in (0, 1) else ""
-    return Outcome("unknown", reason=f"the probe cannot tell: it {noisy}{_ending(attempt, finished)}")
+    return Outcome("unknown", reason=f"it {noisy}{_ending(attempt, finished)}")
 
 
 def _signal(code: int) -> int | None:

@@ -54,7 +54,8 @@ def refusal(repository: Repository, work: str) -> str | None:
     return (
         f"the step wrote a secret to {listing([repository.local(path) for path in paths])}, so its work "
         f'cannot land\n  The saved work has "{_PLACEHOLDER.format("NAME")}" in its place. Have the code read '
-        "the variable when it runs, or write the value to a file that git ignores."
+        "the variable when it runs, or write the value to a file that git ignores.\n"
+        "  A `once` step is not run again: remove it from the plan, and add the mended one under a new id."
     )
 
 
