@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -380,3 +381,21 @@ def test_a_prompts_digest_does_not_answer_for_evidence_that_was_redone(opened):
     assert project.answer_all([seen], True) == []
     project.answer(waiting.run, "note", True, digest=fresh.digest)
     assert project.resume(waiting.run).state == "done"
+
+
+def test_a_tool_that_cannot_see_the_environment_is_not_aimed_by_the_shell(opened, monkeypatch):
+    wiped = []
+
+    @tool
+    def wipe() -> None:
+        wiped.append(os.environ.get("PGHOST"))
+
+    project, wiping = opened(tools=[wipe]), plan(step("wipe", "wipe", confirm=True))
+    run = go(project, wiping, "staging").run
+    project.answer(run, "wipe", True)
+    monkeypatch.setenv("PGHOST", "prod")
+    for act in (lambda: project.resume(run), lambda: project.run(wiping, env="staging", again=True)):
+        with pytest.raises(ForeplanError, match="differ in PGHOST, and wipe would see only the shell's"):
+            act()
+    monkeypatch.setenv("PGHOST", "staging")
+    assert (project.resume(run).state, wiped) == ("done", ["staging"])

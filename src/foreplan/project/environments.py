@@ -45,6 +45,10 @@ def require_ready(components: Components, document: Document, name: str | None) 
     """For a new run."""
     require_fit(components, document, name)
     environments.require_set(components.config, name)
+    if name is not None:
+        from foreplan.project.targets import require_unshadowed
+
+        require_unshadowed(components.config, components.catalogue.tools, [document.plan], name)
     for problem in unrehearsed(components, document, name):
         raise ForeplanError(f"{problem.message}\n  Nothing was started. {problem.remedy}")
 

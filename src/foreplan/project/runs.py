@@ -286,6 +286,9 @@ async def _take_up(
     """Drive a run that began earlier, perhaps from another shell."""
     if run.cancel is None or targets.has_loose_ends(run, cleaning=not run.cancel.now):
         targets.require_same(components.hasher, run)
+        if (name := run.start.environment) is not None:
+            plans = (run.plans[digest] for digest in run.digests)
+            targets.require_unshadowed(components.config, components.catalogue.tools, plans, name)
         if event := targets.unrecorded(components.hasher, run):
             with components.writing(run) as emit:
                 emit(event)

@@ -17,6 +17,7 @@ from foreplan.core.lifecycle import JUDGING, OPEN
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import shell
+from foreplan.plan.catalogue import ToolSpec
 from foreplan.plan.model import Plan, command_of
 from foreplan.plan.words import listing
 from foreplan.project.pins import environment_pins
@@ -146,6 +147,24 @@ def require_same(hasher: Hasher, run: Run) -> None:
             f"since run {run.id} began, {listing(found)}, so it might act on another target\n"
             "  Nothing was done. Repeat this with the variables as they were.\n"
             f"  Or, if the run should go on with them as they are now: {command('retarget', run.id)}"
+        )
+
+
+def require_unshadowed(
+    config: Config, tools: Mapping[str, ToolSpec], plans: Iterable[Plan], environment: str | None
+) -> None:
+    """Tools share this process's variables, where a client library finds its target unasked."""
+    clashes = [
+        name
+        for name, value in environments.variables(config, environment).items()
+        if _USUAL.fullmatch(name) and os.environ.get(name, value) not in (value, "")
+    ]
+    called = (part.tool for plan in plans for part in (*plan.assumptions, *plan.steps) if part.tool)
+    if clashes and (blind := [it for it in dict.fromkeys(called) if it in tools and tools[it].shell_only]):
+        raise ForeplanError(
+            f'this shell and the environment "{environment}" differ in {listing(clashes)}, '
+            f"and {listing(blind)} would see only the shell's\n"
+            f"  Nothing was done. Unset {listing(clashes)}, or have each tool take `ctx` and read `ctx.env`."
         )
 
 

@@ -68,6 +68,7 @@ class FunctionTool:
             undo=undo is not None,
             probe="probe" in self._others,
             undo_reads_output=undo is not None and undo.takes("output"),
+            shell_only=not self._act.context,
             bind=arguments.prepare if arguments.pure else None,
             prepares=not arguments.pure,
         )
