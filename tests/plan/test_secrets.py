@@ -8,7 +8,7 @@ import pytest
 
 from foreplan.core.hashing import fingerprint
 from foreplan.plan import values
-from foreplan.plan.secrets import Secrets, SecretUnavailable, mask
+from foreplan.plan.secrets import Secrets, SecretUnavailable, mask, shown
 
 KEY = 'first "line" é\nsecond/line'
 VARIABLES = {"PIN": "48151623", "KEY": KEY, "DAY": "1984-04-01"}

@@ -297,7 +297,9 @@ def test_an_answer_is_read_as_its_step_wants_it(schema, answer, read):
     assert schemas.reading(schema, answer) == read
 
 
-@pytest.mark.parametrize("who", ["ann\u200b@x.org", "\ufeffann@x.org", "\u202aann@x.org \u202c", "an\xadn@x.org"])
+@pytest.mark.parametrize(
+    "who", ["ann\u200b@x.org", "\ufeffann@x.org", "\u202aann@x.org \u202c", "an\xadn@x.org"]
+)
 def test_policy_counts_past_characters_that_cannot_be_seen(who):
     others = {"offer": [{"who": "ann@x.org"}]}
     assert "max_calls is 1" in refusal({"who": who}, others=others, max_calls=1, same=["who"])

@@ -188,7 +188,7 @@ def _masked(value: Any) -> Any:
     """Parts with no login are passed over whole, since walking a long listing costs more than printing it."""
     if isinstance(value, str):
         return mask(value)
-    if not isinstance(value, (dict, list, tuple)) :
+    if not isinstance(value, (dict, list, tuple)):
         return value
     if "://" not in (text := repr(value)) and not _names_password(text):
         return value

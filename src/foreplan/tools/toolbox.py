@@ -136,7 +136,9 @@ class Toolbox:
         if self._functions is None:
             written = loading.load(self._config.tools, self._root, self)
             tools = loading.by_name(written) | loading.by_name(self._given)
-            self._functions = {name: FunctionTool(it, self._root, self._opened_in) for name, it in tools.items()}
+            self._functions = {
+                name: FunctionTool(it, self._root, self._opened_in) for name, it in tools.items()
+            }
         return self._functions
 
 

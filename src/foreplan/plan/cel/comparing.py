@@ -62,7 +62,7 @@ def _equal(a: Json, b: Json) -> bool | None:
         return sign == 0
     if "" in (a, b) and any(isinstance(side, Decimal | date | time) for side in (a, b)):
         return False  # an empty text commonly stands for no amount or date
-    return bool(a == b) if type_of(a) == type_of(b) else None
+    return bool(a == b) if type_of(a) == type_of(b) != Type("secret") else None
 
 
 def _is_zoned(text: str) -> bool:
