@@ -13,7 +13,12 @@ def digest(node: Node, gate: Gate) -> str:
     return fingerprint(gate.opened.digest, gate.opened.args, evidence)
 
 
+def announced(node: Node, gate: Gate) -> str:
+    """A prompt's digest. The gate's own, which 0.1.0 handed out too, serves until evidence is redone."""
+    redone = any(before.result.redone for before in node.edges.needs)
+    return digest(node, gate) if redone else gate.opened.digest
+
+
 def matches(node: Node, gate: Gate, given: str) -> bool:
-    """The gate's own digest is the one that 0.1.0 handed out, and its holders may answer at any time."""
     own = digest(node, gate)
-    return given in (own, gate.opened.digest) or (len(given) >= len(short(own)) and own.startswith(given))
+    return given in (own, announced(node, gate)) or (len(given) >= len(short(own)) and own.startswith(given))

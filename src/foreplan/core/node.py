@@ -72,6 +72,7 @@ class Result:
     started: float | None = None
     finished: float | None = None
     index: int = 0  # of its end among the run's events
+    redone: bool = False  # it had ended once before
     round: int = 0  # how often a clean-up has been reopened; each time is a new call, with a new key
 
 

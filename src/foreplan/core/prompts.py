@@ -124,7 +124,7 @@ def _gate(run: Run, node: Node, gate: Gate) -> Prompt:
         id=node.id,
         text=text,
         args=values.public(opened.args),
-        digest=confirmation.digest(node, gate),
+        digest=confirmation.announced(node, gate),
         expires=gate.due,
     )
 

@@ -159,13 +159,19 @@ def require_unshadowed(
         for name, value in environments.variables(config, environment).items()
         if _USUAL.fullmatch(name) and os.environ.get(name, value) not in (value, "")
     ]
-    called = (part.tool for plan in plans for part in (*plan.assumptions, *plan.steps) if part.tool)
-    if clashes and (blind := [it for it in dict.fromkeys(called) if it in tools and tools[it].shell_only]):
+    if not clashes:
+        return
+    called = dict.fromkeys(name for plan in plans for name in _tools(plan) if name)
+    if blind := [name for name in called if name in tools and tools[name].shell_only]:
         raise ForeplanError(
             f'this shell and the environment "{environment}" differ in {listing(clashes)}, '
             f"and {listing(blind)} would see only the shell's\n"
             f"  Nothing was done. Unset {listing(clashes)}, or have each tool take `ctx` and read `ctx.env`."
         )
+
+
+def _tools(plan: Plan) -> list[str | None]:
+    return [assumption.tool for assumption in plan.assumptions] + [step.tool for step in plan.steps]
 
 
 def has_loose_ends(run: Run, cleaning: bool) -> bool:

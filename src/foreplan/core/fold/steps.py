@@ -128,6 +128,7 @@ def _step_reopened(run: Run, event: ev.StepReopened) -> None:
     node.attempts.spent = 0
     node.attempts.feedback = ""
     node.result.round += event.afresh
+    node.result.redone = True
     run.learn(node, None, True)
     run.restart(node)
     if node.next != "join":
