@@ -20,7 +20,7 @@ them. Carry out what they would have agreed to by its end, after every condition
 mind, as far as the rules allow; leave undone what the rules forbid. Their approval of your plan is their \
 explicit confirmation, so add no question, `ask` or `confirm`. Calls may run side by side. The plan's \
 `output` is your reply to them: say briefly what was done and what could not be, and answer all that they \
-would have asked along the way.
+would have asked along the way, with the figures, also about a course that then falls through.
 
 <customer>
 {request}
