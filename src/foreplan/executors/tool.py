@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import fcntl
 import hashlib
-import os
 import time
 import traceback
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
+from foreplan import locks
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.tools.toolbox import Toolbox
 
@@ -24,8 +23,8 @@ class ToolRunner:
     Before that it needs none: while an engine waits for a call, it owns the run.
     """
 
-    def __init__(self, toolbox: Toolbox, locks: Path) -> None:
-        self._toolbox, self._locks = toolbox, locks
+    def __init__(self, toolbox: Toolbox, folder: Path) -> None:
+        self._toolbox, self._folder = toolbox, folder
         self._strays: dict[str, Future[Outcome]] = {}
 
     async def call(self, name: str, attempt: Attempt) -> Outcome:
@@ -41,16 +40,11 @@ class ToolRunner:
     def alive(self, attempt: Attempt) -> bool:
         if stray := self._strays.get(attempt.token):
             return not stray.done()
-        path = self._lock(attempt)
-        try:
-            with path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                path.unlink(missing_ok=True)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        if not (path := self._lock(attempt)).exists():
+            return False
+        if not (held := locks.is_locked(path)):
+            path.unlink(missing_ok=True)
+        return held
 
     async def recover(self, attempt: Attempt) -> Outcome | None:
         """The late outcome of a thread, or None if there is no thread to tell of."""
@@ -68,20 +62,19 @@ class ToolRunner:
         self._strays[attempt.token] = future
         path = self._lock(attempt)
         with suppress(OSError):  # on a full disk, the cancellation must still go through
-            self._locks.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = path.with_suffix(".new")  # a file that is seen unlocked is taken for dead
-            held = os.open(draft, os.O_CREAT | os.O_WRONLY, 0o600)
-            fcntl.flock(held, fcntl.LOCK_EX)
+            held = locks.create(draft)
             draft.replace(path)
 
             def release(_: Future[Outcome]) -> None:
                 path.unlink(missing_ok=True)
-                os.close(held)
+                locks.release(held)
 
             future.add_done_callback(release)
 
     def _lock(self, attempt: Attempt) -> Path:
-        return self._locks / f"{hashlib.sha256(attempt.token.encode()).hexdigest()[:32]}.lock"
+        return self._folder / f"{hashlib.sha256(attempt.token.encode()).hexdigest()[:32]}.lock"
 
 
 def _traceback(error: BaseException) -> str:

@@ -7,7 +7,6 @@ are for planners and reviewers, and need no set-up.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 import time
@@ -17,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from foreplan import locks
 from foreplan.plan import globs
 from foreplan.plan.secrets import Secrets
 from foreplan.workspace import files, leaks
@@ -71,7 +71,7 @@ class Lane:
 
     @contextmanager
     def locked(self) -> Iterator[bool]:
-        with _lock(self.pool / f"{self.name}.lock") as held:
+        with locks.if_free(self.pool / f"{self.name}.lock") as held:
             self.load()
             yield held
 
@@ -281,21 +281,6 @@ class Lane:
 
 def _git(folder: Path, admin: Path | str, index: Path) -> Git:
     return Git(folder).using(GIT_DIR=admin, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-
-
-@contextmanager
-def _lock(path: Path) -> Iterator[bool]:
-    with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            held = False
-        else:
-            held = True
-        try:
-            yield held
-        finally:
-            fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a fork holds a copy
 
 
 def _literal(path: str) -> str:

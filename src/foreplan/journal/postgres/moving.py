@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+from foreplan import locks
 from foreplan.errors import JournalError
 from foreplan.journal import codec
 from foreplan.journal.postgres import PostgresStore, dialect
@@ -58,7 +59,7 @@ def _require_same_name(source: SqliteStore, target: PostgresStore) -> None:
 
 
 def _require_settled(source: SqliteStore) -> None:
-    if any(map(owners.is_locked, source.state.glob(f"{owners.FOLDER}/*"))):
+    if any(map(locks.is_locked, source.state.glob(f"{owners.FOLDER}/*"))):
         raise JournalError(
             f"a run is live in {source.path}\n"
             "  Let it stop, or interrupt it, then try again. Nothing was moved."

@@ -5,7 +5,6 @@ A process locks a file there for as long as it lives. Only such a process's atte
 
 from __future__ import annotations
 
-import fcntl
 import os
 import socket
 import threading
@@ -13,7 +12,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from foreplan.journal.sqlite.owners import FOLDER, is_locked
+from foreplan import locks
+from foreplan.journal.sqlite.owners import FOLDER
 
 KEPT_SECONDS = 24 * 3600  # a dead process whose file has gone is as one on another machine
 
@@ -37,8 +37,7 @@ def name(state: Path) -> str:
             (folder := state / FOLDER).mkdir(mode=0o700, exist_ok=True)
             _sweep(folder)
             file = os.urandom(8).hex()
-            fd = os.open(folder / file, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-            fcntl.flock(fd, fcntl.LOCK_EX)
+            fd = locks.create(folder / file)
             _mine[state] = f"{os.getpid()}@{socket.gethostname()}/{file}/{os.fstat(fd).st_ino}", fd
         return _mine[state][0]
 
@@ -52,12 +51,12 @@ def has_died(state: Path, process: str) -> bool:
     _, file, inode = process.rsplit("/", 2)
     with suppress(OSError):
         path = state / FOLDER / file
-        return str(path.stat().st_ino) == inode and not is_locked(path)
+        return str(path.stat().st_ino) == inode and not locks.is_locked(path)
     return False
 
 
 def _sweep(folder: Path) -> None:
     for path in folder.iterdir():
         with suppress(OSError):
-            if path.lstat().st_mtime < time.time() - KEPT_SECONDS and not is_locked(path):
+            if path.lstat().st_mtime < time.time() - KEPT_SECONDS and not locks.is_locked(path):
                 path.unlink()

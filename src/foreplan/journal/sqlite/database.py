@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import threading
 import time
@@ -14,6 +13,7 @@ from typing import Any
 
 import apsw
 
+from foreplan import locks
 from foreplan.errors import JournalError
 from foreplan.journal import keys
 from foreplan.journal.sql import database
@@ -252,13 +252,8 @@ def opening(state: Path) -> Iterator[None]:
 
     SQLite does not wait its turn to set up a new database, so processes queue here.
     """
-    folder = os.open(state, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with locks.in_turn(state):
         yield
-    finally:
-        fcntl.flock(folder, fcntl.LOCK_UN)  # a child that was forked meanwhile shares the descriptor
-        os.close(folder)
 
 
 def _announce(error: OlderRunLive) -> float:

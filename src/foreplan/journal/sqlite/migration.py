@@ -22,9 +22,9 @@ from foreplan.journal import codec
 from foreplan.journal.records import PlanRecord, RunSummary
 from foreplan.journal.sqlite import logs
 from foreplan.journal.sqlite.database import OlderRunLive
-from foreplan.journal.sqlite.owners import is_locked
 from foreplan.journal.sqlite.placement import Homes, Projects
 from foreplan.journal.sqlite.tables import Tables
+from foreplan.locks import is_locked
 from foreplan.plan.model import Json
 from foreplan.settings.location import slug
 

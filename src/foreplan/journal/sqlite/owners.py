@@ -7,12 +7,12 @@ lock, which no owner ever competes for.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import threading
 from contextlib import suppress
 from pathlib import Path
 
+from foreplan import locks
 from foreplan.journal.sql.runs import Runs
 from foreplan.journal.sqlite.database import Database
 from foreplan.settings.location import slug
@@ -24,8 +24,7 @@ class _ProcessLock:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.path = folder / f"{os.getpid()}.{os.urandom(6).hex()}"
-        self.fd = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-        fcntl.flock(self.fd, fcntl.LOCK_EX)
+        self.fd = locks.create(self.path)
         self.links: set[RunLink] = set()
 
     def close_if_unused(self) -> None:
@@ -33,8 +32,7 @@ class _ProcessLock:
             del _locks[self.path.parent]
             with suppress(OSError):
                 self.path.unlink()
-            fcntl.flock(self.fd, fcntl.LOCK_UN)  # a command between fork and exec shares the descriptor
-            os.close(self.fd)
+            locks.release(self.fd)
 
 
 _locks: dict[Path, _ProcessLock] = {}  # by folder
@@ -86,7 +84,7 @@ class Owners(Runs, Database):
         link = self._link(self.project if project is None else project, id)
         try:
             owner = _target(link)
-            return owner if owner and is_locked(link.with_name(owner)) else None
+            return owner if owner and locks.is_locked(link.with_name(owner)) else None
         except OSError as error:
             raise self._failure(error) from error
 
@@ -103,7 +101,7 @@ def _take(link: Path, me: str) -> bool:
             continue  # just released
         # Only one process may replace a dead owner's link. That right is itself taken as a link.
         right = link.with_name(slug(f"{owner}-{link.name}"))
-        if is_locked(link.with_name(owner)) or not _take(right, me):
+        if locks.is_locked(link.with_name(owner)) or not _take(right, me):
             return False
         if _target(link) == owner:
             right.replace(link)
@@ -121,17 +119,3 @@ def _target(link: Path) -> str | None:
         if link.is_file() and not link.is_symlink():
             return "copied"  # by a backup that followed links; no process has that name
         raise
-
-
-def is_locked(file: Path) -> bool:
-    try:
-        fd = os.open(file, os.O_RDONLY)
-    except FileNotFoundError:
-        return False
-    try:
-        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        return False
-    except BlockingIOError:
-        return True
-    finally:
-        os.close(fd)
