@@ -56,6 +56,8 @@ def test_a_limit_that_no_run_could_meet_is_refused(tmp_path, inputs, said):
         [ACT | WHERE],
         [ACT | WHERE | {"undo": "true"}],
         [ACT | {"when": "inputs.where == 'prod'"}],
+        [step("host", value="inputs.where + '.db'"), ACT | {"args": {"X": "{{ steps.host }}"}}],
+        [ACT | {"for_each": "[inputs.where]", "args": {"X": "{{ item }}"}}],
         [LOOK | WHERE, ACT | {"args": {"X": "{{ steps.look }}"}}],
         [LOOK | WHERE | {"effect": "idempotent"}, ACT | {"needs": ["look"]}],
     ],

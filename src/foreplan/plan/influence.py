@@ -1,8 +1,8 @@
 """Which inputs have a say in what a plan's `once` steps do."""
 
-from foreplan.plan import conditions, graph, references
+from foreplan.plan import graph, reads
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Plan
 
 
 def decisive_inputs(plan: Plan, catalogue: Catalogue) -> set[str]:
@@ -12,14 +12,7 @@ def decisive_inputs(plan: Plan, catalogue: Catalogue) -> set[str]:
         return {item.name for item in plan.inputs}
     effects = {id: catalogue.effect(step) for id, step in steps.items()}
     upstream = graph.reach(graph.edges(plan.steps), (id for id in steps if effects[id] == "once"))
-    mentions = {id: _mentions(step) for id, step in steps.items()}
+    mentions = {id: reads.mentions(step) for id, step in steps.items()}
     sources = {id: [name for root, name in found if root == "steps"] for id, found in mentions.items()}
     feeding = graph.reach(sources, (id for id in upstream if effects.get(id, "read") != "read"))
     return {name for id in feeding for root, name in mentions.get(id, ()) if root == "inputs"}
-
-
-def _mentions(step: Step) -> list[tuple[str, str]]:
-    found = list(references.mentions(step.args or {}))
-    for condition in filter(None, (step.when, *step.expect)):
-        found += conditions.mentions(condition)
-    return found
