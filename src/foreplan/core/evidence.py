@@ -24,15 +24,30 @@ class Findings(NamedTuple):
 
 
 def reads(node: Node) -> list[Node]:
-    """The tools and commands with the effect `read` that a step directly needs."""
+    """The tools and commands with the effect `read` that a step needs, with no other call in between."""
     return [
         before
-        for before in node.edges.needs
+        for before in _needed(node)
         if before.state == "done"
         and before.action is not None
         and before.action.intent.effect == "read"
         and not (before.result.by_hand or before.step.writes)
     ]
+
+
+def _needed(node: Node) -> list[Node]:
+    """An `ask`, a `value` and a `wait` look at nothing themselves, so they stand for what they need."""
+    found, seen = list(node.edges.needs), set(node.edges.needs)
+    for before in found:
+        if before.kind.source in ("person", "expression", "clock"):
+            behind: Iterable[Node] = before.edges.needs
+        elif before.copies is not None and node.item is None:  # or each copy would read all the others'
+            behind = before.copies.values()
+        else:
+            continue
+        found += (new := [it for it in behind if it not in seen])
+        seen.update(new)
+    return found
 
 
 def stale(run: Run, node: Node, now: float) -> list[Node]:
@@ -78,7 +93,8 @@ def judge(node: Node, fresh: Mapping[Node, Json], facts: Facts, readiness: Readi
             found.concerns[before.id] = f'Step "{before.id}" was tried again, and fails now: {fault}'
     if (when := node.step.when) is not None and LOST not in found.outputs.values():
         names, reveal = readiness.names(node, None), readiness.shared if node.item else secrets.reveal
-        names["steps"] |= {before.step.id: reveal(it) for before, it in found.outputs.items()}
+        named = (before for before in node.edges.needs if before in found.outputs)
+        names["steps"] |= {before.step.id: reveal(found.outputs[before]) for before in named}
         try:
             fault = None if conditions.holds(when, names) else f"`{when}` no longer holds"
         except conditions.BadCondition as error:
