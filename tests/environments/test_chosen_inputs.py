@@ -70,7 +70,9 @@ def test_a_person_approves_what_an_agent_aims_a_once_step_at(tmp_path, steps):
     assert (held.state, held.prompts[0].args, project.runs()) == ("waiting", {"where": "prod"}, [])
     project.approve(job, by="bob", inputs=held.prompts[0].args)
     project.approve(job, by="ann")
-    (receipt,) = (it for it in project.receipts(by_agent(project, job, where="prod").run) if it.step != "look")
+    (receipt,) = (
+        it for it in project.receipts(by_agent(project, job, where="prod").run) if it.step != "look"
+    )
     assert (receipt.approved_by, receipt.inputs_by) == ("bob", "the bot")
     project.reject(job, "no more")
     assert by_agent(project, job, where="test").state == "waiting"

@@ -114,3 +114,12 @@ def test_a_call_that_returned_a_secret_passes_its_checks_and_is_undone(tmp_path)
         ended = go(project, plan(step("make", "make", returns=returns, expect=["output.user == 'app'"])))
         assert ended.state == "done", ended.reason
         assert (project.undo(ended.run).state, dropped) == ("undone", ["app"])
+
+
+def test_an_items_password_is_in_neither_the_id_nor_the_title_of_its_copy(tmp_path):
+    fields = {"for_each": "[inputs.db]", "title": "Migrate {{ item }}", "args": {"DB": "{{ item }}"}}
+    job = plan(step("migrate", run='echo "$DB" > got', **fields), inputs=[{"name": "db"}])
+    url = f"postgres://app:{PASSWORD}@db/shop"
+    _, copy = go(Project(tmp_path), job, inputs={"db": url}).steps.values()
+    assert copy.title == "Migrate postgres://app:[redacted]@db/shop" and PASSWORD not in copy.id
+    assert (tmp_path / "got").read_text() == f"{url}\n"

@@ -14,6 +14,7 @@ from contextlib import suppress
 from foreplan.core.node import Item, Node, Stream
 from foreplan.plan import kinds, reads, references, values
 from foreplan.plan.model import Json, Step
+from foreplan.plan.secrets import mask
 
 
 def renew(head: Node, known: Mapping[str, Node]) -> list[Node]:
@@ -46,7 +47,7 @@ def _step_for(step: Step, item: Json) -> Step:
     if "{{" in step.title:
         with suppress(references.BadReference):
             title = references.resolve(step.title, {references.ITEM: item}, shown=True)
-            changes["title"] = " ".join(values.text(title).split())
+            changes["title"] = " ".join(mask(values.text(title)).split())
     return step.model_copy(update=changes) if changes else step
 
 

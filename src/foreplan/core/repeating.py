@@ -15,6 +15,7 @@ from foreplan.core.state import Run
 from foreplan.plan import conditions, globs, reads, values
 from foreplan.plan.identity import folded
 from foreplan.plan.model import MAX_STEPS, Json, Plan
+from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip, listing
 
 _NAMING = ("id", "key", "name", "path", "file")  # the keys of an object that may name it, best first
@@ -58,7 +59,7 @@ def _label(item: Json) -> str:
         names = (*_NAMING, *(name for name in item if isinstance(name, str) and name.endswith("_id")))
         words = (it for it in item.values() if isinstance(it, str))
         item = next((item[name] for name in names if item.get(name) is not None), next(words, None))
-    return "" if item is None or isinstance(item, dict | list) else values.text(item)
+    return "" if item is None or isinstance(item, dict | list) else mask(values.text(item))
 
 
 def out_of_scope(node: Node) -> str | None:
