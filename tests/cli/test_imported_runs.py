@@ -67,6 +67,12 @@ def test_any_other_task_that_changes_nothing_is_done_only_if_the_reviewer_agrees
     assert git(tmp_path, "show", f"{result['branch']}:tasks.md") == f"- [{mark}] T001 Add a.py"
 
 
+def test_a_task_that_lands_with_a_caveat_is_marked_so_that_it_is_not_done_twice(tmp_path):
+    result = run(tmp_path, "- [ ] T001 Add a.py\n", "touch a.py; echo NOT DONE: it was not run on Windows.")
+    assert git(tmp_path, "show", f"{result['branch']}:tasks.md") == "- [x] T001 Add a.py"
+    assert "not run on Windows" in git(tmp_path, "log", "-1", result["branch"])
+
+
 def test_the_project_s_own_tests_refuse_a_step(tmp_path):
     files = {"Makefile": "test:\n\ttest ! -e bad\n"}
     script = 'test "$FOREPLAN_ATTEMPT" = 1 && touch bad || { rm bad; touch good; }; echo Done.'

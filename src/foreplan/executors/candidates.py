@@ -72,8 +72,7 @@ def build(
     paths = repository.paths(parent, tree) if change else []
     if strays := [path for path in paths if not in_scope(step.writes, path)]:  # a merge follows renames
         raise Rejected(f"the step's files have moved outside its writes since it began: {listing(strays)}")
-    task = None if attempt.briefing.caveat else step.task  # what is partly done stays open
-    marked = marking.mark_done(repository, tree, task, attempt.trace) if task else None
+    marked = marking.mark_done(repository, tree, step.task, attempt.trace) if step.task else None
     if not (paths or marked):
         return None, []
     flagged = "".join(f"\n- {flag}" for flag in change.flags) if change else ""
