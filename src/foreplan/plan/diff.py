@@ -8,6 +8,7 @@ from functools import cached_property
 from foreplan.plan import globs, graph, policy, reads, values
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds
+from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step, canonical, command_of
 from foreplan.plan.words import clip, listing, printable
 
@@ -118,7 +119,7 @@ class _Comparison:
 
     def is_gate(self, step: Step) -> bool:
         return bool(
-            step.action in ("ask", "wait")
+            kind_of(step).source in ("person", "clock")
             or step.when
             or step.role == "reviewer"
             or self.catalogue.confirms(step)

@@ -23,7 +23,8 @@ def templated(step: Step) -> dict[str, Json]:
 
 def data(step: Step) -> list[tuple[str, str]]:
     """The (root, name) of all that goes into what it does or gives."""
-    found = references.mentions(templated(step)) if step.args or step.wait is not None else []
+    fields = templated(step)
+    found = references.mentions(fields) if any(fields.values()) else []
     for expression in (step.value, step.for_each):
         if expression is not None:
             found += conditions.mentions(expression)
