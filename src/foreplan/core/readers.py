@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from foreplan.core import copies
 from foreplan.core.node import Node
 from foreplan.plan import conditions, kinds, reads, references
 from foreplan.plan.model import Json
 
 
-def _mentioned(args: Json, expressions: Iterable[str | None]) -> set[str]:
-    found = references.mentions(args)
-    for expression in filter(None, expressions):
-        found += conditions.mentions(expression)
-    return {name for root, name in found if root == "steps"}
+def _mentioned(value: Json) -> set[str]:
+    return {name for root, name in references.mentions(value) if root == "steps"}
 
 
 def sources(node: Node) -> list[Node]:
@@ -36,18 +31,15 @@ def judged(node: Node) -> bool:
 
 
 def in_result(node: Node) -> bool:
-    """Whether its plan's own output, or one of that plan's assumptions, reads the step's."""
-    plan = node.stream.plan
-    given = [plan.output, *(assumption.args for assumption in plan.assumptions)]
-    expected = (condition for assumption in plan.assumptions for condition in assumption.expect)
-    return node.step.id in _mentioned(given, expected)
+    """Whether its plan's own output reads the step's."""
+    return node.step.id in _mentioned(node.stream.plan.output)
 
 
 def leftovers(node: Node) -> list[Node]:
     """The steps that failed but may have acted, and whose outputs this clean-up takes as arguments."""
     if not (node.step.always and node.step.args):
         return []
-    named = _mentioned(node.step.args, ())
+    named = _mentioned(node.step.args)
     return [
         before
         for before in node.edges.after

@@ -1,4 +1,7 @@
-"""Which questions to a person are gates, though the plan does not spell that out."""
+"""For a warning: the questions to a person that look like gates, though the plan does not spell that out.
+
+What a no does in a run is decided by `core/readers.py`, which also sees copies and the parent plan.
+"""
 
 from foreplan.plan import conditions, graph, reads, references
 from foreplan.plan.model import Plan, Step
