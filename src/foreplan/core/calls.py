@@ -22,7 +22,7 @@ from foreplan.plan.model import Json
 REPEATS = "A step before it has acted again since it ran, so this clean-up is due a second time."
 
 
-class Resolved(NamedTuple):
+class ResolvedCall(NamedTuple):
     call: Call
     written: dict[str, Json]  # the arguments as the plan gives them, before the tool's validators
     unprepared: bool = False  # its tool's validators must run first, as an attempt
@@ -41,7 +41,7 @@ class Calls:
         self._outcomes.fail(node, "failed", unanswered(node))
         return True
 
-    def resolve(self, node: Node) -> Resolved | None:
+    def resolve(self, node: Node) -> ResolvedCall | None:
         """The step's call, or None if it has been skipped or has failed for want of one."""
         step, secrets, args = node.step, self._facts.secrets, {}
         try:
@@ -64,17 +64,19 @@ class Calls:
                     node.action.intent.key if not again else key
                 )  # though a variable has become secret since
             if node.call is not None and node.call[:2] == (step.tool, key):
-                return Resolved(node.call, written)  # validators and defaults are applied only once
+                return ResolvedCall(node.call, written)  # validators and defaults are applied only once
             spec = self._facts.catalogue.tools.get(step.tool) if step.tool is not None else None
             if spec is None or spec.bind is None:
-                return Resolved(Call(step.tool, key, written), written, spec is not None and spec.prepares)
+                return ResolvedCall(
+                    Call(step.tool, key, written), written, spec is not None and spec.prepares
+                )
             bound = spec.bind(args)
-            return Resolved(Call(step.tool, key, *map(secrets.seal, bound)), written)
+            return ResolvedCall(Call(step.tool, key, *map(secrets.seal, bound)), written)
         except (conditions.BadCondition, references.BadReference, Failed) as error:
             self._outcomes.fail(node, "failed", str(error))
             return None
 
-    def gate(self, node: Node, resolved: Resolved) -> ev.GateOpened | bool:
+    def gate(self, node: Node, resolved: ResolvedCall) -> ev.GateOpened | bool:
         """True if the call may be made, and False if it may not, or not yet. Otherwise the gate to open."""
         step, gate, asks = node.step, node.gate, node.kind.source == "person"
         repeats = node.result.round > 0 and self._facts.catalogue.effect(step) == "once"
@@ -136,14 +138,14 @@ def _names_item(args: Json) -> bool:
 LOST = object()  # stands for the fresh output of a step that was tried again and gave none
 
 
-def digest_of(run: Run, node: Node, resolved: Resolved) -> str:
+def digest_of(run: Run, node: Node, resolved: ResolvedCall) -> str:
     step = node.step
     return fingerprint(
         step.tool, step.run, step.role, step.ask, step.instructions, resolved.written, *run.target
     )
 
 
-def opening(node: Node, resolved: Resolved, digest: str, concern: str, call: str = "") -> ev.GateOpened:
+def opening(node: Node, resolved: ResolvedCall, digest: str, concern: str, call: str = "") -> ev.GateOpened:
     _, key, args, form = resolved.call
     return ev.GateOpened(
         step=node.id, digest=digest, args=args, key=key, form=form, concern=concern, call=call

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from foreplan.core import events as ev
-from foreplan.core.calls import LOST, Resolved, digest_of, opening
+from foreplan.core.calls import LOST, ResolvedCall, digest_of, opening
 from foreplan.core.facts import Facts
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Node
@@ -18,7 +18,7 @@ from foreplan.plan.model import Json
 FRESH_FOR = 60.0  # seconds, within one process
 
 
-class Findings(NamedTuple):
+class Rechecked(NamedTuple):
     outputs: dict[Node, Json]
     concerns: dict[str, str]  # what no longer holds, by the step or the condition that it is about
 
@@ -61,13 +61,13 @@ def stale(run: Run, node: Node, now: float) -> list[Node]:
     return found
 
 
-class Shared:
+class SharedReads:
     """What one copy has just read again serves the others, or each would read the whole list anew."""
 
     def __init__(self) -> None:
         self._read: dict[Node, tuple[float, Json]] = {}
 
-    def keep(self, fresh: Iterable[Node], found: Findings, now: float) -> None:
+    def keep(self, fresh: Iterable[Node], found: Rechecked, now: float) -> None:
         for before in fresh:
             if before.item is None and before.id not in found.concerns:
                 self._read[before] = now, found.outputs[before]
@@ -80,9 +80,9 @@ class Shared:
         return {it: {"output": self._read[it][1], "sound": True} for it in stale if it in self._read}
 
 
-def judge(node: Node, fresh: Mapping[Node, Json], facts: Facts, readiness: Readiness) -> Findings:
+def judge(node: Node, fresh: Mapping[Node, Json], facts: Facts, readiness: Readiness) -> Rechecked:
     """`fresh` has, for each step that was tried again, its `output` or else its `failure`."""
-    secrets, found = facts.secrets, Findings({}, {})
+    secrets, found = facts.secrets, Rechecked({}, {})
     for before, result in fresh.items():
         found.outputs[before] = result.get("output", LOST)
         if result.get("sound"):
@@ -115,7 +115,7 @@ def _flaw(node: Node, output: Json, facts: Facts, readiness: Readiness) -> str |
     return next(filter(None, faults), None)
 
 
-def question(run: Run, node: Node, resolved: Resolved, findings: Findings) -> ev.GateOpened | None:
+def question(run: Run, node: Node, resolved: ResolvedCall, findings: Rechecked) -> ev.GateOpened | None:
     """The gate that puts the concerns to a person, unless they have said yes to these very ones."""
     call = digest_of(run, node, resolved)
     # Not of the evidence's words, which may hold the time of day, and would then be asked about for ever.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from foreplan.core import cleanup, evidence, merging, readers
 from foreplan.core import events as ev
 from foreplan.core.assumptions import Assumptions
-from foreplan.core.calls import LOST, Calls, Resolved
+from foreplan.core.calls import LOST, Calls, ResolvedCall
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import lineage
 from foreplan.core.jobs import Job
@@ -33,7 +33,7 @@ from foreplan.plan.secrets import SecretUnavailable
 @dataclass(slots=True)
 class Next:
     phase: Phase
-    resolved: Resolved | None = None  # for "prepare" and "act"
+    resolved: ResolvedCall | None = None  # for "prepare" and "act"
     gate: ev.GateOpened | None = None  # to open instead of acting, unless the policy refuses the call
     waits: bool = False  # for its turn in the merge queue, with its `writes` and resources but no lane
     parked: bool = False  # it waits for something other than a lane
@@ -61,7 +61,7 @@ class Phases:
         self.timers = Timers(run)
         self._laneless = Laneless(run, facts, emit, outcomes, self.readiness, self.timers)
         self.queue = merging.Rules(run, emit, self.timers)
-        self._twins, self._shared = Twins(), evidence.Shared()
+        self._twins, self._shared = Twins(), evidence.SharedReads()
         self.now = 0.0
         self.halted = False
 
@@ -318,7 +318,7 @@ class Phases:
     # Intents
 
     def act(
-        self, node: Node, coming: Next, findings: evidence.Findings | None, refusal: str | None
+        self, node: Node, coming: Next, findings: evidence.Rechecked | None, refusal: str | None
     ) -> Job | None:
         """The step has all that it needs. `findings` are those of a recheck that it has just had."""
         run, step, catalogue = self._run, node.step, self._facts.catalogue
@@ -333,7 +333,7 @@ class Phases:
             if read_by_another_copy and (findings := self.weigh(node, {})) is None:
                 return None
             if effect == "once" and node.item is not None and (twin := self._twins.of(node, call)):
-                findings = findings or evidence.Findings({}, {})
+                findings = findings or evidence.Rechecked({}, {})
                 findings.concerns["another item"] = (
                     f'Step "{twin.id}" has made the same call, for another item.'
                 )
@@ -381,7 +381,7 @@ class Phases:
         once = node.edges.needs and self._facts.catalogue.effect(node.step) == "once"
         return evidence.stale(self._run, node, self.now) if once else []
 
-    def weigh(self, node: Node, fresh: Mapping[Node, Json]) -> evidence.Findings | None:
+    def weigh(self, node: Node, fresh: Mapping[Node, Json]) -> evidence.Rechecked | None:
         known = self._shared.results(self.stale(node)) if node.item else {}
         try:
             found = evidence.judge(node, {**known, **fresh}, self._facts, self.readiness)

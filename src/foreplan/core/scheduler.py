@@ -33,7 +33,7 @@ class _Slot:
     ticket: Ticket
     next: Next
     job: Job | None = None
-    findings: evidence.Findings | None = None  # of the recheck that it has just passed, in the same lane
+    findings: evidence.Rechecked | None = None  # of the recheck that it has just passed, in the same lane
 
 
 def _overtaken(job: Job) -> bool:
@@ -327,7 +327,7 @@ class Scheduler:
         if outcome.result == "ok" and job.intent.effect == "once":
             steering.succeeded_late(self.run, self._emit, job.node, outcome.output)
 
-    def _rechecked(self, job: Job, verdicts: list[object], now: float) -> evidence.Findings | None:
+    def _rechecked(self, job: Job, verdicts: list[object], now: float) -> evidence.Rechecked | None:
         """`verdicts` has the evidence against each assumption or None, then what each step gives now."""
         node, count = job.node, len(job.assumptions)
         self._lift(job.assumptions if node.chore else ())

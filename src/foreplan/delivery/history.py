@@ -21,7 +21,7 @@ def landed(run: Run) -> list[str]:
     return [node.work.landed for node in nodes if node.work and node.work.landed]
 
 
-class History:
+class BranchHistory:
     def __init__(self, repository: Repository, record: Branch, runs: Sequence[Run], known: set[str]) -> None:
         """`known` is every commit that the runs have landed."""
         self._repository, self._git, self._record, self._runs = repository, repository.git, record, runs

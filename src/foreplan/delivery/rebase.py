@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from foreplan.delivery import conflicts, hooks
 from foreplan.delivery.context import Context, Stopped
-from foreplan.delivery.history import History
+from foreplan.delivery.history import BranchHistory
 from foreplan.delivery.hooks import Hooks, Refused
 from foreplan.executors.brief import fenced
 from foreplan.plan.model import Step
@@ -37,7 +37,7 @@ class _Draft:
 
 
 class Rebase:
-    def __init__(self, context: Context, history: History) -> None:
+    def __init__(self, context: Context, history: BranchHistory) -> None:
         self._context, self._history, self._repository = context, history, context.repository
         self._git = context.repository.git
         self._signs = self._git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1))[1].strip() == "true"

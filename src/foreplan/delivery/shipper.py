@@ -15,7 +15,7 @@ from foreplan.delivery import description
 from foreplan.delivery.checks import Checks
 from foreplan.delivery.context import Context, Stopped, Unresolved
 from foreplan.delivery.flags import flags
-from foreplan.delivery.history import History, landed
+from foreplan.delivery.history import BranchHistory, landed
 from foreplan.delivery.rebase import Rebase
 from foreplan.delivery.remotes import Remote, Remotes, Route, source_of
 from foreplan.errors import ForeplanError
@@ -28,7 +28,7 @@ from foreplan.views.usage import Spending, total
 
 
 class Shipper:
-    def __init__(self, context: Context, history: History, shipment: Shipment) -> None:
+    def __init__(self, context: Context, history: BranchHistory, shipment: Shipment) -> None:
         self._context, self._history, self._shipment = context, history, shipment
         self._record, self._repository = context.record, context.repository
         self._remotes, self._runs = Remotes(context), context.runs

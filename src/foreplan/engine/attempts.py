@@ -26,7 +26,7 @@ from foreplan.processes.deadlines import Deadline, Timers
 from foreplan.settings.environments import NAME_VARIABLE
 
 
-class Attempts:
+class JobRunner:
     """Carries out the jobs of one run."""
 
     def __init__(self, recorder: Recorder) -> None:

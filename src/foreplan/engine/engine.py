@@ -19,7 +19,7 @@ from foreplan.core.pool import Pool
 from foreplan.core.state import Run
 from foreplan.engine.attempts import traced
 from foreplan.engine.services import Observer, Services
-from foreplan.engine.session import Session, Shared
+from foreplan.engine.session import EngineContext, Session
 from foreplan.errors import JournalLost
 from foreplan.journal import Claim, open_store
 from foreplan.plan import policy
@@ -39,7 +39,7 @@ class Engine:
         self.journal = open_store(settings, lambda: self._began)
         self._epoch = self.journal.now() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._dispatcher = Dispatcher(Pool(settings.config.lanes, settings.config.capacities))
-        self._shared = Shared(
+        self._shared = EngineContext(
             services, self.journal, self._dispatcher, self.loop, lambda: self._began, self.wake
         )
         self.sessions: dict[str, Session] = {}

@@ -21,7 +21,7 @@ from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
 from foreplan.engine import briefing, takeover
 from foreplan.engine.asking import Asking
-from foreplan.engine.attempts import Attempts
+from foreplan.engine.attempts import JobRunner
 from foreplan.engine.outputs import given_output
 from foreplan.engine.services import Observer, Services
 from foreplan.errors import ForeplanError
@@ -32,7 +32,7 @@ _within: contextvars.ContextVar[tuple[Session, Job] | None] = contextvars.Contex
 
 
 @dataclass(frozen=True)
-class Shared:
+class EngineContext:
     """What the sessions of one engine have in common."""
 
     services: Services
@@ -47,7 +47,7 @@ class Session:
     scheduler: Scheduler
 
     def __init__(
-        self, shared: Shared, run: Run, facts: Facts, observers: Sequence[Observer], tidy_only: bool
+        self, shared: EngineContext, run: Run, facts: Facts, observers: Sequence[Observer], tidy_only: bool
     ) -> None:
         self._shared, self.services, self._thread = shared, shared.services, threading.get_ident()
         self.run, self.facts, self.observers = run, facts, observers
@@ -58,7 +58,7 @@ class Session:
         self.tasks: dict[Job, asyncio.Task[None]] = {}
         self._unsaved: list[tuple[Job, int, Outcome]] = []  # since the last commit, with their serials
         self._process = shared.store.process()
-        self._attempts = Attempts(self)
+        self._runner = JobRunner(self)
         approver = None if tidy_only else self.services.approver
         self._asking = Asking(self, approver) if approver else None
         self._loads: dict[str, asyncio.Task[None]] = {}  # by a proposal's digest
@@ -236,7 +236,7 @@ class Session:
         attempts = job.node.attempts
         ours = job.recover and attempts.running is not None and attempts.process == self._process
         kept = self._kept.get(token(self.run, job.node)) if ours and self._kept else None
-        self._finish(job, kept or await self._attempts.perform(job))
+        self._finish(job, kept or await self._runner.perform(job))
 
     def _ended(self, job: Job, task: asyncio.Task[None]) -> None:
         """A task that died, or was cancelled before it began, must not leave its run waiting for ever."""

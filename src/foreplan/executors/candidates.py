@@ -23,7 +23,7 @@ class Rejected(Exception):
 
 
 @dataclass(frozen=True)
-class Change:
+class SavedWork:
     commit: str
     paths: list[str]
     diff: str
@@ -34,7 +34,7 @@ def lands(step: Step) -> bool:
     return bool(step.writes) and kind_of(step).locks_writes
 
 
-def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Change | None:
+def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> SavedWork | None:
     """The step's work, if it may go on to the checks; None if it rightly changed nothing."""
     repository, step = workspace.repository, attempt.step
     paths = repository.changed_by(commit) if commit else []
@@ -53,11 +53,11 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Chang
     flags = [f"The tests may have been weakened. {flag}" for flag in weakening.flags(diff)]
     if attempt.code is not None and attempt.code.resolves:
         flags += overlaps.lost_lines(repository, commit, paths, attempt.code.neighbours)
-    return Change(commit, paths, diff, flags)
+    return SavedWork(commit, paths, diff, flags)
 
 
 def build(
-    workspace: Workspace, attempt: Attempt, change: Change | None, parent: str
+    workspace: Workspace, attempt: Attempt, change: SavedWork | None, parent: str
 ) -> tuple[str | None, list[str]]:
     """The commit that would land on `parent`, kept under a ref; or else the files that conflict.
 

@@ -34,7 +34,7 @@ class Judge:
         except Rejected as error:
             return Outcome("rejected", error.workspace_check, str(error))
 
-    async def _change(self, attempt: Attempt) -> candidates.Change | None:
+    async def _change(self, attempt: Attempt) -> candidates.SavedWork | None:
         if attempt.code is None or not lands(attempt.step):
             return None
         return await off_loop(candidates.examine, self._workspace, attempt, attempt.code.work)
@@ -42,7 +42,7 @@ class Judge:
     async def _parent(self, code: Code) -> str:
         return code.parent or await off_loop(self._workspace.repository.tip, code.branch)
 
-    def _idle(self, attempt: Attempt, change: candidates.Change | None) -> bool:
+    def _idle(self, attempt: Attempt, change: candidates.SavedWork | None) -> bool:
         """Whether an agent has changed nothing, and only the reviewer can tell if that is right."""
         step = attempt.step
         if change is not None or not (lands(step) and step.agent_role and attempt.code):

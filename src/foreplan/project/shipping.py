@@ -11,7 +11,7 @@ from foreplan.core import events as ev
 from foreplan.core.protocols import Usage
 from foreplan.core.state import Run
 from foreplan.delivery.context import Context
-from foreplan.delivery.history import History, landed
+from foreplan.delivery.history import BranchHistory, landed
 from foreplan.delivery.remotes import fast_forward
 from foreplan.delivery.shipper import Shipper
 from foreplan.errors import ForeplanError
@@ -51,7 +51,7 @@ async def ship(
         known = {event.commit for event in events if isinstance(event, ev.AttemptEnded) and event.commit}
         known.update(*map(landed, everyone))
         shipment = Shipment(run=id, branch=name)
-        history = History(context.repository, context.record, everyone, known)
+        history = BranchHistory(context.repository, context.record, everyone, known)
         await Shipper(context, history, shipment).ship(onto, waive, agreed)
         _note(components, context.runs[-1], shipment, by)
         return shipment
@@ -78,7 +78,7 @@ def unmerged(components: Components) -> list[str]:
     for name in repository.git("for-each-ref", *options, "refs/heads/foreplan/").split():
         if runs := [components.find(id) for id in journal.runs_on(name)]:
             record, work = journal.branch(name), {commit for run in runs for commit in landed(run)}
-            history, left = History(repository, record, runs, work), work.difference(record.merged)
+            history, left = BranchHistory(repository, record, runs, work), work.difference(record.merged)
             if left and left - history.newly_merged(head):  # which sees through a squash
                 found.append(runs[-1].id)
     return found

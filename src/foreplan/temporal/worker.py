@@ -43,7 +43,7 @@ class Worker:
     ) -> None:
         self.host, self.admit, self.say = host, admit, say
         self.server, self.queue = Server(config, host.settings.root), queue
-        self._jobs: dict[asyncio.Task[None], Job] = {}
+        self._jobs: dict[asyncio.Task[None], LeasedAttempt] = {}
 
     async def serve(self) -> None:
         """Until cancelled. Attempts under way then finish, unless it is cancelled again."""
@@ -84,12 +84,12 @@ class Worker:
                 continue
             warden.check()
             if task is not None:
-                job = Job(self, warden, task)
+                job = LeasedAttempt(self, warden, task)
                 self._jobs[running := asyncio.create_task(job.run())] = job
                 running.add_done_callback(self._jobs.pop)
 
 
-class Job(Trace):
+class LeasedAttempt(Trace):
     """One attempt on a worker, and its trace. It runs only while it has a lease, which heartbeats renew."""
 
     def __init__(self, worker: Worker, warden: Warden, task: Task) -> None:

@@ -33,7 +33,7 @@ class Visit:
 
 
 @dataclass(frozen=True)
-class History:
+class LaneHistory:
     own: list[str]  # commits made in the lane
     merged: list[str]  # commits from elsewhere that it has merged
 
@@ -95,14 +95,14 @@ class Clone:
                 visits[-1].left = found[0]
         return visits
 
-    def collect(self, base: str, secrets: Secrets) -> History:
+    def collect(self, base: str, secrets: Secrets) -> LaneHistory:
         """Copy the lane's commits and its stash to the project's repository, but none that holds a secret."""
         visits = self.visits(base)
         made = [visit.left for visit in visits if visit.left != visit.found]
         made += (line.split(" ")[1] for line in files.text(self._folder / "logs/refs/stash").splitlines())
         heads = [head for head in (visits[-1].left, *self._ids("MERGE_HEAD")) if head != base]
         if not (made or heads):
-            return History([], [])
+            return LaneHistory([], [])
         objects = self._folder / "objects"
         both = replace(self._repository, borrowed=_quoted(objects) if objects.is_dir() else "")
         known = [base, *_ID.findall(files.text(self._refs))]
@@ -114,7 +114,7 @@ class Clone:
         if wanted := _rev_list(both, ["--objects"], [*own, *merged], known):
             pack = both.git.run("pack-objects", "--stdout", "-q", stdin="\n".join(wanted) + "\n")[1]
             self._repository.git("unpack-objects", "-q", stdin=pack)
-        return History(own, merged)
+        return LaneHistory(own, merged)
 
     def _ids(self, name: str) -> list[str]:
         return _ID.findall(files.text(self._folder / name))
