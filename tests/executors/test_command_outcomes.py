@@ -50,7 +50,10 @@ def test_other_statuses_are_the_commands_own(tmp_path, status):
 
 @pytest.mark.parametrize(
     "probe",
-    [f"{sys.executable} -S -c '1/0'", "echo >&2; exit 1", "false\ngrep -q a /dev/null", "! false | grep a"],
+    [
+        *(f"{sys.executable} -S -c '1/0' {joined}" for joined in ("", "2>&1", "2>&1 | tail -1")),
+        *("echo >&2; exit 1", "false\ngrep -q a /dev/null", "! false | grep a"),
+    ],
 )
 def test_a_probe_that_breaks_cannot_tell(tmp_path, probe):
     assert execute(tmp_path, {"run": "true", "probe": probe}, phase="probe").result == "unknown"

@@ -72,6 +72,7 @@ def down(**fields):
 
 def test_a_retry_reopens_it(shop):
     shop.start(UP, sh("work", needs=["up"]), down())
+    assert f"The clean-up {shop.prefix}down has run since" in shop.status().remedies[0].problem
     shop.write("quota")
     assert (shop.resolve("up", "retry").state, shop.log) == ("done", ["down", "up", "work", "down"])
 

@@ -59,6 +59,12 @@ def has_acted_once(node: Node) -> bool:
     return action is not None and action.intent.effect == "once" and action.happened is not False
 
 
+def done_after(run: Run, node: Node) -> list[Node]:
+    """The `always` steps that have cleaned up after this one."""
+    ran = (it for it in run.steps() if it.step.always and it.state == "done") if run.cleanups else ()
+    return [it for it in ran if node in ancestors(it)]
+
+
 def undone_work(run: Run) -> list[Node]:
     """The `always` steps that were owed, and have not done their work."""
     if not run.cleanups:

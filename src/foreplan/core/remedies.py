@@ -208,6 +208,8 @@ def _unsettled(run: Run, node: Node) -> list[Remedy]:
         return _group("failure", id, f"The plan of {id} was rolled back", look, revise)
     problem, options = _failure(run, node)
     about, name = ("cleanup", f"The clean-up {id}") if node.step.always else ("failure", id)
+    if over := listing([it.id for it in cleanup.done_after(run, node)]):
+        problem += f". The clean-up {over} has run since: before a retry, set up again what that took down"
     return _group(about, id, f"{name} {problem}", look, *options)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from foreplan.processes.strict import COMPLAINT
 from foreplan.tools.text import output_of, text_of
 
 _VARIABLE_LIMIT = 128_000  # Linux starts no program with a variable of 128 KiB
+_JOINS_STREAMS = re.compile(r"2>\s*(&1|/dev/stdout)|\|&")  # then its stdout may be its stderr
 _OUTPUT = "FOREPLAN_OUTPUT"
 # A script that the undo calls may read it, and if it were empty, `rm -r "releases/$it"` would remove all.
 _UNKNOWN = "foreplan-unknown-output"
@@ -84,7 +86,8 @@ def _probed(attempt: Attempt, finished: Finished) -> Outcome:
             return Outcome("ok", output_known=False)
         return Outcome("ok", output_of(finished.stdout.removesuffix("\n")))
     # Python, Node and the sandbox also exit 1 when they crash, but never quietly.
-    if finished.code == 1 and not finished.stderr:
+    joined = finished.stdout and _JOINS_STREAMS.search(attempt.step.probe or "")
+    if finished.code == 1 and not (finished.stderr or joined):
         return Outcome("absent")
     noisy = "wrote to stderr and " if finished.code in (0, 1) else ""
     return Outcome("unknown", reason=f"it {noisy}{_ending(attempt, finished)}")
