@@ -87,6 +87,12 @@ def test_the_page_on_shipping(cli, repository):
     assert (cli.folder / "greeting.txt").read_text() == "Hello\n"
 
 
+def test_the_page_on_approvers(cli, repository):
+    page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/approvers.md").read_text(), flags=re.S)
+    follow(cli.write("page.md", page), cli)
+    assert cli("receipts", "large", "--json").out.count('"confirmed_by": "ann"') == 1
+
+
 def test_the_page_on_many_machines(cli, repository, postgres, monkeypatch):
     monkeypatch.setenv("FOREPLAN_JOURNAL", postgres.url(postgres.database()))
     page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/many-machines.md").read_text(), flags=re.S)

@@ -40,7 +40,8 @@ PLAN = {
     "sections": [{"title": "zzsection", "text": "zzprose"}],
     "steps": [
         {"id": "zztool", "tool": "look", "args": {"at": "zzargs"}, "expect": ["output != 'zzexpect'"]},
-        {"id": "zzask", "ask": "zzwhether", "expect": ["true"]},
+        {"id": "zzask", "ask": "zzwhether", "expect": ["true"]}
+        | {"approvers": ["zzapprover"], "not_starter": True},
         {
             "id": "zzrun",
             "title": "zzdoes",

@@ -259,3 +259,11 @@ def test_a_run_goes_on_when_its_signal_comes_from_elsewhere(served):
         project.signal("job", "go", by="me")
         served.reaches("done")
         assert served.sent() == ["ann"] and project.status(theirs) == before
+
+
+def test_the_page_answers_a_restricted_gate_only_as_its_own_user(served):
+    served.plan('### go\n- tool: send\n- args: {"to": "bob"}\n- approvers: ann\n')
+    run = served.start()
+    gate = served.reaches("waiting").prompts[0]
+    refusal = served.post("answer", run=run, step="go", value=True, digest=gate.digest)
+    assert "may not answer" in refusal["error"] and served.status().prompts == [gate] and not served.sent()

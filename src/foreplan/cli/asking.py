@@ -14,6 +14,7 @@ from foreplan.cli.progress import Progress
 from foreplan.cli.screen import Screen
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
+from foreplan.plan.approvers import Restriction
 from foreplan.plan.model import Json
 from foreplan.plan.words import BOOLEANS
 from foreplan.views.gates import written_id
@@ -36,6 +37,9 @@ class Asker:
         self._said: dict[tuple[str | None, str], Decision | None] = {}
 
     async def decide(self, prompt: Prompt) -> Decision | None:
+        allowed = Restriction(prompt.approvers, prompt.barred)
+        if allowed and not allowed.admits(self._project.identity()):
+            return None
         if prompt.kind == "plan" and self.new_plans is not None and not self._begun(prompt):
             return self._decision(True) if self.new_plans else None
         if not self._screen.attended:

@@ -32,7 +32,7 @@ def open_project(*, model: str | None = None, lanes: int | None = None) -> Proje
         for name in GIT_REPOSITORY.intersection(found):  # or the programs that tools start would get them
             del os.environ[name]
     overrides: dict[str, Any] = {} if lanes is None else {"lanes": lanes}
-    return foreplan.Project(model=model, **overrides)
+    return foreplan.Project(model=model, trust_by=False, **overrides)
 
 
 def known(project: ReadOnlyProject, given: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from foreplan.cli.layout import hanging, joined, packed, spread
 from foreplan.cli.output import Line, Piece, moment, safe
+from foreplan.plan.approvers import in_words
 from foreplan.plan.durations import spell
 from foreplan.plan.inputs import run_flags
 from foreplan.plan.model import FOLLOWS_UP, Acceptance, Input, Json, Plan, Step, command_of
@@ -106,6 +107,7 @@ def _facts(shown: StepReview) -> _Facts:
         ("signal", step.signal),
         ("for_each", step.for_each),
         ("when", step.when),
+        ("decided by", step.restricted and in_words(step.approvers, step.not_starter)),
         ("always", step.always and "even after a failure or a cancel"),
         ("writes", ", ".join(step.writes)),
         ("verifies", step.verifies and "so it may change nothing"),

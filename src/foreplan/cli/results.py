@@ -11,6 +11,7 @@ from foreplan import Prompt, ReadOnlyProject, Receipt, Remedy, RunResult, RunWat
 from foreplan.cli.layout import DOT, MARKS, hanging, joined, packed
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
 from foreplan.errors import ForeplanError
+from foreplan.plan.approvers import Restriction
 from foreplan.plan.durations import spell
 from foreplan.plan.inputs import run_flags
 from foreplan.plan.model import Json
@@ -248,6 +249,8 @@ def describe(remedy: Remedy, prompt: Prompt | None, run: str = "") -> list[Line]
     text = prompt.text.removeprefix("it may or may not have acted: ")  # the heading has said so
     lines += hanging(["  "], text if prompt.kind == "confirm" else mask(text)) if text else []
     lines += arguments(prompt)
+    if allowed := Restriction(prompt.approvers, prompt.barred):
+        lines += hanging(["  "], f"For {allowed.who}", "yellow")
     if prompt.expires is not None:
         left = spell(max(prompt.expires - time.time(), 0))
         lines.append([(f"  Expires {moment(prompt.expires)}, in {left}", "yellow")])

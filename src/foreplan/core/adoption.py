@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from foreplan.core import approvers, proposals
 from foreplan.core import events as ev
-from foreplan.core import proposals
 from foreplan.core.copies import with_copies
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import downstream, within
@@ -38,7 +38,11 @@ class Revisions:
             last = stream.nodes.get(ACCEPTANCE)
             if last and not last.kind.written and last.attempts.running:
                 break
-            self._adopt(stream, stream.proposed(digest))
+            proposal, by = stream.proposed(digest), stream.approvals[digest].by
+            if (allowed := approvers.of_version(run, proposal, self._facts.config)).admits(by):
+                self._adopt(stream, proposal)
+            else:  # it was approved under another machine's settings, or before these
+                self._refuse(proposal, f"{by} approved it, and it is for {allowed.who}")
         run.dirty[stream.replan] = None
 
     def _approve_unseen(self, proposal: ev.VersionProposed) -> None:

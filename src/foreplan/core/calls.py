@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from foreplan.core import approvers, repeating
 from foreplan.core import events as ev
-from foreplan.core import repeating
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import ancestors
 from foreplan.core.hashing import fingerprint
@@ -17,7 +18,10 @@ from foreplan.core.readiness import Readiness
 from foreplan.core.state import Run
 from foreplan.errors import Failed
 from foreplan.plan import conditions, policy, references, schemas
+from foreplan.plan.approvers import Restriction
+from foreplan.plan.catalogue import Rule
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import SecretUnavailable
 
 REPEATS = "A step before it has acted again since it ran, so this clean-up is due a second time."
 
@@ -80,11 +84,17 @@ class Calls:
         """True if the call may be made, and False if it may not, or not yet. Otherwise the gate to open."""
         step, gate, asks = node.step, node.gate, node.kind.source == "person"
         repeats = node.result.round > 0 and self._facts.catalogue.effect(step) == "once"
-        if not (asks or repeats or self._facts.catalogue.confirms(step) or (gate and gate.opened.concern)):
+        confirms = self._facts.catalogue.confirms(step, lambda rule: self._applies(rule, resolved.call))
+        if not (asks or repeats or confirms or (gate and (gate.opened.concern or approvers.recorded(node)))):
             return True
         digest = digest_of(self._run, node, resolved)
         if gate is None or (gate.opened.call or gate.opened.digest) != digest:
             return opening(node, resolved, digest, REPEATS * repeats)
+        allowed, recorded = self._restriction(node, resolved.call), approvers.recorded(node)
+        # A reply to a gate that was open to anyone has a name that nobody checked.
+        stands = gate.reply is not None and (not allowed or (recorded and allowed.admits(gate.reply.by)))
+        if allowed != recorded and not stands:
+            return replace(gate.opened)
         if gate.reply is None:
             return False if node.state == "waiting" else opening(node, resolved, digest, REPEATS * repeats)
         if asks:
@@ -93,6 +103,25 @@ class Calls:
         elif gate.reply.value is not True:
             self._outcomes.fail(node, "refused", f"{gate.reply.by} did not confirm it")
         return not asks and gate.reply.value is True
+
+    def restricted(self, node: Node, call: Call, gate: ev.GateOpened) -> ev.GateOpened:
+        """The gate, with who may answer it."""
+        allowed = self._restriction(node, call)
+        return replace(gate, approvers=allowed.approvers, barred=allowed.barred)
+
+    def _restriction(self, node: Node, call: Call) -> Restriction:
+        """A gate that has been restricted stays so, also for a checkout that lacks the policy."""
+        now = approvers.of_call(self._run, node.step, self._facts.config, self._revealed(call))
+        return now or approvers.recorded(node)
+
+    def _applies(self, rule: Rule, call: Call) -> bool:
+        return rule.when is None or (args := self._revealed(call)) is None or policy.may_apply(rule, args)
+
+    def _revealed(self, call: Call) -> dict[str, Json] | None:
+        try:
+            return dict(self._facts.secrets.reveal(call.args))
+        except SecretUnavailable:
+            return None
 
     def judged_by(self, node: Node) -> Iterator[Node]:
         """The steps of unknown output whose outputs the step's policy may read."""
@@ -127,7 +156,9 @@ class Calls:
 
     def limits(self, call: Call) -> list[policy.Limit]:
         """The counts that only the store can judge. It knows arguments as they are journalled."""
-        rules = self._facts.catalogue.rules
+        rules = [
+            it for it in self._facts.catalogue.rules if it.governs(call.tool) and self._applies(it, call)
+        ]
         return policy.limits(rules, call.tool, call.args) if call.tool is not None and rules else []
 
 

@@ -141,6 +141,13 @@ class TemporalConfig(Part):
         return self
 
 
+class ApprovalConfig(Part):
+    """Who may approve plans, their revisions and child plans."""
+
+    approvers: tuple[str, ...] = ()
+    not_starter: bool = False
+
+
 class Config(Part):
     lanes: PositiveInt = 4
     plans_dir: str = "plans"
@@ -159,6 +166,8 @@ class Config(Part):
     environments: dict[str, EnvironmentConfig] = {}  # noqa: RUF012
     workspace: WorkspaceConfig = WorkspaceConfig()
     budget: Budget = Budget()
+    groups: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    approval: ApprovalConfig = ApprovalConfig()
     policy: tuple[Rule, ...] = ()
     temporal: TemporalConfig | None = None
     journal: str | None = None  # a Postgres URL

@@ -60,6 +60,7 @@ class RunStarted(Event):
     environment: str | None = None
     variables: Marks | None = None  # None in a run from before they were recorded
     inputs_by: str | None = None  # who chose the inputs, unless all have their defaults
+    started_by: str = ""
 
 
 @dataclass(kw_only=True)
@@ -94,6 +95,7 @@ class WentStale(Event):
     """A tool or a command that the approval pins has changed."""
 
     reason: str
+    here: bool = False  # only by the tools or settings of this process: another replica's may still fit
 
 
 @dataclass(kw_only=True)
@@ -166,6 +168,8 @@ class GateOpened(StepEvent):
     form: dict[str, Json] | None = None  # as in `AttemptStarted`
     concern: str = ""  # why Foreplan asks, where the plan does not: evidence that has changed
     call: str = ""  # with a concern, the digest of the call alone
+    approvers: list[str] | None = None  # these two are its `Restriction`
+    barred: str | None = None
 
 
 @dataclass(kw_only=True)

@@ -9,6 +9,7 @@ from functools import cached_property
 from foreplan.core.config import Config
 from foreplan.core.events import Event, Pins
 from foreplan.core.state import Run
+from foreplan.plan.approvers import Signature
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds, spell
 from foreplan.plan.secrets import Secrets
@@ -23,7 +24,12 @@ class Facts:
     planner: bool = False  # there is one that may replan this run
     secrets: Secrets = field(default_factory=Secrets)
     pins: dict[str, Pins] = field(default_factory=dict)  # of each proposed plan whose tools are loaded
+    identity: str | None = None  # of the only person whom the approver can speak for, if there is one
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # of the run's environment
+
+    def signature(self, by: str) -> Signature:
+        """Of an approver's reply."""
+        return Signature(by or "approver", self.identity or by)
 
     @cached_property
     def time_limit(self) -> float:

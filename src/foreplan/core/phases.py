@@ -348,7 +348,7 @@ class Phases:
         if refusal is not None:
             self._outcomes.fail(node, "refused", refusal)
         elif gate:
-            self._emit(gate)
+            self._emit(self.calls.restricted(node, call, gate))
         else:
             tool = step.tool
             intent = ev.AttemptStarted(

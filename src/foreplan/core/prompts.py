@@ -126,6 +126,8 @@ def _gate(run: Run, node: Node, gate: Gate) -> Prompt:
         args=values.public(opened.args),
         digest=confirmation.announced(node, gate),
         expires=gate.due,
+        approvers=opened.approvers,
+        barred=opened.barred,
     )
 
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from foreplan.core import approvers
 from foreplan.core import events as ev
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.node import Node, Stream
@@ -96,7 +97,9 @@ def withdraw(run: Run, emit: Emit, proposal: ev.VersionProposed, why: str) -> No
 
 def decide(run: Run, emit: Emit, facts: Facts, prompt: Prompt, decision: Decision, record: int) -> None:
     """Record an approver's reply to a revision or a child plan, whose pins must be among the facts."""
-    proposal, value, by = find(run, prompt.id, prompt.digest), decision.value, decision.by or "approver"
+    proposal, value = find(run, prompt.id, prompt.digest), decision.value
+    allowed = approvers.of_version(run, proposal, facts.config)
+    by = allowed.judge(facts.signature(decision.by), value is True, f"this version of run {run.id}")
     if value is True:
         approve(run, emit, proposal, by, facts.pins[proposal.digest], record)
     else:

@@ -300,6 +300,8 @@ class Prompt:
     base: Plan | None = None  # what a revision would replace
     expires: float | None = None  # when an `ask` with a timeout takes no more answers
     environment: str | None = None
+    approvers: list[str] | None = None  # the only people who may answer, if not anyone
+    barred: str | None = None  # who started the run, if they may not
 
 
 @dataclass(frozen=True, slots=True)

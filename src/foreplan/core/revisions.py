@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from foreplan.core import approvers, repeating
 from foreplan.core import events as ev
-from foreplan.core import repeating
 from foreplan.core.facts import Facts
 from foreplan.core.graph import ancestors, downstream, lineage
 from foreplan.core.node import Node, Stream
@@ -205,6 +205,8 @@ def passes_unseen(run: Run, proposal: ev.VersionProposed, facts: Facts) -> bool:
     """Whether `auto_approve` covers the proposal."""
     config, stream = facts.config, run.streams[proposal.stream]
     if config.auto_approve == "none" or proposal.step or (run.branch and run.branch.from_comments):
+        return False
+    if approvers.of_version(run, proposal, config):
         return False
     diff = difference(run, proposal, facts.catalogue)
     covered = config.auto_approve == "all" or (diff.small and stream.adopted)

@@ -104,6 +104,7 @@ class Run:
         self.retargets = 0
         self.digests: set[str] = set()  # of every plan that it has had or been offered
         self.stale = ""  # why its approval no longer holds
+        self.stale_here = False  # with `stale`: as in `WentStale`
         self.writers = False  # some step has `writes`
         self.cleanups = False  # some step has `always`
         self.branch: ev.BranchOpened | None = None

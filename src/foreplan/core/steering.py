@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Final, Literal, TypeAlias
 
-from foreplan.core import cleanup, optional, prompts, readers, repeating, telling
+from foreplan.core import approvers, cleanup, optional, prompts, proposals, readers, repeating, telling
 from foreplan.core import events as ev
 from foreplan.core import undo as rollbacks
+from foreplan.core.config import Config
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import dependants, within
 from foreplan.core.lifecycle import JUDGING, PASSED
@@ -17,6 +18,7 @@ from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import kinds, schemas
+from foreplan.plan.approvers import Restriction, Signature
 from foreplan.plan.model import Json
 from foreplan.plan.words import command, listing, suggest
 
@@ -33,7 +35,7 @@ UNKNOWN: Final = _Unknown()  # no output was given, which is not the same as nul
 
 
 def answer(
-    run: Run, emit: Emit, id: str, value: Json, by: str, now: float, digest: str | None = None
+    run: Run, emit: Emit, id: str, value: Json, by: Signature | str, now: float, digest: str | None = None
 ) -> None:
     """Reply to a gate or a question. `digest` is that of the call which the person saw."""
     node = run.nodes.get(id)
@@ -56,6 +58,7 @@ def answer(
             )
         open = [it for it in prompts.open(run, now) if it.kind in ("confirm", "ask", "question")]
         raise ForeplanError(f'nothing called "{id}" awaits an answer in run {run.id}\n  {_choices(id, open)}')
+    by = Restriction(prompt.approvers, prompt.barred).signer(by, f'answer "{id}" of run {run.id}')
     if prompt.kind == "confirm" and not isinstance(value, bool):
         raise ForeplanError(f'step "{id}" awaits a confirmation, not text\n  Answer yes or no.')
     if prompt.kind == "ask" and isinstance(value, bool | str) and (fault := misfit(run.nodes[id], value)):
@@ -96,6 +99,14 @@ def _choices(id: str, open: Collection[Prompt]) -> str:
     return (
         suggest(id, [prompt.id for prompt in open], "open prompts") if open else "Nothing else does either."
     )
+
+
+def settler(run: Run, id: str, verdict: Verdict, by: Signature, config: Config) -> str:
+    """The name under which a step may be resolved. Anyone may retry one that has plainly failed."""
+    node = step_of(run, id)
+    if verdict != "done" and node.state != "in_doubt" and not node.undo_unsettled:
+        return by.name
+    return approvers.to_settle(run, node, config).signer(by, f'resolve "{id}" of run {run.id}')
 
 
 def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Json = UNKNOWN) -> None:
@@ -255,21 +266,6 @@ def step_of(run: Run, id: str) -> Node:
     return node
 
 
-def proposing(run: Run, step: str | None = None, digest: str | None = None) -> Stream:
-    """The stream whose revision or child plan awaits a decision."""
-    streams = [stream for stream in prompts.proposing(run) if step in (None, stream.id)]
-    if not streams:
-        raise ForeplanError(f"run {run.id} has no revision or child plan that awaits approval")
-    if digest is not None:
-        streams = [s for s in streams if s.proposal and s.proposal.digest == digest]
-        if not streams:
-            raise ForeplanError(f"what awaits approval in run {run.id} is not {digest}\n  Look at it again.")
-    elif len(streams) > 1:
-        names = ", ".join(f"{run.id}/{stream.id}" for stream in streams)
-        raise ForeplanError(f"several plans of run {run.id} await approval\n  Name one of them: {names}")
-    return streams[0]
-
-
 def approve(emit: Emit, stream: Stream, by: str, pins: ev.Pins) -> None:
     assert stream.proposal is not None
     emit(ev.VersionApproved(stream=stream.id, digest=stream.proposal.digest, by=by, pins=pins))
@@ -331,20 +327,18 @@ def refuse_if_over(run: Run) -> None:
 
 def decide(run: Run, emit: Emit, facts: Facts, prompt: Prompt, decision: Decision, now: float) -> None:
     """Record an approver's reply to a prompt. For a plan, its pins must be among the facts."""
-    value, by = decision.value, decision.by or "approver"
+    value, by = decision.value, facts.signature(decision.by)
     if prompt.kind in ("revision", "child"):
-        stream = proposing(run, prompt.id, prompt.digest)
-        if value is True:
-            approve(emit, stream, by, facts.pins[prompt.digest or ""])
-        else:
-            reject(emit, stream, by, decision.why or (value if isinstance(value, str) else "no reason given"))
+        proposals.decide(run, emit, facts, prompt, decision, record=0)
     elif prompt.kind == "output":
         if decision.output is not None:
-            resolve(run, emit, prompt.id, "done", by, decision.output)
+            name = settler(run, prompt.id, "done", by, facts.config)
+            resolve(run, emit, prompt.id, "done", name, decision.output)
     elif prompt.kind != "doubt":
         answer(run, emit, prompt.id, value, by, now, prompt.digest)
     else:
         for verdict in VERDICTS:  # a bare yes settles no doubt
             if value == verdict:
                 given = verdict == "done" and decision.output is not None
-                resolve(run, emit, prompt.id, verdict, by, decision.output if given else UNKNOWN)
+                name = settler(run, prompt.id, verdict, by, facts.config)
+                resolve(run, emit, prompt.id, verdict, name, decision.output if given else UNKNOWN)

@@ -61,6 +61,8 @@ class RunResult:
                     "args": p.args,
                     "digest": p.digest,
                     "expires": p.expires,
+                    "approvers": p.approvers,
+                    "barred": p.barred,
                 }
                 for p in self.prompts
             ],

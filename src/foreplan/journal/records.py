@@ -34,6 +34,7 @@ class PlanRecord:
     inputs: dict[str, Json] = field(default_factory=dict)  # it covers only runs that have these values
     path: str | None = None
     by: str
+    proven: bool = False  # `by` is a name that a restricted decision would take
     at: float = field(default_factory=time.time)
     why: str = ""
     pins: ev.Pins = field(default_factory=dict)

@@ -46,6 +46,9 @@ class Transactions(Protocol):
     def news(self) -> int:
         """A number that changes whenever someone else appends to a run that this process owns."""
 
+    def role(self) -> str | None:
+        """Who the database says that this process is, if it has users of its own."""
+
     def now(self) -> float:
         """The time by the journal's clock, which all its users share. Does no I/O."""
 

@@ -41,6 +41,7 @@ class Rule(Part):
     """One `[[policy]]` table."""
 
     tool: str
+    when: str | None = None  # a condition on `args`: the rule has no say in other calls
     after: tuple[str, ...] = ()
     require: str | None = None
     never_after: tuple[str, ...] = ()
@@ -48,7 +49,13 @@ class Rule(Part):
     same: tuple[str, ...] = ()
     same_as: dict[str, dict[str, str]] = Field(default_factory=dict)  # see `same_in`
     confirm: bool = False
+    approvers: tuple[str, ...] = ()
+    not_starter: bool = False
     place: str = ""  # "foreplan.toml:12", for messages
+
+    @property
+    def confirms(self) -> bool:
+        return self.confirm or bool(self.approvers) or self.not_starter
 
     def governs(self, tool: str | None) -> bool:
         return tool is not None and matches(tool, self.tool)
@@ -68,6 +75,7 @@ def matches(tool: str, pattern: str) -> bool:
 class Catalogue:
     tools: Mapping[str, ToolSpec] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     allow: Sequence[str] = ("tool:*", "ask", "run", "role:*")
     agents: Sequence[str] = ()  # the names that an agent step's `owner` may use
     has_program: Callable[[str], bool] = lambda name: True
@@ -110,10 +118,14 @@ class Catalogue:
         looking = ("researcher", "reviewer")
         return [s for s in live if s.writes or (self.effect(s) != "read" and s.agent_role not in looking)]
 
-    def confirms(self, step: Step) -> bool:
-        if self.gates_irreversible and self.irreversible(step):
+    def confirms(self, step: Step, applies: Callable[[Rule], bool] = lambda rule: False) -> bool:
+        """`applies` judges the rules that have a `when`."""
+        if step.gated or (self.gates_irreversible and self.irreversible(step)):
             return True
-        return bool(step.confirm) or any(rule.confirm and rule.governs(step.tool) for rule in self.rules)
+        return any(
+            rule.confirms and rule.governs(step.tool) and (rule.when is None or applies(rule))
+            for rule in self.rules
+        )
 
     def called_upstream(self, pattern: str) -> bool:
         return any(matches(tool, pattern) for tool in self.upstream)

@@ -47,6 +47,10 @@ class _Checker:
             self.foreseen[id(step)] = foresee(self.catalogue.tools.get(step.tool or ""), step.args or {})
         return self.foreseen[id(step)]
 
+    def governed(self, rule: Rule) -> list[Step]:
+        calls = self.calls(rule.tool)
+        return calls if rule.when is None else [it for it in calls if surely_applies(rule, self.args(it))]
+
     def subject(self, step: Step) -> Subject:
         return self.findings.step(self.position[step.id], step.id)
 
@@ -55,7 +59,7 @@ class _Checker:
         self.subject(step).error(field, "policy", f"calls {step.tool} {message}", f"{who} {remedy}")
 
     def apply(self, rule: Rule) -> None:
-        for step in self.calls(rule.tool) if rule.same or rule.require is not None else ():
+        for step in self.governed(rule) if rule.same or rule.require is not None else ():
             if (step.id, "args") in self.findings.source.unread:
                 continue
             if missing := list(filter(self.args(step).lacks, rule.same)):
@@ -95,7 +99,7 @@ class _Checker:
 
     def count(self, rule: Rule, most: int) -> None:
         certain: dict[tuple[str, ...], int] = defaultdict(int)
-        for step in self.calls(rule.tool):
+        for step in self.governed(rule):
             key = tuple(self.counted_as(step, name) for name in rule.same)
             certain[key] += step.id not in self.conditional
             if not most or (certain[key] > most and step.id not in self.conditional):
@@ -143,7 +147,7 @@ class _Checker:
                     merged[earlier] = callers[earlier]
                 merged.update(found.get(earlier, ()))
             found[name] = dict(islice(merged.items(), _TRACKED)) if len(merged) > _TRACKED else merged
-        return ((step, list(found[step.id].values())) for step in self.calls(rule.tool) if step.id in found)
+        return ((step, list(found[step.id].values())) for step in self.governed(rule) if step.id in found)
 
     @cached_property
     def order(self) -> list[str]:
@@ -157,6 +161,13 @@ class _Checker:
     @cached_property
     def conditional(self) -> set[str]:
         return graph.skippable(self.plan.steps) | {step.id for step in self.plan.steps if step.for_each}
+
+
+def surely_applies(rule: Rule, args: Foreseen) -> bool:
+    try:
+        return policy.applies(rule, args)
+    except (Unknown, conditions.BadCondition):
+        return False
 
 
 def _unmet(require: str, args: Foreseen) -> str | None:

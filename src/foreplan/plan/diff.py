@@ -6,6 +6,7 @@ from difflib import unified_diff
 from functools import cached_property
 
 from foreplan.plan import globs, graph, policy, reads, values
+from foreplan.plan.approvers import in_words
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import kind_of
@@ -234,6 +235,8 @@ class _Comparison:
             risk("gives its checks different args")
         if self.catalogue.confirms(old) and not self.catalogue.confirms(new):
             risk("no longer waits for confirmation")
+        elif old.restricted and fields & {"approvers", "not_starter"}:
+            risk(f"is no longer for {in_words(old.approvers, old.not_starter)} alone to decide")
         if old.when is not None and "when" in fields:
             risk(f"no longer runs only when `{old.when}`")
         elif "when" in fields:

@@ -148,6 +148,8 @@ class Step(Part):
     expect: tuple[_Condition, ...] = _about("CEL conditions on output that must hold.", ())
     accept: tuple[_Text, ...] = _about("Criteria in words, judged by the reviewer.", ())
     confirm: bool | None = _about("A person approves the resolved arguments just before it starts.")
+    approvers: tuple[_Line, ...] = _about("The only groups or people who may confirm it, or answer it.", ())
+    not_starter: bool | None = _about("Whoever started the run may not confirm it, or answer it.")
     effect: Effect | None = _about("Whether a command may be repeated. The default, once, says no.")
     undo: _Text | None = _about("For a run step, the shell command that reverses it.")
     probe: _Text | None = _about("For a run step, a command: exit 0 if it took effect, 1 if it did not.")
@@ -173,6 +175,15 @@ class Step(Part):
     def agent_role(self) -> Role | None:
         """The role that carries the step out, or None if no agent does."""
         return (self.role or "executor") if self.action == "role" else None
+
+    @property
+    def restricted(self) -> bool:
+        return bool(self.approvers or self.not_starter)
+
+    @property
+    def gated(self) -> bool:
+        """Whether it asks for a confirmation itself. An `ask` needs none, to restrict who answers."""
+        return bool(self.confirm) or (self.restricted and self.ask is None)
 
     @property
     def times(self) -> int:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from unicodedata import normalize
 
 from foreplan.plan import conditions, values
+from foreplan.plan.approvers import in_words
 from foreplan.plan.catalogue import Rule, matches
 from foreplan.plan.identity import folded, identical, identity
 from foreplan.plan.model import Json
@@ -56,7 +57,24 @@ def refusal(
     return None
 
 
+def applies(rule: Rule, args: Args) -> bool:
+    """Whether a call meets the rule's `when`. Raises BadCondition."""
+    return rule.when is None or conditions.holds(rule.when, {"args": args})
+
+
+def may_apply(rule: Rule, args: Args) -> bool:
+    try:
+        return applies(rule, args)
+    except conditions.BadCondition:
+        return True
+
+
 def _breach(rule: Rule, args: Args, ancestors: Callable[[str], Iterable[Call]]) -> str | None:
+    try:
+        if not applies(rule, args):
+            return None
+    except conditions.BadCondition as error:
+        return f"it cannot tell whether it applies: {error}"
     if missing := [name for name in rule.same if name not in args]:
         return f"it counts calls by {listing(missing)}, which this call does not give"
     outputs = {}
@@ -173,7 +191,8 @@ def describe(rule: Rule) -> str:
         terms.append("may never be called")
     elif rule.max_calls is not None:
         terms.append(f"may be called at most {times(rule.max_calls)}{'' if rule.same else ' in a run'}")
-    if rule.confirm:
-        terms.append("waits for a person to confirm its arguments")
+    if rule.confirms:
+        terms.append(f"waits for {in_words(rule.approvers, rule.not_starter)} to confirm its arguments")
     scope = f" (for each {every(rule.same)}, across all runs)" if rule.same else ""
+    scope += f", when `{rule.when}`" * (rule.when is not None)
     return f"{rule.tool} {every(terms) or 'has no limits'}{scope}."

@@ -41,8 +41,7 @@ def _problems(rule: Rule, load: Load) -> Iterator[Problem]:
         if not named[pattern]:
             which = "" if pattern == rule.tool else f'names "{clip(pattern)}", which '
             yield f"{which}matches no tool", suggest(pattern, known, "tools")
-    read = [key for root, key in conditions.variables(rule.require or "") if root == "args" and key]
-    for field, names in (("same", rule.same), ("require", read)):
+    for field, names in (("same", rule.same), ("require", _read(rule.require)), ("when", _read(rule.when))):
         for name in names:
             yield from _argument(named[rule.tool], name, field)
     for other, renamed in rule.same_as.items():
@@ -64,6 +63,10 @@ def _problems(rule: Rule, load: Load) -> Iterator[Problem]:
                 if name not in rule.same_as.get(earlier, ()):
                     message = f'cannot tell which {name} a call of {tool} is about, as it takes no "{name}"'
                     yield message, f"{policy.name_it(earlier, name)}."
+
+
+def _read(condition: str | None) -> list[str]:
+    return [key for root, key in conditions.variables(condition or "") if root == "args" and key]
 
 
 def _argument(tools: Mapping[str, ToolSpec], name: str, field: str) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from foreplan.errors import Diagnostic
 from foreplan.plan import (
     advice,
+    approvers,
     compliance,
     globs,
     graph,
@@ -182,6 +183,12 @@ class _Validator:
         if step.effect == "read" and (command_of(step, "undo") or command_of(step, "probe")):
             message = "changes nothing, so it has nothing to undo or probe"
             it.error("effect", "misplaced-field", message, 'Remove "effect: read", or the undo and probe.')
+        for name, group in approvers.misspelt(step.approvers, self.catalogue.groups):
+            message = f'has the approver "{clip(name)}", which is no group'
+            it.error("approvers", "bad-value", message, f'Did you mean "{group}"?')
+        if step.gated and step.confirm is False:
+            message = 'has "confirm: no", and says who is to confirm it'
+            it.error("confirm", "misplaced-field", message, "Remove one of them.")
         if step.always and not step.after:
             remedy = 'Name in "after" the steps that it follows even when they fail.'
             it.error("always", "misplaced-field", 'has "always" but no "after"', remedy)

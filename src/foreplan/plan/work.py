@@ -15,6 +15,7 @@ _INCIDENTAL = {
     *("id", "title", "instructions", "text"),
     *("needs", "after", "affects", "blocks", "uses"),
     *("confirm", "effort", "max_items", "optional", "owner", "queue", "retries", "timeout", "waive"),
+    *("approvers", "not_starter"),
 }
 _PADDING = re.compile(r"(?<=\{\{)\s+|(?<=\S)\s+(?=\}\})")
 _STEP = re.compile(r"""(?<![\w./-])steps(?:\.([\w-]+)|\[\\?['"]([^'"\\]*)\\?['"]\])""")

@@ -80,8 +80,10 @@ def _conditions(plan: Plan) -> int:
 
 
 def _gates(step: Step, heir: Step) -> Iterator[str]:
-    if step.confirm and not heir.confirm:
+    if step.confirm and not heir.gated:
         yield "`confirm`"
+    if step.restricted and (step.approvers, step.not_starter) != (heir.approvers, heir.not_starter):
+        yield "`approvers`" if step.approvers else "`not_starter`"
     if step.when and not heir.when:
         yield "`when`"
     if _checks(heir) < _checks(step):

@@ -66,6 +66,8 @@ def reply_schema(means: Means, *, revision: bool, longest_list: int = 0) -> dict
     rare |= {"always": {"type": "boolean"}, "optional": {"type": "boolean"}, "uses": _part("texts")}
     rare |= {"timeout": TEXT, "retries": {"type": "integer"}}
     rare |= {"for_each": TEXT, "max_items": {"type": "integer"}}
+    if revision:  # so that it can keep them
+        rare |= {"approvers": _part("texts"), "not_starter": {"type": "boolean"}}
     returns = {"returns": {"type": "object"}}
 
     def step(action: dict[str, Json], **more: Json) -> Json:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from foreplan.core import approvers, prompts, proposals, revisions
 from foreplan.core import events as ev
-from foreplan.core import prompts, proposals, revisions
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
 from foreplan.errors import ForeplanError, PlanError, errors_in
 from foreplan.plan import misleading, values
+from foreplan.plan.approvers import NotAllowed, Signature
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.validate import validate
 from foreplan.plan.words import command
 from foreplan.processes.loops import on_host
-from foreplan.project import approvals, documents, edits, standing, tasks, updating
+from foreplan.project import approvals, clearance, documents, edits, standing, tasks, updating
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 
@@ -31,6 +34,7 @@ async def unapproved(
     environment: str | None = None,
     inputs: Mapping[str, Json] | None = None,
     vouched: Mapping[str, Json] | None = None,
+    starter: str | None = None,
 ) -> Prompt | None:
     """What keeps a plan from starting a run, once the approver has had its say.
 
@@ -41,9 +45,10 @@ async def unapproved(
             f'{document.file} is the plan of step "{parent[1]}" of run {parent[0].id}, and runs only there\n'
             f"  Go on with: {command('resume', parent[0].id)}"
         )
-    object_to = partial(approvals.objection, components, document, environment, inputs, vouched or ())
-    if (objection := object_to()) is None:
+    object_to = partial(clearance.of, components, document, environment, inputs, vouched or (), starter)
+    if (objection := object_to().objection) is None:
         return None
+    allowed = approvers.of_plans(components.config, starter)
     prompt = Prompt(
         kind="plan",
         run=id,
@@ -53,6 +58,8 @@ async def unapproved(
         plan=document.plan,
         args=values.public(vouched) if vouched else None,
         environment=environment,
+        approvers=allowed.approvers,
+        barred=allowed.barred,
     )
     if not ask:
         return prompt
@@ -60,8 +67,9 @@ async def unapproved(
     before = last_word()
     decision = await _ask(components, prompt, lambda: last_word() != before)
     if decision is not None:
-        approvals.judge(components, document, decision, environment=environment, inputs=vouched)
-    objection = object_to()
+        with suppress(NotAllowed):  # the objection says whom it is for
+            _judge(components, document, decision, environment=environment, inputs=vouched, starter=starter)
+    objection = object_to().objection
     return None if objection is None else replace(prompt, text=objection)
 
 
@@ -91,6 +99,13 @@ async def _ask(components: Components, prompt: Prompt, overtaken: Callable[[], b
     return vetted(await tasks.unless(overtaken, on_host(components.approver.decide(prompt))))
 
 
+def _judge(components: Components, target: approvals.Target, reply: Decision, **about: Any) -> None:
+    """A reply that names nobody is not the word of whoever runs this process, where that would matter."""
+    nameless = components.trust_by and not reply.by
+    by = Signature(components.person(None), "") if nameless else None
+    approvals.judge(components, target, reply, by=by, **about)
+
+
 def _obstacle(components: Components, run: Run) -> Prompt | None:
     """What keeps the whole run waiting for a person: an edit of theirs, or an approval that has lapsed."""
     components.journal.catch_up(run)
@@ -106,8 +121,9 @@ def _obstacle(components: Components, run: Run) -> Prompt | None:
     if (lapse := standing.lapse(components, run)) is None:
         return None
     if run.stale != lapse:
+        here = lapse == standing.misfit(components, run)
         with components.writing(run) as emit:
-            emit(ev.WentStale(reason=lapse))
+            emit(ev.WentStale(reason=lapse, here=here))
     return Prompt(kind="plan", run=run.id, id="", text=lapse, digest=run.root.digest, plan=run.root.plan)
 
 
@@ -116,10 +132,16 @@ async def _settled(components: Components, run: Run, prompt: Prompt) -> bool:
     decision = await _ask(components, prompt, lambda: _obstacle(components, run) != prompt)
     if _obstacle(components, run) != prompt:
         return True
+    refusal = ""
     if decision is not None and (decision.value is True or prompt.kind == "revision"):
-        approvals.judge(components, (run, prompt.id), decision, prompt.digest)
-        return True
+        try:
+            _judge(components, (run, prompt.id), decision, digest=prompt.digest)
+            return True
+        except NotAllowed as error:
+            refusal = f"The approver's reply was refused: {error}"
     with components.writing(run) as emit:
+        if refusal and all(note.text != refusal for note in run.notes):
+            emit(ev.Noted(step="", text=refusal))
         reason = prompt.text if prompt.kind == "plan" else "the plan was edited, and the edit awaits approval"
         if run.stop is None or (run.stop.state, run.stop.reason) != ("waiting", reason):
             emit(ev.RunStopped(state="waiting", reason=reason))

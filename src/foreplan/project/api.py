@@ -39,6 +39,8 @@ class Project(ShippingMethods):
     `tools` are functions marked with `@tool`, or the files and modules that hold them. Other keywords
     override foreplan.toml. Methods raise `ForeplanError` for invalid input and refused requests; how a
     run went is in its result. Where a plan is wanted, a `Plan` or the path of its file will do.
+
+    Without `trust_by`, a restricted decision is made only under the name that `identity` gives.
     """
 
     def __init__(
@@ -50,13 +52,14 @@ class Project(ShippingMethods):
         planner: Planner | None = None,
         executor: Executor | None = None,
         approver: Approver | None = None,
+        trust_by: bool = True,
         **config: Any,
     ) -> None:
         functions = [tool for tool in tools or () if callable(tool)]
         if tools is not None:
             config["tools"] = [tool for tool in tools if not callable(tool)]
         self._components = Components(
-            settings.load(Path(folder), config), functions, model, planner, executor, approver
+            settings.load(Path(folder), config), functions, model, planner, executor, approver, trust_by
         )
 
     # The project
@@ -80,6 +83,10 @@ class Project(ShippingMethods):
     def user(self) -> str:
         """The name that `by` defaults to. Refuses inside a step, which may not stand in for a person."""
         return self._components.person(None)
+
+    def identity(self) -> str:
+        """The database role with a Postgres journal, or else the operating system's name for the user."""
+        return self._components.identity
 
     def model(self, role: Role, *, required: bool = False) -> str | None:
         """The model or agent that serves a role, and why that one. If `required`, refuses without one."""

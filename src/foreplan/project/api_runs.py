@@ -31,13 +31,14 @@ class RunMethods(PlanMethods):
         again: bool = False,
         every: Every | None = None,
         env: str | None = None,
+        by: str | None = None,
     ) -> RunResult:
         """Start the plan's run or go on with it. Returns when it has ended or awaits a person.
 
         With `every`, each hour, day, week or month of the local clock has a run of its own.
-        `env` names one of the project's environments.
+        `env` names one of the project's environments, and `by` who starts the run.
         """
-        return wait_for(self.arun(plan, inputs, id, again=again, every=every, env=env))
+        return wait_for(self.arun(plan, inputs, id, again=again, every=every, env=env, by=by))
 
     async def arun(
         self,
@@ -48,11 +49,12 @@ class RunMethods(PlanMethods):
         again: bool = False,
         every: Every | None = None,
         env: str | None = None,
+        by: str | None = None,
     ) -> RunResult:
         """Cancelling interrupts the run, once its `once` calls have finished."""
         from foreplan.project import runs
 
-        return await runs.start(self._components, self._request(plan, inputs, id, again, every, env))
+        return await runs.start(self._components, self._request(plan, inputs, id, again, every, env, by=by))
 
     def resume(self, run: str) -> RunResult:
         return wait_for(self.aresume(run))
@@ -73,6 +75,7 @@ class RunMethods(PlanMethods):
         env: str | None = None,
         agent: str | None = None,
         detach: bool = False,
+        by: str | None = None,
     ) -> Launch:
         """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own.
 
@@ -80,7 +83,7 @@ class RunMethods(PlanMethods):
         """
         from foreplan.project import detached, launch, runs
 
-        components, request = self._components, self._request(plan, inputs, id, again, every, env, agent)
+        components, request = self._components, self._request(plan, inputs, id, again, every, env, agent, by)
         if detach:
             return await detached.start(components, request)
         return await launch.launch(components, partial(runs.start, components, request))
@@ -122,12 +125,13 @@ class RunMethods(PlanMethods):
         every: Every | None = None,
         env: str | None = None,
         watch: Watch | None = None,
+        by: str | None = None,
     ) -> BatchResult:
         """A run for each row: of a CSV or JSON Lines file, or mappings. Repeating the call goes on.
 
         `watch` is shown the result as it grows: before anything starts, and after each row.
         """
-        return wait_for(self.abatch(plan, rows, again=again, every=every, env=env, watch=watch))
+        return wait_for(self.abatch(plan, rows, again=again, every=every, env=env, watch=watch, by=by))
 
     async def abatch(
         self,
@@ -138,11 +142,12 @@ class RunMethods(PlanMethods):
         every: Every | None = None,
         env: str | None = None,
         watch: Watch | None = None,
+        by: str | None = None,
     ) -> BatchResult:
         from foreplan.project import batches
 
         return await batches.run_batch(
-            self._components, self._request(plan, None, None, again, every, env), rows, watch
+            self._components, self._request(plan, None, None, again, every, env, by=by), rows, watch
         )
 
     def resume_all(self, runs: Sequence[str] | None = None, *, watch: Watch | None = None) -> BatchResult:
@@ -199,8 +204,9 @@ class RunMethods(PlanMethods):
         every: Every | None = None,
         env: str | None = None,
         agent: str | None = None,
+        by: str | None = None,
     ) -> Request:
         from foreplan.project.naming import Request
 
         period = None if every is None else periods.period_at(every, periods.now())
-        return Request(self.load(plan), inputs or {}, id, again, Scope(env, period), agent)
+        return Request(self.load(plan), inputs or {}, id, again, Scope(env, period), agent, by)

@@ -7,20 +7,21 @@ exists only within a run, such as a planner's revision, is decided by one event 
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+from foreplan.core import approvers, proposals, revisions
 from foreplan.core import events as ev
-from foreplan.core import proposals, revisions
 from foreplan.core.node import Stream
 from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal import PlanRecord
+from foreplan.plan.approvers import Restriction, Signature
 from foreplan.plan.model import Json, Plan
-from foreplan.plan.words import command, listing
+from foreplan.plan.words import command
 from foreplan.project import branches, documents, edits, environments, standing, updating
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
@@ -41,36 +42,6 @@ def identify(components: Components, target: Given) -> Target:
     return documents.load(components, target)
 
 
-def objection(
-    components: Components,
-    document: Document,
-    environment: str | None = None,
-    inputs: Mapping[str, Json] | None = None,
-    naming: Collection[str] = (),
-) -> str | None:
-    """Why the plan may not start a run there with those inputs, or None if it is approved."""
-    record = components.journal.decision(document.digest, environment, inputs, naming)
-    if record is None:
-        where = f" for {environment}" * bool(environment)
-        chosen = f", with the {listing(list(naming))} that an agent chose" if naming else ""
-        return f"the plan awaits approval{where}{chosen}"
-    if record.kind == "rejected":
-        return f"{record.by} rejected the plan: {record.why}"
-    if record.run is not None and edits.parent_of(components, document.file) is None:
-        return f"the plan is approved only as a part of run {record.run}"
-    if changed := standing.changed(record.pins, components.pins(document.plan, environment)):
-        return changed
-    writes = {pattern for step in document.plan.steps for pattern in step.writes}
-    if record.head is not None and writes:
-        own = (record.path, components.relative(document.file) if document.file else None)
-        touched = components.workspace.changed_since(
-            record.head, writes, branches.start_of(components, document)
-        )
-        if files := [file for file in touched if file not in own]:
-            return f"the approval is stale: commits since then have changed {listing(files)}"
-    return None
-
-
 def judge(
     components: Components,
     target: Target,
@@ -79,28 +50,36 @@ def judge(
     *,
     environment: str | None = None,
     inputs: Mapping[str, Json] | None = None,
+    starter: str | None = None,
+    by: Signature | None = None,
 ) -> DecisionRecord:
     """Approve or reject a plan, or what awaits approval in a run. With `digest`, nothing else.
 
     `environment` and `inputs` limit a decision on a plan. A run has its own.
     """
-    approved = decision.value is True
+    approved, by = decision.value is True, by or components.signature(decision.by)
     said = PlanRecord(
         kind="approved" if approved else "rejected",
         digest="",
         environment=environment if isinstance(target, Document) else target[0].start.environment,
         inputs=dict(inputs or {}),
-        by=components.person(decision.by),
+        by=by.name,
         why="" if approved else components.scrub(decision.why or "no reason given"),
     )
     _expect_length(digest)
     if isinstance(target, Document):
+        said = _signed(said, by, approvers.of_plans(components.config, starter), "this plan")
         return _judge_plan(components, target, said, digest)
-    return _judge_run(components, *target, said, digest)
+    return _judge_run(components, *target, said, by, digest)
+
+
+def _signed(said: PlanRecord, by: Signature, allowed: Restriction, what: str) -> PlanRecord:
+    name = allowed.judge(by, said.kind == "approved", what)
+    return replace(said, by=name, proven=name == by.proven)
 
 
 def _judge_run(
-    components: Components, run: Run, step: str | None, said: PlanRecord, digest: str | None
+    components: Components, run: Run, step: str | None, said: PlanRecord, by: Signature, digest: str | None
 ) -> DecisionRecord:
     """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
     components.journal.catch_up(run)
@@ -108,8 +87,11 @@ def _judge_run(
     meant = any(it.digest.startswith(digest) if digest else it.edited and not it.stream for it in waiting)
     renewing = said.kind == "approved" and (run.stale or not waiting) and not (step or meant or run.ended)
     if renewing and standing.lapse(components, run):
-        return _renew(components, run, said, digest)
+        allowed = approvers.of_plans(components.config, approvers.starter(run))
+        return _renew(components, run, _signed(said, by, allowed, f"run {run.id}"), digest)
     proposal = proposals.find(run, step, digest)
+    allowed = approvers.of_version(run, proposal, components.config)
+    said = _signed(said, by, allowed, f"this version of run {run.id}")
     stream, plan = run.streams[proposal.stream], run.plans[proposal.digest]
     document = Document.of(plan, edits.file_of(components, run, stream))
     if said.kind == "approved":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import os
 import shutil
 import threading
@@ -23,10 +22,12 @@ from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place,
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import Store, open_store, settle
+from foreplan.plan.approvers import Signature
 from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
+from foreplan.project.identity import account_name, user_name
 from foreplan.project.pins import environment_pins, pins
 from foreplan.settings import Settings, environments
 from foreplan.settings.secrets import SHORTEST_REAL_KEY, secrets_of
@@ -56,10 +57,12 @@ class Components:
         planner: Planner | None = None,
         executor: Executor | None = None,
         approver: Approver | None = None,
+        trust_by: bool = True,
     ) -> None:
         settings = settle(settings)
         self.settings, self.config, self.root = settings, settings.config, settings.root
         self.own_planner, self.own_executor, self.approver = planner, executor, approver
+        self.trust_by = trust_by
         self.unsaved: dict[str, dict[str, Outcome]] = {}
         self.observers: list[Observer] = []
         self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
@@ -185,6 +188,17 @@ class Components:
             )
         return by or user_name()
 
+    @cached_property
+    def identity(self) -> str:
+        """Who this process is known to be."""
+        return self.journal.role() or account_name()
+
+    def signature(self, by: str | None) -> Signature:
+        name = self.person(by)
+        if by and self.trust_by:
+            return Signature(by, by)
+        return Signature(name, self.identity, false_name=name not in (user_name(), self.identity))
+
     def calling_agent(self) -> str | None:
         """The agent that has started this process, if it is one of this project's."""
         return f"the {role} agent" if (role := self._ours("FOREPLAN_ROLE")) else None
@@ -198,6 +212,7 @@ class Components:
         return Catalogue(
             tools=_Tools(self),
             rules=self.config.policy,
+            groups=self.config.groups,
             allow=self.config.allow,
             agents=self.roster.names,
             has_program=lambda name: bool(shutil.which(self.root / name if "/" in name else name)),
@@ -259,6 +274,7 @@ class Components:
             planner=planner,
             secrets=self.secrets,
             pins=pinned,
+            identity=None if self.trust_by else self.identity,
             variables=environments.variables(self.config, run.start.environment),
         )
 
@@ -274,8 +290,10 @@ class Components:
     def _specs(self, names: Iterable[str | None]) -> dict[str, ToolSpec]:
         return {name: spec for name in names if name and (spec := self.catalogue.tools.get(name))}
 
-    def pins(self, plan: Plan, environment: str | None = None) -> Pins:
-        return pins(plan, self.config, self.catalogue.tools) | environment_pins(self.config, environment)
+    def pins(self, plan: Plan, environment: str | None = None, approved: Pins | None = None) -> Pins:
+        """A tool keeps the pin that was `approved` if it has only gained optional arguments since."""
+        found = pins(plan, self.config, self.catalogue.tools, approved)
+        return found | environment_pins(self.config, environment)
 
     def relative(self, path: Path) -> str:
         """How the journal names a file: from the project's folder, so that the project can move."""
@@ -305,13 +323,6 @@ class Components:
         with journal.transaction():
             journal.catch_up(run)
             yield partial(journal.append, run)
-
-
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        return f"user {os.getuid()}"
 
 
 class _Tools(Mapping[str, ToolSpec]):

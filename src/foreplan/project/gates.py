@@ -31,7 +31,7 @@ def answer_all(
 ) -> list[Prompt]:
     if not isinstance(value, bool | str):
         raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
-    by, sealed, answered = components.person(by), components.secrets.seal(value), []
+    signature, sealed, answered = components.signature(by), components.secrets.seal(value), []
     runs = {id: components.find(id) for id in dict.fromkeys(gate.run for gate in gates)}
     with components.journal.transaction():
         for run in runs.values():
@@ -42,6 +42,6 @@ def answer_all(
             same = current and (current.digest, current.args) == (gate.digest, gate.args)
             if same and not (node and prompts.expired(node, now)):
                 emit = partial(components.journal.append, run)
-                steering.answer(run, emit, gate.id, sealed, by, now, gate.digest)
+                steering.answer(run, emit, gate.id, sealed, signature, now, gate.digest)
                 answered.append(gate)
     return answered

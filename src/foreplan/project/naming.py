@@ -35,6 +35,7 @@ class Request:
     again: bool = False
     scope: Scope = field(default_factory=Scope)
     agent: str | None = None  # that chose the inputs, if no person did
+    by: str | None = None  # who starts it, if not the process's own user
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ class Notifier:
 
 
 def _asked(run: Run, prompt: Prompt) -> dict[str, Json]:
-    fields = {name: getattr(prompt, name) for name in ("kind", "id", "text", "args", "digest", "expires")}
+    names = ("kind", "id", "text", "args", "digest", "expires", "approvers", "barred")
+    fields = {name: getattr(prompt, name) for name in names}
     fields["remedies"] = [dict(vars(remedy)) for remedy in remedies.prompted(run, prompt)]
     if prompt.kind in ("confirm", "ask"):
         fields |= asdict(gates.details(run.nodes[prompt.id], run.clock))

@@ -6,6 +6,8 @@ Pins are stored, so a change to how one is made would make every approval stale.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, combinations, islice
 
 from foreplan.core.config import Config
 from foreplan.core.events import Pins
@@ -17,15 +19,22 @@ from foreplan.plan.model import Json, Plan, canonical
 
 _BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _BOUNDS += ("minLength", "maxLength", "minItems", "maxItems")
+MOST_FOREBEARS = 2000  # every choice among 10 optional arguments, or any three of 22
+
+_grown: dict[tuple[str, str], bool] = {}  # whether a tool with the first pin once had the second
 
 
-def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec]) -> Pins:
+def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pins | None = None) -> Pins:
     found = {}
     for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
         spec, server = tools.get(name), config.mcp.get(name.partition(".")[0])
-        found[f"tool:{name}"] = fingerprint(
-            spec and _signature(spec), server and (server.command, server.url, server.env, server.headers)
-        )
+        key, reached = f"tool:{name}", server and (server.command, server.url, server.env, server.headers)
+        found[key] = fingerprint(spec and _signature(spec), reached)
+        if spec and (earlier := (approved or {}).get(key, found[key])) != found[key]:
+            known = (found[key], earlier)
+            if known not in _grown:
+                _grown[known] = earlier in (fingerprint(_signature(it), reached) for it in _forebears(spec))
+            found[key] = earlier if _grown[known] else found[key]
     for role, owner in agents_of(plan):
         roles = config.roles
         name = owner or roles.get(role) or roles.get("executor") or roles.get("planner") or ""
@@ -59,6 +68,17 @@ def _conditions(plan: Plan) -> Iterator[str]:
     for assumption in plan.assumptions:
         yield from assumption.expect
     yield from plan.acceptance.expect if plan.acceptance else ()
+
+
+def _forebears(spec: ToolSpec) -> Iterator[ToolSpec]:
+    """The tool without some of its optional arguments, likeliest first. A pin cannot say which it had."""
+    arguments = _of(spec.parameters, "properties", dict)
+    optional = [name for name in arguments if name not in _of(spec.parameters, "required", list)]
+    sizes = range(1, len(optional) + 1)
+    others = chain.from_iterable(combinations(optional, size) for size in sizes)
+    for added in chain((optional[-size:] for size in sizes), islice(others, MOST_FOREBEARS)):
+        kept = {name: schema for name, schema in arguments.items() if name not in added}
+        yield replace(spec, parameters=spec.parameters | {"properties": kept})
 
 
 def _signature(spec: ToolSpec) -> Json:

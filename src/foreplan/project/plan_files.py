@@ -11,7 +11,7 @@ from foreplan.core import events as ev
 from foreplan.errors import ForeplanError, errors_in
 from foreplan.plan.format.files import read_file, read_text, write_text
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, documents, listing
+from foreplan.project import clearance, documents, listing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.views.checks import CheckResult
@@ -56,7 +56,7 @@ class PlanFolder:
             return replace(found, state="started")
         try:
             places = (None, *components.config.environments)
-            objections = [approvals.objection(components, document, place) for place in places]
+            objections = [clearance.of(components, document, place).objection for place in places]
         except ForeplanError as error:
             return replace(found, state="invalid", reason=str(error).partition("\n")[0])
         return replace(found, state="unapproved", reason=objections[0] or "") if all(objections) else found

@@ -108,7 +108,7 @@ class Guard:
         """Whether a policy is sure to refuse this step's call a second time, so that the guard need not."""
         args = step.args or {}
         fixed = {name for name in args if all(root == "inputs" for root, _ in mentions(args[name]))}
-        rules = (rule for rule in self._components.config.policy if rule.max_calls == 1 and rule.same)
+        rules = (it for it in self._components.config.policy if it.max_calls == 1 and it.same and not it.when)
         return any(rule.governs(step.tool) and fixed.issuperset(rule.same) for rule in rules)
 
     def _check_home(self, inputs: Mapping[str, Json], scope: Scope) -> None:

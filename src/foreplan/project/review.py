@@ -20,7 +20,7 @@ from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, branches, decisions, documents, environments, standing
+from foreplan.project import approvals, branches, clearance, decisions, documents, environments, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
 from foreplan.views import guards
@@ -61,8 +61,7 @@ def approval_of(
     """For a run that has these inputs, and the defaults of the rest."""
     with suppress(ForeplanError):  # a default of the wrong type, which the plan's diagnostics report
         inputs = {**bind_some(document.plan, {}, defaults=True), **inputs}
-    verdict = components.journal.decision(document.digest, environment, inputs)
-    objection = approvals.objection(components, document, environment, inputs)
+    verdict, objection, _ = clearance.of(components, document, environment, inputs)
     file = document.file or _saved_at(components, document.digest)
     if verdict is None:
         return Approval("awaited", reason=objection or "", file=file)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -18,11 +18,12 @@ from foreplan.core.views import RunResult
 from foreplan.engine.engine import POLL, Engine
 from foreplan.engine.services import Observer
 from foreplan.errors import ForeplanError, JournalLost
-from foreplan.journal import Ownership
+from foreplan.journal import Ownership, PlanRecord
 from foreplan.plan.influence import decisive_inputs
 from foreplan.project import (
     admission,
     branches,
+    clearance,
     documents,
     edits,
     environments,
@@ -31,8 +32,9 @@ from foreplan.project import (
     targets,
     updating,
 )
-from foreplan.project.components import Components, user_name
+from foreplan.project.components import Components
 from foreplan.project.documents import Document
+from foreplan.project.identity import user_name
 from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
 from foreplan.project.plan_writer import PlanFileWriter
@@ -117,10 +119,13 @@ async def _start_new(
     # An approval of the plan says nothing of what an agent may aim its `once` steps at.
     decisive = decisive_inputs(document.plan, components.catalogue) if agent else set()
     vouched = {name: inputs[name] for name in identity.chosen if name in decisive}
-    if prompt := await admission.unapproved(
-        components, document, id, row is None, environment, inputs, vouched
-    ):
-        return views.unstarted(id, document.plan, prompt)
+    starter = row.by if row else request.by or components.identity
+    approval, objection, last_word = clearance.of(components, document, environment, inputs, vouched, starter)
+    if approval is None or objection or edits.parent_of(components, document.file):
+        prompt = await admission.unapproved(
+            components, document, id, row is None, environment, inputs, vouched, starter
+        )
+        return views.unstarted(id, document.plan, prompt) if prompt else None
     admission.require_agents(components, document.plan)
     opening = branches.opening(components, document, id)
     path = components.relative(document.file) if document.file else None
@@ -133,9 +138,10 @@ async def _start_new(
         inputs=inputs,
         environment=environment,
         variables=variables,
+        started_by=starter,
     )
     if identity.chosen:
-        start.inputs_by = agent or (row.by if row else user_name())
+        start.inputs_by = agent or (row.by if row else request.by or user_name())
     lock = None
     try:
         with journal.transaction():
@@ -144,9 +150,10 @@ async def _start_new(
                 if (
                     taken
                     or naming.overdue(journal, identity)
-                    or not (started := _with_approval(components, start, vouched))
+                    or journal.decision(document.digest, environment, inputs, vouched) != last_word
                 ):
                     return None
+                started = _with_approval(components, start, approval)
                 if guarded:
                     guard.check_journal(identity.inputs, identity.scope)
                 if row is not None:
@@ -181,14 +188,8 @@ def behind(id: str, document: Document, overdue: str) -> RunResult:
     )
 
 
-def _with_approval(
-    components: Components, start: ev.RunStarted, vouched: Collection[str]
-) -> ev.RunStarted | None:
-    """None unless the plan stands approved."""
+def _with_approval(components: Components, start: ev.RunStarted, record: PlanRecord) -> ev.RunStarted:
     journal, digest, path = components.journal, start.digest, start.path
-    record = journal.decision(digest, start.environment, start.inputs, vouched)
-    if record is None or record.kind != "approved" or record.run is not None:
-        return None
     if path and not journal.plan_records(digest=digest, path=path, last=1):
         journal.add_record(replace(record, path=path, copy=True))
     drafted = journal.plan_records(digest=digest, kind="drafted", last=1) or (

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from foreplan.core import approvers, facts
 from foreplan.core import events as ev
-from foreplan.core import facts
 from foreplan.core.lifecycle import PASSED
 from foreplan.core.node import Stream
 from foreplan.core.state import Run
 from foreplan.journal import PlanRecord
+from foreplan.plan import schemas
+from foreplan.plan.approvers import Restriction
 from foreplan.plan.words import listing
 from foreplan.project.components import Components
 
@@ -15,19 +17,42 @@ from foreplan.project.components import Components
 def decision(components: Components, run: Run, digest: str) -> PlanRecord | None:
     """The last word on a version that covers this run."""
     record = components.journal.decision(digest, run.start.environment, run.start.inputs)
-    return record if record is not None and record.run in (None, run.id) else None
+    if record is None or record.run not in (None, run.id):
+        return None
+    allowed = approvers.of_plans(components.config, approvers.starter(run))
+    return record if record.kind == "rejected" or counts(record, allowed) else None
+
+
+def counts(approval: PlanRecord, allowed: Restriction) -> bool:
+    return not allowed or (approval.proven and allowed.admits(approval.by))
 
 
 def lapse(components: Components, run: Run) -> str | None:
     """Why the run's approval no longer holds, if it does not."""
-    for stream in run.streams.values():
-        if why := rejection(components, run, stream):
-            return why
+    rejections = (rejection(components, run, stream) for stream in run.streams.values())
+    return next(filter(None, rejections), None) or misfit(components, run)
+
+
+def misfit(components: Components, run: Run) -> str | None:
+    """Why this process's tools or settings are not those that the run was approved with."""
     pinned = dict(run.pins)
     for stream in run.streams.values():
         for approval in stream.approvals.values():
             pinned |= approval.pins
-    return changed(pinned, pins(components, run))
+    return changed(pinned, pins(components, run, pinned)) or _unknown_argument(components, run)
+
+
+def _unknown_argument(components: Components, run: Run) -> str | None:
+    """A replica with a later tool may have prepared a call, with a default that this one does not take."""
+    for node in run.nodes.values():
+        if (call := node.call) is None or node.state in PASSED or node.retired or call.tool != node.step.tool:
+            continue
+        spec = components.catalogue.tools.get(call.tool or "")
+        taken = schemas.arguments(spec.parameters) if spec else None
+        given = {*taken, *(node.step.args or ())} if taken is not None else call.args
+        if unknown := listing([name for name in call.args if name not in given]):
+            return f'step "{node.id}" was prepared with {unknown}, which {call.tool} does not take here'
+    return None
 
 
 def rejection(components: Components, run: Run, stream: Stream) -> str | None:
@@ -48,11 +73,12 @@ def last_record(stream: Stream) -> int:
     return max([stream.record, *(approval.record for approval in stream.approvals.values())])
 
 
-def pins(components: Components, run: Run) -> ev.Pins:
+def pins(components: Components, run: Run, approved: ev.Pins | None = None) -> ev.Pins:
     """Those of the versions that the run will go on with."""
     digests = (next(reversed(s.approvals), s.digest) for s in run.streams.values())
     plans = (run.plans[digest] for digest in digests if digest is not None)
-    return {name: pin for plan in plans for name, pin in components.pins(plan, run.start.environment).items()}
+    each = (components.pins(plan, run.start.environment, approved) for plan in plans)
+    return {name: pin for found in each for name, pin in found.items()}
 
 
 def changed(pinned: ev.Pins, now: ev.Pins) -> str | None:

@@ -26,7 +26,7 @@ def answer(
 ) -> None:
     if not isinstance(value, bool | str):
         raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
-    by, run = components.person(by), components.find(id)
+    signature, run = components.signature(by), components.find(id)
     with components.writing(run) as emit:
         if step in run.nodes and run.nodes[step].state == "in_doubt":
             raise ForeplanError(
@@ -40,7 +40,7 @@ def answer(
                     f"  Nothing was recorded. Look again: {command('status', id)}"
                 )
             digest = None
-        steering.answer(run, emit, step, components.secrets.seal(value), by, time.time(), digest)
+        steering.answer(run, emit, step, components.secrets.seal(value), signature, time.time(), digest)
 
 
 def signal(components: Components, id: str, name: str, data: Json, by: str | None) -> bool:
@@ -91,7 +91,7 @@ async def resolve(
 
     if verdict not in steering.VERDICTS:
         raise ForeplanError(f'a step is resolved as "done", "retry" or "failed", not {verdict!r}')
-    by, node = components.person(by), steering.step_of(components.find(id), step)
+    signature, node = components.signature(by), steering.step_of(components.find(id), step)
     if output is None and not _may_give_null(components, node.step):
         output = steering.UNKNOWN
     elif output is not steering.UNKNOWN:
@@ -116,7 +116,8 @@ async def resolve(
     with components.writing(run) as emit:
         if token(run, node) != attempt:
             raise ForeplanError(f'step "{step}" has just been tried again\n  Look at it again.')
-        steering.resolve(run, emit, step, verdict, by, output)
+        name = steering.settler(run, step, verdict, signature, components.config)
+        steering.resolve(run, emit, step, verdict, name, output)
     if run.cancel and not run.undo:  # nobody would resume it
         await _act_on(components, id)
 

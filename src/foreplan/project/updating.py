@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from foreplan.core import approvers, proposals, revisions
 from foreplan.core import events as ev
-from foreplan.core import proposals, revisions
 from foreplan.core.facts import Emit
 from foreplan.core.node import Stream
 from foreplan.core.state import Run
@@ -48,9 +48,8 @@ def _renew(components: Components, run: Run) -> None:
         return
     if any(standing.rejection(components, run, stream) for stream in run.streams.values() if stream.parent):
         return  # that approval says nothing of a child plan
-    if record.pins == components.pins(run.root.plan, run.start.environment) and standing.lapse(
-        components, run
-    ):
+    fits = record.pins == components.pins(run.root.plan, run.start.environment, record.pins)
+    if fits and standing.lapse(components, run):
         with components.writing(run) as emit:
             emit(ev.Reapproved(by=record.by, pins=record.pins, record=record.number))
 
@@ -102,7 +101,8 @@ class _Edit:
         if approval is not None and self._open is None and self._overtaken(approval):
             self._why_not = "a revision has been approved since, and it goes on with that"
         elif approval is not None and self._holds(approval):
-            self._approved = approval.pins == components.pins(document.plan, run.start.environment)
+            now = components.pins(document.plan, run.start.environment, approval.pins)
+            self._approved = approval.pins == now
             as_written = self._open is not None and self._open.digest == document.digest
             self._plan = None if as_written or (self._open and not self._approved) else document.plan
         elif self._open is None:
@@ -161,6 +161,9 @@ class _Edit:
             if record.kind == "rejected" and (given is None or record.number > given.record):
                 proposals.reject(run, emit, proposal, record.by, record.why)
             elif self._approved and given is None:
+                allowed = approvers.of_version(run, proposal, self._components.config)
+                if not standing.counts(record, allowed):
+                    return f"the edit touches a gate or what waits for it, and is for {allowed.who}"
                 proposals.approve(run, emit, proposal, record.by, record.pins, record.number)
         return self._why_not
 

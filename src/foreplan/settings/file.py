@@ -18,7 +18,7 @@ from foreplan.plan.durations import seconds
 from foreplan.plan.encoding import decode, report
 from foreplan.plan.model import Role
 from foreplan.plan.words import suggest
-from foreplan.settings import environments, journal
+from foreplan.settings import approvers, environments, journal
 
 FILE = "foreplan.toml"
 
@@ -79,7 +79,7 @@ def _read(path: Path) -> str:
 def _take_misplaced(written: dict[str, Any]) -> list[Problem]:
     """Remove top-level keys that were typed below a table that takes any key, and so would go unnoticed."""
     servers = written.get("mcp")
-    tables: list[Key] = [("resources",), ("roles",), ("agents",), ("mcp",), ("environments",)]
+    tables: list[Key] = [("resources",), ("roles",), ("agents",), ("mcp",), ("environments",), ("groups",)]
     for server in servers if isinstance(servers, dict) else ():
         tables += (("mcp", server, table) for table in ("env", "headers", "effects"))
     problems: list[Problem] = []
@@ -246,6 +246,7 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
             yield ("mcp", name, "url"), f'"mcp.{name}.url" is not a URL', "Start it with https:// or http://."
     yield from environments.problems(config)
     yield from journal.problems(config)
+    yield from approvers.problems(config)
     for index, rule in enumerate(config.policy):
         if rule.place:  # which is Foreplan's own to fill in
             yield ("policy", index, "place"), 'unknown key "policy.place"', "Remove it."
@@ -254,6 +255,11 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
         if conditions and rule.require is not None and (fault := flaw(rule.require)):
             remedy = 'Write it in CEL, like "args.salary <= 200000".'
             yield ("policy", index, "require"), f'"policy.require" is not a condition: {fault}', remedy
+        if conditions and rule.when is not None and (fault := flaw(rule.when)):
+            remedy = 'Write it in CEL, like "args.amount > 500".'
+            yield ("policy", index, "when"), f'"policy.when" is not a condition: {fault}', remedy
+        for name in {name for name, _ in variables(rule.when or "")} - {"args"}:
+            yield ("policy", index, "when"), f'"policy.when" cannot read "{name}"', "Use args.NAME."
         for name, member in variables(rule.require or ""):
             if name not in ("args", "after"):
                 what = f'"policy.require" reads "{name}", which a policy cannot see'

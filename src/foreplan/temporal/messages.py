@@ -32,7 +32,7 @@ class Host(Protocol):
     def workspace(self) -> Workspace: ...
     @property
     def secrets(self) -> Secrets: ...
-    def pins(self, plan: Plan) -> dict[str, str]: ...
+    def pins(self, plan: Plan, *, approved: dict[str, str] | None = None) -> dict[str, str]: ...
     def place(self, folder: Path, marker: str, /, **variables: str) -> Place: ...
 
 
@@ -55,10 +55,10 @@ def needs_commits(attempt: Attempt) -> bool:
     return attempt.code is not None and bool(attempt.step.writes or attempt.step.tool is None)
 
 
-def pins(host: Host, attempt: Attempt) -> dict[str, str]:
+def pins(host: Host, attempt: Attempt, approved: dict[str, str] | None = None) -> dict[str, str]:
     """What the approval pins of all that a worker uses. Checks and reviews stay with the coordinator."""
     update = {"check": (), "accept": (), "writes": ("**",) if needs_commits(attempt) else ()}
-    return host.pins(Plan(title="", steps=(attempt.step.model_copy(update=update),)))
+    return host.pins(Plan(title="", steps=(attempt.step.model_copy(update=update),)), approved=approved)
 
 
 def write_order(attempt: Attempt) -> dict[str, Json]:

@@ -254,7 +254,7 @@ class LeasedAttempt(Trace):
                     await commits.check_in()
 
     async def _compare(self, attempt: Attempt, approved: dict[str, str]) -> None:
-        own = await asyncio.to_thread(messages.pins, self._host, attempt)
+        own = await asyncio.to_thread(messages.pins, self._host, attempt, approved)
         if changed := facts.changed(approved, own, approved):
             raise ForeplanError(
                 f"its copy of {' and '.join(changed)} is not what was approved\n"

@@ -40,6 +40,11 @@ class Arguments:
             for name, parameter in signature.named.items()
             if parameter.default is not parameter.empty and not _in_schema(parameter.default)
         }
+        self._fields = {
+            name: parameter.default
+            for name, parameter in signature.named.items()
+            if isinstance(parameter.default, FieldInfo) and not parameter.default.is_required()
+        }
         nested = (node["default"] for node in self._type.nodes if "default" in node)
         # Whether `prepare` runs no code of the user's, and gives the same in any process.
         self.pure = all(function is _plainly_spelt for function in self._type.functions()) and all(
@@ -103,6 +108,8 @@ class Arguments:
             key = self._aliases.get(name, name)
             if self._forms.flatten(self._defaults[name]) == (args[key], parts.get(key)):
                 objects[name] = self._defaults[name]  # itself, since the function may keep state in it
+        for name in self._fields.keys() - objects.keys():  # it was added after the call was prepared
+            objects[name] = self._fields[name].get_default(call_default_factory=True, validated_data=objects)
         return objects
 
     def _wrong(self, error: BaseException) -> Failed:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from foreplan.plan import graph
+from foreplan.plan.approvers import in_words
 from foreplan.plan.catalogue import Catalogue, Rule
 from foreplan.plan.model import Plan
 from foreplan.plan.words import listing
@@ -43,13 +44,14 @@ def _demands(rule: Rule) -> list[str]:
         return other + (f" with the same {listing(same, len(same))}" if same else "")
 
     reach = f"for the same {listing(rule.same, len(rule.same))}" if rule.same else "in a run"
-    return [
+    demands = [
         *(f"only after {matching(other)}" for other in rule.after),
         *([f"only if {rule.require}"] if rule.require else []),
         *(f"never after {matching(other)}" for other in rule.never_after),
         *([] if rule.max_calls is None else [f"at most {count(rule.max_calls, 'call')} {reach}"]),
-        *["confirmed by a person"] * rule.confirm,
+        *[f"confirmed by {in_words(rule.approvers, rule.not_starter)}"] * rule.confirms,
     ]
+    return [f"when {rule.when}: {demand}" for demand in demands] if rule.when else demands
 
 
 def kept(plan: Plan, catalogue: Catalogue) -> list[Kept]:

@@ -16,8 +16,10 @@ from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, errors_in
 from foreplan.plan import globs, graph, references, values
 from foreplan.plan.catalogue import Catalogue
+from foreplan.plan.compliance import surely_applies
 from foreplan.plan.diff import Diff
 from foreplan.plan.durations import seconds
+from foreplan.plan.foreseen import foresee
 from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Acceptance, Action, Assumption, Effect, Json, Plan, Step
 from foreplan.views.environments import EnvironmentReview
@@ -163,16 +165,17 @@ def proposal_in_review(run: Run, step: str | None) -> ev.VersionProposed | None:
 
 def step_review(step: Step, catalogue: Catalogue, inputs: Mapping[str, Json], finished: bool) -> StepReview:
     links, spec = graph.links(step), catalogue.tools.get(step.tool or "")
+    args = filled(step, inputs).args
     parameters = spec.parameters.get("properties", {}) if spec else {}
     return StepReview(
         step=step,
         action=step.action,
         effect=catalogue.effect(step),
         irreversible=catalogue.irreversible(step),
-        gate=catalogue.confirms(step),
+        gate=catalogue.confirms(step, lambda rule: surely_applies(rule, foresee(spec, args or {}))),
         needs=links.needs,
         after=links.after,
-        args=values.public(filled(step, inputs).args),
+        args=values.public(args),
         defaults={
             name: schema["default"]
             for name, schema in parameters.items()

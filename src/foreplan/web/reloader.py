@@ -39,7 +39,7 @@ class Reloader:
         # A file that is new to us was read at some time since the project was opened.
         known = {file: self._seen.setdefault(file, min(at, self._opened)) for file, at in stamps.items()}
         if stamps != known:
-            old, self.project = self.project, Project(project.folder)
+            old, self.project = self.project, Project(project.folder, trust_by=False)
             self.retired.append(old)
             self._seen, self._opened = stamps, now
             for name in modules:

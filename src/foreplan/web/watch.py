@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from foreplan import Prompt, Remedy, RunResult, RunWatch
 from foreplan.plan import values
+from foreplan.plan.approvers import Restriction
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask, shown
 from foreplan.views.listing import RunSummary
@@ -170,7 +171,8 @@ def _prompt(prompt: Prompt) -> dict[str, Json]:
     fields = {
         name: getattr(prompt, name) for name in ("run", "kind", "id", "digest", "expires", "environment")
     }
-    return fields | {"text": text, "args": shown(prompt.args)}
+    allowed = Restriction(prompt.approvers, prompt.barred)
+    return fields | {"text": text, "args": shown(prompt.args), "for": allowed.who if allowed else None}
 
 
 def _text(value: Json, limit: int = LONGEST) -> str | None:

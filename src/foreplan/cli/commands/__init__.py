@@ -15,7 +15,9 @@ Model = Annotated[
     Parameter(name="--model", help="The model or agent for roles that foreplan.toml leaves unset."),
 ]
 Lanes = Annotated[int | None, Parameter(name="--lanes", help="How many steps may run at once.")]
-By = Annotated[str | None, Parameter(name="--by", help="Who decides. The default is your user name.")]
+By = Annotated[
+    str | None, Parameter(name="--by", help="Who decides, where anyone may. The default is your user name.")
+]
 PlanFile = Annotated[str, Parameter(help="The plan's file.")]
 Out = Annotated[
     Path | None,

@@ -128,6 +128,9 @@ def retry(
 
 def covered_by_yes(project: Project, document: Document) -> bool:
     """Says so if it is not."""
+    if project.config.approval.not_starter:
+        tell(("--yes does not cover plans here: someone other than a run's starter approves them.", "yellow"))
+        return False
     if not project.from_pull_request(document):
         return True
     if project.approval(document).state != "approved":

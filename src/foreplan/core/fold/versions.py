@@ -21,7 +21,7 @@ def _close(stream: Stream, digest: str) -> ev.VersionProposed:
 
 @FOLDS.of(ev.WentStale)
 def _went_stale(run: Run, event: ev.WentStale) -> None:
-    run.stale = event.reason
+    run.stale, run.stale_here = event.reason, event.here
 
 
 @FOLDS.of(ev.Reapproved)

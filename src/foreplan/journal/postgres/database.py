@@ -121,6 +121,11 @@ class Database(database.Database):
         self.create()
         return bytes(self._execute("SELECT key FROM journal")[0][0])
 
+    def role(self) -> str:
+        """The role that logged in, which SET ROLE does not change."""
+        with self._server.session() as session:
+            return str(session.ask(("SELECT session_user::text", ()))[0][0])
+
     # Statements
 
     def _execute(self, sql: str, *values: Any) -> list[Any]:

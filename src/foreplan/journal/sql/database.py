@@ -62,6 +62,9 @@ class Database:
     def live(self, id: str) -> bool:
         return self._owner(id) is not None
 
+    def role(self) -> str | None:
+        return None
+
     def process(self) -> str:
         return ""
 

@@ -55,12 +55,14 @@ class RunIndex(Runs):
             self._execute("UPDATE runs SET root_digest = ? WHERE name = ?", run.root.digest, name)
         if run.stop is not None:
             result = views.result(run, live=False)
-            self._set_row(name, derive.summary(run, result), _kept(result))
+            # Where only one process's tools do not fit it, it stays due, for a replica whose tools do.
+            left = run.stale and run.stale_here and not run.ended
+            self._set_row(name, derive.summary(run, result), _kept(result), run.clock if left else None)
         elif appended.was_stopped:
             sql = "UPDATE runs SET state = NULL, ended = 0, asleep = 0, wake_at = NULL, summary = NULL"
             self._execute(f"{sql}, result = NULL WHERE name = ?", name)
 
-    def _set_row(self, name: str, summary: RunSummary, result: str | None) -> None:
+    def _set_row(self, name: str, summary: RunSummary, result: str | None, due: float | None = None) -> None:
         fields = vars(summary) | {
             "usage": asdict(summary.usage),
             "remedies": list(map(vars, summary.remedies)),
@@ -68,7 +70,8 @@ class RunIndex(Runs):
         fields["prompts"] = [{name: getattr(p, name) for name in Prompt.__slots__} for p in summary.prompts]
         sql = f"""UPDATE runs SET state = ?, ended = ?, asleep = ?, wake_at = ?, summary = ?, result = ?,
             changed = {self.NEXT_CHANGE} WHERE name = ?"""
-        values = (summary.state, summary.ended, derive.asleep(summary), summary.wake_at, codec.dumps(fields))
+        due = due or summary.wake_at
+        values = (summary.state, summary.ended, derive.asleep(summary), due, codec.dumps(fields))
         self._execute(sql, *values, result, name)
 
     def _take_branch(self, name: str, branch: str) -> None:

@@ -186,7 +186,7 @@ class FieldReader:
         text, word = value.text, value.text.lower().strip(f"*_.\"'{syntax.SPACES}")
         if name == "output" or (name in ("args", "returns") and text != "null"):
             return self.json(name, value)
-        if name in ("confirm", "always", "optional", "verifies"):
+        if name in ("confirm", "always", "optional", "verifies", "not_starter"):
             return BOOLEANS.get(word, text)
         if name == "answer":
             return BOOLEANS.get(text.lower(), quoted(text))

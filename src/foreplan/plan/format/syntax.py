@@ -21,7 +21,7 @@ EXPRESSIONS = {"when", "expect", "value", "for_each"}
 # Decorated, as in "- (Value): 3", a later field's name may open the instructions of a released plan.
 LATER = set(STEP_FIELDS) - _RESERVED
 COMMANDS = {"run", "check", "undo", "probe"}
-LISTS = {"needs", "after", "writes", "uses", "produces", "affects", "blocks", "choices"}
+LISTS = {"needs", "after", "writes", "uses", "produces", "affects", "blocks", "choices", "approvers"}
 REPEATABLE = {"check", "expect", "accept"}
 SECTIONS = {"goal", "inputs", "assumptions", "out_of_scope", "questions", "decisions", "steps", "acceptance"}
 PATHS = {"writes", "produces"}

@@ -21,7 +21,7 @@ from foreplan.plan.model import Json
 from foreplan.plan.words import clip, listing
 from foreplan.project import (
     admission,
-    approvals,
+    clearance,
     documents,
     edits,
     environments,
@@ -72,7 +72,10 @@ async def run_batch(
         return result
     draft.check()
     inputs = _first_unapproved(components, request, draft)
-    if prompt := await admission.unapproved(components, document, "batch/new", True, environment, inputs):
+    starter = request.by or components.identity
+    if prompt := await admission.unapproved(
+        components, document, "batch/new", True, environment, inputs, starter=starter
+    ):
         _hold_back(
             components, request, draft, result, lambda id: views.unstarted(id, plan, replace(prompt, run=id))
         )
@@ -236,7 +239,13 @@ class _Pass:
                     components, batch, document = self._components, self._batch, self._current()
                     inputs = self._inputs(document, first)
                     await admission.unapproved(
-                        components, document, batch.id, True, batch.scope.environment, inputs
+                        components,
+                        document,
+                        batch.id,
+                        True,
+                        batch.scope.environment,
+                        inputs,
+                        starter=batch.by,
                     )
             turns = [(entry, partial(self._turn, row, entry)) for row, entry in pairs]
             await _in_turn(self._components, self._result, self._watch, turns)
@@ -306,7 +315,7 @@ class _Pass:
         if not isinstance(edit, Document) or edit.digest == self._document.digest:
             return self._document
         environment = self._batch.scope.environment
-        if approvals.objection(components, edit, environment) is None:
+        if clearance.of(components, edit, environment).objection is None:
             self._document, self._guard = edit, Guard(components, edit)
             self._batch = replace(self._batch, digest=edit.digest)
             with components.journal.transaction():

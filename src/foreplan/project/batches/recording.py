@@ -13,7 +13,7 @@ from foreplan.journal.starts import Batch, Row
 from foreplan.plan import values
 from foreplan.plan.words import clip
 from foreplan.project import naming, steering, targets
-from foreplan.project.components import Components, user_name
+from foreplan.project.components import Components
 from foreplan.project.naming import Identity, Request
 from foreplan.project.rows import Rows
 from foreplan.project.rows.table import TITLE
@@ -51,7 +51,7 @@ class Draft:
         """The batch that this one goes on with, or else a new one."""
         journal, batch, plan = self._components.journal, self._batch, self._request.document.plan
         marks = targets.observe(self._components.hasher, [plan], batch.scope.environment, batch.key)
-        batch = replace(batch, by=user_name(), variables=marks)
+        batch = replace(batch, by=self._request.by or self._components.identity, variables=marks)
         with journal.transaction():
             if (earlier := self.check()) is not None:
                 journal.update_batch(earlier := replace(earlier, digest=self._batch.digest, open=True))

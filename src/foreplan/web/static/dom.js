@@ -117,7 +117,7 @@ export function fields(step, names) {
   return rows.length > 0 && h("dl.fields", rows);
 }
 
-export const STEP_FIELDS = "instructions run ask value wait signal for_each when needs after always writes uses produces returns check \
+export const STEP_FIELDS = "instructions run ask value wait signal for_each when needs after always approvers not_starter writes uses produces returns check \
 expect accept undo probe owner queue retries timeout waive".split(" ");
 
 export function diff(lines) {

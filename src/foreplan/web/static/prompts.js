@@ -84,6 +84,7 @@ function prompt(item, named) {
         "p.where",
         where.map((part, n) => [n ? " / " : "", part]),
         item.note && ` · ${item.note}`,
+        item.for && ` · for ${item.for}`,
         item.expires && ` · expires ${when(item.expires)}`,
       ),
       args(item.args),

@@ -227,7 +227,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
             "Effects",
             paged(
               "ul.card.list",
-              (step) => h("li", heading(step), call(step), fields(step, ["run", "when", "always", "undo", "probe"])),
+              (step) => h("li", heading(step), call(step), fields(step, ["run", "when", "approvers", "not_starter", "always", "undo", "probe"])),
               25,
             ).show(effects),
           ),
