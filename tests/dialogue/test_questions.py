@@ -7,6 +7,7 @@ from support.scripted import writer
 
 from foreplan import Decision, ForeplanError
 from foreplan.core.dialogue import MOST_QUESTIONS
+from foreplan.executors import replies
 
 ASKS = """
 case $WHO$N in
@@ -72,3 +73,25 @@ def test_a_cancelled_run_asks_nothing(site):
     site.run(ASKS, writer("a"))
     result = site.project.cancel("r")
     assert (result.state, result.prompts) == ("cancelled", [])
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Red or blue?\nI would take red.",
+        "Which colour?\n1. red\n2. blue",
+        "Which colour?\n\n- red\n- blue\n\nI would take red.",
+        "\nRed or blue?",
+        "Red or blue?\n\nQUESTION: Matt or gloss?",
+    ],
+)
+def test_a_question_may_take_several_lines(question):
+    reply = replies.read(f"Half is in.\n\nQUESTION: {question}", None, replies.KEYS, admissions=True)
+    assert (reply.output, reply.caveat) == ("Half is in.", "")
+    assert reply.question.split() == question.replace("QUESTION:", "").split()
+
+
+@pytest.mark.parametrize("rest", ["\n\nI took red, and it is done.", "\nANSWER: Red.", "\n## Changes\n- red"])
+def test_a_question_that_the_reply_moves_on_from_stops_nothing_and_is_reported(rest):
+    reply = replies.read(f"QUESTION: Red or blue?{rest}", None, replies.KEYS, admissions=True)
+    assert not reply.question and "Red or blue?" in reply.caveat

@@ -24,6 +24,9 @@ KEYS = {
 }
 _BLOCKED = r"[#*`> ]*BLOCKED[*`]*(?::[*`]*|\s*\Z)(.*)"
 _REQUEST = re.compile(r"(?:#+ )?\**(QUESTION|SCOPE)\**:\**(.*)")
+_ITEM = re.compile(r"^ *(?:[-*•]|\**\(?\w[.)]\**) ", re.M)
+_MOVES_ON = re.compile(r"\n(?:#+ |\**(?:answer|a)\**:)", re.I)
+_PART = re.compile(r"\**(?:I would|I['’]d|I recommend|Options|Denied)\b", re.I)  # as the brief asks for
 _NOT_DONE = re.compile(r"[-#* ]*NOT DONE\**:\**(.*)", re.I)
 _ADMISSION = re.compile(
     r"(?:^|\b(?:I|we) (?:\w+ )?|\bbut )"
@@ -65,10 +68,11 @@ def read(text: str, schema: dict[str, Json] | None, keys: Collection[str], *, ad
     """`keys` are the `KEYS` that this agent may use. With `admissions`, a plain "I did not" is a caveat."""
     said: dict[str, str] = {}
     prose = _unquoted(text)
-    request = _REQUEST.fullmatch(prose[-1].rstrip()) if prose else None
-    if request and request[1].lower() in keys:
-        said[request[1].lower()], text = request[2].strip(), text.rpartition("\n")[0].strip()
-        prose.pop()
+    lines = text.split("\n")
+    if request := _closing_request(prose, lines, keys):
+        at, key, words = request
+        said[key] = words
+        text, prose = "\n".join(lines[:at]).strip(), prose[:at]
     output = _output(text, schema)
     if isinstance(output, dict) and (len(output) == 1 or (schema and schema.get("properties"))):
         for name in [name for name in output if name.lower() in keys and name not in _declared(schema)]:
@@ -83,6 +87,37 @@ def read(text: str, schema: dict[str, Json] | None, keys: Collection[str], *, ad
         said.get("scope", ""),
         caveat if len(caveat) <= LONGEST_CAVEAT else f"{caveat[:LONGEST_CAVEAT]}… (the log has the rest)",
     )
+
+
+def _closing_request(
+    prose: list[str], lines: list[str], keys: Collection[str]
+) -> tuple[int, str, str] | None:
+    """The first line, key and words of the request that ends a reply.
+
+    Models wrap a question, list its options under it, or ask two in a row. All of that is the request.
+    """
+    marks = {at: it for at, line in enumerate(prose) if (it := _REQUEST.fullmatch(line.rstrip()))}
+    end, key, parts = len(lines), "", list[str]()
+    for at, mark in reversed(marks.items()):
+        kind, rest = mark[1].lower(), "\n".join(lines[at + 1 : end]).rstrip()
+        if kind not in keys or key not in ("", kind) or prose[at + 1 : end] != lines[at + 1 : end]:
+            break
+        if not _goes_on(mark[2], rest):
+            break
+        end, key = at, kind
+        parts.insert(0, f"{mark[2]}\n{rest}".strip())
+    return (end, key, "\n".join(parts)) if key else None
+
+
+def _goes_on(first: str, rest: str) -> bool:
+    """Whether the lines after a request belong to it, or the reply has moved on."""
+    if _MOVES_ON.search(f"\n{rest}"):
+        return False
+    listed = [bool(_ITEM.search(part)) for part in re.split(r"\n\s*\n", f"{first}\n{rest}".strip())]
+    if any(listed):
+        return all(listed[1:-1])  # it may have a last word on its options
+    wrapped = len(listed) == 1 and not first.rstrip("* ").endswith(("?", ".", "!"))
+    return not rest or wrapped or (len(listed) <= 2 and _PART.match(rest.lstrip()) is not None)
 
 
 def _declared(schema: dict[str, Json] | None) -> set[str]:
@@ -131,6 +166,9 @@ def _caveat(prose: list[str], admissions: bool) -> str:
             listing = not found[-1]  # a heading, with its items under it
         elif listing and line.strip():
             found.append(line.strip().lstrip("-* "))
+        elif admissions and (request := _REQUEST.fullmatch(line.rstrip())) and request[1] == "QUESTION":
+            listing = False  # it is not at the end, so nobody is asked, but somebody should know
+            found.append(request[2].strip() and f"Asked in passing, and never answered: {request[2].strip()}")
         elif admissions:
             listing = False
             found += filter(_ADMISSION.search, re.split(r"(?<=[.!?])\s+", line.strip().lstrip("-* ")))
