@@ -29,6 +29,16 @@ def test_a_failure_ends_with_the_command_that_goes_on(cli):
     assert "is done" in cli("retry", "p", code=2).err
 
 
+def test_retry_repeats_a_command_that_may_have_acted_only_if_it_is_named(cli):
+    cli.plan("### pay\n- run: `echo pay >> effects.txt; test -e mended`")
+    cli("run", "p.md", "--yes", code=1)
+    cli.write("mended", "")
+    refusal = cli("retry", code=2).err
+    assert "may have acted" in refusal and cli.effects() == ["pay"]
+    cli.follow(refusal, "retry")
+    assert cli.effects() == ["pay", "pay"]
+
+
 def test_retry_never_settles_a_doubt(cli):
     cli.plan(MENDABLE.format("a") + "### pay\n- tool: lost")
     assert "foreplan retry" not in cli("run", "p.md", "--yes", code=3).out

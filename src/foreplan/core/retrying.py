@@ -11,7 +11,7 @@ from foreplan.plan.words import command
 
 
 def retry(run: Run, emit: Emit, id: str | None, by: str) -> None:
-    """With no `id`, every step that has failed."""
+    """With no `id`, every step that has failed, unless that could repeat an effect."""
     nodes = failed(run) if id is None else [steering.step_of(run, id)]
     for node in nodes or run.nodes.values():
         if node.state == "in_doubt" or node.undo_unsettled:
@@ -25,6 +25,12 @@ def retry(run: Run, emit: Emit, id: str | None, by: str) -> None:
     if not nodes or nodes[0].state != "failed":
         what = f'step "{id}" is {nodes[0].state}, not failed' if nodes else f"no step of {run.id} has failed"
         raise ForeplanError(f"{what}\n  See how to go on with: {command('status', run.id)}")
+    if id is None and (risky := next((node for node in nodes if not harmless(node)), None)):
+        raise ForeplanError(
+            f'step "{risky.id}" may not happen twice, and may have acted before it failed\n'
+            f"  Find out what it did: {command('log', run.id, risky.id)}\n"
+            f"  To run it again all the same, name it: {command('retry', run.id, risky.id)}"
+        )
     for node in nodes:
         if node.state == "failed":  # it may have been reopened with one before it
             steering.resolve(run, emit, node.id, "retry", by)

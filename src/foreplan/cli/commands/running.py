@@ -116,7 +116,7 @@ def retry(
 ) -> int:
     """Try a run's failed steps again, and go on: `resolve --retry` and `resume` in one.
 
-    A step that is in doubt is never tried again by this.
+    A step that may have acted has to be named, and one that is in doubt is never tried again by this.
     """
     with open_project(model=model, lanes=lanes) as project:
         run, step = implied.split(project, run, step)
