@@ -198,6 +198,27 @@ def test_a_resolution_that_drops_the_other_step_s_lines_is_flagged(site):
     assert flag in result.notes[0] and flag in git(site.root, "log", "-1", "--format=%B", result.branch)
 
 
+def test_no_side_of_a_conflict_without_markers_is_dropped_silently(site):
+    commit(site.root, {"logo.bin": "a\0", "redone.bin": "a\0"})
+    script = r"""
+        case $FOREPLAN_STEP$FOREPLAN_ATTEMPT in
+        first1) meet 2; printf 'first\0' | tee logo.bin > redone.bin; rm shared.txt;;
+        second1) meet 2; landed first; printf 'second\0' | tee logo.bin > redone.bin; echo x >> shared.txt;;
+        second2) printf 'both\0' > redone.bin
+            for side in $(grep -o '[0-9a-f]*:./FILE' "$OUT/brief-second-2" | cut -d: -f1); do
+                git show $side:./logo.bin; done > "$OUT/sides";;
+        esac
+    """
+    result = site.run(script, writer("first"), writer("second"))
+    assert (site.out / "sides").read_text() == "first\0second\0"
+    own, other = result.notes
+    assert "drops its own change to logo.bin" in own
+    assert git(site.root, "show", f"{own.split()[-1].rstrip('.')}:logo.bin") == "second\0"
+    assert 'only its own shared.txt, and drops the change of step "first"' in other
+    assert "logo.bin" in git(site.root, "log", "-1", "--format=%B", result.branch)
+    assert "logo.bin" in site.project.ship(result.run).flags[0]
+
+
 def test_the_reviewer_judges_a_resolution_that_drops_the_other_step_s_test(site):
     commit(site.root, {"test_it.py": "import it\n"})
     script = """

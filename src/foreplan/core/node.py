@@ -139,6 +139,7 @@ class Work:
     reviewed: bool = False
     overtaker: Node | None = None  # the last step that went ahead of it
     conflicts: int = 0
+    conflicted: dict[str, str] = field(default_factory=dict)  # each such file, and `saved` as it was then
     claim: frozenset[str] = frozenset()  # the files that it holds, once it has conflicted
     landing: str | None = None  # the commit that the branch may have moved to
     landed: str | None = None

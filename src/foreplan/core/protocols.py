@@ -147,7 +147,7 @@ class Code:
     parent: str | None = None  # what its candidate stands on, or is to; None is the branch's tip
     candidate: str | None = None  # that work on its parent
     neighbours: Sequence[Neighbour] = ()
-    resolves: bool = False  # its work has conflicted with theirs
+    resolves: dict[str, str] = field(default_factory=dict)  # each file that conflicted, and its work then
     waived: Collection[str] = ()  # workspace checks that a person has set aside
     doubted: str = ""  # the workspace check to try on `parent` alone
     landing: str | None = None  # the commit that the branch is to move to, or may have moved to

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from foreplan.core.state import Run
+from foreplan.executors.overlaps import DROPPED
 from foreplan.journal.branches import Branch
 from foreplan.plan.words import listing
 from foreplan.workspace import weakening
@@ -24,6 +25,7 @@ def flags(record: Branch, runs: Sequence[Run], diff: str) -> list[str]:
 def _of_run(run: Run) -> Iterator[str]:
     if run.stop is not None and run.stop.state != "done":
         yield f"Run {run.id} ended as {run.stop.state}, and its checks were not run again."
+    yield from (f"Step {it.step} conflicted. {it.text}" for it in run.notes if it.text.startswith(DROPPED))
     for node in run.steps():
         if node.step.waive is not None:
             yield f"Step {node.id} was waived: {node.step.waive}"

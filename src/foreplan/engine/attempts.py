@@ -195,7 +195,7 @@ class JobRunner:
             parent=candidate.parent if candidate and not stacks else started.parent,
             candidate=candidate.commit if candidate else None,
             neighbours=[found for other in others if (found := self._neighbour(other))],
-            resolves=work.conflicts > 0,
+            resolves=dict(work.conflicted),
             waived=frozenset(run.queue.waived),
             doubted=candidate.failed_check if candidate else "",
         )

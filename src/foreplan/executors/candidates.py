@@ -52,7 +52,7 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Saved
         raise Rejected(f"conflict markers remain in {listing(unresolved)}")
     flags = [f"The tests may have been weakened. {flag}" for flag in weakening.flags(diff)]
     if attempt.code is not None and attempt.code.resolves:
-        flags += overlaps.lost_lines(repository, commit, paths, attempt.code.neighbours)
+        flags += overlaps.dropped(repository, commit, attempt.code.resolves, attempt.code.neighbours)
     return SavedWork(commit, paths, diff, flags)
 
 

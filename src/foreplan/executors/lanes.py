@@ -27,7 +27,9 @@ from foreplan.workspace.repository import ref_part
 _CONFLICTS = """\
 Your earlier work conflicts with what other steps have landed, in: {files}. Where a file has conflict \
 markers, the first side is what landed and the second is yours. Resolve each conflict so that both changes \
-work, and remove the markers."""
+work, and remove the markers. A file without markers is binary, or was deleted or renamed on one side, and \
+your folder has only one side of it: `git show {tip}:./FILE` prints what landed, and \
+`git show {work}:./FILE` yours. Decide each of those too."""
 
 
 def work_ref(attempt: Attempt) -> str:
@@ -168,7 +170,10 @@ class LaneExecutor:
             note = f"Your changes to {files} were outside the scope, and have been taken out."
             attempt.briefing = replace(attempt.briefing, notes=[*attempt.briefing.notes, note])
         if conflicts:
-            attempt.feedback = paragraphs(attempt.feedback, _CONFLICTS.format(files=listing(conflicts, 100)))
+            told = _CONFLICTS.format(
+                files=listing(conflicts, 100), tip=lane.record.commit[:12], work=work[:12]
+            )
+            attempt.feedback = paragraphs(attempt.feedback, told)
 
     def _judge(self, attempt: Attempt, outcome: Outcome, saved: Saved) -> Outcome:
         repository, step, ref = self._workspace.repository, attempt.step, work_ref(attempt)

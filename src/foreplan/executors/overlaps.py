@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from foreplan.core.protocols import Neighbour
 from foreplan.plan.words import clip, listing
 from foreplan.workspace.repository import Repository
+
+DROPPED = "Its resolution"  # how each flag on a resolution begins
 
 
 class Edit(NamedTuple):
@@ -29,15 +31,35 @@ def same_edits(
     ]
 
 
-def lost_lines(
-    repository: Repository, work: str, paths: Collection[str], others: Sequence[Neighbour]
+def dropped(
+    repository: Repository, work: str, conflicted: Mapping[str, str], others: Sequence[Neighbour]
 ) -> Iterator[str]:
-    """For work that resolves a conflict: the other step's lines that it takes out."""
-    for other, ours, theirs in _pairs(repository, work, paths, others):
+    """For work that resolves conflicts: what it takes out of the other steps' work, or of its own.
+
+    `conflicted` has each file that conflicted, with the step's work as it was then.
+    """
+    now, told = _blobs(repository, work), set[str]()
+    for other, ours, theirs in _pairs(repository, work, now, others):
         removed = _lines(ours, added=False) - _lines(ours, added=True)
         if lost := removed & _lines(theirs, added=True):
-            files = listing(sorted({path for path, _ in lost}))
-            yield f'Its resolution removes {lost.total()} of the lines of step "{other.id}", in {files}.'
+            told.update(files := sorted({path for path, _ in lost}))
+            where = listing(files)
+            yield f'{DROPPED} removes {lost.total()} of the lines of step "{other.id}", in {where}.'
+    # Lines say nothing of a binary file or a deletion, where git itself has picked a side.
+    for path, earlier in sorted(conflicted.items()):
+        if path in told or (own := _blobs(repository, earlier).get(path)) is None:
+            continue
+        if path not in now:
+            yield f"{DROPPED} drops its own change to {path}, which is kept in {earlier[:12]}."
+        elif now[path] == own:
+            names = listing([f'step "{it.id}"' for it in others if path in it.paths]) or "others"
+            yield f"{DROPPED} keeps only its own {path}, and drops the change of {names}."
+
+
+def _blobs(repository: Repository, work: str) -> dict[str, str]:
+    return {
+        repository.local(it.path): it.new_blob for it in repository.changes(repository.parent(work), work)
+    }
 
 
 def _lines(edits: Sequence[Edit], added: bool) -> Counter[tuple[str, str]]:

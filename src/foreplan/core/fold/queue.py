@@ -109,6 +109,8 @@ def _conflicted(run: Run, event: ev.Conflicted) -> None:
     node = run.nodes[event.step]
     assert node.work is not None
     node.work.claim |= candidate_of(node).paths
+    if node.work.saved is not None:
+        node.work.conflicted |= dict.fromkeys(candidate_of(node).conflicts, node.work.saved)
     node.work.conflicts += 1
     node.next, node.attempts.feedback = "act", event.reason
     if node not in run.queue.claims:
