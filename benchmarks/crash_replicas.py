@@ -160,7 +160,9 @@ class Machine:
         self.process.join()
 
     def suffer(self, fault, seconds):
-        if fault == "kills":
+        if not self.process.is_alive():
+            note(self._campaign.world / "errors", f"a replica ended by itself, with {self.process.exitcode}")
+        elif fault == "kills":
             self.end()
             time.sleep(seconds)  # back soon, it finds its own dead. Back late, the others have its runs.
             self.boot()
@@ -251,7 +253,7 @@ class Campaign:
                     threads.append(threading.Thread(target=machine.suffer, args=(fault, seconds)))
                     threads[-1].start()
                 self.figures.update([fault, "faults"])
-                if count < 200 or count % 50 == 0:
+                if count < 200 or count % 20 == 0:
                     self.check_so_far()
             self.feeding = False
             for thread in threads[1:]:
@@ -285,7 +287,8 @@ class Campaign:
         if intruder := self.server.sql(self.database, INTRUDERS):
             raise Breach(f"unfenced: a process that no longer owned the run wrote the event {intruder}")
         if not self.sabotage and (errors := lines(self.world / "errors")):
-            raise Breach(f"error: {' '.join(errors)[:2000]}")
+            print(*errors, sep="\n", file=sys.stderr)
+            raise Breach(f"error: {errors[-1]}")
 
     def check_the_end(self):
         project, figures, orders = self.project, self.figures, set()

@@ -61,6 +61,29 @@ def test_a_commit_that_arrives_after_its_repeat_has_begun_counts_once(site):
     assert kinds(project, run.id).count(ev.Noted) == 1
 
 
+def test_a_transaction_that_is_overtaken_while_it_is_cut_off_records_nothing(site):
+    ours, theirs = (site.project(name, journal=url) for name, url in (("a", site.linked), ("b", site.url)))
+    ours.approve(work := plan(step("a", ask="Well?")), by="ann")
+    store = ours._components.journal
+    run = store.load(ours.run(work).run)
+    with pytest.raises(ForeplanError, match="Nothing was recorded"), store.transaction():
+        store.append(run, ev.Noted(step="", text="too late"))
+        store.events(run.id)
+        site.link.cut()
+        theirs.answer(run.id, "a", True, by="bob")
+    assert kinds(theirs, run.id)[-1] is ev.Answered
+
+
+def test_a_release_that_is_lost_is_made_up_for(site):
+    ours, theirs = (site.project(name, journal=site.linked, lease="2s")._components.journal for name in "ab")
+    kept, freed = ours.own("kept"), ours.own("freed")
+    site.link.cut()
+    freed.release()
+    wait_until(lambda: not theirs.live("freed"))
+    assert theirs.live("kept")
+    kept.release()
+
+
 @pytest.mark.parametrize("from_server", [False, True])
 def test_a_run_outlives_a_cut_at_any_packet(site, pay, paid, from_server):
     rule = {"tool": "pay", "max_calls": 3}

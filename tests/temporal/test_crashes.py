@@ -8,7 +8,7 @@ from support.runs import events, plan, step
 from support.temporal import Link, Server, until
 
 from foreplan import Project
-from foreplan.core.events import AttemptEnded
+from foreplan.core.events import AttemptEnded, EngineStarted
 from foreplan.journal.sqlite import SqliteStore
 
 
@@ -63,6 +63,21 @@ def test_a_plan_of_tools_and_code_outlives_each_kind_of_kill(make_site, owned, t
     assert [found.attempts for found in site.status().steps.values()] == [1, 2, 1, 1, 1, 1]
     assert git(site.root, "show", "foreplan/plan:c.txt").split() == ["a", "a", "b", "c"]
     assert git(site.root, "rev-list", "--count", "main..foreplan/plan") == "3"
+
+
+def test_a_replica_takes_over_an_attempt_that_is_on_a_worker(make_site, postgres):
+    site = make_site(settings=f'journal = "{postgres.url(postgres.database())}"\nlease = "2s"')
+    site.gate("a")
+    site.start("one", "worker")
+    coordinator = site.run(step("a", "pay", args={"name": "a"}))
+    site.reached("a")
+    coordinator.kill()
+    site.start("replica", "resume", "--all", "--watch")
+    with Project(site.root) as project:
+        until(lambda: len(events(project, "plan", EngineStarted)) > 1)
+    site.open("a")
+    until(lambda: site.status().state == "done")
+    assert [line for line in site.effects if line.startswith(("pay", "probe"))] == ["pay a"]
 
 
 def test_workers_that_are_cut_off_or_frozen_are_dead_before_anything_is_tried_again(make_site, owned, server):

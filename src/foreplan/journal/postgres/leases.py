@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from foreplan.journal.postgres.connection import Disconnected, Refused
-from foreplan.journal.postgres.session import Server, Session
+from foreplan.journal.postgres.session import TENURE, Server, Session
 
 _BEGIN = """WITH old_tenures AS (
         DELETE FROM foreplan.tenures WHERE id IN (SELECT id FROM foreplan.tenures t
@@ -32,10 +32,15 @@ _BEGIN = """WITH old_tenures AS (
 _RENEW = "UPDATE foreplan.tenures SET expires = now() + make_interval(secs => $2) WHERE id = $1 RETURNING 1"
 # A release neither waits for the disk nor is tried again: the next heartbeat makes up for one that was lost.
 _HASTY = ("SELECT set_config('synchronous_commit', 'off', true)", ())
+# A turn that was given up may yet commit, so nothing is let go while one has the tenure's lock.
+_NO_TURN = f"(SELECT pg_try_advisory_xact_lock({TENURE}, $1))"
+_AFTER_TURNS = f"SELECT pg_advisory_xact_lock({TENURE}, $1)"
 _RELEASE = "DELETE FROM foreplan.leases WHERE project = $1 AND id = $2 AND tenure = $3 AND number = $4"
-_TIDY = """DELETE FROM foreplan.leases WHERE (project, id) IN (SELECT project, id FROM foreplan.leases
-    WHERE tenure = $1 AND number < $2 AND number != ALL($3) FOR UPDATE SKIP LOCKED)"""
-_END = "DELETE FROM foreplan.tenures WHERE id = $1"
+_TIDY = f"""WITH stale AS (SELECT project, id FROM foreplan.leases
+        WHERE tenure = $1 AND number < $2 AND number != ALL($3) FOR UPDATE SKIP LOCKED)
+    DELETE FROM foreplan.leases WHERE (project, id) IN (SELECT * FROM stale)
+    AND CASE WHEN EXISTS (SELECT FROM stale) THEN {_NO_TURN} END"""
+_END = f"DELETE FROM foreplan.tenures WHERE id = $1 AND {_NO_TURN}"
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # it goes on while the machine sleeps
 
 
@@ -98,7 +103,8 @@ class Keeper:
     def release(self, lease: Lease) -> None:
         if self.withdraw(lease) and lease.tenure.safe:
             with suppress(Disconnected, Refused), self.server.session() as session:
-                session.try_once([_HASTY, (_RELEASE, (*lease.name, lease.tenure.id, lease.number))])
+                id = lease.tenure.id
+                session.try_once([_HASTY, (_AFTER_TURNS, (id,)), (_RELEASE, (*lease.name, id, lease.number))])
 
     def renew(self, tenure: Tenure) -> None:
         """Now, and not at the next heartbeat. One that has lapsed can be renewed, unless it was taken."""

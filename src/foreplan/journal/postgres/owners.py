@@ -159,7 +159,7 @@ class Owners(RunIndex, Calls, Database):
         super()._reserve(exclusive)
 
     def _tenure(self) -> Tenure:
-        if self._keeper.tenure is None:
+        if self._keeper.tenure is None or self._keeper.tenure.ended:
             raise self._deposed()
         return self._keeper.tenure
 

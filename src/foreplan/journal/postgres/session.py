@@ -231,18 +231,27 @@ class Session:
         limits = [] if self._connected().direct else [self._limits(local=True)]
         opening = [_BEGIN, *limits, self._lock, *marks]
         try:
-            if self._sent and self.try_once([*opening, *self._sent])[len(opening) :] != self._answers:
-                self.close()
-                raise JournalLost(
-                    f"the connection to the journal {self._server.place} was lost, and the journal has "
-                    "changed since\n  Nothing was recorded. Try again."
-                )
-            opening = [] if self._sent else opening
+            if self._sent:
+                self._replay(opening)
+                opening = []
             answers = self.try_once([*opening, *batch, *ending])[len(opening) :]
         except Refused as error:
             raise _CommittedBefore if mark and error.table == "commits" else error from None
         self._begun = True
         return answers
+
+    def _replay(self, opening: list[Statement]) -> None:
+        try:
+            if self.try_once([*opening, *self._sent])[len(opening) :] == self._answers:
+                return
+        except Refused as error:  # all of it was accepted before, so someone else has written since
+            if error.busy or error.table == "commits":
+                raise
+        self.close()
+        raise JournalLost(
+            f"the connection to the journal {self._server.place} was lost, and the journal has changed since\n"
+            "  Nothing was recorded. Try again."
+        )
 
 
 class _CommittedBefore(Exception):
