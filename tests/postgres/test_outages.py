@@ -9,7 +9,7 @@ import pytest
 from support.network import COMMITTED
 from support.runs import go, plan, step, until, wait_until
 
-from foreplan import Decision, tool
+from foreplan import Decision, ForeplanError, tool
 from foreplan.core import events as ev
 
 CHAIN = plan(*(step(f"s{n}", "pay", args={"n": n}, needs=[f"s{n - 1}"] if n else []) for n in range(3)))

@@ -199,8 +199,10 @@ class Session:
         """For the session that takes the run up again, so that an outage puts no finished call in doubt."""
         unsent = [job for job in self.scheduler.launch if not job.recover] if self.begun else []
         ends = [*self._unsaved, *((job, job.node.attempts.serial, Outcome("unsent")) for job in unsent)]
-        kept = self.services.unsaved.setdefault(self.run.id, {})
-        kept |= {token(self.run, job.node, serial): outcome for job, serial, outcome in ends}
+        for job, serial, outcome in ends:
+            if job.intent.phase in ("act", "undo", "probe") and not job.node.kind.plans:  # the rest is redone
+                kept = self.services.unsaved.setdefault(self.run.id, {})
+                kept[token(self.run, job.node, serial)] = outcome
 
     def _stop_tasks(self) -> None:
         for job in self.tasks:

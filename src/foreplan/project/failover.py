@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TypeVar
 
 from foreplan.core.state import Run
@@ -13,6 +14,7 @@ from foreplan.project.components import Components
 
 RETRY = 0.25  # seconds
 _T = TypeVar("_T")
+_held: ContextVar[str | None] = ContextVar("held", default=None)
 
 
 def in_another_clone(components: Components, run: Run) -> bool:
@@ -26,16 +28,23 @@ def in_another_clone(components: Components, run: Run) -> bool:
 
 
 async def hold(run: str, lost: JournalLost, go_on: Callable[[], Awaitable[_T]]) -> _T:
+    """Try to go on until that works, or the task is cancelled."""
+    if _interrupted() or _held.get() == run:  # the hold that is already on it goes round again
+        raise lost
     logging.getLogger("foreplan").warning("Run %s is held: %s", run, str(lost).partition("\n")[0])
-    while True:
-        await asyncio.sleep(RETRY)
-        try:
-            return await go_on()
-        except JournalLost:
-            if interrupted():
-                raise
+    token = _held.set(run)
+    try:
+        while True:
+            await asyncio.sleep(RETRY)
+            try:
+                return await go_on()
+            except JournalLost:
+                if _interrupted():
+                    raise
+    finally:
+        _held.reset(token)
 
 
-def interrupted() -> bool:
+def _interrupted() -> bool:
     task = asyncio.current_task()
     return task is not None and task.cancelling() > 0

@@ -304,16 +304,21 @@ async def _drive(
     on_live: OnLive | None = None,
 ) -> RunResult:
     """If the journal is lost, the run is taken up afresh once it is back, unless another replica has it."""
+    untold = [on_live] if on_live else []
+
+    def tell_once(result: RunResult) -> None:
+        while untold:
+            untold.pop()(result)
+
+    async def go_on() -> RunResult:
+        return await resume(components, components.find(run.id), on_live and tell_once)
+
     try:
-        return await _with_engine(components, run, lock, tidy_only, on_live)
-    except JournalLost as error:
-        if tidy_only or failover.interrupted():
+        return await _with_engine(components, run, lock, tidy_only, on_live and tell_once)
+    except JournalLost as lost:
+        if tidy_only:
             raise
-        lost = error
-    try:
-        return await failover.hold(run.id, lost, lambda: resume(components, components.find(run.id)))
-    finally:
-        components.unsaved.pop(run.id, None)
+        return await failover.hold(run.id, lost, go_on)
 
 
 async def _with_engine(

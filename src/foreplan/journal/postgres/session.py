@@ -249,8 +249,8 @@ class Session:
                 raise
         self.close()
         raise JournalLost(
-            f"the connection to the journal {self._server.place} was lost, and the journal has changed since\n"
-            "  Nothing was recorded. Try again."
+            f"the connection to the journal {self._server.place} was lost, and the journal has changed "
+            "since\n  Nothing was recorded. Try again."
         )
 
 
