@@ -16,6 +16,7 @@ from pydantic import (
 
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.durations import seconds
+from foreplan.plan.kinds import ALLOW_ALL
 from foreplan.plan.model import Duration, Effect, Part, Role
 
 
@@ -152,7 +153,7 @@ class Config(Part):
     lanes: PositiveInt = 4
     plans_dir: str = "plans"
     tools: tuple[str, ...] = ()
-    allow: tuple[str, ...] = ("tool:*", "ask", "run", "role:*")
+    allow: tuple[str, ...] = ALLOW_ALL
     auto_approve: Literal["none", "small", "all"] = "none"
     auto_approve_effort: Duration = "2h"
     recheck_every: PositiveInt = 5

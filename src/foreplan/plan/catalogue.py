@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 
 from pydantic import Field
 
-from foreplan.plan.kinds import kind_of
+from foreplan.plan.kinds import ALLOW_ALL, kind_of
 from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step, command_of
 
 
@@ -76,7 +76,7 @@ class Catalogue:
     tools: Mapping[str, ToolSpec] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    allow: Sequence[str] = ("tool:*", "ask", "run", "role:*")
+    allow: Sequence[str] = ALLOW_ALL
     agents: Sequence[str] = ()  # the names that an agent step's `owner` may use
     has_program: Callable[[str], bool] = lambda name: True
     in_git: bool = True

@@ -65,6 +65,9 @@ _BY_ACTION: dict[Action, Kind] = {
     "value": VALUE,
     "wait": WAIT,
 }
+_PLAIN = sorted(name for name, kind in _BY_ACTION.items() if kind.restricted and kind not in (TOOL, AGENT))
+ALLOW_ALL = ("tool:*", *_PLAIN, "role:*")  # the default of `allow`
+
 # In a run, a step with `for_each` only stands for its copies, which are of the step's own kind.
 EACH = Kind("for_each", source="copies", locks_writes=False, travels=False)
 

@@ -16,6 +16,7 @@ from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan.conditions import flaw, variables
 from foreplan.plan.durations import seconds
 from foreplan.plan.encoding import decode, report
+from foreplan.plan.kinds import ALLOW_ALL
 from foreplan.plan.model import Role
 from foreplan.plan.words import suggest
 from foreplan.settings import approvers, environments, journal
@@ -227,7 +228,7 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
             seconds(duration)
         except ValueError:
             yield key, f'"{_dotted(key)}" is not a duration', 'Write it like "90s", "20m" or "2h".'
-    kinds = ["ask", "run", "tool:*", "role:*", *(f"role:{role}" for role in typing.get_args(Role))]
+    kinds = [*ALLOW_ALL, *(f"role:{role}" for role in typing.get_args(Role))]
     for entry in config.allow:
         if entry not in kinds and not re.fullmatch(r"tool:\S+|\*", entry):
             yield (
