@@ -1,0 +1,112 @@
+"""Events of a run as a whole."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from foreplan.core.events.base import Event, Pins
+from foreplan.plan.model import Json
+
+RunState: TypeAlias = Literal["running", "waiting", "interrupted", "done", "failed", "cancelled", "undone"]
+Marks: TypeAlias = dict[str, str]  # a keyed hash of each variable that could aim a run elsewhere
+
+
+@dataclass(kw_only=True)
+class RunStarted(Event):
+    digest: str
+    nonce: str
+    by: str = ""  # who approved the plan
+    pins: Pins = field(default_factory=dict)
+    path: str | None = None  # of the plan file, from the project's folder
+    inputs: dict[str, Json] = field(default_factory=dict)
+    planned: bool = False  # a planner wrote the plan
+    record: int = 0  # as in `VersionApproved`
+    environment: str | None = None
+    variables: Marks | None = None  # None in a run from before they were recorded
+    inputs_by: str | None = None  # who chose the inputs, unless all have their defaults
+    started_by: str = ""
+
+
+@dataclass(kw_only=True)
+class BranchOpened(Event):
+    branch: str
+    base: str
+    source: str | None = None  # the branch that was checked out, which the work is meant to merge into
+    from_comments: bool = False  # the plan was made from a pull request, so `auto_approve` has no say
+    clone: str = ""  # that has the branch, where clones share a journal
+
+
+@dataclass(kw_only=True)
+class EngineStarted(Event):
+    lanes: int
+    process: str = ""  # named where machines share a journal
+
+
+@dataclass(kw_only=True)
+class RunStopped(Event):
+    state: RunState
+    reason: str = ""
+    output: Json = None
+    ready: bool = False  # nothing stopped it: it only wants resuming
+
+
+def ready(at: float = 0.0) -> RunStopped:
+    return RunStopped(at=at, state="interrupted", reason="it is ready to go on", ready=True)
+
+
+@dataclass(kw_only=True)
+class WentStale(Event):
+    """A tool or a command that the approval pins has changed."""
+
+    reason: str
+    here: bool = False  # only by the tools or settings of this process: another replica's may still fit
+
+
+@dataclass(kw_only=True)
+class Reapproved(Event):
+    by: str
+    pins: Pins
+    record: int = 0  # as in `VersionApproved`
+
+
+@dataclass(kw_only=True)
+class VariablesRecorded(Event):
+    variables: Marks
+
+
+@dataclass(kw_only=True)
+class Retargeted(Event):
+    """A person has the run go on with other variables than it began with."""
+
+    by: str
+    changes: list[str]
+    variables: Marks
+    pins: Pins = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class CancelRequested(Event):
+    by: str
+    why: str = ""
+    now: bool = False  # not even the `always` steps run
+
+
+@dataclass(kw_only=True)
+class Signalled(Event):
+    """The first delivery of a name. It is kept for every wait, present or to come."""
+
+    name: str
+    arrived: float  # the time by which it was judged not to be late
+    by: str
+    data: Json = None
+
+
+@dataclass(kw_only=True)
+class UndoRequested(Event):
+    by: str
+    why: str = ""
+    automatic: bool = False  # by `on_failure: undo`
+    stale: bool = False  # the approval has lapsed, so no step may act: not to finish, nor to clean up
+    force: bool = False  # also what an irreversible step depended on
+    stream: str = ""  # only this planner step's child plan

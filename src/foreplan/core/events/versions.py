@@ -1,0 +1,73 @@
+"""Events of a plan's assumptions, and of its way to the next version."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from foreplan.core.events.base import Pins, StreamEvent
+
+
+@dataclass(kw_only=True)
+class AssumptionTried(StreamEvent):
+    assumption: str
+    holds: bool
+    evidence: str = ""
+    awaited: bool = False  # it does not hold, and its steps wait until it does
+
+
+@dataclass(kw_only=True)
+class ReplanRequested(StreamEvent):
+    cause: Literal["failure", "assumption", "person"]
+    subject: str  # the step, the assumption or the person
+    evidence: str
+    steps: list[str]  # these hold meanwhile, with all that depends on them
+
+
+@dataclass(kw_only=True)
+class ReplanAbandoned(StreamEvent):
+    requests: int  # how many of the open requests, from the oldest
+    reason: str
+
+
+@dataclass(kw_only=True)
+class VersionProposed(StreamEvent):
+    digest: str
+    base: str | None  # None for a child plan's first version
+    cause: str
+    edited: bool = False  # by a person, in the file
+    requests: int = 0  # how many of the open requests it answers
+    step: str = ""  # it revises only this step, by its id in the stream's plan
+    origin: str | None = None  # its first digest, if it has been carried over to another base
+
+    @property
+    def written(self) -> str:
+        """The digest of what its author wrote."""
+        return self.origin or self.digest
+
+
+@dataclass(kw_only=True)
+class VersionApproved(StreamEvent):
+    """It ends with its proposal, so it is void on any other base."""
+
+    digest: str
+    by: str
+    pins: Pins = field(default_factory=dict)
+    record: int = 0  # the number of the latest `PlanRecord` then. Only a later rejection withdraws it
+
+
+@dataclass(kw_only=True)
+class VersionRejected(StreamEvent):
+    digest: str
+    by: str
+    why: str
+    withdrawn: bool = False  # it is no longer wanted, which says nothing against it
+
+
+@dataclass(kw_only=True)
+class VersionAdopted(StreamEvent):
+    digest: str
+    version: int
+    reopened: list[str] = field(default_factory=list)  # steps that start afresh
+    heirs: dict[str, str] = field(default_factory=dict)  # new step -> the failed one that it renames
+    step: str = ""  # as in `VersionProposed`
