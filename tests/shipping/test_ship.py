@@ -168,6 +168,28 @@ def test_only_a_person_or_its_own_plan_excuses_a_check(team):
     ]
 
 
+def test_a_check_that_fails_on_every_commit_is_not_put_down_to_later_steps(team):
+    (tool := team.base / "tool").touch()
+    team.run(adds("a", check=[f"test -f {tool}"]), adds("b", needs=["a"]))
+    tool.unlink()
+    shipment = team.project.ship("work")
+    assert shipment.state == "failed" and shipment.flags == []
+
+
+def test_the_plans_own_checks_are_tried_on_the_new_commit(team):
+    team.run(adds("a"), check=["test ! -f veto"])
+    commit(team.folder, {"veto": "of main\n"})
+    shipment = team.project.ship("work")
+    assert shipment.state == "failed" and "test ! -f veto" in shipment.reason
+
+
+def test_a_step_with_for_each_is_checked_once_for_each_item(team):
+    each = {"for_each": "['a', 'b']", "args": {"NAME": "{{ item }}"}, "check": ['test -f "$NAME.txt"']}
+    team.run(step("add", 'touch "$NAME.txt"', "*.txt", **each))
+    shipment = team.project.ship("work")
+    assert shipment.state == "ready" and [it.ok for it in shipment.checks] == [True, True]
+
+
 def test_hooks_are_the_checkouts_and_run_before_the_checks_and_commits_are_signed(make_team):
     team = make_team(files={".pre-commit-config.yaml": "the user's\n"})
     log, key = team.base / "log", team.base / "key"

@@ -29,7 +29,7 @@ OUTDATED = "later steps of its own plan had already made it fail"
 class _Check:
     text: str
     run: Run
-    node: Node | None = None  # None for a check of the workspace
+    node: Node | None = None  # None for a check of the workspace, or of a plan as a whole
     args: dict[str, Json] = field(default_factory=dict)
 
 
@@ -39,7 +39,9 @@ class Checks:
         self._context, self._last = context, runs[-1]
         self._checker = Checker(context.workspace, context.config)
         done = [run for run in reversed(runs) if run.stop and run.stop.state == "done"]
-        commands = [_Check(text, self._last) for text in context.config.workspace.check]
+        # As at a landing, the plans' own come first, since they may install what the others need.
+        commands = [_Check(text, run) for run in done for text in _of_plans(run)]
+        commands += (_Check(text, self._last) for text in context.config.workspace.check)
         self._criteria: list[_Check] = []
         for run in done:
             for node in _promising(run):
@@ -92,11 +94,20 @@ class Checks:
         if fault := await self._fault(check, commit):
             if check.text in context.record.waived or (check.node is None and check.text in self._excused):
                 excuse = WAIVED
-            elif _is_of_step(check) and (end := landed(check.run)) and await self._fault(check, end[-1]):
+            elif await self._outdated(check):
                 excuse = OUTDATED
         context.record.verdicts.append(CheckVerdict(check.text, not fault, mask(fault), excuse))
         if fault and not excuse:
             raise Stopped(fault, f"make the check `{check.text}` pass")
+
+    async def _outdated(self, check: _Check) -> bool:
+        """Whether a later step broke it. One that also fails where it once passed has some other cause."""
+        if check.node is None or not _is_of_step(check) or check.run.branch is None:
+            return False
+        until, end = landed(check.run, until=check.node), landed(check.run)
+        if until == end or not await self._fault(check, end[-1]):
+            return False
+        return not await self._fault(check, until[-1] if until else check.run.branch.base)
 
     async def _fault(self, check: _Check, commit: str) -> str:
         own = check.node.step if check.node else Step(id="check")
@@ -152,8 +163,14 @@ class Checks:
 def _promising(run: Run) -> Iterator[Node]:
     """The steps whose checks are about the code. Those of a deployment, say, are about the world."""
     for node in run.steps():
-        if node.state == "done" and (node.step.writes or node.kind is kinds.ACCEPTANCE):
+        if node.state == "done" and node.copies is None and (node.step.writes or node.kind is kinds.ACCEPTANCE):
             yield node
+
+
+def _of_plans(run: Run) -> Iterator[str]:
+    """What the run's plan and its child plans ask of every commit."""
+    for stream in dict.fromkeys(node.stream for node in _promising(run)):
+        yield from stream.plan.check
 
 
 def _is_of_step(check: _Check) -> bool:

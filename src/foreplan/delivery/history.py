@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from foreplan.core.node import Node
 from foreplan.core.state import Run
 from foreplan.journal.branches import Branch
 from foreplan.views.shipping import Commit
@@ -15,9 +16,10 @@ _UNPUSHED = ("--not", "--remotes", "--not")
 _TRAILERS = re.compile(r"(?m)^Foreplan-Run: (.+)\nForeplan-Step: (.+)$")
 
 
-def landed(run: Run) -> list[str]:
-    """The run's commits, oldest first."""
-    nodes = sorted(run.nodes.values(), key=lambda node: node.result.index)
+def landed(run: Run, until: Node | None = None) -> list[str]:
+    """The run's commits, oldest first; with `until`, those that it had when that step ended."""
+    nodes = [it for it in run.nodes.values() if until is None or it.result.index <= until.result.index]
+    nodes.sort(key=lambda node: node.result.index)
     return [node.work.landed for node in nodes if node.work and node.work.landed]
 
 
