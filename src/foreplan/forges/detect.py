@@ -29,7 +29,9 @@ async def connect(address: Address, url: str, place: Place) -> Forge:
     from foreplan.forges.gitea import Gitea  # which loads an HTTP client
 
     site, token = _named_gitea(address)
-    address = replace(address, site=site) if site and address.over_ssh else address
+    # A remote over plain HTTP must not take the token out of the HTTPS that was named for it.
+    if site and (address.over_ssh or urlsplit(site).scheme == "https" != urlsplit(address.site).scheme):
+        address = replace(address, site=site)
     try:
         known = bool(site) or await Gitea(address).answers()
     except ForgeError as error:
@@ -53,13 +55,16 @@ async def _is_github(address: Address, place: Place) -> bool:
 
 def _named_gitea(address: Address) -> tuple[str, str]:
     """The site and the token that the environment gives. A token for a named site goes to no other."""
+    unbound = ""
     for product in ("GITEA", "FORGEJO"):
         site, token = (os.environ.get(f"{product}_{part}", "").strip() for part in ("URL", "TOKEN"))
         named, ours = urlsplit(site), urlsplit(address.site)
         same = named.hostname == ours.hostname if address.over_ssh else named.netloc == ours.netloc
-        if same if site else token:
+        if not site:
+            unbound = unbound or token
+        elif same:
             return site.rstrip("/"), token
-    return "", ""
+    return "", unbound
 
 
 async def _git_login(address: Address, url: str, place: Place) -> str:
