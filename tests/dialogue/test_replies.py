@@ -79,6 +79,7 @@ def test_what_an_executor_left_undone_is_found(text, caveat):
     [
         ("I need Makefile and `new/b.py`, e.g. to read and/or write.", ["Makefile", "new/b.py"]),
         ("as Makefile says. Denied: ./.npmrc, `my notes`", [".npmrc", "my notes"]),
+        ("需要" * 50 + " Denied: Makefile " + "文件" * 50, ["Makefile"]),
         ("I need src/a.py, docs, docs/, docs/*.md, ../x.py, /etc/x.conf and .git/x.sample", []),
     ],
 )

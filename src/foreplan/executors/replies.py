@@ -187,7 +187,8 @@ def named_files(reason: str, folder: Path, writes: Collection[str]) -> list[str]
         name = (
             (quoted or bare.rstrip(".:!?)\"'").lstrip("(\"'")).removeprefix(f"{folder}/").removeprefix("./")
         )
-        if not name or len(name) > 255 or globs.flaw(name) or globs.covers(writes, name) or "\0" in name:
+        too_long = len(name.encode(errors="replace")) > 255  # for a file system, which counts bytes
+        if not name or too_long or globs.flaw(name) or globs.covers(writes, name) or "\0" in name:
             continue
         path = folder / name
         like_a_file = _FILE.fullmatch(name) and not _ABBREVIATION.fullmatch(name)
