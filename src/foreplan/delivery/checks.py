@@ -58,7 +58,7 @@ class Checks:
     def waivable(self) -> list[str]:
         """A follow-up may rightly undo what an earlier run promised, and the base may be broken."""
         found = (*self._commands, *self._criteria)
-        return [check.text for check in found if check.run is not self._last or check.node is None]
+        return [it.text for it in found if it.run is not self._last or not it.node or it.node.result.by_hand]
 
     def waive(self, texts: Sequence[str]) -> None:
         record = self._context.record
