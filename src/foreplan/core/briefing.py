@@ -14,6 +14,7 @@ DATA_LIMIT = 300_000  # characters of one value: under half of a large model's c
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Briefing:
     parents: Sequence[tuple[Plan, Step]] = ()  # the plans around a child plan, outermost first
+    approved_title: str = ""  # the step's, before any item was filled in
     messages: Sequence[str] = ()  # what people have told this step, answers included, oldest first
     last_reply: str = ""  # of a try that ended with a question or a request
     notes: Sequence[str] = ()  # Foreplan's, on the last try: such as files that were dropped

@@ -15,6 +15,9 @@ from foreplan.core.node import Item, Node, Stream
 from foreplan.plan import kinds, reads, references, values
 from foreplan.plan.model import Json, Step
 from foreplan.plan.secrets import mask
+from foreplan.plan.words import clip
+
+LONGEST_TITLE = 200  # characters; an item can be of any size
 
 
 def renew(head: Node, known: Mapping[str, Node]) -> list[Node]:
@@ -47,7 +50,7 @@ def _step_for(step: Step, item: Json) -> Step:
     if "{{" in step.title:
         with suppress(references.BadReference):
             title = references.resolve(step.title, {references.ITEM: item}, shown=True)
-            changes["title"] = " ".join(mask(values.text(title)).split())
+            changes["title"] = clip(" ".join(mask(values.text(title)).split()), LONGEST_TITLE)
     return step.model_copy(update=changes) if changes else step
 
 

@@ -14,7 +14,7 @@ from foreplan.core.protocols import Attempt
 from foreplan.core.state import Run
 from foreplan.engine.recorder import Recorder
 from foreplan.plan import conditions, kinds, values
-from foreplan.plan.model import Json
+from foreplan.plan.model import Json, Step
 from foreplan.plan.secrets import mask
 
 LONGEST_REPLY = 8000  # characters
@@ -31,7 +31,8 @@ def brief(run: Run, node: Node, attempt: Attempt) -> None:
     last, to_all = dialogue.last, node.head.dialogue.messages if node.item and node.head.dialogue else []
     asked = last is not None and last.result in ("asked", "scope") and last.output
     attempt.briefing = Briefing(
-        parents=[(member.stream.plan, member.step) for member in members[:-1]],
+        parents=[(member.stream.plan, as_approved(member)) for member in members[:-1]],
+        approved_title=as_approved(node).title,
         messages=[_said(message) for message in (*to_all, *dialogue.messages)],
         last_reply=values.text(last.output)[-LONGEST_REPLY:] if last and asked else "",
         notes=list(dict.fromkeys(dialogue.earlier_notes)),
@@ -64,7 +65,12 @@ async def deliver(recorder: Recorder, job: Job) -> bool:
 def around(stream: Stream) -> Briefing:
     """For the planner of a child plan's revision."""
     members = list(lineage(stream.parent))[:0:-1] if stream.parent else []
-    return Briefing(parents=[(member.stream.plan, member.step) for member in members])
+    return Briefing(parents=[(member.stream.plan, as_approved(member)) for member in members])
+
+
+def as_approved(node: Node) -> Step:
+    """Its step, with no item's words in the title, where a model would take them for its task."""
+    return node.step.model_copy(update={"title": node.head.step.title}) if node.item else node.step
 
 
 def clarifications(run: Run, but: Node | None = None) -> dict[str, Json]:

@@ -57,7 +57,7 @@ def _revision(recorder: Recorder, job: Job) -> PlanRequest:
 
 def _child(recorder: Recorder, node: Node, attempt: Attempt) -> PlanRequest:
     args = node.action.intent.args if node.action else None  # with secrets still sealed
-    step = node.step.model_copy(update={"args": args})
+    step = briefing.as_approved(node).model_copy(update={"args": args})
     return PlanRequest(
         goal="\n\n".join(filter(None, (step.title, step.instructions))) or step.id,
         catalogue=revisions.seen_from(node, recorder.services.catalogue_of(recorder.run)),

@@ -151,7 +151,7 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
         and f"Find the cause in this evidence, and fix that.\n{fenced(told(attempt.feedback, attempt))}"
     )
     return paragraphs(
-        f"# Your step: {attempt.id}" + (f": {step.title}" if step.title else ""),
+        f"# Your step: {heading(attempt)}",
         _ROLES.get(role, ""),
         step.instructions,
         f"First read {listing(guides)}, for this project's rules." if guides and role != "researcher" else "",
@@ -170,6 +170,14 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
         section("The last attempt was not accepted", feedback),
         section("What people have told you", f"{_MESSAGES}\n{messages(attempt)}" * bool(briefing.messages)),
     )
+
+
+def heading(attempt: Attempt) -> str:
+    """The step's id and title. The title of a `for_each` step's copy may quote its item, which is only data."""
+    title, approved = attempt.step.title, attempt.briefing.approved_title
+    if approved and approved != title:
+        title = f"{approved}\nWith the item filled in:\n{fenced(told(title, attempt))}"
+    return f"{attempt.id}: {title}" if title else attempt.id
 
 
 def _scope(attempt: Attempt) -> str:

@@ -99,7 +99,7 @@ def _prompt(attempt: Attempt, criteria: Sequence[str], has_diff: bool, flags: Se
     )
     parts = {
         "Answers from people": brief.answers(attempt),
-        "Step": f"{attempt.id}: {step.title}\n\n{step.instructions}".strip(),
+        "Step": paragraphs(brief.heading(attempt), step.instructions),
         "What people told its author": brief.messages(attempt),
         "Criteria": bullets(criteria),
         "Flags": bullets(flags),
