@@ -88,9 +88,6 @@ class BranchHistory:
         options = ("--reverse", "--no-merges", "--cherry-pick", "--right-only")
         return self._git("rev-list", *options, f"{base}...{tip}").split()
 
-    def is_ancestor(self, commit: str, of: str) -> bool:
-        return self._git.run("merge-base", "--is-ancestor", commit, of, ok=(0, 1, 128))[0] == 0
-
     def newly_merged(self, base: str) -> set[str]:
         """The work that has reached the base, as git alone can tell."""
         found, known = set[str](), set(self._record.merged)
@@ -102,7 +99,7 @@ class BranchHistory:
 
     def _absorbed(self, tip: str, base: str) -> bool:
         """Whether the base has a commit's work: by a merge, a rebase or a squash."""
-        repository, fork = self._repository, self._git.run("merge-base", tip, base, ok=(0, 1))[1].strip()
+        repository, fork = self._repository, self._repository.merge_base(tip, base)
         if fork in (tip, base, ""):
             return fork == tip
         paths = {change.path for change in repository.changes(fork, tip)}

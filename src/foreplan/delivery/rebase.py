@@ -72,7 +72,7 @@ class Rebase:
             if clashes:
                 tree = await conflicts.resolve(self._context, head, (f"{commit}^", commit), tree, clashes)
             merged = [
-                it for it in repository.read(commit).parents[1:] if not self._history.is_ancestor(it, head)
+                it for it in repository.read(commit).parents[1:] if not repository.is_ancestor(it, head)
             ]
             if tree != last or merged:  # or the base has the very same change
                 head, last = await off_loop(repository.commit, tree, "Rebased", head, *merged), tree

@@ -161,7 +161,7 @@ class Shipper:
             if tip not in record.tips or base not in record.bases:
                 self._context.announce(f"Rebasing onto {route.label}")
             head = await rebase.onto(shared or base, commits)
-            if not history.is_ancestor(base, head):
+            if not self._repository.is_ancestor(base, head):
                 head = await rebase.merge(head, base, route.branch)
         if not self._repository.changes(base, head):
             return None
@@ -170,7 +170,7 @@ class Shipper:
         return head
 
     def _holds(self, tip: str, *commits: str) -> bool:
-        return all(self._history.is_ancestor(commit, tip) for commit in commits)
+        return all(self._repository.is_ancestor(commit, tip) for commit in commits)
 
     def _require_free(self) -> None:
         if folder := self._repository.checked_out_in(self._record.name):
@@ -183,7 +183,7 @@ class Shipper:
         history = self._history
         if not (private := history.unpublished(tip, route.commit, self._theirs)):
             return
-        beneath = history.is_ancestor(private[-1], history.start)
+        beneath = self._repository.is_ancestor(private[-1], history.start)
         target = route.branch if beneath else self._record.head
         publish = shlex.join(["git", "push", push.name, f"{private[-1][:12]}:refs/heads/{target}"])
         raise ForeplanError(

@@ -151,7 +151,7 @@ class Repository:
     def merged(self, work: str, onto: str) -> list[str]:
         """The commits that saved work has merged, which must be parents of it when it goes on `onto`."""
         named = re.findall(rf"(?m)^{MERGES}(\w+)$", self.read(work).message)
-        return [commit for commit in named if not self._is_ancestor(commit, onto)]
+        return [commit for commit in named if not self.is_ancestor(commit, onto)]
 
     def commit(self, tree: str, message: str, *parents: str) -> str:
         parents, message = tuple(dict.fromkeys(parents)), message.replace("\0", "")
@@ -226,7 +226,7 @@ class Repository:
         if code and not any(paths):
             return tree, ["(a renamed folder)"]
         conflicts = set(filter(None, paths))
-        if base := base or self.git.run("merge-base", ours, theirs, ok=(0, 1))[1].strip():
+        if base := base or self.merge_base(ours, theirs):
             tree = self._merge_changelogs(tree, conflicts, base, ours, theirs)
         return tree, [self.local(path) for path in sorted(conflicts)]
 
@@ -277,10 +277,14 @@ class Repository:
         return [self.local(path) for path in self.git.split("diff-tree", *search, f"{work}^", work)]
 
     def contains(self, branch: str, commit: str) -> bool:
-        return self._is_ancestor(commit, f"refs/heads/{branch}")
+        return self.is_ancestor(commit, f"refs/heads/{branch}")
 
-    def _is_ancestor(self, commit: str, of: str) -> bool:
+    def is_ancestor(self, commit: str, of: str) -> bool:
         return self.git.run("merge-base", "--is-ancestor", commit, of, ok=(0, 1, 128))[0] == 0
+
+    def merge_base(self, one: str, other: str) -> str:
+        """Empty if they share no history."""
+        return self.git.run("merge-base", one, other, ok=(0, 1))[1].strip()
 
     def submodules(self, commit: str) -> list[tuple[str, str]]:
         """The path and commit of each."""
