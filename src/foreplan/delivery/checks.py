@@ -163,7 +163,11 @@ class Checks:
 def _promising(run: Run) -> Iterator[Node]:
     """The steps whose checks are about the code. Those of a deployment, say, are about the world."""
     for node in run.steps():
-        if node.state == "done" and node.copies is None and (node.step.writes or node.kind is kinds.ACCEPTANCE):
+        if (
+            node.state == "done"
+            and node.copies is None
+            and (node.step.writes or node.kind is kinds.ACCEPTANCE)
+        ):
             yield node
 
 

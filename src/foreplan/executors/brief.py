@@ -173,7 +173,7 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
 
 
 def heading(attempt: Attempt) -> str:
-    """The step's id and title. The title of a `for_each` step's copy may quote its item, which is only data."""
+    """The step's id and title. What a `for_each` step's title quotes of its item is only data."""
     title, approved = attempt.step.title, attempt.briefing.approved_title
     if approved and approved != title:
         title = f"{approved}\nWith the item filled in:\n{fenced(told(title, attempt))}"
