@@ -1,7 +1,6 @@
 """The real Claude Code, Codex and OpenCode, against the scripted server."""
 
 import json
-import os
 import sys
 import time
 import uuid
@@ -14,7 +13,6 @@ from support.model_server import Error, Reply
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import Place
 from foreplan.errors import Failed, ForeplanError, OverBudget, Overloaded, RateLimited
-from foreplan.workspace import sandbox
 
 NO_CREDITS = {"type": "usage_limit_reached"}
 DEPLETED = {"x-codex-rate-limit-reached-type": "workspace_owner_credits_depleted"}
@@ -203,20 +201,6 @@ def test_model_and_reasoning_are_passed_on_and_the_survey_can_be_forbidden(agent
     assert request.body["model"] == model.removeprefix("local/")
     assert "effort': 'low'" in str(request.body)
     assert not {agent.read("a").name, agent.shell("a").name} & set(request.tools)
-
-
-def test_it_works_in_the_sandbox_and_is_confined_by_it(agent, work, folder, tmp_path):
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    try:
-        wrapper = sandbox.wrapper(writable=[folder, scratch], readable=[], hidden=[], links={}, agent=True)
-    except ForeplanError as error:
-        (pytest.fail if os.environ.get("FOREPLAN_TEST_ALL") == "1" else pytest.skip)(str(error))
-    env = {"TMPDIR": str(scratch), "XDG_CACHE_HOME": str(scratch)}
-    agent.server.script = [agent.shell("touch inside ../outside"), "Done."]
-    work(agent.config(), place=Place(folder=folder, env=env, wrapper=wrapper), writes=("**",))
-    assert (folder / "inside").exists()
-    assert not (tmp_path / "outside").exists()
 
 
 def test_a_bad_key_is_refused_with_the_remedy(agent, work, monkeypatch):

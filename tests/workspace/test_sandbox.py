@@ -1,12 +1,19 @@
+import asyncio
 import os
 import shutil
+import socket
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
-from support.repos import Bench, fingerprint, write
+from support.repos import Bench, fingerprint, git, write
 
+from foreplan import Project, processes
+from foreplan.core.config import Config
+from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError
+from foreplan.settings import journal
 from foreplan.workspace import sandbox
 
 
@@ -84,3 +91,129 @@ def test_an_agent_cannot_change_what_the_users_own_sessions_load(
     script = f"echo changed > ~/{path}; touch ~/.{program}/session a.txt; echo x > a.txt"
     assert Bench(repo, sandbox=True).step(script, writes=["a.txt"]).result == "ok"
     assert (home / path).read_text() == "mine" and (home / f".{program}/session").exists()
+
+
+@pytest.fixture
+def inside(repo, bubblewrap):
+    """Runs a script in a lane, confined as the agent that `program` starts would be by default."""
+
+    def run(script, program=(), model="", **settings):
+        bench = Bench(repo, branch=False, **settings)
+
+        async def work():
+            lending = bench.workspace.lane(
+                "work", bench.workspace.head(), Place(folder=repo), bench.trace, agent=True
+            )
+            async with lending as (_, place):
+                return await processes.run(["sh", "-c", script], place.confine(place, program, model))
+
+        return asyncio.run(work())
+
+    return run
+
+
+def test_it_gets_no_token_and_cannot_reach_the_ssh_agent(inside, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # a socket's path must be short
+    reach = f"cd {tmp_path} && python -c \"import socket; socket.socket(socket.AF_UNIX).connect('agent')\""
+    names = ("GH_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN", "FORGEJO_TOKEN", "AWS_SECRET_ACCESS_KEY")
+    for name in names:
+        monkeypatch.setenv(name, "planted")
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.bind("agent")
+        agent.listen()
+        assert inside(reach).code == 0
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "agent"))
+        assert "Error" in inside(reach).stderr
+    seen = inside("env; cat /proc/[0-9]*/environ").stdout
+    assert "PATH=" in seen and "planted" not in seen and "SSH_AUTH_SOCK" not in seen
+    assert inside("echo $GH_TOKEN$GITEA_TOKEN", sandbox_env=["GH_TOKEN"]).stdout == "planted\n"
+
+
+def test_it_gets_no_address_of_the_journal(repo, monkeypatch):
+    monkeypatch.setenv("FOREPLAN_JOURNAL", "postgresql://u:${DB_KEY}@${DB_HOST}/db")
+    assert set(journal.variables(Config())) == {"FOREPLAN_JOURNAL", "DB_KEY", "DB_HOST", "PGPASSWORD"}
+    monkeypatch.delenv("FOREPLAN_JOURNAL")
+    workspace = Project(repo)._components.workspace
+    monkeypatch.setenv("FOREPLAN_JOURNAL", "planted")
+    with workspace.in_place(Place(folder=repo, agent_work=True), checks=["env"]) as place:
+        seen = asyncio.run(processes.run("env", place)).stdout
+    assert "PATH=" in seen and "planted" not in seen
+
+
+def test_logins_in_gits_settings_are_taken_out(inside, repo):
+    git(repo, "remote", "add", "origin", "https://me:planted@forge.example/shop.git")
+    git(repo, "config", "http.https://forge.example/.extraheader", "AUTHORIZATION: basic planted")
+    write(Path.home(), {".gitconfig": '[url "https://planted@forge.example/"]\n\tinsteadOf = forge:\n'})
+    seen = inside(f"git config --list; cat {repo}/.git/config").stdout
+    assert "remote.origin.url=https://forge.example/shop.git" in seen and "planted" not in seen
+
+
+def test_a_link_is_hidden_or_bound_where_it_leads(inside, tmp_path):
+    write(tmp_path, {"dotfiles/ssh/key": "planted", "dotfiles/codex/auth.json": "old"})
+    for name in ("ssh", "codex"):
+        (Path.home() / f".{name}").symlink_to(tmp_path / "dotfiles" / name)
+    (Path.home() / ".aws").symlink_to(tmp_path / "gone")
+    done = inside(f"cat ~/.ssh/key {tmp_path}/dotfiles/ssh/key; echo new > ~/.codex/auth.json", ["codex"])
+    assert (done.code, done.stdout) == (0, "")
+    assert (tmp_path / "dotfiles/codex/auth.json").read_text() == "new\n"
+
+
+def test_an_agent_refreshes_its_own_login_and_sees_no_other(inside):
+    write(Path.home(), {".claude/.credentials.json": "old", ".codex/auth.json": "planted"})
+    refresh = "cd ~/.claude && echo new > draft && mv draft .credentials.json"
+    adapter = ["npx", "-y", "@agentclientprotocol/claude-agent-acp@1"]
+    done = inside(f"{refresh}; cat ~/.codex/auth.json; echo hook > settings.json; touch hooks/x", adapter)
+    assert done.stdout == "" and done.stderr.count("Read-only file system") == 2
+    assert (Path.home() / ".claude/.credentials.json").read_text() == "new\n"
+    assert inside("cat ~/.claude/.credentials.json").code
+
+
+def test_a_cloud_login_is_an_agents_own_if_its_model_is_there(inside, monkeypatch):
+    write(Path.home(), {".aws/credentials": "key"})
+    look = "cat ~/.aws/credentials"
+    assert inside(look, ["opencode"], "amazon-bedrock/some-model").stdout == "key"
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    assert [inside(look, program).stdout for program in (["claude"], ["codex"], [])] == ["key", "", ""]
+
+
+def test_package_caches_are_foreplans_and_last(inside, monkeypatch):
+    write(home := Path.home(), {".npm/mine": "", ".cache/pip/mine": "", ".cargo/config.toml": "mirror"})
+    monkeypatch.setenv("PIP_CACHE_DIR", str(home / ".cache/pip"))
+    fill = 'for it in "$PIP_CACHE_DIR" "$npm_config_cache"; do mkdir -p "$it" && echo x > "$it/new"; done'
+    assert inside(f"{fill} && ! touch ~/.npm/new && ! touch ~/.cache/pip/new").code == 0
+    assert inside('cat "$PIP_CACHE_DIR/new" "$CARGO_HOME/config.toml"').stdout == "x\nmirror"
+    assert {path.parents[2] for path in home.rglob("new")} == {home / ".cache/foreplan/packages"}
+
+
+def test_it_has_loopback_and_a_tmp_of_its_own_and_its_script_stays_readable(inside):
+    with socket.create_server(("127.0.0.1", 0)) as server, TemporaryDirectory(dir="/tmp") as folder:
+        write(Path(folder), {"agent.sh": "echo works"})
+        reach = f'python -c "import socket; socket.create_connection({server.getsockname()})"'
+        script = f"{reach} && touch {folder}.new && sh {folder}/agent.sh"
+        assert inside(script, ["sh", f"{folder}/agent.sh"]).stdout == "works\n"
+        assert not os.path.exists(f"{folder}.new")
+
+
+def test_the_configuration_opens_further_paths(inside, repo):
+    write(
+        Path.home(), {".aws/config": "aws ", ".ssh/known_hosts": "hosts ", ".ssh/key": "planted", "out/a": ""}
+    )
+    write(repo, {"data/big.csv": "rows"})
+    opened = {"sandbox_read": ["~/.aws", "~/.ssh/known_hosts", "data"], "sandbox_write": ["~/out"]}
+    done = inside(f"cat ~/.aws/config ~/.ssh/* {repo}/data/*; touch ~/out/b ~/.aws/b", **opened)
+    assert done.stdout == "aws hosts rows"
+    assert (Path.home() / "out/b").exists() and not (Path.home() / ".aws/b").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('sandbox = "strict"', 'the choices are "auto", true and false'),
+        ('sandbox_read = ["$HOME/.aws"]', "no pattern or variable"),
+        ('sandbox_env = ["A=1"]', "the name of a variable"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, line, said):
+    write(tmp_path, {"foreplan.toml": f"[workspace]\n{line}\n"})
+    with pytest.raises(ForeplanError, match=f"foreplan.toml:2.*{said}"):
+        Project(tmp_path).capabilities()

@@ -33,6 +33,7 @@ class BuiltinAgent:
         await asyncio.to_thread(importlib.import_module, "foreplan.agents.conversation")
         from foreplan.agents.conversation import converse, key_variable
 
+        task = await task.confined() if task.writes else task  # which is when it has a shell
         kit = Kit(task, hide={*self.secrets, key_variable(self.settings)})
         async with converse(self.settings, task, kit.tools) as conversation:
             turn = await conversation.ask()

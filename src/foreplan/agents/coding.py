@@ -39,6 +39,7 @@ class CodingAgent:
 
     async def work(self, task: Task) -> str:
         dollars = task.trace.afford()
+        task = await task.confined([self._program], self.settings.model)
         payer = await asyncio.to_thread(programs.payer, self.settings, self.secrets)
         if payer.subscription and not self.budget.counts_estimates:
             dollars = None

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
@@ -17,6 +18,8 @@ from foreplan.core.config import AgentConfig
 
 Version = tuple[int, ...]
 OLDEST: dict[str, Version] = {"claude": (2, 1, 259), "codex": (0, 177), "opencode": (1, 19)}
+# Those whose own sandbox can stand in for bubblewrap. On Linux, Claude Code's needs that too.
+OWN_SANDBOX = {"codex", *(["claude"] if sys.platform == "darwin" else [])}
 PATIENCE = 20  # seconds
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from foreplan.core.config import AgentConfig
@@ -41,6 +42,12 @@ class Task:
     survey: bool = True  # may read the project's files
     # A step's last `Usage.conversation`, or {} before its first. None: nothing will resume this task.
     conversation: dict[str, Json] | None = None
+
+    async def confined(self, command: Sequence[str] = (), model: str | None = None) -> Task:
+        """The task for an agent's program, in the sandbox if there is one. It keeps its own login."""
+        if (confine := self.place.confine) is None:
+            return self
+        return replace(self, place=await asyncio.to_thread(confine, self.place, command, model or ""))
 
     def brief(self) -> str:
         """The whole task as one redacted text, for an agent that takes nothing else."""

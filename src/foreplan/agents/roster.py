@@ -68,6 +68,9 @@ class Roster:
         choice = self._choose(role)
         return None if choice is None else f"{choice.name}, from {choice.source}"
 
+    def name(self, role: Role) -> str | None:
+        return choice.name if (choice := self._choose(role)) else None
+
     def named(self, role: Role) -> bool:
         choice = self._choose(role)
         return choice is not None and choice.named

@@ -180,6 +180,9 @@ def _margins(review: Review) -> Iterator[tuple[str, _Facts]]:
         args = acceptance.args and literal(acceptance.args)
         yield "Acceptance", chain(_given(("args", args)), _checks(acceptance))
     yield "Workspace", _given(("setup", review.setup), *(("check", check) for check in review.landing_checks))
+    if sandbox := review.confinement:
+        opened = ", ".join(sandbox.opened)
+        yield "Sandbox", _given(("", sandbox.summary), ("they may also", opened), ("", sandbox.remedy))
     declared = {item.name for item in plan.inputs}
     inherited = (
         f"{name} = {literal(value)}" for name, value in review.inputs.items() if name not in declared

@@ -11,6 +11,8 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
+    TypeAdapter,
+    field_validator,
     model_validator,
 )
 
@@ -89,13 +91,40 @@ def resource_in(environment: str | None, name: str) -> str:
     return f"{name}@{environment}" if environment else name
 
 
+def _sandbox(value: object) -> object:
+    try:
+        return (
+            value if value == "auto" or isinstance(value, bool) else TypeAdapter(bool).validate_python(value)
+        )
+    except ValueError:
+        raise ValueError('the choices are "auto", true and false') from None
+
+
 class WorkspaceConfig(Part):
     model_config = ConfigDict(serialize_by_alias=True)
 
     setup: str | None = None
     copy_: tuple[str, ...] = Field(default=(), validation_alias="copy", serialization_alias="copy")
     check: tuple[str, ...] = ()
-    sandbox: bool = False
+    sandbox: Annotated[bool | Literal["auto"], BeforeValidator(_sandbox)] = "auto"
+    # What confined programs get besides: paths, and variables that hold credentials.
+    sandbox_read: tuple[str, ...] = ()
+    sandbox_write: tuple[str, ...] = ()
+    sandbox_env: tuple[str, ...] = ()
+
+    @field_validator("sandbox_read", "sandbox_write")
+    @classmethod
+    def _paths(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        if any(not path or set(path) & set("*$\0") for path in paths):
+            raise ValueError('each must be a plain path, with no pattern or variable, like "~/.aws"')
+        return paths
+
+    @field_validator("sandbox_env")
+    @classmethod
+    def _names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(map(str.isidentifier, names)):
+            raise ValueError('each must be the name of a variable, like "GH_TOKEN"')
+        return names
 
 
 class Budget(Part):

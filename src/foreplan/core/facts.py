@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,7 @@ from foreplan.plan.durations import seconds, spell
 from foreplan.plan.secrets import Secrets
 
 Emit = Callable[[Event], None]  # folds an event into the run, and keeps it for the next commit
+CONFINEMENT = "confinement"  # the pin that lists what confinement leaves open
 
 
 @dataclass(kw_only=True)
@@ -59,5 +61,13 @@ def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
     words |= {"sandbox": "the sandbox setting", "workspace": "the workspace's settings"}
     words |= {"variables": 'the variables of the environment "{}"', "environment": 'the environment "{}"'}
     words["division"] = 'the meaning of "/" in its conditions (7 / 2 was 3, and is 3.5)'
-    differing = (name.partition(":") for name in sorted(names) if pinned.get(name) != now.get(name))
+    words[CONFINEMENT] = "confinement, which is weaker than was shown,"
+    differing = (name.partition(":") for name in sorted(names) if not _holds(name, pinned, now))
     return [words.get(kind, kind).format(which) for kind, _, which in differing]
+
+
+def _holds(name: str, pinned: Pins, now: Pins) -> bool:
+    if name != CONFINEMENT:
+        return pinned.get(name) == now.get(name)
+    # An approval without it was promised no confinement.
+    return name not in pinned or {*json.loads(now.get(name, "[]"))} <= {*json.loads(pinned[name])}

@@ -117,6 +117,15 @@ class Trace:
         """Call between setting up a worktree and acting in it. Returns once the journal says so."""
 
 
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """What to ask of an agent's own sandbox, where Foreplan has none."""
+
+    writable: tuple[Path, ...]  # besides its folder
+    hidden: tuple[Path, ...]
+    env: Mapping[str, str]  # sends package caches to what is writable
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Place:
     """Where and how an attempt's programs run."""
@@ -125,6 +134,11 @@ class Place:
     env: Mapping[str, str] = field(default_factory=dict)  # laid over the process's own
     marker: str = ""  # tags every process of the attempt, so that they can be found after a crash
     wrapper: tuple[str, ...] = ()  # put before each command line: the sandbox
+    withheld: tuple[str, ...] = ()  # variables that its programs do not inherit
+    limits: Limits | None = None
+    agent_work: bool = False  # its files may hold a confined agent's work, so checks and setup are confined
+    # Gives the place as it is for an agent's program and model. None if nothing is to be confined.
+    confine: Callable[[Place, Sequence[str], str], Place] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -35,7 +35,8 @@ class Hooks:
     def __init__(self, context: Context, folder: Path, lane: Lane, place: Place) -> None:
         self._context, self._folder, self._lane = context, folder, lane
         # They are the user's own programs, which live where the sandbox hides.
-        self._place = replace(place, folder=lane.folder, wrapper=(), env={**place.env, "GIT_EDITOR": ":"})
+        env = {**place.env, "GIT_EDITOR": ":"}
+        self._place = replace(place, folder=lane.folder, wrapper=(), withheld=(), env=env)
         self._git = Git(lane.folder)  # as the hooks see it
 
     async def tree(self, parent: str, tree: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from foreplan.core import events as ev
@@ -33,6 +34,7 @@ class JobRunner:
         self._recorder, self._run, self._services = recorder, recorder.run, recorder.services
         self._secrets = recorder.facts.secrets
         self._branch_open, self._opening = False, asyncio.Lock()
+        self._agent_work, self._plans_seen = False, 0
         self._timers = Timers()
 
     async def perform(self, job: Job) -> Outcome:
@@ -71,6 +73,14 @@ class JobRunner:
                 return admit(lost if job.recover else outcome, self._secrets)
             outcome = await self._cut_off(attempt, outcome)
         return admit(outcome, self._secrets)
+
+    def _has_agent_work(self) -> bool:
+        """Any version of the run's plans counts, since its work stays on the branch."""
+        plans = self._run.plans
+        if not self._agent_work and len(plans) != self._plans_seen:
+            self._agent_work = self._services.agent_work(islice(plans.values(), self._plans_seen, None))
+            self._plans_seen = len(plans)
+        return self._agent_work
 
     async def _open_branch(self) -> None:
         """A revision may bring a run its first `writes`, and a person may have deleted its branch."""
@@ -161,6 +171,8 @@ class JobRunner:
             ),
             trace=trace,
         )
+        if self._has_agent_work():
+            attempt.place = replace(attempt.place, agent_work=True)
         work = node.work
         if node.result.by_hand and not (work and work.saved):  # it has nothing to land: checks see the tip
             attempt.step = step.model_copy(update={"writes": ()})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -60,6 +60,9 @@ class Services(Protocol):
 
     def judge(self, attempt: Attempt) -> Awaitable[Outcome]:
         """Carry out the phase "verify", "review" or "land"."""
+
+    def agent_work(self, plans: Iterable[Plan]) -> bool:
+        """Whether any of them has files written by an agent that is to be confined."""
 
     def trusted(self, role: Role, owner: str | None) -> bool: ...
     def place(self, folder: Path, marker: str, /, **variables: str) -> Place: ...

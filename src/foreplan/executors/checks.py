@@ -59,7 +59,8 @@ class Checker:
 
     async def in_place(self, attempt: Attempt) -> None:
         checks = self._checks(attempt)
-        with self._workspace.in_place(attempt.place, writes=("**",) if checks else ()) as place:
+        commands, writes = [check.command for check in checks], ("**",) if checks else ()
+        with self._workspace.in_place(attempt.place, writes=writes, checks=commands) as place:
             await _run(attempt, place, checks, None)
 
     async def on_commit(self, attempt: Attempt, commit: str) -> None:

@@ -64,8 +64,12 @@ async def try_checks(
     inputs: Mapping[str, Json] | None = None,
     environment: str | None = None,
     start: str | None = None,
+    confined: bool = False,
 ) -> list[Trial]:
-    """`inputs` are as a run takes them, but any may be left out. `start` is a follow-up's first commit."""
+    """`inputs` are as a run takes them, but any may be left out. `start` is a follow-up's first commit.
+
+    They are `confined` if they will be in the run, so that what the sandbox keeps from them shows now.
+    """
     environments.require_set(config, environment)
     names, trace = _known(plan, inputs or {}), _Redacting(config)
     if workspace.checkout.found and any(step.writes for step in plan.steps):
@@ -81,7 +85,7 @@ async def try_checks(
             continue
         if (key := (command, *env.items())) not in results:
             try:
-                async with _copy(plan, workspace, command, trace, start) as place:
+                async with _copy(plan, workspace, command, trace, start, confined) as place:
                     place = replace(
                         place, env={**env, **environments.variables(config, environment), **place.env}
                     )
@@ -129,13 +133,14 @@ def _checks(plan: Plan, config: Config) -> Iterator[_Check]:
 
 @asynccontextmanager
 async def _copy(
-    plan: Plan, workspace: Workspace, command: str, trace: Trace, start: str | None
+    plan: Plan, workspace: Workspace, command: str, trace: Trace, start: str | None, confined: bool
 ) -> AsyncIterator[Place]:
     """A throwaway copy of what a run would start from: a commit if it has a branch, else the folder."""
     head, branches = start or await off_loop(workspace.head), start or any(step.writes for step in plan.steps)
     mirror = None if branches else await off_loop(workspace.checkout.mirror)
     if head:
-        lending = workspace.lane("check", head, Place(folder=workspace.root), trace, commands=[command])
+        outside = Place(folder=workspace.root, agent_work=confined)
+        lending = workspace.lane("check", head, outside, trace, commands=[command])
         async with lending as (lane, place):
             if mirror:
                 await off_loop(lane.put, mirror.tree)
@@ -151,7 +156,7 @@ async def _copy(
         folder = Path(parent, workspace.root.name)
         try:
             await off_loop(lambda: shutil.copytree(workspace.root, folder, symlinks=True, ignore=skipped))
-            with workspace.in_place(Place(folder=folder)) as place:
+            with workspace.in_place(Place(folder=folder, agent_work=confined), checks=[command]) as place:
                 yield place
         finally:
             await off_loop(files.remove, folder)

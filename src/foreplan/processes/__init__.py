@@ -59,7 +59,7 @@ async def run(
     earlier = task.cancelling()
     own = os.urandom(8).hex()  # the commands of one attempt share its marker, but end separately
     argv = shell(command, "check") if isinstance(command, str) else list(command)
-    env = environment(hide)
+    env = environment((*hide, *place.withheld))
     marks = [*env.get(MARKS, "").split(), *(mark_of(marker) for marker in (place.marker, own) if marker)]
     process = _spawn(argv, place, env | {**place.env, MARKS: " ".join(marks)})
     child = Child(process, stdin, log, on_line, end_on_flood)

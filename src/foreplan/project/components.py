@@ -27,9 +27,10 @@ from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
+from foreplan.project import confinement
 from foreplan.project.identity import account_name, user_name
 from foreplan.project.pins import environment_pins, pins
-from foreplan.settings import Settings, environments
+from foreplan.settings import Settings, environments, journal
 from foreplan.settings.secrets import SHORTEST_REAL_KEY, secrets_of
 
 if TYPE_CHECKING:
@@ -108,8 +109,9 @@ class Components:
         from foreplan.workspace import Workspace
 
         secrets = secrets_of(self.config, SHORTEST_REAL_KEY)
+        config, withheld = self.config, journal.variables(self.config)
         return Workspace(
-            self.root, self.settings.state, self.config.workspace, self.config.plans_dir, secrets
+            self.root, self.settings.state, config.workspace, config.plans_dir, secrets, withheld
         )
 
     @cached_property
@@ -292,8 +294,11 @@ class Components:
 
     def pins(self, plan: Plan, environment: str | None = None, approved: Pins | None = None) -> Pins:
         """A tool keeps the pin that was `approved` if it has only gained optional arguments since."""
-        found = pins(plan, self.config, self.catalogue.tools, approved)
+        found = pins(plan, self.config, self.catalogue.tools, approved) | confinement.pins(self, plan)
         return found | environment_pins(self.config, environment)
+
+    def agent_work(self, plans: Iterable[Plan]) -> bool:
+        return any(confinement.leaves_agent_work(self, plan) for plan in plans)
 
     def relative(self, path: Path) -> str:
         """How the journal names a file: from the project's folder, so that the project can move."""
@@ -319,10 +324,10 @@ class Components:
     @contextmanager
     def writing(self, run: Run) -> Iterator[Emit]:
         """Append to a run, whoever holds it. All of it is recorded, or none."""
-        journal = self.journal
-        with journal.transaction():
-            journal.catch_up(run)
-            yield partial(journal.append, run)
+        store = self.journal
+        with store.transaction():
+            store.catch_up(run)
+            yield partial(store.append, run)
 
 
 class _Tools(Mapping[str, ToolSpec]):

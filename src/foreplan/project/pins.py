@@ -26,6 +26,7 @@ _grown: dict[tuple[str, str], bool] = {}  # whether a tool with the first pin on
 
 def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pins | None = None) -> Pins:
     found = {}
+    every = config.workspace.sandbox is True  # the rest of confinement is pinned by `confinement.pins`
     for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
         spec, server = tools.get(name), config.mcp.get(name.partition(".")[0])
         key, reached = f"tool:{name}", server and (server.command, server.url, server.env, server.headers)
@@ -44,9 +45,10 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pi
             program = ("acp", agent.acp) if agent.acp else (agent.command, agent.use, agent.base_url)
         found[f"agent:{owner}" if owner else f"role:{role}"] = fingerprint(program or None)
     if any(kind_of(step).sandboxed or step.check for step in plan.steps):
-        found["sandbox"] = fingerprint(config.workspace.sandbox)
+        found["sandbox"] = fingerprint(every)
     if any(step.writes for step in plan.steps):
-        found["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True))
+        kept = {"setup", "copy_", "check", *(["sandbox"] if every else [])}
+        found["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True, include=kept))
     if any(map(conditions.divides_whole_numbers, _conditions(plan))):
         found["division"] = "exact"  # an approval without this was given while `/` dropped the remainder
     return found

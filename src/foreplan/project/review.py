@@ -20,7 +20,16 @@ from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.validate import validate
-from foreplan.project import approvals, branches, clearance, decisions, documents, environments, standing
+from foreplan.project import (
+    approvals,
+    branches,
+    clearance,
+    confinement,
+    decisions,
+    documents,
+    environments,
+    standing,
+)
 from foreplan.project.components import Components
 from foreplan.project.documents import Document, Given
 from foreplan.views import guards
@@ -188,6 +197,7 @@ def _describe(
         lanes=components.config.lanes,
         setup=components.config.workspace.setup if writers else None,
         landing_checks=(*plan.check, *components.config.workspace.check) if writers else (),
+        confinement=confinement.of_plan(components, plan),
         diff=diff,
         trials=_tried(components, document.digest, environment),
         environment=environments.describe(components, document, environment),
@@ -228,6 +238,7 @@ async def try_checks(
         inputs,
         environment,
         branches.start_of(components, document),
+        components.agent_work([document.plan]),
     )
     found = [replace(tried, evidence=components.scrub(tried.evidence)) for tried in found]
     file = _record(components, document.digest, environment)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from foreplan import processes
@@ -106,6 +107,7 @@ def _context(components: Components, record: Branch, runs: list[Run], progress: 
         context.save()
 
     trace = _Trace(components, spent)
+    place = components.place(components.root, f"{runs[0].start.nonce}:ship")
     context = Context(
         record=record,
         runs=runs,
@@ -116,7 +118,9 @@ def _context(components: Components, record: Branch, runs: list[Run], progress: 
         executor=components.carrier,
         judge=components.judge,
         variables=lambda run: environments.variables(components.config, run.start.environment),
-        place=components.place(components.root, f"{runs[0].start.nonce}:ship"),
+        place=replace(
+            place, agent_work=components.agent_work(plan for run in runs for plan in run.plans.values())
+        ),
         trace=trace,
         announce=PlanningTrace(components, progress).log,
     )

@@ -48,8 +48,8 @@ def _renew(components: Components, run: Run) -> None:
         return
     if any(standing.rejection(components, run, stream) for stream in run.streams.values() if stream.parent):
         return  # that approval says nothing of a child plan
-    fits = record.pins == components.pins(run.root.plan, run.start.environment, record.pins)
-    if fits and standing.lapse(components, run):
+    now = components.pins(run.root.plan, run.start.environment, record.pins)
+    if not standing.changed(record.pins, now) and standing.lapse(components, run):
         with components.writing(run) as emit:
             emit(ev.Reapproved(by=record.by, pins=record.pins, record=record.number))
 
@@ -102,7 +102,7 @@ class _Edit:
             self._why_not = "a revision has been approved since, and it goes on with that"
         elif approval is not None and self._holds(approval):
             now = components.pins(document.plan, run.start.environment, approval.pins)
-            self._approved = approval.pins == now
+            self._approved = not standing.changed(approval.pins, now)
             as_written = self._open is not None and self._open.digest == document.digest
             self._plan = None if as_written or (self._open and not self._approved) else document.plan
         elif self._open is None:

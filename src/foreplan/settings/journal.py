@@ -25,6 +25,13 @@ def problems(config: Config) -> Iterator[tuple[tuple[str, ...], str, str]]:
             yield ("lease",), '"lease" is too short', f'Make it "{SHORTEST_LEASE}s" or more.'
 
 
+def variables(config: Config) -> list[str]:
+    """Those that hold the journal's address, or its login."""
+    written = (config.journal or "") + os.environ.get(VARIABLE, "")
+    names = [name for name in references(written) if name not in ("USER", "LOGNAME", "HOME")]
+    return [VARIABLE, *names, *(["PGPASSWORD"] if written else [])]
+
+
 def address(written: str) -> tuple[str, str]:
     """The URL, with each `${NAME}` filled in, and the project's name: what follows a "#"."""
     from urllib.parse import quote, unquote

@@ -75,6 +75,7 @@ def write_order(attempt: Attempt) -> dict[str, Json]:
         "plan": plan.to_data(),
         "briefing": _write_briefing(attempt.briefing),
         "env": dict(attempt.place.env),
+        "agent_work": attempt.place.agent_work,
         "code": {"work": code.work, "base": code.base} if code and needs_commits(attempt) else None,
     }
 
@@ -93,12 +94,13 @@ def _read_briefing(data: dict[str, Json]) -> Briefing:
 def read_order(order: dict[str, Json], host: Host, trace: Trace) -> Attempt:
     """Raises SecretUnavailable if it holds a secret that this machine does not have."""
     order = host.secrets.reveal(order)
+    place = host.place(host.settings.root, order["attempt"]["token"], **order["env"])
     return Attempt(
         **order["attempt"],
         step=Step.model_validate(order["step"]),
         plan=Plan.model_validate(order["plan"]),
         briefing=_read_briefing(order["briefing"]),
         code=order["code"] and Code(branch="", **order["code"]),
-        place=host.place(host.settings.root, order["attempt"]["token"], **order["env"]),
+        place=replace(place, agent_work=order["agent_work"]),
         trace=trace,
     )

@@ -76,6 +76,17 @@ class Shared:
     steps: tuple[str, ...]
 
 
+Means = Literal["bubblewrap", "own", "none"]  # "own": each agent's own sandbox
+
+
+@dataclass(frozen=True)
+class Confinement:
+    means: Means
+    summary: str
+    remedy: str = ""  # unless it is bubblewrap
+    opened: tuple[str, ...] = ()  # what the configuration allows besides, such as "read ~/.aws"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Review:
     kind: Literal["plan", "revision", "child"]
@@ -104,6 +115,7 @@ class Review:
     calls_made: list[CallMade] = field(default_factory=list)  # the `once` calls of its run so far
     snapshot: str = ""  # of its tools, settings and rejections, for `Project.decide` to compare
     environment: EnvironmentReview | None = None  # the one that this review is for
+    confinement: Confinement | None = None  # None if the plan runs nothing that is to be confined
     # These are for a plan that has no run yet.
     environments: tuple[str, ...] = ()  # the project's
     needs_environment: bool = False  # it cannot be approved or run without one of them

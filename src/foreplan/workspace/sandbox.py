@@ -1,90 +1,115 @@
-"""Confining programs with bubblewrap: the system is read-only, and the journal and checkout are hidden."""
+"""Bubblewrap: whether it works here, and the command line that shows a program only some of the files."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 from foreplan.errors import ForeplanError
 
+TMP = Path("/tmp")
 _BASE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"),
 )
-# These would run code, or give orders, when the user next starts the agent.
-_CLAUDE = ("settings.json", "hooks", "plugins", "skills", "commands", "agents", "rules", "CLAUDE.md")
-_CODEX = ("config.toml", "hooks.json", "hooks", "rules", "skills", "prompts", "AGENTS.md")
-# Each coding agent's folders: the variable that moves one, its place under HOME, its name there, and
-# what in it must stay read-only.
-_AGENT_FOLDERS = (
-    ("claude", "CLAUDE_CONFIG_DIR", ".claude", "", _CLAUDE),
-    ("codex", "CODEX_HOME", ".codex", "", _CODEX),
-    ("opencode", "XDG_DATA_HOME", ".local/share", "opencode", ()),
-    ("opencode", "XDG_STATE_HOME", ".local/state", "opencode", ()),
-    ("opencode", "XDG_CONFIG_HOME", ".config", "opencode", (".",)),
-)
+
+
+def problem() -> tuple[str, str] | None:
+    """Why bubblewrap cannot be used here, and the remedy."""
+    if sys.platform != "linux":
+        return "bubblewrap needs Linux", "Run Foreplan in a Linux virtual machine or container."
+    if (program := shutil.which("bwrap")) is None:
+        return "bubblewrap (bwrap) is not installed", "Install it, as with: sudo apt install bubblewrap"
+    if failure := _failure(program):
+        remedy = "Let bwrap make user namespaces: an AppArmor profile, a sysctl or a container may forbid it."
+        return f"bubblewrap cannot start: {failure}", remedy
+    return None
 
 
 def require() -> str:
     """The path of a bubblewrap that works here."""
-    program = shutil.which("bwrap")
-    if problem := _problem(program) if program else "bubblewrap (bwrap) is not installed":
+    if found := problem():
         raise ForeplanError(
-            f"foreplan.toml asks for a sandbox, but {problem}\n"
-            "  Install bubblewrap (Linux only) and allow user namespaces, or set sandbox = false."
+            f'foreplan.toml asks for a sandbox, but {found[0]}\n  {found[1]}\n  Or set sandbox = "auto".'
         )
-    return str(program)
+    return str(shutil.which("bwrap"))
 
 
 @cache
-def _problem(program: str) -> str:
-    done = subprocess.run([program, *_BASE, "true"], capture_output=True, text=True, errors="replace")
-    return f"bubblewrap cannot start: {done.stderr.strip()}" if done.returncode else ""
+def _failure(program: str) -> str:
+    try:
+        done = subprocess.run(
+            [program, *_BASE, "true"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=20,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return (done.stderr.strip() or f"it exited {done.returncode}") if done.returncode else ""
 
 
 def wrapper(
     *,
-    writable: Sequence[Path],
-    readable: Sequence[Path],
-    hidden: Sequence[Path],
-    links: Mapping[Path, Path],
-    agent: bool,
+    tmp: Path,
+    writable: Iterable[Path] = (),
+    readable: Iterable[Path] = (),
+    hidden: Iterable[Path] = (),
+    needed: Iterable[Path] = (),
+    stand_ins: Mapping[Path, Path] | None = None,
+    links: Mapping[Path, Path] | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> tuple[str, ...]:
-    """The command line to put before a program. The rule for the longest path wins."""
-    for program, variable, default, name, settings in _AGENT_FOLDERS if agent else ():
-        if shutil.which(program):
-            folder = Path(os.environ.get(variable) or Path.home() / default, name)
-            with suppress(OSError):  # it fails without them, and cannot make them from inside
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            writable, readable = [*writable, folder], [*readable, *(folder / name for name in settings)]
-    tools = [
-        path for path in _toolchains() if any(path != top and path.is_relative_to(top) for top in hidden)
-    ]
-    rules = {
-        path.resolve(): option
-        for option, paths in (("--bind", writable), ("--ro-bind", (*tools, *readable)), ("--tmpfs", hidden))
-        for path in paths
-        if path.exists()
-    }
-    line = [require(), *_BASE]
-    for path, option in sorted(rules.items()):
-        line += [option, str(path)] if option == "--tmpfs" else [option, str(path), str(path)]
+    """The command line to put before a program. All is read-only, and `tmp` stands in for /tmp.
+
+    A rule holds for what a path leads to, and the rule for the longest path wins. At one path, hiding
+    wins over reading, and that over writing. `needed` paths are readable if they would be out of sight.
+    """
+    writable, readable, needed = [tmp, *writable], list(readable), list(needed)
+    rules = {_real(TMP): "tmp"}
+    for rule, paths in (("write", writable), ("read", readable), ("hide", hidden)):
+        rules |= {_real(path): rule for path in paths if os.path.exists(path)}
+
+    def out_of_sight(path: Path) -> bool:
+        return next((rules[it] for it in (path, *path.parents) if it in rules), "") in ("hide", "tmp")
+
+    for path in sorted(map(_real, filter(os.path.exists, needed))):
+        if out_of_sight(path):
+            rules.setdefault(path, "read")
+    # A link that is out of sight no longer leads anywhere, so it is made again.
+    ways = (_first_link(path) for path in (*writable, *readable, *needed))
+    links = {link: _real(link) for link in ways if link and out_of_sight(link.parent)} | dict(links or {})
+
+    line, sealed = [require(), *_BASE], []
+    for path, rule in sorted(rules.items()):
+        if rule == "tmp":
+            line += ["--bind", str(tmp), str(path)]
+        elif rule != "hide":
+            line += ["--bind" if rule == "write" else "--ro-bind-try", str(path), str(path)]
+        elif path.is_dir():
+            line += ["--tmpfs", str(path)]
+            sealed += ["--remount-ro", str(path)]  # so that a write fails, and does not just vanish
+        else:
+            line += ["--ro-bind", os.devnull, str(path)]  # no device opens on such a mount
+    for path, stand_in in (stand_ins or {}).items():
+        line += ["--ro-bind", str(stand_in), str(path)]
     for link, target in links.items():
         line += ["--symlink", str(target), str(link)]
-    for path, option in rules.items():
-        if option == "--tmpfs":  # so that a write fails, and does not just vanish
-            line += ["--remount-ro", str(path)]
-    return (*line, "--")
+    for name, value in (variables or {}).items():
+        line += ["--setenv", name, value]
+    return (*line, *sealed, "--")
 
 
-def _toolchains() -> Iterable[Path]:
-    """Folders on PATH, each with its environment if it is part of one."""
-    for entry in filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep)):
-        folder = Path(entry).resolve()
-        whole = (folder.parent / "pyvenv.cfg").exists() or folder.parent.name == "node_modules"
-        yield folder.parent if whole else folder
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _first_link(path: Path) -> Path | None:
+    return next(filter(os.path.islink, (*reversed(path.parents), path)), None)

@@ -38,7 +38,7 @@ def find_base(checkout: Checkout, config: WorkspaceConfig) -> str:
             f"git ignores {checkout.root}, so no work in it could land\n"
             "  Stop ignoring it, or run git init there."
         )
-    if config.sandbox:
+    if config.sandbox is True:
         sandbox.require()
     environment.require_isolated(config.setup or "")
     for entry in config.copy_:

@@ -21,8 +21,9 @@ from foreplan.plan.globs import covers
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
-from foreplan.workspace import environment, files, manifests, sandbox
+from foreplan.workspace import caches, environment, files, manifests, sandbox
 from foreplan.workspace.checkout import Checkout, Mirror
+from foreplan.workspace.confinement import Confinement
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.git import GitError
 from foreplan.workspace.lane import NEST, Kind, Lane
@@ -47,9 +48,10 @@ class Workspace:
         config: WorkspaceConfig,
         plans_dir: str = "plans",
         secrets: Secrets | None = None,
+        withheld: Collection[str] = (),
     ) -> None:
-        """`secrets` are those that no commit may hold."""
-        self._secrets = secrets or Secrets()
+        """`secrets` are those that no commit may hold. No confined program gets the `withheld` variables."""
+        self._secrets, self._withheld = secrets or Secrets(), withheld
         self.root, self.state, self.config = root.resolve(), state.resolve(), config
         self.checkout = Checkout(self.root, self.state, self.root / plans_dir)
         self._fresh: set[str] = set()  # branches that `prepare` found to be new
@@ -60,12 +62,20 @@ class Workspace:
 
     @cached_property
     def pool(self) -> Pool:
+        return Pool(self.repository, self._folder, self._secrets)
+
+    @property
+    def _cache(self) -> Path:
+        return self._folder.parent / "packages" / self._folder.name
+
+    @cached_property
+    def _folder(self) -> Path:
         from platformdirs import user_cache_path
 
         key = hashlib.sha256(bytes(self.root)).hexdigest()[:10]
         # Plain letters, and few: scripts break on odd paths, and sockets in TMPDIR on long ones.
         name = re.sub(r"[^A-Za-z0-9]+", "-", self.root.name)[:16].strip("-") or "project"
-        return Pool(self.repository, user_cache_path("foreplan").resolve() / f"{name}-{key}", self._secrets)
+        return user_cache_path("foreplan").resolve() / f"{name}-{key}"
 
     @cached_property
     def _siblings(self) -> dict[Path, Path]:
@@ -138,29 +148,46 @@ class Workspace:
         writes: Collection[str] = (),
         agent: bool = False,
         prefer: str = "",
+        linked: bool = False,
     ) -> AsyncIterator[tuple[Lane, Place]]:
-        """A lane at a commit, set up, and the place to run programs in it. `commands` is what will run."""
+        """A lane at a commit, set up, and the place to run programs in it.
+
+        `commands` is what will run. A `linked` lane will get links to files in the checkout.
+        """
         place = replace(place, marker=place.marker or os.urandom(8).hex())
         setup = "" if kind == "view" else self.config.setup or ""
+        guarded = self._confines(place, checks=True)
+        # What a confined setup installs may rest on other caches, so it does not stand for one that is not.
+        recipe = f"{setup}\n# confined" if setup and guarded else setup
 
-        def enter(lane: Lane, shielded: bool) -> Place:
+        def enter(lane: Lane, shielded: bool, now: bool, agent: bool) -> Place:
             env = {**place.env, **environment.variables(lane, commands, trace, shielded=shielded)}
-            return self._confine(replace(place, folder=lane.project, env=env), lane.tmp, lane, agent)
+            if recipe != setup and not now and not sandbox.problem():
+                env |= caches.variables(self._cache)
+            inside = replace(place, folder=lane.project, env=env)
+            if not self.config.sandbox:
+                return inside
+            # With `true`, a view may be a command agent's, which may build there as in any lane.
+            viewed = kind == "view" and self.config.sandbox == "auto"
+            writable = [] if viewed else [lane.folder]
+            hidden = [self.pool.folder, *([] if viewed and linked else [self.repository.top])]
+            confinement = self._confinement(lane, lane.tmp, writable, hidden, (setup, *commands))
+            return confinement.apply(inside, now=now, agent=agent)
 
         with ExitStack() as stack:
             try:
                 lane = await off_loop(self.pool.take, kind, stack, prefer)
-                await off_loop(self._fill, lane, commit, place.marker, setup, writes)
+                await off_loop(self._fill, lane, commit, place.marker, recipe, writes)
             except OSError as error:
                 raise ForeplanError(
                     f"cannot make a lane in {self.pool.folder}: {error}\n"
                     "  Free some space there, or set XDG_CACHE_HOME to another folder."
                 ) from None
-            if setup != lane.record.setup:
+            if recipe != lane.record.setup:
                 environment.require_isolated(setup)
                 trace.log(f"Setting up {lane.folder}: {setup}")
                 await off_loop(environment.shield_setup, lane)
-                inside = await off_loop(enter, lane, False)
+                inside = await off_loop(enter, lane, False, guarded, False)
                 done = await processes.run(
                     processes.shell(setup, "run"), inside, log=trace.log, hide=environment.ACTIVE_ENVIRONMENT
                 )
@@ -169,12 +196,11 @@ class Workspace:
                         f"the workspace's setup `{setup}` exited {done.code}\n{done.tail(trace.redact)}\n"
                         "  It must work in a fresh clone. Correct [workspace] in foreplan.toml."
                     )
-                await off_loop(lane.note_setup, setup)
+                await off_loop(lane.note_setup, recipe)
             try:
-                yield (
-                    lane,
-                    await off_loop(enter, lane, agent or any(map(environment.installs_editable, commands))),
-                )
+                shielded = agent or any(map(environment.installs_editable, commands))
+                now = self._confines(place, checks=kind == "check")
+                yield lane, await off_loop(enter, lane, shielded, now, agent)
             finally:
                 # A command may leave a server running, which then keeps the lane and its ports.
                 if not lane.record.ref and (agent or kind != "work"):
@@ -211,7 +237,8 @@ class Workspace:
                 async with self.checkout.watch() as changed:
                     yield inside
         else:
-            async with self.lane("view", commit, place, trace, agent=True) as (lane, inside):
+            lending = self.lane("view", commit, place, trace, agent=True, linked=mirror is not None)
+            async with lending as (lane, inside):
                 if mirror:
                     await off_loop(self._copy_checkout, lane, mirror)
                 before = await off_loop(self.checkout.look)
@@ -226,36 +253,52 @@ class Workspace:
 
     @contextmanager
     def in_place(
-        self, place: Place, *, writes: Collection[str] = (), agent: bool = False, read_only: bool = False
+        self,
+        place: Place,
+        *,
+        writes: Collection[str] = (),
+        checks: Sequence[str] = (),
+        agent: bool = False,
+        read_only: bool = False,
     ) -> Iterator[Place]:
         """The place for programs that run with no lane. `writes` is what they may change."""
+        now = self._confines(place, checks=bool(checks))
         with self.checkout.changing(writes):
-            if not self.config.sandbox:
+            if not (now or (agent and self.config.sandbox)):
                 yield place
                 return
             with TemporaryDirectory(prefix="foreplan-", ignore_cleanup_errors=True) as tmp:
-                yield self._confine(place, Path(tmp), None, agent, read_only)
+                writable = [] if read_only else [place.folder]
+                yield self._confinement(None, Path(tmp), writable, [], checks).apply(
+                    place, now=now, agent=agent
+                )
 
-    def _confine(
-        self, place: Place, tmp: Path, lane: Lane | None, agent: bool, read_only: bool = False
-    ) -> Place:
-        if not self.config.sandbox:
-            return place
-        folder = lane.folder if lane else place.folder
+    def _confines(self, place: Place, *, checks: bool) -> bool:
+        """Whether commands are confined. An agent asks for that itself, through `Place.confine`."""
+        return self.config.sandbox is True or (self.config.sandbox == "auto" and checks and place.agent_work)
+
+    def _confinement(
+        self,
+        lane: Lane | None,
+        tmp: Path,
+        writable: Sequence[Path],
+        hidden: Sequence[Path],
+        commands: Sequence[str],
+    ) -> Confinement:
         self.state.mkdir(parents=True, exist_ok=True)  # or it could not be hidden
-        wrapper = sandbox.wrapper(
-            writable=[tmp] if read_only else [tmp, folder],
-            readable=[self.checkout.found.common] if self.checkout.found else [],
-            hidden=[self.state, self.repository.top, self.pool.folder] if lane else [self.state],
+        return Confinement(
+            config=self.config,
+            root=self.root,
+            git=self.checkout.found.common if self.checkout.found else None,
+            lane=lane.folder if lane else None,
+            tmp=tmp,
+            cache=self._cache,
+            writable=writable,
+            hidden=[self.state, *hidden],
             links=self._siblings if lane else {},
-            agent=agent,
+            withheld=self._withheld,
+            commands=commands,
         )
-        caches = {
-            "TMPDIR": str(tmp),
-            "XDG_CACHE_HOME": str(tmp / "cache"),
-            "npm_config_cache": str(tmp / "npm"),
-        }
-        return replace(place, env={**place.env, **caches}, wrapper=wrapper)
 
     def _fill(self, lane: Lane, commit: str, marker: str, setup: str, writes: Collection[str]) -> None:
         lane.renew(self.root, self.pool.owner)

@@ -37,6 +37,7 @@ class AcpAgent:
         from foreplan.agents.acp.client import Client
 
         dollars = task.trace.afford()
+        task = await task.confined(self.settings.acp, self.settings.model)
         async with lend(task) as loan:
             env = await asyncio.to_thread(known.variables, self.settings.acp, task, loan)
             client = Client(self.name, self.settings, task, dollars, loan, earlier=resumable(self.name, task))

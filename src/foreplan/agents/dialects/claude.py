@@ -11,6 +11,7 @@ from dataclasses import replace
 from foreplan.agents.dialects.base import Dialect
 from foreplan.agents.faults import Trouble
 from foreplan.agents.lending import SERVER, TOKEN
+from foreplan.agents.programs import OWN_SANDBOX
 from foreplan.agents.protocol import Task
 from foreplan.agents.session import call
 from foreplan.plan.model import Json
@@ -19,6 +20,7 @@ KINDS = {
     **dict.fromkeys(("Read", "Glob", "Grep"), "read"),
     **dict.fromkeys(("Write", "Edit", "NotebookEdit"), "edit"),
     "Bash": "execute",
+    "SandboxNetworkAccess": "execute",  # a command in its own sandbox wants to reach a host
 }
 
 
@@ -60,7 +62,7 @@ class Claude(Dialect):
         ]
         # None of the user's MCP servers: an effect is a step, where approval and policy cover it.
         line += ["--permission-prompt-tool", "stdio", "--strict-mcp-config"]
-        line += ["--settings", json.dumps(settings(task))]
+        line += ["--settings", json.dumps(settings(task) | self._own_sandbox())]
         if task.writes:
             line += ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
             line += ["--disallowedTools", "AskUserQuestion"]  # a question is put in the reply
@@ -85,7 +87,24 @@ class Claude(Dialect):
         return line + [word for flag, value in options.items() if value for word in (flag, value)]
 
     def env(self) -> dict[str, str]:
-        return variables()
+        limits = self.task.place.limits
+        return variables() | dict(limits.env if limits and self._own_sandbox() else {})
+
+    def _own_sandbox(self) -> dict[str, Json]:
+        """For its shell. Its other tools ask before they leave its folder."""
+        if not ("claude" in OWN_SANDBOX and self.task.writes and (limits := self.task.place.limits)):
+            return {}
+        folder = self.task.place.folder
+        hidden = [path for path in limits.hidden if path.exists() and not folder.is_relative_to(path)]
+        paths = {"allowWrite": limits.writable, "denyRead": hidden}
+        sandbox = {
+            "enabled": True,
+            "failIfUnavailable": True,
+            "allowUnsandboxedCommands": False,
+            "filesystem": {rule: list(map(str, given)) for rule, given in paths.items()},
+            "network": {"allowLocalBinding": True},
+        }
+        return {"sandbox": sandbox}
 
     def begin(self) -> None:
         self.send({"type": "user", "message": {"role": "user", "content": self.brief()}})

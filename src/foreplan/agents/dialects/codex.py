@@ -41,12 +41,17 @@ class Codex(Dialect):
             "sandbox_workspace_write.network_access": True,  # without it, a test cannot even open a socket
             "model_reasoning_effort": self.settings.reasoning,
         }
+        if (limits := task.place.limits) and task.writes:
+            config["sandbox_workspace_write.writable_roots"] = list(map(str, limits.writable))
         if self.loan:
             server = {"url": self.loan.url, "bearer_token_env_var": TOKEN, "required": True}
             config |= {f"mcp_servers.{SERVER}.{key}": value for key, value in server.items()}
         for key, value in config.items():
             line += ["--config", f"{key}={json.dumps(value)}"] if value else []
         return [*line, "resume", self.earlier["id"], "-"] if self.earlier else [*line, "-"]
+
+    def env(self) -> dict[str, str]:
+        return dict(limits.env) if (limits := self.task.place.limits) else {}
 
     def read(self, event: dict[str, Json]) -> Iterator[str]:
         match event:

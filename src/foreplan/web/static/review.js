@@ -178,6 +178,8 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
       problem,
     );
   const workspace = fields({ setup: review.setup, check: review.landing_checks }, ["setup", "check"]);
+  const { summary, opened = [], remedy } = review.confinement ?? {};
+  const sandbox = [summary && sentence(summary), opened.length && `They may also ${opened.join(", ")}.`, remedy];
   const inherited = Object.keys(review.inputs)
     .filter((name) => !plan.inputs?.some((input) => input.name === name))
     .map((name) => ({ name, description: "From its run." }));
@@ -267,6 +269,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
         ),
         listed("Acceptance", review.acceptance && [review.acceptance], particulars),
         workspace && section("Workspace commands", h("ul.card.list", h("li", workspace))),
+        listed("Sandbox", sandbox.filter(Boolean), (line) => line),
         listed("Inputs", [...(plan.inputs ?? []), ...inherited], (i) => [
           h("span.heading", h("code.id", i.name), h("span.title", i.description)),
           i.name in review.inputs

@@ -1,0 +1,84 @@
+"""How a plan's agents would be confined on this machine: for its review, its approval and its attempts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from foreplan.core.config import AgentConfig
+from foreplan.core.events import Pins
+from foreplan.core.facts import CONFINEMENT
+from foreplan.plan.catalogue import agents_of
+from foreplan.plan.kinds import kind_of
+from foreplan.plan.model import Plan, Role
+from foreplan.plan.words import listing
+from foreplan.views.review import Confinement, Means
+
+if TYPE_CHECKING:
+    from foreplan.project.components import Components
+
+Agents = Iterable[tuple[Role, str | None]]  # the role and the owner of each
+_GAPS: dict[Means, list[str]] = {"bubblewrap": [], "own": ["bubblewrap"], "none": ["bubblewrap", "own"]}
+
+
+def of_plan(components: Components, plan: Plan) -> Confinement | None:
+    """None if the plan runs nothing that is to be confined."""
+    every = components.config.workspace.sandbox is True
+    programs = every and any(kind_of(step).sandboxed or step.check for step in plan.steps)
+    agents = _confined(components, agents_of(plan), shell=leaves_agent_work(components, plan))
+    return describe(components, agents) if agents or programs else None
+
+
+def of_roles(components: Components, roles: Iterable[Role]) -> Confinement:
+    return describe(components, _confined(components, [(role, None) for role in roles], shell=True))
+
+
+def describe(components: Components, agents: dict[str, AgentConfig]) -> Confinement:
+    from foreplan.agents.programs import OWN_SANDBOX
+    from foreplan.workspace import sandbox
+
+    config = components.config.workspace
+    opened = (
+        *(f"read {path}" for path in config.sandbox_read),
+        *(f"write {path}" for path in config.sandbox_write),
+        *(f"get {name}" for name in config.sandbox_env),
+    )
+    off = config.sandbox is False
+    cause = ("sandbox = false", 'Set sandbox = "auto" under [workspace].') if off else sandbox.problem()
+    if cause is None:
+        whom = "agents, commands and checks" if config.sandbox is True else "agents, and checks on their work"
+        return Confinement("bubblewrap", f"bubblewrap confines {whom}", opened=opened)
+    why, remedy = cause
+    if config.sandbox is True:
+        return Confinement("none", f"no program will run: {why}", remedy, opened)
+    own = {"codex"} if off else OWN_SANDBOX  # Codex's is never turned off
+    bare = [name for name, agent in agents.items() if agent.use not in own]
+    if bare or not agents:
+        who = listing([*bare, "checks"]) if bare else "agents and checks"
+        return Confinement("none", f"none, so {who} have all your rights: {why}", remedy, opened)
+    summary = f"only that of {listing(list(agents))}, so checks on its work have all your rights: {why}"
+    return Confinement("own", summary, remedy, opened)
+
+
+def pins(components: Components, plan: Plan) -> Pins:
+    """Each way in which confinement falls short, so that a new one can be told from one that is gone."""
+    if (found := of_plan(components, plan)) is None:
+        return {}
+    # With `true` nothing runs unconfined. With `false` no credential is withheld from an agent's own sandbox.
+    gaps = {True: [], False: [*_GAPS[found.means], "off"], "auto": _GAPS[found.means]}
+    return {CONFINEMENT: json.dumps(sorted({*gaps[components.config.workspace.sandbox], *found.opened}))}
+
+
+def leaves_agent_work(components: Components, plan: Plan) -> bool:
+    """Whether the plan has files written by an agent that is to be confined."""
+    writers = {(role, step.owner) for step in plan.steps if (role := step.agent_role) and step.writes}
+    return bool(writers and _confined(components, writers, shell=True))
+
+
+def _confined(components: Components, agents: Agents, shell: bool) -> dict[str, AgentConfig]:
+    """Those that run programs which no person chose. The built-in agent does only if it has a `shell`."""
+    roster = components.roster
+    names = sorted(filter(None, {owner or roster.name(role) for role, owner in agents}))
+    known = ((name, roster.settings(name)) for name in names)
+    return {name: it for name, it in known if it and not it.command and (shell or it.use or it.acp)}

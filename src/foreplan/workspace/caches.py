@@ -1,0 +1,56 @@
+"""Package caches for confined programs. They are Foreplan's, since the user's own builds trust the user's."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+# Most tools follow the first. The others ignore it, or the user may have moved their cache by name.
+_MOVED = {
+    "XDG_CACHE_HOME": "",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "POETRY_CACHE_DIR": "pypoetry",
+    "npm_config_cache": "npm",
+    "NPM_CONFIG_CACHE": "npm",
+    "PNPM_HOME": "pnpm",
+    "YARN_GLOBAL_FOLDER": "yarn-berry",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
+    "GOCACHE": "go-build",
+    "CARGO_HOME": "cargo",
+    "GRADLE_USER_HOME": "gradle",
+    "NUGET_PACKAGES": "nuget",
+    "CCACHE_DIR": "ccache",
+}
+# These folders also hold the user's settings, such as a mirror's address.
+_SETTINGS = {
+    "CARGO_HOME": (".cargo", ("config.toml",)),
+    "GRADLE_USER_HOME": (".gradle", ("gradle.properties", "init.gradle", "init.d")),
+}
+# Browsers are installed once, by hand, so the user's are read where they are.
+_INSTALLED = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
+
+
+def variables(folder: Path) -> dict[str, str]:
+    """What sends the usual package managers to `folder`, which is made."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    env = {name: str(folder / place) for name, place in _MOVED.items()}
+    env["MAVEN_OPTS"] = f"{os.environ.get('MAVEN_OPTS', '')} -Dmaven.repo.local={folder / 'maven'}".strip()
+    env["UV_LINK_MODE"] = "copy"  # no hard link crosses from one mount to another
+    env["GOFLAGS"] = (
+        f"{os.environ.get('GOFLAGS', '')} -modcacherw".strip()
+    )  # so that the folder can be removed
+    for name, (usual, settings) in _SETTINGS.items():
+        users, ours = Path(os.environ.get(name) or Path.home() / usual), Path(env[name])
+        for setting in (it for it in settings if os.path.exists(users / it) and not ours.is_symlink()):
+            with suppress(OSError):  # such as that it is there
+                ours.mkdir(exist_ok=True)
+                (ours / setting).symlink_to(users / setting)
+    users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    for name, place in _INSTALLED.items():
+        if name not in os.environ and os.path.isdir(users / place):
+            env[name] = str(users / place)
+    return env

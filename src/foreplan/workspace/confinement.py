@@ -1,0 +1,110 @@
+"""What a confined program may write, read and inherit."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import foreplan
+from foreplan.core.config import WorkspaceConfig
+from foreplan.core.protocols import Limits, Place
+from foreplan.workspace import caches, logins, sandbox
+
+_DATABASE_SOCKETS = (".s.PGSQL.5432", "mysql.sock")  # where servers that are built from source put them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confinement:
+    """For the programs of one attempt."""
+
+    config: WorkspaceConfig
+    root: Path  # the project's folder, from which the configuration's paths start
+    git: Path | None  # the repository's own folder
+    lane: Path | None
+    tmp: Path
+    cache: Path
+    writable: Sequence[Path]
+    hidden: Sequence[Path]
+    links: Mapping[Path, Path] = field(default_factory=dict)
+    withheld: Collection[str] = ()  # variables, besides those of the usual credentials
+    commands: Sequence[str] = ()  # what is known of all that will run
+
+    def apply(self, place: Place, *, now: bool, agent: bool) -> Place:
+        """The place, which an agent can confine for itself. With `now` it is confined as it is.
+
+        An `agent` that is just a command may start any of those that are installed.
+        """
+        place = replace(place, confine=self._for_agent)
+        return self._confined(place, logins.installed() if agent else []) if now else place
+
+    def _for_agent(self, place: Place, command: Sequence[str], model: str) -> Place:
+        known = logins.agent_in(command)
+        return self._confined(place, [known] if known else [], command, model)
+
+    def _confined(
+        self, place: Place, agents: Sequence[str], command: Sequence[str] = (), model: str = ""
+    ) -> Place:
+        access, config = logins.access(agents, model), self.config
+        place = replace(place, withheld=tuple({*access.variables, *self.withheld} - {*config.sandbox_env}))
+        read, write = (
+            [self.root / os.path.expanduser(path) for path in paths]
+            for paths in (config.sandbox_read, config.sandbox_write)
+        )
+        opened = {path.resolve() for path in (*read, *write)}
+        hidden = [path for path in (*access.hidden, *self.hidden) if path.resolve() not in opened]
+        variables = caches.variables(self.cache) | {"TMPDIR": str(self.tmp)}
+        if config.sandbox == "auto" and sandbox.problem():
+            unread = tuple(path for path in hidden if not (self.git and self.git.is_relative_to(path)))
+            return replace(place, limits=Limits((self.tmp, self.cache, *write), unread, variables))
+        for agent in agents:
+            logins.prepare(agent)
+        if "XDG_RUNTIME_DIR" in os.environ and Path(os.environ["XDG_RUNTIME_DIR"]).resolve() not in opened:
+            variables["XDG_RUNTIME_DIR"] = str(self.tmp)
+        texts = (*command, *self.commands, *os.environ.values(), *place.env.values())
+        programs = [*_programs(command), *_toolchains(), self.root / ".venv", *self.links.values()]
+        folder = self.lane or place.folder
+        wrapper = sandbox.wrapper(
+            tmp=self.tmp,
+            writable=[*self.writable, self.cache, *access.writable, *write],
+            readable=[*([self.git] if self.git else []), *access.readable],
+            hidden=hidden,
+            needed=[folder, *read, *programs, *_in_tmp((*texts, *map(str, (self.root, *programs))))],
+            stand_ins=logins.git_settings(self.git, self.cache.with_name(f"{self.cache.name}.git"), opened),
+            links=self.links,
+            variables=variables,
+        )
+        return replace(place, wrapper=wrapper)
+
+
+def _programs(command: Sequence[str]) -> Iterator[Path]:
+    """An agent's program, and Foreplan's own Python and files, which its bridge and its plugin use."""
+    if command and (program := shutil.which(command[0])) and os.path.isabs(program):
+        yield Path(program).resolve()
+    yield from map(Path, (sys.base_prefix, sys.prefix, *foreplan.__path__) if command else ())
+
+
+def _toolchains() -> Iterator[Path]:
+    """Folders on PATH, each with its environment if it is part of one."""
+    for folder in map(Path, filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))):
+        above = folder.resolve().parent
+        yield folder
+        if above.name == "node_modules" or any(
+            os.path.exists(above / it) for it in ("pyvenv.cfg", "conda-meta")
+        ):
+            yield above
+
+
+def _in_tmp(texts: Iterable[str]) -> Iterator[Path]:
+    """A program gets a /tmp of its own. What it has been pointed to in the real one shows through."""
+    names = {*_DATABASE_SOCKETS}
+    for text in (it for it in texts if "/tmp/" in it):
+        names.update(
+            re.findall(r"(?<![\w.])/tmp/([^/\s:;,'\"|&<>)]+)", text), re.findall(r"^/tmp/([^/]+)", text)
+        )
+    # The sockets of ssh and tmux are in such folders.
+    return (sandbox.TMP / name for name in names if not re.match(r"(ssh|tmux)-|\.\.?$", name))

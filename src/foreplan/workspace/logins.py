@@ -1,0 +1,218 @@
+"""Where credentials usually are, and which of them are an agent's own."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from foreplan.workspace import files
+
+_XDG = {
+    ".config": "XDG_CONFIG_HOME",
+    ".cache": "XDG_CACHE_HOME",
+    ".local/share": "XDG_DATA_HOME",
+    ".local/state": "XDG_STATE_HOME",
+}
+
+
+@dataclass(frozen=True)
+class Login:
+    places: str = ""  # each is under the home folder, or absolute, or "$VARIABLE" and perhaps a path in that
+    variables: str = ""  # a pattern for the names of those that hold a secret, or lead to one
+
+    def paths(self) -> Iterator[Path]:
+        for place in self.places.split():
+            yield from _locate(place)
+
+
+@dataclass(frozen=True)
+class AgentFiles:
+    folders: tuple[str, ...]  # of each, the first of its places that is set. It keeps its login there.
+    # What in its first folder would run code, or give orders, when the user next starts it. What is missing
+    # is made, with this text or as a folder, since only what exists can be kept read-only.
+    settings: dict[str, str | None] = field(default_factory=dict)
+    beside: str = ""  # a further file with its login, which it only reads
+    clouds: str = ""  # a pattern for the variables that send it to a cloud
+
+
+_CLOUDS = {
+    "aws": Login(
+        ".aws $AWS_SHARED_CREDENTIALS_FILE $AWS_CONFIG_FILE $AWS_WEB_IDENTITY_TOKEN_FILE",
+        r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|(SESSION|SECURITY)_TOKEN|CONTAINER_\w+)",
+    ),
+    "google": Login(
+        ".config/gcloud $CLOUDSDK_CONFIG $GOOGLE_APPLICATION_CREDENTIALS .boto",
+        r"CLOUDSDK_AUTH_\w+|GOOGLE_(CREDENTIALS|OAUTH_ACCESS_TOKEN)",
+    ),
+    "azure": Login(".azure $AZURE_CONFIG_DIR", r"(AZURE|ARM)_(CLIENT_SECRET|PASSWORD|ACCESS_KEY)"),
+}
+# How a variable or a model's name says that an agent reaches its model through a cloud.
+_THROUGH = {
+    "aws": r"CLAUDE_CODE_USE_BEDROCK\W+(1|true)|amazon-bedrock",
+    "google": r"(CLAUDE_CODE_USE_VERTEX|GOOGLE_GENAI_USE_VERTEXAI)\W+(1|true)|google-vertex|vertex-ai",
+    "azure": r"CLAUDE_CODE_USE_FOUNDRY\W+(1|true)",
+}
+_OTHERS = (
+    Login(
+        ".ssh $SSH_AUTH_SOCK .gnupg $GNUPGHOME .password-store .local/share/keyrings .1password",
+        r"SSH_AUTH_SOCK|SSH_AGENT_PID|(SSH|GIT)_ASKPASS|VSCODE_GIT_\w+|OP_(SESSION_\w+|SERVICE_ACCOUNT_TOKEN)",
+    ),
+    Login(
+        ".config/gh $GH_CONFIG_DIR .config/hub .config/glab-cli .config/tea .local/share/forgejo-cli "
+        ".config/github-copilot .netrc .git-credentials .config/git/credentials .git-credential-cache "
+        ".cache/git/credential",
+        r"(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GITHUB_(PAT|PERSONAL_ACCESS_TOKEN)|ACTIONS_\w+_TOKEN"
+        r"|(GITEA|FORGEJO|GITLAB|GL|CI_JOB|BITBUCKET)_(ACCESS_)?TOKEN",
+    ),
+    Login(
+        ".kube $KUBECONFIG .docker/config.json $DOCKER_CONFIG/config.json .config/containers/auth.json .oci "
+        ".config/doctl .config/hcloud .fly/config.yml .config/.wrangler .config/rclone .s3cfg .vault-token "
+        ".terraform.d/credentials.tfrc.json .pulumi/credentials.json .pgpass $PGPASSFILE .pg_service.conf",
+        r"(VAULT|DIGITALOCEAN_ACCESS|HCLOUD|FLY_API|CLOUDFLARE_API|PULUMI_ACCESS|VERCEL)_TOKEN|TF_TOKEN_\w+",
+    ),
+    Login(  # for publishing packages
+        ".pypirc .cargo/credentials.toml .cargo/credentials .gem/credentials .cache/huggingface/token",
+        r"TWINE_PASSWORD|UV_PUBLISH_\w+|CARGO_REGISTRY_TOKEN",
+    ),
+    Login(".mozilla .config/google-chrome .config/chromium"),
+    # Each of these takes orders over a socket, and would carry them out with the user's rights.
+    Login("$XDG_RUNTIME_DIR /run/docker.sock /run/podman /run/containerd /run/WSL .docker/desktop", "TMUX"),
+)
+_GIT_LOGIN = re.compile(
+    r"(?:(?<=http://)|(?<=https://))[^/\s\"]+@|^[ \t]*(extraheader|[\w-]*token|\w*pass(word)?)[ \t]*=.*",
+    re.I | re.M,
+)
+_FOLDER = None
+_AGENTS = {
+    "claude": AgentFiles(
+        ("$CLAUDE_CONFIG_DIR .claude",),
+        {"settings.json": "{}\n", "CLAUDE.md": ""}
+        | dict.fromkeys(("hooks", "plugins", "skills", "commands", "agents", "rules"), _FOLDER),
+        ".claude.json",
+        r"CLAUDE_CODE_USE_\w+",
+    ),
+    "codex": AgentFiles(
+        ("$CODEX_HOME .codex",),
+        {"config.toml": "", "hooks.json": '{"hooks": {}}\n', "AGENTS.md": ""}
+        | dict.fromkeys(("hooks", "rules", "skills", "prompts"), _FOLDER),
+    ),
+    "opencode": AgentFiles(
+        (".config/opencode", ".local/share/opencode", ".local/state/opencode"), {".": _FOLDER}
+    ),
+    "gemini": AgentFiles(
+        ("$GEMINI_CLI_HOME/.gemini .gemini",),
+        {"settings.json": "{}\n", "GEMINI.md": ""} | dict.fromkeys(("extensions", "commands"), _FOLDER),
+        clouds="GOOGLE_GENAI_USE_VERTEXAI",
+    ),
+    "qwen": AgentFiles(
+        (".qwen",),
+        {"settings.json": "{}\n", "QWEN.md": ""} | dict.fromkeys(("extensions", "commands"), _FOLDER),
+    ),
+    "copilot": AgentFiles(
+        ("$COPILOT_HOME .copilot",),
+        {"mcp-config.json": '{"mcpServers": {}}\n'} | dict.fromkeys(("hooks", "agents", "skills"), _FOLDER),
+    ),
+    "goose": AgentFiles((".config/goose", ".local/share/goose", ".local/state/goose"), {".": _FOLDER}),
+    "kiro": AgentFiles((".kiro", ".local/share/kiro-cli"), dict.fromkeys(("settings", "agents"), _FOLDER)),
+}
+
+
+@dataclass
+class Access:
+    """What one program gets of the logins."""
+
+    writable: list[Path] = field(default_factory=list)
+    readable: list[Path] = field(default_factory=list)
+    hidden: list[Path] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)  # those that it does not get
+
+
+def agent_in(command: Sequence[str]) -> str | None:
+    """The known agent that a command starts, also through an adapter or a launcher such as npx."""
+    for word in command:
+        name = word.rpartition("node_modules/")[2] if "node_modules/" in word else os.path.basename(word)
+        if found := re.search(rf"\b({'|'.join(_AGENTS)})\b", name):
+            return found[1]
+    return None
+
+
+def installed() -> list[str]:
+    return [name for name in _AGENTS if shutil.which(name)]
+
+
+def access(agents: Collection[str], model: str = "") -> Access:
+    """For a program that is one of `agents`, or may start them."""
+    found, said = Access(), [model]
+    for name, agent in _AGENTS.items():
+        folders = [next(Login(places).paths()) for places in agent.folders]
+        if name in agents:
+            found.writable += folders
+            found.readable += (folders[0] / it for it in agent.settings)
+            said += (files.text(_real(folders[0] / it)) for it in ("settings.json", "config.toml"))
+            said += (f"{key}={value}" for key, value in os.environ.items() if re.fullmatch(agent.clouds, key))
+        else:
+            found.hidden += (*folders, *Login(agent.beside).paths())
+    foreign = [it for name, it in _CLOUDS.items() if not re.search(_THROUGH[name], "\n".join(said), re.I)]
+    found.hidden += (path for login in (*foreign, *_OTHERS) for path in login.paths())
+    # A variable may be set to anything, and hiding one of these would stop every program.
+    found.hidden = [it for it in found.hidden if not Path.home().is_relative_to(it) and not _is_common(it)]
+    secret = re.compile("|".join(login.variables for login in (*foreign, *_OTHERS)))
+    found.variables = list(filter(secret.fullmatch, os.environ))
+    return found
+
+
+def prepare(agent: str) -> None:
+    """Make an agent's folders and settings. It fails without the first, and must not write the second."""
+    folders = [next(Login(places).paths()) for places in _AGENTS[agent].folders]
+    for folder in folders:
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name, text in _AGENTS[agent].settings.items():
+        with suppress(OSError):  # such as that it is there
+            if text is _FOLDER:
+                (folders[0] / name).mkdir()
+            else:
+                with (folders[0] / name).open("x") as file:
+                    file.write(text)
+
+
+def git_settings(git: Path | None, folder: Path, opened: Collection[Path]) -> dict[Path, Path]:
+    """For each of git's settings files that holds a login, a copy without it, made in `folder`."""
+    users = Login(".gitconfig .config/git/config $GIT_CONFIG_GLOBAL").paths()
+    copies = {}
+    for path in {*map(_real, (*users, *([git / "config"] if git else [])))}.difference(opened):
+        text, found = _GIT_LOGIN.subn("", files.text(path))
+        if found:
+            copies[path] = copy = folder / hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+            if not copy.exists():
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (draft := folder / os.urandom(8).hex()).write_bytes(os.fsencode(text))
+                draft.replace(copy)
+    return copies
+
+
+def _locate(place: str) -> Iterator[Path]:
+    """Where a place is. If a variable has moved it, that comes first."""
+    if place.startswith("$"):
+        name, _, rest = place[1:].partition("/")
+        entries = filter(os.path.isabs, os.environ.get(name, "").split(os.pathsep))
+        yield from (Path(entry, rest) for entry in entries)
+        return
+    for usual, name in _XDG.items():
+        if place.startswith(f"{usual}/"):
+            yield from _locate(f"${name}{place.removeprefix(usual)}")
+    yield Path.home() / place
+
+
+def _is_common(path: Path) -> bool:
+    return str(path) in ("/tmp", "/run", "/var/tmp") or path.is_relative_to("/dev")
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
