@@ -19,7 +19,7 @@ from pydantic import (
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import ALLOW_ALL
-from foreplan.plan.model import Duration, Effect, Part, Role
+from foreplan.plan.model import Duration, Effect, Json, Part, Role
 
 
 class Price(Part):
@@ -65,6 +65,26 @@ class AgentConfig(Part):
         return self
 
 
+class McpUndo(Part):
+    """A call of another of the server's tools."""
+
+    tool: str
+    args: dict[str, Json] = {}  # noqa: RUF012
+
+
+class McpProbe(McpUndo):
+    found: str  # conditions on its reply. Unless just one of them holds, it cannot tell.
+    absent: str
+    output: Json = None  # what the call returned, where the reply shows that
+    settle: Duration = "10s"  # how long a call may still be under way at the server
+
+
+class McpTool(Part):
+    probe: McpProbe | None = None
+    undo: McpUndo | None = None
+    key: str | None = None  # the argument that takes the call's idempotency key
+
+
 class McpConfig(Part):
     command: tuple[str, ...] = ()
     url: str | None = None
@@ -72,6 +92,7 @@ class McpConfig(Part):
     headers: dict[str, str] = {}  # noqa: RUF012
     trust_hints: bool = False
     effects: dict[str, Effect] = {}  # noqa: RUF012
+    tools: dict[str, McpTool] = {}  # noqa: RUF012
 
 
 def _whole_as_text(value: object) -> object:

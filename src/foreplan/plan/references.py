@@ -36,10 +36,13 @@ class Reference(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _parse(inside: str) -> Reference | None:
-    """None for braces that belong to something else, such as `{{ .Name }}` in a Go template."""
+def _parse(inside: str, roots: tuple[str, ...] = ()) -> Reference | None:
+    """None for braces that belong to something else, such as `{{ .Name }}` in a Go template.
+
+    Outside a plan, other `roots` take the place of a plan's. Like `item`, each is a value by itself.
+    """
     text = inside.strip()
-    root = _ROOT.match(text)
+    root = re.match(rf"({'|'.join(roots)})\b", text) if roots else _ROOT.match(text)
     if not root:
         return None
     keys: list[str | int] = []
@@ -47,8 +50,8 @@ def _parse(inside: str) -> Reference | None:
     while key := _KEY.match(text, at):
         keys.append(int(key[2]) if key[2] else key[1] or key[3] or key[4] or "")
         at = key.end()
-    if root[1] == ITEM:
-        return Reference(f"{{{{ {text} }}}}", ITEM, "", tuple(keys)) if at == len(text) else None
+    if root[1] not in ROOTS:
+        return Reference(f"{{{{ {text} }}}}", root[1], "", tuple(keys)) if at == len(text) else None
     if at < len(text) or not keys:
         raise BadReference(f"{{{{ {text} }}}} is not a reference such as {{{{ {root[1]}.NAME.key[0] }}}}")
     return Reference(f"{{{{ {text} }}}}", root[1], str(keys[0]), tuple(keys[1:]))
@@ -64,12 +67,12 @@ def templates(value: Json) -> Iterator[str]:
             yield from templates(item)
 
 
-def scan(text: str) -> list[Reference | BadReference | str]:
+def scan(text: str, roots: tuple[str, ...] = ()) -> list[Reference | BadReference | str]:
     """What each pair of double braces holds: a reference, a broken one, or other text."""
     found: list[Reference | BadReference | str] = []
     for inside in _BRACES.findall(text):
         try:
-            found.append(_parse(inside) or inside.strip())
+            found.append(_parse(inside, roots) or inside.strip())
         except BadReference as error:
             found.append(error)
     if unclosed := re.search(r"\{\{\s*(steps|inputs|answers)[.\[][\w.-]*", _BRACES.sub("", text)):
@@ -90,20 +93,22 @@ def is_whole(value: Json) -> bool:
     return bool(match and _ROOT.match(match[1].strip()))
 
 
-def resolve(value: Json, names: Mapping[str, Json], *, shown: bool = False) -> Json:
+def resolve(
+    value: Json, names: Mapping[str, Json], *, shown: bool = False, roots: tuple[str, ...] = ()
+) -> Json:
     """A copy with references replaced. What they bring in is never searched for references itself.
 
     Only a result that is just `shown`, and not acted on, may hold the mask of a secret that was not kept.
     """
     if isinstance(value, dict):
-        return {key: resolve(item, names, shown=shown) for key, item in value.items()}
+        return {key: resolve(item, names, shown=shown, roots=roots) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [resolve(item, names, shown=shown) for item in value]
+        return [resolve(item, names, shown=shown, roots=roots) for item in value]
     if not isinstance(value, str) or "{{" not in value:
         return value
 
     def parsed(inside: str) -> Reference | None:
-        reference = _parse(inside)
+        reference = _parse(inside, roots)
         return None if reference and reference.root == ITEM and ITEM not in names else reference
 
     def followed(reference: Reference) -> Json:
@@ -146,7 +151,7 @@ def with_inputs(value: Json, inputs: Mapping[str, Json]) -> Json:
 
 def _follow(reference: Reference, names: Mapping[str, Json]) -> Json:
     try:
-        value = names[ITEM] if reference.root == ITEM else names[reference.root][reference.name]
+        value = names[reference.root][reference.name] if reference.root in ROOTS else names[reference.root]
     except KeyError:
         raise BadReference(f"{reference.text}: {reference.root}.{reference.name} has no value") from None
     if value is SKIPPED:

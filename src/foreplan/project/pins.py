@@ -29,7 +29,10 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pi
     every = config.workspace.sandbox is True  # the rest of confinement is pinned by `confinement.pins`
     for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
         spec, server = tools.get(name), config.mcp.get(name.partition(".")[0])
-        key, reached = f"tool:{name}", server and (server.command, server.url, server.env, server.headers)
+        key = f"tool:{name}"
+        reached: Json = server and (server.command, server.url, server.env, server.headers)
+        if server and (guards := server.tools.get(name.partition(".")[2])):
+            reached = (*reached, guards.model_dump(exclude_defaults=True))
         found[key] = fingerprint(spec and _signature(spec), reached)
         if spec and (earlier := (approved or {}).get(key, found[key])) != found[key]:
             known = (found[key], earlier)
@@ -47,8 +50,8 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pi
     if any(kind_of(step).sandboxed or step.check for step in plan.steps):
         found["sandbox"] = fingerprint(every)
     if any(step.writes for step in plan.steps):
-        kept = {"setup", "copy_", "check", *(["sandbox"] if every else [])}
-        found["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True, include=kept))
+        apart = {"sandbox_read", "sandbox_write", "sandbox_env", *([] if every else ["sandbox"])}
+        found["workspace"] = fingerprint(config.workspace.model_dump(exclude_defaults=True, exclude=apart))
     if any(map(conditions.divides_whole_numbers, _conditions(plan))):
         found["division"] = "exact"  # an approval without this was given while `/` dropped the remainder
     return found

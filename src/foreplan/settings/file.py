@@ -19,7 +19,7 @@ from foreplan.plan.encoding import decode, report
 from foreplan.plan.kinds import ALLOW_ALL
 from foreplan.plan.model import Role
 from foreplan.plan.words import suggest
-from foreplan.settings import approvers, environments, journal
+from foreplan.settings import approvers, environments, journal, servers
 
 FILE = "foreplan.toml"
 
@@ -79,9 +79,9 @@ def _read(path: Path) -> str:
 
 def _take_misplaced(written: dict[str, Any]) -> list[Problem]:
     """Remove top-level keys that were typed below a table that takes any key, and so would go unnoticed."""
-    servers = written.get("mcp")
+    served = written.get("mcp")
     tables: list[Key] = [("resources",), ("roles",), ("agents",), ("mcp",), ("environments",), ("groups",)]
-    for server in servers if isinstance(servers, dict) else ():
+    for server in served if isinstance(served, dict) else ():
         tables += (("mcp", server, table) for table in ("env", "headers", "effects"))
     problems: list[Problem] = []
     for name in places if isinstance(places := written.get("environments"), dict) else ():
@@ -146,7 +146,7 @@ def _validated(data: dict[str, Any]) -> tuple[Config, list[Problem]]:
             errors = failure.errors()
         for error in errors:
             key = tuple(part for part in error["loc"] if part != "[key]")
-            if key[:-1] in _DURATIONS:
+            if key[:-1] in _DURATIONS or key[-3:-1] == ("probe", "settle"):
                 key = key[:-1]  # the last part names a member of the union
             table, value = _at(data, key[:-1]), error["input"]
             if error["type"] == "tuple_type" and _stands_alone(key, value):
@@ -178,7 +178,7 @@ def _stands_alone(key: Key, value: Any) -> bool:
 def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
     name, value = _dotted(key), error["input"]
     shown = json.dumps(value, ensure_ascii=False, default=str)[:80]
-    if key in _DURATIONS:
+    if key in _DURATIONS or key[-2:] == ("probe", "settle"):
         return f'"{name}" cannot be {shown}', 'Write it like "90s", "20m" or "2h".'
     if key[0] == "environments" and key[2:3] == ("variables",) and len(key) == 4:
         return f'"{name}" must be text', "Put its value in quotes."
@@ -195,6 +195,11 @@ def _explained(key: Key, error: Mapping[str, Any]) -> tuple[str, str]:
             choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
             what = f'unknown key "{name}"' if "[key]" in error["loc"] else f'"{name}" cannot be {shown}'
             return what, suggest(str(value), choices, "choices")
+        case "dict_type" if key[0] == "mcp" and key[2:] == ("tools",):
+            return (
+                f'"{name}" must be a table, not {shown}',
+                "A list of Python tools goes above the first [table].",
+            )
         case "tuple_type":
             words = json.dumps(value.split(), ensure_ascii=False) if isinstance(value, str) else '["a", "b"]'
             return f'"{name}" must be a list, not {shown}', f"Write it as {words}."
@@ -212,6 +217,8 @@ def _names(key: Key) -> list[str]:
     """The keys that a table may have."""
     shape: Any = Config
     for part in key:
+        if type(None) in typing.get_args(shape):  # a table that may be left out
+            shape = typing.get_args(shape)[0]
         if isinstance(shape, type) and issubclass(shape, BaseModel):
             shape = shape.model_fields[str(part)].annotation
         else:  # an entry of a dict or a tuple
@@ -245,6 +252,7 @@ def _unsound(config: Config, conditions: bool) -> Iterator[Problem]:
             yield ("mcp", name), f'MCP server "{name}" needs either "command" or "url"', "Give one of them."
         elif server.url and not server.url.startswith(("http://", "https://")):
             yield ("mcp", name, "url"), f'"mcp.{name}.url" is not a URL', "Start it with https:// or http://."
+    yield from servers.problems(config, conditions)
     yield from environments.problems(config)
     yield from journal.problems(config)
     yield from approvers.problems(config)

@@ -20,10 +20,19 @@ from foreplan.plan.model import Json
 from foreplan.plan.schemas import mismatch
 from foreplan.plan.words import clip
 from foreplan.tools.counting import counter
+from foreplan.tools.deferred import ToolError
 from foreplan.tools.functions import Strayed
 from foreplan.tools.text import output_of
 
 Send: TypeAlias = Callable[[dict[str, Json]], Awaitable[types.CallToolResult]]
+
+
+class Reported(ToolError):
+    """The server has answered a call, with an error."""
+
+    def __init__(self, tool: str, said: str) -> None:
+        super().__init__(f"{tool} reported an error: {said}")
+        self.said = said
 
 
 class ServerTool:
@@ -51,7 +60,7 @@ class ServerTool:
         if attempt is None or (form := attempt.form) is None:
             self._bind(args)
             form = {}
-        result = await self._send(values.public(form.get("sent", args)))
+        result = await self._send(self._completed(values.public(form.get("sent", args)), attempt))
         texts = [part.text for part in result.content if isinstance(part, types.TextContent)]
         if (structured := result.structured_content) is not None:
             with suppress(ValueError, RecursionError):  # the SDK has read it into floats
@@ -62,6 +71,9 @@ class ServerTool:
             return self._from_blocks(texts, attempt)
         parts = [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in result.content]
         return Outcome("ok", parts)
+
+    def _completed(self, sent: dict[str, Json], attempt: Attempt | None) -> dict[str, Json]:
+        return sent
 
     def _bind(self, args: dict[str, Json]) -> Prepared:
         schema = self.spec.parameters

@@ -29,7 +29,8 @@ from foreplan.plan.catalogue import Rule, ToolSpec
 from foreplan.plan.model import Effect, Json
 from foreplan.plan.words import suggest
 from foreplan.tools.deferred import ToolError
-from foreplan.tools.served import ServerTool
+from foreplan.tools.served import Reported, ServerTool
+from foreplan.tools.served_guards import guard
 
 T = TypeVar("T")
 CONNECT_SECONDS = 60  # long enough for a launcher that first downloads the server
@@ -69,7 +70,7 @@ class Server:
                 f'foreplan.toml gives an effect for "{name}", but MCP server "{self._name}" lacks it\n'
                 f"  {suggest(name, listed, 'tools')}"
             )
-        tools = {}
+        tools: dict[str, ServerTool] = {}
         for name, tool in listed.items():
             spec = ToolSpec(
                 name=f"{self._name}.{name}",
@@ -79,14 +80,14 @@ class Server:
                 effect=self._effect(tool),
             )
             tools[spec.name] = ServerTool(spec, partial(self._send, name, spec.effect == "once"), rules)
-        return tools
+        return tools | guard(self._name, self._config, tools)
 
     async def _send(self, name: str, once: bool, args: dict[str, Json]) -> types.CallToolResult:
         result = await asyncio.wrap_future(self._submit(self._call(name, args, once)))
         if result.is_error:
             texts = (part.text for part in result.content if isinstance(part, types.TextContent))
             said = self.redact(" ".join(texts))  # before the cut, which could split a secret
-            raise ToolError(f"{self._name}.{name} reported an error: {said[-4000:]}")
+            raise Reported(f"{self._name}.{name}", said[-4000:])
         return result
 
     def close(self) -> None:
