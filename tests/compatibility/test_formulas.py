@@ -65,6 +65,15 @@ def test_pins(tmp_path):
     }
 
 
+@pytest.mark.parametrize("workspace", [{}, {"sandbox": False}, {"sandbox_read": ["data"]}])
+def test_pins_from_before_the_sandbox_was_the_default(workspace):
+    found = pins(plan(step("c", writes=["src"])), Config(workspace=workspace), {})
+    assert (found["sandbox"], found["workspace"]) == (
+        "456e2e3fa05ee1e2f4e529558008ce16",
+        "e10808d43975dc400731053386849f86",
+    )
+
+
 @pytest.mark.parametrize(
     ("value", "identity"),
     [

@@ -10,8 +10,10 @@ from support.cli import until
 from support.dying import ship_until_killed
 from support.forked import Forked
 from support.gitea import Gitea
-from support.repos import git
+from support.repos import git, make_repo
 from support.shipping import adds, step
+
+from foreplan import Project
 
 FORKS = multiprocessing.get_context("forkserver")
 
@@ -180,3 +182,15 @@ def test_a_kill_after_each_effect_leaves_one_pull_request(team, gitea):
     assert pull["head"]["sha"] == team.git("rev-parse", "foreplan/work") == team.on_remote()
     assert team.git("rev-parse", "foreplan/work^") == main and pull["body"].count("A model resolved") == 1
     assert team.git("for-each-ref", "--points-at", before, "refs/foreplan/ship")
+
+
+def test_doctor_tries_the_login(gitea, tmp_path, monkeypatch):
+    make_repo(tmp_path)
+    git(
+        tmp_path, "remote", "add", "origin", f"{gitea.url}/{gitea.repository()[0].removeprefix('repos/')}.git"
+    )
+    for token, state in (("", "warning"), ("wrong", "fault"), (gitea.token("ada"), "ok")):
+        monkeypatch.setenv("GITEA_TOKEN", token)
+        with Project(tmp_path) as project:
+            (found,) = (it for it in project.doctor().findings if it.subject == "forge")
+        assert found.state == state and ("GITEA_TOKEN" in found.remedy) == (state != "ok")

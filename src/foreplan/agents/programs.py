@@ -8,10 +8,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from foreplan import processes
 from foreplan.core.config import AgentConfig
@@ -28,6 +30,7 @@ class Payer:
     words: str  # such as "your Claude subscription"
     subscription: bool = False  # so any dollars that it reports are only an estimate
     withheld: tuple[str, ...] = ()  # variables that would override it
+    missing: bool = False  # the program says that it is not signed in
 
 
 def spell(version: Version) -> str:
@@ -80,7 +83,9 @@ def payer(settings: AgentConfig, hidden: Collection[str] = ()) -> Payer:
         if (provider := status.get("apiProvider", "firstParty")) != "firstParty":
             return Payer(f"your {provider} account")
         if not status.get("loggedIn"):
-            return Payer(f"the key in {key}" if env.get(key) else "its own login")
+            return (
+                Payer(f"the key in {key}") if env.get(key) else Payer("its own login", missing=bool(status))
+            )
         metered = status.get("apiKeySource") or env.get("ANTHROPIC_AUTH_TOKEN")
         if status.get("authMethod") in ("claude.ai", "oauth_token") and not metered:
             return Payer("your Claude subscription", True, (key,))
@@ -88,8 +93,14 @@ def payer(settings: AgentConfig, hidden: Collection[str] = ()) -> Payer:
     if settings.use == "codex":
         if env.get("CODEX_API_KEY"):  # nothing else reads it, so it is not there by chance
             return Payer("the key in CODEX_API_KEY")
-        if "using ChatGPT" in _ask(["codex", "login", "status"], hidden):
+        if "using ChatGPT" in (said := _ask(["codex", "login", "status"], hidden)):
             return Payer("your ChatGPT plan", True)
+        if "Not logged in" in said:
+            with suppress(OSError, ValueError):
+                file = Path(env.get("CODEX_HOME") or Path.home() / ".codex", "config.toml")
+                if (provider := tomllib.loads(file.read_text()).get("model_provider", "openai")) != "openai":
+                    return Payer(f'its provider "{provider}"')
+            return Payer("its own login", missing=True)
     return Payer("its own login")
 
 

@@ -71,6 +71,9 @@ class Roster:
     def name(self, role: Role) -> str | None:
         return choice.name if (choice := self._choose(role)) else None
 
+    def turned_off(self, role: Role) -> bool:
+        return (stated := self._stated(role)) is not None and stated.name == NONE
+
     def named(self, role: Role) -> bool:
         choice = self._choose(role)
         return choice is not None and choice.named

@@ -58,6 +58,7 @@ COMMANDS = {
     "Set up": {
         "demo": ("demo:demo", "See a small hiring process planned, approved and run."),
         "init": ("init:init", "Write a foreplan.toml for this project."),
+        "doctor": ("doctor:doctor", "Say whether a run would work here, and what to put right."),
         "mcp": ("serving:mcp", "Offer Foreplan to a coding agent, as an MCP server."),
         "worker": ("serving:worker", "Carry out steps from a Temporal task queue."),
         "migrate": ("init:migrate", "Set up a Postgres journal, and move this project's runs there."),

@@ -85,6 +85,10 @@ class Forge(ABC):
     @abstractmethod
     async def _failed_checks(self, pull: Pull) -> list[Remark]: ...
 
+    async def reach(self) -> None:
+        """Raises unless the login may see the repository."""
+        await self._call("GET", self._repo)
+
     async def pull(self, number: int) -> Pull:
         return _pull(await self._call("GET", f"{self._repo}/pulls/{number}"))
 

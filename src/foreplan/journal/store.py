@@ -55,6 +55,10 @@ class Transactions(Protocol):
     def key(self) -> bytes:
         """For hashes that all the journal's users must agree on. Ask outside any transaction."""
 
+    @property
+    def place(self) -> str:
+        """Where the journal is, for people. It holds no password."""
+
     def create(self) -> None:
         """Make the journal, if there is none. Writing does this too."""
 

@@ -26,6 +26,7 @@ from foreplan.project.hosting import never_blocks_its_host, relayed
 if TYPE_CHECKING:
     from foreplan.project.queue import Queued
     from foreplan.views.activity import Activity
+    from foreplan.views.diagnosis import Diagnosis
     from foreplan.views.project import Capabilities, Setup
     from foreplan.views.undo import UndoPreview
 
@@ -103,6 +104,15 @@ class Project(ShippingMethods):
         from foreplan.project import setup
 
         return setup.capabilities(self._components)
+
+    def doctor(self) -> Diagnosis:
+        """Whether a run would work here, with a remedy for each fault. No model is called."""
+        return wait_for(self.adoctor())
+
+    async def adoctor(self) -> Diagnosis:
+        from foreplan.project.doctor import diagnose
+
+        return await diagnose(self._components)
 
     def clean(self) -> list[str]:
         """Remove the worktrees that no run is using, and give their paths. Their work stays reachable."""

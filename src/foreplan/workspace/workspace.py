@@ -285,7 +285,7 @@ class Workspace:
         hidden: Sequence[Path],
         commands: Sequence[str],
     ) -> Confinement:
-        self.state.mkdir(parents=True, exist_ok=True)  # or it could not be hidden
+        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)  # or it could not be hidden
         return Confinement(
             config=self.config,
             root=self.root,

@@ -1,0 +1,109 @@
+"""Whether an agent could work, found out with no call of a model."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import json
+import queue
+import shutil
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from foreplan import processes
+from foreplan.agents import programs
+from foreplan.agents.protocol import Task, named_key
+from foreplan.core.config import AgentConfig
+from foreplan.core.protocols import Place, Trace
+from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
+
+_GREETING = {"protocolVersion": 1, "clientCapabilities": {}}
+
+
+async def examine(settings: AgentConfig, place: Place, secrets: Collection[str]) -> str:
+    """Its version and who pays, in words. Raises if it could not work."""
+    task = Task("executor", "", "", place, Trace())
+    if settings.command:
+        # A relative path is looked up in the lane, which holds the project's files.
+        program = settings.command[0]
+        _require(str(place.folder / program) if "/" in program else program)
+        return f"runs {program}"
+    if settings.use:
+        return await _coding(settings, str(settings.use), secrets)
+    if settings.acp:
+        _require(str(place.folder / settings.acp[0]) if "/" in settings.acp[0] else settings.acp[0])
+        task = await task.confined(settings.acp, settings.model)
+        return f"{await _greet(settings.acp, task.place, secrets)}, paid for by its own login"
+    # In a thread: the import takes a second or more, and the other looks must go on.
+    await asyncio.to_thread(importlib.import_module, "foreplan.agents.conversation")
+    from foreplan.agents.conversation import converse, key_variable
+
+    async with converse(settings, task, {}):  # which finds the provider and its key, and sends nothing
+        if settings.base_url and not settings.api_key_env:
+            return "the built-in agent, on a server that is sent no key"
+        key = key_variable(settings)
+        payer = f"the key in {key}" if key in processes.environment() else "the provider's own login"
+        return f"the built-in agent, paid for by {payer}"
+
+
+async def _coding(settings: AgentConfig, name: str, secrets: Collection[str]) -> str:
+    from foreplan.agents.coding import DIALECTS
+
+    _require(name)
+    named_key(settings)
+    version, payer = await asyncio.gather(
+        asyncio.to_thread(programs.version, name), asyncio.to_thread(programs.payer, settings, secrets)
+    )
+    if version is None:
+        raise ForeplanError(f"`{name} --version` gives no version\n  Install it again.")
+    if old := programs.outdated(name):
+        raise ForeplanError(f"{old}\n  Update it.")
+    if payer.missing:
+        dialect = DIALECTS[name]
+        raise ForeplanError(
+            f"{name} {programs.spell(version)} is not signed in\n"
+            f"  Run `{dialect.login}`, or set {dialect.key}."
+        )
+    return f"version {programs.spell(version)}, paid for by {payer.words}"
+
+
+async def _greet(command: Sequence[str], place: Place, secrets: Collection[str]) -> str:
+    """What an ACP agent calls itself. No session is opened."""
+    replies: list[Json] = []
+    lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    lines.put(json.dumps({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": _GREETING}) + "\n")
+
+    def hear(line: str) -> bool:
+        with suppress(ValueError):
+            match json.loads(line):
+                case {"id": 0, "result": dict(result)}:
+                    replies.append(result)
+                    lines.put(None)
+        return bool(replies)
+
+    try:
+        done = await processes.run(command, place, stdin=iter(lines.get, None), on_line=hear, hide=secrets)
+    finally:
+        lines.put(None)
+    match replies:
+        case [{"agentInfo": {"version": str(version)}}, *_]:
+            return f"version {version}"
+        case [_, *_]:
+            return "an ACP agent that names no version"
+    said = " ".join(done.stderr.split())[-500:]
+    confined = " If it needs to write to a folder of its own, name that in sandbox_write." * bool(
+        place.wrapper
+    )
+    raise ForeplanError(
+        f"`{' '.join(command)}` exited {done.code} when it was greeted in ACP: {said}\n"
+        f"  Check that it starts an ACP agent.{confined}"
+    )
+
+
+def _require(program: str) -> None:
+    if not shutil.which(program):
+        raise ForeplanError(
+            f'there is no program "{program}", or it is not executable\n'
+            "  Install it and put it on PATH, or name another agent under [roles]."
+        )
