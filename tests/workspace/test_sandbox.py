@@ -44,6 +44,11 @@ def test_agents_setup_and_checks_are_confined_to_their_lane(repo, tmp_path, bubb
     assert bench.read("a.txt") == "x" and fingerprint(repo) == before
 
 
+def test_a_check_that_the_sandbox_stops_says_so(repo, bubblewrap):
+    outcome = Bench(repo, sandbox=True).step("echo x > a.txt", writes=["a.txt"], check=["touch ~/built"])
+    assert "Read-only file system" in outcome.reason and "sandbox_write" in outcome.reason
+
+
 def test_programs_on_path_inside_the_checkout_still_run(repo, monkeypatch, bubblewrap):
     write(repo, {"out/bin/tool": "#!/bin/sh\necho works\n"})
     (repo / "out/bin/tool").chmod(0o755)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from foreplan.core.config import AgentConfig
+from foreplan.core.config import AgentConfig, Config
 from foreplan.core.events import Pins
 from foreplan.core.facts import CONFINEMENT
 from foreplan.plan.catalogue import agents_of
@@ -16,29 +16,38 @@ from foreplan.plan.words import listing
 from foreplan.views.review import Confinement, Means
 
 if TYPE_CHECKING:
-    from foreplan.project.components import Components
+    from foreplan.agents.roster import Roster
 
 Agents = Iterable[tuple[Role, str | None]]  # the role and the owner of each
 _GAPS: dict[Means, list[str]] = {"bubblewrap": [], "own": ["bubblewrap"], "none": ["bubblewrap", "own"]}
 
 
-def of_plan(components: Components, plan: Plan) -> Confinement | None:
+class Staffed(Protocol):
+    """A project's settings and agents."""
+
+    config: Config
+
+    @property
+    def roster(self) -> Roster: ...
+
+
+def of_plan(project: Staffed, plan: Plan) -> Confinement | None:
     """None if the plan runs nothing that is to be confined."""
-    every = components.config.workspace.sandbox is True
+    every = project.config.workspace.sandbox is True
     programs = every and any(kind_of(step).sandboxed or step.check for step in plan.steps)
-    agents = _confined(components, agents_of(plan), shell=leaves_agent_work(components, plan))
-    return describe(components, agents) if agents or programs else None
+    agents = _confined(project, agents_of(plan), shell=leaves_agent_work(project, plan))
+    return describe(project, agents) if agents or programs else None
 
 
-def of_roles(components: Components, roles: Iterable[Role]) -> Confinement:
-    return describe(components, _confined(components, [(role, None) for role in roles], shell=True))
+def of_roles(project: Staffed, roles: Iterable[Role]) -> Confinement:
+    return describe(project, _confined(project, [(role, None) for role in roles], shell=True))
 
 
-def describe(components: Components, agents: dict[str, AgentConfig]) -> Confinement:
+def describe(project: Staffed, agents: dict[str, AgentConfig]) -> Confinement:
     from foreplan.agents.programs import OWN_SANDBOX
     from foreplan.workspace import sandbox
 
-    config = components.config.workspace
+    config = project.config.workspace
     opened = (
         *(f"read {path}" for path in config.sandbox_read),
         *(f"write {path}" for path in config.sandbox_write),
@@ -61,24 +70,24 @@ def describe(components: Components, agents: dict[str, AgentConfig]) -> Confinem
     return Confinement("own", summary, remedy, opened)
 
 
-def pins(components: Components, plan: Plan) -> Pins:
+def pins(project: Staffed, plan: Plan) -> Pins:
     """Each way in which confinement falls short, so that a new one can be told from one that is gone."""
-    if (found := of_plan(components, plan)) is None:
+    if (found := of_plan(project, plan)) is None:
         return {}
     # With `true` nothing runs unconfined. With `false` no credential is withheld from an agent's own sandbox.
     gaps = {True: [], False: [*_GAPS[found.means], "off"], "auto": _GAPS[found.means]}
-    return {CONFINEMENT: json.dumps(sorted({*gaps[components.config.workspace.sandbox], *found.opened}))}
+    return {CONFINEMENT: json.dumps(sorted({*gaps[project.config.workspace.sandbox], *found.opened}))}
 
 
-def leaves_agent_work(components: Components, plan: Plan) -> bool:
+def leaves_agent_work(project: Staffed, plan: Plan) -> bool:
     """Whether the plan has files written by an agent that is to be confined."""
     writers = {(role, step.owner) for step in plan.steps if (role := step.agent_role) and step.writes}
-    return bool(writers and _confined(components, writers, shell=True))
+    return bool(writers and _confined(project, writers, shell=True))
 
 
-def _confined(components: Components, agents: Agents, shell: bool) -> dict[str, AgentConfig]:
+def _confined(project: Staffed, agents: Agents, shell: bool) -> dict[str, AgentConfig]:
     """Those that run programs which no person chose. The built-in agent does only if it has a `shell`."""
-    roster = components.roster
+    roster = project.roster
     names = sorted(filter(None, {owner or roster.name(role) for role, owner in agents}))
     known = ((name, roster.settings(name)) for name in names)
     return {name: it for name, it in known if it and not it.command and (shell or it.use or it.acp)}

@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import foreplan
 from foreplan.core.config import WorkspaceConfig
 from foreplan.core.protocols import Limits, Place
 from foreplan.workspace import caches, logins, sandbox
@@ -66,7 +65,7 @@ class Confinement:
         if "XDG_RUNTIME_DIR" in os.environ and Path(os.environ["XDG_RUNTIME_DIR"]).resolve() not in opened:
             variables["XDG_RUNTIME_DIR"] = str(self.tmp)
         texts = (*command, *self.commands, *os.environ.values(), *place.env.values())
-        programs = [*_programs(command), *_toolchains(), self.root / ".venv", *self.links.values()]
+        programs = [*_programs(command, self.root), *_toolchains(), self.root / ".venv", *self.links.values()]
         folder = self.lane or place.folder
         wrapper = sandbox.wrapper(
             tmp=self.tmp,
@@ -81,11 +80,15 @@ class Confinement:
         return replace(place, wrapper=wrapper)
 
 
-def _programs(command: Sequence[str]) -> Iterator[Path]:
-    """An agent's program, and Foreplan's own Python and files, which its bridge and its plugin use."""
-    if command and (program := shutil.which(command[0])) and os.path.isabs(program):
+def _programs(command: Sequence[str], checkout: Path) -> Iterator[Path]:
+    """An agent's program and script, and Foreplan's own Python and files, for its bridge and plugin."""
+    if not command:
+        return
+    if (program := shutil.which(command[0])) and os.path.isabs(program):
         yield Path(program).resolve()
-    yield from map(Path, (sys.base_prefix, sys.prefix, *foreplan.__path__) if command else ())
+    files = (Path(word) for word in command[1:] if os.path.isabs(word) and os.path.isfile(word))
+    yield from (file for file in files if not file.resolve().is_relative_to(checkout))
+    yield from (Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[1])
 
 
 def _toolchains() -> Iterator[Path]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -56,6 +58,13 @@ def _failure(program: str) -> str:
     return (done.stderr.strip() or f"it exited {done.returncode}") if done.returncode else ""
 
 
+def hint(wrapped: Sequence[str], said: str) -> str:
+    """A line for the failure of a confined program, if what it said points to the sandbox."""
+    if not (wrapped and re.search(r"read-only file system|permission denied|EROFS|EACCES", said, re.I)):
+        return ""
+    return "\n  It ran in the sandbox. [workspace] sandbox_read and sandbox_write open further paths."
+
+
 def wrapper(
     *,
     tmp: Path,
@@ -93,6 +102,8 @@ def wrapper(
             line += ["--bind", str(tmp), str(path)]
         elif rule != "hide":
             line += ["--bind" if rule == "write" else "--ro-bind-try", str(path), str(path)]
+        elif out_of_sight(path.parent):
+            continue
         elif path.is_dir():
             line += ["--tmpfs", str(path)]
             sealed += ["--remount-ro", str(path)]  # so that a write fails, and does not just vanish
@@ -101,7 +112,11 @@ def wrapper(
     for path, stand_in in (stand_ins or {}).items():
         line += ["--ro-bind", str(stand_in), str(path)]
     for link, target in links.items():
-        line += ["--symlink", str(target), str(link)]
+        if link.parent == TMP:  # which lasts from one program to the next
+            with suppress(FileExistsError):
+                (tmp / link.name).symlink_to(target)
+        else:
+            line += ["--symlink", str(target), str(link)]
     for name, value in (variables or {}).items():
         line += ["--setenv", name, value]
     return (*line, *sealed, "--")
