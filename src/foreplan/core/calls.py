@@ -63,10 +63,13 @@ class Calls:
                 args = {references.ITEM: secrets.reveal(node.item.value)} | args
             written, again = secrets.seal(args), node.result.round
             key = fingerprint(self._run.start.nonce, node.id, written, *([again] if again else ()))
-            if node.action is not None and secrets and secrets.reveal(node.action.intent.args) == args:
-                key = (
-                    node.action.intent.key if not again else key
-                )  # though a variable has become secret since
+            if (
+                node.action is not None
+                and secrets
+                and not again
+                and secrets.reveal(node.action.intent.args) == args
+            ):
+                key = node.action.intent.key  # the same call, though a variable has become secret since
             if node.call is not None and node.call[:2] == (step.tool, key):
                 return ResolvedCall(node.call, written)  # validators and defaults are applied only once
             spec = self._facts.catalogue.tools.get(step.tool) if step.tool is not None else None

@@ -33,9 +33,8 @@ Phase: TypeAlias = Literal[
 OPEN: frozenset[StepState] = frozenset({"pending", "waiting"})  # between attempts, and not over
 PASSED: frozenset[StepState] = frozenset({"done", "skipped", "waived", "undone"})  # dependants may go on
 ACTED: frozenset[StepState] = frozenset({"done", "failed"})  # it may hold a receipt to undo
-JUDGING: frozenset[str] = frozenset(
-    {"stack", "verify", "base", "review", "land"}
-)  # the phases after it has acted
+# The phases after a step has acted.
+JUDGING: frozenset[str] = frozenset({"stack", "verify", "base", "review", "land"})
 
 AWAITS_ANSWER = "its agent awaits an answer"
 

@@ -116,9 +116,8 @@ class Rules:
 
     def _unqueued(self, node: Node, work: Work, candidate: Candidate) -> Turn:
         """It was stacked on a candidate, and did not join the chain."""
-        if (
-            candidate.commit is None and self._queue.chain
-        ):  # those may make the very same change, and not land
+        # It seems to change nothing, but those ahead may make the very same change, and not land.
+        if candidate.commit is None and self._queue.chain:
             return self._queued
         return self._stack(node, work)
 

@@ -15,9 +15,7 @@ from foreplan.core.merge_queue import MergeQueue, candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.plan.model import Json, Plan
 
-ENDED = frozenset(
-    {"done", "cancelled", "undone"}
-)  # nothing is left to resume, as there may be in a failed run
+ENDED = frozenset({"done", "cancelled", "undone"})  # nothing is left to resume, unlike in a failed run
 
 _QUEUING = (None, "lane", "landing", "writes", "resource", "backoff")
 

@@ -213,9 +213,8 @@ class Session:
     def _stop(self, job: Job) -> None:
         if job in self.tasks and job not in self._stopping:
             self._stopping.add(job)
-            self._shared.loop.call_soon(
-                self.tasks[job].cancel
-            )  # after it has begun, so that it reports its end
+            # Only once it has begun, so that it reports its end.
+            self._shared.loop.call_soon(self.tasks[job].cancel)
 
     async def _deliver(self, job: Job) -> None:
         """Hand an agent its messages while it works. If it does not take them, it is stopped."""

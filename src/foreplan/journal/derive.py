@@ -59,9 +59,8 @@ def entries(run: Run, event: ev.Event) -> list[Entry]:
             found.append(Released(node.id))
     elif type(event) is ev.Resolved:
         node = run.nodes[event.step]
-        if (
-            node.acted and (action := node.action) and action.intent.counted
-        ):  # an earlier verdict may have voided it
+        # An earlier verdict may have voided the call.
+        if node.acted and (action := node.action) and action.intent.counted:
             found.append(Counted(action.intent, action.serial, run.start.environment))
     elif type(event) is ev.CallVoided:
         found.append(event)

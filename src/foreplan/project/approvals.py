@@ -102,9 +102,7 @@ def _judge_run(
     with components.writing(run) as emit:
         if proposal not in proposals.awaiting(run):
             raise ForeplanError(f"what awaits approval in run {run.id} has just changed\n  Look at it again.")
-        if (
-            proposal.edited and proposal.origin is None
-        ):  # it is the plan in the file, as later runs will have it
+        if proposal.edited and proposal.origin is None:  # it is the plan in the file, for later runs too
             first = standing.decision(components, run, run.start.digest)
             limits = first.inputs if first else {}
             journal.add_record(replace(record, inputs=limits, run=run.id if stream.parent else None))

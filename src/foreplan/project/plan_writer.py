@@ -61,9 +61,8 @@ class PlanFileWriter:
                 # The file is only a view: it may be gone, read-only, or half way through an edit.
                 with suppress(OSError, UnicodeError, ForeplanError):
                     self._update(run, stream, file)
-        self._pause = max(
-            SHORTEST_PAUSE, 20 * (time.monotonic() - began)
-        )  # a huge file must not slow the run
+        # A huge file must not slow the run.
+        self._pause = max(SHORTEST_PAUSE, 20 * (time.monotonic() - began))
 
     def _update(self, run: Run, stream: Stream, file: Path) -> None:
         wanted = stream.digest or (stream.proposal.digest if stream.proposal else None)
