@@ -25,6 +25,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from foreplan import ABSENT, Context, ForeplanError, Plan, Project, tool
 from foreplan.core import events as ev
 from foreplan.errors import JournalError, JournalLost
@@ -144,6 +146,8 @@ def replica(folder, url, sabotage):
 
 
 class Machine:
+    _forking = threading.Lock()  # multiprocessing is not safe across threads
+
     def __init__(self, campaign, name):
         self._campaign, self._folder, self.link = campaign, campaign.world / name, Link(campaign.server)
         self.busy = threading.Lock()  # with a fault
@@ -152,24 +156,32 @@ class Machine:
     def boot(self):
         campaign = self._campaign
         given = (self._folder, self.link.url(campaign.database), campaign.sabotage)
-        self.process = campaign.forks.Process(target=replica, args=given)
-        self.process.start()
+        with self._forking:
+            self.process = campaign.forks.Process(target=replica, args=given)
+            self.process.start()
 
     def end(self):
-        self.process.kill()
-        self.process.join()
+        with self._forking:
+            self.process.kill()
+            self.process.join()
 
     def suffer(self, fault, seconds):
-        if not self.process.is_alive():
-            note(self._campaign.world / "errors", f"a replica ended by itself, with {self.process.exitcode}")
-        elif fault == "kills":
+        with self._forking:
+            code = self.process.exitcode
+        if code is not None:  # a crash is a breach, but someone else's kill is just one more
+            if code != -signal.SIGKILL:
+                note(self._campaign.world / "errors", f"a replica ended by itself, with {code}")
+            self._campaign.figures["kills from outside"] += 1
+            self.boot()
+        if fault == "kills":
             self.end()
             time.sleep(seconds)  # back soon, it finds its own dead. Back late, the others have its runs.
             self.boot()
         elif fault == "pauses":
-            os.kill(self.process.pid, signal.SIGSTOP)
-            time.sleep(seconds)
-            os.kill(self.process.pid, signal.SIGCONT)
+            with suppress(psutil.NoSuchProcess):
+                (process := psutil.Process(self.process.pid)).suspend()
+                time.sleep(seconds)
+                process.resume()
         elif fault == "partitions":
             self.link.partition()
             time.sleep(seconds)

@@ -81,6 +81,22 @@ def test_many_first_uses_at_once_make_the_tables_once_and_beside_the_users_own(s
     assert projects[0].run(paying()).state == "done" and site.sql("SELECT count(*) FROM events") == "0"
 
 
+def test_a_new_journal_finds_a_run_without_reading_the_others(site):
+    """It has no statistics yet, by which to choose an index."""
+    with site.project(tools=[pay]) as project:
+        project.approve(paying(), by="ann")
+        for n in range(40):
+            project.run(paying(), id=f"r{n}")
+    others = """SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name = 'foreplan'"""
+    site.sql(others.replace("*", "pg_terminate_backend(pid)"))  # a session reports its reads as it ends
+    wait_until(lambda: site.sql(others) == "0")
+    read = """SELECT seq_tup_read + (
+        SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'runs')
+        FROM pg_stat_user_tables WHERE relname = 'runs'"""
+    assert 40 < int(site.sql(read)) < 40 * 15
+
+
 def test_a_newer_format_is_refused(site):
     site.project(journal=site.linked).migrate()
     site.sql("UPDATE foreplan.journal SET format = 99")

@@ -63,6 +63,13 @@ _TYPES = {
     r"REAL": "double precision",
     r"TEXT": 'text COLLATE "C"',  # which orders as SQLite does
 }
+# Until a table has statistics, any index that begins with the project looks as good as the right one, though
+# most rows have the same project. So each is made to fit only the queries that name its next column too.
+_INDEXES = {
+    r"CREATE INDEX \w+ ON \w+ \(project\);": "",
+    r"(ON \w+ \(project, (\w+)[^)]*\));": r"\1 WHERE \2 IS NOT NULL;",
+    r"UNIQUE \(project, id\)": "UNIQUE (id, project)",
+}
 
 
 class Translated(NamedTuple):
@@ -91,6 +98,8 @@ def translated(sql: str) -> Translated:
 
 def schema() -> list[str]:
     text = re.sub(r"--.*", "", tables.SCHEMA + OWN_TABLES)
+    for theirs, ours in _INDEXES.items():
+        text = re.sub(theirs, ours, text)
     for theirs, ours in _TYPES.items():
         text = re.sub(rf"\b{theirs}\b", ours, text)
     return [*(translated(part.strip()).sql for part in text.split(";") if part.strip()), *_ROUTINES]
