@@ -78,4 +78,7 @@ def with_copies(stream: Stream) -> Iterator[Node]:
 def has_failed(reader: Node, id: str) -> bool:
     """What `failed('ID')` gives. Of a whole step with `for_each`, it asks about any copy."""
     node = partner(reader, id)
-    return node.state == "failed" or any(copy.state == "failed" for copy in (node.copies or {}).values())
+    listed, failures = node.copies or {}, node.stream.failures.get(id, ())
+    if node.state == "failed" or not listed:
+        return node.state == "failed"
+    return any(copy.item and listed.get(copy.item.key) is copy for copy in failures)  # its item may have left

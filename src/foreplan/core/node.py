@@ -309,6 +309,7 @@ class Stream:
     nodes: dict[str, Node] = field(default_factory=dict)  # by their ids in the plan
     paired: dict[str, list[Node]] = field(default_factory=dict)  # those with `for_each`, by its spelling
     lists: dict[str, dict[str, Json]] = field(default_factory=dict)  # likewise, the items by their keys
+    failures: dict[str, set[Node]] = field(default_factory=dict)  # the copies that stand failed, by step
     assumptions: dict[str, Assumption] = field(default_factory=dict)
     # For each assumption that steps hold for: when it first failed, and when it last did.
     awaited: dict[str, tuple[float, float]] = field(default_factory=dict)

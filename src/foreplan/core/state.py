@@ -207,6 +207,9 @@ class Run:
         if node.state not in move.sources:
             raise IllegalMove(node.id, node.state, move)
         state, edges = move.target, node.edges
+        if node.item is not None and "failed" in (state, node.state):
+            failures = node.stream.failures.setdefault(node.step.id, set())
+            (failures.add if state == "failed" else failures.discard)(node)
         node.state, node.reason, node.hold = state, reason, hold
         self.dirty[node] = None
         if state != "in_doubt":
