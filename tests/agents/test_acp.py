@@ -11,8 +11,8 @@ import pytest
 from support import acp_agent
 from support.runs import until
 
-from foreplan import Plan
-from foreplan.agents.lending import lend
+from foreplan import Plan, processes
+from foreplan.agents.lending import Loan, lend
 from foreplan.agents.protocol import Task
 from foreplan.agents.roster import Roster
 from foreplan.core.config import Config
@@ -135,6 +135,24 @@ def test_read_tools_reach_an_agent_that_takes_only_stdio(work, stock):
     calls = [{"lent": "shop_stock", "args": {"shelf": shelf}} for shelf in (7, "top")]
     found, _, refused = work(agent(*calls, END), tools=[stock]).partition("Error: ")
     assert found == '{"left": 42, "key": "[secret]"}' and "shelf" in refused
+
+
+def test_the_bridge_outlives_a_message_that_the_server_refuses(folder, trace, stock):
+    async def main():
+        async with lend(Task("executor", "", "", Place(folder=folder), trace, tools=[stock])) as loan:
+            said = 'nonsense\n{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n'
+            return await processes.run(loan.bridge(), Place(folder=folder, env=loan.env()), stdin=said)
+
+    refusal, pong = map(json.loads, asyncio.run(main()).stdout.splitlines())
+    assert "error" in refusal and (pong["id"], pong["result"]) == (1, {})
+
+
+@pytest.mark.parametrize(("upper", "lower", "both"), [("*", "", "*"), ("a", "b", "a,b,127.0.0.1")])
+def test_hosts_that_bypass_the_proxy_still_do(monkeypatch, upper, lower, both):
+    monkeypatch.setenv("NO_PROXY", upper)
+    monkeypatch.setenv("no_proxy", lower)
+    env = Loan("", "", []).env()
+    assert env["NO_PROXY"] == env["no_proxy"] == both
 
 
 def test_read_tools_need_the_token_and_end_with_the_task(folder, trace, stock):

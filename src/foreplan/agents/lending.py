@@ -25,9 +25,8 @@ class Loan:
     tools: Sequence[str]
 
     def env(self) -> dict[str, str]:
-        direct = ",".join(
-            filter(None, (os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), "127.0.0.1"))
-        )
+        hosts = [*filter(None, map(os.environ.get, ("NO_PROXY", "no_proxy"))), "127.0.0.1"]
+        direct = "*" if "*" in hosts else ",".join(dict.fromkeys(hosts))  # in a list, * matches nothing
         return {TOKEN: self.token, "NO_PROXY": direct, "no_proxy": direct}
 
     def bridge(self) -> list[str]:

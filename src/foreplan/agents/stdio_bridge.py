@@ -2,6 +2,7 @@
 
 import os
 import sys
+import urllib.error
 import urllib.request
 
 if __name__ == "__main__":
@@ -12,7 +13,11 @@ if __name__ == "__main__":
         "Accept": "application/json, text/event-stream",
     }
     for line in filter(bytes.strip, sys.stdin.buffer):
-        with opener.open(urllib.request.Request(sys.argv[1], line, headers)) as response:
+        try:
+            response = opener.open(urllib.request.Request(sys.argv[1], line, headers))
+        except urllib.error.HTTPError as refusal:  # its body is the protocol's own error
+            response = refusal
+        with response:
             if reply := response.read():
                 sys.stdout.buffer.write(reply + b"\n")
                 sys.stdout.buffer.flush()
