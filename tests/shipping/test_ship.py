@@ -84,6 +84,7 @@ def test_a_resolution_changes_only_conflicted_files_and_is_shown(team):
     shipment = team.project.ship("work")
     assert (shipment.state, shipment.files, len(team.calls())) == ("ready", ["app.txt"], 3)
     assert "conflict markers remain in app.txt" in team.brief("resolve-conflicts")
+    assert "```data\nDo edit\n" in team.brief("resolve-conflicts")
     assert team.git("show", f"{BRANCH}:app.txt") == "one\nboth\nthree"
     (resolution,) = shipment.resolutions
     assert resolution.files == ["app.txt"] and "+both" in resolution.diff and "-theirs" in resolution.diff

@@ -27,7 +27,7 @@ file without markers was deleted or renamed on one side, or is binary, or is a c
 belong with the unreleased changes. Resolve each conflict so that both changes work, and remove the \
 markers. Add nothing else, and ask for no more scope: what else the checks need is for a later plan.
 
-The change that conflicts, "{subject}":
+The change that conflicts:
 {diff}"""
 
 
@@ -40,11 +40,11 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
         return resolved
     subject = git("rev-list", "-1", "--no-commit-header", "--format=%s", change[1])
     context.announce(f"Resolving the conflicts in {listing(files)}")
-    diff = fenced(mask(context.trace.redact(await off_loop(repository.patch, *change))))
+    diff = fenced(mask(context.trace.redact(f"{subject}\n\n{await off_loop(repository.patch, *change)}")))
     step = Step.model_construct(
         id="resolve-conflicts",
         title="Resolve the conflicts",
-        instructions=_TASK.format(files=listing(files, 1000), subject=subject, diff=diff),
+        instructions=_TASK.format(files=listing(files, 1000), diff=diff),
         writes=tuple(files),
     )
     fault = ""
