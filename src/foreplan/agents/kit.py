@@ -120,9 +120,7 @@ class Kit:
             if inspect.iscoroutinefunction(function):
                 return await function(**args)
             if function.__name__ in ("write_file", "edit_file"):
-                return function(
-                    **values.public(args)
-                )  # a thread could go on to write after the attempt is cancelled
+                return function(**args)  # a thread could go on to write after the attempt is cancelled
             return await asyncio.to_thread(function, **args)
 
         shape = {"properties": properties, "required": required, "additionalProperties": False}

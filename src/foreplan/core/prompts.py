@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from foreplan.core import confirmation, proposals
@@ -76,11 +76,6 @@ def expired(node: Node, now: float) -> bool:
 
 def unanswered(node: Node) -> str:
     return f"nobody answered within {spell(seconds(node.step.timeout or 0))}"
-
-
-def proposing(run: Run) -> Iterator[Stream]:
-    """The streams whose revision or child plan awaits a decision."""
-    return (run.streams[it.stream] for it in proposals.awaiting(run) if not it.step)
 
 
 def _proposal(run: Run, proposal: ev.VersionProposed) -> Prompt:

@@ -105,29 +105,31 @@ def _verdicts(text: str, labelled: bool) -> dict[str, bool]:
         if not shell.is_command(command) or _NOT.search(lead.rpartition(". ")[2]):
             continue
         words = _NO_FAULT.sub("pass", re.sub(r"`[^`]*`", "", outcome))
-        red, green = _RED.search(words), _GREEN.search(words)
-        if (
-            red
-            and not (
-                green
-                and green.start() < red.start()
-                and not re.search(r"may fail|still fail|failures", words)
-            )
-        ) or (not green and fails_first(lead)):
+        green = _GREEN.search(words)
+        verifies, told_to_run = labelled or under_label, _RUN.search(lead)
+        if _says_it_fails(words) or (not green and fails_first(lead)):
             passes[command] = False
         elif shell.runs_tests(command):
-            if labelled or under_label or green or _RUN.search(lead):
+            if verifies or green or told_to_run:
                 passes[command] = True
-        elif (green and (labelled or under_label or _RUN.search(lead) or "exit" in words)) or (
-            (labelled or under_label)
-            and not _NOTHING.search(f"{lead} {outcome}")
-            and re.search("[ /]", command)
+        elif (green and (verifies or told_to_run or "exit" in words)) or (
+            verifies and not _NOTHING.search(f"{lead} {outcome}") and re.search("[ /]", command)
         ):
-            searches = re.search(r"\b(?:grep|rg)\b", command) and _NOTHING.search(
-                re.sub(r"exits? 0", "", outcome)
-            )
-            passes[command] = not searches
+            passes[command] = not _should_find_nothing(command, outcome)
     return passes
+
+
+def _says_it_fails(words: str) -> bool:
+    """What is said first counts, as in "passes, and logs the error", unless some failures are allowed."""
+    red, green = _RED.search(words), _GREEN.search(words)
+    if red is None or green is None:
+        return red is not None
+    return red.start() <= green.start() or bool(re.search(r"may fail|still fail|failures", words))
+
+
+def _should_find_nothing(command: str, outcome: str) -> bool:
+    """Such a search exits 1 when all is well."""
+    return bool(re.search(r"\b(?:grep|rg)\b", command) and _NOTHING.search(re.sub(r"exits? 0", "", outcome)))
 
 
 def _mentions(lines: list[str]) -> Iterator[tuple[str, str, str, bool]]:

@@ -95,15 +95,12 @@ def _name(node: Node) -> tuple[str, str]:
 
 
 def _done_for(written: str) -> str:
-    return (
-        "[x]"
-        if written == "[ ]"
-        else "✅"
-        if not written.isascii()
-        else "done"
-        if written.islower()
-        else "Done"
-    )
+    """The mark for done, in the style of the open one that it replaces."""
+    if written == "[ ]":
+        return "[x]"
+    if not written.isascii():
+        return "✅"
+    return "done" if written.islower() else "Done"
 
 
 def read(task: Task, node: Node, outline: Outline, head: range, inherited: str | None) -> None:

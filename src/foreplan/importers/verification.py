@@ -67,13 +67,9 @@ class Verification:
                 break
         closing += self._usable(self.source.verify, None)
         setup, tests = [self.setting.setup] if self.setting.setup else [], list(self.setting.tests)
-        whole = (
-            [" && ".join([*setup, *tests])]
-            if tests
-            else setup
-            if closing or any(s.check for s in steps)
-            else []
-        )
+        checked = any(step.check for step in steps)
+        # The setup alone is worth running only where some other check may need it.
+        whole = [" && ".join([*setup, *tests])] if tests or (setup and (closing or checked)) else []
         red = [step.id for task, step in left if self._leaves_tests_red(task, step)]
         if red and (tests or self.setting.checked):
             fate = (
@@ -85,7 +81,7 @@ class Verification:
             self.source.note(
                 "fails-first", f"{listing(red)} may leave tests failing on purpose, {fate}", remedy
             )
-            landing = setup if any(step.check for step in steps) else []
+            landing = setup if checked else []
             return tuple(landing), tuple(dict.fromkeys([*whole, *closing]))
         return tuple(whole), tuple(dict.fromkeys([*setup, *closing] if closing else []))
 
