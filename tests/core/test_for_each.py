@@ -1,8 +1,10 @@
+from functools import partial
+
 import pytest
 from support.by_hand import TOOLS, ByHand
 
+from foreplan.core import copies, proposals, revisions, steering
 from foreplan.core import events as ev
-from foreplan.core import proposals, revisions, steering
 from foreplan.core.repeating import keys_of
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import Catalogue, Rule
@@ -174,6 +176,23 @@ def test_retrying_one_copy_reopens_only_its_chain():
     it.finish("pay.a")
     assert it.running == {"mail.a": "act"}
     assert (it.run.nodes["mail.b"].hold, it.step("mail.c").state) == ("stuck", "done")
+
+
+def test_a_whole_step_has_failed_only_while_one_of_its_listed_copies_has():
+    it = listed(each("look", "look"))
+    whole = partial(copies.has_failed, it.step("all"), "look")
+    it.finish("look.a", "failed", reason="no")
+    assert whole()
+    steering.resolve(it.run, it.emit, "look.a", "retry", "me")
+    assert not whole()
+    it.decide()
+    it.finish("look.a", "failed", reason="no")
+    it.finish("look.b")
+    assert whole()
+    steering.redo(it.run, it.emit, "all", "me")
+    it.decide()
+    it.finish("all", output=["b"])
+    assert not whole()
 
 
 def test_redoing_one_copy_leaves_the_others_and_redoing_the_source_makes_the_list_again():
