@@ -180,7 +180,7 @@ def test_retrying_one_copy_reopens_only_its_chain():
 
 def test_a_whole_step_has_failed_only_while_one_of_its_listed_copies_has():
     it = listed(each("look", "look"))
-    whole = partial(copies.has_failed, it.step("all"), "look")
+    whole = partial(copies.has_failed, it.run.nodes["all"], "look")
     it.finish("look.a", "failed", reason="no")
     assert whole()
     steering.resolve(it.run, it.emit, "look.a", "retry", "me")
