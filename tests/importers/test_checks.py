@@ -62,11 +62,42 @@ def test_verification_becomes_a_check(words, expected):
         "Verify: `/home/ann/env/bin/pytest`",
         "Verify: `Loan.save()` is called",
         "```sh\nmake test\n```",
+        "Verify: `terraform destroy`",
+        "Verify: `npm test && rails db:drop`",
+        "Verify: `./scripts/deploy.sh staging`",
+        "Verify: `npx vercel --prod`",
+        "Verify: `find . -name '*.tmp' -delete`",
+        "Verify: `uv run uvicorn shop:api`",
+        "Verify: `python scripts/bot.py`",
+        "Verify: `go run ./cmd/shop`",
+        "Verify: `make install`",
+        "Run with `NODE=testnet`, and confirm that it succeeds",
+        'Verify: `cd "$WORK" && npm test`',
     ],
 )
 def test_other_commands_stay_text(words):
     assert check(words) == []
     assert words.strip() in steps(f"## Task 1: Add it\n{words}\n")["task-1"].instructions
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest tests/deploy",
+        "./scripts/test-deploy.sh",
+        "./deploy.sh --dry-run",
+        "python server/report.py totals",
+        "cargo run --release -- count a.txt",
+        "make clean && make test",
+        "npx prettier --check .",
+        "grep -q deploy README.md",
+        "N=$(grep -c a b) && test $N -gt 2",
+        "for FILE in a b; do test -f $FILE; done",
+        "grep -q '$WORK' run.sh",
+    ],
+)
+def test_a_command_that_only_looks_is_a_check_whatever_it_looks_at(command):
+    assert check(f"Verify: `{command}`") == [command]
 
 
 @pytest.mark.parametrize(

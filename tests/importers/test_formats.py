@@ -250,6 +250,7 @@ def test_plans_even_faulty_ones_and_other_text_are_not_detected(text):
         ("# P\n## Steps\n### a: One\n- run: x\n", "f: error: this is already a Foreplan plan"),
         ("Some prose.", "f: error: found no tasks in this file: it has no heading or list"),
         ("# A\n## B\n1. x\n## C\n1. y\n", 'it has the headings "A", "B" and "C", and 2 lists, but nothing'),
+        ('{"parameters": {"tasks": {"description": "What to update"}}}', "found no tasks"),
         ("# A\n## Example\n### Step 1: x\n### Step 2: y\n", "found no tasks"),
         ("<tasks>\n<task>\n<name>a</name>\n", "f:2: error: this <task> is never closed"),
         ("---\ntodos:\n  - id: [a\n---\n", "f:3: error: the front matter is not valid YAML"),

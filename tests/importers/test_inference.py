@@ -104,6 +104,8 @@ def test_a_finished_task_with_open_subtasks_is_noted():
             ("a/b.py", "Justfile"),
         ),
         ("Use Node.js per docs/guide.md and/or spec.md", ("**",)),
+        ("Print the id per spec.md, `docs/a.md` and contracts/cli.md", ("**",)),
+        ("Write $OUT_DIR/log.txt, matching /^\\d+ EUR$/", ("**",)),
         ("Call GET /users/me, https://example.org/a.js or ~/a/b.py", ("**",)),
         ("Edit ../other/a.py and .git/hooks/x.sh", ("**",)),
         ("Save the work\n  - Respect .gitignore", ("**",)),

@@ -32,6 +32,7 @@ _TOKEN = re.compile(
     r"((?i:\b(?:per|see|following|according to)\s+`?))?"
     r"((?:\{[\w.,/-]+\}|[\w.*/\\@~$:{}<>\[\]\u0300-\u036f\u0900-\u0dff-]|(?<=/)\+|\([\w-]+\)(?=/))+)"
 )
+_JOINS = re.compile(r"`?(?:,|,? (?:and|or|&)) `?")
 _LIST = re.compile(
     r"[\W_]*(?:(?:target|affected|new|output) )?(?:files?(?:\(s\))?|文件|ファイル)"
     r"(?: (?:to )?(?:create|modify|change|touch|edit|affect)\w*(?:(?:/| or | and )\w+)?"
@@ -50,7 +51,13 @@ def named(title: str, details: str) -> list[str]:
     literal = literal_lines(lines)
     found: dict[str, bool] = {}  # False for one that is only cited
     for index, line in enumerate(lines):
-        for cited, token in [] if index in literal else _TOKEN.findall(line):
+        cited, end = False, 0
+        for match in () if index in literal else _TOKEN.finditer(line):
+            if (token := match[2]) in ("and", "or"):
+                continue
+            # One "per" may cite several: "per spec.md and contracts/api.md".
+            cited = bool(match[1] or (cited and _JOINS.fullmatch(line, end, match.start())))
+            end = match.end()
             if len(token) < 250 and (path := _path(token if f"`{token}" in line else _unglued(token))):
                 found[path] = found.get(path, False) or not cited
     # A passing word about .gitignore or README.md does not say where the work is.
@@ -133,6 +140,8 @@ def _path(token: str) -> str | None:
             return token
         return f"**/{token}" if _EXTENSION.fullmatch(token) and not _NOT_WRITTEN.fullmatch(token) else None
     first = token.partition("/")[0]
+    if re.fullmatch(r"\$[A-Z_]+|.*\$", first):  # a variable, or the end of a regular expression
+        return None
     # A host, a pair such as "a.ts/b.ts", or bold text.
     if _HOST.fullmatch(first) or _EXTENSION.fullmatch(first) or re.match(r"\*/|\*\*/?$", token):
         return None

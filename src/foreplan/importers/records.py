@@ -53,13 +53,18 @@ def _document(document: Record, source: TaskList) -> None:
         source.context = details({key: value for key, value in document.items() if value is not listed})
         return
     source.format = "Task Master"
-    tags = {key: tag for key, tag in document.items() if isinstance(tag, dict) and as_list(get(tag, "tasks"))}
+    tags = {key: tag for key, tag in document.items() if isinstance(tag, dict) and _is_tag(tag)}
     for name, tag in tags.items():
         tasks = linked(as_list(get(tag, "tasks")), source, int(tag[LINE]))
         source.tasks += tasks
         if len(tags) > 1:  # ids restart in each tag
             for task in walk(tasks):
                 task.id = f"{clean(name)}-{task.id}"
+
+
+def _is_tag(record: Record) -> bool:
+    tasks = get(record, "tasks")
+    return isinstance(tasks, list) and bool(tasks)
 
 
 def _stories(stories: list[Json], source: TaskList, line: int = 1) -> list[Task]:

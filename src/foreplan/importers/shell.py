@@ -42,10 +42,29 @@ _ACTS = re.compile(
     r"|(?:npm|pnpm|yarn|bun|uv|poetry|cargo|go) (?:pip )?(?:add|install|i|get|init) [^&;]"
     r"|(?:npm|pnpm|yarn|bun|make|just|cargo|dotnet|flutter)(?: run)? (?:dev|start|serve|preview"
     r"|watch|fmt$|format$|run$))"
-    r"|[ :](?:--watch(?:All)?|watch|--ui|--fix|--write|runserver|deploy|publish|migrate|db push|seed)(?= |$)"
     r"|(?<![&>])&(?![&>])"  # in the background
     r"|<[a-z][\w -]*>|(?<![/\[.])\.\.\.|…|path/to/"  # a placeholder
 )
+_TOLD_TO_ACT = re.compile(  # even a program that could give a verdict
+    r"[ :](?:--watch(?:All)?|watch|--ui|--fix|--write|runserver|deploy|publish|migrate|db push|seed)(?= |$)"
+)
+# What a job or a script is for shows in the words of its name, as in "db:drop" or "deploy.sh".
+_CHANGES = re.compile(
+    r"apply|deploy|destroy|drop|flush|migrate|publish|purge|push|release|reset|rollback|seed|wipe|vercel|netlify"
+    r"|black|prettier|fmt|format"
+    r"|daemon|dev|preview|serve|server|start|watch|gunicorn|nodemon|streamlit|uvicorn|vite"
+)
+_PREPARES = re.compile(r"clean|install")  # harmless on the way to a verdict, but none themselves
+_ONLY_LOOKS = re.compile(r"tests?|check|verify|validate|lint|smoke|help|version|dry|status")
+_INSPECTS = re.compile(
+    r"(?:grep|rg|test|ls|cat|wc|jq|diff|cmp|find|head|tail|awk|sed|git|echo|cd|for|\[\[?)(?: |$)"
+)
+# The application itself, asked for nothing, which may never end.
+_APPLICATION = re.compile(
+    rf"{_RUNNERS}(?:(?:python[\d.]*|node|tsx|ruby|bun(?: run)?) {_FOLDER}(?:app|bot|index|main|worker)\.\w+"
+    r"|(?:go|cargo|dotnet|flask|swift) run(?: --project)?(?: [^-\s]\S*)?)"
+)
+_ALWAYS_SET = {"HOME", "OLDPWD", "PATH", "PWD", "RANDOM", "TMPDIR", "USER", "PIPESTATUS", "PYTHONPATH"}
 # Git ignores the author's virtual environment, so no lane has it. The one in use is first on PATH.
 _IN_VENV = re.compile(
     r"(?:source|\.) \S*venv/(?:bin|Scripts)/activate && |(?<!\S)[\w./-]*venv/(?:bin|Scripts)/"
@@ -77,7 +96,39 @@ def as_check(command: str) -> str | None:
     filtered = runs_tests(command) and re.search(r"\| ?grep", bare)  # what it should find is told in words
     if _NEEDS_FILES.fullmatch(command):
         return None
-    return None if cannot_fail or filtered or _ACTS.search(bare) or not _complete(command) else command
+    unfit = cannot_fail or filtered or _ACTS.search(bare) or _does_work(bare) or _lacks_a_variable(command)
+    return None if unfit or not _complete(command) else command
+
+
+def _does_work(script: str) -> bool:
+    """Whether a part of it changes something or keeps running, or its last part gives no verdict."""
+    script = script.replace("\\\n", " ")
+    parts = [part.strip() for part in re.split(r"&&|[;|()\n]", script) if part.strip()]
+    for left, part in zip(range(len(parts), 0, -1), parts, strict=True):
+        part = re.sub(r"^(?:(?:!|if|then|else|do|export|timeout \S+|\w+=\S*)(?: +|$))*", "", part)
+        if _INSPECTS.match(part):
+            if " -delete" in part:
+                return True
+        elif _TOLD_TO_ACT.search(part):
+            return True
+        elif not runs_tests(part):
+            # Flags, and the folders that a program is in, do not say what it does.
+            words = re.findall(r"[a-z]+", re.sub(r"\S*/| --(?!help|version|dry|check)\S+", " ", part))
+            if any(map(_ONLY_LOOKS.fullmatch, words)):
+                continue
+            if _APPLICATION.fullmatch(part) or any(map(_CHANGES.fullmatch, words)):
+                return True
+            if left == 1 and (not part or any(map(_PREPARES.fullmatch, words))):
+                return True
+    return False
+
+
+def _lacks_a_variable(command: str) -> bool:
+    """Whether it reads one that was set in its author's shell, or by a command that it runs without."""
+    code = re.sub(r"""("(?:[^"\\]|\\.)*")|'[^']*'""", r"\1", command.partition("<<")[0])
+    read = re.findall(r"(?<!\\)\$(?:([A-Z]\w+)|\{([A-Z]\w+)\})", code)
+    names = {plain or braced for plain, braced in read} - _ALWAYS_SET
+    return any(not re.search(rf"\b{name}=|\b(?:for|read(?: -r)?) {name}\b", code) for name in names)
 
 
 def split(script: str) -> Iterator[tuple[str, str]]:

@@ -23,6 +23,10 @@ _NODE = (
     ("package-lock.json", "npm ci", "npm test"),
     ("package.json", "npm install --no-package-lock", "npm test"),
 )
+_UNLOCKED = {  # by `packageManager`, where no lock file is committed
+    "pnpm": ("pnpm install --no-lockfile", "pnpm test"),
+    "bun": ("bun install --no-save", "bun run test"),
+}
 _OTHERS = (
     ("Cargo.toml", None, "cargo test"),
     ("go.mod", None, "go test ./..."),
@@ -83,8 +87,12 @@ def _node(root: Path) -> Iterator[tuple[str | None, str | None]]:
     except (ValueError, AttributeError):
         return
     setup, check = next((setup, check) for name, setup, check in _NODE if (root / name).exists())
+    manager = str(package.get("packageManager")).partition("@")[0]
+    unlocked = setup.startswith("npm install")
+    if unlocked and manager in _UNLOCKED:
+        setup, check = _UNLOCKED[manager]
     needed = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
-    needed = needed or not setup.startswith("npm install")
+    needed = needed or not unlocked
     yield setup if needed else None, check if script and "no test specified" not in script else None
 
 
