@@ -34,3 +34,11 @@ def test_a_finding_cannot_widen_what_was_approved(shop):
     shop.run(code=1)
     assert "the step may write only src/**" in shop.step("fix.b")["reason"]
     assert shop.step("fix.b")["attempts"] == 0
+
+
+def test_commits_are_told_apart_though_the_title_does_not_read_the_item(shop):
+    fixes = {f"fix.{it}": f"mkdir -p src; echo fixed-{it} > src/{it}.py" for it in "ab"}
+    shop.plan(STEPS.replace("{{ item.id }}", "it"), audit=AUDIT % "src/b.py", review=REVIEW, **fixes)
+    shop.run()
+    subjects = shop.git("log --format=%s main..foreplan/work").splitlines()
+    assert sorted(subjects) == ["Fix it (a)", "Fix it (b)"]

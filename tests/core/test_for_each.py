@@ -5,6 +5,9 @@ from support.by_hand import TOOLS, ByHand
 
 from foreplan.core import copies, proposals, revisions, steering
 from foreplan.core import events as ev
+
+
+from foreplan.core import prompts, proposals, remedies, retrying, revisions, steering
 from foreplan.core.repeating import keys_of
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import Catalogue, Rule
@@ -318,3 +321,31 @@ def test_a_broken_assumption_holds_copies_that_a_paired_step_has_made():
 def test_without_for_each_an_item_in_braces_stays_text():
     it = ByHand({"id": "play", "tool": "look", "args": {"a": "{{ item }}", "b": "x {{ item.name }}"}})
     assert it.jobs["play"].intent.args == {"a": "{{ item }}", "b": "x {{ item.name }}"}
+
+
+def test_retrying_a_step_retries_its_failed_copies():
+    it = listed(each("pay"), items="abc")
+    it.finish("pay.a", "failed")
+    it.finish("pay.b")
+    it.finish("pay.c", "failed")
+    retrying.retry(it.run, it.emit, "pay", "me")
+    it.decide()
+    assert set(it.running) == {"pay.a", "pay.c"}
+
+
+def test_a_list_that_is_too_long_gets_no_remedy_that_would_be_refused():
+    it = listed(each("pay", max_items=1))
+    assert {remedy.verdict for remedy in remedies.of(it.run, "failed", True, [], [])} == {"", "retry"}
+
+
+def test_a_yes_to_a_repeated_call_says_that_it_repeats():
+    it = listed(each("pay"), items="aa")
+    yes, _ = (remedy for remedy in remedies.of(it.run, "waiting", True, prompts.open(it.run), []))
+    assert yes.when == "if the call is to be made twice"
+
+
+def test_a_copy_that_may_have_acted_is_retried_only_by_its_own_name():
+    it = listed({"id": "pay", "for_each": "steps.all", "run": "./pay $to", "args": TO}, items="a")
+    it.finish("pay.a", "failed")
+    with pytest.raises(ForeplanError, match=r"may have acted(.|\n)*retry \S+ pay\.a"):
+        retrying.retry(it.run, it.emit, "pay", "me")

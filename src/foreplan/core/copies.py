@@ -37,13 +37,13 @@ def renew(head: Node, known: Mapping[str, Node]) -> list[Node]:
         if (copy := old.pop(key, None) or known.get(id)) is None or copy.stream is not stream:
             copy = Node(id, head.step, stream, kind)
         if copy.retired or not copy.locked:  # one that has started stays as it was approved
-            copy.step, copy.kind = _step_for(head.step, value), kind
+            copy.step, copy.kind = _step_for(head.step, key, value), kind
         head.copies[key], copy.item = copy, Item(head, key, value)
         copy.edges.order, copy.edges.dependants = (*head.edges.order, index), []
     return list(old.values())
 
 
-def _step_for(step: Step, item: Json) -> Step:
+def _step_for(step: Step, key: str, item: Json) -> Step:
     changes: dict[str, Json] = {}
     if step.writes and (narrower := scope(item)) is not None:
         changes["writes"] = narrower
@@ -51,6 +51,8 @@ def _step_for(step: Step, item: Json) -> Step:
         with suppress(references.BadReference):
             title = references.resolve(step.title, {references.ITEM: item}, shown=True)
             changes["title"] = clip(" ".join(mask(values.text(title)).split()), LONGEST_TITLE)
+    if step.writes and step.title and "title" not in changes:  # it is the subject of the copy's commit
+        changes["title"] = f"{step.title} ({key})"
     return step.model_copy(update=changes) if changes else step
 
 

@@ -21,7 +21,7 @@ from foreplan.core.merge_queue import candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.readiness import Readiness
-from foreplan.core.repeating import Twins
+from foreplan.core.repeating import SAME_CALL, Twins
 from foreplan.core.state import Run
 from foreplan.core.timers import Timers
 from foreplan.core.undo import Rollback
@@ -334,9 +334,7 @@ class Phases:
                 return None
             if effect == "once" and node.item is not None and (twin := self._twins.of(node, call)):
                 findings = findings or evidence.Rechecked({}, {})
-                findings.concerns["another item"] = (
-                    f'Step "{twin.id}" has made the same call, for another item.'
-                )
+                findings.concerns["another item"] = f'Step "{twin.id}" {SAME_CALL}'
         gate = coming.gate or (findings and evidence.question(self._run, node, coming.resolved, findings))
         fresh = findings.outputs if findings else {}
         if gate:  # a person is asked first about what could not be read again

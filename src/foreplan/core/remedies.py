@@ -12,12 +12,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from foreplan.core import cleanup, confirmation, evidence, prompts, retrying, steering, undo
+from foreplan.core import cleanup, confirmation, evidence, prompts, repeating, retrying, steering, undo
 from foreplan.core import events as ev
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
+from foreplan.plan import kinds
 from foreplan.plan.inputs import run_flags
 from foreplan.plan.words import command, listing, short
 
@@ -28,6 +29,7 @@ STANDS: Final = "if the effect is still there"
 COMPLETE: Final = "if its work is complete"
 MENDED: Final = "if the cause is mended"
 HARMLESS: Final = "if what has changed does not matter"
+TWICE: Final = "if the call is to be made twice"
 SPARE: Final = "if nothing that they hold is still needed"
 
 
@@ -127,7 +129,8 @@ def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
         case "confirm":
             stale = bool(node and node.gate and node.gate.opened.call)
             yes, no = (command(*answer, word, *seen) for word in ("--yes", "--no"))
-            options = [*(_catching_up(run, node) if node and stale else ()), (yes, HARMLESS * stale, "")]
+            when = TWICE if repeating.SAME_CALL in prompt.text else HARMLESS * stale
+            options = [*(_catching_up(run, node) if node and when == HARMLESS else ()), (yes, when, "")]
             return _group(kind, id, f"{id} awaits confirmation", *options, (no, "", ""))
         case "ask" | "question":
             reply = (command(*answer, "--text", "ANSWER", *seen), "", "or --yes, --no")
@@ -215,6 +218,8 @@ def _unsettled(run: Run, node: Node) -> list[Remedy]:
 
 def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
     action, (done, retry, _) = node.action, _verdicts(run, node)
+    if node.kind is kinds.EACH:  # with no list there is no work that could be complete
+        return "failed", [(retry, "", "try again; or edit the plan")]
     if node.acted and node.receipt is not None and node.receipt.ok:
         return "acted, and then failed", [(retry, MENDED, "repeat only its checks")]
     if action is None or retrying.harmless(node):

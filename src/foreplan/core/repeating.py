@@ -20,6 +20,7 @@ from foreplan.plan.words import clip, listing
 
 _NAMING = ("id", "key", "name", "path", "file")  # the keys of an object that may name it, best first
 _LONGEST_LABEL = 40
+SAME_CALL = "has made the same call, for another item."
 
 
 def unfit(run: Run, head: Node, items: Json) -> str | None:

@@ -11,8 +11,10 @@ from foreplan.plan.words import command
 
 
 def retry(run: Run, emit: Emit, id: str | None, by: str) -> None:
-    """With no `id`, every step that has failed, unless that could repeat an effect."""
+    """The step, or its failed copies, or every failed step. One that may have acted needs naming."""
     nodes = failed(run) if id is None else [steering.step_of(run, id)]
+    if id is not None and (copies := nodes[0].copies):
+        nodes = [it for it in copies.values() if it.state in ("failed", "in_doubt")] or nodes
     for node in nodes or run.nodes.values():
         if node.state == "in_doubt" or node.undo_unsettled:
             what = "is in doubt" if node.state == "in_doubt" else "has an undo that failed"
@@ -25,7 +27,7 @@ def retry(run: Run, emit: Emit, id: str | None, by: str) -> None:
     if not nodes or nodes[0].state != "failed":
         what = f'step "{id}" is {nodes[0].state}, not failed' if nodes else f"no step of {run.id} has failed"
         raise ForeplanError(f"{what}\n  See how to go on with: {command('status', run.id)}")
-    if id is None and (risky := next((node for node in nodes if not harmless(node)), None)):
+    if risky := next((node for node in nodes if node.id != id and not harmless(node)), None):
         raise ForeplanError(
             f'step "{risky.id}" may not happen twice, and may have acted before it failed\n'
             f"  Find out what it did: {command('log', run.id, risky.id)}\n"
