@@ -123,6 +123,13 @@ def test_refining_shows_what_the_planner_added(here, capsys):
     assert "\n+   test -f src/store.py" in said and "left out" not in said
 
 
+def test_estimates_take_one_line(here, capsys):
+    plan = refine({"steps": [{"id": id, "effort": "5m"} for id in ("T002", "T003", "T004")]})
+    said = capsys.readouterr().out
+    assert [line for line in said.splitlines() if "effort" in line] == ["Estimated the effort of 3 steps."]
+    assert plan.steps[1].effort == "5m"
+
+
 def test_refining_loses_no_task_and_no_text(here, capsys):
     steps = [
         {"id": "T001"},
@@ -139,6 +146,6 @@ def test_refining_loses_no_task_and_no_text(here, capsys):
 def test_a_planner_s_failure_leaves_the_plain_import(here):
     with pytest.raises(ForeplanError, match="needs a model"):
         import_(Path("tasks.md"), out=Path("plan.md"), refine=True)
-    with pytest.raises(ForeplanError, match=r"plan\.md is kept, unrefined"):
+    with pytest.raises(ForeplanError, match=r"is kept, unrefined\. .*: foreplan show plan\.md"):
         refine({"steps": [{"id": "T002", "needs": ["T004"]}]})
     assert Plan.load("plan.md") == convert(TASKS, "tasks.md").plan

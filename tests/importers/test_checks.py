@@ -142,3 +142,9 @@ def test_the_summary_names_the_steps_that_nothing_checks():
     text = "- [x] T001 a\n- [ ] T002 b\n- [ ] T003 c\n  - Verify: `make test`\n- [ ] T004 d\n"
     assert "nothing checks T002 and T004" in [note.message for note in convert(text, "f").notes]
     assert notes("- [ ] T001 c\n  - Verify: `make test`\n", "unchecked") == []
+
+
+def test_unchecked_neighbours_are_named_as_a_range():
+    text = "".join(f"- [ ] T{n:03} a\n" + "  - Verify: `make test`\n" * (n == 2) for n in range(1, 61))
+    said = [note.message for note in convert(text, "f").notes]
+    assert "nothing checks 59 steps: T001 and T003 to T060" in said

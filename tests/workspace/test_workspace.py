@@ -138,6 +138,11 @@ def test_a_trial_reports_a_broken_setup(repo):
         ({}, None, []),
         ({"package.json": '{"scripts": {"test": "jest"}}', "package-lock.json": ""}, "npm ci", ["npm test"]),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None, []),
+        (
+            {"package.json": '{"packageManager": "pnpm@9.1.0", "workspaces": ["a"]}'},
+            "pnpm install --no-lockfile",
+            [],
+        ),
         ({"package.json": "[broken"}, None, []),
         ({"pyproject.toml": "[tool.pytest]", "uv.lock": ""}, "uv sync --frozen", ["uv run --frozen pytest"]),
         ({"tests/test_a.py": "def test_a(): ..."}, None, ["pytest"]),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -246,6 +247,15 @@ def _calls_made(review: Review) -> Iterator[tuple[str, _Facts]]:
 def diff_lines(diff: Diff) -> list[Line]:
     styled = ((row, _SIGNS.get(row[:1], "")) for row in diff.lines())
     return [line for row, style in styled for line in hanging([(row[:2], style)], row[2:], style)]
+
+
+def refinement(diff: Diff) -> list[Line]:
+    """Every step gets an estimate, and those would bury the changes of order, scope and checks."""
+    weighty = [change for change in diff.changes if change.field != "effort"]
+    lines = diff_lines(replace(diff, changes=weighty))
+    if estimated := len(diff.changes) - len(weighty):
+        lines.append([(f"Estimated the effort of {count(estimated, 'step')}.", "dim")])
+    return lines
 
 
 def trials(tried: Sequence[Trial]) -> list[Line]:

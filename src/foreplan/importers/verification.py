@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 
 from foreplan.importers import checks, shell
@@ -33,6 +34,15 @@ class Setting:
     def link(self, file: str) -> str:
         """A file's path as a plan gives it."""
         return os.path.relpath(os.path.realpath(file), self.root) if self.root else file
+
+
+def unchecked(steps: Sequence[Step]) -> str:
+    """The open steps that have no check or criterion, with neighbours as a range: "T1 and T4 to T9"."""
+    grouped = groupby(steps, lambda step: not (step.waive or step.ask or step.check or step.accept))
+    runs = [[step.id for step in run] for bare, run in grouped if bare]
+    names = [name for run in runs for name in (run if len(run) < 3 else [f"{run[0]} to {run[-1]}"])]
+    total = sum(map(len, runs))
+    return f"{total:,} steps: {listing(names, 200)}" if total > len(names) else listing(names, 200)
 
 
 class Verification:
@@ -86,17 +96,13 @@ class Verification:
         return tuple(whole), tuple(dict.fromkeys([*setup, *closing] if closing else []))
 
     def note_unchecked(self, steps: Sequence[Step], landing: Sequence[str]) -> None:
-        if not (
-            bare := [step.id for step in steps if not (step.waive or step.ask or step.check or step.accept)]
-        ):
+        if not (bare := unchecked(steps)):
             return
         tested = self.setting.checked or any(
             test in command for test in self.setting.tests for command in landing
         )
         who = "only the project's tests check" if tested else "nothing checks"
-        self.source.note(
-            "unchecked", f"{who} {listing(bare, 200)}", 'Add a "check" or an "accept", or use --refine.'
-        )
+        self.source.note("unchecked", f"{who} {bare}", 'Add a "check" or an "accept", or use --refine.')
 
     def _leaves_tests_red(self, task: Task, step: Step) -> bool:
         if checks.ends_red(step.instructions):

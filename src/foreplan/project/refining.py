@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from foreplan.core.protocols import PlanRequest
 from foreplan.errors import Diagnostic, ForeplanError, errors_in
+from foreplan.importers.verification import unchecked
 from foreplan.plan import graph
 from foreplan.plan.diff import compare
 from foreplan.plan.model import Acceptance, Plan, Step
 from foreplan.plan.validate import validate
-from foreplan.plan.words import listing
+from foreplan.plan.words import command, listing
 from foreplan.planning.survey import cut
 from foreplan.project import drafting, importing
 from foreplan.project.components import Components
@@ -58,14 +59,15 @@ async def refine(components: Components, document: Document, progress: drafting.
         if path.read_bytes() != written:
             raise ForeplanError("the file was edited while the planner worked")
     except ForeplanError as error:
-        raise ForeplanError(f"{error}\n  {path} is kept, unrefined.") from None
+        kept = f"{path} is kept, unrefined. To go on with it: {command('show', path)}"
+        raise ForeplanError(f"{error}\n  {kept}") from None
     passed_over = [id for id in left if id not in answered]
     closing = [step.id for step in plan.steps[-1:] if step.verifies and step.id in answered]
     refined = _keep_order(plan, refined, passed_over + closing)
     drafting.save(components, refined, path)
-    bare = [it.id for it in refined.steps if not (it.waive or it.ask or it.check or it.accept)]
+    bare = unchecked(refined.steps)
     notes = {
-        "unchecked": bare and f"no check or criterion of its own covers {listing(bare, 200)}",
+        "unchecked": bare and f"no check or criterion of its own covers {bare}",
         "changes-left-out": strayed
         and "the planner's other changes are left out: refining keeps every task and its text",
         "not-refined": passed_over

@@ -179,7 +179,7 @@ def import_list(
     if not refine:
         return drafted
     refined = consult(project, "Refining", partial(project.arefine, drafted.path))
-    say_all((plans.diff_lines(refined.diff) if refined.diff else []) or [["The planner refined nothing."]])
+    say_all((plans.refinement(refined.diff) if refined.diff else []) or [["The planner refined nothing."]])
     output.problems(refined.diagnostics)
     return replace(refined, diagnostics=notes + refined.diagnostics)
 
