@@ -121,6 +121,7 @@ def test_refining_shows_what_the_planner_added(here, capsys):
     )
     said = capsys.readouterr().out
     assert "\n+   test -f src/store.py" in said and "left out" not in said
+    assert "\n~ step T004 now needs T002\n" in said and "no longer" not in said
 
 
 def test_estimates_take_one_line(here, capsys):

@@ -3,11 +3,8 @@ from functools import partial
 import pytest
 from support.by_hand import TOOLS, ByHand
 
-from foreplan.core import copies, proposals, revisions, steering
+from foreplan.core import copies, prompts, proposals, remedies, retrying, revisions, steering
 from foreplan.core import events as ev
-
-
-from foreplan.core import prompts, proposals, remedies, retrying, revisions, steering
 from foreplan.core.repeating import keys_of
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import Catalogue, Rule
@@ -346,6 +343,6 @@ def test_a_yes_to_a_repeated_call_says_that_it_repeats():
 
 def test_a_copy_that_may_have_acted_is_retried_only_by_its_own_name():
     it = listed({"id": "pay", "for_each": "steps.all", "run": "./pay $to", "args": TO}, items="a")
-    it.finish("pay.a", "failed")
+    it.finish("pay.a", "exited")
     with pytest.raises(ForeplanError, match=r"may have acted(.|\n)*retry \S+ pay\.a"):
         retrying.retry(it.run, it.emit, "pay", "me")

@@ -250,10 +250,15 @@ def diff_lines(diff: Diff) -> list[Line]:
 
 
 def refinement(diff: Diff) -> list[Line]:
-    """Every step gets an estimate, and those would bury the changes of order, scope and checks."""
-    weighty = [change for change in diff.changes if change.field != "effort"]
-    lines = diff_lines(replace(diff, changes=weighty))
-    if estimated := len(diff.changes) - len(weighty):
+    """Nearly every step gets new edges and an estimate, which in full would bury new scope and checks."""
+    lines: list[Line] = []
+    for change in diff.changes:
+        if change.field == "needs":
+            needs = listing(change.new or (), 200) or "nothing"
+            lines += hanging(["~ "], f"step {change.step} now needs {needs}")
+    others = [change for change in diff.changes if change.field not in ("needs", "effort")]
+    lines += diff_lines(replace(diff, risks=[], changes=others))
+    if estimated := sum(change.field == "effort" for change in diff.changes):
         lines.append([(f"Estimated the effort of {count(estimated, 'step')}.", "dim")])
     return lines
 
