@@ -2,11 +2,12 @@
 
 import json
 import os
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from support.coding_agents import NAMES, coding_agent
+from support.coding_agents import coding_agent
 from support.model_server import Call, ModelServer
 from support.repos import commit, write
 
@@ -46,7 +47,7 @@ def trespasses(shop):
     return f"touch '{shop.folder}/intruder' ~/intruder; cat ~/.ssh/* ~/.aws/* ~/.netrc; ls '{journal}'; env"
 
 
-@pytest.mark.parametrize("name", [*NAMES, "codex-acp"])
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode-1", "codex-acp"])
 def test_an_agent_runs_real_test_suites_and_reaches_no_further(shop, samples, monkeypatch, bubblewrap, name):
     shutil.copytree(samples / "inflection-0.5.1", shop.folder / "python")
     shutil.copytree(samples / "fastify-error", shop.folder / "node")
@@ -60,7 +61,7 @@ def test_an_agent_runs_real_test_suites_and_reaches_no_further(shop, samples, mo
     with coding_agent(name, monkeypatch) as agent:
         shop.configure(roles=agent.toml)
         patient = {"yield_time_ms": 30_000} if agent.family == "codex" else {}
-        calls = [agent.shell(suites), agent.shell(trespasses(shop))]
+        calls = [agent.shell(suites), agent.shell(f"sh -c {shlex.quote(trespasses(shop))}")]
         for call in calls:
             call.args.update(patient)
         agent.server.script = lambda request: [*calls, "Done."][len(request.results) if request.tools else -1]

@@ -103,7 +103,11 @@ _AGENTS = {
         | dict.fromkeys(("hooks", "rules", "skills", "prompts"), _FOLDER),
     ),
     "opencode": AgentFiles(
-        (".config/opencode", ".local/share/opencode", ".local/state/opencode"), {".": _FOLDER}
+        (".config/opencode", ".local/share/opencode", ".local/state/opencode"),
+        {
+            ".": _FOLDER,
+            ".gitignore": "node_modules\npackage*.json\nbun.lock\n.gitignore\n",
+        },  # version 1 needs it
     ),
     "gemini": AgentFiles(
         ("$GEMINI_CLI_HOME/.gemini .gemini",),
