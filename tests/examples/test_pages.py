@@ -1,8 +1,12 @@
 """The commands in the manual and in the examples' own pages do what the pages say."""
 
+import os
 import re
+import signal
+import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -91,6 +95,30 @@ def test_the_page_on_approvers(cli, repository):
     page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/approvers.md").read_text(), flags=re.S)
     follow(cli.write("page.md", page), cli)
     assert cli("receipts", "large", "--json").out.count('"confirmed_by": "ann"') == 1
+
+
+def test_the_page_on_forgetting(cli, repository):
+    follow(repository / "docs/forgetting.md", cli)
+    assert (cli.folder / "posted.txt").read_text() == "kim@example.com\n"
+
+
+def test_the_page_of_the_service(cli, example, postgres, monkeypatch):
+    example("service")
+    page = (cli.folder / "README.md").read_text()
+    monkeypatch.setenv("DATABASE_URL", postgres.url(postgres.database()))
+    monkeypatch.setenv("TOKENS", re.search(r"export TOKENS=(.+)", page)[1])
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        page = page.replace("8002", "{b}").replace("8001", str(one.getsockname()[1]))
+        page = page.replace("{b}", str(other.getsockname()[1]))
+    try:
+        follow(cli.write("page.md", re.sub(r"```console\n.*?```\n", "", page, flags=re.S)), cli)
+    except BaseException:
+        for file in cli.folder.glob("*.pid"):
+            with suppress(ProcessLookupError):
+                os.kill(int(file.read_text()), signal.SIGKILL)
+        raise
+    assert len([*cli.folder.glob("payments/*")]) == 1
+    assert "Traceback" not in (cli.folder / "b.log").read_text()
 
 
 def test_the_page_on_many_machines(cli, repository, postgres, monkeypatch):

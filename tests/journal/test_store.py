@@ -178,7 +178,7 @@ def test_runs_are_listed_by_family_path_and_end(store):
     assert store.runs(path="p.md", unfinished=True) == store.runs(family="p", unfinished=True) == ["p-2"]
     assert store.runs(unfinished=True) == ids(store.summaries(ended=False)) == ["p-2", "r"]
     assert ids(store.summaries(ended=True, last=1)) == ["q"]
-    assert (store.aliased("short"), store.family("p-2"), store.family("none")) == (["p"], "p", None)
+    assert (store.latest("none", "short"), store.family("p-2"), store.family("none")) == ("p", "p", None)
     assert [store.count(ended=ended) for ended in (None, True, False)] == [4, 2, 2]
 
 

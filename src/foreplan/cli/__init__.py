@@ -64,6 +64,8 @@ COMMANDS = {
         "migrate": ("init:migrate", "Set up a Postgres journal, and move this project's runs there."),
         "assign": ("steering:assign", "Say that runs from an earlier Foreplan belong to this project."),
         "clean": ("steering:clean", "Remove idle worktrees. Their work is kept."),
+        "forget": ("upkeep:forget", "Erase the data of runs that have ended."),
+        "backup": ("upkeep:backup", "Copy the journal, even while runs are live."),
     },
 }
 FUNCTIONS = {name: path for group in COMMANDS.values() for name, (path, _) in group.items()}

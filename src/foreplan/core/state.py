@@ -111,6 +111,7 @@ class Run:
         self.mode: Mode = "working"
         self.cancel: ev.CancelRequested | None = None
         self.undo: ev.UndoRequested | None = None
+        self.forgotten: ev.Forgotten | None = None
         self.receipts: list[ReceiptRecord] = []
         self.signals: dict[str, ev.Signalled] = {}  # by name
         self.listeners: dict[str, list[Node]] = {}  # the waits that have begun, by their signals

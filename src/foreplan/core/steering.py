@@ -258,6 +258,7 @@ def _reopen(emit: Emit, first: Node, nodes: Sequence[Node], refusal: str, reason
 
 
 def step_of(run: Run, id: str) -> Node:
+    refuse_if_forgotten(run)
     node = run.nodes.get(id)
     unsettled = node and (node.state == "in_doubt" or node.undo_unsettled or node.hold == "output")
     if node is None or node.chore or (node.retired and not unsettled):
@@ -317,6 +318,14 @@ def undo(run: Run, emit: Emit, by: str, stale: bool = False, force: bool = False
     force = force or (run.undo is not None and run.undo.force)
     if not (run.stop and run.stop.state == "undone") or rollbacks.plan(run, run.root, force).undone:
         emit(ev.UndoRequested(by=by, stale=stale, force=force))
+
+
+def refuse_if_forgotten(run: Run) -> None:
+    if run.forgotten is not None:
+        raise ForeplanError(
+            f"{run.forgotten.by} had run {run.id} forgotten, so its arguments and outputs are gone\n"
+            f"  It can no longer be undone, shipped or changed. What is left: {command('log', run.id)}"
+        )
 
 
 def refuse_if_over(run: Run) -> None:

@@ -43,6 +43,7 @@ class RunResult:
     remedies: list[Remedy] = field(default_factory=list)  # what they can do about it
     notes: list[str] = field(default_factory=list)
     wake_at: float | None = None  # when it is next worth resuming, in seconds since 1970
+    forgotten: bool = False  # only a stub is left, with no steps and no output
     # These two are about the call that gave the result, and not about the run.
     joined: Literal["unfinished", "ended"] | None = field(default=None, compare=False)  # an earlier run
     waits_for: str | None = field(default=None, compare=False)  # an earlier period's unfinished run
@@ -120,7 +121,8 @@ def result(run: Run, live: bool, now: float | None = None) -> RunResult:
         state=state,
         reason=reason,
         version=run.version,
-        digest=run.root.digest or "",
+        digest=run.forgotten.digest if run.forgotten else run.root.digest or "",
+        forgotten=run.forgotten is not None,
         environment=run.start.environment,
         branch=run.branch.branch if run.branch else None,
         output=values.public(stop.output) if stop else None,

@@ -41,6 +41,8 @@ class PlanRecord:
     head: str | None = None  # the commit that was checked out
     usage: list[dict[str, Json]] = field(default_factory=list)  # of drafting it
     copy: bool = False  # of an approval, to note a file that the plan has run from. It decides nothing
+    inputs_hidden: bool = False  # only a keyed hash of them is kept
+    plan_erased: bool = False  # the plan has been forgotten, and a new run has to store it again
     number: int = field(default=0, compare=False)  # the store sets it
 
     def covers(self, start: ev.RunStarted) -> bool:
@@ -93,6 +95,16 @@ class Claim:
     step: str
     token: str
     live: bool  # a process owns its run, or may be making its call on another machine
+
+
+@dataclass(frozen=True)
+class Erased:
+    """What has become of a forgotten run."""
+
+    id: str  # of its stub
+    digests: set[str]  # of all its plans
+    plans: set[str]  # those that were erased, since nothing else uses them
+    chosen_id: bool
 
 
 def token(run: Run, node: Node, serial: int | None = None) -> str:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from foreplan.core import events as ev
 from foreplan.core.state import Run
-from foreplan.journal.records import Claim, PlanRecord, PlanRecordKind, RunSummary
+from foreplan.journal.records import Claim, Erased, PlanRecord, PlanRecordKind, RunSummary
 from foreplan.journal.starts import Batches, Origins
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.policy import Limit
@@ -69,6 +70,8 @@ class Transactions(Protocol):
 class Plans(Protocol):
     def save_plan(self, plan: Plan, text: str | None = None) -> str:
         """Gives its digest. `text` is the plan's canonical JSON, if the caller has it."""
+
+    def has_plan(self, digest: str) -> bool: ...
 
     def plan(self, digest: str) -> Plan:
         """Always read back from the stored text, so that no caller's object can change under a run."""
@@ -159,7 +162,8 @@ class RunIndex(Protocol):
     def other_versions(self, path: str, digest: str) -> list[str]:
         """The file's unfinished runs whose version is not this one."""
 
-    def aliased(self, alias: str) -> list[str]: ...
+    def latest(self, family: str, alias: str | None) -> str | None:
+        """The last run of the family, or else with the alias, even if it has been forgotten."""
 
     def family(self, id: str) -> str | None:
         """None if there is no such run."""
@@ -269,6 +273,26 @@ class Logs(Protocol):
     def read_log(self, run: str, step: str) -> str: ...
 
 
+class Upkeep(Protocol):
+    def ended_before(self, moment: float) -> list[str]:
+        """The runs that did, and have not been forgotten."""
+
+    def batches_of(self, id: str) -> list[str]:
+        """Those that have the run as a row."""
+
+    def forget(self, run: Run, by: str) -> Erased:
+        """In a transaction, replace an ended run that is caught up by its stub. Its calls go on counting."""
+
+    def scrub(self) -> None:
+        """Outside a transaction, remove from the store's own files what is in none of its rows."""
+
+    def hide(self, text: str) -> str:
+        """The keyed hash by which a forgotten value is known."""
+
+    def back_up(self, folder: Path) -> int:
+        """Fill an empty folder with a SQLite journal of all projects, as of one moment. Gives its runs."""
+
+
 class Store(
     Transactions,
     Plans,
@@ -281,6 +305,7 @@ class Store(
     Reservations,
     Owners,
     Logs,
+    Upkeep,
     Protocol,
 ):
     """All of the above."""

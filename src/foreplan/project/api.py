@@ -16,7 +16,7 @@ from foreplan import journal, settings
 from foreplan.core.protocols import Approver, Executor, Planner, Prompt
 from foreplan.core.steering import UNKNOWN
 from foreplan.core.views import RunResult
-from foreplan.plan.model import Json, Role
+from foreplan.plan.model import Duration, Json, Role
 from foreplan.project import steering
 from foreplan.project.api_plans import File, Progress, wait_for
 from foreplan.project.api_shipping import ShippingMethods
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from foreplan.project.queue import Queued
     from foreplan.views.activity import Activity
     from foreplan.views.diagnosis import Diagnosis
+    from foreplan.views.forgetting import Backup, Forgetting
     from foreplan.views.project import Capabilities, Setup
     from foreplan.views.undo import UndoPreview
 
@@ -125,6 +126,23 @@ class Project(ShippingMethods):
         """
         self.user()
         return journal.migrate(self._components.settings)
+
+    def forget(
+        self, *runs: str, older_than: Duration | None = None, by: str | None = None, dry_run: bool = False
+    ) -> Forgetting:
+        """Erase these ended runs' data, or that of all which ended so long ago, and leave a stub of each.
+
+        Their calls still count for policies, and against repeats. They can no longer be undone.
+        """
+        from foreplan.project import forgetting
+
+        return forgetting.forget(self._components, runs, older_than, by, dry_run)
+
+    def backup(self, folder: File | None = None) -> Backup:
+        """Copy the whole journal into a new folder, as of one moment. Live runs go on meanwhile."""
+        from foreplan.project.backup import back_up
+
+        return back_up(self._components, None if folder is None else Path(folder))
 
     # Running
 

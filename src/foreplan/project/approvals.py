@@ -245,10 +245,12 @@ def last_approved(components: Components, document: Document, environment: str |
     journal, path = components.journal, components.relative(document.file)
     records = journal.plan_records(path=path, kind="approved", last=None if environment else 1)
     record = next((it for it in records if environment in (None, it.environment)), None)
+    if record is not None and record.plan_erased and not journal.has_plan(record.digest):
+        record = None
     parent = edits.parent_of(components, document.file)
     run, id = parent or (_latest_run(components, document, environment), "")
     stream = run.streams.get(id) if run else None
-    if run is None or stream is None or not stream.adopted:
+    if run is None or stream is None or not stream.adopted or run.forgotten:
         return journal.plan(record.digest) if record else None
     if record is None or record.number <= stream.record:
         return stream.plan

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from foreplan.core import events as ev
 from foreplan.core.state import Run
+from foreplan.core.steering import refuse_if_forgotten
 from foreplan.errors import ForeplanError
 from foreplan.journal import Ownership
 from foreplan.plan.words import command
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 
 def name_of(components: Components, run: str, verb: str) -> str:
-    if (opened := components.find(run).branch) is None:
+    refuse_if_forgotten(found := components.find(run))
+    if (opened := found.branch) is None:
         raise ForeplanError(
             f"run {run} has no branch to {verb}, since none of its steps changes files in git\n"
             f"  For new work: {command('do', 'GOAL')}"

@@ -20,6 +20,7 @@ from foreplan.core.facts import Emit, Facts
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
 from foreplan.core.state import Run
+from foreplan.core.steering import refuse_if_forgotten
 from foreplan.errors import ForeplanError
 from foreplan.journal import Store, open_store, settle
 from foreplan.plan.approvers import Signature
@@ -327,6 +328,7 @@ class Components:
         store = self.journal
         with store.transaction():
             store.catch_up(run)
+            refuse_if_forgotten(run)
             yield partial(store.append, run)
 
 

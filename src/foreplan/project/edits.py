@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from foreplan.core.node import Stream
 from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
 from foreplan.project import documents
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
@@ -57,6 +59,18 @@ def remember_read(components: Components, document: Document) -> None:
             data = document.file.read_bytes()
             if documents.stamp(document.file) == document.stamp:
                 remember(components, document.file, data, document.digest)
+
+
+def remove_child_files(components: Components, run: Run, digests: Collection[str]) -> None:
+    """Those that hold one of these plans. One that a person has edited is theirs."""
+    for stream in run.streams.values():
+        if stream.parent is not None and (file := file_of(components, run, stream)):
+            _memo(components, file).unlink(missing_ok=True)
+            with suppress(OSError, ForeplanError):
+                if documents.load(components, file).digest in digests:
+                    file.unlink()
+                    for folder in file.parents[: stream.id.count("/") + 1]:
+                        folder.rmdir()
 
 
 def _memo(components: Components, file: Path) -> Path:

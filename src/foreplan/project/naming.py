@@ -65,10 +65,7 @@ def identify(components: Components, request: Request) -> Identity:
 
 def latest(journal: Store, identity: Identity) -> str | None:
     """The run that a request goes on with, unless it asks for a new one."""
-    known = journal.runs(family=identity.family, last=1) or (
-        identity.alias and journal.aliased(identity.alias)
-    )
-    return known[-1] if known else None
+    return journal.latest(identity.family, identity.alias)
 
 
 def joined(components: Components, id: str, document: Document, identity: Identity) -> Run:
@@ -83,9 +80,17 @@ def joined(components: Components, id: str, document: Document, identity: Identi
         raise NameTaken(f"run {id} is in {where}\n  Give this one its own: --id NAME")
     inputs = identity.inputs if components.journal.family(id) == identity.family else identity.chosen
     before = components.secrets.reveal(run.start.inputs)
-    if any(canonical(before.get(name, value)) != canonical(value) for name, value in inputs.items()):
+    other = any(canonical(before.get(name, value)) != canonical(value) for name, value in inputs.items())
+    if other or (run.forgotten and _differs(components, run.forgotten.inputs, inputs)):
         raise NameTaken(f"run {id} was started with other inputs\n  Give these their own: --id NAME")
     return run
+
+
+def _differs(components: Components, hashes: Mapping[str, str], inputs: Mapping[str, Json]) -> bool:
+    def known(value: Json) -> list[str]:
+        return [components.journal.hide(canonical(it)) for it in (value, components.secrets.seal(value))]
+
+    return any(name in hashes and hashes[name] not in known(value) for name, value in inputs.items())
 
 
 def overdue(journal: Store, identity: Identity) -> str | None:

@@ -87,6 +87,8 @@ class Guard:
             return journal is self._components.journal and self._limited(step)
 
         for run in filter(None, map(journal.load, ids)):
+            if run.forgotten and run.forgotten.acted:
+                return run, run.forgotten.acted[0]
             repeated = (
                 n for n in self._acted(run) if not (n.action and n.action.intent.counted and stopped(n.step))
             )

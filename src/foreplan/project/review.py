@@ -255,6 +255,13 @@ def _record(components: Components, digest: str, environment: str | None) -> Pat
     return components.settings.project_state / "trials" / f"{name}.json"
 
 
+def forget_trials(components: Components, digest: str) -> None:
+    """What a plan's checks printed may show the inputs that they were tried with."""
+    record = _record(components, digest, None)
+    for file in record.parent.glob(f"{record.stem}*"):
+        file.unlink(missing_ok=True)
+
+
 def _tried(components: Components, digest: str, environment: str | None) -> list[Trial] | None:
     try:
         rows = json.loads(_record(components, digest, environment).read_text())

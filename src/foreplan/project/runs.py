@@ -153,6 +153,8 @@ async def _start_new(
                     or journal.decision(document.digest, environment, inputs, vouched) != last_word
                 ):
                     return None
+                if approval.plan_erased:
+                    journal.save_plan(document.plan, document.text)
                 started = _with_approval(components, start, approval)
                 if guarded:
                     guard.check_journal(identity.inputs, identity.scope)
@@ -210,6 +212,10 @@ async def _rejoin(
     if row is not None:
         row.named(id)
         return await resume(components, run)  # a row that has ended stays so, whatever has become of the plan
+    if run.forgotten is not None:
+        if document.digest not in run.forgotten.versions:
+            raise updating.changed_since_ending(run)
+        return replace(views.result(run, live=False), joined="ended")
     with _owning(components, run) as lock:
         components.journal.catch_up(run)
         return await _go_on(components, run, lock, document, on_live)

@@ -175,7 +175,7 @@ async def undo(components: Components, id: str, by: str | None, force: bool) -> 
 def preview_undo(components: Components, id: str, force: bool) -> UndoPreview:
     from foreplan.views.undo import preview
 
-    run = components.find(id)
+    steering.refuse_if_forgotten(run := components.find(id))
     return preview(run, force, _stale(components, run))
 
 

@@ -41,6 +41,13 @@ def bring_up_to_date(components: Components, run: Run, files: Mapping[str, Docum
     return kept
 
 
+def changed_since_ending(run: Run) -> ForeplanError:
+    return ForeplanError(
+        f"the plan has changed since run {run.id}, which has ended\n"
+        "  To run it as it now stands, start a new run with: foreplan run PLAN --again"
+    )
+
+
 def _renew(components: Components, run: Run) -> None:
     """If the run's approval has lapsed, take up a later approval of its plan."""
     record = standing.decision(components, run, run.root.digest or "")
@@ -93,10 +100,7 @@ class _Edit:
     def _prepare(self) -> None:
         components, run, stream, document = self._components, self._run, self._stream, self._document
         if self._open is None and (run.ended or run.winding_down):
-            raise ForeplanError(
-                f"the plan has changed since run {run.id}, which has ended\n"
-                "  To run it as it now stands, start a new run with: foreplan run PLAN --again"
-            )
+            raise changed_since_ending(run)
         approval = self._record if self._record and self._record.kind == "approved" else None
         if approval is not None and self._open is None and self._overtaken(approval):
             self._why_not = "a revision has been approved since, and it goes on with that"

@@ -53,6 +53,8 @@ def entries(events: Iterable[ev.Event]) -> list[Entry]:
 
 def entry(event: ev.Event) -> Entry | None:
     """None for bookkeeping that would tell a person nothing."""
+    if isinstance(event, ev.Remnant):
+        return Entry(event.at, event.step or None, event.kind, event.text)
     if isinstance(event, ev.StepEvent):
         step, told = event.step, _of_step(event)
     elif isinstance(event, ev.StreamEvent):
@@ -64,7 +66,9 @@ def entry(event: ev.Event) -> Entry | None:
 
 def _of_run(event: ev.Event) -> tuple[str, str] | None:
     match event:
-        case ev.RunStarted():
+        case ev.Forgotten():
+            return "run", f"{event.by} had it forgotten"
+        case ev.RunStarted() if event.nonce:  # a stub's has none, and a remnant tells of it
             inputs = f", with {_value(event.inputs)}" if event.inputs else ""
             inputs += f" from {event.inputs_by}" if event.inputs_by else ""
             where = f" in {event.environment}" if event.environment else ""

@@ -110,3 +110,23 @@ class UndoRequested(Event):
     stale: bool = False  # the approval has lapsed, so no step may act: not to finish, nor to clean up
     force: bool = False  # also what an irreversible step depended on
     stream: str = ""  # only this planner step's child plan
+
+
+@dataclass(kw_only=True)
+class Remnant(Event):
+    """What a forgotten run's stub says of one of its decisions or calls, with the time that it had."""
+
+    step: str
+    kind: str
+    text: str
+
+
+@dataclass(kw_only=True)
+class Forgotten(Event):
+    """The run's events have been replaced by a stub. This is what it takes to know its work again."""
+
+    by: str
+    digest: str  # of its last version
+    versions: list[str]
+    inputs: dict[str, str]  # a keyed hash of each
+    acted: list[str]  # its `once` steps that did, or may have

@@ -67,6 +67,11 @@ def _run_stopped(run: Run, event: ev.RunStopped) -> None:
         run.history.waited = run.length
 
 
+@FOLDS.of(ev.Forgotten)
+def _forgotten(run: Run, event: ev.Forgotten) -> None:
+    run.forgotten = event
+
+
 @FOLDS.of(ev.CancelRequested)
 def _cancel_requested(run: Run, event: ev.CancelRequested) -> None:
     run.cancel = event

@@ -5,6 +5,8 @@ connection, `database` decides what each transaction locks, and `leases` keeps t
 runs. The tables and their logic are those of `journal/sql`, through `dialect`.
 """
 
+from pathlib import Path
+
 from foreplan.journal.postgres import logs, owners
 from foreplan.journal.sql.tables import Tables
 
@@ -12,3 +14,11 @@ from foreplan.journal.sql.tables import Tables
 class PostgresStore(owners.Owners, logs.Logs, Tables):
     def assign(self, id: str) -> None:
         """A journal is moved here only once each of its runs has its project."""
+
+    def scrub(self) -> None:
+        """The server's files are its own to vacuum."""
+
+    def back_up(self, folder: Path) -> int:
+        from foreplan.journal.postgres.backup import back_up
+
+        return back_up(self, folder)

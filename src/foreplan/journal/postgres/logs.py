@@ -63,6 +63,10 @@ class Logs(Database):
     def write_log(self, run: str, step: str, text: str) -> None:
         _writer.add(self._server, (self.project, run, step), line_of(text))
 
+    def _forget_logs(self, run: str) -> None:
+        _writer.flush()
+        self._execute("DELETE FROM logs WHERE project = ? AND run = ?", self.project, run)
+
     def read_log(self, run: str, step: str) -> str:
         _writer.flush()
         sql = "SELECT text FROM logs WHERE project = ? AND run = ? AND step = ? ORDER BY upto"

@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 from typing import Any
 
 from foreplan.journal import codec
-from foreplan.journal.sql.database import Database
+from foreplan.journal.sql.hiding import Hiding
 from foreplan.journal.starts import Batch, Row, Scope
 from foreplan.plan.periods import Period
 
@@ -23,14 +23,15 @@ CREATE INDEX open_batches ON batches (project) WHERE open = 1;
 CREATE TABLE batch_rows (
     batch TEXT, line INTEGER, family TEXT NOT NULL, given TEXT NOT NULL, unused TEXT NOT NULL,
     run TEXT,  -- its id in the batch's project
-    withdrawn INTEGER NOT NULL,
+    withdrawn INTEGER NOT NULL, forgotten INTEGER NOT NULL,
     PRIMARY KEY (batch, line)
 ) WITHOUT ROWID;
 CREATE INDEX batch_rows_by_family ON batch_rows (family);
+CREATE INDEX batch_rows_by_run ON batch_rows (run) WHERE run IS NOT NULL;
 """
 
 
-class Batches(Database):
+class Batches(Hiding):
     def add_batch(self, batch: Batch, rows: Iterable[tuple[str, Row]]) -> Batch:
         ((serial,),) = self._execute("SELECT coalesce(max(serial), 0) + 1 FROM batches")
         id, scope = f"batch/{serial}", codec.dumps(list(astuple(batch.scope)))
@@ -39,7 +40,7 @@ class Batches(Database):
         self._execute(sql, *values, batch.by, codec.dumps(batch.variables), serial)
         for family, row in rows:
             cells = (id, row.line, family, codec.dumps(row.given), codec.dumps(row.unused))
-            self._execute("INSERT INTO batch_rows VALUES (?, ?, ?, ?, ?, NULL, 0)", *cells)
+            self._execute("INSERT INTO batch_rows VALUES (?, ?, ?, ?, ?, NULL, 0, 0)", *cells)
         return replace(batch, id=id)
 
     def _batches(self, where: str, *values: Any) -> list[Batch]:
@@ -96,11 +97,12 @@ class Batches(Database):
 
     def withdrawn(self, family: str, run: str) -> bool:
         sql = """SELECT 1 FROM batch_rows CROSS JOIN batches ON id = batch
-            WHERE family = ? AND run = ? AND withdrawn = 1 AND project = ?"""
-        return bool(self._query(sql, family, run, self.project))
+            WHERE family IN (?, ?) AND run = ? AND withdrawn = 1 AND project = ?"""
+        return bool(self._query(sql, family, self._hide_name(family), run, self.project))
 
     def rows_like(self, family: str) -> Sequence[tuple[str | None, dict[str, str]]]:
         sql = """SELECT source, unused FROM batch_rows CROSS JOIN batches ON id = batch
-            WHERE family = ? AND project = ? AND (run IS NOT NULL OR open = 1) AND withdrawn = 0
+            WHERE family IN (?, ?) AND project = ? AND (run IS NOT NULL OR open = 1) AND withdrawn = 0
             ORDER BY serial"""
-        return [(source, codec.loads(unused)) for source, unused in self._query(sql, family, self.project)]
+        rows = self._query(sql, family, self._hide_name(family), self.project)
+        return [(source, codec.loads(unused)) for source, unused in rows]

@@ -6,13 +6,16 @@ a subject: which of the arguments the call has, and a hash of their values. A ca
 about anything, so a question looks up one subject for each combination of arguments that has occurred.
 
 A run's environment is filed as one more argument. So a call that was made in none counts in all of them.
+
+A forgotten call keeps only a keyed hash of each argument. Its subjects are made of those, and their
+combinations are marked, so that a question looks them up by the hashes of its own values.
 """
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +42,8 @@ CREATE TABLE tallies (  -- of the subjects, kept by each store's triggers
 """
 Args = dict[str, Json]
 _ENVIRONMENT = "\0environment"  # no tool has such an argument
+_FORGOTTEN = "\0forgotten"
+_KEYED = "k"
 
 
 class Calls(Runs):
@@ -82,9 +87,24 @@ class Calls(Runs):
         for key, args in self._execute(sql, tool, run, step, serial):
             if self._execute(f"SELECT 1 {same_step} AND key = ?", tool, run, step, key):
                 continue  # another try of the same call may have happened
-            for counter, names in self._counters_of(tool):
-                sql = "DELETE FROM subjects WHERE counter = ? AND subject = ? AND key = ?"
-                self._execute(sql, counter, _subject_of(names, run, codec.loads(args)), key)
+            self._unfile(tool, run, key, codec.loads(args))
+
+    def _unfile(self, tool: str, run: str, key: str, args: Args) -> None:
+        for counter, names in self._counters_of(tool):
+            where = (counter, _subject_of(names, run, args))
+            self._execute("DELETE FROM subjects WHERE counter = ? AND subject = ? AND key = ?", *where, key)
+            self._execute("DELETE FROM tallies WHERE counter = ? AND subject = ? AND calls = 0", *where)
+
+    def _forget_calls(self, run: str, renamed: str, tools: Iterable[str]) -> None:
+        for tool in tools:
+            sql = "DELETE FROM calls WHERE tool = ? AND run = ? RETURNING serial, key, args"
+            calls = [(serial, key, codec.loads(args)) for serial, key, args in self._execute(sql, tool, run)]
+            for _, key, args in calls:
+                self._unfile(tool, run, key, args)
+            for serial, key, args in calls:
+                hidden = {name: self.hide(folded(value)) for name, value in args.items()}
+                # A key is a hash with the run's nonce, which is erased. A step's id may hold an item.
+                self._add_call(tool, renamed, key, serial, key, hidden | {_FORGOTTEN: ""})
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
         if tool not in self._watching:
@@ -118,7 +138,7 @@ class Calls(Runs):
         names = sorted(about)
         counter = self._counter(limit.tool, names)
         if names:
-            subjects = [_subject(names, about, mask) for mask in self._masks(counter)]
+            subjects = [_subject(names, self._spelt(about, mask), mask) for mask in self._masks(counter)]
         else:
             subjects = [self.unique_name(run.id)]
         total = own = 0
@@ -133,6 +153,9 @@ class Calls(Runs):
         if question not in self._reached:
             self._reached[question] = self._arguments(counter, subjects, but_key, limit.most)
         return self._reached[question]
+
+    def _spelt(self, about: dict[str, str], mask: str) -> dict[str, str]:
+        return {name: self.hide(value) for name, value in about.items()} if _KEYED in mask else about
 
     def _masks(self, counter: int) -> Iterator[str]:
         """Each combination of arguments that the counter's calls have, found by skipping along the index."""
@@ -150,15 +173,19 @@ class Calls(Runs):
         for subject in subjects:
             rows = self._execute(sql, counter, subject, but_key, most - len(found))
             found += [codec.loads(args) for (args,) in rows]
-        return [{name: value for name, value in args.items() if name != _ENVIRONMENT} for args in found]
+        shown = ({} if _FORGOTTEN in args else args for args in found)
+        return [{name: value for name, value in args.items() if name != _ENVIRONMENT} for args in shown]
 
 
 def _subject_of(names: list[str], run: str, args: Args) -> str:
     """With no names, calls are counted within their run."""
-    values = {name: folded(args[name]) for name in names if name in args}
-    return _subject(names, values, "".join("01"[name in args] for name in names)) if names else run
+    keyed = _FORGOTTEN in args
+    values = {name: args[name] if keyed else folded(args[name]) for name in names if name in args}
+    mask = _KEYED * keyed + "".join("01"[name in args] for name in names)
+    return _subject(names, values, mask) if names else run
 
 
 def _subject(names: list[str], values: Mapping[str, str], mask: str) -> str:
-    given = json.dumps([values[name] for name, bit in zip(names, mask, strict=True) if bit == "1"])
+    bits = zip(names, mask.removeprefix(_KEYED), strict=True)
+    given = json.dumps([values[name] for name, bit in bits if bit == "1"])
     return f"{mask}:{hashlib.sha256(given.encode()).hexdigest()[:32]}"

@@ -62,6 +62,9 @@ class Database:
     def live(self, id: str) -> bool:
         return self._owner(id) is not None
 
+    def key(self) -> bytes:
+        raise NotImplementedError
+
     def role(self) -> str | None:
         return None
 
@@ -95,6 +98,9 @@ class Database:
 
         Those who change them share the lock. One who decides by them has it alone.
         """
+
+    def _forget_logs(self, run: str) -> None:
+        raise NotImplementedError
 
     def _flush(self) -> None:
         """Write what is buffered."""

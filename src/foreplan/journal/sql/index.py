@@ -40,6 +40,17 @@ CREATE INDEX unstopped_runs ON runs (project) WHERE state IS NULL;
 # A small run's result is kept, since folding it would cost many times more than printing it.
 MOST_STEPS_KEPT, LARGEST_KEPT = 20, 4096
 PAGE = 1000
+# Each has one value to look for: given a list, Postgres may read all the project's runs.
+_LATEST = (
+    " UNION ALL ".join(
+        f"SELECT id, {rank}, serial FROM runs WHERE project = ?1 AND {test}"
+        for rank, tests in enumerate(
+            (("id = ?2", "family = ?2", "family = ?3"), ("alias = ?4", "alias = ?5"))
+        )
+        for test in tests
+    )
+    + " ORDER BY 2, 3 DESC LIMIT 1"
+)
 
 
 class RunIndex(Runs):
@@ -112,9 +123,10 @@ class RunIndex(Runs):
         sql = f"{select} AND root_digest < ?3 UNION ALL {select} AND root_digest > ?3 ORDER BY serial"
         return [id for id, _ in self._query(sql, self.project, path, digest)]
 
-    def aliased(self, alias: str) -> list[str]:
-        sql = "SELECT id FROM runs INDEXED BY runs_by_alias WHERE project = ? AND alias = ? ORDER BY serial"
-        return [id for (id,) in self._query(sql, self.project, alias)]
+    def latest(self, family: str, alias: str | None) -> str | None:
+        hidden = (family, None) if alias is None else (self._hide_name(family), self._hide_name(alias))
+        rows = self._query(_LATEST, self.project, family, hidden[0], alias, hidden[1])
+        return str(rows[0][0]) if rows else None
 
     def _row(self, columns: str, id: str) -> Any:
         rows = self._query(f"SELECT {columns} FROM runs WHERE project = ? AND id = ?", self.project, id)

@@ -61,10 +61,10 @@ class Origins(RunIndex):
             self._execute("INSERT INTO periods VALUES (?, ?, ?, ?, ?, ?)", *values)
 
     def twins(self, work: str, inputs: Mapping[str, Json], scope: Scope) -> list[str]:
-        sql = (
-            f"SELECT id FROM works {OURS} WHERE work = ?2 AND inputs = ?3 AND scope = ?4 ORDER BY serial DESC"
-        )
-        return [id for (id,) in self._query(sql, self.project, work, fingerprint(inputs), scope.suffix)]
+        sql = f"""SELECT id FROM works {OURS} WHERE work = ?2 AND inputs IN (?3, ?4) AND scope = ?5
+            ORDER BY serial DESC"""
+        plain = fingerprint(inputs)
+        return [id for (id,) in self._query(sql, self.project, work, plain, self.hide(plain), scope.suffix)]
 
     def has_run(self, work: str) -> bool:
         return bool(self._query(f"SELECT 1 FROM works {OURS} WHERE work = ?2 LIMIT 1", self.project, work))
@@ -76,7 +76,7 @@ class Origins(RunIndex):
     def period_of(self, series: Collection[str], period: Period) -> Period | None:
         sql = f"""SELECT period, since, until FROM periods {OURS}
             WHERE series = ?2 AND until > ?3 AND since <= ?3 AND every = ?4 ORDER BY serial DESC LIMIT 1"""
-        for one in series:
+        for one in dict.fromkeys((*series, *map(self._hide_name, series))):
             for name, start, end in self._query(sql, self.project, one, period.at, period.every):
                 return replace(period, name=name, start=start, end=end)
         return None

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from foreplan.core.hashing import fingerprint
 from foreplan.journal import codec
 from foreplan.journal.records import PlanRecord, PlanRecordKind
-from foreplan.journal.sql.database import ALL, Database
+from foreplan.journal.sql.database import ALL
+from foreplan.journal.sql.hiding import Hiding
 from foreplan.plan.model import Json
 
 SCHEMA = """
@@ -20,7 +22,7 @@ CREATE TABLE plan_records (
     body TEXT NOT NULL
 );
 CREATE INDEX decisions ON plan_records (project, digest, input_names, input_hash, environment, kind);
-CREATE INDEX plan_records_by_digest ON plan_records (project, digest);
+CREATE INDEX plan_records_by_digest ON plan_records (digest, project);
 CREATE INDEX plan_records_by_path ON plan_records (project, path);
 CREATE INDEX records_by_path_and_kind ON plan_records (project, path, kind);
 CREATE INDEX records_by_digest_and_kind ON plan_records (project, digest, kind);
@@ -30,7 +32,7 @@ CREATE INDEX saved_drafts ON plan_records (project, path) WHERE kind = 'drafted'
 """
 
 
-class PlanRecords(Database):
+class PlanRecords(Hiding):
     def add_record(self, record: PlanRecord) -> None:
         self._add_record(self.project, record)
 
@@ -71,9 +73,11 @@ class PlanRecords(Database):
         reaches = {(environment or "", "approved"), (environment or "", "rejected"), ("", "rejected")}
         for names in self._input_names(digest):
             covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})
+            hashes = [covered] if names == "[]" else [covered, self.hide(covered)]
             specific = set(naming) <= set(json.loads(names))
             wanted += [
-                (self.project, digest, names, covered, *it)
+                (self.project, digest, names, hashed, *it)
+                for hashed in hashes
                 for it in reaches
                 if specific or it[1] == "rejected"
             ]
@@ -81,7 +85,10 @@ class PlanRecords(Database):
             return None
         sql = f"SELECT id, body FROM plan_records WHERE id IN ({', '.join([newest] * len(wanted))})"
         rows = self._query(sql, *(value for values in wanted for value in values))
-        return self._records([max(rows)])[0] if rows else None
+        record = self._records([max(rows)])[0] if rows else None
+        if record is not None and record.inputs_hidden:
+            return replace(record, inputs={name: given[name] for name in record.inputs}, inputs_hidden=False)
+        return record
 
     def _input_names(self, digest: str) -> list[str]:
         """Each set of inputs that decisions on the plan are limited by. Sets are few, and decisions many."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from foreplan.journal.sql.database import Database
+from foreplan.journal.sql.hiding import Hiding
 from foreplan.plan import values
 from foreplan.plan.model import Plan, digest_of
 
@@ -12,7 +12,7 @@ SCHEMA = "CREATE TABLE IF NOT EXISTS plans (digest TEXT PRIMARY KEY, body TEXT N
 KEPT = 64  # in memory
 
 
-class Plans(Database):
+class Plans(Hiding):
     @cached_property
     def _plans(self) -> dict[str, Plan]:
         return {}
@@ -22,6 +22,9 @@ class Plans(Database):
         digest = digest_of(text)
         self._execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", digest, text)
         return digest
+
+    def has_plan(self, digest: str) -> bool:
+        return bool(self._query("SELECT 1 FROM plans WHERE digest = ?", digest))
 
     def plan(self, digest: str) -> Plan:
         if digest not in self._plans:

@@ -25,6 +25,7 @@ CREATE TABLE runs (
     name TEXT NOT NULL,  -- unique in the journal, and what other tables call the run
     family TEXT NOT NULL, alias TEXT, path TEXT,
     disputed INTEGER NOT NULL DEFAULT 0,  -- then each project that may have made it has a row
+    forgotten TEXT,  -- once only a stub is left: a mark of the key that its values were hashed with
     -- The rest is the run index.
     state TEXT,  -- null until it stops, and while an engine has it
     ended INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0, wake_at REAL, branch TEXT,
@@ -33,6 +34,9 @@ CREATE TABLE runs (
     UNIQUE (project, id)
 );
 CREATE INDEX runs_by_name ON runs (name);
+CREATE INDEX forgotten_runs ON runs (forgotten) WHERE forgotten IS NOT NULL;
+CREATE TABLE run_plans (run TEXT, digest TEXT, PRIMARY KEY (run, digest)) WITHOUT ROWID;
+CREATE INDEX run_plans_by_digest ON run_plans (digest);
 CREATE TABLE events (
     run TEXT, number INTEGER, kind TEXT NOT NULL, body TEXT NOT NULL,
     format INTEGER NOT NULL,  -- so that an older Foreplan that is still connected cannot append
@@ -96,8 +100,10 @@ class Runs(Plans):
 
     def _name_to_write(self, run: Run) -> str:
         if (name := self._names.get(run)) is None:
-            sql = "SELECT name FROM runs WHERE project = ? AND id = ? AND disputed = 0"
+            sql = "SELECT name, disputed FROM runs WHERE project = ? AND id = ? AND forgotten IS NULL"
             if not (rows := self._execute(sql, self.project, run.id)):
+                raise ForeplanError(f"run {run.id} has just been forgotten\n  Nothing was recorded.")
+            if rows[0][1]:
                 raise self._dispute(run.id)
             name = self._names[run] = rows[0][0]
         return name
@@ -116,11 +122,19 @@ class Runs(Plans):
             raise self._failure(error) from error
         self._insert("events", rows)
         for event in appended.events:
-            if type(event) is ev.VersionProposed and (event.step or event.origin):  # core has made the plan
-                self.save_plan(run.plans[event.digest])
+            if type(event) is ev.VersionProposed:
+                self._uses_plans(name, event.digest, event.written)
+                if event.step or event.origin:  # core has made the plan
+                    self.save_plan(run.plans[event.digest])
+            elif type(event) is ev.RunStarted:
+                self._uses_plans(name, event.digest)
         if appended.entries:
             self._enter(name, appended.entries)
         self._index(name, run, appended)
+
+    def _uses_plans(self, name: str, *digests: str) -> None:
+        for digest in set(digests):
+            self._execute("INSERT OR IGNORE INTO run_plans VALUES (?, ?)", name, digest)
 
     def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
         """Calls and claims each take their own entries here."""

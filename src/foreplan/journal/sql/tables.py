@@ -5,6 +5,7 @@ from foreplan.journal.sql import (
     branches,
     calls,
     claims,
+    forgetting,
     index,
     origins,
     plan_records,
@@ -17,11 +18,9 @@ SCHEMA = "".join(part.SCHEMA for part in PARTS)
 
 
 class Tables(
-    origins.Origins,
+    forgetting.Forgetting,
     batches.Batches,
     branches.Branches,
-    calls.Calls,
     claims.Claims,
-    plan_records.PlanRecords,
 ):
     """All that is the same in each store."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,6 +36,10 @@ class Logs(Database):
                 full = file.tell() > LARGEST // 2
             if full:
                 path.replace(path.with_suffix(".old"))
+
+    def _forget_logs(self, run: str) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder_of(self.state, self.project, run))
 
     def read_log(self, run: str, step: str) -> str:
         path, parts = self._log(run, step), []

@@ -1,7 +1,7 @@
 """The shared tables in SQLite, with the parts that are files beside it."""
 
 from foreplan.journal.sql import tables
-from foreplan.journal.sqlite import assignment, logs, owners
+from foreplan.journal.sqlite import assignment, logs, owners, upkeep
 
 TRIGGERS = """
 CREATE TABLE totals (project TEXT PRIMARY KEY, ended INTEGER NOT NULL) WITHOUT ROWID;
@@ -21,5 +21,5 @@ END;
 """
 
 
-class Tables(tables.Tables, assignment.Assignment, owners.Owners, logs.Logs):
+class Tables(tables.Tables, assignment.Assignment, owners.Owners, logs.Logs, upkeep.Upkeep):
     SCHEMA = tables.SCHEMA + TRIGGERS

@@ -56,6 +56,7 @@ class Draft:
             if (earlier := self.check()) is not None:
                 journal.update_batch(earlier := replace(earlier, digest=self._batch.digest, open=True))
                 return earlier
+            journal.save_plan(plan, self._request.document.text)  # it may have been forgotten
             families = (identity.family for identity in self.identities)
             return journal.add_batch(batch, zip(families, self._stored, strict=True))
 
@@ -102,15 +103,18 @@ class Draft:
                 f"  Or drop what is left of it: {command('cancel', other.id)}"
             )
 
+    def _differing(self, row: Row, earlier: dict[str, str]) -> list[str]:
+        hide = self._components.journal.hide  # the earlier row may have been forgotten
+        return [name for name, cell in row.unused.items() if earlier.get(name) not in (cell, hide(cell))]
+
     def _refuse_lookalikes(self) -> None:
         """A row that differs from an earlier one only outside the inputs would be taken for that one."""
         found: list[tuple[Row, str, str | None]] = []
         for row, stored, identity in zip(self._read.rows, self._stored, self.identities, strict=True):
             earlier = self._components.journal.rows_like(identity.family) if row.unused else []
-            if earlier and not any(stored.unused.items() <= unused.items() for _, unused in earlier):
-                source, unused = earlier[-1]
-                column = next(column for column, cell in stored.unused.items() if unused.get(column) != cell)
-                found.append((row, column, source))
+            differences = [self._differing(stored, unused) for _, unused in earlier]
+            if earlier and all(differences):
+                found.append((row, differences[-1][0], earlier[-1][0]))
         if not found:
             return
         row, column, source = found[0]

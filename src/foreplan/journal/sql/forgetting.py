@@ -1,0 +1,160 @@
+"""Erasing a run from every table. A new table that holds anything of a run needs a line here."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from foreplan.core import events as ev
+from foreplan.core import stubs
+from foreplan.core.hashing import fingerprint
+from foreplan.core.revisions import once_calls
+from foreplan.core.state import Run
+from foreplan.journal import codec
+from foreplan.journal.records import Erased
+from foreplan.journal.sql.calls import Calls
+from foreplan.journal.sql.origins import Origins
+from foreplan.journal.sql.plan_records import PlanRecords
+from foreplan.journal.starts import Scope
+
+_ROWS = "SELECT batch, line, family, unused, withdrawn FROM batch_rows"
+
+
+class Forgetting(Origins, Calls, PlanRecords):
+    def ended_before(self, moment: float) -> list[str]:
+        sql = """SELECT id, disputed, summary FROM runs INDEXED BY runs_by_end
+            WHERE project = ? AND ended = 1 AND forgotten IS NULL ORDER BY serial"""
+        return [row[0] for row in self._query(sql, self.project) if self._summary(*row).updated_at < moment]
+
+    def batches_of(self, id: str) -> list[str]:
+        sql = """SELECT DISTINCT batch FROM batch_rows CROSS JOIN batches ON id = batch
+            WHERE run = ? AND project = ?"""
+        return [batch for (batch,) in self._query(sql, id, self.project)]
+
+    def forget(self, run: Run, by: str) -> Erased:
+        self._reserve(exclusive=True)
+        events, name = self.events(run.id), self._name_to_write(run)
+        family, alias = self._row("family, alias", run.id)
+        hide = self._hide_name if alias is not None else str  # else its id is one that somebody chose
+        id = self._free(hide(run.id)) if hide(run.id) != run.id else run.id
+        renamed = self.unique_name(id)
+        digests = run.digests.union(*(stream.own for stream in run.streams.values()))
+
+        tools = {event.tool for event in events if type(event) is ev.AttemptStarted and event.counted}
+        self._forget_calls(name, renamed, filter(None, tools))
+        self._forget_origin(run, name, renamed, {family: hide(family), alias: alias and hide(alias)})
+        self._forget_rows(run, id)
+        self._forget_inputs(run, id, digests)
+        self._forget_branch(name, run)
+        self._forget_logs(run.id)
+        for table in ("events", "claims", "run_plans"):
+            self._execute(f"DELETE FROM {table} WHERE run = ?", name)
+        erased = self._forget_plans(run, digests)
+
+        sql = """UPDATE runs SET id = ?, name = ?, family = ?, alias = ?, branch = NULL, forgotten = ?
+            WHERE name = ?"""
+        self._execute(sql, id, renamed, hide(family), alias and hide(alias), self.hide(""), name)
+        stub = Run(id, {self.save_plan(stubs.PLAN): stubs.PLAN})
+        self._names[stub] = renamed
+        for event in stubs.of(run, events, by, self._clock(), self.hide):
+            self._buffer_event(stub, event)
+        self._flush()
+        return Erased(id, digests, erased, chosen_id=alias is None)
+
+    def _free(self, id: str) -> str:
+        """A run with the same inputs may have been forgotten before."""
+        ids = itertools.chain([id], (f"{id}-{number}" for number in itertools.count(2)))
+        return next(it for it in ids if self.family(it) is None)
+
+    def _forget_origin(self, run: Run, name: str, renamed: str, families: dict[str, str]) -> None:
+        from foreplan.plan.work import work_of
+
+        inputs, environment = fingerprint(run.start.inputs), run.start.environment
+        for digest, plan in run.plans.items():
+            sql = "UPDATE works SET inputs = ?, run = ? WHERE work = ? AND inputs = ? AND run = ?"
+            self._execute(sql, self.hide(inputs), renamed, work_of(plan, digest), inputs, name)
+            sql = "UPDATE finishes SET run = ? WHERE digest = ? AND environment = ? AND run = ?"
+            self._execute(sql, renamed, digest, environment, name)
+        for (suffix,) in self._execute(
+            "UPDATE scopes SET run = ? WHERE run = ? RETURNING scope", renamed, name
+        ):
+            for family, hidden in families.items() if suffix != (place := Scope(environment).suffix) else ():
+                if family is not None:
+                    old, new = (it[: -len(suffix)] + place for it in (family, hidden))
+                    sql = "UPDATE periods SET series = ?, run = ? WHERE series = ? AND run = ?"
+                    self._execute(sql, new, renamed, old, name)
+
+    def _forget_rows(self, run: Run, id: str) -> None:
+        """A batch's last run takes with it the rows that never started."""
+        acted = any(once_calls(run))  # then cancelling its batch has not left its row to be done
+        for batch in self.batches_of(run.id):
+            ours = f"{_ROWS} INDEXED BY batch_rows_by_run WHERE batch = ? AND run = ?"
+            self._erase_rows(self._execute(ours, batch, run.id), id, acted)
+            self._execute("UPDATE batches SET key = '' WHERE id = ?", batch)  # a hash of all its rows
+            whole = "SELECT 1 FROM batch_rows WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL LIMIT 1"
+            if not self._execute(whole, batch):
+                self._erase_rows(self._execute(f"{_ROWS} WHERE batch = ? AND forgotten = 0", batch))
+                sql = "UPDATE batches SET dropped = 'forgotten' WHERE id = ? AND dropped IS NOT NULL"
+                self._execute(sql, batch)
+
+    def _erase_rows(self, rows: Sequence[Any], run: str | None = None, acted: bool = False) -> None:
+        for batch, line, family, unused, withdrawn in rows:
+            cells = codec.dumps({column: self.hide(cell) for column, cell in codec.loads(unused).items()})
+            sql = """UPDATE batch_rows SET family = ?, given = '{}', unused = ?, run = ?, withdrawn = ?,
+                forgotten = 1 WHERE batch = ? AND line = ?"""
+            self._execute(sql, self._hide_name(family), cells, run, 0 if acted else withdrawn, batch, line)
+
+    def _forget_inputs(self, run: Run, id: str, digests: Collection[str]) -> None:
+        """Decisions that name its inputs go on covering those inputs. Those on its child plans name it."""
+        given = run.start.inputs
+        for digest in digests:
+            for names in self._input_names(digest):
+                covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})
+                sql = """SELECT id, input_hash, body FROM plan_records INDEXED BY decisions
+                    WHERE project = ? AND digest = ? AND input_names = ? AND input_hash IN (?, '')"""
+                if names != "[]" or digest not in run.root.own:
+                    rows = self._execute(sql, self.project, digest, names, covered)
+                    self._rewrite_records(rows, run=(run.id, id))
+
+    def _forget_plans(self, run: Run, digests: set[str]) -> set[str]:
+        """Its plans, and the drafts and versions that its file held before it ended, if not in use."""
+        path = run.start.path
+        others = "SELECT 1 FROM runs WHERE project = ? AND path = ? AND forgotten IS NULL AND id != ? LIMIT 1"
+        if path is not None and not self._execute(others, self.project, path, run.id):
+            digests = digests | {it.digest for it in self.plan_records(path=path) if it.at <= run.clock}
+        used = """SELECT 1 FROM run_plans WHERE digest = ?1
+            UNION ALL SELECT 1 FROM batches WHERE open = 1 AND digest = ?1 LIMIT 1"""
+        erased = {digest for digest in digests if not self._execute(used, digest)}
+        for digest in erased:
+            self._execute("DELETE FROM plans WHERE digest = ?", digest)
+            self._plans.pop(digest, None)
+            sql = "SELECT id, input_hash, body FROM plan_records WHERE digest = ?"
+            self._rewrite_records(self._execute(sql, digest), plan_erased=True)
+        return erased
+
+    def _rewrite_records(
+        self,
+        rows: Sequence[tuple[int, str, str]],
+        run: tuple[str, str] | None = None,
+        plan_erased: bool = False,
+    ) -> None:
+        """`run` is an id, and the one that takes its place."""
+        for number, covered, body in rows:
+            record = codec.loads(body)
+            if record["inputs"] and not record.get("inputs_hidden"):
+                covered = covered and self.hide(covered)
+                record |= {"inputs": dict.fromkeys(record["inputs"]), "inputs_hidden": True}
+            if run is not None and record["run"] == run[0]:
+                record |= {"run": run[1], "path": None}
+            if plan_erased:
+                record |= {"plan_erased": True, "why": record["why"] and "the reason has been forgotten"}
+            sql = "UPDATE plan_records SET input_hash = ?, path = ?, body = ? WHERE id = ?"
+            self._execute(sql, covered, record["path"], codec.dumps(record), number)
+
+    def _forget_branch(self, name: str, run: Run) -> None:
+        sql = "SELECT 1 FROM runs WHERE branch = ? AND name != ? LIMIT 1"
+        if run.branch is not None and not self._execute(sql, run.branch.branch, name):
+            self._execute("DELETE FROM branches WHERE name = ?", run.branch.branch)
+            self._execute("DELETE FROM follow_ups WHERE branch = ?", run.branch.branch)

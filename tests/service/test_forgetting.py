@@ -1,0 +1,291 @@
+"""Values are planted wherever a run can hold one, and then looked for in every byte that Foreplan keeps."""
+
+import hashlib
+import json
+import re
+import sqlite3
+import subprocess
+import threading
+from contextlib import closing
+
+import pytest
+from support.repos import make_repo
+from support.runs import go, plan, step
+from support.scripted import writer
+
+from foreplan import Context, ForeplanError, Project, tool
+from foreplan.core.hashing import fingerprint
+from foreplan.journal.branches import Branch, FollowUp
+from foreplan.journal.sql.tables import SCHEMA
+from foreplan.journal.sqlite.database import OWN_FILES
+from foreplan.testing import ScriptedPlanner
+
+sqlite = pytest.mark.parametrize("shop", ["sqlite"], indirect=True)
+ONCE_EACH = [{"tool": "pay", "max_calls": 1, "same": ["to"]}]
+paid, released, entered = [], threading.Event(), threading.Event()
+
+
+def take_back(to: str) -> None:
+    paid.remove(to)
+
+
+@tool(undo=take_back)
+def pay(to: str, ctx: Context, size: int = 1) -> str:
+    ctx.log(f"paying {to}")
+    paid.append(to)
+    return f"paid {to} " * size
+
+
+@tool(effect="read")
+def hold() -> None:
+    entered.set()
+    released.wait(60)
+
+
+@pytest.fixture(autouse=True)
+def afresh():
+    paid.clear()
+    entered.clear()
+    released.clear()
+
+
+def paying(title="Pay"):
+    return plan(step("a", "pay", args={"to": "{{ inputs.to }}"}), inputs=[{"name": "to"}], title=title)
+
+
+def refused(match):
+    return pytest.raises(ForeplanError, match=match)
+
+
+def rows(shop, state):
+    """The number of rows in each shared table."""
+    tables = re.findall(r"CREATE TABLE (?:IF NOT EXISTS )?(\w+)", SCHEMA)
+    sql = " UNION ALL ".join(f"SELECT count(*) FROM {'foreplan.' * bool(shop.server)}{it}" for it in tables)
+    if shop.server:
+        return dict(zip(tables, map(int, shop.server.sql(shop.database, sql).split()), strict=True))
+    with closing(sqlite3.connect(state / "journal.db")) as db:
+        return dict(zip(tables, (count for (count,) in db.execute(sql)), strict=True))
+
+
+def stored(shop, state):
+    """Every file's name and bytes, and all of the database."""
+    found = {
+        str(it): str(it).encode() + (it.read_bytes() if it.is_file() else b"") for it in state.rglob("*")
+    }
+    if shop.server:
+        dump = [shop.server.bin / "pg_dump", shop.server.url(shop.database)]
+        text = subprocess.run(dump, capture_output=True, check=True).stdout
+        found["postgres"] = text + b"".join(
+            bytes.fromhex(it.decode()) for it in re.findall(rb"\\x(\w+)", text)
+        )
+    return found
+
+
+def holding(found, needles):
+    return sorted(
+        (place, it) for place, data in found.items() for it in needles if it.encode() in data.lower()
+    )
+
+
+def test_no_byte_of_a_forgotten_run_is_left(shop, monkeypatch, tmp_path):
+    monkeypatch.setenv("FOREPLAN_STATE", str(state := tmp_path / "state"))
+    make_repo(shop.folder, {"base.txt": "base\n"})
+    whole = plan(
+        step("each", "pay", for_each="['zqitem']", args={"to": "{{ item }}", "size": 30_000}),
+        step("gate", "pay", args={"to": "{{ inputs.to }}"}, confirm=True, uses=["bank"]),
+        step("ask", ask="zqquestion", title="zqtitle"),
+        step("wait", wait="1d", signal="zqsignal"),
+        step("child", role="planner", instructions="zqinstructions"),
+        step("say", run='echo "zqprinted $TO"', args={"TO": "{{ inputs.to }}"}, check=["echo zqchecked"]),
+        writer("code", run="echo zqfile > code.txt"),
+        inputs=[{"name": "to"}],
+        goal="zqgoal",
+        output="{{ steps.gate }}",
+    )
+    child = plan(step("inner", "pay", args={"to": "zqchild"}))
+    planner = ScriptedPlanner(whole.model_copy(update={"goal": "zqdraft"}), whole, child)
+    policy = [*ONCE_EACH, {"tool": "pay", "max_calls": 9}]
+    project = shop.open(tools=[pay], planner=planner, policy=policy, environments={"live": {}})
+    file = project.draft("zqwish", shop.folder / "job.md").path
+    project.reject(file, "zqreason")
+    project.redraft(file, "zqfeedback")
+    given = {"to": "zqinput"}
+    project.try_checks(file, given, env="live")
+    project.approve(file, env="live", inputs=given)
+    id = project.run(file, given, env="live", every="month").run
+    project.answer(id, "gate", True, by="ann")
+    project.answer(id, "ask", "zqanswer", by="bob")
+    project.signal(id, "zqsignal", {"zqkey": "zqdata"})
+    project.approve(shop.folder / "plans" / id / "child.md", by="cy")
+    done = project.resume(id)
+    assert done.state == "done", done.reason
+    journal = project._components.journal
+    with journal.transaction():
+        journal.save_branch(Branch(name=done.branch, stopped="zqshipping"))
+        journal.add_follow_up(FollowUp(branch=done.branch, path="more.md", digest="", remarks=["zqremark"]))
+    project.approve(paying("zqbatch"), env="live")
+    table = shop.write("rows.csv", "to,note\nzqrow,zqcell\n")
+    (row,) = project.batch(paying("zqbatch"), table, env="live").rows
+    unfinished = plan(step("a", "pay", args={"to": "zqcancelled"}, confirm=True))
+    project.approve(unfinished, env="live")
+    project.cancel(project.run(unfinished, id="third", env="live").run, "zqwhy")
+
+    # Hashes without a key, from which a value could be guessed.
+    hashes = [fingerprint(it)[:10] for it in (given, {"to": "zqrow"}, "zqcell")]
+    hashes.append(hashlib.sha256(json.dumps(["live", "zqinput"]).encode()).hexdigest()[:32])
+    before = stored(shop, state)
+    assert {it for _, it in holding(before, hashes)} == set(hashes)
+    # So that a new table or folder can't go unsearched, each has to be filled here, or be excused.
+    assert [table for table, count in rows(shop, state).items() if not count] == [
+        "claims"
+    ]  # ended runs hold none
+    if not shop.server:
+        assert OWN_FILES - {it.name for it in state.iterdir()} <= {
+            "flights",
+            "threads",
+            "locks",
+            ".gitignore",
+        }  # of live attempts
+
+    forgotten = project.forget(id, row.run, "third@live", by="dee")
+    assert holding(stored(shop, state), ["zq" + it for it in planted(before)] + hashes) == []
+    assert not [*(shop.folder / "plans").rglob("*")]
+    remains = "\n".join(forgotten.remains)
+    for kept in ("job.md", "rows.csv", f"refs/heads/{done.branch}", "third", "backups"):
+        assert kept in remains
+    log = [(it.step, it.text) for it in project.log(forgotten.runs[id]).entries]
+    assert {("gate", "ann confirmed it"), ("ask", "bob answered"), (None, "dee had it forgotten")} <= set(log)
+    assert any(text.startswith("cy approved the version") for _, text in log)
+    assert project.run(file, given, env="live", every="month").run == forgotten.runs[id]
+    assert project.report().to_dict() and len(project.overview().runs) == 3
+
+
+def planted(found):
+    words = {it.decode() for data in found.values() for it in re.findall(rb"zq([a-z]{3,})", data)}
+    assert words >= {"item", "input", "answer", "data", "child", "printed", "goal", "draft", "reason", "why"}
+    return {it for it in words if len(it) > 3 or it in ("key", "row", "why")}
+
+
+def test_policies_and_the_guard_still_count_what_was_forgotten(shop):
+    project, ann = shop.open(tools=[pay], policy=ONCE_EACH), {"to": "Ann"}
+    first = go(project, paying(), inputs=ann).run
+    go(project, paying(), inputs={"to": "bob"}, id="chosen")
+    stub = project.forget(first, "chosen").runs[first]
+    assert stub != first and project.lookup(first) is None
+
+    again = project.run(paying(), ann)
+    assert (again.run, again.state, again.joined, again.forgotten) == (stub, "done", "ended", True)
+    assert "has already been called once" in project.run(paying(), {"to": " ANN"}, id="x").steps["a"].reason
+    later = shop.open(tools=[pay], policy=[{"tool": "p*", "max_calls": 1, "same": ["size", "to"]}])
+    assert later.run(paying(), ann, id="y").state == "failed"  # a policy that is new since
+    with refused("would repeat step"):
+        go(shop.open(tools=[pay]), paying("A copy"), inputs=ann)
+    with refused("other inputs"):
+        project.run(paying(), {"to": "cy"}, id="chosen")
+    assert project.run(paying(), {"to": "bob"}, id="chosen").joined == "ended"
+    assert paid == ["Ann", "bob"]
+
+    unlimited = shop.open(tools=[pay])  # its approval stands, though its plan was erased
+    second = unlimited.run(paying(), ann, again=True)
+    assert second.state == "done" and unlimited.forget(second.run).runs[second.run] != stub
+
+
+def test_a_forgotten_run_cannot_be_undone_and_an_unfinished_one_is_not_forgotten(shop):
+    project = shop.open(tools=[pay])
+    go(project, paying(), inputs={"to": "ann"}, id="r")
+    go(project, plan(step("a", ask="Well?")), id="open")
+    with refused("cannot forget run open: it has not ended"):
+        project.forget("r", "open")
+    assert project.forget("r", dry_run=True).runs == {"r": "r"} and project.status("r").steps
+    project.forget("r")
+    for act in (project.undo, project.preview_undo, project.ship, lambda id: project.redo(id, "a")):
+        with refused("had run r forgotten"):
+            act("r")
+    assert project.forget("r").runs == {"r": "r"} and paid == ["ann"]
+
+
+@sqlite
+def test_what_other_runs_use_stays(shop):
+    project, file = shop.open(tools=[pay]), shop.folder / "pay.md"
+    paying().save(file)
+    project.approve(file, inputs={"to": "ann"})
+    project.approve(file, inputs={"to": "bob"})
+    one, other = (project.run(file, {"to": to}).run for to in ("ann", "bob"))
+    assert "plans that other runs use" in str(project.forget(one).remains)
+    assert shop.open(tools=[pay]).undo(other).state == "undone"
+    assert [project.approval(file, inputs={"to": to}).state for to in ("ann", "cy")] == [
+        "approved",
+        "awaited",
+    ]
+    project.forget(other)
+    assert shop.open(tools=[pay]).show(file).diff is None
+
+
+def test_rows_are_neither_repeated_nor_mistaken_once_forgotten(shop):
+    project = shop.open(tools=[pay])
+    project.approve(paying())
+    table = shop.write("rows.csv", "to,month\nann,may\nbob,may\n")
+    project.batch(paying(), table)
+    assert len(project.forget(older_than="0s").runs) == 2
+    assert [row.outcome for row in project.batch(paying(), table).rows] == ["ended_before"] * 2
+    with refused('differs only in the column "month"'):
+        project.batch(paying(), shop.write("rows.csv", "to,month\nann,june\n"))
+    assert sorted(paid) == ["ann", "bob"]
+
+
+@sqlite
+def test_without_its_key_the_journal_refuses_rather_than_repeat(shop):
+    project = shop.open(tools=[pay])
+    project.forget(go(project, paying(), inputs={"to": "ann"}).run)
+    (shop.folder / ".foreplan/variables.key").unlink()
+    with refused("Restore variables.key"):
+        shop.open(tools=[pay]).run(paying(), {"to": "ann"})
+
+
+def test_the_commands(shop):
+    go(shop.open(tools=[pay]), paying(), inputs={"to": "ann"}, id="r")
+    assert "would erase 1 run for good: r" in shop("forget", "r", code=2)
+    assert "has no unit" in shop("forget", "--older-than", "90", "--yes", code=2)
+    assert "is not an age" in shop("forget", "--older-than", "old", "--yes", code=2)
+    assert "name the runs" in shop("forget", "--yes", code=2)
+    assert "Forgot 0 runs" in shop("forget", "--older-than", "90d")
+    assert "Copied 1 run" in shop("backup", "copy")
+    assert "a backup replaces nothing" in shop("backup", "copy", code=2)
+    assert shop("forget", "--older-than", "0s", "--yes", "--json")["runs"] == {"r": "r"}
+    for words in (
+        ["status"],
+        ["status", "r"],
+        ["log", "r"],
+        ["show", "r"],
+        ["receipts", "r"],
+        ["report", "r"],
+    ):
+        assert "ann" not in shop(*words).replace("lann", "")
+    assert "forgotten" in shop("undo", "r", code=2)
+
+
+def test_a_backup_of_live_runs_is_a_whole_journal(shop, monkeypatch, tmp_path):
+    project = shop.open(tools=[pay, hold], policy=ONCE_EACH)
+    project.forget(go(project, paying(), inputs={"to": "ann"}).run)
+    live = plan(step("a", "pay", args={"to": "bob", "size": 40_000}), step("b", "hold", needs=["a"]))
+    runner = threading.Thread(target=go, args=(project, live), kwargs={"id": "live"})
+    runner.start()
+    try:
+        assert entered.wait(60)
+        project.log("live", "a")
+        made = project.backup(tmp_path / "copy")
+    finally:
+        released.set()
+        runner.join()
+    assert made.runs == 2 and (tmp_path / "copy").stat().st_mode & 0o077 == 0
+
+    monkeypatch.setenv("FOREPLAN_STATE", made.path)
+    if shop.server:
+        monkeypatch.setenv("FOREPLAN_JOURNAL", shop.server.url(shop.server.database()))
+    with Project(shop.folder, tools=[pay, hold], policy=ONCE_EACH) as restored:
+        assert not shop.server or restored.migrate() == 2
+        assert restored.status("live").state == "interrupted"
+        assert len(restored.resume("live").steps["a"].output) == 9 * 40_000
+        assert "paying bob" in restored.watch("live").printed("a")
+        assert [restored.run(paying(), {"to": to}, id=to).state for to in ("ann", "bob")] == ["failed"] * 2
+    assert paid == ["ann", "bob"]
