@@ -57,7 +57,8 @@ class Calls:
                 self._outcomes.fail(node, "refused", fault)
                 return None
             if step.args:
-                names = self._readiness.names(node, references.SKIPPED)
+                refers = any(references.templates(step.args))
+                names = self._readiness.names(node, references.SKIPPED) if refers else {}
                 args = references.resolve(step.args, names, shown=step.tool is None and step.run is None)
             if node.item is not None and node.kind.briefed and not _names_item(step.args):
                 args = {references.ITEM: secrets.reveal(node.item.value)} | args

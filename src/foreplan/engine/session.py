@@ -170,7 +170,7 @@ class Session:
             self._kept = self.services.unsaved.pop(self.run.id, {})
         for job in self.scheduler.launch:
             self.tasks[job] = self.spawn(self._perform(job))
-            self.tasks[job].add_done_callback(partial(self._ended, job))
+            self.tasks[job].add_done_callback(self._ended)
         self.scheduler.launch.clear()
         for digest in self.scheduler.revisions.loading - self._loads.keys():
             self._loads[digest] = self.spawn(self._load(digest))
@@ -237,11 +237,13 @@ class Session:
         attempts = job.node.attempts
         ours = job.recover and attempts.running is not None and attempts.process == self._process
         kept = self._kept.get(token(self.run, job.node)) if ours and self._kept else None
-        self._finish(job, kept or await self._runner.perform(job))
+        outcome = kept or await self._runner.perform(job)
+        self.tasks[job].remove_done_callback(self._ended)
+        self._finish(job, outcome)
 
-    def _ended(self, job: Job, task: asyncio.Task[None]) -> None:
+    def _ended(self, task: asyncio.Task[None]) -> None:
         """A task that died, or was cancelled before it began, must not leave its run waiting for ever."""
-        if job in self.tasks:
+        if job := next((job for job, its in self.tasks.items() if its is task), None):
             error = None if task.cancelled() else task.exception()
             reason = self.facts.secrets.redact(repr(error)) if error else ""
             outcome = Outcome("unknown" if error else "unsent", reason=reason)

@@ -41,7 +41,7 @@ class Origins(RunIndex):
             elif run.stop is not None and run.stop.state == "done":
                 sql = "INSERT OR IGNORE INTO finishes VALUES (?, ?, ?)"
                 self._execute(sql, run.root.digest, environment, name)
-        for event in appended.events:
+        for event in appended.milestones:
             if type(event) is ev.RunStarted or (type(event) is ev.VersionAdopted and not event.stream):
                 from foreplan.plan.work import work_of  # which commands that only read do not load
 

@@ -52,6 +52,7 @@ class Appended:
     first: int  # the number of the first event
     was_stopped: bool = False
     events: list[ev.Event] = field(default_factory=list)
+    milestones: list[ev.Event] = field(default_factory=list)  # those that are not about one step
     entries: list[derive.Entry] = field(default_factory=list)
 
 
@@ -89,6 +90,8 @@ class Runs(Plans):
         appended = self._buffer.get(run) or self._buffer.setdefault(run, Appended(run.length, bool(run.stop)))
         fold.apply(run, event)
         appended.events.append(event)
+        if not isinstance(event, ev.StepEvent):
+            appended.milestones.append(event)
         appended.entries += derive.entries(run, event)
 
     def _flush(self) -> None:
@@ -121,7 +124,7 @@ class Runs(Plans):
         except OSError as error:
             raise self._failure(error) from error
         self._insert("events", rows)
-        for event in appended.events:
+        for event in appended.milestones:
             if type(event) is ev.VersionProposed:
                 self._uses_plans(name, event.digest, event.written)
                 if event.step or event.origin:  # core has made the plan
@@ -130,7 +133,8 @@ class Runs(Plans):
                 self._uses_plans(name, event.digest)
         if appended.entries:
             self._enter(name, appended.entries)
-        self._index(name, run, appended)
+        if appended.milestones or appended.was_stopped or run.stop is not None:
+            self._index(name, run, appended)
 
     def _uses_plans(self, name: str, *digests: str) -> None:
         for digest in set(digests):
