@@ -1,6 +1,7 @@
 """Follow-ups, the branch's one owner, and the commands."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from support.forked import Forked
@@ -8,6 +9,8 @@ from support.repos import commit, until
 from support.shipping import adds, step
 
 from foreplan import ForeplanError
+from foreplan.forges import Remark
+from foreplan.project import followups
 
 
 def test_the_planner_sees_the_first_plan_its_outputs_and_the_branch(team):
@@ -119,3 +122,22 @@ def test_a_follow_ups_approval_rests_on_its_branch_and_not_on_the_checkout(team)
     assert team.project.approval(path).state == "approved"
     team.project.ship("work")
     assert team.project.approval(path).state == "stale"
+
+
+@pytest.mark.parametrize("remarks", [[], [Remark(id="7", kind="comment", author="eve", text="Add b")]])
+def test_a_follow_up_that_is_renamed_and_edited_stays_what_it_was(team, monkeypatch, remarks):
+    async def read(*_):
+        return SimpleNamespace(url="https://forge.example/pull/1"), SimpleNamespace(
+            remarks=remarks, ignored=[]
+        )
+
+    monkeypatch.setattr(followups, "_read_pull_request", read)
+    team.run(adds("a"))
+    team.will_plan(adds("b"))
+    drafted = team.project.followup("work", "More", from_pr=True).draft.path
+    path = drafted.with_name("mine.md")
+    path.write_text(drafted.read_text().replace("Do b", "Make b"))
+    drafted.unlink()
+    assert team.project.from_pull_request(path) == bool(remarks)
+    assert team.project.status(team.carry_out(path)).branch == "foreplan/work"
+    assert team.project.followup("work", from_pr=True).draft is None

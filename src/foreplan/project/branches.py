@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,12 +13,15 @@ from foreplan.core.state import Run
 from foreplan.core.steering import refuse_if_forgotten
 from foreplan.errors import ForeplanError
 from foreplan.journal import Ownership
+from foreplan.plan.model import FOLLOWS_UP, Section
 from foreplan.plan.words import command
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 
 if TYPE_CHECKING:
     from foreplan.journal.branches import FollowUp
+
+_ADDS_TO, _MADE_FROM = "adds to the branch", "made from"
 
 
 def name_of(components: Components, run: str, verb: str) -> str:
@@ -59,7 +63,21 @@ def held(components: Components, run: Run, tidy_only: bool) -> Iterator[None]:
 def follow_up(components: Components, document: Document) -> FollowUp | None:
     """What the journal knows of a plan that follows up on a branch. None for any other plan."""
     path = components.relative(document.file) if document.file else None
-    return components.journal.follow_up(path, document.digest)
+    journal = components.journal
+    if found := journal.follow_up(path, document.digest):
+        return found
+    # Its file has been both renamed and edited, but still says what it is.
+    text = " ".join(" ".join(it.text.split()) for it in document.plan.sections if it.title == FOLLOWS_UP)
+    if not (named := re.search(f"{_ADDS_TO} (\\S+),", text)):
+        return None
+    alike = [it for it in journal.follow_ups(named[1]) if bool(it.remarks) == (_MADE_FROM in text)]
+    return alike[-1] if alike else None
+
+
+def origin(branch: str, tip: str, source: str) -> Section:
+    """The section by which a follow-up is known. `source` is its pull request, if it was made from one."""
+    text = f"This plan {_ADDS_TO} {branch}, as it was at {tip[:12]}."
+    return Section(title=FOLLOWS_UP, text=text + f" It was {_MADE_FROM} {source}." * bool(source))
 
 
 def start_of(components: Components, document: Document) -> str | None:
@@ -76,6 +94,9 @@ def opening(components: Components, document: Document, run: str) -> list[ev.Eve
         writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
         return branching(components, run) if writes else []
     own(components, following.branch).release()  # so that no run is made only to be refused
+    if document.file and (path := components.relative(document.file)) != following.path:
+        with components.journal.transaction():  # or its comments would seem never to have been worked on
+            components.journal.add_follow_up(replace(following, path=path, digest=document.digest))
     first = components.find(components.journal.runs_on(following.branch)[0]).branch
     assert first is not None
     base = tip(components, following.branch)

@@ -14,7 +14,6 @@ from foreplan.delivery.remotes import remote_of
 from foreplan.errors import ForeplanError
 from foreplan.forges import Feedback, Pull, Remark
 from foreplan.journal.branches import Branch, FollowUp
-from foreplan.plan.model import FOLLOWS_UP, Section
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import command, listing
 from foreplan.project import branches, drafting, shipping
@@ -108,12 +107,10 @@ async def _plan(
         outputs=outputs,
         answers=answers_of(runs),
     )
-    origin = f"This plan adds to the branch {record.name}, as it was at {tip[:12]}."
-    if remarks:
-        sources = listing(list(dict.fromkeys(it.author for it in remarks if it.kind == "comment")))
-        origin += f" It was made from {url}{f', and the comments of {sources}' * bool(sources)}."
+    authors = listing(list(dict.fromkeys(it.author for it in remarks if it.kind == "comment")))
+    source = f"{url}{f', and the comments of {authors}' * bool(authors)}" if remarks else ""
     trace = PlanningTrace(components, progress)
-    plan = await drafting.draft_on(components, request, trace, tip, Section(title=FOLLOWS_UP, text=origin))
+    plan = await drafting.draft_on(components, request, trace, tip, branches.origin(record.name, tip, source))
     path = drafting.fresh_path(components, plan)
     keys = [remark.key for remark in remarks]
     with journal.transaction():  # before the file exists, which could otherwise be run as a plan of its own
