@@ -323,3 +323,27 @@ def test_it_needs_a_done_run_a_known_base_and_a_person(team, monkeypatch):
     monkeypatch.setenv("FOREPLAN_STEP", "a")
     with pytest.raises(ForeplanError, match="that is for a person"):
         team.project.ship("work")
+
+
+def test_status_names_the_commits_that_are_on_the_branch_after_each_rebase(team):
+    team.add_remote()
+    team.run(adds("a"), adds("b", needs=["a"]))
+    for name in ("one", "two"):
+        team.push_as_colleague({name: ""})
+        commits = [it.id for it in team.project.ship("work").commits]
+        assert [it.commit for it in team.project.status("work").steps.values()] == commits
+
+
+def test_a_branch_that_is_checked_out_can_be_meant(team):
+    team.run(adds("a"))
+    team.git("switch", "-q", "foreplan/work")
+    assert team.project.unmerged() == ["work"]
+
+
+def test_a_push_that_a_hook_refuses_ends_with_the_command_that_goes_on(team):
+    team.add_remote()
+    team.run(adds("a"))
+    team.hook("pre-push", "echo Not on Fridays; exit 1")
+    with pytest.raises(ForeplanError, match=r"(?s)Not on Fridays.*foreplan ship work$") as refusal:
+        team.project.ship("work")
+    assert "password" not in str(refusal.value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import shlex
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ from foreplan.workspace.git import Git, GitError
 # None of the user's refs, tags or submodules is touched.
 _FETCH = ("--quiet", "--no-tags", "--no-prune", "--refmap=", "--no-write-fetch-head", "--no-auto-gc")
 _PUSH = ("--porcelain", "--no-follow-tags")
+
+_SIGNING_IN = re.compile(r"authenticat|password|username|permission denied|prompts disabled", re.I)
 
 
 @dataclass(frozen=True)
@@ -127,10 +130,11 @@ class Remotes:
         except TimeoutError:
             raise GitError(f"{remote.shown} gave no answer to git {args[0]}\n  Try again.") from None
         if done.code:
+            said = mask(done.tail(context.trace.redact))
+            hint = "Git cannot ask for a password here. " * bool(_SIGNING_IN.search(said))
             raise GitError(
-                f"git {args[0]} failed for {remote.name} ({remote.shown})\n"
-                f"{mask(done.tail(context.trace.redact))}\n"
-                "  Try again when that is put right. Git cannot ask for a password here."
+                f"git {args[0]} failed for {remote.name} ({remote.shown})\n{said}\n"
+                f"  {hint}When that is put right: {command('ship', context.runs[-1].id)}"
             )
         return done.stdout
 

@@ -199,6 +199,8 @@ class Shipper:
         record, git = self._record, self._repository.git
         record.tips = list(dict.fromkeys([*record.tips, head]))
         record.bases = list(dict.fromkeys([*record.bases, base]))
+        commits = self._history.between(head, base)
+        record.current |= {first: it for it in commits for first in self._history.originals([it]) - {it}}
         if head != tip:
             git("update-ref", previous := self._context.ref("before", tip[:12]), tip)
             git("update-ref", self._context.ref("after", head[:12]), head)

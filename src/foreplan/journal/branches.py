@@ -32,6 +32,7 @@ class Branch:
     onto: str | None = None  # a person's choice of the branch to merge into
     bases: list[str] = field(default_factory=list)  # the commits that it has been rebased onto
     made: dict[str, list[str]] = field(default_factory=dict)  # each new commit, and the originals it holds
+    current: dict[str, str] = field(default_factory=dict)  # each original, and the commit that holds it now
     tips: list[str] = field(default_factory=list)  # as each shipping left it
     merged: list[str] = field(default_factory=list)  # the original commits that are in the base by now
     head: str | None = None  # its name on the remote

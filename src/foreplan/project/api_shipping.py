@@ -59,7 +59,7 @@ class ShippingMethods(RunMethods):
         return await followups.draft(self._components, run, goal, from_pr, progress)
 
     def unmerged(self) -> list[str]:
-        """The latest run of each of Foreplan's branches whose work HEAD lacks."""
+        """The latest run of each of Foreplan's branches that is checked out, or whose work HEAD lacks."""
         from foreplan.project import shipping
 
         return shipping.unmerged(self._components)

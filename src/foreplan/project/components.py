@@ -320,7 +320,12 @@ class Components:
         """The run as it stands now."""
         live = self.live(run.id)
         self.journal.catch_up(run)  # after the look, so that a run which has just ended does not seem dead
-        return views.result(run, live or (run.stop is None and self.live(run.id)), time.time())
+        result = views.result(run, live or (run.stop is None and self.live(run.id)), time.time())
+        if run.branch is not None and run.stop is not None:  # shipping may have made its commits anew
+            current = self.journal.branch(run.branch.branch).current
+            for step in result.steps.values():
+                step.commit = step.commit and current.get(step.commit, step.commit)
+        return result
 
     @contextmanager
     def writing(self, run: Run) -> Iterator[Emit]:

@@ -76,6 +76,9 @@ def unmerged(components: Components) -> list[str]:
         return []
     repository, journal, found = components.workspace.repository, components.journal, []
     options = ("--format=%(refname:lstrip=2)", f"--no-merged={head}", "--sort=-committerdate")
+    # HEAD has all the work of a branch that someone has checked out to look at it.
+    if (current := repository.current_branch()) and (ids := journal.runs_on(current)):
+        found.append(ids[-1])
     for name in repository.git("for-each-ref", *options, "refs/heads/foreplan/").split():
         if runs := [components.find(id) for id in journal.runs_on(name)]:
             record, work = journal.branch(name), {commit for run in runs for commit in landed(run)}
