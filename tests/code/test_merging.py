@@ -252,3 +252,20 @@ def test_a_cancel_evicts_a_candidate_whose_commit_is_kept_under_a_ref(site):
     assert result.state == "cancelled" and site.order() == []
     (kept,) = git(site.root, "for-each-ref", "--format=%(objectname)", "refs/foreplan/candidates").split()
     assert "a.txt" in git(site.root, "ls-tree", "--name-only", kept)
+
+
+def test_the_queue_s_routine_stays_out_of_the_log_and_the_progress(site):
+    site.run("true", step("first", run="true", effect="read"))
+    lines = []
+    site.project.subscribe(lambda run: lines.extend(run.headlines(routine=True, starts=True, gates=True)))
+    steps = [writer(id, run=f"touch {id}", writes=[id], check=["true"]) for id in "abc"]
+    result = go(site.project, plan(*steps, overlap="hold", title="Second"))
+    logged = [entry.text for entry in site.project.log(result.run).entries]
+    assert "held: in the merge queue" in logged and not any('"parent"' in text for text in logged)
+    assert f"merged as {result.steps['a'].commit[:10]}" in logged
+    assert lines and not any("merge queue" in entry.text for entry in lines)
+
+
+def test_a_request_for_scope_shows_a_renamed_file_as_that(site):
+    result = site.run("mv shared.txt new.txt; echo 'SCOPE: a better name'", writer("a", writes=["a"]))
+    assert "rename to new.txt" in result.prompts[0].text and "line 1" not in result.prompts[0].text

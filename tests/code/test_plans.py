@@ -191,9 +191,10 @@ def test_work_that_could_not_be_saved_lands_once_it_can_be(shop):
     shop.plan("### one\n- run: `echo 1 > one.txt`\n- writes: one.txt\n")
     shop.git("update-ref refs/foreplan/work HEAD")  # in the way of the refs below it
     assert "could not be saved" in shop.run(code=3)["steps"][0]["reason"]
+    assert "until a resume can" in shop("resume", "work", code=3).out
     shop.git("update-ref -d refs/foreplan/work")
     shop("resolve", "work", "one", "--done")
-    shop("resume", "work")
+    assert "could not be saved" not in shop("resume", "work").out
     assert shop.read("one.txt") == "1"
 
 

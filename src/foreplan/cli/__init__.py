@@ -63,7 +63,7 @@ COMMANDS = {
         "worker": ("serving:worker", "Carry out steps from a Temporal task queue."),
         "migrate": ("init:migrate", "Set up a Postgres journal, and move this project's runs there."),
         "assign": ("steering:assign", "Say that runs from an earlier Foreplan belong to this project."),
-        "clean": ("steering:clean", "Remove idle worktrees. Their work is kept."),
+        "clean": ("steering:clean", "Remove idle lanes. Their work is kept."),
         "forget": ("upkeep:forget", "Erase the data of runs that have ended."),
         "backup": ("upkeep:backup", "Copy the journal, even while runs are live."),
     },

@@ -247,6 +247,7 @@ def describe(remedy: Remedy, prompt: Prompt | None, run: str = "") -> list[Line]
     if prompt is None:
         return lines + (hanging(["  "], f"{more}.") if more else [])
     text = prompt.text.removeprefix("it may or may not have acted: ")  # the heading has said so
+    text = text.removeprefix(f"{heading}\n")
     lines += hanging(["  "], text if prompt.kind == "confirm" else mask(text)) if text else []
     lines += arguments(prompt)
     if allowed := Restriction(prompt.approvers, prompt.barred):

@@ -14,6 +14,7 @@ from foreplan.core.state import Run
 from foreplan.core.timers import Timers
 from foreplan.plan.words import clip, listing
 
+QUEUED = "in the merge queue"
 SHORTEST_PATIENCE = 1.0  # seconds, so that checks of much the same length never overtake one another
 LONGEST_INTENT = 2000  # characters of another step's instructions
 
@@ -130,8 +131,7 @@ class Rules:
 
     @property
     def _queued(self) -> Wait:
-        assert self._run.branch is not None
-        return Wait("landing", f"in the merge queue for {self._run.branch.branch}")
+        return Wait("landing", QUEUED)
 
     def _verify(self, node: Node, alone: bool) -> Turn:
         others = self._queue.checking

@@ -348,6 +348,7 @@ class Outcomes:
                 wait=wait,
                 alive=outcome.alive,
                 caveat=outcome.caveat,
+                stacked=node.attempts.running.phase == "stack",
             )
         )
 

@@ -47,6 +47,8 @@ POSTPONED = frozenset({"limit", "budget", "unsent"})
 NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent", "moved"}
 CUT_OFF = frozenset({"unknown", "stopped"})
 
+UNSAVED = "The work could not be saved"  # begins a note that lapses once it has been
+
 
 def happened(result: Result) -> bool | None:
     """The one account of what an attempt did, for tools, commands and probes. None: nobody knows.

@@ -9,11 +9,12 @@ from foreplan.core import events as ev
 from foreplan.core import prompts, remedies, waiting
 from foreplan.core.lifecycle import StepState
 from foreplan.core.node import Node
-from foreplan.core.protocols import Prompt
+from foreplan.core.protocols import UNSAVED, Prompt
 from foreplan.core.remedies import Remedy
 from foreplan.core.state import Run, Spending
 from foreplan.plan import values
 from foreplan.plan.model import Json, Plan
+from foreplan.plan.words import listing
 
 
 @dataclass(slots=True)
@@ -141,7 +142,15 @@ def _notes(run: Run) -> list[str]:
         (node.id, node.dialogue.caveat) for node in run.nodes.values() if node.dialogue and not node.retired
     )
     caveats = [f"{id}: not done, its agent says: {caveat}" for id, caveat in left if caveat]
-    return caveats + list(dict.fromkeys(f"{n.step}: {n.text}" if n.step else n.text for n in run.notes))
+    steps: dict[str, dict[str, None]] = {}  # of each text
+    for note in run.notes:
+        if not (note.text.startswith(UNSAVED) and _is_saved(run.nodes.get(note.step))):
+            steps.setdefault(note.text, {}).update({note.step: None} if note.step else {})
+    return caveats + [f"{listing(list(ids), 5)}: {text}" if ids else text for text, ids in steps.items()]
+
+
+def _is_saved(node: Node | None) -> bool:
+    return bool(node and node.work and node.work.saved and not node.attempts.alive)
 
 
 def unstarted(id: str, plan: Plan, prompt: Prompt) -> RunResult:

@@ -11,7 +11,7 @@ from foreplan import processes
 from foreplan.agents.builtin import BuiltinAgent
 from foreplan.agents.protocol import Agent
 from foreplan.agents.roster import Roster
-from foreplan.core.protocols import Attempt, Code, Executor, Outcome
+from foreplan.core.protocols import UNSAVED, Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
 from foreplan.executors import diffs, scope
 from foreplan.plan.kinds import kind_of
@@ -95,9 +95,7 @@ class LaneExecutor:
         try:
             work = await off_loop(self._workspace.pool.rescue, work_ref(attempt))
         except (ForeplanError, OSError) as error:
-            attempt.trace.note(
-                f"The work could not be saved, and stays in its lane until a resume can: {error}"
-            )
+            attempt.trace.note(f"{UNSAVED}, and stays in its lane until a resume can: {error}")
             return replace(outcome, alive=_has_work(attempt))
         return replace(outcome, commit=work) if _has_work(attempt) else outcome
 

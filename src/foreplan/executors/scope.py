@@ -19,7 +19,7 @@ def with_changes(repository: Repository, step: Step, outcome: Outcome, strays: S
         return outcome
     named = outcome.denied if replies.speaks_of_denial(outcome.reason) else ()
     within = repository.without(outcome.commit, repository.strays(outcome.commit, step.writes))
-    diff = diffs.abridged(repository.patch(within, outcome.commit), LONGEST_DIFF)
+    diff = diffs.abridged(repository.patch(within, outcome.commit, renames=True), LONGEST_DIFF)
     if len(diff) > LONGEST_DIFF or diffs.LEFT_OUT in diff:
         diff = f"{diff[:LONGEST_DIFF]}\nSee all of it with: git show {outcome.commit[:12]}"
     denied = [path for path in named if path not in strays]

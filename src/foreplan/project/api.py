@@ -116,7 +116,7 @@ class Project(ShippingMethods):
         return await diagnose(self._components)
 
     def clean(self) -> list[str]:
-        """Remove the worktrees that no run is using, and give their paths. Their work stays reachable."""
+        """Remove the lanes that no run is using, and give their paths. Their work stays reachable."""
         return self._components.workspace.clean()
 
     def migrate(self) -> int | None:

@@ -56,8 +56,8 @@ def _toml(found: Guess, agents: list[str]) -> str:
             "\n[roles]\n",
             setting("planner", None, agents[0] if agents else "claude", about),
             "\n[workspace]\n",
-            setting("setup", found.setup, "make deps", "Makes a new worktree usable."),
-            setting("copy", found.copy, [".env"], "Ignored files that a worktree needs. Never committed."),
+            setting("setup", found.setup, "make deps", "Makes a fresh clone usable."),
+            setting("copy", found.copy, [".env"], "Ignored files that a fresh clone needs. Never committed."),
             setting("check", found.check, ["make test"], "Must pass on each commit that lands."),
         ]
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from foreplan.core import events as ev
 from foreplan.core.lifecycle import JUDGING
+from foreplan.core.merging import QUEUED
 from foreplan.core.node import Node
 from foreplan.core.state import Run, Spending
 from foreplan.plan.durations import spell
@@ -179,7 +180,7 @@ def _is_notable(event: ev.Event, starts: bool, gates: bool) -> bool:
         case ev.AttemptStarted():
             return starts and event.phase not in ("prepare", *JUDGING)
         case ev.StepHeld():
-            return starts and event.hold not in (None, "lane", "stuck", "backoff")
+            return starts and event.hold not in (None, "lane", "stuck", "backoff") and event.reason != QUEUED
         case ev.AttemptEnded():
             return event.spent and event.result != "ok"
         case ev.AssumptionTried():

@@ -112,6 +112,8 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
             return "started", _PHASES[event.phase]
         case ev.AttemptEnded(result="ok", then="act" | "review" | "land") if not event.receipt:
             return None  # prepared arguments are shown with the call, and a commit when it lands
+        case ev.AttemptEnded(result="ok", stacked=True):
+            return ("ended", f"merged as {event.commit[:10]}") if event.commit else None
         case ev.AttemptEnded(result="ok"):
             said = [
                 "left a receipt" if event.receipt else "",

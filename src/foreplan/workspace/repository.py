@@ -184,11 +184,10 @@ class Repository:
         """What differs, as the plan would write it."""
         return [self.local(change.path) for change in self.changes(old, new)]
 
-    def patch(self, old: str, new: str) -> str:
+    def patch(self, old: str, new: str, *, renames: bool = False) -> str:
         """As valid Unicode, which the journal and models need, and git's output need not be."""
-        return os.fsencode(self.git("diff-tree", "-r", "-p", "--no-renames", old, new)).decode(
-            errors="replace"
-        )
+        patch = self.git("diff-tree", "-r", "-p", "-M" if renames else "--no-renames", old, new)
+        return os.fsencode(patch).decode(errors="replace")
 
     def without(self, work: str, changes: Collection[Change]) -> str:
         """A commit like `work`, less these changes."""

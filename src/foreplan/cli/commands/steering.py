@@ -301,11 +301,11 @@ def assign(
 
 
 def clean(*, json: AsJson = False) -> None:
-    """Remove the worktrees that no run is using. All work in them stays reachable from a git ref."""
+    """Remove the lanes that no run is using. All work in them stays reachable from a git ref."""
     with open_project() as project:
         removed = project.clean()
     say_all([(path, "dim")] for path in removed)
-    say(f"Removed {count(len(removed), 'worktree')}." if removed else "There is nothing to remove.")
+    say(f"Removed {count(len(removed), 'lane')}." if removed else "There is nothing to remove.")
     if json:
         emit({"removed": removed})
 

@@ -104,6 +104,7 @@ class AttemptEnded(StepEvent):
     wait: float = 0
     alive: bool = False
     caveat: str = ""  # what its agent says that it has left undone
+    stacked: bool = False  # the output describes a candidate, and is not the step's
 
 
 @dataclass(kw_only=True)
