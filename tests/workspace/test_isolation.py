@@ -148,8 +148,9 @@ def site(repo, tmp_path, monkeypatch):
     return site
 
 
-@pytest.mark.parametrize("install", ["pip install -e .", "python @/bin/pip install -e ."])
+@pytest.mark.parametrize("install", ["pip install -e .", "python @/bin/pip install -e .", "sh ci/test.sh"])
 def test_an_editable_install_leaves_the_users_environment_alone(repo, site, install):
+    commit(repo, {"ci/test.sh": ". ./ci/install\n", "ci/install": "pip install -e .\n"})
     before, bench = fingerprint(site), Bench(repo)
     install = install.replace("@", str(site.parents[2]))
     script = f"{install} && python -c 'import library' && cat $VIRTUAL_ENV/lib/*/*/shelf.pth > a.txt"

@@ -22,10 +22,33 @@ from foreplan.workspace.lane import KINDS, Lane
 
 FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
 ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")  # `setup` must not install into the user's
+_TASK_FILES = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile"),
+    "task": ("Taskfile.yml",),
+    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
+}
+_MOST_NAMES, _LONGEST_SCRIPT = 1000, 100_000  # bound the search, which precedes each command
 
 
 def installs_editable(command: str) -> bool:
     return bool(re.search(r"pip3? install\b[^;&|]*\s(-e|--editable)\b|setup\.py develop", command))
+
+
+def may_install_editable(commands: Iterable[str], folder: Path) -> bool:
+    """Whether a command does, or a script or task file that it leads to."""
+    texts, seen = list(commands), set[str]()
+    for text in texts:
+        if installs_editable(text):
+            return True
+        for word in re.findall(r"[\w./-]+", text):
+            for name in _TASK_FILES.get(word, (word,)):
+                if name not in seen and len(seen) < _MOST_NAMES:
+                    seen.add(name)
+                    path = folder / name.lstrip("/")  # as in "$HERE/script"
+                    if os.path.isfile(path) and path.stat().st_size < _LONGEST_SCRIPT:
+                        texts.append(files.text(path))
+    return False
 
 
 def require_isolated(setup: str) -> None:

@@ -199,7 +199,7 @@ class Workspace:
                     )
                 await off_loop(lane.note_setup, recipe)
             try:
-                shielded = agent or any(map(environment.installs_editable, commands))
+                shielded = agent or environment.may_install_editable(commands, lane.project)
                 now = self._confines(place, checks=kind == "check")
                 yield lane, await off_loop(enter, lane, shielded, now, agent)
             finally:
