@@ -257,9 +257,11 @@ def test_a_cancel_evicts_a_candidate_whose_commit_is_kept_under_a_ref(site):
 def test_the_queue_s_routine_stays_out_of_the_log_and_the_progress(site):
     site.run("true", step("first", run="true", effect="read"))
     lines = []
-    site.project.subscribe(lambda run: lines.extend(run.headlines(routine=True, starts=True, gates=True)))
     steps = [writer(id, run=f"touch {id}", writes=[id], check=["true"]) for id in "abc"]
-    result = go(site.project, plan(*steps, overlap="hold", title="Second"))
+    with site.project.subscribe(
+        lambda run: lines.extend(run.headlines(routine=True, starts=True, gates=True))
+    ):
+        result = go(site.project, plan(*steps, overlap="hold", title="Second"))
     logged = [entry.text for entry in site.project.log(result.run).entries]
     assert "held: in the merge queue" in logged and not any('"parent"' in text for text in logged)
     assert f"merged as {result.steps['a'].commit[:10]}" in logged
