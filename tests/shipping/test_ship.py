@@ -347,3 +347,14 @@ def test_a_push_that_a_hook_refuses_ends_with_the_command_that_goes_on(team):
     with pytest.raises(ForeplanError, match=r"(?s)Not on Fridays.*foreplan ship work$") as refusal:
         team.project.ship("work")
     assert "password" not in str(refusal.value)
+
+
+def test_a_resolution_says_which_side_it_drops_where_its_diff_is_empty(team):
+    team.add_remote()
+    team.run(step("a", r"printf 'mine\0' >logo.bin; rm app.txt; touch a.txt", "logo.bin", "app.txt", "a.txt"))
+    team.push_as_colleague({"logo.bin": "theirs\0", "app.txt": "edited\n"})
+    team.script(**{"resolve-conflicts": "rm app.txt; echo Done"})
+    shipment = team.project.ship("work")
+    assert shipment.state == "shipped", shipment.reason
+    (flag,) = shipment.flags
+    assert "drops what others did to app.txt" in flag and "drops what the branch did to logo.bin" in flag

@@ -24,7 +24,8 @@ The plan's work is being brought up to date with what others have committed mean
 
 Where a file has conflict markers, the first side is what others committed and the second is the plan's. A \
 file without markers was deleted or renamed on one side, or is binary, or is a changelog whose new entries \
-belong with the unreleased changes. Resolve each conflict so that both changes work, and remove the \
+belong with the unreleased changes: `git show {theirs}:./FILE` prints what others committed, and \
+`git show {ours}:./FILE` the plan's. Resolve each conflict so that both changes work, and remove the \
 markers. Add nothing else, and ask for no more scope: what else the checks need is for a later plan.
 
 The change that conflicts:
@@ -44,7 +45,9 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
     step = Step.model_construct(
         id="resolve-conflicts",
         title="Resolve the conflicts",
-        instructions=_TASK.format(files=listing(files, 1000), diff=diff),
+        instructions=_TASK.format(
+            files=listing(files, 1000), diff=diff, theirs=onto[:12], ours=change[1][:12]
+        ),
         writes=tuple(files),
     )
     fault = ""
@@ -58,7 +61,8 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
             break
         if not (fault := outcome.reason or await off_loop(_fault, context, tree, commit, files)):
             shown = context.trace.redact(repository.patch(tree, commit))[:LONGEST_DIFF]
-            context.record.resolutions.append(Resolution(subject, files, shown))
+            dropped = _dropped(context, onto, change[1], commit, files)
+            context.record.resolutions.append(Resolution(subject, files, shown, dropped))
             context.save()
             git("update-ref", kept, commit)
             return git("rev-parse", f"{commit}^{{tree}}")
@@ -85,6 +89,16 @@ async def act(context: Context, attempt: Attempt) -> Outcome:
         return Outcome("unknown", reason="the executor ran out of time")
     except Exception as error:
         return Outcome.of(error)
+
+
+def _dropped(context: Context, onto: str, own: str, commit: str, files: list[str]) -> list[str]:
+    """Where git has picked a side, as for a binary or a deleted file, a resolution's diff is empty."""
+    theirs, ours = (set(context.repository.paths(side, commit)) for side in (onto, own))
+    return [
+        f"It drops {'what others did' if path in theirs else 'what the branch did'} to {path}."
+        for path in files
+        if (path in theirs) != (path in ours)
+    ]
 
 
 def _fault(context: Context, conflicted: str, commit: str, files: list[str]) -> str:

@@ -15,7 +15,7 @@ def flags(record: Branch, runs: Sequence[Run], diff: str) -> list[str]:
     found = [f"The tests may have been weakened. {flag}" for flag in weakening.flags(diff)]
     found += (f"The check `{it.check}` did not pass; {it.excuse}." for it in record.verdicts if it.excuse)
     found += (
-        f'A model resolved the conflicts of "{it.subject}" in {listing(it.files)}.'
+        " ".join([f'A model resolved the conflicts of "{it.subject}" in {listing(it.files)}.', *it.dropped])
         for it in record.resolutions
     )
     found += (flag for run in runs for flag in _of_run(run))

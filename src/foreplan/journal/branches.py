@@ -14,6 +14,7 @@ class Resolution:
     subject: str  # of the commit that conflicted
     files: list[str]
     diff: str  # from the files with their conflict markers
+    dropped: list[str] = field(default_factory=list)  # in words, each file of which only one side is left
 
 
 @dataclass(frozen=True)
