@@ -49,7 +49,7 @@ def test_lanes_bound_what_is_in_flight(make_site):
 
 def test_a_worker_that_differs_from_the_approval_refuses(make_site):
     site = make_site(settings='[agents.mine]\ncommand = ["cat"]\n[workspace]\nsetup = "true"', git=True)
-    site.edit("odd", "tools.py", "def send(name: str)", "def send(name: str, cc: str = '')")
+    site.edit("odd", "tools.py", "def send(name: str)", "def send(name: str, cc: str)")
     site.edit("odd", "foreplan.toml", '["cat"]', '["tac"]')
     site.edit("odd", "foreplan.toml", '"true"', '"false"')
     site.start("odd", "worker")
