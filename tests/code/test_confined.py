@@ -91,6 +91,21 @@ def test_the_built_in_agents_shell_and_the_setup_and_checks_of_its_work_are_conf
     assert "Read-only file system" in seen and "planted" not in seen
 
 
+def test_checks_stay_confined_in_a_follow_up_that_has_no_agent_of_its_own(shop, bubblewrap):
+    write(Path.home(), KEYS)
+    tidy = {"id": "tidy", "run": "echo y > report.txt", "effect": "idempotent", "writes": ["report.txt"]}
+    more = json.dumps({"title": "More", "steps": [tidy | {"check": ["! cat ~/.netrc"]}]})
+    with ModelServer([Call("shell", command="echo x > report.txt"), "Done.", more]) as server:
+        shop.configure(roles=server.toml())
+        shop.plan(STEP.format(check="true"))
+        first = shop.run()["run"]
+        with Project(shop.folder) as project:
+            path = project.followup(first, "Tidy it").draft.path
+            assert "planted" not in shop("check", "--try", path, "--json").out
+            project.approve(path)
+            assert project.run(path).state == "done"
+
+
 def test_a_command_agent_and_the_checks_of_its_work_are_not(shop):
     write(Path.home(), KEYS)
     shop.configure(workspace="setup = 'cat ~/.netrc'")

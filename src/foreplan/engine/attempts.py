@@ -76,9 +76,12 @@ class JobRunner:
 
     def _has_agent_work(self) -> bool:
         """Any version of the run's plans counts, since its work stays on the branch."""
-        plans = self._run.plans
-        if not self._agent_work and len(plans) != self._plans_seen:
-            self._agent_work = self._services.agent_work(islice(plans.values(), self._plans_seen, None))
+        run, plans, services = self._run, self._run.plans, self._services
+        if not self._plans_seen and run.branch is not None:  # and so do the runs that it follows up on
+            self._agent_work = services.agent_work_on(run.branch.branch, but=run.id)
+        if len(plans) != self._plans_seen:
+            new = islice(plans.values(), self._plans_seen, None)
+            self._agent_work = self._agent_work or services.agent_work(new)
             self._plans_seen = len(plans)
         return self._agent_work
 

@@ -64,5 +64,8 @@ class Services(Protocol):
     def agent_work(self, plans: Iterable[Plan]) -> bool:
         """Whether any of them has files written by an agent that is to be confined."""
 
+    def agent_work_on(self, branch: str, but: str | None = None) -> bool:
+        """Likewise for the plans of a branch's runs, `but` one."""
+
     def trusted(self, role: Role, owner: str | None) -> bool: ...
     def place(self, folder: Path, marker: str, /, **variables: str) -> Place: ...

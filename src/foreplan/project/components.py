@@ -301,6 +301,11 @@ class Components:
     def agent_work(self, plans: Iterable[Plan]) -> bool:
         return any(confinement.leaves_agent_work(self, plan) for plan in plans)
 
+    def agent_work_on(self, branch: str, but: str | None = None) -> bool:
+        """What the branch's runs have left there counts for each run that follows them."""
+        runs = (self.find(id) for id in self.journal.runs_on(branch) if id != but)
+        return self.agent_work(plan for run in runs for plan in run.plans.values())
+
     def relative(self, path: Path) -> str:
         """How the journal names a file: from the project's folder, so that the project can move."""
         return os.path.relpath(path.resolve(), self.root)

@@ -231,6 +231,8 @@ async def try_checks(
     documents.require_valid(components, document)
     environments.require_fit(components, document, environment)
     components.journal.create()  # makes the state folder, private to the user
+    following = branches.follow_up(components, document)
+    inherited = following is not None and components.agent_work_on(following.branch)
     found = await trial.try_checks(
         document.plan,
         components.workspace,
@@ -238,7 +240,7 @@ async def try_checks(
         inputs,
         environment,
         branches.start_of(components, document),
-        components.agent_work([document.plan]),
+        inherited or components.agent_work([document.plan]),
     )
     found = [replace(tried, evidence=components.scrub(tried.evidence)) for tried in found]
     file = _record(components, document.digest, environment)
