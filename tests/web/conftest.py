@@ -82,6 +82,10 @@ class Served:
         self.write(file or f"plans/{name}.md", text)
         return f"plans/{name}.md"
 
+    def foreplan(self, *words):
+        """A command of its own, beside the server."""
+        return subprocess.run([*self.command[:-1], *words], cwd=self.root, capture_output=True, text=True)
+
     def request(self, path, body=None, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         try:

@@ -269,7 +269,7 @@ def test_checks_are_tried_and_landed_code_is_reached_by_keyboard(served, page):
     served.configure()
     page.goto(f"{served.address}#plan=plans/job.md")
     press(page, "Try the checks")
-    expect(page.get_by_text("fails now, as expected")).to_be_visible()
+    expect(page.get_by_text("failed, as expected")).to_be_visible()
     page.goto(f"{served.address}#run={served.start()}")
     expect(run_state(page)).to_have_text("done")
     page.keyboard.press("Tab")  # the link to the plan

@@ -53,6 +53,8 @@ def view(review: Review) -> list[Line]:
         lines += packed([(label.ljust(12), "dim")], facts)
     if review.trials is not None:
         lines += trials(review.trials)
+    if review.trials_outdated:
+        lines.append([("These checks were tried on an earlier commit.", "yellow")])
     return lines
 
 

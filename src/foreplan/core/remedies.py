@@ -49,6 +49,11 @@ class Remedy:
         return ": ".join(filter(None, (self.when, self.does)))
 
     @property
+    def verb(self) -> str:
+        """The command's name."""
+        return self.command.split()[1]
+
+    @property
     def verdict(self) -> str:
         """What the command resolves its step as, if it does."""
         words = shlex.split(self.command)

@@ -8,7 +8,7 @@ from typing import Literal
 from foreplan.core import events as ev
 from foreplan.core import prompts, remedies, waiting
 from foreplan.core.lifecycle import StepState
-from foreplan.core.node import Node
+from foreplan.core.node import Node, ReceiptRecord
 from foreplan.core.protocols import UNSAVED, Prompt
 from foreplan.core.remedies import Remedy
 from foreplan.core.state import Run, Spending
@@ -203,26 +203,27 @@ def _why_pending(node: Node, live: bool) -> str:
 
 
 def receipts(run: Run) -> list[Receipt]:
-    return [
-        Receipt(
-            run=run.id,
-            step=receipt.node.id,
-            tool=receipt.step.tool,
-            command=receipt.step.run,
-            args=values.public(receipt.intent.args or {}),
-            key=receipt.intent.key,
-            version=receipt.intent.version,
-            approved_by=receipt.approved_by,
-            environment=run.start.environment,
-            inputs_by=run.start.inputs_by,
-            confirmed_by=receipt.confirmed_by,
-            settled_by=receipt.settled_by,
-            ok=receipt.ok,
-            output=values.public(receipt.output),
-            acted=receipt.happened,
-            at=receipt.at,
-            reversible=receipt.intent.undoable,
-            undone_at=receipt.undone,
-        )
-        for receipt in run.receipts
-    ]
+    return [receipt(run, record) for record in run.receipts]
+
+
+def receipt(run: Run, record: ReceiptRecord) -> Receipt:
+    return Receipt(
+        run=run.id,
+        step=record.node.id,
+        tool=record.step.tool,
+        command=record.step.run,
+        args=values.public(record.intent.args or {}),
+        key=record.intent.key,
+        version=record.intent.version,
+        approved_by=record.approved_by,
+        environment=run.start.environment,
+        inputs_by=run.start.inputs_by,
+        confirmed_by=record.confirmed_by,
+        settled_by=record.settled_by,
+        ok=record.ok,
+        output=values.public(record.output),
+        acted=record.happened,
+        at=record.at,
+        reversible=record.intent.undoable,
+        undone_at=record.undone,
+    )

@@ -39,6 +39,8 @@ class Trial:
     verdict: Verdict
     ok: bool  # as it should be before the work: red for a step, green for the workspace or an assumption
     evidence: str
+    at: float | None = None  # when it was tried,
+    commit: str | None = None  # and on what
 
 
 class _Check(NamedTuple):

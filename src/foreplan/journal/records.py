@@ -28,6 +28,7 @@ class PlanRecord:
     digest: str
     # The versions that an approval lets it replace in runs under way: it is void on any other. A plan with
     # no file does not know its runs, and has None: its base is the version that each of them had then.
+    # For a draft, the version that a person sent back to the planner.
     bases: list[str] | None = None
     run: str | None = None  # a child plan is approved only as a part of its run
     environment: str | None = None  # an approval holds only there; a rejection with none holds everywhere

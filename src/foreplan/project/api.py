@@ -219,13 +219,20 @@ class Project(ShippingMethods):
         """Send a message to a step's agent. One that is at work stops, and goes on from its work with it."""
         steering.tell(self._components, run, step, text, by)
 
-    def retry(self, run: str, step: str | None = None, *, by: str | None = None) -> RunResult:
-        """Try this failed step again, or every one, and go on with the run. It never settles a doubt."""
-        return wait_for(self.aretry(run, step, by=by))
+    def retry(
+        self, run: str, step: str | None = None, *, by: str | None = None, wait: bool = True
+    ) -> RunResult:
+        """Try this failed step again, or every one, and go on with the run. It never settles a doubt.
 
-    async def aretry(self, run: str, step: str | None = None, *, by: str | None = None) -> RunResult:
+        Without `wait`, a run that is not live goes on when it is resumed.
+        """
+        return wait_for(self.aretry(run, step, by=by, wait=wait))
+
+    async def aretry(
+        self, run: str, step: str | None = None, *, by: str | None = None, wait: bool = True
+    ) -> RunResult:
         await steering.retry(self._components, run, step, by)
-        if self._components.live(run):  # the process that holds it takes the steps up
+        if not wait or self._components.live(run):  # the process that holds it takes the steps up
             return self.status(run)
         return await self.aresume(run)
 

@@ -144,7 +144,7 @@ def _judge_plan(
     bases = _bases(components, document, users, said.environment) if document.file else None
     record = _about(components, document, replace(said, bases=bases))
     with components.journal.transaction():
-        if said.kind == "approved":
+        if said.kind == "approved" or not components.secrets.found_in(document.text):
             components.journal.save_plan(document.plan, document.text)
         components.journal.add_record(record)
     told = [_tell(components, run, stream, document) for run, stream in users]

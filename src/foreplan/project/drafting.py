@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from foreplan.core import revisions
 from foreplan.core.protocols import PlanRequest, Trace, Usage
@@ -30,6 +30,7 @@ from foreplan.errors import (
 from foreplan.journal import PlanRecord
 from foreplan.plan.diff import compare
 from foreplan.plan.durations import spell
+from foreplan.plan.format.comments import save_revision
 from foreplan.plan.model import DEFAULT_TIMEOUT, FOLLOWS_UP, Json, Plan, Section
 from foreplan.plan.validate import validate
 from foreplan.project import branches, documents
@@ -41,6 +42,13 @@ from foreplan.views.wording import command
 
 Progress: TypeAlias = Callable[[str], None] | None
 LONGEST_WAIT = 120.0  # in all, for rate limits: someone is at the keyboard
+
+
+class Revised(NamedTuple):
+    """The version that a person sent back, and what they said."""
+
+    digest: str
+    feedback: str
 
 
 class PlanningTrace(Trace):
@@ -99,6 +107,8 @@ async def revise(
     if not feedback.strip():
         raise ForeplanError("the feedback is empty\n  Say what should change.")
     plan, check = document.plan, _validator(components)
+    if (said := components.journal.decision(document.digest)) and said.kind == "rejected":
+        feedback += f"\n\n{said.by} has rejected this version, and said: {said.why}"
     request = PlanRequest(goal=plan.goal or plan.title, base=plan, feedback=components.scrub(feedback))
     ids = (
         components.journal.runs(path=components.relative(document.file), unfinished=True)
@@ -142,11 +152,11 @@ async def revise_file(components: Components, document: Document, feedback: str,
     plan = await revise(components, document, feedback, trace)
     if plan.digest == document.digest:
         return Draft(path=file, plan=plan, usage=trace.spending)
-    path = (
-        save(components, plan, file)
-        if documents.unedited(components, document)
-        else as_typed(save(components, plan))
-    )
+    with components.journal.transaction():  # for the next review to compare with
+        components.journal.save_plan(document.plan, document.text)
+    place = file if documents.unedited(components, document) else None
+    path = save(components, plan, place, Revised(document.digest, components.scrub(feedback)))
+    path = place or as_typed(path)
     return Draft(
         path=path, plan=plan, usage=trace.spending, diff=compare(document.plan, plan, components.catalogue)
     )
@@ -222,7 +232,13 @@ async def _plan_despite_limits(components: Components, request: PlanRequest) -> 
     raise AssertionError
 
 
-def _record_draft(components: Components, plan: Plan, path: str | None, usage: list[dict[str, Json]]) -> None:
+def _record_draft(
+    components: Components,
+    plan: Plan,
+    path: str | None,
+    usage: list[dict[str, Json]],
+    revised: Revised | None = None,
+) -> None:
     by = (
         type(components.own_planner).__name__
         if components.own_planner
@@ -230,8 +246,9 @@ def _record_draft(components: Components, plan: Plan, path: str | None, usage: l
     )
     with components.journal.transaction():
         digest = components.journal.save_plan(plan)
+        record = PlanRecord(kind="drafted", digest=digest, path=path, by=by, usage=usage)
         components.journal.add_record(
-            PlanRecord(kind="drafted", digest=digest, path=path, by=by, usage=usage)
+            replace(record, bases=[revised.digest], why=revised.feedback) if revised else record
         )
 
 
@@ -251,13 +268,15 @@ def fresh_path(components: Components, plan: Plan) -> Path:
     )
 
 
-def save(components: Components, plan: Plan, path: Path | None = None) -> Path:
+def save(
+    components: Components, plan: Plan, path: Path | None = None, revised: Revised | None = None
+) -> Path:
     """Write a plan that the planner drafted, remembering that it did, so that it may replan it too."""
     path, journal = path or fresh_path(components, plan), components.journal
     # Before the file exists, which could otherwise be edited and run as a plan of its own.
     if (following := journal.follow_up(None, plan.digest)) and following.path != components.relative(path):
         with journal.transaction():
             journal.add_follow_up(replace(following, path=components.relative(path)))
-    plan.save(path)
-    _record_draft(components, plan, components.relative(path), [])
+    save_revision(path, plan)
+    _record_draft(components, plan, components.relative(path), [], revised)
     return path

@@ -6,6 +6,7 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from foreplan.core import events as ev
 from foreplan.errors import ForeplanError, errors_in
@@ -18,13 +19,21 @@ from foreplan.views.checks import CheckResult
 from foreplan.views.listing import PlanSummary
 
 
+class _Offered(NamedTuple):
+    """The plans that a run has had or been offered, as of so many events."""
+
+    length: int = 0
+    digests: frozenset[str] = frozenset()
+    children: frozenset[str] = frozenset()  # the files of its child plans, within its folder
+
+
 class PlanFolder:
     """Made to be asked again and again: a file is read only when it has changed, and an event only once."""
 
     def __init__(self, components: Components) -> None:
         self._components = components
         self._files: dict[Path, tuple[object, Document | str]] = {}  # the plan, or why it cannot be read
-        self._digests: dict[str, tuple[int, set[str]]] = {}  # by run: the events read, and the plans in them
+        self._runs: dict[str, _Offered] = {}
         self._lock = threading.Lock()
 
     def summaries(self) -> list[PlanSummary]:
@@ -34,8 +43,8 @@ class PlanFolder:
             inside = file.relative_to(folder).parts
             if file.suffix not in (".md", ".json") or any(name.startswith(".") for name in inside):
                 continue
-            if len(inside) > 1 and components.journal.family(inside[0]):
-                continue  # a child plan, which is shown with its run
+            if len(inside) > 1 and self._is_child(inside[0], "/".join(inside[1:])):
+                continue  # which is shown with its run
             with suppress(OSError, RuntimeError):  # it has just gone, or is a link that leads nowhere
                 if file.is_file() and file.resolve().is_relative_to(components.root):
                     found.append(self._summary(file.resolve()))
@@ -52,7 +61,7 @@ class PlanFolder:
             return replace(found, state="rejected", reason=f"{verdict.by}: {verdict.why}")
         # A plan that its run has taken up is spoken for by that run, which knows of its revisions too.
         latest = [] if plan.inputs else listing.ids(components, file, None, last=1)
-        if latest and document.digest in self._had(latest[0]):
+        if latest and document.digest in self._had(latest[0]).digests:
             return replace(found, state="started")
         try:
             places = (None, *components.config.environments)
@@ -72,13 +81,19 @@ class PlanFolder:
                     self._files[file] = stamp, reason
             return self._files[file][1]
 
-    def _had(self, run: str) -> set[str]:
-        """The digest of every plan that the run has had or been offered."""
-        length, digests = self._digests.get(run, (0, set()))
-        events = self._components.journal.events(run, length)
-        digests |= {event.digest for event in events if isinstance(event, ev.RunStarted | ev.VersionProposed)}
-        self._digests[run] = length + len(events), digests
-        return digests
+    def _is_child(self, run: str, name: str) -> bool:
+        return self._components.journal.family(run) is not None and name in self._had(run).children
+
+    def _had(self, run: str) -> _Offered:
+        known = self._runs.get(run, _Offered())
+        events = self._components.journal.events(run, known.length)
+        plans = [event for event in events if isinstance(event, ev.RunStarted | ev.VersionProposed)]
+        self._runs[run] = found = _Offered(
+            known.length + len(events),
+            known.digests | {event.digest for event in plans},
+            known.children | {f"{it.stream}.md" for it in plans if isinstance(it, ev.VersionProposed)},
+        )
+        return found
 
 
 def write(components: Components, name: str, text: str, replaces: str | None) -> CheckResult:

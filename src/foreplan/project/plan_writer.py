@@ -16,6 +16,7 @@ from foreplan.core.node import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan.encoding import decode
+from foreplan.plan.format.comments import save_revision
 from foreplan.plan.format.files import read_text, ticked, write_bytes
 from foreplan.project import edits
 from foreplan.project.components import Components
@@ -84,7 +85,7 @@ class PlanFileWriter:
             others = self._components.journal.runs(path=run.start.path, unfinished=True)
             if stream.parent is None and set(others) - {run.id}:
                 return  # they would take it for an edit
-            run.plans[wanted].save(file)
+            save_revision(file, run.plans[wanted])
             before, data = stamp(file), file.read_bytes()
         done = [id for id, node in stream.nodes.items() if node.state == "done"]
         new = ticked(data, done)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -28,6 +29,7 @@ from foreplan.project import (
     decisions,
     documents,
     environments,
+    sent_back,
     standing,
 )
 from foreplan.project.components import Components
@@ -105,6 +107,8 @@ def _of_document(
             components.config.environments and components.catalogue.effects(document.plan)
         ),
         limited_to=shown(inputs),
+        since_seen=sent_back.of_file(components, document),
+        trials_outdated=any(it.commit != _start(components, document) for it in (found.trials or ())[:1]),
     )
 
 
@@ -156,6 +160,7 @@ def _of_run(components: Components, run: Run, step: str | None) -> Review:
         kind="revision" if stream.adopted else "child",
         target=f"{run.id}/{proposals.subject(proposal)}".rstrip("/"),
         cause=mask(proposal.cause),
+        since_seen=sent_back.of_proposal(components, run, proposal),
     )
 
 
@@ -233,6 +238,7 @@ async def try_checks(
     components.journal.create()  # makes the state folder, private to the user
     following = branches.follow_up(components, document)
     inherited = following is not None and components.agent_work_on(following.branch)
+    at, commit = time.time(), _start(components, document)
     found = await trial.try_checks(
         document.plan,
         components.workspace,
@@ -242,7 +248,9 @@ async def try_checks(
         branches.start_of(components, document),
         inherited or components.agent_work([document.plan]),
     )
-    found = [replace(tried, evidence=components.scrub(tried.evidence)) for tried in found]
+    found = [
+        replace(tried, evidence=components.scrub(tried.evidence), at=at, commit=commit) for tried in found
+    ]
     file = _record(components, document.digest, environment)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
@@ -250,6 +258,13 @@ async def try_checks(
     return with_trials(
         check(components, document, environment), found, str(document.file) if document.file else None
     )
+
+
+def _start(components: Components, document: Document) -> str | None:
+    """The commit that a run of the plan would begin from."""
+    if not components.settings.in_git:
+        return None
+    return branches.start_of(components, document) or components.workspace.head()
 
 
 def _record(components: Components, digest: str, environment: str | None) -> Path:

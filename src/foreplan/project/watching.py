@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 
 from foreplan.core.state import Run
 from foreplan.plan.secrets import mask
 from foreplan.project.components import Components
+from foreplan.views.activity import StepActivity
 from foreplan.views.run import RunView
 from foreplan.views.story import Entry
 
@@ -35,9 +37,20 @@ class RunWatch(RunView):
     def printed(self, step: str) -> str:
         return mask(self._components.journal.read_log(self.id, step))
 
+    def at_work(self) -> list[StepActivity]:
+        """An agent's `latest` comes from its log, since another process may be carrying out the run."""
+        return [
+            replace(it, latest=self._last_line(it.id)) if self._run.nodes[it.id].kind.model else it
+            for it in super().at_work()
+        ]
+
+    def _last_line(self, step: str) -> str:
+        log = self._components.journal.read_log(self.id, step)
+        return mask(log[-4000:].rstrip().rpartition("\n")[2])[:300].strip()
+
     def patch(self, commit: str) -> str:
         """What a step's commit changes."""
-        return self._components.scrub(self._components.workspace.diff(commit))
+        return self._components.scrub(self._components.workspace.diff(commit, renames=True))
 
 
 def follow(watch: RunWatch) -> Iterator[Entry]:

@@ -79,10 +79,10 @@ class Activity:
 
     def running_steps(self) -> Iterator[StepActivity]:
         said = self._run.latest
-        return (replace(_step(node), latest=said.get(node.id, "")) for node in self._running)
+        return (replace(step_activity(node), latest=said.get(node.id, "")) for node in self._running)
 
     def held_steps(self) -> Iterator[StepActivity]:
-        return map(_step, self._held)
+        return map(step_activity, self._held)
 
     def headlines(self, *, routine: bool, starts: bool, gates: bool) -> Iterator[story.Entry]:
         """The entries that are worth a line of progress, in short.
@@ -153,7 +153,7 @@ class ActivityObserver:
         self._listener(activity)
 
 
-def _step(node: Node) -> StepActivity:
+def step_activity(node: Node) -> StepActivity:
     step, attempt = node.step, node.attempts.running
     what = step.title or step.tool or step.run or step.agent_role or ""
     reason = mask(node.reason)

@@ -107,6 +107,7 @@ class RunTally:
         self._calls: Counter[str] = Counter()  # by key, those that may have acted
         self._checked: set[str] = set()
         self._stumbled: set[str] = set()  # steps with a failed attempt
+        self._helped: dict[str, bool] = {}  # a person's verdict is a recovery only if the step then passes
         self._broken: set[str] = set()  # assumptions
         self._requests: list[tuple[ev.ReplanRequested, Row]] = []  # those still open
         self._replans = 0
@@ -156,12 +157,14 @@ class RunTally:
                     self._stumbled.add(node.id)
             case ev.StepEnded():
                 report.recoveries["retry"] += event.state == "done" and node.id in self._stumbled
+                helped = self._helped.pop(node.id, False)
+                report.recoveries["person"] += helped and event.state in ("done", "undone")
                 self._stumbled.discard(node.id)
                 if event.state == "failed" and event.cause != "assumption":  # that is counted as it breaks
                     report.stale_state["blocked"] += event.cause == "blocked"
                     self._fail(node.id, _class(node, event, self._results.get(node.id)), event.reason)
             case ev.Resolved():
-                report.recoveries["person"] += event.verdict != "failed"
+                self._helped[node.id] = event.verdict != "failed"
             case ev.Checked():
                 report.checks["passed" if event.ok else "failed"] += 1
                 self._checked.add(node.id)

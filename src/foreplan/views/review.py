@@ -112,6 +112,8 @@ class Review:
     landing_checks: tuple[str, ...]
     diff: Diff | None  # against the approved version, if there is one
     trials: list[Trial] | None  # None if its checks have not been tried
+    trials_outdated: bool = False  # they were tried on another commit than a run would begin from
+    since_seen: Changes | None = None  # against the version that a person last refused or sent back
     calls_made: list[CallMade] = field(default_factory=list)  # the `once` calls of its run so far
     snapshot: str = ""  # of its tools, settings and rejections, for `Project.decide` to compare
     environment: EnvironmentReview | None = None  # the one that this review is for
@@ -145,14 +147,19 @@ class Review:
             "collisions": [asdict(collision) for collision in self.collisions],
             "shared": list(map(asdict, self.shared)),
             "prediction": self.prediction and asdict(self.prediction),
-            "diff": self.diff and self.diff.to_dict() | {"lines": self.diff.lines()},
+            "diff": _spelt(self.diff),
+            "since_seen": self.since_seen and vars(self.since_seen) | {"diff": _spelt(self.since_seen.diff)},
             "trials": None if self.trials is None else [asdict(trial) for trial in self.trials],
         }
 
 
+def _spelt(diff: Diff | None) -> dict[str, Json] | None:
+    return None if diff is None else diff.to_dict() | {"lines": diff.lines()}
+
+
 @dataclass(frozen=True)
 class Changes:
-    """What has changed since the approved version."""
+    """What has changed since an earlier version, which is usually the approved one."""
 
     digest: str
     cause: str  # of a revision

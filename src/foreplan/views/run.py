@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from foreplan.core import events as ev
-from foreplan.core import prompts, steering, views
+from foreplan.core import prompts, steering, telling, views
 from foreplan.core.node import Node, Work
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
+from foreplan.errors import ForeplanError
 from foreplan.journal import RunSummary, derive
 from foreplan.plan import kinds
 from foreplan.plan.model import Json, Plan, Step
 from foreplan.plan.secrets import mask, shown
 from foreplan.views import gates, story
+from foreplan.views.activity import StepActivity, step_activity
 from foreplan.views.log import entries_of
 from foreplan.views.timeline import Timeline
 
@@ -28,6 +31,7 @@ class StepOutline:
     title: str
     what: str  # its tool, its role or its kind of action
     before: list[str]
+    head: str | None = None  # for an item's copy, the step with `for_each`
 
 
 class StepStanding(NamedTuple):
@@ -54,6 +58,27 @@ class StepDetails:
     commit: str | None  # its work, landed or not
     landed: bool
     entries: list[story.Entry]
+    receipt: views.Receipt | None = None  # of an effect that may still stand
+    removed: bool = False  # by a revision
+    listens: bool = False  # `tell` would reach an agent
+    redoes: list[str] = field(default_factory=list)  # the steps that `redo` would reopen, if it can
+
+
+@dataclass(frozen=True)
+class QueuedWork:
+    """A step's work on its way to the branch."""
+
+    step: str
+    stage: str  # such as merging, checking, in review or waiting
+    on: str | None  # the step whose candidate it stands on, if not on the branch's tip
+    reason: str
+
+
+@dataclass(frozen=True)
+class OpenWait:
+    step: str
+    signal: str | None
+    until: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +117,11 @@ class RunView:
     @property
     def ended(self) -> bool:
         return self._run.ended
+
+    @property
+    def winding_down(self) -> bool:
+        """It has been cancelled, or is being undone."""
+        return self._run.winding_down
 
     @property
     def versions(self) -> list[tuple[str, str | None]]:
@@ -149,7 +179,8 @@ class RunView:
         return gates.details(steering.step_of(self._run, step), time.time())
 
     def step(self, id: str) -> StepDetails:
-        node = steering.step_of(self._run, id)
+        """Also for one that a revision has removed, and for the planner's work on a revision."""
+        node = self._run.nodes.get(id) or steering.step_of(self._run, id)
         own = [event for event in self._events if isinstance(event, ev.StepEvent) and event.step == id]
         call = node.open_gate.opened if node.open_gate else node.action.intent if node.action else None
         work = node.work or Work()
@@ -164,7 +195,45 @@ class RunView:
             commit=work.landed or work.saved,
             landed=work.landed is not None,
             entries=entries_of(own),
+            receipt=views.receipt(self._run, node.receipt) if node.receipt and node.receipt.stands else None,
+            removed=node.retired,
+            listens=not node.retired
+            and not all(telling.deaf(self._run, it) for it in (node.copies or {id: node}).values()),
+            redoes=self._redoes(id),
         )
+
+    def _redoes(self, id: str) -> list[str]:
+        events: list[ev.Event] = []
+        with suppress(ForeplanError):
+            steering.redo(self._run, events.append, id, "")
+        return [event.step for event in events if isinstance(event, ev.StepReopened)]
+
+    def at_work(self) -> list[StepActivity]:
+        """The attempts under way, the planner's included."""
+        running = self.timeline().open if self.live else ()
+        return [step_activity(self._run.nodes[id]) for id in running]
+
+    def merge_queue(self) -> list[QueuedWork]:
+        """The next to land comes first."""
+        queue, found = self._run.queue, []
+        below = {node: ahead.id for ahead, node in zip(queue.chain, queue.chain[1:], strict=False)}
+        for node in dict.fromkeys((*queue.chain, *queue.members)):
+            doing = step_activity(node).doing if self.live else ""
+            found.append(QueuedWork(node.id, doing or "waiting", below.get(node), mask(node.reason)))
+        return found
+
+    def landed(self) -> list[tuple[str, str]]:
+        """Each step whose work is on the branch, with its commit, oldest first."""
+        nodes = dict.fromkeys(self._run.queue.landed)
+        return [(node.id, node.work.landed) for node in nodes if node.work and node.work.landed]
+
+    def waits(self) -> list[OpenWait]:
+        """Those that have begun, and have had no signal."""
+        run = self._run
+        found = (
+            (node.id, node.wait) for node in run.steps() if node.hold == "wait" and run.goes_on(node.stream)
+        )
+        return [OpenWait(id, it.signal, it.until) for id, it in found if it and it.signal not in run.signals]
 
     def misfit(self, step: str, answer: bool | str) -> str | None:
         """Why an `ask` cannot take this answer, if it cannot."""
@@ -176,4 +245,6 @@ def _outline(node: Node) -> StepOutline:
     if node.stream.parent is not None and not before:
         before = [node.stream.parent]  # a child plan is drawn after the step that wrote it
     what = "checks" if node.kind is kinds.ACCEPTANCE else step.tool or step.agent_role or step.action
-    return StepOutline(node.id, step.title, what, [other.id for other in before])
+    return StepOutline(
+        node.id, step.title, what, [other.id for other in before], node.item and node.item.head.id
+    )

@@ -6,60 +6,24 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import wraps
-from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, StrictBool
-
-from foreplan import Decision, Document, Project
+from foreplan import Decision, Project
 from foreplan.errors import ForeplanError
-from foreplan.plan import values
 from foreplan.plan.model import Json
+from foreplan.plan.words import BOOLEANS
+from foreplan.web.forms import Form
 from foreplan.web.state import ServerState
 
 
-class Form(BaseModel, extra="forbid"):
-    """What the page sends. It is about a plan file, by `path`, or about a run and one of its steps."""
-
-    path: str = ""
-    run: str = ""
-    step: str = ""
-    digest: str = ""
-    snapshot: str = ""
-    text: str = ""
-    value: StrictBool | str = ""
-    verdict: Literal["done", "retry", "failed", ""] = ""
-    serial: int | None = None  # of the attempt that a verdict is about
-    inputs: dict[str, str] = {}
-    again: bool = False
-    env: str | None = None
-
-
-def _plan_file(project: Project, name: str) -> Path:
-    """The only way from a request to a file. Links are followed first, so none leads out."""
-    root, folder = project.folder, project.config.plans_dir
-    with suppress(OSError, ValueError, RuntimeError):
-        file = (root / name).resolve()
-        inside = file.is_relative_to(root) and file.suffix in (".md", ".json") and file.is_file()
-        if inside and (file.is_relative_to((root / folder).resolve()) or project.runs(plan=file, last=1)):
-            return file
-    raise ForeplanError(f'"{name}" is not a plan file of this project\n  Plans are kept in {folder}/.')
-
-
-def _document(project: Project, form: Form) -> Document:
-    document = project.load(_plan_file(project, form.path))
-    if document.digest != form.digest:
-        raise ForeplanError(
-            "the plan has changed since this page showed it\n  Nothing was recorded. Look at it again."
-        )
-    return document
+class NotResumed(ForeplanError):
+    """A decision was recorded, and then its run could not go on."""
 
 
 def review(state: ServerState, form: Form) -> dict[str, Json]:
     project = state.current()
     if form.run:
         return project.show((form.run, form.step or None)).to_dict() | {"last": None}
-    document = project.load(file := _plan_file(project, form.path))
+    document = project.load(file := form.file(project))
     path = os.path.relpath(file, project.folder)
     last = None
     with suppress(ForeplanError):  # its name is taken by another plan's run, as starting it will say
@@ -77,8 +41,11 @@ def _decision(record: Callable[[Project, Form], None]) -> Callable[[ServerState,
     @wraps(record)
     async def action(state: ServerState, form: Form) -> None:
         await state.in_thread(lambda: record(state.current(), form))
-        if form.run:
-            await state.resume(form.run)
+        try:
+            if form.run:
+                await state.resume(form.run)
+        except (ForeplanError, OSError) as error:
+            raise NotResumed(str(error)) from None
 
     return action
 
@@ -100,7 +67,7 @@ def _reason(form: Form) -> str:
 
 
 def _decide(project: Project, form: Form, decision: Decision) -> None:
-    target = (form.run, form.step or None) if form.run else _document(project, form)
+    target = (form.run, form.step or None) if form.run else form.document(project)
     project.decide(target, decision, digest=form.digest, snapshot=form.snapshot, env=form.env)
 
 
@@ -110,7 +77,7 @@ async def revise(state: ServerState, form: Form) -> None:
         await _replan(state, form)
         return
     project = await state.in_thread(state.current)
-    document = await state.in_thread(_document, project, form)
+    document = await state.in_thread(form.document, project)
     draft = await state.spawn(project, project.aredraft(document, feedback))
     if draft.path != document.file:
         aside = os.path.relpath(draft.path, project.folder)
@@ -127,13 +94,13 @@ def _replan(project: Project, form: Form) -> None:
 async def try_checks(state: ServerState, form: Form) -> None:
     project = await state.in_thread(state.current)
     await state.spawn(
-        project, project.atry_checks(await state.in_thread(_document, project, form), env=form.env)
+        project, project.atry_checks(await state.in_thread(form.document, project), env=form.env)
     )
 
 
 async def start(state: ServerState, form: Form) -> dict[str, Json]:
     project = await state.in_thread(state.current)
-    document = await state.in_thread(_document, project, form)
+    document = await state.in_thread(form.document, project)
     await state.in_thread(project.check, document)  # loads the tools, which can take seconds
     launched = await state.launch(
         project, project.launch(document, form.inputs, again=form.again, env=form.env)
@@ -145,6 +112,16 @@ async def start(state: ServerState, form: Form) -> dict[str, Json]:
 
 async def resume(state: ServerState, form: Form) -> None:
     await state.resume(form.run)
+
+
+@_decision
+def retry(project: Project, form: Form) -> None:
+    """Only while that is the run's own remedy, which it is if no effect could be repeated."""
+    if all(it.verb != "retry" for it in project.status(form.run).remedies):
+        raise ForeplanError(
+            "the run has changed since it was shown\n  Nothing was recorded. Look at it again."
+        )
+    project.retry(form.run, wait=False)
 
 
 async def interrupt(state: ServerState, form: Form) -> None:
@@ -161,21 +138,39 @@ def answer(project: Project, form: Form) -> None:
     prompts = project.status(form.run).prompts
     question = any(prompt.id == form.step and prompt.kind == "question" for prompt in prompts)
     digest = None if question and not form.digest else form.digest  # only a question may come with none
-    project.answer(form.run, form.step, form.value, digest=digest)
+    project.answer(form.run, form.step, _answer(form), digest=digest)
+
+
+def _answer(form: Form) -> bool | str:
+    """What was typed means what it does on the terminal."""
+    if isinstance(form.value, bool):
+        return form.value
+    if not (text := form.value.strip()):
+        raise ForeplanError("the answer is empty\n  Type one, or press Yes or No.")
+    return BOOLEANS.get(text.lower(), text)
 
 
 @_decision
 def resolve(project: Project, form: Form) -> None:
     if not (verdict := form.verdict) or form.serial is None:
         raise ForeplanError('a step is resolved as "done", "retry" or "failed", with its attempt\'s serial')
-    try:
-        given = {"output": values.loads(form.text)} if verdict == "done" and form.text.strip() else {}
-    except ValueError as error:
-        raise ForeplanError(f"the output is not JSON: {error}\n  Put text in double quotes.") from None
+    given = {"output": form.data("the output")} if verdict == "done" and form.text.strip() else {}
     project.resolve(form.run, form.step, verdict, serial=form.serial, **given)
 
 
 ACTIONS = {
     action.__name__: action
-    for action in (approve, reject, revise, try_checks, start, resume, interrupt, cancel, answer, resolve)
+    for action in (
+        approve,
+        reject,
+        revise,
+        try_checks,
+        start,
+        resume,
+        retry,
+        interrupt,
+        cancel,
+        answer,
+        resolve,
+    )
 }

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
+
 from foreplan.plan.model import Json
 from foreplan.views.listing import RunSummary
+from foreplan.web.heading import heading, onward
 from foreplan.web.state import ServerState
-from foreplan.web.watch import heading
 
 ENDED_SHOWN = 50
 
@@ -16,15 +18,24 @@ class InboxFeed:
         self._rows: dict[str, tuple[RunSummary, dict[str, Json]]] = {}
 
     def read(self) -> dict[str, Json]:
+        """Runs are oldest first, which for a batch is the order of its rows."""
         project = self._state.latest
         overview = project.overview(ENDED_SHOWN)
         self._rows = {run.id: (run, self._row(run)) for run in overview.runs}
-        runs = []
-        for run, row in sorted(self._rows.values(), key=lambda pair: -pair[0].updated_at):
-            fault = None if run.ended or run.state == "running" else self._state.faults.get(run.id)
-            runs.append(row | {"reason": fault} if fault else row)
-        plans = [vars(plan) for plan in project.plans()]
-        return {"runs": runs, "older": overview.older, "plans": plans, "folder": project.config.plans_dir}
+        return {
+            "runs": [row | self._standstill(run) for run, row in self._rows.values()],
+            "older": overview.older,
+            "batches": [asdict(batch) for batch in overview.batches if not batch.live],
+            "plans": [vars(plan) for plan in project.plans()],
+            "folder": project.config.plans_dir,
+        }
+
+    def _standstill(self, run: RunSummary) -> dict[str, Json]:
+        """`stuck` is for a run that needs a person, though none of its prompts says so."""
+        fault = None if run.ended or run.live else self._state.faults.get(run.id)
+        action = onward(run, fault is not None)
+        stuck = fault is not None or (not run.prompts and (action is not None or run.state == "failed"))
+        return {"stuck": stuck, "onward": action} | ({"reason": fault, "fault": True} if fault else {})
 
     def _row(self, run: RunSummary) -> dict[str, Json]:
         """Only a run with a step to settle is read, and only when it has changed."""

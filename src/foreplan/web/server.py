@@ -26,7 +26,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.web import actions, watch
-from foreplan.web.actions import Form
+from foreplan.web.forms import Form
 from foreplan.web.guard import Guard
 from foreplan.web.inbox import InboxFeed
 from foreplan.web.state import ServerState
@@ -61,7 +61,9 @@ def application(state: ServerState, token: str) -> ASGIApp:
         except ValidationError as error:
             return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
         except (ForeplanError, OSError) as error:
-            return reply({"error": state.explain(error)}, 409)
+            return reply(
+                {"error": state.explain(error), "recorded": isinstance(error, actions.NotResumed)}, 409
+            )
         except asyncio.CancelledError:
             if not state.closing:
                 raise

@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from foreplan import Launch, Project, RunResult
@@ -97,16 +97,18 @@ class ServerState:
             project = await self.in_thread(self.current)
             await self.launch(project, project.relaunch(id))
         except ForeplanError as error:
-            self.faults[id] = self.explain(error)  # an answer's form is gone before it could say so
+            self.faults[id] = self.explain(error)
             raise
 
     async def resume_when_due(self) -> None:
         async for id in self.latest.due():
             while len(self.driving) >= MOST_WOKEN:
                 await asyncio.wait([task for task, _ in self.driving.values()], return_when="FIRST_COMPLETED")
-            with suppress(ForeplanError):  # the page says why
+            try:
                 if id not in self.driving and await self.in_thread(self._has_tools, id):
                     await self.resume(id)
+            except ForeplanError as error:
+                self.faults[id] = self.explain(error)
 
     def _has_tools(self, id: str) -> bool:
         """A program may have given the run tools of its own, and only that program can go on with it."""

@@ -6,23 +6,22 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from weakref import WeakValueDictionary
 
-from foreplan import Prompt, Remedy, RunResult, RunWatch
-from foreplan.plan import values
-from foreplan.plan.approvers import Restriction
+from foreplan import RunResult, RunWatch
 from foreplan.plan.model import Json
-from foreplan.plan.secrets import mask, shown
+from foreplan.plan.secrets import mask
 from foreplan.views.listing import RunSummary
 from foreplan.views.remedies import by_problem, pasted
 from foreplan.views.wording import cost, shortened
+from foreplan.web.heading import LONGEST, heading, onward, receipt, text, verdicts
 from foreplan.web.state import ServerState
 
-LONGEST = 200_000  # characters of a log, an output or a diff
 RECENT = 400  # events told in a run's activity
 _SETTLED = ("failure", "cleanup", "undo")  # in the step's panel, since they have no prompt
-MOST_PROBLEMS = 20
+MOST_PROBLEMS, MOST_AT_WORK = 20, 16
+LOG_PAUSE = 1.0  # seconds between looks at what agents have logged
 DELTAS = ("shape", "changed", "ended", "story")  # the fields of a run's news that the page merges
 
 
@@ -45,19 +44,23 @@ class SharedWatch:
         return {
             "step": found.step.model_dump(exclude_defaults=True),
             "args": found.args,
-            "output": _text(found.output),
+            "output": text(found.output),
             "checks": [asdict(check) for check in found.checks],
             "log": _tail(run.printed(id)),
             "commit": found.commit,
             "landed": found.landed,
             "diff": found.commit and shortened(run.patch(found.commit), LONGEST),
             "story": [asdict(entry) for entry in found.entries[-RECENT:]],
+            "receipt": found.receipt and receipt(found.receipt),
+            "removed": found.removed,
+            "listens": found.listens,
+            "redoes": found.redoes,
         }
 
     def receipts(self) -> list[dict[str, Json]]:
         with self.current() as run:
             found = run.receipts()
-        return [vars(it) | {"args": shown(it.args), "output": _text(it.output, 2000)} for it in found]
+        return list(map(receipt, found))
 
 
 class Watches:
@@ -72,12 +75,15 @@ class Watches:
 class RunFeed:
     """What one page has yet to be told. A page that reconnects gets a new feed, and so starts afresh."""
 
+    _summary: RunSummary
+
     def __init__(self, state: ServerState, watch: SharedWatch) -> None:
         self._state, self._watch = state, watch
         self._live: bool | None = None
         self._versions: object = None
         self._steps: dict[str, Json] = {}
         self._spans = self._told = 0
+        self._looked = 0.0
 
     def read(self) -> dict[str, Json]:
         with self._watch.current() as run:
@@ -90,19 +96,25 @@ class RunFeed:
                 "here": driver is not None,
                 "pausing": driver is not None and driver[0].cancelling() > 0,
             }
-            return news if (self._told, self._live) == (run.length, run.live) else news | self._changes(run)
+            if (self._told, self._live) != (run.length, run.live):
+                news |= self._changes(run)
+            if "state" in news or time.monotonic() > self._looked + LOG_PAUSE:
+                self._looked = time.monotonic()
+                news["work"] = [vars(it) for it in run.at_work()[:MOST_AT_WORK]]
+            return news | {"onward": onward(self._summary, news["fault"] is not None)}
 
     def _changes(self, run: RunWatch) -> dict[str, Json]:
         result, timeline, totals = run.status(), run.timeline(), run.totals()
-        news = heading(run.summary(result), run) | {"live": run.live}
+        self._summary = replace(run.summary(result), owner="some process" if run.live else None)
+        news = heading(self._summary, run) | {"winding": run.winding_down}
         if self._versions != run.versions:
             self._versions, self._steps = run.versions, {}
             news["shape"] = [vars(step) for step in run.outline()]
-        verdicts = {
-            id: _verdicts(it) for (about, id), it in by_problem(result.remedies).items() if about in _SETTLED
+        settling = {
+            id: verdicts(it) for (about, id), it in by_problem(result.remedies).items() if about in _SETTLED
         }
         steps = {
-            id: [step.state, mask(step.reason), step.attempts, *run.standing(id), verdicts.get(id)]
+            id: [step.state, mask(step.reason), step.attempts, *run.standing(id), settling.get(id)]
             for id, step in result.steps.items()
         }
         if changed := {id: row for id, row in steps.items() if self._steps.get(id) != row}:
@@ -117,68 +129,21 @@ class RunFeed:
             "environment": result.environment,
             "branch": result.branch,
             "usage": asdict(result.usage) | {"cost": cost(result.usage)},
-            "output": _text(result.output),
+            "output": text(result.output),
             "problems": _problems(result),
             "notes": list(map(mask, result.notes)),
             "receipts": [totals.effects, totals.effects_undone],
         }
 
 
-def heading(run: RunSummary, watch: RunWatch | None) -> dict[str, Json]:
-    """A run's line in the inbox, and the top of its page. Settling a step needs `watch`, for its serial."""
-    prompts, remedies = [_prompt(prompt) for prompt in run.prompts], by_problem(run.remedies)
-    for prompt in prompts:
-        if prompt["kind"] in ("doubt", "output") and watch is not None:
-            found = remedies[prompt["kind"], prompt["id"]]
-            serial = watch.standing(prompt["id"]).serial
-            prompt |= {"serial": serial, "problem": found[0].problem, "verdicts": _verdicts(found)}
-        elif prompt["kind"] in ("confirm", "ask") and watch is not None:
-            evidence = watch.gate(prompt["id"]).evidence
-            prompt["evidence"] = [
-                {"step": it.step, "output": _text(it.output), "at": it.at} for it in evidence
-            ]
-    return {
-        "run": run.id,
-        "title": run.title,
-        "inputs": shown(run.inputs),
-        "state": run.state,
-        "reason": mask(run.reason),
-        "live": run.live,
-        "at": run.updated_at,
-        "passed": sum(n for state, n in run.counts.items() if state in ("done", "skipped", "waived")),
-        "total": sum(run.counts.values()),
-        "prompts": prompts,
-    }
-
-
-def _verdicts(remedies: list[Remedy]) -> list[dict[str, Json]]:
-    return [
-        {"verdict": it.verdict, "when": it.when, "does": it.does, "needed": it.takes_output}
-        for it in remedies
-        if it.verdict
-    ]
-
-
 def _problems(result: RunResult) -> list[dict[str, Json]]:
     """Those that have no prompt."""
     asked = {("run", ""), *((prompt.kind, prompt.id) for prompt in result.prompts)}
     groups = [it for key, it in by_problem(result.remedies).items() if key not in asked]
-    return [{"text": it[0].problem, "commands": list(map(pasted, it))} for it in groups[:MOST_PROBLEMS]]
-
-
-def _prompt(prompt: Prompt) -> dict[str, Json]:
-    text = prompt.text if prompt.kind == "confirm" else mask(prompt.text)  # a command is shown as it will run
-    fields = {
-        name: getattr(prompt, name) for name in ("run", "kind", "id", "digest", "expires", "environment")
-    }
-    allowed = Restriction(prompt.approvers, prompt.barred)
-    return fields | {"text": text, "args": shown(prompt.args), "for": allowed.who if allowed else None}
-
-
-def _text(value: Json, limit: int = LONGEST) -> str | None:
-    if (value := shown(value)) is None:
-        return None
-    return shortened(value if isinstance(value, str) else values.dumps(value, indent=2), limit)
+    return [
+        {"text": it[0].problem, "step": it[0].step, "commands": [] if verdicts(it) else list(map(pasted, it))}
+        for it in groups[:MOST_PROBLEMS]
+    ]
 
 
 def _tail(text: str) -> str:

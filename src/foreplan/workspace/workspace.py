@@ -122,8 +122,8 @@ class Workspace:
         if repository.git.resolve(f"refs/heads/{branch}") is None:
             repository.move(branch, repository.git.resolve(repository.backup_ref(branch)) or base, None)
 
-    def diff(self, commit: str) -> str:
-        return self.repository.patch(self.repository.parent(commit), commit)
+    def diff(self, commit: str, renames: bool = False) -> str:
+        return self.repository.patch(self.repository.parent(commit), commit, renames=renames)
 
     def conflicts(self, branches: Iterable[str]) -> list[tuple[str, str, list[str]]]:
         """The pairs of branches that would not merge, and in which files."""

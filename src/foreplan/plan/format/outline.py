@@ -33,33 +33,33 @@ class Block:
     lines: list[Line] = field(default_factory=list)
 
 
-def _lines(text: str, error: Report) -> Iterator[Line]:
+def lines(text: str, error: Report) -> Iterator[Line]:
     """The lines, with each fence as one, and with no comments."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    rows = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     at = 0
-    while at < len(lines):
-        line = lines[at].rstrip()
+    while at < len(rows):
+        line = rows[at].rstrip()
         end: int | None
         if line.lstrip().startswith("<!--"):
-            end = _comment_end(lines, at)
+            end = _comment_end(rows, at)
             if end is None:
                 error(at + 1, "unclosed-comment", "this comment is never closed", "End a line with -->.")
                 end = at
-            elif rest := lines[end].partition("-->")[2].strip():
+            elif rest := rows[end].partition("-->")[2].strip():
                 yield Line(end + 1, rest)
         elif ("```" in line or "~~~" in line) and (fence := FENCE.match(line)):
-            end = syntax.fence_end(lines, at)
+            end = syntax.fence_end(rows, at)
             if end is None:
                 remedy = f"End it with a line of {clip(fence[2])}, or the fields after it would be lost."
                 error(at + 1, "unclosed-fence", "this fence is never closed", remedy)
                 end = at
-            elif lost := syntax.swallowed(lines, at, end):
+            elif lost := syntax.swallowed(rows, at, end):
                 message = f"this fence runs on over line {lost + 1}, which reads as part of the plan"
                 remedy = (
                     f"Close it before that line. If it is only an example, fence it with {fence[2][0] * 4}."
                 )
                 error(at + 1, "unclosed-fence", message, remedy)
-            yield Line(at + 1, line, lines[at + 1 : end + 1])
+            yield Line(at + 1, line, rows[at + 1 : end + 1])
         else:
             end = at
             yield Line(at + 1, line)
@@ -79,7 +79,7 @@ def _comment_end(lines: Sequence[str], start: int) -> int | None:
 def blocks(text: str, error: Report = lambda *problem: None) -> Iterator[tuple[str, Block]]:
     """Each block, with the key of the section that it is in."""
     section, block = "", Block(0, "", 1)
-    for line in _lines(text, error):
+    for line in lines(text, error):
         heading = HEADING.match(line.text) if "#" in line.text else None
         if not heading or (len(heading[1]) == 3 and section != "steps"):
             block.lines.append(line)

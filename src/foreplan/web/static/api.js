@@ -1,5 +1,5 @@
 // Speaking to the server. This file's own address holds the token, so every path is taken from it.
-import { fill, h, notice } from "./dom.js";
+import { fill } from "./dom.js";
 
 const address = (path, query) => new URL(`../${path}?${new URLSearchParams(query)}`, import.meta.url);
 const GONE = "The server does not answer. Start foreplan serve again, and open the address that it prints.";
@@ -16,7 +16,8 @@ async function call(url, options) {
   if (!response || response.status === 401) throw new Error(GONE);
   const text = await response.text();
   if (response.ok) return parse(text);
-  throw new Error(text.startsWith("{") ? JSON.parse(text).error : `${text}. See the server's terminal.`);
+  const { error, recorded } = text.startsWith("{") ? JSON.parse(text) : { error: `${text}. See the server's terminal.` };
+  throw Object.assign(new Error(error), { recorded });
 }
 
 export const get = (name, query) => call(address(`api/${name}`, query));
@@ -52,27 +53,3 @@ export function follow(query, signal, heard) {
   signal.addEventListener("abort", connect);
   connect();
 }
-
-/** A form that hands `act` the pressed button's value and the fields, and shows a refusal in place. */
-export function form(act, ...children) {
-  const problem = h("div.problem");
-  const all = h("fieldset", children);
-  const submit = async (event) => {
-    event.preventDefault();
-    const values = Object.fromEntries(new FormData(event.target));
-    fill(problem, event.submitter?.dataset.busy && h("p.muted", { role: "status" }, event.submitter.dataset.busy));
-    all.disabled = true;
-    const error = await act(event.submitter?.value, values).then(
-      () => null,
-      (error) => error,
-    );
-    all.disabled = false;
-    fill(problem, error && notice(error.message, "bad", error.remedy));
-    if (error) event.submitter?.focus();
-  };
-  // The second half of a double click may land on a button that has only just appeared.
-  const single = (event) => event.detail > 1 && event.target.matches("button") && event.preventDefault();
-  return h("form", { onsubmit: submit, onclick: single }, all, problem);
-}
-
-export const button = (label, value, tone = "", more = {}) => h(`button.${tone}`, { value, ...more }, label);

@@ -1,5 +1,6 @@
 // Picks the page from the address's fragment.
 import { fill, h, notice } from "./dom.js";
+import { leave } from "./forms.js";
 import { inboxPage } from "./inbox.js";
 import { reviewPage } from "./review.js";
 import { runPage } from "./run.js";
@@ -9,6 +10,7 @@ let leaving = new AbortController();
 
 async function route() {
   leaving.abort();
+  leave();
   const { signal } = (leaving = new AbortController());
   const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   const name = place.plan ?? place.review ?? place.run;

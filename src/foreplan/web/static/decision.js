@@ -1,34 +1,31 @@
 // The review page's buttons. Each sends the digest that the page shows.
-import { button, form, post } from "./api.js";
 import { h, href, sentence, state, when } from "./dom.js";
+import { button, form, textbox, WORDLESS } from "./forms.js";
 
 function judging(review, send, { reload, restart }) {
-  const { kind, run, ok, approval } = review;
+  const { kind, run, target, ok, approval } = review;
   const unplaced = review.needs_environment && !review.environment;
-  const why = h("textarea", {
-    name: "text",
-    rows: 2,
-    required: true,
-    "aria-label": "What should change",
-    placeholder: "Or say what should change",
-  });
+  const why = textbox("What should change", { required: true, placeholder: "Or say what should change" });
   const act = async (name, { text }) => {
     await send(name, { text });
-    if (run) location.hash = href({ run });
-    else await (name === "revise" ? restart() : reload());
+    if (!run) return name === "revise" ? restart() : reload();
+    location.hash = href({ run });
+    return name === "approve" ? `You approved ${target}.` : `You sent ${target} back, with your words.`;
   };
   const revise = (name) =>
     button("Ask for a revision", name, "", { "data-busy": "The planner is at work. This can take minutes." });
   const objections =
     kind === "child" // its planner step writes it again, with the reason in hand
       ? revise("reject")
-      : [(!run || kind === "revision") && revise("revise"), button("Reject", "reject", "danger")];
+      : [(!run || (kind === "revision" && target === run)) && revise("revise"), button("Reject", "reject", "danger")];
+  const about = `Review of ${target}`;
   if (approval.state === "approved")
-    return !run && h("details", h("summary", "Revise or reject"), form(act, why, objections));
-  return [form(act, button("Approve", "approve", "primary.wide", { disabled: !ok || unplaced })), form(act, why, objections)];
+    return !run && h("details", h("summary", "Revise or reject"), form(about, act, why, objections));
+  const approve = button("Approve", "approve", "primary.wide", { ...WORDLESS, disabled: !ok || unplaced });
+  return form(about, act, approve, why, objections);
 }
 
-function starting({ plan, last }, send) {
+function starting({ plan, last, target }, send) {
   const inputs = plan.inputs ?? [];
   const field = ({ name, description, type = "string", default: usual }) =>
     h(
@@ -48,6 +45,7 @@ function starting({ plan, last }, send) {
     location.hash = href({ run, joined });
   };
   return form(
+    `Starting ${target}`,
     act,
     inputs.map(field),
     inputs.length > 0 &&

@@ -2,7 +2,7 @@
 
 // Control characters, and those that hide or reorder text, are spelled out: people approve what they see.
 const UNSEEN =
-  /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+  /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]|\r(?!\n|$)/gu;
 const visible = (text) => String(text).replace(UNSEEN, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
 
 export function fill(element, ...children) {
@@ -76,6 +76,8 @@ export function paged(selector, draw, size = 100) {
 }
 
 export const href = (place) => `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
+/** Changes the address without leaving the page, so that a reload or a copied link comes back here. */
+export const mark = (place) => history.replaceState(null, "", href(place));
 export const section = (title, ...body) => h("section", h("h2", title), body);
 export const state = (name) => h(`span.state.${name}`, name.replace("_", " "));
 export const tag = (text, tone = "") => h(`span.tag.${tone}`, text);
@@ -119,16 +121,6 @@ export function fields(step, names) {
 
 export const STEP_FIELDS = "instructions run ask value wait signal for_each when needs after always approvers not_starter writes uses produces returns check \
 expect accept undo probe owner queue retries timeout waive".split(" ");
-
-export function diff(lines) {
-  const tone = (line) =>
-    /^(diff |index |--- |\+\+\+ |~)/.test(line) ? "head" : { "+": "plus", "-": "minus", "@": "hunk" }[line[0]];
-  return h(
-    "pre.diff",
-    { tabindex: 0 },
-    lines.map((line) => h(`span.${tone(line) ?? ""}`, line || " ")),
-  );
-}
 
 export const count = (n, noun) => n.toLocaleString("en") + (noun ? ` ${noun}${n === 1 ? "" : "s"}` : "");
 

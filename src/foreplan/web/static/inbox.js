@@ -22,6 +22,15 @@ function about(inputs) {
   return text.length > 120 ? `${text.slice(0, 119)}…` : text;
 }
 
+const standstill = ({ run, title, state, reason, fault, onward, inputs }) => ({
+  kind: state === "failed" && !fault ? "failed" : "stopped",
+  run,
+  problem: title,
+  text: state === "waiting" && !fault ? `No process has taken it up. It stopped because ${reason}` : reason,
+  note: about(inputs),
+  onward,
+});
+
 export function inboxPage(root, place, signal) {
   const data = {};
   const problem = region("div", (text, stale) => [notice(text), stale.map(outdated)]);
@@ -62,22 +71,29 @@ export function inboxPage(root, place, signal) {
     problem.show(data.problem, data.outdated);
     if (!data.runs) return;
     const files = data.plans.filter((plan) => plan.state === "unapproved");
+    const stuck = data.runs.filter((run) => run.stuck).map(standstill);
     const items = [
-      ...data.runs
-        .toSorted((a, b) => a.run.localeCompare(b.run))
-        .flatMap((run) => run.prompts.map((prompt) => ({ ...prompt, note: about(run.inputs) }))),
+      ...data.runs.flatMap((run) => run.prompts.map((prompt) => ({ ...prompt, note: about(run.inputs) }))),
+      ...stuck.filter(({ kind }) => kind === "stopped"),
+      ...data.batches.map(({ batch, source, rows, unstarted }) => ({
+        kind: "batch",
+        id: batch,
+        text: `${count(unstarted)} of its ${count(rows, "row")} have not started`,
+        note: source,
+      })),
       ...files.map(({ path, title, steps: total, reason }) => ({
         kind: "file",
         path,
         text: title,
         note: `${count(total, "step")} · ${reason}`,
       })),
+      ...stuck.filter(({ kind }) => kind === "failed").toReversed(),
     ];
     const others = data.plans.filter((plan) => plan.state !== "unapproved");
     document.title = `${items.length ? `(${items.length}) ` : ""}Inbox · Foreplan`;
     calm.show(!items.length, !data.plans.length && !data.runs.length, data.folder);
     awaiting.show(items);
-    runs.show(data.runs.map(({ prompts, ...run }) => run));
+    runs.show(data.runs.toSorted((a, b) => b.at - a.at).map(({ prompts, ...run }) => run));
     older.show(data.older);
     plans.show(others);
     [ofRuns.hidden, ofPlans.hidden] = [!data.runs.length, !others.length];

@@ -1,6 +1,8 @@
 // One thing that awaits a person, with the means to settle it.
-import { button, form, post } from "./api.js";
+import { post } from "./api.js";
 import { args, block, h, href, notice, paged, sentence, tag, when } from "./dom.js";
+import { button, form, textbox, WORDLESS } from "./forms.js";
+import { call, resolver } from "./settling.js";
 
 const LABELS = {
   file: "Plan",
@@ -14,57 +16,56 @@ const LABELS = {
   output: "Output",
   base: "Failing check",
   budget: "Budget",
+  stopped: "Stopped",
+  failed: "Failed",
+  batch: "Batch",
+};
+const ONWARD = {
+  resume: ["Resume", (run) => `Run ${run} was resumed.`],
+  retry: ["Retry what failed", (run) => `The failed steps of ${run} are tried again.`],
 };
 
-/** Settles a step. Each button names the fact under which it is right. */
-export function resolver(run, step, serial, verdicts) {
-  const done = verdicts.find(({ verdict }) => verdict === "done");
-  return form(
-    (verdict, { text }) => post("resolve", { run, step, serial, verdict, text }),
-    done &&
-      h("textarea", {
-        name: "text",
-        rows: 1,
-        "aria-label": "Its output, as JSON",
-        placeholder: `Its output, as JSON, ${done.needed ? "which is needed" : "if it is known"}`,
-      }),
-    verdicts.map(({ verdict, when: fact, does }) =>
-      button(fact ? sentence(`${fact}: ${verdict}`) : { done: "Done", retry: "Retry", failed: "Give up" }[verdict], verdict, "", { title: does }),
-    ),
-  );
-}
+export const onwardButton = (action) => action && button(ONWARD[action][0], action, "primary");
+export const goOn = (action, run) => post(action, { run }).then(() => ONWARD[action][1](run));
 
-function controls({ kind, run, id, digest, serial, verdicts, path }) {
-  const answer = (choice, { text }) =>
-    post("answer", { run, step: id, digest: digest ?? "", value: choice === "text" ? text : choice === "yes" });
+function controls({ kind, run, id, digest, serial, verdicts, path, onward }) {
+  const about = `${run} / ${id}`;
+  const send = (value, said) => post("answer", { run, step: id, digest: digest ?? "", value }).then(() => `You ${said}.`);
   switch (kind) {
     case "confirm":
-      return form(answer, button("Confirm", "yes", "primary"), button("Refuse", "no"));
+      return form(
+        about,
+        (choice) => send(choice === "yes", `${choice === "yes" ? "confirmed" : "refused"} ${about}`),
+        button("Confirm", "yes", "primary"),
+        button("Refuse", "no"),
+      );
     case "ask":
     case "question":
       return form(
-        answer,
-        h("input", {
-          name: "text",
-          required: true,
-          autocomplete: "off",
-          "aria-label": "Your answer",
-          placeholder: "Your answer",
-        }),
+        about,
+        (choice, { text }) =>
+          choice === "text" ? send(text, `answered ${about}: ${text}`) : send(choice === "yes", `answered ${about}: ${choice}`),
+        textbox("Your answer", { required: true, rows: null }, "input"),
         button("Answer", "text", "primary"),
-        ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", { formnovalidate: true })),
+        ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", WORDLESS)),
       );
     case "doubt":
     case "output":
-      return resolver(run, id, serial, verdicts);
+      return verdicts.length > 0 && resolver(run, id, serial, verdicts);
     case "base":
       return form(
-        (value) => post("answer", { run, step: id, digest, value }),
+        about,
+        (value) => send(value, value === "waive" ? "waived the check" : "held the steps to the check"),
         button("Waive the check", "waive"),
         button("Retry", "retry"),
       );
     case "budget":
-      return form(() => post("resume", { run }), button("Resume", "resume"));
+      return form(about, () => goOn("resume", run), button("Resume", "resume"));
+    case "stopped":
+    case "failed":
+      return form(`Run ${run}`, (action) => goOn(action, run), onwardButton(onward), h("a.button", { href: href({ run }) }, "Open"));
+    case "batch":
+      return h("code", "foreplan resume --all");
     default:
       return h("a.button.primary", { href: href(path ? { plan: path } : { review: run, step: id }) }, "Review");
   }
@@ -72,10 +73,12 @@ function controls({ kind, run, id, digest, serial, verdicts, path }) {
 
 function prompt(item, named) {
   const { kind, run, id, text, path } = item;
-  const where = [named && run && h("a", { href: href({ run }) }, run), id || path].filter(Boolean);
+  const link = (words, step) => h("a", { href: href({ run, step }) }, words);
+  const isStep = ["confirm", "ask", "doubt", "output"].includes(kind);
+  const where = [named && run && link(run), isStep ? link(id, id) : id || path].filter(Boolean);
   return h(
     "li.prompt",
-    h("div", tag(LABELS[kind], kind === "doubt" ? "bad" : "warn"), item.environment && tag(item.environment)),
+    h("div.tags", tag(LABELS[kind], ["doubt", "failed"].includes(kind) ? "bad" : "warn"), item.environment && tag(item.environment)),
     h(
       "div.about",
       item.problem && h("p.text", item.problem),
@@ -87,9 +90,9 @@ function prompt(item, named) {
         item.for && ` · for ${item.for}`,
         item.expires && ` · expires ${when(item.expires)}`,
       ),
-      args(item.args),
+      item.step ? call(item.step, item.args, item.receipt) : args(item.args),
       item.evidence?.map(({ step, output, at }) =>
-        h("div", h("p.where", h("code", step), ` ended at ${when(at)}`), output && block(output)),
+        h("div.evidence", h("p.where", h("code", step), ` ended at ${when(at)}`), output && block(output)),
       ),
     ),
     h("div.controls", controls(item)),

@@ -1,14 +1,14 @@
 // The review page: all that a person should know before they approve a plan.
-import { button, form, get, post } from "./api.js";
+import { get, post } from "./api.js";
 import { decision } from "./decision.js";
 import {
   args,
   block,
   count,
-  diff,
   fields,
   fill,
   h,
+  mark,
   notice,
   paged,
   section,
@@ -17,8 +17,11 @@ import {
   stats,
   STEP_FIELDS,
   tag,
+  when,
 } from "./dom.js";
+import { button, form } from "./forms.js";
 import { graph } from "./graph.js";
+import * as text from "./text.js";
 
 const what = (step) => step.tool ?? (step.action === "role" ? (step.role ?? "executor") : step.action);
 const acts = (step) => ["tool", "run"].includes(step.action) && step.effect !== "read" && !step.waive;
@@ -50,28 +53,30 @@ const call = ({ args: given, defaults = {} }) =>
 const particulars = (step) => [call(step), fields(step, STEP_FIELDS)];
 const names = (ids) => ids.map((id, n) => [n ? ", " : "", h("code", id)]);
 
-function changes({ diff: found, kind, approval }) {
-  if (!found || kind === "child")
-    return (
-      found?.risks.length > 0 &&
-      section(
-        "Risks",
-        found.risks.map((risk) => notice(risk, "warn")),
-      )
-    );
-  const lines = found.lines.slice(found.risks.length);
-  return (
-    lines.length > 0 &&
+function changes({ diff: found, since_seen: seen, kind, approval }) {
+  const risks = (diff) => diff.risks.map((risk) => notice(risk, "warn"));
+  const since = (title, diff, ...more) =>
+    diff?.lines.length > diff?.risks.length &&
     approval.state !== "approved" &&
-    section(
-      ["Changes since the approved version ", found.small && tag("small")],
-      found.risks.map((risk) => notice(risk, "warn")),
-      diff(lines),
-    )
-  );
+    section(title, more, risks(diff), text.changes(diff.lines.slice(diff.risks.length)));
+  return [
+    since("Changes since the version that was sent back", seen?.diff, seen?.cause && h("blockquote", seen.cause)),
+    kind === "child"
+      ? found?.risks.length > 0 && section("Risks", risks(found))
+      : since(["Changes since the approved version ", found?.small && tag("small")], found),
+  ];
 }
 
-function picture({ steps, acceptance, prediction, collisions, diff: found, kind }) {
+/** However many there are, none that is irreversible is folded away. */
+function effectList(effects) {
+  const row = (step) =>
+    h("li", heading(step), call(step), fields(step, ["run", "for_each", "when", "approvers", "not_starter", "always", "undo", "probe"]));
+  const { true: final = [], false: others = [] } = Object.groupBy(effects, (step) => step.irreversible);
+  const size = final.length + 25;
+  return section("Effects", paged("ul.card.list", row, size).show(effects.length > size ? [...final, ...others] : effects));
+}
+
+function picture({ steps, acceptance, prediction, collisions, diff: found, kind }, place) {
   const critical = prediction?.critical_path ?? [];
   const path = new Map(critical.map((id, n) => [id, critical[n + 1]]));
   const byId = new Map(steps.map((step) => [step.id, step]));
@@ -98,6 +103,7 @@ function picture({ steps, acceptance, prediction, collisions, diff: found, kind 
   const legend = Object.entries(meanings).map(([name, words]) => used.has(name) && h(`span.key.${name}`, words));
   const chosen = (id) => {
     view.select(id);
+    mark({ ...place, node: id });
     fill(
       detail,
       byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : particulars(acceptance),
@@ -108,12 +114,17 @@ function picture({ steps, acceptance, prediction, collisions, diff: found, kind 
   if (acceptance)
     shape.push({ id: "acceptance", title: "Check the whole result", what: "checks", before: [...byId.keys()] });
   view.append(detail);
-  return [view, () => view.show(shape, { path, collisions: collisions.map((pair) => pair.steps) })];
+  const lay = () => {
+    view.show(shape, { path, collisions: collisions.map((pair) => pair.steps) });
+    if (shape.some(({ id }) => id === place.node)) chosen(place.node);
+  };
+  return [view, lay];
 }
 
-function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
+function trials({ trials: tried, trials_outdated: outdated, target, steps, plan, run, ok }, send, reload) {
   const any = [...steps, ...(plan.assumptions ?? []), plan.acceptance].some((part) => part?.check?.length);
-  const words = { unrunnable: "cannot run", untried: "not tried", green: "passes now", red: "fails now" };
+  const { at, commit } = tried?.[0] ?? {};
+  const words = { unrunnable: "cannot run", untried: "not tried", green: "passed", red: "failed" };
   const row = ({ step, command, verdict, ok, evidence }) =>
     h(
       "li",
@@ -126,16 +137,22 @@ function trials({ trials: tried, steps, plan, run, ok }, send, reload) {
           ok ? "" : ["green", "untried"].includes(verdict) ? "warn" : "bad",
         ),
       ),
-      evidence && h("details", { open: !ok }, h("summary", "Evidence"), block(evidence)),
+      evidence && h("details", { open: !ok }, h("summary", "Evidence"), text.terminal(evidence)),
     );
   const offer = form(
+    `Trying ${target}`,
     () => send("try_checks").then(reload),
     h("span.muted.grow", "Trying runs this plan's check commands, on a throwaway copy."),
     button(tried ? "Try again" : "Try the checks", "try", "", { "data-busy": "Trying the checks…" }),
   );
   return (
     (tried?.length > 0 || (any && !run && ok)) &&
-    section("Tried checks", tried && paged("ul.card.list", row).show(tried), !run && offer)
+    section(
+      ["Tried checks", at && h("small", when(at), commit && [", on ", h("code", commit.slice(0, 8))])],
+      outdated && notice("The code has changed since. Try them again to see what they prove now.", "warn"),
+      tried && paged("ul.card.list", row).show(tried),
+      !run && offer,
+    )
   );
 }
 
@@ -151,7 +168,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
     });
   const effects = steps.filter(acts);
   const irreversible = effects.filter((step) => step.irreversible).length;
-  const [view, lay] = picture(review);
+  const [view, lay] = picture(review, place);
   const every = paged(
     "ul.card.list.steps",
     // No scope or command is left folded away, even one that the plan says changes nothing.
@@ -224,15 +241,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
           h("span.heading", h("code.id", q.id), h("span.title", q.text), q.answer == null && tag("open", "warn")),
           fields(q, ["answer", "blocks"]),
         ]),
-        effects.length > 0 &&
-          section(
-            "Effects",
-            paged(
-              "ul.card.list",
-              (step) => h("li", heading(step), call(step), fields(step, ["run", "when", "approvers", "not_starter", "always", "undo", "probe"])),
-              25,
-            ).show(effects),
-          ),
+        effects.length > 0 && effectList(effects),
         problems("Warnings", "warning"),
         listed("Assumptions", review.assumptions, (a) => [
           h("p.prose", a.id && [h("code.id", a.id), " "], a.text),

@@ -1,13 +1,13 @@
 // A run as it goes.
-import { button, follow, form, get, post } from "./api.js";
+import { follow, get, post } from "./api.js";
 import {
-  args,
   block,
   count,
   fill,
   h,
   href,
   keyed,
+  mark,
   notice,
   paged,
   region,
@@ -16,80 +16,61 @@ import {
   spell,
   state,
   stats,
-  tag,
-  when,
 } from "./dom.js";
+import { button, form } from "./forms.js";
 import { graph } from "./graph.js";
-import { outdated, promptList } from "./prompts.js";
+import { goOn, onwardButton, outdated, promptList } from "./prompts.js";
+import { receipt } from "./settling.js";
 import { stepPanel, told } from "./step.js";
 import { timeline } from "./timeline.js";
+import { atWork } from "./work.js";
 
 const RECENT = 400; // entries of activity; foreplan log has them all
 const STATES = ["in_doubt", "failed", "waiting", "running", "pending", "done", "skipped", "waived", "undone"];
+const ENDED = ["done", "cancelled", "undone"];
+const CANCEL = "Cancel this run for good? Effects that have happened will stand, and clean-ups will run.";
 
 function cost({ cost: dollars, calls, input_tokens, output_tokens }) {
   const tokens = input_tokens + output_tokens;
   return [dollars, calls > 0 && h("small", ` (${count(calls, "call")}${tokens ? `, ${count(tokens, "token")}` : ""})`)];
 }
 
-function steering(run, name, live, here, pausing) {
+function steering(run, name, live, here, pausing, winding, onward) {
   const act = async (action) => {
-    if (action !== "cancel" || confirm("Cancel this run for good? Effects that have happened will stand, and clean-ups will run."))
-      await post(action, { run });
+    if (action === onward) return goOn(action, run);
+    if (action === "cancel" && !confirm(CANCEL)) return;
+    await post(action, { run });
+    return `Run ${run} is ${action === "cancel" ? "cancelled" : "interrupted"}. Calls that must not be cut off finish first.`;
   };
   return (
-    !["done", "cancelled", "undone"].includes(name) &&
+    !ENDED.includes(name) &&
     form(
+      `Run ${run}`,
       act,
       live && here && button(pausing ? "Interrupting…" : "Interrupt", "interrupt", "", { disabled: pausing }),
-      !live && button("Resume", "resume", name === "interrupted" ? "primary" : ""),
-      button("Cancel run", "cancel", "danger"),
+      onwardButton(onward),
+      winding ? live && button("Winding down…", "", "", { disabled: true }) : button("Cancel run", "cancel", "danger"),
     )
   );
 }
-
-const ACTED = { true: "after it had acted", false: "and did not act", null: "and may have acted" };
-
-const receipt = (r) =>
-  h(
-    "li",
-    h(
-      "span.heading",
-      h("code.id", r.step),
-      h("code.title", r.tool ?? r.command),
-      !r.ok && tag(`failed, ${ACTED[r.acted]}`, "bad"),
-      r.acted !== false &&
-        (r.undone_at ? tag("undone") : r.reversible ? tag("can be undone") : tag("irreversible", "bad")),
-    ),
-    args(r.args),
-    r.output && block(r.output),
-    h(
-      "p.muted",
-      `${when(r.at)} · version ${r.version}, approved by ${r.approved_by}`,
-      r.confirmed_by && ` · confirmed by ${r.confirmed_by}`,
-      r.environment && ` · in ${r.environment}`,
-      r.inputs_by && ` · inputs chosen by ${r.inputs_by}`,
-      r.settled_by && ` · settled by ${r.settled_by}`,
-      " · key ",
-      h("code", r.key.slice(0, 12)),
-    ),
-  );
 
 const JOINED = {
   unfinished: "This run was begun earlier; no new one was made.",
   ended: "This run had already ended, so nothing was run. For a new one, run its plan again.",
 };
 
-export function runPage(root, { run, joined }, signal) {
+export function runPage(root, { run, joined, step: addressed }, signal) {
   const data = { shape: [] };
   let rows = new Map(); // by step: state, reason, attempts, and marks that change when its details do
   let spans = [];
   let entries = [];
   let tab = "Steps";
-  let selected, receipted;
+  let selected = addressed;
+  let receipted;
 
   const choose = (id) => {
     view.select((selected = id));
+    mark({ run, step: id });
     update();
     if (!view.contains(document.activeElement) || !document.activeElement.matches(":focus-visible"))
       panel.parentNode.scrollIntoView({ block: "nearest" });
@@ -122,10 +103,22 @@ export function runPage(root, { run, joined }, signal) {
   );
   const prompts = promptList(false, 10);
   const problems = region("div", (items) =>
-    items.map(({ text, commands }) => h("div", notice(text, "warn"), block(commands.join("\n")))),
+    items.map(({ text, step, commands }) =>
+      commands.length
+        ? h("div", notice(text, "warn"), block(commands.join("\n")))
+        : notice(text, "warn", h("a.button", { href: href({ run, step }), "data-choose": step }, "Look and settle")),
+    ),
   );
   const output = region("div", (text) => text != null && section("Output", block(text)));
   const lanes = region("div", (length, open, clock, live) => timeline([...spans, ...open], clock, live, choose));
+
+  const work = atWork(run, signal);
+  const followLink = (event) => {
+    const link = event.target.closest("[data-choose]");
+    if (!link || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    choose(link.dataset.choose);
+  };
 
   const table = paged(
     "ul.card",
@@ -154,9 +147,9 @@ export function runPage(root, { run, joined }, signal) {
     h("option", { value: "" }, "All states"),
     STATES.map((name) => h("option", { value: name }, name.replace("_", " "))),
   );
-  const receipts = paged("ul.card.list", receipt, 50);
+  const receipts = paged("ul.card.list", (it) => h("li", receipt(it)), 50);
   const none = h("p.empty", "No effect has left a receipt.");
-  const story = keyed("ul.card.story", (entry) => told(entry, true));
+  const story = keyed("ul.card.story", (entry) => told(entry, run));
   const panes = {
     Steps: h("div", h("div.filters", search, only), table),
     Receipts: h("div", none, receipts),
@@ -167,9 +160,11 @@ export function runPage(root, { run, joined }, signal) {
   );
   const whole = h(
     "div",
+    { onclick: followLink },
     h("header", h("div.split", title, controls), h("div.figures", figures, facts)),
     h("section", prompts, problems),
     output,
+    work,
     h("section", view),
     section(["Lanes ", h("small", "time in which nothing ran is left out")], lanes),
     h("div.columns.even", h("section", h("div.tabs", tabs), Object.values(panes)), h("aside", panel)),
@@ -180,7 +175,8 @@ export function runPage(root, { run, joined }, signal) {
     const counts = Map.groupBy(data.shape, ({ id }) => rows.get(id)[0]);
     document.title = `${run} (${data.state}) · Foreplan`;
     title.show(data.title, data.state, data.reason);
-    controls.show(data.state, data.live, data.here, data.pausing);
+    controls.show(data.state, data.live, data.here, data.pausing, data.winding, data.onward);
+    work.show(data.work);
     figures.show(data.passed, data.total, spell(data.clock), data.usage);
     facts.show(data.version, data.branch, data.inputs, data.environment);
     prompts.show(data.prompts);
@@ -188,10 +184,8 @@ export function runPage(root, { run, joined }, signal) {
     output.show(data.output);
     keys.show(STATES.filter((name) => counts.has(name)).map((name) => [name, counts.get(name).length]));
     lanes.show(spans.length, data.open, data.clock, data.live);
-    panel.show(
-      data.shape.find(({ id }) => id === selected),
-      rows.get(selected),
-    );
+    const running = rows.get(selected)?.[0] === "running" || data.work.some(({ id }) => id === selected);
+    panel.show(selected, data.shape.find(({ id }) => id === selected)?.title, rows.get(selected), running);
     Object.entries(panes).forEach(([name, pane], n) => {
       pane.hidden = name !== tab;
       tabs[n].ariaPressed = name === tab;
@@ -217,7 +211,8 @@ export function runPage(root, { run, joined }, signal) {
     Object.assign(data, news);
     notices.show(data.problem, data.fault, data.outdated.includes(run), data.notes);
     if (!data.state) return;
-    if (!whole.isConnected) root.append(whole);
+    const opening = !whole.isConnected;
+    if (opening) root.append(whole);
     if (first) [spans, entries] = [[], []];
     entries = (more ?? []).toReversed().concat(entries).slice(0, RECENT);
     if (news.shape) rows = new Map();
@@ -225,6 +220,7 @@ export function runPage(root, { run, joined }, signal) {
     spans = spans.concat(ended ?? []);
     if (news.shape) view.show(news.shape);
     else if (changed) view.draw();
-    update();
+    if (opening && selected) choose(selected);
+    else update();
   });
 }

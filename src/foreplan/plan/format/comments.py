@@ -1,0 +1,62 @@
+"""Carries a file's comments over to a revision of its plan, which knows nothing of them."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from foreplan.errors import PlanError
+from foreplan.plan.encoding import decode
+from foreplan.plan.format import outline
+from foreplan.plan.format.files import read_text, write_file, write_text
+from foreplan.plan.model import Plan
+
+
+def save_revision(path: Path, plan: Plan) -> None:
+    """Write the plan over an earlier version of it. Raises PlanError."""
+    old = ""
+    with suppress(OSError, PlanError):
+        old = decode(path.read_bytes(), str(path)).text if path.suffix.lower() != ".json" else ""
+    if "<!--" not in old:
+        write_file(path, plan)
+        return
+    rows, comments = _split(old)
+    new = plan.to_markdown()
+    text = _woven(rows, comments, new.splitlines())
+    found = read_text(text).plan
+    if found is None or found.digest != plan.digest:  # one fell inside a fence, say
+        text = "\n".join([new, *(line for lines in comments.values() for line in lines), ""])
+    write_text(path, text)
+
+
+def _split(text: str) -> tuple[list[str], dict[int, list[str]]]:
+    """The lines that say something, and the comments that stand before each."""
+    read: dict[int, str] = {}
+    for line in outline.lines(text, lambda *problem: None):
+        read.update(enumerate((line.text, *(line.fenced or ())), line.number))
+    rows, comments = list[str](), defaultdict[int, list[str]](list)
+    for number, row in enumerate(re.split(r"\r\n?|\n", text), 1):
+        said = read.get(number, "").rstrip()
+        if number not in read or said != row.rstrip():
+            comments[len(rows)].append(row.rstrip().removesuffix(said).rstrip())
+        if said:
+            rows.append(said)
+    return rows, comments
+
+
+def _woven(old: list[str], comments: dict[int, list[str]], new: list[str]) -> str:
+    """Each comment goes before the line that it stood before, or before what took that line's place."""
+    filled = [at for at, row in enumerate(new) if row.strip()] + [len(new)]
+    matcher = SequenceMatcher(None, list(map(_gist, old)), [_gist(new[at]) for at in filled[:-1]])
+    places = {len(old): len(new)}
+    for tag, start, end, to, _ in matcher.get_opcodes():
+        places |= {at: filled[to + (at - start) * (tag == "equal")] for at in range(start, end)}
+    for at in sorted(comments, reverse=True):
+        new[places[at] : places[at]] = comments[at]
+    return "\n".join([*new, ""])
+
+
+def _gist(row: str) -> str:
+    """Without a step's number and tick box, and the marks in which two spellings of a line differ."""
+    return re.sub(r"(?<=^###) \d+\.|\[[ xX]\]|[\s`*]", "", row)

@@ -1,0 +1,91 @@
+"""A run's line in the inbox, which is also the top of its page: how it stands, and what awaits a person."""
+
+from __future__ import annotations
+
+import time
+
+from foreplan import Prompt, Receipt, Remedy, RunWatch
+from foreplan.plan import values
+from foreplan.plan.approvers import Restriction
+from foreplan.plan.model import Json
+from foreplan.plan.secrets import mask, shown
+from foreplan.views.listing import RunSummary
+from foreplan.views.remedies import by_problem
+from foreplan.views.wording import shortened
+
+LONGEST = 200_000  # characters of a log, an output or a diff
+LONGEST_RECEIPT = 2000  # characters of its output
+GRACE = 2.0  # seconds in which some process takes up a run that has become due
+_PLANS = ("plan", "revision", "child")
+
+
+def heading(run: RunSummary, watch: RunWatch | None) -> dict[str, Json]:
+    """Settling a step needs `watch`, for its call and its serial."""
+    remedies = by_problem(run.remedies)
+    return {
+        "run": run.id,
+        "title": run.title,
+        "inputs": shown(run.inputs),
+        "state": run.state,
+        "reason": mask(run.reason),
+        "live": run.live,
+        "at": run.updated_at,
+        "passed": sum(n for state, n in run.counts.items() if state in ("done", "skipped", "waived")),
+        "total": sum(run.counts.values()),
+        "prompts": [_prompt(it, remedies.get((it.kind, it.id), []), watch) for it in run.prompts],
+    }
+
+
+def onward(run: RunSummary, faulty: bool) -> str | None:
+    """The action that would move a run which stands still: "retry", "resume", or None if neither would."""
+    if run.live or run.ended:
+        return None
+    overdue = run.wake_at is not None and run.wake_at < time.time() - GRACE
+    if faulty or overdue or run.state == "interrupted":
+        return "resume"
+    if any(it.verb == "retry" for it in run.remedies):
+        return "retry"
+    # Resuming takes up an edit of the plan's file, and looks again at whatever else holds its steps.
+    held = run.state == "waiting" and run.wake_at is None and all(it.kind in _PLANS for it in run.prompts)
+    return "resume" if held else None
+
+
+def _prompt(prompt: Prompt, remedies: list[Remedy], watch: RunWatch | None) -> dict[str, Json]:
+    names = ("run", "kind", "id", "digest", "expires", "environment")
+    allowed = Restriction(prompt.approvers, prompt.barred)
+    found: dict[str, Json] = {name: getattr(prompt, name) for name in names} | {
+        "text": prompt.text if prompt.kind == "confirm" else mask(prompt.text),  # a command, as it will run
+        "args": shown(prompt.args),
+        "for": allowed.who if allowed else None,
+    }
+    if watch is not None and prompt.kind in ("doubt", "output"):
+        details = watch.step(prompt.id)
+        found |= {
+            "serial": watch.standing(prompt.id).serial,
+            "problem": remedies[0].problem if remedies else None,
+            "verdicts": verdicts(remedies),
+            "step": details.step.model_dump(exclude_defaults=True),
+            "receipt": details.receipt and receipt(details.receipt),
+        }
+    elif watch is not None and prompt.kind in ("confirm", "ask"):
+        evidence = watch.gate(prompt.id).evidence
+        found["evidence"] = [{"step": it.step, "output": text(it.output), "at": it.at} for it in evidence]
+    return found
+
+
+def verdicts(remedies: list[Remedy]) -> list[dict[str, Json]]:
+    return [
+        {"verdict": it.verdict, "when": it.when, "does": it.does, "needed": it.takes_output}
+        for it in remedies
+        if it.verdict
+    ]
+
+
+def receipt(it: Receipt) -> dict[str, Json]:
+    return vars(it) | {"args": shown(it.args), "output": text(it.output, LONGEST_RECEIPT)}
+
+
+def text(value: Json, limit: int = LONGEST) -> str | None:
+    if (value := shown(value)) is None:
+        return None
+    return shortened(value if isinstance(value, str) else values.dumps(value, indent=2), limit)
