@@ -134,8 +134,8 @@ def test_a_lapsed_approval_is_renewed_and_a_refused_resume_is_told(served):
     refusal = served.post("answer", run="job", step="offer", value=True, digest=digest)["error"]
     assert refusal.startswith("plans/job.md:")
     assert next(served.news(run="job"))["fault"] == next(served.news())["runs"][0]["reason"] == refusal
-    served.plan(GATE)
     served.write("tools.py", (served.root / "tools.py").read_text().replace("to: object", "to: str"))
+    served.plan(GATE)  # only now, since the server resumes the run as soon as it can
     served.post("resume", run="job")
     review = served.get("review", run="job")
     assert (review["approval"]["state"], served.sent()) == ("stale", [])
