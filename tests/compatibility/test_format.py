@@ -54,3 +54,14 @@ def test_its_approvals_gates_doubts_and_policy_counts_still_hold(tmp_path):
     project.run(plan, {"to": "done"}, "twice")
     project.answer("twice", "memo", "Again")
     assert "max_calls" in project.resume("twice").steps["pay"].reason
+
+
+def test_its_ended_runs_can_be_forgotten(tmp_path):
+    restore(tmp_path)
+    with Project(tmp_path) as project:
+        before = project.overview().runs
+        stubs = project.forget(older_than="0s").runs
+        assert stubs and set(stubs) == {run.id for run in before if run.ended}
+        assert [run.state for run in project.overview().runs] == [run.state for run in before]
+        assert all(project.status(id).forgotten for id in stubs.values())
+        assert all(project.status(run.id).steps for run in before if not run.ended)

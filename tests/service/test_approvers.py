@@ -1,6 +1,7 @@
 """Every way to say yes, tried by someone who may not, and then by someone who may."""
 
 import pytest
+from support.cli import Cli
 from support.runs import go, plan, states, step
 from support.scripted import Scripted, writer
 
@@ -266,6 +267,17 @@ def test_yes_approves_nothing_that_is_for_someone_else(shop, table, code):
     assert shop.open().approval("go.md").state == "awaited"
     shop.open().approve("go.md", by="ann")
     shop("run", "go.md", "--yes")
+
+
+@sqlite
+def test_a_terminal_asks_only_someone_who_may_answer(shop):
+    shop.write("go.md", GATED + "\n### mine\n- run: touch mine\n- approvers: " + shop.me + "\n")
+    shop.write("foreplan.toml", '[groups]\nmanagers = ["ann"]\n')
+    with Cli(shop.folder).terminal("run", "go.md", "--yes", USER="ann", LOGNAME="ann") as terminal:
+        terminal.expect("Go ahead with mine?")
+        terminal.send("y\n")
+        assert terminal.wait() == 3 and "Go ahead with go?" not in terminal.text
+    assert [(it.step, it.confirmed_by) for it in shop.open().receipts("go")] == [("mine", shop.me)]
 
 
 @postgres

@@ -36,6 +36,11 @@ def pay(to: str, ctx: Context, size: int = 1) -> str:
     return f"paid {to} " * size
 
 
+@tool
+def lose() -> None:
+    raise ConnectionError("the line dropped")
+
+
 @tool(effect="read")
 def hold() -> None:
     entered.set()
@@ -172,6 +177,8 @@ def test_policies_and_the_guard_still_count_what_was_forgotten(shop):
     go(project, paying(), inputs={"to": "bob"}, id="chosen")
     stub = project.forget(first, "chosen").runs[first]
     assert stub != first and project.lookup(first) is None
+    with refused(f"Its stub is {stub}"):
+        project.status(first)
 
     again = project.run(paying(), ann)
     assert (again.run, again.state, again.joined, again.forgotten) == (stub, "done", "ended", True)
@@ -219,6 +226,30 @@ def test_what_other_runs_use_stays(shop):
     ]
     project.forget(other)
     assert shop.open(tools=[pay]).show(file).diff is None
+
+
+@sqlite
+def test_runs_that_share_a_branch_are_forgotten_together(shop):
+    make_repo(shop.folder, {"base.txt": "base\n"})
+    more = plan(writer("b", run="echo b > b.txt"))
+    project = shop.open(planner=ScriptedPlanner(more))
+    go(project, plan(writer("a", run="echo a > a.txt")), id="first")
+    second = go(project, project.followup("first", "more").draft.path).run
+    with refused(f"shares its branch with {second}"):
+        project.forget("first")
+    assert list(project.forget(older_than="0s").runs) == ["first", second]
+
+
+@sqlite
+def test_a_run_whose_effect_is_in_doubt_is_kept(shop):
+    project = shop.open(tools=[lose])
+    go(project, plan(step("a", "lose")), id="r")
+    project.cancel("r")
+    with refused("cannot forget run r"):
+        project.forget("r")
+    assert project.forget(older_than="0s").runs == {}
+    project.resolve("r", "a", "failed")
+    assert project.forget("r").runs == {"r": "r"}
 
 
 def test_rows_are_neither_repeated_nor_mistaken_once_forgotten(shop):
@@ -274,9 +305,13 @@ def test_a_backup_of_live_runs_is_a_whole_journal(shop, monkeypatch, tmp_path):
         assert entered.wait(60)
         project.log("live", "a")
         made = project.backup(tmp_path / "copy")
+        with refused("has not ended"):
+            project.forget("live")
+        assert project.forget(older_than="0s").runs == {}  # which rewrites the file under the live run
     finally:
         released.set()
         runner.join()
+    assert project.status("live").state == "done"
     assert made.runs == 2 and (tmp_path / "copy").stat().st_mode & 0o077 == 0
 
     monkeypatch.setenv("FOREPLAN_STATE", made.path)

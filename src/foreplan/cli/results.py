@@ -101,6 +101,8 @@ def summary(
 
 
 def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
+    if result.forgotten:
+        return _row("Stub", command("log", result.run))
     watch = project.watch(result.run) if len(result.steps) <= _MOST_RETOLD else None
     totals = watch and watch.totals()
     took = f", in {spell(totals.seconds)}" if totals and result.state == "done" else ""

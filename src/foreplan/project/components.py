@@ -313,6 +313,9 @@ class Components:
     def find(self, id: str) -> Run:
         run = self.journal.load(id)
         if run is None:
+            stub = self.journal.latest(id, id)
+            if stub and (found := self.journal.load(stub)) and found.forgotten and stub != id:
+                raise ForeplanError(f'there is no run "{id}": it has been forgotten\n  Its stub is {stub}.')
             known = self.journal.runs()
             remedy = suggest(id, known, "runs") if known else "No plan has been run in this project yet."
             raise ForeplanError(f'there is no run "{id}"\n  {remedy}')

@@ -93,7 +93,8 @@ class Forgetting(Origins, Calls, PlanRecords):
             ours = f"{_ROWS} INDEXED BY batch_rows_by_run WHERE batch = ? AND run = ?"
             self._erase_rows(self._execute(ours, batch, run.id), id, acted)
             self._execute("UPDATE batches SET key = '' WHERE id = ?", batch)  # a hash of all its rows
-            whole = "SELECT 1 FROM batch_rows WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL LIMIT 1"
+            whole = """SELECT 1 FROM batch_rows WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL
+                ORDER BY line DESC LIMIT 1"""  # the first rows are the first to be forgotten
             if not self._execute(whole, batch):
                 self._erase_rows(self._execute(f"{_ROWS} WHERE batch = ? AND forgotten = 0", batch))
                 sql = "UPDATE batches SET dropped = 'forgotten' WHERE id = ? AND dropped IS NOT NULL"
@@ -121,7 +122,8 @@ class Forgetting(Origins, Calls, PlanRecords):
     def _forget_plans(self, run: Run, digests: set[str]) -> set[str]:
         """Its plans, and the drafts and versions that its file held before it ended, if not in use."""
         path = run.start.path
-        others = "SELECT 1 FROM runs WHERE project = ? AND path = ? AND forgotten IS NULL AND id != ? LIMIT 1"
+        others = """SELECT 1 FROM runs INDEXED BY runs_by_path
+            WHERE project = ? AND path = ? AND forgotten IS NULL AND id != ? ORDER BY serial DESC LIMIT 1"""
         if path is not None and not self._execute(others, self.project, path, run.id):
             digests = digests | {it.digest for it in self.plan_records(path=path) if it.at <= run.clock}
         used = """SELECT 1 FROM run_plans WHERE digest = ?1
