@@ -33,7 +33,11 @@ class Site:
         self.project = Project(
             self.root, agents=agents, roles=dict.fromkeys(roles, "script"), workspace={"check": check}
         )
-        self.result = go(self.project, plan(*steps, overlap=overlap, on_failure="stop"))
+        self.progress = []
+        with self.project.subscribe(
+            lambda run: self.progress.extend(run.headlines(routine=True, starts=True, gates=True))
+        ):
+            self.result = go(self.project, plan(*steps, overlap=overlap, on_failure="stop"))
         return self.result
 
     def calls(self):
@@ -78,6 +82,7 @@ def test_a_conflict_goes_back_with_the_other_step_s_intent_and_spends_no_attempt
     result = site.run(script, writer("first", instructions="Put the greeting on top."), writer("second"))
     assert result.state == "done" and site.read("shared.txt").startswith("first\nsecond\nline 2")
     assert "Put the greeting on top." in (site.out / "brief-second-2").read_text()
+    assert any("conflicts with what has landed" in entry.text for entry in site.progress)
 
 
 def test_a_once_command_that_conflicts_is_not_run_again_and_its_work_is_kept(site):
@@ -255,17 +260,12 @@ def test_a_cancel_evicts_a_candidate_whose_commit_is_kept_under_a_ref(site):
 
 
 def test_the_queue_s_routine_stays_out_of_the_log_and_the_progress(site):
-    site.run("true", step("first", run="true", effect="read"))
-    lines = []
     steps = [writer(id, run=f"touch {id}", writes=[id], check=["true"]) for id in "abc"]
-    with site.project.subscribe(
-        lambda run: lines.extend(run.headlines(routine=True, starts=True, gates=True))
-    ):
-        result = go(site.project, plan(*steps, overlap="hold", title="Second"))
+    result = site.run("true", *steps, overlap="hold")
     logged = [entry.text for entry in site.project.log(result.run).entries]
     assert "held: in the merge queue" in logged and not any('"parent"' in text for text in logged)
     assert f"merged as {result.steps['a'].commit[:10]}" in logged
-    assert lines and not any("merge queue" in entry.text for entry in lines)
+    assert site.progress and not any("merge queue" in entry.text for entry in site.progress)
 
 
 def test_a_request_for_scope_shows_a_renamed_file_as_that(site):

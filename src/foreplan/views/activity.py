@@ -187,6 +187,6 @@ def _is_notable(event: ev.Event, starts: bool, gates: bool) -> bool:
             return not event.holds
         case ev.GateOpened() | ev.Asked():
             return gates
-        case ev.Told():
+        case ev.Told() | ev.Conflicted():
             return True
     return isinstance(event, ev.StepEnded | ev.Answered | ev.Resolved | ev.StreamEvent | ev.Noted)
