@@ -147,7 +147,8 @@ def serve(script: Script) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            data = json.dumps(script.answer(body)).encode()
+            # It cannot stream. Foreplan then asks again, and only that request is counted.
+            data = json.dumps({} if body.get("stream") else script.answer(body)).encode()
             self.send_response(200)
             self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(data)))

@@ -15,6 +15,7 @@ PLAN = {
     "goal": "zzgoal",
     "on_failure": "stop",
     "overlap": "merge",
+    "check": ["test zzeach"],
     "output": "zzoutput",
     "inputs": [
         {"name": "zzname", "description": "zzabout", "type": "number", "default": 7, "choices": [7, 8]}
@@ -64,7 +65,7 @@ PLAN = {
         },
         {"id": "zzlast", "run": "echo", "effect": "read", "after": ["zzrun"], "always": True},
         {"id": "zzagent", "role": "researcher", "instructions": "zzinstructions", "accept": ["zzaccept"]},
-        {"id": "zzwriter", "writes": ["zzwrites"]},
+        {"id": "zzwriter", "writes": ["zzwrites"], "task": "zzlist#one", "verifies": True},
         {"id": "zzvalue", "value": "['zzitem']"},
         {"id": "zzwait", "for_each": "steps.zzvalue + ['zzmore']", "max_items": 17, "optional": True}
         | {"wait": "19m", "signal": "zzsignal"},

@@ -115,6 +115,8 @@ class Conversation:
             self._messages.append(ModelResponse([TextPart(redact(answer))]))
         self._messages.append(ModelRequest([UserPromptPart(redact(task.prompt))]))
         self._begun = False
+        # A model may think for longer than a silent connection stays open. Anthropic's client streams anyway.
+        self._streams = settings.base_url is None and model.system in ("openai", "azure")
 
         # Other APIs close every object in a schema, which would forbid free-form arguments. And some
         # servers call no tool under a schema, which a writer cannot do without.
@@ -170,6 +172,9 @@ class Conversation:
                 if fault == "context" and _make_room(self._messages):
                     self._task.trace.log("The context is full, so older tool results are dropped.")
                     continue
+                if self._streams and not self._begun and isinstance(error, faults.ModelEmptyResponseError):
+                    self._streams = False  # OPENAI_BASE_URL may name a server that cannot
+                    continue
                 if self._begun or len(self._shapes) == 1 or not _rejects_shape(error, fault):
                     raise self._failure(error) from error
                 self._task.trace.log(f"asking in a simpler form, after: {self._said(error)}")
@@ -180,9 +185,8 @@ class Conversation:
             "model_settings": self._model_settings(),
             "model_request_parameters": self._parameters(*self._shapes[0]),
         }
-        if self._settings.base_url or self._model.system not in ("openai", "azure"):
+        if not self._streams:
             return await model_request(self._model, self._messages, **options)
-        # A model may think for longer than a silent connection stays open. Anthropic's client streams anyway.
         async with model_request_stream(self._model, self._messages, **options) as stream:
             async for _ in stream:
                 pass
