@@ -102,7 +102,7 @@ def test_each_failure_keeps_its_meaning(components, kind, result, reason, after)
 
 def test_probe_and_undo(components, shared):
     def phase(name, **fields):
-        return execute(components, {"tool": "pay"}, args={"name": "bill"}, phase=name, **fields)
+        return execute(components, {"tool": "pay"}, args={"name": "bill"}, form={}, phase=name, **fields)
 
     assert phase("probe").result == "absent"
     assert phase("act").output == phase("probe").output == "bill"
