@@ -63,7 +63,7 @@ def test_do_ship_review_follow_up_ship_and_merge_while_main_moves(make_team, git
         "Do edit",
         "`grep -q ours app.txt`",
         "resolved",
-        "2 model calls",
+        "2 agent calls",
     )
     assert [text for text in told if text not in opened["body"]] == []
 

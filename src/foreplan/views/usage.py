@@ -19,5 +19,7 @@ def spending(usage: Spending) -> str:
     tokens = (
         f", {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
     )
-    calls = count(usage.calls, "model call") + tokens * bool(usage.input_tokens or usage.output_tokens)
+    # An agent that reports no tokens may be a script.
+    counted = usage.input_tokens or usage.output_tokens
+    calls = count(usage.calls, "model call") + tokens if counted else count(usage.calls, "agent call")
     return f"{calls}, with no price" if usage.unpriced == usage.calls else f"{cost(usage)} for {calls}"
