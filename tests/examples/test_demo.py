@@ -3,7 +3,7 @@ import shlex
 import subprocess
 
 import pytest
-from support.model_server import Error, ModelServer
+from support.model_server import Call, Error, ModelServer
 
 BOTH = [("C1", "offer", 95000), ("C2", "rejection", None)]
 
@@ -110,3 +110,48 @@ def test_if_the_model_fails_it_says_why_and_uses_its_saved_plan(cli):
     assert "Planning failed" in out
     assert "uses its saved plan" in out
     assert letters(cli) == BOTH
+
+
+def git(folder, *words):
+    return subprocess.run(["git", *words], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def test_the_code_demo_lands_checked_commits_whatever_git_is_set_to(cli):
+    hook = cli.write("hooks/pre-commit", "#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    settings = f"[user]\nuseConfigOnly = true\n[commit]\ngpgSign = true\n[core]\nhooksPath = {hook.parent}\n"
+    config = str(cli.write("gitconfig", settings))
+    out = cli("demo", "--code", "--yes", GIT_CONFIG_GLOBAL=config, GIT_DIR=str(cli.folder / "mine")).out
+    assert "Its agents are scripted" in out and "5 agent calls" in out
+    assert not (cli.folder / "mine").exists()
+
+    lines = out.partition("Try next\n")[2].partition("\n\n")[0].splitlines()
+    enter, log, diff, _serve = (shlex.split(line, comments=True) for line in lines)
+    cli.folder /= enter[1]
+    entries = [entry for entry in cli(*log[1:], "--json").json["entries"] if entry["step"]]
+    assert {entry["step"] for entry in entries[:3]} == {"discount", "postage", "money"}
+    assert any("ten items get no discount" in entry["text"] for entry in entries)
+    assert "quantity >= 10" in git(cli.folder, *diff[1:])
+    assert git(cli.folder, "rev-list", "--count", "main..foreplan/pricing") == "4\n"
+    assert git(cli.folder, "show", "foreplan/pricing:CHANGELOG.md").count("\n- ") == 4
+    assert git(cli.folder, "status", "--porcelain", "--", "cart.py", "CHANGELOG.md") == ""
+
+    cli("demo", ".", code=3)
+    assert git(cli.folder / "earlier" / "1", "rev-list", "--count", "main..foreplan/pricing") == "4\n"
+    own = cli.write("cart.py", "mine")
+    assert "cart.py is in the way" in cli("demo", ".", "--code", code=2).err
+    assert own.read_text() == "mine" and (cli.folder / "hiring.py").exists()
+
+
+def test_with_a_model_the_code_demo_plans_and_builds_with_it(cli):
+    step = {"id": "note", "title": "Add a note", "writes": ["note.txt"], "check": ["test -s note.txt"]}
+    script = [
+        json.dumps({"title": "Note", "steps": [step]}),
+        Call("write_file", path="note.txt", content="from the server\n"),
+        "Done.",
+    ]
+    with ModelServer(script) as model:
+        out = cli("demo", "--code", "--yes", "--model", "openai:stub", **model.env()).out
+    assert "postage free" in model.requests[0].prompt
+    assert "saved plan." not in out and "scripted" not in out
+    assert "+from the server" in git(cli.folder / "foreplan-demo", "log", "--patch", "--branches")

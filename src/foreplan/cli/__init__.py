@@ -56,7 +56,7 @@ COMMANDS = {
         "serve": ("serving:serve", "Review plans and follow runs in a browser."),
     },
     "Set up": {
-        "demo": ("demo:demo", "See a small hiring process planned, approved and run."),
+        "demo": ("demo:demo", "See a sample workflow run, or with --code, agents build a feature."),
         "init": ("init:init", "Write a foreplan.toml for this project."),
         "doctor": ("doctor:doctor", "Say whether a run would work here, and what to put right."),
         "mcp": ("serving:mcp", "Offer Foreplan to a coding agent, as an MCP server."),
