@@ -21,6 +21,8 @@ def follow(page, cli):
         if name:
             cli.write(name, text)
             continue
+        if language == "console":  # needs a model, a forge or an installation
+            continue
         assert language == "sh", f"this block is neither a file nor commands:\n{text}"
         folder = cli.folder
         for line in text.splitlines():
@@ -38,7 +40,7 @@ def follow(page, cli):
 
 def test_the_page_on_tool_workflows(cli, repository):
     follow(repository / "docs" / "tools.md", cli)
-    assert cli.sql("ledger.db", "SELECT * FROM payments") == []  # the one payment was refunded
+    assert "sample-token" not in (cli.folder / "ops/events.jsonl").read_text()
 
 
 @pytest.mark.parametrize(
@@ -63,10 +65,7 @@ def test_the_page_of_the_migration(cli, example, shop_server):
 
 
 def test_the_readme(cli, repository):
-    page = cli.write(
-        "page.md", re.sub(r"```console\n.*?```\n", "", (repository / "README.md").read_text(), flags=re.S)
-    )
-    follow(page, cli)
+    follow(repository / "README.md", cli)
     assert (cli.folder / "draft.txt").exists() and not (cli.folder / "site.txt").exists()
 
 
@@ -80,20 +79,26 @@ def test_the_page_on_repeating_and_waiting(cli, repository):
     assert sorted((cli.folder / "sent.txt").read_text().splitlines()) == ["post C3", "sms A1"]
 
 
-def test_the_page_on_steering(cli, repository):
-    follow(repository / "docs/steering.md", cli)
+def test_shipping_a_feature(cli, repository):
+    follow(repository / "docs/ship-a-feature.md", cli)
     assert "index.txt" in (cli.folder / "greet.md").read_text()
+    assert (cli.folder / "greeting.txt").read_text() == "Salut\n"
 
 
-def test_the_page_on_shipping(cli, repository):
-    page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/shipping.md").read_text(), flags=re.S)
-    follow(cli.write("page.md", page), cli)
-    assert (cli.folder / "greeting.txt").read_text() == "Hello\n"
+def test_running_a_workflow(cli, repository):
+    follow(repository / "docs/run-a-workflow.md", cli)
+    paid = cli.sql("ledger.db", "SELECT invoice, amount FROM payments ORDER BY invoice")
+    assert paid == [("A-2", 80), ("A-3", 45)]  # A-1 was refunded
+
+
+def test_running_a_task_list(cli, repository):
+    follow(repository / "docs/run-a-task-list.md", cli)
+    assert "[ ]" not in (cli.folder / "tasks.md").read_text()
+    assert sorted(file.stem for file in cli.folder.glob("*.py")) == ["book", "loan", "store"]
 
 
 def test_the_page_on_approvers(cli, repository):
-    page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/approvers.md").read_text(), flags=re.S)
-    follow(cli.write("page.md", page), cli)
+    follow(repository / "docs/approvers.md", cli)
     assert cli("receipts", "large", "--json").out.count('"confirmed_by": "ann"') == 1
 
 
@@ -123,8 +128,7 @@ def test_the_page_of_the_service(cli, example, postgres, monkeypatch):
 
 def test_the_page_on_many_machines(cli, repository, postgres, monkeypatch):
     monkeypatch.setenv("FOREPLAN_JOURNAL", postgres.url(postgres.database()))
-    page = re.sub(r"```console\n.*?```\n", "", (repository / "docs/many-machines.md").read_text(), flags=re.S)
-    follow(cli.write("page.md", page), cli)
+    follow(repository / "docs/many-machines.md", cli)
     assert (cli.folder / "posted.txt").read_text() == "posted by b\n"
 
 
