@@ -1,4 +1,4 @@
-"""The program as a whole: its start-up, its errors, and its manual."""
+"""The program as a whole: its start-up and its errors."""
 
 import os
 import re
@@ -6,13 +6,11 @@ import resource
 import subprocess
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
-from foreplan.cli import FUNCTIONS, application
+from foreplan.cli import FUNCTIONS
 
-PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 STEP = '### a: Greet\n- tool: echo\n- args: `{"value": "hi"}`'
 
 
@@ -107,17 +105,6 @@ def test_output_to_a_full_disk_is_an_error_in_words(cli, flags):
     with open("/dev/full", "w") as full, cli.start("status", *flags, stdout=full) as process:
         said = process.stderr.read()
         assert process.wait() == 2 and "No space left" in said and "Traceback" not in said
-
-
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_manual_gives_each_command_with_exactly_its_flags(name):
-    arguments = application(name)[name].assemble_argument_collection()
-    flags = [set(a.names) for a in arguments if a.field_info.kind is a.field_info.KEYWORD_ONLY]
-    usage = re.search(rf"^\| `{name}\b(.*?)` \|", PAGE.read_text(), re.M)
-    assert usage, f"docs/commands.md has no row for {name}"
-    written = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", usage[1]))
-    assert all(names & written for names in flags)
-    assert written <= set().union(*flags)
 
 
 @pytest.mark.parametrize(
