@@ -8,7 +8,7 @@ from foreplan.core.briefing import Briefing
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.delivery.context import Context, Unresolved
-from foreplan.executors.brief import fenced
+from foreplan.executors import brief
 from foreplan.journal.branches import Resolution
 from foreplan.plan.model import DEFAULT_RETRIES, Step
 from foreplan.plan.secrets import mask
@@ -19,14 +19,9 @@ from foreplan.workspace import leaks
 
 LONGEST_DIFF = 100_000  # characters
 _TASK = """\
-The plan's work is being brought up to date with what others have committed meanwhile, and conflicts in: \
-{files}.
+{conflicts}
 
-Where a file has conflict markers, the first side is what others committed and the second is the plan's. A \
-file without markers was deleted or renamed on one side, or is binary, or is a changelog whose new entries \
-belong with the unreleased changes: `git show {theirs}:./FILE` prints what others committed, and \
-`git show {ours}:./FILE` the plan's. Resolve each conflict so that both changes work, and remove the \
-markers. Add nothing else, and ask for no more scope: what else the checks need is for a later plan.
+Add nothing else, and ask for no more scope: what else the checks need is for a later plan.
 
 The change that conflicts:
 {diff}"""
@@ -41,12 +36,13 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
         return resolved
     subject = git("rev-list", "-1", "--no-commit-header", "--format=%s", change[1])
     context.announce(f"Resolving the conflicts in {listing(files)}")
-    diff = fenced(mask(context.trace.redact(f"{subject}\n\n{await off_loop(repository.patch, *change)}")))
+    patch = await off_loop(repository.patch, *change)
+    diff = brief.fenced(mask(context.trace.redact(f"{subject}\n\n{patch}")))
     step = Step.model_construct(
         id="resolve-conflicts",
         title="Resolve the conflicts",
         instructions=_TASK.format(
-            files=listing(files, 1000), diff=diff, theirs=onto[:12], ours=change[1][:12]
+            conflicts=brief.conflicts("The plan's work", files, theirs=onto, ours=change[1]), diff=diff
         ),
         writes=tuple(files),
     )

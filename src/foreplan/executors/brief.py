@@ -262,3 +262,15 @@ def section(title: str, body: str) -> str:
 
 def bullets(items: Iterable[str]) -> str:
     return "\n".join("- " + item.replace("\n", "\n  ") for item in items)
+
+
+def conflicts(work: str, files: Sequence[str], *, theirs: str, ours: str) -> str:
+    """How to resolve the conflicts between two commits. `work` says in words what `ours` is."""
+    return (
+        f"{work} conflicts with what others have committed meanwhile, in: {listing(files, 1000)}. Where a "
+        "file has conflict markers, the first side is theirs and the second is ours. Resolve each conflict "
+        "so that both changes work, and remove the markers. A file without markers is binary, or was deleted "
+        "or renamed on one side, or is a changelog whose new entries belong with the unreleased changes: "
+        f"`git show {theirs[:12]}:./FILE` prints theirs, and `git show {ours[:12]}:./FILE` ours. "
+        "Decide each of those too."
+    )

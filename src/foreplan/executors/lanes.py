@@ -13,7 +13,7 @@ from foreplan.agents.protocol import Agent
 from foreplan.agents.roster import Roster
 from foreplan.core.protocols import UNSAVED, Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
-from foreplan.executors import diffs, scope
+from foreplan.executors import brief, diffs, scope
 from foreplan.plan.kinds import kind_of
 from foreplan.plan.words import listing, paragraphs
 from foreplan.processes import off_loop
@@ -23,13 +23,6 @@ from foreplan.workspace.checkout import Look
 from foreplan.workspace.lane import Lane, Saved
 from foreplan.workspace.manifests import in_scope
 from foreplan.workspace.repository import ref_part
-
-_CONFLICTS = """\
-Your earlier work conflicts with what other steps have landed, in: {files}. Where a file has conflict \
-markers, the first side is what landed and the second is yours. Resolve each conflict so that both changes \
-work, and remove the markers. A file without markers is binary, or was deleted or renamed on one side, and \
-your folder has only one side of it: `git show {tip}:./FILE` prints what landed, and \
-`git show {work}:./FILE` yours. Decide each of those too."""
 
 
 def work_ref(attempt: Attempt) -> str:
@@ -168,9 +161,7 @@ class LaneExecutor:
             note = f"Your changes to {files} were outside the scope, and have been taken out."
             attempt.briefing = replace(attempt.briefing, notes=[*attempt.briefing.notes, note])
         if conflicts:
-            told = _CONFLICTS.format(
-                files=listing(conflicts, 100), tip=lane.record.commit[:12], work=work[:12]
-            )
+            told = brief.conflicts("Your earlier work", conflicts, theirs=lane.record.commit, ours=work)
             attempt.feedback = paragraphs(attempt.feedback, told)
 
     def _judge(self, attempt: Attempt, outcome: Outcome, saved: Saved) -> Outcome:
