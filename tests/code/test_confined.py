@@ -106,6 +106,21 @@ def test_checks_stay_confined_in_a_follow_up_that_has_no_agent_of_its_own(shop, 
             assert project.run(path).state == "done"
 
 
+def test_checks_are_confined_once_an_agent_has_resolved_a_conflict_in_shipping(shop, bubblewrap):
+    write(Path.home(), KEYS)
+    blind = "! (grep both report.txt && cat ~/.netrc)"
+    with ModelServer([Call("shell", command="echo both > report.txt"), "Done."]) as server:
+        shop.configure(roles=server.toml(), workspace=f"check = ['{blind}']")
+        shop.plan(STEP.format(check="true") + "    - run: `echo ours > report.txt`\n")
+        first = shop.run()
+        commit(shop.folder, {"report.txt": "theirs\n"})
+        with Project(shop.folder) as project:
+            assert not project._components.agent_work_on(first["branch"])
+            shipment = project.ship(first["run"])
+            assert (shipment.state, len(shipment.resolutions)) == ("ready", 1), shipment.reason
+            assert project._components.agent_work_on(first["branch"])  # for its follow-ups
+
+
 def test_a_command_agent_and_the_checks_of_its_work_are_not(shop):
     write(Path.home(), KEYS)
     shop.configure(workspace="setup = 'cat ~/.netrc'")

@@ -50,6 +50,7 @@ class Context:
     judge: Callable[[Attempt], Awaitable[Outcome]]
     variables: Callable[[Run], Mapping[str, str]]  # those of the run's environment
     place: Place  # the user's checkout. Its marker is the branch's, so that a crash leaves nothing running
+    agent_work: Callable[[], bool]  # whether the branch holds any by now, so that checks are confined
     trace: Trace
     announce: Callable[[str], None]  # is told as each stage begins
 
@@ -68,7 +69,7 @@ class Context:
     def step_place(self, step: str, run: Run | None = None, **env: str) -> Place:
         """For checks, hooks and agents, none of which may stand in for a person."""
         own = {"FOREPLAN_RUN": (run or self.runs[-1]).id, "FOREPLAN_STEP": step, "FOREPLAN_ATTEMPT": "1"}
-        return replace(self.place, env={**self.place.env, **own, **env})
+        return replace(self.place, env={**self.place.env, **own, **env}, agent_work=self.agent_work())
 
     def attempt(self, step: Step, run: Run | None = None, plan: Plan | None = None) -> Attempt:
         run = run or self.runs[-1]

@@ -302,7 +302,9 @@ class Components:
         return any(confinement.leaves_agent_work(self, plan) for plan in plans)
 
     def agent_work_on(self, branch: str, but: str | None = None) -> bool:
-        """What the branch's runs have left there counts for each run that follows them."""
+        """What the branch's runs and its shipping have left there counts for each run that follows."""
+        if confinement.resolved_by_agent(self, self.journal.branch(branch)):
+            return True
         runs = (self.find(id) for id in self.journal.runs_on(branch) if id != but)
         return self.agent_work(plan for run in runs for plan in run.plans.values())
 

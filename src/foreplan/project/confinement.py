@@ -17,6 +17,7 @@ from foreplan.views.review import Confinement, Means
 
 if TYPE_CHECKING:
     from foreplan.agents.roster import Roster
+    from foreplan.journal.branches import Branch
 
 Agents = Iterable[tuple[Role, str | None]]  # the role and the owner of each
 _GAPS: dict[Means, list[str]] = {"bubblewrap": [], "own": ["bubblewrap"], "none": ["bubblewrap", "own"]}
@@ -83,6 +84,11 @@ def leaves_agent_work(project: Staffed, plan: Plan) -> bool:
     """Whether the plan has files written by an agent that is to be confined."""
     writers = {(role, step.owner) for step in plan.steps if (role := step.agent_role) and step.writes}
     return bool(writers and _confined(project, writers, shell=True))
+
+
+def resolved_by_agent(project: Staffed, branch: Branch) -> bool:
+    """Whether shipping has had a conflict on the branch resolved by an agent that is to be confined."""
+    return bool(branch.resolutions and _confined(project, [("executor", None)], shell=True))
 
 
 def _confined(project: Staffed, agents: Agents, shell: bool) -> dict[str, AgentConfig]:

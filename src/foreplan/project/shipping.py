@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 from foreplan import processes
@@ -18,7 +17,7 @@ from foreplan.delivery.shipper import Shipper
 from foreplan.errors import ForeplanError
 from foreplan.journal.branches import Branch
 from foreplan.plan.words import command
-from foreplan.project import branches, targets
+from foreplan.project import branches, confinement, targets
 from foreplan.project.components import Components
 from foreplan.project.drafting import PlanningTrace, Progress
 from foreplan.settings import environments
@@ -110,7 +109,7 @@ def _context(components: Components, record: Branch, runs: list[Run], progress: 
         context.save()
 
     trace = _Trace(components, spent)
-    place = components.place(components.root, f"{runs[0].start.nonce}:ship")
+    from_runs = components.agent_work(plan for run in runs for plan in run.plans.values())
     context = Context(
         record=record,
         runs=runs,
@@ -121,9 +120,8 @@ def _context(components: Components, record: Branch, runs: list[Run], progress: 
         executor=components.carrier,
         judge=components.judge,
         variables=lambda run: environments.variables(components.config, run.start.environment),
-        place=replace(
-            place, agent_work=components.agent_work(plan for run in runs for plan in run.plans.values())
-        ),
+        place=components.place(components.root, f"{runs[0].start.nonce}:ship"),
+        agent_work=lambda: from_runs or confinement.resolved_by_agent(components, record),
         trace=trace,
         announce=PlanningTrace(components, progress).log,
     )
