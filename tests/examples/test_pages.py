@@ -97,8 +97,9 @@ def test_running_a_task_list(cli, repository):
     assert sorted(file.stem for file in cli.folder.glob("*.py")) == ["book", "loan", "store"]
 
 
-def test_the_page_on_approvers(cli, repository):
-    follow(repository / "docs/approvers.md", cli)
+def test_running_a_service(cli, repository):
+    page = (repository / "docs/run-a-service.md").read_text()
+    follow(cli.write("page.md", page[: page.index("## 3.")]), cli)
     assert cli("receipts", "large", "--json").out.count('"confirmed_by": "ann"') == 1
 
 
@@ -126,9 +127,10 @@ def test_the_page_of_the_service(cli, example, postgres, monkeypatch):
     assert "Traceback" not in (cli.folder / "b.log").read_text()
 
 
-def test_the_page_on_many_machines(cli, repository, postgres, monkeypatch):
+def test_running_a_service_on_two_machines(cli, repository, postgres, monkeypatch):
     monkeypatch.setenv("FOREPLAN_JOURNAL", postgres.url(postgres.database()))
-    follow(repository / "docs/many-machines.md", cli)
+    page = (repository / "docs/run-a-service.md").read_text()
+    follow(cli.write("page.md", page[page.index("## 3.") :]), cli)
     assert (cli.folder / "posted.txt").read_text() == "posted by b\n"
 
 
