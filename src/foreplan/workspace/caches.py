@@ -11,6 +11,13 @@ _MOVED = {
     "XDG_CACHE_HOME": "",
     "PIP_CACHE_DIR": "pip",
     "UV_CACHE_DIR": "uv",
+    "UV_TOOL_DIR": "uv-tools",
+    "UV_PYTHON_INSTALL_DIR": "uv-python",
+    "PIPX_HOME": "pipx",
+    "WORKON_HOME": "pipenv",
+    "HATCH_DATA_DIR": "hatch-data",
+    "HATCH_CACHE_DIR": "hatch",
+    "PDM_LOG_DIR": "pdm-logs",
     "POETRY_CACHE_DIR": "pypoetry",
     "npm_config_cache": "npm",
     "NPM_CONFIG_CACHE": "npm",
@@ -27,7 +34,7 @@ _MOVED = {
 }
 # These folders also hold the user's settings, such as a mirror's address.
 _SETTINGS = {
-    "CARGO_HOME": (".cargo", ("config.toml",)),
+    "CARGO_HOME": (".cargo", ("config.toml", "config")),
     "GRADLE_USER_HOME": (".gradle", ("gradle.properties", "init.gradle", "init.d")),
 }
 # Browsers are installed once, by hand, so the user's are read where they are.
@@ -45,12 +52,28 @@ def variables(folder: Path) -> dict[str, str]:
     )  # so that the folder can be removed
     for name, (usual, settings) in _SETTINGS.items():
         users, ours = Path(os.environ.get(name) or Path.home() / usual), Path(env[name])
-        for setting in (it for it in settings if os.path.exists(users / it) and not ours.is_symlink()):
-            with suppress(OSError):  # such as that it is there
-                ours.mkdir(exist_ok=True)
-                (ours / setting).symlink_to(users / setting)
+        for setting in (it for it in settings if os.path.exists(users / it)):
+            _link(ours, users / setting)
+    _lend_pythons(Path(env["UV_PYTHON_INSTALL_DIR"]))
     users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     for name, place in _INSTALLED.items():
         if name not in os.environ and os.path.isdir(users / place):
             env[name] = str(users / place)
     return env
+
+
+def _lend_pythons(ours: Path) -> None:
+    """So that uv need not download those that the user has. It passes over one that is itself a link."""
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    users = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python")
+    for python in (it.parent for it in users.glob("*/bin") if not it.parent.is_symlink()):
+        if not (ours.is_symlink() or (ours / python.name).exists()):
+            for part in python.iterdir():
+                _link(ours / python.name, part)
+
+
+def _link(folder: Path, target: Path) -> None:
+    with suppress(OSError):  # such as that it is there
+        if not folder.is_symlink():  # which a confined program may have made, to lead us elsewhere
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / target.name).symlink_to(target)
