@@ -14,7 +14,7 @@ from foreplan.core.config import Config
 from foreplan.core.protocols import Place
 from foreplan.errors import ForeplanError
 from foreplan.settings import journal
-from foreplan.workspace import sandbox
+from foreplan.workspace import logins, sandbox
 
 
 @pytest.fixture
@@ -171,6 +171,60 @@ def test_an_agent_refreshes_its_own_login_and_sees_no_other(inside):
     assert done.stdout == "" and done.stderr.count("Read-only file system") == 2
     assert (Path.home() / ".claude/.credentials.json").read_text() == "new\n"
     assert inside("cat ~/.claude/.credentials.json").code
+
+
+@pytest.mark.parametrize(
+    ("command", "agent"),
+    [
+        (["my-agent", "--model", "claude-sonnet-5"], None),
+        (["python3", "/opt/agent.py", "--provider", "gemini"], None),
+        (["uvx", "some-agent", "acp", "--model=gpt-6-codex"], None),
+        (["env", "MODEL=claude-sonnet-5", "goose", "acp"], "goose"),
+        (["npx", "-y", "@google/gemini-cli", "--acp"], "gemini"),
+        (["node", "/opt/node_modules/@github/copilot/index.js"], "copilot"),
+        (["op", "run", "--", "qwen", "--acp"], "qwen"),
+        (["sh", "-c", "exec codex-acp"], "codex"),
+    ],
+)
+def test_only_the_program_that_is_started_earns_an_agents_login(command, agent):
+    assert logins.agent_in(command) == agent
+
+
+def test_an_agents_login_in_a_variable_or_a_backup_is_its_alone(inside, monkeypatch):
+    write(Path.home(), {".claude.json.backup": "backup "})
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "claude")
+    monkeypatch.setenv("COPILOT_GITHUB_TOKEN", "copilot")
+    look = 'cat ~/.claude.json.backup; printf %s "$CLAUDE_CODE_OAUTH_TOKEN$COPILOT_GITHUB_TOKEN"'
+    assert [inside(look, it).stdout for it in (["claude"], ["copilot"], [])] == [
+        "backup claude",
+        "copilot",
+        "",
+    ]
+
+
+def test_an_agent_cannot_change_the_scripts_or_the_installation_in_its_folder(inside):
+    kept = ["statusline.sh", "notify", "local/claude", "scripts/a", "STYLE.md"]
+    write(folder := Path.home() / ".claude", dict.fromkeys([*kept, "history.jsonl"], "mine"))
+    (folder / "notify").chmod(0o755)
+    inside(f"cd ~/.claude; printf changed | tee history.jsonl {' '.join(kept)}", ["claude"])
+    assert {(folder / it).read_text() for it in kept} == {"mine"}
+    assert (folder / "history.jsonl").read_text() == "changed"
+
+
+def test_a_link_in_an_agents_folder_opens_nothing(inside, repo):
+    write(home := Path.home(), {".ssh/key": "planted", ".claude/a": ""})
+    write(repo, {".env": "planted"})
+    (home / ".claude/CLAUDE.md").symlink_to(home / ".ssh/key")
+    (home / ".claude/notes.md").symlink_to(repo / ".env")
+    assert inside("cat ~/.claude/*.md; echo ran", ["claude"]).stdout == "ran\n"
+
+
+def test_tools_that_keep_environments_in_the_home_folder_get_a_place_and_the_users_pythons(inside):
+    write(Path.home(), {".local/share/uv/python/cpython-3.12/bin/python": "the user's"})
+    names = "$UV_TOOL_DIR $UV_PYTHON_INSTALL_DIR $PIPX_HOME $WORKON_HOME $HATCH_DATA_DIR $PDM_LOG_DIR"
+    python = "$UV_PYTHON_INSTALL_DIR/cpython-3.12/bin/python"
+    done = inside(f"set -eu; for it in {names}; do mkdir -p $it/new; done; cat {python}; ! touch {python}")
+    assert (done.code, done.stdout) == (0, "the user's")
 
 
 def test_a_cloud_login_is_an_agents_own_if_its_model_is_there(inside, monkeypatch):

@@ -37,7 +37,7 @@ class AgentFiles:
     # What in its first folder would run code, or give orders, when the user next starts it. What is missing
     # is made, with this text or as a folder, since only what exists can be kept read-only.
     settings: dict[str, str | None] = field(default_factory=dict)
-    beside: str = ""  # a further file with its login, which it only reads
+    beside: Login = Login()  # further files with its login, which it only reads, and variables with it
     clouds: str = ""  # a pattern for the variables that send it to a cloud
 
 
@@ -88,19 +88,30 @@ _GIT_LOGIN = re.compile(
     r"(?:(?<=http://)|(?<=https://))[^/\s\"]+@|^[ \t]*(extraheader|[\w-]*token|\w*pass(word)?)[ \t]*=.*",
     re.I | re.M,
 )
+# Programs that start another, and their subcommands.
+_LAUNCHER = re.compile(
+    r"(env|nice|nohup|time(out)?|(ba|da|z)?sh|node|deno|bunx?|p?np[mx]|yarn|python[\d.]*|uvx?|pipx|mise|asdf"
+    r"|volta|exec|run|dlx|tool|x)(@.*)?"
+)
+# Besides its settings, what people and installers keep in an agent's folder for it to run or obey.
+_KEPT = re.compile(
+    r"local|bin|packages|scripts|hooks|plugins|skills|agents|policies|output-styles|node_modules"
+    r"|\.env|settings\.local\.json|.*\.(md|config\.toml|(ba|z)?sh|py|[cm]?js|ts|rb)"
+)
 _FOLDER = None
 _AGENTS = {
     "claude": AgentFiles(
         ("$CLAUDE_CONFIG_DIR .claude",),
         {"settings.json": "{}\n", "CLAUDE.md": ""}
         | dict.fromkeys(("hooks", "plugins", "skills", "commands", "agents", "rules"), _FOLDER),
-        ".claude.json",
+        Login(".claude.json .claude.json.backup", r"CLAUDE_CODE_OAUTH_\w*TOKEN"),
         r"CLAUDE_CODE_USE_\w+",
     ),
     "codex": AgentFiles(
         ("$CODEX_HOME .codex",),
         {"config.toml": "", "hooks.json": '{"hooks": {}}\n', "AGENTS.md": ""}
         | dict.fromkeys(("hooks", "rules", "skills", "prompts"), _FOLDER),
+        Login(variables=r"CODEX_(API_KEY|ACCESS_TOKEN)"),
     ),
     "opencode": AgentFiles(
         (".config/opencode", ".local/share/opencode", ".local/state/opencode"),
@@ -121,6 +132,7 @@ _AGENTS = {
     "copilot": AgentFiles(
         ("$COPILOT_HOME .copilot",),
         {"mcp-config.json": '{"mcpServers": {}}\n'} | dict.fromkeys(("hooks", "agents", "skills"), _FOLDER),
+        Login(variables="COPILOT_GITHUB_TOKEN"),
     ),
     "goose": AgentFiles((".config/goose", ".local/share/goose", ".local/state/goose"), {".": _FOLDER}),
     "kiro": AgentFiles((".kiro", ".local/share/kiro-cli"), dict.fromkeys(("settings", "agents"), _FOLDER)),
@@ -138,11 +150,21 @@ class Access:
 
 
 def agent_in(command: Sequence[str]) -> str | None:
-    """The known agent that a command starts, also through an adapter or a launcher such as npx."""
-    for word in command:
-        name = word.rpartition("node_modules/")[2] if "node_modules/" in word else os.path.basename(word)
-        if found := re.search(rf"\b({'|'.join(_AGENTS)})\b", name):
-            return found[1]
+    """The known agent that a command starts, also through an adapter or a launcher such as npx.
+
+    Only a program counts. An argument, such as `--model claude-sonnet`, must not earn an agent's login.
+    """
+    launching = True
+    for index, word in enumerate(command):
+        if word == "--":  # as in `op run -- gemini`
+            launching = True
+        elif launching and index and command[index - 1] in ("-c", "-lc"):
+            return agent_in(word.split())
+        elif launching and not re.match(r"-|\w+=|\d+\w?$", word):
+            name = word.rpartition("node_modules/")[2] if "node_modules/" in word else os.path.basename(word)
+            if found := re.search(rf"\b({'|'.join(_AGENTS)})\b", name):
+                return found[1]
+            launching = bool(_LAUNCHER.fullmatch(name))
     return None
 
 
@@ -152,21 +174,25 @@ def installed() -> list[str]:
 
 def access(agents: Collection[str], model: str = "") -> Access:
     """For a program that is one of `agents`, or may start them."""
-    found, said = Access(), [model]
+    found, said, others = Access(), [model], list(_OTHERS)
     for name, agent in _AGENTS.items():
         folders = [next(Login(places).paths()) for places in agent.folders]
         if name in agents:
             found.writable += folders
             found.readable += (folders[0] / it for it in agent.settings)
+            found.readable += _kept(folders[0])
             said += (files.text(_real(folders[0] / it)) for it in ("settings.json", "config.toml"))
             said += (f"{key}={value}" for key, value in os.environ.items() if re.fullmatch(agent.clouds, key))
         else:
-            found.hidden += (*folders, *Login(agent.beside).paths())
-    foreign = [it for name, it in _CLOUDS.items() if not re.search(_THROUGH[name], "\n".join(said), re.I)]
-    found.hidden += (path for login in (*foreign, *_OTHERS) for path in login.paths())
+            found.hidden += folders
+            others.append(agent.beside)
+    others += (it for name, it in _CLOUDS.items() if not re.search(_THROUGH[name], "\n".join(said), re.I))
+    found.hidden += (path for login in others for path in login.paths())
     # A variable may be set to anything, and hiding one of these would stop every program.
     found.hidden = [it for it in found.hidden if not Path.home().is_relative_to(it) and not _is_common(it)]
-    secret = re.compile("|".join(login.variables for login in (*foreign, *_OTHERS)))
+    unseen = list(map(_real, found.hidden))  # a setting that is a link must not open one of these
+    found.readable = [it for it in found.readable if not any(map(_real(it).is_relative_to, unseen))]
+    secret = re.compile("|".join(login.variables for login in others))
     found.variables = list(filter(secret.fullmatch, os.environ))
     return found
 
@@ -199,6 +225,17 @@ def git_settings(git: Path | None, folder: Path, opened: Collection[Path]) -> di
                 (draft := folder / os.urandom(8).hex()).write_bytes(os.fsencode(text))
                 draft.replace(copy)
     return copies
+
+
+def _kept(folder: Path) -> Iterator[Path]:
+    """Scripts, instructions and the agent's own installation, which the user's sessions run unconfined."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            # On some file systems all is executable, also a login or a database. Those have a suffix.
+            program = not path.suffix and path.is_file() and os.access(path, os.X_OK)
+            # The agent may have made a link, to have what it leads to opened.
+            if (program or _KEPT.fullmatch(path.name)) and not path.is_symlink():
+                yield path
 
 
 def _locate(place: str) -> Iterator[Path]:
