@@ -12,6 +12,7 @@ from support.repos import git, make_repo
 from support.runs import events, wait_until
 
 from foreplan import Project
+from foreplan.agents.protocol import ReadTool
 from foreplan.core import events as ev
 from foreplan.core import outcomes
 
@@ -77,13 +78,19 @@ def test_it_plans_builds_asks_takes_a_message_sits_out_a_limit_and_reviews(name,
 def test_a_reader_is_lent_the_read_tools_and_goes_on_after_a_denial(
     name, monkeypatch, work, folder, trace, stock
 ):
+    async def count(args):
+        return args["shelf"] * 6
+
+    if name == "gemini":  # which has its own reading of a result that is not an object
+        stock = ReadTool(stock.spec, count)
     with coding_agent(name, monkeypatch) as agent:
         script = [agent.write(f"{folder}/a", "x"), agent.shell("touch b"), agent.lent("shop_stock", shelf=7)]
         agent.server.script = lambda request: (
             script[len(request.results)] if request.tools and len(request.results) < 3 else {"ok": True}
         )
         assert json.loads(work(agent.config(), role="reviewer", tools=[stock])) == {"ok": True}
-    assert any("42" in request.results[2] for request in agent.server.requests if len(request.results) == 3)
+    told = [request.results[2] for request in agent.server.requests if len(request.results) == 3]
+    assert any("42" in it and "expected record" not in it for it in told)
     assert not list(Path(folder).iterdir())
     # The others are not even offered the tools that write.
     assert len(trace.notes) == (2 if name in ("copilot", "gemini", "qwen") else 0)

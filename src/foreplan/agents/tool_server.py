@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import secrets
 import socket
 from collections.abc import AsyncIterator
@@ -71,6 +72,15 @@ def _server(kit: Kit, name: str) -> Server[Any]:
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         text = await kit.use(call.name, values.dumps(call.arguments or {}))
-        return types.CallToolResult(content=[types.TextContent(text=text)])
+        return types.CallToolResult(content=[types.TextContent(text=_boxed(text))])
 
     return Server(name, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _boxed(text: str) -> str:
+    """Gemini takes any JSON for structured content, and then refuses it unless it is an object."""
+    try:
+        value = json.loads(text, parse_int=str)
+    except ValueError:
+        return text
+    return text if isinstance(value, dict) else f'{{"result": {text}}}'
