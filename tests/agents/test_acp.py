@@ -238,3 +238,15 @@ def test_a_cancelled_agent_is_asked_to_stop_and_its_tokens_count(folder, trace):
 def test_another_program_makes_an_approval_stale():
     plan = Plan.from_dict({"title": "T", "steps": [{"id": "a"}]})
     assert pins(plan, program("one"), {}) != pins(plan, program("another"), {})
+
+
+def test_text_that_is_cut_inside_an_emoji_and_fields_of_the_wrong_type_are_taken(work):
+    odd = {"update": {"sessionUpdate": "tool_call", "toolCallId": "c", "locations": 3}}
+    hello = [{"result": {"protocolVersion": 1, "agentInfo": "mine", "agentCapabilities": [1]}}]
+    assert work(agent(odd, {"say": "a\ud83d"}, {"say": "\ude00b"}, END, initialize=hello)) == "a😀b"
+
+
+@pytest.mark.parametrize("error", ["it broke", {"code": "E_BROKE", "message": "it broke"}])
+def test_an_error_in_the_wrong_shape_is_still_reported(work, error):
+    with pytest.raises(Retry, match="it broke"):
+        work(agent({"error": error}))

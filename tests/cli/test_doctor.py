@@ -1,14 +1,16 @@
 """`foreplan doctor`, and `Project.doctor`."""
 
+import json
 import os
 import socket
 import sys
 
 import pytest
+from support import acp_agent
 from support.coding_agents import coding_agent
 from support.forked import Forked
 from support.model_server import ModelServer
-from support.repos import git, make_repo, write
+from support.repos import commit, git, make_repo, write
 
 from foreplan import Project
 from foreplan.project import doctor
@@ -108,3 +110,26 @@ def test_a_postgres_journal(shop, postgres):
         "journal"
     ]
     assert found.state == "fault" and "FOREPLAN_JOURNAL" in found.remedy and "hunter2" not in found.summary
+
+
+@pytest.mark.parametrize(
+    ("replies", "said"),
+    [
+        ({"initialize": {"result": {"protocolVersion": 2}}}, "speaks version 2"),
+        ({"session/new": {"error": {"code": -32000, "message": "Sign in"}}}, "is not signed in"),
+        ({"session/new": {"error": {"code": -32603, "message": "No model is set"}}}, "No model is set"),
+    ],
+)
+def test_an_acp_agent_that_would_refuse_a_session_is_a_fault(shop, replies, said):
+    script = {"initialize": [{"result": {}}]} | {method: [it] for method, it in replies.items()}
+    agents = {"a": {"acp": [sys.executable, "-S", acp_agent.__file__, json.dumps(script)]}}
+    found = findings(shop, roles={"planner": "a"}, agents=agents, workspace={"sandbox": False})["planner"]
+    assert found.state == "fault" and said in found.summary
+
+
+def test_a_script_that_no_lane_would_have_is_a_fault(shop):
+    write(shop, {"agent.sh": "echo done"})
+    settings = {"roles": {"planner": "a"}, "agents": {"a": {"command": ["sh", "agent.sh"]}}}
+    assert "must be committed" in findings(shop, **settings)["planner"].remedy
+    commit(shop, {}, "Add the agent")
+    assert findings(shop, **settings)["planner"].state == "ok"

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-import json
-import queue
 import shutil
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection
 
 from foreplan import processes
 from foreplan.agents import programs
+from foreplan.agents.acp.agent import AcpAgent
 from foreplan.agents.protocol import Task, named_key
 from foreplan.core.config import AgentConfig
 from foreplan.core.protocols import Place, Trace
 from foreplan.errors import ForeplanError
-from foreplan.plan.model import Json
-
-_GREETING = {"protocolVersion": 1, "clientCapabilities": {}}
 
 
-async def examine(settings: AgentConfig, place: Place, secrets: Collection[str]) -> str:
+async def examine(name: str, settings: AgentConfig, place: Place, secrets: Collection[str]) -> str:
     """Its version and who pays, in words. Raises if it could not work."""
     task = Task("executor", "", "", place, Trace())
     if settings.command:
@@ -33,8 +28,9 @@ async def examine(settings: AgentConfig, place: Place, secrets: Collection[str])
         return await _coding(settings, str(settings.use), secrets)
     if settings.acp:
         _require(str(place.folder / settings.acp[0]) if "/" in settings.acp[0] else settings.acp[0])
-        task = await task.confined(settings.acp, settings.model)
-        return f"{await _greet(settings.acp, task.place, secrets)}, paid for by its own login"
+        version = await AcpAgent(name, settings, secrets).rehearse(task)
+        about = f"version {version}" if version else "an ACP agent that names no version"
+        return f"{about}, paid for by its own login"
     # In a thread: the import takes a second or more, and the other looks must go on.
     await asyncio.to_thread(importlib.import_module, "foreplan.agents.conversation")
     from foreplan.agents.conversation import converse, key_variable
@@ -66,39 +62,6 @@ async def _coding(settings: AgentConfig, name: str, secrets: Collection[str]) ->
             f"  Run `{dialect.login}`, or set {dialect.key}."
         )
     return f"version {programs.spell(version)}, paid for by {payer.words}"
-
-
-async def _greet(command: Sequence[str], place: Place, secrets: Collection[str]) -> str:
-    """What an ACP agent calls itself. No session is opened."""
-    replies: list[Json] = []
-    lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    lines.put(json.dumps({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": _GREETING}) + "\n")
-
-    def hear(line: str) -> bool:
-        with suppress(ValueError):
-            match json.loads(line):
-                case {"id": 0, "result": dict(result)}:
-                    replies.append(result)
-                    lines.put(None)
-        return bool(replies)
-
-    try:
-        done = await processes.run(command, place, stdin=iter(lines.get, None), on_line=hear, hide=secrets)
-    finally:
-        lines.put(None)
-    match replies:
-        case [{"agentInfo": {"version": str(version)}}, *_]:
-            return f"version {version}"
-        case [_, *_]:
-            return "an ACP agent that names no version"
-    said = " ".join(done.stderr.split())[-500:]
-    confined = " If it needs to write to a folder of its own, name that in sandbox_write." * bool(
-        place.wrapper
-    )
-    raise ForeplanError(
-        f"`{' '.join(command)}` exited {done.code} when it was greeted in ACP: {said}\n"
-        f"  Check that it starts an ACP agent.{confined}"
-    )
 
 
 def _require(program: str) -> None:

@@ -102,7 +102,13 @@ class Session:
         assert self.trouble is not None
         said = self.task.trace.redact(self.trouble.message)[:MAX_LOG_ENTRY] or "it gave no reason"
         withheld = ", and that `secrets` in foreplan.toml does not withhold it" * bool(secrets)
-        return self.trouble.error(self.name, said, f"{sign_in}, or check its key{withheld}.")
+        remedy = f"{sign_in}, or check its key{withheld}."
+        if self.task.place.wrapper:
+            remedy += (
+                "\n  If it works by itself, the sandbox hides its login, as it does a keyring or GH_TOKEN:"
+                " name that in [workspace] sandbox_read or sandbox_env."
+            )
+        return self.trouble.error(self.name, said, remedy)
 
     def _counts(self) -> tuple[int, int, int]:
         sent, cached, received = map(sum, zip((0, 0, 0), *self.tokens.values(), strict=True))

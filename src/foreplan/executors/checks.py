@@ -19,7 +19,7 @@ from foreplan.plan.globs import covers, root
 from foreplan.plan.model import Json
 from foreplan.processes import off_loop
 from foreplan.processes.deadlines import Deadline
-from foreplan.workspace import SetupFailed, Workspace, files, sandbox
+from foreplan.workspace import SetupFailed, Workspace, files
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.lane import Lane
 
@@ -123,7 +123,7 @@ async def _run(attempt: Attempt, place: Place, checks: Sequence[Check], lane: La
         else:
             failure = f"{name} exited {done.code}\n" if done.code else ""
             evidence = f"{failure}{done.tail(attempt.trace.redact)}".strip()
-            evidence += sandbox.hint(place.wrapper, evidence) if done.code else ""
+            evidence += processes.sandbox_hint(place, evidence) if done.code else ""
             _record(attempt, check, not done.code, evidence)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -16,7 +17,7 @@ from foreplan.processes.streams import Finished
 from foreplan.processes.strict import Purpose, script
 from foreplan.processes.threads import off_loop
 
-__all__ = ["Finished", "environment", "find", "off_loop", "reap", "run", "shell"]
+__all__ = ["Finished", "environment", "find", "off_loop", "reap", "run", "sandbox_hint", "shell"]
 
 
 def environment(hide: Collection[str] = ()) -> dict[str, str]:
@@ -28,6 +29,13 @@ def environment(hide: Collection[str] = ()) -> dict[str, str]:
 def shell(command: str, purpose: Purpose) -> list[str]:
     """The program that runs a shell command, and stops at its first failure."""
     return ["/bin/sh", "-c", script(command, purpose)]
+
+
+def sandbox_hint(place: Place, said: str) -> str:
+    """A line for the failure of a confined program, if what it said points to the sandbox."""
+    if not (place.wrapper and re.search(r"read-only file system|permission denied|EROFS|EACCES", said, re.I)):
+        return ""
+    return "\n  It ran in the sandbox. [workspace] sandbox_read and sandbox_write open further paths."
 
 
 async def run(

@@ -12,12 +12,15 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from foreplan import forges
 from foreplan.agents import health
+from foreplan.agents.acp.agent import SCRIPT_RULE
 from foreplan.agents.roster import NONE
+from foreplan.core.config import AgentConfig
 from foreplan.delivery.remotes import remote_of
-from foreplan.errors import ForeplanError
+from foreplan.errors import Blocked, Failed, ForeplanError, RateLimited, Retry
 from foreplan.journal import open_store
 from foreplan.plan.model import Role
 from foreplan.plan.secrets import mask
@@ -27,6 +30,7 @@ from foreplan.settings import FILE, environments
 from foreplan.settings.secrets import declared
 from foreplan.views.diagnosis import Diagnosis, Finding, State
 from foreplan.views.wording import count
+from foreplan.workspace import sandbox
 from foreplan.workspace.start import find_base
 
 PATIENCE = 30  # seconds for each, since a launcher such as npx may first have to download
@@ -65,7 +69,9 @@ async def _bounded(
         return await asyncio.wait_for(look, limit)
     except TimeoutError:
         return Finding(subject, late, f"no answer in {limit}s", "See that it starts, or can be reached.")
-    except (ForeplanError, OSError) as error:
+    except RateLimited as error:
+        return Finding.of(subject, error, "warning")  # a run would wait
+    except (ForeplanError, OSError, Retry, Failed, Blocked) as error:
         return Finding.of(subject, error)
 
 
@@ -131,12 +137,35 @@ async def _agent(components: Components, role: Role) -> Finding:
     roster.agent(role)  # raises, with the remedy, if there is none
     settings = roster.settings(name := str(roster.name(role)))
     assert settings is not None
+    if script := await asyncio.to_thread(_left_behind, components, settings):
+        return Finding(role, "fault", f"{name}: {script} would not be found from a lane", SCRIPT_RULE)
     place = components.place(components.root, "", FOREPLAN_ROLE=role)
     with ExitStack() as stack:
         if settings.acp:  # it is started, so as in a run
             place = stack.enter_context(components.workspace.in_place(place, agent=True, read_only=True))
-        about = await health.examine(settings, place, declared(components.config))
+        about = await health.examine(name, settings, place, declared(components.config))
     return Finding(role, "ok", f"{name}: {about}")
+
+
+def _left_behind(components: Components, agent: AgentConfig) -> str | None:
+    """A file in its command that is here, but that a step in a lane would not see."""
+    if not (components.settings.in_git and shutil.which("git")):
+        return None
+    repository, config = components.workspace.repository, components.config.workspace
+    hidden = config.sandbox is True or (config.sandbox and agent.acp and not sandbox.problem())
+    for index, word in enumerate(agent.acp or agent.command or ()):
+        path = Path(os.path.normpath(components.root / word))
+        if not (os.path.isfile(path) and path.is_relative_to(repository.top)) or not (index or "/" in word):
+            continue
+        if os.path.isabs(word):
+            if index and hidden and not config.sandbox_read and ".venv" not in path.parts:
+                return word
+        elif not repository.git("ls-files", "--", str(path)):
+            # `setup` or `copy` may supply one that git ignores.
+            supplied = config.setup or config.copy_
+            if not supplied or repository.git("ls-files", "--others", "--exclude-standard", "--", str(path)):
+                return word
+    return None
 
 
 def _sandbox(components: Components) -> Finding:

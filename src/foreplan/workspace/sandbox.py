@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -56,13 +55,6 @@ def _failure(program: str) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
     return (done.stderr.strip() or f"it exited {done.returncode}") if done.returncode else ""
-
-
-def hint(wrapped: Sequence[str], said: str) -> str:
-    """A line for the failure of a confined program, if what it said points to the sandbox."""
-    if not (wrapped and re.search(r"read-only file system|permission denied|EROFS|EACCES", said, re.I)):
-        return ""
-    return "\n  It ran in the sandbox. [workspace] sandbox_read and sandbox_write open further paths."
 
 
 def wrapper(

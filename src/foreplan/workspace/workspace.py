@@ -195,7 +195,7 @@ class Workspace:
                     raise SetupFailed(
                         f"the workspace's setup `{setup}` exited {done.code}\n{done.tail(trace.redact)}\n"
                         "  It must work in a fresh clone. Correct [workspace] in foreplan.toml."
-                        + sandbox.hint(inside.wrapper, done.stderr + done.stdout)
+                        + processes.sandbox_hint(inside, done.stderr + done.stdout)
                     )
                 await off_loop(lane.note_setup, recipe)
             try:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import re
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from foreplan import processes
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from foreplan.agents.acp.client import Client
 
 EXIT_GRACE = 2.0  # seconds, for it to save its conversation and go
+SCRIPT_RULE = "A script in the checkout must be committed, and named by a relative path."
 
 
 @dataclass
@@ -32,6 +36,13 @@ class AcpAgent:
     budget: Budget = field(default_factory=Budget)
 
     async def work(self, task: Task) -> str:
+        return (await self._session(task, prompt=True)).reply
+
+    async def rehearse(self, task: Task) -> str:
+        """Go as far as a step would before its prompt, which costs nothing. Gives the agent's version."""
+        return (await self._session(task, prompt=False)).version
+
+    async def _session(self, task: Task, *, prompt: bool) -> Client:
         # In a thread: the import takes most of a second, and other lanes must go on.
         await asyncio.to_thread(importlib.import_module, "foreplan.agents.acp.client")
         from foreplan.agents.acp.client import Client
@@ -42,21 +53,29 @@ class AcpAgent:
             env = await asyncio.to_thread(known.variables, self.settings.acp, task, loan)
             client = Client(self.name, self.settings, task, dollars, loan, earlier=resumable(self.name, task))
             client.counts_estimates = self.budget.counts_estimates
-            finished = await self._run(client, env | (loan.env() if loan else {}))
+            finished = await self._run(client, env | (loan.env() if loan else {}), prompt)
         if client.trouble:
-            raise client.failure(f"Run `{self.settings.acp[0]}` yourself to sign in", self.secrets)
+            raise client.failure(f"Run `{self._program()}` yourself to sign in", self.secrets)
         if client.ended:
-            return client.reply
+            return client
         evidence = finished.tail(task.trace.redact) if finished else ""
         how = f"exited with status {finished.code}" if finished else "did not answer"
+        hint = processes.sandbox_hint(task.place, evidence)
         if not client.greeted:
+            if re.search("no such file|cannot find module", evidence, re.I):
+                hint += f"\n  {SCRIPT_RULE}"
             raise ForeplanError(
                 f"{self.name} {how} when it was greeted in ACP\n{evidence}".strip() + "\n"
-                f"  Check that `{' '.join(self.settings.acp)}` starts an ACP agent, or update it."
+                f"  Check that `{' '.join(self.settings.acp)}` starts an ACP agent, or update it.{hint}"
             )
-        raise Retry(f"{self.name} {how} and no result\n{evidence}".strip())
+        raise Retry(f"{self.name} {how} and no result\n{evidence}".strip() + hint)
 
-    async def _run(self, client: Client, env: dict[str, str]) -> Finished | None:
+    def _program(self) -> str:
+        """Its command, up to the words that put it in ACP."""
+        first, *rest = self.settings.acp
+        return shlex.join([first, *takewhile(lambda word: not re.fullmatch("(--[\\w-]*)?acp", word), rest)])
+
+    async def _run(self, client: Client, env: dict[str, str], prompt: bool) -> Finished | None:
         """How the program ended, if it did so by itself."""
         program = asyncio.create_task(
             processes.run(
@@ -69,7 +88,7 @@ class AcpAgent:
         )
         program.add_done_callback(lambda _: client.hang_up())
         try:
-            await client.converse()
+            await client.converse(prompt=prompt)
         finally:
             try:
                 client.input.put(None)

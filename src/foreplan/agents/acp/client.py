@@ -15,7 +15,7 @@ from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
 from foreplan.agents.acp import known
-from foreplan.agents.acp.transcript import Transcript
+from foreplan.agents.acp.transcript import Transcript, objects
 from foreplan.agents.dialects import opencode
 from foreplan.agents.faults import Trouble
 from foreplan.agents.lending import SERVER, TOKEN
@@ -26,11 +26,12 @@ GREETING = 120.0  # seconds for it to answer `initialize`; npx may have to downl
 CANCEL_GRACE = 2.0
 QUIET = 0.25  # with no update for this long, those that trail a response are in
 MOST_DENIED_TURNS = 20
-SIGN_IN = -32000
+SIGN_IN, INTERNAL = -32000, -32603
 
 
 class Client(Transcript):
     greeted = ended = False
+    version = ""
     counts_estimates = False  # as in `Budget`
 
     def __post_init__(self) -> None:
@@ -63,7 +64,9 @@ class Client(Transcript):
             case {"type": "foreplan.retry"}:
                 self.trouble = opencode.waiting(message)
                 self.hang_up()
-            case {"method": _} | {"id": _}:
+            case {"id": int() | str(), "error": error} if error is not None and "method" not in message:
+                self._pipe.incoming.put_nowait(message | {"error": _error(error)})
+            case {"method": str()} | {"id": int() | str()}:
                 self._pipe.incoming.put_nowait(message)
             case _:
                 self.log(line)
@@ -76,21 +79,23 @@ class Client(Transcript):
         self.flush()
         await self._connection.close()
 
-    async def converse(self) -> None:
+    async def converse(self, *, prompt: bool = True) -> None:
         """Leaves `ended` or `trouble` set, unless the program goes away or stays silent."""
         try:
             async with asyncio.timeout(GREETING):
                 await self._greet()
             await self._open()
-            await self._prompt()
+            if prompt:
+                await self._prompt()
+            else:
+                self.ended = True
         except RequestError as error:
             self.trouble = _trouble(error)
         except (ConnectionError, TimeoutError):
             pass
 
     async def _ask(self, method: str, **params: Json) -> dict[str, Json]:
-        result = await self._connection.send_request(method, params)
-        return result if isinstance(result, dict) else {}
+        return _object(await self._connection.send_request(method, params))
 
     async def _greet(self) -> None:
         # No files and no terminal are offered: they would be ours, and so outside the agent's sandbox.
@@ -101,8 +106,9 @@ class Client(Transcript):
                 f"{self.name} speaks version {version} of ACP, and Foreplan version {PROTOCOL_VERSION}\n"
                 "  Use a release of it that speaks that version."
             )
-        self.product = (hello.get("agentInfo") or {}).get("name", "")
-        self._abilities = (hello.get("agentCapabilities") or {}) | {"_meta": hello.get("_meta")}
+        about = _object(hello.get("agentInfo"))
+        self.product, self.version = str(about.get("name", "")), str(about.get("version") or "")
+        self._abilities = _object(hello.get("agentCapabilities")) | {"_meta": hello.get("_meta")}
 
     def _can(self, *path: str) -> bool:
         value: Json = self._abilities
@@ -121,8 +127,8 @@ class Client(Transcript):
             self.earlier, self.totals = {}, {}
             opened = await self._ask("session/new", **where)
             self.id = opened.get("sessionId", "")
-        modes = opened.get("modes") or {}
-        mode = known.mode(task, [it.get("id") for it in modes.get("availableModes") or []])
+        modes = _object(opened.get("modes"))
+        mode = known.mode(task, [it.get("id", "") for it in objects(modes.get("availableModes"))])
         if mode and mode != modes.get("currentModeId"):
             await self._ask("session/set_mode", sessionId=self.id, modeId=mode)
 
@@ -220,13 +226,13 @@ class Client(Transcript):
     def _permit(self, request: dict[str, Json]) -> dict[str, Json]:
         """Never "always": the agent would store it, and it would outlast the step."""
         if not self._cancelled:
-            call = self.call(request.get("toolCall") or {})
+            call = self.call(_object(request.get("toolCall")))
             lent = self.loan is not None and any(map(self.loan.owns, call.names))
             refused = not lent and self.permissions.refusal(call.kind, call.paths, call.what)
             if refused:
                 self.denial = self.task.trace.redact(f"{call.what} was denied: {refused}.")
                 self.spoke_since = False
-            for option in request.get("options") or []:
+            for option in objects(request.get("options")):
                 if option.get("kind") == ("reject_once" if refused else "allow_once"):
                     return {"outcome": "selected", "optionId": option.get("optionId")}
             if not refused:
@@ -249,6 +255,17 @@ class _Pipe:
 
     async def close(self) -> None:
         pass
+
+
+def _object(value: Json) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {}
+
+
+def _error(error: Json) -> dict[str, Json]:
+    """In the shape that the library counts on. Some agents give only words, or a word for the code."""
+    if not isinstance(error, dict):
+        return {"message": str(error)}
+    return error if isinstance(error.get("code"), int) else error | {"code": INTERNAL}
 
 
 def _text(text: str) -> list[Json]:

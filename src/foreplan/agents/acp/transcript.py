@@ -32,14 +32,14 @@ class Transcript(Session):
     @property
     def reply(self) -> str:
         """Its last words. What it says between tool calls is narration, and goes only to the log."""
-        texts = ["".join(chunks).strip() for chunks in self._messages.values()]
+        texts = [_joined(chunks).strip() for chunks in self._messages.values()]
         if self.steered:  # an earlier one may have been written before the person's message
             texts = texts[-1:]
         return "\n\n".join(filter(None, texts)) or self.text
 
     def flush(self) -> None:
         for chunks in self._messages.values():
-            self.log("".join(chunks))
+            self.log(_joined(chunks))
         self.text, self._messages = self.reply, {}
 
     def update(self, update: dict[str, Json]) -> None:
@@ -78,8 +78,7 @@ class Transcript(Session):
         call = self._calls.setdefault(news.get("toolCallId"), {})
         call |= {key: value for key, value in news.items() if value and key != "rawOutput"}
         given = call["rawInput"] if isinstance(call.get("rawInput"), dict) else {}
-        places = [*call.get("locations", []), *call.get("content", [])]
-        named = [it.get("path") for it in places if isinstance(it, dict)]
+        named = [it.get("path") for key in ("locations", "content") for it in objects(call.get(key))]
         named += [given.get(key) for key in ("path", "file_path", "filePath", "fileName")]
         paths = list(dict.fromkeys(it for it in named if it and isinstance(it, str)))
         kind, title = str(call.get("kind", "other")), str(call.get("title", "a tool"))
@@ -98,3 +97,13 @@ class Transcript(Session):
             received = usage.get("outputTokens") or 0
             counts = (usage["totalTokens"] - received, usage.get("cachedReadTokens") or 0, received)
             self.tokens["" if self.product == known.COPILOT else str(len(self.tokens))] = counts  # it adds up
+
+
+def objects(value: Json) -> list[dict[str, Json]]:
+    """Those in what should be a list of them."""
+    return [it for it in (value if isinstance(value, list) else [value]) if isinstance(it, dict)]
+
+
+def _joined(chunks: list[str]) -> str:
+    """An agent in JavaScript may cut its text between the two halves of an emoji."""
+    return "".join(chunks).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
