@@ -9,6 +9,7 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 from support.cli import PROGRAM, Cli, until
+from support.repos import make_repo
 
 from foreplan import Project
 
@@ -57,7 +58,7 @@ def test_an_agent_writes_starts_and_follows_a_plan_and_a_person_decides(tmp_path
         async with connected(tmp_path) as call:
             offered = {tool.name for tool in (await call.client.list_tools()).tools}
             reads = {"plan_format", "describe_project", "check_plan", "show_plan", "follow_run", "read_log"}
-            assert offered == {"write_plan", "start_run", *reads}
+            assert offered == {"write_plan", "draft_followup", "start_run", "read_receipts", *reads}
             assert (await call("plan_format")).startswith("# Foreplan plans")
             (tmp_path / "foreplan.toml").write_text('tools = ["tools.py"]')
             assert [tool["name"] for tool in (await call("describe_project"))["tools"]] == ["pay"]
@@ -205,3 +206,55 @@ def test_an_agent_chooses_neither_the_environment_nor_what_a_once_step_acts_on(t
     (receipt,) = Project(tmp_path).receipts(asyncio.run(session()))
     assert (receipt.approved_by, receipt.inputs_by) == ("bob", "an MCP client")
     assert receipt.output.startswith("s a=b")
+
+
+def test_an_agent_sees_the_work_and_leaves_signals_gates_and_shipping_to_a_person(tmp_path):
+    folder, go = tmp_path / "project", tmp_path / "go"
+    steps = f"""# Job
+## Steps
+### code
+- run: `touch a.txt`
+- writes: a.txt
+- check: `until test -f {go}; do sleep 0.02; done`
+### mail
+- run: `echo mailed`
+- confirm: yes
+- approvers: ann
+### reply
+- wait: 1d
+- signal: paid
+"""
+    files = {
+        "plans/job.md": steps,
+        "reply.txt": "# More\n## Steps\n### b\n- run: `touch b.txt`\n- writes: b.txt\n",
+        "foreplan.toml": '[roles]\nplanner = "p"\n[agents.p]\ncommand = ["cat", "reply.txt"]\n',
+    }
+    person = Project(make_repo(folder, files))
+    person.approve(folder / "plans/job.md")
+
+    async def session():
+        async with connected(folder) as call:
+            await call("start_run", path="plans/job.md")
+            try:
+                until(lambda: [it.doing for it in person.watch("job").at_work()] == ["checking"])
+                seen = await call("follow_run", run="job")
+            finally:
+                go.touch()
+            assert [(it["step"], it["stage"]) for it in seen["merge_queue"]] == [("code", "checking")]
+            assert [it["id"] for it in seen["at_work"]] == ["code"]
+            assert [it["for"] for it in seen["for_the_person"]] == ["ann"]
+            assert [it["the_person_may_send"] for it in seen["waits"]] == ["foreplan signal job paid"]
+            until(lambda: not person.watch("job").live)
+            person.answer("job", "mail", True, by="ann")
+            person.signal("job", "paid")
+            assert (await person.aresume("job")).state == "done"
+            seen = await call("follow_run", run="job")
+            assert [it["commands"] for it in seen["for_the_person"]] == [["foreplan ship job"]]
+            receipts = (await call("read_receipts", run="job"))["receipts"]
+            assert [it["confirmed_by"] for it in receipts if it["step"] == "mail"] == ["ann"]
+            draft = await call("draft_followup", run="job", goal="There is a b.")
+            assert "adds to the branch foreplan/job" in (folder / draft["path"]).read_text()
+            assert (await call("start_run", path=draft["path"]))["run"] is None
+
+    with person:
+        asyncio.run(session())

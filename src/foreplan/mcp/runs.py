@@ -10,14 +10,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from foreplan import Project, Prompt, Remedy
+from foreplan import Project, Prompt, Remedy, RunResult
+from foreplan.plan.approvers import Restriction
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import shown
 from foreplan.views.remedies import approval, by_problem, pasted
-from foreplan.views.wording import as_text, shortened
+from foreplan.views.run import OpenWait
+from foreplan.views.wording import as_text, command, shortened
 
 POLL = 0.1
 MOST_STEPS, LONGEST_VALUE = 100, 2000  # what is returned has to fit in an agent's context
+_AT_WORK = ("id", "what", "doing", "latest", "attempt", "since")
 _URGENCY = {"in_doubt": 0, "failed": 0, "waiting": 0, "running": 1, "pending": 2}
 
 
@@ -55,7 +58,30 @@ async def follow(project: Project, id: str, wait: float) -> dict[str, Json]:
         "steps": [
             step | {key: _short(step[key]) for key in ("output", "reason")} for step in steps[:MOST_STEPS]
         ],
-        "for_the_person": [shown(_todo(*problem)) for problem in problems[:MOST_STEPS]],
+        "at_work": [{name: getattr(it, name) for name in _AT_WORK} for it in run.at_work()[:MOST_STEPS]],
+        "merge_queue": list(map(vars, run.merge_queue()[:MOST_STEPS])),
+        "waits": [_wait(id, it) for it in run.waits()[:MOST_STEPS]],
+        "for_the_person": [shown(_todo(*problem)) for problem in problems[:MOST_STEPS]] + _shipping(result),
+    }
+
+
+def _wait(run: str, wait: OpenWait) -> dict[str, Json]:
+    return vars(wait) | {"the_person_may_send": wait.signal and command("signal", run, wait.signal)}
+
+
+def _shipping(result: RunResult) -> list[dict[str, Json]]:
+    if result.state != "done" or result.branch is None:
+        return []
+    what = f"The work is on the branch {result.branch}"
+    return [{"kind": "ship", "what": what, "args": None, "commands": [command("ship", result.run)]}]
+
+
+def receipts(project: Project, id: str) -> dict[str, Json]:
+    found = project.receipts(id)
+    rows = [shown(vars(it)) for it in found[-MOST_STEPS:]]
+    return {
+        "receipts": [row | {key: _short(row[key]) for key in ("args", "output")} for row in rows],
+        "earlier": len(found) - len(rows),
     }
 
 
@@ -65,7 +91,8 @@ def _short(value: Json) -> Json:
 
 
 def _todo(remedies: list[Remedy], prompt: Prompt | None) -> dict[str, Json]:
-    return {
+    allowed = prompt and Restriction(prompt.approvers, prompt.barred)
+    return ({"for": allowed.who} if allowed else {}) | {
         "kind": remedies[0].about,
         "what": prompt.text if prompt else remedies[0].problem,
         "args": _short(prompt.args) if prompt else None,

@@ -48,6 +48,12 @@ class RunWatch(RunView):
         log = self._components.journal.read_log(self.id, step)
         return mask(log[-4000:].rstrip().rpartition("\n")[2])[:300].strip()
 
+    def pull_request(self) -> int | None:
+        """The number of the one that shipping has opened for its branch."""
+        opened = self._run.branch
+        pull = self._components.journal.branch(opened.branch).pull if opened else None
+        return pull[1] if pull else None
+
     def patch(self, commit: str) -> str:
         """What a step's commit changes."""
         return self._components.scrub(self._components.workspace.diff(commit, renames=True))

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from foreplan.core.hashing import fingerprint
 from foreplan.core.state import Spending
 from foreplan.journal.branches import CheckVerdict, Resolution
 from foreplan.plan.model import Json
@@ -51,6 +52,11 @@ class Shipment:
     repository: str | None = None  # and where the pull request opens
     pull_request: int | None = None
     url: str | None = None  # of the pull request, or else of the page on which to open one
+
+    @property
+    def digest(self) -> str:
+        """Of what would be pushed, and where."""
+        return fingerprint(self.commit, self.base, self.remote_url, self.remote_branch, self.repository)
 
     def to_dict(self) -> dict[str, Json]:
         return asdict(self)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from foreplan.core import cleanup, undo, views
+from foreplan.core.hashing import fingerprint
 from foreplan.core.lifecycle import OPEN
 from foreplan.core.node import ReceiptRecord
 from foreplan.core.state import Run
@@ -20,6 +21,12 @@ class UndoPreview:
     kept: list[Receipt]  # they have an undo, but one of `blockers` depended on them
     blockers: list[str]  # steps
     irreversible: list[Receipt]
+
+    @property
+    def digest(self) -> str:
+        """By which a person says that they have seen just this."""
+        receipts = (self.undone, self.kept, self.irreversible)
+        return fingerprint(self.first, [[[it.step, it.key, it.at] for it in some] for some in receipts])
 
 
 def preview(run: Run, force: bool, stale: bool) -> UndoPreview:

@@ -12,6 +12,7 @@ from foreplan import Document, Project
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.model import Json
+from foreplan.plan.words import BOOLEANS
 
 
 class Form(BaseModel, extra="forbid"):
@@ -29,6 +30,12 @@ class Form(BaseModel, extra="forbid"):
     inputs: dict[str, str] = {}
     again: bool = False
     env: str | None = None
+    name: str = ""  # of a signal
+    gates: list[tuple[str, str, str]] = []  # the run, id and digest of each that was shown
+    force: bool = False
+    onto: str = ""
+    waive: list[str] = []
+    from_pr: bool = False
 
     def data(self, what: str) -> Json:
         """`text`, read as JSON."""
@@ -36,6 +43,15 @@ class Form(BaseModel, extra="forbid"):
             return values.loads(self.text)
         except ValueError as error:
             raise ForeplanError(f"{what} is not JSON: {error}\n  Put text in double quotes.") from None
+
+    @property
+    def answer(self) -> bool | str:
+        """What was typed means what it does on the terminal."""
+        if isinstance(self.value, bool):
+            return self.value
+        if not (text := self.value.strip()):
+            raise ForeplanError("the answer is empty\n  Type one, or press Yes or No.")
+        return BOOLEANS.get(text.lower(), text)
 
     def file(self, project: Project) -> Path:
         """Links are followed first, so none leads out."""

@@ -9,6 +9,7 @@ from foreplan.plan import values
 from foreplan.plan.approvers import Restriction
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask, shown
+from foreplan.views.gates import written_id
 from foreplan.views.listing import RunSummary
 from foreplan.views.remedies import by_problem
 from foreplan.views.wording import shortened
@@ -19,12 +20,13 @@ GRACE = 2.0  # seconds in which some process takes up a run that has become due
 _PLANS = ("plan", "revision", "child")
 
 
-def heading(run: RunSummary, watch: RunWatch | None) -> dict[str, Json]:
-    """Settling a step needs `watch`, for its call and its serial."""
+def heading(run: RunSummary, watch: RunWatch | None, user: str) -> dict[str, Json]:
+    """Settling a step needs `watch`, for its call and its serial. `user` is who would decide."""
     remedies = by_problem(run.remedies)
     return {
         "run": run.id,
         "title": run.title,
+        "path": run.path,
         "inputs": shown(run.inputs),
         "state": run.state,
         "reason": mask(run.reason),
@@ -32,7 +34,7 @@ def heading(run: RunSummary, watch: RunWatch | None) -> dict[str, Json]:
         "at": run.updated_at,
         "passed": sum(n for state, n in run.counts.items() if state in ("done", "skipped", "waived")),
         "total": sum(run.counts.values()),
-        "prompts": [_prompt(it, remedies.get((it.kind, it.id), []), watch) for it in run.prompts],
+        "prompts": [_prompt(it, remedies.get((it.kind, it.id), []), watch, user) for it in run.prompts],
     }
 
 
@@ -40,7 +42,7 @@ def onward(run: RunSummary, faulty: bool) -> str | None:
     """The action that would move a run which stands still: "retry", "resume", or None if neither would."""
     if run.live or run.ended:
         return None
-    overdue = run.wake_at is not None and run.wake_at < time.time() - GRACE
+    overdue = run.wake_at is not None and max(run.wake_at, run.updated_at) < time.time() - GRACE
     if faulty or overdue or run.state == "interrupted":
         return "resume"
     if any(it.verb == "retry" for it in run.remedies):
@@ -50,13 +52,16 @@ def onward(run: RunSummary, faulty: bool) -> str | None:
     return "resume" if held else None
 
 
-def _prompt(prompt: Prompt, remedies: list[Remedy], watch: RunWatch | None) -> dict[str, Json]:
+def _prompt(prompt: Prompt, remedies: list[Remedy], watch: RunWatch | None, user: str) -> dict[str, Json]:
     names = ("run", "kind", "id", "digest", "expires", "environment")
     allowed = Restriction(prompt.approvers, prompt.barred)
     found: dict[str, Json] = {name: getattr(prompt, name) for name in names} | {
         "text": prompt.text if prompt.kind == "confirm" else mask(prompt.text),  # a command, as it will run
         "args": shown(prompt.args),
         "for": allowed.who if allowed else None,
+        "barred": None if allowed.admits(user) else user,
+        "written": written_id(prompt.id),
+        "scope": any(it.verb == "reject" for it in remedies),  # only a request for scope has that remedy
     }
     if watch is not None and prompt.kind in ("doubt", "output"):
         details = watch.step(prompt.id)

@@ -32,7 +32,7 @@ class InboxFeed:
 
     def _standstill(self, run: RunSummary) -> dict[str, Json]:
         """`stuck` is for a run that needs a person, though none of its prompts says so."""
-        fault = None if run.ended or run.live else self._state.faults.get(run.id)
+        fault = self._state.fault(run)
         action = onward(run, fault is not None)
         stuck = fault is not None or (not run.prompts and (action is not None or run.state == "failed"))
         return {"stuck": stuck, "onward": action} | ({"reason": fault, "fault": True} if fault else {})
@@ -42,7 +42,8 @@ class InboxFeed:
         known = self._rows.get(run.id)
         if known is not None and known[0] == run:
             return known[1]
+        user = self._state.latest.identity()
         if any(prompt.kind in ("doubt", "output") for prompt in run.prompts):
             watch = self._state.latest.watch(run.id)
-            return heading(watch.summary(watch.status()), watch) | {"live": watch.live}
-        return heading(run, None)
+            return heading(watch.summary(watch.status()), watch, user) | {"live": watch.live}
+        return heading(run, None, user)

@@ -6,7 +6,7 @@ import asyncio
 import secrets
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -25,13 +25,19 @@ from foreplan import Project
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.model import Json
-from foreplan.web import actions, watch
+from foreplan.web import actions, shipping, steering, watch
 from foreplan.web.forms import Form
 from foreplan.web.guard import Guard
 from foreplan.web.inbox import InboxFeed
 from foreplan.web.state import ServerState
 
 STATIC = Path(__file__).with_name("static")
+_ALL: tuple[Callable[[ServerState, Form], Awaitable[Json]], ...] = (
+    *actions.ACTIONS,
+    *steering.ACTIONS,
+    *shipping.ACTIONS,
+)
+ACTIONS = {action.__name__: action for action in _ALL}
 
 
 def application(state: ServerState, token: str) -> ASGIApp:
@@ -40,6 +46,7 @@ def application(state: ServerState, token: str) -> ASGIApp:
         "review": lambda form: actions.review(state, form),
         "step": lambda form: watches.get(form.run).step(form.step),
         "receipts": lambda form: watches.get(form.run).receipts(),
+        "undo": lambda form: steering.preview_undo(state, form),
     }
 
     def reply(value: Json, status: int = 200) -> Response:
@@ -51,10 +58,10 @@ def application(state: ServerState, token: str) -> ASGIApp:
     async def api(request: Request) -> Response:
         name = request.path_params["name"]
         try:
-            if request.method == "POST" and name in actions.ACTIONS:
+            if request.method == "POST" and name in ACTIONS:
                 form = Form.model_validate_json(await request.body())
                 with state.in_use():
-                    return reply(await actions.ACTIONS[name](state, form))
+                    return reply(await ACTIONS[name](state, form))
             if request.method == "GET" and name in readers:
                 form = Form.model_validate(dict(request.query_params))
                 return await state.in_thread(lambda: reply(readers[name](form)))
@@ -62,7 +69,7 @@ def application(state: ServerState, token: str) -> ASGIApp:
             return reply({"error": f"the request is malformed: {error.errors()[0]['msg']}"}, 400)
         except (ForeplanError, OSError) as error:
             return reply(
-                {"error": state.explain(error), "recorded": isinstance(error, actions.NotResumed)}, 409
+                {"error": state.explain(error), "recorded": isinstance(error, steering.NotResumed)}, 409
             )
         except asyncio.CancelledError:
             if not state.closing:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +12,9 @@ from typing import Any, TypeVar
 
 from foreplan import Launch, Project, RunResult
 from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
+from foreplan.views.listing import RunSummary
 from foreplan.web.reloader import Reloader
 
 _T = TypeVar("_T")
@@ -21,8 +24,10 @@ MOST_WOKEN = 64  # runs that are open at once, before others that are due must w
 class ServerState:
     def __init__(self, project: Project) -> None:
         self.closing = False
-        self.faults: dict[str, str] = {}  # why a run that was driven here could not go on
+        self._faults: dict[str, tuple[float, str]] = {}  # when and why a run could not go on here
         self.driving: dict[str, tuple[asyncio.Task[RunResult], Project]] = {}
+        self.progress: dict[str, str] = {}  # by run: what is being done with its branch
+        self.shipments: dict[str, dict[str, Json]] = {}  # by run: how its last shipping here went
         self.tasks: dict[asyncio.Task[Any], Project] = {}
         self._reloader = Reloader(project)
         self._users = 0
@@ -75,7 +80,7 @@ class ServerState:
     async def launch(self, project: Project, launching: Coroutine[Any, Any, Launch]) -> Launch:
         """Wait until a run is under way, and keep hold of it if this server is to carry it out."""
         launched = await self.spawn(project, launching)
-        self.faults.pop(id := launched.run, None)
+        self._faults.pop(id := launched.run, None)
         if (task := launched.task) is not None:
             self._keep(project, task)
             self.driving[id] = task, project
@@ -88,7 +93,7 @@ class ServerState:
         if id in self.driving and self.driving[id][0] is task:
             del self.driving[id]
         if not task.cancelled() and (error := task.exception()):
-            self.faults[id] = self.explain(error)
+            self._note_fault(id, error)
             if not isinstance(error, ForeplanError):
                 logging.getLogger("foreplan").error("run %s stopped", id, exc_info=error)
 
@@ -97,7 +102,7 @@ class ServerState:
             project = await self.in_thread(self.current)
             await self.launch(project, project.relaunch(id))
         except ForeplanError as error:
-            self.faults[id] = self.explain(error)
+            self._note_fault(id, error)
             raise
 
     async def resume_when_due(self) -> None:
@@ -108,12 +113,20 @@ class ServerState:
                 if id not in self.driving and await self.in_thread(self._has_tools, id):
                     await self.resume(id)
             except ForeplanError as error:
-                self.faults[id] = self.explain(error)
+                self._note_fault(id, error)
 
     def _has_tools(self, id: str) -> bool:
         """A program may have given the run tools of its own, and only that program can go on with it."""
         project = self.current()
         return all(it.code != "unknown-tool" for it in project.check(project.watch(id).plan).diagnostics)
+
+    def _note_fault(self, id: str, error: BaseException) -> None:
+        self._faults[id] = time.time(), self.explain(error)
+
+    def fault(self, run: RunSummary) -> str | None:
+        """Why this server could not go on with the run, unless it has moved since."""
+        at, why = self._faults.get(run.id, (0.0, None))
+        return None if run.ended or run.live or run.updated_at > at else why
 
     def explain(self, error: BaseException) -> str:
         text = self.latest.redact(str(error) or type(error).__name__)

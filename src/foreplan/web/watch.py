@@ -20,7 +20,7 @@ from foreplan.web.state import ServerState
 
 RECENT = 400  # events told in a run's activity
 _SETTLED = ("failure", "cleanup", "undo")  # in the step's panel, since they have no prompt
-MOST_PROBLEMS, MOST_AT_WORK = 20, 16
+MOST_PROBLEMS, MOST_AT_WORK, MOST_LANDED = 20, 16, 8
 LOG_PAUSE = 1.0  # seconds between looks at what agents have logged
 DELTAS = ("shape", "changed", "ended", "story")  # the fields of a run's news that the page merges
 
@@ -88,11 +88,10 @@ class RunFeed:
     def read(self) -> dict[str, Json]:
         with self._watch.current() as run:
             state, driver = self._state, self._state.driving.get(run.id)
-            if run.live and driver is None:  # another process has taken it up
-                state.faults.pop(run.id, None)
             news: dict[str, Json] = {
                 "clock": run.timeline().clock(time.time() if run.live else None),
-                "fault": None if run.ended else state.faults.get(run.id),
+                "progress": state.progress.get(run.id),
+                "shipment": state.shipments.get(run.id),
                 "here": driver is not None,
                 "pausing": driver is not None and driver[0].cancelling() > 0,
             }
@@ -101,12 +100,13 @@ class RunFeed:
             if "state" in news or time.monotonic() > self._looked + LOG_PAUSE:
                 self._looked = time.monotonic()
                 news["work"] = [vars(it) for it in run.at_work()[:MOST_AT_WORK]]
-            return news | {"onward": onward(self._summary, news["fault"] is not None)}
+            fault = state.fault(self._summary)
+            return news | {"fault": fault, "onward": onward(self._summary, fault is not None)}
 
     def _changes(self, run: RunWatch) -> dict[str, Json]:
         result, timeline, totals = run.status(), run.timeline(), run.totals()
         self._summary = replace(run.summary(result), owner="some process" if run.live else None)
-        news = heading(self._summary, run) | {"winding": run.winding_down}
+        news = heading(self._summary, run, self._state.latest.identity()) | {"winding": run.winding_down}
         if self._versions != run.versions:
             self._versions, self._steps = run.versions, {}
             news["shape"] = [vars(step) for step in run.outline()]
@@ -125,15 +125,26 @@ class RunFeed:
         self._steps, self._spans, self._told, self._live = steps, len(timeline.ended), run.length, run.live
         return news | {
             "open": list(map(list, timeline.open.values())),
+            "queue": list(map(vars, run.merge_queue())),
+            "landed": run.landed()[-MOST_LANDED:],
+            "waits": list(map(vars, run.waits())),
             "version": result.version,
             "environment": result.environment,
             "branch": result.branch,
+            "pull_request": None if run.live else run.pull_request(),
             "usage": asdict(result.usage) | {"cost": cost(result.usage)},
             "output": text(result.output),
             "problems": _problems(result),
             "notes": list(map(mask, result.notes)),
+            "undoable": _undoable(run, result),
             "receipts": [totals.effects, totals.effects_undone],
         }
+
+
+def _undoable(run: RunWatch, result: RunResult) -> bool:
+    if run.live or any(step.state == "in_doubt" for step in result.steps.values()):
+        return False
+    return any(it.reversible and it.undone_at is None and it.acted is not False for it in run.receipts())
 
 
 def _problems(result: RunResult) -> list[dict[str, Json]]:

@@ -4,6 +4,7 @@ import { leave } from "./forms.js";
 import { inboxPage } from "./inbox.js";
 import { reviewPage } from "./review.js";
 import { runPage } from "./run.js";
+import { undoPage } from "./undo.js";
 
 const main = document.querySelector("main");
 let leaving = new AbortController();
@@ -13,8 +14,8 @@ async function route() {
   leave();
   const { signal } = (leaving = new AbortController());
   const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const name = place.plan ?? place.review ?? place.run;
-  const page = place.run ? runPage : name ? reviewPage : inboxPage;
+  const name = place.plan ?? place.review ?? place.undo ?? place.run;
+  const page = place.run ? runPage : place.undo ? undoPage : name ? reviewPage : inboxPage;
   const root = h("div.page", h("p.muted.loading", "Loading…"));
   document.title = `${name ?? "Inbox"} · Foreplan`;
   fill(document.getElementById("trail"), name ? [h("a", { href: "#" }, "Inbox"), h("span", name)] : h("span", "Inbox"));

@@ -7,8 +7,11 @@ const MOST_EDGES = 1500; // in view at once; more would be a grey smear
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const clamp = (least, value, most) => Math.max(least, Math.min(value, most));
 
-/** `look(id)` gives a step's classes, which are also read out. `chosen(id)` hears of a selection. */
-export function graph({ look, chosen, legend }) {
+/**
+ * `look(id)` gives a step's classes, which are also read out. `chosen(id)` hears of a selection.
+ * `tally(id)` says how far a step with `many` items has come.
+ */
+export function graph({ look, chosen, legend, tally }) {
   const lines = Object.fromEntries(["plain", "critical", "near", "collision"].map((k) => [k, h(`path.${k}`)]));
   const svg = h("svg", { "aria-hidden": "true" }, Object.values(lines));
   const sheet = h("div.sheet", svg);
@@ -66,7 +69,7 @@ export function graph({ look, chosen, legend }) {
   }
 
   function make(node) {
-    const { id, title, what } = node.step;
+    const { id, title, what, many } = node.step;
     const style = {
       left: `${left(node)}px`,
       top: `${middle(node) - size.h / 2}px`,
@@ -74,7 +77,8 @@ export function graph({ look, chosen, legend }) {
       height: `${size.h}px`,
     };
     const label = { cards: [h("b", id), h("small", title || what)], chips: h("b", id) }[mode];
-    return sheet.appendChild(h("button", { type: "button", style, "data-step": id, onclick: () => chosen(id) }, label));
+    const given = { type: "button", style, "data-step": id, "data-many": !!many, onclick: () => chosen(id) };
+    return sheet.appendChild(h("button", given, label));
   }
 
   function draw() {
@@ -91,6 +95,7 @@ export function graph({ look, chosen, legend }) {
       if (!shown.has(id)) shown.set(id, make(node));
       const button = shown.get(id);
       const classes = look(id);
+      if (node.step.many && tally && button.firstChild) button.firstChild.dataset.tally = tally(id);
       const name = `node ${classes}${id === selected ? " selected" : ""}`;
       const index = id === (entry ??= id) ? 0 : -1;
       if (button.className === name && button.tabIndex === index) continue;

@@ -73,7 +73,7 @@ export function inboxPage(root, place, signal) {
     const files = data.plans.filter((plan) => plan.state === "unapproved");
     const stuck = data.runs.filter((run) => run.stuck).map(standstill);
     const items = [
-      ...data.runs.flatMap((run) => run.prompts.map((prompt) => ({ ...prompt, note: about(run.inputs) }))),
+      ...data.runs.flatMap((run) => run.prompts.map((prompt) => ({ ...prompt, plan: run.path, note: about(run.inputs) }))),
       ...stuck.filter(({ kind }) => kind === "stopped"),
       ...data.batches.map(({ batch, source, rows, unstarted }) => ({
         kind: "batch",

@@ -1,9 +1,11 @@
 // One thing that awaits a person, with the means to settle it.
 import { post } from "./api.js";
-import { args, block, h, href, notice, paged, sentence, tag, when } from "./dom.js";
-import { button, form, textbox, WORDLESS } from "./forms.js";
+import { args, block, count, h, href, notice, paged, sentence, tag, when } from "./dom.js";
+import { button, form, report, textbox, WORDLESS } from "./forms.js";
 import { call, resolver } from "./settling.js";
+import { withPatch } from "./text.js";
 
+const MOST_AT_ONCE = 200; // gates that one press answers
 const LABELS = {
   file: "Plan",
   plan: "Approval",
@@ -28,7 +30,8 @@ const ONWARD = {
 export const onwardButton = (action) => action && button(ONWARD[action][0], action, "primary");
 export const goOn = (action, run) => post(action, { run }).then(() => ONWARD[action][1](run));
 
-function controls({ kind, run, id, digest, serial, verdicts, path, onward }) {
+function controls({ kind, run, id, digest, serial, verdicts, path, onward, barred }) {
+  if (barred) return h("p.muted", `You are ${barred}, and may not answer`);
   const about = `${run} / ${id}`;
   const send = (value, said) => post("answer", { run, step: id, digest: digest ?? "", value }).then(() => `You ${said}.`);
   switch (kind) {
@@ -71,14 +74,72 @@ function controls({ kind, run, id, digest, serial, verdicts, path, onward }) {
   }
 }
 
+const evidence = (item) =>
+  item.evidence?.map(({ step, output, at }) =>
+    h("div.evidence", h("p.where", h("code", step), ` ended at ${when(at)}`), output && block(output)),
+  );
+
+/** A step's gates, over its items or a batch's rows. The buttons below answer just those that are listed. */
+function several({ gates, more }, named) {
+  const [first] = gates;
+  const all = gates.length;
+  const act = async (choice) => {
+    const shown = gates.map(({ run, id, digest }) => [run, id, digest]);
+    const answered = await post("answer_all", { step: first.written, gates: shown, value: choice === "yes" });
+    if (answered < all) report(`${count(all - answered)} of ${count(all)} had changed or been answered, and got no answer from you.`, "warn");
+    return answered > 0 && `You ${choice === "yes" ? "confirmed" : "refused"} ${count(answered, "call")} of ${first.written}.`;
+  };
+  const name = ({ run, id, written }) => [named && run, (!named || id !== written) && id].filter(Boolean).join(" / ");
+  const alike = gates.every(({ text }) => text === first.text);
+  const row = (item) =>
+    h(
+      "li",
+      h("p.where", h("a", { href: href({ run: item.run, step: item.id }) }, name(item))),
+      h(
+        "div",
+        !alike && h("p.prose", item.text),
+        args(item.args) || item.note,
+        item.evidence?.length > 0 && h("details", h("summary.where", "Evidence"), evidence(item)),
+      ),
+      controls(item),
+    );
+  return h(
+    "li.prompt.several",
+    h("div.tags", tag("Confirm", "warn"), first.environment && tag(first.environment)),
+    h(
+      "div.about",
+      h("p.text", alike ? sentence(first.text) : first.written),
+      h("p.where", named && `${first.plan ?? first.run} / `, `${first.written} · ${count(all + more, "call")}`, first.for && ` · for ${first.for}`),
+      h("ul.gates", gates.map(row)),
+      form(
+        `${first.plan ?? first.run} / all of ${first.written}`,
+        act,
+        h("span.where.grow", more > 0 && `${count(more)} more will be listed once these are answered.`),
+        button(`Confirm all ${count(all)}`, "yes", "primary"),
+        button(`Refuse all ${count(all)}`, "no"),
+      ),
+    ),
+  );
+}
+
+function grouped(items) {
+  const key = (item, n) =>
+    item.kind === "confirm" && !item.barred ? JSON.stringify([item.plan ?? item.run, item.written, item.environment]) : n;
+  return [...Map.groupBy(items, key).values()].map((gates) =>
+    gates.length > 1 ? { gates: gates.slice(0, MOST_AT_ONCE), more: Math.max(gates.length - MOST_AT_ONCE, 0) } : gates[0],
+  );
+}
+
 function prompt(item, named) {
-  const { kind, run, id, text, path } = item;
+  if (item.gates) return several(item, named);
+  const { kind, run, id, path } = item;
+  const [text] = item.scope ? withPatch(item.text) : [item.text];
   const link = (words, step) => h("a", { href: href({ run, step }) }, words);
   const isStep = ["confirm", "ask", "doubt", "output"].includes(kind);
   const where = [named && run && link(run), isStep ? link(id, id) : id || path].filter(Boolean);
   return h(
     "li.prompt",
-    h("div.tags", tag(LABELS[kind], ["doubt", "failed"].includes(kind) ? "bad" : "warn"), item.environment && tag(item.environment)),
+    h("div.tags", tag(item.scope ? "More files" : LABELS[kind], ["doubt", "failed"].includes(kind) ? "bad" : "warn"), item.environment && tag(item.environment)),
     h(
       "div.about",
       item.problem && h("p.text", item.problem),
@@ -91,9 +152,7 @@ function prompt(item, named) {
         item.expires && ` · expires ${when(item.expires)}`,
       ),
       item.step ? call(item.step, item.args, item.receipt) : args(item.args),
-      item.evidence?.map(({ step, output, at }) =>
-        h("div.evidence", h("p.where", h("code", step), ` ended at ${when(at)}`), output && block(output)),
-      ),
+      evidence(item),
     ),
     h("div.controls", controls(item)),
   );
@@ -105,7 +164,8 @@ export function promptList(named, size) {
   const { show } = list;
   let before = [];
   let timer;
-  list.show = (items) => {
+  list.show = (all) => {
+    const items = grouped(all);
     const keys = items.map((item) => JSON.stringify(item));
     if (before.some((key, n) => key !== keys[n])) {
       list.classList.add("shifting");

@@ -110,7 +110,7 @@ function picture({ steps, acceptance, prediction, collisions, diff: found, kind 
     );
   };
   const view = graph({ look, chosen, legend });
-  const shape = steps.map((step) => ({ ...step, what: what(step), before: [...step.needs, ...step.after] }));
+  const shape = steps.map((step) => ({ ...step, what: what(step), many: !!step.for_each, before: [...step.needs, ...step.after] }));
   if (acceptance)
     shape.push({ id: "acceptance", title: "Check the whole result", what: "checks", before: [...byId.keys()] });
   view.append(detail);
@@ -200,6 +200,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
   const inherited = Object.keys(review.inputs)
     .filter((name) => !plan.inputs?.some((input) => input.name === name))
     .map((name) => ({ name, description: "From its run." }));
+  const [cause, wanted] = text.withPatch(review.cause);
   const guessed = prediction?.guessed.length;
 
   fill(
@@ -208,7 +209,7 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
       "header",
       h("h1", plan.title, review.kind !== "plan" && tag(review.kind === "child" ? "Child plan" : "Revision", "warn")),
       plan.goal && h("p.goal", plan.goal),
-      review.cause && h("p.muted.prose", sentence(review.cause)),
+      cause && h("p.muted.prose", sentence(cause)),
       stats(
         ["Steps", count(steps.length)],
         prediction && [
@@ -226,6 +227,9 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
       ),
     ),
     problems("Errors", "error"),
+    review.from_pull_request &&
+      h("section", notice("This plan was made from a pull request's comments and checks, which others wrote. Read it all.", "warn")),
+    wanted && section("What the agent changed outside its scope", wanted),
     changes(review),
     h("section", view),
     h(
@@ -254,6 +258,10 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
             "else",
             "timeout",
           ]),
+        ]),
+        listed("Calls that the run has made", review.calls_made, (it) => [
+          h("span.heading", h("code.id", it.step), h("code.title", it.tool ?? it.command), !it.certain && tag("may have acted", "warn")),
+          args(it.args),
         ]),
         listed("Policies", review.policies, ({ steps: ids, demands, place }) =>
           h("p", names(ids), `: ${demands.join("; ")} `, h("small.muted", place)),

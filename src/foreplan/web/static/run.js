@@ -1,5 +1,6 @@
 // A run as it goes.
 import { follow, get, post } from "./api.js";
+import { branch } from "./branch.js";
 import {
   block,
   count,
@@ -19,11 +20,12 @@ import {
 } from "./dom.js";
 import { button, form } from "./forms.js";
 import { graph } from "./graph.js";
+import { items } from "./items.js";
 import { goOn, onwardButton, outdated, promptList } from "./prompts.js";
 import { receipt } from "./settling.js";
 import { stepPanel, told } from "./step.js";
 import { timeline } from "./timeline.js";
-import { atWork } from "./work.js";
+import { atWork, mergeQueue, waits } from "./work.js";
 
 const RECENT = 400; // entries of activity; foreplan log has them all
 const STATES = ["in_doubt", "failed", "waiting", "running", "pending", "done", "skipped", "waived", "undone"];
@@ -35,7 +37,7 @@ function cost({ cost: dollars, calls, input_tokens, output_tokens }) {
   return [dollars, calls > 0 && h("small", ` (${count(calls, "call")}${tokens ? `, ${count(tokens, "token")}` : ""})`)];
 }
 
-function steering(run, name, live, here, pausing, winding, onward) {
+function steering(run, name, live, here, pausing, winding, onward, undoable) {
   const act = async (action) => {
     if (action === onward) return goOn(action, run);
     if (action === "cancel" && !confirm(CANCEL)) return;
@@ -43,13 +45,15 @@ function steering(run, name, live, here, pausing, winding, onward) {
     return `Run ${run} is ${action === "cancel" ? "cancelled" : "interrupted"}. Calls that must not be cut off finish first.`;
   };
   return (
-    !ENDED.includes(name) &&
+    (undoable || !ENDED.includes(name)) &&
     form(
       `Run ${run}`,
       act,
       live && here && button(pausing ? "Interrupting…" : "Interrupt", "interrupt", "", { disabled: pausing }),
       onwardButton(onward),
-      winding ? live && button("Winding down…", "", "", { disabled: true }) : button("Cancel run", "cancel", "danger"),
+      undoable && h("a.button", { href: href({ undo: run }) }, "Undo…"),
+      winding && live && button("Winding down…", "", "", { disabled: true }),
+      !winding && !ENDED.includes(name) && button("Cancel run", "cancel", "danger"),
     )
   );
 }
@@ -69,14 +73,17 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
   let receipted;
 
   const choose = (id) => {
-    view.select((selected = id));
+    view.select(opened.top((selected = id)));
     mark({ run, step: id });
     update();
-    if (!view.contains(document.activeElement) || !document.activeElement.matches(":focus-visible"))
+    const stays = !opened.hidden && opened.top(id) === id; // its items have just opened, under the graph
+    if (!stays && !(view.contains(document.activeElement) && document.activeElement.matches(":focus-visible")))
       panel.parentNode.scrollIntoView({ block: "nearest" });
   };
   const keys = keyed("span.keys", ([name, n]) => h(`span.state.${name}`, `${count(n)} ${name.replace("_", " ")}`));
-  const view = graph({ look: (id) => rows.get(id)[0], chosen: choose, legend: keys });
+  const opened = items((id) => rows.get(id), choose);
+  const view = graph({ look: opened.look, tally: opened.tally, chosen: choose, legend: keys });
+  view.append(opened);
   const panel = stepPanel(run, signal);
   const notices = region("div", (problem, fault, stale, notes) => [
     notice(problem),
@@ -93,11 +100,11 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
   const figures = region("div", (passed, total, clock, usage) =>
     stats(["Steps", `${count(passed)} / ${count(total)}`], ["Worked", clock], ["Cost", cost(usage)]),
   );
-  const facts = region("div", (version, branch, inputs, environment) =>
+  const facts = region("div", (version, name, inputs, environment) =>
     stats(
       environment && ["Environment", environment],
       ["Plan", h("a", { href: href({ review: run }) }, `version ${version}`)],
-      branch && ["Branch", h("code", branch)],
+      name && ["Branch", h("code", name)],
       ...Object.entries(inputs).map(([name, value]) => [name, h("code", JSON.stringify(value))]),
     ),
   );
@@ -112,7 +119,7 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
   const output = region("div", (text) => text != null && section("Output", block(text)));
   const lanes = region("div", (length, open, clock, live) => timeline([...spans, ...open], clock, live, choose));
 
-  const work = atWork(run, signal);
+  const [work, queue, waiting, delivery] = [atWork(run, signal), mergeQueue(run), waits(run), branch(run)];
   const followLink = (event) => {
     const link = event.target.closest("[data-choose]");
     if (!link || event.ctrlKey || event.metaKey) return;
@@ -164,8 +171,11 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
     h("header", h("div.split", title, controls), h("div.figures", figures, facts)),
     h("section", prompts, problems),
     output,
-    work,
+    waiting,
+    delivery,
     h("section", view),
+    work,
+    queue,
     section(["Lanes ", h("small", "time in which nothing ran is left out")], lanes),
     h("div.columns.even", h("section", h("div.tabs", tabs), Object.values(panes)), h("aside", panel)),
   );
@@ -175,7 +185,11 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
     const counts = Map.groupBy(data.shape, ({ id }) => rows.get(id)[0]);
     document.title = `${run} (${data.state}) · Foreplan`;
     title.show(data.title, data.state, data.reason);
-    controls.show(data.state, data.live, data.here, data.pausing, data.winding, data.onward);
+    controls.show(data.state, data.live, data.here, data.pausing, data.winding, data.onward, data.undoable);
+    queue.show(data.branch, data.landed, data.queue);
+    waiting.show(data.waits);
+    delivery.show(data);
+    opened.show(selected);
     work.show(data.work);
     figures.show(data.passed, data.total, spell(data.clock), data.usage);
     facts.show(data.version, data.branch, data.inputs, data.environment);
@@ -185,7 +199,7 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
     keys.show(STATES.filter((name) => counts.has(name)).map((name) => [name, counts.get(name).length]));
     lanes.show(spans.length, data.open, data.clock, data.live);
     const running = rows.get(selected)?.[0] === "running" || data.work.some(({ id }) => id === selected);
-    panel.show(selected, data.shape.find(({ id }) => id === selected)?.title, rows.get(selected), running);
+    panel.show(selected, data.shape.find(({ id }) => id === selected)?.title, rows.get(selected), running, data.at);
     Object.entries(panes).forEach(([name, pane], n) => {
       pane.hidden = name !== tab;
       tabs[n].ariaPressed = name === tab;
@@ -201,9 +215,10 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
     // In a long run, what needs attention comes first.
     const order = data.shape.length > 100 ? STATES.flatMap((name) => counts.get(name) ?? []) : data.shape;
     const [filter, words] = [only.value, search.value.toLowerCase()];
-    const wanted = ({ id, title }) =>
+    const wanted = ({ id, title, head }) =>
+      (!head || filter || words || head === opened.top(selected)) &&
       (!filter || rows.get(id)[0] === filter) && `${id} ${title}`.toLowerCase().includes(words);
-    table.show(order.filter(wanted).map(({ id, title }) => [id, title, ...rows.get(id).slice(0, 3)]));
+    table.show(order.filter(wanted).map(({ id, title }) => [id, title, opened.look(id), ...rows.get(id).slice(1, 3)]));
     for (const row of table.querySelectorAll(".row")) row.ariaCurrent = row.dataset.step === selected;
   }
 
@@ -218,7 +233,7 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
     if (news.shape) rows = new Map();
     for (const [id, row] of Object.entries(changed ?? {})) rows.set(id, row);
     spans = spans.concat(ended ?? []);
-    if (news.shape) view.show(news.shape);
+    if (news.shape) view.show(opened.fold(news.shape));
     else if (changed) view.draw();
     if (opening && selected) choose(selected);
     else update();

@@ -1,7 +1,7 @@
 // One step of a run, in full: its arguments, output, checks, code and log.
-import { get } from "./api.js";
+import { get, post } from "./api.js";
 import { args, block, fields, fill, h, href, notice, region, sentence, state, STEP_FIELDS, tag, when } from "./dom.js";
-import { leave } from "./forms.js";
+import { button, form, leave, textbox } from "./forms.js";
 import { call, resolver } from "./settling.js";
 import { patch, terminal } from "./text.js";
 
@@ -31,6 +31,16 @@ export function stepPanel(run, signal) {
   const settling = region("div", (id, serial, verdicts, step, given, held) =>
     verdicts?.length > 0 && [call(step, given, held), resolver(run, id, serial, verdicts)],
   );
+  const telling = region("div", (id, listens) => {
+    const act = (_, { text }) => post("tell", { run, step: id, text }).then(() => `Your message is with the agent of ${id}.`);
+    return listens && form(`Message to ${run} / ${id}`, act, textbox("A message for its agent", { required: true, rows: 1, class: "grow" }), button("Tell the agent", "tell"));
+  });
+  const redoing = region("div", (id, steps) => {
+    const act = () => post("redo", { run, step: id }).then(() => `Step ${id} is reopened.`);
+    const others = steps.filter((step) => step !== id);
+    const also = others.length > 0 && `This also reopens ${others.slice(0, 12).join(", ")}${others.length > 12 ? ` and ${others.length - 12} more` : ""}.`;
+    return steps.length > 0 && form(`Redoing ${run} / ${id}`, act, button("Redo", "redo", "small"), h("small.grow", also));
+  });
   const results = region("div", (given, output, checks, commit, landed, diff) => [
     part("Arguments", args(given)),
     part("Output", output != null && block(output || '""')),
@@ -44,10 +54,10 @@ export function stepPanel(run, signal) {
     part("History", story.length > 0 && h("ul", story.map((entry) => told(entry)))),
   ]);
   const problem = region("div", notice);
-  const body = h("div", settling, results, logged, rest);
+  const body = h("div", settling, telling, redoing, results, logged, rest);
   const element = h("div.panel.card", { role: "region", "aria-label": "Step" });
-  let id, title, row, running, found, busy, loaded;
-  const version = () => JSON.stringify([id, row, running]);
+  let id, title, row, running, progress, found, busy, loaded;
+  const version = () => JSON.stringify([id, row, running, progress]);
   const name = () => head.show(id, title ?? found?.step.title, row?.[0], row?.[1], found?.removed);
 
   async function load() {
@@ -63,6 +73,8 @@ export function stepPanel(run, signal) {
     name();
     settling.show(id, serial, verdicts, found.step, found.args, found.receipt);
     results.show(verdicts?.length ? null : found.args, found.output, found.checks, found.commit, found.landed, found.diff);
+    telling.show(id, found.listens);
+    redoing.show(id, found.redoes);
     rest.show(found.step, found.story);
     logged.hidden = !found.log;
     const following = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
@@ -72,14 +84,14 @@ export function stepPanel(run, signal) {
 
   const timer = setInterval(load, 700); // logs are files, of which the journal says nothing
   signal.addEventListener("abort", () => clearInterval(timer));
-  /** A step that a revision has removed has no `row`, and nor has the planner's work on a revision. */
+  /** A removed step has no `row`, and nor has the planner's work on a revision. `progress` is the run's. */
   element.show = (chosen, ...standing) => {
     if (chosen !== id) {
       [body.hidden, loaded, found] = [true, null, null];
       leave(body);
       problem.show(null);
     }
-    [id, title, row, running] = [chosen, ...standing];
+    [id, title, row, running, progress] = [chosen, ...standing];
     if (!id) return fill(element, h("p.muted", "Choose a step to see its output, checks, code and log."));
     if (!head.isConnected) fill(element, head, problem, body);
     name();

@@ -68,3 +68,9 @@ export function terminal(text, element = h("pre", { tabindex: 0 })) {
   const span = ({ style, text }) => (style?.colour || style?.weight ? h(`span.ansi.${style.colour}.${style.weight}`, text) : text);
   return fill(element, runs.map(span));
 }
+
+/** Words, and the diff that follows them, if one does. */
+export function withPatch(text) {
+  const at = text.search(/^diff --git /m);
+  return at < 0 ? [text] : [text.slice(0, at).trimEnd(), patch(text.slice(at))];
+}

@@ -3,7 +3,11 @@ import { h, spell } from "./dom.js";
 
 const FINEST = 1 / 400; // of the width; a lane's thinner bars are drawn as one
 const MOST_LANES = 32;
-const TONES = { ok: "done", absent: "done", stopped: "pending", limit: "waiting", budget: "waiting" };
+const TONES = {
+  ok: "done", absent: "done",
+  stopped: "pending", moved: "pending", unsent: "pending",
+  limit: "waiting", budget: "waiting", asked: "waiting", scope: "waiting",
+};
 
 function ticks(total) {
   const steps = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600];

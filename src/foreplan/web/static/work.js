@@ -1,5 +1,7 @@
-// What is going on now: each attempt under way, with what its agent last said.
-import { fill, h, href, keyed, section, spell, tag } from "./dom.js";
+// What is going on now: the attempts under way, the merge queue, and the waits.
+import { post } from "./api.js";
+import { fill, h, href, keyed, paged, region, section, spell, tag, when } from "./dom.js";
+import { button, form, textbox } from "./forms.js";
 import { terminal } from "./text.js";
 
 export const stepLink = (run, step) => h("a.id", { href: href({ run, step }), "data-choose": step }, h("code", step));
@@ -27,6 +29,43 @@ export function atWork(run, signal) {
   element.show = (work) => {
     element.hidden = !work.length;
     list.show(work);
+  };
+  return element;
+}
+
+/** Left to right, as the branch grows: the last that landed, and then those in line. */
+export const mergeQueue = (run) =>
+  region("div", (branch, landed, queue) => {
+    const stop = (tone, step, words, title) => h(`li.${tone}`, { title }, stepLink(run, step), h("small", words));
+    const inLine = ({ step, stage, on, reason }) =>
+      stop(stage === "waiting" ? "pending" : "running", step, stage === "waiting" && reason ? reason.split("\n")[0] : stage + (on ? `, on top of ${on}` : ""), reason);
+    return (
+      landed.length + queue.length > 0 &&
+      section(
+        [queue.length ? "Merge queue" : "Landed", h("small", h("code", branch))],
+        h("ol.queue.card", landed.map(([step, commit]) => stop("done", step, h("code", commit.slice(0, 8)))), queue.map(inLine)),
+      )
+    );
+  });
+
+export function waits(run) {
+  const send = (name) => async (_, { text }) =>
+    (await post("signal", { run, name, text })) ? `You sent the signal ${name}.` : `The signal ${name} had come already, so yours was ignored.`;
+  const list = paged(
+    "ul.card",
+    ({ step, signal, until }) =>
+      h(
+        "li.prompt",
+        h("div.tags", tag(signal ? "Signal" : "Time")),
+        h("div.about", h("p", stepLink(run, step), " waits", signal && [" for ", h("code", signal)]), h("p.where", `until ${when(until)}`)),
+        h("div.controls", signal && form(`${run} / ${step}`, send(signal), textbox("Its data, as JSON, if any", { rows: null }, "input"), button("Send the signal", "send"))),
+      ),
+    5,
+  );
+  const element = section("Waits", list);
+  element.show = (all) => {
+    element.hidden = !all.length;
+    list.show(all);
   };
   return element;
 }
