@@ -164,6 +164,7 @@ def test_each_step_has_an_address_and_reads_as_git_and_a_terminal_show_it(served
     log = page.locator(".panel pre:has(.ansi)")
     expect(log.locator(".ansi.good.bold")).to_have_text("100%")
     assert log.inner_text().strip() == "100%"
+    expect(page.locator("main")).not_to_contain_text("{1b}")
 
 
 def test_the_inbox_hides_no_plan_and_keeps_a_batch_in_order(served):

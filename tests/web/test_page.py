@@ -273,8 +273,9 @@ def test_checks_are_tried_and_landed_code_is_reached_by_keyboard(served, page):
     expect(page.get_by_text("failed, as expected")).to_be_visible()
     page.goto(f"{served.address}#run={served.start()}")
     expect(run_state(page)).to_have_text("done")
-    page.keyboard.press("Tab")  # the link to the plan
-    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Prepare to ship")).to_be_visible()
+    for _ in range(6):  # past the link to the plan, and the controls that ship and follow up
+        page.keyboard.press("Tab")
     expect(page.locator(".node[data-step=first]")).to_be_focused()
     page.keyboard.press("ArrowRight")
     expect(page.locator(".panel .diff .plus")).to_have_text("+hello")

@@ -47,6 +47,8 @@ def test_a_list_is_one_node_whose_gates_are_answered_together(served, page):
     expect(restricted).to_contain_text("for ann")
     expect(restricted.get_by_role("button")).to_have_count(0)
 
+    page.get_by_role("link", name="mail.A1").click()
+    expect(page.locator(".panel .evidence")).to_contain_text("D4")
     press(page.locator(".gates > li", has_text="mail.A1"), "Confirm")
     expect(page.get_by_role("button", name="Confirm all 3")).to_be_visible()
 

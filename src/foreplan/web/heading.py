@@ -67,15 +67,23 @@ def _prompt(prompt: Prompt, remedies: list[Remedy], watch: RunWatch | None, user
         details = watch.step(prompt.id)
         found |= {
             "serial": watch.standing(prompt.id).serial,
-            "problem": remedies[0].problem if remedies else None,
+            "problem": problem(remedies[0]) if remedies else None,
             "verdicts": verdicts(remedies),
             "step": details.step.model_dump(exclude_defaults=True),
             "receipt": details.receipt and receipt(details.receipt),
         }
-    elif watch is not None and prompt.kind in ("confirm", "ask"):
-        evidence = watch.gate(prompt.id).evidence
-        found["evidence"] = [{"step": it.step, "output": text(it.output), "at": it.at} for it in evidence]
+    elif watch is not None and prompt.kind in ("confirm", "ask") and prompt.id == found["written"]:
+        found["evidence"] = evidence(watch, prompt.id)  # an item's is in its panel: each has the whole list
     return found
+
+
+def evidence(watch: RunWatch, step: str) -> list[dict[str, Json]]:
+    return [{"step": it.step, "output": text(it.output), "at": it.at} for it in watch.gate(step).evidence]
+
+
+def problem(remedy: Remedy) -> str:
+    """As a sentence, which must not put a capital on a step's id."""
+    return "Step " * remedy.problem.startswith(f"{remedy.step} ") + remedy.problem
 
 
 def verdicts(remedies: list[Remedy]) -> list[dict[str, Json]]:

@@ -15,7 +15,7 @@ from foreplan.plan.secrets import mask
 from foreplan.views.listing import RunSummary
 from foreplan.views.remedies import by_problem, pasted
 from foreplan.views.wording import cost, shortened
-from foreplan.web.heading import LONGEST, heading, onward, receipt, text, verdicts
+from foreplan.web.heading import LONGEST, evidence, heading, onward, problem, receipt, text, verdicts
 from foreplan.web.state import ServerState
 
 RECENT = 400  # events told in a run's activity
@@ -41,6 +41,8 @@ class SharedWatch:
     def step(self, id: str) -> dict[str, Json]:
         with self.current() as run:
             found = run.step(id)
+            gated = any(it.id == id and it.kind in ("confirm", "ask") for it in run.prompts())
+            grounds = evidence(run, id) if gated else []
         return {
             "step": found.step.model_dump(exclude_defaults=True),
             "args": found.args,
@@ -52,6 +54,7 @@ class SharedWatch:
             "diff": found.commit and shortened(run.patch(found.commit), LONGEST),
             "story": [asdict(entry) for entry in found.entries[-RECENT:]],
             "receipt": found.receipt and receipt(found.receipt),
+            "evidence": grounds,
             "removed": found.removed,
             "listens": found.listens,
             "redoes": found.redoes,
@@ -152,7 +155,11 @@ def _problems(result: RunResult) -> list[dict[str, Json]]:
     asked = {("run", ""), *((prompt.kind, prompt.id) for prompt in result.prompts)}
     groups = [it for key, it in by_problem(result.remedies).items() if key not in asked]
     return [
-        {"text": it[0].problem, "step": it[0].step, "commands": [] if verdicts(it) else list(map(pasted, it))}
+        {
+            "text": problem(it[0]),
+            "step": it[0].step,
+            "commands": [] if verdicts(it) else list(map(pasted, it)),
+        }
         for it in groups[:MOST_PROBLEMS]
     ]
 

@@ -16,7 +16,9 @@ async function call(url, options) {
   if (!response || response.status === 401) throw new Error(GONE);
   const text = await response.text();
   if (response.ok) return parse(text);
-  const { error, recorded } = text.startsWith("{") ? JSON.parse(text) : { error: `${text}. See the server's terminal.` };
+  const { error, recorded } = text.startsWith("{")
+    ? JSON.parse(text)
+    : { error: `${text}. See the server's terminal.` };
   throw Object.assign(new Error(error), { recorded });
 }
 

@@ -59,13 +59,19 @@ function starting({ plan, last, target }, send) {
 // An approval and a run are each for one environment, so each has a review of its own.
 function choosing({ target, environments, environment, needs_environment: needed }) {
   const link = (env) =>
-    env === environment?.name ? h("b", { "aria-current": "true" }, env) : h("a", { href: href({ plan: target, env }) }, env);
+    env === environment?.name
+      ? h("b", { "aria-current": "true" }, env)
+      : h("a", { href: href({ plan: target, env }) }, env);
   return (
     environments.length > 0 &&
     h(
       "nav",
       { "aria-label": "Environments" },
-      h("p", "Environment: ", environments.flatMap((env, n) => [n > 0 && " · ", link(env)])),
+      h(
+        "p",
+        "Environment: ",
+        environments.flatMap((env, n) => [n > 0 && " · ", link(env)]),
+      ),
       needed && !environment && h("p.muted", "This plan has effects. Choose where it is to run."),
     )
   );

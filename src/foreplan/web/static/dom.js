@@ -119,8 +119,9 @@ export function fields(step, names) {
   return rows.length > 0 && h("dl.fields", rows);
 }
 
-export const STEP_FIELDS = "instructions run ask value wait signal for_each when needs after always approvers not_starter writes uses produces returns check \
-expect accept undo probe owner queue retries timeout waive".split(" ");
+export const STEP_FIELDS =
+  "instructions run ask value wait signal for_each when needs after always approvers not_starter writes uses produces returns check \
+expect accept verifies task undo probe owner queue retries timeout waive".split(" ");
 
 export const count = (n, noun) => n.toLocaleString("en") + (noun ? ` ${noun}${n === 1 ? "" : "s"}` : "");
 

@@ -28,7 +28,10 @@ new MutationObserver(() => {
     const words = Object.values(draft(key)).join(" ").trim();
     const unsent = words && `What you had typed was not sent: ${words}`;
     if (element.refusal || unsent)
-      report([`${element.about}: ${element.refusal ?? "this has moved on."}`, unsent].filter(Boolean).join("\n"), "bad");
+      report(
+        [`${element.about}: ${element.refusal ?? "this has moved on."}`, unsent].filter(Boolean).join("\n"),
+        "bad",
+      );
     sessionStorage.removeItem(key);
   }
 }).observe(document.querySelector("main"), { childList: true, subtree: true });
@@ -54,7 +57,10 @@ export function form(about, act, ...children) {
     const pressed = event.submitter;
     const values = Object.fromEntries(new FormData(element));
     if (pressed?.dataset.wordless != null && values.text?.trim())
-      return fill(problem, notice(`“${pressed.textContent}” would leave out what you typed. Send that, or clear it.`, "warn"));
+      return fill(
+        problem,
+        notice(`“${pressed.textContent}” would leave out what you typed. Send that, or clear it.`, "warn"),
+      );
     fill(problem, pressed?.dataset.busy && h("p.muted.busy", { role: "status" }, pressed.dataset.busy));
     element.refusal = null;
     all.disabled = element.busy = true;
@@ -66,9 +72,14 @@ export function form(about, act, ...children) {
       if (typeof said === "string") report(said);
     } catch (error) {
       fill(problem);
-      if (error.recorded) report(`${about}: that is recorded, but the run cannot go on.\n${sentence(error.message)}`, "warn");
-      else if (element.isConnected) refuse(error), keep();
-      else report([`${about}: ${error.message}`, ...Object.values(typed()).map((it) => `You had typed: ${it}`)].join("\n"), "bad");
+      if (error.recorded)
+        report(`${about}: that is recorded, but the run cannot go on.\n${sentence(error.message)}`, "warn");
+      else if (element.isConnected) (refuse(error), keep());
+      else
+        report(
+          [`${about}: ${error.message}`, ...Object.values(typed()).map((it) => `You had typed: ${it}`)].join("\n"),
+          "bad",
+        );
     }
     all.disabled = element.busy = false;
     if (element.refusal) pressed?.focus();
@@ -76,7 +87,9 @@ export function form(about, act, ...children) {
 
   // The second half of a double click may land on a button that has only just appeared.
   const single = (event) => event.detail > 1 && event.target.matches("button") && event.preventDefault();
-  const element = Object.assign(h("form", { onsubmit: submit, onclick: single, oninput: keep }, all, problem), { about });
+  const element = Object.assign(h("form", { onsubmit: submit, onclick: single, oninput: keep }, all, problem), {
+    about,
+  });
   const [before, kept] = [shown.get(key), draft(key)];
   for (const box of boxes(all)) box.value = kept[box.name] ?? "";
   if (before?.refusal) refuse({ message: before.refusal });

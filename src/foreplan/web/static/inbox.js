@@ -18,7 +18,9 @@ const row = (place, name, title, id, reason, ...figures) =>
 
 // The runs of a batch share a title, and their ids are hashes: only the inputs tell them apart.
 function about(inputs) {
-  const text = Object.entries(inputs).map(([name, value]) => `${name} = ${JSON.stringify(value)}`).join(", ");
+  const text = Object.entries(inputs)
+    .map(([name, value]) => `${name} = ${JSON.stringify(value)}`)
+    .join(", ");
   return text.length > 120 ? `${text.slice(0, 119)}…` : text;
 }
 
@@ -73,7 +75,9 @@ export function inboxPage(root, place, signal) {
     const files = data.plans.filter((plan) => plan.state === "unapproved");
     const stuck = data.runs.filter((run) => run.stuck).map(standstill);
     const items = [
-      ...data.runs.flatMap((run) => run.prompts.map((prompt) => ({ ...prompt, plan: run.path, note: about(run.inputs) }))),
+      ...data.runs.flatMap((run) =>
+        run.prompts.map((prompt) => ({ ...prompt, plan: run.path, note: about(run.inputs) })),
+      ),
       ...stuck.filter(({ kind }) => kind === "stopped"),
       ...data.batches.map(({ batch, source, rows, unstarted }) => ({
         kind: "batch",

@@ -16,7 +16,13 @@ export function items(row, choose) {
     ([id, key, name, reason, chosen]) =>
       h(
         `button.small.state.${name}`,
-        { type: "button", title: [name.replace("_", " "), reason].filter(Boolean).join(": "), "data-item": id, "aria-current": String(chosen), onclick: () => choose(id) },
+        {
+          type: "button",
+          title: [name.replace("_", " "), reason].filter(Boolean).join(": "),
+          "data-item": id,
+          "aria-current": String(chosen),
+          onclick: () => choose(id),
+        },
         key,
       ),
     200,
@@ -47,7 +53,9 @@ export function items(row, choose) {
       element.hidden = !copies.has(head);
       if (element.hidden) return;
       title.show(head, copies.get(head).length);
-      chips.show(copies.get(head).map(({ id }) => [id, id.slice(head.length + 1), ...row(id).slice(0, 2), id === selected]));
+      chips.show(
+        copies.get(head).map(({ id }) => [id, id.slice(head.length + 1), ...row(id).slice(0, 2), id === selected]),
+      );
     },
   });
 }

@@ -1,9 +1,9 @@
 // One thing that awaits a person, with the means to settle it.
 import { post } from "./api.js";
-import { args, block, count, h, href, notice, paged, sentence, tag, when } from "./dom.js";
+import { args, count, h, href, notice, paged, sentence, tag, when } from "./dom.js";
 import { button, form, report, textbox, WORDLESS } from "./forms.js";
-import { call, resolver } from "./settling.js";
-import { withPatch } from "./text.js";
+import { call, evidence, resolver } from "./settling.js";
+import { why, withPatch } from "./text.js";
 
 const MOST_AT_ONCE = 200; // gates that one press answers
 const LABELS = {
@@ -33,7 +33,8 @@ export const goOn = (action, run) => post(action, { run }).then(() => ONWARD[act
 function controls({ kind, run, id, digest, serial, verdicts, path, onward, barred }) {
   if (barred) return h("p.muted", `You are ${barred}, and may not answer`);
   const about = `${run} / ${id}`;
-  const send = (value, said) => post("answer", { run, step: id, digest: digest ?? "", value }).then(() => `You ${said}.`);
+  const send = (value, said) =>
+    post("answer", { run, step: id, digest: digest ?? "", value }).then(() => `You ${said}.`);
   switch (kind) {
     case "confirm":
       return form(
@@ -47,7 +48,9 @@ function controls({ kind, run, id, digest, serial, verdicts, path, onward, barre
       return form(
         about,
         (choice, { text }) =>
-          choice === "text" ? send(text, `answered ${about}: ${text}`) : send(choice === "yes", `answered ${about}: ${choice}`),
+          choice === "text"
+            ? send(text, `answered ${about}: ${text}`)
+            : send(choice === "yes", `answered ${about}: ${choice}`),
         textbox("Your answer", { required: true, rows: null }, "input"),
         button("Answer", "text", "primary"),
         ["Yes", "No"].map((word) => button(word, word.toLowerCase(), "", WORDLESS)),
@@ -66,18 +69,18 @@ function controls({ kind, run, id, digest, serial, verdicts, path, onward, barre
       return form(about, () => goOn("resume", run), button("Resume", "resume"));
     case "stopped":
     case "failed":
-      return form(`Run ${run}`, (action) => goOn(action, run), onwardButton(onward), h("a.button", { href: href({ run }) }, "Open"));
+      return form(
+        `Run ${run}`,
+        (action) => goOn(action, run),
+        onwardButton(onward),
+        h("a.button", { href: href({ run }) }, "Open"),
+      );
     case "batch":
       return h("code", "foreplan resume --all");
     default:
       return h("a.button.primary", { href: href(path ? { plan: path } : { review: run, step: id }) }, "Review");
   }
 }
-
-const evidence = (item) =>
-  item.evidence?.map(({ step, output, at }) =>
-    h("div.evidence", h("p.where", h("code", step), ` ended at ${when(at)}`), output && block(output)),
-  );
 
 /** A step's gates, over its items or a batch's rows. The buttons below answer just those that are listed. */
 function several({ gates, more }, named) {
@@ -86,8 +89,15 @@ function several({ gates, more }, named) {
   const act = async (choice) => {
     const shown = gates.map(({ run, id, digest }) => [run, id, digest]);
     const answered = await post("answer_all", { step: first.written, gates: shown, value: choice === "yes" });
-    if (answered < all) report(`${count(all - answered)} of ${count(all)} had changed or been answered, and got no answer from you.`, "warn");
-    return answered > 0 && `You ${choice === "yes" ? "confirmed" : "refused"} ${count(answered, "call")} of ${first.written}.`;
+    if (answered < all)
+      report(
+        `${count(all - answered)} of ${count(all)} had changed or been answered, and got no answer from you.`,
+        "warn",
+      );
+    return (
+      answered > 0 &&
+      `You ${choice === "yes" ? "confirmed" : "refused"} ${count(answered, "call")} of ${first.written}.`
+    );
   };
   const name = ({ run, id, written }) => [named && run, (!named || id !== written) && id].filter(Boolean).join(" / ");
   const alike = gates.every(({ text }) => text === first.text);
@@ -95,12 +105,7 @@ function several({ gates, more }, named) {
     h(
       "li",
       h("p.where", h("a", { href: href({ run: item.run, step: item.id }) }, name(item))),
-      h(
-        "div",
-        !alike && h("p.prose", item.text),
-        args(item.args) || item.note,
-        item.evidence?.length > 0 && h("details", h("summary.where", "Evidence"), evidence(item)),
-      ),
+      h("div", !alike && h("p.prose", item.text), args(item.args) || item.note),
       controls(item),
     );
   return h(
@@ -109,7 +114,12 @@ function several({ gates, more }, named) {
     h(
       "div.about",
       h("p.text", alike ? sentence(first.text) : first.written),
-      h("p.where", named && `${first.plan ?? first.run} / `, `${first.written} · ${count(all + more, "call")}`, first.for && ` · for ${first.for}`),
+      h(
+        "p.where",
+        named && `${first.plan ?? first.run} / `,
+        `${first.written} · ${count(all + more, "call")}`,
+        first.for && ` · for ${first.for}`,
+      ),
       h("ul.gates", gates.map(row)),
       form(
         `${first.plan ?? first.run} / all of ${first.written}`,
@@ -124,9 +134,13 @@ function several({ gates, more }, named) {
 
 function grouped(items) {
   const key = (item, n) =>
-    item.kind === "confirm" && !item.barred ? JSON.stringify([item.plan ?? item.run, item.written, item.environment]) : n;
+    item.kind === "confirm" && !item.barred
+      ? JSON.stringify([item.plan ?? item.run, item.written, item.environment])
+      : n;
   return [...Map.groupBy(items, key).values()].map((gates) =>
-    gates.length > 1 ? { gates: gates.slice(0, MOST_AT_ONCE), more: Math.max(gates.length - MOST_AT_ONCE, 0) } : gates[0],
+    gates.length > 1
+      ? { gates: gates.slice(0, MOST_AT_ONCE), more: Math.max(gates.length - MOST_AT_ONCE, 0) }
+      : gates[0],
   );
 }
 
@@ -139,11 +153,15 @@ function prompt(item, named) {
   const where = [named && run && link(run), isStep ? link(id, id) : id || path].filter(Boolean);
   return h(
     "li.prompt",
-    h("div.tags", tag(item.scope ? "More files" : LABELS[kind], ["doubt", "failed"].includes(kind) ? "bad" : "warn"), item.environment && tag(item.environment)),
+    h(
+      "div.tags",
+      tag(item.scope ? "More files" : LABELS[kind], ["doubt", "failed"].includes(kind) ? "bad" : "warn"),
+      item.environment && tag(item.environment),
+    ),
     h(
       "div.about",
       item.problem && h("p.text", item.problem),
-      h(item.problem ? "p.prose.muted" : "p.text", sentence(text)),
+      item.problem ? why(text) : kind === "base" ? why(text, "p.text") : h("p.text", sentence(text)),
       h(
         "p.where",
         where.map((part, n) => [n ? " / " : "", part]),
@@ -152,7 +170,7 @@ function prompt(item, named) {
         item.expires && ` · expires ${when(item.expires)}`,
       ),
       item.step ? call(item.step, item.args, item.receipt) : args(item.args),
-      evidence(item),
+      item.evidence?.map(evidence),
     ),
     h("div.controls", controls(item)),
   );

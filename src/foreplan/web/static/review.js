@@ -70,10 +70,18 @@ function changes({ diff: found, since_seen: seen, kind, approval }) {
 /** However many there are, none that is irreversible is folded away. */
 function effectList(effects) {
   const row = (step) =>
-    h("li", heading(step), call(step), fields(step, ["run", "for_each", "when", "approvers", "not_starter", "always", "undo", "probe"]));
+    h(
+      "li",
+      heading(step),
+      call(step),
+      fields(step, ["run", "for_each", "when", "approvers", "not_starter", "always", "undo", "probe"]),
+    );
   const { true: final = [], false: others = [] } = Object.groupBy(effects, (step) => step.irreversible);
   const size = final.length + 25;
-  return section("Effects", paged("ul.card.list", row, size).show(effects.length > size ? [...final, ...others] : effects));
+  return section(
+    "Effects",
+    paged("ul.card.list", row, size).show(effects.length > size ? [...final, ...others] : effects),
+  );
 }
 
 function picture({ steps, acceptance, prediction, collisions, diff: found, kind }, place) {
@@ -104,13 +112,15 @@ function picture({ steps, acceptance, prediction, collisions, diff: found, kind 
   const chosen = (id) => {
     view.select(id);
     mark({ ...place, node: id });
-    fill(
-      detail,
-      byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : particulars(acceptance),
-    );
+    fill(detail, byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : particulars(acceptance));
   };
   const view = graph({ look, chosen, legend });
-  const shape = steps.map((step) => ({ ...step, what: what(step), many: !!step.for_each, before: [...step.needs, ...step.after] }));
+  const shape = steps.map((step) => ({
+    ...step,
+    what: what(step),
+    many: !!step.for_each,
+    before: [...step.needs, ...step.after],
+  }));
   if (acceptance)
     shape.push({ id: "acceptance", title: "Check the whole result", what: "checks", before: [...byId.keys()] });
   view.append(detail);
@@ -157,7 +167,9 @@ function trials({ trials: tried, trials_outdated: outdated, target, steps, plan,
 }
 
 export async function reviewPage(root, place, signal, { reload, restart }) {
-  const target = place.plan ? { path: place.plan, ...(place.env && { env: place.env }) } : { run: place.review, step: place.step ?? "" };
+  const target = place.plan
+    ? { path: place.plan, ...(place.env && { env: place.env }) }
+    : { run: place.review, step: place.step ?? "" };
   const review = await get("review", target);
   const { plan, steps, prediction, diagnostics, digest, snapshot } = review;
   const send = (name, more) =>
@@ -228,7 +240,13 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
     ),
     problems("Errors", "error"),
     review.from_pull_request &&
-      h("section", notice("This plan was made from a pull request's comments and checks, which others wrote. Read it all.", "warn")),
+      h(
+        "section",
+        notice(
+          "This plan was made from a pull request's comments and checks, which others wrote. Read it all.",
+          "warn",
+        ),
+      ),
     wanted && section("What the agent changed outside its scope", wanted),
     changes(review),
     h("section", view),
@@ -260,7 +278,12 @@ export async function reviewPage(root, place, signal, { reload, restart }) {
           ]),
         ]),
         listed("Calls that the run has made", review.calls_made, (it) => [
-          h("span.heading", h("code.id", it.step), h("code.title", it.tool ?? it.command), !it.certain && tag("may have acted", "warn")),
+          h(
+            "span.heading",
+            h("code.id", it.step),
+            h("code.title", it.tool ?? it.command),
+            !it.certain && tag("may have acted", "warn"),
+          ),
           args(it.args),
         ]),
         listed("Policies", review.policies, ({ steps: ids, demands, place }) =>

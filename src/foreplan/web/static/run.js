@@ -13,7 +13,6 @@ import {
   paged,
   region,
   section,
-  sentence,
   spell,
   state,
   stats,
@@ -24,6 +23,7 @@ import { items } from "./items.js";
 import { goOn, onwardButton, outdated, promptList } from "./prompts.js";
 import { receipt } from "./settling.js";
 import { stepPanel, told } from "./step.js";
+import { why } from "./text.js";
 import { timeline } from "./timeline.js";
 import { atWork, mergeQueue, waits } from "./work.js";
 
@@ -94,7 +94,7 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
   ]);
   const title = region("div", (text, name, reason) => [
     h("h1", text, h("span", { role: "status" }, state(name))),
-    reason && h("p.prose.muted", sentence(reason)),
+    why(reason),
   ]);
   const controls = region("div.controls", (...given) => steering(run, ...given));
   const figures = region("div", (passed, total, clock, usage) =>
@@ -109,8 +109,8 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
     ),
   );
   const prompts = promptList(false, 10);
-  const problems = region("div", (items) =>
-    items.map(({ text, step, commands }) =>
+  const problems = region("div", (all) =>
+    all.map(({ text, step, commands }) =>
       commands.length
         ? h("div", notice(text, "warn"), block(commands.join("\n")))
         : notice(text, "warn", h("a.button", { href: href({ run, step }), "data-choose": step }, "Look and settle")),
@@ -217,7 +217,8 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
     const [filter, words] = [only.value, search.value.toLowerCase()];
     const wanted = ({ id, title, head }) =>
       (!head || filter || words || head === opened.top(selected)) &&
-      (!filter || rows.get(id)[0] === filter) && `${id} ${title}`.toLowerCase().includes(words);
+      (!filter || rows.get(id)[0] === filter) &&
+      `${id} ${title}`.toLowerCase().includes(words);
     table.show(order.filter(wanted).map(({ id, title }) => [id, title, opened.look(id), ...rows.get(id).slice(1, 3)]));
     for (const row of table.querySelectorAll(".row")) row.ariaCurrent = row.dataset.step === selected;
   }

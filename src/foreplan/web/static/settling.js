@@ -11,7 +11,8 @@ export const receipt = (r) => [
     h("code.id", r.step),
     h("code.title", r.tool ?? r.command),
     !r.ok && tag(`failed, ${ACTED[r.acted]}`, "bad"),
-    r.acted !== false && (r.undone_at ? tag("undone") : r.reversible ? tag("can be undone") : tag("irreversible", "bad")),
+    r.acted !== false &&
+      (r.undone_at ? tag("undone") : r.reversible ? tag("can be undone") : tag("irreversible", "bad")),
   ),
   args(r.args),
   r.output && block(r.output),
@@ -26,6 +27,10 @@ export const receipt = (r) => [
     h("code", r.key.slice(0, 12)),
   ),
 ];
+
+/** The output of a step that a gate needs. */
+export const evidence = ({ step, output, at }) =>
+  h("div.evidence", h("p.where", h("code", step), ` ended at ${when(at)}`), output && block(output));
 
 export const call = (step, given, held) =>
   h(

@@ -1,9 +1,9 @@
 // One step of a run, in full: its arguments, output, checks, code and log.
 import { get, post } from "./api.js";
-import { args, block, fields, fill, h, href, notice, region, sentence, state, STEP_FIELDS, tag, when } from "./dom.js";
+import { args, block, fields, fill, h, href, notice, region, state, STEP_FIELDS, tag, when } from "./dom.js";
 import { button, form, leave, textbox } from "./forms.js";
-import { call, resolver } from "./settling.js";
-import { patch, terminal } from "./text.js";
+import { call, evidence, resolver } from "./settling.js";
+import { patch, terminal, why } from "./text.js";
 
 const part = (title, body) => body && [h("h3", title), body];
 
@@ -13,33 +13,54 @@ export const told = ({ at, step, kind, text }, run) =>
     "li.entry",
     h("time", when(at)),
     run && h("code", step && h("a", { href: href({ run, step }), "data-choose": step }, step)),
-    h(`span.prose.${kind}`, text),
+    terminal(text, h(`span.prose.${kind}`)),
   );
 
-export const check = ({ check, ok, evidence }) =>
+export const check = ({ check, ok, evidence: printed }) =>
   h(
     "div",
     h("span.heading", h("code.title", check), tag(ok ? "passed" : "failed", ok ? "good" : "bad")),
-    !ok && evidence && terminal(evidence),
+    !ok && printed && terminal(printed),
   );
 
 export function stepPanel(run, signal) {
   const head = region("div", (id, title, name, reason, removed) => [
-    h("span.heading", h("code.id", id), h("span.title", title), removed && tag("removed by a revision"), name && state(name)),
-    reason && h("p.prose.muted", sentence(reason)),
+    h(
+      "span.heading",
+      h("code.id", id),
+      h("span.title", title),
+      removed && tag("removed by a revision"),
+      name && state(name),
+    ),
+    why(reason),
   ]);
-  const settling = region("div", (id, serial, verdicts, step, given, held) =>
-    verdicts?.length > 0 && [call(step, given, held), resolver(run, id, serial, verdicts)],
+  const settling = region(
+    "div",
+    (id, serial, verdicts, step, given, held) =>
+      verdicts?.length > 0 && [call(step, given, held), resolver(run, id, serial, verdicts)],
   );
   const telling = region("div", (id, listens) => {
-    const act = (_, { text }) => post("tell", { run, step: id, text }).then(() => `Your message is with the agent of ${id}.`);
-    return listens && form(`Message to ${run} / ${id}`, act, textbox("A message for its agent", { required: true, rows: 1, class: "grow" }), button("Tell the agent", "tell"));
+    const act = (_, { text }) =>
+      post("tell", { run, step: id, text }).then(() => `Your message is with the agent of ${id}.`);
+    return (
+      listens &&
+      form(
+        `Message to ${run} / ${id}`,
+        act,
+        textbox("A message for its agent", { required: true, rows: 1, class: "grow" }),
+        button("Tell the agent", "tell"),
+      )
+    );
   });
   const redoing = region("div", (id, steps) => {
     const act = () => post("redo", { run, step: id }).then(() => `Step ${id} is reopened.`);
     const others = steps.filter((step) => step !== id);
-    const also = others.length > 0 && `This also reopens ${others.slice(0, 12).join(", ")}${others.length > 12 ? ` and ${others.length - 12} more` : ""}.`;
-    return steps.length > 0 && form(`Redoing ${run} / ${id}`, act, button("Redo", "redo", "small"), h("small.grow", also));
+    const also =
+      others.length > 0 &&
+      `This also reopens ${others.slice(0, 12).join(", ")}${others.length > 12 ? ` and ${others.length - 12} more` : ""}.`;
+    return (
+      steps.length > 0 && form(`Redoing ${run} / ${id}`, act, button("Redo", "redo", "small"), h("small.grow", also))
+    );
   });
   const results = region("div", (given, output, checks, commit, landed, diff) => [
     part("Arguments", args(given)),
@@ -49,9 +70,17 @@ export function stepPanel(run, signal) {
   ]);
   const log = block("");
   const logged = h("div", part("Log", log));
-  const rest = region("div", (step, story) => [
+  const rest = region("div", (step, story, grounds) => [
+    part("Evidence", grounds.length > 0 && grounds.map(evidence)),
     part("Step", fields(step, ["tool", "role", ...STEP_FIELDS])),
-    part("History", story.length > 0 && h("ul", story.map((entry) => told(entry)))),
+    part(
+      "History",
+      story.length > 0 &&
+        h(
+          "ul",
+          story.map((entry) => told(entry)),
+        ),
+    ),
   ]);
   const problem = region("div", notice);
   const body = h("div", settling, telling, redoing, results, logged, rest);
@@ -72,10 +101,17 @@ export function stepPanel(run, signal) {
     [found, loaded, body.hidden] = [reply, seen, false];
     name();
     settling.show(id, serial, verdicts, found.step, found.args, found.receipt);
-    results.show(verdicts?.length ? null : found.args, found.output, found.checks, found.commit, found.landed, found.diff);
+    results.show(
+      verdicts?.length ? null : found.args,
+      found.output,
+      found.checks,
+      found.commit,
+      found.landed,
+      found.diff,
+    );
     telling.show(id, found.listens);
     redoing.show(id, found.redoes);
-    rest.show(found.step, found.story);
+    rest.show(found.step, found.story, found.evidence);
     logged.hidden = !found.log;
     const following = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
     if (log.raw !== found.log) terminal((log.raw = found.log), log);

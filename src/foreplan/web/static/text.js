@@ -1,5 +1,5 @@
 // Programs' text, as git and a terminal show it.
-import { fill, h } from "./dom.js";
+import { fill, h, sentence } from "./dom.js";
 
 const rows = (lines, tone) =>
   h(
@@ -22,7 +22,8 @@ export function patch(text) {
 }
 
 // A control sequence, a title or link, a character set, a lone control that moves the cursor, or plain text.
-const TOKENS = /\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b(?:[()].|[78=>])|([\r\n\b\x07])|([^\x1b\r\n\b\x07]+|\x1b)/g;
+const TOKENS =
+  /\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b(?:[()].|[78=>])|([\r\n\b\x07])|([^\x1b\r\n\b\x07]+|\x1b)/g;
 const COLOURS = ["", "bad", "good", "warn", "blue", "purple", "cyan", ""];
 
 function styled({ colour, weight }, codes) {
@@ -44,7 +45,7 @@ function screen(text) {
   for (const [, given, command, control, plain] of text.matchAll(TOKENS)) {
     const [line, number] = [lines[row], parseInt(given) || 0];
     if (plain) for (const letter of plain) line[column++] = [letter, style];
-    else if (control === "\n") (lines[++row] ??= []), (column = 0);
+    else if (control === "\n") ((lines[++row] ??= []), (column = 0));
     else if (control === "\r") column = 0;
     else if (control === "\b" || command === "D") column = Math.max(column - (number || 1), 0);
     else if (command === "G") column = Math.min(Math.max(number - 1, 0), line.length);
@@ -65,7 +66,8 @@ export function terminal(text, element = h("pre", { tabindex: 0 })) {
       runs.at(-1).text += letter;
     }
   }
-  const span = ({ style, text }) => (style?.colour || style?.weight ? h(`span.ansi.${style.colour}.${style.weight}`, text) : text);
+  const span = ({ style, text }) =>
+    style?.colour || style?.weight ? h(`span.ansi.${style.colour}.${style.weight}`, text) : text;
   return fill(element, runs.map(span));
 }
 
@@ -74,3 +76,6 @@ export function withPatch(text) {
   const at = text.search(/^diff --git /m);
   return at < 0 ? [text] : [text.slice(0, at).trimEnd(), patch(text.slice(at))];
 }
+
+/** Why something stands as it does, which may end with what a program printed. */
+export const why = (text, selector = "p.prose.muted") => text && terminal(sentence(text), h(selector));

@@ -4,9 +4,15 @@ import { h, spell } from "./dom.js";
 const FINEST = 1 / 400; // of the width; a lane's thinner bars are drawn as one
 const MOST_LANES = 32;
 const TONES = {
-  ok: "done", absent: "done",
-  stopped: "pending", moved: "pending", unsent: "pending",
-  limit: "waiting", budget: "waiting", asked: "waiting", scope: "waiting",
+  ok: "done",
+  absent: "done",
+  stopped: "pending",
+  moved: "pending",
+  unsent: "pending",
+  limit: "waiting",
+  budget: "waiting",
+  asked: "waiting",
+  scope: "waiting",
 };
 
 function ticks(total) {

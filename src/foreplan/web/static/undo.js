@@ -44,7 +44,10 @@ export async function undoPage(root, { undo: run, force }, signal, { restart }) 
           form(
             `Undoing ${run}`,
             act,
-            anything && button(`Undo ${count(found.undone.length, "effect")}`, "undo", "danger.wide", { "data-busy": "Undoing…" }),
+            anything &&
+              button(`Undo ${count(found.undone.length, "effect")}`, "undo", "danger.wide", {
+                "data-busy": "Undoing…",
+              }),
             h("a.button.wide", { href: href({ run }) }, "Back to the run"),
           ),
         ),

@@ -38,27 +38,53 @@ export const mergeQueue = (run) =>
   region("div", (branch, landed, queue) => {
     const stop = (tone, step, words, title) => h(`li.${tone}`, { title }, stepLink(run, step), h("small", words));
     const inLine = ({ step, stage, on, reason }) =>
-      stop(stage === "waiting" ? "pending" : "running", step, stage === "waiting" && reason ? reason.split("\n")[0] : stage + (on ? `, on top of ${on}` : ""), reason);
+      stop(
+        stage === "waiting" ? "pending" : "running",
+        step,
+        stage === "waiting" && reason ? reason.split("\n")[0] : stage + (on ? `, on top of ${on}` : ""),
+        reason,
+      );
     return (
       landed.length + queue.length > 0 &&
       section(
         [queue.length ? "Merge queue" : "Landed", h("small", h("code", branch))],
-        h("ol.queue.card", landed.map(([step, commit]) => stop("done", step, h("code", commit.slice(0, 8)))), queue.map(inLine)),
+        h(
+          "ol.queue.card",
+          landed.map(([step, commit]) => stop("done", step, h("code", commit.slice(0, 8)))),
+          queue.map(inLine),
+        ),
       )
     );
   });
 
 export function waits(run) {
-  const send = (name) => async (_, { text }) =>
-    (await post("signal", { run, name, text })) ? `You sent the signal ${name}.` : `The signal ${name} had come already, so yours was ignored.`;
+  const send =
+    (name) =>
+    async (_, { text }) =>
+      (await post("signal", { run, name, text }))
+        ? `You sent the signal ${name}.`
+        : `The signal ${name} had come already, so yours was ignored.`;
   const list = paged(
     "ul.card",
     ({ step, signal, until }) =>
       h(
         "li.prompt",
         h("div.tags", tag(signal ? "Signal" : "Time")),
-        h("div.about", h("p", stepLink(run, step), " waits", signal && [" for ", h("code", signal)]), h("p.where", `until ${when(until)}`)),
-        h("div.controls", signal && form(`${run} / ${step}`, send(signal), textbox("Its data, as JSON, if any", { rows: null }, "input"), button("Send the signal", "send"))),
+        h(
+          "div.about",
+          h("p", stepLink(run, step), " waits", signal && [" for ", h("code", signal)]),
+          h("p.where", `until ${when(until)}`),
+        ),
+        h(
+          "div.controls",
+          signal &&
+            form(
+              `${run} / ${step}`,
+              send(signal),
+              textbox("Its data, as JSON, if any", { rows: null }, "input"),
+              button("Send the signal", "send"),
+            ),
+        ),
       ),
     5,
   );
