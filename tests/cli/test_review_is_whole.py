@@ -164,7 +164,7 @@ def test_files_are_shared_under_merge_and_resources_still_take_turns(
     steps = [
         step("a", run="true", writes=["NEWS.md", "src/**"], effort="1m"),
         step("b", run="true", writes=["NEWS.md", "src/b.py"], uses=["db"], effort="1m"),
-        step("c", run="true", writes=["NEWS.md"], uses=["db"], effort="1m"),
+        step("c", run="true", writes=["NEWS.md", "**/c.txt"], uses=["db"], effort="1m"),
     ]
     review = project.show(plan(*steps, overlap=overlap))
     assert [(it.files, it.steps) for it in review.shared] == shared

@@ -230,7 +230,9 @@ def shared(plan: Plan, finished: Collection[str], in_git: bool) -> list[Shared]:
     writers: dict[str, set[str]] = {}
     for one, other in _unordered(plan, finished) if in_git and plan.overlap == "merge" else ():
         for pattern in _common(one, other):
-            writers.setdefault(pattern, set()).update((one.id, other.id))
+            # Two patterns that merely might meet, such as `tests/**` and `**/a.py`, name no shared file.
+            if globs.within(pattern, one.writes) and globs.within(pattern, other.writes):
+                writers.setdefault(pattern, set()).update((one.id, other.id))
     return [Shared(files, tuple(s.id for s in plan.steps if s.id in ids)) for files, ids in writers.items()]
 
 
