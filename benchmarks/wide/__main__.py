@@ -1,0 +1,160 @@
+"""Time every feature through every interface that offers it, on each store, and print the worst first.
+
+    python -m benchmarks.wide
+    python -m benchmarks.wide --features gates undo --interfaces api --stores sqlite --scale 10 --profile
+    python -m benchmarks.wide --service 100000
+
+Postgres needs FOREPLAN_TEST_POSTGRES, from .ci/install-postgres. The exit status is 1 if a row fails, or if
+ten times the size costs over twelve times the processor time.
+"""
+
+import argparse
+import cProfile
+import gc
+import multiprocessing
+import os
+import pstats
+import resource
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
+from itertools import product
+from pathlib import Path
+
+from . import service
+from .features import FEATURES
+from .interfaces import INTERFACES
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from support.postgres import Server
+
+SMALL, MOST_GROWTH = 2, 12
+HEADING = """\
+| Feature | Interface | Store | Large | Small, ms | Large, ms | Tenfold, ms | Its wall time, ms | Its peak, MiB | Growth |
+|---|---|---|--:|--:|--:|--:|--:|--:|--:|"""  # noqa: E501
+
+
+def clocks():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime, time.perf_counter()
+
+
+@contextmanager
+def empty_project(postgres):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        if postgres:
+            os.environ["FOREPLAN_JOURNAL"] = postgres.url(name := f"wide_{time.time_ns()}")
+            postgres.sql("postgres", f"create database {name} template migrated")
+        yield
+
+
+def measure(feature, interface, postgres, size, profile=None):
+    """Processor and wall seconds."""
+    with empty_project(postgres), INTERFACES[interface]() as ask:
+        scene = FEATURES[feature].scene(ask, size)
+        next(scene)
+        ask.open()
+        gc.collect()
+        before = clocks()
+        with profile or nullcontext():
+            next(scene)
+        after = clocks()
+        next(scene, None)
+    return after[0] - before[0], after[1] - before[1]
+
+
+def row(feature, interface, postgres, options, reply):
+    """In a process of its own, so that the peak is its own. The first measurement only warms up."""
+    large = max(SMALL, round(FEATURES[feature].large * options.scale))
+    try:
+        times = [measure(feature, interface, postgres, size) for size in (SMALL, SMALL, large, 10 * large)]
+        peak = max(resource.getrusage(it).ru_maxrss for it in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        if options.profile:
+            measure(feature, interface, postgres, 10 * large, profile := cProfile.Profile())
+            pstats.Stats(profile, stream=sys.stderr).sort_stats("cumulative").print_stats("foreplan", 45)
+    except Exception:
+        traceback.print_exc()
+        reply.send((float("inf"), "failed |"))
+        return
+    (small, _), (few, _), (many, wall) = times[1:]
+    cells = [f"{large:,} {FEATURES[feature].unit}", *(f"{it * 1000:,.0f}" for it in (small, few, many, wall))]
+    cells += [f"{peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f}", f"{many / few:.1f}"]
+    reply.send((many / few, " | ".join(cells) + " |"))
+
+
+def table(options, stores):
+    rows, forks = [], multiprocessing.get_context("fork")
+    for name, interface, store in product(options.features, options.interfaces, stores):
+        feature = FEATURES[name]
+        if not all(hasattr(INTERFACES[interface], request) for request in feature.requests):
+            continue
+        if feature.real and not (options.data / feature.real).is_dir():
+            print(f"Left out {name}: {options.data / feature.real} is missing.", file=sys.stderr)
+            continue
+        result, reply = forks.Pipe(duplex=False)
+        child = forks.Process(target=row, args=(name, interface, stores[store], options, reply))
+        child.start()
+        reply.close()
+        growth, cells = result.recv()
+        child.join()
+        rows.append((growth, f"| {name} | {interface} | {store} | {cells}"))
+        print(rows[-1][1], file=sys.stderr, flush=True)
+    print(HEADING, *(line for _, line in sorted(rows, reverse=True)), sep="\n")
+    print(f"\nLoad average: {os.getloadavg()[0]:.1f}")
+    return any(growth > MOST_GROWTH for growth, _ in rows)
+
+
+def start_postgres(stack):
+    from foreplan import Project
+
+    server = Server()
+    stack.callback(server.remove)
+    with (server.folder / "data/postgresql.conf").open("a") as file:
+        file.write("fsync = on\nshared_buffers = 128MB\n")
+    server.start().sql("postgres", "create database migrated")
+    with empty_project(None), Project(journal=server.url("migrated")) as project:
+        project.migrate()
+    return server
+
+
+def warm_up(options):
+    """Load what Foreplan imports on first use, once for all the forks."""
+    if "cli" in options.interfaces:
+        measure("reports", "cli", None, SMALL)
+    measure("steps", "api", None, SMALL)
+    gc.freeze()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    stores = ["sqlite", "postgres"]
+    available = stores if "FOREPLAN_TEST_POSTGRES" in os.environ else stores[:1]
+    parser.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES), metavar="NAME",
+                        help=", ".join(FEATURES))
+    parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=list(INTERFACES))
+    parser.add_argument("--stores", nargs="+", choices=stores, default=available)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each feature's large size")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="holds dags/ and plans/")
+    parser.add_argument("--profile", action="store_true", help="also profile the main thread, at tenfold")
+    parser.add_argument("--service", type=int, metavar="REQUESTS", help="time one long-lived Project instead")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        servers = {name: start_postgres(stack) if name == "postgres" else None for name in options.stores}
+        home = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ.clear()  # so that no coding agent, key or journal of the user's is found
+        os.environ.update(PATH=os.defpath, HOME=home, LANG="C.UTF-8", FOREPLAN_MODEL="none")
+        os.environ.update(SEED=str(options.seed), DATA=str(options.data.resolve()))
+        if not options.service:
+            warm_up(options)
+            return table(options, servers)
+        for name, server in servers.items():
+            print(f"\n{name}\n")
+            with empty_project(server):
+                service.serve(options.service)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
