@@ -70,7 +70,9 @@ def row(feature, interface, postgres, options, reply):
     large = max(SMALL, round(FEATURES[feature].large * options.scale))
     try:
         times = [measure(feature, interface, postgres, size) for size in (SMALL, SMALL, large, 10 * large)]
-        peak = max(resource.getrusage(it).ru_maxrss for it in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        peak = max(
+            resource.getrusage(it).ru_maxrss for it in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
         if options.profile:
             measure(feature, interface, postgres, 10 * large, profile := cProfile.Profile())
             pstats.Stats(profile, stream=sys.stderr).sort_stats("cumulative").print_stats("foreplan", 45)
@@ -131,8 +133,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     stores = ["sqlite", "postgres"]
     available = stores if "FOREPLAN_TEST_POSTGRES" in os.environ else stores[:1]
-    parser.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES), metavar="NAME",
-                        help=", ".join(FEATURES))
+    parser.add_argument(
+        "--features",
+        nargs="+",
+        choices=FEATURES,
+        default=list(FEATURES),
+        metavar="NAME",
+        help=", ".join(FEATURES),
+    )
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=list(INTERFACES))
     parser.add_argument("--stores", nargs="+", choices=stores, default=available)
     parser.add_argument("--scale", type=float, default=1, help="multiplies each feature's large size")
@@ -154,6 +162,7 @@ def main():
             print(f"\n{name}\n")
             with empty_project(server):
                 service.serve(options.service)
+    return 0
 
 
 if __name__ == "__main__":

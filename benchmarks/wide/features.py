@@ -200,7 +200,9 @@ def gates(ask, size):
 
 @feature(100, "questions", "attend")
 def questions(ask, size):
-    write(calls(size), questions=[{"id": f"q{n}", "text": "Which?", "blocks": [f"s{n}"]} for n in range(size)])
+    write(
+        calls(size), questions=[{"id": f"q{n}", "text": "Which?", "blocks": [f"s{n}"]} for n in range(size)]
+    )
     yield
     assert ask.attend() == "done"
     yield
@@ -292,7 +294,10 @@ def undo(ask, size):
 
 
 def table(size):
-    write([{"id": "s", "tool": "act", "args": {"n": "{{ inputs.n }}"}}], inputs=[{"name": "n", "type": "number"}])
+    write(
+        [{"id": "s", "tool": "act", "args": {"n": "{{ inputs.n }}"}}],
+        inputs=[{"name": "n", "type": "number"}],
+    )
     Path("rows.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(size)))
 
 
@@ -364,11 +369,18 @@ def status(ask, size):
     yield
 
 
-@feature(100, "steps", "receipts report")
+@feature(100, "receipts", "receipts")
+def receipts(ask, size):
+    stopped("done", graph(size))
+    yield
+    ask.receipts()
+    yield
+
+
+@feature(100, "steps", "report")
 def reports(ask, size):
     stopped("done", graph(size))
     yield
-    assert ask.receipts() == size
     ask.report(RUN)
     yield
 

@@ -4,7 +4,9 @@ Each works in the current folder, on the plan in PLAN and its run, RUN. `run` an
 which the run stopped.
 """
 
+import asyncio
 import ctypes
+import gc
 import io
 import json
 import os
@@ -17,14 +19,26 @@ import mcp
 import uvicorn
 from anyio.from_thread import start_blocking_portal
 
-from foreplan import Project, cli
+from foreplan import Decision, Project, cli
 from foreplan.mcp.server import server
-from foreplan.testing import ScriptedApprover
 from foreplan.web.server import application
 from foreplan.web.state import ServerState
 
 PLAN, RUN = "plans/job.md", "job"
 PR_SET_CHILD_SUBREAPER = 36
+
+
+class Person:
+    """Says yes to everything, one prompt at a time, so that each answer has a turn of the engine."""
+
+    def __init__(self):
+        self._busy = asyncio.Lock()
+
+    async def decide(self, prompt):
+        async with self._busy:
+            for _ in range(3):
+                await asyncio.sleep(0)
+            return Decision(True)
 
 
 class Api(ExitStack):
@@ -47,8 +61,7 @@ class Api(ExitStack):
         return self.project.run(PLAN).state
 
     def attend(self):
-        """Run, with an approver who says yes to everything."""
-        self.project.approver = ScriptedApprover()
+        self.project.approver = Person()
         return self.run()
 
     def resume(self):
@@ -79,7 +92,7 @@ class Api(ExitStack):
         self.project.batch(PLAN, rows)
 
     def queue(self, goals):
-        self.project.approver = ScriptedApprover()
+        self.project.approver = Person()
         self.project.queue(Path(goals).read_text().splitlines())
 
     def import_(self, file):
@@ -92,7 +105,7 @@ class Api(ExitStack):
         self.project.log(RUN, step)
 
     def receipts(self):
-        return len(self.project.receipts(RUN))
+        self.project.receipts(RUN)
 
     def report(self, *run):
         self.project.report(*run)
@@ -105,19 +118,19 @@ class Cli(ExitStack):
     """Calls the command line's `main`, so that start-up hides no growth. scale.py times start-up."""
 
     def open(self):
-        pass
+        self.callback(gc.set_threshold, *gc.get_threshold())  # which `main` sets for its process
 
     def _call(self, *words):
-        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as err:
             code = cli.main(words)
         assert code in (0, 1, 3), err.getvalue()
-        return code, out.getvalue()
+        return code
 
     def _state(self, *words):
-        return {0: "done", 1: "failed", 3: "waiting"}[self._call(*words)[0]]
+        return {0: "done", 1: "failed", 3: "waiting"}[self._call(*words)]
 
     def check(self):
-        assert self._call("check", PLAN)[0] == 0
+        assert self._call("check", PLAN) == 0
 
     def show(self):
         self._call("show", PLAN)
@@ -170,7 +183,7 @@ class Cli(ExitStack):
         self._call("log", RUN, step)
 
     def receipts(self):
-        return len(json.loads(self._call("receipts", RUN, "--json")[1])["receipts"])
+        self._call("receipts", RUN)
 
     def report(self, *run):
         self._call("report", *run, "--html", "report.html")
@@ -217,6 +230,7 @@ class Page(ExitStack):
                     assert not known["problem"], known["problem"]
                     if until(known):
                         return known
+        raise AssertionError("the server ended the stream")
 
     def _stopped(self):
         return self._news(lambda run: not (run["live"] or run["here"]), run=RUN)
@@ -254,7 +268,7 @@ class Page(ExitStack):
         self._get("step", run=RUN, step=step)
 
     def receipts(self):
-        return len(self._get("receipts", run=RUN))
+        self._get("receipts", run=RUN)
 
     def overview(self):
         self._news(lambda inbox: "runs" in inbox)
@@ -286,7 +300,8 @@ class Mcp(ExitStack):
         with suppress(AttributeError):
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._call("start_run", path=PLAN)
-        state = self._call("follow_run", run=RUN, wait=600)["state"]
+        while (state := self._call("follow_run", run=RUN, wait=600)["state"]) == "running":
+            pass
         with suppress(ChildProcessError):
             os.wait()
         return state

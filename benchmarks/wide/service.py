@@ -28,5 +28,7 @@ def serve(requests):
                 assert project.run(plan, {"order": str(order)}).state == "done"
             each, process = (time.process_time() - began) / block, psutil.Process()
             gc.collect()
-            held = f"{process.memory_info().rss / 2**20:.1f} | {len(gc.get_objects()):,} | {process.num_fds()}"
+            held = (
+                f"{process.memory_info().rss / 2**20:.1f} | {len(gc.get_objects()):,} | {process.num_fds()}"
+            )
             print(f"| {first + block:,} | {each * 1000:.2f} | {held} |", flush=True)

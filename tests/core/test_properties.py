@@ -18,6 +18,7 @@ from foreplan.core.graph import ancestors
 from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Stream
 from foreplan.core.pool import Pool
+from foreplan.core.prompt_watch import PromptWatch, key_of
 from foreplan.core.protocols import Decision, Outcome
 from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
@@ -51,6 +52,7 @@ def borrowed(node):
 class World:
     def __init__(self, seed):
         self.random = r = random.Random(seed)
+        self.watched, self.fresh = seed % 4 == 0, []
         self.ids = (f"s{n}" for n in itertools.count())
         self.trouble = r.choice([0, 0.1, 0.35])
         self.config = Config(
@@ -115,6 +117,7 @@ class World:
         return Plan.from_dict(plan)
 
     def emit(self, event):
+        self.fresh.append(event)
         if isinstance(event, ev.AttemptStarted) and event.phase == "act":
             self.check_start(self.run.nodes[event.step])
         if isinstance(event, ev.AttemptStarted) and event.phase == "undo":
@@ -342,6 +345,17 @@ class World:
         except ForeplanError:
             pass
 
+    def check_watch(self, open):
+        """Following the changes gives what looking at everything gives."""
+        if not self.run.watchers:  # it has a new scheduler
+            self.watch = PromptWatch(self.run)
+        self.watch.update(self.fresh)
+        self.fresh.clear()
+        assert {key: it for key, it in self.watch.open.items() if it.kind != "budget"} == {
+            key_of(it): it for it in open if it.kind != "budget"
+        }
+        assert all(map(self.watch.stands, open))
+
     def play(self):
         r = self.random
         for _ in range(3000):
@@ -350,6 +364,8 @@ class World:
             self.scheduler.launch.clear()
             self.check_limits()
             open = prompts.open(self.run)
+            if self.watched:
+                self.check_watch(open)
             if r.random() < self.trouble / 2:
                 self.meddle()
             elif open and (r.random() < 0.3 or self.scheduler.idle):

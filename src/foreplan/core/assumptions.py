@@ -45,6 +45,7 @@ class Assumptions:
     def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes) -> None:
         self._run, self._config, self._emit, self._outcomes = run, facts.config, emit, outcomes
         self._versions: dict[Stream, str | None] = {}
+        self._assuming: dict[Stream, None] = {}  # the streams that have had assumptions
         self._finished = 0
         self.any = False  # most plans have none, and then no step pays for them
         self.due: dict[Named, None] = {}
@@ -53,6 +54,8 @@ class Assumptions:
         """All are due when a run starts or resumes, and when a new version is adopted."""
         if self._versions.get(stream) != stream.digest:
             self._versions[stream] = stream.digest
+            if stream.assumptions:
+                self._assuming[stream] = None
             self.any = self.any or bool(stream.assumptions)
             self.due |= {(stream, id): None for id in stream.awaited}
             self._fall_due(stream, words=False)
@@ -61,8 +64,9 @@ class Assumptions:
         self._finished += 1
         for every, words in ((self._config.recheck_every, False), (self._config.review_every, True)):
             if every is not None and self._finished % every == 0:
-                for stream in self._run.streams.values():
-                    self._fall_due(stream, words)
+                for stream in self._assuming:
+                    if self._run.streams.get(stream.id) is stream:
+                        self._fall_due(stream, words)
 
     def _fall_due(self, stream: Stream, words: bool) -> None:
         for id, assumption in stream.assumptions.items():

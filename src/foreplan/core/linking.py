@@ -25,6 +25,11 @@ def install(stream: Stream, plan: Plan, digest: str, known: Mapping[str, Node]) 
         if question.id in asked and asked[question.id].text == question.text
     }
     stream.given = {id: answer for id, answer in stream.given.items() if id in same}
+    stream.answers = stream.given | {q.id: q.answer for q in plan.questions if q.answer is not None}
+    stream.blocked, stream.blockers = {}, {}
+    for question in plan.questions:
+        for id in question.blocks or (step.id for step in steps_of(plan)):
+            stream.blockers.setdefault(id, []).append(question.id)
     old, stream.nodes, stream.paired, heads = stream.nodes, {}, {}, []
     base = stream.parent.edges.order if stream.parent else ()
     for index, step in enumerate(steps_of(plan)):
@@ -42,6 +47,8 @@ def install(stream: Stream, plan: Plan, digest: str, known: Mapping[str, Node]) 
             heads.append(node)
     for node in stream.nodes.values():
         _link(stream, node, links(node.step))
+        for id in node.edges.questions:
+            stream.blocked.setdefault(id, []).append(node)
     if stream.parent is not None:
         _link_child(stream, stream.parent)
     _rank(stream)
@@ -78,8 +85,7 @@ def _link(stream: Stream, node: Node, found: Links) -> None:
     edges.after = [copies.partner(node, id) for id in found.after] if found.after else ()
     edges.questions = found.answers
     if stream.questions:
-        asked = [id for id, q in stream.questions.items() if not q.blocks or node.step.id in q.blocks]
-        edges.questions = [*found.answers, *asked]
+        edges.questions = [*found.answers, *stream.blockers.get(node.step.id, ())]
     edges.unmet = 0
     for before in node.before:
         before.edges.dependants.append(node)

@@ -315,6 +315,9 @@ class Stream:
     awaited: dict[str, tuple[float, float]] = field(default_factory=dict)
     questions: dict[str, Question] = field(default_factory=dict)
     given: dict[str, Json] = field(default_factory=dict)  # answers that people gave
+    answers: dict[str, Json] = field(default_factory=dict)  # those, and the ones written in the plan
+    blocked: dict[str, list[Node]] = field(default_factory=dict)  # the steps that each question holds
+    blockers: dict[str, list[str]] = field(default_factory=dict)  # the questions that name each step
     rollback: ev.UndoRequested | None = None  # of this child plan alone
     # Its way to the next version.
     source: str | None = None  # the last version that a person supplied
@@ -374,17 +377,12 @@ class Stream:
         above = self.parent.stream if self.parent else None
         return above.rollback_scope if above is not None and above.on_failure == "undo" else self
 
-    @property
-    def answers(self) -> dict[str, Json]:
-        written = {id: q.answer for id, q in self.questions.items() if q.answer is not None}
-        return self.given | written
-
     def names(self, nodes: Iterable[Node], inputs: Mapping[str, Json], absent: Json) -> dict[str, Json]:
         """What references and conditions can see. `absent` stands for a step that gave no output."""
         steps = {node.step.id: node.output(absent) for node in nodes if node.stream is self}
         if self.parent is not None:
             inputs = {**{given.name: given.default for given in self.plan.inputs}, **inputs}
-        return {"steps": steps, "inputs": inputs, "answers": self.answers if self.questions else {}}
+        return {"steps": steps, "inputs": inputs, "answers": self.answers}
 
     def output(
         self, inputs: Mapping[str, Json], reveal: Callable[[Json], Json] = lambda names: names

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from foreplan.core import confirmation, proposals
@@ -20,37 +20,52 @@ BASE = "base"  # the id of the prompt about a red base
 
 def open(run: Run, now: float | None = None) -> list[Prompt]:
     """Given the time, it leaves out an `ask` whose timeout has passed."""
-    found: list[Prompt] = []
-    if run.stale:
-        found.append(Prompt(kind="plan", run=run.id, id="", text=run.stale, digest=run.root.digest))
-    found += (_proposal(run, proposal) for proposal in proposals.awaiting(run))
-    for stream in run.streams.values():
-        found += filter(None, (_question(run, stream, id) for id in stream.questions))
-    out_of_budget = False
-    for node in run.attention:
-        if gate := node.open_gate:
-            found += [] if now is not None and expired(node, now) else [_gate(run, node, gate)]
-        elif node.open_question:
-            found.append(_asked(run, node, node.open_question))
-        elif node.state == "in_doubt" and node.attempts.running is None:
-            found.append(Prompt(kind="doubt", run=run.id, id=node.id, text=node.reason, args=_args(node)))
-        elif node.hold == "budget" and not out_of_budget:
-            out_of_budget = True
-            found.append(Prompt(kind="budget", run=run.id, id=node.id, text=node.reason))
-    found += filter(None, [red_base(run)])
-    for node, wanted in run.unknown.items():
-        if wanted:
-            text = "it has acted, and nobody knows its output"
-            found.append(Prompt(kind="output", run=run.id, id=node.id, text=text, args=_args(node)))
+    found = [of_stale(run), *(of_proposal(run, proposal) for proposal in proposals.awaiting(run))]
+    found += (_question(run, stream, id) for stream in run.streams.values() for id in stream.questions)
+    found += (of_step(run, node) for node in run.attention if now is None or not expired(node, now))
+    found += [red_base(run), *(of_output(run, node) for node in run.unknown)]
+    budget = next((it for it in found if it and it.kind == "budget"), None)  # one stands for all
+    return placed(run, (it for it in found if it and (it.kind != "budget" or it is budget)))
+
+
+def placed(run: Run, found: Iterable[Prompt | None]) -> list[Prompt]:
+    """Each with the run's environment."""
     environment = run.start.environment
-    return [replace(prompt, environment=environment) for prompt in found] if environment else found
+    return [replace(it, environment=environment) if environment else it for it in found if it]
+
+
+def of_stale(run: Run) -> Prompt | None:
+    return (
+        Prompt(kind="plan", run=run.id, id="", text=run.stale, digest=run.root.digest) if run.stale else None
+    )
+
+
+def of_step(run: Run, node: Node) -> Prompt | None:
+    if gate := node.open_gate:
+        return _gate(run, node, gate)
+    if node.open_question:
+        return _asked(run, node, node.open_question)
+    if node.state == "in_doubt" and node.attempts.running is None:
+        return Prompt(kind="doubt", run=run.id, id=node.id, text=node.reason, args=_args(node))
+    return Prompt(kind="budget", run=run.id, id=node.id, text=node.reason) if node.hold == "budget" else None
+
+
+def of_output(run: Run, node: Node) -> Prompt | None:
+    if not run.unknown.get(node):
+        return None
+    text = "it has acted, and nobody knows its output"
+    return Prompt(kind="output", run=run.id, id=node.id, text=text, args=_args(node))
+
+
+def of_question(run: Run, id: str) -> Prompt | None:
+    stream_id, _, name = id.rpartition("/")
+    stream = run.streams.get(stream_id)
+    return _question(run, stream, name) if stream is not None and name in stream.questions else None
 
 
 def answerable(run: Run, id: str) -> Prompt | None:
     """The open gate or question of this id. It looks at no other, since a run may have thousands."""
-    stream_id, _, name = id.rpartition("/")
-    stream = run.streams.get(stream_id)
-    if stream is not None and name in stream.questions and (question := _question(run, stream, name)):
+    if question := of_question(run, id):
         return question
     node = run.nodes.get(id)
     if node is not None and node.open_gate is not None and not node.retired:
@@ -78,7 +93,7 @@ def unanswered(node: Node) -> str:
     return f"nobody answered within {spell(seconds(node.step.timeout or 0))}"
 
 
-def _proposal(run: Run, proposal: ev.VersionProposed) -> Prompt:
+def of_proposal(run: Run, proposal: ev.VersionProposed) -> Prompt:
     return Prompt(
         kind="revision" if proposal.base else "child",
         run=run.id,
@@ -92,9 +107,9 @@ def _proposal(run: Run, proposal: ev.VersionProposed) -> Prompt:
 
 def _question(run: Run, stream: Stream, id: str) -> Prompt | None:
     question = stream.questions[id]
-    if question.answer is not None or id in stream.given:
+    if id in stream.answers:
         return None
-    held = (node for node in stream.nodes.values() if id in node.edges.questions and not node.edges.ended)
+    held = (node for node in stream.blocked.get(id, ()) if not node.edges.ended)
     if not any(run.goes_on(stream) or node.hold == "question" for node in held):
         return None
     text = question.text

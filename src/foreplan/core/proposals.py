@@ -25,8 +25,13 @@ from foreplan.plan.model import Plan, Step
 def awaiting(run: Run) -> Iterator[ev.VersionProposed]:
     """Those that await a decision."""
     for stream in run.streams.values():
-        if stream.proposals and run.goes_on(stream):
-            yield from (it for it in stream.proposals.values() if it.digest not in stream.approvals)
+        if stream.proposals:
+            yield from awaiting_in(run, stream)
+
+
+def awaiting_in(run: Run, stream: Stream) -> Iterator[ev.VersionProposed]:
+    if run.goes_on(stream):
+        yield from (it for it in stream.proposals.values() if it.digest not in stream.approvals)
 
 
 def subject(proposal: ev.VersionProposed) -> str:
@@ -36,7 +41,11 @@ def subject(proposal: ev.VersionProposed) -> str:
 
 def find(run: Run, step: str | None = None, digest: str | None = None) -> ev.VersionProposed:
     """The one proposal that awaits a decision, among those of this subject whose digest starts so."""
-    found = [it for it in awaiting(run) if step in (None, subject(it))]
+    if step is None:
+        found = list(awaiting(run))
+    else:  # the subject is a stream, or a step of one
+        streams = filter(None, map(run.streams.get, dict.fromkeys((step.rpartition("/")[0], step))))
+        found = [it for stream in streams for it in awaiting_in(run, stream) if subject(it) == step]
     if not found:
         raise ForeplanError(f"run {run.id} has no revision or child plan that awaits approval")
     if digest is not None:

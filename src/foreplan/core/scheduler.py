@@ -60,7 +60,7 @@ class Scheduler:
             n: None for n in run.nodes.values() if n.state != "done" or n.attempts.alive or n.step.always
         }
         run.touch(run.unknown)
-        run.dirty_streams = dict.fromkeys(run.streams.values())
+        run.dirty_streams, run.watchers = dict.fromkeys(run.streams.values()), []
         for node in list(run.dirty):
             if node.attempts.running is not None:
                 self._recover(node)
@@ -130,6 +130,8 @@ class Scheduler:
                         self._assumptions.notice(stream)
                         phases.notice(stream)
                 batch, run.dirty = run.dirty, {}
+                for touched in run.watchers:
+                    touched |= batch
                 for node in batch:
                     self._examine(node)
                     run.dirty.pop(node, None)

@@ -127,6 +127,7 @@ class Run:
         # What has changed since the scheduler last looked.
         self.dirty: dict[Node, None] = {}
         self.dirty_streams: dict[Stream, None] = {}
+        self.watchers: list[dict[Node, None]] = []  # the scheduler adds to each the steps that it looks at
 
     def steps(self) -> Iterator[Node]:
         """The steps of the current version in file order, each child plan after its planner step."""

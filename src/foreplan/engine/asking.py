@@ -9,30 +9,15 @@ from functools import partial
 from typing import Any, Protocol
 
 from foreplan.core import events as ev
-from foreplan.core import prompts, proposals, steering
+from foreplan.core import proposals, steering
 from foreplan.core.facts import Facts
+from foreplan.core.prompt_watch import Key, PromptWatch, key_of
 from foreplan.core.protocols import Approver, Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import vetted
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.processes.loops import on_host
-
-# After these, what awaits a person may be different.
-_PROMPTING = (
-    ev.EngineStarted,
-    ev.StreamEvent,
-    ev.GateOpened,
-    ev.Answered,
-    ev.Asked,
-    ev.Told,
-    ev.StepInDoubt,
-    ev.Resolved,
-    ev.OutputWanted,
-    ev.OutputGiven,
-    ev.BaseTried,
-    ev.BaseAnswered,
-)
 
 
 class Host(Protocol):
@@ -54,11 +39,13 @@ class Host(Protocol):
 class Asking:
     def __init__(self, host: Host, approver: Approver) -> None:
         self._host, self._approver = host, approver
-        self._asked: dict[tuple[str, str, str | None], asyncio.Task[None]] = {}
+        self._watch: PromptWatch | None = None
+        self._asked: dict[Key, asyncio.Task[None]] = {}  # those with no reply yet
+        self._answered: list[Key] = []
 
     @property
     def idle(self) -> bool:
-        return all(task.done() for task in self._asked.values())
+        return not self._asked
 
     def cancel(self) -> None:
         while self._asked:
@@ -66,13 +53,15 @@ class Asking:
 
     def update(self, fresh: Sequence[ev.Event]) -> None:
         """Put the prompts that have opened, and take back those that have closed."""
-        if not (self._asked or any(isinstance(event, _PROMPTING) for event in fresh)):
-            return
-        open = {(p.kind, p.id, p.digest): p for p in prompts.open(self._host.run) if p.kind != "budget"}
-        for key in self._asked.keys() - open.keys():
-            self._asked.pop(key).cancel()
-        for key, prompt in open.items():
-            if key not in self._asked:
+        watch = self._watch = self._watch or PromptWatch(self._host.run)
+        opened, closed = watch.update(fresh)
+        for key in closed:
+            if task := self._asked.pop(key, None):
+                task.cancel()
+        again = [watch.open[key] for key in self._answered if key in watch.open]  # within one turn
+        self._answered.clear()
+        for prompt in (*again, *opened):
+            if prompt.kind != "budget" and (key := key_of(prompt)) not in self._asked:
                 self._asked[key] = self._host.spawn(self._put(prompt))
 
     async def _put(self, prompt: Prompt) -> None:
@@ -84,7 +73,7 @@ class Asking:
             note = ev.Noted(step=prompt.id, text=host.facts.secrets.redact(f"The approver failed: {error!r}"))
             host.later(partial(host.emit, note))
         finally:
-            host.later(partial(self._decided, prompt, decision))
+            host.later(partial(self._decided, prompt, decision, asyncio.current_task()))
 
     async def _completed(self, prompt: Prompt, reply: Decision) -> Decision:
         """Do here, outside the transaction, whatever recording the reply needs tools for."""
@@ -94,8 +83,10 @@ class Asking:
         output = None if reply.output is None else await host.given_output(prompt.id, reply.output)
         return replace(reply, value=secrets.seal(reply.value), why=secrets.redact(reply.why), output=output)
 
-    def _decided(self, prompt: Prompt, decision: Decision | None) -> None:
-        host = self._host
+    def _decided(self, prompt: Prompt, decision: Decision | None, task: asyncio.Task[Any] | None) -> None:
+        host, key = self._host, key_of(prompt)
+        if self._asked.get(key) is task:  # not one that was taken back, and has been put anew
+            self._asked.pop(key, None)
         if decision is None:
             return
         length = host.run.length
@@ -105,8 +96,8 @@ class Asking:
             else:
                 steering.decide(host.run, host.emit, host.facts, prompt, decision, host.now)
         except ForeplanError as error:
-            if prompt in prompts.open(host.run):  # if not, someone else was quicker
+            if self._watch and self._watch.stands(prompt):  # if not, someone else was quicker
                 host.emit(ev.Noted(step=prompt.id, text=f"The approver's reply was refused: {error}"))
             return
         if host.run.length > length:  # so that it is put again if it opens again
-            self._asked.pop((prompt.kind, prompt.id, prompt.digest), None)
+            self._answered.append(key)

@@ -52,8 +52,8 @@ class Services(Protocol):
     def catalogue_of(self, run: Run) -> Catalogue:
         """The same, with what the run's environment adds."""
 
-    def unrecorded_variables(self, run: Run) -> Event | None:
-        """What to record of the variables that a new version of the run's plan names."""
+    def unrecorded_variables(self, run: Run, digests: list[str]) -> Event | None:
+        """What to record of the variables that these new versions name."""
 
     def load(self, plan: Plan, environment: str | None) -> Awaitable[tuple[dict[str, ToolSpec], Pins]]:
         """The tools that a plan needs, and what an approval of it rests on."""

@@ -152,7 +152,8 @@ class Session:
         scheduler, asking = self.scheduler, self._asking
         if self._versions != len(self.run.digests):
             self._versions = len(self.run.digests)
-            if event := self.services.unrecorded_variables(self.run):
+            new = [event.digest for event in self.fresh if type(event) is ev.VersionProposed]
+            if event := self.services.unrecorded_variables(self.run, new):
                 self.emit(event)
         if asking is not None and scheduler.halted:
             asking.cancel()

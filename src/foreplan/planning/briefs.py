@@ -101,7 +101,7 @@ def _longest(value: Json) -> int:
 
 
 def _terms(plan: Plan) -> dict[str, Json]:
-    whole = plan.to_data()
+    whole = plan.model_copy(update={"steps": ()}).to_data()
     shared = ("title", "goal", "assumptions", "questions", "out_of_scope", "decisions", "sections")
     return {key: whole[key] for key in shared if key in whole}
 

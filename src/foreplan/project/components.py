@@ -249,10 +249,10 @@ class Components:
 
         return Hasher(self.config, self.journal.key())
 
-    def unrecorded_variables(self, run: Run) -> Event | None:
+    def unrecorded_variables(self, run: Run, digests: list[str]) -> Event | None:
         from foreplan.project import targets
 
-        return targets.unrecorded(self.hasher, run)
+        return targets.unrecorded(self.hasher, run, digests)
 
     def facts(self, run: Run) -> Facts:
         """It loads tools, so call it outside any transaction."""

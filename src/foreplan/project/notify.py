@@ -10,7 +10,8 @@ from dataclasses import asdict
 
 from foreplan import processes
 from foreplan.core import events as ev
-from foreplan.core import prompts, remedies, views
+from foreplan.core import remedies, views
+from foreplan.core.prompt_watch import Key, PromptWatch, key_of
 from foreplan.core.protocols import Place, Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
@@ -32,7 +33,8 @@ class Notifier:
         self._components = components
         self._queue: deque[dict[str, Json]] = deque()
         self._sender: asyncio.Task[None] | None = None
-        self._told: set[tuple[str, str, str | None]] = set()
+        self._watch: PromptWatch | None = None
+        self._budget: Key | None = None
 
     def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
         if not self._components.config.notify:
@@ -40,13 +42,15 @@ class Notifier:
         for event in events:
             if isinstance(event, ev.StepEnded):
                 self._add(run, event.at, "step", step=event.step, state=event.state, reason=event.reason)
-        open = {(prompt.kind, prompt.id, prompt.digest): prompt for prompt in prompts.open(run)}
-        fresh = [prompt for key, prompt in open.items() if key not in self._told]
-        self._told = set(open)
-        for prompt in fresh:
+        watch = self._watch = self._watch or PromptWatch(run)
+        for prompt in watch.update(events)[0]:
+            if prompt.kind == "budget":  # one stands for all the steps that it holds
+                if self._budget in watch.open:
+                    continue
+                self._budget = key_of(prompt)
             self._add(run, run.clock, "prompt", **_asked(run, prompt))
         if (stop := run.stop) is not None:
-            asked = {(prompt.kind, prompt.id) for prompt in open.values()}
+            asked = {(prompt.kind, prompt.id) for prompt in watch.open.values()}
             others = [it for it in views.result(run, False).remedies if (it.about, it.step) not in asked]
             told = [dict(vars(remedy)) for remedy in others[:MOST_REMEDIES]]
             self._add(run, stop.at, "run", state=stop.state, reason=stop.reason, remedies=told)

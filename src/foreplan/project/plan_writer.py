@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,10 +39,13 @@ class PlanFileWriter:
         for event in events:
             if isinstance(event, ev.VersionProposed) and event.base is None and not event.edited:
                 self._make_room(run, event.stream)
-        if run.stop is not None or any(isinstance(e, ev.VersionProposed | ev.VersionAdopted) for e in events):
-            self._write(run)
-        elif self._due is None and any(type(event) is ev.StepEnded for event in events):
-            self._due = asyncio.get_running_loop().call_later(self._pause, self._write, run)
+        if run.stop is not None:
+            self._write_all(run)
+            return
+        versioned = {e.stream: None for e in events if isinstance(e, ev.VersionProposed | ev.VersionAdopted)}
+        self._write(run, filter(None, map(run.streams.get, versioned)))
+        if self._due is None and any(type(event) is ev.StepEnded for event in events):
+            self._due = asyncio.get_running_loop().call_later(self._pause, self._write_all, run)
 
     def _make_room(self, run: Run, step: str) -> None:
         """Whatever is in a new child plan's place would be taken for an edit of it, so it is kept aside."""
@@ -52,18 +55,21 @@ class PlanFileWriter:
             with suppress(OSError):
                 file.rename(next(name for name in names if not name.exists()))
 
-    def _write(self, run: Run) -> None:
+    def _write_all(self, run: Run) -> None:
         if self._due is not None:
             self._due.cancel()
         self._due, began = None, time.monotonic()
-        for stream in run.streams.values():
+        self._write(run, run.streams.values())
+        # Huge or many files must not slow the run.
+        self._pause = max(SHORTEST_PAUSE, 20 * (time.monotonic() - began))
+
+    def _write(self, run: Run, streams: Iterable[Stream]) -> None:
+        for stream in streams:
             file = edits.file_of(self._components, run, stream)
             if file is not None and (stream.parent is not None or not stream.plan.inputs):
                 # The file is only a view: it may be gone, read-only, or half way through an edit.
                 with suppress(OSError, UnicodeError, ForeplanError):
                     self._update(run, stream, file)
-        # A huge file must not slow the run.
-        self._pause = max(SHORTEST_PAUSE, 20 * (time.monotonic() - began))
 
     def _update(self, run: Run, stream: Stream, file: Path) -> None:
         wanted = stream.digest or (stream.proposal.digest if stream.proposal else None)

@@ -296,7 +296,7 @@ async def _take_up(
         if (name := run.start.environment) is not None:
             plans = (run.plans[digest] for digest in run.digests)
             targets.require_unshadowed(components.config, components.catalogue.tools, plans, name)
-        if event := targets.unrecorded(components.hasher, run):
+        if event := targets.unrecorded(components.hasher, run, run.digests):
             with components.writing(run) as emit:
                 emit(event)
     return await _drive(components, run, lock, tidy_only, on_live)

@@ -108,14 +108,14 @@ def differing(recorded: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return found
 
 
-def _now(hasher: Hasher, run: Run) -> dict[str, str]:
-    plans = (run.plans[digest] for digest in run.digests)
+def _now(hasher: Hasher, run: Run, digests: Iterable[str]) -> dict[str, str]:
+    plans = (run.plans[digest] for digest in digests)
     return observe(hasher, plans, run.start.environment, run.start.nonce, run.variables or ())
 
 
-def unrecorded(hasher: Hasher, run: Run) -> ev.VariablesRecorded | None:
-    """For the variables that a new version names, or all of a run from before they were recorded."""
-    known, now = run.variables, _now(hasher, run)
+def unrecorded(hasher: Hasher, run: Run, digests: Iterable[str]) -> ev.VariablesRecorded | None:
+    """For the variables that these versions name, or all of a run from before they were recorded."""
+    known, now = run.variables, _now(hasher, run, run.digests if run.variables is None else digests)
     if known is not None:
         now = {name: mark for name, mark in now.items() if name not in known and not _USUAL.fullmatch(name)}
     return ev.VariablesRecorded(variables=now) if now or known is None else None
@@ -130,7 +130,7 @@ def changes(hasher: Hasher, run: Run) -> list[str]:
             f"  Nothing was done. Put [environments.{name}] back."
         )
     environments.require_set(hasher.config, name)
-    found = [] if run.variables is None else differing(run.variables, _now(hasher, run))
+    found = [] if run.variables is None else differing(run.variables, _now(hasher, run, run.digests))
     pin = f"variables:{name}"
     approved = [run.pins, *(stream.approval.pins for stream in run.streams.values() if stream.approval)]
     if name is not None and environment_pins(hasher.config, name)[pin] not in (

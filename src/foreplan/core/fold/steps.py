@@ -46,8 +46,8 @@ def _answered(run: Run, event: ev.Answered) -> None:
     if event.digest is None:
         stream_id, _, question = event.step.rpartition("/")
         stream = run.streams[stream_id]
-        stream.given[question] = event.value
-        run.touch(within(node for node in stream.nodes.values() if question in node.edges.questions))
+        stream.given[question] = stream.answers[question] = event.value
+        run.touch(within(stream.blocked.get(question, ())))
     else:
         node = run.nodes[event.step]
         assert node.gate is not None
