@@ -17,6 +17,7 @@ import pstats
 import resource
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from contextlib import ExitStack, chdir, contextmanager, nullcontext
@@ -50,7 +51,7 @@ def empty_project(postgres):
         yield
 
 
-def measure(feature, interface, postgres, size, profile=None):
+def measure(feature, interface, postgres, size, timed=None):
     """Processor and wall seconds."""
     with empty_project(postgres), INTERFACES[interface]() as ask:
         scene = FEATURES[feature].scene(ask, size)
@@ -58,24 +59,46 @@ def measure(feature, interface, postgres, size, profile=None):
         ask.open()
         gc.collect()
         before = clocks()
-        with profile or nullcontext():
+        with timed or nullcontext():
             next(scene)
         after = clocks()
         next(scene, None)
     return after[0] - before[0], after[1] - before[1]
 
 
+def profile(feature, interface, postgres, size):
+    """Of every thread, since the engine and the servers have their own."""
+    profiles = []
+
+    def begin(*_):
+        profiles.append(cProfile.Profile())
+        profiles[-1].enable()
+
+    @contextmanager
+    def timed():
+        for each in profiles:
+            each.clear()
+        begin()
+        yield
+        stats = pstats.Stats(*(it for it in profiles if it.getstats()))
+        stats.sort_stats("cumulative").print_stats("foreplan", 60)
+
+    threading.setprofile(begin)
+    measure(feature, interface, postgres, size, timed())
+
+
+def large_size(feature, options):
+    return max(SMALL, round(FEATURES[feature].large * options.scale))
+
+
 def row(feature, interface, postgres, options, reply):
     """In a process of its own, so that the peak is its own. The first measurement only warms up."""
-    large = max(SMALL, round(FEATURES[feature].large * options.scale))
+    large = large_size(feature, options)
     try:
         times = [measure(feature, interface, postgres, size) for size in (SMALL, SMALL, large, 10 * large)]
         peak = max(
             resource.getrusage(it).ru_maxrss for it in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
         )
-        if options.profile:
-            measure(feature, interface, postgres, 10 * large, profile := cProfile.Profile())
-            pstats.Stats(profile, stream=sys.stderr).sort_stats("cumulative").print_stats("foreplan", 45)
     except Exception:
         traceback.print_exc()
         reply.send((float("inf"), "failed |"))
@@ -146,7 +169,7 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="multiplies each feature's large size")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="holds dags/ and plans/")
-    parser.add_argument("--profile", action="store_true", help="also profile the main thread, at tenfold")
+    parser.add_argument("--profile", action="store_true", help="profile the first row at tenfold instead")
     parser.add_argument("--service", type=int, metavar="REQUESTS", help="time one long-lived Project instead")
     options = parser.parse_args()
     with ExitStack() as stack:
@@ -155,6 +178,9 @@ def main():
         os.environ.clear()  # so that no coding agent, key or journal of the user's is found
         os.environ.update(PATH=os.defpath, HOME=home, LANG="C.UTF-8", FOREPLAN_MODEL="none")
         os.environ.update(SEED=str(options.seed), DATA=str(options.data.resolve()))
+        if options.profile:
+            feature, server = options.features[0], servers[options.stores[0]]
+            return profile(feature, options.interfaces[0], server, 10 * large_size(feature, options))
         if not options.service:
             warm_up(options)
             return table(options, servers)

@@ -193,4 +193,4 @@ def retargeted(hasher: Hasher, run: Run, by: str) -> ev.Retargeted | None:
         return None
     pins = environment_pins(hasher.config, run.start.environment)
     pins = {name: pin for name, pin in pins.items() if name.startswith("variables:")}
-    return ev.Retargeted(by=by, changes=found, variables=_now(hasher, run), pins=pins)
+    return ev.Retargeted(by=by, changes=found, variables=_now(hasher, run, run.digests), pins=pins)
