@@ -153,6 +153,21 @@ def test_logins_in_gits_settings_are_taken_out(inside, repo):
     assert "remote.origin.url=https://forge.example/shop.git" in seen and "planted" not in seen
 
 
+def test_so_are_those_in_included_settings_and_in_a_submodules(inside, repo):
+    write(Path.home(), {".gitconfig": '[include]\n\tpath = "~/.gitconfig.local" # mine\n'})
+    write(Path.home(), {".gitconfig.local": "[github]\n\tuser = me\n\ttoken = planted\n"})
+    remote = '[remote "origin"]\n\turl = https://me:planted@forge.example/lib.git\n'
+    write(repo, {".git/modules/vendor/lib/config": remote, ".git/modules/vendor/lib/HEAD": ""})
+    seen = inside(f"git config --list; cat {repo}/.git/modules/vendor/lib/config").stdout
+    assert "github.user=me" in seen and "https://forge.example/lib.git" in seen and "planted" not in seen
+
+
+def test_settings_in_the_hidden_checkout_stay_hidden(inside, repo):
+    write(repo, {"shared.gitconfig": "[github]\n\tuser = me\n\ttoken = planted\n"})
+    git(repo, "config", "include.path", "../shared.gitconfig")
+    assert inside(f"cat {repo}/shared.gitconfig; echo ran").stdout == "ran\n"
+
+
 def test_a_link_is_hidden_or_bound_where_it_leads(inside, tmp_path):
     write(tmp_path, {"dotfiles/ssh/key": "planted", "dotfiles/codex/auth.json": "old"})
     for name in ("ssh", "codex"):

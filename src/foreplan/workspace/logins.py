@@ -88,6 +88,7 @@ _GIT_LOGIN = re.compile(
     r"(?:(?<=http://)|(?<=https://))[^/\s\"]+@|^[ \t]*(extraheader|[\w-]*token|\w*pass(word)?)[ \t]*=.*",
     re.I | re.M,
 )
+_GIT_INCLUDE = re.compile(r'\bpath[ \t]*=[ \t]*"?([^"#;\r\n]*[^"#;\s])', re.I)
 # Programs that start another, and their subcommands.
 _LAUNCHER = re.compile(
     r"(env|nice|nohup|time(out)?|(ba|da|z)?sh|node|deno|bunx?|p?np[mx]|yarn|python[\d.]*|uvx?|pipx|mise|asdf"
@@ -214,9 +215,8 @@ def prepare(agent: str) -> None:
 
 def git_settings(git: Path | None, folder: Path, opened: Collection[Path]) -> dict[Path, Path]:
     """For each of git's settings files that holds a login, a copy without it, made in `folder`."""
-    users = Login(".gitconfig .config/git/config $GIT_CONFIG_GLOBAL").paths()
     copies = {}
-    for path in {*map(_real, (*users, *([git / "config"] if git else [])))}.difference(opened):
+    for path in _git_settings_files(git).difference(opened):
         text, found = _GIT_LOGIN.subn("", files.text(path))
         if found:
             copies[path] = copy = folder / hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
@@ -225,6 +225,23 @@ def git_settings(git: Path | None, folder: Path, opened: Collection[Path]) -> di
                 (draft := folder / os.urandom(8).hex()).write_bytes(os.fsencode(text))
                 draft.replace(copy)
     return copies
+
+
+def _git_settings_files(git: Path | None) -> set[Path]:
+    """The user's, the repository's, its worktrees' and its submodules', and all that those include."""
+    waiting = list(Login(".gitconfig .config/git/config $GIT_CONFIG_GLOBAL").paths())
+    if git:
+        waiting += (git / "config", git / "config.worktree", *git.glob("worktrees/*/config.worktree"))
+        for folder, inner, names in os.walk(git / "modules"):
+            if "HEAD" in names:
+                waiting.append(Path(folder, "config"))
+                inner[:] = {"modules"}.intersection(inner)
+    found = set()
+    while waiting:
+        if (real := _real(path := waiting.pop())) not in found and real.is_file():
+            found.add(real)
+            waiting += (path.parent / os.path.expanduser(it) for it in _GIT_INCLUDE.findall(files.text(real)))
+    return found
 
 
 def _kept(folder: Path) -> Iterator[Path]:

@@ -102,7 +102,8 @@ def wrapper(
         else:
             line += ["--ro-bind", os.devnull, str(path)]  # no device opens on such a mount
     for path, stand_in in (stand_ins or {}).items():
-        line += ["--ro-bind", str(stand_in), str(path)]
+        if not out_of_sight(path):
+            line += ["--ro-bind", str(stand_in), str(path)]
     for link, target in links.items():
         if link.parent == TMP:  # which lasts from one program to the next
             with suppress(FileExistsError):
