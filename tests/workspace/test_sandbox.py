@@ -145,6 +145,14 @@ def test_it_gets_no_address_of_the_journal(repo, monkeypatch):
     assert "PATH=" in seen and "planted" not in seen
 
 
+def test_a_withheld_variable_opens_no_folder_in_tmp(inside, monkeypatch):
+    with TemporaryDirectory(dir="/tmp") as folder:
+        write(Path(folder), {"askpass": "planted"})
+        monkeypatch.setenv("GIT_ASKPASS", f"{folder}/askpass")
+        assert inside(f"cat {folder}/askpass").code
+        assert inside(f"cat {folder}/askpass", sandbox_env=["GIT_ASKPASS"]).stdout == "planted"
+
+
 def test_logins_in_gits_settings_are_taken_out(inside, repo):
     git(repo, "remote", "add", "origin", "https://me:planted@forge.example/shop.git")
     git(repo, "config", "http.https://forge.example/.extraheader", "AUTHORIZATION: basic planted")

@@ -64,7 +64,8 @@ class Confinement:
             logins.prepare(agent)
         if "XDG_RUNTIME_DIR" in os.environ and Path(os.environ["XDG_RUNTIME_DIR"]).resolve() not in opened:
             variables["XDG_RUNTIME_DIR"] = str(self.tmp)
-        texts = (*command, *self.commands, *os.environ.values(), *place.env.values())
+        inherited = (value for name, value in os.environ.items() if name not in place.withheld)
+        texts = (*command, *self.commands, *inherited, *place.env.values())
         programs = [*_programs(command, self.root), *_toolchains(), self.root / ".venv", *self.links.values()]
         folder = self.lane or place.folder
         wrapper = sandbox.wrapper(
