@@ -8,6 +8,7 @@ import time
 import pytest
 from support.network import COMMITTED
 from support.runs import go, plan, step, until, wait_until
+from support.shipping import Team, adds
 
 from foreplan import Decision, ForeplanError, tool
 from foreplan.core import events as ev
@@ -235,6 +236,21 @@ def test_what_is_the_hosts_runs_on_its_loop(site, pay):
     project = site.project(tools=[pay], approver=Approver())
     assert asyncio.run(host())[-1].text == "done"
     assert threads == {(who, threading.current_thread()) for who in ("approver", "listener", "watch")}
+
+
+def test_the_hosts_answer_to_shipping_comes_back_from_its_loop(site):
+    threads = []
+
+    async def confirm(shipment):
+        threads.append(threading.current_thread())
+        return True
+
+    team = Team(site.folder)
+    team.project = site.project(team.folder.name)
+    team.add_remote()
+    run = team.run(adds("a"))
+    assert asyncio.run(team.project.aship(run, confirm=confirm)).state == "shipped"
+    assert threads == [threading.current_thread()]
 
 
 def test_cancelling_a_launch_interrupts_its_run(site):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _Method = Callable[..., Coroutine[Any, Any, Any]]
+_QUESTIONS = {"confirm"}  # keywords of the callbacks whose answer is waited for. Others are only told
 
 
 def never_blocks_its_host(kind: type[_T]) -> type[_T]:
@@ -29,14 +30,26 @@ def _moved(method: _Method) -> _Method:
         if settings.journal is None:
             return await method(self, *args, **options)
 
-        def passed(given: Any) -> Any:
-            return relayed(settings, given) if callable(given) else given
+        def passed(given: Any, keyword: str = "") -> Any:
+            if not callable(given):
+                return given
+            return _asked_on_host(given) if keyword in _QUESTIONS else relayed(settings, given)
 
         return await _away(
-            method(self, *map(passed, args), **{key: passed(it) for key, it in options.items()})
+            method(self, *map(passed, args), **{key: passed(it, key) for key, it in options.items()})
         )
 
     return call
+
+
+def _asked_on_host(callback: Callable[..., Any]) -> _Method:
+    from foreplan.processes import loops
+
+    async def ask(*args: Any) -> Any:
+        answer = callback(*args)
+        return await answer if inspect.isawaitable(answer) else answer
+
+    return lambda *args: loops.on_host(ask(*args))
 
 
 async def _away(work: Coroutine[Any, Any, Any]) -> Any:
