@@ -167,7 +167,10 @@ def test_a_password_comes_from_a_variable_whatever_its_characters(site, monkeypa
     ("options", "complaint"),
     [
         ({"journal": "mysql://me:hunter2@db/x"}, "not a Postgres URL"),
-        ({"journal": "postgresql://me:hunter2/x@/db?host=FOLDER"}, 'has a "#" or a "/"'),
+        ({"journal": "postgresql://me:hunter2/x@/db?host=FOLDER"}, 'has a "#", a "/" or an "@"'),
+        ({"journal": "postgresql://me:x@hunter2@/db?host=FOLDER"}, 'has a "#", a "/" or an "@"'),
+        ({"journal": "postgresql://me:hunter2/x?y@/db?host=FOLDER"}, 'has a "#", a "/" or an "@"'),
+        ({"journal": "postgresql:///db?host=FOLDER&user=me@corp&password=hunter2"}, "the server is up"),
         ({"journal": "postgresql://me:hunter2%zz@/db?host=FOLDER"}, "cannot use the journal"),
         ({"journal": "postgresql://me:hunter2@/db?host=FOLDER"}, "Make sure that the server is up"),
         ({"lease": "10ms"}, "too short"),

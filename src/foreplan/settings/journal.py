@@ -14,6 +14,11 @@ SHORTEST_LEASE = 1
 _SCHEMES = ("postgresql://", "postgres://")
 _FORM = 'Write it like "postgresql://foreplan:${DB_PASSWORD}@db.example.com/shop".'
 _LOGIN = re.compile(r"(?<=://)[^/]*@|(?<=password=)[^&#]*")
+# As libpq reads it. Where that would take a part of a password for the host or the port, this does not match.
+_HOST = r"(?:\[[^]]*\]|[^:@/?,=]*)(?::\d*)?"
+_URL = re.compile(
+    rf"\w+://(?:[^@/]*@)?+(?P<server>{_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?(?P<options>.*))?", re.S
+)
 
 
 def problems(config: Config) -> Iterator[tuple[tuple[str, ...], str, str]]:
@@ -47,6 +52,20 @@ def address(written: str) -> tuple[str, str]:
         written = written.replace(f"${{{name}}}", value)
     if not written.startswith(_SCHEMES):
         raise ForeplanError(f'the address in "journal" or {VARIABLE} is not a Postgres URL\n  {_FORM}')
-    if "@" in project or "@" in written.partition("://")[2].partition("?")[0].partition("/")[2]:
-        raise ForeplanError(f'the password in the journal\'s address has a "#" or a "/"\n  {_FORM}')
+    if "@" in project or not _URL.fullmatch(written):
+        raise ForeplanError(
+            'the journal\'s address has a port that is no number, or a password that has a "#", a "/" or an '
+            f'"@"\n  {_FORM}'
+        )
     return written, unquote(project)
+
+
+def shown(url: str) -> str:
+    """The server and the database of a URL that `address` has given, with no login."""
+    from urllib.parse import parse_qs, unquote
+
+    parts = _URL.fullmatch(url)
+    assert parts is not None
+    server, options = parts["server"], parse_qs(parts["options"] or "")
+    host = "".join(options.get("host", ())) if server.startswith("/") else ""
+    return f"postgresql://{host}{unquote(server)}"

@@ -13,11 +13,11 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from urllib.parse import parse_qs, unquote
 from weakref import WeakSet
 
 from foreplan.errors import JournalError, JournalLost
 from foreplan.journal.postgres.connection import Connection, Disconnected, Refused, Rows, Statement
+from foreplan.settings.journal import shown
 
 BUSY_SECONDS = 60
 BREATH = 0.5  # seconds for which nobody else waits for a server that has just been given up
@@ -46,10 +46,7 @@ class Server:
     """A database, as one process knows it."""
 
     def __init__(self, url: str, lease: float) -> None:
-        self.url, self.lease = url, lease
-        server, _, options = url.partition("://")[2].rpartition("@")[2].partition("?")
-        host = "".join(parse_qs(options).get("host", ())) * server.startswith("/")
-        self.place = f"postgresql://{host}{unquote(server)}"  # with no password
+        self.url, self.lease, self.place = url, lease, shown(url)
         self.reached = False  # until it has been, a failure is more likely a mistake than an outage
         self.ready = False  # its tables are there, in the present format
         self.skew = 0.0  # how far its clock is known to be ahead of ours
