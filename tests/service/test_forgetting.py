@@ -13,7 +13,7 @@ from support.repos import make_repo
 from support.runs import go, plan, step
 from support.scripted import writer
 
-from foreplan import Context, ForeplanError, Project, tool
+from foreplan import Context, Decision, ForeplanError, Project, tool
 from foreplan.core.hashing import fingerprint
 from foreplan.journal.branches import Branch, FollowUp
 from foreplan.journal.sql.tables import SCHEMA
@@ -215,10 +215,12 @@ def test_a_forgotten_run_cannot_be_undone_and_an_unfinished_one_is_not_forgotten
 def test_what_other_runs_use_stays(shop):
     project, file = shop.open(tools=[pay]), shop.folder / "pay.md"
     paying().save(file)
+    project.decide(file, Decision(False, "cy", "zqdebts"), inputs={"to": "ann"})
     project.approve(file, inputs={"to": "ann"})
     project.approve(file, inputs={"to": "bob"})
     one, other = (project.run(file, {"to": to}).run for to in ("ann", "bob"))
     assert "plans that other runs use" in str(project.forget(one).remains)
+    assert not holding(stored(shop, shop.folder / ".foreplan"), ["zqdebts"])
     assert shop.open(tools=[pay]).undo(other).state == "undone"
     assert [project.approval(file, inputs={"to": to}).state for to in ("ann", "cy")] == [
         "approved",

@@ -50,9 +50,8 @@ def forget(
                 edits.remove_child_files(components, run, what.digests)
                 for digest in what.digests:
                     review.forget_trials(components, digest)
-    if not dry_run and (
-        done.runs or journal.count()
-    ):  # also with none: an earlier scrub may have been cut off
+    # Also if none was forgotten now, since an earlier scrub may have been cut off.
+    if not dry_run and (done.runs or journal.count()):
         if traces.branches:
             components.workspace.clean()
         journal.scrub()
@@ -140,6 +139,7 @@ class _Traces:
             yield "With model providers, and in coding agents' own histories: what they were sent"
         if components.settings.journal is not None:
             yield "In Postgres: deleted rows until their space is reused, and its WAL, archives and standbys"
+            yield "On other replicas' disks: lanes, child plans' files, and what checks printed under --try"
             if location.has_journal(components.settings.state):
                 yield f"In the journal that was moved to Postgres: {components.settings.state}"
         yield "In backups, and wherever tools, notify and telemetry sent it"

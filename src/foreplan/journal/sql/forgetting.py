@@ -151,7 +151,9 @@ class Forgetting(Origins, Calls, PlanRecords):
             if run is not None and record["run"] == run[0]:
                 record |= {"run": run[1], "path": None}
             if plan_erased:
-                record |= {"plan_erased": True, "why": record["why"] and "the reason has been forgotten"}
+                record["plan_erased"] = True
+            if record["why"] and (plan_erased or record["inputs"] or (run and record["run"] == run[1])):
+                record["why"] = "the reason has been forgotten"
             sql = "UPDATE plan_records SET input_hash = ?, path = ?, body = ? WHERE id = ?"
             self._execute(sql, covered, record["path"], codec.dumps(record), number)
 
