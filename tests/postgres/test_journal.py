@@ -12,6 +12,10 @@ from support.cli import Cli
 from support.runs import go, plan, states, step, wait_until
 
 from foreplan import Context, ForeplanError, Project, tool
+from foreplan.core import events as ev
+from foreplan.journal.branches import Branch
+from foreplan.journal.starts import Batch, Scope
+from foreplan.plan.model import Input
 
 ODD = {"text": "a\0b \\x00 é", "large": "x" * 300_000}
 
@@ -69,6 +73,60 @@ def test_an_answer_from_elsewhere_reaches_a_live_run(site):
 def test_a_policy_holds_across_replicas(site):
     first, second = (site.project(name, tools=[pay], policy=ONCE_EACH) for name in "ab")
     assert [go(it, paying(), id=id).state for it, id in ((first, "x"), (second, "y"))] == ["done", "failed"]
+
+
+def overlap(site, journal, first, second):
+    """Has `second` begin while the transaction of `first` is open. Gives what `second` does."""
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    with ThreadPoolExecutor() as pool:
+        with journal.transaction():
+            first()
+            journal.count()  # which sends all that has been written
+            other = pool.submit(second)
+            wait_until(lambda: other.done() or int(site.sql(f"{waiting} AND datname = current_database()")))
+        return other.result()
+
+
+class TestProjectsAtTheSameMoment:
+    @pytest.fixture
+    def journal(self, site):
+        return site.project(tools=[pay])._components.journal
+
+    @pytest.fixture
+    def blog(self, site):
+        blog = site.project("blog", journal=f"{site.url}#blog", tools=[pay])
+        blog.approve(paying(), by="ann")
+        return blog
+
+    def test_each_starts_a_run_with_the_same_id(self, site, journal, blog):
+        start = ev.RunStarted(digest=paying().digest, nonce="n")
+        ours, theirs = lambda: journal.add_run("r", "r", None, start), lambda: blog.run(paying(), id="r")
+        assert overlap(site, journal, ours, theirs).state == "done"
+        assert len(journal.events("r")) == 1
+
+    def test_each_records_a_batch(self, site, journal, blog):
+        blog.approve(work := paying("{{inputs.to}}").model_copy(update={"inputs": (Input(name="to"),)}))
+        batch = Batch(key="k", digest=work.digest, path=None, source=None, again=False, scope=Scope())
+        ours, theirs = lambda: journal.add_batch(batch, []), lambda: blog.batch(work, [{"to": "ann"}])
+        assert overlap(site, journal, ours, theirs).batch == "batch/2"
+
+    def test_one_forgets_the_plan_that_the_other_starts(self, site, journal, blog):
+        go(site.projects[0], paying(), id="old")
+        ours, theirs = lambda: journal.forget(journal.load("old"), "ann"), lambda: blog.run(paying(), id="r")
+        overlap(site, journal, ours, theirs)
+        assert site.project("later", journal=f"{site.url}#blog").status("r").state == "done"
+
+
+def test_whoever_has_lost_a_branch_cannot_save_it(site):
+    ours, theirs = (site.project(name)._components.journal for name in "ab")
+    lease = ours.own_branch("work")
+    site.sql("DELETE FROM foreplan.tenures")  # as a takeover does
+    with theirs.transaction():
+        theirs.save_branch(Branch(name="work", pushed="new"))
+    with pytest.raises(ForeplanError, match="another has taken over"), ours.transaction():
+        ours.save_branch(Branch(name="work", pushed="old"))
+    lease.release()
+    assert theirs.branch("work").pushed == "new"
 
 
 def test_many_first_uses_at_once_make_the_tables_once_and_beside_the_users_own(site):

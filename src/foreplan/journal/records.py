@@ -43,7 +43,7 @@ class PlanRecord:
     usage: list[dict[str, Json]] = field(default_factory=list)  # of drafting it
     copy: bool = False  # of an approval, to note a file that the plan has run from. It decides nothing
     inputs_hidden: bool = False  # only a keyed hash of them is kept
-    plan_erased: bool = False  # the plan has been forgotten, and a new run has to store it again
+    plan_erased: bool = False  # the plan has been forgotten, though a later run may have stored it again
     number: int = field(default=0, compare=False)  # the store sets it
 
     def covers(self, start: ev.RunStarted) -> bool:

@@ -153,8 +153,7 @@ async def _start_new(
                     or journal.decision(document.digest, environment, inputs, vouched) != last_word
                 ):
                     return None
-                if approval.plan_erased:
-                    journal.save_plan(document.plan, document.text)
+                journal.save_plan(document.plan, document.text)  # it may have been forgotten
                 started = _with_approval(components, start, approval)
                 if guarded:
                     guard.check_journal(identity.inputs, identity.scope)

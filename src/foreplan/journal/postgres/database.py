@@ -6,6 +6,7 @@ Locks are advisory, last for one transaction, and are taken in this order:
 2. A tenure's, by each turn of its engines, and by whoever else appends to one of its runs or ends it.
    So engines in different processes never wait for each other,
 3. except for the lock on reservations, while a policy's count or a resource is asked about.
+4. A name's, for what projects share: the name of a new run, a batch's number, a plan's digest.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from typing import Any
 
 from foreplan.errors import JournalError
 from foreplan.journal.postgres import dialect
-from foreplan.journal.postgres.session import PROJECT, RESERVATIONS, TABLES, Server, Session
+from foreplan.journal.postgres.session import NAMES, PROJECT, RESERVATIONS, TABLES, Server, Session
 from foreplan.journal.sql import database
 from foreplan.journal.sql.database import FORMAT
 from foreplan.journal.sqlite.database import mark_folder, require_moved
@@ -160,7 +161,7 @@ class Database(database.Database):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._locked(PROJECT, zlib.crc32(self.project.encode()) >> 1):
+        with self._locked(PROJECT, _key(self.project)):
             yield
 
     @contextmanager
@@ -186,12 +187,22 @@ class Database(database.Database):
     def _before_commit(self) -> None:
         """For writes to rows that others wait for."""
 
-    def _lock(self, kind: int, key: int, how: str = "") -> None:
+    def _lock(self, kind: int, key: int, exclusive: bool = True) -> None:
         """It is granted before the next statement is carried out."""
         assert self._session is not None
+        how = "" if exclusive else "_shared"
         self._session.defer((f"SELECT pg_advisory_xact_lock{how}($1, $2)", (kind, key)), writes=False)
 
     def _reserve(self, exclusive: bool) -> None:
         if self._session is not None and self._reserved < exclusive:
             self._reserved = exclusive
-            self._lock(RESERVATIONS, 0, "" if exclusive else "_shared")
+            self._lock(RESERVATIONS, 0, exclusive)
+
+    def _lock_name(self, name: str, exclusive: bool = True) -> None:
+        if self._session is not None:
+            self._lock(NAMES, _key(name), exclusive)
+
+
+def _key(name: str) -> int:
+    """The second half of a lock's key. Names that collide only wait for each other."""
+    return zlib.crc32(name.encode(errors="backslashreplace")) >> 1

@@ -195,6 +195,9 @@ class Owners(RunIndex, Calls, Database):
             self._to_tell.add(tenure)
         super()._write(name, run, appended)
 
+    def _fence(self, id: str) -> None:
+        self._guard(id)
+
     def _guard(self, id: str) -> int | None:
         """Keep the run's owner from appending to it, and give its tenure. Refuses one who was its owner."""
         lease = self._keeper.held.get((self.project, id))

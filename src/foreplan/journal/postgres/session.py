@@ -39,7 +39,7 @@ _END_STUCK = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     AND greatest(xact_start, query_start, state_change) < now() - make_interval(secs => $1)
     AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = ANY($2))"""
 # The first halves of our advisory locks' keys.
-LOCKS = TABLES, PROJECT, TENURE, RESERVATIONS = [0x46504C00 + n for n in range(4)]
+LOCKS = TABLES, PROJECT, TENURE, RESERVATIONS, NAMES = [0x46504C00 + n for n in range(5)]
 
 
 class Server:

@@ -33,6 +33,7 @@ CREATE INDEX batch_rows_by_run ON batch_rows (run) WHERE run IS NOT NULL;
 
 class Batches(Hiding):
     def add_batch(self, batch: Batch, rows: Iterable[tuple[str, Row]]) -> Batch:
+        self._lock_name("batch/")
         ((serial,),) = self._execute("SELECT coalesce(max(serial), 0) + 1 FROM batches")
         id, scope = f"batch/{serial}", codec.dumps(list(astuple(batch.scope)))
         values = (self.project, id, batch.key, batch.digest, batch.path, batch.source, batch.again, scope)

@@ -26,7 +26,7 @@ CREATE INDEX follow_ups_by_digest ON follow_ups (digest);
 
 class Branches(Database):
     def own_branch(self, name: str) -> Ownership | None:
-        return self.own(f"branch/{name}")  # no run's id has a slash
+        return self.own(_owned_as(name))
 
     def runs_on(self, name: str) -> list[str]:
         sql = "SELECT id FROM runs INDEXED BY runs_by_branch WHERE branch = ? AND project = ? ORDER BY serial"
@@ -44,6 +44,7 @@ class Branches(Database):
             raise self._damaged(error) from error
 
     def save_branch(self, branch: Branch) -> None:
+        self._fence(_owned_as(branch.name))
         sql = "INSERT INTO branches VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET body = excluded.body"
         self._execute(sql, branch.name, codec.dumps(asdict(branch)))
 
@@ -65,3 +66,7 @@ class Branches(Database):
         from foreplan.journal.branches import FollowUp
 
         return [FollowUp(**codec.loads(body)) for (body,) in rows]
+
+
+def _owned_as(branch: str) -> str:
+    return f"branch/{branch}"  # no run's id has a slash

@@ -83,6 +83,9 @@ class Database:
     def _owner(self, id: str, project: str | None = None) -> str | None:
         raise NotImplementedError
 
+    def _fence(self, id: str) -> None:
+        """Refuse the transaction if this process owned `id`, and has lost it."""
+
     def _execute(self, sql: str, *values: Any) -> list[Any]:
         raise NotImplementedError
 
@@ -98,6 +101,9 @@ class Database:
 
         Those who change them share the lock. One who decides by them has it alone.
         """
+
+    def _lock_name(self, name: str, exclusive: bool = True) -> None:
+        """Until the transaction ends, keep other projects from taking or erasing what has this name."""
 
     def _forget_logs(self, run: str) -> None:
         raise NotImplementedError

@@ -128,6 +128,8 @@ class Forgetting(Origins, Calls, PlanRecords):
             digests = digests | {it.digest for it in self.plan_records(path=path) if it.at <= run.clock}
         used = """SELECT 1 FROM run_plans WHERE digest = ?1
             UNION ALL SELECT 1 FROM batches WHERE open = 1 AND digest = ?1 LIMIT 1"""
+        for digest in sorted(digests):
+            self._lock_name(digest)
         erased = {digest for digest in digests if not self._execute(used, digest)}
         for digest in erased:
             self._execute("DELETE FROM plans WHERE digest = ?", digest)

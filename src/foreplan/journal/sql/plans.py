@@ -20,6 +20,7 @@ class Plans(Hiding):
     def save_plan(self, plan: Plan, text: str | None = None) -> str:
         text = text or plan.text
         digest = digest_of(text)
+        self._lock_name(digest, exclusive=False)  # another project may be forgetting it
         self._execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", digest, text)
         return digest
 

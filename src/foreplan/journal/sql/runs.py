@@ -80,7 +80,11 @@ class Runs(Plans):
             return str(rows[0][0])
         qualified = f"{id}-{self.project.replace('/', '-') or 'top'}"
         names = itertools.chain([id, qualified], (f"{qualified}-{n}" for n in itertools.count(2)))
-        return next(name for name in names if not self._query("SELECT 1 FROM runs WHERE name = ?", name))
+        return next(filter(self._is_free, names))
+
+    def _is_free(self, name: str) -> bool:
+        self._lock_name(name)
+        return not self._query("SELECT 1 FROM runs WHERE name = ?", name)
 
     def append(self, run: Run, event: ev.Event) -> None:
         event.at = self._clock()
