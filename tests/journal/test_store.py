@@ -99,10 +99,12 @@ def test_events_come_back_whole_and_another_store_catches_up(stores):
     ours, theirs = stores(), stores()
     outputs = [{"amount": Decimal("0.10"), "text": "a\0b"}, "x" * 300_000]
     run = begin(ours, "r")
-    copy, version = theirs.load("r"), theirs.version()
+    ownership = theirs.own("r")
+    copy, news = theirs.load("r"), theirs.news()
     events = [ev.Produced(step="b", output=output) for output in outputs]
     add(ours, run, *events)
-    assert theirs.version() != version
+    assert theirs.news() != news
+    ownership.release()
     assert theirs.catch_up(copy) == theirs.events("r", 1) == events
     assert (copy.length, theirs.catch_up(copy), theirs.plan(run.start.digest)) == (3, [], PLAN)
 

@@ -41,9 +41,6 @@ class Transactions(Protocol):
         has been taken over.
         """
 
-    def version(self) -> int:
-        """A number that changes whenever another store commits. A lease may lapse while it stays the same."""
-
     def news(self) -> int:
         """A number that changes whenever someone else appends to a run that this process owns."""
 

@@ -154,9 +154,6 @@ class Database(database.Database):
             places = ", ".join([f"(?{', ?' * (len(some[0]) - 1)})"] * len(some))
             self._execute(f"INSERT INTO {table} VALUES {places}", *(cell for row in some for cell in row))
 
-    def version(self) -> int:
-        return hash(tuple(self._query("SELECT pg_current_snapshot()::text")))
-
     # Transactions
 
     @contextmanager

@@ -44,11 +44,8 @@ class Database:
     def turn(self) -> AbstractContextManager[None]:
         return self.transaction()
 
-    def version(self) -> int:
-        raise NotImplementedError
-
     def news(self) -> int:
-        return self.version()
+        raise NotImplementedError
 
     def behind(self, runs: Sequence[Run]) -> Sequence[Run]:
         return runs

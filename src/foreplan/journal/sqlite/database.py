@@ -193,7 +193,7 @@ class Database(database.Database):
         finally:
             self._reset()
 
-    def version(self) -> int:
+    def news(self) -> int:
         rows = self._query("PRAGMA data_version")
         return (self._openings << 32) + rows[0][0] if rows else 0
 
