@@ -142,7 +142,9 @@ def test_each_step_has_an_address_and_reads_as_git_and_a_terminal_show_it(served
     served.write("q.sql", "-- why\nselect 1;\n")
     served.write("noisy.sh", r"printf '10%%\r\033[K\033[1;32m100%%\033[0m\n\033[?25h'; exit 1")
     edit = "### edit\n- run: `mv old.txt new.txt; echo 'select 1;' > q.sql`\n- writes: *.txt, q.sql\n"
-    served.plan(f"{edit}### noisy\n- run: `sh noisy.sh`\n- effect: read\n- retries: 0\n- needs: edit\n")
+    served.plan(
+        f"<!-- Mine -->\n{edit}### noisy\n- run: `sh noisy.sh`\n- effect: read\n- retries: 0\n- needs: edit\n"
+    )
     served.plan(f"{edit}### calm\n- run: `echo calm`\n- effect: read\n", file="reply.txt")
     make_repo(served.root)
     page.goto(f"{served.address}#run={served.start()}&step=edit")
@@ -157,6 +159,7 @@ def test_each_step_has_an_address_and_reads_as_git_and_a_terminal_show_it(served
     page.get_by_role("link", name="Review").click()
     press(page, "Approve")
     expect(page.locator("h1 .state")).to_have_text("done")
+    assert all(word in (served.root / "plans/job.md").read_text() for word in ("<!-- Mine -->", "calm"))
     press(page, "Activity")
     page.locator(".story").get_by_role("link", name="noisy").first.click()
     page.reload()

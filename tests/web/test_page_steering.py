@@ -153,3 +153,20 @@ def test_an_agent_is_watched_and_told_and_its_branch_is_shipped_and_followed_up(
     press(page, "Plan a follow-up")
     expect(page.locator("h1")).to_have_text("The sequel")
     expect(page.get_by_text("adds to the branch foreplan/job")).to_be_visible()
+
+
+def test_a_check_that_stops_shipping_is_shown_and_can_be_waived(served, page):
+    served.configure('[workspace]\ncheck = "test ! -f frozen"')
+    served.plan("### add\n- run: `touch a.txt`\n- writes: a.txt\n")
+    make_repo(served.root)
+    git(served.root, "config", "user.name", "Ada")
+    git(served.root, "config", "user.email", "ada@example.com")
+    served.configure('[workspace]\ncheck = "test ! -f frozen"')
+    served.reaches("done", served.start())
+    commit(served.root, {"frozen": ""})
+    page.goto(f"{served.address}#run=job")
+    press(page, "Prepare to ship")
+    expect(page.get_by_text("cannot be shipped")).to_be_visible()
+    page.get_by_label("Waive").check()
+    press(page, "Prepare again")
+    expect(page.locator("section", has_text="ready to merge")).to_contain_text("git merge --ff-only")
