@@ -121,6 +121,14 @@ def test_a_call_that_may_be_under_way_keeps_its_resources(site, here):
     assert "done" in told(site, "b")
 
 
+def test_it_keeps_them_for_its_timeout_from_the_takeover(site, here):
+    stalled(site, here, step("a", "pay", uses=["ledger"])).kill()
+    lapse(here)
+    site.sql("UPDATE foreplan.claims SET until = 0")  # as when the timeout is shorter than the lease
+    here.resume("r")
+    assert [claim.live for claim in here._components.journal.claims("ledger")] == [True]
+
+
 def test_a_step_that_kills_its_process_does_not_kill_every_replica(site, here):
     here.approve(work := plan(step("a", "crash")), by="ann")
     site.replica("a", "run", work, None, "r").join()

@@ -48,6 +48,10 @@ def entries(run: Run, event: ev.Event) -> list[Entry]:
         if node.step.uses:
             until = event.at + node.step.deadline if event.effect == "once" else 0.0
             found.append(Claimed(node.id, run.resources(node), token(run, node), run.engine.process, until))
+    elif type(event) is ev.CallUnseen:
+        node = run.nodes[event.step]
+        if node.step.uses:  # for as long as the new owner takes the call to be under way
+            found.append(Claimed(node.id, run.resources(node), token(run, node), event.process, event.until))
     elif type(event) is ev.AttemptEnded or type(event) is ev.AttemptGone:
         node = run.nodes[event.step]
         # It keeps them between acting and its checks, though it may wait there for a lane.
