@@ -219,6 +219,9 @@ def test_a_password_comes_from_a_variable_whatever_its_characters(site, monkeypa
     assert "not-the-password" not in str(refusal.value)
     monkeypatch.setenv("DB_PASSWORD", "p@ss/w#rd%41")
     assert go(site.project(journal=url, tools=[pay]), paying()).state == "done"
+    monkeypatch.setenv("FOREPLAN_JOURNAL", url)
+    assert go(site.project(journal=None), plan(step("a", run="printenv DB_PASSWORD"))).state == "done"
+    assert site.sql("SELECT count(*) FROM foreplan.events WHERE body LIKE '%p@ss/w#rd%'").strip() == "0"
 
 
 @pytest.mark.parametrize(

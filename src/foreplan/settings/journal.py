@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from foreplan.core.config import Config
 from foreplan.errors import ForeplanError
-from foreplan.settings.environments import references
+from foreplan.settings.environments import PASSWORD, references
 
 VARIABLE = "FOREPLAN_JOURNAL"
 SHORTEST_LEASE = 1
@@ -32,9 +32,19 @@ def problems(config: Config) -> Iterator[tuple[tuple[str, ...], str, str]]:
 
 def variables(config: Config) -> list[str]:
     """Those that hold the journal's address, or its login."""
-    written = (config.journal or "") + os.environ.get(VARIABLE, "")
+    written = _as_written(config)
     names = [name for name in references(written) if name not in ("USER", "LOGNAME", "HOME")]
     return [VARIABLE, *names, *(["PGPASSWORD"] if written else [])]
+
+
+def passwords(config: Config) -> list[str]:
+    """The variables from which the address takes a password."""
+    return list(filter(PASSWORD.fullmatch, references(_as_written(config))))
+
+
+def _as_written(config: Config) -> str:
+    """Both places that may hold the address: the one that is overridden still has a login."""
+    return (config.journal or "") + os.environ.get(VARIABLE, "")
 
 
 def address(written: str) -> tuple[str, str]:

@@ -5,7 +5,8 @@ import re
 
 from foreplan.core.config import Config
 from foreplan.plan.secrets import Secrets
-from foreplan.settings.environments import PASSWORD, secret_references
+from foreplan.settings import journal
+from foreplan.settings.environments import secret_references
 
 SHORTEST_KEY = 8  # local servers take stand-ins such as "none"
 SHORTEST_REAL_KEY = 20  # a shorter one may well be a word, which is no reason to refuse a commit
@@ -20,8 +21,7 @@ def declared(config: Config) -> tuple[str, ...]:
     """The variables that the project lists as secret, and those that its environments take values from."""
     values = (value for table in config.environments.values() for value in table.variables.values())
     referenced = (name for value in values for name in secret_references(value))
-    logins = filter(PASSWORD.fullmatch, secret_references(config.journal or ""))
-    return (*config.secrets, *referenced, *logins)
+    return (*config.secrets, *referenced, *journal.passwords(config))
 
 
 def is_secret(config: Config, name: str) -> bool:
