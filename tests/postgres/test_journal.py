@@ -257,6 +257,7 @@ def test_a_run_with_a_branch_stays_with_its_clone(site):
     second.resume_all()
     assert states(second.status("r")) == {"a": "pending"}
     assert first.resume("r").state == "done"
+    assert any("foreplan clean" in place for place in second.forget("r").remains)
 
 
 class TestMoving:

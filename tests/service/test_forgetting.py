@@ -266,6 +266,30 @@ def test_rows_are_neither_repeated_nor_mistaken_once_forgotten(shop):
     assert sorted(paid) == ["ann", "bob"]
 
 
+def test_rows_that_no_remembered_run_has_do_not_stay(shop):
+    project = shop.open(tools=[pay])
+    project.approve(paying())
+    project.batch(paying(), [{"to": "zanzibar"}])
+    project.forget(older_than="0s")
+    grown = project.batch(paying(), [{"to": "zanzibar"}, {"to": "bob"}])
+    assert [row.outcome for row in grown.rows] == ["ended_before", "run_now"]
+    project.approve(renamed := paying("The same work"))
+    assert "bob" in project.batch(renamed, [{"to": "bob"}]).rows[0].error  # refused, so it has no run
+    project.forget(older_than="0s")
+    assert holding(stored(shop, shop.folder / ".foreplan"), ["zanzibar", '"bob"']) == []
+    assert paid == ["zanzibar", "bob"]
+
+
+def test_an_age_lists_the_failed_runs_that_it_leaves(shop):
+    project = shop.open(tools=[pay], policy=ONCE_EACH)
+    for id in ("first", "second"):
+        go(project, paying(), inputs={"to": "ann"}, id=id)
+    done = project.forget(older_than="0s")
+    assert list(done.runs) == ["first"] and done.kept["second"].endswith("foreplan cancel second")
+    project.cancel("second")
+    assert list(project.forget(older_than="0s").runs) == ["second"]
+
+
 @sqlite
 def test_without_its_key_the_journal_refuses_rather_than_repeat(shop):
     project = shop.open(tools=[pay])

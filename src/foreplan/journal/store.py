@@ -272,13 +272,16 @@ class Logs(Protocol):
 
 class Upkeep(Protocol):
     def ended_before(self, moment: float) -> list[str]:
-        """The runs that did, and have not been forgotten."""
+        """The runs that did, or that failed, and have not been forgotten."""
 
     def batches_of(self, id: str) -> list[str]:
         """Those that have the run as a row."""
 
     def forget(self, run: Run, by: str) -> Erased:
         """In a transaction, replace an ended run that is caught up by its stub. Its calls go on counting."""
+
+    def forget_unstarted_batches(self) -> None:
+        """In a transaction, erase the rows of closed batches that have no run to be forgotten with."""
 
     def scrub(self) -> None:
         """Outside a transaction, remove from the store's own files what is in none of its rows."""

@@ -12,7 +12,7 @@ from foreplan.journal.records import Erased
 from foreplan.plan.durations import seconds
 from foreplan.plan.model import Duration
 from foreplan.plan.words import command, listing
-from foreplan.project import edits, review
+from foreplan.project import edits, failover, review
 from foreplan.project.components import Components
 from foreplan.settings import location
 from foreplan.views.forgetting import Forgetting
@@ -39,7 +39,7 @@ def forget(
                 if journal.family(run.id) is None or run.forgotten:
                     done.runs[run.id] = run.id
                 elif why := _obstacle(components, run, chosen):
-                    done.kept[run.id] = why.partition("\n")[0]
+                    done.kept[run.id] = why.replace("\n  ", ". ")
                 else:
                     traces.note_batches(run)
                     erased.append((run, None if dry_run else journal.forget(run, by)))
@@ -50,11 +50,12 @@ def forget(
                 edits.remove_child_files(components, run, what.digests)
                 for digest in what.digests:
                     review.forget_trials(components, digest)
-    # Also if none was forgotten now, since an earlier scrub may have been cut off.
-    if not dry_run and (done.runs or journal.count()):
+    if not dry_run and (components.settings.journal or location.has_journal(components.settings.state)):
+        with journal.transaction():
+            journal.forget_unstarted_batches()
         if traces.branches:
             components.workspace.clean()
-        journal.scrub()
+        journal.scrub()  # also with no runs: an earlier one may have been cut off
     done.remains = list(traces.remains()) if done.runs else []
     return done
 
@@ -70,6 +71,8 @@ def _older(components: Components, age: Duration) -> list[str]:
 
 def _obstacle(components: Components, run: Run, together: Collection[str]) -> str | None:
     journal = components.journal
+    if run.stop is not None and run.stop.state == "failed":
+        return f"it has failed, and can still be retried\n  End it with: {command('cancel', run.id)}"
     if not run.ended or journal.live(run.id):
         return f"it has not ended\n  Let it finish, or end it with: {command('cancel', run.id)}"
     if any(it.kind == "doubt" for it in prompts.open(run)) or any(
@@ -103,6 +106,7 @@ class _Traces:
     chosen: list[str] = field(default_factory=list)
     plans: set[str] = field(default_factory=set)  # that other runs use
     models: bool = False
+    other_clone: bool = False
 
     def note_batches(self, run: Run) -> None:
         journal = self.components.journal
@@ -115,6 +119,7 @@ class _Traces:
         self.files |= dict.fromkeys(components.relative(file) for file in files if file)
         if run.branch is not None:
             self.branches[run.branch.branch] = None
+            self.other_clone |= failover.in_another_clone(components, run)
         self.ids.append(run.id)
         self.models |= run.start.planned or any(
             node.kind.model and node.attempts.serial for node in run.nodes.values()
@@ -133,6 +138,8 @@ class _Traces:
             yield f"In the stubs, the ids that you chose: {listing(self.chosen)}"
         if refs := self._refs() or list(self.branches):  # which may be in another clone
             yield f"In git, with any remote or pull request that has their commits: {', '.join(refs)}"
+        if self.other_clone:
+            yield f"In the lanes of the clone that has the branch, until you run there: {command('clean')}"
         if (temporal := components.config.temporal) is not None:
             yield f"In Temporal: arguments, outputs and logs, for the retention of {temporal.namespace}"
         if self.models:

@@ -14,18 +14,19 @@ from foreplan.core.revisions import once_calls
 from foreplan.core.state import Run
 from foreplan.journal import codec
 from foreplan.journal.records import Erased
+from foreplan.journal.sql.batches import Batches
 from foreplan.journal.sql.calls import Calls
 from foreplan.journal.sql.origins import Origins
 from foreplan.journal.sql.plan_records import PlanRecords
-from foreplan.journal.starts import Scope
+from foreplan.journal.starts import Batch, Scope
 
 _ROWS = "SELECT batch, line, family, unused, withdrawn FROM batch_rows"
 
 
-class Forgetting(Origins, Calls, PlanRecords):
+class Forgetting(Origins, Calls, PlanRecords, Batches):
     def ended_before(self, moment: float) -> list[str]:
         sql = """SELECT id, disputed, summary FROM runs INDEXED BY runs_by_end
-            WHERE project = ? AND ended = 1 AND forgotten IS NULL ORDER BY serial"""
+            WHERE project = ? AND (ended = 1 OR state = 'failed') AND forgotten IS NULL ORDER BY serial"""
         return [row[0] for row in self._query(sql, self.project) if self._summary(*row).updated_at < moment]
 
     def batches_of(self, id: str) -> list[str]:
@@ -87,18 +88,38 @@ class Forgetting(Origins, Calls, PlanRecords):
                     self._execute(sql, new, renamed, old, name)
 
     def _forget_rows(self, run: Run, id: str) -> None:
-        """A batch's last run takes with it the rows that never started."""
         acted = any(once_calls(run))  # then cancelling its batch has not left its row to be done
         for batch in self.batches_of(run.id):
             ours = f"{_ROWS} INDEXED BY batch_rows_by_run WHERE batch = ? AND run = ?"
             self._erase_rows(self._execute(ours, batch, run.id), id, acted)
-            self._execute("UPDATE batches SET key = '' WHERE id = ?", batch)  # a hash of all its rows
-            whole = """SELECT 1 FROM batch_rows WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL
-                ORDER BY line DESC LIMIT 1"""  # the first rows are the first to be forgotten
-            if not self._execute(whole, batch):
-                self._erase_rows(self._execute(f"{_ROWS} WHERE batch = ? AND forgotten = 0", batch))
-                sql = "UPDATE batches SET dropped = 'forgotten' WHERE id = ? AND dropped IS NOT NULL"
-                self._execute(sql, batch)
+            self._forget_batch(batch)
+
+    def _forget_batch(self, batch: str) -> None:
+        """Its last run takes with it the rows that never started."""
+        self._execute("UPDATE batches SET key = '' WHERE id = ?", batch)  # a hash of all its rows
+        whole = """SELECT 1 FROM batch_rows WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL
+            ORDER BY line DESC LIMIT 1"""  # the first rows are the first to be forgotten
+        if not self._execute(whole, batch):
+            self._erase_rows(self._execute(f"{_ROWS} WHERE batch = ? AND forgotten = 0", batch))
+            sql = "UPDATE batches SET dropped = 'forgotten' WHERE id = ? AND dropped IS NOT NULL"
+            self._execute(sql, batch)
+
+    def update_batch(self, batch: Batch) -> None:
+        """A row that has joined a forgotten run brings its inputs back, and nothing would erase them."""
+        super().update_batch(batch)
+        sql = """SELECT run, batch, line, family, unused, withdrawn FROM batch_rows
+            WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL
+            AND (SELECT forgotten IS NULL FROM runs WHERE project = ? AND id = run) IS NOT TRUE"""
+        if not batch.open and (rows := self._execute(sql, batch.id, self.project)):
+            for run, *row in rows:
+                self._erase_rows([row], run)
+            self._forget_batch(batch.id)
+
+    def forget_unstarted_batches(self) -> None:
+        sql = """SELECT id FROM batches WHERE project = ? AND open = 0 AND key != ''
+            AND (SELECT 1 FROM batch_rows WHERE batch = id AND run IS NOT NULL LIMIT 1) IS NULL"""
+        for (batch,) in self._execute(sql, self.project):
+            self._forget_batch(batch)
 
     def _erase_rows(self, rows: Sequence[Any], run: str | None = None, acted: bool = False) -> None:
         for batch, line, family, unused, withdrawn in rows:

@@ -19,7 +19,6 @@ SCHEMA = "".join(part.SCHEMA for part in PARTS)
 
 class Tables(
     forgetting.Forgetting,
-    batches.Batches,
     branches.Branches,
     claims.Claims,
 ):
