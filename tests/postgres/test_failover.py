@@ -80,6 +80,24 @@ def test_a_probe_that_finds_nothing_does_not_repeat_a_call_that_may_be_under_way
     assert [receipt.settled_by for receipt in here.receipts("r")] == ["probe"]
 
 
+@pytest.mark.parametrize(("retried", "words"), [(False, "Do not retry it"), (True, "ACTED TWICE")])
+def test_a_call_that_succeeds_after_a_takeover_is_not_hidden(site, here, retried, words):
+    owner = stalled(site, here, step("a", "pay"))
+    os.kill(owner.pid, signal.SIGSTOP)
+    lapse(here)
+    here.resume("r")
+    if retried:
+        here.resolve("r", "a", "retry")
+        here.resume("r")
+    held = here._components.journal.own("r")
+    (site.folder / "a/stall").unlink()
+    os.kill(owner.pid, signal.SIGCONT)
+    assert words in told(site) and "already running" not in told(site)
+    held.release()
+    assert lines(site.folder) == ["here"] * retried + ["a"]
+    assert [words in note.text for note in stored(here, ev.Noted)] == [True]
+
+
 def test_finding_nothing_counts_once_the_timeout_has_passed(site, here):
     stalled(site, here, step("a", "pay", timeout="3s")).kill()
     site.replica("b", "resume_forever")

@@ -123,7 +123,7 @@ def test_an_outage_holds_a_run_and_loses_no_outcome_and_never_blocks_the_host(si
     project.approve(CHAIN, by="ann")
     result, loop = asyncio.run(host())
     assert (result.state, calls) == ("done", [(0, loop), (1, loop), (2, loop)])
-    assert ev.StepInDoubt not in kinds(project, "r")
+    assert not {ev.StepInDoubt, ev.Noted} & set(kinds(project, "r"))
 
 
 def test_the_hosts_loop_turns_while_the_network_is_silent(site, pay):

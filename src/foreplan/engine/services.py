@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from foreplan.core.events import Event, Pins
+from foreplan.core.events import AttemptStarted, Event, Pins
 from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
 from foreplan.core.state import Run
 from foreplan.journal import Store
@@ -22,12 +22,19 @@ if TYPE_CHECKING:
 Observer = Callable[[Run, Sequence[Event]], None]  # called after each commit, on the engine's loop
 
 
+class Unsaved(NamedTuple):
+    """How an attempt ended while the journal was lost."""
+
+    intent: AttemptStarted
+    outcome: Outcome
+
+
 class Services(Protocol):
     settings: Settings
     approver: Approver | None
     own_executor: Executor | None
     observers: list[Observer]
-    unsaved: dict[str, dict[str, Outcome]]  # by run and token: how attempts ended while the journal was lost
+    unsaved: dict[str, dict[str, Unsaved]]  # by run and token
 
     @property
     def journal(self) -> Store: ...

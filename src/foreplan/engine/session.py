@@ -23,7 +23,7 @@ from foreplan.engine import briefing, takeover
 from foreplan.engine.asking import Asking
 from foreplan.engine.attempts import JobRunner
 from foreplan.engine.outputs import given_output
-from foreplan.engine.services import Observer, Services
+from foreplan.engine.services import Observer, Services, Unsaved
 from foreplan.errors import ForeplanError
 from foreplan.journal import Store, token
 from foreplan.plan.model import Json
@@ -65,7 +65,7 @@ class Session:
         self._awaiting_commit: list[asyncio.Future[None]] = []
         self._stopping: set[Job] = set()
         self._deliveries: dict[Job, asyncio.Task[None]] = {}
-        self._kept: dict[str, Outcome] | None = None  # what the run's last session here could not save
+        self._kept: dict[str, Unsaved] | None = None  # what the run's last session here could not save
         self._interrupts = 0
         self._versions = len(run.digests)  # those whose variables are on record
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
@@ -203,7 +203,7 @@ class Session:
         for job, serial, outcome in ends:
             if job.intent.phase in ("act", "undo", "probe") and not job.node.kind.plans:  # the rest is redone
                 kept = self.services.unsaved.setdefault(self.run.id, {})
-                kept[token(self.run, job.node, serial)] = outcome
+                kept[token(self.run, job.node, serial)] = Unsaved(job.intent, outcome)
 
     def _stop_tasks(self) -> None:
         for job in self.tasks:
@@ -238,7 +238,7 @@ class Session:
         attempts = job.node.attempts
         ours = job.recover and attempts.running is not None and attempts.process == self._process
         kept = self._kept.get(token(self.run, job.node)) if ours and self._kept else None
-        outcome = kept or await self._runner.perform(job)
+        outcome = kept.outcome if kept else await self._runner.perform(job)
         self.tasks[job].remove_done_callback(self._ended)
         self._finish(job, outcome)
 

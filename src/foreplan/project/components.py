@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
     from foreplan.agents.roster import Roster
     from foreplan.engine.engine import Engine
-    from foreplan.engine.services import Observer
+    from foreplan.engine.services import Observer, Unsaved
     from foreplan.executors.judging import Judge
     from foreplan.executors.lanes import LaneExecutor
     from foreplan.project.targets import Hasher
@@ -65,7 +65,7 @@ class Components:
         self.settings, self.config, self.root = settings, settings.config, settings.root
         self.own_planner, self.own_executor, self.approver = planner, executor, approver
         self.trust_by = trust_by
-        self.unsaved: dict[str, dict[str, Outcome]] = {}
+        self.unsaved: dict[str, dict[str, Unsaved]] = {}
         self.observers: list[Observer] = []
         self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
         self.valid = ""  # the digest last found valid, so that a batch validates its plan once

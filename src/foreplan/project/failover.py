@@ -8,9 +8,14 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
+from foreplan.core import events as ev
 from foreplan.core.state import Run
+from foreplan.engine.services import Unsaved
 from foreplan.errors import JournalLost
+from foreplan.plan import values
+from foreplan.plan.words import clip
 from foreplan.project.components import Components
+from foreplan.views.wording import as_text
 
 RETRY = 0.25  # seconds
 _T = TypeVar("_T")
@@ -25,6 +30,46 @@ def in_another_clone(components: Components, run: Run) -> bool:
         return False
     ref = f"refs/heads/{run.branch.branch}"
     return not (components.settings.in_git and components.workspace.repository.ref(ref))
+
+
+class LateCalls:
+    """The `once` calls that succeeded here while the journal was lost.
+
+    If the run has been taken over meanwhile, their outcomes no longer count. But they did happen, and only
+    this process knows, so it leaves a note for whoever has to settle them or mend a repeat.
+    """
+
+    def __init__(self, components: Components, run: str) -> None:
+        self._components, self._run = components, run
+        self._untold: dict[str, Unsaved] = {}
+        self._told: set[str] = set()
+
+    def report(self) -> None:
+        for token, call in self._components.unsaved.get(self._run, {}).items():
+            once = call.intent.effect == "once" and call.intent.phase != "probe"
+            if once and call.outcome.result == "ok" and token not in self._told:
+                self._untold[token] = call
+        for token, call in list(self._untold.items()):
+            run = self._components.find(self._run)
+            if run.forgotten is None and (text := self._news(run, call)):
+                logging.getLogger("foreplan").warning('Run %s, step "%s": %s', run.id, call.intent.step, text)
+                with self._components.writing(run) as emit:
+                    emit(ev.Noted(step=call.intent.step, text=text))
+                self._told.add(token)
+                del self._untold[token]
+
+    def _news(self, run: Run, call: Unsaved) -> str | None:
+        journal, intent, node = self._components.journal, call.intent, run.nodes[call.intent.step]
+        starts = (it for it in journal.events(run.id) if type(it) is ev.AttemptStarted)
+        again = any((it.step, it.phase) == (intent.step, intent.phase) and it.at > intent.at for it in starts)
+        ours = node.attempts.running is not None and node.attempts.process == journal.process()
+        known = node.acted if intent.phase == "act" else node.state == "undone"
+        if not again and (ours or known):
+            return None
+        what, process = "call" if intent.phase == "act" else "undo", journal.process().partition("/")[0]
+        output = clip(self._components.scrub(as_text(values.public(call.outcome.output))), 200)
+        so = "It has been made again since, so it may have ACTED TWICE." if again else "Do not retry it."
+        return f"Process {process} had lost the run, but its {what} succeeded, and gave {output}. {so}"
 
 
 async def hold(run: str, lost: JournalLost, go_on: Callable[[], Awaitable[_T]]) -> _T:

@@ -315,8 +315,16 @@ async def _drive(
         while untold:
             untold.pop()(result)
 
+    calls = failover.LateCalls(components, run.id)
+
     async def go_on() -> RunResult:
-        return await resume(components, components.find(run.id), on_live and tell_once)
+        calls.report()
+        try:
+            result = await resume(components, components.find(run.id), on_live and tell_once)
+        except AlreadyRunning:  # it did start here, so this is no refusal
+            result = views.result(components.find(run.id), live=True)
+        calls.report()  # another may have had the run between the first look and this process's turn
+        return result
 
     try:
         return await _with_engine(components, run, lock, tidy_only, on_live and tell_once)
