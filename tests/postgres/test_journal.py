@@ -260,6 +260,38 @@ def test_a_run_with_a_branch_stays_with_its_clone(site):
     assert any("foreplan clean" in place for place in second.forget("r").remains)
 
 
+class TestAnOlderFileInAnotherCheckout:
+    def checkouts(self, site):
+        old, new = site.project("old", tools=[pay]), site.project("new", tools=[pay])
+        for project, to in ((old, "ann"), (new, "bob")):
+            paying(to, confirm=True).save(project.folder / "pay.json")
+        old.approve(old.folder / "pay.json")
+        return old, new
+
+    def paid(self, project):
+        project.resume("r")
+        project.answer("r", "a", True)
+        assert project.resume("r").state == "done"
+        return [receipt.args["to"] for receipt in project.receipts("r")]
+
+    def test_is_no_edit_of_a_newer_run(self, site):
+        old, new = self.checkouts(site)
+        new.approve(new.folder / "pay.json")
+        new.run(new.folder / "pay.json", id="r")
+        assert self.paid(old) == ["bob"]
+
+    @pytest.mark.parametrize("approved_in", ["new", "old"])
+    def test_takes_no_edit_back(self, site, approved_in):
+        old, new = self.checkouts(site)
+        old.run(old.folder / "pay.json", id="r")
+        if approved_in == "new":
+            new.approve(new.folder / "pay.json")
+        else:
+            new.resume("r")
+            old.approve("r")
+        assert self.paid(old) == ["bob"]
+
+
 class TestMoving:
     def test_a_journal_is_moved_whole_and_the_old_one_is_closed(self, site, monkeypatch):
         monkeypatch.setenv("PGHOST", "a variable that runs keep a hash of")

@@ -138,6 +138,8 @@ def _require_file_unchanged(components: Components, run: Run, proposal: ev.Versi
     document = documents.load(components, as_typed(file))
     if document.digest in (proposal.digest, proposal.written):
         return
+    if edits.predates(components, run, stream, document):
+        return
     record = standing.decision(components, run, document.digest)
     # A decision on the file that the run has not taken up is older than this one, and gives way to it.
     if not proposal.edited and (record is not None or document.digest in run.digests | stream.own):

@@ -10,7 +10,7 @@ from pathlib import Path
 from foreplan.core.node import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.project import documents
+from foreplan.project import documents, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.settings.location import slug
@@ -34,7 +34,21 @@ def on_disk(components: Components, run: Run, offered: Document | None) -> dict[
         if stream.id not in found and file is not None and file.is_file() and not finished:
             unedited = stream.proposal is None and last_seen(components, file) in stream.own
             found |= {} if unedited else {stream.id: documents.load(components, as_typed(file))}
+    if "" in found and predates(components, run, run.root, found[""]):
+        del found[""]
     return found
+
+
+def predates(components: Components, run: Run, stream: Stream, document: Document) -> bool:
+    """Whether a file may be a replica's older copy, which neither edits the run nor takes an edit back."""
+    if components.settings.journal is None or stream.parent is not None or run.ended:
+        return False
+    if stream.proposal is not None and document.digest in (stream.proposal.digest, stream.proposal.written):
+        return False
+    if document.digest in stream.own:
+        return True
+    record = standing.decision(components, run, document.digest)
+    return record is not None and record.number <= run.start.record
 
 
 def last_seen(components: Components, file: Path, data: bytes | None = None) -> str | None:
