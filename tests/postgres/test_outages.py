@@ -12,6 +12,8 @@ from support.shipping import Team, adds
 
 from foreplan import Decision, ForeplanError, tool
 from foreplan.core import events as ev
+from foreplan.errors import JournalLost
+from foreplan.project import waking
 
 CHAIN = plan(*(step(f"s{n}", "pay", args={"n": n}, needs=[f"s{n - 1}"] if n else []) for n in range(3)))
 
@@ -123,6 +125,7 @@ def test_an_outage_holds_a_run_and_loses_no_outcome_and_never_blocks_the_host(si
     project.approve(CHAIN, by="ann")
     result, loop = asyncio.run(host())
     assert (result.state, calls) == ("done", [(0, loop), (1, loop), (2, loop)])
+    assert result.joined is None
     assert not {ev.StepInDoubt, ev.Noted} & set(kinds(project, "r"))
 
 
@@ -138,6 +141,20 @@ def test_the_hosts_loop_turns_while_the_network_is_silent(site, pay):
     project = site.project(journal=site.linked, tools=[pay], lease="1h")
     project.approve(CHAIN, by="ann")
     assert asyncio.run(host()).state == "done"
+
+
+def test_a_watcher_tells_of_an_outage_once(caplog, monkeypatch):
+    wordings = ["refused", "starting up", "refused"]
+
+    def look(_):
+        if wordings:
+            raise JournalLost(wordings.pop())
+        yield "r"
+
+    monkeypatch.setattr(waking._Lookout, "look", look)
+    monkeypatch.setattr(waking, "LOOK", 0)
+    assert asyncio.run(asyncio.wait_for(anext(waking.wakeful(None, recover=True)), 60)) == "r"
+    assert caplog.text.count("Still watching") == 1
 
 
 def test_a_held_run_can_be_interrupted(site, caplog):

@@ -324,7 +324,7 @@ async def _drive(
         except AlreadyRunning:  # it did start here, so this is no refusal
             result = views.result(components.find(run.id), live=True)
         calls.report()  # another may have had the run between the first look and this process's turn
-        return result
+        return replace(result, joined=None)  # or work that it began would seem to be an earlier run's
 
     try:
         return await _with_engine(components, run, lock, tidy_only, on_live and tell_once)

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
-from foreplan.errors import ForeplanError
+from foreplan.errors import ForeplanError, JournalLost
 from foreplan.journal.store import Store
 
 LOOK = 0.25  # seconds between looks for runs that are due
@@ -27,15 +27,17 @@ async def wakeful(journal: Store, *, recover: bool) -> AsyncIterator[str]:
 
     With `recover`, first all that might go on, and then also the runs and batches whose process has died.
     """
-    lookout, trouble = _Lookout(journal, recover), ""
+    lookout = _Lookout(journal, recover)
+    trouble: object = None
     while True:
         try:
             for id in lookout.look():
                 yield id
-            trouble = ""
+            trouble = None
         except ForeplanError as error:  # a database that is down may come back
-            if trouble != (trouble := str(error)):
-                logging.getLogger("foreplan").warning("%s\n  Still watching.", trouble)
+            # One outage has many wordings.
+            if trouble != (trouble := JournalLost if isinstance(error, JournalLost) else str(error)):
+                logging.getLogger("foreplan").warning("%s\n  Still watching.", error)
         await asyncio.sleep(LOOK)
 
 
