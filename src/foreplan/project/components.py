@@ -30,6 +30,7 @@ from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
 from foreplan.project import confinement
 from foreplan.project.identity import account_name, user_name
+from foreplan.project.own_parts import OwnExecutor, OwnPlanner
 from foreplan.project.pins import environment_pins, pins
 from foreplan.settings import Settings, environments, journal
 from foreplan.settings.secrets import SHORTEST_REAL_KEY, secrets_of
@@ -119,21 +120,21 @@ class Components:
     def planner(self) -> Planner:
         from foreplan.planning.planner import AgentPlanner
 
-        return self._hosted(self.own_planner) or AgentPlanner(
-            self.roster, self.toolbox, self.settings.config.workspace.check
-        )
+        if self.own_planner is not None:
+            return OwnPlanner(self._hosted(self.own_planner))
+        return AgentPlanner(self.roster, self.toolbox, self.settings.config.workspace.check)
 
     @cached_property
     def carrier(self) -> Executor:
         """What carries attempts out on this machine, once they have a place."""
         from foreplan.executors.local import LocalExecutor
 
-        return self._hosted(self.own_executor) or LocalExecutor(
-            self.toolbox, self.roster, self.config, self.settings.state
-        )
+        if self.own_executor is not None:
+            return OwnExecutor(self._hosted(self.own_executor))
+        return LocalExecutor(self.toolbox, self.roster, self.config, self.settings.state)
 
     def _hosted(self, part: _T) -> _T:
-        if part is None or self.settings.journal is None:
+        if self.settings.journal is None:
             return part
         from foreplan.processes.loops import hosted
 

@@ -1,0 +1,31 @@
+"""A program's own executor and planner, which get values in JSON's types, as an untyped parameter does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from foreplan.core.protocols import Attempt, Executor, Outcome, Planner, PlanRequest
+from foreplan.plan.model import Plan
+from foreplan.plan.values import public
+
+
+class OwnExecutor:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    async def execute(self, attempt: Attempt) -> Outcome:
+        given = {name: public(getattr(attempt, name)) for name in ("args", "output", "needs", "answers")}
+        return await self._executor.execute(replace(attempt, **given))
+
+    def __getattr__(self, name: str) -> Any:  # it may also be a `Recoverer`
+        return getattr(self._executor, name)
+
+
+class OwnPlanner:
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+
+    async def plan(self, request: PlanRequest) -> Plan:
+        given = {name: public(dict(getattr(request, name))) for name in ("outputs", "inputs", "answers")}
+        return await self._planner.plan(replace(request, **given))
