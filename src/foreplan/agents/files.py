@@ -102,8 +102,9 @@ class Files:
         name = target.relative_to(self.folder)
         return None if {".git", ".foreplan"} & {part.lower() for part in name.parts} else name.as_posix()
 
-    def visible(self, glob: str) -> list[str]:
-        listed = _unignored(self.folder)
+    def visible(self, glob: str, but: str = "") -> list[str]:
+        """Names that start with `but` are left out."""
+        listed = _unignored(self.folder, but)
         chosen = listed if glob in ("", ".", "**") else (n for n in listed if globs.covers([glob], n))
         return sorted(name for name in chosen if self._name(name) in listed)
 
@@ -126,7 +127,7 @@ def _capped(lines: Iterator[str], otherwise: str) -> str:
     return "\n".join(kept + more) or otherwise
 
 
-def _unignored(folder: Path) -> set[str]:
+def _unignored(folder: Path, but: str = "") -> set[str]:
     """The files under a folder that git would not ignore."""
     listing = ("ls-files", "-z", "--exclude-standard")
     if _git(folder, "check-ignore", "-q", ".").returncode == 1:  # in a repository, and not ignored by it
@@ -141,6 +142,8 @@ def _unignored(folder: Path) -> set[str]:
             )
     files = set()
     for name in names:
+        if but and name.startswith(but):
+            continue
         path = folder / name
         if path.is_file():
             files.add(name)

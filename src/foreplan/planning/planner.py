@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from foreplan.agents.protocol import Agent, ReadTool, Task
 from foreplan.agents.roster import Roster
@@ -28,9 +29,12 @@ PAUSES = (0.5, 2.0)  # seconds before asking again, when no whole reply came
 class AgentPlanner:
     """Writes new plans, child plans and revisions with the agent of the planner role."""
 
-    def __init__(self, roster: Roster, toolbox: Toolbox, checks: Sequence[str] = ()) -> None:
+    def __init__(
+        self, roster: Roster, toolbox: Toolbox, checks: Sequence[str] = (), plans_dir: str = "plans"
+    ) -> None:
         """`checks` are the workspace's."""
         self._roster, self._toolbox, self._checks = roster, toolbox, checks
+        self._plans_dir = plans_dir
 
     async def plan(self, request: PlanRequest) -> Plan:
         agent = self._roster.agent("planner", request.step.owner if request.step else None)
@@ -104,8 +108,11 @@ class AgentPlanner:
             )
         overview = survey.of_catalogue(request.catalogue, means)
         if means.files:
+            # The run's child plans say nothing of the project, and each would be listed for all later ones.
+            run = request.place.env.get("FOREPLAN_RUN")
+            children = f"{PurePosixPath(self._plans_dir, run)}/" if run else ""
             overview = (
-                await asyncio.to_thread(survey.of_files, request.place.folder, request.trace.redact)
+                await asyncio.to_thread(survey.of_files, request.place.folder, request.trace.redact, children)
                 | overview
                 | {prompts.WORKSPACE_CHECKS: "\n".join(self._checks)}
             )

@@ -134,10 +134,10 @@ def tree(files: Sequence[str]) -> str:
     return cut(text, TREE_SIZE)
 
 
-def of_files(folder: Path, redact: Callable[[str], str]) -> dict[str, str]:
+def of_files(folder: Path, redact: Callable[[str], str], but: str = "") -> dict[str, str]:
     """Sections about the project's files, by heading. It sees what the built-in agent would."""
     files = Files(folder.resolve(), (), redact)
-    names = files.visible("**")
+    names = files.visible("**", but)
     sections = {"Files": tree(names), "Test commands": "\n".join(guess(folder).check)}
     for name in names:
         if name.lower() in GUIDES:

@@ -122,7 +122,7 @@ class Components:
 
         if self.own_planner is not None:
             return OwnPlanner(self._hosted(self.own_planner))
-        return AgentPlanner(self.roster, self.toolbox, self.settings.config.workspace.check)
+        return AgentPlanner(self.roster, self.toolbox, self.config.workspace.check, self.config.plans_dir)
 
     @cached_property
     def carrier(self) -> Executor:

@@ -163,7 +163,8 @@ class Checkout:
 
         def look() -> dict[str, object]:
             root = self.root
-            paths = (path for path in files.walk(root) if not files.left_by_reading(root / path))
+            ours = {self._plans, self._state} - {root}  # these grow with the run, so they are not even walked
+            paths = (path for path in files.walk(root, but=ours) if not files.left_by_reading(root / path))
             return files.stamps(root, (path for path in paths if not self._ours(root / path)))
 
         changed: list[str] = []

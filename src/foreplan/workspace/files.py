@@ -56,12 +56,13 @@ def under(entries: Collection[str], path: str) -> bool:
     return any(f"{path}/".startswith(f"{entry.rstrip('/')}/") for entry in entries)
 
 
-def walk(folder: Path, path: str = "") -> Iterator[str]:
-    """The files and links at or under a path, less litter and git's own."""
-    pending = [path.rstrip("/")]
+def walk(folder: Path, path: str = "", but: Collection[Path] = ()) -> Iterator[str]:
+    """The files and links at or under a path, less litter, git's own, and the folders in `but`."""
+    pending, skipped = [path.rstrip("/")], set(map(str, but))
     while pending:
         here = pending.pop()
-        full = os.path.join(folder, here)
+        if (full := os.path.join(folder, here)) in skipped:
+            continue
         if os.path.islink(full) or os.path.isfile(full):
             yield here
             continue
