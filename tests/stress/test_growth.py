@@ -2,12 +2,14 @@
 
 import asyncio
 import cProfile
+import json
 
 import pytest
 
 from foreplan import Decision, Plan, Project, tool
 from foreplan.project import notify, plan_writer
 from foreplan.testing import ScriptedApprover
+from foreplan.workspace import files
 
 
 @tool
@@ -108,6 +110,22 @@ def test_child_plans_in_files(calls_to_run):
         return calls_to_run({"steps": planners}, approver=ScriptedApprover())
 
     assert_linear(cost, 8)
+
+
+def test_a_planner_neither_lists_nor_watches_the_child_plans_before_its_own(tmp_path, monkeypatch):
+    reply = json.dumps({"title": "Child", "goal": "Look.", "steps": steps(1, tool="look")})
+    log, folder, seen = tmp_path / "briefs", tmp_path / "project", []
+    agent = {"command": ["sh", "-c", f"cat >>'{log}'; echo '{reply}'"]}
+    monkeypatch.setattr(files, "left_by_reading", lambda path: seen.append(path.name))
+    planners = [{"id": "first", "role": "planner"}, {"id": "second", "role": "planner", "needs": ["first"]}]
+    Plan.from_dict({"title": "Job", "steps": planners}).save(file := folder / "plans/job.md")
+    (folder / "notes.txt").touch()
+    config = {"agents": {"script": agent}, "roles": {"planner": "script"}}
+    with Project(folder, tools=[look], approver=ScriptedApprover(), **config) as project:
+        assert project.run(file).state == "done"
+    assert (folder / "plans/job/first.md").exists()
+    assert log.read_text().count("notes.txt") == 2 and "first.md" not in log.read_text()
+    assert set(seen) == {"notes.txt"}
 
 
 def test_a_request_costs_the_same_after_many_approvals_and_runs(tmp_path):

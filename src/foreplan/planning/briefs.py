@@ -29,7 +29,8 @@ def instructions(means: Means) -> str:
     work += [prompts.FINDINGS] if set(means.roles) - {"planner"} else []
     work += [prompts.STREAMS] if "planner" in means.roles else []
     wiring = [prompts.WIRING] if means.tools else [prompts.WIRING, prompts.WIRING_FORMS]
-    parts = ([prompts.PURPOSE, *actions], wiring, [prompts.COMPUTING], [prompts.SAFEGUARDS], work)
+    safeguards = [prompts.SAFEGUARDS, *([prompts.RETURNS] if means.roles or means.run or means.ask else [])]
+    parts = ([prompts.PURPOSE, *actions], wiring, [prompts.COMPUTING], safeguards, work)
     return "\n\n".join(map("\n".join, parts)).strip()
 
 

@@ -63,11 +63,14 @@ the reader too, unless it has that step in `after`."""
 SAFEGUARDS = """\
 Only where needed, a step has: `timeout` (default "1h"); `retries` (default 2; a `once` call that may have \
 acted is never repeated); `uses` [names of things that it must have to itself, such as a database]; \
-`returns`, a JSON Schema for an agent's, a command's or a person's output, if later steps read its fields; \
 `always`: true with `after`, for a clean-up that runs even if those steps fail.
 Only where needed, the plan has: `on_failure`, "stop" or "undo" (reverse what was done), in place of \
 replanning; and, if it is to be run again with other values, `inputs` [{name, description, type, default}], \
 used in `args` as "{{ inputs.NAME }}"."""
+
+RETURNS = """\
+Give an agent, a command or an `ask` `returns`, a JSON Schema for its output, if later steps read its \
+fields."""
 
 # What the examples of tool steps show, for a project that has none.
 WIRING_FORMS = f"""\
@@ -161,8 +164,13 @@ confirmation: correct what is wrong instead of deleting it. If one truly has to 
 `decisions`, with the step's id."""
 
 
+def _tight(reply: Json) -> str:
+    """Spaces cost tokens here, and again in each reply that imitates an example."""
+    return json.dumps(reply, separators=(",", ":"))
+
+
 def _example(project: str, goal: str, title: str, *steps: Json, **rest: Json) -> tuple[str, str]:
-    return f"{project}## Goal\n{goal}", json.dumps(
+    return f"{project}## Goal\n{goal}", _tight(
         {"title": title, "goal": rest.pop("outcome"), "steps": steps, **rest}
     )
 
@@ -281,7 +289,7 @@ CODE_EXAMPLE = _example(
 REVISION_EXAMPLE = (
     f"{_GARDEN}## The plan\n{TOOL_EXAMPLES[0][1]}\n\n"
     '## Why it must change\nStep "water" failed: the bed has had a new valve since the sensor was read.',
-    json.dumps(
+    _tight(
         {
             "steps": [
                 _call("again", "Read sensor again", "read_sensor", {"bed": "roses"}),
