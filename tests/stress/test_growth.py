@@ -3,10 +3,13 @@
 import asyncio
 import cProfile
 import json
+import random
 
 import pytest
+from support.by_hand import ByHand
 
 from foreplan import Decision, Plan, Project, tool
+from foreplan.core.graph import Nearest, ancestors
 from foreplan.project import notify, plan_writer
 from foreplan.testing import ScriptedApprover
 from foreplan.workspace import files
@@ -102,6 +105,28 @@ def test_notifications_while_gates_stand_open(calls_to_run, monkeypatch):
 
 def test_calls_under_a_limit(calls_to_run):
     assert_linear(lambda n: calls_to_run({"steps": steps(n)}, policy=[{"tool": "act", "max_calls": 999}]), 15)
+
+
+def test_a_chain_whose_policy_looks_back_to_its_first_step(calls_to_run):
+    def cost(size):
+        chain = [step | {"needs": [f"s{n - 1}"]} for n, step in enumerate(steps(size))][1:]
+        policy = [{"tool": "act", "after": ["look"], "require": "after.look == 0"}]
+        return calls_to_run({"steps": [*steps(1, tool="look"), *chain]}, policy=policy)
+
+    assert_linear(cost, 25)
+
+
+def test_the_remembered_ancestors_are_those_of_a_walk_and_in_its_order():
+    for seed in range(30):
+        chance = random.Random(seed)
+        listed = steps(40, tool="look")
+        for n, step in enumerate(listed):
+            step["needs"] = [f"s{it}" for it in chance.sample(range(n), min(n, chance.randint(1, 3)))]
+        nodes = list(ByHand(*listed).run.steps())
+        wanted = set(chance.sample(nodes, seed))
+        nearest = Nearest(wanted.__contains__)
+        for node in chance.sample(nodes, len(nodes)):
+            assert list(nearest.of(node)) == [it for it in ancestors(node) if it in wanted]
 
 
 def test_child_plans_in_files(calls_to_run):

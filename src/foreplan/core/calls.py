@@ -9,7 +9,7 @@ from typing import NamedTuple
 from foreplan.core import approvers, repeating
 from foreplan.core import events as ev
 from foreplan.core.facts import Emit, Facts
-from foreplan.core.graph import ancestors
+from foreplan.core.graph import Nearest, ancestors
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Call, Node
 from foreplan.core.outcomes import Outcomes
@@ -145,18 +145,24 @@ class Calls:
             return None
 
         def earlier(pattern: str) -> Iterator[policy.Call]:
-            for before in ancestors(node):
+            for before in self._callers(pattern).of(node):
                 tool, action, output = (
                     before.step.tool,
                     before.action,
                     fresh.get(before, before.result.output),
                 )
                 stands = before.state == "done" and not before.result.by_hand and output is not LOST
-                if tool is not None and action is not None and stands and policy.matches(tool, pattern):
+                if tool is not None and action is not None and stands:
                     other = repeating.for_other_item(before, node)
                     yield policy.Call(tool, reveal(action.intent.args or {}), reveal(output), other)
 
         return policy.refusal(rules, call.tool, reveal(call.args), ancestors=earlier)
+
+    def _callers(self, pattern: str) -> Nearest:
+        def calls_it(node: Node) -> bool:
+            return node.step.tool is not None and policy.matches(node.step.tool, pattern)
+
+        return self._run.callers.setdefault(pattern, Nearest(calls_it))
 
     def limits(self, call: Call) -> list[policy.Limit]:
         """The counts that only the store can judge. It knows arguments as they are journalled."""

@@ -50,6 +50,42 @@ def ancestors(*nodes: Node) -> Iterator[Node]:
     return _reach((other for node in nodes for other in _before(node)), _before)
 
 
+class Nearest:
+    """`ancestors`, but only the wanted ones, for as long as the graph stays as it is.
+
+    Each step remembers its nearest few, so the steps of a long chain do not each walk back to its start.
+    """
+
+    FEW = 8
+
+    def __init__(self, wanted: Callable[[Node], bool]) -> None:
+        self._wanted = wanted
+        self._known: dict[Node, dict[Node, int]] = {}  # with their distances, in order
+
+    def of(self, node: Node) -> Iterator[Node]:
+        pending = [node]
+        while pending:
+            if (current := pending.pop()) in self._known:
+                continue
+            before = _before(current)
+            if unknown := [it for it in before if it not in self._known]:
+                pending += [current, *unknown]
+            else:
+                self._known[current] = self._merged(before)
+        yield from (few := self._known[node])
+        if len(few) == self.FEW:
+            yield from (it for it in ancestors(node) if it not in few and self._wanted(it))
+
+    def _merged(self, before: list[Node]) -> dict[Node, int]:
+        found = [(it, 1) for it in before if self._wanted(it)]
+        found += [(other, far + 1) for it in before for other, far in self._known[it].items()]
+        few: dict[Node, int] = {}
+        for other, far in sorted(found, key=lambda pair: pair[1]):
+            if len(few) < self.FEW:
+                few.setdefault(other, far)
+        return few
+
+
 def reliant(nodes: Collection[Node], on: Iterable[Node]) -> list[Node]:
     """Those of the nodes that have any of `on` among their ancestors."""
     later: dict[Node, list[Node]] = {}

@@ -84,8 +84,8 @@ class Scheduler:
         """Whether nothing more will happen without a person."""
         if self._active or self.halted:
             return not self._active
-        in_vain = bool(self._lingering) or self._phases.out_of_budget
-        return (not self._slots or in_vain) and not (self._phases.timers.pausing or self.revisions.loading)
+        stalled = not self._slots or bool(self._lingering) or self._phases.out_of_budget
+        return stalled and not (self._phases.timers.pausing or self.revisions.loading)
 
     def halt(self) -> None:
         """Start nothing more."""

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 from foreplan.core import copies, lifecycle, linking
 from foreplan.core import events as ev
 from foreplan.core.config import Budget, Price, resource_in
-from foreplan.core.graph import downstream, lineage, within
+from foreplan.core.graph import Nearest, downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
 from foreplan.core.merge_queue import MergeQueue, candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
@@ -119,6 +119,7 @@ class Run:
         self.clarifications: list[ev.Told] = []  # answers to agents' questions
         self.latest: dict[str, str] = {}  # each agent's last line of log, in this process only
         self.spending = Spending()
+        self.callers: dict[str, Nearest] = {}  # by a policy's tool, until the graph next changes
         self.replans = 0
         self.worked = 0.0  # seconds in which something ran
         self.active = 0
@@ -192,6 +193,7 @@ class Run:
 
     def take_in(self, heads: Iterable[Node]) -> None:
         """Make these steps' copies, which have just been linked, part of the run."""
+        self.callers.clear()
         for head in heads:
             for copy in (head.copies or {}).values():
                 self.nodes[copy.id], self.dirty[copy] = copy, None
