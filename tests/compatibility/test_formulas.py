@@ -65,6 +65,12 @@ def test_pins(tmp_path):
     }
 
 
+def test_the_pin_of_a_tool_whose_default_is_infinite():
+    limit = {"type": "number", "default": float("inf")}
+    tools = {"find": ToolSpec(name="find", parameters={"properties": {"limit": limit}})}
+    assert pins(plan(step("a", "find")), Config(), tools) == {"tool:find": "e7ab4c1f7b23e5d7a0610af09234cda5"}
+
+
 @pytest.mark.parametrize("workspace", [{}, {"sandbox": False}, {"sandbox_read": ["data"]}])
 def test_pins_from_before_the_sandbox_was_the_default(workspace):
     found = pins(plan(step("c", writes=["src"])), Config(workspace=workspace), {})

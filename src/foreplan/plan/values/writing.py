@@ -73,8 +73,11 @@ def _as_written(value: Any) -> Any:
 
 
 def canonical(value: Any, *, ascii: bool = False) -> str:
-    """JSON in which equal data has one spelling. Stored digests, keys and run ids rest on it."""
-    return _write(value, _encoder(None, True, ascii), _as_hashed)
+    """JSON in which equal data has one spelling. Stored digests, keys and run ids rest on it.
+
+    Infinity and NaN are bare words, so that they differ from the texts that spell them.
+    """
+    return _write(value, _encoder(None, True, ascii, nan=True), _as_hashed)
 
 
 def _as_hashed(value: Any) -> Any:
@@ -82,14 +85,14 @@ def _as_hashed(value: Any) -> Any:
         return json.dumps([value.kind, *value.parts])
     if isinstance(value := _public(value), Number):
         return Number(value.normalize(Context(prec=len(value.as_tuple().digits))))
-    return _as_written(value)
+    return value
 
 
 @cache
-def _encoder(indent: int | None, compact: bool, ascii: bool) -> json.JSONEncoder:
+def _encoder(indent: int | None, compact: bool, ascii: bool, nan: bool = False) -> json.JSONEncoder:
     separators = (",", ":") if compact else None
     return json.JSONEncoder(
-        indent=indent, separators=separators, sort_keys=compact, ensure_ascii=ascii, allow_nan=False
+        indent=indent, separators=separators, sort_keys=compact, ensure_ascii=ascii, allow_nan=nan
     )
 
 
