@@ -30,6 +30,7 @@ from foreplan.project import (
     failover,
     naming,
     targets,
+    together,
     updating,
 )
 from foreplan.project.components import Components
@@ -142,31 +143,52 @@ async def _start_new(
     )
     if identity.chosen:
         start.inputs_by = agent or (row.by if row else request.by or user_name())
-    lock = None
+    lock: Ownership | None = None
+    run: Run | None = None
+
+    def write() -> None:
+        nonlocal lock, run
+        if (lock := journal.own(id)) is None:  # in here, a lease costs no commit of its own
+            return
+        if (
+            (earlier and journal.family(id))  # a family's first id is one that `latest` looks for
+            or naming.latest(journal, identity) != earlier
+            or naming.overdue(journal, identity)
+            or journal.decision(document.digest, environment, inputs, vouched) != last_word
+        ):
+            return
+        journal.save_plan(document.plan, document.text)  # it may have been forgotten
+        started = _with_approval(components, start, approval)
+        if guarded:
+            guard.check_journal(identity.inputs, identity.scope)
+        if row is not None:
+            row.assign(id)
+        journal.set_scope(id, identity.scope, identity.series)
+        run = journal.add_run(id, identity.family, identity.alias, started)
+        for event in opening:
+            journal.append(run, event)
+
+    def forget() -> None:
+        nonlocal lock, run
+        if lock is not None:
+            lock.release()
+        lock = run = None
+
+    # A number, a branch or a row is chosen from what is there, so the next start has to see this one.
+    alone = request.again or row is not None or bool(opening)
     try:
-        with journal.transaction():
-            if (lock := journal.own(id)) is not None:  # in here, a lease costs no commit of its own
-                taken = journal.family(id) or naming.latest(journal, identity) != earlier
-                if (
-                    taken
-                    or naming.overdue(journal, identity)
-                    or journal.decision(document.digest, environment, inputs, vouched) != last_word
-                ):
-                    return None
-                journal.save_plan(document.plan, document.text)  # it may have been forgotten
-                started = _with_approval(components, start, approval)
-                if guarded:
-                    guard.check_journal(identity.inputs, identity.scope)
-                if row is not None:
-                    row.assign(id)
-                journal.set_scope(id, identity.scope, identity.series)
-                run = journal.add_run(id, identity.family, identity.alias, started)
-                for event in opening:
-                    journal.append(run, event)
+        if alone:
+            together.commit(journal, [together.Change(write, forget)])
+        else:
+            await together.commit_soon(journal, together.Change(write, forget))
         if lock is None:
+            if not alone and naming.latest(journal, identity) != earlier:
+                return None  # it may be another plan's, or have other inputs
             if not (row and (earlier or request.again)):
                 raise AlreadyRunning(id)
             await asyncio.sleep(POLL)  # someone else's new run has this number, and the row needs its own
+            return None
+        if run is None:
             return None
         if row is not None:
             row.named(id)

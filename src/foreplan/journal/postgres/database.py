@@ -55,6 +55,7 @@ class Database(database.Database):
         self._server = _servers.get(known) or _servers.setdefault(known, Server(*known))
         self._session: Session | None = None
         self._reserved = -1  # not at all, shared, or alone
+        self._records_read: dict[tuple[Any, ...], list[Any]] | None = None  # under the project's lock
         self._local_name, self._checked = settings.project, False
 
     @property
@@ -137,6 +138,8 @@ class Database(database.Database):
                 self.create()
             with self._server.session() as session:
                 return session.ask(statement)
+        if writes and self._records_read and "plan_records" in sql:
+            self._records_read.clear()
         if answers:
             return session.ask(statement, writes)
         session.defer(statement)
@@ -147,6 +150,14 @@ class Database(database.Database):
             return []
         self._flush()
         return self._execute(sql, *values)
+
+    def _query_records(self, sql: str, *values: Any) -> list[Any]:
+        """Starts that share a transaction ask the same of their plan, and only the first asks the server."""
+        if (known := self._records_read) is None:
+            return self._query(sql, *values)
+        if (key := (sql, *values)) not in known:
+            known[key] = self._query(sql, *values)
+        return known[key]
 
     def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         for start in range(0, len(rows), ROWS_AT_ONCE):
@@ -159,6 +170,7 @@ class Database(database.Database):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self._locked(PROJECT, _key(self.project)):
+            self._records_read = {}
             yield
 
     @contextmanager
@@ -177,7 +189,7 @@ class Database(database.Database):
             session.roll_back()
             raise
         finally:
-            self._session, self._reserved = None, -1
+            self._session, self._reserved, self._records_read = None, -1, None
             self._server.give_back(session)
             self._reset()
 

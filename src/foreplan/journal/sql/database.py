@@ -90,6 +90,10 @@ class Database:
         """Sees what the transaction has buffered. A journal that does not exist is empty."""
         raise NotImplementedError
 
+    def _query_records(self, sql: str, *values: Any) -> list[Any]:
+        """For the project's plan records, which nobody else can change during a `transaction`."""
+        return self._query(sql, *values)
+
     def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         raise NotImplementedError
 

@@ -47,7 +47,7 @@ class PlanRecords(Hiding):
         self._execute(sql, *about, *reach, codec.dumps(vars(record)))
 
     def last_record(self) -> int:
-        return next((id or 0 for (id,) in self._query("SELECT max(id) FROM plan_records")), 0)
+        return next((id or 0 for (id,) in self._query_records("SELECT max(id) FROM plan_records")), 0)
 
     def plan_records(
         self,
@@ -84,7 +84,7 @@ class PlanRecords(Hiding):
         if not wanted:
             return None
         sql = f"SELECT id, body FROM plan_records WHERE id IN ({', '.join([newest] * len(wanted))})"
-        rows = self._query(sql, *(value for values in wanted for value in values))
+        rows = self._query_records(sql, *(value for values in wanted for value in values))
         record = self._records([max(rows)])[0] if rows else None
         if record is not None and record.inputs_hidden:
             return replace(record, inputs={name: given[name] for name in record.inputs}, inputs_hidden=False)
@@ -98,17 +98,19 @@ class PlanRecords(Hiding):
                 SELECT ({least})
                 UNION ALL SELECT ({least} AND input_names > last) FROM found WHERE last IS NOT NULL
             ) SELECT last FROM found) AS names WHERE last IS NOT NULL"""
-        return [names for (names,) in self._query(sql, self.project, digest)]
+        return [names for (names,) in self._query_records(sql, self.project, digest)]
 
     def drafted_files(self) -> list[str]:
         sql = """SELECT path FROM plan_records INDEXED BY saved_drafts
             WHERE project = ? AND kind = 'drafted' AND path IS NOT NULL GROUP BY path ORDER BY max(id) DESC"""
-        return [path for (path,) in self._query(sql, self.project)]
+        return [path for (path,) in self._query_records(sql, self.project)]
 
     def _plan_records(self, tests: Mapping[str, str | int], last: int | None) -> list[PlanRecord]:
         where = " AND ".join(["project = ?", *tests])
         sql = f"SELECT id, body FROM plan_records WHERE {where} ORDER BY id DESC LIMIT ?"
-        return self._records(self._query(sql, self.project, *tests.values(), ALL if last is None else last))
+        return self._records(
+            self._query_records(sql, self.project, *tests.values(), ALL if last is None else last)
+        )
 
     def _records(self, rows: list[tuple[int, str]]) -> list[PlanRecord]:
         try:

@@ -67,7 +67,7 @@ class Runs(Plans):
 
     def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
         sql = "INSERT INTO runs (project, id, name, family, alias, path) VALUES (?, ?, ?, ?, ?, ?)"
-        self._execute(sql, self.project, id, name := self.unique_name(id), family, alias, start.path)
+        self._execute(sql, self.project, id, name := self._free_name(id), family, alias, start.path)
         run = Run(id)
         self._names[run] = name
         with in_bulk():
@@ -78,6 +78,9 @@ class Runs(Plans):
     def unique_name(self, id: str) -> str:
         if rows := self._query("SELECT name FROM runs WHERE project = ? AND id = ?", self.project, id):
             return str(rows[0][0])
+        return self._free_name(id)
+
+    def _free_name(self, id: str) -> str:
         qualified = f"{id}-{self.project.replace('/', '-') or 'top'}"
         names = itertools.chain([id, qualified], (f"{qualified}-{n}" for n in itertools.count(2)))
         return next(filter(self._is_free, names))

@@ -1,0 +1,64 @@
+"""Runs that are started at the same moment share one transaction, and so one wait for the disk."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from foreplan.journal import Store
+
+MOST = 50  # in one transaction, since every other writer in the project waits for it
+
+_waiting: dict[Store, list[Change]] = {}  # a store belongs to one thread
+
+
+@dataclass(eq=False)
+class Change:
+    write: Callable[[], None]  # inside the transaction, where it sees the changes ahead of it
+    forget: Callable[[], None]  # after a transaction that failed
+    task: asyncio.Task[object] | None = field(default_factory=asyncio.current_task)
+    taken: bool = False
+    committed: bool = False
+
+
+def commit(journal: Store, changes: Sequence[Change]) -> None:
+    try:
+        with journal.transaction():
+            for change in changes:
+                change.write()
+    except BaseException:
+        for change in changes:
+            change.forget()
+        raise
+    for change in changes:
+        change.committed = True
+
+
+async def commit_soon(journal: Store, change: Change) -> None:
+    """With those of other tasks that are ready. If that fails, each tries alone, for an error of its own."""
+    waiting = _waiting.setdefault(journal, [])
+    waiting.append(change)
+    try:
+        await asyncio.sleep(0)
+    except asyncio.CancelledError:
+        if (task := change.task) is None or not change.committed:
+            raise
+        # Its run exists, so the cancellation is kept for the engine, which records the interruption.
+        task.uncancel()
+        task.cancel()
+    finally:
+        if not change.taken:
+            waiting.remove(change)
+        if not waiting and _waiting.get(journal) is waiting:
+            del _waiting[journal]
+    if waiting and not change.taken:
+        others, waiting[: MOST - 1] = waiting[: MOST - 1], []
+        for other in others:
+            other.taken = True
+        if wanted := [it for it in others if not (it.task and it.task.cancelling())]:
+            with suppress(Exception):
+                commit(journal, [change, *wanted])
+    if not change.committed:
+        commit(journal, [change])
