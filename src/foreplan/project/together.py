@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from foreplan.journal import Store
+from foreplan.plan.bulk import in_bulk
 
 MOST = 50  # in one transaction, since every other writer in the project waits for it
 
@@ -25,7 +26,7 @@ class Change:
 
 def commit(journal: Store, changes: Sequence[Change]) -> None:
     try:
-        with journal.transaction():
+        with in_bulk(), journal.transaction():
             for change in changes:
                 change.write()
     except BaseException:

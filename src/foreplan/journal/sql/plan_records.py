@@ -30,6 +30,15 @@ CREATE INDEX records_by_digest_and_path ON plan_records (project, digest, path);
 CREATE INDEX drafts ON plan_records (project) WHERE kind = 'drafted';
 CREATE INDEX saved_drafts ON plan_records (project, path) WHERE kind = 'drafted' AND path IS NOT NULL;
 """
+_UNLIMITED = "[]"
+_NEWEST = """(SELECT max(id) FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
+    AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ?)"""
+# Each set of inputs that decisions on a plan are limited by. Sets are few, and decisions many.
+_LEAST = "SELECT min(input_names) FROM plan_records INDEXED BY decisions WHERE project = ?1 AND digest = ?2"
+_INPUT_NAMES = f"""SELECT NULL, last FROM (WITH RECURSIVE found (last) AS (
+        SELECT ({_LEAST})
+        UNION ALL SELECT ({_LEAST} AND input_names > last) FROM found WHERE last IS NOT NULL
+    ) SELECT last FROM found) AS names WHERE last IS NOT NULL"""
 
 
 class PlanRecords(Hiding):
@@ -67,38 +76,38 @@ class PlanRecords(Hiding):
         inputs: Mapping[str, Json] | None = None,
         naming: Collection[str] = (),
     ) -> PlanRecord | None:
-        newest = """(SELECT max(id) FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
-            AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ?)"""
-        given, wanted = inputs or {}, []
+        given = inputs or {}
         reaches = {(environment or "", "approved"), (environment or "", "rejected"), ("", "rejected")}
-        for names in self._input_names(digest):
-            covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})
-            hashes = [covered] if names == "[]" else [covered, self.hide(covered)]
-            specific = set(naming) <= set(json.loads(names))
-            wanted += [
-                (self.project, digest, names, hashed, *it)
-                for hashed in hashes
-                for it in reaches
-                if specific or it[1] == "rejected"
-            ]
-        if not wanted:
-            return None
-        sql = f"SELECT id, body FROM plan_records WHERE id IN ({', '.join([newest] * len(wanted))})"
-        rows = self._query_records(sql, *(value for values in wanted for value in values))
-        record = self._records([max(rows)])[0] if rows else None
+
+        def newest(sets: set[str]) -> list[tuple[int | None, str]]:
+            """The newest decision of each reach, and with no id, each set of inputs that is in use."""
+            wanted = []
+            for names in sets:
+                covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})
+                hashes = [covered] if names == _UNLIMITED else [covered, self.hide(covered)]
+                specific = set(naming) <= set(json.loads(names))
+                wanted += [
+                    (self.project, digest, names, hashed, *it)
+                    for hashed in hashes
+                    for it in reaches
+                    if specific or it[1] == "rejected"
+                ]
+            sql = f"""SELECT id, body FROM plan_records WHERE id IN ({", ".join([_NEWEST] * len(wanted))})
+                UNION ALL {_INPUT_NAMES}"""
+            return self._query_records(sql, *(value for values in wanted for value in values))
+
+        # Most decisions are limited by no inputs, and then one query is enough.
+        rows = newest({_UNLIMITED})
+        if (sets := {names for id, names in rows if id is None}) - {_UNLIMITED}:
+            rows = newest(sets)
+        found = [(id, body) for id, body in rows if id is not None]
+        record = self._records([max(found)])[0] if found else None
         if record is not None and record.inputs_hidden:
             return replace(record, inputs={name: given[name] for name in record.inputs}, inputs_hidden=False)
         return record
 
     def _input_names(self, digest: str) -> list[str]:
-        """Each set of inputs that decisions on the plan are limited by. Sets are few, and decisions many."""
-        least = """SELECT min(input_names) FROM plan_records INDEXED BY decisions
-            WHERE project = ?1 AND digest = ?2"""
-        sql = f"""SELECT last FROM (WITH RECURSIVE found (last) AS (
-                SELECT ({least})
-                UNION ALL SELECT ({least} AND input_names > last) FROM found WHERE last IS NOT NULL
-            ) SELECT last FROM found) AS names WHERE last IS NOT NULL"""
-        return [names for (names,) in self._query_records(sql, self.project, digest)]
+        return [names for _, names in self._query_records(_INPUT_NAMES, self.project, digest)]
 
     def drafted_files(self) -> list[str]:
         sql = """SELECT path FROM plan_records INDEXED BY saved_drafts
