@@ -66,6 +66,9 @@ def made(folder, run, step):
 
 
 def act(ctx: Context, order: str) -> str:
+    with suppress(FileNotFoundError):
+        (ctx.folder / "pause").unlink()  # the campaign waits for a call, to pause it before its effect
+        time.sleep(0.3)
     time.sleep(random.uniform(0, 0.15))
     note(ctx.folder.parent / "ledger" / f"{ctx.run}.{ctx.step}", number := f"no. {os.urandom(6).hex()}")
     time.sleep(random.uniform(0, 0.1))
@@ -165,6 +168,13 @@ class Machine:
             self.process.kill()
             self.process.join()
 
+    def _await_a_call(self):
+        self._folder.mkdir(exist_ok=True)
+        (wanted := self._folder / "pause").touch()
+        deadline = time.monotonic() + 2 * LEASE
+        while wanted.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
     def suffer(self, fault, seconds):
         with self._forking:
             code = self.process.exitcode
@@ -178,6 +188,8 @@ class Machine:
             time.sleep(seconds)  # back soon, it finds its own dead. Back late, the others have its runs.
             self.boot()
         elif fault == "pauses":
+            if random.random() < 0.5:
+                self._await_a_call()
             with suppress(psutil.NoSuchProcess):
                 (process := psutil.Process(self.process.pid)).suspend()
                 time.sleep(seconds)
