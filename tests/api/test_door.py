@@ -33,7 +33,9 @@ def test_each_result_is_what_its_command_prints(project, tmp_path):
 
     cli.write("p.md", GREET)
     same(project.check("p.md"), "check", "p.md")
-    same(project.try_checks("p.md"), "check", "p.md", "--try")
+    tried, printed = project.try_checks("p.md").to_dict(), cli("check", "p.md", "--try", "--json").json
+    assert tried["trials"][0].pop("at") <= printed["trials"][0].pop("at")
+    assert json.loads(json.dumps(tried)) == printed
     same(project.show("p.md").plan, "show", "p.md")
     cli.write("made", "")
     project.approve("p.md")

@@ -145,6 +145,22 @@ def test_it_gets_no_address_of_the_journal(repo, monkeypatch):
     assert "PATH=" in seen and "planted" not in seen
 
 
+@pytest.mark.parametrize("url", ["postgresql:///db?host={}&port=7", "postgresql://u@{}:7/db"])
+def test_it_cannot_reach_the_socket_of_the_journal(repo, monkeypatch, url):
+    def reach(**config):
+        script = f"import socket; socket.socket(socket.AF_UNIX).connect('{folder}/.s.PGSQL.7')"
+        workspace, check = Project(repo, **config)._components.workspace, f'python -c "{script}"'
+        with workspace.in_place(Place(folder=repo, agent_work=True), checks=[check]) as place:
+            return asyncio.run(processes.run(check, place)).code == 0
+
+    with TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{folder}/.s.PGSQL.7")
+        server.listen()
+        journal = url.format(folder.replace("/", "%2F"))
+        assert reach() and not reach(journal=journal)
+        assert reach(journal=journal, workspace={"sandbox_write": [f"{folder}/.s.PGSQL.7"]})
+
+
 def test_a_withheld_variable_opens_no_folder_in_tmp(inside, monkeypatch):
     with TemporaryDirectory(dir="/tmp") as folder:
         write(Path(folder), {"askpass": "planted"})

@@ -111,10 +111,9 @@ class Components:
         from foreplan.workspace import Workspace
 
         secrets = secrets_of(self.config, SHORTEST_REAL_KEY)
-        config, withheld = self.config, journal.variables(self.config)
-        return Workspace(
-            self.root, self.settings.state, config.workspace, config.plans_dir, secrets, withheld
-        )
+        config, state = self.config, self.settings.state
+        withheld, hidden = journal.variables(config), journal.sockets(config)
+        return Workspace(self.root, state, config.workspace, config.plans_dir, secrets, withheld, hidden)
 
     @cached_property
     def planner(self) -> Planner:

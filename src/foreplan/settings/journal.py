@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from foreplan.core.config import Config
 from foreplan.errors import ForeplanError
@@ -35,6 +36,26 @@ def variables(config: Config) -> list[str]:
     written = _as_written(config)
     names = [name for name in references(written) if name not in ("USER", "LOGNAME", "HOME")]
     return [VARIABLE, *names, *(["PGPASSWORD"] if written else [])]
+
+
+def sockets(config: Config) -> list[Path]:
+    """Those of the journal's server, if it is on this machine. They usually ask for no password."""
+    from urllib.parse import parse_qs, unquote, urlsplit
+
+    if not (written := os.environ.get(VARIABLE) or config.journal):
+        return []
+    url = urlsplit(address(written)[0])
+    options = {name: given[-1] for name, given in parse_qs(url.query).items()}
+    found = []
+    for server in url.netloc.rpartition("@")[2].split(","):
+        host, _, port = server.rpartition(":") if re.search(r":\d*$", server) else (server, "", "")
+        host = options.get("host") or unquote(host) or os.environ.get("PGHOST", "")
+        name = f".s.PGSQL.{options.get('port') or port or os.environ.get('PGPORT') or 5432}"
+        if host.startswith("/"):
+            found.append(Path(host, name))
+        elif host in ("", "localhost", "127.0.0.1", "[::1]"):
+            found += (Path(folder, name) for folder in ("/run/postgresql", "/tmp"))
+    return found
 
 
 def passwords(config: Config) -> list[str]:

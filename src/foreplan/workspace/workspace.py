@@ -49,9 +49,10 @@ class Workspace:
         plans_dir: str = "plans",
         secrets: Secrets | None = None,
         withheld: Collection[str] = (),
+        hidden: Collection[Path] = (),
     ) -> None:
-        """`secrets` are those that no commit may hold. No confined program gets the `withheld` variables."""
-        self._secrets, self._withheld = secrets or Secrets(), withheld
+        """No commit may hold the `secrets`, and no confined program gets what is `withheld` or `hidden`."""
+        self._secrets, self._withheld, self._hidden = secrets or Secrets(), withheld, hidden
         self.root, self.state, self.config = root.resolve(), state.resolve(), config
         self.checkout = Checkout(self.root, self.state, self.root / plans_dir)
         self._fresh: set[str] = set()  # branches that `prepare` found to be new
@@ -295,7 +296,7 @@ class Workspace:
             tmp=tmp,
             cache=self._cache,
             writable=writable,
-            hidden=[self.state, *hidden],
+            hidden=[self.state, *self._hidden, *hidden],
             links=self._siblings if lane else {},
             withheld=self._withheld,
             commands=commands,
