@@ -78,7 +78,7 @@ Outcomes.settle = mixed"""
 
 SKIPS_GATES = """
 from foreplan.plan.catalogue import Catalogue
-Catalogue.confirms = lambda self, step: False"""
+Catalogue.confirms = lambda *_: False"""
 
 NEVER_RECOVERS = """
 from foreplan.core.scheduler import Scheduler
