@@ -8,6 +8,10 @@ import subprocess
 
 import pytest
 from support.model_server import ModelServer
+from support.runs import go, plan, step
+
+from foreplan import Project
+from foreplan.testing import ScriptedPlanner
 
 
 def write_plan(cli, *steps, **rest):
@@ -75,6 +79,15 @@ def test_notify_hears_of_steps_gates_and_the_end_in_order(cli):
     ]
     assert events[1]["args"] == {"WHAT": "v2"}
     assert {event["run"] for event in events} == {"plan"}
+
+
+def test_nobody_is_notified_of_a_child_plan_that_needs_no_person(tmp_path):
+    parent, child = (plan(step("a", **how)) for how in ({"role": "planner"}, {"run": "true"}))
+    settings = {"auto_approve": "all", "notify": ["sh", "-c", "cat >> events.jsonl"]}
+    with Project(tmp_path, planner=ScriptedPlanner(child), **settings) as project:
+        assert go(project, parent).state == "done"
+    events = map(json.loads, (tmp_path / "events.jsonl").read_text().splitlines())
+    assert {event["event"] for event in events} == {"step", "run"}
 
 
 @pytest.mark.parametrize("program", ["false", "no-such-notifier"])

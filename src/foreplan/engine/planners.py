@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from foreplan.core import revisions
@@ -12,7 +13,7 @@ from foreplan.core.protocols import Attempt, Outcome, PlanRequest
 from foreplan.engine import briefing
 from foreplan.engine.outputs import secrets_in
 from foreplan.engine.recorder import Recorder
-from foreplan.errors import Diagnostic, PlanError, errors_in
+from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
 from foreplan.plan.model import Plan
 
 
@@ -34,6 +35,9 @@ async def plan(recorder: Recorder, job: Job, attempt: Attempt) -> Outcome:
         return Outcome("failed", reason=str(error))
     digest = services.journal.save_plan(written)
     run.plans[digest] = services.journal.plan(digest)
+    # Now, or one that needs no person would seem to await one meanwhile. A fault is told when it is adopted.
+    with suppress(ForeplanError):
+        await recorder.load(digest)
     return Outcome(output=digest)
 
 

@@ -34,6 +34,9 @@ class Recorder(Protocol):
     def committed(self) -> asyncio.Future[None]:
         """Done once all that has been queued is on disk."""
 
+    async def load(self, digest: str) -> None:
+        """Put a plan's tools and pins among the facts."""
+
     def wants(self, job: Job) -> bool: ...
 
     def may_act(self) -> bool: ...
