@@ -100,5 +100,6 @@ def test_every_commit_is_green_and_the_checkout_is_untouched(shop, tmp_path):
     git(tmp_path, "clone", "-q", shop.folder, clone := tmp_path / "clone")
     for landed in shop.git("rev-list main..foreplan/work").split():
         git(clone, "checkout", "-q", landed)
+        git(clone, "clean", "-fdxq")  # bytecode from this second would hide an edit of the same length
         done = subprocess.run(SUITE, shell=True, cwd=clone, capture_output=True, text=True)
         assert done.returncode == 0 and int(done.stdout.split(" passed")[0].split()[-1]) > 400, done.stdout

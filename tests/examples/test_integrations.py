@@ -82,7 +82,7 @@ def test_notify_hears_of_steps_gates_and_the_end_in_order(cli):
 
 
 def test_nobody_is_notified_of_a_child_plan_that_needs_no_person(tmp_path):
-    parent, child = (plan(step("a", **how)) for how in ({"role": "planner"}, {"run": "true"}))
+    parent, child = plan(step("a", role="planner")), plan(step("b", run="true", effect="read"))
     settings = {"auto_approve": "all", "notify": ["sh", "-c", "cat >> events.jsonl"]}
     with Project(tmp_path, planner=ScriptedPlanner(child), **settings) as project:
         assert go(project, parent).state == "done"

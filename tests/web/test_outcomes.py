@@ -102,8 +102,9 @@ def test_answers_mean_what_they_do_on_the_terminal_and_none_is_lost(served, page
     press(prompt("true"), "Confirm")
     expect(outcomes(page)).to_contain_text("recorded, but the run cannot go on")
     expect(prompt("Stopped")).to_contain_text("tools.py")
+    expect(resume := prompt("Stopped").get_by_role("button", name="Resume")).to_be_visible()
     served.write("tools.py", tools)
-    press(prompt("Stopped"), "Resume")
+    resume.evaluate_all("all => all.forEach((it) => it.click())")  # the server may have gone on by itself
     served.until(lambda: served.status().steps["other"].state == "done")
 
 
