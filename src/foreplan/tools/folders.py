@@ -34,7 +34,7 @@ T = TypeVar("T")
 _CLONE_FS = 0x200
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Stay:
     folder: str
     outer: _Stay | None  # a tool may run a plan of another project
@@ -86,13 +86,19 @@ class _Process:
             if self._waiting:
                 self._changed.notify_all()
             if folder := self._stays[-1].folder if self._stays else self._home:
-                with suppress(OSError):
+                try:  # noqa: SIM105  it is on the path of every call
                     os.chdir(folder)
+                except OSError:
+                    pass
+
+
+class _Thread(threading.local):
+    alone = False  # whether it has a current folder of its own
 
 
 _process = _Process()
 os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
-_thread = threading.local()  # `alone` is set on one that has its own current folder
+_thread = _Thread()
 _stay: ContextVar[_Stay | None] = ContextVar("stay", default=None)
 _task_folder: ContextVar[str | None] = ContextVar("task_folder", default=None)
 
@@ -139,7 +145,7 @@ def _on_own_thread(folder: str, work: Callable[[], T]) -> T:
 @contextmanager
 def inside(folder: str) -> Iterator[_Stay]:
     """Be in the folder, on any thread, and go back afterwards."""
-    process = _Process() if getattr(_thread, "alone", False) else _process
+    process = _Process() if _thread.alone else _process
     stay = process.enter(folder, folder)
     assert stay is not None
     token = _stay.set(stay)
@@ -166,13 +172,15 @@ async def on_loop(folder: str, work: Coroutine[Any, Any, T]) -> T:
 
 
 def _is_command_line() -> bool:
+    if "foreplan.cli" not in sys.modules:
+        return False
     main = getattr(sys.modules.get("__main__"), "main", None)
     return getattr(main, "__module__", None) == "foreplan.cli"
 
 
 @types.coroutine
 def _stepped(folder: str, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
-    process = _Process() if getattr(_thread, "alone", False) else _process
+    process = _Process() if _thread.alone else _process
     here = folder
     thrown: BaseException | None = None
     try:
@@ -208,7 +216,7 @@ class _Follower:
         self.previous, self.calls = loop.get_task_factory(), 0
         self._loop, self._run_in_executor = loop, loop.run_in_executor
         loop.set_task_factory(self)
-        with suppress(AttributeError):  # a loop that is written in C
+        if hasattr(loop, "__dict__"):  # a loop that is written in C has none
             loop.run_in_executor = self._hand_over
 
     @classmethod

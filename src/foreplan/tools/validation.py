@@ -61,6 +61,8 @@ def _exact_if(kind: str) -> Callable[[Any], Any]:
 
 
 def _unrounded(value: Any) -> Any:
+    if type(value) is float or (type(value) is int and abs(value) <= 2**53):
+        return value
     number = scalars.read_number(value) if isinstance(value, str) else value
     if isinstance(number, int | Decimal) and (written := Decimal(number)).is_finite():
         near = float(written)
