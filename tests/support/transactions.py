@@ -12,12 +12,15 @@ from pathlib import Path
 
 import foreplan
 from foreplan.journal.sqlite.database import Database
+from foreplan.tools import files
 
 PACKAGE = str(Path(foreplan.__file__).parent)
 JOURNAL = os.path.join(PACKAGE, "journal", "")
 # Python's audit events, and two of our own, since it has none for a look at a file's status.
 IO = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "os.kill", "os.killpg"}
 IO |= {"subprocess.Popen", "socket.connect", "time.sleep", "fcntl.flock", "os.stat", "os.lstat"}
+# Once a tool's file is loaded, every import passes through these, whoever asked for it.
+HOOKS = {files._import.__code__, files._import_module.__code__}
 
 found = []
 _inside = threading.local()
@@ -27,7 +30,7 @@ def _audit(event, args):
     if event not in IO or not getattr(_inside, "depth", 0):
         return
     frame, importing = sys._getframe(1), False
-    while frame is not None and not frame.f_code.co_filename.startswith(PACKAGE):
+    while frame is not None and (frame.f_code in HOOKS or not frame.f_code.co_filename.startswith(PACKAGE)):
         importing |= frame.f_code.co_name == "_find_and_load"
         frame = frame.f_back
     if frame is None or (importing and "/tools/" not in frame.f_code.co_filename):
