@@ -217,8 +217,12 @@ class Auditor:
     def _evidence(self) -> set[str]:
         """The `read` steps that may have been tried again since the last look, for a `once` step to come."""
         specs = self.scenario.specs
-        coming = [spec for spec in specs.values() if spec.once and spec.name not in self.finished]
-        return {name for spec in coming for name in self.scenario.needs(spec) if specs[name].kind == "read"}
+        once = (spec for spec in specs.values() if spec.once or spec.kind == "broken")  # its tool says so
+        coming = [spec for spec in once if spec.name not in self.finished]
+        needed = [name for spec in coming for name in self.scenario.needs(spec)]
+        for name in needed:  # an `ask` stands for what it needs
+            needed += self.scenario.needs(specs[name]) if specs[name].kind == "ask" else ()
+        return {name for name in needed if specs[name].kind == "read"}
 
     def _order(self, entries: list[Entry]) -> None:
         scenario, before = self.scenario, dict[tuple[str, str], Entry]()
