@@ -18,8 +18,8 @@ from pydantic import (
 
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.durations import seconds
-from foreplan.plan.kinds import ALLOW_ALL
-from foreplan.plan.model import Duration, Effect, Json, Part, Role
+from foreplan.plan.kinds import Effect
+from foreplan.plan.model import ALLOW_ALL, Duration, Json, Part, Role
 
 
 class Price(Part):

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from foreplan.core.node import Item, Node, Stream
-from foreplan.plan import kinds, reads, references, values
+from foreplan.plan import reads, references, values
 from foreplan.plan.model import Json, Step
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip
@@ -31,7 +31,7 @@ def renew(head: Node, known: Mapping[str, Node]) -> list[Node]:
         if head.next == "join" and head.child is None:
             head.next = "act"
         return list(old.values())
-    head.copies, head.next, kind = {}, "join", kinds.kind_of(head.step)
+    head.copies, head.next, kind = {}, "join", head.step.kind
     for index, (key, value) in enumerate(stream.lists[name].items()):
         id = f"{head.id}.{key}"
         if (copy := old.pop(key, None) or known.get(id)) is None or copy.stream is not stream:

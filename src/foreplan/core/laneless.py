@@ -55,7 +55,7 @@ class Laneless:
 
     def _value(self, node: Node, now: float) -> None:
         names = self._readiness.names(node, None) | {conditions.NOW: datetime.fromtimestamp(now, UTC)}
-        output = compute(node.step.value or "", names)
+        output = compute(getattr(node.step, node.step.action), names)
         self._emit(ev.Produced(step=node.id, output=self._facts.secrets.seal(output)))
 
     def _wait(self, node: Node, now: float) -> None:

@@ -33,7 +33,7 @@ def install(stream: Stream, plan: Plan, digest: str, known: Mapping[str, Node]) 
     old, stream.nodes, stream.paired, heads = stream.nodes, {}, {}, []
     base = stream.parent.edges.order if stream.parent else ()
     for index, step in enumerate(steps_of(plan)):
-        kind = kinds.kind_of(step) if index < len(plan.steps) else kinds.ACCEPTANCE
+        kind = step.kind if index < len(plan.steps) else kinds.ACCEPTANCE
         kind = kind if step.for_each is None else kinds.EACH
         node = old.pop(step.id) if step.id in old else Node(stream.prefix + step.id, step, stream, kind)
         stream.nodes[step.id] = node

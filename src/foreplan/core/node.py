@@ -243,7 +243,7 @@ class Node:
 
     @property
     def effort(self) -> float:
-        kind = kinds.kind_of(self.step) if self.kind is kinds.EACH else self.kind
+        kind = self.step.kind if self.kind is kinds.EACH else self.kind
         return kind.effort if self.step.effort is None else seconds(self.step.effort)
 
     @property

@@ -20,7 +20,8 @@ from foreplan.errors import (
     Retry,
 )
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.model import DEFAULT_TIMEOUT, Effect, Json, Plan, Step
+from foreplan.plan.kinds import Effect
+from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan, Step
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.values import dumps
 

@@ -14,7 +14,7 @@ from foreplan.core.node import Node, Stream
 from foreplan.core.protocols import CallMade
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic
-from foreplan.plan import globs, kinds, misleading
+from foreplan.plan import globs, misleading
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.durations import seconds
@@ -120,7 +120,7 @@ def conflicts(run: Run, stream: Stream, plan: Plan, only: list[str] | None = Non
                     refuse(
                         "outside-parent", message, f"Keep to: {', '.join(ceiling) or 'no writes'}.", step.id
                     )
-            if last and kinds.kind_of(step).plans:
+            if last and step.kind.plans:
                 message = f"child plans may nest at most {DEEPEST_CHILD} deep"
                 refuse("too-deep", message, "Write out its steps here.", step.id)
     return found

@@ -20,7 +20,6 @@ from foreplan.core.state import Run
 from foreplan.plan import globs
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.graph import links
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Plan, Step
 
 
@@ -63,7 +62,7 @@ def predict(
 
 
 def _guessed(step: Step) -> bool:
-    return step.effort is None and step.waive is None and kind_of(step).source in ("attempt", "person")
+    return step.effort is None and step.waive is None and step.kind.source in ("attempt", "person")
 
 
 def _simulate(plan: Plan, config: Config, check_seconds: float) -> Run:
@@ -107,7 +106,7 @@ def _success(job: Job) -> Outcome:
 
 def _bare(step: Step, finished: bool) -> Step:
     """Only what bears on timing."""
-    found, kind = links(step), kind_of(step)
+    found, kind = links(step), step.kind
     return Step.model_construct(
         id=step.id,
         run="",

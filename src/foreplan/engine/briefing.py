@@ -88,7 +88,7 @@ def _outputs(run: Run, node: Node, members: list[Node], reviewing: bool) -> dict
     if reviewing:
         sources = [*(it for member in members[:-1] for it in member.edges.needs), *sources]
         if run.branch is not None and (node.writes or node.kind is kinds.ACCEPTANCE):
-            sources = [it for it in sources if not (kinds.kind_of(it.step).model and it.step.writes)]
+            sources = [it for it in sources if not (it.step.kind.model and it.step.writes)]
     return {it.id: it.result.output for it in sources if it.state == "done" and it.result.known}
 
 

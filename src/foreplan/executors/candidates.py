@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from foreplan.core.protocols import Attempt
 from foreplan.executors import marking, overlaps
 from foreplan.executors.lanes import out_of_scope
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Step
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import listing
@@ -31,7 +30,7 @@ class SavedWork:
 
 
 def lands(step: Step) -> bool:
-    return bool(step.writes) and kind_of(step).locks_writes
+    return bool(step.writes) and step.kind.locks_writes
 
 
 def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> SavedWork | None:
@@ -39,7 +38,7 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Saved
     repository, step = workspace.repository, attempt.step
     paths = repository.changed_by(commit) if commit else []
     if not (commit and paths):
-        if kind_of(step).learns and not (step.verifies or step.task or _nothing_to_fix(attempt)):
+        if step.kind.learns and not (step.verifies or step.task or _nothing_to_fix(attempt)):
             raise Rejected(f"the step changed nothing in its writes ({', '.join(step.writes)})")
         return None
     if strays := [path for path in paths if not in_scope(step.writes, path)]:

@@ -14,7 +14,6 @@ from foreplan.agents.roster import Roster
 from foreplan.core.protocols import UNSAVED, Attempt, Code, Executor, Outcome
 from foreplan.errors import ForeplanError
 from foreplan.executors import brief, diffs, scope
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.words import listing, paragraphs
 from foreplan.processes import off_loop
 from foreplan.processes.threads import to_the_end
@@ -209,4 +208,4 @@ def _has_work(attempt: Attempt) -> bool:
 
 def _lane_code(attempt: Attempt) -> Code | None:
     """A tool is called in Foreplan's own process, so it has no use for a lane just to look at."""
-    return attempt.code if attempt.step.writes or not kind_of(attempt.step).in_process else None
+    return attempt.code if attempt.step.writes or not attempt.step.kind.in_process else None

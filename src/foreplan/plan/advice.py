@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from foreplan.plan import asks, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Plan, Step, canonical
 from foreplan.plan.words import listing
 
@@ -27,7 +26,7 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
 
     unverified = [(at, step) for at, step in live if _unverified(step, catalogue)]
     warn(unverified, "no-verification", "has no verification", 'Add a "check", "expect" or "accept".')
-    unsized = [(at, step) for at, step in live if step.effort is None and kind_of(step).effort]
+    unsized = [(at, step) for at, step in live if step.effort is None and step.kind.effort]
     warn(
         unsized,
         "no-effort",
@@ -63,7 +62,7 @@ def _repeats(live: Steps, catalogue: Catalogue) -> Steps:
 def _unverified(step: Step, catalogue: Catalogue) -> bool:
     if step.check or step.expect or step.accept or step.produces or step.returns is not None:
         return False
-    judged = kind_of(step).source != "attempt" or step.role in ("planner", "reviewer")
+    judged = step.kind.source != "attempt" or step.role in ("planner", "reviewer")
     return not judged and not (step.tool is not None and catalogue.effect(step) == "read")
 
 

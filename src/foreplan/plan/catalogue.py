@@ -9,8 +9,8 @@ from typing import NamedTuple, get_args
 
 from pydantic import Field
 
-from foreplan.plan.kinds import ALLOW_ALL, kind_of
-from foreplan.plan.model import Effect, Json, Part, Plan, Role, Step, command_of
+from foreplan.plan.kinds import Effect
+from foreplan.plan.model import ALLOW_ALL, Json, Part, Plan, Role, Step, command_of
 
 
 class Prepared(NamedTuple):
@@ -92,7 +92,7 @@ class Catalogue:
         if step.tool is not None:
             declared = spec.effect if (spec := self.tools.get(step.tool)) else "once"
             return max(declared, step.effect, key=get_args(Effect).index) if step.effect else declared
-        kind = kind_of(step)
+        kind = step.kind
         return step.effect if step.effect and "effect" in kind.takes else kind.effect
 
     def allows(self, use: str) -> bool:

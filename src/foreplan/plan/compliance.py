@@ -14,7 +14,6 @@ from foreplan.plan.cel.budget import Unknown
 from foreplan.plan.findings import Findings, Subject
 from foreplan.plan.foreseen import Foreseen, foresee
 from foreplan.plan.identity import folded, identical
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Plan, Step, canonical
 from foreplan.plan.words import listing
 
@@ -155,7 +154,7 @@ class _Checker:
 
     @cached_property
     def after_a_planner(self) -> set[str]:
-        planners = (step.id for step in self.plan.steps if kind_of(step).plans and step.waive is None)
+        planners = (step.id for step in self.plan.steps if step.kind.plans and step.waive is None)
         return graph.reach(graph.reverse(self.before), planners)
 
     @cached_property

@@ -9,8 +9,7 @@ from foreplan.plan import globs, graph, policy, reads, values
 from foreplan.plan.approvers import in_words
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds
-from foreplan.plan.kinds import kind_of
-from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step, canonical, command_of
+from foreplan.plan.model import COMPUTED, Acceptance, Assumption, Json, Plan, Step, canonical, command_of
 from foreplan.plan.words import clip, listing, printable
 
 _CHECKS = ("check", "expect", "accept", "produces")
@@ -120,7 +119,7 @@ class _Comparison:
 
     def is_gate(self, step: Step) -> bool:
         return bool(
-            kind_of(step).source in ("person", "clock")
+            step.kind.source in ("person", "clock")
             or step.when
             or step.role == "reviewer"
             or self.catalogue.confirms(step)
@@ -278,7 +277,7 @@ class _Comparison:
         if freed := [name for name in old.uses if name not in new.uses]:
             risk(f"no longer holds {listing(freed)}", guarded=False)
         briefed = new.agent_role and (fields & {"title", "instructions"} or was.needs != now.needs)
-        if fields & {"value", "for_each"} and (effect := self.fed_by(new)):
+        if fields.intersection(COMPUTED) and (effect := self.fed_by(new)):
             risk(f'computes another value, which step "{effect}" relies on')
         elif new.id in self.feeding and (briefed or fields & {"tool", "run", "role", "args"}):
             risk("changes, and a once step uses its output", guarded=False)

@@ -1,11 +1,14 @@
-"""The kinds of step. `kind_of` decides a step's kind, and all else asks the kind how to treat it."""
+"""What a kind of step says about itself. All else asks `Step.kind` how to treat a step.
+
+An action's kind is declared on its field of `Step`. The kinds here have no field of their own.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
-from foreplan.plan.model import Action, Effect, Step
+Effect: TypeAlias = Literal["read", "idempotent", "once"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,35 +41,19 @@ PARTICULAR = {
     "signal": 'Put it in a step with a "wait", which says how long to wait for it.',
 }
 
-TOOL = Kind("tool", effect="once", takes=("effect", "writes", "queue"), effort=1.0, in_process=True)
-COMMAND = Kind("command", effect="once", takes=(*TOOL.takes, "undo", "probe"), effort=10.0, sandboxed=True)
-AGENT = Kind(
-    "agent",
+# The role "planner". Its `writes` is only a ceiling for its child plan, whose steps lock.
+PLANNER = Kind(
+    "planner",
     effect="idempotent",
-    takes=("writes", "queue"),
+    takes=("writes",),
     effort=600.0,
     model=True,
     briefed=True,
-    learns=True,
     sandboxed=True,
+    locks_writes=False,
+    travels=False,
+    plans=True,
 )
-# Its `writes` is only a ceiling for its child plan, whose steps take the locks.
-PLANNER = replace(
-    AGENT, name="planner", takes=("writes",), learns=False, locks_writes=False, travels=False, plans=True
-)
-ASK = Kind("ask", source="person", briefed=True, travels=False)
-VALUE = Kind("value", source="expression", restricted=False, travels=False)
-WAIT = Kind("wait", source="clock", takes=("signal",), restricted=False, travels=False)
-_BY_ACTION: dict[Action, Kind] = {
-    "tool": TOOL,
-    "run": COMMAND,
-    "role": AGENT,
-    "ask": ASK,
-    "value": VALUE,
-    "wait": WAIT,
-}
-_PLAIN = sorted(name for name, kind in _BY_ACTION.items() if kind.restricted and kind not in (TOOL, AGENT))
-ALLOW_ALL = ("tool:*", *_PLAIN, "role:*")  # the default of `allow`
 
 # In a run, a step with `for_each` only stands for its copies, which are of the step's own kind.
 EACH = Kind("for_each", source="copies", locks_writes=False, travels=False)
@@ -76,14 +63,3 @@ ACCEPTANCE = Kind("acceptance", source="plan", travels=False, written=False)
 RECHECK = Kind("recheck", travels=False, written=False)
 REPLAN = Kind("replan", model=True, travels=False, plans=True, written=False)
 CHORES = (RECHECK, REPLAN)  # these never end: they run again whenever they are needed
-
-
-def kind_of(step: Step) -> Kind:
-    kind = _BY_ACTION[step.action]
-    return PLANNER if kind is AGENT and step.role == "planner" else kind
-
-
-def takes(step: Step, field: str) -> bool:
-    """Whether a step may have one of the `PARTICULAR` fields."""
-    only_reads = step.agent_role in ("researcher", "reviewer")
-    return field in kind_of(step).takes and not (only_reads and field == "writes")

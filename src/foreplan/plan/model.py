@@ -12,7 +12,7 @@ import textwrap
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import (
     AfterValidator,
@@ -26,15 +26,13 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from foreplan.plan import durations, values
+from foreplan.plan.kinds import PLANNER, Effect, Kind
 from foreplan.plan.words import STRAIGHT_QUOTES
 
 Json: TypeAlias = Any
-Effect: TypeAlias = Literal["read", "idempotent", "once"]
 Role: TypeAlias = Literal["executor", "researcher", "reviewer", "planner"]
-Action: TypeAlias = Literal["tool", "run", "role", "ask", "value", "wait"]
 Duration: TypeAlias = str | int | float
 
-ACTIONS: tuple[Action, ...] = get_args(Action)
 DEFAULT_RETRIES = 2
 DEFAULT_MAX_ITEMS = 100
 DEFAULT_TIMEOUT = 3600.0
@@ -115,14 +113,50 @@ class Step(Part):
     id: Annotated[_Name, Field(description="Unique in the plan: letters, digits, _ and -.")]
     title: _Line = _about("What the step does, in a few words.", "")
     instructions: _Prose = _about("All that an executor who never met the planner needs to know.", "")
-    tool: _Name | None = _about("The tool to call.")
-    run: _Text | None = _about("The shell command to run. References are not resolved in it; use args.")
-    role: Role | None = _about("The kind of agent that does the step. With no action, it is executor.")
-    ask: _Text | None = _about("A question for a person, whose answer is the step's output.")
-    value: _Condition | None = _about("A CEL expression, whose result is the step's output.")
-    wait: _Wait | None = _about(
+
+    # The actions. A field that is annotated with a `Kind` is all that it takes to declare one.
+    tool: Annotated[
+        _Name | None,
+        Kind("tool", effect="once", takes=("effect", "writes", "queue"), effort=1.0, in_process=True),
+    ] = _about("The tool to call.")
+    run: Annotated[
+        _Text | None,
+        Kind(
+            "command",
+            effect="once",
+            takes=("effect", "writes", "queue", "undo", "probe"),
+            effort=10.0,
+            sandboxed=True,
+        ),
+    ] = _about("The shell command to run. References are not resolved in it; use args.")
+    role: Annotated[
+        Role | None,
+        Kind(
+            "agent",
+            effect="idempotent",
+            takes=("writes", "queue"),
+            effort=600.0,
+            model=True,
+            briefed=True,
+            learns=True,
+            sandboxed=True,
+        ),
+    ] = _about("The kind of agent that does the step. With no action, it is executor.")
+    ask: Annotated[
+        _Text | None,
+        Kind("ask", source="person", briefed=True, travels=False),
+    ] = _about("A question for a person, whose answer is the step's output.")
+    value: Annotated[
+        _Condition | None,
+        Kind("value", source="expression", restricted=False, travels=False),
+    ] = _about("A CEL expression, whose result is the step's output.")
+    wait: Annotated[
+        _Wait | None,
+        Kind("wait", source="clock", takes=("signal",), restricted=False, travels=False),
+    ] = _about(
         "A duration such as 14d, a time with its zone, or a reference. Its output is {timed_out, data}."
     )
+
     signal: _Name | None = _about("For a wait, the signal that ends it early. It may hold references.")
     args: _Object | None = _about(
         "A tool's arguments, or an agent's or person's context. Commands and checks get them as variables. "
@@ -163,13 +197,19 @@ class Step(Part):
     task: _Line | None = _about("Set by import: FILE#NAME, the task that is marked done as the step lands.")
 
     @property
-    def action(self) -> Action:
+    def action(self) -> str:
+        """The field that says what it does."""
         if self.tool is not None:
             return "tool"
         for name in ACTIONS:
             if name != "role" and getattr(self, name) is not None:
                 return name
         return "role"
+
+    @property
+    def kind(self) -> Kind:
+        action = self.action
+        return PLANNER if action == "role" and self.role == "planner" else ACTIONS[action]
 
     @property
     def agent_role(self) -> Role | None:
@@ -196,6 +236,18 @@ class Step(Part):
         if self.timeout is not None:
             return durations.seconds(self.timeout)
         return max(DEFAULT_TIMEOUT, 2 * durations.seconds(self.effort)) if self.effort else DEFAULT_TIMEOUT
+
+
+ACTIONS = {
+    name: it for name, field in Step.model_fields.items() for it in field.metadata if isinstance(it, Kind)
+}
+# The fields whose CEL gives data, where that of `when` and `expect` gives a verdict.
+COMPUTED = (*(name for name, kind in ACTIONS.items() if kind.source == "expression"), "for_each")
+ALLOW_ALL = (  # the default of `allow`
+    "tool:*",
+    *sorted(name for name, kind in ACTIONS.items() if kind.restricted and name not in ("tool", "role")),
+    "role:*",
+)
 
 
 def command_of(step: Step, field: Literal["run", "undo", "probe"]) -> str | None:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from foreplan.plan import conditions, references
-from foreplan.plan.model import Json, Step
+from foreplan.plan.model import COMPUTED, Json, Step
 
 
 def expressions(step: Step) -> Iterator[str]:
     """All its CEL."""
-    for expression in (step.when, step.value, step.for_each):
-        if expression is not None:
+    for name in ("when", *COMPUTED):
+        if (expression := getattr(step, name)) is not None:
             yield expression
     yield from step.expect
 
@@ -25,8 +25,8 @@ def data(step: Step) -> list[tuple[str, str]]:
     """The (root, name) of all that goes into what it does or gives."""
     fields = templated(step)
     found = references.mentions(fields) if any(fields.values()) else []
-    for expression in (step.value, step.for_each):
-        if expression is not None:
+    for name in COMPUTED:
+        if (expression := getattr(step, name)) is not None:
             found += conditions.mentions(expression)
     return found
 

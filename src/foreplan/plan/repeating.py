@@ -2,8 +2,7 @@
 
 from foreplan.plan import conditions, reads
 from foreplan.plan.findings import Findings, Subject
-from foreplan.plan.kinds import kind_of
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import COMPUTED, Plan, Step
 
 _FIELDS = {"for_each", "max_items", "optional", "when", "value", "expect"}
 
@@ -16,7 +15,7 @@ def check(plan: Plan, findings: Findings) -> None:
         it = findings.step(at, step.id)
         if step.max_items is not None and step.for_each is None:
             it.error("max_items", "misplaced-field", 'has "max_items" but no "for_each"', "Remove it.")
-        if step.optional and kind_of(step).plans:
+        if step.optional and step.kind.plans:
             remedy = "Tell the planner which of its steps are to be optional."
             it.error("optional", "misplaced-field", "is a planner, which cannot be optional", remedy)
         if (name := reads.list_of(step)) and (other := first.setdefault(name, step)).times != step.times:
@@ -27,7 +26,7 @@ def check(plan: Plan, findings: Findings) -> None:
 
 
 def _failure(it: Subject, step: Step, asked: Step) -> None:
-    asking = (name for name in ("when", "value", "for_each") if getattr(step, name))
+    asking = (name for name in ("when", *COMPUTED) if getattr(step, name))
     field = next((name for name in asking if asked.id in conditions.failures(getattr(step, name))), "expect")
     message = f"asks failed('{asked.id}'), but would never run after that failure"
     if asked.id in step.needs:

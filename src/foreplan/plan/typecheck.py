@@ -5,7 +5,6 @@ from functools import partial
 from foreplan.plan import conditions, graph, reads, references, shapes
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings, Subject
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Json, Plan, Step
 from foreplan.plan.shapes import Shape
 from foreplan.plan.words import suggest
@@ -22,7 +21,7 @@ def check(plan: Plan, catalogue: Catalogue, before: graph.Edges, findings: Findi
 
 
 def _computes(step: Step) -> bool:
-    return kind_of(step).source in ("expression", "clock") or step.for_each is not None
+    return step.kind.source in ("expression", "clock") or step.for_each is not None
 
 
 class _Checker:

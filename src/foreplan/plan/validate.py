@@ -28,6 +28,7 @@ from foreplan.plan.format.syntax import is_id
 from foreplan.plan.model import (
     ACCEPTANCE,
     ACTIONS,
+    COMPUTED,
     MAX_STEPS,
     NOTHING,
     Acceptance,
@@ -156,7 +157,7 @@ class _Validator:
                     self.names.condition(it, ("expect", at), expr)
             if step.when is not None:
                 self.names.condition(it, ("when",), step.when)
-            for name in ("value", "for_each"):
+            for name in COMPUTED:
                 if (expr := getattr(step, name)) is not None:
                     self.names.expression(it, (name,), expr)
         if step.tool is not None and step.waive is None:
@@ -171,8 +172,9 @@ class _Validator:
             message = f"has more than one action: {listing(actions)}"
             it.error(actions[1], "two-actions", message, "Keep one, or split the step.")
         kind = step.agent_role or step.action
+        only_reads = step.agent_role in ("researcher", "reviewer")
         for name, remedy in kinds.PARTICULAR.items():
-            if getattr(step, name) and not kinds.takes(step, name):
+            if getattr(step, name) and (name not in step.kind.takes or (only_reads and name == "writes")):
                 it.error(name, "misplaced-field", f'cannot have "{name}", as its kind is {kind}', remedy)
         for name in _TEXTS:
             if getattr(step, name) == "":
@@ -212,7 +214,7 @@ class _Validator:
                     report((name, at), "bad-value", message, "If it is several, write `one`, `two`.")
 
     def action(self, it: Subject, step: Step) -> None:
-        if step.tool is None and kinds.kind_of(step).restricted:
+        if step.tool is None and step.kind.restricted:
             self.allow(it, step.action, f"role:{step.agent_role}" if step.agent_role else step.action)
         if step.agent_role and step.owner and step.owner not in self.catalogue.agents:
             remedy = suggest(step.owner, self.catalogue.agents, "configured agents")

@@ -10,7 +10,6 @@ from foreplan.core.config import AgentConfig, Config
 from foreplan.core.events import Pins
 from foreplan.core.facts import CONFINEMENT
 from foreplan.plan.catalogue import agents_of
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.words import listing
 from foreplan.views.review import Confinement, Means
@@ -35,7 +34,7 @@ class Staffed(Protocol):
 def of_plan(project: Staffed, plan: Plan) -> Confinement | None:
     """None if the plan runs nothing that is to be confined."""
     every = project.config.workspace.sandbox is True
-    programs = every and any(kind_of(step).sandboxed or step.check for step in plan.steps)
+    programs = every and any(step.kind.sandboxed or step.check for step in plan.steps)
     agents = _confined(project, agents_of(plan), shell=leaves_agent_work(project, plan))
     return describe(project, agents) if agents or programs else None
 

@@ -14,7 +14,6 @@ from foreplan.core.events import Pins
 from foreplan.core.hashing import fingerprint
 from foreplan.plan import conditions, reads
 from foreplan.plan.catalogue import ToolSpec, agents_of
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Json, Plan, canonical
 
 _BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -47,7 +46,7 @@ def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pi
         if agent:
             program = ("acp", agent.acp) if agent.acp else (agent.command, agent.use, agent.base_url)
         found[f"agent:{owner}" if owner else f"role:{role}"] = fingerprint(program or None)
-    if any(kind_of(step).sandboxed or step.check for step in plan.steps):
+    if any(step.kind.sandboxed or step.check for step in plan.steps):
         found["sandbox"] = fingerprint(every)
     if any(step.writes for step in plan.steps):
         apart = {"sandbox_read", "sandbox_write", "sandbox_env", *([] if every else ["sandbox"])}

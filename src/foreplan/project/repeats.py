@@ -19,7 +19,6 @@ from foreplan.errors import ForeplanError, JournalError
 from foreplan.journal import Store, open_store
 from foreplan.journal.starts import Scope
 from foreplan.plan import values
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Json, Step
 from foreplan.plan.references import mentions
 from foreplan.plan.work import actions_of, work_of
@@ -172,7 +171,7 @@ class Guard:
         """The steps that may make a `once` call, themselves or in a child plan."""
         effect = self._components.catalogue.effect
         steps = (step for step in self._document.plan.steps if step.waive is None)
-        return [step for step in steps if kind_of(step).plans or effect(step) == "once"]
+        return [step for step in steps if step.kind.plans or effect(step) == "once"]
 
     @cached_property
     def _waived(self) -> set[str]:

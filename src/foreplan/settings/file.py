@@ -16,8 +16,7 @@ from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan.conditions import flaw, variables
 from foreplan.plan.durations import seconds
 from foreplan.plan.encoding import decode, report
-from foreplan.plan.kinds import ALLOW_ALL
-from foreplan.plan.model import Role
+from foreplan.plan.model import ALLOW_ALL, Role
 from foreplan.plan.words import suggest
 from foreplan.settings import approvers, environments, journal, servers
 

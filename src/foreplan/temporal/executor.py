@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import ForeplanError
-from foreplan.plan.kinds import kind_of
 from foreplan.temporal.flight import PATIENCE, Flight
 from foreplan.temporal.messages import Host, unsent
 from foreplan.temporal.server import Server
@@ -77,4 +76,4 @@ class TemporalExecutor:
 
 
 def _travels(attempt: Attempt) -> bool:
-    return attempt.phase in ("act", "probe", "undo") and kind_of(attempt.step).travels
+    return attempt.phase in ("act", "probe", "undo") and attempt.step.kind.travels

@@ -14,7 +14,6 @@ from foreplan.core.protocols import Attempt, Outcome, Usage
 from foreplan.errors import ForeplanError, OverBudget
 from foreplan.executors.lanes import work_ref
 from foreplan.plan.durations import seconds
-from foreplan.plan.kinds import kind_of
 from foreplan.plan.model import Json
 from foreplan.processes import off_loop
 from foreplan.temporal import messages
@@ -71,7 +70,7 @@ class Flight:
                 if attempt.code and needs_commits(attempt):
                     tip = await off_loop(host.workspace.repository.tip, attempt.code.branch)
                     await Commits(host, attempt.token).send(tip=tip, work=attempt.code.work)
-                order["usd"] = attempt.trace.afford() if kind_of(attempt.step).model else None
+                order["usd"] = attempt.trace.afford() if attempt.step.kind.model else None
                 self._order = await self._server.pack(f"{self.id}/order", order)
             except Unavailable as error:
                 self._hold(str(error))
@@ -176,7 +175,7 @@ class Flight:
             self._tell(entries, self._paged)
             self._page, self._paged = self._page + 1, self._paged + len(entries)
         self._tell(report.entries, report.shelved)
-        if kind_of(self.attempt.step).model and not self._told_over_budget:
+        if self.attempt.step.kind.model and not self._told_over_budget:
             try:
                 self.attempt.trace.afford()
             except OverBudget as error:  # other attempts spend from the same budget

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, ParamSpec, SupportsIndex,
 from foreplan.errors import ForeplanError
 
 if TYPE_CHECKING:
-    from foreplan.plan.model import Effect
+    from foreplan.plan.kinds import Effect
 
 P = ParamSpec("P")
 R = TypeVar("R")

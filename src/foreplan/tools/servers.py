@@ -26,7 +26,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from foreplan.core.config import McpConfig
 from foreplan.errors import ForeplanError, Retry
 from foreplan.plan.catalogue import Rule, ToolSpec
-from foreplan.plan.model import Effect, Json
+from foreplan.plan.kinds import Effect
+from foreplan.plan.model import Json
 from foreplan.plan.words import suggest
 from foreplan.tools.deferred import ToolError
 from foreplan.tools.served import Reported, ServerTool

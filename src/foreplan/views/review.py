@@ -20,8 +20,8 @@ from foreplan.plan.compliance import surely_applies
 from foreplan.plan.diff import Diff
 from foreplan.plan.durations import seconds
 from foreplan.plan.foreseen import foresee
-from foreplan.plan.kinds import kind_of
-from foreplan.plan.model import Acceptance, Action, Assumption, Effect, Json, Plan, Step
+from foreplan.plan.kinds import Effect
+from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step
 from foreplan.views.environments import EnvironmentReview
 from foreplan.views.guards import Kept, Policy
 
@@ -44,7 +44,7 @@ class Approval:
 @dataclass(frozen=True, kw_only=True)
 class StepReview:
     step: Step
-    action: Action
+    action: str
     effect: Effect
     irreversible: bool  # `once`, with no undo
     gate: bool  # a person confirms it, by the plan or by a policy
@@ -250,7 +250,7 @@ def _unordered(plan: Plan, finished: Collection[str]) -> Iterator[tuple[Step, St
 
 def _common(one: Step, other: Step) -> Iterator[str]:
     """Of each two patterns that overlap, the narrower."""
-    if kind_of(one).locks_writes and kind_of(other).locks_writes:
+    if one.kind.locks_writes and other.kind.locks_writes:
         for ours, theirs in itertools.product(one.writes, other.writes):
             if globs.overlap(ours, theirs):
                 yield theirs if globs.within(theirs, [ours]) else ours

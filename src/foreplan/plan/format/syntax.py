@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from foreplan.plan.model import Step, field_names
+from foreplan.plan.model import COMPUTED, Step, field_names
 from foreplan.plan.words import nearest
 
 STEP_FIELDS = [name for name in field_names(Step) if name not in ("id", "title", "instructions")]
@@ -17,7 +17,7 @@ HEAD_FIELDS = ("on_failure", "overlap", "check", "output")
 _RESERVED = {"tool", "run", "role", "ask", "args", "needs", "after", "always", "when", "writes", "uses"}
 _RESERVED |= {"produces", "returns", "check", "expect", "accept", "confirm", "effect", "undo", "probe"}
 _RESERVED |= {"owner", "effort", "retries", "timeout", "waive", "queue", "on_failure"}
-EXPRESSIONS = {"when", "expect", "value", "for_each"}
+EXPRESSIONS = {"when", "expect", *COMPUTED}
 # Decorated, as in "- (Value): 3", a later field's name may open the instructions of a released plan.
 LATER = set(STEP_FIELDS) - _RESERVED
 COMMANDS = {"run", "check", "undo", "probe"}
