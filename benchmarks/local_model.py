@@ -5,7 +5,16 @@
 
 `prepare` downloads the model, builds llama.cpp for this processor, and converts the one for the other. It
 needs a C++ compiler, about 16 GB and a quarter of an hour, and can be run again after an interruption.
-`serve` speaks OpenAI's Chat Completions until interrupted.
+`serve` speaks OpenAI's Chat Completions until interrupted. To plan with it, put this in foreplan.toml:
+
+    allow = ["tool:*"]
+
+    [roles]
+    planner = "local"
+
+    [agents.local]
+    model = "openai:local"
+    base_url = "http://127.0.0.1:8089/v1"
 """
 
 import argparse

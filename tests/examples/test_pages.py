@@ -10,14 +10,20 @@ from contextlib import suppress
 
 import pytest
 
+from foreplan import Project
+
 BLOCK = re.compile(r"(?:^`([\w./-]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
 LINE = re.compile(r"(.+?)(?:\s+# (?:exits (\d+),? ?)?(?:prints (.+))?)?")
 
 
-def follow(page, cli):
+def follow(page, cli, section=None):
     """Write each named file and run each command. A command's comment says how it ends."""
     commands = 0
-    for name, language, text in BLOCK.findall(page.read_text()):
+    source = page.read_text()
+    if section:
+        source = source.partition(f"\n## {section}\n")[2]
+        source = re.match(r"(?:^```.+?^```$|(?!^## ).)*", source, re.M | re.S)[0]
+    for name, language, text in BLOCK.findall(source):
         if name:
             cli.write(name, text)
             continue
@@ -38,8 +44,15 @@ def follow(page, cli):
     assert commands
 
 
-def test_the_page_on_tool_workflows(cli, repository):
-    follow(repository / "docs" / "tools.md", cli)
+def test_the_page_on_tools(cli, repository):
+    follow(repository / "docs/tools.md", cli)
+    with Project(cli.folder / "repo") as project:
+        assert "foreplan.toml" in project.status("look").steps["status"].output
+
+
+def test_the_page_on_safeguards(cli, repository):
+    follow(repository / "docs/safeguards.md", cli)
+    assert sorted(file.stem for file in cli.folder.glob("*.rotated")) == ["production", "staging"]
     assert "sample-token" not in (cli.folder / "ops/events.jsonl").read_text()
 
 
@@ -74,8 +87,8 @@ def test_the_page_on_runs(cli, repository):
     assert (cli.folder / "published.txt").read_text() == "1.0\n"
 
 
-def test_the_page_on_repeating_and_waiting(cli, repository):
-    follow(repository / "docs/repeating.md", cli)
+def test_repeating_and_waiting(cli, repository):
+    follow(repository / "docs/plan-format.md", cli, "Repeating and waiting")
     assert sorted((cli.folder / "sent.txt").read_text().splitlines()) == ["post C3", "sms A1"]
 
 
@@ -103,8 +116,8 @@ def test_running_a_service(cli, repository):
     assert cli("receipts", "large", "--json").out.count('"confirmed_by": "ann"') == 1
 
 
-def test_the_page_on_forgetting(cli, repository):
-    follow(repository / "docs/forgetting.md", cli)
+def test_the_page_on_the_journal(cli, repository):
+    follow(repository / "docs/journal.md", cli)
     assert (cli.folder / "posted.txt").read_text() == "kim@example.com\n"
 
 
@@ -156,11 +169,3 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page(repository):
         page.read_text() for page in (repository / "README.md", repository / "docs/benchmarks.md")
     )
     assert [page.name for page in repository.glob("docs/*.md") if page.name not in everything] == []
-
-
-def test_the_page_on_environments(cli, repository):
-    follow(repository / "docs" / "environments.md", cli)
-    assert sorted(file.name for file in cli.folder.glob("*.rotated")) == [
-        "production.rotated",
-        "staging.rotated",
-    ]

@@ -1,6 +1,7 @@
 """Goals put to a real model. Opt in by setting FOREPLAN_TEST_MODEL_URL to a server's /v1 address.
 
-benchmarks/local_model.py serves a small one. Its answers vary, so these are a tally, not a gate.
+benchmarks/local_model.py serves a small one. Its answers vary, so these are a tally, not a gate. That model
+gets two of the six goals exactly right, writes no valid plan for one, and adds a step to three.
 """
 
 import asyncio

@@ -214,8 +214,10 @@ def test_a_secret_written_in_place_of_its_name_is_not_echoed(tmp_path):
 
 
 def test_the_manuals_examples_load_and_it_names_every_key(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
-    examples = re.findall(r"```toml\n(.*?)```", manual, re.S)
+    docs = Path(__file__).parents[2] / "docs"
+    manual = (docs / "configuration.md").read_text()
+    pages = "".join(page.read_text() for page in docs.glob("*.md"))
+    examples = re.findall(r"```toml\n(.*?)```", pages, re.S)
     assert examples and all(load(tmp_path, example) != Config() for example in examples)
     schema = Config.model_json_schema()
     keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}

@@ -8,7 +8,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_pages_settings_load(tmp_path):
-    examples = re.findall(r"```toml\n(.*?)```", (DOCS / "workers.md").read_text(), re.S)
+    examples = re.findall(r"```toml\n(.*?)```", (DOCS / "many-machines.md").read_text(), re.S)
     assert examples
     for example in examples:
         (tmp_path / "foreplan.toml").write_text(example)

@@ -143,7 +143,7 @@ def test_only_read_tools_can_be_called_outside_a_step(tmp_path):
 
 
 def test_the_manuals_example_runs(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "tools.md").read_text()
     (tmp_path / "hr_tools.py").write_text(manual.split("```python\n")[1].split("```")[0])
     local = executor(tmp_path, toolbox=Toolbox(tmp_path, Config(tools=("hr_tools.py",))))
     undo = attempt(tmp_path, {"tool": "send_offer"}, args={"candidate": "17", "salary": 1})
