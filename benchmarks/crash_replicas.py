@@ -5,7 +5,10 @@
 
 Each replica has a checkout and a network link of its own, starts runs, and watches for others'. Effects go
 to a ledger that Foreplan knows nothing of, and a trigger notes which process wrote each event. A scripted
-person confirms gates, and settles by the ledger those doubts that no probe has. Prints figures as JSON.
+person confirms gates, and settles by the ledger those doubts that no probe has.
+
+A campaign mostly waits, so a long one is shared among several sites, each with a server and three replicas.
+Progress goes to stderr, and the figures to stdout as JSON.
 """
 
 import argparse
@@ -21,8 +24,11 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -36,17 +42,23 @@ from support.network import COMMITTED, Link
 from support.postgres import Server
 
 LEASE, LONGEST_FAULT, TIMEOUT = 1, 3, 6  # seconds. A call that is paused past its timeout may be repeated.
-OPEN_RUNS, PATIENCE = 40, 120
+OPEN_RUNS, PATIENCE = 60, 120
 FAULTS = {"kills": 5, "pauses": 5, "partitions": 5, "cuts": 2, "cuts after a commit": 2, "restarts": 1}
-AUDIT = """CREATE TABLE writers (run text, number bigint, kind text, process text);
-CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    INSERT INTO writers VALUES (new.run, new.number, new.kind, current_setting('application_name'));
+PACE = 1.5  # the longest wait between two faults, and between a replica's starts
+AUDIT = """CREATE TABLE owners (run text PRIMARY KEY, process text);
+CREATE TABLE intruders (event text);
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE writer text := current_setting('application_name');
+BEGIN
+    IF new.kind = 'EngineStarted' THEN
+        INSERT INTO owners VALUES (new.run, writer) ON CONFLICT (run) DO UPDATE SET process = writer;
+    ELSIF new.kind LIKE 'Attempt%' THEN
+        INSERT INTO intruders SELECT run || ' ' || new.number FROM owners
+        WHERE run = new.run AND process != writer;
+    END IF;
     RETURN NULL;
 END $$;
 CREATE TRIGGER noted AFTER INSERT ON foreplan.events FOR EACH ROW EXECUTE FUNCTION note()"""
-INTRUDERS = """SELECT run || ' ' || number FROM writers w WHERE kind LIKE 'Attempt%' AND process != (
-    SELECT process FROM writers WHERE run = w.run AND number < w.number AND kind = 'EngineStarted'
-    ORDER BY number DESC LIMIT 1) LIMIT 1"""
 
 # The world
 
@@ -71,6 +83,8 @@ def act(ctx: Context, order: str) -> str:
         time.sleep(0.3)
     time.sleep(random.uniform(0, 0.15))
     note(ctx.folder.parent / "ledger" / f"{ctx.run}.{ctx.step}", number := f"no. {os.urandom(6).hex()}")
+    if len(made(ctx.folder.parent, ctx.run, ctx.step)) > 1:  # so that nobody need search the ledger meanwhile
+        note(ctx.folder.parent / "repeats", f"{ctx.run}.{ctx.step}")
     time.sleep(random.uniform(0, 0.1))
     return number
 
@@ -139,7 +153,7 @@ def replica(folder, url, sabotage):
     async def serve():
         tasks = [asyncio.create_task(project.aresume_forever(lambda row: row.error and report(row.error)))]
         while not tasks[0].done():
-            await asyncio.sleep(0.15)
+            await asyncio.sleep(random.uniform(0, PACE))
             if (world / "wanted").exists():
                 orders = [os.urandom(6).hex() for _ in range(random.choice([1, 1, 1, 3]))]
                 tasks.append(asyncio.create_task(start(orders)))
@@ -176,6 +190,12 @@ class Machine:
             time.sleep(0.01)
 
     def suffer(self, fault, seconds):
+        try:
+            self._suffer(fault, seconds)
+        finally:
+            self.busy.release()
+
+    def _suffer(self, fault, seconds):
         with self._forking:
             code = self.process.exitcode
         if code is not None:  # a crash is a breach, but someone else's kill is just one more
@@ -208,7 +228,6 @@ class Machine:
                 self.link.cut()
             self.link.cut_if = lambda *_: False
         time.sleep(0.3)
-        self.busy.release()
 
 
 # The campaign
@@ -222,6 +241,7 @@ class Campaign:
     def __init__(self, server, world, sabotage):
         self.server, self.database, self.world, self.sabotage = server, server.database(), world, sabotage
         self.figures, self.over, self._since = Counter(), threading.Event(), {}
+        self._told = time.monotonic()
         self.forks = multiprocessing.get_context("forkserver")
         late = ["project.watcher", "journal.postgres", "executors.local", "executors.lanes", "project.launch"]
         self.forks.set_forkserver_preload([*(f"foreplan.{name}" for name in late), "jsonschema"])
@@ -258,15 +278,15 @@ class Campaign:
     def run(self, faults, seed, kinds):
         chance, self.feeding = random.Random(seed), True
         machines, threads = [Machine(self, name) for name in "abc"], [threading.Thread(target=self.attend)]
+        threading.excepthook = self._thread_failed
         threads[0].start()
         try:
-            while not lines(self.world / "accepted"):
-                time.sleep(0.05)
+            self.wait_until(lambda: None if lines(self.world / "accepted") else "no order was accepted")
             for count, fault in enumerate(chance.choices(kinds, [FAULTS[it] for it in kinds], k=faults)):
                 # The first few are one of each kind, so that the shortest campaign has them all.
                 fault = kinds[count] if count < len(kinds) else fault
                 seconds = chance.choice([chance.uniform(0, LEASE), chance.uniform(2 * LEASE, LONGEST_FAULT)])
-                time.sleep(chance.uniform(0, 0.3))
+                time.sleep(chance.uniform(0, PACE))
                 if fault == "restarts":
                     self.server.stop()
                     time.sleep(seconds / 2)
@@ -277,12 +297,13 @@ class Campaign:
                     threads.append(threading.Thread(target=machine.suffer, args=(fault, seconds)))
                     threads[-1].start()
                 self.figures.update([fault, "faults"])
-                if count < 200 or count % 20 == 0:
-                    self.check_so_far()
+                self.check_so_far()
+                self.tell(f"{count + 1} of {faults} faults")
             self.feeding = False
             for thread in threads[1:]:
                 thread.join()
-            self.drain()
+            for _ in range(3):  # a replica may be just about to start an order
+                self.wait_until(self.unfinished)
         finally:
             self.over.set()
             for thread in threads:
@@ -293,29 +314,55 @@ class Campaign:
         self.check_so_far()
         self.check_the_end()
 
-    def drain(self):
-        deadline, quiet = time.monotonic() + PATIENCE, 0
-        while quiet < 3:
+    def _thread_failed(self, failure):
+        traceback.print_exception(failure.exc_value)
+        note(self.world / "failures", repr(failure.exc_value))
+
+    def tell(self, news):
+        if time.monotonic() > self._told + 15:
+            self._told, effects = time.monotonic(), len(os.listdir(self.world / "ledger"))
+            print(f"{self.world.name}: {news}, {effects} effects", file=sys.stderr, flush=True)
+
+    def wait_until(self, obstacle):
+        """Until `obstacle` names none."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
             time.sleep(0.3)
             self.check_so_far()
-            with suppress(JournalLost):
-                left = self.project.overview(0).runs
-                quiet = 0 if left or self.project.batches() or (self.world / "wanted").exists() else quiet + 1
-                if left and time.monotonic() > deadline:
-                    raise Breach(f"stuck: {left[0].id} is {left[0].state}: {left[0].reason}")
+            if not (found := obstacle()):
+                return
+            if time.monotonic() > deadline:
+                raise Breach(f"stuck: {found}")
+            self.tell(f"waiting, since {found}")
+
+    def unfinished(self):
+        try:
+            runs, batches = self.project.overview(0).runs, self.project.batches()
+        except JournalLost:
+            return "the journal is away"
+        if runs:
+            return f"{runs[0].id} is {runs[0].state}: {runs[0].reason}"
+        if batches:
+            return f"{batches[0].id} is open"
+        return "orders are still wanted" if (self.world / "wanted").exists() else None
 
     def check_so_far(self):
-        for file in (self.world / "ledger").iterdir():
-            if len(lines(file)) > 1:
-                raise Breach(f"repeated: {file.name}")
-        if intruder := self.server.sql(self.database, INTRUDERS):
+        """Its cost must not grow: no fault is made meanwhile, so work would pile up ever faster."""
+        if repeats := lines(self.world / "repeats"):
+            raise Breach(f"repeated: {repeats[0]}")
+        if intruder := self.server.sql(self.database, "SELECT event FROM intruders LIMIT 1"):
             raise Breach(f"unfenced: a process that no longer owned the run wrote the event {intruder}")
+        if failures := lines(self.world / "failures"):
+            raise Breach(f"the campaign itself failed: {failures[0]}")
         if not self.sabotage and (errors := lines(self.world / "errors")):
             print(*errors, sep="\n", file=sys.stderr)
             raise Breach(f"error: {errors[-1]}")
 
     def check_the_end(self):
         project, figures, orders = self.project, self.figures, set()
+        for file in (self.world / "ledger").iterdir():
+            if len(lines(file)) > 1:
+                raise Breach(f"repeated: {file.name}")
         for summary in project.overview().runs:
             id, receipts = summary.id, {it.step: it for it in project.receipts(summary.id)}
             orders.add(summary.inputs["order"])
@@ -338,33 +385,38 @@ class Campaign:
             raise Breach("hidden: an effect belongs to no run")
 
 
-def campaign(server, faults, seed, kinds, sabotage):
-    """`sabotage` is code that each replica runs first, to break itself."""
-    with tempfile.TemporaryDirectory() as folder:
-        began, breach, one = time.monotonic(), None, Campaign(server, Path(folder), sabotage)
+def campaign(kinds, sabotage, faults, seed):
+    """At one site. `sabotage` is code that each replica runs first, to break itself."""
+    logging.getLogger("foreplan").setLevel(logging.ERROR)
+    with ExitStack() as stack:
+        stack.callback((server := Server()).remove)
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=f"seed-{seed}-"))
+        one = Campaign(server.start(), Path(folder), sabotage)
+        stack.callback(one.project.close)
         try:
             one.run(faults, seed, kinds)
-        except Breach as error:
-            breach = str(error)
-        finally:
-            one.project.close()
-    return {**one.figures, "seconds": round(time.monotonic() - began), "breach": breach}
+        except Breach as breach:
+            print(f"{one.world.name}: {breach}", file=sys.stderr, flush=True)
+            return one.figures, str(breach)
+    return one.figures, None
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--faults", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="of the first site; the others take the next")
+    parser.add_argument("--sites", type=int, help="by default 3, or 1 for up to 200 faults")
     parser.add_argument("--only", nargs="+", choices=FAULTS, default=[*FAULTS], help="kinds of fault")
     parser.add_argument("--sabotage", default="", help=argparse.SUPPRESS)
-    options, server = parser.parse_args(), Server()
-    logging.getLogger("foreplan").setLevel(logging.ERROR)
-    try:
-        figures = campaign(server.start(), options.faults, options.seed, options.only, options.sabotage)
-    finally:
-        server.remove()
-    print(json.dumps(figures, indent=1))
-    return figures["breach"] is not None
+    options, began = parser.parse_args(), time.monotonic()
+    sites = options.sites or (3 if options.faults > 200 else 1)
+    shares = [len(range(site, options.faults, sites)) for site in range(sites)]
+    with ProcessPoolExecutor(sites, multiprocessing.get_context("fork")) as pool:
+        at_site = partial(campaign, options.only, options.sabotage)
+        figures, breaches = zip(*pool.map(at_site, shares, itertools.count(options.seed)), strict=True)
+    breach, seconds = next(filter(None, breaches), None), round(time.monotonic() - began)
+    print(json.dumps({**sum(figures, Counter()), "seconds": seconds, "breach": breach}, indent=1))
+    return breach is not None
 
 
 if __name__ == "__main__":
