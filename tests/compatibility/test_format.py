@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 from support.cli import Cli
+from support.documents import assert_holds
 
 from foreplan import Project
 
 SAMPLE = Path(__file__).with_name("format-1")
 EXPECTED = json.loads((SAMPLE / "expected.json").read_text())  # what each command printed with --json
-FOR_PEOPLE = {"reason", "text", "message", "remedy"}  # these may be reworded
 
 
 def restore(folder):
@@ -21,19 +21,6 @@ def restore(folder):
     (folder / ".foreplan").mkdir()
     with closing(sqlite3.connect(folder / ".foreplan/journal.db")) as db:
         db.executescript((SAMPLE / "journal.sql").read_text())
-
-
-def assert_holds(found, expected, where):
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert key in found, f"{where}.{key} is gone"
-            if key not in FOR_PEOPLE:
-                assert_holds(found[key], value, f"{where}.{key}")
-    elif isinstance(expected, list):
-        for index, (item, wanted) in enumerate(zip(found, expected, strict=True)):
-            assert_holds(item, wanted, f"{where}[{index}]")
-    else:
-        assert found == expected, where
 
 
 @pytest.mark.parametrize("command", EXPECTED)
