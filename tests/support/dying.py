@@ -10,7 +10,7 @@ from foreplan import Project
 
 def ship_until_killed(folder, environment, survived):
     """Dies just after its first effect that no earlier process has been killed at."""
-    from foreplan.delivery.context import Context
+    from foreplan.delivery.context import ShipContext
     from foreplan.delivery.remotes import Remotes
     from foreplan.forges import Forge
     from foreplan.workspace.repository import Repository
@@ -37,7 +37,7 @@ def ship_until_killed(folder, environment, survived):
 
         setattr(owner, name, slow if inspect.iscoroutinefunction(call) else quick)
 
-    for owner, name in ((Context, "save"), (Repository, "move"), (Remotes, "push"), (Forge, "open")):
+    for owner, name in ((ShipContext, "save"), (Repository, "move"), (Remotes, "push"), (Forge, "open")):
         after(owner, name, getattr(owner, name))
     with Project(folder) as project:
         assert project.ship("work").state == "shipped"

@@ -82,7 +82,7 @@ def _step(shown: StepReview, pad: int, brief: bool) -> list[Line]:
     else:
         tags.append((step.agent_role or ("person" if step.ask else shown.effect), "dim"))
     if step.for_each is not None and step.waive is None:
-        tags.append((f"up to {step.times:,} time{'s' * (step.times > 1)}", "bold yellow"))
+        tags.append((f"up to {count(step.times, 'time')}", "bold yellow"))
     tags += [
         ("optional" * bool(step.optional), "yellow"),
         (step.owner or "", "dim"),

@@ -9,7 +9,7 @@ from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Node
 from foreplan.core.protocols import Attempt, Code, Outcome
 from foreplan.core.state import Run
-from foreplan.delivery.context import Context, Stopped
+from foreplan.delivery.context import ShipContext, Stopped
 from foreplan.delivery.history import landed
 from foreplan.engine.briefing import brief
 from foreplan.errors import ForeplanError
@@ -34,7 +34,7 @@ class _Check:
 
 
 class Checks:
-    def __init__(self, context: Context, runs: Sequence[Run]) -> None:
+    def __init__(self, context: ShipContext, runs: Sequence[Run]) -> None:
         """`runs` are those whose work the branch carries."""
         self._context, self._last = context, runs[-1]
         self._checker = Checker(context.workspace, context.config)

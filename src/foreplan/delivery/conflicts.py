@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from foreplan.core.briefing import Briefing
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Attempt, Outcome
-from foreplan.delivery.context import Context, Unresolved
+from foreplan.delivery.context import ShipContext, Unresolved
 from foreplan.executors import brief
 from foreplan.journal.branches import Resolution
 from foreplan.plan.model import DEFAULT_RETRIES, Step
@@ -27,7 +26,9 @@ The change that conflicts:
 {diff}"""
 
 
-async def resolve(context: Context, onto: str, change: tuple[str, str], tree: str, files: list[str]) -> str:
+async def resolve(
+    context: ShipContext, onto: str, change: tuple[str, str], tree: str, files: list[str]
+) -> str:
     """The tree with its conflicts resolved. `change` is the two commits whose difference went `onto` that."""
     repository, git = context.repository, context.repository.git
     # Kept, so that neither a crash nor a refusal at a later stage has the work paid for twice.
@@ -48,9 +49,7 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
     )
     fault = ""
     for number in range(1, DEFAULT_RETRIES + 2):
-        attempt = replace(
-            context.attempt(step), number=number, feedback=fault, briefing=Briefing(may_ask=False)
-        )
+        attempt = replace(context.attempt(step), number=number, feedback=fault)
         outcome, commit = await _work(context, attempt, onto, tree)
         if outcome.result not in ("ok", "retry", "unknown", "scope"):
             fault = outcome.reason
@@ -65,7 +64,7 @@ async def resolve(context: Context, onto: str, change: tuple[str, str], tree: st
     raise Unresolved(f'the conflicts of "{subject}" in {listing(files)} were not resolved: {fault}')
 
 
-async def _work(context: Context, attempt: Attempt, onto: str, tree: str) -> tuple[Outcome, str]:
+async def _work(context: ShipContext, attempt: Attempt, onto: str, tree: str) -> tuple[Outcome, str]:
     workspace = context.workspace
     async with workspace.lane("work", onto, attempt.place, context.trace, agent=True) as (lane, place):
         await off_loop(lane.put, tree)
@@ -77,7 +76,7 @@ async def _work(context: Context, attempt: Attempt, onto: str, tree: str) -> tup
     return outcome, saved.commit or onto
 
 
-async def act(context: Context, attempt: Attempt) -> Outcome:
+async def act(context: ShipContext, attempt: Attempt) -> Outcome:
     try:
         async with Deadline(attempt.timeout):
             return await context.executor.execute(attempt)
@@ -87,7 +86,7 @@ async def act(context: Context, attempt: Attempt) -> Outcome:
         return Outcome.of(error)
 
 
-def _dropped(context: Context, onto: str, own: str, commit: str, files: list[str]) -> list[str]:
+def _dropped(context: ShipContext, onto: str, own: str, commit: str, files: list[str]) -> list[str]:
     """Where git has picked a side, as for a binary or a deleted file, a resolution's diff is empty."""
     theirs, ours = (set(context.repository.paths(side, commit)) for side in (onto, own))
     return [
@@ -97,7 +96,7 @@ def _dropped(context: Context, onto: str, own: str, commit: str, files: list[str
     ]
 
 
-def _fault(context: Context, conflicted: str, commit: str, files: list[str]) -> str:
+def _fault(context: ShipContext, conflicted: str, commit: str, files: list[str]) -> str:
     repository = context.repository
     if strays := [path for path in repository.paths(conflicted, commit) if path not in files]:
         return f"the resolution changed {listing(strays)}, which had no conflict"

@@ -37,7 +37,7 @@ def answers_of(runs: list[Run]) -> dict[str, Json]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
+class ShipContext:
     """Whoever makes one owns the branch."""
 
     record: Branch

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from foreplan import processes
 from foreplan.core.protocols import Place
-from foreplan.delivery.context import Context
+from foreplan.delivery.context import ShipContext
 from foreplan.plan.model import DEFAULT_TIMEOUT
 from foreplan.processes import off_loop
 from foreplan.processes.deadlines import Deadline
@@ -32,7 +32,7 @@ class Refused(Exception):
 
 
 class Hooks:
-    def __init__(self, context: Context, folder: Path, lane: Lane, place: Place) -> None:
+    def __init__(self, context: ShipContext, folder: Path, lane: Lane, place: Place) -> None:
         self._context, self._folder, self._lane = context, folder, lane
         # They are the user's own programs, which live where the sandbox hides.
         env = {**place.env, "GIT_EDITOR": ":"}
@@ -98,7 +98,7 @@ class Hooks:
 
 
 @asynccontextmanager
-async def of_user(context: Context, commit: str) -> AsyncIterator[Hooks | None]:
+async def of_user(context: ShipContext, commit: str) -> AsyncIterator[Hooks | None]:
     """None if the user has no hooks. The lane is set up for `commit`."""
     # Not through `Git`, which turns hooks off.
     asked = ["git", "rev-parse", "--path-format=absolute", "--git-path", "hooks"]

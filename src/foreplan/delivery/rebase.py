@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from foreplan.delivery import conflicts, hooks
-from foreplan.delivery.context import Context, Stopped
+from foreplan.delivery.context import ShipContext, Stopped
 from foreplan.delivery.history import BranchHistory
 from foreplan.delivery.hooks import Hooks, Refused
 from foreplan.executors.brief import fenced
@@ -17,6 +17,7 @@ from foreplan.plan.model import Step
 from foreplan.plan.words import paragraphs
 from foreplan.processes import off_loop
 from foreplan.workspace.git import GitError
+from foreplan.workspace.repository import TreeEntry
 
 REWORDINGS = 2
 _REWORD = """\
@@ -37,10 +38,10 @@ class _Draft:
 
 
 class Rebase:
-    def __init__(self, context: Context, history: BranchHistory) -> None:
+    def __init__(self, context: ShipContext, history: BranchHistory) -> None:
         self._context, self._history, self._repository = context, history, context.repository
         self._git = context.repository.git
-        self._signs = self._git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1))[1].strip() == "true"
+        self._signs = self._git.lookup("config", "--type=bool", "commit.gpgSign") == "true"
 
     def finished(self, commit: str) -> bool:
         """Whether an earlier shipping made the commit as this one would."""
@@ -87,7 +88,7 @@ class Rebase:
             message = "\n".join(map(self._message, originals))
             if users is not None:
                 changes = self._repository.changes(f"{waiting[0].commit}^", draft.commit)
-                entries = [f"{change.new_mode} {change.new_blob}\t{change.path}\0" for change in changes]
+                entries = [TreeEntry(change.path, change.new_mode, change.new_blob) for change in changes]
                 try:
                     tree = await users.tree(head, await off_loop(self._repository.edited, head, entries))
                 except Refused as refusal:
@@ -105,18 +106,15 @@ class Rebase:
     async def _accepted(self, users: Hooks, message: str, commit: str) -> str:
         """The message as the hooks leave it. A step's title need not follow the project's convention."""
         trailers = self._git("interpret-trailers", "--parse", stdin=message)
-        for _ in range(REWORDINGS):
+        left = REWORDINGS
+        while True:
             try:
                 return await users.message(message)
             except Refused as refusal:
-                if not (reworded := await self._reword(message, str(refusal), commit)):
+                if not (left and (reworded := await self._reword(message, str(refusal), commit))):
                     raise Stopped(str(refusal)) from None
-                own = [line for line in reworded.splitlines() if line not in trailers.splitlines()]
-                message = paragraphs("\n".join(own), trailers) + "\n"
-        try:
-            return await users.message(message)
-        except Refused as refusal:
-            raise Stopped(str(refusal)) from None
+            own = [line for line in reworded.splitlines() if line not in trailers.splitlines()]
+            message, left = paragraphs("\n".join(own), trailers) + "\n", left - 1
 
     async def _reword(self, message: str, complaint: str, commit: str) -> str:
         context = self._context

@@ -8,7 +8,7 @@ import shlex
 from dataclasses import dataclass, replace
 
 from foreplan import forges, processes
-from foreplan.delivery.context import Context
+from foreplan.delivery.context import ShipContext
 from foreplan.errors import ForeplanError
 from foreplan.forges.addresses import GITHUB
 from foreplan.plan.model import DEFAULT_TIMEOUT
@@ -48,7 +48,7 @@ class Route:
 
 
 class Remotes:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ShipContext) -> None:
         self._context, self._git = context, context.repository.git
         self.names = self._git("remote").split()
 
@@ -139,7 +139,7 @@ class Remotes:
         return done.stdout
 
 
-async def fast_forward(context: Context) -> None:
+async def fast_forward(context: ShipContext) -> None:
     """Move the branch to its tip on the remote, if that only adds to it. Shipping settles any other case."""
     record, repository, remotes = context.record, context.repository, Remotes(context)
     if not remotes.names or repository.checked_out_in(record.name):
@@ -167,7 +167,7 @@ def remote_of(git: Git, name: str, push: bool = False) -> Remote:
     return Remote(name, url, address, name if url == fetched else url)
 
 
-def source_of(context: Context) -> str:
+def source_of(context: ShipContext) -> str:
     """The branch to merge into: a person's choice, or the one that the first run began from."""
     opened, git = context.runs[0].branch, context.repository.git
     assert opened is not None
@@ -183,4 +183,4 @@ def source_of(context: Context) -> str:
 
 
 def _setting(git: Git, key: str) -> str:
-    return git.run("config", "--get", key, ok=(0, 1))[1].strip()
+    return git.lookup("config", "--get", key)

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from foreplan import forges
 from foreplan.delivery import description
 from foreplan.delivery.checks import Checks
-from foreplan.delivery.context import Context, Stopped, Unresolved
+from foreplan.delivery.context import ShipContext, Stopped, Unresolved
 from foreplan.delivery.flags import flags
 from foreplan.delivery.history import BranchHistory, landed
 from foreplan.delivery.rebase import Rebase
@@ -28,7 +28,7 @@ from foreplan.views.usage import Spending, total
 
 
 class Shipper:
-    def __init__(self, context: Context, history: BranchHistory, shipment: Shipment) -> None:
+    def __init__(self, context: ShipContext, history: BranchHistory, shipment: Shipment) -> None:
         self._context, self._history, self._shipment = context, history, shipment
         self._record, self._repository = context.record, context.repository
         self._remotes, self._runs = Remotes(context), context.runs

@@ -23,7 +23,7 @@ from foreplan.journal import token
 from foreplan.plan import values
 from foreplan.plan.durations import spell
 from foreplan.plan.model import Json, Plan, Step
-from foreplan.processes.deadlines import Deadline, Timers
+from foreplan.processes.deadlines import Deadline, DeadlineTimers
 from foreplan.settings.environments import NAME_VARIABLE
 
 
@@ -35,7 +35,7 @@ class JobRunner:
         self._secrets = recorder.facts.secrets
         self._branch_open, self._opening = False, asyncio.Lock()
         self._agent_work, self._plans_seen = False, 0
-        self._timers = Timers()
+        self._timers = DeadlineTimers()
 
     async def perform(self, job: Job) -> Outcome:
         """Never raises: whatever goes wrong is an outcome."""

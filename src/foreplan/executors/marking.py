@@ -8,7 +8,7 @@ import posixpath
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
 from foreplan.plan.encoding import decode
-from foreplan.workspace.repository import Repository
+from foreplan.workspace.repository import Repository, TreeEntry
 
 
 def mark_done(repository: Repository, tree: str, task: str, trace: Trace) -> str | None:
@@ -31,5 +31,5 @@ def mark_done(repository: Repository, tree: str, task: str, trace: Trace) -> str
         return None
     if text == decoded.text:
         return None
-    blob = repository.git("hash-object", "-w", "--stdin", stdin=os.fsdecode(decoded.encode(text)))
-    return repository.edited(tree, [f"{mode} {blob}\t{path}\0"])
+    blob = repository.store(os.fsdecode(decoded.encode(text)))
+    return repository.edited(tree, [TreeEntry(path, mode, blob)])

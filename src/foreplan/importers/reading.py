@@ -9,7 +9,7 @@ from foreplan.errors import PlanError
 from foreplan.importers import backlog, bmad, cursor, gsd, lists, records
 from foreplan.importers.outline import Outline
 from foreplan.importers.tasks import TaskList, clean, walk
-from foreplan.plan.words import clip, listing
+from foreplan.plan.words import clip, count, listing
 
 
 def read(text: str, name: str, beside: Collection[str] = ()) -> TaskList:
@@ -46,7 +46,7 @@ def _seen(outline: Outline) -> str:
     headings = [f'"{clip(node.text, 30)}"' for node in outline.nodes if node.kind == "heading"]
     lists = len({node.parent for node in outline.nodes if node.kind != "heading" and node.depth == 0})
     seen = [f"the headings {listing(headings, 5)}"] if headings else []
-    seen += [f"{lists} list{'s' * (lists > 1)}"] if lists else []
+    seen += [count(lists, "list")] if lists else []
     return (
         f"{', and '.join(seen)}, but nothing that tells which are work to do"
         if seen

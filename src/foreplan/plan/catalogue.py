@@ -135,6 +135,12 @@ class Catalogue:
         return any(matches(tool, name) for rule in self.rules for name in (rule.tool, *rule.never_after))
 
 
+def tools_of(plan: Plan) -> list[str]:
+    """The tools that its assumptions and steps name, each once."""
+    named = [part.tool for part in plan.assumptions] + [step.tool for step in plan.steps]
+    return [name for name in dict.fromkeys(named) if name]
+
+
 def agents_of(plan: Plan) -> list[tuple[Role, str | None]]:
     """The role and the owner of each agent that the plan would call."""
     steps = [step for step in plan.steps if step.waive is None]

@@ -32,6 +32,10 @@ def listing(names: Collection[str], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def clip(text: str, most: int = 80) -> str:
     """Text made fit for one line of a message."""
     return printable(text if len(text) <= most else f"{text[: most - 1]}…")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from foreplan.processes import marks
-from foreplan.processes.streams import KEPT, OUTPUT_LIMIT, Finished, Stream
+from foreplan.processes.streams import KEPT, OUTPUT_LIMIT, Finished, OutputPipe
 
 RESULT_GRACE = 2.0  # for a program to exit once its result is in
 PIPE_GRACE = 0.5  # for its children to finish writing once it has exited
@@ -28,8 +28,8 @@ class Child:
     ) -> None:
         self._process, self._stdin, self._log, self._on_line = process, stdin, log, on_line
         self._end_on_flood = end_on_flood
-        self._out = Stream(process.stdout, OUTPUT_LIMIT, keep=on_line is None)
-        self._err = Stream(process.stderr, 2 * KEPT)
+        self._out = OutputPipe(process.stdout, OUTPUT_LIMIT, keep=on_line is None)
+        self._err = OutputPipe(process.stderr, 2 * KEPT)
         self._open = {self._out, self._err}
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
@@ -89,7 +89,7 @@ class Child:
         if self._error:
             raise self._error
 
-    def _read(self, stream: Stream) -> None:
+    def _read(self, stream: OutputPipe) -> None:
         try:
             self._take(stream, os.read(stream.pipe.fileno(), 2**20))
         except Exception as error:  # a callback's error belongs to the caller, not to the event loop
@@ -98,7 +98,7 @@ class Child:
             self._loop.remove_reader(stream.pipe)
         self._changed.set()
 
-    def _take(self, stream: Stream, chunk: bytes) -> None:
+    def _take(self, stream: OutputPipe, chunk: bytes) -> None:
         if not chunk:
             self._open.discard(stream)
         if (lines := stream.add(chunk)) is None:

@@ -10,7 +10,7 @@ GRACE, GRACES = 1.0, 3
 BRIEF = 0.05  # work that ends sooner than this never needs a timer of its own
 
 
-class Timers:
+class DeadlineTimers:
     """Sets the timers of many deadlines together, a moment later, for the work that is still going on."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Timers:
 class Deadline:
     """Like `asyncio.timeout`, but after a sleep or a SIGSTOP it first lets finished work report its end."""
 
-    def __init__(self, seconds: float | None, timers: Timers | None = None) -> None:
+    def __init__(self, seconds: float | None, timers: DeadlineTimers | None = None) -> None:
         self._seconds, self._timers, self.expired = seconds, timers, False
         self._timer: asyncio.TimerHandle | None = None
 

@@ -23,7 +23,7 @@ class Finished:
         return "\n".join(text if len(text) <= share else "…" + text[-share:] for text in streams)
 
 
-class Stream:
+class OutputPipe:
     """One output pipe, cut into lines. Past `limit`, only the last of them are kept."""
 
     def __init__(self, pipe: IO[bytes] | None, limit: int, keep: bool = True) -> None:

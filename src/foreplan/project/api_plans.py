@@ -138,9 +138,9 @@ class PlanMethods(ReadOnlyProject):
 
         With `inputs`, it shows a plan as it would run with them.
         """
-        from foreplan.project import decisions, review
+        from foreplan.project import approvals, review
 
-        return review.review(self._components, decisions.identify(self._components, plan), env, inputs)
+        return review.review(self._components, approvals.identify(self._components, plan), env, inputs)
 
     def diff(self, plan: Target, *, env: str | None = None) -> Changes:
         """What has changed since the approved version."""
@@ -193,9 +193,9 @@ class PlanMethods(ReadOnlyProject):
         inputs: Mapping[str, Json] | None = None,
     ) -> DecisionRecord:
         """Approve or reject. With a review's `snapshot`, a yes is refused if that review is out of date."""
-        from foreplan.project import decisions
+        from foreplan.project import approvals, decisions
 
-        target = decisions.identify(self._components, plan)
+        target = approvals.identify(self._components, plan)
         return decisions.decide(self._components, target, decision, digest, snapshot, env, inputs)
 
 

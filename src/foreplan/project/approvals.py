@@ -31,8 +31,10 @@ from foreplan.views.wording import SHORTEST_DIGEST
 Target: TypeAlias = Document | tuple[Run, str | None]  # a plan; or a run, and perhaps its planner step
 
 
-def identify(components: Components, target: Given) -> Target:
-    """What a plan, a path, RUN or RUN/STEP stands for."""
+def identify(components: Components, target: Given | tuple[str, str | None]) -> Target:
+    """What a plan, a path, RUN, RUN/STEP or (run, step) stands for."""
+    if isinstance(target, tuple):
+        return components.find(target[0]), target[1]
     if isinstance(target, str) and not Path(target).is_file():
         id, _, step = target.partition("/")
         if run := components.journal.load(id):
@@ -200,11 +202,11 @@ def _tell(components: Components, run: Run, stream: Stream, document: Document) 
 
 def _about(components: Components, document: Document, said: PlanRecord) -> PlanRecord:
     """What was said, with the plan that it was said of, and all that an approval of it rests on."""
-    path = components.relative(document.file) if document.file else None
+    path = document.path_in(components)
     record = replace(said, digest=document.digest, path=path, at=time.time())
     if said.kind == "rejected":
         return record
-    writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
+    writes = components.needs_branch(document.plan)
     return replace(
         record,
         pins=components.pins(document.plan, said.environment),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,6 @@ from foreplan.core import events as ev
 from foreplan.core.state import Run
 from foreplan.core.steering import refuse_if_forgotten
 from foreplan.errors import ForeplanError
-from foreplan.journal import Ownership
 from foreplan.plan.model import FOLLOWS_UP, Section
 from foreplan.plan.words import command
 from foreplan.project.components import Components
@@ -34,35 +33,37 @@ def name_of(components: Components, run: str, verb: str) -> str:
     return opened.branch
 
 
-def own(components: Components, branch: str, but: str | None = None) -> Ownership:
-    """`but` is a run that the caller owns."""
+@contextmanager
+def owned(components: Components, branch: str, but: str | None = None) -> Iterator[None]:
+    """Own the branch inside the block, or refuse. `but` is a run that the caller owns."""
     journal = components.journal
     lock = journal.own_branch(branch)
-    # A run that a revision gave its branch has not taken it.
-    live = next((id for id in journal.runs_on(branch) if id != but and journal.live(id)), None)
-    if lock is not None and (live is None or but is not None):
-        return lock
-    if lock is not None:
-        lock.release()
-    if live is None:
-        raise ForeplanError(f"{branch} is being shipped\n  Try again when that has ended.")
-    raise ForeplanError(
-        f"run {live} is working on {branch}\n  Try again when it has stopped. See: {command('status', live)}"
-    )
-
-
-@contextmanager
-def held(components: Components, run: Run, tidy_only: bool) -> Iterator[None]:
-    """While an engine carries out a run. Tidying starts no step, so a run can be cancelled at any time."""
-    with ExitStack() as stack:
-        if run.branch is not None and not tidy_only:
-            stack.callback(own(components, run.branch.branch, but=run.id).release)
+    try:
+        # A run that a revision gave its branch has not taken it.
+        live = next((id for id in journal.runs_on(branch) if id != but and journal.live(id)), None)
+        if live is not None and (lock is None or but is None):
+            raise ForeplanError(
+                f"run {live} is working on {branch}\n"
+                f"  Try again when it has stopped. See: {command('status', live)}"
+            )
+        if lock is None:
+            raise ForeplanError(f"{branch} is being shipped\n  Try again when that has ended.")
         yield
+    finally:
+        if lock is not None:
+            lock.release()
+
+
+def held(components: Components, run: Run, tidy_only: bool) -> AbstractContextManager[None]:
+    """While an engine carries out a run. Tidying starts no step, so a run can be cancelled at any time."""
+    if run.branch is None or tidy_only:
+        return nullcontext()
+    return owned(components, run.branch.branch, but=run.id)
 
 
 def follow_up(components: Components, document: Document) -> FollowUp | None:
     """What the journal knows of a plan that follows up on a branch. None for any other plan."""
-    path = components.relative(document.file) if document.file else None
+    path = document.path_in(components)
     journal = components.journal
     if found := journal.follow_up(path, document.digest):
         return found
@@ -91,9 +92,9 @@ def opening(components: Components, document: Document, run: str) -> list[ev.Eve
     if (following := follow_up(components, document)) is None:
         from foreplan.engine.attempts import branching  # which a review has no need to load
 
-        writes = components.settings.in_git and any(step.writes for step in document.plan.steps)
-        return branching(components, run) if writes else []
-    own(components, following.branch).release()  # so that no run is made only to be refused
+        return branching(components, run) if components.needs_branch(document.plan) else []
+    with owned(components, following.branch):
+        pass  # so that no run is made only to be refused
     if document.file and (path := components.relative(document.file)) != following.path:
         with components.journal.transaction():  # or its comments would seem never to have been worked on
             components.journal.add_follow_up(replace(following, path=path, digest=document.digest))

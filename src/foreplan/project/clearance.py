@@ -74,7 +74,7 @@ def _flaw(components: Components, document: Document, record: PlanRecord, allowe
         return changed
     writes = {pattern for step in document.plan.steps for pattern in step.writes}
     if record.head is not None and writes:
-        own = (record.path, components.relative(document.file) if document.file else None)
+        own = (record.path, document.path_in(components))
         touched = components.workspace.changed_since(
             record.head, writes, branches.start_of(components, document)
         )

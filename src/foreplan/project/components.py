@@ -24,7 +24,7 @@ from foreplan.core.steering import refuse_if_forgotten
 from foreplan.errors import ForeplanError
 from foreplan.journal import Store, open_store, settle
 from foreplan.plan.approvers import Signature
-from foreplan.plan.catalogue import Catalogue, ToolSpec
+from foreplan.plan.catalogue import Catalogue, ToolSpec, tools_of
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
@@ -287,8 +287,7 @@ class Components:
         return await off_loop(self._load, plan, environment)
 
     def _load(self, plan: Plan, environment: str | None) -> tuple[dict[str, ToolSpec], Pins]:
-        names = {step.tool for step in plan.steps} | {assumption.tool for assumption in plan.assumptions}
-        return self._specs(names), self.pins(plan, environment)
+        return self._specs(tools_of(plan)), self.pins(plan, environment)
 
     def _specs(self, names: Iterable[str | None]) -> dict[str, ToolSpec]:
         return {name: spec for name in names if name and (spec := self.catalogue.tools.get(name))}
@@ -297,6 +296,9 @@ class Components:
         """A tool keeps the pin that was `approved` if it has only gained optional arguments since."""
         found = pins(plan, self.config, self.catalogue.tools, approved) | confinement.pins(self, plan)
         return found | environment_pins(self.config, environment)
+
+    def needs_branch(self, plan: Plan) -> bool:
+        return self.settings.in_git and any(step.writes for step in plan.steps)
 
     def agent_work(self, plans: Iterable[Plan]) -> bool:
         return any(confinement.leaves_agent_work(self, plan) for plan in plans)

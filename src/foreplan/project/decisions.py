@@ -14,19 +14,13 @@ from foreplan.journal import PlanRecord
 from foreplan.plan.model import Json, Plan
 from foreplan.project import approvals, documents, edits, environments, standing
 from foreplan.project.components import Components
-from foreplan.project.documents import Document, Given
+from foreplan.project.documents import Document
 from foreplan.views.decisions import DecisionRecord
 from foreplan.views.listing import as_typed
 from foreplan.views.review import proposal_in_review
 from foreplan.views.wording import command
 
 _LOOK_AGAIN = "Nothing was recorded. Look at it again."
-
-
-def identify(components: Components, target: Given | tuple[str, str | None]) -> approvals.Target:
-    if isinstance(target, tuple):
-        return components.find(target[0]), target[1]
-    return approvals.identify(components, target)
 
 
 def snapshot(components: Components, target: approvals.Target, plan: Plan, environment: str | None) -> str:
@@ -103,9 +97,8 @@ def _require_as_seen(
     components: Components, target: approvals.Target, plan: Plan, seen: str, environment: str | None
 ) -> None:
     pins, base, rejected = (*seen.split("/"), "", "")[:3]
-    if (rejection := _latest_rejection(components, target, environment)) and str(
-        rejection.number
-    ) != rejected:
+    rejection = _latest_rejection(components, target, environment)
+    if rejection and str(rejection.number) != rejected:
         raise ForeplanError(
             f"{rejection.by} has rejected the plan since it was shown: {rejection.why}\n  {_LOOK_AGAIN}"
         )

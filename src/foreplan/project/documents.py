@@ -32,6 +32,10 @@ class Document:
         text = plan.text
         return Document(plan, text, digest_of(text), file, source)
 
+    def path_in(self, components: Components) -> str | None:
+        """How the project's journal names its file, if it has one."""
+        return components.relative(self.file) if self.file else None
+
 
 Given: TypeAlias = Plan | Document | str | os.PathLike[str]
 

@@ -42,6 +42,7 @@ from foreplan.views.wording import command
 
 Progress: TypeAlias = Callable[[str], None] | None
 LONGEST_WAIT = 120.0  # in all, for rate limits: someone is at the keyboard
+MOST_TRIES = 5
 
 
 class Revised(NamedTuple):
@@ -110,11 +111,8 @@ async def revise(
     if (said := components.journal.decision(document.digest)) and said.kind == "rejected":
         feedback += f"\n\n{said.by} has rejected this version, and said: {said.why}"
     request = PlanRequest(goal=plan.goal or plan.title, base=plan, feedback=components.scrub(feedback))
-    ids = (
-        components.journal.runs(path=components.relative(document.file), unfinished=True)
-        if document.file
-        else []
-    )
+    path = document.path_in(components)
+    ids = components.journal.runs(path=path, unfinished=True) if path else []
     if ids and not plan.inputs:
         run = components.find(ids[-1])
         nodes = run.root.nodes
@@ -218,18 +216,17 @@ async def ask_planner(
 
 
 async def _plan_despite_limits(components: Components, request: PlanRequest) -> Plan:
-    waited = 0.0
-    for tries in itertools.count():
+    waited, tries = 0.0, 0
+    while True:
         try:
             return await components.planner.plan(request)
         except RateLimited as error:
             wait = 5.0 * 2**tries if error.after is None else error.after
-            waited += wait
-            if waited > LONGEST_WAIT or tries >= 4:
+            waited, tries = waited + wait, tries + 1
+            if waited > LONGEST_WAIT or tries == MOST_TRIES:
                 raise RateLimited(f"{error}\n  Try again in {spell(wait)}.") from None
             request.trace.hold(f"Waiting {spell(wait)} for a rate limit to lift.")
             await asyncio.sleep(wait)
-    raise AssertionError
 
 
 def _record_draft(

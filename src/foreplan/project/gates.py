@@ -11,6 +11,7 @@ from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.words import clip
 from foreplan.project.components import Components
+from foreplan.project.steering import require_answer
 from foreplan.views.gates import GATES, written_id
 
 
@@ -29,8 +30,7 @@ def open_gates(components: Components, target: str, step: str) -> list[Prompt]:
 def answer_all(
     components: Components, gates: Sequence[Prompt], value: bool | str, by: str | None
 ) -> list[Prompt]:
-    if not isinstance(value, bool | str):
-        raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
+    require_answer(value)
     signature, sealed, answered = components.signature(by), components.secrets.seal(value), []
     runs = {id: components.find(id) for id in dict.fromkeys(gate.run for gate in gates)}
     with components.journal.transaction():

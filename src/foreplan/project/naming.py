@@ -71,7 +71,7 @@ def latest(journal: Store, identity: Identity) -> str | None:
 def joined(components: Components, id: str, document: Document, identity: Identity) -> Run:
     """The run that `latest` gave, unless it only shares its name with what is asked for."""
     run = components.find(id)
-    path = components.relative(document.file) if document.file else None
+    path = document.path_in(components)
     theirs = run.start.path
     if path and theirs and path != theirs and (components.root / theirs).exists():
         raise NameTaken(f"run {id} belongs to another plan, {theirs}\n  Give this one its own: --id NAME")

@@ -13,7 +13,7 @@ from foreplan.core.config import Config
 from foreplan.core.events import Pins
 from foreplan.core.hashing import fingerprint
 from foreplan.plan import conditions, reads
-from foreplan.plan.catalogue import ToolSpec, agents_of
+from foreplan.plan.catalogue import ToolSpec, agents_of, tools_of
 from foreplan.plan.model import Json, Plan, canonical
 
 _BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -26,7 +26,7 @@ _grown: dict[tuple[str, str], bool] = {}  # whether a tool with the first pin on
 def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pins | None = None) -> Pins:
     found = {}
     every = config.workspace.sandbox is True  # the rest of confinement is pinned by `confinement.pins`
-    for name in filter(None, {s.tool for s in plan.steps} | {a.tool for a in plan.assumptions}):
+    for name in tools_of(plan):
         spec, server = tools.get(name), config.mcp.get(name.partition(".")[0])
         key = f"tool:{name}"
         reached: Json = server and (server.command, server.url, server.env, server.headers)

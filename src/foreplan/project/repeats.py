@@ -34,7 +34,7 @@ class WouldRepeat(ForeplanError):
     pass
 
 
-class Guard:
+class RepeatGuard:
     """For one plan, and any number of its runs."""
 
     def __init__(self, components: Components, document: Document) -> None:
@@ -160,7 +160,7 @@ class Guard:
 
     @cached_property
     def _path(self) -> str | None:
-        return self._components.relative(self._document.file) if self._document.file else None
+        return self._document.path_in(self._components)
 
     @cached_property
     def _work(self) -> str:

@@ -223,7 +223,7 @@ def check(components: Components, given: Given, environment: str | None) -> Chec
 def preflight(components: Components, document: Document, environment: str | None) -> None:
     documents.require_valid(components, document)
     environments.require_ready(components, document, environment)
-    if components.settings.in_git and any(step.writes for step in document.plan.steps):
+    if components.needs_branch(document.plan):
         components.workspace.base()  # raises if the run's branch has no commit to start from
 
 

@@ -39,7 +39,7 @@ from foreplan.project.identity import user_name
 from foreplan.project.naming import Identity, Request
 from foreplan.project.notify import Notifier
 from foreplan.project.plan_writer import PlanFileWriter
-from foreplan.project.repeats import Guard, WouldRepeat
+from foreplan.project.repeats import RepeatGuard, WouldRepeat
 
 OnLive: TypeAlias = Callable[[RunResult], None]  # is told once an engine has taken the run up
 
@@ -65,7 +65,7 @@ class InAnotherClone(AlreadyRunning):
 class AsRow:
     """A start on behalf of a batch, which has already asked for the plan's approval."""
 
-    guard: Guard
+    guard: RepeatGuard
     by: str  # who gave the rows
     assign: Callable[[str], None]  # called in the transaction that makes a run; it raises to prevent that
     named: Callable[[str], None]  # called once the row is known to have this run, new or not
@@ -76,7 +76,7 @@ async def start(
 ) -> RunResult:
     """Start the plan's run, or go on with it."""
     environments.require_known(components, request.scope.environment)
-    guard = row.guard if row else Guard(components, request.document)
+    guard = row.guard if row else RepeatGuard(components, request.document)
     # It goes round again if another process gets in between, with a run or a verdict on the plan.
     while True:
         identity = naming.identify(components, request)
@@ -103,7 +103,7 @@ async def _start_new(
     request: Request,
     identity: Identity,
     earlier: str | None,
-    guard: Guard,
+    guard: RepeatGuard,
     on_live: OnLive | None,
     row: AsRow | None,
 ) -> RunResult | None:
@@ -129,7 +129,7 @@ async def _start_new(
         return views.unstarted(id, document.plan, prompt) if prompt else None
     admission.require_agents(components, document.plan)
     opening = branches.opening(components, document, id)
-    path = components.relative(document.file) if document.file else None
+    path = document.path_in(components)
     nonce = secrets.token_hex(8)
     variables = targets.observe(components.hasher, [document.plan], environment, nonce)
     start = ev.RunStarted(

@@ -10,7 +10,7 @@ from foreplan import processes
 from foreplan.core import events as ev
 from foreplan.core.protocols import Usage
 from foreplan.core.state import Run
-from foreplan.delivery.context import Context
+from foreplan.delivery.context import ShipContext
 from foreplan.delivery.history import BranchHistory, landed
 from foreplan.delivery.remotes import fast_forward
 from foreplan.delivery.shipper import Shipper
@@ -41,8 +41,7 @@ async def ship(
         answer = True if confirm is None else confirm(shipment)
         return (await answer if inspect.isawaitable(answer) else answer) is True
 
-    lock = branches.own(components, name)
-    try:
+    with branches.owned(components, name):
         everyone = [components.find(run) for run in journal.runs_on(name)]
         context = _context(components, journal.branch(name), _finished(components, everyone), progress)
         if not await processes.reap(context.place.marker):  # such as a push that outlived a crash
@@ -55,19 +54,14 @@ async def ship(
         await Shipper(context, history, shipment).ship(onto, waive, agreed)
         _note(components, context.runs[-1], shipment, by)
         return shipment
-    finally:
-        lock.release()
 
 
 async def catch_up(components: Components, name: str, progress: Progress) -> None:
     """Take in what others have pushed on top of a shipped branch, such as a reviewer's suggestion."""
-    lock = branches.own(components, name)
-    try:
+    with branches.owned(components, name):
         if (record := components.journal.branch(name)).pushed is not None:
             runs = [components.find(id) for id in components.journal.runs_on(name)]
             await fast_forward(_context(components, record, runs, progress))
-    finally:
-        lock.release()
 
 
 def unmerged(components: Components) -> list[str]:
@@ -103,14 +97,14 @@ def _finished(components: Components, runs: list[Run]) -> list[Run]:
     return runs
 
 
-def _context(components: Components, record: Branch, runs: list[Run], progress: Progress) -> Context:
+def _context(components: Components, record: Branch, runs: list[Run], progress: Progress) -> ShipContext:
     def spent() -> None:
         record.usage.append(trace.calls[-1])
         context.save()
 
     trace = _Trace(components, spent)
     from_runs = components.agent_work(plan for run in runs for plan in run.plans.values())
-    context = Context(
+    context = ShipContext(
         record=record,
         runs=runs,
         journal=components.journal,

@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 def answer(
     components: Components, id: str, step: str, value: bool | str, by: str | None, digest: str | None
 ) -> None:
-    if not isinstance(value, bool | str):
-        raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
+    require_answer(value)
     signature, run = components.signature(by), components.find(id)
     with components.writing(run) as emit:
         if step in run.nodes and run.nodes[step].state == "in_doubt":
@@ -41,6 +40,11 @@ def answer(
                 )
             digest = None
         steering.answer(run, emit, step, components.secrets.seal(value), signature, time.time(), digest)
+
+
+def require_answer(value: object) -> None:
+    if not isinstance(value, bool | str):
+        raise ForeplanError(f"an answer is True, False or text, not {type(value).__name__}")
 
 
 def signal(components: Components, id: str, name: str, data: Json, by: str | None) -> bool:

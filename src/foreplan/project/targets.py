@@ -17,7 +17,7 @@ from foreplan.core.lifecycle import JUDGING, OPEN
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import shell
-from foreplan.plan.catalogue import ToolSpec
+from foreplan.plan.catalogue import ToolSpec, tools_of
 from foreplan.plan.model import Plan, command_of
 from foreplan.plan.words import listing
 from foreplan.project.pins import environment_pins
@@ -161,17 +161,13 @@ def require_unshadowed(
     ]
     if not clashes:
         return
-    called = dict.fromkeys(name for plan in plans for name in _tools(plan) if name)
+    called = dict.fromkeys(name for plan in plans for name in tools_of(plan))
     if blind := [name for name in called if name in tools and tools[name].shell_only]:
         raise ForeplanError(
             f'this shell and the environment "{environment}" differ in {listing(clashes)}, '
             f"and {listing(blind)} would see only the shell's\n"
             f"  Nothing was done. Unset {listing(clashes)}, or have each tool take `ctx` and read `ctx.env`."
         )
-
-
-def _tools(plan: Plan) -> list[str | None]:
-    return [assumption.tool for assumption in plan.assumptions] + [step.tool for step in plan.steps]
 
 
 def has_loose_ends(run: Run, cleaning: bool) -> bool:

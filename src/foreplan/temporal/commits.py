@@ -61,9 +61,7 @@ class Commits:
         search = ("grep", "-qF", "filter=lfs", *commits, "--", ":(glob)**/.gitattributes")
         repository = self._repository
         if await off_loop(
-            lambda: (
-                "filter.lfs.clean" in repository.settings and not repository.git.run(*search, ok=(0, 1))[0]
-            )
+            lambda: "filter.lfs.clean" in repository.settings and repository.git.holds(*search)
         ):
             await self._run(f"lfs {verb}", ["lfs", verb, self._remote, *commits])
 

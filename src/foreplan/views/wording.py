@@ -6,13 +6,9 @@ from foreplan.core.state import Spending
 from foreplan.plan import values
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
-from foreplan.plan.words import SHORTEST_DIGEST, command, short
+from foreplan.plan.words import SHORTEST_DIGEST, command, count, short
 
 __all__ = ["SHORTEST_DIGEST", "as_text", "command", "cost", "count", "literal", "short", "shortened"]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def cost(spent: Spending) -> str:

@@ -47,9 +47,7 @@ def variables(folder: Path) -> dict[str, str]:
     env = {name: str(folder / place) for name, place in _MOVED.items()}
     env["MAVEN_OPTS"] = f"{os.environ.get('MAVEN_OPTS', '')} -Dmaven.repo.local={folder / 'maven'}".strip()
     env["UV_LINK_MODE"] = "copy"  # no hard link crosses from one mount to another
-    env["GOFLAGS"] = (
-        f"{os.environ.get('GOFLAGS', '')} -modcacherw".strip()
-    )  # so that the folder can be removed
+    env["GOFLAGS"] = f"{os.environ.get('GOFLAGS', '')} -modcacherw".strip()  # or it cannot be removed
     for name, (usual, settings) in _SETTINGS.items():
         users, ours = Path(os.environ.get(name) or Path.home() / usual), Path(env[name])
         for setting in (it for it in settings if os.path.exists(users / it)):

@@ -67,7 +67,7 @@ class Checkout:
     def ignored(self) -> bool:
         """Whether the repository ignores the whole project."""
         git, prefix = self.repository.git, self.repository.prefix
-        return bool(prefix) and git.run("check-ignore", "-q", "--", prefix, ok=(0, 1))[0] == 0
+        return bool(prefix) and git.holds("check-ignore", "-q", "--", prefix)
 
     def copies(self, entry: str) -> list[Path]:
         """What an entry of `copy` names."""
@@ -80,9 +80,7 @@ class Checkout:
         folders = dict.fromkeys((self.repository.top, self.root))
         found = [folder / name for folder in folders for name in ("CLAUDE.local.md", "AGENTS.override.md")]
         git = self.repository.git
-        return [
-            it for it in found if it.is_file() and git.run("check-ignore", "-q", str(it), ok=(0, 1))[0] == 0
-        ]
+        return [it for it in found if it.is_file() and git.holds("check-ignore", "-q", str(it))]
 
     def uncommitted(self, untracked: str) -> list[str]:
         """The user's uncommitted paths, less plan files."""

@@ -18,8 +18,8 @@ _DATABASE_SOCKETS = (".s.PGSQL.5432", "mysql.sock")  # where servers that are bu
 
 
 @dataclass(frozen=True, kw_only=True)
-class Confinement:
-    """For the programs of one attempt."""
+class Confiner:
+    """Confines the programs of one attempt."""
 
     config: WorkspaceConfig
     root: Path  # the project's folder, from which the configuration's paths start

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import zlib
 from collections.abc import Iterable
@@ -144,7 +143,7 @@ def _in_lane(lane: Lane, entry: Path) -> str:
 def _default_sites(path: str, folder: Path) -> list[Path]:
     """Where the Python on PATH keeps packages. Only it can tell, if it is a shim or the system's own."""
     question = "import site; print(site.getusersitepackages(), *site.getsitepackages(), sep='\\n')"
-    if python := shutil.which("python", path=path) or shutil.which("python3", path=path):
+    if python := overlay.python_on(path):
         with suppress(OSError, subprocess.SubprocessError):
             done = subprocess.run(
                 [python, "-Ic", question],

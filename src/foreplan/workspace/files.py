@@ -35,6 +35,11 @@ def left_by_reading(path: Path) -> bool:
     return True  # the last reader has just removed it
 
 
+def real(path: Path) -> Path:
+    """Where a path leads. Unlike `Path.resolve`, it does not raise for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def text(path: Path) -> str:
     """Empty if the file cannot be read. A path in it can be opened, whatever its bytes."""
     try:

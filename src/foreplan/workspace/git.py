@@ -62,8 +62,16 @@ class Git:
         """The fields of a command that was given `-z`."""
         return self.run(*args)[1].split("\0")[:-1]
 
+    def holds(self, *args: str) -> bool:
+        """The answer of a command that exits 0 for yes and 1 for no."""
+        return self.run(*args, ok=(0, 1))[0] == 0
+
+    def lookup(self, *args: str) -> str:
+        """What a command prints, if it exits 1 where there is nothing to be found."""
+        return self.run(*args, ok=(0, 1))[1].strip()
+
     def resolve(self, name: str) -> str | None:
-        return self.run("rev-parse", "-q", "--verify", name, ok=(0, 1))[1].strip() or None
+        return self.lookup("rev-parse", "-q", "--verify", name) or None
 
     def status(self, *options: str) -> list[tuple[str, str]]:
         """Two letters and a path for each entry."""

@@ -85,11 +85,8 @@ class Lane:
         """Make the lane anew, unless it can be used again as it is."""
         record, repository = self.record, self.repository
         home = [str(root), str(repository.admin / "HEAD")]
-        if not self._present() or (record.home, record.owner, record.sparse) != (
-            home,
-            owner,
-            repository.sparse,
-        ):
+        same = (record.home, record.owner, record.sparse) == (home, owner, repository.sparse)
+        if not (same and self._present()):
             self.destroy()
             self.own.mkdir()
             files.remove(files.make_room(self.pool, f"{NEST}/{self.name}"))
@@ -129,7 +126,7 @@ class Lane:
     def restore(self) -> None:
         """Undo any change to tracked files. Where there is none, it costs half as much as `put`."""
         compare = ("diff-index", "--quiet", "--ignore-submodules=all", self.record.commit, "--")
-        if self.record.sparse or self.git.run(*compare, ok=(0, 1))[0]:
+        if self.record.sparse or not self.git.holds(*compare):
             self.put(self.record.commit)
 
     def note_setup(self, command: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.values import REDACTED
 from foreplan.plan.words import listing
-from foreplan.workspace.repository import SUBMODULE, Repository
+from foreplan.workspace.repository import SUBMODULE, Repository, TreeEntry
 
 SIGN = "withheld by Foreplan]"
 _PLACEHOLDER = "[secret {} " + SIGN
@@ -25,8 +25,7 @@ def without_secrets(repository: Repository, secrets: Secrets, base: str, tree: s
         if _count(secrets, text) > _count(secrets, before):
             placeholder = _PLACEHOLDER.format(",".join(names))
             pieces = (secrets.redact(piece).replace(REDACTED, placeholder) for piece in text.split(REDACTED))
-            blob = repository.git("hash-object", "-w", "--stdin", stdin=REDACTED.join(pieces))
-            entries.append(f"{change.new_mode} {blob}\t{change.path}\0")
+            entries.append(TreeEntry(change.path, change.new_mode, repository.store(REDACTED.join(pieces))))
     return repository.edited(tree, entries) if entries else tree
 
 

@@ -182,7 +182,7 @@ def access(agents: Collection[str], model: str = "") -> Access:
             found.writable += folders
             found.readable += (folders[0] / it for it in agent.settings)
             found.readable += _kept(folders[0])
-            said += (files.text(_real(folders[0] / it)) for it in ("settings.json", "config.toml"))
+            said += (files.text(files.real(folders[0] / it)) for it in ("settings.json", "config.toml"))
             said += (f"{key}={value}" for key, value in os.environ.items() if re.fullmatch(agent.clouds, key))
         else:
             found.hidden += folders
@@ -191,8 +191,8 @@ def access(agents: Collection[str], model: str = "") -> Access:
     found.hidden += (path for login in others for path in login.paths())
     # A variable may be set to anything, and hiding one of these would stop every program.
     found.hidden = [it for it in found.hidden if not Path.home().is_relative_to(it) and not _is_common(it)]
-    unseen = list(map(_real, found.hidden))  # a setting that is a link must not open one of these
-    found.readable = [it for it in found.readable if not any(map(_real(it).is_relative_to, unseen))]
+    unseen = list(map(files.real, found.hidden))  # a setting that is a link must not open one of these
+    found.readable = [it for it in found.readable if not any(map(files.real(it).is_relative_to, unseen))]
     secret = re.compile("|".join(login.variables for login in others))
     found.variables = list(filter(secret.fullmatch, os.environ))
     return found
@@ -238,7 +238,7 @@ def _git_settings_files(git: Path | None) -> set[Path]:
                 inner[:] = {"modules"}.intersection(inner)
     found = set()
     while waiting:
-        if (real := _real(path := waiting.pop())) not in found and real.is_file():
+        if (real := files.real(path := waiting.pop())) not in found and real.is_file():
             found.add(real)
             waiting += (path.parent / os.path.expanduser(it) for it in _GIT_INCLUDE.findall(files.text(real)))
     return found
@@ -270,7 +270,3 @@ def _locate(place: str) -> Iterator[Path]:
 
 def _is_common(path: Path) -> bool:
     return str(path) in ("/tmp", "/run", "/var/tmp") or path.is_relative_to("/dev")
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from foreplan.plan.globs import covers
+from foreplan.workspace import files
 from foreplan.workspace.git import Git
 
 # Each kind of manifest, and the lock files that a change to it rewrites.
@@ -73,9 +73,7 @@ def siblings(git: Git, commands: Iterable[str], prefix: str) -> list[str]:
     paths = (posixpath.normpath(posixpath.join(posixpath.dirname(file), path)) for file, path in named)
     firsts = {match[0] for path in paths if (match := re.match(r"(\.\./)+(?!\.\.$)[^/]+", path))}
     # A link to a folder that holds the checkout would lead a lane's programs into it.
-    return sorted(
-        path for path in firsts if _is_beside(git.folder, Path(os.path.realpath(git.folder / path)))
-    )
+    return sorted(path for path in firsts if _is_beside(git.folder, files.real(git.folder / path)))
 
 
 def _is_beside(top: Path, path: Path) -> bool:

@@ -11,10 +11,13 @@ from pathlib import Path
 from foreplan.workspace import files
 
 
+def python_on(path: str) -> str | None:
+    return shutil.which("python", path=path) or shutil.which("python3", path=path)
+
+
 def make(folder: Path, path: str) -> bool:
     """Lay one over the environment of the Python on `path`, if that is a virtual or a conda environment."""
-    python = shutil.which("python", path=path) or shutil.which("python3", path=path)
-    if python is None:
+    if (python := python_on(path)) is None:
         return False
     programs = Path(python).absolute().parent
     under, real = programs.parent, Path(python).resolve()

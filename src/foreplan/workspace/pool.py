@@ -21,7 +21,7 @@ from foreplan.workspace.repository import Repository
 _POOLS = "foreplan-lanes"  # in the git folder: where its lanes are, to find them after the project moves
 
 
-class Pool:
+class LanePool:
     def __init__(self, repository: Repository, folder: Path, secrets: Secrets) -> None:
         self.repository, self.folder, self._secrets = repository, folder, secrets
 

@@ -45,7 +45,16 @@ def _remember(memory: dict[K, V], key: K, value: V, *names: str) -> V:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class TreeEntry:
+    """A file in a tree. A mode of all zeros removes it."""
+
+    path: str
+    mode: str
+    blob: str
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
     path: str  # from the top of the repository
     mode: str  # before the change, as is `blob`; all zeros for a new file
     blob: str
@@ -106,7 +115,7 @@ class Repository:
         return {}
 
     @cached_property
-    def _changes(self) -> dict[tuple[str, str], list[Change]]:
+    def _changes(self) -> dict[tuple[str, str], list[FileChange]]:
         return {}
 
     @cached_property
@@ -160,7 +169,7 @@ class Repository:
         _remember(self._commits, commit, Commit(tree, parents, message), tree, *parents)
         return commit
 
-    def changes(self, old: str, new: str) -> list[Change]:
+    def changes(self, old: str, new: str) -> list[FileChange]:
         # By tree where it is known, since saved work and its candidate are mostly the same change.
         old, new = (found.tree if (found := self._commits.get(name)) else name for name in (old, new))
         if (known := self._changes.get((old, new))) is not None:
@@ -168,14 +177,14 @@ class Repository:
         fields = self.git.split("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
         heads = (head[1:].split() for head in fields[::2])
         pairs = zip(heads, fields[1::2], strict=True)
-        changes = [Change(path, head[0], head[2], head[1], head[3]) for head, path in pairs]
+        changes = [FileChange(path, head[0], head[2], head[1], head[3]) for head, path in pairs]
         return list(_remember(self._changes, (old, new), changes, old, new))
 
     def changed_by(self, commit: str) -> list[str]:
         """What a commit changes, as the plan would write it."""
         return self.paths(self.parent(commit), commit)
 
-    def strays(self, work: str, writes: Collection[str]) -> list[Change]:
+    def strays(self, work: str, writes: Collection[str]) -> list[FileChange]:
         """What a commit changes outside `writes`."""
         changes = self.changes(self.parent(work), work)
         return [change for change in changes if not self.covers(writes, change.path)]
@@ -189,19 +198,24 @@ class Repository:
         patch = self.git("diff-tree", "-r", "-p", "-M" if renames else "--no-renames", old, new)
         return os.fsencode(patch).decode(errors="replace")
 
-    def without(self, work: str, changes: Collection[Change]) -> str:
+    def without(self, work: str, changes: Collection[FileChange]) -> str:
         """A commit like `work`, less these changes."""
         if not changes:
             return work
-        entries = [f"{change.mode} {change.blob}\t{change.path}\0" for change in changes]
+        entries = [TreeEntry(change.path, change.mode, change.blob) for change in changes]
         return self.commit(self.edited(work, entries), "Work within scope", self.parent(work))
 
-    def edited(self, tree: str, entries: Iterable[str]) -> str:
-        """A tree with these entries, written as `git update-index -z --index-info` takes them."""
+    def store(self, text: str) -> str:
+        """The id of a new blob."""
+        return self.git("hash-object", "-w", "--stdin", stdin=text)
+
+    def edited(self, tree: str, entries: Iterable[TreeEntry]) -> str:
+        """A tree like this one, with these entries."""
+        listed = "".join(f"{entry.mode} {entry.blob}\t{entry.path}\0" for entry in entries)
         with TemporaryDirectory() as folder:
             git = self.git.using(GIT_INDEX_FILE=Path(folder, "index"))
             git("read-tree", tree)
-            git("update-index", "--add", "--replace", "-z", "--index-info", stdin="".join(entries))
+            git("update-index", "--add", "--replace", "-z", "--index-info", stdin=listed)
             return git("write-tree", "--missing-ok")
 
     def replay(self, work: str, tip: str) -> tuple[str, list[str]]:
@@ -238,7 +252,7 @@ class Repository:
     def _merge_changelogs(self, tree: str, conflicts: set[str], base: str, ours: str, theirs: str) -> str:
         """Git's merged tree with its changelogs put right. Brings `conflicts` up to date."""
 
-        def changed(commit: str) -> dict[str, Change]:
+        def changed(commit: str) -> dict[str, FileChange]:
             found = (change for change in self.changes(base, commit) if change.new_mode == _PLAIN_FILE)
             return {change.path: change for change in found if changelogs.is_changelog(change.path)}
 
@@ -255,8 +269,7 @@ class Repository:
                 continue
             conflicts.discard(path)
             if text != merged:
-                blob = self.git("hash-object", "-w", "--stdin", stdin=text)
-                entries.append(f"{_PLAIN_FILE} {blob}\t{path}\0")
+                entries.append(TreeEntry(path, _PLAIN_FILE, self.store(text)))
         return self.edited(tree, entries) if entries else tree
 
     def contents(self, objects: Sequence[str]) -> Iterator[str]:
@@ -283,7 +296,7 @@ class Repository:
 
     def merge_base(self, one: str, other: str) -> str:
         """Empty if they share no history."""
-        return self.git.run("merge-base", one, other, ok=(0, 1))[1].strip()
+        return self.git.lookup("merge-base", one, other)
 
     def submodules(self, commit: str) -> list[tuple[str, str]]:
         """The path and commit of each."""
@@ -299,7 +312,7 @@ class Repository:
         """None if HEAD is detached."""
         head = files.text(self.admin / "HEAD").strip().removeprefix("ref: ")
         if self.reftable:
-            head = self.git.run("symbolic-ref", "-q", "HEAD", ok=(0, 1))[1].strip()
+            head = self.git.lookup("symbolic-ref", "-q", "HEAD")
         return head.removeprefix("refs/heads/") if head.startswith("refs/heads/") else None
 
     def checked_out_in(self, branch: str) -> str | None:

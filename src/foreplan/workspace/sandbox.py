@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from foreplan.errors import ForeplanError
+from foreplan.workspace import files
 
 TMP = Path("/tmp")
 _BASE = (
@@ -74,19 +75,21 @@ def wrapper(
     wins over reading, and that over writing. `needed` paths are readable if they would be out of sight.
     """
     writable, readable, needed = [tmp, *writable], list(readable), list(needed)
-    rules = {_real(TMP): "tmp"}
+    rules = {files.real(TMP): "tmp"}
     for rule, paths in (("write", writable), ("read", readable), ("hide", hidden)):
-        rules |= {_real(path): rule for path in paths if os.path.exists(path)}
+        rules |= {files.real(path): rule for path in paths if os.path.exists(path)}
 
     def out_of_sight(path: Path) -> bool:
         return next((rules[it] for it in (path, *path.parents) if it in rules), "") in ("hide", "tmp")
 
-    for path in sorted(map(_real, filter(os.path.exists, needed))):
+    for path in sorted(map(files.real, filter(os.path.exists, needed))):
         if out_of_sight(path):
             rules.setdefault(path, "read")
     # A link that is out of sight no longer leads anywhere, so it is made again.
     ways = (_first_link(path) for path in (*writable, *readable, *needed))
-    links = {link: _real(link) for link in ways if link and out_of_sight(link.parent)} | dict(links or {})
+    links = {link: files.real(link) for link in ways if link and out_of_sight(link.parent)} | dict(
+        links or {}
+    )
 
     line, sealed = [require(), *_BASE], []
     for path, rule in sorted(rules.items()):
@@ -113,10 +116,6 @@ def wrapper(
     for name, value in (variables or {}).items():
         line += ["--setenv", name, value]
     return (*line, *sealed, "--")
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def _first_link(path: Path) -> Path | None:

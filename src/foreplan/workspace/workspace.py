@@ -23,11 +23,11 @@ from foreplan.plan.words import listing
 from foreplan.processes import off_loop
 from foreplan.workspace import caches, environment, files, manifests, sandbox
 from foreplan.workspace.checkout import Checkout, Mirror
-from foreplan.workspace.confinement import Confinement
+from foreplan.workspace.confinement import Confiner
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.git import GitError
 from foreplan.workspace.lane import NEST, Kind, Lane
-from foreplan.workspace.pool import Pool, release_later
+from foreplan.workspace.pool import LanePool, release_later
 from foreplan.workspace.repository import Repository
 from foreplan.workspace.start import Start, find_base, find_start
 
@@ -62,8 +62,8 @@ class Workspace:
         return self.checkout.repository
 
     @cached_property
-    def pool(self) -> Pool:
-        return Pool(self.repository, self._folder, self._secrets)
+    def pool(self) -> LanePool:
+        return LanePool(self.repository, self._folder, self._secrets)
 
     @property
     def _cache(self) -> Path:
@@ -172,8 +172,8 @@ class Workspace:
             viewed = kind == "view" and self.config.sandbox == "auto"
             writable = [] if viewed else [lane.folder]
             hidden = [self.pool.folder, *([] if viewed and linked else [self.repository.top])]
-            confinement = self._confinement(lane, lane.tmp, writable, hidden, (setup, *commands))
-            return confinement.apply(inside, now=now, agent=agent)
+            confiner = self._confiner(lane, lane.tmp, writable, hidden, (setup, *commands))
+            return confiner.apply(inside, now=now, agent=agent)
 
         with ExitStack() as stack:
             try:
@@ -271,24 +271,22 @@ class Workspace:
                 return
             with TemporaryDirectory(prefix="foreplan-", ignore_cleanup_errors=True) as tmp:
                 writable = [] if read_only else [place.folder]
-                yield self._confinement(None, Path(tmp), writable, [], checks).apply(
-                    place, now=now, agent=agent
-                )
+                yield self._confiner(None, Path(tmp), writable, [], checks).apply(place, now=now, agent=agent)
 
     def _confines(self, place: Place, *, checks: bool) -> bool:
         """Whether commands are confined. An agent asks for that itself, through `Place.confine`."""
         return self.config.sandbox is True or (self.config.sandbox == "auto" and checks and place.agent_work)
 
-    def _confinement(
+    def _confiner(
         self,
         lane: Lane | None,
         tmp: Path,
         writable: Sequence[Path],
         hidden: Sequence[Path],
         commands: Sequence[str],
-    ) -> Confinement:
+    ) -> Confiner:
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)  # or it could not be hidden
-        return Confinement(
+        return Confiner(
             config=self.config,
             root=self.root,
             git=self.checkout.found.common if self.checkout.found else None,

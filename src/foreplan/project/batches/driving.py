@@ -30,11 +30,11 @@ from foreplan.project import (
     targets,
     tasks,
 )
-from foreplan.project.batches.recording import Draft
+from foreplan.project.batches.recording import BatchDraft
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.project.naming import Request
-from foreplan.project.repeats import Guard, WouldRepeat
+from foreplan.project.repeats import RepeatGuard, WouldRepeat
 from foreplan.project.rows import given_rows, read_rows
 from foreplan.views.batches import BatchResult, RowResult
 from foreplan.views.wording import as_text, command
@@ -54,7 +54,7 @@ async def run_batch(
     documents.require_valid(components, document)
     environment = request.scope.environment
     environments.require_ready(components, document, environment)
-    draft = Draft(components, request, read)
+    draft = BatchDraft(components, request, read)
     entries = [
         RowResult(line=r.line, inputs=values.public(components.secrets.seal(it.inputs)))
         for r, it in zip(read.rows, draft.identities, strict=True)
@@ -95,7 +95,7 @@ async def run_batch(
     return result
 
 
-def _first_unapproved(components: Components, request: Request, draft: Draft) -> dict[str, Json]:
+def _first_unapproved(components: Components, request: Request, draft: BatchDraft) -> dict[str, Json]:
     """The inputs of a row that no approval covers, or else of the last. An approval may be for just some."""
     inputs: dict[str, Json] = {}
     for identity in draft.identities:
@@ -109,7 +109,7 @@ def _first_unapproved(components: Components, request: Request, draft: Draft) ->
 def _hold_back(
     components: Components,
     request: Request,
-    draft: Draft,
+    draft: BatchDraft,
     result: BatchResult,
     why: Callable[[str], RunResult],
 ) -> None:
@@ -219,7 +219,7 @@ class _Pass:
         self._resumed = document is None
         self._file = components.root / batch.path if batch.path else None
         self._document = document or Document.of(components.journal.plan(batch.digest), self._file)
-        self._guard = Guard(components, self._document)
+        self._guard = RepeatGuard(components, self._document)
         self._stamp = self._document.stamp
         self._edit: Document | ForeplanError | None = None
         self._moved: list[str] | None = None  # how this process's variables differ from the batch's
@@ -316,7 +316,7 @@ class _Pass:
             return self._document
         environment = self._batch.scope.environment
         if clearance.of(components, edit, environment).objection is None:
-            self._document, self._guard = edit, Guard(components, edit)
+            self._document, self._guard = edit, RepeatGuard(components, edit)
             self._batch = replace(self._batch, digest=edit.digest)
             with components.journal.transaction():
                 components.journal.update_batch(self._batch)

@@ -21,7 +21,7 @@ from foreplan.views.batches import BatchResult, RowResult
 from foreplan.views.wording import command, count
 
 
-class Draft:
+class BatchDraft:
     """A batch that has been asked for. `request` is for each of its rows, with that row's inputs."""
 
     def __init__(self, components: Components, request: Request, read: Rows) -> None:
@@ -36,7 +36,7 @@ class Draft:
             except ForeplanError as error:
                 raise ForeplanError(f"{read.file or 'rows'}:{row.line}: error: {error}") from None
         document, scope = request.document, request.scope
-        path = components.relative(document.file) if document.file else None
+        path = document.path_in(components)
         content = [(row.given, row.unused) for row in self._stored]
         self._batch = Batch(
             key=fingerprint(path or document.digest, scope.suffix, content),

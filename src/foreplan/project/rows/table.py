@@ -12,7 +12,7 @@ from itertools import islice
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json
-from foreplan.plan.words import clip, suggest
+from foreplan.plan.words import clip, count, suggest
 from foreplan.project.rows.collector import OR_A_DEFAULT, Collector, fold
 
 TITLE = ""  # among a row's unused columns, the name for the lines above the header
@@ -166,7 +166,7 @@ class _Table:
             return f'"{clip(stray[0])}" is in no column of the header', f"{quote}, or name its column."
         if any("\n" in cell and delimiter in (cell[0], cell[-1]) for cell in cells):
             return 'a lone " joins this row to a later one', 'Write the value out, or a quote as """".'
-        size = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, and the header has {len(header)}"
+        size = f"this row has {count(len(cells), 'cell')}, and the header has {len(header)}"
         if len(cells) > len(header):
             return size, f"{quote}, or remove the spare {delimiter!r}."
         if len(cells) < self.width and self._may_be_shifted(cells):
