@@ -454,3 +454,11 @@ def test_a_thread_that_outlives_its_attempt_keeps_its_lane_and_its_late_work(rep
     other, late = asyncio.run(scenario())
     assert (other.output, late.result, bench.read("a.txt", late.commit)) == ("work-2", "ok", "whole")
     assert bench.act(bench.attempt("basename $PWD")).output == "work-1"
+
+
+@pytest.mark.parametrize("manifest", ["gem.gemspec", "pubspec.yaml", "deno.json"])
+def test_setup_runs_again_for_a_manifest_whose_lock_file_is_not_committed(repo, manifest):
+    commit(repo, {manifest: "old"})
+    bench = Bench(repo, setup=f"mkdir out && cp {manifest[:2]}* out/deps")
+    assert bench.step("echo x > a.txt", writes=["a.txt"], check=["grep old out/deps"]).result == "ok"
+    assert bench.step(f"echo new > {manifest}", writes=[manifest], check=["grep new out/deps"]).result == "ok"

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from foreplan.workspace import files
+from foreplan.workspace import files, manifests
 from foreplan.workspace.git import Git, GitError
 
-_MANIFEST = re.compile(
-    r"package\.json|pyproject\.toml|setup\.(py|cfg)|Pipfile|(Cargo|mise)\.toml|go\.(mod|sum)|Gemfile|mix\.exs"
-    r"|composer\.json|pom\.xml|.*\.gradle(\.kts)?|.*requirements.*\.txt|.*[.-]lock(b|\.json|\.yaml)?"
+_OTHER_INPUTS = re.compile(  # of `setup`, besides those that `manifests` knows
+    r"setup\.(py|cfg)|mise\.toml|pom\.xml|.*\.gradle(\.kts)?|.*requirements.*\.txt|.*[.-]lock(b|\.json|\.yaml)?"
 )
 _NODE = (
     ("pnpm-lock.yaml", "pnpm install --frozen-lockfile", "pnpm test"),
@@ -57,7 +56,8 @@ def feeds_setup(path: str, command: str) -> bool:
     """Whether a change to this file calls for `setup` to run again."""
     name = PurePosixPath(path).name
     named = (PurePosixPath(word).name for word in re.split(r"""[\s;&|<>()'"=]+""", command))
-    return bool(_MANIFEST.fullmatch(name)) or name in named
+    known = manifests.is_manifest(path) or manifests.is_lock(path) or _OTHER_INPUTS.fullmatch(name)
+    return bool(known) or name in named
 
 
 def _python(root: Path) -> Iterator[tuple[str | None, str | None]]:
