@@ -14,13 +14,14 @@ from foreplan.agents.roster import Roster
 from foreplan.core.config import Config
 from foreplan.core.protocols import Place, PlanRequest, Trace
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
-from foreplan.plan.catalogue import Catalogue, Rule
+from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
 from foreplan.plan.cel.functions import FUNCTIONS, MACROS
 from foreplan.plan.model import Plan
 from foreplan.plan.validate import validate
-from foreplan.planning import prompts
+from foreplan.planning import briefs, prompts, survey
 from foreplan.planning.drafts import read_reply
 from foreplan.planning.planner import AgentPlanner
+from foreplan.planning.schema import reply_schema
 from foreplan.tools.define import tool
 from foreplan.tools.toolbox import Toolbox
 
@@ -222,8 +223,38 @@ def test_a_plan_that_computes_repeats_and_waits_fits_the_schema_and_is_taken(pla
     jsonschema.validate(reply, server.requests[0].schema)
 
 
+def test_the_shortest_instructions_name_every_field_that_a_reply_may_have():
+    means = survey.Means([ToolSpec(name="ping", returns={"type": "boolean"})], [], False, False, [])
+    told, reply = briefs.instructions(means), reply_schema(means, revision=False)["properties"]
+    fields = {*reply, *(name for kind in reply["steps"]["items"]["anyOf"] for name in kind["properties"])}
+    assert fields - set(re.findall(r"\w+", told)) == {"max_items"}  # whose default fails loudly
+    assert len(told) < 1800 and prompts.LISTS in briefs.repair("", "", means).values()
+
+
+@pytest.mark.parametrize(
+    ("returns", "told"),
+    [
+        ({"type": "object", "properties": {"ok": {"type": "boolean"}}}, False),
+        ({"type": "null"}, False),
+        ({"type": "object", "properties": {"rows": {"type": "array"}}}, True),
+        ({"type": "object", "additionalProperties": {"type": "integer"}}, True),
+        ({"anyOf": [{"type": "null"}, {"type": "object"}]}, True),
+        (None, True),
+    ],
+)
+def test_lists_are_explained_where_a_tool_may_give_one(returns, told):
+    means = survey.Means([ToolSpec(name="look", returns=returns)], [], False, False, [])
+    assert (prompts.LISTS in briefs.instructions(means)) == told
+
+
+def test_a_model_on_the_users_own_server_gets_worked_examples(plan, server):
+    plan(GOOD, allow=["tool:*"])
+    assert "Tend the roses" in server.requests[0].text
+
+
 def test_every_function_that_the_planner_is_told_of_exists():
-    assert set(re.findall(r"(\w+)\((?!default)", prompts.COMPUTING)) - {*FUNCTIONS, *MACROS} == {"failed"}
+    told = re.findall(r"(\w+)\((?!default)", prompts.STEPS + prompts.LISTS)
+    assert set(told) - {*FUNCTIONS, *MACROS} == {"failed"}
 
 
 @pytest.mark.parametrize("git", [True, False])

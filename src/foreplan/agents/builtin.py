@@ -28,6 +28,10 @@ class BuiltinAgent:
     secrets: Collection[str] = ()
     calls_tools = True  # other agents ignore a task's `tools`
 
+    @property
+    def may_be_small(self) -> bool:
+        return self.settings.own_server
+
     async def work(self, task: Task) -> str:
         # In a thread: the import takes a second or more, and other lanes must go on.
         await asyncio.to_thread(importlib.import_module, "foreplan.agents.conversation")

@@ -120,9 +120,8 @@ class Conversation:
 
         # Other APIs close every object in a schema, which would forbid free-form arguments. And some
         # servers call no tool under a schema, which a writer cannot do without.
-        own_server = settings.base_url is not None or model.system == "ollama"
         # Through JSON, since pydantic-ai empties a part of a schema that appears in it twice.
-        self._schema = json.loads(values.dumps(task.schema or (own_server and task.grammar) or {}))
+        self._schema = json.loads(values.dumps(task.schema or (settings.own_server and task.grammar) or {}))
         native = (
             self._schema.get("type") == "object"
             and type(model).__module__.startswith(("pydantic_ai.models.openai", "pydantic_ai.models.ollama"))

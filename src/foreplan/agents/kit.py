@@ -76,7 +76,8 @@ class Kit:
             name = stem = re.sub(r"[^A-Za-z0-9_-]", "_", tool.spec.name)[:58]
             if name in self.tools:
                 name = f"{stem}_{len(self.tools)}"
-            about = f"The project's tool {tool.spec.name}. {tool.spec.description}".strip()
+            renamed = f"The project's tool {tool.spec.name}. " * (name != tool.spec.name)
+            about = f"{renamed}{tool.spec.description}".strip()
             parameters = {"type": "object", "properties": {}, **tool.spec.parameters}
             self.tools[name] = AgentTool(task.trace.redact(about), parameters, partial(_told, tool))
 

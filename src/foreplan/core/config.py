@@ -45,6 +45,11 @@ class AgentConfig(Part):
     api_key_env: str | None = None  # the variable that holds the key
     price: Price | None = None
 
+    @property
+    def own_server(self) -> bool:
+        """Whether the user serves the model, which may then be a small one."""
+        return self.base_url is not None or (self.model or "").startswith("ollama:")
+
     @model_validator(mode="after")
     def _one_kind(self) -> AgentConfig:
         given = {name for name, value in self if value}

@@ -45,9 +45,12 @@ line that can be understood alone, `QUESTION: the choice, the options, and which
 If the plan is wrong, because something that it relies on is missing or different, do not work around it, \
 invent facts or do a different task. Reply with only `BLOCKED: what the plan expects, what you found, and \
 what would have to change`, with paths and exact errors. Hard work, or a failing check that you could fix, \
-is not a block.
+is not a block."""
 
-If you can reply only in JSON, use the key "not_done", "question", "scope" or "blocked" for such a line."""
+_AS_JSON = """\
+Your final reply is the step's output, and a program reads it: only JSON that fits the schema. For a line \
+such as `BLOCKED:`, use the key "not_done", "question", "scope" or "blocked".\
+"""
 
 _ROLES = {
     "executor": "You are the executor: do the work that this step describes.",
@@ -218,9 +221,7 @@ def outputs(needs: Mapping[str, Json], attempt: Attempt) -> str:
 def _reply(attempt: Attempt, role: Role) -> str:
     if role == "reviewer":
         return _REVIEW
-    if attempt.step.returns is None:
-        return _RESULT
-    return "Your final reply is the step's output, and a program reads it: only JSON that fits the schema."
+    return _RESULT if attempt.step.returns is None else _AS_JSON
 
 
 def _arguments(attempt: Attempt) -> str:

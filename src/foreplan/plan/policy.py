@@ -174,7 +174,11 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-def describe(rule: Rule) -> str:
+def subjects(rule: Rule) -> str:
+    return f"for each {listing(rule.same, len(rule.same))}, across all runs" if rule.same else ""
+
+
+def describe(rule: Rule, *, with_subjects: bool = True) -> str:
     """A rule in words, for planners and people."""
 
     def every(names: Sequence[str]) -> str:
@@ -193,6 +197,6 @@ def describe(rule: Rule) -> str:
         terms.append(f"may be called at most {times(rule.max_calls)}{'' if rule.same else ' in a run'}")
     if rule.confirms:
         terms.append(f"waits for {in_words(rule.approvers, rule.not_starter)} to confirm its arguments")
-    scope = f" (for each {every(rule.same)}, across all runs)" if rule.same else ""
+    scope = f" ({subjects(rule)})" if rule.same and with_subjects else ""
     scope += f", when `{rule.when}`" * (rule.when is not None)
     return f"{rule.tool} {every(terms) or 'has no limits'}{scope}."

@@ -8,18 +8,19 @@ from foreplan.plan.graph import links
 from foreplan.plan.model import Json, Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.values import dumps
-from foreplan.plan.words import fenced
+from foreplan.plan.words import fenced, paragraphs
 from foreplan.planning import prompts
 from foreplan.planning.survey import Means, cut
 
 OUTLINE_SIZE = 6000  # characters, as below
+CALLS_SIZE = 2500  # of a plan of tool calls, whose steps say less of each other than agents' instructions do
 EVIDENCE_SIZE = 8000
 OUTPUTS_SIZE = 6000
 CALL_SIZE = 1000
 REPORTS_SIZE = 40_000  # where agents write the outputs, and a plan may rest on their every line
 
 
-def instructions(means: Means) -> str:
+def instructions(means: Means, with_examples: bool = False) -> str:
     offered = {"tool": means.tools, "ask": means.ask, "run": means.run, "role": means.roles}
     actions = [text for action, text in prompts.ACTIONS.items() if offered[action]]
     if means.roles:
@@ -28,17 +29,28 @@ def instructions(means: Means) -> str:
     work += [prompts.AGENT_WORK] if means.roles else []
     work += [prompts.FINDINGS] if set(means.roles) - {"planner"} else []
     work += [prompts.STREAMS] if "planner" in means.roles else []
-    wiring = [prompts.WIRING] if means.tools else [prompts.WIRING, prompts.WIRING_FORMS]
-    safeguards = [prompts.SAFEGUARDS, *([prompts.RETURNS] if means.roles or means.run or means.ask else [])]
-    parts = ([prompts.PURPOSE, *actions], wiring, [prompts.COMPUTING], safeguards, work)
-    return "\n\n".join(map("\n".join, parts)).strip()
+    lists = [prompts.LISTS] if means.lists else []
+    lists += [prompts.RETURNS] if means.roles or means.run or means.ask else []
+    parts = ([prompts.PURPOSE, *actions, prompts.STEPS], lists, work, [prompts.EXAMPLES] * with_examples)
+    return paragraphs(*map("\n".join, parts))
 
 
-def examples(request: PlanRequest, means: Means) -> list[tuple[str, str]]:
+def examples(request: PlanRequest, means: Means, small: bool) -> list[tuple[str, str]]:
+    """Any model writes tool steps from the instructions alone, unless it is a `small` one."""
+    tools = small and means.tools
     if request.base is not None:
-        return [prompts.REVISION_EXAMPLE] if means.tools else []
+        return [prompts.REVISION_EXAMPLE] if tools else []
     code = [prompts.CODE_EXAMPLE] if means.run and "executor" in means.roles else []
-    return [*code, *(prompts.TOOL_EXAMPLES if means.tools else ())]
+    return [*code, *(prompts.TOOL_EXAMPLES if tools else ())]
+
+
+def repair(reply: str, report: str, means: Means) -> dict[str, str]:
+    """The sections that send a draft back, with what its planner has not been told yet."""
+    return {
+        "More on CEL and lists": "" if means.lists else prompts.LISTS,
+        "Your reply": reply,
+        "Its problems": f"{cut(report, 6000)}\n\n{prompts.REPAIR}",
+    }
 
 
 def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> str:
@@ -55,7 +67,7 @@ def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> s
         writes = ", ".join(request.step.writes)
         closing += [prompts.CHILD, prompts.CEILING.format(writes=writes) if writes else prompts.NO_WRITES]
     if request.base is not None:
-        sections |= _base(request.base, request)
+        sections |= _base(request.base, request, means)
         closing.append(prompts.REVISION)
         if request.affected is not None:
             steps = ", ".join(request.affected)
@@ -130,10 +142,10 @@ def _neighbours(request: PlanRequest) -> set[str]:
     return {id for edge in edges for id in (*edge.needs, *edge.after)}
 
 
-def _base(base: Plan, request: PlanRequest) -> dict[str, str]:
+def _base(base: Plan, request: PlanRequest, means: Means) -> dict[str, str]:
     """The plan to revise; of a long one, only the steps that matter are given whole."""
     whole = base.to_data()
-    if request.affected is None or len(dumps(whole)) <= OUTLINE_SIZE:
+    if request.affected is None or len(dumps(whole)) <= (OUTLINE_SIZE if means.files else CALLS_SIZE):
         return {"The plan": dumps(whole)}
     near = {*request.affected, *_neighbours(request)}
     whole["steps"] = [step for step in whole["steps"] if step["id"] in near]

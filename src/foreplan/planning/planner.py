@@ -38,7 +38,8 @@ class AgentPlanner:
 
     async def plan(self, request: PlanRequest) -> Plan:
         agent = self._roster.agent("planner", request.step.owner if request.step else None)
-        task = await self._task(request)
+        means = survey.Means.of(request.catalogue)
+        task = await self._task(request, means, small=getattr(agent, "may_be_small", False))
         ask = self._asker(agent, task, request)
         repair: dict[str, str] = {}
         drafts: list[Plan] = []
@@ -64,7 +65,7 @@ class AgentPlanner:
             request.trace.log(f"Draft {number} of at most {DRAFTS} is not valid:\n{report}")
             if last:
                 break
-            repair = {"Your reply": reply, "Its problems": f"{survey.cut(report, 6000)}\n\n{prompts.REPAIR}"}
+            repair = briefs.repair(reply, report, means)
         summary = Diagnostic(
             code="planner",
             message=f"the planner ({agent.name}) wrote no valid plan in {number} tries",
@@ -99,8 +100,7 @@ class AgentPlanner:
 
         return ask
 
-    async def _task(self, request: PlanRequest) -> Task:
-        means = survey.Means.of(request.catalogue)
+    async def _task(self, request: PlanRequest, means: survey.Means, small: bool) -> Task:
         if not (means.tools or means.roles or means.run or means.ask):
             raise ForeplanError(
                 "there is nothing to plan with: `allow` permits no action that this project has\n"
@@ -117,16 +117,17 @@ class AgentPlanner:
                 | {prompts.WORKSPACE_CHECKS: "\n".join(self._checks)}
             )
         lendable = await asyncio.to_thread(self._toolbox.lendable)
+        examples = briefs.examples(request, means, small)
         return Task(
             role="planner",
-            instructions=briefs.instructions(means),
+            instructions=briefs.instructions(means, bool(examples)),
             prompt=briefs.prompt(request, means, overview),
             place=request.place,
             trace=request.trace,
             grammar=reply_schema(
                 means, revision=request.base is not None, longest_list=briefs.most_items(request)
             ),
-            examples=briefs.examples(request, means),
+            examples=examples,
             tools=[self._look_up([tool.name for tool in lendable], request)] if lendable else [],
             survey=means.files,
         )

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
 from foreplan.agents.files import Files
 from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
 from foreplan.plan.model import Json, Role
-from foreplan.plan.policy import describe
+from foreplan.plan.policy import describe, subjects
 from foreplan.workspace.detect import guess
 
 TREE_SIZE = 4000  # characters; with the rest, a small project fits a context of 8k tokens
@@ -43,6 +44,21 @@ class Means:
     def files(self) -> bool:
         """Whether a plan could read the project's files. If not, neither may its planner."""
         return self.run or any(role != "planner" for role in self.roles)
+
+    @property
+    def lists(self) -> bool:
+        """Whether a step could give a list: a tool's result has one or is not declared, or any other step."""
+        return self.files or self.ask or any(_may_list(plain(tool.returns)) for tool in self.tools)
+
+
+def _may_list(shape: Json, whole: bool = True) -> bool:
+    """Whether a result holds a list or a map, or is as a `whole` of unknown shape."""
+    if "anyOf" in shape:
+        return any(_may_list(option, whole) for option in shape["anyOf"])
+    if shape.get("properties"):
+        return any(_may_list(field, whole=False) for field in shape["properties"].values())
+    kind, is_map = shape.get("type", "object"), isinstance(shape.get("additionalProperties"), dict)
+    return "array" in kind or is_map or (whole and "object" in kind)
 
 
 def cut(text: str, size: int) -> str:
@@ -152,12 +168,19 @@ def of_catalogue(catalogue: Catalogue, means: Means) -> dict[str, str]:
     return {
         "Agents that may own a step": ", ".join(means.owners) if means.roles else "",
         "Tools": "\n".join(f"- {signature(tool, spelt)}" for tool in means.tools),
-        "Policy": "\n".join(
-            _rule(rule, catalogue) for rule in catalogue.rules if any(map(rule.governs, offered))
-        ),
+        "Policy": _policy([rule for rule in catalogue.rules if any(map(rule.governs, offered))], catalogue),
     }
+
+
+def _policy(rules: Sequence[Rule], catalogue: Catalogue) -> str:
+    """Rules that are about the same subjects stand under one line that names them."""
+    lines = []
+    for about, alike in groupby(sorted(rules, key=subjects), subjects):
+        lines += [f"These hold {about}:"] if about else []
+        lines += [_rule(rule, catalogue) for rule in alike]
+    return "\n".join(lines)
 
 
 def _rule(rule: Rule, catalogue: Catalogue) -> str:
     met = [f" An earlier step has called {name}." for name in rule.after if catalogue.called_upstream(name)]
-    return f"- {describe(rule)}{''.join(met)}"
+    return f"- {describe(rule, with_subjects=False)}{''.join(met)}"
