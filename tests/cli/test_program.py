@@ -22,7 +22,7 @@ def test_help_lists_every_command_and_loads_no_library(cli):
     ran = cli("--help", PYTHONPROFILEIMPORTTIME="1")
     assert set(re.findall(r"^  (\w+) ", ran.out, re.M)) == set(FUNCTIONS)
     assert "foreplan.cli" in imported(ran)
-    assert not imported(ran) & {"cyclopts", "rich", "pydantic", "asyncio"}
+    assert not imported(ran) & {"click", "rich", "pydantic", "asyncio"}
     assert cli("--version").out == f"foreplan {version('foreplan')}\n"
     assert "--inputs" in cli("help", "run").out
 
@@ -51,7 +51,10 @@ def test_status_loads_neither_the_engine_nor_conditions(cli):
         ("status p", "Did you mean the file p.md?"),
         ("resume p --all", "--all cannot go with"),
         ("do goal --queue goals.txt", "--queue cannot go with a goal"),
-        ("run p.md --ys", "--ys"),
+        ("run p.md --ys", "no option --ys\n  Did you mean --yes?"),
+        ("reject p.md --why --digest", "reject needs --why with a value"),
+        ("run p.md --env a --env b", "--env is given more than once"),
+        ("run p.md --every year", "'hour', 'day'"),
         ("run p.md --lanes many", "many"),
         ("run p.md --lanes 0", "--lanes must be 1 or more"),
         ("run p.md --input who", "NAME=VALUE"),

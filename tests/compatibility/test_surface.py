@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 import foreplan
 from foreplan import cli, testing
+from foreplan.cli import parsing
 from foreplan.core.config import Config
 from foreplan.core.events import KINDS
 from foreplan.core.protocols import Place, Trace
@@ -124,8 +125,7 @@ def keys(prefix, annotation):
 def commands():
     for name in cli.FUNCTIONS:
         yield f"command {name}"
-        app = cli.application(name)
-        for argument in app[name].assemble_argument_collection(default_parameter=app.default_parameter):
+        for argument in parsing.arguments(cli.function(name)):
             yield from (f"command {name} {flag}" for flag in argument.names if flag.startswith("-"))
 
 

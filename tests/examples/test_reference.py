@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from foreplan import Project, cli
+from foreplan.cli import parsing
 from foreplan.core.config import Config
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -21,31 +22,29 @@ VALUES = {
 
 
 def option(argument):
-    if argument.is_flag():
+    if not argument.takes_value:
         return argument.name
-    kind = str(argument.hint)
-    usual = "FILE" if "Path" in kind else "N" if "int" in kind else "TEXT"
+    usual = {Path: "FILE", int: "N"}.get(argument.type, "TEXT")
     if usual == "TEXT":  # each of these names a file in other commands
         usual = {"--output": "JSON", "--queue": "NAME"}.get(argument.name, usual)
     return f"{', '.join(argument.names)} {VALUES.get(argument.name, usual)}"
 
 
 def command(name):
-    app = cli.application(name)
-    arguments = app[name].assemble_argument_collection(default_parameter=app.default_parameter)
+    arguments = parsing.arguments(cli.function(name))
     words = [it for it in arguments if not it.name.startswith("-")]
     options = [it for it in arguments if it.name.startswith("-")]
     # Where the run may be left out before other words, the parser sees the last of them as optional.
-    shifted = bool(words) and words[0].required and "Leave it out" in words[0].parameter.help
+    shifted = bool(words) and words[0].required and "Leave it out" in words[0].help
     usage = ["foreplan", name]
     for word in words:
-        text = word.name + "..." * (word.field_info.kind is word.field_info.VAR_POSITIONAL)
+        text = word.name + "..." * word.many
         usage.append(text if (word is not words[0] if shifted else word.required) else f"[{text}]")
     for it in options:
         text = option(it).rpartition(", ")[2]
         usage.append(text if it.required else f"[{text}]")
-    about = " ".join(inspect.getdoc(app[name].default_command).split())
-    rows = [f"- `{option(it)}`: {it.parameter.help}\n" for it in options if it.name not in COMMON]
+    about = " ".join(inspect.getdoc(cli.function(name)).split())
+    rows = [f"- `{option(it)}`: {it.help}\n" for it in options if it.name not in COMMON]
     return f"### {name}\n\n`{' '.join(usage)}`\n\n{about}\n\n{''.join(rows)}{chr(10) * bool(rows)}"
 
 

@@ -5,15 +5,12 @@ from __future__ import annotations
 import gc
 import signal
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from importlib import import_module
 
 from foreplan.cli import output
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.plan.words import clip, nearest
-
-if TYPE_CHECKING:
-    from cyclopts import CycloptsError
 
 # For each command: its function, as MODULE:NAME under `commands`, and its line in the help.
 COMMANDS = {
@@ -125,47 +122,26 @@ def _dispatch(tokens: list[str]) -> int:
         close = nearest(name, FUNCTIONS)
         remedy = f'Did you mean "{close}"?' if close else "The command comes first. See: foreplan --help"
         raise ForeplanError(f'there is no command "{clip(name)}"\n  {remedy}')
-    from cyclopts import CycloptsError
+    from foreplan.cli import parsing
 
+    command = function(name)
     try:
-        command, bound, _ = application(name).parse_args(tokens, print_error=False, exit_on_error=False)
-    except CycloptsError as error:
-        raise ForeplanError(f"{_misuse(name, error)}\n  See: foreplan {name} --help") from None
-    code = command(*bound.args, **bound.kwargs)
-    return code if isinstance(code, int) else 0
+        given = parsing.parse(name, command, tokens[1:])
+    except ForeplanError as error:
+        raise ForeplanError(f"{error}\n  See: foreplan {name} --help") from None
+    if given is None:
+        output.say(parsing.help_of(name, command))
+        return 0
+    return command(*given[0], **given[1]) or 0
 
 
-def _misuse(name: str, error: CycloptsError) -> str:
-    """The parser's complaint, in the user's words."""
-    from cyclopts import MissingArgumentError, UnusedCliTokensError
-
-    if isinstance(error, MissingArgumentError) and error.argument is not None:
-        wanted = error.argument.name
-        return f"{name} needs {wanted}{' with a value' * wanted.startswith('-')}"
-    if isinstance(error, UnusedCliTokensError):
-        spare = error.unused_tokens or []
-        flag = name in ("answer", "resolve") and spare[0] in ("yes", "no", "done", "retry", "failed")
-        remedy = f"Did you mean --{spare[0]}?" if flag else "Text with spaces needs quotes round it."
-        return f'{name} has no place for "{" ".join(spare)}"\n  {remedy}'
-    return str(error).strip()
-
-
-def application(name: str) -> Any:
-    """A cyclopts application that knows this one command."""
-    from cyclopts import App, Parameter
-
-    app = App(
-        name="foreplan",
-        version_flags=(),
-        help_format="plaintext",
-        default_parameter=Parameter(negative=(), show_default=False),
-    )
-    app.command(f"foreplan.cli.commands.{FUNCTIONS[name]}", name=name)
-    return app
+def function(name: str) -> Callable[..., int | None]:
+    module, _, member = FUNCTIONS[name].partition(":")
+    return getattr(import_module(f"foreplan.cli.commands.{module}"), member)  # type: ignore[no-any-return]
 
 
 def _help() -> None:
-    """Written out here, since loading the parser and its renderer would take several times as long."""
+    """From the table, since loading every command would take many times as long."""
     output.say(("Usage:", "bold"), " foreplan COMMAND [ARGUMENTS]\n")
     output.say("Turn a goal into a plan, approve it, and run exactly that plan.")
     for title, group in COMMANDS.items():

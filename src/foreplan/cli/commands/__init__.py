@@ -7,7 +7,7 @@ A command is a function whose docstring is its help. It returns its exit code, o
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from foreplan.cli.parsing import Parameter
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON document on stdout.")]
 Model = Annotated[
@@ -21,7 +21,7 @@ By = Annotated[
 PlanFile = Annotated[str, Parameter(help="The plan's file.")]
 Out = Annotated[
     Path | None,
-    Parameter(name=["--output", "-o"], help="A new file for the plan. The default is plans/DATE-TITLE.md."),
+    Parameter(name=("--output", "-o"), help="A new file for the plan. The default is plans/DATE-TITLE.md."),
 ]
 RunId = Annotated[str, Parameter(help="The run's id.")]
 ImpliedRun = Annotated[str | None, Parameter(help="The run's id. Leave it out if only one can be meant.")]

@@ -6,14 +6,13 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan import Decision, Document, Project, Prompt, RunWatch
 from foreplan.cli import results
 from foreplan.cli.commands import Model, planning, running
 from foreplan.cli.common import open_project
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import say, say_all
+from foreplan.cli.parsing import Parameter
 from foreplan.demo import CODE, HIRING, Demo, install, letters
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind

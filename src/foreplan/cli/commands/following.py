@@ -5,14 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan import ReadOnlyProject, RunResult
 from foreplan.cli import implied, output, results
 from foreplan.cli.commands import AsJson, ImpliedRun
 from foreplan.cli.common import run_id
 from foreplan.cli.layout import MARKS, hanging
 from foreplan.cli.output import say, say_all
+from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 from foreplan.views.wording import command, count
 

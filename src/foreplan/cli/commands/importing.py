@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan.cli import output
 from foreplan.cli.commands import AsJson, Model, Out
 from foreplan.cli.commands.planning import import_list
 from foreplan.cli.common import open_project
+from foreplan.cli.parsing import Parameter
 from foreplan.views.wording import command
 
 

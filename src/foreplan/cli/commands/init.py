@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan import Project
 from foreplan.cli import output
 from foreplan.cli.commands import AsJson
 from foreplan.cli.common import open_project
+from foreplan.cli.parsing import Parameter
 from foreplan.views.wording import count
 
 

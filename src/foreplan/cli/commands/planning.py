@@ -9,14 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from cyclopts import Parameter
-
 from foreplan import Decision, Document, Project, RunResult
 from foreplan.cli import output, plans, results
 from foreplan.cli.commands import AsJson, Env, Lanes, Model, Out, PlanFile, running
 from foreplan.cli.common import announce, known, open_project
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
+from foreplan.cli.parsing import Parameter
 from foreplan.cli.screen import attended
 from foreplan.errors import ForeplanError
 from foreplan.plan.encoding import decode

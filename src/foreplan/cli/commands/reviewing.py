@@ -4,13 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan import Decision, Document, Project
 from foreplan.cli import implied, output, plans
 from foreplan.cli.commands import AsJson, By, Env, PlanFile
 from foreplan.cli.common import is_live, known, open_project, parse_inputs
 from foreplan.cli.output import REFUSED, Piece, say, say_all
+from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError, errors_in
 from foreplan.plan.model import Json
 from foreplan.views.decisions import RunRevised
@@ -29,7 +28,7 @@ Digest = Annotated[
 ]
 Limits = Annotated[
     list[str] | None,
-    Parameter(name="--input", json_list=False, help="NAME=VALUE: only for runs with this input. Repeatable."),
+    Parameter(name="--input", help="NAME=VALUE: only for runs with this input. Repeatable."),
 ]
 
 
@@ -40,9 +39,7 @@ def check(
     try_: Annotated[bool, Parameter(name="--try", help="Run its checks on a throwaway copy.")] = False,
     given: Annotated[
         list[str] | None,
-        Parameter(
-            name="--input", json_list=False, help="NAME=VALUE, for the checks that are tried. Repeatable."
-        ),
+        Parameter(name="--input", help="NAME=VALUE, for the checks that are tried. Repeatable."),
     ] = None,
     env: Env = None,
     json: AsJson = False,

@@ -5,14 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 from foreplan import BatchResult, Document, Project, RowResult, RunResult
 from foreplan.cli import batches, implied, output, results
 from foreplan.cli.commands import AsJson, By, Env, ImpliedRun, Lanes, Model, PlanFile
 from foreplan.cli.common import announce, known, open_project, parse_inputs, run_id
 from foreplan.cli.driving import Driver
 from foreplan.cli.output import say, say_all, tell
+from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.inputs import bind, bind_some, run_flags
@@ -33,7 +32,7 @@ def run(
     yes: Annotated[bool, Parameter(help="Approve the file as it stands.")] = False,
     given: Annotated[
         list[str] | None,
-        Parameter(name="--input", json_list=False, help="NAME=VALUE, for an input. Repeatable."),
+        Parameter(name="--input", help="NAME=VALUE, for an input. Repeatable."),
     ] = None,
     inputs: Annotated[Path | None, Parameter(help="A CSV or JSON Lines file. Each row makes a run.")] = None,
     id: Annotated[

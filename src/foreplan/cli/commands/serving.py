@@ -4,11 +4,10 @@ import asyncio
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan.cli.commands import Lanes, Model
 from foreplan.cli.common import open_project
 from foreplan.cli.output import tell
+from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 
 

@@ -3,13 +3,12 @@
 from functools import partial
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan import ForeplanError, Project
 from foreplan.cli import output, shipments
 from foreplan.cli.commands import AsJson, By, Env, Lanes, Model, planning
 from foreplan.cli.common import open_project, run_id
 from foreplan.cli.output import say, tell
+from foreplan.cli.parsing import Parameter
 from foreplan.plan.words import command, listing
 
 OnBranch = Annotated[
@@ -29,9 +28,7 @@ def ship(
     ] = None,
     waive: Annotated[
         list[str] | None,
-        Parameter(
-            json_list=False, help="A check of the workspace or an earlier run that may fail. Repeatable."
-        ),
+        Parameter(help="A check of the workspace or an earlier run that may fail. Repeatable."),
     ] = None,
     by: By = None,
     model: Model = None,

@@ -3,13 +3,12 @@
 import re
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
-
 from foreplan import Project, Prompt, RunResult
 from foreplan.cli import implied, output, results
 from foreplan.cli.commands import AsJson, By, ImpliedRun, Model
 from foreplan.cli.common import announce, is_live, open_project
 from foreplan.cli.output import emit, say, say_all
+from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.values import loads
@@ -28,7 +27,7 @@ def answer(
     *,
     yes: Annotated[bool, Parameter(help="Confirm, or answer yes.")] = False,
     no: Annotated[bool, Parameter(help="Refuse, or answer no.")] = False,
-    text: Annotated[str | None, Parameter(allow_leading_hyphen=True, help="Answer in words.")] = None,
+    text: Annotated[str | None, Parameter(help="Answer in words.")] = None,
     digest: Annotated[
         str | None, Parameter(help="Refuse any other call. Its first 15 characters will do.")
     ] = None,
@@ -91,9 +90,7 @@ def signal(
     name: Annotated[str | None, Parameter(help="The signal's name.")] = None,
     /,
     *,
-    data: Annotated[
-        str | None, Parameter(allow_leading_hyphen=True, help="JSON, which the wait gives as its data.")
-    ] = None,
+    data: Annotated[str | None, Parameter(help="JSON, which the wait gives as its data.")] = None,
     by: By = None,
     json: AsJson = False,
 ) -> None:
@@ -121,9 +118,7 @@ def resolve(
     /,
     *,
     done: Annotated[bool, Parameter(help="It took effect. Its checks still run.")] = False,
-    output: Annotated[
-        str | None, Parameter(allow_leading_hyphen=True, help="With --done: its output, as JSON.")
-    ] = None,
+    output: Annotated[str | None, Parameter(help="With --done: its output, as JSON.")] = None,
     retry: Annotated[
         bool, Parameter(help="Try again. A step with a receipt repeats only its checks.")
     ] = False,

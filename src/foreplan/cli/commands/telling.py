@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan.cli import implied, results
 from foreplan.cli.commands import AsJson, By
 from foreplan.cli.common import is_live, open_project
 from foreplan.cli.output import emit, say, say_all
+from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 
 

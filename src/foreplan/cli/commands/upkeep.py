@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from foreplan.cli.commands import AsJson, By
 from foreplan.cli.common import open_project, run_id
 from foreplan.cli.output import emit, say
+from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 from foreplan.plan.words import listing
 from foreplan.views.wording import count

@@ -1,0 +1,151 @@
+"""A command's arguments and its help, from its function's signature. click reads the words."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+
+import click
+
+from foreplan.errors import ForeplanError
+from foreplan.plan.words import clip, nearest
+
+HELP = ("--help", "-h")
+_TYPES: dict[type, Any] = {int: click.INT, Path: click.Path(readable=False, path_type=Path)}
+
+
+class Parameter(NamedTuple):
+    """Goes in `Annotated`. A keyword-only parameter is an option, and any other a word."""
+
+    help: str
+    name: str | tuple[str, ...] = ()  # by default, after the parameter
+
+
+class Argument(NamedTuple):
+    key: str  # the function's parameter
+    names: tuple[str, ...]  # as they are typed, such as RUN or --output
+    help: str
+    type: Any  # of one value
+    many: bool
+    required: bool
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def is_option(self) -> bool:
+        return self.name.startswith("-")
+
+    @property
+    def takes_value(self) -> bool:
+        return self.is_option and self.type is not bool
+
+
+def arguments(function: Callable[..., Any]) -> list[Argument]:
+    hints, found = get_type_hints(function, include_extras=True), []
+    for key, it in inspect.signature(function).parameters.items():
+        kind, about = get_args(hints[key])
+        kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
+        listed, rest = get_origin(kind) is list, it.kind is it.VAR_POSITIONAL
+        name = about.name or (f"--{key.replace('_', '-')}" if it.kind is it.KEYWORD_ONLY else key.upper())
+        names = (name,) if isinstance(name, str) else name
+        required = it.default is it.empty and not rest
+        found.append(
+            Argument(key, names, about.help, get_args(kind)[0] if listed else kind, listed or rest, required)
+        )
+    return found
+
+
+def parse(
+    name: str, function: Callable[..., Any], tokens: Sequence[str]
+) -> tuple[list[Any], dict[str, Any]] | None:
+    """What to call the function with, or None if its help is asked for. Raises ForeplanError."""
+    known = arguments(function)
+    options = {flag: it for it in known if it.is_option for flag in it.names}
+    for token, value in pairwise(tokens[: tokens.index("--") if "--" in tokens else None]):
+        if (
+            token in options and options[token].takes_value and value in options
+        ):  # click would take it as text
+            raise _lacking(name, options[token])
+    words = click.Argument(["words"], nargs=-1)
+    asks_help = click.Option([*HELP, "asks_help"], is_flag=True)
+    wanted = [words, asks_help, *(_option(it) for it in known if it.is_option)]
+    try:
+        given = click.Command(name, params=wanted, add_help_option=False).make_context(name, [*tokens]).params
+    except click.NoSuchOption as error:
+        close = nearest(error.option_name, options)
+        remedy = f"Did you mean {close}?" if close else "Put -- before text that starts with a hyphen."
+        raise ForeplanError(f"{name} has no option {clip(error.option_name)}\n  {remedy}") from None
+    except click.UsageError as error:
+        raise ForeplanError(error.format_message()) from None
+    if given["asks_help"]:
+        return None
+    return _words(name, known, [*given["words"]]), _options(name, known, given)
+
+
+def _option(it: Argument) -> click.Option:
+    """Each may be given many times, or click would silently keep the last."""
+    if not it.takes_value:
+        return click.Option([*it.names, it.key], is_flag=True)
+    kind = click.Choice(get_args(it.type)) if get_origin(it.type) is Literal else _TYPES.get(it.type)
+    return click.Option([*it.names, it.key], type=kind, multiple=True)
+
+
+def _words(name: str, known: list[Argument], words: list[str]) -> list[Any]:
+    found: list[Any] = []
+    for it in (it for it in known if not it.is_option):
+        if it.required and not words:
+            raise _lacking(name, it)
+        taken = words[: None if it.many else 1]
+        found += map(it.type, taken)
+        del words[: len(taken)]
+    if words:
+        is_flag = any(it.name == f"--{words[0]}" and it.type is bool for it in known)
+        remedy = f"Did you mean --{words[0]}?" if is_flag else "Text with spaces needs quotes round it."
+        raise ForeplanError(f'{name} has no place for "{" ".join(words)}"\n  {remedy}')
+    return found
+
+
+def _options(name: str, known: list[Argument], given: dict[str, Any]) -> dict[str, Any]:
+    found = {}
+    for it in (it for it in known if it.is_option):
+        if not (value := given[it.key]):
+            if it.required:
+                raise _lacking(name, it)
+        elif it.many or not it.takes_value:
+            found[it.key] = list(value) if it.many else value
+        elif len(value) > 1:
+            raise ForeplanError(f"{it.name} is given more than once\n  Keep one.")
+        else:
+            found[it.key] = value[0]
+    return found
+
+
+def _lacking(name: str, it: Argument) -> ForeplanError:
+    return ForeplanError(f"{name} needs {it.name}{' with a value' * it.is_option}")
+
+
+def help_of(name: str, function: Callable[..., Any]) -> str:
+    known, page = arguments(function), click.HelpFormatter()
+    words = [it for it in known if not it.is_option]
+    usage = [it.name if it.required else f"[{it.name}{'...' * it.many}]" for it in words]
+    page.write_usage(f"foreplan {name}", " ".join([*usage, "[OPTIONS]"]))
+    page.write_paragraph()
+    page.write_text(inspect.getdoc(function) or "")
+    for title, group in (("Arguments", words), ("Options", [it for it in known if it.is_option])):
+        if group:
+            with page.section(title):
+                page.write_dl(
+                    [(_spelt(it), it.help + " Required." * (it.required and it.is_option)) for it in group]
+                )
+    return page.getvalue().rstrip()
+
+
+def _spelt(it: Argument) -> str:
+    choices = "|".join(get_args(it.type))
+    value = choices or {int: "N", Path: "FILE"}.get(it.type, "TEXT")
+    return ", ".join(it.names) + f" {value}" * it.takes_value
