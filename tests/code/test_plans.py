@@ -121,6 +121,22 @@ def test_a_child_plan_lands_code_within_its_parents_ceiling(shop):
     assert shop.read("last.txt") == "1"
 
 
+@pytest.mark.parametrize("action", [{}, {"run": "echo bad > two.txt"}])
+def test_a_plans_own_check_holds_for_the_commits_of_its_child_plan(shop, action):
+    step = {"id": "two", "title": "Write two", "writes": ["two.txt"], "retries": 0} | action
+    shop.plan(
+        "### more: Plan the rest\n- role: planner\n- writes: two.txt\n",
+        on_failure="stop\n- check: `! grep -rq bad --include=two.txt .`",
+        planner=f"echo '{json.dumps({'title': 'Child', 'on_failure': 'stop', 'steps': [step]})}'",
+        two="told 'grep -rq bad'; echo bad > two.txt",
+    )
+    shop.run(code=3)
+    shop("approve", "work")
+    shop("resume", "work", code=1)
+    assert shop.landed() == []
+    assert "the check `! grep -rq bad --include=two.txt .` exited 1" in shop.step("more/two")["reason"]
+
+
 @pytest.mark.parametrize("change", ["one.txt", "agent", "workspace"])
 def test_an_approval_goes_stale_when_what_it_relied_on_changes(shop, change):
     shop.plan(ONE, one="echo 1 > one.txt")

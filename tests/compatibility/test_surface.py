@@ -32,7 +32,7 @@ from foreplan.views.story import Entry
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PRIVATE = re.compile(
-    r"\.(_|model_)|Attempt\.(code|token|form)|Outcome\.(of|commit|alive|after|reason|output_known)"
+    r"\.(_|model_)|Attempt\.(code|token|form|landing_checks)|Outcome\.(of|commit|alive|after|reason|output_known)"
     r"|Step\.(action|kind|agent_role|deadline)"
 )
 # Public members of values that programs are handed, whose classes they cannot import.

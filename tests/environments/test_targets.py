@@ -70,6 +70,7 @@ def test_which_changes_stop_a_run(tmp_path, monkeypatch, name, before, after, st
         {"steps": [step("a", run="true", check=['test "$TARGET"'])]},
         {"assumptions": [{"text": "It is set.", "check": ['test "$TARGET"']}]},
         {"acceptance": {"check": ['test "$TARGET"']}},
+        {"check": ['test "$TARGET"']},
     ],
 )
 def test_every_kind_of_command_is_read_for_its_variables(tmp_path, monkeypatch, fields):

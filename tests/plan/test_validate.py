@@ -147,6 +147,20 @@ def test_allow_covers_checks_assumptions_and_the_reviewer():
     assert [problem.line for problem in found] == [5, 6, 8, 10, 14, 17, 19]
 
 
+@pytest.mark.parametrize(
+    ("command", "step", "allow", "code"),
+    [
+        ("ls", "- tool: look\n- writes: a.txt", ["tool:*"], "not-allowed"),
+        ("ls {{ steps.a.name }}", "- tool: look\n- writes: a.txt", ["*"], "not-resolved"),
+        ("ls", "- tool: look", ["*"], "unused-check"),
+    ],
+)
+def test_a_plans_own_check_is_held_to_what_any_check_is(command, step, allow, code):
+    reading = read_text(f"# T\n- check: `{command}`\n## Steps\n### a\n{step}\n- effort: 1s", "p.md")
+    found = validate(reading.plan, Catalogue(tools=TOOLS, allow=allow), reading.source)
+    assert [(problem.line, problem.code) for problem in found] == [(2, code)]
+
+
 def call(id, tool, who="x", more=""):
     return f'### {id}\n- tool: {tool}\n- args: {{"who": "{who}", "pay": 5}}\n{more}\n'
 

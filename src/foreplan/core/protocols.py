@@ -198,6 +198,12 @@ class Attempt:
     place: Place = field(default_factory=lambda: Place(folder=Path()))
     trace: Trace = field(default_factory=Trace)
 
+    @property
+    def landing_checks(self) -> list[str]:
+        """What its plan, and each plan around that, asks of every commit."""
+        plans = (*(plan for plan, _ in self.briefing.parents), self.plan)
+        return [command for plan in plans for command in plan.check]
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:

@@ -184,7 +184,7 @@ class JobRunner:
             attempt.output, attempt.output_known = self._usable(source.output, recover), source.known
         if phase in JUDGING and step.args and not attempt.args:  # it made no attempt, as an acceptance
             attempt.args = rechecks.own_arguments(self._recorder, node)
-        if node.kind.model or step.accept or phase == "review":
+        if node.kind.model or step.accept or phase == "review" or (phase in JUDGING and node.stream.parent):
             briefing.brief(run, node, attempt)
         if run.branch is not None and (work is not None or node.action is None or phase == "recheck"):
             attempt.code = self._code(node, run.branch, started)

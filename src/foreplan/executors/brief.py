@@ -134,7 +134,7 @@ def _terms(plan: Plan, heading: str) -> str:
 
 def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -> str:
     step, briefing = attempt.step, attempt.briefing
-    landing = (*attempt.plan.check, *workspace_checks) if step.writes else ()
+    landing = (*attempt.landing_checks, *workspace_checks) if step.writes else ()
     commands = dict.fromkeys([*step.check, *landing])
     checks = bullets(
         [

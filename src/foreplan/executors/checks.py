@@ -48,7 +48,7 @@ class Checker:
             ]
 
         # The plan's come first, since they may install what the others need.
-        checks = landing(attempt.plan.check) + [Check(command, attempt.args) for command in step.check]
+        checks = landing(attempt.landing_checks) + [Check(command, attempt.args) for command in step.check]
         for other in code.neighbours if code else ():
             checks += (Check(command, other.args, other.id) for command in other.checks)
         checks += landing(self._config.workspace.check)

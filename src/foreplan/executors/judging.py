@@ -48,7 +48,7 @@ class Judge:
         if change is not None or not (lands(step) and step.agent_role and attempt.code):
             return False
         if step.verifies:
-            return not (step.check or attempt.plan.check or self._config.workspace.check)
+            return not (step.check or attempt.landing_checks or self._config.workspace.check)
         return step.task is not None
 
     async def _stack(self, attempt: Attempt) -> Outcome:

@@ -36,6 +36,9 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
     writers = [] if catalogue.in_git else [(at, step) for at, step in live if step.writes]
     message = "writes outside a git repository, so nothing isolates its changes"
     warn(writers, "no-git", message, 'Run "git init" and commit, to give each step a worktree.')
+    if plan.check and not any(step.writes for step in plan.steps):
+        message = 'has a "check" for each commit, which never runs, since no step has "writes"'
+        findings.about("the plan").warn("check", "unused-check", message, 'Move it under "## Acceptance".')
     unread = asks.unread(plan)
     message = "asks, but nothing reads its answer: a no will fail it, and any other words will pass"
     remedy = 'To pass only on a yes, add "expect: output == true".'

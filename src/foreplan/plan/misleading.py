@@ -31,6 +31,8 @@ _PHASE = re.compile(r"(?:phase|stage|step)_\d|(?:more|further|remaining)_steps")
 def check(plan: Plan, findings: Findings) -> None:
     names = {("steps", step.id) for step in plan.steps} | {("inputs", item.name) for item in plan.inputs}
     names |= {("answers", question.id) for question in plan.questions}
+    if plan.check:
+        _braces(findings.about("the plan"), Acceptance(check=plan.check), names)
     for at, step in enumerate(plan.steps):
         if step.waive is None and not step.model_fields_set.isdisjoint(_UNRESOLVED):
             _braces(findings.step(at, step.id), step, names)

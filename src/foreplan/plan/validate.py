@@ -99,8 +99,8 @@ class _Validator:
         for section in ("out_of_scope", "decisions"):
             if not all(getattr(plan, section)):
                 whole.error(section, "empty-field", f"has an empty entry in {section}", "Remove it.")
-        for at, command in enumerate(plan.check):
-            self.commands.examine(self.findings.about("the plan"), ("check", at), command, Acceptance())
+        if plan.check:
+            self.verification(whole, Acceptance(check=plan.check))
         if plan.acceptance is not None:
             self.acceptance(self.findings.about("the acceptance", "acceptance"), plan.acceptance)
         for at, item in enumerate(plan.inputs):

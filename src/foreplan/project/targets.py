@@ -83,6 +83,7 @@ def _aim(name: str, value: str, secret: bool) -> str | None:
 
 def _named(plan: Plan) -> Iterator[str]:
     parts = [(part.args, part.check) for part in (*plan.assumptions, plan.acceptance) if part]
+    parts.append((None, plan.check))
     for step in plan.steps:
         if step.run is not None:
             parts.append(
