@@ -113,7 +113,7 @@ class _Spans:
                 case ev.AttemptStarted():
                     span = self._step(node, at, undo=event.phase == "undo")
                     span.add_event("foreplan.attempt", {"phase": event.phase, "number": event.number}, at)
-                case ev.AttemptEnded() if node.chore:
+                case ev.AttemptEnded() if node.kind.chore:
                     error = None if event.result in ("ok", "stopped") else event.result
                     self._end_step(node, at, "failed" if error else "done", error)
                 case ev.StepEnded():

@@ -7,6 +7,7 @@ import re
 import typing
 from pathlib import Path
 
+import msgspec
 from pydantic import BaseModel
 
 import foreplan
@@ -131,8 +132,8 @@ def commands():
 
 def events():
     for name, kind in KINDS.items():
-        for field in dataclasses.fields(kind):  # a default is not stored, so it is part of the format
-            default = "" if field.default is dataclasses.MISSING else f" = {field.default!r}"
+        for field in msgspec.structs.fields(kind):  # a default is not stored, so it is part of the format
+            default = "" if field.default is msgspec.NODEFAULT else f" = {field.default!r}"
             yield f"journal {name}.{field.name}{default}"
 
 

@@ -22,8 +22,9 @@ from foreplan.tools.toolbox import Toolbox
 @pytest.fixture(autouse=True, params=["own folders", "one folder for the process"])
 def threads_apart(request, monkeypatch):
     if request.param != "own folders":
-        monkeypatch.setattr(folders, "_unshare", lambda: None)
-        monkeypatch.setattr(folders.threads, "_idle", {})  # earlier threads have folders of their own
+        monkeypatch.setattr(folders, "_libc", lambda: None)
+        # Earlier threads have folders of their own.
+        monkeypatch.setattr(folders.threads, "_threads", folders.threads._Threads())
     elif not folders.start("/", lambda: hasattr(folders._thread, "alone")).result():
         pytest.skip("a thread cannot have a current folder of its own here")
     return request.param == "own folders"

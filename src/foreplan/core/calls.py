@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from foreplan.core import approvers, repeating
 from foreplan.core import events as ev
@@ -17,7 +18,7 @@ from foreplan.core.prompts import unanswered
 from foreplan.core.readiness import Readiness
 from foreplan.core.state import Run
 from foreplan.errors import Failed
-from foreplan.plan import conditions, policy, references, schemas
+from foreplan.plan import conditions, policy, references, schemas, values
 from foreplan.plan.approvers import Restriction
 from foreplan.plan.catalogue import Rule
 from foreplan.plan.model import Json
@@ -56,10 +57,11 @@ class Calls:
             if node.item is not None and (fault := repeating.out_of_scope(node)):
                 self._outcomes.fail(node, "refused", fault)
                 return None
-            if step.args:
-                refers = any(references.templates(step.args))
-                names = self._readiness.names(node, references.SKIPPED) if refers else {}
+            if step.args and references.templates(step.args):
+                names = self._readiness.names(node, references.SKIPPED)
                 args = references.resolve(step.args, names, shown=step.tool is None and step.run is None)
+            elif step.args:
+                args = values.copy(step.args)
             if node.item is not None and node.kind.briefed and not _names_item(step.args):
                 args = {references.ITEM: secrets.reveal(node.item.value)} | args
             written, again = secrets.seal(args), node.result.round

@@ -34,8 +34,8 @@ class Dispatcher:
                 scheduler.blocked(ticket, blocker)
             else:
                 pool.take(ticket)
-                scheduler.start(ticket, now, denial.refusal if denial else None)
-                scheduler.advance(now)  # a refusal has consequences, which come before any other start
+                if not scheduler.start(ticket, now, denial.refusal if denial else None):
+                    scheduler.advance(now)  # a refusal has consequences, which come before any other start
         for scheduler in awake:
             scheduler.explain()
 

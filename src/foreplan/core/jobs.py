@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from foreplan.core import events as ev
 from foreplan.core.assumptions import Named
 from foreplan.core.node import Node
+from foreplan.core.record import Record
 from foreplan.plan.policy import Limit
 
 
-@dataclass(slots=True, eq=False)
-class Job:
+class Job(Record):
     """An attempt for the engine to carry out, once its intent is on disk."""
 
     node: Node

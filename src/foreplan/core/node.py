@@ -6,31 +6,32 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from foreplan.core import events as ev
 from foreplan.core.dialogue import Dialogue
 from foreplan.core.lifecycle import OPEN, PASSED, Phase, StepState
+from foreplan.core.record import Record
 from foreplan.plan import kinds, references
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import Kind
 from foreplan.plan.model import DEFAULT_RETRIES, Assumption, Json, Plan, Question, Step
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Edges:
+class Edges(Record):
     """A step's place in the graph."""
 
     needs: Sequence[Node] = ()
     after: Sequence[Node] = ()
     questions: Sequence[str] = ()
-    dependants: list[Node] = field(default_factory=list)
+    dependants: list[Node] = msgspec.field(default_factory=list)
     unmet: int = 0  # prerequisites that have not ended
     ended: bool = False  # its dependants need wait no longer: it passed, failed or is stuck
     order: tuple[int, ...] = ()  # its position in the file, after its planner step's
     rank: float = 0.0  # seconds on the longest path from its start to the end of the run
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Attempts:
+class Attempts(Record):
     """The attempts that a step has made, in any phase."""
 
     running: ev.AttemptStarted | None = None
@@ -46,8 +47,7 @@ class Attempts:
     feedback: str = ""  # why the last was not good enough
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Action:
+class Action(Record):
     """A step's latest attempt to act, and what is known of it."""
 
     intent: ev.AttemptStarted
@@ -59,8 +59,7 @@ class Action:
     unsure: Step | None = None  # it has an undo and may have acted, as this step, but has no receipt
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Result:
+class Result(Record):
     """What came of a step."""
 
     output: Json = None
@@ -93,21 +92,18 @@ class Call(NamedTuple):
     form: dict[str, Json] | None = None  # set once the tool's validators and defaults have been applied
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Gate:
+class Gate(Record):
     opened: ev.GateOpened
     due: float | None = None  # when the answer to an `ask` with a timeout must be in
     reply: ev.Answered | None = None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Doubt:
+class Doubt(Record):
     about: ev.Doubted
     probed: bool = False  # since the run was last resumed
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Candidate:
+class Candidate(Record):
     """A step's work on top of one commit, and the verdict of its checks there."""
 
     commit: str | None  # None if it changes nothing there, or conflicts
@@ -128,8 +124,7 @@ class Candidate:
         return self.passed or self.failure is not None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Work:
+class Work(Record):
     """The commits of a step that changes files on the run's branch."""
 
     since: int = 0  # how many steps had landed when it began
@@ -139,7 +134,7 @@ class Work:
     reviewed: bool = False
     overtaker: Node | None = None  # the last step that went ahead of it
     conflicts: int = 0
-    conflicted: dict[str, str] = field(default_factory=dict)  # each such file, and `saved` as it was then
+    conflicted: dict[str, str] = msgspec.field(default_factory=dict)  # by file: `saved` as it was then
     claim: frozenset[str] = frozenset()  # the files that it holds, once it has conflicted
     landing: str | None = None  # the commit that the branch may have moved to
     landed: str | None = None
@@ -148,8 +143,7 @@ class Work:
         return (bool(step.accept) or self.flagged) and not self.reviewed
 
 
-@dataclass(slots=True, eq=False)
-class ReceiptRecord:
+class ReceiptRecord(Record):
     """An effect that a step had, or may have had, on the outside world."""
 
     node: Node
@@ -172,8 +166,7 @@ class ReceiptRecord:
         return self.undone is None and self.happened is not False
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Node:
+class Node(Record):
     """Between attempts a step is "pending": `next` is what it takes up, and `hold` is why it cannot yet."""
 
     id: str
@@ -184,9 +177,9 @@ class Node:
     reason: str = ""
     hold: ev.Hold | None = None
     next: Phase | Literal["join"] = "act"  # "join" takes the result of a whole plan
-    edges: Edges = field(default_factory=Edges)
-    attempts: Attempts = field(default_factory=Attempts)
-    result: Result = field(default_factory=Result)
+    edges: Edges = msgspec.field(default_factory=Edges)
+    attempts: Attempts = msgspec.field(default_factory=Attempts)
+    result: Result = msgspec.field(default_factory=Result)
     # A step has these only once it needs them.
     call: Call | None = None
     gate: Gate | None = None
@@ -232,10 +225,6 @@ class Node:
     @property
     def before(self) -> tuple[Node, ...]:
         return (*self.edges.needs, *self.edges.after)
-
-    @property
-    def chore(self) -> bool:
-        return self.kind in kinds.CHORES
 
     @property
     def retries(self) -> int:

@@ -59,7 +59,7 @@ class Outcomes:
             self._postpone(node, outcome)
         else:
             self._after[running.phase](node, outcome)
-        if outcome.result == "stopped" and self._crashing and not node.chore:
+        if outcome.result == "stopped" and self._crashing and not node.kind.chore:
             self._give_up_restarting(node, running.phase)
 
     def fail(self, node: Node, cause: Result | Literal["assumption", "person"], reason: str) -> None:
@@ -98,7 +98,7 @@ class Outcomes:
 
     def _advised(self, node: Node, outcome: Outcome) -> None:
         """A recheck or a planner has answered. `assumptions` and `revisions` act on what it said."""
-        spent = node.kind.plans and node.chore and outcome.result != "stopped"
+        spent = node.kind.plans and node.kind.chore and outcome.result != "stopped"
         self._end(node, outcome, self._again(node), spent=spent)
 
     def _acted(self, node: Node, outcome: Outcome) -> None:
@@ -316,7 +316,7 @@ class Outcomes:
         phase = node.attempts.running.phase
         if phase in JUDGING:
             return "review" if node.next == "review" else "verify"
-        return "act" if phase in ("prepare", "recheck") and not node.chore else phase
+        return "act" if phase in ("prepare", "recheck") and not node.kind.chore else phase
 
     def _void(self, node: Node) -> None:
         if event := voiding(node):

@@ -6,7 +6,6 @@ Whatever needs no attempt is decided on the way: a skip, a failed `expect`, an a
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 
 from foreplan.core import cleanup, evidence, merging, readers
 from foreplan.core import events as ev
@@ -21,6 +20,7 @@ from foreplan.core.merge_queue import candidate_of
 from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.readiness import Readiness
+from foreplan.core.record import Record
 from foreplan.core.repeating import SAME_CALL, Twins
 from foreplan.core.state import Run
 from foreplan.core.timers import Timers
@@ -30,8 +30,7 @@ from foreplan.plan.model import Json, Step
 from foreplan.plan.secrets import SecretUnavailable
 
 
-@dataclass(slots=True)
-class Next:
+class Next(Record):
     phase: Phase
     resolved: ResolvedCall | None = None  # for "prepare" and "act"
     gate: ev.GateOpened | None = None  # to open instead of acting, unless the policy refuses the call
@@ -87,7 +86,7 @@ class Phases:
     def _next(self, node: Node) -> Next | None:
         if node.state == "in_doubt":
             return Next("probe") if self.can_probe(node) else None
-        if node.chore:
+        if node.kind.chore:
             return self._chore(node)
         if node.retired:
             return None
@@ -98,7 +97,7 @@ class Phases:
         if node.child is not None and node.child.rollback is not None and self._run.goes_on(node.stream):
             self._await_rollback(node, node.child)
             return None
-        if not self.readiness.unblocked(node) or self._pausing(node):
+        if not self.readiness.unblocked(node) or (node.attempts.pause and self._pausing(node)):
             return None
         if node.kind is kinds.EACH:
             self._laneless.repeat(node)

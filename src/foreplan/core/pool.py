@@ -10,10 +10,10 @@ import heapq
 import itertools
 from collections import Counter, deque
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from foreplan.core.events import Hold
+from foreplan.core.record import Record
 from foreplan.plan import globs
 
 
@@ -31,11 +31,10 @@ class Needs(NamedTuple):
     uses: Sequence[str] = ()
 
 
-NOTHING = Needs(lane=False)
+NOTHING, A_LANE = Needs(lane=False), Needs()
 
 
-@dataclass(slots=True, eq=False)
-class Ticket:
+class Ticket(Record):
     """A step's claim on the pool. It is kept from one phase to the next, with all that both need."""
 
     run: str

@@ -9,7 +9,8 @@ of all that await approval. `carry_over` keeps that so.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from foreplan.core import approvers
 from foreplan.core import events as ev

@@ -209,7 +209,7 @@ def _unsettled(run: Run, node: Node) -> list[Remedy]:
     look = (command("log", run.id, id), "", "see why")
     if node.undo_unsettled:
         return _group("undo", id, f"The undo of {id} failed", look, *_reversal(run, node))
-    if node.retired or node.chore or node.excused or not (run.goes_on(node.stream) or node.step.always):
+    if node.retired or node.kind.chore or node.excused or not (run.goes_on(node.stream) or node.step.always):
         return []
     if node.child is not None and node.child.rollback is not None:
         revise = (command("replan", run.id, "--why", f"{id} was rolled back"), "", "or edit the plan")

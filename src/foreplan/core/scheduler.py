@@ -8,7 +8,6 @@ that it needs, and the engine calls `finish` when the attempt has ended.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from foreplan.core import cleanup, evidence, requests, steering
 from foreplan.core import events as ev
@@ -20,13 +19,13 @@ from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Node
 from foreplan.core.outcomes import Outcomes, crashing
 from foreplan.core.phases import Next, Phases
-from foreplan.core.pool import NOTHING, Blocker, Needs, Pool, Ticket
+from foreplan.core.pool import A_LANE, NOTHING, Blocker, Needs, Pool, Ticket
 from foreplan.core.protocols import POSTPONED, Outcome
+from foreplan.core.record import Record
 from foreplan.core.state import Run
 
 
-@dataclass(slots=True, eq=False)
-class _Slot:
+class _Slot(Record):
     """A step that is queued or at work."""
 
     node: Node
@@ -102,7 +101,7 @@ class Scheduler:
         phase = job.intent.phase
         if self.halted or phase in ("probe", "undo"):
             return not self.halted
-        if job.node.chore and phase == "recheck":  # a clean-up may be waiting for it
+        if job.node.kind.chore and phase == "recheck":  # a clean-up may be waiting for it
             return self.run.goes_on(job.node.stream) or self.run.cleanups
         return not (cleanup.bar(self.run, job.node) or (phase == "act" and self._phases.paused))
 
@@ -162,7 +161,7 @@ class Scheduler:
             slot.next = coming  # it stays in its blocker's queue
         else:
             self._queue(node, coming)
-        if node.chore:
+        if node.kind.chore:
             self._lift(self._assumptions.take(node.stream)[1])
 
     def _must_outlast(self, node: Node) -> bool:
@@ -172,12 +171,14 @@ class Scheduler:
         return (wanted or holds) and not self.halted
 
     def _needs(self, node: Node, coming: Next) -> Needs:
-        phase, uses, branch = coming.phase, self.run.resources(node), self.run.branch
+        phase, step, branch = coming.phase, node.step, self.run.branch
         if coming.gate is not None:
             return NOTHING
-        if phase == "prepare":
-            return Needs()
-        if phase == "act" and (stale := self._phases.stale(node)):  # its recheck will read these again
+        stale = self._phases.stale(node) if phase == "act" else ()
+        if phase == "prepare" or not (stale or step.uses or step.writes or coming.waits):
+            return A_LANE
+        uses = self.run.resources(node)
+        if stale:  # its recheck will read these again
             borrowed = (name for before in stale for name in self.run.resources(before))
             uses = tuple(dict.fromkeys((*uses, *borrowed)))
         merges = branch is not None and node.stream.merges  # then `writes` is only a scope
@@ -192,7 +193,7 @@ class Scheduler:
         if node.hold not in (None, "lane") or (node.reason and node.state == "pending"):
             self._unexplained.append(slot)
         # Work that only awaits its checks goes first, since others may wait for what it holds.
-        tier = 0 if node.chore else 1 if coming.phase in JUDGING else 2
+        tier = 0 if node.kind.chore else 1 if coming.phase in JUDGING else 2
         order = (self.run.start.at, node.edges.order) if self._pool.lanes == 1 else -node.edges.rank
         self._pool.offer(slot.ticket, self._needs(node, coming), (tier, order))
 
@@ -254,8 +255,11 @@ class Scheduler:
         slot.findings, slot.next.parked = None, True
         self._hold(slot.node, blocker.hold, blocker.reason)
 
-    def start(self, ticket: Ticket, now: float, refusal: str | None) -> None:
-        """`refusal` is the store's, for a call that would pass a policy's count."""
+    def start(self, ticket: Ticket, now: float, refusal: str | None) -> bool:
+        """Whether it has started, and touched no other step.
+
+        `refusal` is the store's, for a call that would pass a policy's count.
+        """
         slot = self._slots[ticket.step]
         node, coming, findings = slot.node, slot.next, slot.findings
         slot.findings, self._phases.now = None, now
@@ -265,11 +269,12 @@ class Scheduler:
             job = self._phases.other(node, coming)
         if job is None:
             self._release(node)
-            return
+            return False
         if job.intent.phase == "replan":
             self.revisions.asked[node.stream] = (node.stream.digest, list(job.requests))
         self._emit(job.intent)
         self._launch(slot, job)
+        return not (self.run.dirty or self.run.dirty_streams or self._lingering)
 
     def _recover(self, node: Node) -> None:
         last = node.attempts.last
@@ -296,12 +301,12 @@ class Scheduler:
         if node.attempts.running is None:
             self._outlasted(job, outcome)
             return
-        if node.chore and outcome.result == "stopped" and crashing(run):
+        if node.kind.chore and outcome.result == "stopped" and crashing(run):
             outcome = Outcome(
                 "failed", reason=f"the process has died {run.history.crashes} times while it ran"
             )
         if phase == "recheck" and outcome.result not in ("ok", "stopped", *POSTPONED):
-            job.assumptions = job.assumptions or self._assumptions.take(node.stream)[0] * node.chore
+            job.assumptions = job.assumptions or self._assumptions.take(node.stream)[0] * node.kind.chore
             lost = [{"failure": unchecked(outcome)}] * len(job.evidence)
             outcome = Outcome(output=[*[unchecked(outcome)] * len(job.assumptions), *lost])
         outcome = requests.vetted(node, outcome)
@@ -332,9 +337,9 @@ class Scheduler:
     def _rechecked(self, job: Job, verdicts: list[object], now: float) -> evidence.Rechecked | None:
         """`verdicts` has the evidence against each assumption or None, then what each step gives now."""
         node, count = job.node, len(job.assumptions)
-        self._lift(job.assumptions if node.chore else ())
+        self._lift(job.assumptions if node.kind.chore else ())
         for named, against in zip(job.assumptions, verdicts, strict=False):
             self._assumptions.tried(named, None if against is None else str(against), now)
-        if node.chore or any(verdicts[:count]):
+        if node.kind.chore or any(verdicts[:count]):
             return None
         return self._phases.weigh(node, dict(zip(job.evidence, verdicts[count:], strict=True)))

@@ -261,7 +261,7 @@ def step_of(run: Run, id: str) -> Node:
     refuse_if_forgotten(run)
     node = run.nodes.get(id)
     unsettled = node and (node.state == "in_doubt" or node.undo_unsettled or node.hold == "output")
-    if node is None or node.chore or (node.retired and not unsettled):
+    if node is None or node.kind.chore or (node.retired and not unsettled):
         known = suggest(id, [node.id for node in run.steps()], "steps")
         raise ForeplanError(f'run {run.id} has no step "{id}"\n  {known}')
     return node

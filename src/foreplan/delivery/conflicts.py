@@ -78,7 +78,7 @@ async def _work(context: ShipContext, attempt: Attempt, onto: str, tree: str) ->
 
 async def act(context: ShipContext, attempt: Attempt) -> Outcome:
     try:
-        async with Deadline(attempt.timeout):
+        with Deadline(attempt.timeout):
             return await context.executor.execute(attempt)
     except TimeoutError:
         return Outcome("unknown", reason="the executor ran out of time")

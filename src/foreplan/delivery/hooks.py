@@ -89,7 +89,7 @@ class Hooks:
         settings = (f"include.path={context.repository.common / 'config'}", f"core.hooksPath={self._folder}")
         command = ["git", *(part for it in settings for part in ("-c", it)), "hook", "run", name, "--", *args]
         try:
-            async with Deadline(DEFAULT_TIMEOUT):
+            with Deadline(DEFAULT_TIMEOUT):
                 done = await processes.run(command, self._place, log=context.trace.log)
         except TimeoutError:
             raise Refused(f"your {name} hook ran past {DEFAULT_TIMEOUT:g}s") from None

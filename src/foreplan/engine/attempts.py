@@ -56,7 +56,7 @@ class JobRunner:
             return Outcome("unsent")
         too_soon = takeover.under_way(self._recorder, node) if phase == "probe" else None
         try:
-            async with deadline:
+            with deadline:
                 outcome = await self._dispatch(job, attempt)
             if too_soon and outcome.result == "absent":
                 outcome = takeover.inconclusive(too_soon)

@@ -53,7 +53,7 @@ async def _persist(
     for tries in range(DEFAULT_RETRIES + 1):
         await asyncio.sleep(0.25 * 2**tries if tries else 0)
         try:
-            async with Deadline(None if recorder.services.remote else attempt.timeout):
+            with Deadline(None if recorder.services.remote else attempt.timeout):
                 outcome = await work(replace(attempt, token=f"{attempt.token}:{tries}"))
         except Exception as error:
             outcome = Outcome.of(error)

@@ -113,7 +113,8 @@ class Session:
         self.later(lambda: self.scheduler.halt())
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        return self._shared.loop.create_task(work, context=self._context.copy())
+        # Not through a host's task factory, which may start it before it has been noted.
+        return asyncio.Task(work, loop=self._shared.loop, context=self._context.copy())
 
     def last_record(self) -> int:
         return self._shared.store.last_record()

@@ -14,12 +14,11 @@ from foreplan.executors import brief, diffs, replies, review
 from foreplan.plan.model import Role
 from foreplan.plan.values import REDACTED, dumps
 from foreplan.plan.words import paragraphs
-from foreplan.tools import threads
 from foreplan.tools.toolbox import Toolbox
 
 
 async def run_agent(agent: Agent, role: Role, attempt: Attempt, toolbox: Toolbox, config: Config) -> Outcome:
-    lent = await asyncio.wrap_future(threads.submit(toolbox.lendable))
+    lent = await asyncio.to_thread(toolbox.lendable)
     if attempt.trace.redact(given := dumps(attempt.args)) != given:
         attempt.trace.note(f"its arguments hold a secret, so the agent is given {REDACTED} in its place")
     keys = list(replies.KEYS) if role == "executor" else ["blocked", "question"]

@@ -78,7 +78,7 @@ class Checker:
         async with AsyncExitStack() as stack:
             lending = self._workspace.lane("check", commit, attempt.place, attempt.trace, commands=commands)
             try:
-                async with Deadline(attempt.timeout if setup else None):
+                with Deadline(attempt.timeout if setup else None):
                     lane, place = await stack.enter_async_context(lending)
             except TimeoutError:
                 raise Rejected(f"the workspace's setup `{setup}` ran past {attempt.timeout:g}s") from None
@@ -116,7 +116,7 @@ async def _run(attempt: Attempt, place: Place, checks: Sequence[Check], lane: La
         name = f"the check `{check.command}`"
         name += f' of step "{check.of}", which changes the same files,' if check.of else ""
         try:
-            async with Deadline(attempt.timeout):
+            with Deadline(attempt.timeout):
                 done = await processes.run(check.command, inside, log=attempt.trace.log)
         except TimeoutError:
             _record(attempt, check, False, f"{name} ran past {attempt.timeout:g}s")

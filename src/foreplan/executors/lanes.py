@@ -52,7 +52,7 @@ class LaneExecutor:
     async def execute(self, attempt: Attempt) -> Outcome:
         step, workspace = attempt.step, self._workspace
         try:
-            if code := _lane_code(attempt):
+            if attempt.code is not None and (code := _lane_code(attempt)):
                 return await self._in_lane(attempt, code)
             if (role := step.agent_role) and not step.writes:
                 trusted = self._roster is not None and cannot_write(self._roster.agent(role, step.owner))

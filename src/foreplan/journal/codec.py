@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import os
 from pathlib import Path
+
+import msgspec
 
 from foreplan.core.events import KINDS, Event
 from foreplan.plan import values
 
 LARGEST_INLINE = 256 * 1024
-_DEFAULTS = {
-    kind: {field.name: field.default for field in dataclasses.fields(kind)} for kind in KINDS.values()
-}
+_write, _read = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 
 dumps, loads = values.encode, values.decode
 
 
 def encode(event: Event, blobs: Path | None) -> str:
-    defaults = _DEFAULTS[type(event)]
-    body = dumps({name: value for name, value in vars(event).items() if value is not defaults[name]})
+    """Plain JSON will do only if it reads back the same, which a Decimal, a secret or NaN would not."""
+    try:
+        written = _write(event)
+        body = written.decode() if type(event)(**_read(written)) == event else None
+    except (TypeError, ValueError, OverflowError):
+        body = None
+    body = body or dumps(msgspec.structs.asdict(event))
     return body if blobs is None or len(body) <= LARGEST_INLINE else f'"{_store(body.encode(), blobs)}"'
 
 
@@ -29,9 +33,12 @@ def decode(kind: str, body: str, blobs: Path | None) -> Event:
     fields = loads(body)
     if blobs is not None and isinstance(fields, str):
         fields = loads(read_blob(fields, blobs))
-    if not fields.keys() <= _DEFAULTS[KINDS[kind]].keys():
-        raise KeyError(kind)
-    return KINDS[kind](**fields)
+    try:
+        return KINDS[kind](**fields)
+    except TypeError:
+        if isinstance(fields, dict) and fields.keys() - set(KINDS[kind].__struct_fields__):
+            raise KeyError(kind) from None
+        raise
 
 
 def read_blob(name: str, blobs: Path) -> bytes:

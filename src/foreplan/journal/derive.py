@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from foreplan.core import events as ev
 from foreplan.core import views
 from foreplan.core.lifecycle import JUDGING
+from foreplan.core.record import Record
 from foreplan.core.state import Run
 from foreplan.journal.records import RunSummary, token
 
 
-@dataclass(slots=True)
-class Counted:
+class Counted(Record):
     """A call that policies count."""
 
     intent: ev.AttemptStarted
@@ -21,8 +21,7 @@ class Counted:
     environment: str | None
 
 
-@dataclass(slots=True)
-class Claimed:
+class Claimed(Record):
     step: str
     resources: tuple[str, ...]
     token: str
@@ -30,8 +29,7 @@ class Claimed:
     until: float  # for so long it may go on though its run has no owner, and nobody can see that process
 
 
-@dataclass(slots=True)
-class Released:
+class Released(Record):
     step: str
 
 

@@ -122,10 +122,10 @@ class Catalogue:
         """`applies` judges the rules that have a `when`."""
         if step.gated or (self.gates_irreversible and self.irreversible(step)):
             return True
-        return any(
-            rule.confirms and rule.governs(step.tool) and (rule.when is None or applies(rule))
-            for rule in self.rules
-        )
+        for rule in self.rules:
+            if rule.confirms and rule.governs(step.tool) and (rule.when is None or applies(rule)):
+                return True
+        return False
 
     def called_upstream(self, pattern: str) -> bool:
         return any(matches(tool, pattern) for tool in self.upstream)

@@ -29,6 +29,7 @@ class Kind:
     travels: bool = True  # a worker on another machine may carry it out
     plans: bool = False  # its attempt writes a plan, and is no effect on the world
     written: bool = True  # it stands among the plan's steps
+    chore: bool = False  # it never ends: it runs again whenever it is needed
 
 
 # Fields that mean nothing on some kinds of step, and what to do instead.
@@ -60,6 +61,5 @@ EACH = Kind("for_each", source="copies", locks_writes=False, travels=False)
 
 # Steps that Foreplan adds to each plan. As steps, they get lanes, recovery, logs and the budget.
 ACCEPTANCE = Kind("acceptance", source="plan", travels=False, written=False)
-RECHECK = Kind("recheck", travels=False, written=False)
-REPLAN = Kind("replan", model=True, travels=False, plans=True, written=False)
-CHORES = (RECHECK, REPLAN)  # these never end: they run again whenever they are needed
+RECHECK = Kind("recheck", travels=False, written=False, chore=True)
+REPLAN = Kind("replan", model=True, travels=False, plans=True, written=False, chore=True)

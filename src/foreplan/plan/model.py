@@ -214,7 +214,7 @@ class Step(Part):
     @property
     def agent_role(self) -> Role | None:
         """The role that carries the step out, or None if no agent does."""
-        return (self.role or "executor") if self.action == "role" else None
+        return (self.role or "executor") if self.tool is None and self.action == "role" else None
 
     @property
     def restricted(self) -> bool:

@@ -3,7 +3,7 @@
 import enum
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -22,6 +22,7 @@ class _Skipped(enum.Enum):
 
 
 SKIPPED: Final = _Skipped.SKIPPED  # stands for the output of a skipped step: every path into it is null
+_NESTED = (dict, list, tuple)
 
 
 class BadReference(ValueError):
@@ -57,14 +58,18 @@ def _parse(inside: str, roots: tuple[str, ...] = ()) -> Reference | None:
     return Reference(f"{{{{ {text} }}}}", root[1], str(keys[0]), tuple(keys[1:]))
 
 
-def templates(value: Json) -> Iterator[str]:
+def templates(value: Json) -> list[str]:
     """The strings in a value that may hold references. Keys never do."""
-    if isinstance(value, str):
-        if "{{" in value:
-            yield value
-    elif isinstance(value, (dict, list, tuple)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from templates(item)
+    if not isinstance(value, _NESTED):
+        value = [value]
+    found = []
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, str):
+            if "{{" in item:
+                found.append(item)
+        elif isinstance(item, _NESTED):
+            found += templates(item)
+    return found
 
 
 def scan(text: str, roots: tuple[str, ...] = ()) -> list[Reference | BadReference | str]:

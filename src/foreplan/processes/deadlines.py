@@ -37,10 +37,16 @@ class Deadline:
         self._timer: asyncio.TimerHandle | None = None
 
     def restart(self, seconds: float | None, graces: int = GRACES) -> None:
+        self._stop()
+        self._start(seconds, graces)
+
+    def _stop(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
         if self._timers is not None:
             self._timers.unset.pop(self, None)
+
+    def _start(self, seconds: float | None, graces: int) -> None:
         if seconds is None:
             return
         self._due, self._graces = self._loop.time() + seconds, graces
@@ -62,16 +68,16 @@ class Deadline:
         self.expired = True
         self._task.cancel()
 
-    async def __aenter__(self) -> Deadline:
+    def __enter__(self) -> Deadline:
         task = asyncio.current_task()
         assert task is not None
         self._task, self._loop, self._cancels = task, task.get_loop(), task.cancelling()
-        self.restart(self._seconds)
+        self._start(self._seconds, GRACES)
         return self
 
-    async def __aexit__(
+    def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.restart(None)
+        self._stop()
         if self.expired and self._task.uncancel() <= self._cancels and kind is asyncio.CancelledError:
             raise TimeoutError from error

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from foreplan.errors import ForeplanError
+from foreplan.tools import folders
 
 _T = TypeVar("_T")
 _NAME = "foreplan-engine"
@@ -52,6 +53,7 @@ def loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if not _loops:
             _loops.append(asyncio.new_event_loop())
+            folders.adopt(_loops[0])
             threading.Thread(target=_serve, args=(_loops[0],), name=_NAME, daemon=True).start()
         return _loops[0]
 

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from foreplan.core import events as ev
 from foreplan.core.state import Run
 from foreplan.core.steering import refuse_if_forgotten
@@ -101,7 +103,7 @@ def opening(components: Components, document: Document, run: str) -> list[ev.Eve
     first = components.find(components.journal.runs_on(following.branch)[0]).branch
     assert first is not None
     base = tip(components, following.branch)
-    return [replace(first, base=base, from_comments=bool(following.remarks))]
+    return [structs.replace(first, base=base, from_comments=bool(following.remarks))]
 
 
 def tip(components: Components, branch: str) -> str:

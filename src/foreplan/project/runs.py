@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from msgspec import structs
+
 from foreplan import telemetry
 from foreplan.core import events as ev
 from foreplan.core import views
@@ -218,7 +220,8 @@ def _with_approval(components: Components, start: ev.RunStarted, record: PlanRec
     drafted = journal.plan_records(digest=digest, kind="drafted", last=1) or (
         path and journal.plan_records(path=path, kind="drafted", last=1)
     )
-    return replace(start, by=record.by, pins=record.pins, planned=bool(drafted), record=journal.last_record())
+    last = journal.last_record()
+    return structs.replace(start, by=record.by, pins=record.pins, planned=bool(drafted), record=last)
 
 
 async def _rejoin(

@@ -118,25 +118,35 @@ def _go(folder: str) -> None:
 
 
 @cache
-def _unshare() -> Callable[[int], int] | None:
-    with suppress(ImportError, OSError, AttributeError):
+def _libc() -> Any:
+    """Its calls keep the interpreter's lock. To hand that over costs more than they do."""
+    with suppress(ImportError, OSError):
         import ctypes
 
-        return ctypes.PyDLL(None).unshare if sys.platform == "linux" else None
+        if sys.platform == "linux" and hasattr(libc := ctypes.PyDLL(None), "unshare"):
+            return libc
     return None
 
 
+def on_thread(
+    folder: str, work: Callable[[], T], strayed: Callable[[Future[T]], None] | None = None
+) -> Coroutine[Any, Any, T]:
+    """Do the work in the folder. See `threads.call` for `strayed`."""
+    return threads.call(partial(_on_own_thread, folder, work), strayed)
+
+
 def start(folder: str, work: Callable[[], T]) -> Future[T]:
-    """Do the work in the folder, on a thread."""
-    return threads.submit(lambda: _on_own_thread(folder, work))
+    """The same for a caller that has no loop."""
+    return threads.submit(partial(_on_own_thread, folder, work))
 
 
 def _on_own_thread(folder: str, work: Callable[[], T]) -> T:
     _task_folder.set(None)
     # Each time, to part from any threads that an earlier tool started here.
-    if (unshare := _unshare()) and unshare(_CLONE_FS) == 0:
+    if (libc := _libc()) is not None and libc.unshare(_CLONE_FS) == 0:
         _thread.alone = True
-        _go(folder)
+        if libc.chdir(os.fsencode(folder)) != 0:
+            _go(folder)  # which says why not
         return work()
     with inside(folder):
         return work()
@@ -156,19 +166,24 @@ def inside(folder: str) -> Iterator[_Stay]:
         process.leave(stay)
 
 
-async def on_loop(folder: str, work: Coroutine[Any, Any, T]) -> T:
-    """Await the work, which is in the folder whenever it runs."""
+async def on_loop(folder: str, begin: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Await some work, which is in the folder whenever it runs."""
     if _is_command_line():
         with inside(folder) as stay:
             stay.inner += 1  # it gives way, since whoever waited for it might be blocking its loop
-            return await _stepped(folder, work)
+            return await _stepped(folder, begin())
     token = _task_folder.set(folder)
     follower = _Follower.of(asyncio.get_running_loop())
     try:
-        return await _stepped(folder, work)
+        return await _stepped(folder, begin())
     finally:
         follower.release()
         _task_folder.reset(token)
+
+
+def adopt(loop: asyncio.AbstractEventLoop) -> None:
+    """The loop is Foreplan's own, so it need not be left as it was after each call."""
+    _Follower.of(loop)
 
 
 def _is_command_line() -> bool:

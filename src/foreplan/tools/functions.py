@@ -6,10 +6,10 @@ import asyncio
 import inspect
 import os
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -29,6 +29,7 @@ from foreplan.tools.results import Returns
 from foreplan.tools.signature import Signature
 
 Strayed: TypeAlias = Callable[[Attempt, "Future[Outcome]"], None]  # told of a thread that outlives its call
+_NOTHING = Outcome()
 
 
 class FunctionTool:
@@ -92,13 +93,13 @@ class FunctionTool:
     async def prepare(self, args: dict[str, Json]) -> Prepared:
         if self._arguments.pure:
             return self._arguments.prepare(args)
-        return await asyncio.wrap_future(folders.start(self._folder, lambda: self._arguments.prepare(args)))
+        return await folders.on_thread(self._folder, lambda: self._arguments.prepare(args))
 
     async def returned(self, value: Json) -> Json:
         """Raises ValueError if the tool could not have given this output."""
         if (returns := self._returns) is None:
             return value
-        return await asyncio.wrap_future(folders.start(self._folder, lambda: returns.output(value)))
+        return await folders.on_thread(self._folder, lambda: returns.output(value))
 
     async def call(
         self,
@@ -118,14 +119,14 @@ class FunctionTool:
             return await self._call(str(self._opened_in), args, attempt, strayed, variables)
         return outcome
 
-    async def _call(
+    def _call(
         self,
         folder: str,
         args: dict[str, Json],
         attempt: Attempt | None,
         strayed: Strayed | None,
         variables: Mapping[str, str] | None,
-    ) -> Outcome:
+    ) -> Awaitable[Outcome]:
         target = self._act
         if attempt is not None and attempt.phase in ("undo", "probe"):
             if attempt.phase not in self._others:
@@ -163,26 +164,19 @@ class FunctionTool:
             except asyncio.CancelledError as error:
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise
-                raise _stopped(
-                    error
-                ) from error  # something that the tool awaited was cancelled, not the step
+                # Something that the tool awaited was cancelled, not the step.
+                raise _stopped(error) from error
 
-        async def in_folder(made: dict[str, Any]) -> Outcome:
-            return await folders.on_loop(folder, on_loop(made))
+        def awaited(made: dict[str, Any]) -> Awaitable[Outcome]:
+            return on_host(folders.on_loop(folder, partial(on_loop, made)))
 
-        if target.is_async:
-            inline = self._arguments.pure and target is self._act
-            made = keywords() if inline else await asyncio.wrap_future(folders.start(folder, keywords))
-            return await on_host(in_folder(made))
-        future = folders.start(folder, on_thread)
-        try:
-            return await asyncio.wrap_future(future)
-        except TimeoutError:
-            return future.result()  # raises the tool's own: asyncio's copy has lost the traceback
-        except asyncio.CancelledError:
-            if not future.cancel() and attempt and strayed:
-                strayed(attempt, future)
-            raise
+        async def after_users_code() -> Outcome:
+            return await awaited(await folders.on_thread(folder, keywords))
+
+        if not target.is_async:
+            if_cut_off = partial(strayed, attempt) if strayed and attempt else None
+            return folders.on_thread(folder, on_thread, if_cut_off)
+        return awaited(keywords()) if self._arguments.pure and target is self._act else after_users_code()
 
     def _passed_on(self, made: dict[str, Any], target: Signature, attempt: Attempt) -> dict[str, Any]:
         """What an undo or a probe takes of the arguments that the tool saw, and of its output."""
@@ -197,6 +191,8 @@ class FunctionTool:
     def _outcome(self, result: Any, attempt: Attempt | None, loop: asyncio.AbstractEventLoop) -> Outcome:
         if attempt and attempt.phase == "probe":
             return self._finding(result)
+        if result is None:
+            return _NOTHING
         lost: list[str] = []
         output = values.of(result, lost)
         if lost:

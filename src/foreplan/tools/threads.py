@@ -1,57 +1,158 @@
 """Threads for sync tools.
 
-The standard pool would cap the lanes at its size, and wait at exit for a tool that hangs.
+The standard pool would cap the lanes at its size, and wait at exit for a tool that hangs. Here work never
+waits for other work: a thread that takes a piece, and leaves more in the queue, first calls another thread.
+So slow calls each get a thread, and quick ones share a few.
 """
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from queue import Empty, SimpleQueue
-from typing import Any, TypeAlias, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 T = TypeVar("T")
-_Inbox: TypeAlias = "SimpleQueue[tuple[Future[Any], contextvars.Context, Callable[[], Any]]]"
-
 _IDLE_SECONDS = 30
-_idle: dict[_Inbox, bool] = {}  # one atomic pop decides between giving a thread work and letting it go
-os.register_at_fork(after_in_child=_idle.clear)
 
 
-def submit(work: Callable[[], T]) -> Future[T]:
-    """Start the work now, on an idle thread or a new one."""
-    try:
-        inbox, _ = _idle.popitem()
-    except KeyError:
-        inbox = SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox,), name="foreplan-tool", daemon=True).start()
-    future: Future[T] = Future()
-    inbox.put((future, contextvars.copy_context(), work))
-    return future
+class _Work:
+    """Its end goes to `ended` while a task waits for it, and otherwise to `future`."""
+
+    __slots__ = ("begun", "context", "ended", "error", "function", "future", "over", "result")
+
+    def __init__(self, function: Callable[[], Any], ended: asyncio.Future[None] | None) -> None:
+        self.function, self.ended, self.context = function, ended, contextvars.copy_context()
+        self.future: Future[Any] | None = None
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.begun = self.over = False
+
+    def settle(self, future: Future[Any]) -> None:
+        if self.error is None:
+            future.set_result(self.result)
+        else:
+            future.set_exception(self.error)
 
 
-def _serve(inbox: _Inbox) -> None:
-    while True:
+class _Threads:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._queue: deque[_Work] = deque()
+        self._idle: list[threading.Lock] = []  # each sleeps until its lock is released
+        self._called = False  # a thread is on its way to the queue
+        self._ends: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}  # not yet told
+
+    def add(self, work: _Work) -> None:
+        with self._lock:
+            if not self._called:
+                self._call_thread()
+            self._queue.append(work)
+
+    def abandon(self, work: _Work) -> Future[Any] | None:
+        """No task waits for the work any more. None if it had not begun, and so never will."""
+        with self._lock:
+            work.ended = None
+            if not work.begun:
+                work.over = True
+                return None
+            work.future = future = Future[Any]()
+            if work.over:
+                work.settle(future)
+            return future
+
+    def _call_thread(self) -> None:
+        if self._idle:
+            self._idle.pop().release()
+        else:
+            threading.Thread(target=self._serve, name="foreplan-tool", daemon=True).start()
+        self._called = True
+
+    def _serve(self) -> None:
+        bell = threading.Lock()
+        bell.acquire()
+        while True:
+            with self._lock:
+                self._called = False
+                work = self._next(bell)
+            while work is not None:
+                work = self._do(work, bell)
+            while not bell.acquire(timeout=_IDLE_SECONDS):
+                with self._lock:
+                    if bell in self._idle:
+                        self._idle.remove(bell)
+                        return
+
+    def _next(self, bell: threading.Lock) -> _Work | None:
+        """With none, the thread is idle from here on."""
+        while self._queue:
+            if not (work := self._queue.popleft()).over:
+                work.begun = True
+                if self._queue and not self._called:
+                    with suppress(RuntimeError):  # at the system's limit, the rest waits for a thread to end
+                        self._call_thread()
+                return work
+        self._idle.append(bell)
+        return None
+
+    def _do(self, work: _Work, bell: threading.Lock) -> _Work | None:
+        """Gives the thread's next work."""
         try:
-            _carry_out(inbox, *inbox.get(timeout=_IDLE_SECONDS))
-        except Empty:
-            if _idle.pop(inbox, False):
-                return
+            work.result = work.context.run(work.function)
+        except BaseException as error:
+            work.error = error
+        loop = None
+        # Idle before the result is out, so that the next step of a chain finds this thread.
+        with self._lock:
+            work.over, future, following = True, work.future, self._next(bell)
+            if work.ended is not None:
+                ends = self._ends.setdefault(home := work.ended.get_loop(), [])
+                loop = None if ends else home  # one visit to a loop tells of all that has ended by then
+                ends.append(work.ended)
+        if future is not None:
+            work.settle(future)
+        elif loop is not None:
+            try:
+                loop.call_soon_threadsafe(self._tell, loop)
+            except RuntimeError:  # it has been closed
+                self._ends.pop(loop, None)
+        return following
+
+    def _tell(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            ends = self._ends.pop(loop)
+        for ended in ends:
+            if not ended.done():
+                ended.set_result(None)
 
 
-def _carry_out(inbox: _Inbox, future: Future[T], context: contextvars.Context, work: Callable[[], T]) -> None:
-    # Idle before the result is out, so that the next step of a chain finds this thread.
-    if not future.set_running_or_notify_cancel():
-        _idle[inbox] = True
-        return
+_threads = _Threads()
+os.register_at_fork(after_in_child=lambda: _Threads.__init__(_threads))
+
+
+async def call(function: Callable[[], T], strayed: Callable[[Future[T]], None] | None = None) -> T:
+    """If this is cancelled once the function has begun, `strayed` is given the future of its end."""
+    ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    _threads.add(work := _Work(function, ended))
     try:
-        result = context.run(work)
-    except BaseException as error:
-        _idle[inbox] = True
-        future.set_exception(error)
-    else:
-        _idle[inbox] = True
-        future.set_result(result)
+        await ended
+    except asyncio.CancelledError:
+        if (future := _threads.abandon(work)) is not None and strayed is not None:
+            strayed(future)
+        raise
+    if work.error is not None:
+        raise work.error
+    return work.result  # type: ignore[no-any-return]
+
+
+def submit(function: Callable[[], T]) -> Future[T]:
+    """The same for a caller that has no loop."""
+    work = _Work(function, None)
+    work.future = future = Future[T]()
+    _threads.add(work)
+    return future

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 import threading
@@ -20,7 +19,7 @@ from foreplan.plan.model import Json
 from foreplan.plan.words import clip, suggest
 from foreplan.settings import environments
 from foreplan.settings.secrets import secrets_of
-from foreplan.tools import folders, loading, threads
+from foreplan.tools import folders, loading
 from foreplan.tools.define import Tool
 from foreplan.tools.functions import FunctionTool
 
@@ -77,7 +76,7 @@ class Toolbox:
         if name not in self._ready:
             try:
                 # Not on the loop: importing a module or starting a server can take seconds.
-                specs = await asyncio.wrap_future(threads.submit(lambda: self.specs([name])))
+                specs = await folders.on_thread(str(self._root), lambda: self.specs([name]))
             except ForeplanError as error:
                 if isinstance(error, ConnectionError):
                     raise Retry(str(error)) from None

@@ -132,7 +132,7 @@ class Activity:
             self._running[node] = None
         elif node.retired:
             pass
-        elif node.edges.ended and not node.chore:
+        elif node.edges.ended and not node.kind.chore:
             self._finished.add(node)
         elif node.hold is not None or node.state in ("waiting", "in_doubt"):
             self._held[node] = None

@@ -253,7 +253,7 @@ def _hold(node: Node) -> str | None:
     """What keeps a step from going on, other than its prerequisites."""
     if node.attempts.running is not None:
         return node.hold
-    if node.chore or node.retired or node.edges.unmet or node.hold == "stuck":
+    if node.kind.chore or node.retired or node.edges.unmet or node.hold == "stuck":
         return None
     if node.state == "failed":
         return "revision" if node in node.stream.held else None

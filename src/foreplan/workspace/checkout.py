@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 import os
 import time
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import msgspec
 
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
@@ -143,17 +145,9 @@ class Checkout:
                 "it wrote outside its lane. Such changes do not land, and the sandbox would block them."
             )
 
-    @contextmanager
-    def changing(self, writes: Collection[str]) -> Iterator[None]:
+    def changing(self, writes: Collection[str]) -> _Change:
         """Excuse these paths in every watch, while a step may be changing them in place."""
-        self._changing.append(writes)
-        for excused in self._watches.values():
-            excused.update(writes)
-        try:
-            yield
-        finally:
-            self._changing.remove(writes)
-            self.forget_look()
+        return _Change(self, writes)
 
     @asynccontextmanager
     async def watch(self) -> AsyncIterator[list[str]]:
@@ -179,3 +173,19 @@ class Checkout:
         """Whether Foreplan itself writes there."""
         plan = path.is_relative_to(self._plans) and (self._plans != self.root or path.suffix == ".md")
         return plan or path.is_relative_to(self._state)
+
+
+class _Change(msgspec.Struct):
+    """Written out, since `contextmanager` would cost each call of a tool more than the rest of this."""
+
+    checkout: Checkout
+    writes: Collection[str]
+
+    def __enter__(self) -> None:
+        self.checkout._changing.append(self.writes)
+        for excused in self.checkout._watches.values():
+            excused.update(self.writes)
+
+    def __exit__(self, *error: object) -> None:
+        self.checkout._changing.remove(self.writes)
+        self.checkout._latest = None

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 Pins: TypeAlias = dict[str, str]  # a hash of each tool and command that an approval rests on
 AUTOMATIC = "auto_approve"  # stands in `by` for a person
 
 
-@dataclass(kw_only=True)
-class Event:
+class Event(Struct, kw_only=True, omit_defaults=True):
     at: float = 0.0  # seconds since the epoch, set as it is recorded
 
 
-@dataclass(kw_only=True)
-class StepEvent(Event):
+class StepEvent(Event, kw_only=True):
     step: str
 
 
-@dataclass(kw_only=True)
-class StreamEvent(Event):
+class StreamEvent(Event, kw_only=True):
     stream: str = ""  # the planner step whose child plan this concerns; empty for the run's own plan

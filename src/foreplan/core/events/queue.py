@@ -2,37 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from foreplan.core.events.base import Event, StepEvent
 
 
-@dataclass(kw_only=True)
-class Queued(StepEvent):
+class Queued(StepEvent, kw_only=True):
     """Its candidate is now the last in the merge queue."""
 
 
-@dataclass(kw_only=True)
-class Overtaken(StepEvent):
+class Overtaken(StepEvent, kw_only=True):
     """Its checks are slow, so its candidate makes way."""
 
     by: str
 
 
-@dataclass(kw_only=True)
-class Conflicted(StepEvent):
+class Conflicted(StepEvent, kw_only=True):
     """Its work goes back to it, to be merged by hand. From now on it holds the files that it changes."""
 
     reason: str
 
 
-@dataclass(kw_only=True)
-class ChecksTakeTurns(StepEvent):
+class ChecksTakeTurns(StepEvent, kw_only=True):
     """Its checks failed beside others and passed alone, so no two run together any more."""
 
 
-@dataclass(kw_only=True)
-class BaseTried(StepEvent):
+class BaseTried(StepEvent, kw_only=True):
     """A workspace check that the step failed was tried on the branch's tip."""
 
     tip: str
@@ -41,8 +34,7 @@ class BaseTried(StepEvent):
     evidence: str = ""
 
 
-@dataclass(kw_only=True)
-class BaseAnswered(Event):
+class BaseAnswered(Event, kw_only=True):
     """A person's word on workspace checks that fail on the tip: set them aside, or hold steps to them."""
 
     checks: list[str]
@@ -50,8 +42,7 @@ class BaseAnswered(Event):
     by: str
 
 
-@dataclass(kw_only=True)
-class Landing(StepEvent):
+class Landing(StepEvent, kw_only=True):
     """The branch is about to move to this commit."""
 
     commit: str

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+from msgspec import field
 
 from foreplan.core.events.base import Event, Pins
 from foreplan.plan.model import Json
@@ -12,8 +13,7 @@ RunState: TypeAlias = Literal["running", "waiting", "interrupted", "done", "fail
 Marks: TypeAlias = dict[str, str]  # a keyed hash of each variable that could aim a run elsewhere
 
 
-@dataclass(kw_only=True)
-class RunStarted(Event):
+class RunStarted(Event, kw_only=True):
     digest: str
     nonce: str
     by: str = ""  # who approved the plan
@@ -28,8 +28,7 @@ class RunStarted(Event):
     started_by: str = ""
 
 
-@dataclass(kw_only=True)
-class BranchOpened(Event):
+class BranchOpened(Event, kw_only=True):
     branch: str
     base: str
     source: str | None = None  # the branch that was checked out, which the work is meant to merge into
@@ -37,14 +36,12 @@ class BranchOpened(Event):
     clone: str = ""  # that has the branch, where clones share a journal
 
 
-@dataclass(kw_only=True)
-class EngineStarted(Event):
+class EngineStarted(Event, kw_only=True):
     lanes: int
     process: str = ""  # named where machines share a journal
 
 
-@dataclass(kw_only=True)
-class RunStopped(Event):
+class RunStopped(Event, kw_only=True):
     state: RunState
     reason: str = ""
     output: Json = None
@@ -55,28 +52,24 @@ def ready(at: float = 0.0) -> RunStopped:
     return RunStopped(at=at, state="interrupted", reason="it is ready to go on", ready=True)
 
 
-@dataclass(kw_only=True)
-class WentStale(Event):
+class WentStale(Event, kw_only=True):
     """A tool or a command that the approval pins has changed."""
 
     reason: str
     here: bool = False  # only by the tools or settings of this process: another replica's may still fit
 
 
-@dataclass(kw_only=True)
-class Reapproved(Event):
+class Reapproved(Event, kw_only=True):
     by: str
     pins: Pins
     record: int = 0  # as in `VersionApproved`
 
 
-@dataclass(kw_only=True)
-class VariablesRecorded(Event):
+class VariablesRecorded(Event, kw_only=True):
     variables: Marks
 
 
-@dataclass(kw_only=True)
-class Retargeted(Event):
+class Retargeted(Event, kw_only=True):
     """A person has the run go on with other variables than it began with."""
 
     by: str
@@ -85,15 +78,13 @@ class Retargeted(Event):
     pins: Pins = field(default_factory=dict)
 
 
-@dataclass(kw_only=True)
-class CancelRequested(Event):
+class CancelRequested(Event, kw_only=True):
     by: str
     why: str = ""
     now: bool = False  # not even the `always` steps run
 
 
-@dataclass(kw_only=True)
-class Signalled(Event):
+class Signalled(Event, kw_only=True):
     """The first delivery of a name. It is kept for every wait, present or to come."""
 
     name: str
@@ -102,8 +93,7 @@ class Signalled(Event):
     data: Json = None
 
 
-@dataclass(kw_only=True)
-class UndoRequested(Event):
+class UndoRequested(Event, kw_only=True):
     by: str
     why: str = ""
     automatic: bool = False  # by `on_failure: undo`
@@ -112,8 +102,7 @@ class UndoRequested(Event):
     stream: str = ""  # only this planner step's child plan
 
 
-@dataclass(kw_only=True)
-class Remnant(Event):
+class Remnant(Event, kw_only=True):
     """What a forgotten run's stub says of one of its decisions or calls, with the time that it had."""
 
     step: str
@@ -121,8 +110,7 @@ class Remnant(Event):
     text: str
 
 
-@dataclass(kw_only=True)
-class Forgotten(Event):
+class Forgotten(Event, kw_only=True):
     """The run's events have been replaced by a stub. This is what it takes to know its work again."""
 
     by: str

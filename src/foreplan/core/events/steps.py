@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from foreplan.core.events.base import StepEvent
@@ -40,14 +39,12 @@ Doubted: TypeAlias = Literal[
 ]
 
 
-@dataclass(kw_only=True)
-class StepHeld(StepEvent):
+class StepHeld(StepEvent, kw_only=True):
     hold: Hold | None  # None: a running attempt goes on
     reason: str = ""
 
 
-@dataclass(kw_only=True)
-class GateOpened(StepEvent):
+class GateOpened(StepEvent, kw_only=True):
     """The step awaits a person: an answer if it is an `ask`, else a confirmation."""
 
     digest: str  # of what is asked, so that a confirmation is void for anything else
@@ -60,8 +57,7 @@ class GateOpened(StepEvent):
     barred: str | None = None
 
 
-@dataclass(kw_only=True)
-class Answered(StepEvent):
+class Answered(StepEvent, kw_only=True):
     """A person's reply to a gate, or (with no digest) to the question that `step` names."""
 
     value: bool | str
@@ -69,8 +65,7 @@ class Answered(StepEvent):
     digest: str | None = None
 
 
-@dataclass(kw_only=True)
-class AttemptStarted(StepEvent):
+class AttemptStarted(StepEvent, kw_only=True):
     """The intent. It is on disk before anything is done."""
 
     phase: Phase = "act"
@@ -87,13 +82,11 @@ class AttemptStarted(StepEvent):
     staged: bool = False  # a worktree is set up first, and nothing can have happened until `AttemptBegan`
 
 
-@dataclass(kw_only=True)
-class AttemptBegan(StepEvent):
+class AttemptBegan(StepEvent, kw_only=True):
     """The set-up of a staged attempt is over, and it is about to act."""
 
 
-@dataclass(kw_only=True)
-class AttemptEnded(StepEvent):
+class AttemptEnded(StepEvent, kw_only=True):
     result: Result = "ok"
     then: Phase = "verify"  # the phase that the step takes up next
     output: Json = None
@@ -108,15 +101,13 @@ class AttemptEnded(StepEvent):
     stacked: bool = False  # the output describes a candidate, and is not the step's
 
 
-@dataclass(kw_only=True)
-class Asked(StepEvent):
+class Asked(StepEvent, kw_only=True):
     """Its agent has a question for a person."""
 
     text: str
 
 
-@dataclass(kw_only=True)
-class Told(StepEvent):
+class Told(StepEvent, kw_only=True):
     """A person's message to its agent. With `question`, it is the answer to that."""
 
     text: str
@@ -124,15 +115,13 @@ class Told(StepEvent):
     question: str = ""
 
 
-@dataclass(kw_only=True)
-class Heard(StepEvent):
+class Heard(StepEvent, kw_only=True):
     """Its agent took its first so many messages while at work, and need not be stopped for them."""
 
     messages: int
 
 
-@dataclass(kw_only=True)
-class ScopeRequested(StepEvent):
+class ScopeRequested(StepEvent, kw_only=True):
     """Its agent wants files outside its `writes`: those that it has changed, and those it was denied."""
 
     changed: list[str]
@@ -143,58 +132,50 @@ class ScopeRequested(StepEvent):
         return [*self.changed, *self.denied]
 
 
-@dataclass(kw_only=True)
-class AttemptGone(StepEvent):
+class AttemptGone(StepEvent, kw_only=True):
     """An attempt that had outlived its end is now known to be dead."""
 
     commit: str | None = None  # the work that it left
 
 
-@dataclass(kw_only=True)
-class CallUnseen(StepEvent):
+class CallUnseen(StepEvent, kw_only=True):
     """An earlier owner, on another machine, may still be making the step's `once` call."""
 
     process: str
     until: float
 
 
-@dataclass(kw_only=True)
-class CallVoided(StepEvent):
+class CallVoided(StepEvent, kw_only=True):
     """A call is known not to have happened, so policies stop counting it."""
 
     tool: str
     serial: int
 
 
-@dataclass(kw_only=True)
-class Produced(StepEvent):
+class Produced(StepEvent, kw_only=True):
     """The output of a step that makes no attempt at it: an answer, or a whole plan's result."""
 
     output: Json = None
 
 
-@dataclass(kw_only=True)
-class WaitBegan(StepEvent):
+class WaitBegan(StepEvent, kw_only=True):
     since: float  # a revision of the step may move its end, but not this
     until: float
     signal: str | None = None
 
 
-@dataclass(kw_only=True)
-class Listed(StepEvent):
+class Listed(StepEvent, kw_only=True):
     """What the step's `for_each` gave. It holds for every step of that plan with the same `for_each`."""
 
     items: list[Json]
     keys: list[str]
 
 
-@dataclass(kw_only=True)
-class Unlisted(StepEvent):
+class Unlisted(StepEvent, kw_only=True):
     """What the step's list was made from is being done again, so the list will be made again too."""
 
 
-@dataclass(kw_only=True)
-class Checked(StepEvent):
+class Checked(StepEvent, kw_only=True):
     check: str
     ok: bool
     evidence: str = ""
@@ -202,57 +183,48 @@ class Checked(StepEvent):
     version: int = 0
 
 
-@dataclass(kw_only=True)
-class ModelCalled(StepEvent):
+class ModelCalled(StepEvent, kw_only=True):
     usage: dict[str, Json]
 
 
-@dataclass(kw_only=True)
-class Noted(StepEvent):
+class Noted(StepEvent, kw_only=True):
     text: str
 
 
-@dataclass(kw_only=True)
-class StepEnded(StepEvent):
+class StepEnded(StepEvent, kw_only=True):
     state: StepState = "done"
     reason: str = ""
     cause: Result | Literal["assumption", "person"] | None = None  # of a failure
     excused: bool = False  # it failed, and `optional` lets the run go on
 
 
-@dataclass(kw_only=True)
-class StepInDoubt(StepEvent):
+class StepInDoubt(StepEvent, kw_only=True):
     reason: str
     about: Doubted = "act"
     probed: bool = False  # its probe has just been asked, and is not asked again until the run is resumed
 
 
-@dataclass(kw_only=True)
-class OutputWanted(StepEvent):
+class OutputWanted(StepEvent, kw_only=True):
     """The step acted, nobody knows what it gave, and something now needs to."""
 
 
-@dataclass(kw_only=True)
-class OutputGiven(StepEvent):
+class OutputGiven(StepEvent, kw_only=True):
     output: Json = None
     by: str
 
 
-@dataclass(kw_only=True)
-class StepReopened(StepEvent):
+class StepReopened(StepEvent, kw_only=True):
     """A step that had ended is to be done again."""
 
     reason: str
     afresh: bool = False  # as a new call with a new key, since the world has changed under it
 
 
-@dataclass(kw_only=True)
-class UndoFailed(StepEvent):
+class UndoFailed(StepEvent, kw_only=True):
     reason: str
 
 
-@dataclass(kw_only=True)
-class Resolved(StepEvent):
+class Resolved(StepEvent, kw_only=True):
     verdict: Literal["done", "retry", "failed"]
     by: str
     output: Json = None

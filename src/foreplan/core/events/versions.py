@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import field
 
 from foreplan.core.events.base import Pins, StreamEvent
 
 
-@dataclass(kw_only=True)
-class AssumptionTried(StreamEvent):
+class AssumptionTried(StreamEvent, kw_only=True):
     assumption: str
     holds: bool
     evidence: str = ""
     awaited: bool = False  # it does not hold, and its steps wait until it does
 
 
-@dataclass(kw_only=True)
-class ReplanRequested(StreamEvent):
+class ReplanRequested(StreamEvent, kw_only=True):
     cause: Literal["failure", "assumption", "person"]
     subject: str  # the step, the assumption or the person
     evidence: str
     steps: list[str]  # these hold meanwhile, with all that depends on them
 
 
-@dataclass(kw_only=True)
-class ReplanAbandoned(StreamEvent):
+class ReplanAbandoned(StreamEvent, kw_only=True):
     requests: int  # how many of the open requests, from the oldest
     reason: str
 
 
-@dataclass(kw_only=True)
-class VersionProposed(StreamEvent):
+class VersionProposed(StreamEvent, kw_only=True):
     digest: str
     base: str | None  # None for a child plan's first version
     cause: str
@@ -46,8 +43,7 @@ class VersionProposed(StreamEvent):
         return self.origin or self.digest
 
 
-@dataclass(kw_only=True)
-class VersionApproved(StreamEvent):
+class VersionApproved(StreamEvent, kw_only=True):
     """It ends with its proposal, so it is void on any other base."""
 
     digest: str
@@ -56,16 +52,14 @@ class VersionApproved(StreamEvent):
     record: int = 0  # the number of the latest `PlanRecord` then. Only a later rejection withdraws it
 
 
-@dataclass(kw_only=True)
-class VersionRejected(StreamEvent):
+class VersionRejected(StreamEvent, kw_only=True):
     digest: str
     by: str
     why: str
     withdrawn: bool = False  # it is no longer wanted, which says nothing against it
 
 
-@dataclass(kw_only=True)
-class VersionAdopted(StreamEvent):
+class VersionAdopted(StreamEvent, kw_only=True):
     digest: str
     version: int
     reopened: list[str] = field(default_factory=list)  # steps that start afresh

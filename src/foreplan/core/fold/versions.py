@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from foreplan.core import events as ev
 from foreplan.core.fold import dialogue

@@ -15,9 +15,10 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
-from foreplan.plan.values.kinds import Mark, Number, Sealed, Whole, is_plain, mapped
+from foreplan.plan.values.kinds import Mark, Number, Sealed, Whole, is_plain
 
 _WRAPPER = '{"$typed":'
+_NESTED = (dict, list, tuple)
 
 
 def encode(value: Any) -> str:
@@ -39,7 +40,13 @@ def decode(text: str | bytes) -> Any:
 
 def copy(value: Any) -> Any:
     """One that shares no list or dict with the original."""
-    return mapped(value, lambda leaf: leaf)
+    if not isinstance(value, _NESTED):
+        return value
+    made: Any = dict(value) if isinstance(value, dict) else list(value)
+    for key, item in made.items() if isinstance(value, dict) else enumerate(made):
+        if isinstance(item, _NESTED):
+            made[key] = copy(item)
+    return made
 
 
 def _json(value: Any) -> str:

@@ -1,0 +1,10 @@
+"""The base of the records that are made for each step."""
+
+from msgspec import Struct
+
+
+class Record(Struct, eq=False):
+    """Like a dataclass with slots, but made in C: a step has a dozen. Each is equal only to itself."""
+
+    def __repr__(self) -> str:
+        return object.__repr__(self)  # its fields may lead to the whole run
