@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import psutil
 import pytest
+from msgspec import structs
 from support.runs import plan, step
 
 from foreplan import ForeplanError
@@ -328,11 +329,11 @@ def test_a_claim_lasts_until_its_attempt_is_over_or_it_is_dropped(stores):
     (claim,) = blog.claims("db")
     assert (claim.project, claim.run, claim.step, claim.live) == ("shop", "r", "a", True)
     owned.release()
-    add(shop, run, replace(ended, alive=True))
+    add(shop, run, structs.replace(ended, alive=True))
     assert blog.claims("db") == [replace(claim, live=False)]
     add(shop, run, ev.AttemptGone(step="a"))
     assert blog.claims("db") == []
-    add(shop, run, replace(started))
+    add(shop, run, structs.replace(started))
     with blog.transaction():
         blog.drop_claim(claim)
         (later,) = blog.claims("db")

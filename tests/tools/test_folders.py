@@ -14,6 +14,7 @@ from support.attempts import attempt, executor
 
 from foreplan import Plan, Project
 from foreplan.core.config import Config
+from foreplan.project import blocking
 from foreplan.tools import folders
 from foreplan.tools.define import ABSENT, tool
 from foreplan.tools.toolbox import Toolbox
@@ -183,3 +184,10 @@ def test_a_call_by_the_release_is_also_looked_for_in_the_folder_where_it_ran(pla
     if traced:
         Path(places[0], "ledger").touch()
     assert asyncio.run(call(places[1], tool(t, probe=find), phase="probe", form=form)).result == result
+
+
+def test_the_sync_api_stays_with_the_host_though_a_tool_was_first_to_use_it(places, monkeypatch):
+    monkeypatch.setattr(blocking, "_loops", [])
+    made = tool(lambda: blocking.wait(asyncio.sleep(0)), name="t")
+    assert asyncio.run(call(places[1], made)).result == "ok"
+    assert blocking.wait(later()) == places[0]

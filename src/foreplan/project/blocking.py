@@ -54,7 +54,7 @@ def loop() -> asyncio.AbstractEventLoop:
         if not _loops:
             _loops.append(asyncio.new_event_loop())
             folders.adopt(_loops[0])
-            threading.Thread(target=_serve, args=(_loops[0],), name=_NAME, daemon=True).start()
+            folders.start_shared(threading.Thread(target=_serve, args=(_loops[0],), name=_NAME, daemon=True))
         return _loops[0]
 
 

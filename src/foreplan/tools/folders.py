@@ -94,6 +94,7 @@ class _Process:
 
 class _Thread(threading.local):
     alone = False  # whether it has a current folder of its own
+    caller: asyncio.AbstractEventLoop | None = None  # that awaits its work
 
 
 _process = _Process()
@@ -132,19 +133,27 @@ def on_thread(
     folder: str, work: Callable[[], T], strayed: Callable[[Future[T]], None] | None = None
 ) -> Coroutine[Any, Any, T]:
     """Do the work in the folder. See `threads.call` for `strayed`."""
-    return threads.call(partial(_on_own_thread, folder, work), strayed)
+    return threads.call(partial(_on_own_thread, folder, work, asyncio.get_running_loop()), strayed)
 
 
 def start(folder: str, work: Callable[[], T]) -> Future[T]:
     """The same for a caller that has no loop."""
-    return threads.submit(partial(_on_own_thread, folder, work))
+    return threads.submit(partial(_on_own_thread, folder, work, None))
 
 
-def _on_own_thread(folder: str, work: Callable[[], T]) -> T:
+def start_shared(thread: threading.Thread) -> None:
+    """Start a thread that follows the process. Started from a tool's, it would stay in that one's folder."""
+    if _thread.alone and _thread.caller is not None and _thread.caller.is_running():
+        _thread.caller.call_soon_threadsafe(thread.start)
+    else:
+        thread.start()
+
+
+def _on_own_thread(folder: str, work: Callable[[], T], caller: asyncio.AbstractEventLoop | None) -> T:
     _task_folder.set(None)
     # Each time, to part from any threads that an earlier tool started here.
     if (libc := _libc()) is not None and libc.unshare(_CLONE_FS) == 0:
-        _thread.alone = True
+        _thread.alone, _thread.caller = True, caller
         if libc.chdir(os.fsencode(folder)) != 0:
             _go(folder)  # which says why not
         return work()
