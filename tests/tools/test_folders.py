@@ -173,7 +173,7 @@ def test_a_project_whose_folder_is_gone_calls_nothing(places):
 
 
 @pytest.mark.parametrize(
-    ("form", "traced", "result"), [(None, True, "ok"), (None, False, "absent"), ({}, True, "absent")]
+    ("form", "traced", "result"), [(None, True, "ok"), (None, False, "unknown"), ({}, True, "absent")]
 )
 def test_a_call_by_the_release_is_also_looked_for_in_the_folder_where_it_ran(places, form, traced, result):
     def t() -> str: ...

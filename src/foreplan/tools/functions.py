@@ -30,6 +30,10 @@ from foreplan.tools.signature import Signature
 
 Strayed: TypeAlias = Callable[[Attempt, "Future[Outcome]"], None]  # told of a thread that outlives its call
 _NOTHING = Outcome()
+_FOLDER_UNKNOWN = (
+    "it finds nothing from here, but Foreplan 0.1.0 made the call, and did not record in which folder. "
+    "If the tool keeps files under a relative path, look in the folder where the run was started."
+)
 
 
 class FunctionTool:
@@ -114,10 +118,11 @@ class FunctionTool:
         """
         outcome = await self._call(self._folder, args, attempt, strayed, variables)
         # Only a call that 0.1.0 made has no form. It ran in the shell's folder, so its trace may be there.
-        older = attempt is not None and attempt.form is None
-        if outcome.result == "absent" and older and self._opened_in not in (None, self._folder):
-            return await self._call(str(self._opened_in), args, attempt, strayed, variables)
-        return outcome
+        if outcome.result != "absent" or attempt is None or attempt.form is not None:
+            return outcome
+        if self._opened_in not in (None, self._folder):
+            outcome = await self._call(str(self._opened_in), args, attempt, strayed, variables)
+        return Outcome("unknown", reason=_FOLDER_UNKNOWN) if outcome.result == "absent" else outcome
 
     def _call(
         self,
