@@ -48,10 +48,24 @@ def test_other_statuses_are_the_commands_own(tmp_path, status):
     assert execute(tmp_path, {"run": f"exit {status}"}).result == "exited"
 
 
+CRASH = "sh -c 'echo no route >&2; exit 1'"
+
+
+@pytest.mark.parametrize(
+    "probe",
+    ["grep -q a /dev/null 2>/dev/null", "cat ledger 2>/dev/null", "true 2>/dev/null | grep a", "false >out"],
+)
+def test_a_probe_may_hide_what_could_not_pass_for_a_no(tmp_path, probe):
+    assert execute(tmp_path, {"run": "true", "probe": probe}, phase="probe").result == "absent"
+
+
 @pytest.mark.parametrize(
     "probe",
     [
         *(f"{sys.executable} -S -c '1/0' {joined}" for joined in ("", "2>&1", "2>&1 | tail -1")),
+        *(f"{sys.executable} -S -c '1/0' {hidden}" for hidden in ("2>/dev/null", ">/dev/null 2>&1", "2>&-")),
+        *(f"{{ {CRASH}; }} 2>errors", f"echo a | {CRASH} 2>/dev/null", f"{CRASH} 2>/dev/null || exit 1"),
+        *(f"exec 2>/dev/null; {CRASH}", f"{CRASH} 2>/dev/null | grep -q a"),
         *("echo >&2; exit 1", "false\ngrep -q a /dev/null", "! false | grep a"),
     ],
 )

@@ -23,6 +23,7 @@ _TESTS = {"[", "[[", "test"}
 _QUESTIONS = _TESTS | {"grep", "which", "type", "hash", "pgrep", "cmp"}
 _JUMPS = {"exit", "return", "break", "continue"}
 _SEARCHES = {"grep", "cat"}  # whose status 1 tells a probe that there is nothing to be found
+_HIDDEN = re.compile(r"(?<![\w$])2>(?!\s*(&[12]|/dev/std))|&>|>(?!&)[^;&|\n]*\s2>&1")
 
 _FUNCTIONS = {
     "_fp_again": "{ return $?; }",
@@ -64,6 +65,14 @@ def script(command: str, purpose: Purpose) -> str:
     return ("" if purpose == "probe" else "set -e; ") + prelude + body
 
 
+def hides_errors(probe: str) -> bool:
+    """Whether a program could fail with status 1 and not be heard, as in `fetch ID >/dev/null 2>&1`."""
+    try:
+        return _Writer(probe, "probe").hides_errors(Parser(probe).parse())
+    except (Unreadable, RecursionError):
+        return bool(_HIDDEN.search(probe))
+
+
 @lru_cache(maxsize=8)
 def _descriptors(command: str) -> list[str]:
     """Two that the command does not use. /bin/sh may know none above 9."""
@@ -98,6 +107,17 @@ class _Writer:
             case "substitution" if self.probe and node.children and node.children[0].children:
                 return self._heard(node)
         return self._joined(node, [self.write(child) for child in node.children])
+
+    def hides_errors(self, node: Node) -> bool:
+        """The failure of a pipe's writer or a substitution is heard anyway, and a test has its own status."""
+        if node.kind == "substitution" or (
+            node.kind == "simple" and self._program(node) in _QUESTIONS | _SEARCHES
+        ):
+            return False
+        if node.kind == "pipe":
+            return self.hides_errors(node.children[-1])
+        own = self._joined(node, [""] * len(node.children))
+        return bool(_HIDDEN.search(own)) or any(map(self.hides_errors, node.children))
 
     def _source(self, node: Node) -> str:
         return self.text[node.start : node.end]
