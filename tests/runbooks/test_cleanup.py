@@ -153,3 +153,33 @@ def test_it_is_not_given_nothing_for_a_command_that_may_have_acted(shell):
     shell.start(sh("rent", "false"), RELEASE)
     assert (shell.asks, shell.log) == ([("doubt", "rent")], [])
     assert (shell.resolve("rent", "done", output="m1").state, shell.log) == ("failed", ["rm-m1"])
+
+
+WORK = sh("work", "test -e quota && echo work >> log", effect="idempotent", needs=["close"])
+
+
+def test_a_retry_does_not_work_without_the_set_up_that_the_clean_up_took_down(shop):
+    shop.start(CLOSE | {"effect": "idempotent"}, WORK, down())
+    shop.write("quota")
+    result = shop.resolve("work", "retry")
+    assert (shop.asks, shop.log) == ([("confirm", "work")], ["close", "down"])
+    assert result.remedies[0].command == f"foreplan redo run {shop.prefix}close"
+    assert (shop.redo("close").state, shop.log[2:]) == ("done", ["close", "work", "down"])
+
+
+def test_a_person_vouches_for_the_set_up_once_for_each_clean_up(shop):
+    shop.start(CLOSE, WORK, sh("more", needs=["work", "close"]), down(after=["more"]))
+    shop.resolve("work", "retry")
+    assert shop.answer("work").state == "failed"
+    shop.write("quota")
+    assert shop.resolve("work", "retry").remedies[0].when == "if all that it needs is in place"
+    assert (shop.answer("work").state, shop.log) == (
+        "done",
+        ["close", "down", "down", "work", "more", "down"],
+    )
+
+
+def test_a_step_that_an_edit_puts_in_place_of_the_failed_one_is_asked_about_too(plain):
+    plain.start(CLOSE, WORK, down())
+    plain.start(CLOSE, sh("work", needs=["close"]), down())
+    assert (plain.asks, plain.log) == ([("confirm", "work")], ["close", "down"])

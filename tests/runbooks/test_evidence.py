@@ -68,6 +68,7 @@ def test_recorded_outputs_and_confirmed_arguments_stay(shop):
     pay = sh("pay", 'echo "$given" >> log', args={"given": "{{ steps.due }}"}, confirm=True)
     shop.start(sh("due", "cat due", effect="read"), pay)
     shop.write("due", "ninety")
+    assert "would now have {" in shop.answer("pay").prompts[0].text and shop.log == []
     assert (shop.answer("pay").state, shop.log) == ("done", ["ten"])
 
 

@@ -109,6 +109,7 @@ class Person:
             remedies.REVERSED: undone,
             remedies.STANDS: not undone,
             remedies.HARMLESS: False,
+            remedies.IN_PLACE: True,  # no step of this world needs what was rented
             remedies.SPARE: world.old.keys() == world.rows.keys(),
         }[remedy.when]
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from foreplan.core.graph import ancestors
+from foreplan.core.graph import ancestors, ancestors_short_of
 from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Node
 from foreplan.core.state import Run
+from foreplan.plan.words import listing
+
+TAKEN_DOWN = "may have taken down what this step needs"
 
 
 def bar(run: Run, node: Node) -> str | None:
@@ -70,3 +73,48 @@ def undone_work(run: Run) -> list[Node]:
     if not run.cleanups:
         return []
     return [node for node in run.steps() if node.step.always and not node.passed and is_owed(node)]
+
+
+class Teardowns:
+    """A retry or a revision can start a step after its clean-up has run, and so without its set-up.
+
+    The plan does not say which steps a clean-up takes back, so a person is asked.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._as_of = run, -1
+        self._latest: dict[Node, Node] = {}  # for each step, the last clean-up after it that has acted
+
+    def of(self, node: Node) -> Node | None:
+        if self._as_of != self._run.history.restarted:
+            self._as_of = self._run.history.restarted
+            ran = sorted((it for it in self._run.steps() if it.step.always and _acted_at(it)), key=_acted_at)
+            self._latest = {before: it for it in ran for before in ancestors(it)}
+        return None if node.step.always else self._latest.get(node)
+
+    def setups(self, node: Node) -> list[Node]:
+        """The calls from before the clean-up, but for those on which a step has relied since."""
+        if (cleanup := self.of(node)) is None or _acted_at(node) > (since := _acted_at(cleanup)):
+            return []
+
+        def newer(it: Node) -> bool:
+            return _acted_at(it) > since and not it.step.always
+
+        earlier = ancestors_short_of(node, newer)  # so that a long chain does not walk back at each step
+        found = [it for it in earlier if _acted_at(it) and not (it.step.always or it.kind.model)]
+        relied_on = set(ancestors(*filter(newer, ancestors(node)))) if found else ()
+        return [it for it in found if it not in relied_on]
+
+    def concerns(self, node: Node) -> dict[str, str]:
+        """Named for one round of the clean-up, so that a yes does not cover the next."""
+        if not (setups := self.setups(node)) or (cleanup := self.of(node)) is None:
+            return {}
+        names = listing([it.id for it in setups])
+        text = f'The clean-up "{cleanup.id}" has run since {names}, and {TAKEN_DOWN}.'
+        return {f"clean-up {_acted_at(cleanup)}": text}
+
+
+def _acted_at(node: Node) -> int:
+    """Where among the run's events the step last may have changed something; 0 if it has not."""
+    action = node.action
+    return action.index if action and action.happened is not False and action.intent.effect != "read" else 0

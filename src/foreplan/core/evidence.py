@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from operator import ne
 from typing import NamedTuple
 
 from foreplan.core import events as ev
 from foreplan.core.calls import LOST, ResolvedCall, digest_of, opening
 from foreplan.core.facts import Facts
 from foreplan.core.hashing import fingerprint
+from foreplan.core.laneless import compute
 from foreplan.core.node import Node
 from foreplan.core.readiness import Readiness, excerpt, unmet
+from foreplan.core.repeating import keys_of
 from foreplan.core.state import Run
-from foreplan.plan import conditions, schemas
+from foreplan.plan import conditions, references, schemas, values
 from foreplan.plan.model import Json
+from foreplan.plan.secrets import Secrets
 
 FRESH_FOR = 60.0  # seconds, within one process
+OUTDATED = "is out of date"
 
 
 class Rechecked(NamedTuple):
@@ -66,6 +73,28 @@ class SharedReads:
 
     def __init__(self) -> None:
         self._read: dict[Node, tuple[float, Json]] = {}
+        self._worked: dict[tuple[str, Node], tuple[Sequence[Json], Json]] = {}
+
+    def changes(self, outputs: Mapping[Node, Json]) -> dict[Node, Json]:
+        """Those of the fresh outputs that differ from the recorded ones."""
+        return {
+            it: output
+            for it, output in outputs.items()
+            if self._once("differs", it, (output, it.result.output), partial(ne, output, it.result.output))
+        }
+
+    def worked_out(self, node: Node, inputs: Sequence[Json], work: Callable[[], Json]) -> Json:
+        return self._once("value", node, (node.step, *inputs), work)
+
+    def keyed(self, head: Node, items: Json) -> Json:
+        listed = items if isinstance(items, list) else []
+        return self._once("keys", head, (items,), lambda: dict(zip(keys_of(listed), listed, strict=True)))
+
+    def _once(self, what: str, node: Node, inputs: Sequence[Json], work: Callable[[], Json]) -> Json:
+        known = self._worked.get((what, node))
+        if known is None or list(map(id, known[0])) != list(map(id, inputs)):
+            known = self._worked[what, node] = inputs, work()
+        return known[1]
 
     def keep(self, fresh: Iterable[Node], found: Rechecked, now: float) -> None:
         for before in fresh:
@@ -80,38 +109,82 @@ class SharedReads:
         return {it: {"output": self._read[it][1], "sound": True} for it in stale if it in self._read}
 
 
-def judge(node: Node, fresh: Mapping[Node, Json], facts: Facts, readiness: Readiness) -> Rechecked:
+def judge(
+    node: Node,
+    fresh: Mapping[Node, Json],
+    facts: Facts,
+    readiness: Readiness,
+    shared: SharedReads,
+    now: float,
+) -> Rechecked:
     """`fresh` has, for each step that was tried again, its `output` or else its `failure`."""
     secrets, found = facts.secrets, Rechecked({}, {})
     for before, result in fresh.items():
         found.outputs[before] = result.get("output", LOST)
         if result.get("sound"):
             continue
-        fault = result.get("failure") or _flaw(before, secrets.reveal(result["output"]), facts, readiness)
+        fault = result.get("failure") or _flaw(
+            before, secrets.reveal(result["output"]), readiness.names(before, None), secrets
+        )
         readiness.record(node, f"{before.id}, tried again", fault)
         if fault:
             found.concerns[before.id] = f'Step "{before.id}" was tried again, and fails now: {fault}'
-    if (when := node.step.when) is not None and LOST not in found.outputs.values():
-        names, reveal = readiness.names(node, None), readiness.shared if node.item else secrets.reveal
-        named = (before for before in node.edges.needs if before in found.outputs)
-        names["steps"] |= {before.step.id: reveal(found.outputs[before]) for before in named}
-        try:
-            fault = None if conditions.holds(when, names) else f"`{when}` no longer holds"
-        except conditions.BadCondition as error:
-            fault = secrets.redact(str(error))
-        if fault:
-            now = "; ".join(
-                f"{it.id} gives {excerpt(output, secrets)}" for it, output in found.outputs.items()
-            )
-            found.concerns[when] = f"Its condition {fault}: {now}"
+    if LOST not in found.outputs.values() and (changed := shared.changes(found.outputs)):
+        found.concerns.update(_consequences(node, changed, facts, readiness, shared, now))
     return found
 
 
-def _flaw(node: Node, output: Json, facts: Facts, readiness: Readiness) -> str | None:
+def _consequences(
+    node: Node, changed: dict[Node, Json], facts: Facts, readiness: Readiness, shared: SharedReads, now: float
+) -> Iterator[tuple[str, str]]:
+    """What the new outputs do to the values that follow from them, and to the step's own call."""
+    secrets, step, current = facts.secrets, node.step, dict(changed)
+
+    def names(reader: Node, absent: Json = None) -> dict[str, Json]:
+        seen = readiness.names(reader, absent)
+        for before in (it for it in reader.before if it.stream is reader.stream):
+            if before in current:
+                seen["steps"][before.step.id] = readiness.shared(current[before])
+        return seen | {conditions.NOW: datetime.fromtimestamp(now, UTC)}
+
+    def because() -> str:
+        return "; ".join(f"{it.id} gives {excerpt(output, secrets)}" for it, output in changed.items())
+
+    def again(reader: Node, expression: str) -> Json:
+        inputs = [current[it] for it in reader.before if it in current]
+        return shared.worked_out(reader, inputs, lambda: secrets.seal(compute(expression, names(reader))))
+
+    try:
+        for before in sorted(_needed(node), key=lambda it: it.result.index):
+            if before.state != "done" or current.keys().isdisjoint(before.before):
+                continue
+            if before.copies is not None and node.item is None:
+                current[before] = [current.get(it, it.output(None)) for it in before.copies.values()]
+            elif before.copies is None and before.step.value is not None:
+                current[before] = again(before, before.step.value)
+                if fault := _flaw(before, readiness.shared(current[before]), names(before), secrets):
+                    yield before.id, f'Step "{before.id}" was worked out again, and fails now: {fault}'
+        if step.when is not None and not conditions.holds(step.when, names(node)):
+            yield step.when, f"Its condition `{step.when}` no longer holds: {because()}"
+        seen = names(node, references.SKIPPED)
+        was = references.resolve(step.args, readiness.names(node, references.SKIPPED))
+        if node.item is not None and not current.keys().isdisjoint(node.head.before):
+            items = shared.keyed(node.head, again(node.head, node.head.step.for_each or ""))
+            if node.item.key not in items:
+                yield "its item", f"Its item {OUTDATED}, since its list no longer has it: {because()}"
+                return
+            seen[references.ITEM] = secrets.reveal(items[node.item.key])
+        if values.public(args := references.resolve(step.args, seen)) != values.public(was):
+            yield "its arguments", f"Its call {OUTDATED}, and would now have {excerpt(args, secrets)}"
+    except (conditions.BadCondition, references.BadReference) as error:
+        yield "its call", f"Its call {OUTDATED}: {secrets.redact(str(error))}: {because()}"
+
+
+def _flaw(node: Node, output: Json, names: dict[str, Json], secrets: Secrets) -> str | None:
     step = node.step
     if step.returns is not None and (mismatch := schemas.mismatch(step.returns, output)):
-        return f"its output does not match `returns`: {facts.secrets.redact(mismatch)}"
-    faults = (unmet(it, readiness.names(node, None), output, facts.secrets) for it in step.expect)
+        return f"its output does not match `returns`: {secrets.redact(mismatch)}"
+    faults = (unmet(it, names, output, secrets) for it in step.expect)
     return next(filter(None, faults), None)
 
 

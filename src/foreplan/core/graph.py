@@ -50,6 +50,15 @@ def ancestors(*nodes: Node) -> Iterator[Node]:
     return _reach((other for node in nodes for other in _before(node)), _before)
 
 
+def ancestors_short_of(node: Node, stops: Callable[[Node], bool]) -> Iterator[Node]:
+    """Those that can be reached without passing one at which it `stops`."""
+
+    def before(it: Node) -> list[Node]:
+        return [other for other in _before(it) if not stops(other)]
+
+    return _reach(before(node), before)
+
+
 class Nearest:
     """`ancestors`, but only the wanted ones, for as long as the graph stays as it is.
 

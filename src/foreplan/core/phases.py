@@ -61,6 +61,7 @@ class Phases:
         self._laneless = Laneless(run, facts, emit, outcomes, self.readiness, self.timers)
         self.queue = merging.Rules(run, emit, self.timers)
         self._twins, self._shared = Twins(), evidence.SharedReads()
+        self._teardowns = cleanup.Teardowns(run)
         self.now = 0.0
         self.halted = False
 
@@ -334,6 +335,9 @@ class Phases:
             if effect == "once" and node.item is not None and (twin := self._twins.of(node, call)):
                 findings = findings or evidence.Rechecked({}, {})
                 findings.concerns["another item"] = f'Step "{twin.id}" {SAME_CALL}'
+            if run.cleanups and effect != "read" and (taken_down := self._teardowns.concerns(node)):
+                findings = findings or evidence.Rechecked({}, {})
+                findings.concerns.update(taken_down)
         gate = coming.gate or (findings and evidence.question(self._run, node, coming.resolved, findings))
         fresh = findings.outputs if findings else {}
         if gate:  # a person is asked first about what could not be read again
@@ -381,7 +385,9 @@ class Phases:
     def weigh(self, node: Node, fresh: Mapping[Node, Json]) -> evidence.Rechecked | None:
         known = self._shared.results(self.stale(node)) if node.item else {}
         try:
-            found = evidence.judge(node, {**known, **fresh}, self._facts, self.readiness)
+            found = evidence.judge(
+                node, {**known, **fresh}, self._facts, self.readiness, self._shared, self.now
+            )
         except SecretUnavailable as error:
             self._outcomes.fail(node, "refused", str(error))
             return None

@@ -29,6 +29,7 @@ STANDS: Final = "if the effect is still there"
 COMPLETE: Final = "if its work is complete"
 MENDED: Final = "if the cause is mended"
 HARMLESS: Final = "if what has changed does not matter"
+IN_PLACE: Final = "if all that it needs is in place"
 TWICE: Final = "if the call is to be made twice"
 SPARE: Final = "if nothing that they hold is still needed"
 
@@ -135,7 +136,9 @@ def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
             stale = bool(node and node.gate and node.gate.opened.call)
             yes, no = (command(*answer, word, *seen) for word in ("--yes", "--no"))
             when = TWICE if repeating.SAME_CALL in prompt.text else HARMLESS * stale
-            options = [*(_catching_up(run, node) if node and when == HARMLESS else ()), (yes, when, "")]
+            when = IN_PLACE if cleanup.TAKEN_DOWN in prompt.text else when
+            behind = _catching_up(run, node, prompt.text) if node and when not in ("", TWICE) else ()
+            options = [*behind, (yes, when, "")]
             return _group(kind, id, f"{id} awaits confirmation", *options, (no, "", ""))
         case "ask" | "question":
             reply = (command(*answer, "--text", "ANSWER", *seen), "", "or --yes, --no")
@@ -159,13 +162,16 @@ def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
     return approval(prompt)
 
 
-def _catching_up(run: Run, node: Node) -> Iterator[Option]:
-    """For a step whose evidence has changed: the repeatable work that the evidence is about."""
-    for before in dict.fromkeys(it for read in evidence.reads(node) for it in read.edges.needs):
-        if before.action is not None and before.action.intent.effect == "idempotent":
-            with suppress(ForeplanError):
-                steering.redo(run, lambda event: None, before.id, "")  # records nothing
-                yield command("redo", run.id, before.id), "", "do it again, and all that follows it"
+def _catching_up(run: Run, node: Node, concerns: str) -> Iterator[Option]:
+    """For a step whose evidence or set-up is out of date: the repeatable work that would renew it."""
+    reads = evidence.reads(node)
+    work = [it for read in reads for it in read.edges.needs]
+    work += cleanup.Teardowns(run).setups(node) if cleanup.TAKEN_DOWN in concerns else ()
+    work = [it for it in work if it.action is not None and it.action.intent.effect == "idempotent"]
+    for before in dict.fromkeys(work + reads * (evidence.OUTDATED in concerns)):
+        with suppress(ForeplanError):
+            steering.redo(run, lambda event: None, before.id, "")  # records nothing
+            yield command("redo", run.id, before.id), "", "do it again, and all that follows it"
 
 
 def _doubt(run: Run, node: Node) -> list[Remedy]:

@@ -80,6 +80,7 @@ class History:
     resumed: int = 0  # an engine took the run up
     waited: int = 0  # a wait for a person, or for an assumption, ended
     settled: int = 0  # a person or a probe said what a step had done
+    restarted: int = 0  # a step that had ended was made pending again, or a plan was adopted
     crashes: int = 0  # how often its process has died in mid-attempt since it last made progress
 
 
@@ -175,6 +176,7 @@ class Run:
     def install(self, stream: Stream, digest: str) -> None:
         plan = self.plans[digest]
         self.digests.add(digest)
+        self.history.restarted = self.length
         for node in linking.install(stream, plan, digest, self.nodes):
             node.retired, node.edges.dependants = True, []
             self.attention.pop(node, None)
@@ -283,6 +285,7 @@ class Run:
 
     def restart(self, node: Node) -> None:
         """Make a step that has ended pending again. One that acted repeats only its checks."""
+        self.history.restarted = self.length
         if node.child is not None and not node.child.adopted:
             del self.streams[node.id]
             node.child = None
