@@ -10,6 +10,9 @@ from support.model_server import Call, ModelServer
 from support.runs import plan, states, step, until
 
 from foreplan import Context, Decision, ForeplanError, Project, tool
+from foreplan.core.config import Config
+from foreplan.plan.catalogue import ToolSpec
+from foreplan.project.targets import require_unshadowed
 
 PASSWORD = "correct-horse-battery"
 CONFIG = """
@@ -391,6 +394,7 @@ def test_a_tool_that_cannot_see_the_environment_is_not_aimed_by_the_shell(opened
         wiped.append(os.environ.get("PGHOST"))
 
     project, wiping = opened(tools=[wipe]), plan(step("wipe", "wipe", confirm=True))
+    monkeypatch.setenv("PGHOST", "staging")
     run = go(project, wiping, "staging").run
     project.answer(run, "wipe", True)
     monkeypatch.setenv("PGHOST", "prod")
@@ -399,3 +403,59 @@ def test_a_tool_that_cannot_see_the_environment_is_not_aimed_by_the_shell(opened
             act()
     monkeypatch.setenv("PGHOST", "staging")
     assert (project.resume(run).state, wiped) == ("done", ["staging"])
+
+
+def _host(ctx):
+    return ctx.env["PGHOST"]
+
+
+def through_a_helper(ctx: Context) -> str:
+    return _host(ctx)
+
+
+def with_only_the_key(ctx: Context) -> str:
+    return ctx.key
+
+
+def with_a_client() -> str:
+    import psycopg
+
+    return psycopg.__name__
+
+
+def from_the_shell() -> str:
+    return os.getenv("SHOP_SITE", "the real shop")
+
+
+@pytest.mark.parametrize(
+    ("made", "shell", "variable", "refused"),
+    [
+        (tool(through_a_helper), "prod", "PGHOST", False),
+        (tool(through_a_helper, probe=with_only_the_key), "prod", "PGHOST", True),
+        (tool(with_only_the_key), "prod", "PGHOST", True),
+        (tool(with_only_the_key), None, "PGPORT", False),
+        (tool(with_a_client), None, "PGPORT", True),
+        (tool(from_the_shell), None, "SHOP_SITE", True),
+    ],
+)
+def test_taking_ctx_is_not_enough_nor_is_an_empty_shell(opened, monkeypatch, made, shell, variable, refused):
+    if shell:
+        monkeypatch.setenv(variable, shell)
+    project = opened(config=f'[environments.staging]\nvariables = {{ {variable} = "5" }}', tools=[made])
+    with pytest.raises(ForeplanError, match=f"differ in {variable}") if refused else ExitStack():
+        assert go(project, plan(step("act", made.name)), "staging").state == "done"
+
+
+@pytest.mark.parametrize("given", ["${PGHOST}", "prod"])
+def test_an_mcp_server_is_not_aimed_past_the_environment(monkeypatch, given):
+    monkeypatch.setenv("PGHOST", "prod")
+    config = Config.model_validate(
+        {
+            "mcp": {"db": {"command": ["db-server"], "env": {"PGHOST": given}}},
+            "environments": {name: {"variables": {"PGHOST": name}} for name in ("staging", "prod")},
+        }
+    )
+    tools, plans = {"db.wipe": ToolSpec(name="db.wipe")}, [plan(step("wipe", "db.wipe"))]
+    require_unshadowed(config, tools, plans, "prod")
+    with pytest.raises(ForeplanError, match='MCP server "db" would not get PGHOST'):
+        require_unshadowed(config, tools, plans, "staging")

@@ -30,7 +30,8 @@ class ToolSpec:
     undo: bool = False
     probe: bool = False
     undo_reads_output: bool = field(default=False, compare=False)
-    shell_only: bool = field(default=False, compare=False)  # it takes no `ctx`, so sees no environment
+    # For a Python tool that ignores `ctx.env`: the packages and the shell's variables that its code names.
+    shell_bound: Callable[[], set[str] | None] = field(default=lambda: None, compare=False, repr=False)
     # The arguments that the tool will get, after validators and defaults; it raises `Failed` for wrong ones.
     # It is offered only where it is pure and fast. Where users' code has a say, `prepares` is set instead.
     bind: Callable[[dict[str, Json]], Prepared] | None = field(default=None, compare=False, repr=False)

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from foreplan.core import events as ev
-from foreplan.core.config import Config
+from foreplan.core.config import Config, McpConfig
 from foreplan.core.lifecycle import JUDGING, OPEN
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
@@ -38,6 +38,15 @@ _USUAL = re.compile(
     r"|(VAULT|NOMAD)_(ADDR|NAMESPACE)|CONSUL_HTTP_ADDR|HEROKU_APP|FLY_APP"
     r"|(RAILS|RACK|NODE|MIX|APP)_ENV|DJANGO_SETTINGS_MODULE"
 )
+# Packages that fall back on a target of their own, such as the default profile, by how its variables start.
+_CLIENTS = {
+    "PG": "psycopg psycopg2 psycopg_pool asyncpg sqlalchemy",
+    "AWS_": "boto3 botocore aioboto3 aiobotocore s3fs",
+    "GOOGLE_": "google",
+    "KUBECONFIG": "kubernetes",
+    "DOCKER_": "docker",
+    "VAULT_": "hvac",
+}
 # The password in a URL or a connection string. A user's name stays, since some hosts tell tenants by it.
 _LOGIN = re.compile(r"(://[^:/@]*):[^/]*(?=@)|\b(?:password|pwd)=(?:'[^']*'|[^\s&;]*)", re.I)
 _UNSET, _SET = "", "set"  # of a secret, no more is recorded
@@ -154,21 +163,46 @@ def require_same(hasher: Hasher, run: Run) -> None:
 def require_unshadowed(
     config: Config, tools: Mapping[str, ToolSpec], plans: Iterable[Plan], environment: str | None
 ) -> None:
-    """Tools share this process's variables, where a client library finds its target unasked."""
-    clashes = [
-        name
-        for name, value in environments.variables(config, environment).items()
-        if _USUAL.fullmatch(name) and os.environ.get(name, value) not in (value, "")
-    ]
-    if not clashes:
-        return
-    called = dict.fromkeys(name for plan in plans for name in tools_of(plan))
-    if blind := [name for name in called if name in tools and tools[name].shell_only]:
-        raise ForeplanError(
-            f'this shell and the environment "{environment}" differ in {listing(clashes)}, '
-            f"and {listing(blind)} would see only the shell's\n"
-            f"  Nothing was done. Unset {listing(clashes)}, or have each tool take `ctx` and read `ctx.env`."
-        )
+    """Tools share this process's variables, and MCP servers are given them, whatever the environment."""
+    wanted = environments.variables(config, environment)
+    differing = [name for name, value in wanted.items() if os.environ.get(name) != value]
+    for tool in dict.fromkeys(name for plan in plans for name in tools_of(plan) if name in tools):
+        if (server := config.mcp.get(prefix := tool.partition(".")[0])) is not None:
+            if clashes := _withheld(server, wanted):
+                raise ForeplanError(
+                    f'MCP server "{prefix}" would not get {listing(clashes)} as "{environment}" has it\n'
+                    f"  Nothing was done. Have [mcp.{prefix}] take the value from the shell, "
+                    "and set it there as the environment does."
+                )
+        elif (uses := tools[tool].shell_bound()) is not None and (
+            clashes := [name for name in differing if _misses(name, uses)]
+        ):
+            raise ForeplanError(
+                f'this shell and the environment "{environment}" differ in {listing(clashes)}, '
+                f"and {tool} would see only the shell's\n"
+                "  Nothing was done. Have the tool, and any undo or probe, take `ctx` and read `ctx.env`.\n"
+                f"  Or set {listing(clashes)} in the shell as the environment does."
+            )
+
+
+def _withheld(server: McpConfig, wanted: Mapping[str, str]) -> list[str]:
+    """The variables of which the server is given the shell's value, or one of its own, in place of these."""
+    texts = (*server.env.values(), *server.headers.values())
+    given = {name: os.environ.get(name) for text in texts for name in environments.references(text)}
+    given |= {name: text for name, text in server.env.items() if not environments.references(text)}
+    return [name for name, value in wanted.items() if given.get(name, value) != value]
+
+
+def _misses(name: str, uses: set[str]) -> bool:
+    """Whether code with these names could be aimed by the shell's value, or by a default for want of one."""
+    if name in uses:
+        return True
+    if not _USUAL.fullmatch(name):
+        return False
+    clients = (
+        it for start, packages in _CLIENTS.items() if name.startswith(start) for it in packages.split()
+    )
+    return bool(os.environ.get(name)) or not uses.isdisjoint(("subprocess", *clients))
 
 
 def has_loose_ends(run: Run, cleaning: bool) -> bool:

@@ -73,10 +73,15 @@ class FunctionTool:
             undo=undo is not None,
             probe="probe" in self._others,
             undo_reads_output=undo is not None and undo.takes("output"),
-            shell_only=not self._act.context,
+            shell_bound=self._shell_bound,
             bind=arguments.prepare if arguments.pure else None,
             prepares=not arguments.pure,
         )
+
+    def _shell_bound(self) -> set[str] | None:
+        from foreplan.tools.inspection import shell_bound
+
+        return shell_bound((self._act, *self._others.values()))
 
     @cached_property
     def _arguments(self) -> Arguments:

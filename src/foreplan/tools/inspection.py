@@ -1,0 +1,60 @@
+"""Whether a tool's code reads its run's environment, and what it reaches for if it does not."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from foreplan.tools.signature import Signature
+
+_FROM_SHELL = re.compile(r"\b(?:environ(?:\.get)?|getenv)\W+(\w+)")
+
+
+def shell_bound(parts: Iterable[Signature]) -> set[str] | None:
+    """The packages and the shell's variables used by the parts that ignore `ctx.env`. None if none does."""
+    found: set[str] | None = None
+    for part in parts:
+        function = inspect.unwrap(getattr(part.function, "func", part.function))
+        names = _names(function)
+        if not (part.context and "env" in names):
+            found = (found or set()) | names
+    return found
+
+
+def _names(function: Callable[..., Any]) -> set[str]:
+    """Those in its code and in the functions that it names, with the package of each global."""
+    function = getattr(function, "__func__", function)
+    names: set[str] = set()
+    seen = [function] if isinstance(function, FunctionType) else []
+    for current in seen:
+        used = _own_names(current.__code__)
+        names |= used | _variables(current)
+        for it in (current.__globals__[name] for name in used & current.__globals__.keys()):
+            origin = it if isinstance(it, FunctionType | type) else type(it)
+            module = it.__name__ if isinstance(it, ModuleType) else origin.__module__ or ""
+            names.add(module.partition(".")[0])
+            if (
+                isinstance(it, FunctionType)
+                and it not in seen
+                and "site-packages" not in it.__code__.co_filename
+            ):
+                seen.append(it)
+    return names
+
+
+def _variables(function: FunctionType) -> set[str]:
+    """Those that it reads from `os.environ`, itself or through a global such as `URL = os.getenv("SHOP")`."""
+    try:
+        text, lines = inspect.getsource(function), inspect.findsource(function)[0]
+    except OSError:
+        return set()
+    used = _own_names(function.__code__)
+    text += "".join(line for line in lines if re.split(r"\W", line, maxsplit=1)[0] in used)
+    return set(_FROM_SHELL.findall(text))
+
+
+def _own_names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_own_names(it) for it in code.co_consts if isinstance(it, CodeType)))
