@@ -135,6 +135,8 @@ def test_with_origin_and_upstream_it_pushes_to_the_fork_and_opens_upstream(team,
 
     team.git("config", "--unset", "credential.helper")
     monkeypatch.setenv("GITEA_TOKEN", gitea.token("eve"))
+    assert "there is no token" in team.project.ship("work").notes[0]  # nothing says which site it is for
+    monkeypatch.setenv("GITEA_URL", gitea.url)
     assert team.project.ship("work").pull_request == 1
     monkeypatch.setenv("GITEA_URL", "http://127.0.0.1:1")  # so the token is another site's
     shipment = team.project.ship("work")
@@ -189,6 +191,7 @@ def test_doctor_tries_the_login(gitea, tmp_path, monkeypatch):
     git(
         tmp_path, "remote", "add", "origin", f"{gitea.url}/{gitea.repository()[0].removeprefix('repos/')}.git"
     )
+    monkeypatch.setenv("GITEA_URL", gitea.url)
     for token, state in (("", "warning"), ("wrong", "fault"), (gitea.token("ada"), "ok")):
         monkeypatch.setenv("GITEA_TOKEN", token)
         with Project(tmp_path) as project:

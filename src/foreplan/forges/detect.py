@@ -54,17 +54,14 @@ async def _is_github(address: Address, place: Place) -> bool:
 
 
 def _named_gitea(address: Address) -> tuple[str, str]:
-    """The site and the token that the environment gives. A token for a named site goes to no other."""
-    unbound = ""
+    """The site and the token that the environment gives. Any site can claim to be a Gitea, so it must be named."""
     for product in ("GITEA", "FORGEJO"):
         site, token = (os.environ.get(f"{product}_{part}", "").strip() for part in ("URL", "TOKEN"))
         named, ours = urlsplit(site), urlsplit(address.site)
         same = named.hostname == ours.hostname if address.over_ssh else named.netloc == ours.netloc
-        if not site:
-            unbound = unbound or token
-        elif same:
+        if site and same:
             return site.rstrip("/"), token
-    return "", unbound
+    return "", ""
 
 
 async def _git_login(address: Address, url: str, place: Place) -> str:

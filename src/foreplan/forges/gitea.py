@@ -13,7 +13,10 @@ from foreplan.plan.model import Json
 
 class Gitea(Forge):
     page_size = {"limit": 50}  # noqa: RUF012
-    sign_in = "Set GITEA_TOKEN or FORGEJO_TOKEN to a token that may write to repositories and read issues."
+    sign_in = (
+        "Set GITEA_URL to the site, and GITEA_TOKEN to a token that may write to repositories and read "
+        "issues; or FORGEJO_URL and FORGEJO_TOKEN."
+    )
 
     def __init__(self, address: Address, authorization: str = "") -> None:
         super().__init__(address)
