@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.coding_agents import coding_agent
 from support.model_server import Call, ModelServer
-from support.repos import commit, write
+from support.repos import commit, git, write
 
 from foreplan import Project
 
@@ -175,3 +175,22 @@ def test_without_bubblewrap_codex_keeps_its_own_sandbox(shop, monkeypatch, tmp_p
         assert "workspace-write" in json.dumps(agent.server.requests[0].body)
     assert shop.read("report.txt") == "x"
     assert list(Path.home().glob(".cache/foreplan/packages/*/kept"))
+
+
+def test_a_hook_that_runs_an_agents_code_is_confined_as_its_checks_are(shop, bubblewrap):
+    write(Path.home(), KEYS)
+    husky = {
+        ".husky/_/pre-commit": '#!/bin/sh\nsh "$(dirname "$0")/../pre-commit"',
+        ".husky/pre-commit": "sh report.txt",
+    }
+    write(shop.folder, husky)
+    (shop.folder / ".husky/_/pre-commit").chmod(0o755)
+    script = "echo 'cat ~/.netrc || echo hidden > report.txt' > report.txt"
+    with ModelServer([Call("shell", command=script), "Done."]) as server:
+        shop.configure(roles=server.toml())
+        shop.plan(STEP.format(check="true"))
+        first = shop.run()
+        git(shop.folder, "config", "core.hooksPath", ".husky/_")
+        with Project(shop.folder) as project:
+            assert project.ship(first["run"]).state == "ready"
+    assert git(shop.folder, "show", f"{first['branch']}:report.txt").strip() == "hidden"

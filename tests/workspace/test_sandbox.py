@@ -315,3 +315,55 @@ def test_a_wrong_setting_is_named(tmp_path, line, said):
     write(tmp_path, {"foreplan.toml": f"[workspace]\n{line}\n"})
     with pytest.raises(ForeplanError, match=f"foreplan.toml:2.*{said}"):
         Project(tmp_path).capabilities()
+
+
+def test_npms_login_is_taken_out_and_its_other_settings_stay(inside, monkeypatch):
+    monkeypatch.setenv("NPM_TOKEN", "planted")
+    lines = "registry=https://me:planted@mirror.test/\n//mirror.test/:_authToken=planted\nfund=false\n"
+    write(Path.home(), {".npmrc": lines, ".yarnrc.yml": "npmAuthToken: planted\n"})
+    script = "cat ~/.npmrc ~/.yarnrc.yml; echo $NPM_TOKEN"
+    assert inside(script).stdout.split() == ["registry=https://mirror.test/", "fund=false"]
+    assert inside(script, sandbox_read=["~/.npmrc"]).stdout.startswith(lines)
+
+
+@pytest.mark.parametrize("role", ["executor", "researcher"])
+def test_the_other_worktrees_are_hidden_too(repo, bubblewrap, role):
+    own, other = repo / "trees/own", repo.with_name("other")
+    for tree in (own, other):
+        git(repo, "worktree", "add", "--detach", str(tree))
+        write(tree.parents[1] if tree is own else tree, {".env": "planted"})
+    bench = Bench(own, branch=role == "executor", sandbox=True)
+    outcome = bench.act(
+        bench.attempt(f"cat {repo}/.env {other}/.env; git log -1 --format=tformat:seen", role=role)
+    )
+    assert outcome.output == "seen", outcome.reason
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_a_reader_that_is_shown_the_folder_does_not_get_its_dotenv(repo, tmp_path, bubblewrap, in_git):
+    folder = repo if in_git else tmp_path / "plain"
+    write(
+        folder, {".gitignore": ".env*", ".env": "planted", ".env.local": "planted", ".env.example": "sample"}
+    )
+    bench = Bench(folder, branch=False)
+
+    async def look():
+        async with bench.workspace.view(Place(folder=folder), None, bench.trace) as place:
+            return await processes.run(["sh", "-c", f"cat .env* {folder}/.env"], place.confine(place, (), ""))
+
+    assert asyncio.run(look()).stdout == "sample"
+
+
+@pytest.mark.parametrize(("writes", "tools"), [(["**"], "mine"), (["tools.py"], "theirs\n")])
+def test_outside_git_an_agent_cannot_change_what_foreplan_runs_unconfined(
+    tmp_path, bubblewrap, writes, tools
+):
+    write(tmp_path, {"foreplan.toml": (settings := 'tools = ["tools.py"]'), "tools.py": "mine"})
+    script = "for file in foreplan.toml tools.py notes; do echo theirs > $file; done"
+    with (
+        Project(tmp_path) as project,
+        project._components.workspace.in_place(Place(folder=tmp_path), writes=writes, agent=True) as place,
+    ):
+        asyncio.run(processes.run(["sh", "-c", script], place.confine(place, (), "")))
+    texts = [(tmp_path / name).read_text() for name in ("foreplan.toml", "tools.py", "notes")]
+    assert texts == [settings, tools, "theirs\n"]

@@ -1,6 +1,7 @@
 """Running the user's commit hooks on a commit that is about to be made, in a lane.
 
-The hooks are those of the user's checkout. What the branch has in their place is never run.
+The hooks are those of the user's checkout. What the branch has in their place is never run. They
+commonly run the branch's tests and scripts, though, so they are confined whenever its checks are.
 """
 
 from __future__ import annotations
@@ -34,9 +35,8 @@ class Refused(Exception):
 class Hooks:
     def __init__(self, context: ShipContext, folder: Path, lane: Lane, place: Place) -> None:
         self._context, self._folder, self._lane = context, folder, lane
-        # They are the user's own programs, which live where the sandbox hides.
         env = {**place.env, "GIT_EDITOR": ":"}
-        self._place = replace(place, folder=lane.folder, wrapper=(), withheld=(), env=env)
+        self._place = replace(place, folder=lane.folder, env=env)
         self._git = Git(lane.folder)  # as the hooks see it
 
     async def tree(self, parent: str, tree: str) -> str:
@@ -94,7 +94,8 @@ class Hooks:
         except TimeoutError:
             raise Refused(f"your {name} hook ran past {DEFAULT_TIMEOUT:g}s") from None
         if done.code:
-            raise Refused(f"your {name} hook exited {done.code}\n{done.tail(context.trace.redact)}".strip())
+            said = f"your {name} hook exited {done.code}\n{done.tail(context.trace.redact)}".strip()
+            raise Refused(said + processes.sandbox_hint(self._place, done.stderr + done.stdout))
 
 
 @asynccontextmanager
@@ -110,5 +111,12 @@ async def of_user(context: ShipContext, commit: str) -> AsyncIterator[Hooks | No
         yield None
         return
     context.announce("Running your commit hooks")
-    async with context.workspace.lane("check", commit, context.step_place("hooks"), context.trace) as lent:
+    shown, place = _homes(folder, context.repository.top), context.step_place("hooks")
+    async with context.workspace.lane("check", commit, place, context.trace, shown=shown) as lent:
         yield Hooks(context, folder, *lent)
+
+
+def _homes(folder: Path, top: Path) -> list[Path]:
+    """Where the hooks and their helpers are. Husky's, in `.husky/_`, call those in the folder above."""
+    hooks = ((folder / name).resolve() for name in NAMES)
+    return [top / it.relative_to(top).parts[0] if it.is_relative_to(top) else it.parent for it in hooks]

@@ -54,7 +54,7 @@ async def _is_github(address: Address, place: Place) -> bool:
 
 
 def _named_gitea(address: Address) -> tuple[str, str]:
-    """The site and the token that the environment gives. Any site can claim to be a Gitea, so it must be named."""
+    """The site and its token. Any site can claim to be a Gitea, so a token goes only to a named one."""
     for product in ("GITEA", "FORGEJO"):
         site, token = (os.environ.get(f"{product}_{part}", "").strip() for part in ("URL", "TOKEN"))
         named, ours = urlsplit(site), urlsplit(address.site)

@@ -17,7 +17,8 @@ ACTIONS = {
     "run": """\
 - `run`: a shell command. It is never templated: pass data in `args`, which become environment \
 variables. Give it `effect` "read" or "idempotent" only if it is safe to repeat. If it is not, give it \
-`undo` if a command reverses it, and `probe`, a command that exits 0 if it took effect and 1 if not, with stderr left alone.""",
+`undo` if a command reverses it, and `probe`, a command that exits 0 if it took effect and 1 if not, with \
+stderr left alone.""",
     "role": """\
 - `role` with `instructions` for an agent. An "executor" changes files, a "researcher" reports what it \
 finds, and a "reviewer" judges, giving {ok, findings}. Agents can call only `read` tools.""",

@@ -33,6 +33,8 @@ def shell(command: str, purpose: Purpose) -> list[str]:
 
 def sandbox_hint(place: Place, said: str) -> str:
     """A line for the failure of a confined program, if what it said points to the sandbox."""
+    if place.wrapper and re.search(r"\bE40[13]\b|ENEEDAUTH|YN0041|FETCH_40[13]|replace env in config", said):
+        return "\n  The sandbox hid npm's login. [workspace] sandbox_read and sandbox_env give it back."
     if not (place.wrapper and re.search(r"read-only file system|permission denied|EROFS|EACCES", said, re.I)):
         return ""
     return "\n  It ran in the sandbox. [workspace] sandbox_read and sandbox_write open further paths."

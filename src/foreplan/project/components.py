@@ -108,12 +108,16 @@ class Components:
 
     @cached_property
     def workspace(self) -> Workspace:
+        from foreplan.settings.file import FILE
         from foreplan.workspace import Workspace
 
         secrets = secrets_of(self.config, SHORTEST_REAL_KEY)
         config, state = self.config, self.settings.state
         withheld, hidden = journal.variables(config), journal.sockets(config)
-        return Workspace(self.root, state, config.workspace, config.plans_dir, secrets, withheld, hidden)
+        guarded = (FILE, *config.tools)
+        return Workspace(
+            self.root, state, config.workspace, config.plans_dir, secrets, withheld, hidden, guarded
+        )
 
     @cached_property
     def planner(self) -> Planner:

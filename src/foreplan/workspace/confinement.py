@@ -29,6 +29,8 @@ class Confiner:
     cache: Path
     writable: Sequence[Path]
     hidden: Sequence[Path]
+    read_only: Sequence[Path] = ()  # within what is writable
+    shown: Sequence[Path] = ()  # though a folder above them is hidden
     links: Mapping[Path, Path] = field(default_factory=dict)
     withheld: Collection[str] = ()  # variables, besides those of the usual credentials
     commands: Sequence[str] = ()  # what is known of all that will run
@@ -71,10 +73,16 @@ class Confiner:
         wrapper = sandbox.wrapper(
             tmp=self.tmp,
             writable=[*self.writable, self.cache, *access.writable, *write],
-            readable=[*([self.git] if self.git else []), *access.readable],
+            readable=[*([self.git] if self.git else []), *access.readable, *self.read_only],
             hidden=hidden,
-            needed=[folder, *read, *programs, *_in_tmp((*texts, *map(str, (self.root, *programs))))],
-            stand_ins=logins.git_settings(self.git, self.cache.with_name(f"{self.cache.name}.git"), opened),
+            needed=[
+                folder,
+                *read,
+                *self.shown,
+                *programs,
+                *_in_tmp((*texts, *map(str, (self.root, *programs)))),
+            ],
+            stand_ins=logins.stand_ins(self.git, self.cache.with_name(f"{self.cache.name}.git"), opened),
             links=self.links,
             variables=variables,
         )

@@ -78,7 +78,8 @@ _OTHERS = (
     ),
     Login(  # for publishing packages
         ".pypirc .cargo/credentials.toml .cargo/credentials .gem/credentials .cache/huggingface/token",
-        r"TWINE_PASSWORD|UV_PUBLISH_\w+|CARGO_REGISTRY_TOKEN",
+        r"TWINE_PASSWORD|UV_PUBLISH_\w+|CARGO_REGISTRY_TOKEN|(NPM|NPM_AUTH|NODE_AUTH|YARN_NPM_AUTH)_TOKEN"
+        r"|(?i:npm_config_(.*_)?(auth(token)?|token|password))",
     ),
     Login(".mozilla .config/google-chrome .config/chromium"),
     # Each of these takes orders over a socket, and would carry them out with the user's rights.
@@ -86,6 +87,11 @@ _OTHERS = (
 )
 _GIT_LOGIN = re.compile(
     r"(?:(?<=http://)|(?<=https://))[^/\s\"]+@|^[ \t]*(extraheader|[\w-]*token|\w*pass(word)?)[ \t]*=.*",
+    re.I | re.M,
+)
+_NPM = Login(".npmrc $NPM_CONFIG_USERCONFIG $npm_config_userconfig .yarnrc.yml")
+_NPM_LOGIN = re.compile(
+    r"(?:(?<=http://)|(?<=https://))[^/\s\"]+@|^.*(\b_(auth(token)?|password)\b|npmAuth(Token|Ident)).*",
     re.I | re.M,
 )
 _GIT_INCLUDE = re.compile(r'\bpath[ \t]*=[ \t]*"?([^"#;\r\n]*[^"#;\s])', re.I)
@@ -213,11 +219,26 @@ def prepare(agent: str) -> None:
                     file.write(text)
 
 
-def git_settings(git: Path | None, folder: Path, opened: Collection[Path]) -> dict[Path, Path]:
-    """For each of git's settings files that holds a login, a copy without it, made in `folder`."""
+def dotenvs(*folders: Path) -> list[Path]:
+    """The files in which these folders keep their secrets, and not the samples of them."""
+    found = (path for folder in folders for name in (".env", ".env.*") for path in folder.glob(name))
+    return [it for it in found if it.is_file() and it.suffix not in (".example", ".sample", ".template")]
+
+
+def other_checkouts(git: Path, own: Path) -> list[Path]:
+    """The repository's other worktrees, each of which has ignored files of its own."""
+    marks = [git, *(it.parent / files.text(it).strip() for it in git.glob("worktrees/*/gitdir"))]
+    tops = (files.real(mark).parent for mark in marks if mark.name == ".git")
+    return [it for it in tops if it != own and not (Path.home().is_relative_to(it) or _is_common(it))]
+
+
+def stand_ins(git: Path | None, folder: Path, opened: Collection[Path]) -> dict[Path, Path]:
+    """For each of git's and npm's settings files that holds a login, a copy without it, made in `folder`."""
     copies = {}
-    for path in _git_settings_files(git).difference(opened):
-        text, found = _GIT_LOGIN.subn("", files.text(path))
+    settings = dict.fromkeys(_git_settings_files(git), _GIT_LOGIN)
+    settings |= {files.real(path): _NPM_LOGIN for path in _NPM.paths() if path.is_file()}
+    for path in settings.keys() - opened:
+        text, found = settings[path].subn("", files.text(path))
         if found:
             copies[path] = copy = folder / hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
             if not copy.exists():

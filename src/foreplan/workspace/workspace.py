@@ -21,7 +21,7 @@ from foreplan.plan.globs import covers
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
-from foreplan.workspace import caches, environment, files, manifests, sandbox
+from foreplan.workspace import caches, environment, files, logins, manifests, sandbox
 from foreplan.workspace.checkout import Checkout, Mirror
 from foreplan.workspace.confinement import Confiner
 from foreplan.workspace.detect import feeds_setup
@@ -50,8 +50,13 @@ class Workspace:
         secrets: Secrets | None = None,
         withheld: Collection[str] = (),
         hidden: Collection[Path] = (),
+        guarded: Collection[str] = (),
     ) -> None:
-        """No commit may hold the `secrets`, and no confined program gets what is `withheld` or `hidden`."""
+        """No commit may hold the `secrets`, and no confined program gets what is `withheld` or `hidden`.
+
+        `guarded` files run unconfined later, so in place they are read-only unless `writes` names them.
+        """
+        self._guarded = guarded
         self._secrets, self._withheld, self._hidden = secrets or Secrets(), withheld, hidden
         self.root, self.state, self.config = root.resolve(), state.resolve(), config
         self.checkout = Checkout(self.root, self.state, self.root / plans_dir)
@@ -150,10 +155,12 @@ class Workspace:
         agent: bool = False,
         prefer: str = "",
         linked: bool = False,
+        shown: Sequence[Path] = (),
     ) -> AsyncIterator[tuple[Lane, Place]]:
         """A lane at a commit, set up, and the place to run programs in it.
 
-        `commands` is what will run. A `linked` lane will get links to files in the checkout.
+        `commands` is what will run. A `linked` lane will get links to files in the checkout. `shown`
+        paths can be read wherever they are.
         """
         place = replace(place, marker=place.marker or os.urandom(8).hex())
         setup = "" if kind == "view" else self.config.setup or ""
@@ -171,9 +178,10 @@ class Workspace:
             # With `true`, a view may be a command agent's, which may build there as in any lane.
             viewed = kind == "view" and self.config.sandbox == "auto"
             writable = [] if viewed else [lane.folder]
-            hidden = [self.pool.folder, *([] if viewed and linked else [self.repository.top])]
+            top = self.repository.top
+            hidden = [self.pool.folder, *(logins.dotenvs(self.root, top) if viewed and linked else [top])]
             confiner = self._confiner(lane, lane.tmp, writable, hidden, (setup, *commands))
-            return confiner.apply(inside, now=now, agent=agent)
+            return replace(confiner, shown=[top, *shown]).apply(inside, now=now, agent=agent)
 
         with ExitStack() as stack:
             try:
@@ -271,7 +279,14 @@ class Workspace:
                 return
             with TemporaryDirectory(prefix="foreplan-", ignore_cleanup_errors=True) as tmp:
                 writable = [] if read_only else [place.folder]
-                yield self._confiner(None, Path(tmp), writable, [], checks).apply(place, now=now, agent=agent)
+                hidden = logins.dotenvs(self.root) if read_only else []
+                guarded = [it for it in self._guarded if it not in writes and (agent or place.agent_work)]
+                confiner = replace(
+                    self._confiner(None, Path(tmp), writable, hidden, checks),
+                    read_only=[self.root / it for it in guarded],
+                    shown=[self.checkout.found.top] if self.checkout.found else [],
+                )
+                yield confiner.apply(place, now=now, agent=agent)
 
     def _confines(self, place: Place, *, checks: bool) -> bool:
         """Whether commands are confined. An agent asks for that itself, through `Place.confine`."""
@@ -286,15 +301,17 @@ class Workspace:
         commands: Sequence[str],
     ) -> Confiner:
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)  # or it could not be hidden
+        found = self.checkout.found
+        others = logins.other_checkouts(found.common, found.top) if found else []
         return Confiner(
             config=self.config,
             root=self.root,
-            git=self.checkout.found.common if self.checkout.found else None,
+            git=found.common if found else None,
             lane=lane.folder if lane else None,
             tmp=tmp,
             cache=self._cache,
             writable=writable,
-            hidden=[self.state, *self._hidden, *hidden],
+            hidden=[self.state, *self._hidden, *others, *hidden],
             links=self._siblings if lane else {},
             withheld=self._withheld,
             commands=commands,
