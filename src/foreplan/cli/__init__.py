@@ -74,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.prepare(json="--json" in tokens[: tokens.index("--") if "--" in tokens else None])
     try:
-        code = _guarded(tokens)
+        code = _guarded(tokens, own_process=argv is None)
         sys.stdout.flush()
     except BrokenPipeError:
         output.discard(1)
@@ -86,9 +86,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
-def _guarded(tokens: list[str]) -> int:
+def _guarded(tokens: list[str], own_process: bool) -> int:
     try:
-        return _dispatch(tokens)
+        return _dispatch(tokens, own_process)
     except BrokenPipeError:
         raise
     except KeyboardInterrupt:
@@ -105,7 +105,7 @@ def _guarded(tokens: list[str]) -> int:
     return output.REFUSED
 
 
-def _dispatch(tokens: list[str]) -> int:
+def _dispatch(tokens: list[str], own_process: bool) -> int:
     match tokens:
         case [] | ["--help" | "-h" | "help"]:
             _help()
@@ -124,7 +124,7 @@ def _dispatch(tokens: list[str]) -> int:
         raise ForeplanError(f'there is no command "{clip(name)}"\n  {remedy}')
     from foreplan.cli import parsing
 
-    command = function(name)
+    command = _loaded_for_good(name) if own_process else function(name)
     try:
         given = parsing.parse(name, command, tokens[1:])
     except ForeplanError as error:
@@ -138,6 +138,19 @@ def _dispatch(tokens: list[str]) -> int:
 def function(name: str) -> Callable[..., int | None]:
     module, _, member = FUNCTIONS[name].partition(":")
     return getattr(import_module(f"foreplan.cli.commands.{module}"), member)  # type: ignore[no-any-return]
+
+
+def _loaded_for_good(name: str) -> Callable[..., int | None]:
+    """Keeps the modules from the collector, which at exit would spend a fifth of a short command on them.
+
+    The project's tools come later, so their objects are still finalised.
+    """
+    gc.disable()
+    try:
+        return function(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _help() -> None:

@@ -220,10 +220,10 @@ class Config(Part):
     mcp: dict[str, McpConfig] = {}  # noqa: RUF012
     resources: dict[str, PositiveInt] = {}  # noqa: RUF012
     environments: dict[str, EnvironmentConfig] = {}  # noqa: RUF012
-    workspace: WorkspaceConfig = WorkspaceConfig()
-    budget: Budget = Budget()
+    workspace: WorkspaceConfig = WorkspaceConfig.model_construct()  # which spares building a validator on import
+    budget: Budget = Budget.model_construct()
     groups: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
-    approval: ApprovalConfig = ApprovalConfig()
+    approval: ApprovalConfig = ApprovalConfig.model_construct()
     policy: tuple[Rule, ...] = ()
     temporal: TemporalConfig | None = None
     journal: str | None = None  # a Postgres URL
