@@ -27,15 +27,29 @@ def test_help_lists_every_command_and_loads_no_library(cli):
     assert "--inputs" in cli("help", "run").out
 
 
-def test_status_loads_neither_the_engine_nor_conditions(cli):
+def test_short_commands_load_only_what_they_need(cli):
     cli.write(
         "foreplan.toml", 'tools = ["tools.py"]\n[[policy]]\ntool = "offer"\nrequire = "args.who != \'\'"'
     )
-    cli.plan(STEP + "\n- when: `1 < 2`")
-    cli("run", "p.md", "--yes")
-    ran = cli("status", "p", PYTHONPROFILEIMPORTTIME="1")
-    assert "p is done" in ran.out and "foreplan.journal" in imported(ran)
-    assert not imported(ran) & {"rich", "celpy", "foreplan.engine", "markdown_it", "pydantic_ai"}
+    cli.plan(STEP + "\n- when: `1 < 2`\n- confirm: yes")
+    cli("run", "p.md", "--yes", code=3)
+    heavy = {"rich", "markdown_it", "pydantic_ai", "foreplan.engine", "foreplan.executors"}
+    shown = cli("show", "p.md", PYTHONPROFILEIMPORTTIME="1")
+    assert "Greet" in shown.out and not imported(shown) & heavy
+    heavy |= {"asyncio", "foreplan.tools", "foreplan.views.review", "foreplan.core.scheduler"}
+    for words, more in ((["status", "p"], {"celpy"}), (["answer", "p", "a", "--yes"], set())):
+        ran = cli(*words, PYTHONPROFILEIMPORTTIME="1")
+        assert ran.code == 0 and "foreplan.journal" in imported(ran)
+        assert not imported(ran) & (heavy | more)
+
+
+def test_what_a_tools_module_has_left_open_is_written_at_exit(cli):
+    cli.write("foreplan.toml", 'tools = ["notes.py"]')
+    tool = "@tool\ndef note() -> None:\n    NOTES.write('kept')"
+    cli.write("notes.py", f"from foreplan import tool\nNOTES = open('notes.txt', 'w')\n{tool}")
+    cli.plan("### a: Note\n- tool: note")
+    cli("run", "p.md", "--yes", NO_COLOR="1")  # a variable, so that it is a process of its own
+    assert (cli.folder / "notes.txt").read_text() == "kept"
 
 
 @pytest.mark.parametrize(

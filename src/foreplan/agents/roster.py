@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from foreplan.agents.protocol import Agent
 from foreplan.core.config import AgentConfig, Config
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Role
 from foreplan.settings.secrets import declared
+
+if TYPE_CHECKING:
+    from foreplan.agents.protocol import Agent
 
 CODING_AGENTS = ("claude", "codex", "opencode")
 ACP_AGENTS = {"gemini": "--acp", "copilot": "--acp", "qwen": "--acp", "goose": "acp", "kiro-cli": "acp"}

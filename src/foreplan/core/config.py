@@ -220,7 +220,7 @@ class Config(Part):
     mcp: dict[str, McpConfig] = {}  # noqa: RUF012
     resources: dict[str, PositiveInt] = {}  # noqa: RUF012
     environments: dict[str, EnvironmentConfig] = {}  # noqa: RUF012
-    workspace: WorkspaceConfig = WorkspaceConfig.model_construct()  # which spares building a validator on import
+    workspace: WorkspaceConfig = WorkspaceConfig.model_construct()  # builds no validator on import
     budget: Budget = Budget.model_construct()
     groups: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     approval: ApprovalConfig = ApprovalConfig.model_construct()

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from foreplan.core import approvers, repeating
 from foreplan.core import events as ev
+from foreplan.core.effects import once_calls
 from foreplan.core.facts import Facts
 from foreplan.core.graph import ancestors, downstream, lineage
 from foreplan.core.node import Node, Stream
@@ -153,15 +154,6 @@ def _same(item: Input, default: Json, value: Json) -> bool:
 def inputs_of(run: Run, plan: Plan) -> dict[str, Json]:
     """The values that a version of the run's plan, or a child plan, gets."""
     return {item.name: item.default for item in plan.inputs if item.default is not None} | run.start.inputs
-
-
-def once_calls(run: Run) -> Iterator[Node]:
-    """The `once` steps that have acted or may have, and are not undone, also those of earlier versions."""
-    for node in run.nodes.values():
-        action, receipt = node.action, node.receipt
-        once = action is not None and action.intent.effect == "once" and node.state != "undone"
-        if once and ((action and action.happened is not False) or (receipt and receipt.stands)):
-            yield node
 
 
 def calls_made(run: Run) -> list[CallMade]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from foreplan.core import events as ev
-from foreplan.core.revisions import once_calls
+from foreplan.core.effects import once_calls
 from foreplan.core.state import Run
 from foreplan.plan.model import Plan, canonical
 from foreplan.plan.words import short

@@ -12,7 +12,7 @@ from foreplan.core.facts import CONFINEMENT
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.model import Plan, Role
 from foreplan.plan.words import listing
-from foreplan.views.review import Confinement, Means
+from foreplan.views.confinement import Confinement, Means
 
 if TYPE_CHECKING:
     from foreplan.agents.roster import Roster

@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from foreplan import settings
+from foreplan.core.effects import once_calls
 from foreplan.core.graph import lineage
 from foreplan.core.node import Node
-from foreplan.core.revisions import once_calls
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError, JournalError
 from foreplan.journal import Store, open_store

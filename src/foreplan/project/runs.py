@@ -14,7 +14,7 @@ from msgspec import structs
 from foreplan import telemetry
 from foreplan.core import events as ev
 from foreplan.core import views
-from foreplan.core.revisions import once_calls
+from foreplan.core.effects import once_calls
 from foreplan.core.state import Run
 from foreplan.core.views import RunResult
 from foreplan.engine.engine import POLL, Engine

@@ -22,6 +22,7 @@ from foreplan.plan.durations import seconds
 from foreplan.plan.foreseen import foresee
 from foreplan.plan.kinds import Effect
 from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step
+from foreplan.views.confinement import Confinement
 from foreplan.views.environments import EnvironmentReview
 from foreplan.views.guards import Kept, Policy
 
@@ -74,17 +75,6 @@ class Shared:
 
     files: str  # a pattern of `writes`
     steps: tuple[str, ...]
-
-
-Means = Literal["bubblewrap", "own", "none"]  # "own": each agent's own sandbox
-
-
-@dataclass(frozen=True)
-class Confinement:
-    means: Means
-    summary: str
-    remedy: str = ""  # unless it is bubblewrap
-    opened: tuple[str, ...] = ()  # what the configuration allows besides, such as "read ~/.aws"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from typing import Any
 
 from foreplan.core import events as ev
 from foreplan.core import stubs
+from foreplan.core.effects import once_calls
 from foreplan.core.hashing import fingerprint
-from foreplan.core.revisions import once_calls
 from foreplan.core.state import Run
 from foreplan.journal import codec
 from foreplan.journal.records import Erased
