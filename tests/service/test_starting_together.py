@@ -1,6 +1,7 @@
 """Starts of one moment share a transaction, and each ends as it would have alone."""
 
 import asyncio
+import threading
 
 import pytest
 from support.runs import plan, step
@@ -97,7 +98,7 @@ def test_a_cancelled_start_leaves_no_run_or_an_interrupted_one(project, paid, co
     project.approve(two, by="ann")
 
     async def cancel(tasks):
-        if committed:
+        while committed and not project._components.journal.family("cancelled"):
             await asyncio.sleep(0)
         tasks[-1].cancel()
 
@@ -113,3 +114,27 @@ def test_a_cancelled_start_leaves_no_run_or_an_interrupted_one(project, paid, co
     assert not journal.live("cancelled") and not together._waiting
     assert journal.stopped_as("cancelled") == ("interrupted" if committed else None)
     assert len(paid) <= 1 + committed
+
+
+def test_more_runs_at_once_make_no_more_round_trips(project, monkeypatch):
+    if project._components.settings.journal is None:
+        pytest.skip("only a server has round trips")
+    from foreplan.journal.postgres.connection import Connection
+
+    trips, send = [], Connection.send
+
+    def counted(self, *args):
+        trips.append(threading.current_thread())
+        return send(self, *args)
+
+    def cost(name, runs):
+        trips.clear()
+        results = at_once(lambda: [start(project, ONE, id=f"{name}{n}") for n in range(runs)])
+        assert [it.state for it in results] == ["done"] * runs
+        return trips.count(threading.current_thread())
+
+    monkeypatch.setattr(Connection, "send", counted)
+    monkeypatch.setattr("foreplan.engine.engine.POLL", 60)
+    cost("warm", 1)
+    lanes = project.config.lanes
+    assert lanes > 1 and cost("many", lanes) <= cost("one", 1)

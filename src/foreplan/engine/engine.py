@@ -150,6 +150,7 @@ class Engine:
 
     def _leave(self, session: Session) -> None:
         del self.sessions[session.run.id]
+        self._awake.pop(session, None)
         self._dispatcher.schedulers.pop(session.run.id, None)
         if other := next(iter(self.sessions.values()), None):
             self.wake(other)  # for what this run held

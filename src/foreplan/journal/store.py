@@ -41,6 +41,13 @@ class Transactions(Protocol):
         has been taken over.
         """
 
+    def glance(self, names: Collection[str]) -> AbstractContextManager[None]:
+        """Look up many runs' ids, families and aliases at once, for starts that have already been asked for.
+
+        Whenever it is entered, what a start reads of them and of its plan may be as old as this call. Don't
+        await inside. One that is taken in a transaction is never out of date, and lasts no longer.
+        """
+
     def news(self) -> int:
         """A number that changes whenever someone else appends to a run that this process owns."""
 
@@ -223,6 +230,9 @@ class Owners(Protocol):
 
         Ownership ends with its process or its lease, and a forked child neither has it nor prolongs it.
         """
+
+    def release(self, ownerships: Sequence[Ownership]) -> None:
+        """As `release` of each, at the cost of one."""
 
     def live(self, id: str) -> bool:
         """Whether it has an owner, in this process or another."""

@@ -10,37 +10,79 @@ import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeAlias, TypeVar, cast
 
 T = TypeVar("T")
 host: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("host", default=None)
+_Loop: TypeAlias = asyncio.AbstractEventLoop
+_outgoing: dict[tuple[_Loop, _Loop], list[Callable[[], None]]] = {}  # by sender and receiver
 
 
-async def across(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T] | asyncio.Task[T]) -> T:
+async def across(loop: _Loop, work: Coroutine[Any, Any, T] | asyncio.Task[T]) -> T:
     """As `await work`, on that loop. Each cancellation is passed on, and the work's end is waited for."""
-    here = asyncio.get_running_loop()
-    tasks: list[asyncio.Future[T]] = []
-    ended = here.create_future()
-
-    def begin() -> None:
-        tasks.append(asyncio.ensure_future(work))
-        tasks[0].add_done_callback(lambda _: soon(here, wake))
-
-    def wake() -> None:
-        if not ended.done():
-            ended.set_result(None)
-
-    loop.call_soon_threadsafe(begin)
-    while not (tasks and tasks[0].done()):
+    crossing = _Crossing(here := asyncio.get_running_loop(), loop, work)
+    _post(here, loop, crossing.begin)
+    while crossing.task is None or not crossing.task.done():
         try:
-            await ended
+            await crossing.ended
         except asyncio.CancelledError:
             if loop.is_closed():
                 raise
-            ended = here.create_future()
-            soon(loop, lambda: tasks[0].cancel())
-    return tasks[0].result()
+            crossing.ended = here.create_future()
+            _post(here, loop, crossing.cancel)
+    return cast(T, crossing.task.result())
+
+
+class _Crossing:
+    __slots__ = ("context", "ended", "here", "task", "there", "work")
+
+    def __init__(self, here: _Loop, there: _Loop, work: Coroutine[Any, Any, Any] | asyncio.Task[Any]) -> None:
+        self.here, self.there, self.work, self.context = here, there, work, copy_context()
+        self.task: asyncio.Task[Any] | None = None
+        self.ended: asyncio.Future[None] = here.create_future()
+
+    def begin(self) -> None:
+        work = self.work
+        if self.there.is_closed():
+            if not self.ended.done():
+                self.ended.set_exception(RuntimeError("Event loop is closed"))
+            return
+        task = work if isinstance(work, asyncio.Task) else self.there.create_task(work, context=self.context)
+        task.add_done_callback(self._report, context=self.context)
+        self.task = task
+
+    def cancel(self) -> None:
+        if self.task is not None and not self.there.is_closed():
+            self.task.cancel()
+
+    def _report(self, task: object) -> None:
+        _post(self.there, self.here, self._wake)
+
+    def _wake(self) -> None:
+        if not (self.ended.done() or self.here.is_closed()):
+            self.ended.set_result(None)
+
+
+def _post(here: _Loop, there: _Loop, call: Callable[[], None]) -> None:
+    """Waking another thread costs more than most calls do, so those of one pass of this loop go together."""
+    if (calls := _outgoing.get((here, there))) is None:
+        calls = _outgoing[here, there] = []
+        here.call_soon(_send, here, there)
+    calls.append(call)
+
+
+def _send(here: _Loop, there: _Loop) -> None:
+    calls = _outgoing.pop((here, there))
+    try:
+        there.call_soon_threadsafe(_deliver, calls)
+    except RuntimeError:  # it has been closed, which each call sees
+        _deliver(calls)
+
+
+def _deliver(calls: list[Callable[[], None]]) -> None:
+    for call in calls:
+        call()
 
 
 def soon(loop: asyncio.AbstractEventLoop, call: Callable[..., object], *args: object) -> None:

@@ -110,6 +110,7 @@ class RunMethods(PlanMethods):
 
         components, request = self._components, self._request(plan, inputs, id, every=every, env=env)
         identity = naming.identify(components, request)
+        naming.refuse_repeat(components.journal, id)
         latest = naming.latest(components.journal, identity)
         try:
             return latest and naming.joined(components, latest, request.document, identity).id

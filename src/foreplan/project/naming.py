@@ -47,11 +47,16 @@ class Identity:
     scope: Scope
     series: list[str]  # the family and the alias, with no period
 
+    @property
+    def names(self) -> tuple[str, str]:
+        """By which its run is looked for."""
+        return self.family, self.alias or self.family
+
 
 def identify(components: Components, request: Request) -> Identity:
     document, id, scope = request.document, request.id, request.scope
     if id is not None:
-        _require_usable(components.journal, id)
+        _require_usable(id)
     bound = bind(document.plan, request.inputs)
     defaults = {it.name: canonical(it.default) for it in document.plan.inputs}
     chosen = {name: value for name, value in bound.items() if canonical(value) != defaults[name]}
@@ -111,11 +116,15 @@ def fresh(journal: Store, family: str) -> str:
     return next(name for name in names if not journal.runs(family=name))
 
 
-def _require_usable(journal: Store, id: str) -> None:
+def _require_usable(id: str) -> None:
     """For an id that someone has chosen."""
     if not id.strip() or "/" in id or not id.isprintable() or id[0] in ".-" or len(id) > 200:
         raise ForeplanError(f"{id!r} cannot be a run's id\n  Use up to 200 letters, digits, - and _.")
-    if (first := journal.family(id)) not in (None, id):
+
+
+def refuse_repeat(journal: Store, id: str | None) -> None:
+    """The id of a run that `--again` has made cannot be chosen."""
+    if id is not None and (first := journal.family(id)) not in (None, id):
         raise ForeplanError(
             f"run {id} is a repeat of {first}\n  Go on with it by resume, or choose another id."
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -44,6 +44,7 @@ from foreplan.project.plan_writer import PlanFileWriter
 from foreplan.project.repeats import RepeatGuard, WouldRepeat
 
 OnLive: TypeAlias = Callable[[RunResult], None]  # is told once an engine has taken the run up
+Glance: TypeAlias = AbstractContextManager[None]
 
 
 class AlreadyRunning(ForeplanError):
@@ -82,11 +83,18 @@ async def start(
     # It goes round again if another process gets in between, with a run or a verdict on the plan.
     while True:
         identity = naming.identify(components, request)
-        earlier = naming.latest(components.journal, identity)
+        glance: Glance = nullcontext()
+        if components.settings.journal is not None:
+            glance = await together.glance_soon(components.journal, identity.names)
+        with glance:
+            naming.refuse_repeat(components.journal, request.id)
+            earlier = naming.latest(components.journal, identity)
         if earlier and not (request.again or (row and _withdrawn_in_time(components, identity, earlier))):
             return await _rejoin(components, earlier, request.document, identity, on_live, row)
         try:
-            if result := await _start_new(components, request, identity, earlier, guard, on_live, row):
+            if result := await _start_new(
+                components, request, identity, earlier, guard, glance, on_live, row
+            ):
                 return result
         except WouldRepeat:
             if naming.latest(components.journal, identity) == earlier:
@@ -106,6 +114,7 @@ async def _start_new(
     identity: Identity,
     earlier: str | None,
     guard: RepeatGuard,
+    glance: Glance,
     on_live: OnLive | None,
     row: AsRow | None,
 ) -> RunResult | None:
@@ -123,14 +132,18 @@ async def _start_new(
     decisive = decisive_inputs(document.plan, components.catalogue) if agent else set()
     vouched = {name: inputs[name] for name in identity.chosen if name in decisive}
     starter = row.by if row else request.by or components.identity
-    approval, objection, last_word = clearance.of(components, document, environment, inputs, vouched, starter)
+    with glance:
+        approval, objection, last_word = clearance.of(
+            components, document, environment, inputs, vouched, starter
+        )
     if approval is None or objection or edits.parent_of(components, document.file):
         prompt = await admission.unapproved(
             components, document, id, row is None, environment, inputs, vouched, starter
         )
         return views.unstarted(id, document.plan, prompt) if prompt else None
     admission.require_agents(components, document.plan)
-    opening = branches.opening(components, document, id)
+    with glance:
+        opening = branches.opening(components, document, id)
     path = document.path_in(components)
     nonce = secrets.token_hex(8)
     variables = targets.observe(components.hasher, [document.plan], environment, nonce)
@@ -178,11 +191,12 @@ async def _start_new(
 
     # A number, a branch or a row is chosen from what is there, so the next start has to see this one.
     alone = request.again or row is not None or bool(opening)
+    change = together.Change(write, forget, (id, *identity.names))
     try:
         if alone:
-            together.commit(journal, [together.Change(write, forget)])
+            together.commit(journal, [change])
         else:
-            await together.commit_soon(journal, together.Change(write, forget))
+            await together.commit_soon(journal, change)
         if lock is None:
             if not alone and naming.latest(journal, identity) != earlier:
                 return None  # it may be another plan's, or have other inputs
@@ -387,7 +401,9 @@ async def _with_engine(
     finally:
         if not engine.sessions and components.engines.get(loop) is engine:
             del components.engines[loop]
-        if lock is not None:
+        if lock is not None and components.settings.journal is not None:
+            await together.release_soon(components.journal, lock)
+        elif lock is not None:
             lock.release()  # so that whoever is notified can act at once
         await notifier.drain()
     return views.result(run, live=False)

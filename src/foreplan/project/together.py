@@ -1,32 +1,66 @@
-"""Runs that are started at the same moment share one transaction, and so one wait for the disk."""
+"""Runs that start at the same moment share one transaction, and so one wait for the disk.
+
+On a server they also share their first look at the journal, and those that stop together let go together.
+"""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 
-from foreplan.journal import Store
+from foreplan.journal import Ownership, Store
 from foreplan.plan.bulk import in_bulk
 
 MOST = 50  # in one transaction, since every other writer in the project waits for it
 
 _waiting: dict[Store, list[Change]] = {}  # a store belongs to one thread
+_looking: dict[Store, _Look] = {}
+_leaving: dict[Store, list[Ownership]] = {}
+
+
+@dataclass
+class _Look:
+    names: set[str] = field(default_factory=set)
+    glance: AbstractContextManager[None] | None = None
 
 
 @dataclass(eq=False)
 class Change:
     write: Callable[[], None]  # inside the transaction, where it sees the changes ahead of it
     forget: Callable[[], None]  # after a transaction that failed
+    names: Collection[str]  # that it looks up
     task: asyncio.Task[object] | None = field(default_factory=asyncio.current_task)
     taken: bool = False
     committed: bool = False
 
 
+async def glance_soon(journal: Store, names: Collection[str]) -> AbstractContextManager[None]:
+    """One glance for all the tasks that are ready. It is taken after each has asked."""
+    look = _looking.setdefault(journal, _Look())
+    look.names.update(names)
+    try:
+        await asyncio.sleep(0)
+    finally:
+        if _looking.get(journal) is look:
+            del _looking[journal]
+    look.glance = look.glance or journal.glance(look.names)
+    return look.glance
+
+
+async def release_soon(journal: Store, ownership: Ownership) -> None:
+    _leaving.setdefault(journal, []).append(ownership)
+    try:
+        await asyncio.sleep(0)
+    finally:
+        journal.release(_leaving.pop(journal, ()))
+
+
 def commit(journal: Store, changes: Sequence[Change]) -> None:
     try:
-        with in_bulk(), journal.transaction():
+        names = {name for change in changes for name in change.names}
+        with in_bulk(), journal.transaction(), journal.glance(names):
             for change in changes:
                 change.write()
     except BaseException:

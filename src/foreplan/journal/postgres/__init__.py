@@ -7,11 +7,11 @@ runs. The tables and their logic are those of `journal/sql`, through `dialect`.
 
 from pathlib import Path
 
-from foreplan.journal.postgres import logs, owners
+from foreplan.journal.postgres import glances, logs
 from foreplan.journal.sql.tables import Tables
 
 
-class PostgresStore(owners.Owners, logs.Logs, Tables):
+class PostgresStore(glances.Glances, logs.Logs, Tables):
     def assign(self, id: str) -> None:
         """A journal is moved here only once each of its runs has its project."""
 

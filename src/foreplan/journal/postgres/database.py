@@ -14,12 +14,13 @@ from __future__ import annotations
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from foreplan.errors import JournalError
 from foreplan.journal.postgres import dialect
+from foreplan.journal.postgres.inserts import Inserts
 from foreplan.journal.postgres.session import NAMES, PROJECT, RESERVATIONS, TABLES, Server, Session
 from foreplan.journal.sql import database
 from foreplan.journal.sql.database import FORMAT
@@ -27,7 +28,7 @@ from foreplan.journal.sqlite.database import mark_folder, require_moved
 from foreplan.settings import Settings
 from foreplan.settings.journal import address
 
-ROWS_AT_ONCE = 16  # each number of rows is a statement to prepare
+_RECORDS = ("plan_records", "follow_ups")  # the tables that `_query_records` reads
 
 _servers: dict[tuple[str, float], Server] = {}
 
@@ -54,8 +55,11 @@ class Database(database.Database):
         known = (url, settings.config.lease_seconds)
         self._server = _servers.get(known) or _servers.setdefault(known, Server(*known))
         self._session: Session | None = None
-        self._reserved = -1  # not at all, shared, or alone
-        self._records_read: dict[tuple[Any, ...], list[Any]] | None = None  # under the project's lock
+        self._inserts: Inserts  # of the open transaction
+        self._locks: set[tuple[int, int, bool]] = set()  # likewise
+        # These two hold during a glance, and the first also under the project's lock.
+        self._records_read: dict[tuple[Any, ...], list[Any]] | None = None
+        self._unused: set[str] = set()  # names that no run or lease has
         self._local_name, self._checked = settings.project, False
 
     @property
@@ -131,18 +135,23 @@ class Database(database.Database):
     # Statements
 
     def _execute(self, sql: str, *values: Any) -> list[Any]:
-        text, picks, answers, writes = dialect.translated(sql)
-        statement = (text, [values[index] for index in picks])
+        it = dialect.translated(sql)
+        statement = (it.sql, used := [values[index] for index in it.picks])
         if (session := self._session) is None:
             if not (self._checked and self._server.ready):
                 self.create()
             with self._server.session() as session:
                 return session.ask(statement)
-        if writes and self._records_read and "plan_records" in sql:
+        if it.writes and self._records_read and not it.tables.isdisjoint(_RECORDS):
             self._records_read.clear()
-        if answers:
-            return session.ask(statement, writes)
-        session.defer(statement)
+        if it.answers:
+            self._inserts.send()
+            return session.ask(statement, it.writes)
+        if it.one_row:
+            self._inserts.add(it, used)
+        else:
+            self._inserts.send(it.tables)
+            session.defer(statement)
         return []
 
     def _query(self, sql: str, *values: Any) -> list[Any]:
@@ -152,7 +161,7 @@ class Database(database.Database):
         return self._execute(sql, *values)
 
     def _query_records(self, sql: str, *values: Any) -> list[Any]:
-        """Starts that share a transaction ask the same of their plan, and only the first asks the server."""
+        """Starts of one moment ask the same of their plan, and only the first asks the server."""
         if (known := self._records_read) is None:
             return self._query(sql, *values)
         if (key := (sql, *values)) not in known:
@@ -160,10 +169,11 @@ class Database(database.Database):
         return known[key]
 
     def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        for start in range(0, len(rows), ROWS_AT_ONCE):
-            some = rows[start : start + ROWS_AT_ONCE]
-            places = ", ".join([f"(?{', ?' * (len(some[0]) - 1)})"] * len(some))
-            self._execute(f"INSERT INTO {table} VALUES {places}", *(cell for row in some for cell in row))
+        if rows:
+            assert self._session is not None
+            insert = dialect.translated(f"INSERT INTO {table} VALUES (?{', ?' * (len(rows[0]) - 1)})")
+            for row in rows:
+                self._inserts.add(insert, row)
 
     # Transactions
 
@@ -180,16 +190,19 @@ class Database(database.Database):
             self.create()
         session = self._session = self._server.take()
         session.begin(kind, key)
+        self._inserts, self._unused, self._records_read = Inserts(session.defer), set(), None
         try:
             yield
             self._flush()
             self._before_commit()
+            self._inserts.send()
             session.commit()
         except BaseException:
             session.roll_back()
             raise
         finally:
-            self._session, self._reserved, self._records_read = None, -1, None
+            self._session, self._records_read = None, None
+            self._locks.clear()
             self._server.give_back(session)
             self._reset()
 
@@ -199,17 +212,23 @@ class Database(database.Database):
     def _lock(self, kind: int, key: int, exclusive: bool = True) -> None:
         """It is granted before the next statement is carried out."""
         assert self._session is not None
-        how = "" if exclusive else "_shared"
-        self._session.defer((f"SELECT pg_advisory_xact_lock{how}($1, $2)", (kind, key)), writes=False)
+        if self._locks.isdisjoint([(kind, key, True), (kind, key, exclusive)]):
+            self._locks.add((kind, key, exclusive))
+            how = "" if exclusive else "_shared"
+            self._session.defer((f"SELECT pg_advisory_xact_lock{how}($1, $2)", (kind, key)), writes=False)
 
     def _reserve(self, exclusive: bool) -> None:
-        if self._session is not None and self._reserved < exclusive:
-            self._reserved = exclusive
+        if self._session is not None:
             self._lock(RESERVATIONS, 0, exclusive)
 
     def _lock_name(self, name: str, exclusive: bool = True) -> None:
         if self._session is not None:
             self._lock(NAMES, _key(name), exclusive)
+
+    def _lock_names(self, names: Collection[str]) -> None:
+        if self._session is not None:
+            sql = f"SELECT pg_advisory_xact_lock({NAMES}, key) FROM unnest($1::int[]) AS key"
+            self._session.defer((sql, [sorted(map(_key, names))]), writes=False)
 
 
 def _key(name: str) -> int:

@@ -49,8 +49,9 @@ SHARED_TABLES: list[str] = _CREATED.findall(tables.SCHEMA)
 # Each is named with its schema: the database may hold the user's own "events", and a pooler keeps no path.
 _TABLE = re.compile(
     r"\b(FROM|JOIN|INTO|UPDATE|TABLE|EXISTS|REFERENCES|ON)\s+"
-    rf"(?=(?:{'|'.join([*SHARED_TABLES, *_CREATED.findall(OWN_TABLES), 'totals'])})\b)"
+    rf"(?=({'|'.join([*SHARED_TABLES, *_CREATED.findall(OWN_TABLES), 'totals'])})\b)"
 )
+_ONE_ROW = re.compile(r"(INSERT INTO .*?\sVALUES )(\(.*\))( ON CONFLICT DO NOTHING)?", re.S)
 _WORDS = {
     r"\s(INDEXED BY\s+\w+|WITHOUT ROWID)": "",
     r"CROSS JOIN": "JOIN",
@@ -77,6 +78,8 @@ class Translated(NamedTuple):
     picks: tuple[int, ...]  # the values that it uses: Postgres takes no others
     answers: bool  # with rows
     writes: bool
+    tables: frozenset[str]
+    one_row: bool  # it inserts one, and could as well insert several
 
 
 @lru_cache(maxsize=2048)
@@ -91,9 +94,24 @@ def translated(sql: str) -> Translated:
 
     for theirs, ours in _WORDS.items():
         sql = re.sub(theirs, ours, sql, flags=re.S)
+    named = frozenset(table for _, table in _TABLE.findall(sql))
     sql = re.sub(r"\?(\d*)", parameter, _TABLE.sub(r"\1 foreplan.", sql))
     reads = sql.startswith("SELECT")
-    return Translated(sql, tuple(picks), reads or "RETURNING" in sql, not reads)
+    answers = reads or "RETURNING" in sql
+    one_row = not answers and "DO UPDATE" not in sql and bool(_ONE_ROW.fullmatch(sql))
+    return Translated(sql, tuple(picks), answers, not reads, named, one_row)
+
+
+@lru_cache(maxsize=2048)
+def with_rows(insert: Translated, count: int) -> str:
+    found = _ONE_ROW.fullmatch(insert.sql)
+    assert found is not None
+    head, row, tail = found.groups("")
+
+    def shifted(by: int) -> str:
+        return re.sub(r"(?<=\$)\d+", lambda number: str(int(number[0]) + by), row)
+
+    return head + ", ".join(shifted(n * len(insert.picks)) for n in range(count)) + tail
 
 
 def schema() -> list[str]:

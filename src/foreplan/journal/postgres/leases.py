@@ -14,6 +14,7 @@ import itertools
 import os
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -35,7 +36,7 @@ _HASTY = ("SELECT set_config('synchronous_commit', 'off', true)", ())
 # A turn that was given up may yet commit, so nothing is let go while one has the tenure's lock.
 _NO_TURN = f"(SELECT pg_try_advisory_xact_lock({TENURE}, $1))"
 _AFTER_TURNS = f"SELECT pg_advisory_xact_lock({TENURE}, $1)"
-_RELEASE = "DELETE FROM foreplan.leases WHERE project = $1 AND id = $2 AND tenure = $3 AND number = $4"
+_RELEASE = "DELETE FROM foreplan.leases WHERE tenure = $1 AND number = ANY($2)"
 _TIDY = f"""WITH stale AS (SELECT project, id FROM foreplan.leases
         WHERE tenure = $1 AND number < $2 AND number != ALL($3) FOR UPDATE SKIP LOCKED)
     DELETE FROM foreplan.leases WHERE (project, id) IN (SELECT * FROM stale)
@@ -68,7 +69,7 @@ class Lease:
     thread: int  # what other threads append to the run, they append as anyone may
 
     def release(self) -> None:
-        self.keeper.release(self)
+        self.keeper.release([self])
 
 
 class Keeper:
@@ -100,11 +101,14 @@ class Keeper:
         """Whether it was still held."""
         return self.held.get(lease.name) is lease and self.held.pop(lease.name, None) is not None
 
-    def release(self, lease: Lease) -> None:
-        if self.withdraw(lease) and lease.tenure.safe:
+    def release(self, leases: Iterable[Lease]) -> None:
+        numbers: dict[int, list[int]] = {}
+        for lease in leases:
+            if self.withdraw(lease) and lease.tenure.safe:
+                numbers.setdefault(lease.tenure.id, []).append(lease.number)
+        for tenure, its in numbers.items():
             with suppress(Disconnected, Refused), self.server.session() as session:
-                id = lease.tenure.id
-                session.try_once([_HASTY, (_AFTER_TURNS, (id,)), (_RELEASE, (*lease.name, id, lease.number))])
+                session.try_once([_HASTY, (_AFTER_TURNS, (tenure,)), (_RELEASE, (tenure, its))])
 
     def renew(self, tenure: Tenure) -> None:
         """Now, and not at the next heartbeat. One that has lapsed can be renewed, unless it was taken."""

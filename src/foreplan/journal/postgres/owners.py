@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from foreplan.core import events as ev
 from foreplan.core.hashing import fingerprint
@@ -20,6 +20,7 @@ from foreplan.journal.postgres.session import TENURE
 from foreplan.journal.sql.calls import Calls
 from foreplan.journal.sql.index import RunIndex
 from foreplan.journal.sql.runs import Appended
+from foreplan.journal.store import Ownership
 
 # After a restart of the server every lease has lapsed, so owners get a moment to renew theirs.
 _LAPSED = "expires < now() AND pg_postmaster_start_time() < now() - make_interval(secs => ?3)"
@@ -81,6 +82,9 @@ class Owners(RunIndex, Calls, Database):
             if taken or not lease.tenure.ended:
                 return lease if taken else None
         return None
+
+    def release(self, ownerships: Sequence[Ownership]) -> None:
+        self._keeper.release(cast(Sequence[Lease], ownerships))
 
     def _take(self, lease: Lease) -> bool:
         """The project's lock is held, so no other lease is being taken."""

@@ -61,7 +61,7 @@ class Branches(Database):
 
     def _follow_ups(self, where: str, value: str | None) -> list[FollowUp]:
         sql = f"SELECT body FROM follow_ups WHERE {where} AND project = ? ORDER BY serial"
-        if not (rows := self._query(sql, value, self.project)):
+        if not (rows := self._query_records(sql, value, self.project)):
             return []
         from foreplan.journal.branches import FollowUp
 

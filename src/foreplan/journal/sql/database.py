@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +56,13 @@ class Database:
     def own(self, id: str) -> Ownership | None:
         raise NotImplementedError
 
+    def release(self, ownerships: Sequence[Ownership]) -> None:
+        for ownership in ownerships:
+            ownership.release()
+
+    def glance(self, names: Collection[str]) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def live(self, id: str) -> bool:
         return self._owner(id) is not None
 
@@ -91,7 +98,7 @@ class Database:
         raise NotImplementedError
 
     def _query_records(self, sql: str, *values: Any) -> list[Any]:
-        """For the project's plan records, which nobody else can change during a `transaction`."""
+        """For the project's records of plans, which nobody else can change during a `transaction`."""
         return self._query(sql, *values)
 
     def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:

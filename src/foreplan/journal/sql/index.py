@@ -62,7 +62,7 @@ class RunIndex(Runs):
     def _index(self, name: str, run: Run, appended: Appended) -> None:
         if run.branch is not None and any(event is run.branch for event in appended.milestones):
             self._take_branch(name, run.branch.branch)
-        if any(type(event) in (ev.RunStarted, ev.VersionAdopted) for event in appended.milestones):
+        if any(type(event) is ev.VersionAdopted for event in appended.milestones):
             self._execute("UPDATE runs SET root_digest = ? WHERE name = ?", run.root.digest, name)
         if run.stop is not None:
             result = views.result(run, live=False)

@@ -66,8 +66,10 @@ class Runs(Plans):
         return WeakKeyDictionary()
 
     def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
-        sql = "INSERT INTO runs (project, id, name, family, alias, path) VALUES (?, ?, ?, ?, ?, ?)"
-        self._execute(sql, self.project, id, name := self._free_name(id), family, alias, start.path)
+        sql = """INSERT INTO runs (project, id, name, family, alias, path, root_digest)
+            VALUES (?, ?, ?, ?, ?, ?, ?)"""
+        name = self._free_name(id)
+        self._execute(sql, self.project, id, name, family, alias, start.path, start.digest)
         run = Run(id)
         self._names[run] = name
         with in_bulk():

@@ -96,9 +96,11 @@ def _move_runs(store: Tables, projects: Projects) -> None:
         if not (damage or _harmless(run)):
             homes = replace(homes, likely=None)
         for project in homes.possible:
-            sql = "INSERT INTO runs (project, id, name, family, alias, path, disputed)"
+            sql = "INSERT INTO runs (project, id, name, family, alias, path, disputed, root_digest)"
             values = (project, id, id, family, alias, path, project != homes.chosen)
-            store._execute(f"{sql} VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+            store._execute(
+                f"{sql} VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values, None if damage else run.start.digest
+            )
         if damage is None:
             store._write(id, run, appended)
         else:
