@@ -350,3 +350,27 @@ def test_a_backup_of_live_runs_is_a_whole_journal(shop, monkeypatch, tmp_path):
         assert "paying bob" in restored.watch("live").printed("a")
         assert [restored.run(paying(), {"to": to}, id=to).state for to in ("ann", "bob")] == ["failed"] * 2
     assert paid == ["ann", "bob"]
+
+
+def test_an_answer_never_goes_by_what_its_project_saw_of_a_forgotten_run(shop):
+    file = shop.write("ask.md", "# Ask\n\n## Steps\n\n### a: A\n- ask: A?\n\n### b: B\n- ask: B?\n")
+    mine, other = shop.open(), shop.open()
+    other.approve(file)
+    run = other.run(file).run
+    mine.answer(run, "a", "first")
+    other.cancel(run)
+    other.forget(run)
+    with pytest.raises(ForeplanError, match="forgotten"):
+        mine.answer(run, "b", "second")
+
+
+def test_an_answer_sees_those_that_others_gave_since_the_last(shop):
+    file = shop.write("ask.md", "# Ask\n\n## Steps\n\n### a: A\n- ask: A?\n\n### b: B\n- ask: B?\n")
+    mine, other = shop.open(), shop.open()
+    other.approve(file)
+    run = other.run(file).run
+    mine.answer(run, "a", "mine")
+    other.answer(run, "b", "theirs")
+    with pytest.raises(ForeplanError):
+        mine.answer(run, "b", "mine")
+    assert [step.output for step in other.resume(run).steps.values()] == ["mine", "theirs"]

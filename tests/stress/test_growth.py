@@ -9,6 +9,7 @@ import pytest
 from support.by_hand import ByHand
 
 from foreplan import Decision, Plan, Project, tool
+from foreplan.core import fold
 from foreplan.core.graph import Nearest, ancestors
 from foreplan.project import notify, plan_writer
 from foreplan.testing import ScriptedApprover
@@ -80,6 +81,21 @@ def assert_linear(cost, size):
 
 def test_gates_that_are_answered_one_by_one(calls_to_run):
     assert_linear(lambda n: calls_to_run({"steps": steps(n, confirm=True)}, approver=OneAtATime()), 15)
+
+
+def test_a_further_answer_from_outside_reads_only_what_is_new(tmp_path):
+    def cost(size):
+        plan = Plan.from_dict({"title": "Job", "steps": [*steps(size), *gates]})
+        with Project(tmp_path, tools=[act]) as project:
+            project.approve(plan)
+            run = project.run(plan).run
+            project.answer(run, "a", True)
+            with cProfile.Profile() as profile:
+                project.answer(run, "b", True)
+        return sum(it.callcount for it in profile.getstats() if it.code is fold.apply.__code__)
+
+    gates = [{"id": id, "tool": "act", "args": {"n": -1}, "confirm": True} for id in "ab"]
+    assert cost(5) == cost(50) > 0
 
 
 def test_questions_that_are_answered_one_by_one(calls_to_run):

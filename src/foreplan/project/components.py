@@ -70,6 +70,7 @@ class Components:
         self.observers: list[Observer] = []
         self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
         self.valid = ""  # the digest last found valid, so that a batch validates its plan once
+        self._answered: dict[str, tuple[Run, int, list[Event]]] = {}  # with one of its events, by number
         self._tools, self._model = tools, model
         self._stores: WeakKeyDictionary[threading.Thread, Store] = WeakKeyDictionary()
         self._identity = fingerprint(str(settings.state))[:12]
@@ -351,6 +352,21 @@ class Components:
             store.catch_up(run)
             refuse_if_forgotten(run)
             yield partial(store.append, run)
+
+    @contextmanager
+    def answering(self, id: str) -> Iterator[tuple[Run, Emit]]:
+        """As `writing`, but keeps the run, so that the next answer to it reads only what is new."""
+        # Taken out: no other thread may have it, and a failure may leave it with uncommitted events.
+        store, (run, number, seen) = self.journal, self._answered.pop(id, None) or (self.find(id), 0, None)
+        with store.transaction():
+            if seen is not None and seen != store.events(id, number)[:1]:
+                run = self.find(id)  # it has been forgotten, and another may have its id
+            store.catch_up(run)
+            refuse_if_forgotten(run)
+            number = run.length - 1
+            seen = store.events(id, number)
+            yield run, partial(store.append, run)
+        self._answered = {id: (run, number, seen)}
 
 
 class _Tools(Mapping[str, ToolSpec]):

@@ -25,8 +25,8 @@ def answer(
     components: Components, id: str, step: str, value: bool | str, by: str | None, digest: str | None
 ) -> None:
     require_answer(value)
-    signature, run = components.signature(by), components.find(id)
-    with components.writing(run) as emit:
+    signature = components.signature(by)
+    with components.answering(id) as (run, emit):
         if step in run.nodes and run.nodes[step].state == "in_doubt":
             raise ForeplanError(
                 f'step "{step}" is in doubt\n  Settle it with: {command("resolve", id, step)} --help'

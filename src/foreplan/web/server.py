@@ -6,6 +6,7 @@ import asyncio
 import secrets
 import signal
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -31,6 +32,7 @@ from foreplan.web.guard import Guard
 from foreplan.web.inbox import InboxFeed
 from foreplan.web.state import ServerState
 
+LONGEST_PAUSE = 5.0  # seconds between two looks for news
 STATIC = Path(__file__).with_name("static")
 _ALL: tuple[Callable[[ServerState, Form], Awaitable[Json]], ...] = (
     *actions.ACTIONS,
@@ -97,8 +99,10 @@ async def _stream(
     """Polling the journal shows runs alike, whichever process drives them."""
     feed, told = None, dict[str, str]()
 
-    def look() -> str:
+    def look() -> tuple[str, float]:
+        """What is new, and the processor time that it took to find."""
         nonlocal feed
+        began = time.thread_time()
         news: dict[str, Json] = {"problem": None}
         try:
             state.current()
@@ -114,12 +118,16 @@ async def _stream(
         texts = {name: values.dumps(value) for name, value in news.items()}
         fresh = {name: text for name, text in texts.items() if name in watch.DELTAS or told.get(name) != text}
         told.update(fresh)
-        return ",".join(f'"{name}":{text}' for name, text in fresh.items())
+        return ",".join(f'"{name}":{text}' for name, text in fresh.items()), time.thread_time() - began
 
+    cost = 0.0
     while not state.closing:
-        if fields := await state.in_thread(look):
+        earlier, (fields, cost) = cost, await state.in_thread(look)
+        if fields:
             yield {"data": f"{{{fields}}}", "retry": 1000}
-        await asyncio.sleep(pause)
+        # Each look at a busy run goes over all its steps. That gets a tenth of the time, so that an engine in
+        # this process keeps the rest. One slow look alone, such as the first, is no reason to wait.
+        await asyncio.sleep(max(pause, min(9 * min(earlier, cost), LONGEST_PAUSE)))
 
 
 class _Server(uvicorn.Server):
