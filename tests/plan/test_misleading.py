@@ -136,7 +136,7 @@ def test_a_run_that_has_begun_goes_on_only_where_that_is_safe():
         ("", True),
         ('- returns: `{"type": "boolean"}`', True),
         ("- expect: true", False),
-        ("- check: ls", False),
+        ("- check: ls", True),
     ],
 )
 def test_an_ask_is_a_gate_unless_the_plan_judges_its_answer(field, unread):

@@ -286,7 +286,7 @@ def test_what_would_not_do_as_its_author_meant_is_reported(body, severity, words
         ("- expect: output == true\n", "- run: ls\n- needs: ok", False),
         ("", "- run: ls\n- when: steps.ok", False),
         ("", '- run: ls\n- args: `{"OK": "{{ steps.ok }}"}`', False),
-        ("", "- role: researcher\n- needs: ok", False),
+        ("", "- role: researcher\n- needs: ok", True),
         ("", "- run: ls", False),
         ('- returns: `{"const": true}`\n', "- run: ls\n- needs: ok", False),
         ("", "- run: ls\n- needs: ok\n## Acceptance\n- expect: steps.ok", False),
@@ -316,3 +316,10 @@ def test_a_refusal_survives_a_process_pool():
     error = PlanError(check("### a\n- needs: gone\n"))
     copy = pickle.loads(pickle.dumps(error))
     assert (str(copy), copy.diagnostics) == (str(error), error.diagnostics)
+
+
+@pytest.mark.parametrize(
+    ("task", "errors"), [("Fix issue #12", 1), ("Write docs", 1), ("my tasks.md#Fix", 0)]
+)
+def test_a_task_is_a_place_in_a_list_and_not_instructions(task, errors):
+    assert len(check(f"### a: Do it\n- task: {task}\n")) == errors

@@ -12,7 +12,7 @@ from foreplan.core import events as ev
 from foreplan.core.dialogue import Dialogue
 from foreplan.core.lifecycle import OPEN, PASSED, Phase, StepState
 from foreplan.core.record import Record
-from foreplan.plan import kinds, references
+from foreplan.plan import asks, kinds, references
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import Kind
 from foreplan.plan.model import DEFAULT_RETRIES, Assumption, Json, Plan, Question, Step
@@ -324,6 +324,7 @@ class Stream:
     def __post_init__(self) -> None:
         self.id = self.parent.id if self.parent else ""
         self.prefix = f"{self.id}/" if self.id else ""
+        self._read: tuple[Plan | None, set[str]] = None, set()
         self.recheck = self._chore(kinds.RECHECK, "recheck", "Recheck the assumptions")
         self.replan = self._chore(kinds.REPLAN, "replan", "Revise the plan")
 
@@ -345,6 +346,13 @@ class Stream:
 
     def proposed(self, digest: str) -> ev.VersionProposed:
         return {it.digest: it for it in self.proposals.values()}[digest]
+
+    @property
+    def read_steps(self) -> set[str]:
+        """Those whose output its plan reads."""
+        if self._read[0] is not self.plan:
+            self._read = self.plan, asks.read_steps(self.plan)
+        return self._read[1]
 
     @property
     def adopted(self) -> bool:

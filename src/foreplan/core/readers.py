@@ -21,10 +21,6 @@ def sources(node: Node) -> list[Node]:
     return [it for other in partners for it in (other, *(other.copies or {}).values())]
 
 
-def _later(node: Node) -> list[Node]:
-    return node.edges.dependants + (node.head.edges.dependants if node.item else [])
-
-
 def judged(node: Node) -> bool:
     """Whether the step's own output has to meet a condition or a schema."""
     return bool(node.step.expect) or node.step.returns is not None
@@ -63,9 +59,7 @@ def is_heeded(node: Node) -> bool:
 
 
 def _read_here(node: Node) -> bool:
-    if node.step.expect or in_result(node):
-        return True
-    return any(node in sources(other) for other in _later(node) if other.stream is node.stream)
+    return bool(node.step.expect) or node.step.id in node.stream.read_steps
 
 
 def _passed_on(node: Node) -> bool:

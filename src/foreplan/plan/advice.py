@@ -40,8 +40,8 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
         message = 'has a "check" for each commit, which never runs, since no step has "writes"'
         findings.about("the plan").warn("check", "unused-check", message, 'Move it under "## Acceptance".')
     unread = asks.unread(plan)
-    message = "asks, but nothing reads its answer: a no will fail it, and any other words will pass"
-    remedy = 'To pass only on a yes, add "expect: output == true".'
+    message = "asks, but no condition reads its answer: a no will fail it, and any other words will pass"
+    remedy = 'To pass only on a yes, add "expect: output == true"; on any answer, "expect: true".'
     warn([(at, step) for at, step in live if step.id in unread], "unread-answer", message, remedy)
     message = "makes the same once call as an earlier step"
     warn(_repeats(live, catalogue), "repeated-call", message, "Remove it, unless the effect is wanted twice.")

@@ -1,30 +1,24 @@
-"""For a warning: the questions to a person that look like gates, though the plan does not spell that out.
-
-What a no does in a run is decided by `core/readers.py`, which also sees copies and the parent plan.
-"""
+"""Which outputs a plan reads. A no that it does not read fails its step, and `check` warns of that."""
 
 from foreplan.plan import conditions, graph, reads, references
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Plan
+
+_YES_OR_NO = {"type": "boolean"}  # any other `returns` says itself which answers pass
+
+
+def read_steps(plan: Plan) -> set[str]:
+    """The steps whose output a reference or a condition reads."""
+    live = [step for step in plan.steps if step.waive is None]
+    found = {*references.mentions(plan.output), *(it for step in live for it in reads.mentions(step))}
+    if (acceptance := plan.acceptance) is not None:
+        found.update(references.mentions(acceptance.args), *map(conditions.mentions, acceptance.expect))
+    return {name for root, name in found if root == "steps"} | {step.id for step in live if step.expect}
 
 
 def unread(plan: Plan) -> set[str]:
-    """The asks that other steps wait for, but whose answer nothing reads. A no fails these."""
+    """The asks that other steps wait for, but whose answer nothing reads."""
     live = [step for step in plan.steps if step.waive is None]
-    if not (asks := [step for step in live if step.ask and not _judged(step)]):
+    if not (asks := {step.id for step in live if step.ask and (step.returns or _YES_OR_NO) == _YES_OR_NO}):
         return set()
-    read, awaited = set(references.mentions(plan.output)), set[str]()
-    if plan.acceptance is not None:
-        read.update(
-            references.mentions(plan.acceptance.args), *map(conditions.mentions, plan.acceptance.expect)
-        )
-    for step in live:
-        found = graph.links(step)
-        awaited.update(found.needs, found.after)
-        read.update(reads.mentions(step))
-        read.update(("steps", id) for id in (*found.needs, *found.after) if step.agent_role)
-    return {step.id for step in asks if step.id in awaited and ("steps", step.id) not in read}
-
-
-def _judged(ask: Step) -> bool:
-    only_typed = ask.returns == {"type": "boolean"}  # which a no fits
-    return bool(ask.expect or ask.check or ask.accept or ask.produces or (ask.returns and not only_typed))
+    awaited = {id for links in map(graph.links, live) for id in (*links.needs, *links.after)}
+    return asks & awaited - read_steps(plan)

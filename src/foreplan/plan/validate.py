@@ -182,6 +182,9 @@ class _Validator:
         if BOOLEANS.get(reason := (step.waive or "").lower().rstrip(".")) is False or reason in NOTHING:
             message = f'has "waive: {step.waive}", but any "waive" keeps a step from running'
             it.error("waive", "bad-value", message, "Remove the field, or say why the step need not run.")
+        if step.task and not re.search(r"\S#(\S|$)", step.task):
+            message = 'has a "task" that is not FILE#NAME, a task to mark done in an imported list'
+            it.error("task", "bad-value", message, "Write what is to be done as the step's instructions.")
         if step.effect == "read" and (command_of(step, "undo") or command_of(step, "probe")):
             message = "changes nothing, so it has nothing to undo or probe"
             it.error("effect", "misplaced-field", message, 'Remove "effect: read", or the undo and probe.')
