@@ -42,6 +42,7 @@ def test_a_batchs_rows_are_answered_at_once_and_the_watcher_goes_on(cli):
     write(cli, PAY | {"args": {"TO": "{{ inputs.to }}"}}, inputs=[{"name": "to"}])
     cli.write("rows.csv", "to\nann\nbob\n")
     said = cli("run", "job.json", "--inputs", "rows.csv", "--yes", code=3).out
+    assert re.search(r"answer all 2 of pay: .*", said)[0] in cli("status").out
     with cli.start("resume", "--all", "--watch") as watcher:
         answered = cli(*re.search(r"answer all 2 of pay: foreplan (.*)", said)[1].split(), "--json")
         assert [it["args"]["TO"] for it in answered.json["answered"]] == ["ann", "bob"]

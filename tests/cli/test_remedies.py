@@ -272,3 +272,9 @@ def test_a_gate_is_judged_from_its_notification_which_answers_no_other_call(cli)
     (cli.folder / "rows").unlink()
     cli("resume", "p", code=3)
     assert "fails now" in notified(cli)["concern"] and cli.effects() == []
+
+
+def test_a_bare_retry_is_not_offered_for_what_only_an_edit_mends(cli):
+    cli.plan("### a\n- for_each: `[1, 2]`\n- max_items: 1\n- run: `true`")
+    said = cli("run", "p.md", "--yes", code=1).out
+    assert "a is over a limit" in said and "foreplan retry" not in said

@@ -141,3 +141,19 @@ def test_an_edit_needs_approval_again_and_the_diff_leads_with_its_risk(cli):
     cli("reject", "p.md", "--why", "keep the gate")
     assert "rejected the plan: keep the gate" in cli("run", "p.md", code=3).out
     assert cli.effects() == []
+
+
+def test_show_and_diff_say_what_has_changed_since_the_plan_was_sent_back(cli):
+    cli.plan("### a\n- run: `rm old`")
+    cli("reject", "p.md", "--why", "keep a copy")
+    cli.plan("### a\n- run: `mv old kept`")
+    for verb in ("show", "diff"):
+        changes = cli(verb, "p.md").out.partition("sent back: keep a copy")[2]
+        assert "rm old" in changes and "mv old kept" in changes
+
+
+def test_a_plan_that_was_approved_for_one_input_is_not_offered_for_all(cli):
+    cli.plan('### a\n- run: `echo $TO`\n- args: `{"TO": "{{ inputs.to }}"}`', head="## Inputs\n- to: Who")
+    cli("approve", "p.md", "--input", "to=ann")
+    said = cli("run", "p.md", "--input", "to=bob", code=3).out
+    assert "foreplan approve p.md --input to=bob --digest" in said

@@ -179,13 +179,13 @@ def test_an_interrupted_batch_reports_its_runs_and_the_rows_that_did_not_start(c
     assert f"{70 - len(runs)} rows did not start. Go on with: foreplan run p.md --inputs rows.csv" in err
 
 
-def test_code_work_ends_with_its_commits_and_the_command_to_merge(cli):
+def test_code_work_ends_with_its_commits_and_the_command_to_ship(cli):
     make_repo(cli.folder)
     cli.write("README.md", "Not committed")
     cli.plan("### add: Add a file\n- run: `echo hi > new`\n- writes: new\n- check: `test -s new`")
     out = cli("run", "p.md", "--yes").out
     assert f"{git(cli.folder, 'rev-parse', 'foreplan/p')[:8]} add" in out
-    assert "1 passed" in out and "git merge foreplan/p" in out and "HEAD" in out
+    assert "1 passed" in out and "foreplan ship p" in out and "git merge" not in out and "HEAD" in out
     assert cli("clean", "--json").json["removed"]
     assert git(cli.folder, "show", "foreplan/p:new") == "hi"
 
@@ -316,3 +316,13 @@ def test_a_recurring_line_names_the_earlier_run_that_holds_it_back(cli, monkeypa
     assert held.json["waits_for"] == "p-1970-01-11" and "Nothing was started" in held.err
     cli.follow(held.err, "cancel")
     assert "awaits confirmation" in cli("run", "p.md", "--every", "day", code=3).out
+
+
+def test_commits_are_listed_as_they_landed_and_a_refusal_is_told_once(cli):
+    make_repo(cli.folder)
+    write = "### {0}\n- run: `touch {0}`\n- writes: {0}\n- {1}\n".format
+    steps = write("late", "needs: early") + write("early", "check: `true`") + write("bad", "check: `false`")
+    cli.plan(steps, head="- overlap: merge")
+    out = cli("run", "p.md", "--yes", code=1).out.partition("Branch")[2]
+    assert out.index("early") < out.index("late")
+    assert cli("log", "p").out.count("the work was refused") == 1

@@ -79,6 +79,10 @@ def test_what_an_executor_left_undone_is_found(text, caveat):
     [
         ("I need Makefile and `new/b.py`, e.g. to read and/or write.", ["Makefile", "new/b.py"]),
         ("as Makefile says. Denied: ./.npmrc, `my notes`", [".npmrc", "my notes"]),
+        (
+            "Denied: read me.md, docs/User Guide.md and a.py b.py.",
+            ["read me.md", "docs/User Guide.md", "a.py", "b.py"],
+        ),
         ("需要" * 50 + " Denied: Makefile " + "文件" * 50, ["Makefile"]),
         ("I need src/a.py, docs, docs/, docs/*.md, ../x.py, /etc/x.conf and .git/x.sample", []),
     ],
@@ -86,6 +90,7 @@ def test_what_an_executor_left_undone_is_found(text, caveat):
 def test_only_files_can_be_named(tmp_path, reason, files):
     (tmp_path / "docs").mkdir()
     (tmp_path / "Makefile").touch()
+    (tmp_path / "read me.md").touch()
     assert replies.named_files(reason, tmp_path, ["src"]) == files
 
 

@@ -1,8 +1,10 @@
 """The SDK's own client drives the real `foreplan mcp`."""
 
 import asyncio
+import json
 import os
 import shlex
+import subprocess
 from contextlib import asynccontextmanager
 
 import psutil
@@ -258,3 +260,20 @@ def test_an_agent_sees_the_work_and_leaves_signals_gates_and_shipping_to_a_perso
 
     with person:
         asyncio.run(session())
+
+
+def test_what_a_tool_file_prints_never_reaches_the_client(tmp_path):
+    Cli(tmp_path).write(
+        "tools.py", 'from foreplan import tool\nprint("noise")\n@tool\ndef pay() -> None: ...\n'
+    )
+    Cli(tmp_path).write("foreplan.toml", 'tools = ["tools.py"]')
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    requests = [("initialize", hello), ("tools/call", {"name": "describe_project", "arguments": {}})]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([PROGRAM, "mcp"], cwd=tmp_path, text=True, **pipes) as server:
+        for id, (method, params) in enumerate(requests):
+            request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            assert json.loads(server.stdout.readline())["id"] == id
+        out, err = server.communicate(timeout=60)
+    assert out == "" and "noise" in err

@@ -97,7 +97,7 @@ def test_the_commands_and_their_exit_codes(team):
     assert team.on_remote(branch) == done["shipment"]["commit"]
 
     team.will_plan(adds("b", check=["test ! -e veto"]), title="More")
-    waiting = foreplan("followup", "Add b", "--json", code=3).json
+    waiting = foreplan("followup", "more", "--json", code=3).json
     foreplan("run", f"plans/{waiting['run']}.md", "--yes")
     shown = foreplan("ship", waiting["run"], code=3).out
     assert f"{branch} to origin" in shown and f"foreplan ship {waiting['run']} --yes" in shown

@@ -112,7 +112,7 @@ def test_flags_have_what_an_agent_left_undone_and_nothing_of_the_users_files(tea
     team.script(a=f"echo a >a.txt; touch '{team.folder}/diary.txt'; echo 'NOT DONE: the French text'")
     team.run({"id": "a", "role": "executor", "instructions": "Write it", "writes": ["a.txt"]})
     assert any("diary.txt" in note for note in team.project.status("work").notes)
-    assert team.project.ship("work").flags == ["Step a is not complete, its agent says: the French text"]
+    assert team.project.ship("work").flags == ["The agent of step a notes what it left out: the French text"]
 
 
 def test_entries_stay_under_unreleased_when_main_cuts_a_release(make_team):

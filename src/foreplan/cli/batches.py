@@ -42,7 +42,10 @@ def report(
     restart = start + " --again" * (again and batch.batch is None)
     say_all(
         results.advice(
-            project, [result for result in ran if not result.waits_for], restart, batch=batch.batch
+            project,
+            [result for result in ran if not result.waits_for],
+            restart,
+            batches={batch.batch: [it.run for it in ran]} if batch.batch else None,
         )
     )
     unstarted = sum(row.run is None for row in rows)

@@ -240,6 +240,15 @@ def changes(review: Review, cause: bool = True, calls: bool = True) -> list[Line
     return why + diff_lines(review.diff) + made * calls
 
 
+def since_seen(review: Review) -> list[Line]:
+    """What has changed since the version that a person sent back."""
+    seen = review.since_seen
+    if seen is None or seen.diff is None or not seen.diff.changes or review.approval.state == "approved":
+        return []
+    lead: Line = [("Since the version that was sent back" + ": " * bool(seen.cause), "dim")]
+    return [[], *(hanging(lead, seen.cause) if seen.cause else [lead]), *diff_lines(seen.diff)]
+
+
 def _calls_made(review: Review) -> Iterator[tuple[str, _Facts]]:
     """So that whoever approves more steps can see that one would repeat an effect."""
     for call in review.calls_made if review.kind != "plan" else ():

@@ -121,7 +121,7 @@ def _lane(name: str, step: StepActivity, spin: Piece) -> Line:
             name,
             (f"  {'held':>7}  {reason}", "dim" if step.state == "pending" else style),
         ]
-    notes = [step.doing, f"attempt {step.attempt}" * (step.attempt > 1), reason if step.held else ""]
+    notes = [step.doing, "started again" * (step.attempt > 1), reason if step.held else ""]
     elapsed = spell(max(int(time.time() - step.since), 0))
     pieces = joined(
         [

@@ -4,7 +4,7 @@ import re
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import foreplan
 from foreplan import Prompt, ReadOnlyProject, Receipt, Remedy, RunResult, RunWatch, StepResult
@@ -75,7 +75,7 @@ def step_lines(steps: Sequence[StepResult]) -> list[Line]:
             step.id.ljust(pad),
             (f"  {step.state.replace('_', ' '):9}", style),
         ]
-        again = f" (attempt {step.attempts})" if step.attempts > 1 and step.state != "failed" else ""
+        again = f" (started {step.attempts} times)" if step.attempts > 1 and step.state != "failed" else ""
         rows = mask(step.reason or step.title).strip().splitlines() or [""]
         if len(rows) > 12:
             rows = [rows[0], f"… {len(rows) - 11:,} more lines; see: foreplan log", *rows[-10:]]
@@ -117,7 +117,8 @@ def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
     if result.output is not None:
         lines += _row("Output", shortened(as_text(result.output), _LONGEST_OUTPUT))
     if result.branch is not None:
-        landed = [step for step in result.steps.values() if step.commit]
+        order = {id: at for at, (id, _) in enumerate(watch.landed() if watch else ())}
+        landed = sorted((it for it in result.steps.values() if it.commit), key=lambda it: order.get(it.id, 0))
         lines += _row("Branch", f"{result.branch}, {count(len(landed), 'commit')}")
         for step in landed[:MOST_LISTED]:
             lines.append(
@@ -125,7 +126,6 @@ def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
             )
         if landed and result.state == "done":
             lines.append([("  Ship     ", "dim"), (command("ship", result.run), "bold")])
-            lines.append([("  Merge    ", "dim"), (shlex.join(["git", "merge", result.branch]), "bold")])
         elif landed and result.state == "undone":
             lines.append([" " * 11, "An undo leaves the branch as it is."])
     return lines
@@ -160,9 +160,9 @@ def advice(
     start: str = "",
     named: bool = False,
     most: int = MOST_LISTED,
-    batch: str | None = None,
+    batches: Mapping[str, Collection[str]] | None = None,
 ) -> list[Line]:
-    """All that awaits a person, and the exact commands for it. `batch` is given if these are its runs."""
+    """All that awaits a person, and the exact commands for it. `batches` has the runs of each."""
     lines: list[Line] = []
     unbegun = {
         r.run: r for r in results if r.state == "waiting" and not (r.remedies or project.lookup(r.run))
@@ -178,8 +178,12 @@ def advice(
             lines += evidence((watch := watch or project.watch(run)).gate(prompt.id))
         lines += _commands(*map(pasted, remedies))
     lines += _more(len(problems) - most, "prompt")
-    if batch or len(results) == 1:
-        lines += _in_bulk(batch or results[0].run, [it[1] for it in problems], len(problems) <= most)
+    batch_of = {run: batch for batch, runs in (batches or {}).items() for run in runs}
+    together: dict[str, list[Prompt | None]] = {}
+    for run, prompt, _ in problems:
+        together.setdefault(batch_of.get(run, run), []).append(prompt)
+    for target, prompts in list(together.items())[:MOST_LISTED]:
+        lines += _in_bulk(target, prompts, len(problems) <= most)
     going_on = [r for r in results if r.state != "failed" or len(results) == 1]
     closing = [it for r in results for it in r.remedies if it.about == "run"]
     if len(results) == 1 and closing and closing[0].does:

@@ -18,7 +18,7 @@ from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.plan import kinds
+from foreplan.plan import kinds, policy
 from foreplan.plan.inputs import run_flags
 from foreplan.plan.words import command, listing, short
 
@@ -97,7 +97,7 @@ def _onward(run: Run, state: ev.RunState) -> Option:
     """The one command that goes on. It is `retry` only where that can repeat no effect."""
     failed = retrying.failed(run) if state == "failed" else []
     unsettled = any(node.undo_unsettled for node in run.nodes.values()) if failed else False
-    if failed and not unsettled and all(map(retrying.harmless, failed)):
+    if failed and not unsettled and all(retrying.harmless(it) and not _over_limit(it) for it in failed):
         return command("retry", run.id), "", "try again and go on"
     return command("resume", run.id), "", ""
 
@@ -229,6 +229,8 @@ def _unsettled(run: Run, node: Node) -> list[Remedy]:
 
 def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
     action, (done, retry, _) = node.action, _verdicts(run, node)
+    if _over_limit(node):
+        return "is over a limit", [(retry, MENDED, "after an edit of the limit, or of the plan")]
     if node.kind is kinds.EACH:  # with no list there is no work that could be complete
         return "failed", [(retry, "", "try again; or edit the plan")]
     if node.acted and node.receipt is not None and node.receipt.ok:
@@ -239,6 +241,13 @@ def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
         return "failed after it had acted", [(done, COMPLETE, "go on"), (retry, REVERSED, "run it again")]
     problem = "failed, and may have acted first. If it got halfway, finish or reverse that by hand"
     return problem, [(retry, DID_NOT, "run it again"), (done, ACTED, "go on without running it")]
+
+
+def _over_limit(node: Node) -> bool:
+    """Whether it failed for a count, which another try would only find again."""
+    if node.kind is kinds.EACH:
+        return repeating.TOO_MANY in node.reason
+    return node.result.cause == "refused" and policy.CALLED_BEFORE in node.reason
 
 
 def _left_behind(run: Run) -> Iterator[Remedy]:

@@ -21,6 +21,7 @@ from foreplan.plan.words import clip, listing
 _NAMING = ("id", "key", "name", "path", "file")  # the keys of an object that may name it, best first
 _LONGEST_LABEL = 40
 SAME_CALL = "has made the same call, for another item."
+TOO_MANY = "Narrow the list, or raise that."
 
 
 def unfit(run: Run, head: Node, items: Json) -> str | None:
@@ -32,7 +33,7 @@ def unfit(run: Run, head: Node, items: Json) -> str | None:
     for step in (node.step for node in (head, *paired) if node.step.waive is None):
         if len(items) > step.times:
             limit = f'the max_items of step "{step.id}" is {step.times:,}'
-            return f"for_each gives {len(items):,} items, and {limit}\nNarrow the list, or raise that."
+            return f"for_each gives {len(items):,} items, and {limit}\n{TOO_MANY}"
     made = sum(len(it) * len(s.paired[name]) for s in run.streams.values() for name, it in s.lists.items())
     if made + len(items) * len(paired) > MAX_STEPS:
         return (

@@ -32,4 +32,4 @@ def _of_run(run: Run) -> Iterator[str]:
         elif node.result.by_hand:
             yield f"Step {node.id} failed, and a person marked it done."
         if node.dialogue is not None and node.dialogue.caveat:
-            yield f"Step {node.id} is not complete, its agent says: {node.dialogue.caveat}"
+            yield f"The agent of step {node.id} notes what it left out: {node.dialogue.caveat}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -183,7 +184,9 @@ def named_files(reason: str, folder: Path, writes: Collection[str]) -> list[str]
     """The files outside `writes` that a request for scope names. A folder or a glob is never one."""
     listed = re.split(r"\bdenied\**:", reason, maxsplit=1, flags=re.I)
     found: dict[str, None] = {}
-    for quoted, bare in re.findall(r"`([^`]+)`|([^\s`,;]+)", listed[-1]):
+    entries = re.split(r"(`[^`]+`|[,;\n]| and )", listed[-1]) if len(listed) > 1 else listed
+    text = " ".join(_as_one_path(entry, folder) for entry in entries)
+    for quoted, bare in re.findall(r"`([^`]+)`|([^\s`,;]+)", text):
         name = (
             (quoted or bare.rstrip(".:!?)\"'").lstrip("(\"'")).removeprefix(f"{folder}/").removeprefix("./")
         )
@@ -196,3 +199,14 @@ def named_files(reason: str, folder: Path, writes: Collection[str]) -> list[str]
         if path.is_file() or (meant and not (path.exists() or name.endswith("/") or set("*?{") & set(name))):
             found[name] = None
     return list(found)
+
+
+def _as_one_path(entry: str, folder: Path) -> str:
+    """In backticks if it is a path with spaces: a file, or words that only together make a new one's name."""
+    name = entry.strip().removeprefix("- ").rstrip(".").strip("\"'")
+    *first, last = name.split() or [""]
+    if not first or "`" in name:
+        return entry
+    new = "/" in first[0] and _FILE.fullmatch(last) and not any(map(_FILE.fullmatch, first))
+    new = new and not any(os.path.exists(folder / word) for word in first)
+    return f"`{name}`" if new or os.path.isfile(folder / name) else entry

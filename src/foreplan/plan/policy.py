@@ -15,6 +15,8 @@ from foreplan.plan.identity import folded, identical, identity
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, listing
 
+CALLED_BEFORE = "has already been called"
+
 __all__ = ["Call", "Limit", "exceeded", "folded", "identity", "limits", "matches", "refusal"]
 
 Args = Mapping[str, Json]
@@ -146,10 +148,10 @@ def exceeded(limit: Limit, calls: Iterable[Args]) -> str:
     )
     scope = subject(rule, args) + (f" (spelt {listing(list(spellings))})" if spellings else "")
     if limit.never_after:
-        reason = f"{limit.tool} has already been called{scope}"
+        reason = f"{limit.tool} {CALLED_BEFORE}{scope}"
     else:
         who = "it" if limit.tool == limit.call.tool else limit.tool
-        reason = f"{who} has already been called {times(len(calls))}{scope}, and max_calls is {limit.most}"
+        reason = f"{who} {CALLED_BEFORE} {times(len(calls))}{scope}, and max_calls is {limit.most}"
     return f"{cite(rule)} refuses {limit.call.tool}: {reason}"
 
 

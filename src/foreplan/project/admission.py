@@ -49,6 +49,7 @@ async def unapproved(
     if (objection := object_to().objection) is None:
         return None
     allowed = approvers.of_plans(components.config, starter)
+    limits = vouched or _limited_as_before(components, document, inputs or {})
     prompt = Prompt(
         kind="plan",
         run=id,
@@ -56,7 +57,7 @@ async def unapproved(
         text=objection,
         digest=document.digest,
         plan=document.plan,
-        args=values.public(vouched) if vouched else None,
+        args=values.public(limits) if limits else None,
         environment=environment,
         approvers=allowed.approvers,
         barred=allowed.barred,
@@ -68,9 +69,27 @@ async def unapproved(
     decision = await _ask(components, prompt, lambda: last_word() != before)
     if decision is not None:
         with suppress(NotAllowed):  # the objection says whom it is for
-            _judge(components, document, decision, environment=environment, inputs=vouched, starter=starter)
+            _judge(
+                components,
+                document,
+                decision,
+                environment=environment,
+                inputs=limits or None,
+                starter=starter,
+            )
     objection = object_to().objection
     return None if objection is None else replace(prompt, text=objection)
+
+
+def _limited_as_before(
+    components: Components, document: Document, inputs: Mapping[str, Json]
+) -> dict[str, Json]:
+    """If the plan was last approved only for certain inputs, its next approval is not for all."""
+    records = (
+        components.journal.plan_records(digest=document.digest, last=clearance.LOOKS_BACK) if inputs else ()
+    )
+    names = next((it.inputs for it in records if it.kind == "approved"), {})
+    return {name: inputs[name] for name in names if name in inputs}
 
 
 async def cleared(components: Components, run: Run) -> bool:

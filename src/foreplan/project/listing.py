@@ -32,7 +32,15 @@ def overview(components: Components, last: int | None) -> Overview:
             else components.journal.results()
         )
 
-    return Overview(runs, older, _drafts(components), open_batches(components), results)
+    def waiting_batches() -> dict[str, set[str]]:
+        """The runs of each batch in which someone is asked something."""
+        found: dict[str, set[str]] = {}
+        for run in (it for it in open if it.prompts and not any(it.id in ids for ids in found.values())):
+            for batch in journal.batches_of(run.id)[-1:]:
+                found[batch] = {row.run for row in journal.batch_rows(batch) if row.run}
+        return found
+
+    return Overview(runs, older, _drafts(components), open_batches(components), results, waiting_batches)
 
 
 def inbox(components: Components) -> list[Prompt]:

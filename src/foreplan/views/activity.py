@@ -105,7 +105,7 @@ class Activity:
             took = f"({spell(event.at - node.action.intent.at)})" if node.action else ""
             return " ".join(filter(None, [node.step.title or "done", took]))
         if isinstance(event, ev.AttemptStarted) and event.phase == "act":
-            return "started" + (f" attempt {event.number}" if event.number > 1 else "")
+            return "started" + " again" * (event.number > 1)
         return "awaits a person" if isinstance(event, ev.GateOpened) else entry.text.partition("\n")[0]
 
     def _advance(self, events: Sequence[ev.Event]) -> None:

@@ -21,6 +21,7 @@ class Overview:
     plans: list[Path]  # the planner's drafts that await approval
     batches: list[OpenBatch]
     _results: Callable[[], Iterable[dict[str, Json]]] = field(repr=False, compare=False)
+    waiting_batches: Callable[[], dict[str, set[str]]] = field(default=dict, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Json]:
         """With each run's whole result, which is read now."""

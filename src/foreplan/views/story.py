@@ -48,7 +48,21 @@ class Entry:
 
 
 def entries(events: Iterable[ev.Event]) -> list[Entry]:
-    return [told for event in events if (told := entry(event))]
+    """The merge queue records a failed check again when it blames the step, which is told only once."""
+    found: list[Entry] = []
+    refused: dict[str, str] = {}
+    for event in events:
+        if (isinstance(event, ev.AttemptStarted) and event.phase == "act") or isinstance(event, ev.Resolved):
+            refused.pop(event.step, None)
+        elif isinstance(event, ev.AttemptEnded) and event.result == "rejected":
+            if refused.get(event.step) == event.reason:
+                if found[-1].step == event.step and found[-1].text == _PHASES["verify"]:
+                    found.pop()
+                continue
+            refused[event.step] = event.reason
+        if told := entry(event):
+            found.append(told)
+    return found
 
 
 def entry(event: ev.Event) -> Entry | None:
@@ -105,7 +119,9 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
         case ev.StepEnded():
             return event.state, _why(event.state, event.reason)
         case ev.AttemptStarted(phase="act"):
-            again = f" attempt {event.number}" if event.number > 1 else ""
+            again = " again" * (
+                event.number > 1
+            )  # not every start spends an attempt, so a number would mislead
             call = " ".join(filter(None, [event.tool, _value(event.args) if event.args else ""]))
             return "started", _why(f"started{again} ({event.effect}, version {event.version})", call)
         case ev.AttemptStarted() if event.phase != "land":  # `Landing` says it, with the commit

@@ -61,7 +61,7 @@ def _overview(project: ReadOnlyProject, last: int) -> None:
         for run in found.runs
         if not run.ended
     ]
-    say_all(results.advice(project, open, named=True))
+    say_all(results.advice(project, open, named=True, batches=found.waiting_batches()))
     say_all(waiting_rows := results.open_batches(project))
     any_runs = bool(found.runs or found.older or waiting_rows)
     if drafts := found.plans:

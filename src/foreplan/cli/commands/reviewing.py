@@ -115,7 +115,7 @@ def show(
     elif mermaid:
         say_all([line] for line in plans.mermaid(found))
     else:
-        say_all(plans.view(found))
+        say_all(plans.view(found) + plans.since_seen(found))
         if found.kind == "revision":
             say_all([[], *plans.changes(found, calls=False)])
         if found.ok and found.approval.state != "approved":
@@ -129,7 +129,7 @@ def diff(plan: ImpliedTarget = None, /, *, env: Env = None, json: AsJson = False
     with open_project() as project:
         found = project.show(known(project, plan or implied.awaiting_approval(project)), env=env)
     if found.diff is not None and (found.diff.changes or found.diff.risks):
-        say_all(plans.changes(found))
+        say_all(plans.changes(found) + plans.since_seen(found))
         if found.ok and found.approval.state != "approved":
             say_all([[], plans.next_step(found)])
     elif found.approval.state == "stale":
@@ -142,6 +142,7 @@ def diff(plan: ImpliedTarget = None, /, *, env: Env = None, json: AsJson = False
         )
     else:
         say(f"No version of it has been approved. See all of it with: {command('show', found.target)}")
+        say_all(plans.since_seen(found))
     output.problems(errors_in(found.diagnostics), output.tell)
     if json:
         output.emit(found.changes.to_dict(), as_written=True)

@@ -1,6 +1,7 @@
 """The commands that serve until they are stopped: `serve`, `mcp` and `worker`."""
 
 import asyncio
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,8 @@ def mcp() -> None:
     """
     from foreplan.mcp.server import server
 
+    # While it serves, a tool's prints go to stderr. Held in a buffer, they would reach the client at exit.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     server(Path.cwd()).run()
 
 

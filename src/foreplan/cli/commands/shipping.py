@@ -1,5 +1,6 @@
 """The commands `ship` and `followup`."""
 
+import os
 from functools import partial
 from typing import Annotated
 
@@ -67,7 +68,7 @@ def followup(
         if yes or ship:
             project.user()  # refuses before any planning is paid for
         planning.require_environment(project, env)
-        if goal is None and run is not None and len(run.split()) > 1 and not project.lookup(run):
+        if goal is None and run is not None and _is_goal(project, run, from_pr):
             run, goal = None, run
         ask = partial(project.afollowup, _meant(project, run), goal, from_pr=from_pr)
         found = planning.consult(project, "Planning", ask)
@@ -83,6 +84,12 @@ def followup(
         if json:
             output.emit(found.to_dict())
         return 0
+
+
+def _is_goal(project: Project, word: str, from_pr: bool) -> bool:
+    """For a lone argument. A goal is needed unless it comes from the pull request."""
+    names_a_run = project.lookup(word) or (os.path.isfile(word) and project.runs(plan=word))
+    return not names_a_run and (not from_pr or len(word.split()) > 1)
 
 
 def _meant(project: Project, given: str | None) -> str:

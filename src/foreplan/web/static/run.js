@@ -137,7 +137,7 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
           { type: "button", "data-step": id, onclick: () => choose(id) },
           state(name),
           h("span.name", h("code.id", id), h("span", text)),
-          h("span.reason", attempts > 1 && `attempt ${attempts}${reason && " · "}`, reason.split("\n")[0]),
+          h("span.reason", attempts > 1 && `started ${attempts} times${reason && " · "}`, reason.split("\n")[0]),
         ),
       ),
     50,

@@ -15,7 +15,7 @@ export function atWork(run, signal) {
         "span.heading",
         stepLink(run, id),
         h("span.title", what),
-        attempt > 1 && tag(`attempt ${attempt}`, "warn"),
+        attempt > 1 && tag("started again", "warn"),
         finishes && tag("is never cut off"),
         h("span.state.running", doing || "working"),
         h("time.effort.muted", { "data-since": since }, age(since)),
