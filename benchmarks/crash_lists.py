@@ -6,9 +6,7 @@ Each run chases seeded invoices, and is killed as in `crashes.py`. Its source gi
 each time that it is read. Some runs need a revision when they are halfway, and some are undone.
 """
 
-import argparse
 import itertools
-import json
 import random
 import shutil
 import sys
@@ -20,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from crash_world import ENDINGS, Ending, Entry, Store, isolate, pause
-from crashes import KILLS_A_RUN, RUN, Breach, Kill, killed, warm
+from crashes import KILLS_A_RUN, RUN, Breach, Kill, campaign_options, killed, report, warm
 
 from foreplan import ABSENT, Failed, Plan, PlanRequest, Project, tool
 
@@ -151,10 +149,7 @@ def audit(chase: Chase, folder: Path) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kills", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+    options = campaign_options(__doc__, kills=1000).parse_args()
     isolate()
     warm()
     with tempfile.TemporaryDirectory() as scratch:  # so that CEL is loaded before the forks too
@@ -184,8 +179,7 @@ def main() -> int:
         else:
             tally[f"runs: {chase.ending}"] += 1
             shutil.rmtree(folder)
-    print(json.dumps(dict(sorted(tally.items())) | {"breach": breach}, indent=2))
-    return 0 if breach is None else 1
+    return report(tally, breach)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,7 @@ Each run has five steps that share files, under `overlap: merge`. Some of their 
 check, and some conflict. The agents are scripts. Kills fall as in crashes.py.
 """
 
-import argparse
 import itertools
-import json
 import os
 import random
 import select
@@ -22,7 +20,7 @@ from collections import Counter
 from pathlib import Path
 
 from crash_world import isolate
-from crashes import RUN, Breach, Kill, arm, warm
+from crashes import RUN, Breach, Kill, arm, campaign_options, report, warm
 
 from foreplan import Plan, Project
 
@@ -129,10 +127,7 @@ def trial(folder: Path, seed: str, most: int, tally: Counter[str]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+    options = campaign_options(__doc__, kills=200).parse_args()
     isolate()
     warm()
     tally, breach = Counter[str](), None
@@ -143,8 +138,7 @@ def main() -> int:
                 trial(Path(base, "project"), f"{options.seed} {tally['runs']}", min(left, KILLS_A_RUN), tally)
             except Breach as error:
                 breach = str(error)
-    print(json.dumps(dict(sorted(tally.items())) | {"breach": breach}, indent=2))
-    return 0 if breach is None else 1
+    return report(tally, breach)
 
 
 if __name__ == "__main__":

@@ -306,10 +306,21 @@ def warm() -> None:
         p.check(scenario.written())
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kills", type=int, default=1000)
+def campaign_options(about: str | None, kills: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--kills", type=int, default=kills)
     parser.add_argument("--seed", type=int, default=1)
+    return parser
+
+
+def report(tally: Counter[str], breach: str | None, **more: int) -> int:
+    """Print a campaign's figures, and give its exit status."""
+    print(json.dumps({**dict(sorted(tally.items())), **more, "breach": breach}, indent=2))
+    return 0 if breach is None else 1
+
+
+def main() -> int:
+    parser = campaign_options(__doc__, kills=1000)
     parser.add_argument("--first", type=int, default=0, help="the run to start from, to repeat a breach")
     parser.add_argument("--patience", type=float, default=120, help="seconds before a process counts as hung")
     options = parser.parse_args()
@@ -331,9 +342,7 @@ def main() -> int:
             )
             break
         shutil.rmtree(folder)
-    figures = dict(sorted(tally.items())) | {"seconds": round(time.monotonic() - began), "breach": breach}
-    print(json.dumps(figures, indent=2))
-    return 0 if breach is None else 1
+    return report(tally, breach, seconds=round(time.monotonic() - began))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import pytest
 
 from foreplan.errors import PlanError
 from foreplan.plan.format.files import read_file, read_text, ticked
-from foreplan.plan.model import Plan, Step, canonical
+from foreplan.plan.model import Plan, Step
+from foreplan.plan.values import canonical
 
 PLAN = """\
 # Add login

@@ -14,7 +14,8 @@ import pytest
 from support.runbooks import MISHAPS, Breach, World, output_of
 
 from foreplan import ForeplanError, Project, tool
-from foreplan.core import cleanup, evidence, outcomes, readiness, remedies, steering, undo
+from foreplan.core import cleanup, evidence, outcomes, readiness, remedies, undo
+from foreplan.core import events as ev
 from foreplan.core.adoption import Revisions
 from foreplan.core.phases import Phases
 from foreplan.journal.sqlite import SqliteStore
@@ -213,7 +214,9 @@ def reading(phase, result, as_):
 def approving(advance):
     def approve(self, stream):
         if stream.proposal and not stream.approval:
-            steering.approve(self._emit, stream, "nobody", {})
+            self._emit(
+                ev.VersionApproved(stream=stream.id, digest=stream.proposal.digest, by="nobody", pins={})
+            )
         advance(self, stream)
 
     return approve

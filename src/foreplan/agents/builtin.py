@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from foreplan.agents.kit import Kit
 from foreplan.agents.protocol import Task
 from foreplan.core.config import AgentConfig
 from foreplan.errors import RateLimited, Retry
+from foreplan.processes.threads import preload
 
 if TYPE_CHECKING:
     from foreplan.agents.conversation import Conversation, Turn
@@ -26,15 +26,14 @@ class BuiltinAgent:
     name: str
     settings: AgentConfig
     secrets: Collection[str] = ()
-    calls_tools = True  # other agents ignore a task's `tools`
+    calls_tools = True  # in its own turns. Other agents reach a task's `tools` only over MCP
 
     @property
     def may_be_small(self) -> bool:
         return self.settings.own_server
 
     async def work(self, task: Task) -> str:
-        # In a thread: the import takes a second or more, and other lanes must go on.
-        await asyncio.to_thread(importlib.import_module, "foreplan.agents.conversation")
+        await preload("foreplan.agents.conversation")
         from foreplan.agents.conversation import converse, key_variable
 
         task = await task.confined() if task.writes else task  # which is when it has a shell

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from foreplan.errors import ForeplanError
@@ -122,7 +123,7 @@ class Files:
 
 
 def _capped(lines: Iterator[str], otherwise: str) -> str:
-    kept = [line for _, line in zip(range(MAX_RESULTS), lines, strict=False)]
+    kept = list(islice(lines, MAX_RESULTS))
     more = ["[there are more; narrow the glob or the pattern]"] if next(lines, None) else []
     return "\n".join(kept + more) or otherwise
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import shutil
 from collections.abc import Collection
 
@@ -14,25 +13,24 @@ from foreplan.agents.protocol import Task, named_key
 from foreplan.core.config import AgentConfig
 from foreplan.core.protocols import Place, Trace
 from foreplan.errors import ForeplanError
+from foreplan.processes.threads import preload
 
 
 async def examine(name: str, settings: AgentConfig, place: Place, secrets: Collection[str]) -> str:
     """Its version and who pays, in words. Raises if it could not work."""
     task = Task("executor", "", "", place, Trace())
     if settings.command:
-        # A relative path is looked up in the lane, which holds the project's files.
-        program = settings.command[0]
-        _require(str(place.folder / program) if "/" in program else program)
-        return f"runs {program}"
+        _require(settings.command[0], place)
+        return f"runs {settings.command[0]}"
     if settings.use:
+        _require(settings.use, place)
         return await _coding(settings, str(settings.use), secrets)
     if settings.acp:
-        _require(str(place.folder / settings.acp[0]) if "/" in settings.acp[0] else settings.acp[0])
+        _require(settings.acp[0], place)
         version = await AcpAgent(name, settings, secrets).rehearse(task)
         about = f"version {version}" if version else "an ACP agent that names no version"
         return f"{about}, paid for by its own login"
-    # In a thread: the import takes a second or more, and the other looks must go on.
-    await asyncio.to_thread(importlib.import_module, "foreplan.agents.conversation")
+    await preload("foreplan.agents.conversation")
     from foreplan.agents.conversation import converse, key_variable
 
     async with converse(settings, task, {}):  # which finds the provider and its key, and sends nothing
@@ -46,7 +44,6 @@ async def examine(name: str, settings: AgentConfig, place: Place, secrets: Colle
 async def _coding(settings: AgentConfig, name: str, secrets: Collection[str]) -> str:
     from foreplan.agents.coding import DIALECTS
 
-    _require(name)
     named_key(settings)
     version, payer = await asyncio.gather(
         asyncio.to_thread(programs.version, name), asyncio.to_thread(programs.payer, settings, secrets)
@@ -64,7 +61,9 @@ async def _coding(settings: AgentConfig, name: str, secrets: Collection[str]) ->
     return f"version {programs.spell(version)}, paid for by {payer.words}"
 
 
-def _require(program: str) -> None:
+def _require(program: str, place: Place) -> None:
+    # A relative path is looked up in the lane, which holds the project's files.
+    program = str(place.folder / program) if "/" in program else program
     if not shutil.which(program):
         raise ForeplanError(
             f'there is no program "{program}", or it is not executable\n'

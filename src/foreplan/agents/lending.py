@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import importlib
 import os
 import re
 import sys
@@ -13,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foreplan.agents.protocol import Task
+from foreplan.processes.threads import preload
 
 SERVER = "foreplan"
 TOKEN = "FOREPLAN_TOOLS_TOKEN"  # a variable, since any user can read a command line
@@ -46,8 +45,7 @@ async def lend(task: Task) -> AsyncIterator[Loan | None]:
     if not task.tools:
         yield None
         return
-    # In a thread: the import takes most of a second, and other lanes must go on.
-    await asyncio.to_thread(importlib.import_module, "foreplan.agents.tool_server")
+    await preload("foreplan.agents.tool_server")
     from foreplan.agents.tool_server import serve
 
     async with serve(task, SERVER) as (url, token, tools):

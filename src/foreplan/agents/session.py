@@ -24,7 +24,7 @@ AGAIN = (
 
 
 @dataclass
-class Session:
+class AgentSession:
     name: str
     settings: AgentConfig
     task: Task

@@ -14,7 +14,8 @@ from foreplan.core.protocols import POSTPONED, Outcome
 from foreplan.core.revisions import describe, inputs_of, passes_unseen, problems
 from foreplan.core.state import Run
 from foreplan.plan import kinds
-from foreplan.plan.model import ACCEPTANCE, canonical
+from foreplan.plan.model import ACCEPTANCE
+from foreplan.plan.values import canonical
 
 
 class Revisions:

@@ -32,26 +32,24 @@ class Prediction:
     guessed: list[str]  # steps that give no effort
 
 
-def predict(
-    plan: Plan, config: Config, finished: Collection[str] = (), check_seconds: float = 0, in_git: bool = True
-) -> Prediction:
+def predict(plan: Plan, config: Config, finished: Collection[str] = (), in_git: bool = True) -> Prediction:
     """For a valid plan, if every condition holds, every check passes and people answer at once.
 
-    `finished` are the steps that a run has behind it. Plans give no estimate for checks, so by default
-    they take their lanes and their turns at the branch, but no time.
+    `finished` are the steps that a run has behind it. Plans give no estimate for checks, so they
+    take their lanes and their turns at the branch, but no time.
     """
     steps = tuple(_bare(step, step.id in finished) for step in plan.steps)
     merges = in_git and plan.overlap == "merge"
     skeleton = Plan.model_construct(title=plan.title, steps=steps, overlap="merge" if merges else None)
     run, locks = (
-        _simulate(skeleton, config, check_seconds),
+        _simulate(skeleton, config),
         any((s.writes and not merges) or s.uses for s in steps),
     )
     nodes = [node for node in run.steps() if node.result.started is not None]
     # With fewer lanes, steps also wait for one another by chance, which says nothing about the plan.
     crowded = locks and config.lanes < len(steps)
     roomy = config.model_copy(update={"lanes": len(steps)})
-    free = _simulate(run.root.plan, roomy, check_seconds) if crowded else run
+    free = _simulate(run.root.plan, roomy) if crowded else run
     return Prediction(
         seconds=run.clock,
         serial_seconds=sum(node.effort for node in nodes),
@@ -65,7 +63,7 @@ def _guessed(step: Step) -> bool:
     return step.effort is None and step.waive is None and step.kind.source in ("attempt", "person")
 
 
-def _simulate(plan: Plan, config: Config, check_seconds: float) -> Run:
+def _simulate(plan: Plan, config: Config) -> Run:
     run, now = Run("", {"": plan}), 0.0
 
     def emit(event: ev.Event) -> None:
@@ -85,7 +83,7 @@ def _simulate(plan: Plan, config: Config, check_seconds: float) -> Run:
         for job in scheduler.launch:
             if job.intent.staged:
                 emit(ev.AttemptBegan(step=job.node.id))
-            length = {"act": job.node.effort, "verify": check_seconds}.get(job.intent.phase, 0.0)
+            length = job.node.effort if job.intent.phase == "act" else 0.0
             heapq.heappush(ends, (now + length, job.node.edges.order, job))
         scheduler.launch.clear()
         if not ends:

@@ -267,11 +267,6 @@ def step_of(run: Run, id: str) -> Node:
     return node
 
 
-def approve(emit: Emit, stream: Stream, by: str, pins: ev.Pins) -> None:
-    assert stream.proposal is not None
-    emit(ev.VersionApproved(stream=stream.id, digest=stream.proposal.digest, by=by, pins=pins))
-
-
 def reject(emit: Emit, stream: Stream, by: str, why: str) -> None:
     assert stream.proposal is not None
     emit(ev.VersionRejected(stream=stream.id, digest=stream.proposal.digest, by=by, why=why))

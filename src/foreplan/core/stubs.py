@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from foreplan.core import events as ev
 from foreplan.core.effects import once_calls
 from foreplan.core.state import Run
-from foreplan.plan.model import Plan, canonical
+from foreplan.plan.model import Plan
+from foreplan.plan.values import canonical
 from foreplan.plan.words import short
 
 PLAN = Plan(title="A forgotten run", steps=())

@@ -52,7 +52,7 @@ class LaneExecutor:
     async def execute(self, attempt: Attempt) -> Outcome:
         step, workspace = attempt.step, self._workspace
         try:
-            if attempt.code is not None and (code := _lane_code(attempt)):
+            if attempt.code is not None and (code := lane_code(attempt)):
                 return await self._in_lane(attempt, code)
             if (role := step.agent_role) and not step.writes:
                 trusted = self._roster is not None and cannot_write(self._roster.agent(role, step.owner))
@@ -78,7 +78,7 @@ class LaneExecutor:
             outcome = await self._inner.recover(attempt)
         else:
             outcome = Outcome("stopped", alive=not await processes.reap(attempt.place.marker))
-        if outcome.alive or not (code := _lane_code(attempt)):
+        if outcome.alive or not (code := lane_code(attempt)):
             return outcome
         if code.landing:
             # Settled here, since a cancelled run would never try to land it again.
@@ -206,6 +206,6 @@ def _has_work(attempt: Attempt) -> bool:
     return attempt.phase == "act" and bool(attempt.step.writes)
 
 
-def _lane_code(attempt: Attempt) -> Code | None:
+def lane_code(attempt: Attempt) -> Code | None:
     """A tool is called in Foreplan's own process, so it has no use for a lane just to look at."""
     return attempt.code if attempt.step.writes or not attempt.step.kind.in_process else None

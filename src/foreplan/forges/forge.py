@@ -25,7 +25,7 @@ class ForgeError(ForeplanError):
         self.status = status
 
 
-class Reply(NamedTuple):
+class Response(NamedTuple):
     status: int
     text: str
     link: str = ""  # the header that says whether there is another page
@@ -72,7 +72,7 @@ class Forge(ABC):
         self._repo = f"repos/{quote(address.owner)}/{quote(address.name)}"
 
     @abstractmethod
-    async def _send(self, method: str, path: str, body: Json) -> Reply: ...
+    async def _send(self, method: str, path: str, body: Json) -> Response: ...
 
     @abstractmethod
     async def _open_pulls(self, source: Address, branch: str) -> list[Json]:
@@ -164,7 +164,7 @@ class Forge(ABC):
                 break
         return items
 
-    def _read(self, method: str, path: str, reply: Reply) -> Json:
+    def _read(self, method: str, path: str, reply: Response) -> Json:
         try:
             found = json.loads(reply.text)
         except ValueError:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx2
 
 from foreplan.forges.addresses import Address
-from foreplan.forges.forge import TIMEOUT, Forge, ForgeError, Pull, Remark, Reply, comment, login
+from foreplan.forges.forge import TIMEOUT, Forge, ForgeError, Pull, Remark, Response, comment, login
 from foreplan.plan.model import Json
 
 
@@ -28,7 +28,7 @@ class Gitea(Forge):
         reply = await self._send("GET", "version", None)
         return reply.text.startswith('{"version"') or (reply.status == 403 and "signed in user" in reply.text)
 
-    async def _send(self, method: str, path: str, body: Json) -> Reply:
+    async def _send(self, method: str, path: str, body: Json) -> Response:
         url = f"{self.address.site}/api/v1/{path}"
         try:
             async with httpx2.AsyncClient(headers=self._headers, timeout=TIMEOUT, verify=self._tls) as client:
@@ -39,7 +39,7 @@ class Gitea(Forge):
             raise ForgeError(
                 f"cannot reach {self.address.site}: {str(cause) or 'it timed out'}\n  Try again later."
             ) from None
-        return Reply(reply.status_code, reply.text, reply.headers.get("link", ""))
+        return Response(reply.status_code, reply.text, reply.headers.get("link", ""))
 
     async def _open_pulls(self, source: Address, branch: str) -> list[Json]:
         return await self._list(f"{self._repo}/pulls", state="open")

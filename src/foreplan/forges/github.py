@@ -11,7 +11,7 @@ from email.parser import HeaderParser
 from foreplan import processes
 from foreplan.core.protocols import Place
 from foreplan.forges.addresses import Address
-from foreplan.forges.forge import TIMEOUT, Forge, ForgeError, Pull, Remark, Reply, failure, login
+from foreplan.forges.forge import TIMEOUT, Forge, ForgeError, Pull, Remark, Response, failure, login
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip
 
@@ -44,7 +44,7 @@ class GitHub(Forge):
         quiet = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
         self._place = replace(place, env={**place.env, **quiet, "GH_HOST": address.host})
 
-    async def _send(self, method: str, path: str, body: Json, *options: str) -> Reply:
+    async def _send(self, method: str, path: str, body: Json, *options: str) -> Response:
         command = ["gh", "api", "--include", "--method", method, path, *(["--input", "-"] if body else [])]
         try:
             async with asyncio.timeout(TIMEOUT):
@@ -59,7 +59,7 @@ class GitHub(Forge):
         if not (reply := re.match(r"HTTP/\S+ (\d+).*?\n(.*?)\r?\n\r?\n(.*)", done.stdout, re.S)):
             remedy = self.sign_in if done.code == 4 else "Try again when that is put right."
             raise ForgeError(f"gh failed: {clip(' '.join(done.stderr.split()), 300)}\n  {remedy}")
-        return Reply(int(reply[1]), reply[3], HeaderParser().parsestr(reply[2]).get("link", ""))
+        return Response(int(reply[1]), reply[3], HeaderParser().parsestr(reply[2]).get("link", ""))
 
     async def _open_pulls(self, source: Address, branch: str) -> list[Json]:
         return await self._list(f"{self._repo}/pulls", state="open", head=f"{source.owner}:{branch}")

@@ -12,7 +12,8 @@ from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.remedies import Remedy
 from foreplan.core.state import ENDED, Run, Spending
-from foreplan.plan.model import Json, canonical
+from foreplan.plan.model import Json
+from foreplan.plan.values import canonical
 
 PlanRecordKind = Literal["drafted", "approved", "rejected"]
 

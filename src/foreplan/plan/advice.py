@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from foreplan.plan import asks, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
-from foreplan.plan.model import Plan, Step, canonical
+from foreplan.plan.model import Plan, Step
+from foreplan.plan.values import canonical
 from foreplan.plan.words import listing
 
 # About what can be skimmed in a minute. Instructions are for agents, and do not count.

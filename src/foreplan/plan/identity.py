@@ -11,8 +11,9 @@ from decimal import Decimal
 from unicodedata import category, normalize
 
 from foreplan.plan import values
-from foreplan.plan.model import Json, canonical
+from foreplan.plan.model import Json
 from foreplan.plan.scalars import Number, exact, read_number, read_time
+from foreplan.plan.values import canonical
 
 _UUID = r"(?:urn:uuid:|\{)?" + "-?".join(f"([0-9a-f]{{{size}}})" for size in (8, 4, 4, 4, 12)) + r"\}?"
 _CODE = re.compile(r"0\d|.*\de\d")  # 007 and 12e45 are more likely ids than amounts

@@ -377,9 +377,9 @@ class Plan(Part):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan: as JSON if the name ends in .json, else as Markdown. Raises PlanError."""
-        from foreplan.plan.format.files import write_file
+        from foreplan.plan.format.files import write_plan
 
-        write_file(Path(path), self)
+        write_plan(Path(path), self)
 
     def to_markdown(self) -> str:
         from foreplan.plan.format.writer import render
@@ -405,9 +405,6 @@ def field_names(part: type[Part]) -> list[str]:
     return [field.serialization_alias or name for name, field in part.model_fields.items()]
 
 
-canonical = values.canonical
-
-
 def digest_of(text: str) -> str:
     """The digest of a plan's `text`. 12.50 and 12.5 are one number, except to a command, which reads text."""
     if re.search(r"[:,\[]-?\d+\.\d", text) and not values.is_plain(data := values.loads(text)):
@@ -418,5 +415,5 @@ def digest_of(text: str) -> str:
             args = step.get("args") if "run" in step else None
             if (spelt := values.text(args)) != values.text(values.public(args)):
                 step["spelt"] = spelt
-        text = canonical(data)
+        text = values.canonical(data)
     return "v1:" + hashlib.sha256(text.encode()).hexdigest()

@@ -1,6 +1,7 @@
 """Blocking work that must not be left half done."""
 
 import asyncio
+import importlib
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -19,6 +20,11 @@ async def to_the_end(function: Callable[..., T], *args: object) -> T:
     """Call in a thread, and give the result even if cancelled meanwhile. For a task's last act."""
     call, _ = await _outlast(function, *args)
     return call.result()
+
+
+async def preload(module: str) -> None:
+    """Import, in a thread, a module that takes a second or so to load, so that other lanes go on."""
+    await asyncio.to_thread(importlib.import_module, module)
 
 
 async def _outlast(

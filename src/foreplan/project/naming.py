@@ -16,7 +16,8 @@ from foreplan.errors import ForeplanError
 from foreplan.journal import Store
 from foreplan.journal.starts import Scope
 from foreplan.plan.inputs import bind
-from foreplan.plan.model import Json, canonical
+from foreplan.plan.model import Json
+from foreplan.plan.values import canonical
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 

@@ -9,14 +9,14 @@ from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import ForeplanError
 from foreplan.temporal.flight import PATIENCE, Flight
 from foreplan.temporal.messages import Host, unsent
-from foreplan.temporal.server import Server
+from foreplan.temporal.server import TemporalServer
 
 
 class TemporalExecutor:
     def __init__(self, host: Host) -> None:
         config = host.settings.config.temporal
         assert config is not None
-        self._host, self._server = host, Server(config, host.settings.root)
+        self._host, self._server = host, TemporalServer(config, host.settings.root)
         self._flying: set[str] = set()
         self._ended: dict[str, Outcome] = {}  # those that the engine may ask about
         self._lookouts: dict[str, asyncio.Task[None]] = {}

@@ -19,7 +19,7 @@ from foreplan.processes import off_loop
 from foreplan.temporal import messages
 from foreplan.temporal.commits import Commits
 from foreplan.temporal.messages import WITHDRAWN, Host, Report, needs_commits, unsent
-from foreplan.temporal.server import PAUSE, Missing, Server, Sighting, Unavailable, persist
+from foreplan.temporal.server import PAUSE, Missing, Sighting, TemporalServer, Unavailable, persist
 from foreplan.workspace import files
 
 MOST_IN_FLIGHT = 256  # whatever `lanes` says
@@ -34,7 +34,9 @@ class Flight:
     a server forgets after its retention, or with its database.
     """
 
-    def __init__(self, host: Host, server: Server, attempt: Attempt, *, recovered: bool = False) -> None:
+    def __init__(
+        self, host: Host, server: TemporalServer, attempt: Attempt, *, recovered: bool = False
+    ) -> None:
         self._host, self._server, self.attempt, self._recovered = host, server, attempt, recovered
         name = fingerprint(attempt.token)
         self.id = attempt.token if len(attempt.token) <= 200 else name

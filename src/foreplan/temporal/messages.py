@@ -9,7 +9,7 @@ from typing import Protocol
 from foreplan.core.briefing import Briefing
 from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
 from foreplan.executors.brief import outline
-from foreplan.executors.lanes import LaneExecutor
+from foreplan.executors.lanes import LaneExecutor, lane_code
 from foreplan.plan.model import Acceptance, Json, Plan, Step
 from foreplan.plan.secrets import Secrets
 from foreplan.settings import Settings
@@ -52,7 +52,7 @@ def unsent(reason: str = "it was withdrawn") -> Outcome:
 
 
 def needs_commits(attempt: Attempt) -> bool:
-    return attempt.code is not None and bool(attempt.step.writes or attempt.step.tool is None)
+    return lane_code(attempt) is not None
 
 
 def pins(host: Host, attempt: Attempt, approved: dict[str, str] | None = None) -> dict[str, str]:

@@ -73,7 +73,7 @@ class Sighting:
     cancel_reason: str
 
 
-class Server:
+class TemporalServer:
     def __init__(self, config: TemporalConfig, root: Path) -> None:
         self.config, self.identity = config, f"{os.getpid()}@{socket.gethostname()}"
         self._name = f"the Temporal server at {config.address}"

@@ -23,7 +23,16 @@ from foreplan.plan.secrets import mask
 from foreplan.temporal import messages
 from foreplan.temporal.commits import Commits
 from foreplan.temporal.messages import WITHDRAWN, Host, Report, unsent
-from foreplan.temporal.server import ACTIVITY, BEAT, PAUSE, Missing, Server, Unavailable, Unfit, persist
+from foreplan.temporal.server import (
+    ACTIVITY,
+    BEAT,
+    PAUSE,
+    Missing,
+    TemporalServer,
+    Unavailable,
+    Unfit,
+    persist,
+)
 from foreplan.temporal.warden import Warden, now
 
 PAGE = 50_000  # bytes of trace that a heartbeat may carry
@@ -42,7 +51,7 @@ class Worker:
         say: Callable[[str], None],
     ) -> None:
         self.host, self.admit, self.say = host, admit, say
-        self.server, self.queue = Server(config, host.settings.root), queue
+        self.server, self.queue = TemporalServer(config, host.settings.root), queue
         self._jobs: dict[asyncio.Task[None], LeasedAttempt] = {}
 
     async def serve(self) -> None:

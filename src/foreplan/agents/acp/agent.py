@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import re
 import shlex
 from collections.abc import Collection
@@ -20,6 +19,7 @@ from foreplan.agents.session import resumable
 from foreplan.core.config import AgentConfig, Budget
 from foreplan.errors import ForeplanError, Retry
 from foreplan.processes import Finished
+from foreplan.processes.threads import preload
 
 if TYPE_CHECKING:
     from foreplan.agents.acp.client import Client
@@ -43,8 +43,7 @@ class AcpAgent:
         return (await self._session(task, prompt=False)).version
 
     async def _session(self, task: Task, *, prompt: bool) -> Client:
-        # In a thread: the import takes most of a second, and other lanes must go on.
-        await asyncio.to_thread(importlib.import_module, "foreplan.agents.acp.client")
+        await preload("foreplan.agents.acp.client")
         from foreplan.agents.acp.client import Client
 
         dollars = task.trace.afford()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from foreplan.agents.acp import known
-from foreplan.agents.session import Session
+from foreplan.agents.session import AgentSession
 from foreplan.plan.model import Json
 
 
@@ -17,7 +17,7 @@ class ToolCall:
     what: str  # for people
 
 
-class Transcript(Session):
+class Transcript(AgentSession):
     product = ""  # as the agent names itself
     steered = failed = False
     notice = ""  # the last words of the program itself

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar
 
-from foreplan.agents.session import Session
+from foreplan.agents.session import AgentSession
 from foreplan.plan.model import Json
 
 
-class Dialect(Session, ABC):
+class Dialect(AgentSession, ABC):
     """One session of one program. `read` fills in the fields as events arrive."""
 
     login: ClassVar[str]  # the command that signs in

@@ -11,7 +11,7 @@ from foreplan.journal import keys
 from foreplan.journal.postgres import dialect
 from foreplan.journal.postgres.connection import Disconnected, Refused
 from foreplan.journal.postgres.database import Database
-from foreplan.journal.postgres.session import Session
+from foreplan.journal.postgres.session import DatabaseSession
 from foreplan.journal.sqlite import SqliteStore, logs
 from foreplan.settings.location import slug
 
@@ -21,7 +21,7 @@ PATIENCE = 600.0  # seconds for one page
 
 def back_up(source: Database, folder: Path) -> int:
     (folder / keys.FILE).write_bytes(source.key())
-    session = Session(source._server)
+    session = DatabaseSession(source._server)
     session.silence = PATIENCE
     with closing(session), closing(SqliteStore(folder, source.root)) as copy:
         try:
@@ -43,7 +43,7 @@ def back_up(source: Database, folder: Path) -> int:
         return int(copy._execute("SELECT count(*) FROM runs")[0][0])
 
 
-def _pages(session: Session, table: str, order: str = "") -> Iterator[list[Any]]:
+def _pages(session: DatabaseSession, table: str, order: str = "") -> Iterator[list[Any]]:
     session.try_once([(f"DECLARE of_{table} CURSOR FOR SELECT * FROM foreplan.{table} {order}", ())])
     while rows := session.try_once([(f"FETCH {PAGE} FROM of_{table}", ())])[0]:
         yield rows

@@ -21,7 +21,7 @@ from typing import Any
 from foreplan.errors import JournalError
 from foreplan.journal.postgres import dialect
 from foreplan.journal.postgres.inserts import Inserts
-from foreplan.journal.postgres.session import NAMES, PROJECT, RESERVATIONS, TABLES, Server, Session
+from foreplan.journal.postgres.session import NAMES, PROJECT, RESERVATIONS, TABLES, DatabaseSession, Server
 from foreplan.journal.sql import database
 from foreplan.journal.sql.database import FORMAT
 from foreplan.journal.sqlite.database import mark_folder, require_moved
@@ -54,7 +54,7 @@ class Database(database.Database):
         self.root, self.state, self._clock = settings.root, settings.state, clock or self.now
         known = (url, settings.config.lease_seconds)
         self._server = _servers.get(known) or _servers.setdefault(known, Server(*known))
-        self._session: Session | None = None
+        self._session: DatabaseSession | None = None
         self._inserts: Inserts  # of the open transaction
         self._locks: set[tuple[int, int, bool]] = set()  # likewise
         # These two hold during a glance, and the first also under the project's lock.
@@ -92,7 +92,7 @@ class Database(database.Database):
                 self._server.ready = self._has_tables(session)
         return self._server.ready
 
-    def _has_tables(self, session: Session) -> bool:
+    def _has_tables(self, session: DatabaseSession) -> bool:
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = 'foreplan' AND tablename = 'journal'"
         if not session.ask((sql, ())):
             return False

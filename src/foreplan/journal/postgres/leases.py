@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from foreplan.journal.postgres.connection import Disconnected, Refused
-from foreplan.journal.postgres.session import TENURE, Server, Session
+from foreplan.journal.postgres.session import TENURE, DatabaseSession, Server
 
 _BEGIN = """WITH old_tenures AS (
         DELETE FROM foreplan.tenures WHERE id IN (SELECT id FROM foreplan.tenures t
@@ -121,7 +121,7 @@ class Keeper:
         tenure.ended |= not found
 
     def _beat(self, tenure: Tenure) -> None:
-        session, lease = Session(self.server), self.server.lease
+        session, lease = DatabaseSession(self.server), self.server.lease
         session.silence = pause = lease / 4
         while not tenure.ended:
             time.sleep(pause)

@@ -52,22 +52,22 @@ class Server:
         self.skew = 0.0  # how far its clock is known to be ahead of ours
         self.given_up: float | None = None  # when it was last found to be out of reach, if it still is
         self.users: WeakSet[object] = WeakSet()
-        self._idle: list[Session] = []
+        self._idle: list[DatabaseSession] = []
 
-    def take(self) -> Session:
+    def take(self) -> DatabaseSession:
         try:
             return self._idle.pop()
         except IndexError:
-            return Session(self)
+            return DatabaseSession(self)
 
-    def give_back(self, session: Session) -> None:
+    def give_back(self, session: DatabaseSession) -> None:
         if len(self._idle) < MOST_IDLE:
             self._idle.append(session)
         else:
             session.close()
 
     @contextmanager
-    def session(self) -> Iterator[Session]:
+    def session(self) -> Iterator[DatabaseSession]:
         session = self.take()
         try:
             yield session
@@ -112,7 +112,7 @@ class Server:
         return kind(f"cannot use the journal {self.place}: {error}\n  {remedy}")
 
 
-class Session:
+class DatabaseSession:
     """For one thread at a time. Outside a transaction, it is for statements that are safe to repeat."""
 
     def __init__(self, server: Server) -> None:

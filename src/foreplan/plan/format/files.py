@@ -196,7 +196,7 @@ def _over_limit(path: str | None, limit: str) -> Reading:
     return _refused(path, (), "limit", f"the plan is larger than the limit of {limit}", remedy)
 
 
-def write_file(path: Path, plan: Plan) -> None:
+def write_plan(path: Path, plan: Plan) -> None:
     as_json = path.suffix.lower() == ".json"
     text = values.dumps(plan.to_data(), indent=2) + "\n" if as_json else plan.to_markdown()
     write_text(path, text)
