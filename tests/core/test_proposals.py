@@ -80,6 +80,14 @@ def test_an_approval_is_void_once_its_base_is_rejected(tmp_path):
     assert project.diff("p/a").diff.changed == ["a"] and not project.diff("p/a").diff.added
 
 
+def test_replanning_takes_an_approved_edit_out_of_what_was_carried_over_it(tmp_path):
+    project = started(tmp_path)
+    plan(GATE, A, B, step("c")).save(tmp_path / "p.md")
+    project.approve(tmp_path / "p.md")
+    project.replan("p", "do without c", wait=False)
+    assert [it.id for it in project.show("p/a").plan.steps] == ["gate", "a", "b"]
+
+
 def test_an_edit_that_awaits_approval_is_carried_over_too(tmp_path):
     project = started(tmp_path)
     plan(GATE, A, B, step("c")).save(tmp_path / "p.md")

@@ -12,7 +12,7 @@ from foreplan.core.config import Config
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import dependants, within
 from foreplan.core.lifecycle import JUDGING, PASSED
-from foreplan.core.node import Node, Stream
+from foreplan.core.node import Node
 from foreplan.core.outcomes import rollback, voiding
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
@@ -130,8 +130,8 @@ def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Js
         )
     stream, proposal = node.stream, node.stream.proposal
     answered = stream.requests[: proposal.requests] if proposal else ()
-    if any((request.cause, request.subject) == ("failure", node.name) for request in answered):
-        withdraw(emit, stream, f'step "{id}" was resolved')
+    if proposal and any((request.cause, request.subject) == ("failure", node.name) for request in answered):
+        proposals.withdraw(run, emit, proposal, f'step "{id}" was resolved')
     undoing, failed = node.undo_unsettled, node.result.cause is not None
     voided = voiding(node) if node.doubt and node.doubt.about == "act" and verdict != "done" else None
     # Null is given apart, since in `Resolved` it means that the step keeps the output that it has.
@@ -267,17 +267,6 @@ def step_of(run: Run, id: str) -> Node:
     return node
 
 
-def reject(emit: Emit, stream: Stream, by: str, why: str) -> None:
-    assert stream.proposal is not None
-    emit(ev.VersionRejected(stream=stream.id, digest=stream.proposal.digest, by=by, why=why))
-
-
-def withdraw(emit: Emit, stream: Stream, why: str) -> None:
-    assert stream.proposal is not None
-    digest = stream.proposal.digest
-    emit(ev.VersionRejected(stream=stream.id, digest=digest, by="Foreplan", why=why, withdrawn=True))
-
-
 def replan(run: Run, emit: Emit, facts: Facts, by: str, why: str) -> None:
     refuse_if_over(run)
     if reason := facts.cannot_replan(run):
@@ -285,7 +274,7 @@ def replan(run: Run, emit: Emit, facts: Facts, by: str, why: str) -> None:
             f"cannot replan run {run.id}: {reason}\n  Change that, or edit the plan yourself."
         )
     if run.root.proposal is not None:
-        reject(emit, run.root, by, why)
+        proposals.reject(run, emit, run.root.proposal, by, why)
     steps = [id for id, node in run.root.nodes.items() if not node.locked or node.state == "failed"]
     emit(ev.ReplanRequested(cause="person", subject=by, evidence=why, steps=steps))
 
