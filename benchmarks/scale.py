@@ -9,6 +9,7 @@ approving and running. The last row needs the `peers` dependency group.
 
 import argparse
 import json
+import os
 import resource
 import statistics
 import subprocess
@@ -17,6 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
+ROUNDS = 9
 KINDS = {
     "plain": lambda n: {"needs": [f"s{n - 100}"] if n >= 100 else []},
     "overlapping writes": lambda n: {"writes": [f"d{n % 32}/**" if n % 10 == 0 else f"d{n % 32}/f{n}"]},
@@ -61,7 +63,11 @@ def grow(folder, kind, size):
 def command(folder, *arguments):
     """A fresh process's seconds, the time at which it began, and its output."""
     began = time.time()
-    environment = {"FOREPLAN_MODEL": "none", "HOME": str(folder)}
+    environment = {
+        "FOREPLAN_MODEL": "none",
+        "HOME": str(folder),
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+    }
     output = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True)
     return time.time() - began, began, output.stdout
 
@@ -76,18 +82,24 @@ def resume(folder, size):
 
 
 def start(folder):
-    build(folder, "plain", 7).save(folder / "small.md")
-    assert (
-        json.loads(command(folder, "-m", "foreplan", "run", "small.md", "--yes", "--json")[2])["state"]
-        == "done"
-    )
-    commands = {
-        "`foreplan --help`": ("-m", "foreplan", "--help"),
-        "`foreplan status RUN`, seven steps": ("-m", "foreplan", "status", "small"),
-        "`import langgraph.graph`": ("-c", "import langgraph.graph; print(1)"),
-    }
-    rounds = [{name: command(folder, *arguments) for name, arguments in commands.items()} for _ in range(9)]
-    return {name: statistics.median(r[name][0] for r in rounds) for name in commands if rounds[0][name][2]}
+    """Each round answers another of the run's gates."""
+    gates = [{"id": f"g{n}", "tool": "work", "confirm": True} for n in range(ROUNDS)]
+    build(folder, "plain", 1, *gates).save(folder / "small.md")
+    ran = command(folder, "-m", "foreplan", "run", "small.md", "--yes", "--json")
+    assert json.loads(ran[2])["state"] == "waiting"
+
+    def one_round(number):
+        commands = {
+            "`foreplan --help`": ("-m", "foreplan", "--help"),
+            "`foreplan status RUN`, ten steps": ("-m", "foreplan", "status", "small"),
+            "`foreplan show PLAN`": ("-m", "foreplan", "show", "small.md"),
+            "`foreplan answer RUN STEP --yes`": ("-m", "foreplan", "answer", "small", f"g{number}", "--yes"),
+            "`import langgraph.graph`": ("-c", "import langgraph.graph; print(1)"),
+        }
+        return {name: command(folder, *arguments) for name, arguments in commands.items()}
+
+    rounds = [one_round(number) for number in range(ROUNDS)]
+    return {name: statistics.median(r[name][0] for r in rounds) for name in rounds[0] if rounds[0][name][2]}
 
 
 def main():

@@ -8,6 +8,7 @@ from foreplan.plan import conditions, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.validate import validate
 from foreplan.planning.drafts import read_reply
+from foreplan.planning.groups import expand
 
 SCREEN = {"id": "screen", "title": "Screen", "run": "./screen", "args": {"who": "{{ item }}"}}
 OFFER = {
@@ -111,3 +112,15 @@ def test_a_group_in_a_revision_changes_no_step_that_exists():
     group = {"for_each": ["a"], "steps": [SCREEN]}
     _, [problem] = read_reply(json.dumps({"steps": [group]}), plan(group))
     assert "used outside the group" in problem.message
+
+
+def test_a_value_and_a_wait_in_a_group_are_about_their_own_item():
+    steps = [
+        {"id": "look", "tool": "look", "args": {"who": "{{ item }}"}},
+        {"id": "pay", "value": "steps.look.asking * 2"},
+        {"id": "hear", "wait": "{{ steps.look.due }}", "signal": "yes-{{ item }}"},
+    ]
+    draft, problems = expand({"steps": [{"for_each": ["a", "b"], "steps": steps}]})
+    *_, pay, hear = draft["steps"]
+    assert not problems and pay["value"] == "steps.look_b.asking * 2"
+    assert (hear["wait"], hear["signal"]) == ("{{ steps.look_b.due }}", "yes-b")

@@ -15,12 +15,14 @@ from foreplan.plan.values import dumps
 FORM = '{"for_each": [TEXT, ...], "in_turn": true or false, "steps": [STEP, ...]}'
 _KEYS = ("for_each", "in_turn", "steps")
 # Not commands or conditions, where an item would become code.
-_TAKE_ITEMS = ("args", "title", "instructions", "ask", "accept", "writes", "produces", "uses")
+_TAKE_ITEMS = ("args", "title", "instructions", "ask", "accept", "writes", "produces", "uses", "signal")
 _EDGES = ("needs", "after", "affects", "blocks")
 _ITEM = re.compile(r"\{\{\s*item\s*\}\}")
 _ANY_ITEM = re.compile(r"\{\{\s*item\b")
 _STEP = r"""\bsteps(?:\.|\[['"]))([\w-]+)"""
 _IN_ARGS, _IN_CONDITION = re.compile(rf"(\{{\{{\s*{_STEP}"), re.compile(rf"({_STEP}")
+_READS = dict.fromkeys(("args", "wait", "signal"), _IN_ARGS)
+_READS |= dict.fromkeys(("when", "expect", "value"), _IN_CONDITION)
 
 
 def expand(draft: dict[str, Json], kept: Collection[str] = ()) -> tuple[dict[str, Json], list[Diagnostic]]:
@@ -138,7 +140,7 @@ def _filled(field: str, value: Json, item: Json, ids: Mapping[str, str]) -> Json
         return value
     if field == "args" and _ITEM.fullmatch(value):
         return item
-    if pattern := {"args": _IN_ARGS, "when": _IN_CONDITION, "expect": _IN_CONDITION}.get(field):
+    if pattern := _READS.get(field):
         value = pattern.sub(lambda found: found[1] + ids.get(found[2], found[2]), value)
     return _ITEM.sub(lambda _: str(item), value)
 

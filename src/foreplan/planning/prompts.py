@@ -26,7 +26,7 @@ finds, and a "reviewer" judges, giving {ok, findings}. Agents can call only `rea
 
 # Names every feature, so that a planner which is sent nothing more can still use them all.
 STEPS = """\
-- `value`: CEL, for all selecting and arithmetic
+- `value`: CEL for any arithmetic, with round(x, 2); gives the result
 - `wait`: "14d" or a time, ended early by a named `signal`; gives {timed_out, data}
 `args` read outputs as "{{ steps.ID.field }}" (no expressions); CEL omits the braces. Steps run at once \
 unless one reads or `needs` [ids] another: put checks before whatever is irreversible (`once`). For each \
@@ -35,7 +35,7 @@ Write repeated steps once, with "{{ item }}", in a group: {for_each: ["a", "b"],
 time, steps}. A step's own `for_each` is CEL for a list found at run time.
 Only if needed, a step has `confirm`: true (a person approves the call), `expect` [CEL on `output`], \
 `optional`: true (a fallback has when: "failed('ID')"), `always`: true with `after` (a clean-up), `uses` \
-[exclusive resources], `timeout`, `retries` (default 2).
+[exclusive resources], `timeout`, `retries`.
 Likewise the plan has `output` (any answer asked for, in full, with references), `questions` [{id, text, \
 blocks: [ids]}] for what only a person knows ("{{ answers.ID }}"), `inputs` [{name, type, default}] for \
 reuse ("{{ inputs.NAME }}"), `on_failure` ("stop" or "undo"; default replan), `assumptions` [{id, text}], \
@@ -46,7 +46,7 @@ Where the work depends on what steps find, still write one plan:
 - CEL has LIST.filter(x, TEST), .map(x, EXPR), .exists(x, TEST), .all(x, TEST), .sortBy(x, KEY), \
 .minBy(x, KEY), .maxBy(x, KEY), .sum(), .first(), .flatten(), .distinct(), .join(', '), size(LIST), \
 OBJECT.values(), TEXT.lower(), .contains(TEXT), round(x, 2), string(x), {'key': x}, [x, y] and \
-TEST ? x : y. Text goes in single quotes. A `value`'s result is its output.
+TEST ? x : y. Text goes in single quotes. Do all selecting and counting in a `value`.
 - A step with `for_each`, such as "steps.beds.filter(b, b.dry)", runs for each, up to `max_items` (default \
 100; set what is enough), and reads "{{ item.field }}" in `args` and item.field in CEL. Among steps with the \
 very same `for_each`, `needs` and steps.ID mean that item's own copy. Elsewhere steps.ID is the list of all \
