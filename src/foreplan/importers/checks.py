@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from textwrap import dedent
 
 from foreplan.importers import shell
-from foreplan.importers.outline import Outline, literal_spans
+from foreplan.importers.outline import Outline, literal_lines, literal_spans
 from foreplan.plan.format.syntax import indent
 
 _WORDS = (
@@ -66,7 +66,7 @@ def of_script(script: str) -> list[str]:
 def of_section(text: str) -> list[str]:
     """From text that is all about verification, where a command may stand without backticks."""
     lines = text.split("\n")
-    fenced = {index for span in literal_spans(lines) for index in span}
+    fenced = literal_lines(lines)
     for index, line in enumerate(lines):
         bare = re.sub(r"^\s*(?:(?:[-*]|\d+\.) (?:\[.\] )?)?(?:Run:? )?", "", line)
         if index not in fenced and "`" not in bare and shell.is_command(bare):

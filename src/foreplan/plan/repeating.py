@@ -4,7 +4,7 @@ from foreplan.plan import conditions, reads
 from foreplan.plan.findings import Findings, Subject
 from foreplan.plan.model import COMPUTED, Plan, Step
 
-_FIELDS = {"for_each", "max_items", "optional", "when", "value", "expect"}
+_FIELDS = {"max_items", "optional", "when", "expect", *COMPUTED}
 
 
 def check(plan: Plan, findings: Findings) -> None:
