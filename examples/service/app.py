@@ -49,7 +49,7 @@ def caller(request: Request, *, warehouse: bool = False) -> str:
 
 async def run_of(request: Request) -> str:
     run = f"order-{request.path_params['order']}"
-    if await asyncio.to_thread(project.lookup, run) is None:
+    if await project.alookup(run) is None:
         raise HTTPException(404)
     return run
 
@@ -71,19 +71,19 @@ async def ask_for_refund(request: Request) -> JSONResponse:
 
 async def look(request: Request) -> JSONResponse:
     caller(request)
-    return shown(await asyncio.to_thread(project.status, await run_of(request)))
+    return shown(await project.astatus(await run_of(request)))
 
 
 async def parcel_returned(request: Request) -> JSONResponse:
     by = caller(request, warehouse=True)
-    first = await asyncio.to_thread(project.signal, await run_of(request), "returned", by=by)
+    first = await project.asignal(await run_of(request), "returned", by=by)
     return JSONResponse({"repeat": not first})
 
 
 async def decide(request: Request) -> JSONResponse:
     by, decision = caller(request), Decision.model_validate_json(await request.body())
     run = await run_of(request)
-    await asyncio.to_thread(project.answer, run, "pay", decision.yes, by=by, digest=decision.digest)
+    await project.aanswer(run, "pay", decision.yes, by=by, digest=decision.digest)
     return JSONResponse({"decided_by": by})
 
 

@@ -2,13 +2,16 @@
 
 import os
 import signal
+from dataclasses import replace
 
 import pytest
+from support.cli import Cli
 from support.replicas import TOOLS, lines
 from support.runs import plan, states, step, wait_until
 
 from foreplan import ForeplanError
 from foreplan.core import events as ev
+from foreplan.errors import JournalLost
 
 
 @pytest.fixture
@@ -96,6 +99,7 @@ def test_a_call_that_succeeds_after_a_takeover_is_not_hidden(site, here, retried
     held.release()
     assert lines(site.folder) == ["here"] * retried + ["a"]
     assert [words in note.text for note in stored(here, ev.Noted)] == [True]
+    assert words in " ".join(Cli(here.folder)("status", FOREPLAN_JOURNAL=site.url).out.split())
 
 
 def test_finding_nothing_counts_once_the_timeout_has_passed(site, here):
@@ -154,6 +158,42 @@ def test_a_step_that_kills_its_process_does_not_kill_every_replica(site, here):
     wait_until(lambda: states(here.status("r")) == {"a": "in_doubt"} and not here.lookup("r").live)
     assert "died 2 times" in here.status("r").steps["a"].reason
     assert (len(lines(site.folder, "died")), sum(it.is_alive() for it in watchers)) == (2, 2)
+
+
+def test_other_steps_that_go_well_do_not_let_it_kill_more(site, here):
+    steps = [step(f"s{n}", "look", needs=[f"s{n - 1}"] * bool(n)) for n in range(40)]
+    here.approve(work := plan(step("a", "crash", args={"after": 2}), *steps), by="ann")
+    for name in "abc":
+        site.replica(name, "run", work, None, "r").join()
+        lapse(here)
+    assert (lines(site.folder, "died"), states(here.status("r"))["a"]) == (["a", "b"], "in_doubt")
+
+
+def test_an_owner_that_has_lost_its_batch_leaves_it_as_the_new_owner_has(site, here):
+    here.approve(work := plan(step("a", "look"), inputs=[{"name": "n", "type": "number"}]), by="ann")
+    (site.checkout("a") / "stall").touch()
+    owner = site.replica("a", "batch", work, [{"n": n} for n in range(70)], lanes=1)
+    wait_until(lambda: lines(site.folder, "began"))
+    os.kill(owner.pid, signal.SIGSTOP)
+    wait_until(lambda: not here.batches()[0].live)
+    here.resume_all()
+    site.sql("UPDATE foreplan.batches SET digest = 'later'")
+    (site.folder / "a/stall").unlink()
+    os.kill(owner.pid, signal.SIGCONT)
+    assert "dropped" not in told(site)
+    assert (site.sql("SELECT digest, open FROM foreplan.batches"), len(here.runs())) == ("later|0", 70)
+
+
+def test_a_batch_cannot_be_changed_by_an_owner_that_has_lost_it(site, here):
+    here.approve(work := plan(step("a", "look"), inputs=[{"name": "n"}]), by="ann")
+    journal = here._components.journal
+    batch = journal.batch(here.batch(work, [{"n": "1"}]).batch)
+    ownership = journal.own(batch.id)
+    site.sql("DELETE FROM foreplan.tenures")
+    with pytest.raises(JournalLost), journal.transaction():
+        journal.update_batch(replace(batch, open=True))
+    ownership.release()
+    assert not here.batches()
 
 
 def test_a_watcher_starts_the_rows_that_a_dead_batch_left(site, here):

@@ -11,11 +11,14 @@ import pytest
 from support.cli import Cli
 from support.runs import go, plan, states, step, wait_until
 
-from foreplan import Context, ForeplanError, Project, tool
+from foreplan import Context, Decision, ForeplanError, Project, tool
 from foreplan.core import events as ev
 from foreplan.journal.branches import Branch
 from foreplan.journal.starts import Batch, Scope
 from foreplan.plan.model import Input
+from foreplan.project.batches.recording import BatchDraft
+from foreplan.project.naming import Request
+from foreplan.project.rows import given_rows
 
 ODD = {"text": "a\0b \\x00 é", "large": "x" * 300_000}
 
@@ -279,6 +282,41 @@ class TestAnOlderFileInAnotherCheckout:
         new.approve(new.folder / "pay.json")
         new.run(new.folder / "pay.json", id="r")
         assert self.paid(old) == ["bob"]
+
+    def test_revises_no_run_when_it_is_approved_again(self, site):
+        old, new = self.checkouts(site)
+        old.run(old.folder / "pay.json", id="before")
+        new.approve(new.folder / "pay.json")
+        new.run(new.folder / "pay.json", id="r")
+        told = old.decide(old.folder / "pay.json", Decision(True, "start-up")).runs
+        assert [(it.outcome, "--digest" in it.reason) for it in told] == [("unchanged", True)]
+        assert self.paid(old) == ["bob"]
+        assert old.resume("before").prompts[0].args["to"] == "bob"
+        assert old.run(old.folder / "pay.json", id="after").prompts[0].args["to"] == "ann"
+
+    @pytest.mark.parametrize("how", ["by its digest", "after a rejection"])
+    def test_takes_runs_back_when_that_is_meant(self, site, how):
+        old, new = self.checkouts(site)
+        new.approve(new.folder / "pay.json")
+        new.run(new.folder / "pay.json", id="r")
+        if how == "by its digest":
+            old.approve(file := old.folder / "pay.json", digest=old.load(file).digest)
+        else:
+            new.reject(new.folder / "pay.json", "the wrong person")
+            old.approve(old.folder / "pay.json")
+        new.resume("r")
+        assert self.paid(old) == ["ann"]
+
+    def test_is_not_what_the_rows_of_a_newer_batch_start_with(self, site):
+        old, new = site.project("old", tools=[pay]), site.project("new", tools=[pay])
+        for project, to in ((old, "ann"), (new, "bob")):
+            paying = plan(step("a", "pay", args={"to": to}), inputs=[{"name": "n"}])
+            paying.save(project.folder / "pay.json")
+            project.approve(project.folder / "pay.json")
+        request = Request(new.load(new.folder / "pay.json"))
+        BatchDraft(new._components, request, given_rows([{"n": "1"}], request.document.plan)).record()
+        (row,) = old.resume_all().rows
+        assert [receipt.args["to"] for receipt in old.receipts(row.run)] == ["bob"]
 
     @pytest.mark.parametrize("approved_in", ["new", "old"])
     def test_takes_no_edit_back(self, site, approved_in):

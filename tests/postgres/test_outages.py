@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import threading
 import time
+from contextlib import nullcontext
 
 import pytest
 from support.network import COMMITTED
@@ -284,3 +285,41 @@ def test_cancelling_a_launch_interrupts_its_run(site):
     project.approve(work := plan(step("a", "sleep")), by="ann")
     asyncio.run(host())
     assert project.status("r").reason == "it was interrupted"
+
+
+def test_looking_answering_and_signalling_never_block_the_host(site):
+    project = site.project(journal=site.linked)
+    project.approve(work := plan(step("a", ask="Well?"), step("b", wait="1d", signal="go")))
+    project.run(work, id="r")
+
+    async def scene():
+        site.link.partition()
+        looks = [project.astatus("r"), project.alookup("r"), project.ainbox()]
+        calls = asyncio.gather(*looks, project.aanswer("r", "a", "yes"), project.asignal("r", "go"))
+        await asyncio.sleep(0.05)
+        assert not calls.done()
+        site.link.heal()
+        return await calls
+
+    status, summary, inbox, _, first = asyncio.run(scene())
+    assert (status.state, summary.state, [it.id for it in inbox], first) == (
+        "waiting",
+        "waiting",
+        ["a"],
+        True,
+    )
+    assert project.resume("r").state == "done"
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(3600, 0), (0, 3600)])
+def test_the_databases_clock_decides_whether_an_answer_or_a_signal_is_late(site, monkeypatch, ours, theirs):
+    project = site.project()
+    project.approve(work := plan(step("a", ask="Well?", timeout="10m"), step("b", wait="10m", signal="go")))
+    project.run(work, id="r")
+    server, clock = project._components.journal._server, time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + ours)
+    monkeypatch.setattr(server, "skew", theirs - ours)
+    assert len(project.status("r").prompts) == len(project.watch("r").status().prompts) == (not theirs)
+    for give in (lambda: project.answer("r", "a", "yes"), lambda: project.signal("r", "go")):
+        with pytest.raises(ForeplanError) if theirs else nullcontext():
+            give()

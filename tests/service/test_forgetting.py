@@ -16,8 +16,8 @@ from support.scripted import writer
 from foreplan import Context, Decision, ForeplanError, Project, tool
 from foreplan.core.hashing import fingerprint
 from foreplan.journal.branches import Branch, FollowUp
+from foreplan.journal.folder import OWN_FILES
 from foreplan.journal.sql.tables import SCHEMA
-from foreplan.journal.sqlite.database import OWN_FILES
 from foreplan.testing import ScriptedPlanner
 
 sqlite = pytest.mark.parametrize("shop", ["sqlite"], indirect=True)
@@ -374,3 +374,36 @@ def test_an_answer_sees_those_that_others_gave_since_the_last(shop):
     with pytest.raises(ForeplanError):
         mine.answer(run, "b", "mine")
     assert [step.output for step in other.resume(run).steps.values()] == ["mine", "theirs"]
+
+
+class TestPlansThatNeverRan:
+    def drafted(self, shop):
+        drafts = [plan(step("a", "pay", args={"to": to}), goal="zqgoal") for to in ("zqfirst", "zqsecond")]
+        project = shop.open(tools=[pay], planner=ScriptedPlanner(*drafts))
+        file = project.draft("pay zqgoal").path
+        project.redraft(file, "zqfeedback")
+        project.reject(file, "zqreason")
+        return project, file
+
+    @pytest.mark.parametrize("by_age", [True, False])
+    def test_no_byte_is_left(self, shop, by_age):
+        (project, file), state = self.drafted(shop), shop.folder / ".foreplan"
+        assert len({it for _, it in holding(stored(shop, state), ["zqgoal", "zqfirst", "zqreason"])}) == 3
+        assert not project.forget(older_than="1h").plans
+        chosen = ["--older-than", "0s"] if by_age else [file]
+        assert "would erase 2 plans that never ran" in shop("forget", *chosen, code=2)
+        assert "Forgot 2 plans that never ran" in shop("forget", *chosen, "--yes")
+        assert not holding(stored(shop, state), ["zq"])
+        assert "rejected" in project.run(file).reason
+
+    def test_an_approval_outlives_its_plan_and_the_inputs_that_it_names(self, shop):
+        project, unused = shop.open(tools=[pay]), paying("Other")
+        used = plan(step("a", "pay", args={"to": "{{ inputs.to }}"}, confirm=True), inputs=[{"name": "to"}])
+        for work, to in ((used, "kim"), (used, "zqperson"), (unused, "zqperson")):
+            project.approve(work, inputs={"to": to})
+        project.run(used, {"to": "kim"}, id="waits")
+        assert project.forget(older_than=0).plans == [unused.digest]
+        assert not holding(stored(shop, shop.folder / ".foreplan"), ["zq"])
+        project.answer("waits", "a", True)
+        states = [project.run(unused, {"to": to}).state for to in ("zqperson", "lee")]
+        assert (project.resume("waits").state, states) == ("done", ["done", "waiting"])

@@ -45,7 +45,10 @@ def look(ctx: Context) -> str:
 
 
 @tool(effect="read")
-def crash(ctx: Context) -> None:
+def crash(ctx: Context, after: int = 0) -> None:
+    """`after` so many other calls have begun on its replica."""
+    while lines(ctx.folder.parent, "began").count(ctx.folder.name) < after:
+        time.sleep(0.001)
     _add(ctx, "died")
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -151,7 +151,10 @@ def table(runs: Sequence[RunSummary]) -> list[Line]:
         lines.append(
             [(f"{mark} ", style), run.id.ljust(pad), (f"  {run.state:{12 if said else 1}}", style), *said]
         )
-    return lines + _more(len(runs) - len(listed), "run")
+    lines += _more(len(runs) - len(listed), "run")
+    for id, warning in [(run.id, warning) for run in runs for warning in run.warnings][-MOST_LISTED:]:
+        lines += hanging([("! ", "yellow")], f"{id}, step {mask(warning)}")
+    return lines
 
 
 def advice(

@@ -43,6 +43,7 @@ class Attempts(Record):
     pause: ev.AttemptEnded | None = None  # an end after which it must wait: for a time, or for money
     alive: bool = False  # the last has ended for Foreplan, but may still be at work
     process: str = ""  # that started the last, where machines share a journal
+    crashes: int = 0  # how many replicas have died during them, since one last succeeded
     unseen: ev.CallUnseen | None = None
     feedback: str = ""  # why the last was not good enough
 

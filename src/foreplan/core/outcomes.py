@@ -59,7 +59,7 @@ class Outcomes:
             self._postpone(node, outcome)
         else:
             self._after[running.phase](node, outcome)
-        if outcome.result == "stopped" and self._crashing and not node.kind.chore:
+        if outcome.result == "stopped" and crashing(self._run, node) and not node.kind.chore:
             self._give_up_restarting(node, running.phase)
 
     def fail(self, node: Node, cause: Result | Literal["assumption", "person"], reason: str) -> None:
@@ -79,13 +79,9 @@ class Outcomes:
                 )
             )
 
-    @property
-    def _crashing(self) -> bool:
-        return crashing(self._run)
-
     def _give_up_restarting(self, node: Node, phase: Phase) -> None:
         if node.state != "in_doubt":
-            times = self._run.history.crashes
+            times = crashes(self._run, node)
             reason = f"the process has died {times} times while it ran, with no progress in between"
             about: ev.Doubted = "undo" if phase == "undo" else "crashes"
             self._emit(ev.StepInDoubt(step=node.id, reason=reason, about=about, probed=True))
@@ -267,7 +263,7 @@ class Outcomes:
         elif node.attempts.spent > node.retries:
             doubt = reason.partition("\n")[0]
             self.fail(node, "failed", f"it did not act, and has no attempts left ({doubt})")
-        elif self._crashing:
+        elif crashing(self._run, node):
             self._give_up_restarting(node, "act")
 
     def _probed_before_retry(self, node: Node, outcome: Outcome) -> None:
@@ -286,7 +282,7 @@ class Outcomes:
         assert node.doubt is not None
         about, reason = node.doubt.about, node.reason.partition("\nIts probe ")[0]
         self._end(node, outcome, "probe")
-        probed = outcome.result != "stopped" or self._crashing
+        probed = outcome.result != "stopped" or crashing(self._run, node)
         reason = f"{reason}\nIts probe {finding}"
         self._emit(ev.StepInDoubt(step=node.id, reason=reason, about=about, probed=probed))
 
@@ -353,8 +349,13 @@ class Outcomes:
         )
 
 
-def crashing(run: Run) -> bool:
-    return run.history.crashes >= (MOST_REPLICAS_LOST if run.engine.process else MOST_CRASHES)
+def crashes(run: Run, node: Node) -> int:
+    """With replicas, the progress of other steps does not excuse one that is there at each death."""
+    return max(run.history.crashes, node.attempts.crashes)
+
+
+def crashing(run: Run, node: Node) -> bool:
+    return crashes(run, node) >= (MOST_REPLICAS_LOST if run.engine.process else MOST_CRASHES)
 
 
 def rollback(failed: Node) -> ev.UndoRequested:

@@ -49,6 +49,7 @@ NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent
 CUT_OFF = frozenset({"unknown", "stopped"})
 
 UNSAVED = "The work could not be saved"  # begins a note that lapses once it has been
+LATE = "A late call"  # begins a note that listings show too
 
 
 def happened(result: Result) -> bool | None:

@@ -17,7 +17,7 @@ from foreplan.core.facts import Emit, Facts
 from foreplan.core.jobs import Job, Reservation
 from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Node
-from foreplan.core.outcomes import Outcomes, crashing
+from foreplan.core.outcomes import Outcomes, crashes, crashing
 from foreplan.core.phases import Next, Phases
 from foreplan.core.pool import A_LANE, NOTHING, Blocker, Needs, Pool, Ticket
 from foreplan.core.protocols import POSTPONED, Outcome
@@ -301,9 +301,9 @@ class Scheduler:
         if node.attempts.running is None:
             self._outlasted(job, outcome)
             return
-        if node.kind.chore and outcome.result == "stopped" and crashing(run):
+        if node.kind.chore and outcome.result == "stopped" and crashing(run, node):
             outcome = Outcome(
-                "failed", reason=f"the process has died {run.history.crashes} times while it ran"
+                "failed", reason=f"the process has died {crashes(run, node)} times while it ran"
             )
         if phase == "recheck" and outcome.result not in ("ok", "stopped", *POSTPONED):
             job.assumptions = job.assumptions or self._assumptions.take(node.stream)[0] * node.kind.chore

@@ -8,6 +8,7 @@ from dataclasses import replace
 from foreplan.core import events as ev
 from foreplan.core import views
 from foreplan.core.lifecycle import JUDGING
+from foreplan.core.protocols import LATE
 from foreplan.core.record import Record
 from foreplan.core.state import Run
 from foreplan.journal.records import RunSummary, token
@@ -84,6 +85,7 @@ def summary(run: Run, result: views.RunResult) -> RunSummary:
         usage=result.usage,
         prompts=[replace(prompt, plan=None, base=None) for prompt in result.prompts],
         remedies=result.remedies,
+        warnings=[f"{it.step}: {it.text}" for it in run.notes if it.text.startswith(LATE)],
         started_at=run.start.at,
         updated_at=run.clock,
         wake_at=result.wake_at,

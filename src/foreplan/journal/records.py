@@ -73,6 +73,7 @@ class RunSummary:
     usage: Spending = field(default_factory=Spending)
     prompts: list[Prompt] = field(default_factory=list)  # without their `plan` and `base`
     remedies: list[Remedy] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # of calls that were made by an owner who had lost it
     started_at: float
     updated_at: float
     wake_at: float | None = None  # when a wait or a deadline of its steps is next over

@@ -82,7 +82,13 @@ class Batches(Protocol):
         """Oldest first."""
 
     def update_batch(self, batch: Batch) -> None:
-        """Its digest, and whether it is open. Once it is dropped, it stays so."""
+        """Its digest, and whether it is open. Once it is dropped, it stays so.
+
+        Raises `JournalLost` if this process owned the batch, and has lost it.
+        """
+
+    def close_batch(self, id: str) -> None:
+        """Every row has had its turn. That stays true, so whoever has seen it may say so."""
 
     def batch_rows(self, id: str) -> list[Row]:
         """In their order."""

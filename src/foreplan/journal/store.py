@@ -290,6 +290,15 @@ class Upkeep(Protocol):
     def forget(self, run: Run, by: str) -> Erased:
         """In a transaction, replace an ended run that is caught up by its stub. Its calls go on counting."""
 
+    def unused_plans(self, before: float, path: str | None = None) -> list[str]:
+        """The project's, or one file's, that no run or open batch has and that nobody has judged since."""
+
+    def forget_plans(self, digests: Collection[str]) -> set[str]:
+        """In a transaction, erase those that are not in use, and give them. Decisions on them still count."""
+
+    def forget_limits(self, before: float) -> None:
+        """In a transaction, keep only a keyed hash of the inputs that older decisions are limited to."""
+
     def forget_unstarted_batches(self) -> None:
         """In a transaction, erase the rows of closed batches that have no run to be forgotten with."""
 

@@ -133,6 +133,7 @@ class Project(ShippingMethods):
         """Erase these ended runs' data, or that of all which ended so long ago, and leave a stub of each.
 
         Their calls still count for policies, and against repeats. They can no longer be undone.
+        Plans that never ran go too: by that age, or by the names of their files.
         """
         from foreplan.project import forgetting
 
@@ -194,6 +195,11 @@ class Project(ShippingMethods):
         """
         steering.answer(self._components, run, id, value, by, digest)
 
+    async def aanswer(
+        self, run: str, id: str, value: bool | str, *, by: str | None = None, digest: str | None = None
+    ) -> None:
+        self.answer(run, id, value, by=by, digest=digest)
+
     def gates(self, run: str, step: str) -> list[Prompt]:
         """A step's open gates, over its items. Given a batch, such as "batch/3", over all its rows."""
         from foreplan.project import gates
@@ -214,6 +220,9 @@ class Project(ShippingMethods):
         Gives False for a repeat, which is ignored. Refuses one that is late, or that no wait can match.
         """
         return steering.signal(self._components, run, name, data, by)
+
+    async def asignal(self, run: str, name: str, data: Json = None, *, by: str | None = None) -> bool:
+        return self.signal(run, name, data, by=by)
 
     def tell(self, run: str, step: str, text: str, *, by: str | None = None) -> None:
         """Send a message to a step's agent. One that is at work stops, and goes on from its work with it."""

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from foreplan.views.report import Report
 
 
+@hosting.never_blocks_its_host
 class ReadOnlyProject:
     """A project's runs, to look at. It loads no tool, model or policy, so it opens fast."""
 
@@ -79,6 +80,9 @@ class ReadOnlyProject:
         """All that awaits a person, in any run."""
         return listing.inbox(self._components)
 
+    async def ainbox(self) -> list[Prompt]:
+        return self.inbox()
+
     def report(self, run: str | None = None) -> Report:
         """Failures, replans, recoveries, checks, cost and time, for a run or for all."""
         return history.report(self._components, run)
@@ -89,8 +93,14 @@ class ReadOnlyProject:
         """The run's line in the overview, or None if there is no such run."""
         return self._components.journal.summary(run)
 
+    async def alookup(self, run: str) -> RunSummary | None:
+        return self.lookup(run)
+
     def status(self, run: str) -> RunResult:
         return self._components.result(self._components.find(run))
+
+    async def astatus(self, run: str) -> RunResult:
+        return self.status(run)
 
     def receipts(self, run: str) -> list[Receipt]:
         return views.receipts(self._components.find(run))

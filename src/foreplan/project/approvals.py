@@ -6,7 +6,6 @@ exists only within a run, such as a planner's revision, is decided by one event 
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -142,6 +141,8 @@ def _judge_plan(
         if said.kind == "approved":
             documents.require_valid(components, document)
             environments.require_fit(components, document, said.environment)
+            if digest is None and edits.superseded(components, document, said.environment, said.inputs):
+                return _restate(components, document, said)
         users = [(run, run.root) for run in _runs_to_revise(components, document, said)]
     bases = _bases(components, document, users, said.environment) if document.file else None
     record = _about(components, document, replace(said, bases=bases))
@@ -151,6 +152,17 @@ def _judge_plan(
         components.journal.add_record(record)
     told = [_tell(components, run, stream, document) for run, stream in users]
     return _outcome(record, told if said.kind == "approved" else [])
+
+
+def _restate(components: Components, document: Document, said: PlanRecord) -> DecisionRecord:
+    """An old replica may approve its file each time it starts. That is for new runs, and takes none back."""
+    record = replace(_about(components, document, said), path=None, bases=[])
+    with components.journal.transaction():
+        components.journal.add_record(record)
+    again = command("approve", document.file, "--digest", document.digest)
+    why = f"a later version of the file has been approved\n  To take runs back to this one: {again}"
+    runs = _runs_to_revise(components, document, said)
+    return _outcome(record, [RunRevised(run.id, "", "unchanged", why) for run in runs])
 
 
 def _runs_to_revise(components: Components, document: Document, said: PlanRecord) -> list[Run]:
@@ -203,7 +215,7 @@ def _tell(components: Components, run: Run, stream: Stream, document: Document) 
 def _about(components: Components, document: Document, said: PlanRecord) -> PlanRecord:
     """What was said, with the plan that it was said of, and all that an approval of it rests on."""
     path = document.path_in(components)
-    record = replace(said, digest=document.digest, path=path, at=time.time())
+    record = replace(said, digest=document.digest, path=path, at=components.journal.now())
     if said.kind == "rejected":
         return record
     writes = components.needs_branch(document.plan)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import threading
-import time
 from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -337,7 +336,7 @@ class Components:
         """The run as it stands now."""
         live = self.live(run.id)
         self.journal.catch_up(run)  # after the look, so that a run which has just ended does not seem dead
-        result = views.result(run, live or (run.stop is None and self.live(run.id)), time.time())
+        result = views.result(run, live or (run.stop is None and self.live(run.id)), self.journal.now())
         if run.branch is not None and run.stop is not None:  # shipping may have made its commits anew
             current = self.journal.branch(run.branch.branch).current
             for step in result.steps.values():

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from foreplan.core import events as ev
 from foreplan.core.node import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
+from foreplan.plan.model import Json
 from foreplan.project import documents, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 from foreplan.settings.location import slug
 from foreplan.views.listing import as_typed
+
+LOOKS_BACK = 50  # approvals of one file
 
 
 def file_of(components: Components, run: Run, stream: Stream) -> Path | None:
@@ -48,7 +52,27 @@ def predates(components: Components, run: Run, stream: Stream, document: Documen
     if document.digest in stream.own:
         return True
     record = standing.decision(components, run, document.digest)
-    return record is not None and record.number <= run.start.record
+    if record is not None and record.number <= run.start.record:
+        return True
+    return superseded(components, document, run.start.environment, run.start.inputs)
+
+
+def superseded(
+    components: Components, document: Document, environment: str | None, inputs: Mapping[str, Json]
+) -> bool:
+    """Whether it is an approved version of a file that replicas share, and a later one is approved too."""
+    journal, path = components.journal, document.path_in(components)
+    if components.settings.journal is None or path is None:
+        return False
+
+    def approved(digest: str) -> bool:
+        record = journal.decision(digest, environment, inputs)
+        return record is not None and record.kind == "approved"
+
+    start = ev.RunStarted(digest="", nonce="", environment=environment, inputs=dict(inputs))
+    records = journal.plan_records(path=path, kind="approved", last=LOOKS_BACK)
+    latest = next((it for it in records if it.covers(start) and not it.copy and approved(it.digest)), None)
+    return latest is not None and latest.digest != document.digest and approved(document.digest)
 
 
 def last_seen(components: Components, file: Path, data: bytes | None = None) -> str | None:

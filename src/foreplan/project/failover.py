@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from foreplan.core import events as ev
+from foreplan.core.protocols import LATE
 from foreplan.core.state import Run
 from foreplan.engine.services import Unsaved
 from foreplan.errors import JournalLost
@@ -69,7 +70,8 @@ class LateCalls:
         what, process = "call" if intent.phase == "act" else "undo", journal.process().partition("/")[0]
         output = clip(self._components.scrub(as_text(values.public(call.outcome.output))), 200)
         so = "It has been made again since, so it may have ACTED TWICE." if again else "Do not retry it."
-        return f"Process {process} had lost the run, but its {what} succeeded, and gave {output}. {so}"
+        succeeded = f"its {what} succeeded, and gave {output}"
+        return f"{LATE}: process {process} had lost the run, but {succeeded}. {so}"
 
 
 async def hold(run: str, lost: JournalLost, go_on: Callable[[], Awaitable[_T]]) -> _T:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from foreplan.core import prompts
 from foreplan.core.state import Run
@@ -26,7 +28,10 @@ def forget(
     by, journal, done = components.person(by), components.journal, Forgetting()
     if bool(ids) == (older_than is not None):
         raise ForeplanError("name the runs to forget, or give an age such as --older-than 90d, but not both")
-    chosen = dict.fromkeys(ids) if older_than is None else dict.fromkeys(_older(components, older_than))
+    moment = None if older_than is None else _moment(components, older_than)
+    files = [name for name in ids if _never_ran(components, name)]
+    ids = [name for name in ids if name not in files]
+    chosen = dict.fromkeys(ids if moment is None else journal.ended_before(moment))
     for id in ids:  # so that a mistake in the list leaves all of it alone
         if why := _obstacle(components, components.find(id), chosen):
             raise ForeplanError(f"cannot forget run {id}: {why}")
@@ -50,21 +55,38 @@ def forget(
                 edits.remove_child_files(components, run, what.digests)
                 for digest in what.digests:
                     review.forget_trials(components, digest)
+    done.plans = [] if moment is None else journal.unused_plans(moment)
+    for path in (components.relative(Path(file)) for file in files):
+        done.plans += journal.unused_plans(math.inf, path)
+        traces.files[path] = None
     if not dry_run and (components.settings.journal or location.has_journal(components.settings.state)):
         with journal.transaction():
+            done.plans = sorted(journal.forget_plans(done.plans))
+            if moment is not None:
+                journal.forget_limits(moment)
             journal.forget_unstarted_batches()
+        for digest in done.plans:
+            review.forget_trials(components, digest)
         if traces.branches:
             components.workspace.clean()
         journal.scrub()  # also with no runs: an earlier one may have been cut off
-    done.remains = list(traces.remains()) if done.runs else []
+    done.remains = list(traces.remains()) if done.runs or done.plans else []
     return done
 
 
-def _older(components: Components, age: Duration) -> list[str]:
+def _never_ran(components: Components, name: str) -> bool:
+    """Whether it names no run, but the file of a plan that has had none. The file may be gone."""
+    journal, path = components.journal, components.relative(Path(name))
+    if journal.family(name) is not None or journal.runs(path=path, last=1):
+        return False
+    return bool(journal.plan_records(path=path, last=1))
+
+
+def _moment(components: Components, age: Duration) -> float:
     if isinstance(age, str) and age.strip().replace(".", "").isdigit():  # 90 would be seconds, and not days
         raise ForeplanError(f'the age "{age}" has no unit\n  Write it like "90d" or "12h".')
     try:
-        return components.journal.ended_before(components.journal.now() - seconds(age))
+        return components.journal.now() - seconds(age)
     except ValueError:
         raise ForeplanError(f'"{age}" is not an age\n  Write it like "90d" or "12h".') from None
 

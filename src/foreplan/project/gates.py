@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -23,7 +22,7 @@ def open_gates(components: Components, target: str, step: str) -> list[Prompt]:
     elif target.startswith("batch/"):
         raise ForeplanError(f'there is no batch "{clip(target)}"\n  The command that ran its rows names it.')
     else:
-        found = prompts.open(components.find(target), time.time())
+        found = prompts.open(components.find(target), components.journal.now())
     return [it for it in found if it.kind in GATES and step in (it.id, written_id(it.id))]
 
 
@@ -37,7 +36,7 @@ def answer_all(
         for run in runs.values():
             components.journal.catch_up(run)
         for gate in gates:
-            run, now = runs[gate.run], time.time()
+            run, now = runs[gate.run], components.journal.now()
             current, node = prompts.answerable(run, gate.id), run.nodes.get(gate.id)
             same = current and (current.digest, current.args) == (gate.digest, gate.args)
             if same and not (node and prompts.expired(node, now)):

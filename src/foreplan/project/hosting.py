@@ -18,7 +18,7 @@ _QUESTIONS = {"confirm"}  # keywords of the callbacks whose answer is waited for
 
 def never_blocks_its_host(kind: type[_T]) -> type[_T]:
     for name, method in inspect.getmembers(kind, inspect.iscoroutinefunction):
-        if not name.startswith("_"):
+        if not (name.startswith("_") or hasattr(method, "__wrapped__")):  # a base class has moved it
             setattr(kind, name, _moved(method))
     return kind
 

@@ -5,7 +5,6 @@ Each records the request. If no process is carrying out the run, `_act_on` then 
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING, Literal
 
 from foreplan.core import confirmation, proposals, retrying, steering, telling, waiting
@@ -39,7 +38,9 @@ def answer(
                     f"  Nothing was recorded. Look again: {command('status', id)}"
                 )
             digest = None
-        steering.answer(run, emit, step, components.secrets.seal(value), signature, time.time(), digest)
+        steering.answer(
+            run, emit, step, components.secrets.seal(value), signature, components.journal.now(), digest
+        )
 
 
 def require_answer(value: object) -> None:
@@ -60,7 +61,7 @@ def signal(components: Components, id: str, name: str, data: Json, by: str | Non
     except ValueError as error:
         raise ForeplanError(f"the signal's data {error}") from None
     with components.writing(run) as emit:
-        return waiting.signal(run, emit, name, data, by, time.time())
+        return waiting.signal(run, emit, name, data, by, components.journal.now())
 
 
 def tell(components: Components, id: str, step: str, text: str, by: str | None) -> None:

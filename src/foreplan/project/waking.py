@@ -49,7 +49,7 @@ class _Lookout:
 
     def look(self) -> Iterator[str]:
         journal = self._journal
-        found = journal.due(time.time())
+        found = journal.due(journal.now())
         if time.monotonic() < self._sweep:
             found = [id for id in found if id not in self._offers]
         else:

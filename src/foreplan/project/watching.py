@@ -20,7 +20,7 @@ class RunWatch(RunView):
     """A run that `refresh` brings up to date by reading only what is new. One thread may use it at a time."""
 
     def __init__(self, components: Components, id: str) -> None:
-        super().__init__(Run(id))
+        super().__init__(Run(id), components.journal.now)
         self._components = components
         if not self.refresh():
             components.find(id)  # raises, with the nearest name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -95,9 +95,9 @@ class RunView:
 
     live = False  # a process is carrying it out
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, clock: Callable[[], float]) -> None:
         self.id = run.id
-        self._run = run
+        self._run, self._clock = run, clock
         self._events: list[ev.Event] = []
         self._timeline = Timeline()
 
@@ -135,14 +135,14 @@ class RunView:
         return self._run.notes[-1].text if self._run.notes else None
 
     def status(self) -> views.RunResult:
-        return views.result(self._run, self.live, time.time())
+        return views.result(self._run, self.live, self._clock())
 
     def summary(self, result: views.RunResult) -> RunSummary:
         """Its line in an overview, given its `status()`."""
         return derive.summary(self._run, result)
 
     def prompts(self) -> list[Prompt]:
-        return prompts.open(self._run, time.time())
+        return prompts.open(self._run, self._clock())
 
     def receipts(self) -> list[views.Receipt]:
         return views.receipts(self._run)
@@ -176,7 +176,7 @@ class RunView:
 
     def gate(self, step: str) -> gates.GateDetails:
         """The call and the evidence behind a `confirm` or an `ask`."""
-        return gates.details(steering.step_of(self._run, step), time.time())
+        return gates.details(steering.step_of(self._run, step), self._clock())
 
     def step(self, id: str) -> StepDetails:
         """Also for one that a revision has removed, and for the planner's work on a revision."""

@@ -106,7 +106,7 @@ def _acted(run: Run, node: Node, event: ev.AttemptEnded, started: ev.AttemptStar
     if event.receipt or event.result == "ok":
         # What a command printed before it failed is shown, but is not its output.
         run.learn(node, event.output, event.known and action.happened is True)
-        run.history.crashes = 0
+        run.history.crashes = node.attempts.crashes = 0
     if event.receipt:
         receive(run, node, event.at, event.then == "verify", None)
 

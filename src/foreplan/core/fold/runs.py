@@ -47,16 +47,19 @@ def _branch_opened(run: Run, event: ev.BranchOpened) -> None:
 def _engine_started(run: Run, event: ev.EngineStarted) -> None:
     run.history.resumed = run.length
     survived = bool(event.process) and event.process == run.engine.process  # it had only lost the journal
-    run.history.crashes += run.stop is None and run.active > 0 and not survived
+    died = run.stop is None and run.active > 0 and not survived
+    run.history.crashes += died
     run.engine, run.stop, run.stale = event, None, ""
     retry_on_new_tip(run)
     for node in run.nodes.values():
+        if died and event.process and node.attempts.running is not None:
+            node.attempts.crashes += 1
         if (pause := node.attempts.pause) is not None:
             if pause.result == "budget":  # it may have been raised
                 node.attempts.pause = None
             elif pause.at > event.at:  # a clock set back must not lengthen a wait
                 node.attempts.pause = replace(pause, at=event.at)
-        if node.doubt is not None and not crashing(run):  # the probe may be the cause
+        if node.doubt is not None and not crashing(run, node):  # the probe may be the cause
             node.doubt.probed = False
 
 

@@ -105,7 +105,7 @@ def _unlisted(run: Run, event: ev.Unlisted) -> None:
 @FOLDS.of(ev.StepEnded)
 def _step_ended(run: Run, event: ev.StepEnded) -> None:
     node = run.nodes[event.step]
-    run.history.crashes = 0
+    run.history.crashes = node.attempts.crashes = 0
     if event.state == "undone":
         assert node.receipt is not None
         node.receipt.undone = event.at
@@ -175,7 +175,7 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
     """The verdict "failed" does not end the step here: the event that does so follows it."""
     node = run.nodes[event.step]
     run.mark_resumable()
-    run.history.crashes, run.history.settled = 0, run.length
+    run.history.crashes, node.attempts.crashes, run.history.settled = 0, 0, run.length
     if node.attempts.unseen is not None:  # their word ends the wait for it
         node.attempts.unseen = replace(node.attempts.unseen, until=0.0)
     if node.receipt is not None and node.undo_unsettled:

@@ -19,13 +19,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from foreplan.errors import JournalError
+from foreplan.journal.folder import mark_folder
 from foreplan.journal.postgres import dialect
 from foreplan.journal.postgres.inserts import Inserts
 from foreplan.journal.postgres.session import NAMES, PROJECT, RESERVATIONS, TABLES, DatabaseSession, Server
 from foreplan.journal.sql import database
 from foreplan.journal.sql.database import FORMAT
-from foreplan.journal.sqlite.database import mark_folder, require_moved
-from foreplan.settings import Settings
+from foreplan.settings import Settings, location
 from foreplan.settings.journal import address
 
 _RECORDS = ("plan_records", "follow_ups")  # the tables that `_query_records` reads
@@ -84,13 +84,19 @@ class Database(database.Database):
 
     def _exists(self) -> bool:
         if not self._checked:
-            require_moved(self.state, self._local_name, self.place)
+            self._require_moved()
             self._server.users.add(self)
             self._checked = True
         if not self._server.ready:
             with self._server.session() as session:
                 self._server.ready = self._has_tables(session)
         return self._server.ready
+
+    def _require_moved(self) -> None:
+        if location.has_journal(self.state):
+            from foreplan.journal.sqlite.database import require_moved
+
+            require_moved(self.state, self._local_name, self.place)
 
     def _has_tables(self, session: DatabaseSession) -> bool:
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = 'foreplan' AND tablename = 'journal'"

@@ -7,10 +7,10 @@ import os
 import threading
 from contextlib import suppress
 
+from foreplan.journal.logs import LARGEST, line_of
 from foreplan.journal.postgres.connection import Disconnected, Refused, Statement
 from foreplan.journal.postgres.database import Database
 from foreplan.journal.postgres.session import Server
-from foreplan.journal.sqlite.logs import LARGEST, line_of
 
 DELAY = 0.1  # seconds for which lines are gathered
 _STEP = "project = $1 AND run = $2 AND step = $3"

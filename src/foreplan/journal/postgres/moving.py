@@ -9,10 +9,11 @@ from typing import Any
 from foreplan import locks
 from foreplan.errors import JournalError
 from foreplan.journal import codec
+from foreplan.journal.folder import OWNERS
 from foreplan.journal.postgres import PostgresStore, dialect
 from foreplan.journal.postgres.logs import ADD
 from foreplan.journal.postgres.session import TABLES
-from foreplan.journal.sqlite import SqliteStore, logs, owners
+from foreplan.journal.sqlite import SqliteStore, logs
 from foreplan.journal.sqlite.database import MOVED, was_moved
 from foreplan.settings import Settings, location
 
@@ -59,7 +60,7 @@ def _require_same_name(source: SqliteStore, target: PostgresStore) -> None:
 
 
 def _require_settled(source: SqliteStore) -> None:
-    if any(map(locks.is_locked, source.state.glob(f"{owners.FOLDER}/*"))):
+    if any(map(locks.is_locked, source.state.glob(f"{OWNERS}/*"))):
         raise JournalError(
             f"a run is live in {source.path}\n"
             "  Let it stop, or interrupt it, then try again. Nothing was moved."

@@ -128,9 +128,6 @@ class Owners(RunIndex, Calls, Database):
         dead = {it for it in owners if it is None or presence.has_died(self.state, it)}
         return [id for id, process, lapsed in rows if lapsed or process in dead]
 
-    def due(self, by: float) -> list[str]:
-        return super().due(by + self._server.skew)
-
     # Fencing
 
     def may_act(self, id: str) -> bool:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from foreplan import locks
-from foreplan.journal.sqlite.owners import FOLDER
+from foreplan.journal.folder import OWNERS
 
 KEPT_SECONDS = 24 * 3600  # a dead process whose file has gone is as one on another machine
 
@@ -34,7 +34,7 @@ def name(state: Path) -> str:
     """This process, as PID@HOST/FILE/INODE. By the inode, a copy of the folder proves nothing."""
     with _mutex:
         if state not in _mine:
-            (folder := state / FOLDER).mkdir(mode=0o700, exist_ok=True)
+            (folder := state / OWNERS).mkdir(mode=0o700, exist_ok=True)
             _sweep(folder)
             file = os.urandom(8).hex()
             fd = locks.create(folder / file)
@@ -50,7 +50,7 @@ def has_died(state: Path, process: str) -> bool:
     """False if it lives, or nobody here can tell."""
     _, file, inode = process.rsplit("/", 2)
     with suppress(OSError):
-        path = state / FOLDER / file
+        path = state / OWNERS / file
         return str(path.stat().st_ino) == inode and not locks.is_locked(path)
     return False
 

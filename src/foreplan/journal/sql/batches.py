@@ -75,8 +75,12 @@ class Batches(Hiding):
         return self._batches("open = 1 ORDER BY serial")
 
     def update_batch(self, batch: Batch) -> None:
+        self._fence(batch.id)
         sql = "UPDATE batches SET digest = ?, open = ?, dropped = ? WHERE id = ? AND dropped IS NULL"
         self._execute(sql, batch.digest, batch.open, batch.dropped, batch.id)
+
+    def close_batch(self, id: str) -> None:
+        self._execute("UPDATE batches SET open = 0 WHERE id = ?", id)
 
     def batch_rows(self, id: str) -> list[Row]:
         found = self._query(

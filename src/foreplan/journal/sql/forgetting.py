@@ -105,15 +105,23 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
             self._execute(sql, batch)
 
     def update_batch(self, batch: Batch) -> None:
-        """A row that has joined a forgotten run brings its inputs back, and nothing would erase them."""
         super().update_batch(batch)
+        if not batch.open:
+            self._forget_joined_rows(batch.id)
+
+    def close_batch(self, id: str) -> None:
+        super().close_batch(id)
+        self._forget_joined_rows(id)
+
+    def _forget_joined_rows(self, batch: str) -> None:
+        """A row that has joined a forgotten run brings its inputs back, and nothing would erase them."""
         sql = """SELECT run, batch, line, family, unused, withdrawn FROM batch_rows
             WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL
             AND (SELECT forgotten IS NULL FROM runs WHERE project = ? AND id = run) IS NOT TRUE"""
-        if not batch.open and (rows := self._execute(sql, batch.id, self.project)):
+        if rows := self._execute(sql, batch, self.project):
             for run, *row in rows:
                 self._erase_rows([row], run)
-            self._forget_batch(batch.id)
+            self._forget_batch(batch)
 
     def forget_unstarted_batches(self) -> None:
         sql = """SELECT id FROM batches WHERE project = ? AND open = 0 AND key != ''
@@ -147,6 +155,31 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
             WHERE project = ? AND path = ? AND forgotten IS NULL AND id != ? ORDER BY serial DESC LIMIT 1"""
         if path is not None and not self._execute(others, self.project, path, run.id):
             digests = digests | {it.digest for it in self.plan_records(path=path) if it.at <= run.clock}
+        return self.forget_plans(digests)
+
+    def unused_plans(self, before: float, path: str | None = None) -> list[str]:
+        unused = """SELECT digest FROM plans p
+            WHERE NOT EXISTS (SELECT 1 FROM run_plans WHERE digest = p.digest)
+            AND NOT EXISTS (SELECT 1 FROM batches WHERE open = 1 AND digest = p.digest)"""
+        digests = {digest for (digest,) in self._query(unused)}
+        sql = f"""SELECT id, body, project FROM plan_records
+            WHERE digest IN ({unused}) OR (kind = 'drafted' AND project = ?)"""
+        old, recent = dict[str, None](), set[str]()
+        for id, body, project in self._query(sql, self.project):
+            (record,) = self._records([(id, body)])
+            named = [record.digest, *(record.bases or () if record.kind == "drafted" else ())]
+            if record.at >= before:
+                recent.update(named)
+            elif project == self.project and path in (None, record.path):
+                old |= dict.fromkeys(named)
+        return [digest for digest in old if digest in digests and digest not in recent]
+
+    def forget_limits(self, before: float) -> None:
+        sql = "SELECT id, input_hash, body FROM plan_records WHERE project = ? AND input_names != '[]'"
+        rows = ((row, codec.loads(row[2])) for row in self._execute(sql, self.project))
+        self._rewrite_records([row for row, it in rows if it["at"] < before and not it.get("inputs_hidden")])
+
+    def forget_plans(self, digests: Collection[str]) -> set[str]:
         used = """SELECT 1 FROM run_plans WHERE digest = ?1
             UNION ALL SELECT 1 FROM batches WHERE open = 1 AND digest = ?1 LIMIT 1"""
         for digest in sorted(digests):

@@ -16,6 +16,7 @@ import apsw
 from foreplan import locks
 from foreplan.errors import JournalError
 from foreplan.journal import keys
+from foreplan.journal.folder import mark_folder
 from foreplan.journal.sql import database
 from foreplan.journal.sql.database import FORMAT
 from foreplan.journal.sqlite.connection import Connection
@@ -25,8 +26,6 @@ APPLICATION = 0x46504C4E  # "FPLN"
 MOVED = 0x46504C4D  # in its place, once the journal is in Postgres
 BUSY_SECONDS = 60
 UPGRADE_SECONDS = 20  # how long to wait for an older Foreplan's runs
-OWN_FILES = {location.JOURNAL + suffix for suffix in ("", "-wal", "-shm")}
-OWN_FILES |= {".gitignore", "blobs", "flights", "locks", "logs", "seen", "threads", "trials"}
 
 _opened: set[weakref.ref[Database]] = set()
 
@@ -205,20 +204,6 @@ class Database(database.Database):
         else:
             remedy = "Make sure that its disk has room and that you may write there, then try again."
         return JournalError(f"cannot use the journal {self.path}: {error}\n  {remedy}")
-
-
-def mark_folder(state: Path, root: Path) -> None:
-    with suppress(OSError):  # reading needs neither mark
-        ignore = state / ".gitignore"
-        written = ignore.exists() and ignore.stat().st_size
-        # FOREPLAN_STATE may name a folder that also holds the user's files, which git must go on seeing.
-        if not written and (state.name == location.LOCAL or set(os.listdir(state)) <= OWN_FILES):
-            ignore.touch(mode=0o600)
-            ignore.write_text("*\n")
-        if state != root / location.LOCAL and not location.find_repository(root):
-            mark = location.unversioned_mark(state, root)
-            mark.parent.mkdir(mode=0o700, exist_ok=True)
-            mark.touch(mode=0o600)
 
 
 def was_moved(state: Path) -> bool:

@@ -7,18 +7,13 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from foreplan.journal.logs import LARGEST, line_of
 from foreplan.journal.sqlite.database import Database
 from foreplan.settings.location import slug
-
-LARGEST = 16 * 2**20  # then the older half is dropped, so that endless output cannot fill the disk
 
 
 def folder_of(state: Path, project: str, run: str) -> Path:
     return state / "logs" / slug(f"{project}/{run}" if project else run)
-
-
-def line_of(text: str) -> bytes:
-    return text.removesuffix("\n").encode(errors="replace")[-LARGEST // 4 :] + b"\n"
 
 
 class Logs(Database):

@@ -13,11 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from foreplan import locks
+from foreplan.journal.folder import OWNERS
 from foreplan.journal.sql.runs import Runs
 from foreplan.journal.sqlite.database import Database
 from foreplan.settings.location import slug
-
-FOLDER = "owners"
 
 
 class _ProcessLock:
@@ -89,7 +88,7 @@ class Owners(Runs, Database):
             raise self._failure(error) from error
 
     def _link(self, project: str, id: str) -> Path:
-        return self.state / FOLDER / slug(f"{project}/{id}")
+        return self.state / OWNERS / slug(f"{project}/{id}")
 
 
 def _take(link: Path, me: str) -> bool:

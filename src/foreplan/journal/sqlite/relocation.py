@@ -11,7 +11,8 @@ import apsw
 
 from foreplan import locks
 from foreplan.errors import JournalError
-from foreplan.journal.sqlite import SqliteStore, owners
+from foreplan.journal.folder import OWNERS
+from foreplan.journal.sqlite import SqliteStore
 from foreplan.journal.sqlite.database import opening, was_moved
 from foreplan.settings import Settings, location
 
@@ -52,7 +53,7 @@ def _move(local: Path, repository: location.GitFolders) -> None:
         store.create()  # it is migrated while it is plain whose runs these are
     with opening(local):
         connected = (local / f"{location.JOURNAL}-wal").exists()  # the last connection removes it
-        if connected or any(map(locks.is_locked, local.glob(f"{owners.FOLDER}/*"))):
+        if connected or any(map(locks.is_locked, local.glob(f"{OWNERS}/*"))):
             return
         if repository.moved_state(root):
             return  # from another worktree

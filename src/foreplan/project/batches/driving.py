@@ -255,7 +255,8 @@ class _Pass:
                 for row, entry in pairs:
                     if row.run is None and entry.run is not None:  # it may have joined an earlier run
                         journal.assign_row(self._batch.id, row.line, entry.run)
-                journal.update_batch(replace(self._batch, open=not through))
+                if through:
+                    journal.close_batch(self._batch.id)
 
     async def _turn(self, row: Row, entry: RowResult) -> RunResult:
         components, batch = self._components, self._batch
@@ -263,10 +264,15 @@ class _Pass:
             return await runs.resume(components, components.find(row.run))
 
         def assign(id: str) -> None:
-            if not components.journal.assign_row(batch.id, row.line, id):
+            if components.journal.assign_row(batch.id, row.line, id):
+                return
+            theirs = next(it.run for it in components.journal.batch_rows(batch.id) if it.line == row.line)
+            if theirs is None:
                 raise ForeplanError(
                     f"it was dropped: {(components.journal.batch(batch.id) or batch).dropped}"
                 )
+            entry.run = theirs  # the batch has been taken over, and both its owners have gone on
+            raise runs.AlreadyRunning(theirs)
 
         def named(id: str) -> None:
             entry.run = id
@@ -315,11 +321,12 @@ class _Pass:
         if not isinstance(edit, Document) or edit.digest == self._document.digest:
             return self._document
         environment = self._batch.scope.environment
+        if edits.superseded(components, edit, environment, {}):  # this replica's copy is the older one
+            return self._document
         if clearance.of(components, edit, environment).objection is None:
-            self._document, self._guard = edit, RepeatGuard(components, edit)
-            self._batch = replace(self._batch, digest=edit.digest)
             with components.journal.transaction():
-                components.journal.update_batch(self._batch)
+                components.journal.update_batch(batch := replace(self._batch, digest=edit.digest))
+            self._batch, self._document, self._guard = batch, edit, RepeatGuard(components, edit)
             return edit
         verdict = components.journal.decision(edit.digest, environment)
         return edit if self._resumed and not (verdict and verdict.kind == "rejected") else self._document
