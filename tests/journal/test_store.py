@@ -270,8 +270,24 @@ def test_calls_count_across_projects_once_each_and_as_spelt(stores):
     assert counted(blog, second, limit(to="ann")) == counted(shop, first, limit()) == []
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_counts_agree_with_looking_at_every_call(stores, seed):
+@pytest.mark.parametrize("then", ["nothing", "stop", "take over and stop"])
+def test_calls_from_before_a_policy_count_whatever_has_become_of_their_run(stores, then):
+    shop, blog = stores("shop"), stores("blog")
+    first, asker = begin(shop, "r", *call("k", to="Ann"), *call("l", to="Bob")), begin(blog, "r")
+    assert counted(blog, asker, limit(tool="mail", to="bob")) == []
+    if then == "take over and stop":
+        first = (shop := stores("shop")).load("r")
+        add(shop, first, ev.EngineStarted(lanes=1))
+    add(shop, first, ev.CallVoided(step="b", tool="pay", serial=2), *call("m", to="Cy"))
+    if then != "nothing":
+        add(shop, first, stop())
+    found = [counted(blog, asker, limit(to=name)) for name in ("ann", "bob", "cy")]
+    assert found == [[{"to": "Ann"}], [], [{"to": "Cy"}]]
+
+
+@pytest.mark.parametrize(("seed", "asking"), [(0, 1), (1, 1), (2, 1), (3, 0.1), (4, 0.1), (5, 0.1)])
+def test_counts_agree_with_looking_at_every_call(stores, seed, asking):
+    """Where it is seldom asked, most calls are made before any counter covers them."""
     chance, writers = random.Random(seed), [stores("shop"), stores("blog")]
     runs, made = [begin(store, "r") for store in writers], {}
 
@@ -291,6 +307,10 @@ def test_counts_agree_with_looking_at_every_call(stores, seed):
                 serial = sum(isinstance(event, ev.AttemptStarted) for event in store.events("r"))
                 store.append(run, ev.CallVoided(step="b", tool=tool, serial=serial))
                 del made[key]
+            if chance.random() < 0.1:
+                store.append(run, ev.EngineStarted(lanes=1) if run.stop else stop("waiting"))
+            if chance.random() >= asking:
+                continue
             found = store.counted(asked, run, but)
         covered = [
             args

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Collection, Generator
 
 from foreplan.core.jobs import Denial, Reservation
 from foreplan.core.pool import Pool, in_use
@@ -14,12 +14,12 @@ class Dispatcher:
         self.pool = pool
         self.schedulers: dict[str, Scheduler] = {}  # by run
 
-    def decide(self, awake: Iterable[Scheduler], now: float) -> Generator[Reservation, Denial | None, None]:
+    def decide(self, awake: Collection[Scheduler], now: float) -> Generator[Reservation, Denial | None, None]:
         """Advance these runs, and start ready steps until no more can start.
 
         It yields each reservation that an intent needs, and is sent the store's answer.
         """
-        pool, awake = self.pool, list(awake)
+        pool = self.pool
         for scheduler in awake:
             scheduler.advance(now)
         while (ticket := pool.best()) is not None:

@@ -93,6 +93,14 @@ class Call(NamedTuple):
     form: dict[str, Json] | None = None  # set once the tool's validators and defaults have been applied
 
 
+class CountedCall(Record):
+    """A call that policies count."""
+
+    tool: str
+    intent: ev.AttemptStarted
+    serial: int
+
+
 class Gate(Record):
     opened: ev.GateOpened
     due: float | None = None  # when the answer to an `ask` with a timeout must be in

@@ -35,13 +35,13 @@ class Readiness:
 
     def unblocked(self, node: Node) -> bool:
         """Whether the step's prerequisites, any revision and the run's mode let it go on."""
-        run, step, edges = self._run, node.step, node.edges
-        goes_on = run.goes_on(node.stream)
+        run, step, edges, stream = self._run, node.step, node.edges, node.stream
+        goes_on = run.goes_on(stream)
         bar = None if goes_on else cleanup.bar(run, node)
         # An `always` step may wait behind this one, and so for all that is before it.
         if bar and not (edges.unmet and run.cleanups):
             self.hold(node, "stuck", bar)
-        elif goes_on and node.next not in JUDGING and _under_revision(node):
+        elif goes_on and (stream.held or stream.parent) and _under_revision(node):
             asks = node.dialogue is not None and node.dialogue.request is not None
             why = "its agent has asked for more files" if asks else "a revision of the plan may change it"
             self.hold(node, "revision", why)
@@ -53,12 +53,12 @@ class Readiness:
         elif culprit := _culprit(node):
             origin = culprit.reason if culprit.hold == "stuck" else f'its prerequisite "{culprit.id}" failed'
             self.hold(node, "stuck", origin)
-        elif missing := next((it for it in edges.needs if it.state in ("skipped", "failed")), None):
+        elif missing := _missing(node):
             reason = f'"{missing.id}" {"failed" if missing.excused else "was skipped"}'
             self._emit(ev.StepEnded(step=node.id, state="skipped", reason=reason))
         elif step.waive is not None:
             self._emit(ev.StepEnded(step=node.id, state="waived", reason=step.waive))
-        elif (edges.questions or node.stream.parent) and (question := _open_question(node)):
+        elif (edges.questions or stream.parent) and (question := _open_question(node)):
             self.hold(node, "question", f'the question "{question}" awaits an answer')
         else:
             return not run.unknown or self.knows(node, readers.sources(node))
@@ -189,9 +189,7 @@ def _gave(node: Node) -> bool:
 
 
 def _under_revision(node: Node) -> bool:
-    if node.stream.parent is None:
-        return bool(node.stream.held) and node.head in node.stream.held
-    return any(member.head in member.stream.held for member in lineage(node))
+    return node.next not in JUDGING and any(member.head in member.stream.held for member in lineage(node))
 
 
 def _culprit(node: Node) -> Node | None:
@@ -204,6 +202,13 @@ def _culprit(node: Node) -> Node | None:
         if not (
             before.passed or (node.step.always and before.stream is node.stream and before.head is not node)
         ):
+            return before
+    return None
+
+
+def _missing(node: Node) -> Node | None:
+    for before in node.edges.needs:
+        if before.state in ("skipped", "failed"):
             return before
     return None
 

@@ -12,7 +12,7 @@ from foreplan.core.config import Budget, Price, resource_in
 from foreplan.core.graph import Nearest, downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
 from foreplan.core.merge_queue import MergeQueue, candidate_of
-from foreplan.core.node import Node, ReceiptRecord, Stream
+from foreplan.core.node import CountedCall, Node, ReceiptRecord, Stream
 from foreplan.plan.model import Json, Plan
 
 ENDED = frozenset({"done", "cancelled", "undone"})  # nothing is left to resume, unlike in a failed run
@@ -81,6 +81,7 @@ class History:
     waited: int = 0  # a wait for a person, or for an assumption, ended
     settled: int = 0  # a person or a probe said what a step had done
     restarted: int = 0  # a step that had ended was made pending again, or a plan was adopted
+    calls: int = 0  # the length of `Run.calls` when it last stopped
     crashes: int = 0  # how often its process has died in mid-attempt since it last made progress
 
 
@@ -106,6 +107,7 @@ class Run:
         self.stale_here = False  # with `stale`: as in `WentStale`
         self.writers = False  # some step has `writes`
         self.cleanups = False  # some step has `always`
+        self.users = False  # some step has `uses`
         self.branch: ev.BranchOpened | None = None
         self.queue = MergeQueue()
         self.stop: ev.RunStopped | None = None  # None from when an engine takes it up until it leaves
@@ -114,6 +116,7 @@ class Run:
         self.undo: ev.UndoRequested | None = None
         self.forgotten: ev.Forgotten | None = None
         self.receipts: list[ReceiptRecord] = []
+        self.calls: list[CountedCall | ev.CallVoided] = []  # all that has changed what policies count
         self.signals: dict[str, ev.Signalled] = {}  # by name
         self.listeners: dict[str, list[Node]] = {}  # the waits that have begun, by their signals
         self.notes: list[ev.Noted] = []
@@ -186,8 +189,13 @@ class Run:
                 del self.streams[node.id]
         self.nodes |= {node.id: node for node in stream.nodes.values()}
         self.take_in(node for paired in stream.paired.values() for node in paired)
-        self.writers = self.writers or any(step.writes for step in plan.steps)
-        self.cleanups = self.cleanups or any(step.always for step in plan.steps)
+        for step in plan.steps:
+            if step.writes:
+                self.writers = True
+            if step.always:
+                self.cleanups = True
+            if step.uses:
+                self.users = True
         self.touch(within(stream.nodes.values()))
         for node in copies.with_copies(stream):
             if node.state == "failed" and not (node.edges.ended or node.edges.unmet):

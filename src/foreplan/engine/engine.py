@@ -40,7 +40,7 @@ class Engine:
         self._epoch = self.journal.now() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._dispatcher = Dispatcher(Pool(settings.config.lanes, settings.config.capacities))
         self._shared = EngineContext(
-            services, self.journal, self._dispatcher, self.loop, lambda: self._began, self.wake
+            services, self.journal, self._dispatcher, self.loop, lambda: self._began, self.wake, self._hurry
         )
         self.sessions: dict[str, Session] = {}
         self.error: BaseException | None = None
@@ -84,6 +84,14 @@ class Engine:
             self._turn_due = True
             self.loop.call_soon(self._turn)
 
+    def _hurry(self, session: Session) -> None:
+        """If nothing else could share the turn, it need not wait for the loop to come round."""
+        if self._turn_due or len(self.sessions) > 1:
+            self.wake(session)
+        else:
+            self._awake[session] = None
+            self._turn()
+
     def note(self, run: Run, text: str) -> None:
         """For an observer, which may not write to the journal itself."""
         if run.stop is None and (session := self.sessions.get(run.id)):
@@ -108,16 +116,17 @@ class Engine:
                 todo, session.todo = session.todo, []
                 for action in todo:
                     action()
-            decisions = self._dispatcher.decide((session.scheduler for session in awake), self._began)
-            with suppress(StopIteration):
-                reservation = next(decisions)
-                while True:
-                    reservation = decisions.send(self._reserve(reservation))
+            decisions = self._dispatcher.decide([session.scheduler for session in awake], self._began)
+            if (reservation := next(decisions, None)) is not None:
+                with suppress(StopIteration):
+                    while True:
+                        reservation = decisions.send(self._reserve(reservation))
             # The pool may have started steps of runs that had no news of their own.
             changed = [s for s in self.sessions.values() if s.fresh or s in awake]
             for session in changed:
                 session.conclude()
-        self._look_for_orphans()
+        if self._orphans:
+            self._look_for_orphans()
         for session in changed:
             session.act()
             self._publish(session)

@@ -41,6 +41,7 @@ class EngineContext:
     loop: asyncio.AbstractEventLoop
     clock: Callable[[], float]  # the time of the present turn
     wake: Callable[[Session], None]  # asks for a turn
+    hurry: Callable[[Session], None]  # likewise, for a caller that has nothing more to do
 
 
 class Session:
@@ -258,4 +259,6 @@ class Session:
         if job.recover:
             outcome = takeover.recovered(self, job, outcome)
         self._unsaved.append((job, job.node.attempts.serial, outcome))
-        self.later(lambda: self.scheduler.finish(job, outcome, self.now))
+        if not self.finished.done():
+            self.todo.append(lambda: self.scheduler.finish(job, outcome, self.now))
+            (self._shared.wake if self.tasks else self._shared.hurry)(self)

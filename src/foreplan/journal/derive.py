@@ -14,14 +14,6 @@ from foreplan.core.state import Run
 from foreplan.journal.records import RunSummary, token
 
 
-class Counted(Record):
-    """A call that policies count."""
-
-    intent: ev.AttemptStarted
-    serial: int
-    environment: str | None
-
-
 class Claimed(Record):
     step: str
     resources: tuple[str, ...]
@@ -34,40 +26,19 @@ class Released(Record):
     step: str
 
 
-Entry = Counted | ev.CallVoided | Claimed | Released
-
-
-def entries(run: Run, event: ev.Event) -> list[Entry]:
-    """What an event, which has just been folded, does to the counted calls and the claims."""
-    found: list[Entry] = []
+def claim(run: Run, event: ev.StepEvent) -> Claimed | Released | None:
+    """What an event, which has just been folded, does to its step's claim on resources."""
+    node = run.nodes.get(event.step)
+    if node is None or not node.step.uses:
+        return None
     if type(event) is ev.AttemptStarted:
-        node = run.nodes[event.step]
-        if event.counted:
-            found.append(Counted(event, node.attempts.serial, run.start.environment))
-        if node.step.uses:
-            until = event.at + node.step.deadline if event.effect == "once" else 0.0
-            found.append(Claimed(node.id, run.resources(node), token(run, node), run.engine.process, until))
-    elif type(event) is ev.CallUnseen:
-        node = run.nodes[event.step]
-        if node.step.uses:  # for as long as the new owner takes the call to be under way
-            found.append(Claimed(node.id, run.resources(node), token(run, node), event.process, event.until))
-    elif type(event) is ev.AttemptEnded or type(event) is ev.AttemptGone:
-        node = run.nodes[event.step]
-        # It keeps them between acting and its checks, though it may wait there for a lane.
-        if node.step.uses and not node.attempts.alive and node.next not in JUDGING:
-            found.append(Released(node.id))
-    elif type(event) is ev.StepEnded:
-        node = run.nodes[event.step]
-        if node.step.uses and not node.attempts.alive:
-            found.append(Released(node.id))
-    elif type(event) is ev.Resolved:
-        node = run.nodes[event.step]
-        # An earlier verdict may have voided the call.
-        if node.acted and (action := node.action) and action.intent.counted:
-            found.append(Counted(action.intent, action.serial, run.start.environment))
-    elif type(event) is ev.CallVoided:
-        found.append(event)
-    return found
+        until = event.at + node.step.deadline if event.effect == "once" else 0.0
+        return Claimed(node.id, run.resources(node), token(run, node), run.engine.process, until)
+    if type(event) is ev.CallUnseen:  # for as long as the new owner takes the call to be under way
+        return Claimed(node.id, run.resources(node), token(run, node), event.process, event.until)
+    # It keeps them between acting and its checks, though it may wait there for a lane.
+    over = type(event) in (ev.AttemptEnded, ev.AttemptGone) and node.next not in JUDGING
+    return Released(node.id) if (over or type(event) is ev.StepEnded) and not node.attempts.alive else None
 
 
 def summary(run: Run, result: views.RunResult) -> RunSummary:

@@ -24,7 +24,7 @@ def plan_named(event: ev.Event) -> str | None:
 
 def apply(run: Run, event: ev.Event) -> None:
     kind = type(event)
-    if not (run.active and kind in _STEERING):
+    if event.at != run.clock and not (run.active and kind in _STEERING):
         if run.active and kind is not ev.EngineStarted:
             run.worked += max(event.at - run.clock, 0.0)
         run.clock = event.at

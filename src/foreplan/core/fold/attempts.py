@@ -8,7 +8,7 @@ from foreplan.core import events as ev
 from foreplan.core import lifecycle
 from foreplan.core.fold import dialogue, queue
 from foreplan.core.fold.table import Folds
-from foreplan.core.node import Action, Call, Node, ReceiptRecord, Work
+from foreplan.core.node import Action, Call, CountedCall, Node, ReceiptRecord, Work
 from foreplan.core.protocols import POSTPONED, happened
 from foreplan.core.state import Run
 
@@ -42,6 +42,8 @@ def _acting(run: Run, node: Node, intent: ev.AttemptStarted) -> None:
     unsure = node.action.unsure if node.action else None
     node.action = Action(intent, node.attempts.serial, run.length, unsure=unsure)
     node.attempts.count, node.result.verdicts = intent.number, ()
+    if intent.counted:
+        count_call(run, node.action)
     if node.kind.model:
         dialogue.acting(node)
     if intent.form is not None:
@@ -144,6 +146,11 @@ def _call_unseen(run: Run, event: ev.CallUnseen) -> None:
     run.nodes[event.step].attempts.unseen = event
 
 
+@FOLDS.of(ev.CallVoided)
+def _call_voided(run: Run, event: ev.CallVoided) -> None:
+    run.calls.append(event)
+
+
 @FOLDS.of(ev.Landing)
 def _landing(run: Run, event: ev.Landing) -> None:
     node = run.nodes[event.step]
@@ -156,6 +163,10 @@ def _checked(run: Run, event: ev.Checked) -> None:
     node = run.nodes[event.step]
     event.attempt, event.version = event.attempt or node.attempts.count, event.version or run.version
     node.result.verdicts = [*(it for it in node.result.verdicts if it.check != event.check), event]
+
+
+def count_call(run: Run, action: Action) -> None:
+    run.calls.append(CountedCall(action.intent.tool or "", action.intent, action.serial))
 
 
 def save_work(node: Node, commit: str) -> None:

@@ -65,7 +65,7 @@ def _engine_started(run: Run, event: ev.EngineStarted) -> None:
 
 @FOLDS.of(ev.RunStopped)
 def _run_stopped(run: Run, event: ev.RunStopped) -> None:
-    run.stop = event
+    run.stop, run.history.calls = event, len(run.calls)
     if event.state == "waiting":
         run.history.waited = run.length
 

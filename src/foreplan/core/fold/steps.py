@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from foreplan.core import events as ev
 from foreplan.core import lifecycle, linking
-from foreplan.core.fold.attempts import receive, settle
+from foreplan.core.fold.attempts import count_call, receive, settle
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
 from foreplan.core.lifecycle import OPEN
@@ -191,6 +191,8 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
         _marked_done(run, node, event)
     else:
         _said_not_done(run, node, event)
+    if node.acted and node.action and node.action.intent.counted:
+        count_call(run, node.action)  # an earlier verdict may have voided it
     stream = node.stream
     if stream.proposal is None and stream.replan.attempts.running is None:
         before = stream.requests

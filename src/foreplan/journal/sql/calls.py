@@ -5,6 +5,9 @@ It is made when that is first asked, and every writer keeps it up from then on. 
 a subject: which of the arguments the call has, and a hash of their values. A call that lacks one could be
 about anything, so a question looks up one subject for each combination of arguments that has occurred.
 
+A call that no counter covers is entered only when its run stops, or when a counter is made, so that
+it costs its step's commit nothing. Until then it is in the run's events.
+
 A run's environment is filed as one more argument. So a call that was made in none counts in all of them.
 
 A forgotten call keeps only a keyed hash of each argument. Its subjects are made of those, and their
@@ -20,9 +23,10 @@ from functools import cached_property
 from typing import Any
 
 from foreplan.core import events as ev
+from foreplan.core.node import CountedCall
 from foreplan.core.state import Run
-from foreplan.journal import codec, derive
-from foreplan.journal.sql.runs import Runs
+from foreplan.journal import codec
+from foreplan.journal.sql.runs import Appended, Runs
 from foreplan.plan.model import Json
 from foreplan.plan.policy import Limit, folded, matches
 
@@ -62,14 +66,24 @@ class Calls(Runs):
         self._watching.clear()
         super()._reset()
 
-    def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
-        for entry in entries:
-            if isinstance(entry, derive.Counted) and (tool := entry.intent.tool):
-                intent, where = entry.intent, {_ENVIRONMENT: entry.environment} if entry.environment else {}
-                self._add_call(tool, name, intent.step, entry.serial, intent.key, (intent.args or {}) | where)
-            elif isinstance(entry, ev.CallVoided):
-                self._void(entry.tool, name, entry.step, entry.serial)
-        super()._enter(name, entries)
+    def _write_calls(self, name: str, run: Run, appended: Appended) -> None:
+        if len(run.calls) > appended.calls:
+            self._enter(name, run, [it for it in run.calls[appended.calls :] if self._counters_of(it.tool)])
+        if run.stop is not None or run.history.calls > appended.calls_at_stop:
+            self._enter_backlog(name, run, appended.calls_at_stop)
+
+    def _enter_backlog(self, name: str, run: Run, since: int) -> None:
+        """To enter calls again, in their order, changes nothing."""
+        self._enter(name, run, [it for it in run.calls[since:] if not self._counters_of(it.tool)])
+
+    def _enter(self, name: str, run: Run, calls: Sequence[CountedCall | ev.CallVoided]) -> None:
+        where = {_ENVIRONMENT: run.start.environment} if run.start.environment else {}
+        for call in calls:
+            if isinstance(call, ev.CallVoided):
+                self._void(call.tool, name, call.step, call.serial)
+            else:
+                intent, args = call.intent, (call.intent.args or {}) | where
+                self._add_call(call.tool, name, intent.step, call.serial, intent.key, args)
 
     def _add_call(self, tool: str, run: str, step: str, serial: int, key: str, args: Args) -> None:
         sql = "INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?, ?)"
@@ -120,6 +134,9 @@ class Calls(Runs):
         values = (tools, json.dumps(names))
         if rows := self._execute("SELECT id FROM counters WHERE tools = ? AND names = ?", *values):
             return int(rows[0][0])
+        for project, id, name in self._execute("SELECT project, id, name FROM runs WHERE state IS NULL"):
+            self._fold(run := Run(id), self._events(project, id, 0))
+            self._enter_backlog(name, run, run.history.calls)
         self._watching.clear()
         ((counter,),) = self._execute("INSERT INTO counters VALUES (NULL, ?, ?) RETURNING id", *values)
         for (tool,) in self._execute("SELECT DISTINCT tool FROM calls"):

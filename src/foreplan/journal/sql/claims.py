@@ -17,17 +17,16 @@ CREATE TABLE claims (
 
 
 class Claims(Runs):
-    def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
-        for entry in entries:
+    def _write_claims(self, name: str, claims: Sequence[derive.Claimed | derive.Released]) -> None:
+        for entry in claims:
             if isinstance(entry, derive.Claimed):
                 for resource in entry.resources:
                     sql = """INSERT INTO claims VALUES (?1, ?2, ?3, ?4, ?5, ?6)
                         ON CONFLICT (run, step, resource)
                         DO UPDATE SET token = ?4, process = ?5, until = ?6"""
                     self._execute(sql, name, entry.step, resource, entry.token, entry.process, entry.until)
-            elif isinstance(entry, derive.Released):
+            else:
                 self._execute("DELETE FROM claims WHERE run = ? AND step = ?", name, entry.step)
-        super()._enter(name, entries)
 
     def claims(self, resource: str) -> list[Claim]:
         self._reserve(exclusive=True)

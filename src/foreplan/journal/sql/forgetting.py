@@ -60,7 +60,7 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
         stub = Run(id, {self.save_plan(stubs.PLAN): stubs.PLAN})
         self._names[stub] = renamed
         for event in stubs.of(run, events, by, self._clock(), self.hide):
-            self._buffer_event(stub, event)
+            self.append(stub, event, event.at)
         self._flush()
         return Erased(id, digests, erased, chosen_id=alias is None)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
+from msgspec import field
+
 from foreplan.core import events as ev
 from foreplan.core import fold
+from foreplan.core.record import Record
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import codec, derive
@@ -45,15 +47,16 @@ CREATE TABLE events (
 """
 
 
-@dataclass(slots=True)
-class Appended:
+class Appended(Record):
     """What has been appended to a run since the last flush."""
 
     first: int  # the number of the first event
-    was_stopped: bool = False
+    was_stopped: bool
+    calls: int  # the length of `Run.calls` before them
+    calls_at_stop: int  # and when the run had last stopped
     events: list[ev.Event] = field(default_factory=list)
     milestones: list[ev.Event] = field(default_factory=list)  # those that are not about one step
-    entries: list[derive.Entry] = field(default_factory=list)
+    claims: list[derive.Claimed | derive.Released] = field(default_factory=list)
 
 
 class Runs(Plans):
@@ -91,17 +94,17 @@ class Runs(Plans):
         self._lock_name(name)
         return not self._query("SELECT 1 FROM runs WHERE name = ?", name)
 
-    def append(self, run: Run, event: ev.Event) -> None:
-        event.at = self._clock()
-        self._buffer_event(run, event)
-
-    def _buffer_event(self, run: Run, event: ev.Event) -> None:
-        appended = self._buffer.get(run) or self._buffer.setdefault(run, Appended(run.length, bool(run.stop)))
+    def append(self, run: Run, event: ev.Event, at: float | None = None) -> None:
+        event.at = self._clock() if at is None else at
+        if (appended := self._buffer.get(run)) is None:
+            appended = Appended(run.length, run.stop is not None, len(run.calls), run.history.calls)
+            self._buffer[run] = appended
         fold.apply(run, event)
         appended.events.append(event)
         if not isinstance(event, ev.StepEvent):
             appended.milestones.append(event)
-        appended.entries += derive.entries(run, event)
+        elif run.users and (claim := derive.claim(run, event)):
+            appended.claims.append(claim)
 
     def _flush(self) -> None:
         if self._buffer:
@@ -140,8 +143,9 @@ class Runs(Plans):
                     self.save_plan(run.plans[event.digest])
             elif type(event) is ev.RunStarted:
                 self._uses_plans(name, event.digest)
-        if appended.entries:
-            self._enter(name, appended.entries)
+        self._write_calls(name, run, appended)
+        if appended.claims:
+            self._write_claims(name, appended.claims)
         if appended.milestones or appended.was_stopped or run.stop is not None:
             self._index(name, run, appended)
 
@@ -149,8 +153,11 @@ class Runs(Plans):
         for digest in set(digests):
             self._execute("INSERT OR IGNORE INTO run_plans VALUES (?, ?)", name, digest)
 
-    def _enter(self, name: str, entries: Sequence[derive.Entry]) -> None:
-        """Calls and claims each take their own entries here."""
+    def _write_calls(self, name: str, run: Run, appended: Appended) -> None:
+        raise NotImplementedError
+
+    def _write_claims(self, name: str, claims: Sequence[derive.Claimed | derive.Released]) -> None:
+        raise NotImplementedError
 
     def _index(self, name: str, run: Run, appended: Appended) -> None:
         raise NotImplementedError
@@ -178,10 +185,13 @@ class Runs(Plans):
             run.plans[digest] = self.plan(digest)
 
     def events(self, id: str, start: int = 0) -> list[ev.Event]:
+        return self._events(self.project, id, start)
+
+    def _events(self, project: str, id: str, start: int) -> list[ev.Event]:
         sql = """SELECT number, kind, body FROM events
             WHERE run = (SELECT name FROM runs WHERE project = ? AND id = ?) AND number >= ?
             ORDER BY number"""
-        if not (rows := self._query(sql, self.project, id, start)):
+        if not (rows := self._query(sql, project, id, start)):
             return []
         if rows[-1][0] != start + len(rows) - 1:
             raise self._damaged(f"events of run {id} are missing")

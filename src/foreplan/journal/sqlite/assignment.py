@@ -25,6 +25,6 @@ class Assignment(RunIndex, Database):
             sql = "UPDATE plan_records SET project = ? WHERE project IS NULL AND digest = ?"
             for digest in run.digests:
                 self._execute(sql, self.project, digest)
-            self._index(name, run, Appended(run.length))
+            self._index(name, run, Appended(run.length, False, len(run.calls), len(run.calls)))
         for project in rivals:
             shutil.rmtree(logs.folder_of(self.state, project, id), ignore_errors=True)

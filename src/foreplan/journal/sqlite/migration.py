@@ -87,7 +87,7 @@ def _move_runs(store: Tables, projects: Projects) -> None:
                     # Format 1 compared the times of events and records. Their order now says the same.
                     event.record = bisect.bisect_right(times, event.at) * COPIES
                 store._load_plan(run, event)
-                store._buffer_event(run, event)
+                store.append(run, event, event.at)
             appended = store._buffer.pop(run)
         except DAMAGE as error:
             store._buffer.clear()
