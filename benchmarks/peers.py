@@ -69,6 +69,11 @@ def work_sync(seconds: float) -> None:
     done.append(1)
 
 
+async def count(number: int) -> int:
+    done.append(1)
+    return number + 1
+
+
 def durable(folder):
     db = sqlite3.connect(folder / "db", isolation_level=None, check_same_thread=False)
     db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {SHORT_WAL}")
@@ -90,6 +95,28 @@ def foreplan(graph, folder, function=work):
     ]
     plan = Plan.from_dict({"title": "Benchmark", "steps": steps})
     project = Project(folder, tools=[tool(name="work")(function)], model="none", lanes=256)
+    project.approve(plan, by="benchmark")
+    return lambda: project.run(plan)
+
+
+def foreplan_guarded(graph, folder):
+    """Each step takes its argument from the last, has a condition on it, and passes a policy that counts."""
+    from foreplan import Plan, Project, tool
+
+    steps = [
+        {
+            "id": id,
+            "tool": "count",
+            "args": {"number": f"{{{{ steps.{last[0]} }}}}"},
+            "when": f"steps.{last[0]} > 0",
+        }
+        if last
+        else {"id": id, "tool": "count", "args": {"number": n * 2 * len(graph)}}
+        for n, (id, (last, _)) in enumerate(graph.items())
+    ]
+    plan = Plan.from_dict({"title": "Benchmark", "steps": steps})
+    policy = [{"tool": "count", "require": "args.number >= 0", "max_calls": 1, "same": ["number"]}]
+    project = Project(folder, tools=[tool(count)], model="none", lanes=256, policy=policy)
     project.approve(plan, by="benchmark")
     return lambda: project.run(plan)
 
@@ -182,6 +209,7 @@ def dbos(graph, folder):
 ENGINES = {
     "Foreplan, async tools": foreplan,
     "Foreplan, sync tools": partial(foreplan, function=work_sync),
+    "Foreplan, guarded steps": foreplan_guarded,
     "LangGraph, functional API": langgraph_functional,
     "LangGraph, static graph": langgraph_static,
     "DBOS": dbos,
@@ -215,7 +243,7 @@ def main():
     engines, found = [engine for engine in ENGINES if engine.startswith(options.only)], {}
     for shape in SHAPES:
         for seed, engine in itertools.product(range(options.rounds), engines):
-            if shape == "chain" or ENGINES[engine] is not bare_commits:
+            if shape == "chain" or ENGINES[engine] not in (bare_commits, foreplan_guarded):
                 command = [
                     sys.executable,
                     __file__,
@@ -235,7 +263,7 @@ def main():
     peers = [engine for engine in engines if engine.startswith(("LangGraph", "DBOS"))]
     if not options.only:
         print("\nTimes the fastest peer of the same round: the median, the lowest and the highest.")
-        for ours, shape in itertools.product(engines[:2], ("chain", "fan-out")):
+        for ours, shape in [*itertools.product(engines[:2], ("chain", "fan-out")), (engines[2], "chain")]:
             rounds = zip(*(found[engine, shape] for engine in (ours, *peers)), strict=True)
             ratios = sorted(rate / max(theirs) for rate, *theirs in rounds)
             print(f"{ours}, {shape}: {statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})")

@@ -11,7 +11,7 @@ import msgspec
 from foreplan.core import events as ev
 from foreplan.core.dialogue import Dialogue
 from foreplan.core.lifecycle import OPEN, PASSED, Phase, StepState
-from foreplan.core.record import Record
+from foreplan.core.record import Leaf, Record
 from foreplan.plan import asks, kinds, references
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import Kind
@@ -31,7 +31,7 @@ class Edges(Record):
     rank: float = 0.0  # seconds on the longest path from its start to the end of the run
 
 
-class Attempts(Record):
+class Attempts(Leaf):
     """The attempts that a step has made, in any phase."""
 
     running: ev.AttemptStarted | None = None
@@ -48,7 +48,7 @@ class Attempts(Record):
     feedback: str = ""  # why the last was not good enough
 
 
-class Action(Record):
+class Action(Leaf):
     """A step's latest attempt to act, and what is known of it."""
 
     intent: ev.AttemptStarted
@@ -60,7 +60,7 @@ class Action(Record):
     unsure: Step | None = None  # it has an undo and may have acted, as this step, but has no receipt
 
 
-class Result(Record):
+class Result(Leaf):
     """What came of a step."""
 
     output: Json = None
@@ -93,7 +93,7 @@ class Call(NamedTuple):
     form: dict[str, Json] | None = None  # set once the tool's validators and defaults have been applied
 
 
-class CountedCall(Record):
+class CountedCall(Leaf):
     """A call that policies count."""
 
     tool: str

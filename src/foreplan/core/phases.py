@@ -379,7 +379,7 @@ class Phases:
         return Job(node, intent, assumptions=assumptions, evidence=stale)
 
     def stale(self, node: Node) -> list[Node]:
-        once = node.edges.needs and self._facts.catalogue.effect(node.step) == "once"
+        once = self._run.has_read and node.edges.needs and self._facts.catalogue.effect(node.step) == "once"
         return evidence.stale(self._run, node, self.now) if once else []
 
     def weigh(self, node: Node, fresh: Mapping[Node, Json]) -> evidence.Rechecked | None:

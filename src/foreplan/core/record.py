@@ -8,3 +8,7 @@ class Record(Struct, eq=False):
 
     def __repr__(self) -> str:
         return object.__repr__(self)  # its fields may lead to the whole run
+
+
+class Leaf(Record, gc=False):
+    """A record from which nothing leads back to a node, so that the cycle collector need not look."""

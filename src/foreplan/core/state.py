@@ -107,6 +107,7 @@ class Run:
         self.stale_here = False  # with `stale`: as in `WentStale`
         self.writers = False  # some step has `writes`
         self.cleanups = False  # some step has `always`
+        self.has_read = False  # some step has made a call with the effect `read`
         self.users = False  # some step has `uses`
         self.branch: ev.BranchOpened | None = None
         self.queue = MergeQueue()

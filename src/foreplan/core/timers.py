@@ -57,6 +57,8 @@ class Timers:
 
     @property
     def next(self) -> float | None:
+        if not (self._pauses or self._waits or self._deadlines):
+            return None
         times = [self._pauses[0][0]] if self._paused() else []
         if self._waits and (soonest := self._soonest_wait()) is not None:
             times.append(soonest)

@@ -144,7 +144,7 @@ def tools_of(plan: Plan) -> list[str]:
 
 def agents_of(plan: Plan) -> list[tuple[Role, str | None]]:
     """The role and the owner of each agent that the plan would call."""
-    steps = [step for step in plan.steps if step.waive is None]
+    steps = [step for step in plan.steps if (step.tool is None or step.accept) and step.waive is None]
     found = dict.fromkeys((role, step.owner) for step in steps if (role := step.agent_role))
     if any(part and part.accept for part in (*steps, plan.acceptance)):
         found["reviewer", None] = None

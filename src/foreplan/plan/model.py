@@ -52,7 +52,7 @@ def _line(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", values.checked(text)).strip()
+    return values.checked(text).replace("\r\n", "\n").replace("\r", "\n").strip()  # type: ignore[no-any-return]
 
 
 def _prose(text: str) -> str:

@@ -1,17 +1,16 @@
 """Where a step reads other things. All that follows data through a plan asks here."""
 
-from collections.abc import Iterator
+from operator import attrgetter
 
 from foreplan.plan import conditions, references
 from foreplan.plan.model import COMPUTED, Json, Step
 
+_single_expressions = attrgetter("when", *COMPUTED)
 
-def expressions(step: Step) -> Iterator[str]:
+
+def expressions(step: Step) -> tuple[str, ...]:
     """All its CEL."""
-    for name in ("when", *COMPUTED):
-        if (expression := getattr(step, name)) is not None:
-            yield expression
-    yield from step.expect
+    return (*filter(None, _single_expressions(step)), *step.expect)
 
 
 def templated(step: Step) -> dict[str, Json]:
@@ -23,8 +22,7 @@ def templated(step: Step) -> dict[str, Json]:
 
 def data(step: Step) -> list[tuple[str, str]]:
     """The (root, name) of all that goes into what it does or gives."""
-    fields = templated(step)
-    found = references.mentions(fields) if any(fields.values()) else []
+    found = references.mentions(step.args if step.wait is None else templated(step))
     for name in COMPUTED:
         if (expression := getattr(step, name)) is not None:
             found += conditions.mentions(expression)

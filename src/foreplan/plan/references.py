@@ -12,6 +12,7 @@ from foreplan.plan.model import Json
 
 ROOTS = ("steps", "inputs", "answers")
 _BRACES = re.compile(r"\{\{([^{}]*)\}\}")
+_UNCLOSED = re.compile(r"\{\{\s*(steps|inputs|answers)[.\[][\w.-]*")
 _KEY = re.compile(r"""\.((?:[\w-]|[^\s\x00-\x7f])+)|\[(-?[0-9]{1,18})\]|\['([^']*)'\]|\["([^"]*)"\]""")
 ITEM = "item"  # a root only in a step with `for_each`. Elsewhere it stays text, as in Ansible's templates.
 _ROOT = re.compile(r"(steps|inputs|answers|item)\b")
@@ -80,15 +81,16 @@ def scan(text: str, roots: tuple[str, ...] = ()) -> list[Reference | BadReferenc
             found.append(_parse(inside, roots) or inside.strip())
         except BadReference as error:
             found.append(error)
-    if unclosed := re.search(r"\{\{\s*(steps|inputs|answers)[.\[][\w.-]*", _BRACES.sub("", text)):
+    if unclosed := _UNCLOSED.search(_BRACES.sub("", text)):
         found.append(BadReference(f"{unclosed[0]} is not closed with }}}}"))
     return found
 
 
 def mentions(value: Json) -> list[tuple[str, str]]:
     """The (root, name) of each well-formed reference, once each."""
-    if not (found := [item for text in templates(value) for item in scan(text)]):
+    if not (texts := templates(value)):
         return []
+    found = (item for text in texts for item in scan(text))
     return list(dict.fromkeys((item.root, item.name) for item in found if isinstance(item, Reference)))
 
 

@@ -17,6 +17,7 @@ _INCIDENTAL = {
     *("confirm", "effort", "max_items", "optional", "owner", "queue", "retries", "timeout", "waive"),
     *("approvers", "not_starter"),
 }
+_UNSET: tuple[Json, ...] = (None, (), {})
 _PADDING = re.compile(r"(?<=\{\{)\s+|(?<=\S)\s+(?=\}\})")
 _STEP = re.compile(r"""(?<![\w./-])steps(?:\.([\w-]+)|\[\\?['"]([^'"\\]*)\\?['"]\])""")
 
@@ -57,8 +58,8 @@ def _written(step: Step) -> str:
 
 
 def _essence(part: Part) -> dict[str, Json]:
-    given = ((name, getattr(part, name)) for name in part.model_fields_set - _INCIDENTAL)
-    return {name: value for name, value in given if value not in (None, (), {})}
+    fields = vars(part)
+    return {name: fields[name] for name in part.model_fields_set - _INCIDENTAL if fields[name] not in _UNSET}
 
 
 def _hash(text: str) -> str:

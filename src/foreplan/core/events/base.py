@@ -10,7 +10,9 @@ Pins: TypeAlias = dict[str, str]  # a hash of each tool and command that an appr
 AUTOMATIC = "auto_approve"  # stands in `by` for a person
 
 
-class Event(Struct, kw_only=True, omit_defaults=True):
+class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """It holds only values, which cannot lead back to it, so the cycle collector need not look."""
+
     at: float = 0.0  # seconds since the epoch, set as it is recorded
 
 

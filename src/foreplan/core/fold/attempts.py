@@ -42,6 +42,8 @@ def _acting(run: Run, node: Node, intent: ev.AttemptStarted) -> None:
     unsure = node.action.unsure if node.action else None
     node.action = Action(intent, node.attempts.serial, run.length, unsure=unsure)
     node.attempts.count, node.result.verdicts = intent.number, ()
+    if intent.effect == "read":
+        run.has_read = True
     if intent.counted:
         count_call(run, node.action)
     if node.kind.model:

@@ -130,12 +130,15 @@ class Calls(Runs):
         self._reserve(exclusive=False)
         return self._execute("SELECT id, names, tools FROM counters")
 
-    def _counter(self, tools: str, names: list[str]) -> int:
+    def _counter(self, tools: str, names: list[str], asking: Run) -> int:
         values = (tools, json.dumps(names))
         if rows := self._execute("SELECT id FROM counters WHERE tools = ? AND names = ?", *values):
             return int(rows[0][0])
         for project, id, name in self._execute("SELECT project, id, name FROM runs WHERE state IS NULL"):
-            self._fold(run := Run(id), self._events(project, id, 0))
+            if (project, id) == (self.project, asking.id):
+                run = asking
+            else:
+                self._fold(run := Run(id), self._events(project, id, 0))
             self._enter_backlog(name, run, run.history.calls)
         self._watching.clear()
         ((counter,),) = self._execute("INSERT INTO counters VALUES (NULL, ?, ?) RETURNING id", *values)
@@ -153,7 +156,7 @@ class Calls(Runs):
         if about and environment:
             about[_ENVIRONMENT] = folded(environment)
         names = sorted(about)
-        counter = self._counter(limit.tool, names)
+        counter = self._counter(limit.tool, names, run)
         if names:
             subjects = [_subject(names, self._spelt(about, mask), mask) for mask in self._masks(counter)]
         else:
