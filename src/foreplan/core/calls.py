@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +15,7 @@ from foreplan.core.node import Call, Node
 from foreplan.core.outcomes import Outcomes
 from foreplan.core.prompts import unanswered
 from foreplan.core.readiness import Readiness
+from foreplan.core.record import Leaf
 from foreplan.core.state import Run
 from foreplan.errors import Failed
 from foreplan.plan import conditions, policy, references, schemas, values
@@ -27,7 +27,7 @@ from foreplan.plan.secrets import SecretUnavailable
 REPEATS = "A step before it has acted again since it ran, so this clean-up is due a second time."
 
 
-class ResolvedCall(NamedTuple):
+class ResolvedCall(Leaf):
     call: Call
     written: dict[str, Json]  # the arguments as the plan gives them, before the tool's validators
     unprepared: bool = False  # its tool's validators must run first, as an attempt
@@ -61,7 +61,7 @@ class Calls:
                 names = self._readiness.names(node, references.SKIPPED)
                 args = references.resolve(step.args, names, shown=step.tool is None and step.run is None)
             elif step.args:
-                args = values.copy(step.args)
+                args = step.args
             if node.item is not None and node.kind.briefed and not _names_item(step.args):
                 args = {references.ITEM: secrets.reveal(node.item.value)} | args
             written, again = secrets.seal(args), node.result.round
@@ -77,11 +77,10 @@ class Calls:
                 return ResolvedCall(node.call, written)  # validators and defaults are applied only once
             spec = self._facts.catalogue.tools.get(step.tool) if step.tool is not None else None
             if spec is None or spec.bind is None:
-                return ResolvedCall(
-                    Call(step.tool, key, written), written, spec is not None and spec.prepares
-                )
-            bound = spec.bind(args)
-            return ResolvedCall(Call(step.tool, key, *map(secrets.seal, bound)), written)
+                call = Call(step.tool, key, values.copy(written))  # it is handed out, and the plan is not
+                return ResolvedCall(call, written, spec is not None and spec.prepares)
+            bound, form = spec.bind(args)
+            return ResolvedCall(Call(step.tool, key, secrets.seal(bound), secrets.seal(form)), written)
         except (conditions.BadCondition, references.BadReference, Failed) as error:
             self._outcomes.fail(node, "failed", str(error))
             return None

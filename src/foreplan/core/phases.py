@@ -234,9 +234,9 @@ class Phases:
         return None if self._pausing(node) else Next("replan" if node is stream.replan else "recheck")
 
     def _affordable(self, node: Node, needs_model: bool) -> bool:
-        if node.receipt is not None and not needs_model:
-            return True
         facts, run = self._facts, self._run
+        if not needs_model and (run.worked < facts.time_limit or node.receipt is not None):
+            return True
         cleans_up = node.step.always and not run.goes_on(node.stream)
         reason = None if cleans_up else facts.out_of_time(run)
         if reason := reason or (facts.out_of_money(run) if needs_model else None):

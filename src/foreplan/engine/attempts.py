@@ -74,16 +74,14 @@ class JobRunner:
             outcome = await self._cut_off(attempt, outcome)
         return admit(outcome, self._secrets)
 
-    def _has_agent_work(self) -> bool:
+    def _look_for_agent_work(self) -> None:
         """Any version of the run's plans counts, since its work stays on the branch."""
         run, plans, services = self._run, self._run.plans, self._services
         if not self._plans_seen and run.branch is not None:  # and so do the runs that it follows up on
             self._agent_work = services.agent_work_on(run.branch.branch, but=run.id)
-        if len(plans) != self._plans_seen:
-            new = islice(plans.values(), self._plans_seen, None)
-            self._agent_work = self._agent_work or services.agent_work(new)
-            self._plans_seen = len(plans)
-        return self._agent_work
+        new = islice(plans.values(), self._plans_seen, None)
+        self._agent_work = self._agent_work or services.agent_work(new)
+        self._plans_seen = len(plans)
 
     async def _open_branch(self) -> None:
         """A revision may bring a run its first `writes`, and a person may have deleted its branch."""
@@ -174,7 +172,9 @@ class JobRunner:
             ),
             trace=trace,
         )
-        if self._has_agent_work():
+        if len(run.plans) != self._plans_seen:
+            self._look_for_agent_work()
+        if self._agent_work:
             attempt.place = replace(attempt.place, agent_work=True)
         work = node.work
         if node.result.by_hand and not (work and work.saved):  # it has nothing to land: checks see the tip

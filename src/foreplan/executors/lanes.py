@@ -54,14 +54,15 @@ class LaneExecutor:
         try:
             if attempt.code is not None and (code := lane_code(attempt)):
                 return await self._in_lane(attempt, code)
+            if step.tool is not None:  # it is called in this process, where no sandbox reaches
+                anything = () if attempt.effect == "read" else ("**",)
+                with workspace.checkout.changing(step.writes or anything):
+                    return await self._inner.execute(attempt)
             if (role := step.agent_role) and not step.writes:
                 trusted = self._roster is not None and cannot_write(self._roster.agent(role, step.owner))
                 async with workspace.view(attempt.place, None, attempt.trace, trusted=trusted) as place:
                     return await self._inner.execute(replace(attempt, place=place))
-            writes = step.writes or (() if attempt.effect == "read" and step.tool else ("**",))
-            if step.tool:  # it is called in this process, where no sandbox reaches
-                with workspace.checkout.changing(writes):
-                    return await self._inner.execute(attempt)
+            writes = step.writes or ("**",)
             with workspace.in_place(attempt.place, writes=writes, agent=role is not None) as place:
                 return await self._inner.execute(replace(attempt, place=place))
         except NotReadOnly as error:

@@ -13,7 +13,6 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from foreplan.errors import Failed, ForeplanError
-from foreplan.plan import values
 from foreplan.plan.catalogue import Prepared
 from foreplan.plan.model import Json
 from foreplan.tools.forms import AS_IS, MISSING, Forms, aliases, needs_again
@@ -68,7 +67,7 @@ class Arguments:
     def objects(self, args: dict[str, Json], form: dict[str, Json] | None) -> dict[str, Any]:
         """What to call the function with. With no form, the arguments have yet to be validated."""
         if form == {} and not (self._aliases or self._fields):  # each argument is just what it says
-            return values.copy(args)  # type: ignore[no-any-return]
+            return dict(args)
         try:
             again: dict[str, Any] = {}
             if form is None:

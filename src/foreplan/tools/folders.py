@@ -23,9 +23,10 @@ from collections.abc import Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from foreplan.errors import ForeplanError
 from foreplan.tools import threads
@@ -34,8 +35,7 @@ T = TypeVar("T")
 _CLONE_FS = 0x200
 
 
-@dataclass(eq=False, slots=True)
-class _Stay:
+class _Stay(Struct, eq=False):
     folder: str
     outer: _Stay | None  # a tool may run a plan of another project
     inner: int = 0  # while it waits for such a call, it is in nobody's way
@@ -175,16 +175,16 @@ def inside(folder: str) -> Iterator[_Stay]:
         process.leave(stay)
 
 
-async def on_loop(folder: str, begin: Callable[[], Coroutine[Any, Any, T]]) -> T:
+async def on_loop(folder: str, begin: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
     """Await some work, which is in the folder whenever it runs."""
     if _is_command_line():
         with inside(folder) as stay:
             stay.inner += 1  # it gives way, since whoever waited for it might be blocking its loop
-            return await _stepped(folder, begin())
+            return await _stepped(folder, begin(*args))
     token = _task_folder.set(folder)
     follower = _Follower.of(asyncio.get_running_loop())
     try:
-        return await _stepped(folder, begin())
+        return await _stepped(folder, begin(*args))
     finally:
         follower.release()
         _task_folder.reset(token)
@@ -195,6 +195,7 @@ def adopt(loop: asyncio.AbstractEventLoop) -> None:
     _Follower.of(loop)
 
 
+@cache
 def _is_command_line() -> bool:
     if "foreplan.cli" not in sys.modules:
         return False

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
+from msgspec import Struct
+
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.errors import Failed, ForeplanError
 from foreplan.plan import values
@@ -142,51 +144,13 @@ class FunctionTool:
             if attempt.phase not in self._others:
                 raise ForeplanError(f"{self._act.label} has no {attempt.phase}")
             target = self._others[attempt.phase]
-        loop = asyncio.get_running_loop()
-
-        def keywords() -> dict[str, Any]:
-            made = self._arguments.objects(args, attempt.form if attempt else None)
-            if attempt and target is not self._act:
-                made = self._passed_on(made, target, attempt)
-            if target.context:
-                made[target.context] = self._context(attempt, variables or {}, loop)
-            return made
-
-        def on_thread() -> Outcome:
-            made = keywords()
-            if attempt and not attempt.trace.permitted():
-                return Outcome("unsent")
-            try:
-                result = deferred.finished_here(target.function(**made))
-            except BaseException as error:
-                if isinstance(error, Exception) and not isinstance(error, StopIteration | ForeplanError):
-                    raise
-                raise _stopped(error) from error
-            return self._outcome(result, attempt, loop)
-
-        async def on_loop(made: dict[str, Any]) -> Outcome:
-            if attempt and not attempt.trace.permitted():
-                return Outcome("unsent")
-            try:
-                return self._outcome(await deferred.finished(target.function(**made)), attempt, loop)
-            except (SystemExit, ForeplanError) as error:
-                raise _stopped(error) from error
-            except asyncio.CancelledError as error:
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise
-                # Something that the tool awaited was cancelled, not the step.
-                raise _stopped(error) from error
-
-        def awaited(made: dict[str, Any]) -> Awaitable[Outcome]:
-            return on_host(folders.on_loop(folder, partial(on_loop, made)))
-
-        async def after_users_code() -> Outcome:
-            return await awaited(await folders.on_thread(folder, keywords))
-
+        call = _Call(self, target, args, attempt, variables or {}, asyncio.get_running_loop())
         if not target.is_async:
             if_cut_off = partial(strayed, attempt) if strayed and attempt else None
-            return folders.on_thread(folder, on_thread, if_cut_off)
-        return awaited(keywords()) if self._arguments.pure and target is self._act else after_users_code()
+            return folders.on_thread(folder, call.on_thread, if_cut_off)
+        if self._arguments.pure and target is self._act:
+            return on_host(folders.on_loop(folder, call.on_loop, call.keywords()))
+        return call.with_users_validators(folder)
 
     def _passed_on(self, made: dict[str, Any], target: Signature, attempt: Attempt) -> dict[str, Any]:
         """What an undo or a probe takes of the arguments that the tool saw, and of its output."""
@@ -246,6 +210,56 @@ class FunctionTool:
             env=env,
             log=_relay(attempt.trace.log, loop),
         )
+
+
+class _Call(Struct):
+    """One call of a tool's function, its undo or its probe."""
+
+    tool: FunctionTool
+    target: Signature
+    args: dict[str, Json]
+    attempt: Attempt | None
+    variables: Mapping[str, str]
+    loop: asyncio.AbstractEventLoop  # the trace's
+
+    def keywords(self) -> dict[str, Any]:
+        tool, target, attempt = self.tool, self.target, self.attempt
+        made = tool._arguments.objects(self.args, attempt.form if attempt else None)
+        if attempt and target is not tool._act:
+            made = tool._passed_on(made, target, attempt)
+        if target.context:
+            made[target.context] = tool._context(attempt, self.variables, self.loop)
+        return made
+
+    def on_thread(self) -> Outcome:
+        made = self.keywords()
+        if self.attempt and not self.attempt.trace.permitted():
+            return Outcome("unsent")
+        try:
+            result = deferred.finished_here(self.target.function(**made))
+        except BaseException as error:
+            if isinstance(error, Exception) and not isinstance(error, StopIteration | ForeplanError):
+                raise
+            raise _stopped(error) from error
+        return self.tool._outcome(result, self.attempt, self.loop)
+
+    async def on_loop(self, made: dict[str, Any]) -> Outcome:
+        if self.attempt and not self.attempt.trace.permitted():
+            return Outcome("unsent")
+        try:
+            result = await deferred.finished(self.target.function(**made))
+            return self.tool._outcome(result, self.attempt, self.loop)
+        except (SystemExit, ForeplanError) as error:
+            raise _stopped(error) from error
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _stopped(error) from error  # what the tool awaited was cancelled, and not the step
+
+    async def with_users_validators(self, folder: str) -> Outcome:
+        """They may block, so they run on a thread."""
+        made = await folders.on_thread(folder, self.keywords)
+        return await on_host(folders.on_loop(folder, self.on_loop, made))
 
 
 def _stopped(error: BaseException) -> ToolError:

@@ -19,7 +19,7 @@ def public(value: Any) -> Any:
 
     A tool's Decimal and a time are text. The result may be `value` itself.
     """
-    return value if is_plain(value) else mapped(value, _public)
+    return value if type(value) in _PLAIN or is_plain(value) else mapped(value, _public)
 
 
 def _public(value: Any) -> Any:
