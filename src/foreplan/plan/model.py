@@ -99,8 +99,11 @@ class Part(BaseModel):
 
     def to_data(self) -> dict[str, Json]:
         """The JSON form, with each number as it was written."""
-        data = self.model_dump(exclude_defaults=True, by_alias=True)
+        data = self._given()
         return to_jsonable_python(data) if values.is_plain(data) else values.copy(data)  # type: ignore[no-any-return]
+
+    def _given(self) -> dict[str, Json]:
+        return self.model_dump(exclude_unset=True, exclude_defaults=True, by_alias=True)
 
 
 def _about(description: str, default: Any = None) -> Any:
@@ -393,7 +396,7 @@ class Plan(Part):
     @property
     def text(self) -> str:
         """The JSON that is stored and digested."""
-        return values.dumps(self.to_data(), compact=True)
+        return values.dumps(self._given(), compact=True)
 
     @property
     def digest(self) -> str:

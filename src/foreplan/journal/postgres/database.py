@@ -174,10 +174,10 @@ class Database(database.Database):
             known[key] = self._query(sql, *values)
         return known[key]
 
-    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]], if_new: bool = False) -> None:
         if rows:
             assert self._session is not None
-            insert = dialect.translated(f"INSERT INTO {table} VALUES (?{', ?' * (len(rows[0]) - 1)})")
+            insert = dialect.translated(database.insertion(table, len(rows[0]), if_new))
             for row in rows:
                 self._inserts.add(insert, row)
 

@@ -23,7 +23,6 @@ from functools import cached_property
 from typing import Any
 
 from foreplan.core import events as ev
-from foreplan.core.node import CountedCall
 from foreplan.core.state import Run
 from foreplan.journal import codec
 from foreplan.journal.sql.runs import Appended, Runs
@@ -45,6 +44,7 @@ CREATE TABLE tallies (  -- of the subjects, kept by each store's triggers
 ) WITHOUT ROWID;
 """
 Args = dict[str, Json]
+Made = tuple[str, str, str, int, str, Args]  # a row of `calls`
 _ENVIRONMENT = "\0environment"  # no tool has such an argument
 _FORGOTTEN = "\0forgotten"
 _KEYED = "k"
@@ -68,28 +68,38 @@ class Calls(Runs):
 
     def _write_calls(self, name: str, run: Run, appended: Appended) -> None:
         if len(run.calls) > appended.calls:
-            self._enter(name, run, [it for it in run.calls[appended.calls :] if self._counters_of(it.tool)])
+            self._enter(name, run, appended.calls, covered=True)
         if run.stop is not None or run.history.calls > appended.calls_at_stop:
-            self._enter_backlog(name, run, appended.calls_at_stop)
+            self._enter(name, run, appended.calls_at_stop, covered=False)
 
-    def _enter_backlog(self, name: str, run: Run, since: int) -> None:
-        """To enter calls again, in their order, changes nothing."""
-        self._enter(name, run, [it for it in run.calls[since:] if not self._counters_of(it.tool)])
-
-    def _enter(self, name: str, run: Run, calls: Sequence[CountedCall | ev.CallVoided]) -> None:
+    def _enter(self, name: str, run: Run, since: int, covered: bool) -> None:
+        """Enter those of a run's calls that some counter covers, or the others. Twice does no harm."""
+        calls = run.calls[since:]
+        tools = {tool for tool in {call.tool for call in calls} if bool(self._counters_of(tool)) == covered}
+        if not tools:
+            return
         where = {_ENVIRONMENT: run.start.environment} if run.start.environment else {}
+        made: list[Made] = []
         for call in calls:
+            if call.tool not in tools:
+                continue
             if isinstance(call, ev.CallVoided):
+                self._add_calls(made)
                 self._void(call.tool, name, call.step, call.serial)
+                made = []
             else:
-                intent, args = call.intent, (call.intent.args or {}) | where
-                self._add_call(call.tool, name, intent.step, call.serial, intent.key, args)
+                intent = call.intent
+                made.append(
+                    (call.tool, name, intent.step, call.serial, intent.key, (intent.args or {}) | where)
+                )
+        self._add_calls(made)
 
-    def _add_call(self, tool: str, run: str, step: str, serial: int, key: str, args: Args) -> None:
-        sql = "INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?, ?)"
-        self._execute(sql, tool, run, step, serial, key, codec.dumps(args))
-        for counter, names in self._counters_of(tool):
-            self._file(counter, _subject_of(names, run, args), key, tool, run, step)
+    def _add_calls(self, calls: Sequence[Made]) -> None:
+        if calls:
+            self._insert("calls", [(*call[:-1], codec.dumps(call[-1])) for call in calls], if_new=True)
+        for tool, run, step, _, key, args in calls:
+            for counter, names in self._counters_of(tool):
+                self._file(counter, _subject_of(names, run, args), key, tool, run, step)
 
     def _file(self, *row: object) -> None:
         self._execute("INSERT OR IGNORE INTO subjects VALUES (?, ?, ?, ?, ?, ?)", *row)
@@ -118,7 +128,7 @@ class Calls(Runs):
             for serial, key, args in calls:
                 hidden = {name: self.hide(folded(value)) for name, value in args.items()}
                 # A key is a hash with the run's nonce, which is erased. A step's id may hold an item.
-                self._add_call(tool, renamed, key, serial, key, hidden | {_FORGOTTEN: ""})
+                self._add_calls([(tool, renamed, key, serial, key, hidden | {_FORGOTTEN: ""})])
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
         if tool not in self._watching:
@@ -139,7 +149,7 @@ class Calls(Runs):
                 run = asking
             else:
                 self._fold(run := Run(id), self._events(project, id, 0))
-            self._enter_backlog(name, run, run.history.calls)
+            self._enter(name, run, run.history.calls, covered=False)
         self._watching.clear()
         ((counter,),) = self._execute("INSERT INTO counters VALUES (NULL, ?, ?) RETURNING id", *values)
         for (tool,) in self._execute("SELECT DISTINCT tool FROM calls"):

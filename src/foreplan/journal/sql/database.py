@@ -18,6 +18,10 @@ FORMAT = 2
 ALL = 2**62  # as a LIMIT
 
 
+def insertion(table: str, columns: int, if_new: bool) -> str:
+    return f"INSERT {'OR IGNORE ' * if_new}INTO {table} VALUES (?{', ?' * (columns - 1)})"
+
+
 class Database:
     """The store's other parts build on this class. Its defaults suit a database with one write lock."""
 
@@ -101,7 +105,7 @@ class Database:
         """For the project's records of plans, which nobody else can change during a `transaction`."""
         return self._query(sql, *values)
 
-    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]], if_new: bool = False) -> None:
         raise NotImplementedError
 
     def _reserve(self, exclusive: bool) -> None:

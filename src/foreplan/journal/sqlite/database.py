@@ -171,9 +171,9 @@ class Database(database.Database):
         self._flush()
         return self._execute(sql, *values)
 
-    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]], if_new: bool = False) -> None:
         try:
-            self._connect().executemany(f"INSERT INTO {table} VALUES (?{', ?' * (len(rows[0]) - 1)})", rows)
+            self._connect().executemany(database.insertion(table, len(rows[0]), if_new), rows)
         except apsw.Error as error:
             raise self._failure(error) from error
 

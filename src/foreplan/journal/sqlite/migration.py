@@ -137,7 +137,7 @@ def _keep_damaged(store: Tables, id: str, path: str | None, damage: Exception) -
     store._execute("INSERT INTO events SELECT *, 1 FROM old_events WHERE run = ?", id)
     for *call, args in store._execute("SELECT * FROM old_calls WHERE run = ?", id):
         tool, run, step, serial, key = call
-        store._add_call(tool, run, step, serial, key, json.loads(args))
+        store._add_calls([(tool, run, step, serial, key, json.loads(args))])
     reason = f"its record is damaged: {damage}".partition("\n")[0]
     blank = RunSummary(
         id=id, title="", path=path, inputs={}, state="failed", digest="", started_at=0, updated_at=0
