@@ -41,7 +41,7 @@ def test_the_watch_sees_io_in_a_transaction(tmp_path, monkeypatch, io):
         return writing(self, run)
 
     monkeypatch.setattr(Components, "writing", slow)
-    project.answer(run, "gate", True)
+    project.cancel(run, wait=False)
     assert transactions.found
     transactions.found.clear()
 
