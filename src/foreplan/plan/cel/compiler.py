@@ -59,7 +59,7 @@ _OPERATORS: dict[str, Callable[[Json, Json], Json]] = {
 }
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def program(expr: str) -> Program:
     """Raises ValueError, with what is wrong with the expression."""
     try:
