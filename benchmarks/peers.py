@@ -1,7 +1,7 @@
 """Foreplan against LangGraph and DBOS, each at its best durable setting: SQLite, WAL, synchronous=FULL.
 
     pip install -e . --group peers
-    python benchmarks/peers.py [--steps 2000] [--rounds 5]
+    python benchmarks/peers.py [--steps 2000] [--rounds 5] [--fresh]
 
 The engines take turns, since a disk's commit rate drifts. Each measurement has a process and a database
 of its own, and follows a small warm-up. Only the run is timed: not imports, nor building the workflow.
@@ -218,8 +218,9 @@ ENGINES = {
 SHAPES = {"chain": chain, "fan-out": fan_out, "skewed": skewed}
 
 
-def measure(engine, shape, size, seed):
-    for graph in (chain(5, 0), fan_out(5, 0), SHAPES[shape](size, seed)):
+def measure(engine, shape, size, seed, fresh=False):
+    warm_up = [] if fresh else [chain(5, 0), fan_out(5, 0)]
+    for graph in (*warm_up, SHAPES[shape](size, seed)):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             run = ENGINES[engine](graph, Path(folder))
             done.clear()
@@ -235,20 +236,22 @@ def main():
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=5, help="each gives the skewed graph a new seed")
     parser.add_argument("--only", default="", help="measure the engines whose names start with this")
+    parser.add_argument("--fresh", action="store_true", help="no warm-up, so that late imports count")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
         print(measure(*json.loads(options.one)), flush=True)
         return
     engines, found = [engine for engine in ENGINES if engine.startswith(options.only)], {}
-    for shape in SHAPES:
+    for shape in options.shapes:
         for seed, engine in itertools.product(range(options.rounds), engines):
             if shape == "chain" or ENGINES[engine] not in (bare_commits, foreplan_guarded):
                 command = [
                     sys.executable,
                     __file__,
                     "--one",
-                    json.dumps([engine, shape, options.steps, seed]),
+                    json.dumps([engine, shape, options.steps, seed, options.fresh]),
                 ]
                 value = float(subprocess.check_output(command).split()[-1])
                 found.setdefault((engine, shape), []).append(value)
@@ -264,6 +267,8 @@ def main():
     if not options.only:
         print("\nTimes the fastest peer of the same round: the median, the lowest and the highest.")
         for ours, shape in [*itertools.product(engines[:2], ("chain", "fan-out")), (engines[2], "chain")]:
+            if shape not in options.shapes:
+                continue
             rounds = zip(*(found[engine, shape] for engine in (ours, *peers)), strict=True)
             ratios = sorted(rate / max(theirs) for rate, *theirs in rounds)
             print(f"{ours}, {shape}: {statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})")
