@@ -199,7 +199,7 @@ UNKNOWN = Outcome("ok", output_known=False)
     ],
 )
 def test_a_probe_gives_the_output_only_if_it_fits(tmp_path, hint, found, outcome):
-    assert run(tmp_path, returning(hint, probe=lambda: found), phase="probe") == outcome
+    assert run(tmp_path, returning(hint, probe=lambda: found), phase="probe", form={}) == outcome
 
 
 @pytest.mark.parametrize(
