@@ -1,6 +1,7 @@
 """Users' code works in its project's folder, and the host program stays where it is."""
 
 import asyncio
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -191,3 +192,15 @@ def test_the_sync_api_stays_with_the_host_though_a_tool_was_first_to_use_it(plac
     made = tool(lambda: blocking.wait(asyncio.sleep(0)), name="t")
     assert asyncio.run(call(places[1], made)).result == "ok"
     assert blocking.wait(later()) == places[0]
+
+
+def test_a_process_that_a_tool_forks_can_use_the_sync_api(places):
+    def t() -> int | None:
+        child = multiprocessing.get_context("fork").Process(target=lambda: blocking.wait(asyncio.sleep(0)))
+        child.start()
+        child.join(30)
+        code = child.exitcode
+        child.kill()
+        return code
+
+    assert asyncio.run(call(places[1], tool(t))).output == 0

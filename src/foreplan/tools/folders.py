@@ -100,6 +100,7 @@ class _Thread(threading.local):
 _process = _Process()
 os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
 _thread = _Thread()
+os.register_at_fork(after_in_child=lambda: vars(_thread).clear())  # a tool's thread is all of its child
 _stay: ContextVar[_Stay | None] = ContextVar("stay", default=None)
 _task_folder: ContextVar[str | None] = ContextVar("task_folder", default=None)
 
