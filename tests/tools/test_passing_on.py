@@ -68,6 +68,22 @@ def test_no_condition_judges_the_mask_of_a_secret(tmp_path, when):
     assert "secret" in ended.steps["use"].reason
 
 
+@pytest.mark.parametrize("part", [b"%PDF\xff", "Jos\udce9.txt", object()])
+@pytest.mark.parametrize("reference", ["{{ steps.make }}", "files/{{ steps.make.part }}"])
+def test_no_step_acts_on_the_description_of_what_is_not_data(tmp_path, part, reference):
+    ended, got, _ = handed_on(tmp_path, {"id": 7, "part": part}, using(reference))
+    assert (states(ended), got) == ({"make": "done", "use": "failed"}, [])
+    assert "is not data" in ended.steps["use"].reason
+
+
+def test_a_description_holds_no_piece_of_a_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "sk-abcdefghijklmnopqrstuvwxyz")
+    result = {"id": 7, "error": OSError(f"refused for {key}"), "raw": b"\xff" + key.encode()}
+    ended, got, journal = handed_on(tmp_path, result, using("{{ steps.make.id }}"))
+    assert ended.steps["make"].output == {"id": 7, "error": "<OSError>", "raw": "b'\\xff[redacted]'"}
+    assert got == [7] and key[-8:] not in journal
+
+
 def test_the_fields_beside_a_secret_can_be_used(tmp_path):
     login, second = Login(user="app", password=PASSWORD), using("{{ steps.make.user }}")
     ended, got, _ = handed_on(tmp_path, login, second, output="{{ steps.make }}")

@@ -120,11 +120,8 @@ def resolve(
 
     def followed(reference: Reference) -> Json:
         found = _follow(reference, names)
-        if not shown and not values.is_plain(found) and _holds_mask(found):
-            raise BadReference(
-                f"{reference.text} holds a secret that a tool returned as a SecretStr, which is never kept\n"
-                "  Refer to the other fields alone, and have the step that needs the secret fetch it."
-            )
+        if not shown and not values.is_plain(found) and (problem := _not_kept(found)):
+            raise BadReference(f"{reference.text} holds {problem}")
         return found
 
     if (only := _BRACES.fullmatch(value)) and (reference := parsed(only[1])):
@@ -175,10 +172,23 @@ def _follow(reference: Reference, names: Mapping[str, Json]) -> Json:
     return value
 
 
-def _holds_mask(value: Json) -> bool:
+def _not_kept(value: Json) -> str | None:
+    """What a value has only a stand-in for, with the remedy."""
     if isinstance(value, (dict, list)):
-        return any(map(_holds_mask, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, values.Sealed) and value == values.WITHHELD
+        return next(filter(None, map(_not_kept, value.values() if isinstance(value, dict) else value)), None)
+    if not isinstance(value, values.Sealed):
+        return None
+    if value == values.WITHHELD:
+        return (
+            "a secret that a tool returned as a SecretStr, which is never kept\n"
+            "  Refer to the other fields alone, and have the step that needs the secret fetch it."
+        )
+    if value.kind == values.DESCRIBED:
+        return (
+            f"only a description, {value}, of something that a tool returned and that is not data\n"
+            "  Refer to the other fields alone, or have the tool return a file's path, or base64."
+        )
+    return None
 
 
 def _shape(value: Json) -> str:

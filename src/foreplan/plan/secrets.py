@@ -97,6 +97,8 @@ class Secrets:
         return any(form in text for form in self._owners)
 
     def _sealed(self, value: Any) -> Any:
+        if isinstance(value, Sealed) and value.kind == values.DESCRIBED:
+            return Sealed((str(self._sealed(str(value))),), value.kind)
         if value is None or isinstance(value, (bool, Sealed)):
             return value
         kind, text = ("text", value) if isinstance(value, str) else spell(value)
@@ -110,7 +112,7 @@ class Secrets:
         return Mark(name, form, _check(name, text))
 
     def _revealed(self, value: Any) -> Any:
-        if not isinstance(value, Sealed) or value == values.WITHHELD:
+        if not isinstance(value, Sealed) or value.kind in (values.WITHHELD.kind, values.DESCRIBED):
             return value
         return parse(value.kind, "".join(p if isinstance(p, str) else self._text(p) for p in value.parts))
 

@@ -49,7 +49,7 @@ _TYPES: tuple[tuple[Json, str, str], ...] = (
     (bytes, "bytes", "bytes"),
     (list | tuple, "list", "a list"),
     (Mapping, "map", "an object"),
-    (values.Sealed, "secret", "a secret that was not kept"),
+    (values.Sealed, "secret", "a secret or an object that was not kept"),
     (object, "type", "a type"),
 )
 

@@ -11,6 +11,7 @@ str-keyed dict of values. In a run's state, one that holds a secret is `Sealed`.
 """
 
 from foreplan.plan.values.kinds import (
+    DESCRIBED,
     MAX_DEPTH,
     REDACTED,
     WITHHELD,
@@ -28,6 +29,7 @@ from foreplan.plan.values.storing import copy, decode, encode
 from foreplan.plan.values.writing import canonical, dumps, public, text
 
 __all__ = [
+    "DESCRIBED",
     "MAX_DEPTH",
     "REDACTED",
     "WITHHELD",

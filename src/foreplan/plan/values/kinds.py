@@ -67,6 +67,7 @@ class Sealed:
 
 # What a tool returned as a `SecretStr` or the like. It is never stored, so nothing can restore it.
 WITHHELD = Sealed(("**********",), "withheld")
+DESCRIBED = "described"  # the kind of what stands in for a part of a tool's result that is not data
 
 
 def is_plain(value: Any) -> bool:

@@ -5,7 +5,6 @@ import enum
 import math
 import numbers
 import operator
-import reprlib
 from collections import deque
 from collections.abc import Iterator, Mapping, MappingView, Set
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from foreplan.plan.values.kinds import (
+    DESCRIBED,
     MAX_DEPTH,
     MAX_DIGITS,
     WITHHELD,
@@ -31,6 +31,7 @@ from foreplan.plan.values.writing import public
 
 _KEPT = {type(None), bool, float, Decimal, Number, Whole, date, timedelta, Sealed}
 _LONGEST_INT = 10 ** (MAX_DIGITS - 1)
+_LONGEST_QUOTED = 200
 
 Path = tuple[str | int, ...]
 
@@ -39,7 +40,7 @@ def of(thing: Any, lost: list[str] | None = None) -> Any:
     """A copy of an object, as a value.
 
     A part with no such form raises ValueError, which names it. If `lost` is given, the message is
-    added to it instead, and a description stands in for that part alone.
+    added to it instead, and a description stands in for that part alone. No step can act on it.
     """
     if type(thing) in (dict, list) and is_plain(thing):
         with suppress(ValueError):  # a shortcut for what is JSON already
@@ -90,13 +91,15 @@ class _Reader:
         finally:
             self._open.discard(id(thing))
 
-    def _unfit(self, thing: Any, path: Path, error: Exception) -> str:
+    def _unfit(self, thing: Any, path: Path, error: Exception) -> Sealed:
         place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
         problem = f"{place}: {error}" if place else str(error)
         if self._lost is None:
             raise _Unfit(problem) from None
         self._lost.append(problem)
-        return reprlib.repr(thing).encode(errors="backslashreplace").decode()
+        # Whole or not at all, since redaction would miss a secret that is cut.
+        short = type(thing) in (str, bytes) and len(thing) <= _LONGEST_QUOTED
+        return Sealed((repr(thing) if short else f"<{type(thing).__name__}>",), DESCRIBED)
 
     def _converted(self, thing: Any, path: Path) -> Any:
         if isinstance(thing, (dict, list, tuple)):
