@@ -72,11 +72,16 @@ def foreplan_sync_api(url, steps):
     return lambda ids: project.run(plan, id=ids[0])
 
 
-def dbos(url, steps):
+def open_dbos(url):
     from dbos import DBOS
 
     config = {"name": "bench", "system_database_url": url, "sys_db_pool_size": CONNECTIONS}
     DBOS(config=config | {"log_level": "ERROR"})
+    return DBOS
+
+
+def dbos(url, steps, threads):
+    DBOS = open_dbos(url)
     step = DBOS.step()(work_sync)
 
     @DBOS.workflow()
@@ -85,10 +90,26 @@ def dbos(url, steps):
             step()
 
     DBOS.launch()
-    return lambda ids: list(ThreadPoolExecutor(CONNECTIONS).map(lambda id: flow(), ids))
+    return lambda ids: list(ThreadPoolExecutor(threads).map(lambda id: flow(), ids))
 
 
-def langgraph(url, steps):
+def dbos_async(url, steps):
+    DBOS, loop = open_dbos(url), asyncio.new_event_loop()
+    step = DBOS.step()(work)
+
+    @DBOS.workflow()
+    async def flow():
+        for _ in range(steps):
+            await step()
+
+    async def run(ids):
+        await asyncio.gather(*(flow() for _ in ids))
+
+    DBOS.launch()
+    return lambda ids: loop.run_until_complete(run(ids))
+
+
+def langgraph(url, steps, threads):
     from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.func import entrypoint, task
     from psycopg.rows import dict_row
@@ -106,15 +127,17 @@ def langgraph(url, steps):
     def run(id):
         flow.invoke(0, {"configurable": {"thread_id": id}}, durability="sync")
 
-    return lambda ids: list(ThreadPoolExecutor(CONNECTIONS).map(run, ids))
+    return lambda ids: list(ThreadPoolExecutor(threads).map(run, ids))
 
 
 ENGINES = {
     "Foreplan, `arun`, async tools": foreplan,
     "Foreplan, `arun`, sync tools": partial(foreplan, function=work_sync),
     "Foreplan, `run`, async tools": foreplan_sync_api,
-    "DBOS": dbos,
-    "LangGraph, functional API": langgraph,
+    "DBOS, 2 threads": partial(dbos, threads=2),  # of 1, 2, 4, 8 and 20, the fastest on two cores
+    "DBOS, 8 threads": partial(dbos, threads=8),
+    "DBOS, async": dbos_async,
+    "LangGraph, functional API, 2 threads": partial(langgraph, threads=2),
 }
 SHAPES = {"Chain of 2,000": (1, 2000), "1,000 runs of 5": (1000, 5)}
 
@@ -145,10 +168,10 @@ def speed(server, folder, options):
         print(f"| {engine} | {' | '.join(f'{cell:.2f}' if cell else '' for cell in cells)} |")
     for (ours, shape), times in found.items() if not options.only else ():
         if ours.startswith("Foreplan"):
-            rounds = zip(times, found["DBOS", shape], found["LangGraph, functional API", shape], strict=True)
-            ratios = sorted(min(one[0], other[0]) / mine[0] for mine, one, other in rounds)
+            peers = [found[engine, shape] for engine in engines if not engine.startswith("Foreplan")]
+            ratios = sorted(min(theirs)[0] / mine[0] for mine, *theirs in zip(times, *peers, strict=True))
             span = f"{statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})"
-            print(f"{ours}, {shape}: {span} times the faster peer of the same round")
+            print(f"{ours}, {shape}: {span} times the fastest peer of the same round")
 
 
 def command(folder, url, *words):

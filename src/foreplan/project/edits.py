@@ -70,7 +70,8 @@ def superseded(
         return record is not None and record.kind == "approved"
 
     start = ev.RunStarted(digest="", nonce="", environment=environment, inputs=dict(inputs))
-    records = journal.plan_records(path=path, kind="approved", last=LOOKS_BACK)
+    # The newest nearly always settles it.
+    records = (it for n in (1, LOOKS_BACK) for it in journal.plan_records(path=path, kind="approved", last=n))
     latest = next((it for it in records if it.covers(start) and not it.copy and approved(it.digest)), None)
     return latest is not None and latest.digest != document.digest and approved(document.digest)
 

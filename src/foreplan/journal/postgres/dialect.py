@@ -45,6 +45,7 @@ _ROUTINES = (
     "FOR EACH ROW EXECUTE FUNCTION foreplan.tally()",
 )
 _CREATED = re.compile(r"CREATE TABLE (?:IF NOT EXISTS )?(\w+)")
+_NUMBERED = re.compile(r"CREATE TABLE (\w+) \([^;]*?(\w+) INTEGER PRIMARY KEY")
 SHARED_TABLES: list[str] = _CREATED.findall(tables.SCHEMA)
 # Each is named with its schema: the database may hold the user's own "events", and a pooler keeps no path.
 _TABLE = re.compile(
@@ -52,7 +53,16 @@ _TABLE = re.compile(
     rf"(?=({'|'.join([*SHARED_TABLES, *_CREATED.findall(OWN_TABLES), 'totals'])})\b)"
 )
 _ONE_ROW = re.compile(r"(INSERT INTO .*?\sVALUES )(\(.*\))( ON CONFLICT DO NOTHING)?", re.S)
+# Most records of plans agree in most columns, so any of their indexes looks as good as the right one, and
+# Postgres has no INDEXED BY. So each gets a condition that always holds, and that only its own statements
+# have. They order by `id + 0`, which the primary key cannot supply.
+_RECORD_INDEXES = {
+    name: f"id <> -{number}"
+    for number, name in enumerate(re.findall(r"INDEX (\w+) ON plan_records \(.*\);", tables.SCHEMA), 1)
+}
 _WORDS = {
+    **{rf"INDEXED BY {name}\s+WHERE": f"WHERE {only} AND" for name, only in _RECORD_INDEXES.items()},
+    r"ORDER BY id DESC": "ORDER BY id + 0 DESC",
     r"\s(INDEXED BY\s+\w+|WITHOUT ROWID)": "",
     r"CROSS JOIN": "JOIN",
     r"VALUES \(NULL,": "VALUES (DEFAULT,",
@@ -67,6 +77,9 @@ _TYPES = {
 # Until a table has statistics, any index that begins with the project looks as good as the right one, though
 # most rows have the same project. So each is made to fit only the queries that name its next column too.
 _INDEXES = {
+    **{
+        rf"(INDEX {name} ON .*)\);": rf"\1, (id + 0)) WHERE {only};" for name, only in _RECORD_INDEXES.items()
+    },
     r"CREATE INDEX \w+ ON \w+ \(project\);": "",
     r"(ON \w+ \(project, (\w+)[^)]*\));": r"\1 WHERE \2 IS NOT NULL;",
     r"UNIQUE \(project, id\)": "UNIQUE (id, project)",
@@ -118,6 +131,9 @@ def schema() -> list[str]:
     text = re.sub(r"--.*", "", tables.SCHEMA + OWN_TABLES)
     for theirs, ours in _INDEXES.items():
         text = re.sub(theirs, ours, text)
+    # SQLite ends each index with the row's number, and statements rely on that to find the newest at once.
+    for table, key in _NUMBERED.findall(text):
+        text = re.sub(rf"(CREATE INDEX \w+ ON {table} \([^()]*)\)", rf"\1, {key})", text)
     for theirs, ours in _TYPES.items():
         text = re.sub(rf"\b{theirs}\b", ours, text)
     return [*(translated(part.strip()).sql for part in text.split(";") if part.strip()), *_ROUTINES]

@@ -26,10 +26,14 @@ log = logging.getLogger("foreplan")
 
 _BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
 _COMMIT: Statement = ("COMMIT", ())
-# A paused process must not keep its locks. Behind a pooler, these are set for each transaction alone.
+# A paused process must not keep its locks. Each statement is written for an index, and its plan is kept: one
+# that scans a table because it is small would go on doing so when it has grown.
+# Behind a pooler, these are set for each transaction alone.
 _LIMITS = """SELECT set_config('idle_in_transaction_session_timeout', $1, $2),
     set_config('lock_timeout', $1, $2), CASE current_setting('synchronous_commit')
-    WHEN 'off' THEN set_config('synchronous_commit', 'on', $2) END"""
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', $2) END,
+    set_config('enable_seqscan', 'off', $2), set_config('enable_bitmapscan', 'off', $2),
+    set_config('jit', 'off', $2)"""
 # It breaks NOT NULL if this transaction, or a later one of the session, has been committed.
 _MARK = """INSERT INTO foreplan.commits VALUES ($1, $2, now()) ON CONFLICT (session) DO UPDATE
     SET number = CASE WHEN commits.number < $2 THEN $2 END, at = now()"""

@@ -189,9 +189,10 @@ class Calls(Runs):
 
     def _masks(self, counter: int) -> Iterator[str]:
         """Each combination of arguments that the counter's calls have, found by skipping along the index."""
-        sql, after = "SELECT min(subject) FROM tallies WHERE counter = ? AND subject > ?", ""
-        while subject := self._execute(sql, counter, after)[0][0]:
-            yield (mask := subject.partition(":")[0])
+        sql = "SELECT subject FROM tallies WHERE counter = ? AND subject > ? ORDER BY subject LIMIT 1"
+        after = ""
+        while rows := self._execute(sql, counter, after):
+            yield (mask := rows[0][0].partition(":")[0])
             after = f"{mask};"  # the character after ":"
 
     def _arguments(self, counter: int, subjects: list[str], but_key: str, most: int) -> list[Args]:

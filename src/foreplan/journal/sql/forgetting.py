@@ -188,7 +188,8 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
         for digest in erased:
             self._execute("DELETE FROM plans WHERE digest = ?", digest)
             self._plans.pop(digest, None)
-            sql = "SELECT id, input_hash, body FROM plan_records WHERE digest = ?"
+            sql = """SELECT id, input_hash, body FROM plan_records INDEXED BY plan_records_by_digest
+                WHERE digest = ?"""
             self._rewrite_records(self._execute(sql, digest), plan_erased=True)
         return erased
 

@@ -61,10 +61,11 @@ class Origins(RunIndex):
             self._execute("INSERT INTO periods VALUES (?, ?, ?, ?, ?, ?)", *values)
 
     def twins(self, work: str, inputs: Mapping[str, Json], scope: Scope) -> list[str]:
-        sql = f"""SELECT id FROM works {OURS} WHERE work = ?2 AND inputs IN (?3, ?4) AND scope = ?5
-            ORDER BY serial DESC"""
+        # Given a list of inputs, Postgres may read all the runs of the work.
+        select = f"SELECT id, serial FROM works {OURS} WHERE work = ?2 AND scope = ?5"
+        sql = f"{select} AND inputs = ?3 UNION ALL {select} AND inputs = ?4 ORDER BY 2 DESC"
         plain = fingerprint(inputs)
-        return [id for (id,) in self._query(sql, self.project, work, plain, self.hide(plain), scope.suffix)]
+        return [id for id, _ in self._query(sql, self.project, work, plain, self.hide(plain), scope.suffix)]
 
     def has_run(self, work: str) -> bool:
         return bool(self._query(f"SELECT 1 FROM works {OURS} WHERE work = ?2 LIMIT 1", self.project, work))

@@ -30,14 +30,22 @@ CREATE INDEX records_by_digest_and_path ON plan_records (project, digest, path);
 CREATE INDEX drafts ON plan_records (project) WHERE kind = 'drafted';
 CREATE INDEX saved_drafts ON plan_records (project, path) WHERE kind = 'drafted' AND path IS NOT NULL;
 """
+_INDEXES: dict[tuple[str, ...], str] = {
+    ("digest",): "plan_records_by_digest",
+    ("path",): "plan_records_by_path",
+    ("path", "kind"): "records_by_path_and_kind",
+    ("digest", "kind"): "records_by_digest_and_kind",
+    ("digest", "path"): "records_by_digest_and_path",
+}
 _UNLIMITED = "[]"
-_NEWEST = """(SELECT max(id) FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
-    AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ?)"""
+_NEWEST = """(SELECT id FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
+    AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ? ORDER BY id DESC LIMIT 1)"""
 # Each set of inputs that decisions on a plan are limited by. Sets are few, and decisions many.
-_LEAST = "SELECT min(input_names) FROM plan_records INDEXED BY decisions WHERE project = ?1 AND digest = ?2"
+_NAMES = "SELECT input_names FROM plan_records INDEXED BY decisions WHERE project = ?1 AND digest = ?2"
+_LEAST = "ORDER BY input_names LIMIT 1"
 _INPUT_NAMES = f"""SELECT NULL, last FROM (WITH RECURSIVE found (last) AS (
-        SELECT ({_LEAST})
-        UNION ALL SELECT ({_LEAST} AND input_names > last) FROM found WHERE last IS NOT NULL
+        SELECT ({_NAMES} {_LEAST})
+        UNION ALL SELECT ({_NAMES} AND input_names > last {_LEAST}) FROM found WHERE last IS NOT NULL
     ) SELECT last FROM found) AS names WHERE last IS NOT NULL"""
 
 
@@ -66,8 +74,14 @@ class PlanRecords(Hiding):
         kind: PlanRecordKind | None = None,
         last: int | None = None,
     ) -> list[PlanRecord]:
-        tests = {"digest = ?": digest, "path = ?": path, "kind = ?": kind}
-        return self._plan_records({test: value for test, value in tests.items() if value is not None}, last)
+        given = {"digest": digest, "path": path, "kind": kind}
+        tests = {column: value for column, value in given.items() if value is not None}
+        index = f"INDEXED BY {name} " if (name := _INDEXES.get(tuple(tests))) else ""
+        where = " AND ".join(f"{column} = ?" for column in ("project", *tests))
+        sql = f"SELECT id, body FROM plan_records {index}WHERE {where} ORDER BY id DESC LIMIT ?"
+        return self._records(
+            self._query_records(sql, self.project, *tests.values(), ALL if last is None else last)
+        )
 
     def decision(
         self,
@@ -113,13 +127,6 @@ class PlanRecords(Hiding):
         sql = """SELECT path FROM plan_records INDEXED BY saved_drafts
             WHERE project = ? AND kind = 'drafted' AND path IS NOT NULL GROUP BY path ORDER BY max(id) DESC"""
         return [path for (path,) in self._query_records(sql, self.project)]
-
-    def _plan_records(self, tests: Mapping[str, str | int], last: int | None) -> list[PlanRecord]:
-        where = " AND ".join(["project = ?", *tests])
-        sql = f"SELECT id, body FROM plan_records WHERE {where} ORDER BY id DESC LIMIT ?"
-        return self._records(
-            self._query_records(sql, self.project, *tests.values(), ALL if last is None else last)
-        )
 
     def _records(self, rows: list[tuple[int, str]]) -> list[PlanRecord]:
         try:
