@@ -9,10 +9,12 @@ import pytest
 from pydantic import BaseModel
 from support.attempts import attempt, cancelled, executor, until
 
+from foreplan.core.config import Config
 from foreplan.core.protocols import Outcome
 from foreplan.errors import Blocked, Failed, ForeplanError, Retry
 from foreplan.executors import tool as tool_steps
 from foreplan.tools.define import ABSENT, Context, tool
+from foreplan.tools.toolbox import Toolbox
 
 STEP = {"tool": "t"}
 
@@ -114,7 +116,8 @@ def test_undo_and_probe_get_what_the_tool_saw(tmp_path):
         made = attempt(tmp_path, STEP, args={"who": "7"}, key="k", phase=name, **fields)
         return asyncio.run(executor(tmp_path, t).execute(made))
 
-    assert phase("probe") == Outcome("absent")
+    form = asyncio.run(Toolbox(tmp_path, Config(), [t]).prepare("t", {"who": "7"})).form
+    assert phase("probe", form=form) == Outcome("absent")
     done = phase("act")
     assert phase("probe") == done
     assert phase("undo", output=done.output).result == "ok"
