@@ -113,11 +113,11 @@ def test_undo_and_probe_get_what_the_tool_saw(tmp_path):
         return sent.setdefault((ctx.key, who), Offer(id=who, starts=date(2027, 1, 4)))
 
     def phase(name, **fields):
-        made = attempt(tmp_path, STEP, args={"who": "7"}, key="k", phase=name, **fields)
+        made = attempt(tmp_path, STEP, key="k", phase=name, **{"args": {"who": "7"}} | fields)
         return asyncio.run(executor(tmp_path, t).execute(made))
 
-    form = asyncio.run(Toolbox(tmp_path, Config(), [t]).prepare("t", {"who": "7"})).form
-    assert phase("probe", form=form) == Outcome("absent")
+    args, form = asyncio.run(Toolbox(tmp_path, Config(), [t]).prepare("t", {"who": "7"}))
+    assert phase("probe", args=args, form=form) == Outcome("absent")
     done = phase("act")
     assert phase("probe") == done
     assert phase("undo", output=done.output).result == "ok"
