@@ -44,6 +44,7 @@ from support.postgres import Server
 LEASE, LONGEST_FAULT, TIMEOUT = 1, 3, 6  # seconds. A call that is paused past its timeout may be repeated.
 OPEN_RUNS, PATIENCE = 60, 120
 FAULTS = {"kills": 5, "pauses": 5, "partitions": 5, "cuts": 2, "cuts after a commit": 2, "restarts": 1}
+LEAST_EFFECTS = 3  # for each fault
 PACE = 1.5  # the longest wait between two faults, and between a replica's starts
 AUDIT = """CREATE TABLE owners (run text PRIMARY KEY, process text);
 CREATE TABLE intruders (event text);
@@ -299,6 +300,8 @@ class Campaign:
                 self.figures.update([fault, "faults"])
                 self.check_so_far()
                 self.tell(f"{count + 1} of {faults} faults")
+                if self.behind():
+                    self.wait_until(self.behind)
             self.feeding = False
             for thread in threads[1:]:
                 thread.join()
@@ -320,8 +323,8 @@ class Campaign:
 
     def tell(self, news):
         if time.monotonic() > self._told + 15:
-            self._told, effects = time.monotonic(), len(os.listdir(self.world / "ledger"))
-            print(f"{self.world.name}: {news}, {effects} effects", file=sys.stderr, flush=True)
+            self._told = time.monotonic()
+            print(f"{self.world.name}: {news}, {self.effects()} effects", file=sys.stderr, flush=True)
 
     def wait_until(self, obstacle):
         """Until `obstacle` names none."""
@@ -334,6 +337,14 @@ class Campaign:
             if time.monotonic() > deadline:
                 raise Breach(f"stuck: {found}")
             self.tell(f"waiting, since {found}")
+
+    def behind(self):
+        """On a busy machine, faults could come so fast that they met no work."""
+        wanted = LEAST_EFFECTS * (self.figures["faults"] - 20)
+        return "the faults have outrun the effects" if self.effects() < wanted else None
+
+    def effects(self):
+        return len(os.listdir(self.world / "ledger"))
 
     def unfinished(self):
         try:
@@ -381,7 +392,7 @@ class Campaign:
             figures.update({"runs": 1, "once effects": len(EFFECTS)})
         if missing := set(lines(self.world / "accepted")) - orders:
             raise Breach(f"lost: the order {missing.pop()} was accepted, and has no run")
-        if len(os.listdir(self.world / "ledger")) != figures["once effects"]:
+        if self.effects() != figures["once effects"]:
             raise Breach("hidden: an effect belongs to no run")
 
 
