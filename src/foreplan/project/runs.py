@@ -189,8 +189,8 @@ async def _start_new(
             lock.release()
         lock = run = None
 
-    # A number, a branch or a row is chosen from what is there, so the next start has to see this one.
-    alone = request.again or row is not None or bool(opening)
+    # A number or a branch is chosen from what is there, so the next start has to see this one.
+    alone = request.again or earlier is not None or bool(opening)
     change = together.Change(write, forget, (id, *identity.names))
     try:
         if alone:

@@ -71,7 +71,8 @@ async def run_batch(
         _hold_back(components, request, draft, result, lambda id: runs.behind(id, document, overdue))
         return result
     draft.check()
-    inputs = _first_unapproved(components, request, draft)
+    with components.journal.glance(()):
+        inputs = _first_unapproved(components, request, draft)
     starter = request.by or components.identity
     if prompt := await admission.unapproved(
         components, document, "batch/new", True, environment, inputs, starter=starter
@@ -252,8 +253,9 @@ class _Pass:
             through = all(entry.run or entry.line in self._repeats for entry in entries)
         finally:
             with journal.transaction():
+                bare = {row.line for row in journal.batch_rows(self._batch.id) if row.run is None}
                 for row, entry in pairs:
-                    if row.run is None and entry.run is not None:  # it may have joined an earlier run
+                    if row.line in bare and entry.run is not None:  # it has joined an earlier run
                         journal.assign_row(self._batch.id, row.line, entry.run)
                 if through:
                     journal.close_batch(self._batch.id)
