@@ -278,3 +278,15 @@ def test_a_bare_retry_is_not_offered_for_what_only_an_edit_mends(cli):
     cli.plan("### a\n- for_each: `[1, 2]`\n- max_items: 1\n- run: `true`")
     said = cli("run", "p.md", "--yes", code=1).out
     assert "a is over a limit" in said and "foreplan retry" not in said
+
+
+def test_a_call_that_a_policy_refused_is_not_offered_as_done(cli):
+    (cli.folder / "bank.py").write_text("from foreplan import tool\n@tool\ndef pay(sum: int) -> None: ...")
+    rule = 'tools = ["bank.py"]\n[[policy]]\ntool = "pay"\nrequire = "args.sum <= {}"\n'
+    (cli.folder / "foreplan.toml").write_text(rule.format(10))
+    cli.plan('### due\n- value: `20`\n### pay\n- tool: pay\n- args: `{"sum": "{{ steps.due }}"}`')
+    said = cli("run", "p.md", "--yes", code=1).out
+    assert "pay is refused by a policy" in said and "--done" not in said and "foreplan retry" not in said
+    (cli.folder / "foreplan.toml").write_text(rule.format(20))
+    cli.follow(said, "resolve")
+    assert "p is done" in cli("resume", "p").out

@@ -97,7 +97,8 @@ def _onward(run: Run, state: ev.RunState) -> Option:
     """The one command that goes on. It is `retry` only where that can repeat no effect."""
     failed = retrying.failed(run) if state == "failed" else []
     unsettled = any(node.undo_unsettled for node in run.nodes.values()) if failed else False
-    if failed and not unsettled and all(retrying.harmless(it) and not _over_limit(it) for it in failed):
+    barred = any(_over_limit(it) or _forbidden(it) for it in failed)
+    if failed and not (unsettled or barred) and all(map(retrying.harmless, failed)):
         return command("retry", run.id), "", "try again and go on"
     return command("resume", run.id), "", ""
 
@@ -231,6 +232,8 @@ def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
     action, (done, retry, _) = node.action, _verdicts(run, node)
     if _over_limit(node):
         return "is over a limit", [(retry, MENDED, "after an edit of the limit, or of the plan")]
+    if _forbidden(node):  # nothing was called, so there is no work that could be complete
+        return "is refused by a policy", [(retry, MENDED, "the policy judges it again")]
     if node.kind is kinds.EACH:  # with no list there is no work that could be complete
         return "failed", [(retry, "", "try again; or edit the plan")]
     if node.acted and node.receipt is not None and node.receipt.ok:
@@ -248,6 +251,10 @@ def _over_limit(node: Node) -> bool:
     if node.kind is kinds.EACH:
         return repeating.TOO_MANY in node.reason
     return node.result.cause == "refused" and policy.CALLED_BEFORE in node.reason
+
+
+def _forbidden(node: Node) -> bool:
+    return node.result.cause == "refused" and node.reason.startswith(policy.THE_POLICY)
 
 
 def _left_behind(run: Run) -> Iterator[Remedy]:

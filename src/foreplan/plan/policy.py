@@ -15,6 +15,7 @@ from foreplan.plan.identity import folded, identical, identity
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, listing
 
+THE_POLICY = "the policy"  # each refusal begins so
 CALLED_BEFORE = "has already been called"
 
 __all__ = ["Call", "Limit", "exceeded", "folded", "identity", "limits", "matches", "refusal"]
@@ -169,7 +170,7 @@ def _shown(value: Json, unlike: Json = None) -> str:
 
 
 def cite(rule: Rule) -> str:
-    return f"the policy at {rule.place}" if rule.place else "the policy"
+    return f"{THE_POLICY} at {rule.place}" if rule.place else THE_POLICY
 
 
 def times(count: int) -> str:
