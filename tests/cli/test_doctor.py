@@ -133,3 +133,28 @@ def test_a_script_that_no_lane_would_have_is_a_fault(shop):
     assert "must be committed" in findings(shop, **settings)["planner"].remedy
     commit(shop, {}, "Add the agent")
     assert findings(shop, **settings)["planner"].state == "ok"
+
+
+@pytest.mark.parametrize(
+    ("workspace", "state", "words"),
+    [
+        ({"check": ["git status", "CI=1 no-such-runner -q"]}, "fault", "needs no-such-runner"),
+        ({"check": ["git status 'x"]}, "fault", "quotation mark"),
+        ({"setup": "no-such-installer sync", "check": ["true"]}, "fault", "needs no-such-installer"),
+        ({"setup": "git init && its-own-tool", "check": ["no-such-runner"]}, "ok", "--try"),
+        ({"check": ["touch ran"]}, "ok", "--try"),
+    ],
+)
+def test_it_seeks_the_programs_of_the_workspace_and_runs_none(shop, workspace, state, words):
+    found = findings(shop, workspace=workspace)["workspace"]
+    assert found.state == state and words in found.summary and not (shop / "ran").exists()
+
+
+def test_a_policy_for_a_misspelt_tool_is_a_fault_and_no_review_offers_approval(shop):
+    tools = "from foreplan import tool\n@tool\ndef pay() -> None: ..."
+    policy = 'tools = ["tools.py"]\n[[policy]]\ntool = "PAY"\nconfirm = true\n'
+    write(shop, {"tools.py": tools, "foreplan.toml": policy, "p.md": "# P\n## Steps\n### a\n- tool: pay\n"})
+    found = findings(shop)["tools"]
+    assert (found.state, found.remedy) == ("fault", 'Did you mean "pay"?')
+    shown = Forked(shop)("show", "p.md", code=2)
+    assert "matches no tool" in shown.err and "foreplan approve" not in shown.out

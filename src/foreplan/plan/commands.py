@@ -87,7 +87,7 @@ class Commands:
             message = f'is a sentence, not a command: "{clip(command)}"'
             return _Fault("not-a-command", message, f"Write a shell command. {_IN_WORDS}")
         try:
-            missing = next((name for name in _programs(command) if not self.has_program(name)), None)
+            missing = next((name for name in programs(command) if not self.has_program(name)), None)
         except ValueError:
             return _Fault("not-a-command", "leaves a quotation mark open", f"Close it. {_IN_WORDS}")
         if missing and not ("/" in missing and globs.covers(self.written, missing)):
@@ -128,7 +128,7 @@ class Commands:
         return {word for command in self.runs for word in command.split()}
 
 
-def _programs(command: str) -> Iterator[str]:
+def programs(command: str) -> Iterator[str]:
     """The programs that a command surely starts, as far as it is simple. Raises ValueError."""
     # Up to the first substitution, here-document, `||`, function, array, comment or line break.
     head = re.split(r"\$[({']|`|<<|\|\||\(\s*\)|\(\(|=\(|#|\\\n|\n", command[:2000], maxsplit=1)[0]

@@ -22,9 +22,10 @@ from foreplan.core.config import AgentConfig
 from foreplan.delivery.remotes import remote_of
 from foreplan.errors import Blocked, Failed, ForeplanError, RateLimited, Retry
 from foreplan.journal import open_store
+from foreplan.plan.commands import programs
 from foreplan.plan.model import Role
 from foreplan.plan.secrets import mask
-from foreplan.project import confinement
+from foreplan.project import confinement, documents
 from foreplan.project.components import Components
 from foreplan.settings import FILE, environments
 from foreplan.settings.secrets import declared
@@ -52,7 +53,8 @@ async def diagnose(components: Components) -> Diagnosis:
         return [replace(by_name[name], subject=role) for role, name in names.items()]
 
     before = [look("git", _git), look("configuration", _configuration)]
-    before += [look("tools", _tools)] if config.tools or config.mcp else []
+    before += [look("tools", _tools)] if config.tools or config.mcp or config.policy else []
+    before += [look("workspace", _workspace)] if config.workspace.setup or config.workspace.check else []
     before.append(look("journal", _journal))
     after = [look("sandbox", _sandbox), _bounded("forge", _forge(components), "warning", FORGE_PATIENCE)]
     after += [_bounded("temporal", _temporal(config.temporal.address))] if config.temporal else []
@@ -114,7 +116,26 @@ def _configuration(components: Components) -> Finding:
 
 
 def _tools(components: Components) -> Finding:
-    return Finding("tools", "ok", f"{count(len(components.toolbox.specs()), 'tool')} loaded")
+    loaded = count(len(components.toolbox.specs()), "tool")
+    documents.require_sound_policy(components)
+    return Finding("tools", "ok", f"{loaded} loaded")
+
+
+def _workspace(components: Components) -> Finding:
+    """Runs nothing. So where there is a set-up, which may supply any program, only its first is sought."""
+    config = components.config.workspace
+    for command in [config.setup] if config.setup else config.check:
+        try:
+            needed = [*programs(command)][: 1 if config.setup else None]
+        except ValueError:
+            return Finding.of("workspace", f"`{command}` leaves a quotation mark open\n  Close it.")
+        if missing := next((it for it in needed if not components.catalogue.has_program(it)), None):
+            summary = f"`{command}` needs {missing}, which is not found"
+            remedy = "Install it, or activate the environment that has it."
+            if not config.setup:
+                remedy += f"\nOr have setup under [workspace] in {FILE} install it in each lane."
+            return Finding("workspace", "fault", summary, remedy)
+    return Finding("workspace", "ok", "not run; to try its commands: foreplan check PLAN --try")
 
 
 def _journal(components: Components) -> Finding:

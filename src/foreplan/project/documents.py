@@ -96,11 +96,11 @@ def require_valid(components: Components, document: Document) -> None:
 
 def require_sound_policy(components: Components, plan: Plan | None = None) -> None:
     """Raises PlanError if a policy names a tool or an argument that does not exist."""
-    if errors := _policy_errors(components, plan):
+    if errors := policy_errors(components, plan):
         raise PlanError(errors)
 
 
-def _policy_errors(components: Components, plan: Plan | None) -> list[Diagnostic]:
+def policy_errors(components: Components, plan: Plan | None) -> list[Diagnostic]:
     if not components.config.policy:
         return []
     called = {step.tool for step in plan.steps} if plan else ()
@@ -132,7 +132,7 @@ def _diagnose(
         return found
     if reading.plan is not None:
         found += validate(reading.plan, components.catalogue, reading.source, warnings=warnings)
-        if mistakes := _policy_errors(components, reading.plan):  # to judge the plan by it would only mislead
+        if mistakes := policy_errors(components, reading.plan):  # to judge the plan by it would only mislead
             found = mistakes + [problem for problem in found if problem.code != "policy"]
     return (errors_in(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)
 

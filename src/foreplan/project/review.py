@@ -94,7 +94,8 @@ def _of_document(
     if base is not None and approval.state == "awaited" and base.digest == document.digest:
         # A revision, approved in its run and written back. That approval starts no other run.
         approval = replace(approval, reason="approved as a revision of its run; a new run needs approval")
-    diagnostics = validate(document.plan, components.catalogue, document.source)
+    diagnostics = documents.policy_errors(components, document.plan)  # or the plan would look unguarded
+    diagnostics += validate(document.plan, components.catalogue, document.source)
     diagnostics += environments.misfits(components, document, environment) if environment else []
     diff = compare(base, document.plan, components.catalogue) if base else None
     found = _describe(
@@ -254,7 +255,7 @@ async def try_checks(
     file = _record(components, document.digest, environment)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
-    file.write_text(json.dumps([asdict(tried) for tried in found]))
+    file.write_text(json.dumps({"workspace": _workspace(components), "rows": [*map(asdict, found)]}))
     return with_trials(
         check(components, document, environment), found, str(document.file) if document.file else None
     )
@@ -272,6 +273,10 @@ def _record(components: Components, digest: str, environment: str | None) -> Pat
     return components.settings.project_state / "trials" / f"{name}.json"
 
 
+def _workspace(components: Components) -> str:
+    return components.config.workspace.model_dump_json()
+
+
 def forget_trials(components: Components, digest: str) -> None:
     """What a plan's checks printed may show the inputs that they were tried with."""
     record = _record(components, digest, None)
@@ -281,9 +286,11 @@ def forget_trials(components: Components, digest: str) -> None:
 
 def _tried(components: Components, digest: str, environment: str | None) -> list[Trial] | None:
     try:
-        rows = json.loads(_record(components, digest, environment).read_text())
+        record = json.loads(_record(components, digest, environment).read_text())
+        if record["workspace"] != _workspace(components):  # another set-up, so they say nothing now
+            return None
         from foreplan.executors.trial import Trial
 
-        return [Trial(**row) for row in rows]
+        return [Trial(**row) for row in record["rows"]]
     except (OSError, ValueError, TypeError):  # never tried, or cut off as it was written
         return None

@@ -12,7 +12,7 @@ State = Literal["ok", "warning", "fault"]  # with a warning, a run works all the
 
 @dataclass(frozen=True)
 class Finding:
-    subject: str  # "git", "configuration", "tools", "journal", a role, "sandbox", "forge" or "temporal"
+    subject: str  # a role, or: git, configuration, tools, workspace, journal, sandbox, forge, temporal
     state: State
     summary: str
     remedy: str = ""
