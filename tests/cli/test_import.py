@@ -10,6 +10,7 @@ from support.repos import git, make_repo
 
 from foreplan import Plan, Project
 from foreplan.cli.commands.importing import import_
+from foreplan.cli.output import complain
 from foreplan.errors import ForeplanError
 from foreplan.importers import convert
 from foreplan.importers.paths import TESTS
@@ -144,9 +145,13 @@ def test_refining_loses_no_task_and_no_text(here, capsys):
     assert "other changes are left out" in capsys.readouterr().out
 
 
-def test_a_planner_s_failure_leaves_the_plain_import(here):
+def test_a_planner_s_failure_leaves_the_plain_import(here, capsys):
     with pytest.raises(ForeplanError, match="needs a model"):
         import_(Path("tasks.md"), out=Path("plan.md"), refine=True)
-    with pytest.raises(ForeplanError, match=r"is kept, unrefined\. .*: foreplan show plan\.md"):
+    with pytest.raises(ForeplanError, match=r"is kept, unrefined\. .*: foreplan show plan\.md") as failure:
         refine({"steps": [{"id": "T002", "needs": ["T004"]}]})
+    capsys.readouterr()
+    complain(failure.value)
+    said = capsys.readouterr().err
+    assert said.startswith("error: ") and "error: error:" not in said
     assert Plan.load("plan.md") == convert(TASKS, "tasks.md").plan

@@ -127,7 +127,14 @@ def test_checks_run_only_when_tried_and_show_remembers_them(cli, tmp_path):
     assert "proves nothing" in cli("show", "p.md").out
     with open(cli.folder / "foreplan.toml", "a") as file:
         file.write('[workspace]\ncheck = ["false"]\n')
+    assert "proves nothing" not in cli("show", "p.md").out  # they were tried in another workspace
     assert "fails before any work is done" in cli("check", "p.md", "--try", code=2).out
+
+
+def test_a_misplaced_input_is_told_its_flag(cli):
+    cli.plan("### a\n- run: `true`")
+    assert "Put --input before" in cli("run", "p.md", "invoice=A-1", code=2).err
+    assert "use run --inputs" in cli("run", "p.md", "--input", "p.md", code=2).err
 
 
 def test_an_edit_needs_approval_again_and_the_diff_leads_with_its_risk(cli):

@@ -88,7 +88,8 @@ def parse_inputs(given: Iterable[str] | None) -> dict[str, Json]:
     for item in given or ():
         name, equals, value = item.partition("=")
         if not (name and equals):
-            raise ForeplanError(f'--input takes NAME=VALUE, not "{clip(item)}"')
+            remedy = "\n  For a file of rows, use run --inputs." if os.path.isfile(item) else ""
+            raise ForeplanError(f'--input takes NAME=VALUE, not "{clip(item)}"{remedy}')
         if name in values:
             raise ForeplanError(f'the input "{clip(name)}" is given twice\n  Keep one.')
         values[name] = value

@@ -108,7 +108,7 @@ def complain(error: Exception) -> str:
     text = mask(str(error))
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    tell("" if " error: " in text.partition("\n")[0] else ("error: ", "bold red"), text)
+    tell("" if " error: " in " " + text.partition("\n")[0] else ("error: ", "bold red"), text)
     return text
 
 

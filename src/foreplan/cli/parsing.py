@@ -104,8 +104,11 @@ def _words(name: str, known: list[Argument], words: list[str]) -> list[Any]:
         found += map(it.type, taken)
         del words[: len(taken)]
     if words:
-        is_flag = any(it.name == f"--{words[0]}" and it.type is bool for it in known)
-        remedy = f"Did you mean --{words[0]}?" if is_flag else "Text with spaces needs quotes round it."
+        remedy = "Text with spaces needs quotes round it."
+        if any(it.name == f"--{words[0]}" and it.type is bool for it in known):
+            remedy = f"Did you mean --{words[0]}?"
+        elif "=" in words[0] and any(it.name == "--input" for it in known):
+            remedy = "Put --input before each NAME=VALUE."
         raise ForeplanError(f'{name} has no place for "{" ".join(words)}"\n  {remedy}')
     return found
 
