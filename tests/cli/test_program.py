@@ -6,10 +6,13 @@ import resource
 import subprocess
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
-from foreplan.cli import FUNCTIONS
+from foreplan.cli import FUNCTIONS, function
+from foreplan.cli.parsing import parse
+from foreplan.errors import ForeplanError
 
 STEP = '### a: Greet\n- tool: echo\n- args: `{"value": "hi"}`'
 
@@ -136,3 +139,30 @@ def test_a_write_that_finds_no_room_names_its_destination_and_can_be_tried_again
         assert process.wait() == 2
     assert not (cli.folder / named).exists()
     cli(*words.split(), code=3 if "demo" in words else 0)
+
+
+@pytest.mark.parametrize("words", [["-o", "f"], ["-o=f"], ["-of"], ["--output=f"], ["--output", "f"]])
+def test_each_spelling_of_an_option_names_the_same_file(words):
+    assert parse("plan", function("plan"), ["a goal", *words]) == (["a goal"], {"out": Path("f")})
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["-output=f"], "Did you mean --output"),
+        (["-o", "--jsno"], "write --output=--jsno"),
+        (["-o", "-"], "needs --output with a value"),
+        (["-o", "--model=m"], "needs --output with a value"),
+        (["--json=true"], "--json takes no value"),
+    ],
+)
+def test_a_slip_in_an_option_is_not_taken_for_a_value(words, message):
+    with pytest.raises(ForeplanError, match=message):
+        parse("plan", function("plan"), ["a goal", *words])
+
+
+def test_a_value_may_start_with_a_hyphen_and_help_needs_none():
+    assert parse("answer", function("answer"), ["q", "--text", "--force"]) == (["q"], {"text": "--force"})
+    assert parse("cancel", function("cancel"), ["--why", "- too late"]) == ([], {"why": "- too late"})
+    assert parse("cancel", function("cancel"), ["--why=-x", "--", "--why=y"]) == (["--why=y"], {"why": "-x"})
+    assert parse("cancel", function("cancel"), ["--why", "--help"]) is None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -14,6 +14,7 @@ from foreplan.errors import ForeplanError
 from foreplan.plan.words import clip, nearest
 
 HELP = ("--help", "-h")
+_OPTION_LIKE = re.compile(r"-(?:[-a-zA-Z]\S*)?")  # neither a negative number nor a sentence
 _TYPES: dict[type, Any] = {int: click.INT, Path: click.Path(readable=False, path_type=Path)}
 
 
@@ -22,6 +23,7 @@ class Parameter(NamedTuple):
 
     help: str
     name: str | tuple[str, ...] = ()  # by default, after the parameter
+    any_text: bool = False  # its value may look like an option, so long as it is none of the command's
 
 
 class Argument(NamedTuple):
@@ -31,6 +33,7 @@ class Argument(NamedTuple):
     type: Any  # of one value
     many: bool
     required: bool
+    any_text: bool
 
     @property
     def name(self) -> str:
@@ -54,9 +57,8 @@ def arguments(function: Callable[..., Any]) -> list[Argument]:
         name = about.name or (f"--{key.replace('_', '-')}" if it.kind is it.KEYWORD_ONLY else key.upper())
         names = (name,) if isinstance(name, str) else name
         required = it.default is it.empty and not rest
-        found.append(
-            Argument(key, names, about.help, get_args(kind)[0] if listed else kind, listed or rest, required)
-        )
+        kind = get_args(kind)[0] if listed else kind
+        found.append(Argument(key, names, about.help, kind, listed or rest, required, about.any_text))
     return found
 
 
@@ -66,16 +68,12 @@ def parse(
     """What to call the function with, or None if its help is asked for. Raises ForeplanError."""
     known = arguments(function)
     options = {flag: it for it in known if it.is_option for flag in it.names}
-    for token, value in pairwise(tokens[: tokens.index("--") if "--" in tokens else None]):
-        if (
-            token in options and options[token].takes_value and value in options
-        ):  # click would take it as text
-            raise _lacking(name, options[token])
+    tokens = list(_unambiguous(name, options, iter(tokens)))
     words = click.Argument(["words"], nargs=-1)
     asks_help = click.Option([*HELP, "asks_help"], is_flag=True)
     wanted = [words, asks_help, *(_option(it) for it in known if it.is_option)]
     try:
-        given = click.Command(name, params=wanted, add_help_option=False).make_context(name, [*tokens]).params
+        given = click.Command(name, params=wanted, add_help_option=False).make_context(name, tokens).params
     except click.NoSuchOption as error:
         close = nearest(error.option_name, options)
         remedy = f"Did you mean {close}?" if close else "Put -- before text that starts with a hyphen."
@@ -85,6 +83,34 @@ def parse(
     if given["asks_help"]:
         return None
     return _words(name, known, [*given["words"]]), _options(name, known, given)
+
+
+def _unambiguous(name: str, options: dict[str, Argument], tokens: Iterator[str]) -> Iterator[str]:
+    """click would take an option for the value before it, `-o=f` for the file "=f", and `-out` for "ut"."""
+    for token in tokens:
+        flag, equals, value = token.partition("=")
+        if token == "--":
+            yield from (token, *tokens)
+        elif f"-{flag}" in options:
+            raise ForeplanError(f"{name} has no option {flag}\n  Did you mean -{flag}?")
+        elif (it := options.get(flag)) is None:
+            yield token
+        elif it.takes_value:
+            yield from (flag, value) if equals else _with_value(name, it, options, next(tokens, None))
+        elif equals:
+            raise ForeplanError(f"{flag} takes no value\n  Give it alone, or leave it out.")
+        else:
+            yield token
+
+
+def _with_value(name: str, it: Argument, options: dict[str, Argument], value: str | None) -> list[str]:
+    if value in HELP:
+        return ["--help"]
+    if value is None or value.partition("=")[0] in options:
+        raise _lacking(name, it)
+    if _OPTION_LIKE.fullmatch(value) and not it.any_text:
+        raise ForeplanError(f"{_lacking(name, it)}\n  If that is the value, write {it.name}={clip(value)}")
+    return [it.name, value]
 
 
 def _option(it: Argument) -> click.Option:

@@ -27,7 +27,7 @@ def answer(
     *,
     yes: Annotated[bool, Parameter(help="Confirm, or answer yes.")] = False,
     no: Annotated[bool, Parameter(help="Refuse, or answer no.")] = False,
-    text: Annotated[str | None, Parameter(help="Answer in words.")] = None,
+    text: Annotated[str | None, Parameter(help="Answer in words.", any_text=True)] = None,
     digest: Annotated[
         str | None, Parameter(help="Refuse any other call. Its first 15 characters will do.")
     ] = None,
