@@ -19,7 +19,7 @@ def finish(run, id, rng):
         run.finish(id, "stopped")
     elif phase == "stack":
         landed = run.run.queue.landed
-        parent = job.intent.parent or (landed[-1].work.landed if landed else "base")
+        parent = job.intent.parent or (landed[-1].commit if landed else "base")
         built = {"parent": parent, "paths": [f"{id}.txt"], "conflicts": [], "flagged": False}
         run.finish(id, output=built, commit=fresh)
     elif phase == "land":
@@ -67,7 +67,7 @@ def test_every_step_lands_once_having_heard_everything_and_spent_nothing(overlap
             else:
                 finish(run, rng.choice(list(run.jobs)), rng)
         assert run.ending == "done", seed
-        assert sorted(node.id for node in run.run.queue.landed) == list("abcd"), seed
+        assert sorted(it.node.id for it in run.run.queue.landed) == list("abcd"), seed
         for node in run.run.steps():
             assert not node.dialogue.unheard and not node.attempts.spent, seed
         assert not [it for it in run.events if isinstance(it, ev.VersionRejected) and it.by != "ann"], seed

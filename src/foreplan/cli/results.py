@@ -117,13 +117,12 @@ def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
     if result.output is not None:
         lines += _row("Output", shortened(as_text(result.output), _LONGEST_OUTPUT))
     if result.branch is not None:
-        order = {id: at for at, (id, _) in enumerate(watch.landed() if watch else ())}
-        landed = sorted((it for it in result.steps.values() if it.commit), key=lambda it: order.get(it.id, 0))
+        steps = result.steps
+        landed = watch.landed() if watch else [(id, it.commit) for id, it in steps.items() if it.commit]
         lines += _row("Branch", f"{result.branch}, {count(len(landed), 'commit')}")
-        for step in landed[:MOST_LISTED]:
-            lines.append(
-                [" " * 11, (f"{(step.commit or '')[:8]} ", "yellow"), f"{step.id}  ", (step.title, "dim")]
-            )
+        for id, commit in landed[:MOST_LISTED]:
+            title = steps[id].title if id in steps else ""
+            lines.append([" " * 11, (f"{commit[:8]} ", "yellow"), f"{id}  ", (title, "dim")])
         if landed and result.state == "done":
             lines.append([("  Ship     ", "dim"), (command("ship", result.run), "bold")])
         elif landed and result.state == "undone":

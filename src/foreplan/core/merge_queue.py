@@ -14,9 +14,18 @@ This is what the fold keeps of the queue. `merging.py` decides what a step does 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from foreplan.core import events as ev
 from foreplan.core.node import Candidate, Node
+
+
+class Landing(NamedTuple):
+    """A commit on the branch. It stays there if its step is redone."""
+
+    node: Node
+    commit: str
+    at: int  # its place among the run's events
 
 
 @dataclass(eq=False)
@@ -25,7 +34,7 @@ class MergeQueue:
     members: dict[Node, None] = field(default_factory=dict)  # steps whose work is on its way to landing
     stacking: Node | None = None
     checking: dict[Node, bool] = field(default_factory=dict)  # steps in their checks; True if not alone
-    landed: list[Node] = field(default_factory=list)
+    landed: list[Landing] = field(default_factory=list)
     claims: list[Node] = field(default_factory=list)  # steps that have conflicted, oldest first
     turns: bool = False  # checks have been seen to disturb one another
     bases: dict[tuple[str, str], ev.BaseTried] = field(default_factory=dict)  # by tip and check

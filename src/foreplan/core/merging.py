@@ -218,7 +218,7 @@ def neighbours(run: Run, node: Node) -> list[Node]:
 def newer(run: Run, node: Node) -> list[Node]:
     queue, since = run.queue, node.work.since if node.work else 0
     ahead = queue.ahead(node) if node is not queue.stacking else queue.chain
-    return [other for other in (*queue.landed[since:], *ahead) if other is not node]
+    return [other for other in (*(it.node for it in queue.landed[since:]), *ahead) if other is not node]
 
 
 def _sharing(nodes: Iterable[Node], paths: Collection[str]) -> list[Node]:

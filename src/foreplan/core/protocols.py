@@ -170,6 +170,7 @@ class Code:
     doubted: str = ""  # the workspace check to try on `parent` alone
     landing: str | None = None  # the commit that the branch is to move to, or may have moved to
     base: str | None = None  # the commit that the run's branch was cut from
+    redone: bool = False  # the step was reopened after its work had landed
 
 
 @dataclass(slots=True, kw_only=True)

@@ -18,9 +18,7 @@ _TRAILERS = re.compile(r"(?m)^Foreplan-Run: (.+)\nForeplan-Step: (.+)$")
 
 def landed(run: Run, until: Node | None = None) -> list[str]:
     """The run's commits, oldest first; with `until`, those that it had when that step ended."""
-    nodes = [it for it in run.nodes.values() if until is None or it.result.index <= until.result.index]
-    nodes.sort(key=lambda node: node.result.index)
-    return [node.work.landed for node in nodes if node.work and node.work.landed]
+    return [it.commit for it in run.queue.landed if until is None or it.at <= until.result.index]
 
 
 class BranchHistory:
@@ -37,12 +35,13 @@ class BranchHistory:
 
     def recognise(self, tip: str, base: str, remote: str | None) -> None:
         """The runs' commits stay theirs when the user rebases them by hand. Their trailers tell."""
-        steps = {
-            (run.id, it.id): it.work.landed for run in self._runs for it in run.nodes.values() if it.work
-        }
+        steps: dict[tuple[str, str], list[str]] = {}
+        for run in self._runs:
+            for it in run.queue.landed:
+                steps.setdefault((run.id, it.node.id), []).append(it.commit)
         for commit in self.between(tip, base, self.start, remote, options=_UNPUSHED):
             named = [] if self.ours(commit) else _TRAILERS.findall(self._repository.read(commit).message)
-            if originals := [found for step in named if (found := steps.get(step))]:
+            if originals := [found for step in named for found in steps.get(step, ())]:
                 self._copies[commit] = originals
 
     def between(self, tip: str, *but: str | None, options: Sequence[str] = ()) -> list[str]:

@@ -200,7 +200,8 @@ class JobRunner:
         code, work = Code(branch=branch.branch, base=branch.base), node.work
         if work is None:
             return code
-        code = replace(code, work=work.saved, landing=work.landing)
+        redone = node.result.redone and any(it.node is node for it in self._run.queue.landed)
+        code = replace(code, work=work.saved, landing=work.landing, redone=redone)
         if started.phase not in JUDGING:
             return code
         run, candidate, stacks = self._run, work.candidate, started.phase == "stack"

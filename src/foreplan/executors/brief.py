@@ -87,6 +87,10 @@ _EARLIER = """\
 This step was begun before. Those changes are in your folder, on top of all that other steps have done \
 since, which may bear on them. Keep what is right, and finish the rest."""
 
+_REDONE = """\
+This step's work has landed once, and a person has reopened it or a step before it. Change what is no longer \
+right, which may be nothing."""
+
 _REVIEW = """\
 Reply with only a JSON object: {"findings": [...], "ok": true or false}. Each finding is a string that \
 says where the fault is, what is wrong and what would fix it, for someone who has not seen your review. \
@@ -149,6 +153,7 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
     for name, value in (*attempt.needs.items(), ("", attempt.args)):
         _require_whole(name, value, attempt, needed=not name or name.rpartition("/")[2] in needed)
     begun = attempt.code.work if attempt.code else attempt.number > 1
+    redone = attempt.code is not None and attempt.code.redone
     feedback = (
         attempt.feedback
         and f"Find the cause in this evidence, and fix that.\n{fenced(told(attempt.feedback, attempt))}"
@@ -167,7 +172,7 @@ def prompt(attempt: Attempt, role: Role, workspace_checks: Sequence[str] = ()) -
         section("Arguments", _arguments(attempt)),
         section("Outputs of earlier steps", outputs(attempt.needs, attempt)),
         section("Your reply", _reply(attempt, role)),
-        section("Earlier work", _EARLIER if step.writes and begun else ""),
+        section("Earlier work", paragraphs(_REDONE * redone, _EARLIER if step.writes and begun else "")),
         section("Your last reply", briefing.last_reply and fenced(told(briefing.last_reply, attempt))),
         section("Notes on the last attempt", bullets(told(note, attempt) for note in briefing.notes)),
         section("The last attempt was not accepted", feedback),

@@ -38,7 +38,8 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Saved
     repository, step = workspace.repository, attempt.step
     paths = repository.changed_by(commit) if commit else []
     if not (commit and paths):
-        if step.kind.learns and not (step.verifies or step.task or _nothing_to_fix(attempt)):
+        redone = attempt.code is not None and attempt.code.redone
+        if step.kind.learns and not (step.verifies or step.task or redone or _nothing_to_fix(attempt)):
             raise Rejected(f"the step changed nothing in its writes ({', '.join(step.writes)})")
         return None
     if strays := [path for path in paths if not in_scope(step.writes, path)]:

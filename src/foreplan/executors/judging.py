@@ -47,7 +47,9 @@ class Judge:
         step = attempt.step
         if change is not None or not (lands(step) and step.agent_role and attempt.code):
             return False
-        if step.verifies:
+        if attempt.code.redone and attempt.briefing.messages:
+            return True
+        if step.verifies or attempt.code.redone:
             return not (step.check or attempt.landing_checks or self._config.workspace.check)
         return step.task is not None
 

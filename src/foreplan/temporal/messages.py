@@ -76,7 +76,9 @@ def write_order(attempt: Attempt) -> dict[str, Json]:
         "briefing": _write_briefing(attempt.briefing),
         "env": dict(attempt.place.env),
         "agent_work": attempt.place.agent_work,
-        "code": {"work": code.work, "base": code.base} if code and needs_commits(attempt) else None,
+        "code": {"work": code.work, "base": code.base, "redone": code.redone}
+        if code and needs_commits(attempt)
+        else None,
     }
 
 

@@ -223,9 +223,8 @@ class RunView:
         return found
 
     def landed(self) -> list[tuple[str, str]]:
-        """Each step whose work is on the branch, with its commit, oldest first."""
-        nodes = dict.fromkeys(self._run.queue.landed)
-        return [(node.id, node.work.landed) for node in nodes if node.work and node.work.landed]
+        """Each of the run's commits, after its step's id, oldest first."""
+        return [(it.node.id, it.commit) for it in self._run.queue.landed]
 
     def waits(self) -> list[OpenWait]:
         """Those that have begun, and have had no signal."""

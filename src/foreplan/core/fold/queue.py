@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foreplan.core import events as ev
 from foreplan.core.fold.table import Folds
-from foreplan.core.merge_queue import candidate_of
+from foreplan.core.merge_queue import Landing, candidate_of
 from foreplan.core.node import Candidate, Node, Work
 from foreplan.core.protocols import POSTPONED
 from foreplan.core.state import Run
@@ -59,8 +59,7 @@ def _stacked(run: Run, work: Work, event: ev.AttemptEnded, started: ev.AttemptSt
         known = Candidate(event.commit, built["parent"], frozenset(built["paths"]), built["conflicts"])
     work.candidate, known.speculative = known, started.parent is not None
     # What it was built on may have left the chain meanwhile, other than by landing.
-    landed = run.queue.landed[-1].work if run.queue.landed else None
-    tail = run.queue.tail or (landed.landed if landed else None)
+    tail = run.queue.tail or (run.queue.landed[-1].commit if run.queue.landed else None)
     known.outdated = known.speculative and started.parent != tail
 
 
@@ -79,7 +78,7 @@ def _landed(run: Run, node: Node, work: Work, commit: str) -> None:
     queue, work.landed = run.queue, commit
     if node in queue.chain:
         queue.chain.remove(node)
-    queue.landed.append(node)
+    queue.landed.append(Landing(node, commit, run.length))
     retry_on_new_tip(run)
 
 
