@@ -83,3 +83,35 @@ def test_an_item_that_has_left_its_list_or_changed_is_not_acted_on_unasked(tmp_p
     each = PAY | {"for_each": source, "args": {"SUM": "{{ item.sum }}"}}
     _, result = after_a_wait(tmp_path, [step("open", value="steps.due.filter(it, it.sum > 0)"), each], due)
     assert ([it.id for it in result.prompts], (tmp_path / "paid").read_text()) == (["pay.a"], "2\n")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [PAY | {"when": "item.sum < 5"}],
+        [step("small", value="item.sum < 5"), PAY | {"when": "steps.small"}],
+    ],
+)
+def test_a_condition_on_an_item_sees_the_item_as_it_now_is(tmp_path, steps):
+    each = [it | {"for_each": "steps.due"} for it in steps]
+    each[-1]["args"] = {"SUM": "{{ item.id }}"}
+    _, result = after_a_wait(tmp_path, each, OWED.replace('"sum": 1', '"sum": 7'))
+    assert ([it.id for it in result.prompts], (tmp_path / "paid").read_text()) == (["pay.a"], "b\n")
+
+
+@pytest.mark.parametrize(
+    ("due", "state"),
+    [
+        (OWED.replace('"seen": 1', '"seen": 7'), "done"),
+        (OWED.replace('"sum": 1', '"sum": 7'), "waiting"),
+        ('[{"id": "b", "sum": 2}]', "waiting"),
+        (OWED.replace("]", ', {"id": "c", "sum": 4}]'), "waiting"),
+    ],
+)
+def test_a_sum_over_copies_follows_their_items(tmp_path, due, state):
+    steps = (
+        step("part", for_each="steps.due", value="item.sum"),
+        step("total", value="steps.part.sum()"),
+        PAY | {"args": {"SUM": "{{ steps.total }}"}},
+    )
+    assert after_a_wait(tmp_path, steps, due)[1].state == state

@@ -86,9 +86,12 @@ class SharedReads:
     def worked_out(self, node: Node, inputs: Sequence[Json], work: Callable[[], Json]) -> Json:
         return self._once("value", node, (node.step, *inputs), work)
 
-    def keyed(self, head: Node, items: Json) -> Json:
+    def keyed(self, head: Node, items: Json) -> dict[str, Json]:
         listed = items if isinstance(items, list) else []
-        return self._once("keys", head, (items,), lambda: dict(zip(keys_of(listed), listed, strict=True)))
+        keyed: dict[str, Json] = self._once(
+            "keys", head, (items,), lambda: dict(zip(keys_of(listed), listed, strict=True))
+        )
+        return keyed
 
     def _once(self, what: str, node: Node, inputs: Sequence[Json], work: Callable[[], Json]) -> Json:
         known = self._worked.get((what, node))
@@ -130,54 +133,78 @@ def judge(
         if fault:
             found.concerns[before.id] = f'Step "{before.id}" was tried again, and fails now: {fault}'
     if LOST not in found.outputs.values() and (changed := shared.changes(found.outputs)):
-        found.concerns.update(_consequences(node, changed, facts, readiness, shared, now))
+        found.concerns.update(_Afresh(changed, facts, readiness, shared, now).concerns(node))
     return found
 
 
-def _consequences(
-    node: Node, changed: dict[Node, Json], facts: Facts, readiness: Readiness, shared: SharedReads, now: float
-) -> Iterator[tuple[str, str]]:
-    """What the new outputs do to the values that follow from them, and to the step's own call."""
-    secrets, step, current = facts.secrets, node.step, dict(changed)
+class _Afresh:
+    """The run as it would be with the new outputs: the values and lists that follow from them."""
 
-    def names(reader: Node, absent: Json = None) -> dict[str, Json]:
-        seen = readiness.names(reader, absent)
-        for before in (it for it in reader.before if it.stream is reader.stream):
-            if before in current:
-                seen["steps"][before.step.id] = readiness.shared(current[before])
-        return seen | {conditions.NOW: datetime.fromtimestamp(now, UTC)}
+    def __init__(
+        self, changed: dict[Node, Json], facts: Facts, readiness: Readiness, shared: SharedReads, now: float
+    ) -> None:
+        self._changed, self._outputs = changed, dict(changed)
+        self._secrets, self._readiness, self._shared, self._now = facts.secrets, readiness, shared, now
 
-    def because() -> str:
-        return "; ".join(f"{it.id} gives {excerpt(output, secrets)}" for it, output in changed.items())
+    def concerns(self, node: Node) -> Iterator[tuple[str, str]]:
+        try:
+            for before in sorted(_needed(node), key=lambda it: it.result.index):
+                if before.state == "done" and not self._outputs.keys().isdisjoint(before.before):
+                    yield from self._follow(before, gathers=node.item is None)
+            yield from self._of_call(node)
+        except (conditions.BadCondition, references.BadReference) as error:
+            yield "its call", f"Its call {OUTDATED}: {self._secrets.redact(str(error))}: {self._because()}"
 
-    def again(reader: Node, expression: str) -> Json:
-        inputs = [current[it] for it in reader.before if it in current]
-        return shared.worked_out(reader, inputs, lambda: secrets.seal(compute(expression, names(reader))))
+    def _follow(self, node: Node, gathers: bool) -> Iterator[tuple[str, str]]:
+        outputs, value = self._outputs, node.step.value
+        if node.copies is not None and gathers:
+            outputs[node] = [outputs.get(it, it.output(None)) for it in node.copies.values()]
+            items = self._items(node) if value is not None else None
+            if items is not None and list(items) != list(node.copies):
+                yield node.id, f'The list of step "{node.id}" {OUTDATED}: {self._because()}'
+        elif node.copies is None and value is not None:
+            outputs[node] = self._computed(node, value, self._inputs(node.before))
+            if fault := _flaw(node, self._readiness.shared(outputs[node]), self._names(node), self._secrets):
+                yield node.id, f'Step "{node.id}" was worked out again, and fails now: {fault}'
 
-    try:
-        for before in sorted(_needed(node), key=lambda it: it.result.index):
-            if before.state != "done" or current.keys().isdisjoint(before.before):
-                continue
-            if before.copies is not None and node.item is None:
-                current[before] = [current.get(it, it.output(None)) for it in before.copies.values()]
-            elif before.copies is None and before.step.value is not None:
-                current[before] = again(before, before.step.value)
-                if fault := _flaw(before, readiness.shared(current[before]), names(before), secrets):
-                    yield before.id, f'Step "{before.id}" was worked out again, and fails now: {fault}'
-        if step.when is not None and not conditions.holds(step.when, names(node)):
-            yield step.when, f"Its condition `{step.when}` no longer holds: {because()}"
-        seen = names(node, references.SKIPPED)
-        was = references.resolve(step.args, readiness.names(node, references.SKIPPED))
-        if node.item is not None and not current.keys().isdisjoint(node.head.before):
-            items = shared.keyed(node.head, again(node.head, node.head.step.for_each or ""))
-            if node.item.key not in items:
-                yield "its item", f"Its item {OUTDATED}, since its list no longer has it: {because()}"
-                return
-            seen[references.ITEM] = secrets.reveal(items[node.item.key])
-        if values.public(args := references.resolve(step.args, seen)) != values.public(was):
-            yield "its arguments", f"Its call {OUTDATED}, and would now have {excerpt(args, secrets)}"
-    except (conditions.BadCondition, references.BadReference) as error:
-        yield "its call", f"Its call {OUTDATED}: {secrets.redact(str(error))}: {because()}"
+    def _of_call(self, node: Node) -> Iterator[tuple[str, str]]:
+        step = node.step
+        if node.item is not None and (items := self._items(node)) is not None and node.item.key not in items:
+            yield "its item", f"Its item {OUTDATED}, since its list no longer has it: {self._because()}"
+            return
+        if step.when is not None and not conditions.holds(step.when, self._names(node)):
+            yield step.when, f"Its condition `{step.when}` no longer holds: {self._because()}"
+        was = references.resolve(step.args, self._readiness.names(node, references.SKIPPED))
+        args = references.resolve(step.args, self._names(node, references.SKIPPED))
+        if values.public(args) != values.public(was):
+            yield "its arguments", f"Its call {OUTDATED}, and would now have {excerpt(args, self._secrets)}"
+
+    def _names(self, reader: Node, absent: Json = None) -> dict[str, Json]:
+        seen = self._readiness.names(reader, absent)
+        for before in reader.before:
+            if before.stream is reader.stream and before in self._outputs:
+                seen["steps"][before.step.id] = self._readiness.shared(self._outputs[before])
+        if reader.item is not None and reader.item.key in (items := self._items(reader) or {}):
+            seen[references.ITEM] = self._secrets.reveal(items[reader.item.key])
+        return seen | {conditions.NOW: datetime.fromtimestamp(self._now, UTC)}
+
+    def _items(self, node: Node) -> dict[str, Json] | None:
+        """The list of a step with `for_each` or of its copy, by key. None if nothing new bears on it."""
+        # A copy's own edges lead there too, and its head has one more for each copy.
+        if not (inputs := self._inputs(it for it in node.before if it.item is None)):
+            return None
+        return self._shared.keyed(node.head, self._computed(node.head, node.head.step.for_each or "", inputs))
+
+    def _inputs(self, nodes: Iterable[Node]) -> list[Json]:
+        return [self._outputs[it] for it in nodes if it in self._outputs]
+
+    def _computed(self, node: Node, expression: str, inputs: Sequence[Json]) -> Json:
+        return self._shared.worked_out(
+            node, inputs, lambda: self._secrets.seal(compute(expression, self._names(node)))
+        )
+
+    def _because(self) -> str:
+        return "; ".join(f"{it.id} gives {excerpt(new, self._secrets)}" for it, new in self._changed.items())
 
 
 def _flaw(node: Node, output: Json, names: dict[str, Json], secrets: Secrets) -> str | None:
