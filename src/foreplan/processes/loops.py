@@ -48,7 +48,8 @@ class _Crossing:
             if not self.ended.done():
                 self.ended.set_exception(RuntimeError("Event loop is closed"))
             return
-        task = work if isinstance(work, asyncio.Task) else self.there.create_task(work, context=self.context)
+        # Not by `create_task(context=...)`, which a host's task factory may not take.
+        task = work if isinstance(work, asyncio.Task) else self.context.run(self.there.create_task, work)
         task.add_done_callback(self._report, context=self.context)
         self.task = task
 
