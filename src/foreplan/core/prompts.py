@@ -133,7 +133,7 @@ def _gate(run: Run, node: Node, gate: Gate) -> Prompt:
         run=run.id,
         id=node.id,
         text=text,
-        args=values.public(opened.args),
+        args=values.public_copy(opened.args),
         digest=confirmation.announced(node, gate),
         expires=gate.due,
         approvers=opened.approvers,
@@ -142,7 +142,7 @@ def _gate(run: Run, node: Node, gate: Gate) -> Prompt:
 
 
 def _args(node: Node) -> dict[str, object] | None:
-    return values.public(node.action.intent.args) if node.action else None
+    return values.public_copy(node.action.intent.args) if node.action else None
 
 
 def summary(prompts: Sequence[Prompt]) -> str:

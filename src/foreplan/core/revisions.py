@@ -21,7 +21,7 @@ from foreplan.plan.diff import Diff, compare
 from foreplan.plan.durations import seconds
 from foreplan.plan.model import MAX_STEPS, Input, Json, Plan
 from foreplan.plan.validate import validate
-from foreplan.plan.values import Sealed, canonical, convert, public
+from foreplan.plan.values import Sealed, canonical, convert, public, public_copy
 
 DEEPEST_CHILD = 5
 
@@ -163,7 +163,7 @@ def calls_made(run: Run) -> list[CallMade]:
             node.id,
             node.step.tool,
             node.step.run,
-            public(action.intent.args),
+            public_copy(action.intent.args),
             certain=action.happened is True,
         )
         for node in once_calls(run)

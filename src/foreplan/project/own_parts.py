@@ -7,7 +7,7 @@ from typing import Any
 
 from foreplan.core.protocols import Attempt, Executor, Outcome, Planner, PlanRequest
 from foreplan.plan.model import Plan
-from foreplan.plan.values import public
+from foreplan.plan.values import public_copy
 
 
 class OwnExecutor:
@@ -15,7 +15,7 @@ class OwnExecutor:
         self._executor = executor
 
     async def execute(self, attempt: Attempt) -> Outcome:
-        given = {name: public(getattr(attempt, name)) for name in ("args", "output", "needs", "answers")}
+        given = {name: public_copy(getattr(attempt, name)) for name in ("args", "output", "needs", "answers")}
         return await self._executor.execute(replace(attempt, **given))
 
     def __getattr__(self, name: str) -> Any:  # it may also be a `Recoverer`
@@ -27,5 +27,6 @@ class OwnPlanner:
         self._planner = planner
 
     async def plan(self, request: PlanRequest) -> Plan:
-        given = {name: public(dict(getattr(request, name))) for name in ("outputs", "inputs", "answers")}
+        names = ("outputs", "inputs", "answers")
+        given = {name: public_copy(dict(getattr(request, name))) for name in names}
         return await self._planner.plan(replace(request, **given))

@@ -156,7 +156,7 @@ class FunctionTool:
         """What an undo or a probe takes of the arguments that the tool saw, and of its output."""
         made = {name: parameter.default for name, parameter in self._act.named.items()} | made
         if attempt.phase == "undo" and target.takes("output"):
-            made["output"] = values.copy(values.public(attempt.output))
+            made["output"] = values.public_copy(attempt.output)
             if self._undone:
                 with suppress(ValueError):  # a tool need not return what its annotation says
                     made["output"] = self._undone.result(attempt.output)

@@ -26,7 +26,7 @@ from foreplan.plan.values.kinds import (
 from foreplan.plan.values.objects import of
 from foreplan.plan.values.reading import checked, convert, loads
 from foreplan.plan.values.storing import copy, decode, encode
-from foreplan.plan.values.writing import canonical, dumps, public, text
+from foreplan.plan.values.writing import canonical, dumps, public, public_copy, text
 
 __all__ = [
     "DESCRIBED",
@@ -50,5 +50,6 @@ __all__ = [
     "mapped",
     "of",
     "public",
+    "public_copy",
     "text",
 ]

@@ -22,6 +22,11 @@ def public(value: Any) -> Any:
     return value if type(value) in _PLAIN or is_plain(value) else mapped(value, _public)
 
 
+def public_copy(value: Any) -> Any:
+    """For a user's code, which may change what it is given."""
+    return mapped(value, _public)
+
+
 def _public(value: Any) -> Any:
     if type(value) in _PLAIN:
         return value
