@@ -24,6 +24,7 @@ _DOING = {
     "probe": "probing",
     "undo": "undoing",
 }
+_RESHAPING = {ev.VersionAdopted, ev.Listed, ev.Unlisted}  # they change which steps there are
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,10 +112,11 @@ class Activity:
     def _advance(self, events: Sequence[ev.Event]) -> None:
         self._events = events
         for event in events:
+            if type(event) in _RESHAPING:
+                self._recount()  # as of the whole commit
+                return
             if isinstance(event, ev.StepEvent) and (node := self._run.nodes.get(event.step)) is not None:
                 self._classify(node)
-            elif isinstance(event, ev.VersionAdopted):
-                self._recount()
 
     def _recount(self) -> None:
         self._finished: set[Node] = set()

@@ -21,8 +21,6 @@ Row = dict[str, Json]
 CLASSES = ("planning", "execution", "outside_state", "refusal")
 # These go on while no engine holds the run. The others are timed only while one does.
 _FOR_PEOPLE = frozenset({"gate", "question", "approval", "revision", "doubt", "budget"})
-# These may be written long after an engine has died, so they do not show that it was alive.
-_FROM_OUTSIDE = (ev.Answered, ev.Resolved, ev.Reapproved, ev.CancelRequested, ev.StreamEvent, ev.WentStale)
 
 
 def _zeros(*names: str) -> dict[str, int]:
@@ -100,6 +98,7 @@ class RunTally:
         self._wall = 0.0
         self._driven = 0.0  # a clock that stands still while no engine holds the run
         self._heard: float | None = None  # when its engine last wrote
+        self._outside = False  # the last event may have been a person's
         self._waits: dict[Node, tuple[str, float]] = {}  # what each step waits for, and since when
         self._began: dict[str, float] = {}
         self._worked: dict[str, float] = defaultdict(float)
@@ -115,10 +114,11 @@ class RunTally:
     def add(self, event: ev.Event) -> None:
         run = self._run
         self._wall = max(self._wall, event.at)
+        self._outside = type(event) in ev.FROM_OUTSIDE or (self._outside and type(event) is ev.StepEnded)
         if isinstance(event, ev.EngineStarted):
             self._report.recoveries["crash"] += self._heard is not None and run.stop is None
             self._heard = event.at
-        elif self._heard is not None and run.stop is None and not isinstance(event, _FROM_OUTSIDE):
+        elif self._heard is not None and run.stop is None and not self._outside:
             self._driven += max(event.at - self._heard, 0.0)
             self._heard = event.at
         if isinstance(event, ev.StepEvent) and (node := run.nodes.get(event.step)):

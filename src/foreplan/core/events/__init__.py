@@ -1,6 +1,6 @@
 """All that can happen to a run. Names, fields and defaults are the journal's format: only add to them."""
 
-# ruff: noqa: F403
+# ruff: noqa: F403, F405
 from foreplan.core.events.base import *
 from foreplan.core.events.base import Event
 from foreplan.core.events.queue import *
@@ -17,3 +17,13 @@ def _kinds(base: type[Event]) -> dict[str, type[Event]]:
 
 
 KINDS = _kinds(Event)
+# A person's command can write these days after a crash, so they say nothing of how long the run worked.
+FROM_OUTSIDE = frozenset(
+    {
+        *(Answered, Told, Signalled, BaseAnswered, Noted),
+        *(Resolved, OutputGiven, CallVoided, UndoFailed, StepReopened, Unlisted),
+        *(CancelRequested, UndoRequested, ReplanRequested),
+        *(VersionProposed, VersionApproved, VersionRejected),
+        *(WentStale, Reapproved, VariablesRecorded, Retargeted),
+    }
+)

@@ -6,15 +6,8 @@ from foreplan.core import events as ev
 from foreplan.core.fold import attempts, dialogue, queue, runs, steps, versions
 from foreplan.core.state import Run
 
-_FOLDS = {**runs.FOLDS, **steps.FOLDS, **attempts.FOLDS, **queue.FOLDS, **versions.FOLDS}
-_FOLDS |= dialogue.FOLDS
-
-# These may come days after a crash left an attempt open, so they say nothing of how long it worked.
-_STEERING = {ev.Answered, ev.Resolved, ev.Reapproved, ev.CancelRequested, ev.ReplanRequested, ev.OutputGiven}
-_STEERING |= {ev.Signalled}
-_STEERING |= {ev.WentStale, ev.RunStopped, ev.VersionProposed, ev.VersionApproved, ev.VersionRejected}
-_STEERING |= {ev.VariablesRecorded, ev.Retargeted}
-_STEERING |= {ev.BaseAnswered, ev.Told}
+_FOLDS = runs.FOLDS | steps.FOLDS | attempts.FOLDS | queue.FOLDS | versions.FOLDS | dialogue.FOLDS
+_UNTIMED = ev.FROM_OUTSIDE | {ev.StepEnded, ev.RunStopped}  # these two may follow a verdict or a cancel
 
 
 def plan_named(event: ev.Event) -> str | None:
@@ -24,7 +17,7 @@ def plan_named(event: ev.Event) -> str | None:
 
 def apply(run: Run, event: ev.Event) -> None:
     kind = type(event)
-    if event.at != run.clock and not (run.active and kind in _STEERING):
+    if event.at != run.clock and not (run.active and kind in _UNTIMED):
         if run.active and kind is not ev.EngineStarted:
             run.worked += max(event.at - run.clock, 0.0)
         run.clock = event.at
