@@ -114,7 +114,8 @@ class RunTally:
     def add(self, event: ev.Event) -> None:
         run = self._run
         self._wall = max(self._wall, event.at)
-        self._outside = type(event) in ev.FROM_OUTSIDE or (self._outside and type(event) is ev.StepEnded)
+        follows = self._outside and type(event) is ev.StepEnded  # as it does a verdict
+        self._outside = follows or type(event) in ev.FROM_OUTSIDE or isinstance(event, ev.StreamEvent)
         if isinstance(event, ev.EngineStarted):
             self._report.recoveries["crash"] += self._heard is not None and run.stop is None
             self._heard = event.at
