@@ -77,3 +77,8 @@ def test_one_long_line_does_not_swell_the_log(cli):
     cli.plan("p.json", {"id": "a", "run": "head -c 40000000 /dev/zero >&2"})
     cli("run", "p.json", "--yes")
     assert 0 < sum(file.stat().st_size for file in (cli.folder / ".foreplan/logs").rglob("*")) < 17 * 2**20
+
+
+def test_a_name_that_is_not_utf8_is_refused(cli):
+    cli("run", cli.plan("a.json", {"id": "a", "value": "1"}), "--yes")
+    assert "is not UTF-8" in cli("status", "caf\udce9", code=2).err

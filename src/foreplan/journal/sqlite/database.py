@@ -14,7 +14,7 @@ from typing import Any
 import apsw
 
 from foreplan import locks
-from foreplan.errors import JournalError
+from foreplan.errors import ForeplanError, JournalError
 from foreplan.journal import keys
 from foreplan.journal.folder import mark_folder
 from foreplan.journal.sql import database
@@ -164,6 +164,8 @@ class Database(database.Database):
                 return (self._db or self._connect()).execute(sql, values).fetchall()
         except apsw.Error as error:
             raise self._failure(error) from error
+        except UnicodeEncodeError as error:
+            raise ForeplanError(f"{error.object!a} is not UTF-8 text\n  Type it again.") from None
 
     def _query(self, sql: str, *values: Any) -> list[Any]:
         if self._db is None and not self.path.exists():
