@@ -14,7 +14,6 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -45,6 +44,7 @@ class _Threads:
         self._lock = threading.Lock()
         self._queue: deque[_Work] = deque()
         self._idle: list[threading.Lock] = []  # each sleeps until its lock is released
+        self._count = 0
         self._called = False  # a thread is on its way to the queue
         self._ends: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}  # not yet told
 
@@ -70,7 +70,13 @@ class _Threads:
         if self._idle:
             self._idle.pop().release()
         else:
-            threading.Thread(target=self._serve, name="foreplan-tool", daemon=True).start()
+            try:
+                threading.Thread(target=self._serve, name="foreplan-tool", daemon=True).start()
+            except RuntimeError:
+                if not self._count:
+                    raise
+                return  # at the system's limit, the queue waits for a thread to finish
+            self._count += 1
         self._called = True
 
     def _serve(self) -> None:
@@ -86,6 +92,7 @@ class _Threads:
                 with self._lock:
                     if bell in self._idle:
                         self._idle.remove(bell)
+                        self._count -= 1
                         return
 
     def _next(self, bell: threading.Lock) -> _Work | None:
@@ -94,8 +101,7 @@ class _Threads:
             if not (work := self._queue.popleft()).over:
                 work.begun = True
                 if self._queue and not self._called:
-                    with suppress(RuntimeError):  # at the system's limit, the rest waits for a thread to end
-                        self._call_thread()
+                    self._call_thread()
                 return work
         self._idle.append(bell)
         return None
