@@ -110,9 +110,9 @@ def code_plan(revised: bool) -> Plan:
     return Plan.from_dict({"title": "Together", "overlap": "merge", "on_failure": "stop", "steps": steps})
 
 
-def landed(folder: Path) -> list[str]:
+def landed(folder: Path, branch: str | None) -> list[str]:
     steps: list[str] = []
-    for commit in git(folder, "rev-list", "--reverse", "HEAD..foreplan/run").split():
+    for commit in git(folder, "rev-list", "--reverse", f"HEAD..{branch}").split():
         steps.append(git(folder, "log", "-1", "--format=%(trailers:key=Foreplan-Step,valueonly)", commit))
         require(not git(folder, "grep", "-e", "BROKEN", "-e", "^<<<<<<<", commit), f"red: {steps[-1]}")
         lines = git(folder, "show", f"{commit}:shared.txt").split()
@@ -162,13 +162,13 @@ def code(trial: Trial) -> None:
                 steer(project, wishes[0])
                 trial.tally[wishes.pop(0)] += 1
         paid = [receipt.args["to"] for receipt in project.receipts("run")]
-    steps = landed(folder)
+    steps = landed(folder, result.branch)
     require(result.state == ("cancelled" if cancels else "done"), f"blamed: {result.reason}")
     require(sorted(paid) == sorted(trial.paid()), f"hidden: only {paid} have receipts")
     if not cancels:
         require(len(paid) == 3 and sorted(steps) == ["fix.a", "fix.b", "fix.c", "more"], f"lost: {steps}")
         for step in told:
-            require("told" in git(folder, "show", f"foreplan/run:{step}.txt"), f"unheard: {step}")
+            require("told" in git(folder, "show", f"{result.branch}:{step}.txt"), f"unheard: {step}")
     checkout = git(folder, "rev-parse", "HEAD"), (folder / "shared.txt").read_text()
     require(checkout == (head, "uncommitted\n"), "the checkout has changed")
 
