@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 from support.repos import make_repo
-from support.runs import go, plan, step
+from support.runs import go, plan, python, step
 from support.scripted import writer
 
 from foreplan import Context, Decision, ForeplanError, Project, tool
@@ -407,3 +407,19 @@ class TestPlansThatNeverRan:
         project.answer("waits", "a", True)
         states = [project.run(unused, {"to": to}).state for to in ("zqperson", "lee")]
         assert (project.resume("waits").state, states) == ("done", ["done", "waiting"])
+
+
+def test_forgetting_waits_for_another_writers_checkpoint(tmp_path, monkeypatch):
+    project, journal = Project(tmp_path), tmp_path / ".foreplan/journal.db"
+    run = go(project, plan(step("a", value="1"))).run
+    hold = """
+        import fcntl, sys
+        fcntl.lockf(file := open(sys.argv[1], "r+"), fcntl.LOCK_EX, 1, 121)
+        input("held\\n")
+    """
+    with closing(sqlite3.connect(journal)) as db:
+        db.execute("SELECT * FROM runs").fetchall()  # keeps the WAL, whose byte 121 is the checkpoint's lock
+        with python(tmp_path, hold, f"{journal}-shm", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+            other.stdout.readline()
+            monkeypatch.setattr("foreplan.journal.sqlite.upkeep.time.sleep", lambda _: other.kill())
+            assert list(project.forget(run).runs) == [run]

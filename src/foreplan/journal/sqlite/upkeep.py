@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -25,11 +26,15 @@ class Upkeep(Database):
                     if file.name not in named:
                         file.unlink()
         self._execute("VACUUM")
-        if self._execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise JournalError(
-                f"another program is reading {self.path}, so its WAL still holds what was forgotten\n"
-                "  Let that program finish, then repeat the command."
-            )
+        deadline = time.monotonic() + BUSY_SECONDS
+        # SQLite waits for readers and writers, but not for another checkpoint, which any commit may make.
+        while self._execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            if time.monotonic() > deadline:
+                raise JournalError(
+                    f"another program is reading {self.path}, so its WAL still holds what was forgotten\n"
+                    "  Let that program finish, then repeat the command."
+                )
+            time.sleep(0.01)
 
     def back_up(self, folder: Path) -> int:
         (folder / keys.FILE).write_bytes(self.key())
