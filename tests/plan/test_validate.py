@@ -323,3 +323,10 @@ def test_a_refusal_survives_a_process_pool():
 )
 def test_a_task_is_a_place_in_a_list_and_not_instructions(task, errors):
     assert len(check(f"### a: Do it\n- task: {task}\n")) == errors
+
+
+def test_effort_is_asked_for_only_where_it_could_change_the_order():
+    chain = "### a\n- run: ls\n- check: ls\n### b\n- run: ls\n- check: ls\n- needs: a\n"
+    assert check(chain, warnings=True) == []
+    fork = chain + "### c\n- run: ls\n- check: ls\n- needs: a\n"
+    assert {problem.code for problem in check(fork, warnings=True)} == {"no-effort"}

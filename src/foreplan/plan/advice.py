@@ -1,6 +1,7 @@
 """Warnings: what lets a plan run, but makes it harder to trust."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from foreplan.plan import asks, graph
 from foreplan.plan.catalogue import Catalogue
@@ -28,12 +29,9 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
     unverified = [(at, step) for at, step in live if _unverified(step, catalogue)]
     warn(unverified, "no-verification", "has no verification", 'Add a "check", "expect" or "accept".')
     unsized = [(at, step) for at, step in live if step.effort is None and step.kind.effort]
-    warn(
-        unsized,
-        "no-effort",
-        "has no effort",
-        'Add one such as "effort: 10m", so that long paths start first.',
-    )
+    if unsized and not _is_chain(plan):
+        remedy = 'Add one such as "effort: 10m", so that long paths start first.'
+        warn(unsized, "no-effort", "has no effort", remedy)
     writers = [] if catalogue.in_git else [(at, step) for at, step in live if step.writes]
     message = "writes outside a git repository, so nothing isolates its changes"
     warn(writers, "no-git", message, 'Run "git init" and commit, to give each step a worktree.')
@@ -50,6 +48,12 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
         size = f"{len(live):,} steps" if len(live) > _STEPS else f"over {_WORDS} words, instructions aside"
         remedy = 'Shorten it, or give each stream of work to a "role: planner" step.'
         findings.about("the plan").warn((), "too-long", f"is too long to read in a minute: {size}", remedy)
+
+
+def _is_chain(plan: Plan) -> bool:
+    """Whether its steps can run in only one order."""
+    before = graph.edges(plan.steps)
+    return all(first in before.get(second, ()) for first, second in pairwise(graph.order(before)))
 
 
 def _repeats(live: Steps, catalogue: Catalogue) -> Steps:
