@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 from support.repos import make_repo
 
@@ -164,3 +165,18 @@ def test_a_plan_that_was_approved_for_one_input_is_not_offered_for_all(cli):
     cli("approve", "p.md", "--input", "to=ann")
     said = cli("run", "p.md", "--input", "to=bob", code=3).out
     assert "foreplan approve p.md --input to=bob --digest" in said
+
+
+def test_the_plan_in_the_readme_gets_no_warning(cli):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    cli.write("hello.md", readme.partition("```markdown\n")[2].partition("```")[0])
+    assert "hello.md is valid ·" in cli("check", "hello.md").out
+
+
+def test_a_program_that_the_workspace_lacks_is_told_before_approval(cli):
+    cli.write("foreplan.toml", '[workspace]\nsetup = "no-such-installer sync"\n')
+    warning = "`no-such-installer sync` needs no-such-installer"
+    cli.plan("### a\n- run: `touch x`\n- writes: x")
+    assert warning in cli("show", "p.md").out and warning in cli("check", "p.md").out
+    cli.plan("### a\n- run: `true`")
+    assert warning not in cli("show", "p.md").out

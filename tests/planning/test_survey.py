@@ -4,8 +4,10 @@ from typing import Literal
 import jsonschema
 from pydantic import BaseModel, Field
 
+from foreplan.core.protocols import CallMade, PlanRequest
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.planning import survey
+from foreplan.plan.model import Plan
+from foreplan.planning import briefs, survey
 from foreplan.planning.schema import MAX_TYPED_TOOLS, reply_schema
 
 
@@ -49,3 +51,25 @@ def test_a_large_tree_is_summarised_with_every_top_folder():
         "./: README.md",
         *(f"{top}/: (+5000 files)" for top in ("api", "web", "zoo")),
     ]
+
+
+def test_a_test_command_whose_program_is_missing_is_not_offered(tmp_path):
+    for name in ("uv.lock", "pytest.ini", "go.mod"):
+        (tmp_path / name).touch()
+
+    def offered(**options):
+        catalogue = Catalogue(has_program={"go"}.__contains__, **options)
+        return survey.of_files(tmp_path, catalogue, str)["Test commands"].splitlines()
+
+    python, go = offered()
+    assert "cannot run here, since uv is not installed" in python and go == "go test ./..."
+    assert offered(setup=True) == ["uv run --frozen pytest", "go test ./..."]
+
+
+def test_a_revisions_brief_tells_calls_made_from_unsure_ones_and_steps_yet_to_start():
+    base = Plan.from_markdown("# T\n## Steps\n### c\n- tool: order")
+    calls = [CallMade("a", "order", None, None, True), CallMade("b", "order", None, None, False)]
+    request = PlanRequest(goal="G", base=base, calls_made=calls)
+    brief = briefs.prompt(request, survey.Means.of(request.catalogue), {})
+    assert "- a: order\n- b: order (started, outcome unknown: it may have taken effect)\n" in brief
+    assert "Steps that have not started are not listed" in brief

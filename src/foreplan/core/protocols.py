@@ -278,7 +278,8 @@ class CallMade:
     def __str__(self) -> str:
         what = self.tool or (f"`{self.command}`" if self.command else "an agent's work")
         args = f" with {dumps(shown(self.args))}" if self.args else ""
-        return mask(f"{self.step}: {what}{args}") + " (it may not have acted)" * (not self.certain)
+        unsure = "" if self.certain else " (started, outcome unknown: it may have taken effect)"
+        return mask(f"{self.step}: {what}{args}") + unsure
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,7 @@ _OPAQUE |= {"hash", "if", "install", "pushd", "readonly", "source", "trap", "unt
 _PREFIXES = {"!", "(", "{", "exec", "time"}
 _ENGLISH = {"the", "that", "should", "must", "sure", "are", "is", "works", "passes", "correctly"}
 _IN_WORDS = 'A criterion in words belongs in "accept".'
+_ANOTHER = "Correct the name, use another program, or install this one."  # a planner can install nothing
 _INSTEAD = {
     "run": "Work in words belongs in the instructions of an agent's step.",
     "undo": 'If the step cannot be undone, write "undo: none".',
@@ -95,7 +96,7 @@ class Commands:
             if self.may_appear(missing, command):
                 remedy = "That is fine if an earlier step or the workspace's set-up provides it."
                 return _Fault("missing-program", message, remedy, certain=False)
-            return _Fault("missing-program", message, f"Install it, or correct the name. {_IN_WORDS}")
+            return _Fault("missing-program", message, f"{_ANOTHER} {_IN_WORDS}")
         if re.search(r"(?:^|[\s=])[“‘]", command) and not re.search("[\"']", command):
             message = "has curly quotes, which the shell takes for letters"
             return _Fault("curly-quotes", message, "Use \" or ', or put those round them.")

@@ -76,10 +76,9 @@ def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> s
     sections["Answers"] = _values(request.answers, OUTPUTS_SIZE, request)
     sections["Outputs of finished steps"] = _outputs(request, means)
     # However many there are: one that is left out here may be made twice.
-    calls = (cut(request.trace.redact(str(call)), CALL_SIZE) for call in request.calls_made)
-    sections["Calls that this run has already made, and that your steps must not repeat"] = "\n".join(
-        f"- {call}" for call in calls
-    )
+    calls = [f"- {cut(request.trace.redact(str(call)), CALL_SIZE)}" for call in request.calls_made]
+    calls += [prompts.YET_TO_START] if calls and request.base is not None else []
+    sections["Calls that this run has already made, and that your steps must not repeat"] = "\n".join(calls)
     sections["Goal"] = request.goal
     feedback = mask(request.trace.redact(request.feedback))
     # A person's wishes, which come with no `affected`, are never cut.

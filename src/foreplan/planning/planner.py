@@ -111,11 +111,10 @@ class AgentPlanner:
             # The run's child plans say nothing of the project, and each would be listed for all later ones.
             run = request.place.env.get("FOREPLAN_RUN")
             children = f"{PurePosixPath(self._plans_dir, run)}/" if run else ""
-            overview = (
-                await asyncio.to_thread(survey.of_files, request.place.folder, request.trace.redact, children)
-                | overview
-                | {prompts.WORKSPACE_CHECKS: "\n".join(self._checks)}
+            files = await asyncio.to_thread(
+                survey.of_files, request.place.folder, request.catalogue, request.trace.redact, children
             )
+            overview = files | overview | {prompts.WORKSPACE_CHECKS: "\n".join(self._checks)}
         lendable = await asyncio.to_thread(self._toolbox.lendable)
         examples = briefs.examples(request, means, small)
         return Task(

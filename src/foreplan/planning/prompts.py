@@ -134,6 +134,7 @@ ONLY_AFFECTED = (
     "You may change or remove only these steps: {steps}. You may add steps. Besides steps, change only "
     "an assumption that no longer holds."
 )
+YET_TO_START = "Steps that have not started are not listed. They still run if they stay in the plan."
 ONLY_ADD = "You may only add steps. All that is in the plan must stay as it is."
 
 REPAIR = """\

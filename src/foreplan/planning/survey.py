@@ -13,6 +13,7 @@ from typing import get_args
 
 from foreplan.agents.files import Files
 from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
+from foreplan.plan.commands import programs
 from foreplan.plan.model import Json, Role
 from foreplan.plan.policy import describe, subjects
 from foreplan.workspace.detect import guess
@@ -150,16 +151,27 @@ def tree(files: Sequence[str]) -> str:
     return cut(text, TREE_SIZE)
 
 
-def of_files(folder: Path, redact: Callable[[str], str], but: str = "") -> dict[str, str]:
+def of_files(
+    folder: Path, catalogue: Catalogue, redact: Callable[[str], str], but: str = ""
+) -> dict[str, str]:
     """Sections about the project's files, by heading. It sees what the built-in agent would."""
     files = Files(folder.resolve(), (), redact)
     names = files.visible("**", but)
-    sections = {"Files": tree(names), "Test commands": "\n".join(guess(folder).check)}
+    tests = (_offered(command, catalogue) for command in guess(folder).check)
+    sections = {"Files": tree(names), "Test commands": "\n".join(tests)}
     for name in names:
         if name.lower() in GUIDES:
             with suppress(OSError, ValueError):
                 sections[f"The start of {name}"] = files.read_file(name)[:HEAD_SIZE].strip()
     return sections
+
+
+def _offered(command: str, catalogue: Catalogue) -> str:
+    """A plan that names a missing program is refused, unless a set-up may supply it."""
+    missing = next((it for it in programs(command) if not catalogue.has_program(it)), None)
+    if missing is None or catalogue.setup:
+        return command
+    return f"`{command}` cannot run here, since {missing} is not installed. Check the work without it."
 
 
 def of_catalogue(catalogue: Catalogue, means: Means) -> dict[str, str]:

@@ -22,10 +22,9 @@ from foreplan.core.config import AgentConfig
 from foreplan.delivery.remotes import remote_of
 from foreplan.errors import Blocked, Failed, ForeplanError, RateLimited, Retry
 from foreplan.journal import open_store
-from foreplan.plan.commands import programs
 from foreplan.plan.model import Role
 from foreplan.plan.secrets import mask
-from foreplan.project import confinement, documents
+from foreplan.project import confinement, documents, missing_programs
 from foreplan.project.components import Components
 from foreplan.settings import FILE, environments
 from foreplan.settings.secrets import declared
@@ -122,19 +121,8 @@ def _tools(components: Components) -> Finding:
 
 
 def _workspace(components: Components) -> Finding:
-    """Runs nothing. So where there is a set-up, which may supply any program, only its first is sought."""
-    config = components.config.workspace
-    for command in [config.setup] if config.setup else config.check:
-        try:
-            needed = [*programs(command)][: 1 if config.setup else None]
-        except ValueError:
-            return Finding.of("workspace", f"`{command}` leaves a quotation mark open\n  Close it.")
-        if missing := next((it for it in needed if not components.catalogue.has_program(it)), None):
-            summary = f"`{command}` needs {missing}, which is not found"
-            remedy = "Install it, or activate the environment that has it."
-            if not config.setup:
-                remedy += f"\nOr have setup under [workspace] in {FILE} install it in each lane."
-            return Finding("workspace", "fault", summary, remedy)
+    if lack := missing_programs.in_workspace(components):
+        return Finding("workspace", "fault", lack.message, lack.remedy)
     return Finding("workspace", "ok", "not run; to try its commands: foreplan check PLAN --try")
 
 

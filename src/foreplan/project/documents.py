@@ -14,6 +14,7 @@ from foreplan.plan.format.files import Reading, read_file
 from foreplan.plan.format.source import Source
 from foreplan.plan.model import Plan, digest_of
 from foreplan.plan.validate import validate
+from foreplan.project import missing_programs
 from foreplan.project.components import Components
 from foreplan.views.checks import CheckResult
 
@@ -80,7 +81,7 @@ def check(components: Components, given: Given) -> CheckResult:
     if reading.plan is None or errors_in(reading.diagnostics):
         return CheckResult(False, None, found)
     document = Document.of(reading.plan, file, reading.source)
-    found += _secrets(components, document)
+    found += _secrets(components, document) + missing_programs.for_plan(components, document.plan)
     return CheckResult(not errors_in(found), document.digest, found)
 
 

@@ -29,6 +29,7 @@ from foreplan.project import (
     decisions,
     documents,
     environments,
+    missing_programs,
     sent_back,
     standing,
 )
@@ -186,7 +187,7 @@ def _describe(
         plan=plan,
         digest=document.digest,
         approval=approval,
-        diagnostics=diagnostics,
+        diagnostics=diagnostics + missing_programs.for_plan(components, plan),
         inputs=inputs,
         steps=[
             replace(it, defaults=shown(components.secrets.seal(it.defaults))) if it.defaults else it
