@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from foreplan.core import events as ev
-from foreplan.core import fold, prompts, revisions, steering, views
+from foreplan.core import fold, prompts, proposals, revisions, steering, views
 from foreplan.core.conclusion import conclusion
 from foreplan.core.config import Config
 from foreplan.core.dispatcher import Dispatcher
@@ -311,6 +311,9 @@ class World:
             value = (
                 "done" if node.action and tally[self.call(node)] else self.random.choice(["retry", "failed"])
             )
+        if prompt.kind in ("revision", "child"):
+            proposals.decide(self.run, self.emit, self.facts, prompt, Decision(value), record=0)
+            return
         steering.decide(
             self.run,
             self.emit,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 
 from foreplan import Project, Prompt
@@ -10,7 +9,6 @@ from foreplan.cli import results
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import Line, say, say_all
 from foreplan.cli.screen import Screen
-from foreplan.cli.undoing import yes
 from foreplan.errors import ForeplanError
 from foreplan.plan.secrets import mask
 from foreplan.views.gates import joint_digest
@@ -46,7 +44,7 @@ def answer(
     said = project.redact(value) if isinstance(value, str) else "yes" if value else "no"
     if screen.attended and digest is None:
         screen.show(lines(project, gates))
-        if not asyncio.run(yes(screen, f"Answer {said} to {count(len(gates), 'gate')}?")):
+        if not screen.confirms(f"Answer {said} to {count(len(gates), 'gate')}?"):
             raise ForeplanError("nothing was answered")
     else:
         say_all(lines(project, gates))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
-from pathlib import Path
 
 from foreplan import ReadOnlyProject
 from foreplan.cli.common import run_id
@@ -31,7 +31,7 @@ def open_run(project: ReadOnlyProject, given: str | None, fits: Fits = lambda ru
 
 
 def names_run(project: ReadOnlyProject, word: str) -> bool:
-    return project.lookup(word) is not None or (Path(word).is_file() and bool(project.runs(plan=word)))
+    return project.lookup(word) is not None or (os.path.isfile(word) and bool(project.runs(plan=word)))
 
 
 def split(project: ReadOnlyProject, first: str | None, second: str | None) -> tuple[str | None, str | None]:

@@ -59,6 +59,11 @@ def hanging(lead: Line, text: str, style: str = "") -> list[Line]:
     return [[*(lead if number == 0 else [" " * indent]), (row, style)] for number, row in enumerate(rows)]
 
 
+def labelled(label: str, text: str, indent: int = 11) -> list[Line]:
+    """A row of a summary, or nothing if there is no text."""
+    return hanging([(f"  {label}".ljust(indent), "dim")], text) if text else []
+
+
 def packed(lead: Line, facts: Iterable[tuple[str, str]]) -> list[Line]:
     """Labelled facts, as many to a line as fit."""
     lines: list[Line] = []

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import foreplan
 from foreplan import Prompt, ReadOnlyProject, Receipt, Remedy, RunResult, RunWatch, StepResult
-from foreplan.cli.layout import DOT, MARKS, hanging, joined, packed
+from foreplan.cli.layout import DOT, MARKS, hanging, joined, labelled, packed
 from foreplan.cli.output import FAILED, INTERRUPTED, REFUSED, WAITING, Line, moment
 from foreplan.errors import ForeplanError
 from foreplan.plan.approvers import Restriction
@@ -57,10 +57,6 @@ def _more(left: int, noun: str) -> list[Line]:
     return [[(f"  … and {count(left, f'more {noun}')}; --json has them all", "dim")]] if left > 0 else []
 
 
-def _row(label: str, text: str) -> list[Line]:
-    return hanging([(f"  {label}".ljust(11), "dim")], text) if text else []
-
-
 def step_lines(steps: Sequence[StepResult]) -> list[Line]:
     """Of a long run, those that most need attention."""
     shown = steps
@@ -96,30 +92,34 @@ def summary(
     lines += [[]] * every_step
     lines += _record(project, result)
     for note in result.notes[:MOST_LISTED]:
-        lines += _row("Note", mask(note))
+        lines += labelled("Note", mask(note))
     return lines + advice(project, [result], start)
 
 
 def _record(project: ReadOnlyProject, result: RunResult) -> list[Line]:
     if result.forgotten:
-        return _row("Stub", command("log", result.run))
+        return labelled("Stub", command("log", result.run))
     watch = project.watch(result.run) if len(result.steps) <= _MOST_RETOLD else None
     totals = watch and watch.totals()
     took = f", in {spell(totals.seconds)}" if totals and result.state == "done" else ""
-    lines = _row("In", result.environment or "") + _row("Inputs", label(watch.inputs) if watch else "")
-    lines += _row("Steps", tally(step.state for step in result.steps.values()) + took)
+    lines = labelled("In", result.environment or "") + labelled(
+        "Inputs", label(watch.inputs) if watch else ""
+    )
+    lines += labelled("Steps", tally(step.state for step in result.steps.values()) + took)
     if totals and (totals.checks_passed or totals.checks_failed):
         failed = f", {totals.checks_failed:,} failed" if totals.checks_failed else ""
-        lines += _row("Checks", f"{totals.checks_passed:,} passed{failed}")
+        lines += labelled("Checks", f"{totals.checks_passed:,} passed{failed}")
     if totals and totals.effects:
-        lines += _row("Effects", f"{count(totals.effects, 'call')}; see: {command('receipts', result.run)}")
-    lines += _row("Cost", spending(result.usage) + " during the run" * (not result.usage.calls))
+        lines += labelled(
+            "Effects", f"{count(totals.effects, 'call')}; see: {command('receipts', result.run)}"
+        )
+    lines += labelled("Cost", spending(result.usage) + " during the run" * (not result.usage.calls))
     if result.output is not None:
-        lines += _row("Output", shortened(as_text(result.output), _LONGEST_OUTPUT))
+        lines += labelled("Output", shortened(as_text(result.output), _LONGEST_OUTPUT))
     if result.branch is not None:
         steps = result.steps
         landed = watch.landed() if watch else [(id, it.commit) for id, it in steps.items() if it.commit]
-        lines += _row("Branch", f"{result.branch}, {count(len(landed), 'commit')}")
+        lines += labelled("Branch", f"{result.branch}, {count(len(landed), 'commit')}")
         for id, commit in landed[:MOST_LISTED]:
             title = steps[id].title if id in steps else ""
             lines.append([" " * 11, (f"{commit[:8]} ", "yellow"), f"{id}  ", (title, "dim")])
@@ -300,11 +300,11 @@ def receipt_lines(receipts: Sequence[Receipt]) -> list[Line]:
         }
         by = ", ".join(f"{verb} by {who}" for verb, who in people.items() if who)
         lines += [*([[]] if lines else []), [(f"{mark} ", style), *head]]
-        lines += _row("Called" if receipt.tool else "Ran", receipt.tool or receipt.command or "")
-        lines += _row("With", literal(receipt.args) if receipt.args else "")
-        lines += _row("Result", literal(receipt.output))
-        lines += _row("In", receipt.environment or "")
-        lines += _row("Under", f"version {receipt.version}, {by}") + _row("Key", receipt.key)
+        lines += labelled("Called" if receipt.tool else "Ran", receipt.tool or receipt.command or "")
+        lines += labelled("With", literal(receipt.args) if receipt.args else "")
+        lines += labelled("Result", literal(receipt.output))
+        lines += labelled("In", receipt.environment or "")
+        lines += labelled("Under", f"version {receipt.version}, {by}") + labelled("Key", receipt.key)
     return lines
 
 

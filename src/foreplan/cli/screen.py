@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 from foreplan.cli import output
 from foreplan.cli.output import Line, Piece
+from foreplan.plan.words import BOOLEANS
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -135,6 +136,14 @@ class Screen:
         if self.live is not None:
             self.print(*question, " ", text or "")
         return text
+
+    def confirms(self, question: str) -> bool:
+        """Yes or no, for a command that has no event loop. Ctrl-D is a no."""
+        words = BOOLEANS | {"y": True, "n": False}
+        while (text := asyncio.run(self.ask((question, "bold"), " [y]es [n]o:"))) is not None:
+            if text.lower() in words:
+                return words[text.lower()]
+        return False
 
     def _read(self, reply: asyncio.Future[str | None], decoder: codecs.IncrementalDecoder) -> None:
         try:

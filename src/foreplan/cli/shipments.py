@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from foreplan import Project, RunResult
 from foreplan.cli.driving import Driver
-from foreplan.cli.layout import MARKS, hanging
+from foreplan.cli.layout import MARKS, hanging, labelled
 from foreplan.cli.output import FAILED, REFUSED, WAITING, Line, complain, say, say_all, tell
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
@@ -110,7 +110,7 @@ def _outcome(shipment: Shipment) -> list[Line]:
 
 
 def _row(label: str, text: str) -> list[Line]:
-    return hanging([(f"  {label}".ljust(12), "dim")], text) if text else []
+    return labelled(label, text, indent=12)
 
 
 def _some(lines: list[Line], most: int = MOST_LISTED) -> list[Line]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 
 from foreplan import Project, Receipt
 from foreplan.cli.layout import hanging
 from foreplan.cli.output import Line
 from foreplan.cli.screen import Screen
-from foreplan.plan.words import BOOLEANS, listing
+from foreplan.plan.words import listing
 from foreplan.views.undo import UndoPreview
 from foreplan.views.wording import literal, shortened
 
@@ -23,16 +22,9 @@ def agreed(project: Project, run: str, force: bool) -> bool:
         if not (found.first or found.undone or not project.watch(run).ended):
             return True  # it would change nothing
         screen.show(_lines(shown := found, project.preview_undo(run) if force else found))
-        if not asyncio.run(yes(screen, f"Undo {run}?")):
+        if not screen.confirms(f"Undo {run}?"):
             return False
     return True
-
-
-async def yes(screen: Screen, question: str) -> bool:
-    while (text := await screen.ask((question, "bold"), " [y]es [n]o:")) is not None:
-        if (value := (BOOLEANS | {"y": True, "n": False}).get(text.lower())) is not None:
-            return value
-    return False
 
 
 def _lines(found: UndoPreview, unforced: UndoPreview) -> list[Line]:

@@ -17,6 +17,17 @@ from foreplan.plan.secrets import Secrets
 
 Emit = Callable[[Event], None]  # folds an event into the run, and keeps it for the next commit
 CONFINEMENT = "confinement"  # the pin that lists what confinement leaves open
+_PIN_WORDS = {
+    "tool": 'the tool "{}"',
+    "agent": 'the agent "{}"',
+    "role": "the {}'s agent",
+    "sandbox": "the sandbox setting",
+    "workspace": "the workspace's settings",
+    "variables": 'the variables of the environment "{}"',
+    "environment": 'the environment "{}"',
+    "division": 'the meaning of "/" in its conditions (7 / 2 was 3, and is 3.5)',
+    CONFINEMENT: "confinement, which is weaker than was shown,",
+}
 
 
 @dataclass(kw_only=True)
@@ -57,13 +68,8 @@ class Facts:
 
 def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
     """Those of the named pins that differ, in words."""
-    words = {"tool": 'the tool "{}"', "agent": 'the agent "{}"', "role": "the {}'s agent"}
-    words |= {"sandbox": "the sandbox setting", "workspace": "the workspace's settings"}
-    words |= {"variables": 'the variables of the environment "{}"', "environment": 'the environment "{}"'}
-    words["division"] = 'the meaning of "/" in its conditions (7 / 2 was 3, and is 3.5)'
-    words[CONFINEMENT] = "confinement, which is weaker than was shown,"
     differing = (name.partition(":") for name in sorted(names) if not _holds(name, pinned, now))
-    return [words.get(kind, kind).format(which) for kind, _, which in differing]
+    return [_PIN_WORDS.get(kind, kind).format(which) for kind, _, which in differing]
 
 
 def _holds(name: str, pinned: Pins, now: Pins) -> bool:

@@ -28,6 +28,10 @@ class Landing(NamedTuple):
     at: int  # its place among the run's events
 
 
+# Under these a step gets on by itself, so it keeps its place in the queue and the files that it claims.
+BRIEF_HOLDS = (None, "lane", "landing", "writes", "resource", "backoff")
+
+
 @dataclass(eq=False)
 class MergeQueue:
     chain: list[Node] = field(default_factory=list)  # each one's candidate stands on the one before's

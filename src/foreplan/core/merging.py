@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foreplan.core import events as ev
 from foreplan.core.facts import Emit
 from foreplan.core.lifecycle import Phase
-from foreplan.core.merge_queue import MergeQueue, candidate_of
+from foreplan.core.merge_queue import BRIEF_HOLDS, MergeQueue, candidate_of
 from foreplan.core.node import Candidate, Node, Work
 from foreplan.core.state import Run
 from foreplan.core.timers import Timers
@@ -192,13 +192,10 @@ def claimed(queue: MergeQueue, node: Node, paths: Collection[str]) -> Node | Non
     for other in queue.claims:
         if other is node:
             break
-        at_work = other.state == "running" or (other.state == "pending" and other.hold in _BRIEF_HOLDS)
+        at_work = other.state == "running" or (other.state == "pending" and other.hold in BRIEF_HOLDS)
         if at_work and other not in queue.chain and other.work and not other.work.claim.isdisjoint(paths):
             return other
     return None
-
-
-_BRIEF_HOLDS = (None, "lane", "landing", "writes", "resource", "backoff")
 
 
 def must_wait_to_rework(queue: MergeQueue, node: Node) -> Node | None:

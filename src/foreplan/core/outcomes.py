@@ -196,7 +196,7 @@ class Outcomes:
         assert node.work is not None and node.action is not None
         if node.action.intent.effect == "once":
             kept = f"It is not run again. Its work is the commit {node.work.saved}, for someone to merge."
-            self.fail(node, "rejected", f"{evidence.partition(chr(10))[0]}\n{kept}")
+            self.fail(node, "rejected", evidence.partition("\n")[0] + f"\n{kept}")
         elif node.work.conflicts >= MOST_CONFLICTS:
             self.refuse(node, evidence)
         else:

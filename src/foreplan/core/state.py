@@ -11,13 +11,12 @@ from foreplan.core import events as ev
 from foreplan.core.config import Budget, Price, resource_in
 from foreplan.core.graph import Nearest, downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
-from foreplan.core.merge_queue import MergeQueue, candidate_of
+from foreplan.core.merge_queue import BRIEF_HOLDS, MergeQueue, candidate_of
 from foreplan.core.node import CountedCall, Node, ReceiptRecord, Stream
 from foreplan.plan.model import Json, Plan
 
 ENDED = frozenset({"done", "cancelled", "undone"})  # nothing is left to resume, unlike in a failed run
 
-_QUEUING = (None, "lane", "landing", "writes", "resource", "backoff")
 
 Mode: TypeAlias = Literal[
     "working",
@@ -250,7 +249,7 @@ class Run:
         at_work = node.state in ("pending", "running") and node.hold != "stuck" and not node.retired
         member = at_work and bool(node.writes) and (node.next in lifecycle.JUDGING or node in queue.claims)
         if node in queue.chain and not (
-            member and node.next in lifecycle.JUDGING and node.hold in _QUEUING and work and work.candidate
+            member and node.next in lifecycle.JUDGING and node.hold in BRIEF_HOLDS and work and work.candidate
         ):
             queue.evict(node)
             self.touch(queue.members)

@@ -319,11 +319,9 @@ def refuse_if_over(run: Run) -> None:
 
 
 def decide(run: Run, emit: Emit, facts: Facts, prompt: Prompt, decision: Decision, now: float) -> None:
-    """Record an approver's reply to a prompt. For a plan, its pins must be among the facts."""
+    """Record an approver's reply about a step or a question. For a plan there is `proposals.decide`."""
     value, by = decision.value, facts.signature(decision.by)
-    if prompt.kind in ("revision", "child"):
-        proposals.decide(run, emit, facts, prompt, decision, record=0)
-    elif prompt.kind == "output":
+    if prompt.kind == "output":
         if decision.output is not None:
             name = settler(run, prompt.id, "done", by, facts.config)
             resolve(run, emit, prompt.id, "done", name, decision.output)

@@ -192,9 +192,10 @@ class JobRunner:
 
     def _variables(self, node: Node, phase: Phase) -> Mapping[str, str]:
         """The environment's. They are for commands, checks and tools: an agent is given only its name."""
-        for_agent = phase == "review" or (node.kind.model and phase not in JUDGING)
         name = self._run.start.environment
-        return {NAME_VARIABLE: name} if name and for_agent else self._recorder.facts.variables
+        if name and (phase == "review" or (node.kind.model and phase not in JUDGING)):
+            return {NAME_VARIABLE: name}
+        return self._recorder.facts.variables
 
     def _code(self, node: Node, branch: ev.BranchOpened, started: ev.AttemptStarted) -> Code:
         code, work = Code(branch=branch.branch, base=branch.base), node.work

@@ -119,9 +119,8 @@ def _of_step(event: ev.StepEvent) -> tuple[str, str] | None:
         case ev.StepEnded():
             return event.state, _why(event.state, event.reason)
         case ev.AttemptStarted(phase="act"):
-            again = " again" * (
-                event.number > 1
-            )  # not every start spends an attempt, so a number would mislead
+            # Not every start spends an attempt, so a number would mislead.
+            again = " again" * (event.number > 1)
             call = " ".join(filter(None, [event.tool, _value(event.args) if event.args else ""]))
             return "started", _why(f"started{again} ({event.effect}, version {event.version})", call)
         case ev.AttemptStarted() if event.phase != "land":  # `Landing` says it, with the commit

@@ -23,6 +23,6 @@ Out = Annotated[
     Path | None,
     Parameter(name=("--output", "-o"), help="A new file for the plan. The default is plans/DATE-TITLE.md."),
 ]
-RunId = Annotated[str, Parameter(help="The run's id.")]
+FirstWord = Annotated[str, Parameter(help="The run's id. Leave it out if only one can be meant.")]
 ImpliedRun = Annotated[str | None, Parameter(help="The run's id. Leave it out if only one can be meant.")]
 Env = Annotated[str | None, Parameter(name="--env", help="One of the environments in foreplan.toml.")]

@@ -1,4 +1,4 @@
-"""The commands `run` and `resume`."""
+"""The commands `run`, `resume` and `retry`."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress

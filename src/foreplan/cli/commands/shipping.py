@@ -1,11 +1,10 @@
 """The commands `ship` and `followup`."""
 
-import os
 from functools import partial
 from typing import Annotated
 
 from foreplan import ForeplanError, Project
-from foreplan.cli import output, shipments
+from foreplan.cli import implied, output, shipments
 from foreplan.cli.commands import AsJson, By, Env, Lanes, Model, planning
 from foreplan.cli.common import open_project, run_id
 from foreplan.cli.output import say, tell
@@ -88,8 +87,7 @@ def followup(
 
 def _is_goal(project: Project, word: str, from_pr: bool) -> bool:
     """For a lone argument. A goal is needed unless it comes from the pull request."""
-    names_a_run = project.lookup(word) or (os.path.isfile(word) and project.runs(plan=word))
-    return not names_a_run and (not from_pr or len(word.split()) > 1)
+    return not implied.names_run(project, word) and (not from_pr or len(word.split()) > 1)
 
 
 def _meant(project: Project, given: str | None) -> str:

@@ -1,22 +1,21 @@
-"""The commands `answer`, `signal`, `resolve`, `redo`, `replan`, `cancel`, `undo`, `assign` and `clean`."""
+"""The commands that steer a run, such as `answer`, `resolve` and `undo`, and also `assign` and `clean`."""
 
 import re
 from typing import Annotated, Literal
 
 from foreplan import Project, Prompt, RunResult
 from foreplan.cli import implied, output, results
-from foreplan.cli.commands import AsJson, By, ImpliedRun, Model
+from foreplan.cli.commands import AsJson, By, FirstWord, ImpliedRun, Model
 from foreplan.cli.common import announce, is_live, open_project
 from foreplan.cli.output import emit, say, say_all
 from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
-from foreplan.plan.values import loads
 from foreplan.plan.words import listing
 from foreplan.views.gates import written_id
 from foreplan.views.wording import command, count
 
-FirstWord = Annotated[str, Parameter(help="The run's id. Leave it out if only one can be meant.")]
+_BATCH = re.compile(r"batch/\d+")
 StepId = Annotated[str | None, Parameter(help="The step's id.")]
 
 
@@ -43,7 +42,7 @@ def answer(
     value = yes if text is None else text
     with open_project() as project:
         given, id = implied.with_step(project, run, id, "answer needs ID")
-        batch = given if given and re.fullmatch(r"batch/\d+", given) else None
+        batch = given if given and _BATCH.fullmatch(given) else None
         run = batch or implied.open_run(
             project, given, lambda it: any(id in (prompt.id, written_id(prompt.id)) for prompt in it.prompts)
         )
@@ -75,7 +74,7 @@ def _answer_all(
             f'no run of {target} awaits an answer to "{id}"\n  To see what does: foreplan status'
         )
     answered = bulk.answer(project, gates, value, digest, by)
-    if not target.startswith("batch/"):
+    if not _BATCH.fullmatch(target):
         _onward(project, project.status(target), json)
         return
     say("\nGo on with: ", (command("resume", "--all"), "bold"))
@@ -132,7 +131,7 @@ def resolve(
     if output is not None and not done:
         raise ForeplanError("--output goes only with --done")
     try:
-        given = {} if output is None else {"output": loads(output)}
+        given = {} if output is None else {"output": values.loads(output)}
     except ValueError as error:
         remedy = """Write it like --output '{"id": 7}', or for text, --output '"sent"'"""
         raise ForeplanError(f"--output is not JSON: {error}\n  {remedy}") from None
@@ -212,7 +211,7 @@ def cancel(
     Given a batch, such as batch/3, it drops the rows that have yet to start, and stops the others.
     """
     with open_project() as project:
-        if run is not None and re.fullmatch(r"batch/\d+", run):
+        if run is not None and _BATCH.fullmatch(run):
             if now:
                 raise ForeplanError(
                     "--now goes with one run, not a batch\n  Cancel the batch, then each run."

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from foreplan.cli import implied, results
-from foreplan.cli.commands import AsJson, By
+from foreplan.cli.commands import AsJson, By, FirstWord
 from foreplan.cli.common import is_live, open_project
 from foreplan.cli.output import emit, say, say_all
 from foreplan.cli.parsing import Parameter
@@ -11,7 +11,7 @@ from foreplan.errors import ForeplanError
 
 
 def tell(
-    run: Annotated[str, Parameter(help="The run's id. Leave it out if only one can be meant.")],
+    run: FirstWord,
     step: Annotated[str | None, Parameter(help="The step's id.")] = None,
     text: Annotated[str | None, Parameter(help="What its agent should know.")] = None,
     /,

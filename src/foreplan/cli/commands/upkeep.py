@@ -56,15 +56,13 @@ def _amount(done: Forgetting) -> str:
 
 
 def _ask(shown: Forgetting) -> None:
-    import asyncio
-
-    from foreplan.cli import screen, undoing
+    from foreplan.cli import screen
 
     what = f"{_amount(shown)} for good: {listing([*shown.runs, *map(short, shown.plans)], MOST_LISTED)}"
     if not screen.attended():
         raise ForeplanError(f"this would erase {what}\n  Nothing was erased. To go ahead, add --yes.")
     say(f"This erases {what}. What was done can then no longer be undone.")
-    if not asyncio.run(undoing.yes(screen.Screen(), "Forget?")):
+    if not screen.Screen().confirms("Forget?"):
         raise ForeplanError("nothing was erased")
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from foreplan.errors import JournalError
 from foreplan.plan.format.files import read_file
+from foreplan.plan.shell import GIT_REPOSITORY
 from foreplan.settings import FILE, location
 
 
@@ -88,7 +89,7 @@ def _folder(file: str) -> str:
 
 
 def _git(top: Path, *words: str) -> list[str]:
-    env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+    env = {name: value for name, value in os.environ.items() if name not in GIT_REPOSITORY}
     try:
         done = subprocess.run(["git", *words], cwd=top, env=env, capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError) as error:
@@ -98,6 +99,3 @@ def _git(top: Path, *words: str) -> list[str]:
             "  Run any Foreplan command once where git works. Nothing was changed."
         ) from error
     return [os.fsdecode(entry) for entry in done.stdout.split(b"\0") if entry]
-
-
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
