@@ -45,6 +45,9 @@ LEASE, LONGEST_FAULT, TIMEOUT = 1, 3, 6  # seconds. A call that is paused past i
 OPEN_RUNS, PATIENCE = 60, 120
 FAULTS = {"kills": 5, "pauses": 5, "partitions": 5, "cuts": 2, "cuts after a commit": 2, "restarts": 1}
 LEAST_EFFECTS = 3  # for each fault
+# Only on request: a call is paused before its effect until another replica has probed for it, however busy
+# the machine is. That is sure to show a fault in fencing, but may outlast the timeout.
+AIMED = "aimed pauses"
 PACE = 1.5  # the longest wait between two faults, and between a replica's starts
 AUDIT = """CREATE TABLE owners (run text PRIMARY KEY, process text);
 CREATE TABLE intruders (event text);
@@ -73,15 +76,27 @@ def lines(file):
     return file.read_text().splitlines() if file.exists() else []
 
 
+def within(seconds, condition):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return found
+
+
 def made(folder, run, step):
     """What each call of the step has returned."""
     return lines(folder / "ledger" / f"{run}.{step}")
 
 
 def act(ctx: Context, order: str) -> str:
-    with suppress(FileNotFoundError):
-        (ctx.folder / "pause").unlink()  # the campaign waits for a call, to pause it before its effect
-        time.sleep(0.3)
+    for wanted in (
+        "pause",
+        f"pause-{ctx.step}",
+    ):  # the campaign waits for a call, to pause it before its effect
+        with suppress(FileNotFoundError):
+            (ctx.folder / wanted).unlink()
+            note(calling := ctx.folder / "calling", f"{ctx.run}.{ctx.step}")
+            within(2 * LEASE, lambda: not calling.exists())
     time.sleep(random.uniform(0, 0.15))
     note(ctx.folder.parent / "ledger" / f"{ctx.run}.{ctx.step}", number := f"no. {os.urandom(6).hex()}")
     if len(made(ctx.folder.parent, ctx.run, ctx.step)) > 1:  # so that nobody need search the ledger meanwhile
@@ -91,7 +106,9 @@ def act(ctx: Context, order: str) -> str:
 
 
 def find(ctx: Context):
-    return next(iter(made(ctx.folder.parent, ctx.run, ctx.step)), ABSENT)
+    found = next(iter(made(ctx.folder.parent, ctx.run, ctx.step)), ABSENT)
+    (ctx.folder.parent / "probed" / f"{ctx.run}.{ctx.step}").touch()
+    return found
 
 
 async def look() -> None:
@@ -183,12 +200,20 @@ class Machine:
             self.process.kill()
             self.process.join()
 
-    def _await_a_call(self):
+    def _await_a_call(self, wish, seconds):
         self._folder.mkdir(exist_ok=True)
-        (wanted := self._folder / "pause").touch()
-        deadline = time.monotonic() + 2 * LEASE
-        while wanted.exists() and time.monotonic() < deadline:
-            time.sleep(0.01)
+        (calling := self._folder / "calling").unlink(missing_ok=True)
+        (self._folder / wish).touch()
+        calls = within(seconds, lambda: lines(calling))
+        (self._folder / wish).unlink(missing_ok=True)
+        return calls[0] if calls else None
+
+    def _pause(self, seconds, over):
+        with suppress(psutil.NoSuchProcess):
+            (process := psutil.Process(self.process.pid)).suspend()
+            (self._folder / "calling").unlink(missing_ok=True)
+            within(seconds, over)
+            process.resume()
 
     def suffer(self, fault, seconds):
         try:
@@ -210,11 +235,11 @@ class Machine:
             self.boot()
         elif fault == "pauses":
             if random.random() < 0.5:
-                self._await_a_call()
-            with suppress(psutil.NoSuchProcess):
-                (process := psutil.Process(self.process.pid)).suspend()
-                time.sleep(seconds)
-                process.resume()
+                self._await_a_call("pause", 2 * LEASE)
+            self._pause(seconds, lambda: False)
+        elif fault == AIMED:
+            if call := self._await_a_call("pause-charge", PATIENCE / 4):
+                self._pause(PATIENCE / 4, (self._campaign.world / "probed" / call).exists)
         elif fault == "partitions":
             self.link.partition()
             time.sleep(seconds)
@@ -247,6 +272,7 @@ class Campaign:
         late = ["project.watcher", "journal.postgres", "executors.local", "executors.lanes", "project.launch"]
         self.forks.set_forkserver_preload([*(f"foreplan.{name}" for name in late), "jsonschema"])
         (world / "ledger").mkdir()
+        (world / "probed").mkdir()
         self.project = open_project(world / "person", server.url(self.database))
         self.project.approve(PLAN, by="person")
         server.sql(self.database, AUDIT)
@@ -283,7 +309,9 @@ class Campaign:
         threads[0].start()
         try:
             self.wait_until(lambda: None if lines(self.world / "accepted") else "no order was accepted")
-            for count, fault in enumerate(chance.choices(kinds, [FAULTS[it] for it in kinds], k=faults)):
+            for count, fault in enumerate(
+                chance.choices(kinds, [FAULTS.get(it, 1) for it in kinds], k=faults)
+            ):
                 # The first few are one of each kind, so that the shortest campaign has them all.
                 fault = kinds[count] if count < len(kinds) else fault
                 seconds = chance.choice([chance.uniform(0, LEASE), chance.uniform(2 * LEASE, LONGEST_FAULT)])
@@ -297,6 +325,8 @@ class Campaign:
                     machine = next(it for it in order if it.busy.acquire(timeout=0.02))
                     threads.append(threading.Thread(target=machine.suffer, args=(fault, seconds)))
                     threads[-1].start()
+                    if fault == AIMED:  # the others are left well enough to take over
+                        threads[-1].join()
                 self.figures.update([fault, "faults"])
                 self.check_so_far()
                 self.tell(f"{count + 1} of {faults} faults")
@@ -359,10 +389,11 @@ class Campaign:
 
     def check_so_far(self):
         """Its cost must not grow: no fault is made meanwhile, so work would pile up ever faster."""
-        if repeats := lines(self.world / "repeats"):
-            raise Breach(f"repeated: {repeats[0]}")
+        repeats = lines(self.world / "repeats")  # told second, since an intruder may be the cause
         if intruder := self.server.sql(self.database, "SELECT event FROM intruders LIMIT 1"):
             raise Breach(f"unfenced: a process that no longer owned the run wrote the event {intruder}")
+        if repeats:
+            raise Breach(f"repeated: {repeats[0]}")
         if failures := lines(self.world / "failures"):
             raise Breach(f"the campaign itself failed: {failures[0]}")
         if not self.sabotage and (errors := lines(self.world / "errors")):
@@ -417,7 +448,9 @@ def main():
     parser.add_argument("--faults", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="of the first site; the others take the next")
     parser.add_argument("--sites", type=int, help="by default 3, or 1 for up to 200 faults")
-    parser.add_argument("--only", nargs="+", choices=FAULTS, default=[*FAULTS], help="kinds of fault")
+    parser.add_argument(
+        "--only", nargs="+", choices=[*FAULTS, AIMED], default=[*FAULTS], help="kinds of fault"
+    )
     parser.add_argument("--sabotage", default="", help=argparse.SUPPRESS)
     options, began = parser.parse_args(), time.monotonic()
     sites = options.sites or (3 if options.faults > 200 else 1)

@@ -44,6 +44,5 @@ class TestCampaign:
         ids=["no fence", "trusts absent"],
     )
     def test_it_catches_a_fault(self, fault, breach):
-        assert campaign("--faults", "200", "--only", "pauses", "--sabotage", fault)["breach"].startswith(
-            breach
-        )
+        figures = campaign("--faults", "20", "--only", "aimed pauses", "--sabotage", fault)
+        assert (figures["breach"] or "").startswith(breach), figures
