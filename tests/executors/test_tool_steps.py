@@ -53,9 +53,9 @@ def test_a_tool_that_acted_succeeds_whatever_it_returns(call):
     assert outcome.result == "ok" and outcome.output["id"] == 7 and "not JSON" in call.attempt.trace.notes[0]
     loop = []
     loop.append(loop)
-    assert call(lambda: loop).output[0].encode()
+    assert str(call(lambda: loop).output[0]) == "<list>"
     for value in (b"\xff", "\ud800"):
-        assert call(lambda value=value: value).output.encode()
+        assert str(call(lambda value=value: value).output) == repr(value)
     assert call(object, effect="read").result == "failed"
 
 
