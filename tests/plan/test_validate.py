@@ -254,7 +254,7 @@ from foreplan.plan.validate import validate
 plan = Plan.from_markdown('# T\\n## Steps\\n### a\\n- tool: t\\n- args: {"n": 1}')
 tool = ToolSpec(name="t", parameters={"type": "object", "properties": {"n": {"type": "integer"}}})
 found = validate(plan, Catalogue(tools={"t": tool}), warnings=False)
-print(found, {"jsonschema", "celpy", "wcmatch"} & set(sys.modules))
+print(found, {"jsonschema", "lark", "wcmatch"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[] set()\n"
 

@@ -185,7 +185,7 @@ def test_status_need_not_load_cel(tmp_path):
     (tmp_path / "foreplan.toml").write_text('[[policy]]\ntool = "a"\nrequire = "args.n < 1"')
     script = "import sys, foreplan.settings as s; s.load('.', {}, conditions=False); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
-    assert not {"celpy", "jsonschema", "pydantic_ai", "mcp", "psutil"} & set(loaded)
+    assert not {"lark", "jsonschema", "pydantic_ai", "mcp", "psutil"} & set(loaded)
 
 
 def test_secrets_are_redacted_in_every_form(monkeypatch):

@@ -12,7 +12,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "pytest",
-        "celpy",
+        "lark",
         "jsonschema",
         "foreplan.cli.commands.planning",
         "foreplan.executors.local",

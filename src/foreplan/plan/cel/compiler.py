@@ -1,6 +1,6 @@
 """Turns an expression into nested closures, which read the values where they lie and copy nothing.
 
-Only the CEL library's parser is used. It is slow to import, so `conditions` imports this module late.
+Only the CEL library's grammar is used. Its parser is slow to load, so `conditions` imports this module late.
 """
 
 import inspect
@@ -12,12 +12,13 @@ from functools import lru_cache
 from threading import Lock
 from typing import Any
 
-from celpy.celparser import CELParseError, CELParser
+from lark import UnexpectedInput
 
 from foreplan.plan.cel import arithmetic
 from foreplan.plan.cel.budget import BUDGET, FAILED, NOW, TooCostly, Undecided, Unknown, spend
 from foreplan.plan.cel.comparing import equal, key_in, member, order
 from foreplan.plan.cel.functions import FUNCTIONS, MACROS, Body, settle, truth
+from foreplan.plan.cel.grammar import parser
 from foreplan.plan.cel.kinds import Type, as_number, compact, described, spelt, wrong_type
 from foreplan.plan.model import Json
 from foreplan.plan.references import SKIPPED
@@ -71,8 +72,8 @@ def program(expr: str) -> Program:
 def parse(expr: str) -> Tree:
     try:
         with _LOCK:
-            return CELParser().parse(_ODD_SPACE.sub(lambda match: match[1] or " ", expr))
-    except CELParseError as error:
+            return parser().parse(_ODD_SPACE.sub(lambda match: match[1] or " ", expr))
+    except UnexpectedInput as error:
         where = f" at column {error.column}" if error.column and error.column > 0 else ""
         raise ValueError(f"is not valid CEL{where}") from None
 
