@@ -326,3 +326,21 @@ def test_commits_are_listed_as_they_landed_and_a_refusal_is_told_once(cli):
     out = cli("run", "p.md", "--yes", code=1).out.partition("Branch")[2]
     assert out.index("early") < out.index("late")
     assert cli("log", "p").out.count("the work was refused") == 1
+
+
+def test_a_false_condition_shows_its_values_but_no_secret(cli):
+    rule = "args.who.size() < 3 || args.who[0] == 'x'"
+    cli.write(
+        "foreplan.toml",
+        f'tools = ["tools.py"]\nsecrets = ["KEY"]\n[[policy]]\ntool = "offer"\nrequire = "{rule}"',
+    )
+    cli.plan(
+        '### key\n- run: `echo "for $KEY"`\n'
+        '### pay\n- tool: offer\n- args: {"who": "{{ steps.key }}"}\n'
+        "### skip\n- run: `true`\n- when: `steps.key == 'none'`"
+    )
+    ran = cli("run", "p.md", "--yes", "--json", code=1, KEY="tangerine-4711")
+    steps = {step["id"]: step["reason"] for step in ran.json["steps"]}
+    assert steps["pay"].endswith('is false (args.who is "for [redacted]")')
+    assert steps["skip"].endswith("""== 'none' (steps.key is "for [redacted]")""")
+    assert "tangerine" not in ran.out + ran.err

@@ -21,6 +21,7 @@ from foreplan.errors import Failed
 from foreplan.plan import conditions, policy, references, schemas, values
 from foreplan.plan.approvers import Restriction
 from foreplan.plan.catalogue import Rule
+from foreplan.plan.compared import compared
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import SecretUnavailable
 
@@ -50,8 +51,10 @@ class Calls:
         """The step's call, or None if it has been skipped or has failed for want of one."""
         step, secrets, args = node.step, self._facts.secrets, {}
         try:
-            if step.when is not None and not conditions.holds(step.when, self._readiness.names(node, None)):
-                reason = f"its condition is false: {step.when}"
+            if step.when is not None and not conditions.holds(
+                step.when, seen := self._readiness.names(node, None)
+            ):
+                reason = f"its condition is false: {step.when}{compared(step.when, seen, secrets.seal)}"
                 self._emit(ev.StepEnded(step=node.id, state="skipped", reason=reason))
                 return None
             if node.item is not None and (fault := repeating.out_of_scope(node)):
@@ -157,7 +160,9 @@ class Calls:
                     other = repeating.for_other_item(before, node)
                     yield policy.Call(tool, reveal(action.intent.args or {}), reveal(output), other)
 
-        return policy.refusal(rules, call.tool, reveal(call.args), ancestors=earlier)
+        return policy.refusal(
+            rules, call.tool, reveal(call.args), ancestors=earlier, seal=self._facts.secrets.seal
+        )
 
     def _callers(self, pattern: str) -> Nearest:
         def calls_it(node: Node) -> bool:

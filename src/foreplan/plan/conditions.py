@@ -4,7 +4,8 @@ Names are found from the tokens alone, so that only checking or evaluating pays 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ from foreplan.plan.cel.budget import FAILED as FAILED
 from foreplan.plan.cel.budget import NOW as NOW
 from foreplan.plan.cel.budget import Undecided, Unknown
 from foreplan.plan.model import Json
-from foreplan.plan.references import ROOTS
+from foreplan.plan.references import ROOTS, SKIPPED
 from foreplan.plan.words import clip
 
 # A comment, a raw string, a string, a word, or any other character.
@@ -61,6 +62,37 @@ def variables(expr: str) -> tuple[tuple[str, str | None], ...]:
         else:
             found[token, None] = None
     return tuple(found)
+
+
+@lru_cache(maxsize=4096)
+def _paths(expr: str) -> tuple[tuple[str, tuple[str | int, ...]], ...]:
+    """Each path such as `args.items[0].price`, as it is written and as its keys."""
+    tokens, roots, found = _tokens(expr), {root for root, _ in variables(expr)}, {}
+    for start, root in enumerate(tokens):
+        if root not in roots or tokens[start - 1] == ".":
+            continue
+        at, keys = start + 1, list[str | int]([root])
+        while True:
+            sign, key, close = tokens[at : at + 3]
+            if sign == "." and key and close != "(":
+                at, keys = at + 2, [*keys, key]
+            elif sign == "[" and close == "]" and (key.isdecimal() or key.startswith(("'", '"'))):
+                at, keys = at + 3, [*keys, int(key) if key.isdecimal() else key[1:-1]]
+            else:
+                break
+        found["".join(tokens[start:at])] = tuple(keys)
+    return tuple(found.items())
+
+
+def readings(expr: str, names: Mapping[str, Json]) -> Iterator[tuple[str, Json]]:
+    """The paths that an expression names, with their values. Those that have none are left out."""
+    for path, keys in _paths(expr):
+        with suppress(LookupError, TypeError, Unknown):
+            value: Json = names
+            for key in keys:
+                value = None if isinstance(value, str) else value  # a secret must not be shown by the letter
+                value = value[key]
+            yield path, None if value is SKIPPED else value
 
 
 def mentions(expr: str) -> list[tuple[str, str]]:

@@ -11,6 +11,7 @@ from unicodedata import normalize
 from foreplan.plan import conditions, values
 from foreplan.plan.approvers import in_words
 from foreplan.plan.catalogue import Rule, matches
+from foreplan.plan.compared import Seal, compared, unsealed
 from foreplan.plan.identity import folded, identical, identity
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, listing
@@ -48,14 +49,19 @@ class Limit:
 
 
 def refusal(
-    rules: Iterable[Rule], tool: str, args: Args, *, ancestors: Callable[[str], Iterable[Call]]
+    rules: Iterable[Rule],
+    tool: str,
+    args: Args,
+    *,
+    ancestors: Callable[[str], Iterable[Call]],
+    seal: Seal = unsealed,
 ) -> str | None:
     """Why `after` or `require` forbids a call, or None if neither does.
 
     `ancestors(pattern)` gives the done calls upstream of this one whose tool `matches`, nearest first.
     """
     for rule in rules:
-        if rule.governs(tool) and (reason := _breach(rule, args, ancestors)):
+        if rule.governs(tool) and (reason := _breach(rule, args, ancestors, seal)):
             return f"{cite(rule)} refuses {tool}: {reason}"
     return None
 
@@ -72,7 +78,7 @@ def may_apply(rule: Rule, args: Args) -> bool:
         return True
 
 
-def _breach(rule: Rule, args: Args, ancestors: Callable[[str], Iterable[Call]]) -> str | None:
+def _breach(rule: Rule, args: Args, ancestors: Callable[[str], Iterable[Call]], seal: Seal) -> str | None:
     try:
         if not applies(rule, args):
             return None
@@ -98,9 +104,10 @@ def _breach(rule: Rule, args: Args, ancestors: Callable[[str], Iterable[Call]]) 
         else:
             scope = subject(rule, args)
             return f"no step before it has called {earlier}{scope} and passed its checks{unclear}"
+    names = {"args": args, "after": outputs}
     try:
-        if rule.require is not None and not conditions.holds(rule.require, {"args": args, "after": outputs}):
-            return f"`{rule.require}` is false"
+        if rule.require is not None and not conditions.holds(rule.require, names):
+            return f"`{rule.require}` is false{compared(rule.require, names, seal)}"
     except conditions.BadCondition as error:
         return str(error)
     return None
