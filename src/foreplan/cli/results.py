@@ -163,6 +163,7 @@ def advice(
     named: bool = False,
     most: int = MOST_LISTED,
     batches: Mapping[str, Collection[str]] | None = None,
+    watch: RunWatch | None = None,  # of the only run, if the caller has one
 ) -> list[Line]:
     """All that awaits a person, and the exact commands for it. `batches` has the runs of each."""
     lines: list[Line] = []
@@ -172,7 +173,6 @@ def advice(
     for result in {r.digest: r for r in unbegun.values()}.values():  # a whole batch awaits one approval
         lines += _unapproved(project, result, start)
     problems = [it for r in results if r.run not in unbegun for it in _problems(r, alone=len(results) == 1)]
-    watch: RunWatch | None = None
     for run, prompt, remedies in problems[:most]:
         where = run if named or len(results) > 1 else ""
         lines += [[], *describe(remedies[0], prompt, where)]

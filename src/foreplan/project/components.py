@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from foreplan.core import views
-from foreplan.core.events import Event, Pins
+from foreplan.core.events import Event, Forgotten, Pins
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.hashing import fingerprint
 from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
@@ -69,7 +69,7 @@ class Components:
         self.observers: list[Observer] = []
         self.engines: dict[asyncio.AbstractEventLoop, Engine] = {}
         self.valid = ""  # the digest last found valid, so that a batch validates its plan once
-        self._answered: dict[str, tuple[Run, int, list[Event]]] = {}  # with one of its events, by number
+        self._kept: dict[str, tuple[Run, list[Event]]] = {}  # the run that was last answered
         self._tools, self._model = tools, model
         self._stores: WeakKeyDictionary[threading.Thread, Store] = WeakKeyDictionary()
         self._identity = fingerprint(str(settings.state))[:12]
@@ -355,17 +355,36 @@ class Components:
     @contextmanager
     def answering(self, id: str) -> Iterator[tuple[Run, Emit]]:
         """As `writing`, but keeps the run, so that the next answer to it reads only what is new."""
-        # Taken out: no other thread may have it, and a failure may leave it with uncommitted events.
-        store, (run, number, seen) = self.journal, self._answered.pop(id, None) or (self.find(id), 0, None)
-        with store.transaction():
-            if seen is not None and seen != store.events(id, number)[:1]:
-                run = self.find(id)  # it has been forgotten, and another may have its id
-            store.catch_up(run)
+        store = self.journal
+        with self.keeping(id) as (run, events), store.transaction():
+            if not self._still_its(id, events):
+                raise ForeplanError(f"run {id} has just been forgotten\n  Nothing was recorded.")
+            events += store.catch_up(run)
             refuse_if_forgotten(run)
-            number = run.length - 1
-            seen = store.events(id, number)
             yield run, partial(store.append, run)
-        self._answered = {id: (run, number, seen)}
+            events += store.events(id, len(events))
+
+    @contextmanager
+    def keeping(self, id: str) -> Iterator[tuple[Run, list[Event]]]:
+        """Keeps the run afterwards, unless the block fails: it might then have uncommitted events."""
+        yield (taken := self.take(id))
+        self._kept = {id: taken}
+
+    def take(self, id: str) -> tuple[Run, list[Event]]:
+        """A run and its events, up to date. A kept one is taken out, so that no other thread has it."""
+        kept = self._kept.pop(id, None)
+        run, events = kept if kept and self._still_its(id, kept[1]) else (Run(id), [])
+        events += self.journal.catch_up(run)
+        if not events:
+            self.find(id)  # raises, with the nearest name
+            events += self.journal.catch_up(run)  # it has only just begun
+        return run, events
+
+    def _still_its(self, id: str, events: list[Event]) -> bool:
+        """A run may have been forgotten since, and another may have its id."""
+        since = self.journal.events(id, len(events) - 1)
+        same = bool(since) and (type(since[0]), since[0].at) == (type(events[-1]), events[-1].at)
+        return same and not any(isinstance(event, Forgotten) for event in since[1:])
 
 
 class _Tools(Mapping[str, ToolSpec]):

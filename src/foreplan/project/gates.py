@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from foreplan.core import prompts, steering
 from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
+from foreplan.plan import values
 from foreplan.plan.words import clip
 from foreplan.project.components import Components
 from foreplan.project.steering import require_answer
@@ -22,8 +24,10 @@ def open_gates(components: Components, target: str, step: str) -> list[Prompt]:
     elif target.startswith("batch/"):
         raise ForeplanError(f'there is no batch "{clip(target)}"\n  The command that ran its rows names it.')
     else:
-        found = prompts.open(components.find(target), components.journal.now())
-    return [it for it in found if it.kind in GATES and step in (it.id, written_id(it.id))]
+        with components.keeping(target) as (run, _):  # an answer usually follows
+            found = prompts.open(run, components.journal.now())
+    gates = (it for it in found if it.kind in GATES and step in (it.id, written_id(it.id)))
+    return [replace(it, args=values.copy(it.args)) for it in gates]  # the kept run has the originals
 
 
 def answer_all(
@@ -31,7 +35,7 @@ def answer_all(
 ) -> list[Prompt]:
     require_answer(value)
     signature, sealed, answered = components.signature(by), components.secrets.seal(value), []
-    runs = {id: components.find(id) for id in dict.fromkeys(gate.run for gate in gates)}
+    runs = {id: components.take(id)[0] for id in dict.fromkeys(gate.run for gate in gates)}
     with components.journal.transaction():
         for run in runs.values():
             components.journal.catch_up(run)

@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
-from foreplan.core.state import Run
 from foreplan.plan.secrets import mask
 from foreplan.project.components import Components
 from foreplan.views.activity import StepActivity
@@ -20,11 +19,10 @@ class RunWatch(RunView):
     """A run that `refresh` brings up to date by reading only what is new. One thread may use it at a time."""
 
     def __init__(self, components: Components, id: str) -> None:
-        super().__init__(Run(id), components.journal.now)
-        self._components = components
-        if not self.refresh():
-            components.find(id)  # raises, with the nearest name
-            self.refresh()  # it has only just begun
+        run, events = components.take(id)
+        super().__init__(run, components.journal.now)
+        self._components, self._events = components, events
+        self.refresh()
 
     def refresh(self) -> bool:
         """Whether anything has happened since the last look."""

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from foreplan import Project, Prompt, RunResult
+from foreplan import Project, Prompt, RunResult, RunWatch
 from foreplan.cli import implied, output, results
 from foreplan.cli.commands import AsJson, By, FirstWord, ImpliedRun, Model
 from foreplan.cli.common import announce, is_live, open_project
@@ -46,15 +46,17 @@ def answer(
         run = batch or implied.open_run(
             project, given, lambda it: any(id in (prompt.id, written_id(prompt.id)) for prompt in it.prompts)
         )
-        prompt = None if batch else next((it for it in project.status(run).prompts if it.id == id), None)
-        if prompt is None and ((gates := project.gates(run, id)) or batch):
+        gates = project.gates(run, id)
+        prompt = None if batch else next((it for it in gates if it.id == id), None)
+        if prompt is None and (gates or batch):
             _answer_all(project, run, id, gates, value, digest, by, json)
             return
         project.answer(run, id, value, by=by, digest=prompt.digest if prompt and digest is None else digest)
         said = project.redact(text) if text is not None else "yes" if yes else "no"
         say(("✓ ", "green"), f"Answered {id}: {said}")
         say_all(results.arguments(prompt) if prompt else [])
-        _onward(project, project.status(run), json)
+        watch = project.watch(run)
+        _onward(project, watch.status(), json, watch)
 
 
 def _answer_all(
@@ -310,8 +312,9 @@ def _one_of(flags: dict[str, bool]) -> None:
         raise ForeplanError(f"give exactly one of {listing(flags)}")
 
 
-def _onward(project: Project, result: RunResult, json: bool) -> None:
-    say_all(results.advice(project, [result], most=3))  # they have seen the rest, and may be answering each
+def _onward(project: Project, result: RunResult, json: bool, watch: RunWatch | None = None) -> None:
+    # They have seen the rest, and may be answering each.
+    say_all(results.advice(project, [result], most=3, watch=watch))
     if json:
         emit(result.to_dict())
 
