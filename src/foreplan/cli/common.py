@@ -13,8 +13,8 @@ from foreplan import ReadOnlyProject, telemetry
 from foreplan.cli.output import tell
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json, Role
-from foreplan.plan.words import clip, nearest
-from foreplan.views.listing import as_typed
+from foreplan.plan.words import clip, listing, nearest
+from foreplan.views.listing import as_typed, is_short_for
 from foreplan.views.wording import command
 
 if TYPE_CHECKING:
@@ -54,9 +54,12 @@ def known(project: ReadOnlyProject, given: str) -> str:
 
 def run_id(project: ReadOnlyProject, given: str) -> str:
     """A plan's file stands for its run, if it has only one."""
-    if project.lookup(given):
+    if (ids := project.runs_named(given)) == [given]:
         return given
-    if not Path(given).is_file():  # looking for the run will name one that is close
+    if not Path(given).is_file():
+        if ids:
+            return _in_full(given, ids)
+        # Looking for the run will name one that is close.
         return given if nearest(given, project.runs(), cutoff=0.8) else known(project, given)
     ids = project.runs(plan=given)
     if not ids:
@@ -65,6 +68,22 @@ def run_id(project: ReadOnlyProject, given: str) -> str:
         remedy = f"Name one, such as the latest, {ids[-1]}. To list them: foreplan status"
         raise ForeplanError(f"{given} has {len(ids):,} runs\n  {remedy}")
     return ids[0]
+
+
+def reviewed(project: ReadOnlyProject, given: str) -> str:
+    """As `known`, but RUN or RUN/STEP may be shortened, unless a new plan could be meant as well."""
+    run, slash, step = given.partition("/")
+    if os.path.exists(given) or (ids := project.runs_named(run)) in ([], [run]):
+        return known(project, given)
+    drafts = [str(as_typed(it)) for it in project.overview(0).plans if is_short_for(run, it.stem)]
+    return _in_full(run, ids + drafts) + slash + step
+
+
+def _in_full(name: str, meant: list[str]) -> str:
+    if len(meant) > 1:
+        raise ForeplanError(f'"{name}" could mean {listing(meant[::-1], 10)}\n  Name one in full.')
+    tell(("Taking the run ", "dim"), meant[0])
+    return meant[0]
 
 
 def is_live(project: ReadOnlyProject, run: str) -> bool:

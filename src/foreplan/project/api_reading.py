@@ -68,6 +68,10 @@ class ReadOnlyProject:
         """
         return listing.ids(self._components, None if plan is None else Path(plan), repeats, last)
 
+    def runs_named(self, name: str) -> list[str]:
+        """The run with this id; or else those whose ids go on from their dates with these words."""
+        return listing.named(self._components, name)
+
     def overview(self, last: int | None = None) -> Overview:
         """Each run that has not ended, the `last` that have or all, and the drafts that await approval."""
         return listing.overview(self._components, last)

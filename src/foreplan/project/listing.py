@@ -9,12 +9,22 @@ from foreplan.core.protocols import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.project.components import Components
-from foreplan.views.listing import OpenBatch, Overview, as_typed
+from foreplan.views.listing import OpenBatch, Overview, as_typed, is_short_for
 
 
 def ids(components: Components, file: Path | None, family: str | None, last: int | None) -> list[str]:
     _require_count(last)
     return components.journal.runs(family=family, path=components.relative(file) if file else None, last=last)
+
+
+def named(components: Components, name: str) -> list[str]:
+    """Only dated ids may be shortened, and by whole words: "job-1" must never stand for "job-12"."""
+    journal = components.journal
+    if name in (family := journal.runs(family=name)):
+        return [name]
+    if family or journal.latest(name, name):  # it was a run's, which has been forgotten
+        return []
+    return [id for id in journal.runs() if is_short_for(name, id)]
 
 
 def overview(components: Components, last: int | None) -> Overview:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -56,3 +57,8 @@ class PlanSummary:
 def as_typed(path: Path) -> Path:
     """The path as the user would type it."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def is_short_for(name: str, id: str) -> bool:
+    """Whether a name is the first words, or all, of what follows the date in an id."""
+    return re.match(rf"\d{{4}}-\d\d-\d\d-{re.escape(name)}(?:[-@]|$)", id) is not None

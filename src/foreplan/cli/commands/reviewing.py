@@ -7,7 +7,7 @@ from typing import Annotated
 from foreplan import Decision, Document, Project
 from foreplan.cli import implied, output, plans
 from foreplan.cli.commands import AsJson, By, Env, PlanFile
-from foreplan.cli.common import is_live, known, open_project, parse_inputs
+from foreplan.cli.common import is_live, known, open_project, parse_inputs, reviewed
 from foreplan.cli.output import REFUSED, Piece, say, say_all
 from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError, errors_in
@@ -84,7 +84,7 @@ def _effect(revised: RunRevised) -> list[Piece]:
 def _target(project: Project, given: str) -> Document | str:
     """The plan in a file, or else the name of a run."""
     is_file = os.path.exists(given) and not os.path.isdir(given)
-    return project.load(given) if is_file else known(project, given)
+    return project.load(given) if is_file else reviewed(project, given)
 
 
 def show(
@@ -127,7 +127,7 @@ def show(
 def diff(plan: ImpliedTarget = None, /, *, env: Env = None, json: AsJson = False) -> None:
     """What has changed since the approved version, with what got riskier first."""
     with open_project() as project:
-        found = project.show(known(project, plan or implied.awaiting_approval(project)), env=env)
+        found = project.show(reviewed(project, plan or implied.awaiting_approval(project)), env=env)
     if found.diff is not None and (found.diff.changes or found.diff.risks):
         say_all(plans.changes(found) + plans.since_seen(found))
         if found.ok and found.approval.state != "approved":
@@ -189,6 +189,7 @@ def _judge(
     with open_project() as project:
         plan = implied.awaiting_approval(project) if plan is None else plan
         target = _target(project, plan)
+        plan = target if isinstance(target, str) else plan
         verdict = project.decide(target, decision, digest=digest, env=env, inputs=inputs)
         if child := next((it.run for it in verdict.runs if it.step), None):
             onward = "" if is_live(project, child) else command("resume", child)

@@ -87,7 +87,8 @@ def followup(
 
 def _is_goal(project: Project, word: str, from_pr: bool) -> bool:
     """For a lone argument. A goal is needed unless it comes from the pull request."""
-    return not implied.names_run(project, word) and (not from_pr or len(word.split()) > 1)
+    names_a_run = implied.names_run(project, word) or project.runs_named(word)
+    return not names_a_run and (not from_pr or len(word.split()) > 1)
 
 
 def _meant(project: Project, given: str | None) -> str:
