@@ -36,9 +36,9 @@ async def unapproved(
     vouched: Mapping[str, Json] | None = None,
     starter: str | None = None,
 ) -> Prompt | None:
-    """What keeps a plan from starting a run, once the approver has had its say.
+    """The prompt that still keeps a plan from starting, after asking the approver. None if it may start.
 
-    `vouched` are the inputs that the approval must name.
+    `vouched` holds the inputs that an agent chose. The approval must name those inputs to count.
     """
     if parent := edits.parent_of(components, document.file):
         raise ForeplanError(
@@ -68,7 +68,7 @@ async def unapproved(
     before = last_word()
     decision = await _ask(components, prompt, lambda: last_word() != before)
     if decision is not None:
-        with suppress(NotAllowed):  # the objection says whom it is for
+        with suppress(NotAllowed):  # the objection below says who may approve
             _judge(
                 components,
                 document,
@@ -84,7 +84,7 @@ async def unapproved(
 def _limited_as_before(
     components: Components, document: Document, inputs: Mapping[str, Json]
 ) -> dict[str, Json]:
-    """If the plan was last approved only for certain inputs, its next approval is not for all."""
+    """If the last approval was limited to certain inputs, this run's values for them, to limit the next."""
     records = (
         components.journal.plan_records(digest=document.digest, last=clearance.LOOKS_BACK) if inputs else ()
     )
@@ -93,7 +93,7 @@ def _limited_as_before(
 
 
 async def cleared(components: Components, run: Run) -> bool:
-    """Whether the run may go on, once the approver has had its say. If not, it is left waiting."""
+    """Whether the run may go on, after asking the approver. If it may not, the run is left waiting."""
     while prompt := _obstacle(components, run):
         if not await _settled(components, run, prompt):
             return False
@@ -105,7 +105,7 @@ async def cleared(components: Components, run: Run) -> bool:
 def require_agents(components: Components, plan: Plan) -> None:
     """Raises now if some step would later find that it has no model."""
     elsewhere = components.remote or components.own_executor
-    judged = any(part and part.accept for part in (*plan.steps, plan.acceptance))  # never elsewhere
+    judged = any(part and part.accept for part in (*plan.steps, plan.acceptance))  # reviews always run here
     for role, owner in agents_of(plan):
         stand_in = components.own_planner if role == "planner" else elsewhere
         if stand_in is None or (judged and (role, owner) == ("reviewer", None)):
@@ -119,7 +119,7 @@ async def _ask(components: Components, prompt: Prompt, overtaken: Callable[[], b
 
 
 def _judge(components: Components, target: approvals.Target, reply: Decision, **about: Any) -> None:
-    """A reply that names nobody is not the word of whoever runs this process, where that would matter."""
+    """Record the approver's reply. A reply with no name must not count as proven to be this user's."""
     nameless = components.trust_by and not reply.by
     by = Signature(components.person(None), "") if nameless else None
     approvals.judge(components, target, reply, by=by, **about)
@@ -168,7 +168,7 @@ async def _settled(components: Components, run: Run, prompt: Prompt) -> bool:
 
 
 def _require_sound(components: Components, run: Run) -> None:
-    """The policy, `allow` and the tools may have changed since the run began."""
+    """Validate the run's plans again: the policy, `allow` and the tools may have changed since it began."""
     catalogue = replace(components.catalogue_of(run), has_program=lambda name: True)
     for stream in run.streams.values():
         edit = stream.proposal.digest if stream.proposal and stream.proposal.edited else None

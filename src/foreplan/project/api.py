@@ -1,8 +1,8 @@
-"""`Project`: the one way in to plans, approvals and runs, for programs and for Foreplan's own faces.
+"""`Project`: the one way in to plans, approvals and runs, for programs and for Foreplan's own interfaces.
 
-Its methods that steer runs are here, those that start them in `api_runs`, those that ship them in
-`api_shipping`, those for plans in `api_plans`, and those that only read in `api_reading`. Each hands over to
-the module for its job, which is imported when it is first needed, so that a command loads only what it uses.
+The methods that steer runs are here. Starting is in `api_runs`, shipping in `api_shipping`, plans in
+`api_plans` and reading in `api_reading`. Each method imports the module that does its work only when called,
+so that a command loads only what it uses.
 """
 
 from __future__ import annotations
@@ -241,7 +241,7 @@ class Project(ShippingMethods):
         self, run: str, step: str | None = None, *, by: str | None = None, wait: bool = True
     ) -> RunResult:
         await steering.retry(self._components, run, step, by)
-        if not wait or self._components.live(run):  # the process that holds it takes the steps up
+        if not wait or self._components.live(run):  # a live run's own process retries the steps
             return self.status(run)
         return await self.aresume(run)
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Target: TypeAlias = Given | tuple[str, str | None]  # a plan; or RUN, RUN/STEP or (run, step)
 
 File: TypeAlias = str | os.PathLike[str]
-Progress: TypeAlias = Callable[[str], None] | None  # is told what is being done, a line at a time
+Progress: TypeAlias = Callable[[str], None] | None  # receives progress messages, a line at a time
 _T = TypeVar("_T")
 
 
@@ -200,7 +200,7 @@ class PlanMethods(ReadOnlyProject):
 
 
 def wait_for(work: Coroutine[Any, Any, _T]) -> _T:
-    """The sync form of an async method."""
+    """Run a coroutine to its end. This is how each sync method calls its async form."""
     from foreplan.project import blocking
 
     return blocking.wait(work)

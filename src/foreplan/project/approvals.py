@@ -54,9 +54,9 @@ def judge(
     starter: str | None = None,
     by: Signature | None = None,
 ) -> DecisionRecord:
-    """Approve or reject a plan, or what awaits approval in a run. With `digest`, nothing else.
+    """Approve or reject a plan, or what awaits approval in a run. `digest` refuses any other version.
 
-    `environment` and `inputs` limit a decision on a plan. A run has its own.
+    `environment` and `inputs` limit a decision on a plan. A run keeps those that it started with.
     """
     approved, by = decision.value is True, by or components.signature(decision.by)
     said = PlanRecord(
@@ -82,7 +82,7 @@ def _signed(said: PlanRecord, by: Signature, allowed: Restriction, what: str) ->
 def _judge_run(
     components: Components, run: Run, step: str | None, said: PlanRecord, by: Signature, digest: str | None
 ) -> DecisionRecord:
-    """Judge only what the run has been offered, which is what `show` and `diff` give for it."""
+    """Decide on a version proposed in the run, as `show` and `diff` give it, or renew a lapsed approval."""
     components.journal.catch_up(run)
     waiting = list(proposals.awaiting(run))
     meant = any(it.digest.startswith(digest) if digest else it.edited and not it.stream for it in waiting)
@@ -103,7 +103,7 @@ def _judge_run(
     with components.writing(run) as emit:
         if proposal not in proposals.awaiting(run):
             raise ForeplanError(f"what awaits approval in run {run.id} has just changed\n  Look at it again.")
-        if proposal.edited and proposal.origin is None:  # it is the plan in the file, for later runs too
+        if proposal.edited and proposal.origin is None:  # the file's own plan: record it for later runs
             first = standing.decision(components, run, run.start.digest)
             limits = first.inputs if first else {}
             journal.add_record(replace(record, inputs=limits, run=run.id if stream.parent else None))
@@ -117,7 +117,7 @@ def _judge_run(
 def _renew(components: Components, run: Run, said: PlanRecord, digest: str | None) -> DecisionRecord:
     version, pins = run.root.digest or "", standing.pins(components, run)
     _expect(version, digest)
-    last = components.journal.last_record()  # so that a rejection which comes from here on stands
+    last = components.journal.last_record()  # read first, so that any later rejection still counts
     with components.writing(run) as emit:
         emit(ev.Reapproved(by=said.by, pins=pins, record=last))
     return _outcome(replace(said, digest=version), [])
@@ -155,7 +155,10 @@ def _judge_plan(
 
 
 def _restate(components: Components, document: Document, said: PlanRecord) -> DecisionRecord:
-    """An old replica may approve its file each time it starts. That is for new runs, and takes none back."""
+    """Record the approval of a superseded version for new runs only.
+
+    An outdated replica may approve its file each time it starts, which must not move runs back a version.
+    """
     record = replace(_about(components, document, said), path=None, bases=[])
     with components.journal.transaction():
         components.journal.add_record(record)
@@ -166,7 +169,7 @@ def _restate(components: Components, document: Document, said: PlanRecord) -> De
 
 
 def _runs_to_revise(components: Components, document: Document, said: PlanRecord) -> list[Run]:
-    """The unfinished runs of the file that the decision covers, and which have another version."""
+    """The file's unfinished runs that the decision covers and that are on another version."""
     if document.file is None:
         return []
     journal, path = components.journal, components.relative(document.file)
@@ -181,7 +184,10 @@ def _runs_to_revise(components: Components, document: Document, said: PlanRecord
 def _bases(
     components: Components, document: Document, users: list[tuple[Run, Stream]], environment: str | None
 ) -> list[str]:
-    """The versions that the file has held. A run's other revisions are unknown to whoever edited it."""
+    """The versions that an edit of the file may replace: those that the file itself has held.
+
+    Whoever edited the file never saw a run's other revisions, so the approval must not override them.
+    """
     shown = _latest_run(components, document, environment) if users else None
     held = (
         stream.digest
@@ -192,8 +198,8 @@ def _bases(
 
 
 def _tell(components: Components, run: Run, stream: Stream, document: Document) -> RunRevised:
-    """A run that cannot take the plan does not undo the decision, which may be meant for a new run."""
-    if run.active and not components.live(run.id):  # its steps only seem to be running
+    """Apply the decision to one run. A misfit is only reported, as the plan may be meant for a new run."""
+    if run.active and not components.live(run.id):  # its process died, so its steps only seem to be running
         return RunRevised(
             run.id, stream.id, "unchanged", "it was cut off, and looks at the edit when resumed"
         )
@@ -213,7 +219,7 @@ def _tell(components: Components, run: Run, stream: Stream, document: Document) 
 
 
 def _about(components: Components, document: Document, said: PlanRecord) -> PlanRecord:
-    """What was said, with the plan that it was said of, and all that an approval of it rests on."""
+    """Complete a decision's record with the plan and, for an approval, its pins and starting commit."""
     path = document.path_in(components)
     record = replace(said, digest=document.digest, path=path, at=components.journal.now())
     if said.kind == "rejected":
@@ -245,7 +251,7 @@ def _expect(digest: str, given: str | None) -> None:
 
 
 def _latest_run(components: Components, document: Document, environment: str | None) -> Run | None:
-    """The run whose revisions are written to the file. That of a plan with inputs is left alone."""
+    """The file's latest run, whose revisions are written back to the file. None if the plan has inputs."""
     if document.file is None or document.plan.inputs:
         return None
     runs = map(components.find, reversed(components.journal.runs(path=components.relative(document.file))))
@@ -253,7 +259,7 @@ def _latest_run(components: Components, document: Document, environment: str | N
 
 
 def last_approved(components: Components, document: Document, environment: str | None = None) -> Plan | None:
-    """The version to compare a plan's file with: its run's, else the one last approved."""
+    """The version to compare a plan's file with: the one its run is on, or else the one last approved."""
     if document.file is None:
         return None
     journal, path = components.journal, components.relative(document.file)

@@ -1,4 +1,4 @@
-"""A copy of the journal, which is whole or is not there."""
+"""Backing up the journal. The copy is renamed into place when complete, so it is never partial."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from foreplan.views.forgetting import Backup
 
 
 def back_up(components: Components, folder: Path | None) -> Backup:
-    components.person(None)  # it holds the key, which a step must not get
+    components.person(None)  # refuses a step: the backup holds the journal's secret key
     folder = (folder or Path(f"foreplan-backup-{datetime.now(UTC):%Y%m%dT%H%M%SZ}")).absolute()
     if components.settings.journal is None and not location.has_journal(components.settings.state):
         raise ForeplanError("this project has no journal yet, so there is nothing to back up")

@@ -23,7 +23,7 @@ os.register_at_fork(after_in_child=_loops.clear)
 
 
 def wait(work: Coroutine[Any, Any, _T]) -> _T:
-    """Each Ctrl-C cancels the work; the interrupt is raised once the work has ended."""
+    """Run the coroutine on the shared loop. Ctrl-C cancels it, and is raised once the work has ended."""
     if threading.current_thread().name == _NAME:
         work.close()
         raise ForeplanError(
@@ -40,7 +40,7 @@ def wait(work: Coroutine[Any, Any, _T]) -> _T:
     interrupt = None
     while not ended.is_set():
         try:
-            ended.wait(0.2)  # a signal that another thread takes does not end the wait
+            ended.wait(0.2)  # poll, because a signal delivered to another thread would not wake this wait
         except KeyboardInterrupt as error:
             interrupt = error
             ours.call_soon_threadsafe(lambda: tasks[0].cancel())
@@ -60,5 +60,5 @@ def loop() -> asyncio.AbstractEventLoop:
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     while True:
-        with suppress(SystemExit, KeyboardInterrupt):  # raised by someone's task, to which it belongs
+        with suppress(SystemExit, KeyboardInterrupt):  # a task raised it, and that task's caller will get it
             loop.run_forever()

@@ -41,7 +41,7 @@ def owned(components: Components, branch: str, but: str | None = None) -> Iterat
     journal = components.journal
     lock = journal.own_branch(branch)
     try:
-        # A run that a revision gave its branch has not taken it.
+        # A run that got its branch through a revision does not hold the lock, so look for live runs too.
         live = next((id for id in journal.runs_on(branch) if id != but and journal.live(id)), None)
         if live is not None and (lock is None or but is None):
             raise ForeplanError(
@@ -57,7 +57,7 @@ def owned(components: Components, branch: str, but: str | None = None) -> Iterat
 
 
 def held(components: Components, run: Run, tidy_only: bool) -> AbstractContextManager[None]:
-    """While an engine carries out a run. Tidying starts no step, so a run can be cancelled at any time."""
+    """Own the run's branch while an engine drives the run. Tidying needs no lock, so cancel always works."""
     if run.branch is None or tidy_only:
         return nullcontext()
     return owned(components, run.branch.branch, but=run.id)
@@ -69,7 +69,7 @@ def follow_up(components: Components, document: Document) -> FollowUp | None:
     journal = components.journal
     if found := journal.follow_up(path, document.digest):
         return found
-    # Its file has been both renamed and edited, but still says what it is.
+    # The file may have been both renamed and edited, so go by the section that `origin` wrote in it.
     text = " ".join(" ".join(it.text.split()) for it in document.plan.sections if it.title == FOLLOWS_UP)
     if not (named := re.search(f"{_ADDS_TO} (\\S+),", text)):
         return None
@@ -78,7 +78,7 @@ def follow_up(components: Components, document: Document) -> FollowUp | None:
 
 
 def origin(branch: str, tip: str, source: str) -> Section:
-    """The section by which a follow-up is known. `source` is its pull request, if it was made from one."""
+    """The plan section that marks a follow-up. `source` names the pull request it was made from, if any."""
     text = f"This plan {_ADDS_TO} {branch}, as it was at {tip[:12]}."
     return Section(title=FOLLOWS_UP, text=text + f" It was {_MADE_FROM} {source}." * bool(source))
 
@@ -96,9 +96,9 @@ def opening(components: Components, document: Document, run: str) -> list[ev.Eve
 
         return branching(components, run) if components.needs_branch(document.plan) else []
     with owned(components, following.branch):
-        pass  # so that no run is made only to be refused
+        pass  # refuse a busy branch now, before a run is created
     if document.file and (path := components.relative(document.file)) != following.path:
-        with components.journal.transaction():  # or its comments would seem never to have been worked on
+        with components.journal.transaction():  # record the rename, or the comments would seem unaddressed
             components.journal.add_follow_up(replace(following, path=path, digest=document.digest))
     first = components.find(components.journal.runs_on(following.branch)[0]).branch
     assert first is not None
@@ -107,7 +107,7 @@ def opening(components: Components, document: Document, run: str) -> list[ev.Eve
 
 
 def tip(components: Components, branch: str) -> str:
-    """Of a branch that was deleted, as after its merge, the tip that it would be restored at."""
+    """The branch's tip. For a deleted branch, as after a merge, the commit at which it would be restored."""
     repository = components.workspace.repository
     resolve = repository.git.resolve
     return resolve(f"refs/heads/{branch}") or resolve(repository.backup_ref(branch)) or repository.tip(branch)

@@ -15,10 +15,12 @@ from foreplan.project import branches, edits, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
 
-LOOKS_BACK = 50  # decisions on one plan
+LOOKS_BACK = 50  # how many of a plan's latest records are searched
 
 
 class Clearance(NamedTuple):
+    """The verdict on starting a run: the plan is cleared to start if there is no `objection`."""
+
     record: PlanRecord | None  # the decision that counts
     objection: str | None
     latest: PlanRecord | None
@@ -32,7 +34,7 @@ def of(
     naming: Collection[str] = (),
     starter: str | None = None,
 ) -> Clearance:
-    """For a run there with those inputs. An approval must be limited to the inputs in `naming`."""
+    """Whether a run with these inputs may start. The approval must name each input in `naming`."""
     journal, allowed = components.journal, approvers.of_plans(components.config, starter)
     record = journal.decision(document.digest, environment, inputs, naming)
     if record is None:
@@ -43,7 +45,8 @@ def of(
         return Clearance(record, f"{record.by} rejected the plan: {record.why}", record)
     if (why := _flaw(components, document, record, allowed)) is None:
         return Clearance(record, None, record)
-    # A later approval withdraws no earlier one. It may be the starter's own, or for a newer replica's tool.
+    # The latest approval doesn't count here: it may be the starter's own, or for a newer replica's tool. It
+    # withdraws no earlier approval, so look for an earlier one that does count.
     start = ev.RunStarted(digest="", nonce="", environment=environment, inputs=dict(inputs or {}))
     for earlier in journal.plan_records(digest=document.digest, last=LOOKS_BACK):
         if earlier.kind == "drafted" or earlier.copy or not earlier.covers(start):
@@ -65,6 +68,7 @@ def _but_tools(pins: ev.Pins) -> ev.Pins:
 
 
 def _flaw(components: Components, document: Document, record: PlanRecord, allowed: Restriction) -> str | None:
+    """Why this approval does not allow a run now, or None if it does."""
     if not standing.counts(record, allowed):
         return f"the plan awaits approval by {allowed.who}: that of {record.by} does not count"
     if record.run is not None and edits.parent_of(components, document.file) is None:

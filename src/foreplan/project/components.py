@@ -129,7 +129,7 @@ class Components:
 
     @cached_property
     def carrier(self) -> Executor:
-        """What carries attempts out on this machine, once they have a place."""
+        """The executor that performs an attempt on this machine, once the attempt has a working folder."""
         from foreplan.executors.local import LocalExecutor
 
         if self.own_executor is not None:
@@ -151,7 +151,7 @@ class Components:
 
     @cached_property
     def remote(self) -> TemporalExecutor | None:
-        """What carries attempts to other machines, if they go there."""
+        """The executor that sends attempts to other machines, if Temporal is configured."""
         if self.config.temporal is None or self.own_executor is not None:
             return None
         from foreplan.temporal.executor import TemporalExecutor
@@ -187,7 +187,7 @@ class Components:
         return Place(folder=folder, env=variables, marker=marker)
 
     def person(self, by: str | None) -> str:
-        """Who is acting. A step's own programs may not stand in for a person."""
+        """The name of the person who is acting. Raises if a step or an agent started this process."""
         if self._ours("FOREPLAN_STEP") or self._ours("FOREPLAN_ROLE"):
             raise ForeplanError(
                 "a step or an agent may not approve, answer or steer: that is for a person\n"
@@ -197,7 +197,7 @@ class Components:
 
     @cached_property
     def identity(self) -> str:
-        """Who this process is known to be."""
+        """The verified name of this process's user: the database role, or else the system account."""
         return self.journal.role() or account_name()
 
     def signature(self, by: str | None) -> Signature:
@@ -228,7 +228,7 @@ class Components:
         )
 
     def catalogue_for(self, environment: str | None) -> Catalogue:
-        """As it is for a plan that is to run there. With none, a plan may have to do without effects."""
+        """The catalogue for a run in this environment. A plan with effects may be required to name one."""
         table = self.config.environments.get(environment or "")
         if table is None:
             return replace(self.catalogue, environments=() if environment else [*self.config.environments])
@@ -240,7 +240,7 @@ class Components:
         )
 
     def catalogue_of(self, run: Run) -> Catalogue:
-        """A run that began with effects before its project had environments goes on without one."""
+        """The run's catalogue. A run that began before its project had environments goes on without one."""
         catalogue = self.catalogue_for(run.start.environment)
         with suppress(ForeplanError):  # its tools no longer load
             if not (catalogue.environments and catalogue.effects(run.plans[run.start.digest])):
@@ -259,8 +259,11 @@ class Components:
         return targets.unrecorded(self.hasher, run, digests)
 
     def facts(self, run: Run) -> Facts:
-        """It loads tools, so call it outside any transaction."""
-        # A model that merely happens to be installed is not let loose on a plan that a person wrote.
+        """Gather what the core needs to know about a run.
+
+        This loads tools, so call it outside a transaction.
+        """
+        # A model that was only detected, and not configured, may replan only plans that a planner wrote.
         chosen = self.roster.named("planner") or (run.start.planned and self.roster.describe("planner"))
         planner = self.own_planner is not None or bool(chosen)
         tools: dict[str, ToolSpec] = {}
@@ -308,7 +311,7 @@ class Components:
         return any(confinement.leaves_agent_work(self, plan) for plan in plans)
 
     def agent_work_on(self, branch: str, but: str | None = None) -> bool:
-        """What the branch's runs and its shipping have left there counts for each run that follows."""
+        """Whether the branch holds work by an agent that must be confined, from any run or from shipping."""
         if confinement.resolved_by_agent(self, self.journal.branch(branch)):
             return True
         runs = (self.find(id) for id in self.journal.runs_on(branch) if id != but)
@@ -335,7 +338,7 @@ class Components:
     def result(self, run: Run) -> views.RunResult:
         """The run as it stands now."""
         live = self.live(run.id)
-        self.journal.catch_up(run)  # after the look, so that a run which has just ended does not seem dead
+        self.journal.catch_up(run)  # after `live`, so that a run which has just ended does not seem dead
         result = views.result(run, live or (run.stop is None and self.live(run.id)), self.journal.now())
         if run.branch is not None and run.stop is not None:  # shipping may have made its commits anew
             current = self.journal.branch(run.branch.branch).current
@@ -345,7 +348,7 @@ class Components:
 
     @contextmanager
     def writing(self, run: Run) -> Iterator[Emit]:
-        """Append to a run, whoever holds it. All of it is recorded, or none."""
+        """Append events to a run in one transaction, whichever process owns the run."""
         store = self.journal
         with store.transaction():
             store.catch_up(run)

@@ -71,7 +71,7 @@ def describe(project: Staffed, agents: dict[str, AgentConfig]) -> Confinement:
 
 
 def pins(project: Staffed, plan: Plan) -> Pins:
-    """Each way in which confinement falls short, so that a new one can be told from one that is gone."""
+    """Pin the list of gaps in confinement, so that a new gap can be told from a gap that has closed."""
     if (found := of_plan(project, plan)) is None:
         return {}
     # With `true` nothing runs unconfined. With `false` no credential is withheld from an agent's own sandbox.
@@ -91,7 +91,7 @@ def resolved_by_agent(project: Staffed, branch: Branch) -> bool:
 
 
 def _confined(project: Staffed, agents: Agents, shell: bool) -> dict[str, AgentConfig]:
-    """Those that run programs which no person chose. The built-in agent does only if it has a `shell`."""
+    """The agents that run programs no person chose. The built-in agent counts only if it has a `shell`."""
     roster = project.roster
     names = sorted(filter(None, {owner or roster.name(role) for role, owner in agents}))
     known = ((name, roster.settings(name)) for name in names)

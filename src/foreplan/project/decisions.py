@@ -1,4 +1,4 @@
-"""A person's yes or no to a plan. It is recorded only if what they were shown still stands."""
+"""A person's yes or no to a plan. A yes is recorded only if what the person was shown still stands."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def decide(
 ) -> DecisionRecord:
     if not isinstance(decision.value, bool):
         raise ForeplanError(f"a plan is approved with True or rejected with False, not {decision.value!r}")
-    if digest == "":  # which would match any
+    if digest == "":  # an empty prefix would match any digest
         raise ForeplanError("the digest is empty\n  Give that of the version which you have reviewed.")
     environment, inputs = reach(components, target, environment, inputs)
     if isinstance(target, Document):
@@ -55,7 +55,7 @@ def decide(
     elif decision.value:
         _require_current(components, *target, digest, seen)
     elif (run := target[0]).stale and digest is not None and (run.root.digest or "").startswith(digest):
-        target = Document.of(run.root.plan)  # a no to renewing its approval is a no to its plan
+        target = Document.of(run.root.plan)  # refusing to renew the approval rejects the plan itself
     return approvals.judge(components, target, decision, digest, environment=environment, inputs=inputs)
 
 
@@ -65,7 +65,7 @@ def reach(
     environment: str | None,
     inputs: Mapping[str, Json] | None,
 ) -> tuple[str | None, dict[str, Json]]:
-    """The environment and the inputs that a review or a decision is for. A run has its own."""
+    """The environment and inputs that a review or decision applies to. A run keeps those it started with."""
     if isinstance(target, Document):
         environments.require_known(components, environment)
         return environment, environments.limits(components, target.plan, inputs)
@@ -123,10 +123,10 @@ def _latest_rejection(
 
 
 def _require_file_unchanged(components: Components, run: Run, proposal: ev.VersionProposed) -> None:
-    """The run would drop this proposal for what the file now says, as soon as it read the file."""
+    """Refuse if the plan's file has changed, since the run would drop this proposal on reading the file."""
     stream = run.streams[proposal.stream]
     file = edits.file_of(components, run, stream)
-    if proposal.step or file is None or not file.is_file():  # that of one step is carried over to an edit
+    if proposal.step or file is None or not file.is_file():  # a step's own proposal survives an edit
         return
     document = documents.load(components, as_typed(file))
     if document.digest in (proposal.digest, proposal.written):

@@ -21,12 +21,12 @@ from foreplan.project.components import Components
 from foreplan.project.launch import Launch, launch
 from foreplan.project.naming import Request
 
-# A client may end its server's process group, or all of its descendants. The run is in neither.
+# An MCP client may end its server's process group or all its descendants, so fork to escape both.
 _PROGRAM = f"import os; os.fork() or __import__('{__name__}', fromlist=['main']).main()"
 
 
 async def start(components: Components, request: Request) -> Launch:
-    """As `launch`. The process has the tools and settings of foreplan.toml, and nobody to ask."""
+    """Like `launch`, in a new process. That process reads only foreplan.toml, and has no approver to ask."""
     if file := request.document.file:
         request = replace(request, document=replace(request.document, file=file.absolute()))
     ran = await asyncio.to_thread(
@@ -71,6 +71,6 @@ async def _serve(request: Request, pipe: BinaryIO) -> None:
 
 
 def _reply(pipe: BinaryIO, reply: Launch | ForeplanError) -> None:
-    """Only the first is sent, and only if the starter is still there."""
+    """Send the reply and close the pipe. A second reply, or one whose reader has gone, is dropped."""
     with suppress(OSError, ValueError), pipe:
         pickle.dump(reply, pipe)

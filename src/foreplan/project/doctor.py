@@ -1,4 +1,4 @@
-"""Looks at all that a run rests on, side by side, and with no call of a model."""
+"""`foreplan doctor`: checks, in parallel, all that a run depends on. No model is called."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from foreplan.views.wording import count
 from foreplan.workspace import sandbox
 from foreplan.workspace.start import find_base
 
-PATIENCE = 30  # seconds for each, since a launcher such as npx may first have to download
+PATIENCE = 30  # seconds for each check, since a launcher such as npx may first have to download
 FORGE_PATIENCE = 8
 ROLES: tuple[Role, ...] = tuple(sorted(typing.get_args(Role), key=lambda role: role != "planner"))
 
@@ -77,7 +77,7 @@ async def _bounded(
 
 
 def _in_thread(look: Callable[[], Finding]) -> Awaitable[Finding]:
-    """Not one of the loop's own, which it would wait for at its end."""
+    """Run a check in a daemon thread. The loop's own threads are awaited at exit, and a check may hang."""
     result: Future[Finding] = Future()
     result.set_running_or_notify_cancel()
 
@@ -109,7 +109,7 @@ def _configuration(components: Components) -> Finding:
         for name in components.config.environments:
             environments.require_set(components.config, name)
     except ForeplanError as error:
-        return Finding.of("configuration", error, "warning")  # a run elsewhere would work
+        return Finding.of("configuration", error, "warning")  # runs in other environments would work
     file = components.root / FILE
     return Finding("configuration", "ok", str(file) if file.exists() else f"the defaults, with no {FILE}")
 
@@ -150,14 +150,14 @@ async def _agent(components: Components, role: Role) -> Finding:
         return Finding(role, "fault", f"{name}: {script} would not be found from a lane", SCRIPT_RULE)
     place = components.place(components.root, "", FOREPLAN_ROLE=role)
     with ExitStack() as stack:
-        if settings.acp:  # it is started, so as in a run
+        if settings.acp:  # the check starts an ACP agent, so confine it as a run would
             place = stack.enter_context(components.workspace.in_place(place, agent=True, read_only=True))
         about = await health.examine(name, settings, place, declared(components.config))
     return Finding(role, "ok", f"{name}: {about}")
 
 
 def _left_behind(components: Components, agent: AgentConfig) -> str | None:
-    """A file in its command that is here, but that a step in a lane would not see."""
+    """A file named in the agent's command that exists here, but that a step in a lane would not see."""
     if not (components.settings.in_git and shutil.which("git")):
         return None
     repository, config = components.workspace.repository, components.config.workspace
@@ -196,7 +196,7 @@ async def _forge(components: Components) -> Finding:
         forge = await forges.connect(remote.address, remote.url, components.place(components.root, ""))
         await forge.reach()
     except (forges.Unavailable, forges.ForgeError) as error:
-        # A run needs no forge. A login that is refused is a mistake, though, and not just an absence.
+        # A run needs no forge, so a missing forge is only a warning. A refused login is a real fault.
         refused = isinstance(error, forges.ForgeError) and error.status in (401, 403, 404)
         found = Finding.of("forge", error, "fault" if refused else "warning")
         return (

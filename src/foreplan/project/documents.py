@@ -54,7 +54,7 @@ def load(components: Components, given: Given) -> Document:
 
 
 def unedited(components: Components, document: Document) -> bool:
-    """Whether its file still holds the same plan."""
+    """Whether the document's file still holds the same plan."""
     try:
         return load(components, document.file or "").digest == document.digest
     except ForeplanError:
@@ -62,7 +62,7 @@ def unedited(components: Components, document: Document) -> bool:
 
 
 def stamp(file: Path | int) -> tuple[int, ...]:
-    """Differs once the file has been written or replaced."""
+    """A value that changes whenever the file is written or replaced."""
     try:
         found = os.stat(file)
     except (OSError, ValueError):
@@ -109,7 +109,7 @@ def policy_errors(components: Components, plan: Plan | None) -> list[Diagnostic]
 
 
 def refuse(components: Components, document: Document, found: list[Diagnostic]) -> None:
-    """Raise the errors that were found in a plan apart from its file, at their lines there."""
+    """Raise any errors in `found`, which has no line numbers, each at its step's line in the file."""
     require_sound_policy(components, document.plan)
     refuse_errors(components, document, found)
 
@@ -133,7 +133,7 @@ def _diagnose(
         return found
     if reading.plan is not None:
         found += validate(reading.plan, components.catalogue, reading.source, warnings=warnings)
-        if mistakes := policy_errors(components, reading.plan):  # to judge the plan by it would only mislead
+        if mistakes := policy_errors(components, reading.plan):  # a broken policy's findings would mislead
             found = mistakes + [problem for problem in found if problem.code != "policy"]
     return (errors_in(found) and _foreign(file)) or sorted(found, key=lambda problem: problem.line or 0)
 

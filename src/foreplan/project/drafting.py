@@ -41,7 +41,7 @@ from foreplan.views.listing import as_typed
 from foreplan.views.wording import command
 
 Progress: TypeAlias = Callable[[str], None] | None
-LONGEST_WAIT = 120.0  # in all, for rate limits: someone is at the keyboard
+LONGEST_WAIT = 120.0  # total seconds to wait for rate limits; short, since someone is at the keyboard
 MOST_TRIES = 5
 
 
@@ -178,7 +178,7 @@ async def ask_planner(
     commit: str | None = None,
     origin: Section | None = None,
 ) -> Plan:
-    documents.require_sound_policy(components)  # which no reply could put right
+    documents.require_sound_policy(components)  # fail early: no plan could fix a broken policy
     trace = trace or PlanningTrace(components)
     place = components.place(
         components.root,
@@ -206,7 +206,8 @@ async def ask_planner(
         raise ForeplanError(f"the planner wrote no plan in {spell(DEFAULT_TIMEOUT)}") from None
     except (Retry, Failed, Blocked, RateLimited) as error:
         raise ForeplanError(f"the planner wrote no plan: {components.scrub(str(error))}") from None
-    if origin is not None:  # part of the digest, so an approval of the same steps elsewhere does not cover it
+    # The section changes the digest, so approving the same steps for another branch won't cover this plan.
+    if origin is not None:
         others = [section for section in plan.sections if section.title != origin.title]
         plan = plan.model_copy(update={"sections": (origin, *others)})
     if errors := errors_in(problems(plan)):
@@ -268,9 +269,9 @@ def fresh_path(components: Components, plan: Plan) -> Path:
 def save(
     components: Components, plan: Plan, path: Path | None = None, revised: Revised | None = None
 ) -> Path:
-    """Write a plan that the planner drafted, remembering that it did, so that it may replan it too."""
+    """Save a drafted plan, and record that the planner wrote it, which lets the planner replan its runs."""
     path, journal = path or fresh_path(components, plan), components.journal
-    # Before the file exists, which could otherwise be edited and run as a plan of its own.
+    # Record the follow-up before the file exists, or the file could be run as an unrelated plan.
     if (following := journal.follow_up(None, plan.digest)) and following.path != components.relative(path):
         with journal.transaction():
             journal.add_follow_up(replace(following, path=components.relative(path)))

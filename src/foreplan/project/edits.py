@@ -18,7 +18,7 @@ from foreplan.project.documents import Document
 from foreplan.settings.location import slug
 from foreplan.views.listing import as_typed
 
-LOOKS_BACK = 50  # approvals of one file
+LOOKS_BACK = 50  # how many of a file's latest approvals are searched
 
 
 def file_of(components: Components, run: Run, stream: Stream) -> Path | None:
@@ -30,7 +30,7 @@ def file_of(components: Components, run: Run, stream: Stream) -> Path | None:
 
 
 def on_disk(components: Components, run: Run, offered: Document | None) -> dict[str, Document]:
-    """Each stream's plan as it now stands in its file. `offered` is the run's own, already read."""
+    """Each stream's plan as it now stands in its file. `offered` is the top-level plan, if already read."""
     found = {} if offered is None else {"": offered}
     for stream in run.streams.values():
         file = file_of(components, run, stream)
@@ -44,7 +44,7 @@ def on_disk(components: Components, run: Run, offered: Document | None) -> dict[
 
 
 def predates(components: Components, run: Run, stream: Stream, document: Document) -> bool:
-    """Whether a file may be a replica's older copy, which neither edits the run nor takes an edit back."""
+    """Whether the file may be a replica's outdated copy, which must not count as an edit of the run."""
     if components.settings.journal is None or stream.parent is not None or run.ended:
         return False
     if stream.proposal is not None and document.digest in (stream.proposal.digest, stream.proposal.written):
@@ -60,7 +60,7 @@ def predates(components: Components, run: Run, stream: Stream, document: Documen
 def superseded(
     components: Components, document: Document, environment: str | None, inputs: Mapping[str, Json]
 ) -> bool:
-    """Whether it is an approved version of a file that replicas share, and a later one is approved too."""
+    """Whether this version is approved, but so is a later version of its file. Only with a shared journal."""
     journal, path = components.journal, document.path_in(components)
     if components.settings.journal is None or path is None:
         return False
@@ -70,14 +70,14 @@ def superseded(
         return record is not None and record.kind == "approved"
 
     start = ev.RunStarted(digest="", nonce="", environment=environment, inputs=dict(inputs))
-    # The newest nearly always settles it.
+    # Fetch one record first, since the newest nearly always settles the question.
     records = (it for n in (1, LOOKS_BACK) for it in journal.plan_records(path=path, kind="approved", last=n))
     latest = next((it for it in records if it.covers(start) and not it.copy and approved(it.digest)), None)
     return latest is not None and latest.digest != document.digest and approved(document.digest)
 
 
 def last_seen(components: Components, file: Path, data: bytes | None = None) -> str | None:
-    """The file's digest, if `remember` was told of these very bytes. A large plan is slow to parse."""
+    """The plan digest that `remember` stored for exactly these bytes. This saves parsing a large plan."""
     with suppress(OSError, ValueError):
         hashed, digest = _memo(components, file).read_text().split()
         if hashed == hashlib.sha256(file.read_bytes() if data is None else data).hexdigest():
@@ -101,7 +101,7 @@ def remember_read(components: Components, document: Document) -> None:
 
 
 def remove_child_files(components: Components, run: Run, digests: Collection[str]) -> None:
-    """Those that hold one of these plans. One that a person has edited is theirs."""
+    """Delete the run's child plan files that hold one of these plans. Files that a person edited stay."""
     for stream in run.streams.values():
         if stream.parent is not None and (file := file_of(components, run, stream)):
             _memo(components, file).unlink(missing_ok=True)

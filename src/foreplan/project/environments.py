@@ -34,7 +34,7 @@ def misfits(components: Components, document: Document, name: str | None) -> lis
 
 
 def require_fit(components: Components, document: Document, name: str | None) -> None:
-    """Enough for an approval: whoever gives one need not hold the environment's secrets."""
+    """Check that the plan suits the environment. Variables may be unset: an approver needs no secrets."""
     if (name is not None or components.config.environments) and (
         errors := misfits(components, document, name)
     ):
@@ -42,7 +42,7 @@ def require_fit(components: Components, document: Document, name: str | None) ->
 
 
 def require_ready(components: Components, document: Document, name: str | None) -> None:
-    """For a new run."""
+    """Check all that a new run needs of the environment, including its variables."""
     require_fit(components, document, name)
     environments.require_set(components.config, name)
     if name is not None:
@@ -54,7 +54,7 @@ def require_ready(components: Components, document: Document, name: str | None) 
 
 
 def unrehearsed(components: Components, document: Document, name: str | None) -> list[Diagnostic]:
-    """One error, if the environment comes after another in which this version has not finished."""
+    """An error if this version must first finish in another environment (`after`), and has not."""
     table = components.config.environments.get(name or "")
     if not (table and table.after) or components.journal.has_finished(document.digest, table.after):
         return []
@@ -76,7 +76,7 @@ def warnings(components: Components, document: Document, name: str) -> list[Diag
 
 
 def limits(components: Components, plan: Plan, inputs: Mapping[str, Json] | None) -> dict[str, Json]:
-    """Some of a plan's inputs, as an approval that is limited to them holds them."""
+    """Type and seal some of a plan's inputs, in the form that an approval limited to them stores."""
     return dict(components.secrets.seal(bind_some(plan, inputs))) if inputs else {}
 
 

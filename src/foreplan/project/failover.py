@@ -34,10 +34,10 @@ def in_another_clone(components: Components, run: Run) -> bool:
 
 
 class LateCalls:
-    """The `once` calls that succeeded here while the journal was lost.
+    """Reports `once` calls that succeeded in this process while the journal was unreachable.
 
-    If the run has been taken over meanwhile, their outcomes no longer count. But they did happen, and only
-    this process knows, so it leaves a note for whoever has to settle them or mend a repeat.
+    If another process has taken the run over, those outcomes can no longer be recorded. But the calls did
+    happen, and only this process knows, so it leaves a note for whoever must settle or repair them.
     """
 
     def __init__(self, components: Components, run: str) -> None:
@@ -75,8 +75,8 @@ class LateCalls:
 
 
 async def hold(run: str, lost: JournalLost, go_on: Callable[[], Awaitable[_T]]) -> _T:
-    """Try to go on until that works, or the task is cancelled."""
-    if _interrupted() or _held.get() == run:  # the hold that is already on it goes round again
+    """Retry `go_on` until the journal is back, or the task is cancelled."""
+    if _interrupted() or _held.get() == run:  # an outer `hold` of this run will do the retrying
         raise lost
     logging.getLogger("foreplan").warning("Run %s is held: %s", run, str(lost).partition("\n")[0])
     token = _held.set(run)

@@ -34,7 +34,7 @@ async def draft(
         raise ForeplanError(f"give a goal, or --from-pr\n  Such as: {command('followup', id, 'add a test')}")
     await shipping.catch_up(components, name, progress)  # refuses a busy branch before planning is paid for
     record, remarks, ignored, url = journal.branch(name), list[Remark](), list[str](), None
-    # A draft that was deleted before it ran has used nothing up.
+    # Ignore a draft that was deleted before it ran, so that its comments can be planned again.
     by_path = {it.path: it for it in journal.follow_ups(name)}
     earlier = [(it, bool(journal.runs(path=path))) for path, it in by_path.items()]
     earlier = [(it, ran) for it, ran in earlier if ran or (components.root / it.path).exists()]

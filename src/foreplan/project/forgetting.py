@@ -19,7 +19,7 @@ from foreplan.project.components import Components
 from foreplan.settings import location
 from foreplan.views.forgetting import Forgetting
 
-AT_ONCE = 50  # runs to a transaction, which live runs wait for
+AT_ONCE = 50  # runs per transaction; kept small, since live runs wait for each transaction
 
 
 def forget(
@@ -69,13 +69,13 @@ def forget(
             review.forget_trials(components, digest)
         if traces.branches:
             components.workspace.clean()
-        journal.scrub()  # also with no runs: an earlier one may have been cut off
+        journal.scrub()  # even with no runs, since an earlier `forget` may have been cut off before this
     done.remains = list(traces.remains()) if done.runs or done.plans else []
     return done
 
 
 def _never_ran(components: Components, name: str) -> bool:
-    """Whether it names no run, but the file of a plan that has had none. The file may be gone."""
+    """Whether `name` is no run, but the file of a plan that never ran. The file may be gone."""
     journal, path = components.journal, components.relative(Path(name))
     if journal.family(name) is not None or journal.runs(path=path, last=1):
         return False
@@ -119,14 +119,14 @@ def _obstacle(components: Components, run: Run, together: Collection[str]) -> st
 
 @dataclass
 class _Traces:
-    """Of the forgotten runs, outside the journal."""
+    """What the forgotten runs leave beyond the reach of `forget`, so that the user can be told."""
 
     components: Components
     files: dict[str, None] = field(default_factory=dict)
     branches: dict[str, None] = field(default_factory=dict)
     ids: list[str] = field(default_factory=list)
     chosen: list[str] = field(default_factory=list)
-    plans: set[str] = field(default_factory=set)  # that other runs use
+    plans: set[str] = field(default_factory=set)  # digests that are kept because other runs use them
     models: bool = False
     other_clone: bool = False
 
@@ -158,7 +158,7 @@ class _Traces:
             yield "In the journal: plans that other runs use"
         if self.chosen:
             yield f"In the stubs, the ids that you chose: {listing(self.chosen)}"
-        if refs := self._refs() or list(self.branches):  # which may be in another clone
+        if refs := self._refs() or list(self.branches):  # the branches may be in another clone
             yield f"In git, with any remote or pull request that has their commits: {', '.join(refs)}"
         if self.other_clone:
             yield f"In the lanes of the clone that has the branch, until you run there: {command('clean')}"

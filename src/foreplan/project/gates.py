@@ -1,4 +1,4 @@
-"""The open gates of one step, over its items or a batch's rows, and one answer to them all."""
+"""Answering all of a step's open gates at once, across its `for_each` items or a batch's rows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""With a Postgres journal, `Project`'s async methods do their work on Foreplan's own event loop."""
+"""With a Postgres journal, `Project`'s async methods do their work on Foreplan's own event loop.
+
+The store is synchronous, and would otherwise block the *host*: the loop of the program that calls us.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +16,12 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _Method = Callable[..., Coroutine[Any, Any, Any]]
-_QUESTIONS = {"confirm"}  # keywords of the callbacks whose answer is waited for. Others are only told
+_QUESTIONS = {"confirm"}  # callbacks whose answer is awaited; all others are only notified
 
 
 def never_blocks_its_host(kind: type[_T]) -> type[_T]:
     for name, method in inspect.getmembers(kind, inspect.iscoroutinefunction):
-        if not (name.startswith("_") or hasattr(method, "__wrapped__")):  # a base class has moved it
+        if not (name.startswith("_") or hasattr(method, "__wrapped__")):  # skip those wrapped in a base class
             setattr(kind, name, _moved(method))
     return kind
 
@@ -69,12 +72,12 @@ async def _away(work: Coroutine[Any, Any, Any]) -> Any:
         loops.host.reset(token)
     if isinstance(result, Launch) and result.task is not None:
         result = replace(result, task=theirs.create_task(loops.across(ours, result.task)))
-        await asyncio.sleep(0)  # once it has begun, cancelling it reaches the run
+        await asyncio.sleep(0)  # let the task begin, or cancelling it would not reach the run
     return result
 
 
 async def iterated(settings: Settings, make: Callable[[], AsyncIterator[_T]]) -> AsyncIterator[_T]:
-    """For an iterator that reads the journal, which is made and advanced where the work is done."""
+    """Relay an iterator that reads the journal. With Postgres, it is made and advanced on Foreplan's loop."""
     items: list[AsyncIterator[_T]] = []
 
     async def advance() -> list[_T]:
@@ -88,7 +91,7 @@ async def iterated(settings: Settings, make: Callable[[], AsyncIterator[_T]]) ->
 
 
 def relayed(settings: Settings, callback: Callable[..., None]) -> Callable[..., None]:
-    """A callback that is called on the loop that gave it, in order, wherever the work is done."""
+    """Wrap a callback so that it runs on the caller's event loop, in order, whichever loop calls it."""
     import asyncio
 
     if settings.journal is None or (loop := asyncio._get_running_loop()) is None:

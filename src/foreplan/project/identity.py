@@ -6,7 +6,7 @@ import pwd
 
 
 def user_name() -> str:
-    """For the record only: a variable such as USER can set it."""
+    """The user's name, for the record only: a variable such as USER can fake it."""
     try:
         return getpass.getuser()
     except (OSError, KeyError):
@@ -14,7 +14,7 @@ def user_name() -> str:
 
 
 def account_name() -> str:
-    """What the operating system says, whatever the variables do."""
+    """The user's name according to the operating system, which no variable can change."""
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

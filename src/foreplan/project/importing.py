@@ -49,7 +49,7 @@ def convert(components: Components, file: Path, subtasks: bool) -> Imported:
 
 
 def sources(plan: Plan) -> list[str]:
-    """The files that a plan's open tasks stand in, from the project's root."""
+    """The files that hold an imported plan's open tasks, relative to the project's root."""
     return list(dict.fromkeys(it.task.rpartition("#")[0] for it in plan.steps if it.task and not it.waive))
 
 
@@ -75,7 +75,7 @@ def _read(file: Path, notices: list[Diagnostic]) -> str:
 
 
 def _unmarkable(components: Components, plan: Plan) -> list[Diagnostic]:
-    """Marks go on the run's branch, which starts from the last commit."""
+    """Warn of uncommitted task lists: tasks are marked done on a branch that starts from the last commit."""
     files, repository = sources(plan), Repository.find(components.root)
     if repository is None or not files:
         return []

@@ -12,14 +12,14 @@ from foreplan.project.components import Components
 from foreplan.project.runs import AlreadyRunning, InAnotherClone, OnLive
 from foreplan.project.tasks import POLL, interrupt
 
-PATIENCE = 10  # seconds for an engine that holds a run to take it up, or to let go of it
+PATIENCE = 10  # seconds to wait for another engine that owns the run to start or release it
 
 
 @dataclass(frozen=True)
 class Launch:
     """A run that is under way, or that could go no further than `result`."""
 
-    result: RunResult  # as it stood then
+    result: RunResult  # as of the moment that the launch returned
     begun: bool  # False if no run was made, as when the plan awaits approval
     task: asyncio.Task[RunResult] | None = None  # while this process drives it; cancelling interrupts it
 

@@ -1,4 +1,4 @@
-"""Questions about many runs, answered at a cost that follows what is shown."""
+"""Listings of many runs. Their cost grows with what is shown, and not with the size of the journal."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def named(components: Components, name: str) -> list[str]:
 def overview(components: Components, last: int | None) -> Overview:
     _require_count(last)
     journal = components.journal
-    # In this order, a run that ends meanwhile is found twice, and not missed.
+    # Read open runs first, so that a run which ends between the two reads is found twice, and not missed.
     open, ended = journal.summaries(ended=False), journal.summaries(ended=True, last=last)
     runs = sorted({run.id: run for run in (*open, *ended)}.values(), key=lambda run: run.started_at)
     older = max(journal.count(ended=True) - len(ended), 0)

@@ -18,7 +18,7 @@ def for_plan(components: Components, plan: Plan) -> list[Diagnostic]:
 
 
 def in_workspace(components: Components) -> Diagnostic | None:
-    """Runs nothing. So where there is a set-up, which may supply any program, only its first is sought."""
+    """Warn of a missing program, running nothing. A set-up may install any, so only its first is sought."""
     config = components.config.workspace
     for command in [config.setup] if config.setup else config.check:
         try:

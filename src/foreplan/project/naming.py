@@ -1,7 +1,8 @@
 """Which run a request means. The same plan with the same inputs is the same run, unless its caller names it.
 
 An id is `NAME[@ENVIRONMENT][-PERIOD][-NUMBER]`. The name is the caller's, or else the file's stem and a hash
-of the inputs. Runs that `--again` makes are numbered, and belong to the family of the first.
+of the inputs. The id without its number is the *family*, which a run shares with its `--again` repeats. The
+*alias* is a second name for the family, whose hash leaves out inputs that are at their defaults.
 """
 
 from __future__ import annotations
@@ -35,22 +36,22 @@ class Request:
     id: str | None = None
     again: bool = False
     scope: Scope = field(default_factory=Scope)
-    agent: str | None = None  # that chose the inputs, if no person did
+    agent: str | None = None  # the agent that chose the inputs, if no person did
     by: str | None = None  # who starts it, if not the process's own user
 
 
 @dataclass(frozen=True)
 class Identity:
     inputs: dict[str, Json]  # all of them, typed
-    chosen: dict[str, Json]  # those that differ from their defaults
+    chosen: dict[str, Json]  # the inputs that differ from their defaults
     family: str
-    alias: str | None  # the family with no regard to defaults, so that changing one makes no new run
+    alias: str | None  # finds the run even after a default has changed; None if the caller gave an id
     scope: Scope
     series: list[str]  # the family and the alias, with no period
 
     @property
     def names(self) -> tuple[str, str]:
-        """By which its run is looked for."""
+        """The family and the alias, by which the run is looked up."""
         return self.family, self.alias or self.family
 
 
@@ -75,7 +76,7 @@ def latest(journal: Store, identity: Identity) -> str | None:
 
 
 def joined(components: Components, id: str, document: Document, identity: Identity) -> Run:
-    """The run that `latest` gave, unless it only shares its name with what is asked for."""
+    """Load the run that `latest` found. Raises NameTaken if its plan, environment or inputs are others."""
     run = components.find(id)
     path = document.path_in(components)
     theirs = run.start.path
@@ -118,7 +119,7 @@ def fresh(journal: Store, family: str) -> str:
 
 
 def _require_usable(id: str) -> None:
-    """For an id that someone has chosen."""
+    """Refuse an id that a user chose, if it is unfit for a run."""
     if not id.strip() or "/" in id or not id.isprintable() or id[0] in ".-" or len(id) > 200:
         raise ForeplanError(f"{id!r} cannot be a run's id\n  Use up to 200 letters, digits, - and _.")
 

@@ -27,7 +27,7 @@ log = logging.getLogger("foreplan")
 
 
 class Notifier:
-    """For one run, while one engine holds it."""
+    """Sends the notifications of one run, for as long as one engine drives the run."""
 
     def __init__(self, components: Components) -> None:
         self._components = components
@@ -44,7 +44,7 @@ class Notifier:
                 self._add(run, event.at, "step", step=event.step, state=event.state, reason=event.reason)
         watch = self._watch = self._watch or PromptWatch(run)
         for prompt in watch.update(events)[0]:
-            if prompt.kind == "budget":  # one stands for all the steps that it holds
+            if prompt.kind == "budget":  # one notification covers all the steps that the budget holds up
                 if self._budget in watch.open:
                     continue
                 self._budget = key_of(prompt)
@@ -75,7 +75,7 @@ class Notifier:
                     log.warning("notify: %s exited %s: %s", command[0], done.code, said)
             except (TimeoutError, ForeplanError) as error:
                 log.warning("notify: %s", str(error) or f"{command[0]} ran past {DEADLINE:g}s")
-                # Or a dead command would keep the run from returning. Calls for a person still go out.
+                # Drop step messages, or a dead command would hold the run up. Prompts and stops still go out.
                 self._queue = deque(message for message in self._queue if message["event"] != "step")
 
     async def drain(self) -> None:

@@ -1,4 +1,4 @@
-"""A program's own executor and planner, which get values in JSON's types, as an untyped parameter does."""
+"""Wrappers that give a program's own executor and planner plain JSON values in place of Foreplan's."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class OwnExecutor:
         given = {name: public_copy(getattr(attempt, name)) for name in ("args", "output", "needs", "answers")}
         return await self._executor.execute(replace(attempt, **given))
 
-    def __getattr__(self, name: str) -> Any:  # it may also be a `Recoverer`
+    def __getattr__(self, name: str) -> Any:  # the executor may also be a `Recoverer`
         return getattr(self._executor, name)
 
 

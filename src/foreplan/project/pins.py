@@ -1,6 +1,7 @@
-"""What an approval rests on: a hash of each thing outside the plan that decides what it will do.
+"""Pins: a hash of each thing outside the plan, such as a tool or an agent, that decides what it will do.
 
-Pins are stored, so a change to how one is made would make every approval stale.
+An approval stores its pins, and is stale once any differs. So changing how a pin is computed would make every
+stored approval stale.
 """
 
 from __future__ import annotations
@@ -21,7 +22,8 @@ _BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusive
 _BOUNDS += ("minLength", "maxLength", "minItems", "maxItems")
 MOST_FOREBEARS = 2000  # every choice among 10 optional arguments, or any three of 22
 
-_grown: dict[tuple[str, str], bool] = {}  # whether a tool with the first pin once had the second
+# (pin now, approved pin): did the tool only gain optional arguments?
+_grown: dict[tuple[str, str], bool] = {}
 
 
 def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pins | None = None) -> Pins:
@@ -76,7 +78,10 @@ def _conditions(plan: Plan) -> Iterator[str]:
 
 
 def _forebears(spec: ToolSpec) -> Iterator[ToolSpec]:
-    """The tool without some of its optional arguments, likeliest first. A pin cannot say which it had."""
+    """Guess the tool's earlier forms by dropping optional arguments, likeliest first.
+
+    A pin is only a hash, so guessing is the only way to tell that a tool has merely gained arguments.
+    """
     arguments = _of(spec.parameters, "properties", dict)
     optional = [name for name in arguments if name not in _of(spec.parameters, "required", list)]
     sizes = range(1, len(optional) + 1)
@@ -123,7 +128,7 @@ def _shape(root: Json) -> str:
 
 
 def _default(schema: Json) -> Json:
-    """Not one that has a format, such as a time or a UUID, nor a collection: those may be made afresh."""
+    """The default, unless it is a collection or has a format, such as a time: those may vary by process."""
     default = _as(schema, dict).get("default")
     formatted = any("format" in _as(it, dict) for it in (schema, *_of(schema, "anyOf", list)))
     return None if formatted or isinstance(default, list | dict) else default
@@ -134,5 +139,5 @@ def _of(schema: Json, key: str, kind: type) -> Json:
 
 
 def _as(value: Json, kind: type) -> Json:
-    """Empty if it is of another kind: a server may send anything as a schema."""
+    """The value, or an empty `kind` if it has another type: a server may send anything as a schema."""
     return value if isinstance(value, kind) else kind()

@@ -20,7 +20,7 @@ from foreplan.views.listing import PlanSummary
 
 
 class _Offered(NamedTuple):
-    """The plans that a run has had or been offered, as of so many events."""
+    """The plans that a run has had or been offered, as of its first `length` events."""
 
     length: int = 0
     digests: frozenset[str] = frozenset()
@@ -28,7 +28,7 @@ class _Offered(NamedTuple):
 
 
 class PlanFolder:
-    """Made to be asked again and again: a file is read only when it has changed, and an event only once."""
+    """Lists the plans folder, cheaply enough to poll: it rereads only changed files and new events."""
 
     def __init__(self, components: Components) -> None:
         self._components = components
@@ -44,7 +44,7 @@ class PlanFolder:
             if file.suffix not in (".md", ".json") or any(name.startswith(".") for name in inside):
                 continue
             if len(inside) > 1 and self._is_child(inside[0], "/".join(inside[1:])):
-                continue  # which is shown with its run
+                continue  # a child plan is shown with its run
             with suppress(OSError, RuntimeError):  # it has just gone, or is a link that leads nowhere
                 if file.is_file() and file.resolve().is_relative_to(components.root):
                     found.append(self._summary(file.resolve()))
@@ -59,7 +59,7 @@ class PlanFolder:
         found = PlanSummary(path=path, title=plan.title, steps=len(plan.steps), state="approved")
         if verdict is not None and verdict.kind == "rejected":
             return replace(found, state="rejected", reason=f"{verdict.by}: {verdict.why}")
-        # A plan that its run has taken up is spoken for by that run, which knows of its revisions too.
+        # Once a run has this plan, the run's state says more than the approval, as it covers revisions too.
         latest = [] if plan.inputs else listing.ids(components, file, None, last=1)
         if latest and document.digest in self._had(latest[0]).digests:
             return replace(found, state="started")

@@ -26,7 +26,7 @@ SHORTEST_PAUSE = 0.2
 
 
 class PlanFileWriter:
-    """For one run, while one engine holds it."""
+    """Keeps one run's plan files up to date, for as long as one engine drives the run."""
 
     def __init__(self, components: Components, note: Callable[[Run, str], None]) -> None:
         self._components, self._note = components, note
@@ -48,7 +48,7 @@ class PlanFileWriter:
             self._due = asyncio.get_running_loop().call_later(self._pause, self._write_all, run)
 
     def _make_room(self, run: Run, step: str) -> None:
-        """Whatever is in a new child plan's place would be taken for an edit of it, so it is kept aside."""
+        """Move aside any file at a new child plan's path, where it would be taken for an edit of that plan."""
         file = edits.file_of(self._components, run, run.streams[step]) if step in run.streams else None
         if file is not None and file.exists():
             names = (file.with_name(f"{file.name}.{number}.old") for number in itertools.count(1))
@@ -90,7 +90,7 @@ class PlanFileWriter:
         if digest != wanted:
             others = self._components.journal.runs(path=run.start.path, unfinished=True)
             if stream.parent is None and set(others) - {run.id}:
-                return  # they would take it for an edit
+                return  # the file's other runs would take the revision for an edit
             save_revision(file, run.plans[wanted])
             before, data = stamp(file), file.read_bytes()
         done = [id for id, node in stream.nodes.items() if node.state == "done"]
@@ -109,6 +109,6 @@ class PlanFileWriter:
 
 
 def _differences(old: bytes, new: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each byte that ticking has changed, and its offset. In UTF-16 a box's inside has two."""
+    """Each byte that ticking has changed, and its offset. In UTF-16 a box holds two bytes."""
     for box in re.finditer(rb"(?<=\[)\0?x\0?", new):
         yield from ((at, new[at : at + 1]) for at in range(*box.span()) if new[at] != old[at])

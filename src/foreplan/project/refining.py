@@ -87,7 +87,7 @@ async def refine(components: Components, document: Document, progress: drafting.
 
 
 def _stated(components: Components, plan: Plan) -> dict[str, list[str]]:
-    """The edges that must stay: all but those that the list, read again, shows to be inferred."""
+    """The edges that the task list states, which must stay. Importing it again shows which were inferred."""
     files = [components.root / file for file in importing.sources(plan)]
     tasks = {step.id: step.task for step in plan.steps}
     inferred: set[tuple[str | None, str | None]] = set()
@@ -141,7 +141,7 @@ class _Batch:
         return PlanRequest(goal=self._plan.goal or self._plan.title, base=self._shown, feedback=feedback)
 
     def problems(self, proposed: Plan) -> list[Diagnostic]:
-        """Not those that the plan came with, such as a program that is yet to be installed."""
+        """The reply's errors, except those that the plan already had, such as a program yet to be installed."""
         return [fault for fault in self._errors(self.taken(proposed)) if _identity(fault) not in self._faults]
 
     def _errors(self, plan: Plan) -> list[Diagnostic]:
@@ -158,7 +158,7 @@ class _Batch:
         return fixed(proposed) != fixed(self._shown)
 
     def taken(self, proposed: Plan) -> Plan:
-        """The plan with only what refining is for, so that no reply can lose a task, its text or a check."""
+        """Copy from the reply only the fields that refining is for, so that no task, text or check is lost."""
         plan = self._plan
         theirs, ours = {step.id: step for step in proposed.steps}, {step.id for step in plan.steps}
         steps = tuple(
@@ -192,7 +192,7 @@ class _Batch:
 
 
 def _keep_order(before: Plan, plan: Plan, ids: Sequence[str]) -> Plan:
-    """These steps still wait for all that they did, though the chain that led there has been cut."""
+    """Add edges so that the steps `ids` still wait for all that they waited for before refining."""
     old, new = graph.edges(before.steps), graph.edges(plan.steps)
     is_open = [step.id for step in plan.steps if not step.waive]
     added: dict[str, list[str]] = {id: [] for id in ids}

@@ -1,6 +1,7 @@
 """The guard against doing finished work again under another name, in another folder or in another clone.
 
-It is asked before every new run that has neither `again` nor an id of its own.
+It is asked before every new run that has neither `again` nor an id of its own. A *twin* is an earlier run of
+the same work (see `plan/work.py`) with the same inputs and scope, whatever its name.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ class WouldRepeat(ForeplanError):
 
 
 class RepeatGuard:
-    """For one plan, and any number of its runs."""
+    """Checks each new run of one plan for repeats."""
 
     def __init__(self, components: Components, document: Document) -> None:
         self._components, self._document = components, document
@@ -52,7 +53,7 @@ class RepeatGuard:
             )
 
     def check_journal(self, inputs: Mapping[str, Json], scope: Scope) -> None:
-        """Call it after `check`, in the transaction that adds the run: of two copies, only one starts."""
+        """Look for a twin. Call this again in the transaction that adds the run, so only one copy starts."""
         if found := self._twin(self._components.journal, inputs, scope):
             run, step = found
             name = run.start.path or "a plan in memory"
@@ -72,7 +73,7 @@ class RepeatGuard:
     def _twin(
         self, journal: Store, inputs: Mapping[str, Json], scope: Scope
     ) -> tuple[Run, str | None] | None:
-        """A run of the same work, and its `once` step that has acted. With no step, one still may."""
+        """A twin and its `once` step that has acted. The step is None if the twin has yet to act, but may."""
         if not self._once:
             return None
         ids = journal.twins(self._work, inputs, scope)
@@ -98,7 +99,7 @@ class RepeatGuard:
         return None
 
     def _acted(self, run: Run) -> Iterable[Node]:
-        """Its `once` calls, but for those that our plan waives."""
+        """The run's `once` calls, except those whose steps this plan waives."""
         theirs = actions_of(run.root.plan) if self._waived else {}
         for node in once_calls(run):
             *_, top = lineage(node)
@@ -134,7 +135,7 @@ class RepeatGuard:
 
     @cached_property
     def _home(self) -> Settings | None:
-        """The project that the plan's file is in, if that is another."""
+        """The settings of the project that holds the plan's file, if that is not this project."""
         if (file := self._document.file) is None:
             return None
         folder, ours = file.resolve().parent, self._components.settings

@@ -58,7 +58,7 @@ def review(
     environment: str | None = None,
     inputs: Mapping[str, Json] | None = None,
 ) -> Review:
-    """For a run: its pending revision or child plan, or with neither, the version that it has."""
+    """Review a plan or a run. A run shows its pending revision or child plan, or else its current version."""
     environment, limits = decisions.reach(components, target, environment, inputs)
     if isinstance(target, Document):
         found = _of_document(components, target, environment, limits)
@@ -70,7 +70,7 @@ def review(
 def approval_of(
     components: Components, document: Document, environment: str | None, inputs: Mapping[str, Json]
 ) -> Approval:
-    """For a run that has these inputs, and the defaults of the rest."""
+    """How the approval stands for a run with these inputs, and the defaults of the rest."""
     with suppress(ForeplanError):  # a default of the wrong type, which the plan's diagnostics report
         inputs = {**bind_some(document.plan, {}, defaults=True), **inputs}
     verdict, objection, _ = clearance.of(components, document, environment, inputs)
@@ -279,7 +279,7 @@ def _workspace(components: Components) -> str:
 
 
 def forget_trials(components: Components, digest: str) -> None:
-    """What a plan's checks printed may show the inputs that they were tried with."""
+    """Delete the stored results of `check --try`, whose output may show the inputs that were used."""
     record = _record(components, digest, None)
     for file in record.parent.glob(f"{record.stem}*"):
         file.unlink(missing_ok=True)
@@ -288,7 +288,7 @@ def forget_trials(components: Components, digest: str) -> None:
 def _tried(components: Components, digest: str, environment: str | None) -> list[Trial] | None:
     try:
         record = json.loads(_record(components, digest, environment).read_text())
-        if record["workspace"] != _workspace(components):  # another set-up, so they say nothing now
+        if record["workspace"] != _workspace(components):  # tried under other settings, so no longer valid
             return None
         from foreplan.executors.trial import Trial
 

@@ -43,7 +43,8 @@ from foreplan.project.notify import Notifier
 from foreplan.project.plan_writer import PlanFileWriter
 from foreplan.project.repeats import RepeatGuard, WouldRepeat
 
-OnLive: TypeAlias = Callable[[RunResult], None]  # is told once an engine has taken the run up
+OnLive: TypeAlias = Callable[[RunResult], None]  # called once an engine has taken the run up
+# A glance is a block in which the store answers lookups from one earlier read, to save round trips.
 Glance: TypeAlias = AbstractContextManager[None]
 
 
@@ -80,7 +81,7 @@ async def start(
     """Start the plan's run, or go on with it."""
     environments.require_known(components, request.scope.environment)
     guard = row.guard if row else RepeatGuard(components, request.document)
-    # It goes round again if another process gets in between, with a run or a verdict on the plan.
+    # Try again if another process creates the run, or decides on the plan, between our reads and our write.
     while True:
         identity = naming.identify(components, request)
         glance: Glance = nullcontext()
@@ -128,7 +129,7 @@ async def _start_new(
     if guarded:
         guard.check(identity.inputs, identity.scope)
     environment, agent = identity.scope.environment, request.agent or components.calling_agent()
-    # An approval of the plan says nothing of what an agent may aim its `once` steps at.
+    # Approving the plan doesn't approve the inputs that an agent chooses for its `once` steps.
     decisive = decisive_inputs(document.plan, components.catalogue) if agent else set()
     vouched = {name: inputs[name] for name in identity.chosen if name in decisive}
     starter = row.by if row else request.by or components.identity
@@ -163,16 +164,16 @@ async def _start_new(
 
     def write() -> None:
         nonlocal lock, run
-        if (lock := journal.own(id)) is None:  # in here, a lease costs no commit of its own
+        if (lock := journal.own(id)) is None:  # inside the transaction, a lease needs no commit of its own
             return
         if (
-            (earlier and journal.family(id))  # a family's first id is one that `latest` looks for
+            (earlier and journal.family(id))  # the number is taken; `latest` below covers unnumbered ids
             or naming.latest(journal, identity) != earlier
             or naming.overdue(journal, identity)
             or journal.decision(document.digest, environment, inputs, vouched) != last_word
         ):
             return
-        journal.save_plan(document.plan, document.text)  # it may have been forgotten
+        journal.save_plan(document.plan, document.text)  # `forget` may have erased the plan
         started = _with_approval(components, start, approval)
         if guarded:
             guard.check_journal(identity.inputs, identity.scope)
@@ -189,7 +190,7 @@ async def _start_new(
             lock.release()
         lock = run = None
 
-    # A number or a branch is chosen from what is there, so the next start has to see this one.
+    # A run's number or branch depends on the runs so far, so such a start can't share a transaction.
     alone = request.again or earlier is not None or bool(opening)
     change = together.Change(write, forget, (id, *identity.names))
     try:
@@ -199,7 +200,7 @@ async def _start_new(
             await together.commit_soon(journal, change)
         if lock is None:
             if not alone and naming.latest(journal, identity) != earlier:
-                return None  # it may be another plan's, or have other inputs
+                return None  # another start took the name; try again, to check its plan and inputs
             if not (row and (earlier or request.again)):
                 raise AlreadyRunning(id)
             await asyncio.sleep(POLL)  # someone else's new run has this number, and the row needs its own
@@ -291,7 +292,7 @@ async def _go_on(
 async def tidy(components: Components, id: str) -> None:
     """Recover, probe, replan, cancel or undo as the run's events ask, but start no step.
 
-    If another engine holds the run, that one does it all.
+    If another engine owns the run, the work is left to that engine.
     """
     run = components.find(id)
     if failover.in_another_clone(components, run):
@@ -300,7 +301,7 @@ async def tidy(components: Components, id: str) -> None:
         components.journal.catch_up(run)
         if not (run.stopped_by_hand and run.stop and run.stop.ready):
             return
-        await asyncio.sleep(POLL)  # the holder is an engine on its way in or out
+        await asyncio.sleep(POLL)  # the owner is an engine that is just starting or stopping
     try:
         components.journal.catch_up(run)
         if not run.ended:
@@ -347,7 +348,7 @@ async def _drive(
     tidy_only: bool = False,
     on_live: OnLive | None = None,
 ) -> RunResult:
-    """If the journal is lost, the run is taken up afresh once it is back, unless another replica has it."""
+    """Drive the run. After a lost journal is back, resume the run, unless another replica has taken it."""
     untold = [on_live] if on_live else []
 
     def tell_once(result: RunResult) -> None:
@@ -360,10 +361,10 @@ async def _drive(
         calls.report()
         try:
             result = await resume(components, components.find(run.id), on_live and tell_once)
-        except AlreadyRunning:  # it did start here, so this is no refusal
+        except AlreadyRunning:  # another replica took over a run that did start here, so don't raise
             result = views.result(components.find(run.id), live=True)
-        calls.report()  # another may have had the run between the first look and this process's turn
-        return replace(result, joined=None)  # or work that it began would seem to be an earlier run's
+        calls.report()  # again, since another replica may have had the run in the meantime
+        return replace(result, joined=None)  # this call began the run, so don't report that it joined one
 
     try:
         return await _with_engine(components, run, lock, tidy_only, on_live and tell_once)
@@ -381,7 +382,7 @@ async def _with_engine(
     on_live: OnLive | None = None,
 ) -> RunResult:
     loop = asyncio.get_running_loop()
-    _ = components.remote  # a set-up that cannot work refuses the run, and does not fail its steps
+    _ = components.remote  # load it now, so that a bad Temporal set-up refuses the run before any step fails
     engine = components.engines.get(loop)
     if engine is None or engine.error is not None:
         engine = components.engines[loop] = Engine(components)

@@ -47,7 +47,7 @@ def _toml(found: Guess, agents: list[str]) -> str:
         return f"# {about}\n{'' if value else '# '}{name} = {literal(value or example)}\n"
 
     choices = f"Installed: {', '.join(agents)}" if agents else "claude, codex, opencode"
-    # Left unset: written here, what was merely found would outrank --model, and bind everyone who clones.
+    # Leave the planner unset: a detected agent, written here, would outrank --model for all who clone.
     about = f"{choices}; or PROVIDER:MODEL. Unset roles use it too, and it outranks --model."
     return "".join(
         [

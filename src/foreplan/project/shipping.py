@@ -82,7 +82,7 @@ def unmerged(components: Components) -> list[str]:
 
 
 def _finished(components: Components, runs: list[Run]) -> list[Run]:
-    """The runs that have a part in the branch. The last must be done, and may have finished another's job."""
+    """The runs that contribute to the branch. The last must be done, but earlier ones may have failed."""
     runs = [run for run in runs if landed(run) or not run.ended or (run.stop and run.stop.state == "done")]
     if not runs:
         raise ForeplanError(f"the run ended before it made a commit\n  Start afresh: {command('do', 'GOAL')}")
@@ -92,7 +92,7 @@ def _finished(components: Components, runs: list[Run]) -> list[Run]:
             finish = command("followup", run.id, "GOAL") if run.ended else command("status", run.id)
             remedy = "Finish its work with" if run.ended else "To see how to go on"
             raise ForeplanError(f"run {run.id} is not done: its state is {state}\n  {remedy}: {finish}")
-        if run.start.environment is not None:  # whose variables its checks get
+        if run.start.environment is not None:  # the run's checks get that environment's variables
             targets.require_same(components.hasher, run)
     return runs
 
@@ -137,7 +137,7 @@ class _Trace(PlanningTrace):
 
 
 def _note(components: Components, run: Run, shipment: Shipment, by: str) -> None:
-    """So that `status` and `log` tell of it."""
+    """Note the shipping in the run, so that `status` and `log` show it."""
     if shipment.state != "shipped":
         return
     where = shipment.url if shipment.pull_request else f"{shipment.remote}/{shipment.remote_branch}"

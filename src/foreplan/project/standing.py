@@ -15,7 +15,7 @@ from foreplan.project.components import Components
 
 
 def decision(components: Components, run: Run, digest: str) -> PlanRecord | None:
-    """The last word on a version that covers this run."""
+    """The latest decision on a version that covers this run. None if the approver was not allowed."""
     record = components.journal.decision(digest, run.start.environment, run.start.inputs)
     if record is None or record.run not in (None, run.id):
         return None
@@ -28,7 +28,7 @@ def counts(approval: PlanRecord, allowed: Restriction) -> bool:
 
 
 def lapse(components: Components, run: Run) -> str | None:
-    """Why the run's approval no longer holds, if it does not."""
+    """Why the run's approval no longer holds, or None if it still does."""
     rejections = (rejection(components, run, stream) for stream in run.streams.values())
     return next(filter(None, rejections), None) or misfit(components, run)
 
@@ -43,7 +43,7 @@ def misfit(components: Components, run: Run) -> str | None:
 
 
 def _unknown_argument(components: Components, run: Run) -> str | None:
-    """A replica with a later tool may have prepared a call, with a default that this one does not take."""
+    """Find a call that a replica with a newer tool prepared, with an argument that our tool lacks."""
     for node in run.nodes.values():
         if (call := node.call) is None or node.state in PASSED or node.retired or call.tool != node.step.tool:
             continue
@@ -56,7 +56,7 @@ def _unknown_argument(components: Components, run: Run) -> str | None:
 
 
 def rejection(components: Components, run: Run, stream: Stream) -> str | None:
-    """One that was recorded after the approval that the stream would go on with."""
+    """Describe any rejection that was recorded after the approval that the stream would go on with."""
     if stream.parent is not None and stream.parent.state in PASSED:
         return None
     replaced = stream.proposal is not None and stream.proposal.edited and stream.approval is not None
@@ -69,12 +69,12 @@ def rejection(components: Components, run: Run, stream: Stream) -> str | None:
 
 
 def last_record(stream: Stream) -> int:
-    """Records up to this one came before the stream's latest approval by a person."""
+    """The number of the last plan record that came before the stream's latest approval."""
     return max([stream.record, *(approval.record for approval in stream.approvals.values())])
 
 
 def pins(components: Components, run: Run, approved: ev.Pins | None = None) -> ev.Pins:
-    """Those of the versions that the run will go on with."""
+    """The current pins of the versions that the run will go on with."""
     digests = (next(reversed(s.approvals), s.digest) for s in run.streams.values())
     plans = (run.plans[digest] for digest in digests if digest is not None)
     each = (components.pins(plan, run.start.environment, approved) for plan in plans)

@@ -123,7 +123,7 @@ async def resolve(
             raise ForeplanError(f'step "{step}" has just been tried again\n  Look at it again.')
         name = steering.settler(run, step, verdict, signature, components.config)
         steering.resolve(run, emit, step, verdict, name, output)
-    if run.cancel and not run.undo:  # nobody would resume it
+    if run.cancel and not run.undo:  # nobody will resume a cancelled run, so finish it now
         await _act_on(components, id)
 
 
@@ -185,7 +185,7 @@ def preview_undo(components: Components, id: str, force: bool) -> UndoPreview:
 
 
 def _stale(components: Components, run: Run) -> bool:
-    """Whether an undo would run steps first, which are no longer approved."""
+    """Whether an undo would first have to run steps whose approval has lapsed."""
     acts = run.cleanups or any(node.action and node.action.unsure for node in run.nodes.values())
     return acts and _lapsed(components, run)
 
@@ -207,7 +207,7 @@ def retarget(components: Components, id: str, by: str | None) -> list[str]:
 
 
 def _require_target(components: Components, run: Run, cancelling: bool = False, now: bool = False) -> None:
-    """Refuse before the request is on record. A live run's own process has the right variables."""
+    """Refuse changed variables before the request is recorded. A live run has its own, so is exempt."""
     from foreplan.project import targets
 
     harmless = cancelling and not targets.has_loose_ends(run, cleaning=not now)

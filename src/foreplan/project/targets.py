@@ -1,7 +1,8 @@
-"""A run keeps to the target that it began on, though the shell that resumes it may point at another.
+"""A run's *target* is the database, account or cluster that its variables select.
 
-The variables that could aim it elsewhere are recorded as keyed hashes. The key is kept out of the events,
-since a value such as "staging" could be guessed from any plain hash.
+A run keeps the target that it began on, though the shell that resumes it may point at another. So each such
+variable is recorded as a *mark*: a keyed hash of its value. The key is kept out of the events, since a value
+such as "staging" could be guessed from any plain hash.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ _USUAL = re.compile(
     r"|(VAULT|NOMAD)_(ADDR|NAMESPACE)|CONSUL_HTTP_ADDR|HEROKU_APP|FLY_APP"
     r"|(RAILS|RACK|NODE|MIX|APP)_ENV|DJANGO_SETTINGS_MODULE"
 )
-# Packages that fall back on a target of their own, such as the default profile, by how its variables start.
+# Packages that use a default target when a variable is unset, keyed by the prefix of their variables.
 _CLIENTS = {
     "PG": "psycopg psycopg2 psycopg_pool asyncpg sqlalchemy",
     "AWS_": "boto3 botocore aioboto3 aiobotocore s3fs",
@@ -49,7 +50,7 @@ _CLIENTS = {
 }
 # The password in a URL or a connection string. A user's name stays, since some hosts tell tenants by it.
 _LOGIN = re.compile(r"(://[^:/@]*):[^/]*(?=@)|\b(?:password|pwd)=(?:'[^']*'|[^\s&;]*)", re.I)
-_UNSET, _SET = "", "set"  # of a secret, no more is recorded
+_UNSET, _SET = "", "set"  # marks that are no hash; of a secret, only that it is set is recorded
 
 
 class Hasher:
@@ -83,7 +84,7 @@ def observe(
 
 
 def _aim(name: str, value: str, secret: bool) -> str | None:
-    """The part of a value that chooses a target, without what may rotate. None if all of it may."""
+    """The part of a value that selects a target, without any password. None if the whole is a secret."""
     if PASSWORD.fullmatch(name):
         return None
     bare = _LOGIN.sub(r"\1", value)
@@ -107,7 +108,7 @@ def _named(plan: Plan) -> Iterator[str]:
 
 
 def differing(recorded: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """In words. A usual target of which there is no record was not set."""
+    """Describe each variable that has changed. A `_USUAL` variable with no recorded mark was unset."""
     found = []
     for name, mark in now.items():
         before = recorded.get(name, _UNSET if _USUAL.fullmatch(name) else mark)
@@ -124,7 +125,7 @@ def _now(hasher: Hasher, run: Run, digests: Iterable[str]) -> dict[str, str]:
 
 
 def unrecorded(hasher: Hasher, run: Run, digests: Iterable[str]) -> ev.VariablesRecorded | None:
-    """For the variables that these versions name, or all of a run from before they were recorded."""
+    """An event that marks the variables which these versions newly use, or all if the run has no marks."""
     known, now = run.variables, _now(hasher, run, run.digests if run.variables is None else digests)
     if known is not None:
         now = {name: mark for name, mark in now.items() if name not in known and not _USUAL.fullmatch(name)}
@@ -163,7 +164,7 @@ def require_same(hasher: Hasher, run: Run) -> None:
 def require_unshadowed(
     config: Config, tools: Mapping[str, ToolSpec], plans: Iterable[Plan], environment: str | None
 ) -> None:
-    """Tools share this process's variables, and MCP servers are given them, whatever the environment."""
+    """Refuse tools that would miss the environment's variables, since they see this process's instead."""
     wanted = environments.variables(config, environment)
     differing = [name for name, value in wanted.items() if os.environ.get(name) != value]
     for tool in dict.fromkeys(name for plan in plans for name in tools_of(plan) if name in tools):
@@ -186,7 +187,7 @@ def require_unshadowed(
 
 
 def _withheld(server: McpConfig, wanted: Mapping[str, str]) -> list[str]:
-    """The variables of which the server is given the shell's value, or one of its own, in place of these."""
+    """The `wanted` variables for which the server would get another value: the shell's, or its own."""
     texts = (*server.env.values(), *server.headers.values())
     given = {name: os.environ.get(name) for text in texts for name in environments.references(text)}
     given |= {name: text for name, text in server.env.items() if not environments.references(text)}
@@ -194,7 +195,7 @@ def _withheld(server: McpConfig, wanted: Mapping[str, str]) -> list[str]:
 
 
 def _misses(name: str, uses: set[str]) -> bool:
-    """Whether code with these names could be aimed by the shell's value, or by a default for want of one."""
+    """Whether code that mentions the names `uses` could reach another target, for lack of this variable."""
     if name in uses:
         return True
     if not _USUAL.fullmatch(name):
@@ -206,7 +207,7 @@ def _misses(name: str, uses: set[str]) -> bool:
 
 
 def has_loose_ends(run: Run, cleaning: bool) -> bool:
-    """Whether ending a cancelled run could take a command or a tool. `cleaning`: `always` steps run."""
+    """Whether ending a cancelled run could run a command or tool. `cleaning` says that `always` steps run."""
     if run.active or run.undo is not None or (cleaning and run.cleanups):
         return True
     return any(
@@ -219,7 +220,7 @@ def has_loose_ends(run: Run, cleaning: bool) -> bool:
 
 
 def retargeted(hasher: Hasher, run: Run, by: str) -> ev.Retargeted | None:
-    """None if nothing has changed."""
+    """The event that moves the run to this process's variables, or None if they have not changed."""
     if not (found := changes(hasher, run)):
         return None
     pins = environment_pins(hasher.config, run.start.environment)

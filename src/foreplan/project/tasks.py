@@ -27,7 +27,7 @@ async def together(calls: Iterable[Callable[[], Awaitable[None]]], at_once: int)
 
 
 async def unless(overtaken: Callable[[], bool], work: Awaitable[_T]) -> _T | None:
-    """The work's result, or None if it is overtaken first, as a prompt is by an answer from elsewhere."""
+    """The work's result, or None if `overtaken()` turns true first, as when someone else answers a prompt."""
     task = asyncio.ensure_future(work)
     try:
         while not (await asyncio.wait([task], timeout=POLL))[0]:
@@ -39,7 +39,7 @@ async def unless(overtaken: Callable[[], bool], work: Awaitable[_T]) -> _T | Non
 
 
 async def interrupt(tasks: set[asyncio.Future[_T]]) -> None:
-    """Cancel these and wait for them, passing on any further cancellation."""
+    """Cancel the tasks and wait for them, passing on any further cancellation."""
     while tasks := {task for task in tasks if not task.done()}:
         for task in tasks:
             task.cancel()

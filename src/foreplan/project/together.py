@@ -1,6 +1,7 @@
 """Runs that start at the same moment share one transaction, and so one wait for the disk.
 
-On a server they also share their first look at the journal, and those that stop together let go together.
+On Postgres they also share one *glance*, a single read that answers their first lookups, and runs that stop
+at the same moment release their leases together.
 """
 
 from __future__ import annotations
@@ -29,15 +30,15 @@ class _Look:
 @dataclass(eq=False)
 class Change:
     write: Callable[[], None]  # inside the transaction, where it sees the changes ahead of it
-    forget: Callable[[], None]  # after a transaction that failed
-    names: Collection[str]  # that it looks up
+    forget: Callable[[], None]  # undoes the effects of `write` in memory, after a failed transaction
+    names: Collection[str]  # the run names that `write` looks up
     task: asyncio.Task[object] | None = field(default_factory=asyncio.current_task)
     taken: bool = False
     committed: bool = False
 
 
 async def glance_soon(journal: Store, names: Collection[str]) -> AbstractContextManager[None]:
-    """One glance for all the tasks that are ready. It is taken after each has asked."""
+    """Share one glance among all tasks that are ready. It is read after each has asked, so it is fresh."""
     look = _looking.setdefault(journal, _Look())
     look.names.update(names)
     try:
@@ -72,7 +73,7 @@ def commit(journal: Store, changes: Sequence[Change]) -> None:
 
 
 async def commit_soon(journal: Store, change: Change) -> None:
-    """With those of other tasks that are ready. If that fails, each tries alone, for an error of its own."""
+    """Commit with other ready tasks' changes. If that fails, each retries alone, to get its own error."""
     waiting = _waiting.setdefault(journal, [])
     waiting.append(change)
     try:

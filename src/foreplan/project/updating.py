@@ -1,7 +1,7 @@
 """Brings a run up to date with its plans' files, and with the approvals and rejections of them.
 
-This is the only way from a plan's records to a run's events. Whatever loads tools or reads files is done
-first. The transaction then checks that nothing which that rested on has changed, and writes.
+This is the only way from a plan's records to a run's events. Tools and files are loaded first. The
+transaction then checks that the run and the decision have not changed meanwhile, and writes.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ _KEEPS_ITS_VERSION = "The plan's file has been changed for later runs. This one 
 
 
 def bring_up_to_date(components: Components, run: Run, files: Mapping[str, Document]) -> dict[str, str]:
-    """`files` has the plan in each stream's file. Gives why any stream keeps its version all the same.
+    """Apply `files`, the plan in each stream's file. Returns, by stream, why any kept its old version.
 
-    Raises if an edit does not fit the run, unless it has been approved for later runs.
+    Raises if an edit does not fit the run, unless the edit has been approved for later runs.
     """
     kept: dict[str, str] = {}
     for id, document in files.items():
@@ -70,9 +70,9 @@ class _Edit:
         self._seen = self._state()
         self._base = proposals.base_for(stream)
         proposal = stream.proposal
-        # The proposal that the file's plan already is, or has been carried over to.
+        # The open proposal that already stands for the file's plan, as written or merged with a revision.
         self._open = proposal if proposal and document.digest in (proposal.digest, proposal.written) else None
-        self._plan: Plan | None = None  # to propose
+        self._plan: Plan | None = None  # the plan to propose, if any
         self._invalid: list[Diagnostic] = []
         self._why_not = ""
         self._approved = False
@@ -123,18 +123,19 @@ class _Edit:
         return bool(proposal and not proposal.edited and given and given.record >= approval.number)
 
     def _holds(self, approval: PlanRecord) -> bool:
-        """Whether it was given for a change of the version that the stream has."""
+        """Whether the approval was given for a change to the version that the stream now has."""
         stream, file = self._stream, self._document.file
         if stream.parent is not None and approval.path != (file and self._components.relative(file)):
             return False  # two planner steps may write the same plan, and each would have its effects
         if approval.bases is not None:
             return self._base is None or self._base in approval.bases
-        # It is for the version that the stream had then, which only `auto_approve` changes with no record.
+        # An approval with no bases is for the version that the stream had at the time. Only `auto_approve`
+        # changes that version without leaving a record.
         unrecorded = stream.approved_by == ev.AUTOMATIC and stream.digest != stream.source
         return approval.number > standing.last_record(stream) and not unrecorded
 
     def _carried_over(self, void: PlanRecord) -> Plan | None:
-        """The edit's changes, made to the stream's version so that they undo none of its revisions."""
+        """Merge the edit into the stream's version, so that it undoes none of the run's revisions."""
         stream, journal, edited = self._stream, self._components.journal, self._document.plan
         source = next((it for it in void.bases or () if it in stream.own), stream.source)
         if source is None or self._base is None:
@@ -152,7 +153,7 @@ class _Edit:
         return self._record is not None and self._stream.parent is None and bool(self._stream.plan.inputs)
 
     def apply(self, emit: Emit) -> str:
-        """Gives why the stream keeps its version, if an approved edit does not reach it."""
+        """Propose, approve or reject the edit. Returns why the stream keeps its version, or else ""."""
         run, stream, record, proposal = self._run, self._stream, self._record, self._open
         if self._plan is not None:
             proposal = self._propose(emit, self._plan)

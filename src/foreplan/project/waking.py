@@ -1,4 +1,4 @@
-"""Finds the runs that can go on, for as long as it is asked to. An idle look is one indexed query."""
+"""Polls for runs that can go on. While none can, each poll is one indexed query."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from foreplan.errors import ForeplanError, JournalLost
 from foreplan.journal.store import Store
 
 LOOK = 0.25  # seconds between looks for runs that are due
-SWEEP = 1.0  # likewise for those whose process has died, which no commit announces
+SWEEP = 1.0  # seconds between looks for runs whose process has died, which no commit announces
 LONGEST_PAUSE = 60.0  # before a run that did not go on is offered again
 
 
@@ -35,7 +35,7 @@ async def wakeful(journal: Store, *, recover: bool) -> AsyncIterator[str]:
                 yield id
             trouble = None
         except ForeplanError as error:  # a database that is down may come back
-            # One outage has many wordings.
+            # Warn once per outage, though its error message may vary.
             if trouble != (trouble := JournalLost if isinstance(error, JournalLost) else str(error)):
                 logging.getLogger("foreplan").warning("%s\n  Still watching.", error)
         await asyncio.sleep(LOOK)
@@ -62,7 +62,7 @@ class _Lookout:
         self._begun = True
 
     def _offer(self, id: str) -> bool:
-        """What was offered and has not moved, as when a variable is missing, is offered less and less."""
+        """Whether to offer the run now. Back off from a run that stays stuck, as on a missing variable."""
         journal, now, last = self._journal, time.monotonic(), self._offers.get(id)
         if journal.live(id):
             return False

@@ -21,7 +21,7 @@ class Watcher:
     def __init__(self, components: Components, stopped: Callable[[RowResult], None] | None) -> None:
         self._components, self._stopped = components, stopped or _log
         self._turns: dict[str, asyncio.Future[None]] = {}
-        self._errors: dict[str, str] = {}  # the last that was told, since a refusal recurs
+        self._errors: dict[str, str] = {}  # the last error reported for each run, so as not to repeat it
 
     async def watch(self) -> None:
         components, turns = self._components, self._turns
@@ -52,7 +52,7 @@ class Watcher:
             node.step.tool for node in run.steps() if node.step.tool and not node.step.waive
         )
         if missing := [name for name in tools if name not in self._components.catalogue.tools]:
-            # Resuming would record that its approval is stale, under the program that does have them.
+            # Resuming here would mark the approval stale, even for the program that does have these tools.
             raise ForeplanError(
                 f"it calls {listing(missing)}, which this project lacks\n  Resume it where it has its tools."
             )
@@ -83,7 +83,7 @@ class Watcher:
                 self._tell(row)
 
     def _hand_over(self, id: str) -> None:
-        """A run that a person interrupts is left alone. One that stops with its watcher is for the next."""
+        """Mark a run that stopped with this watcher as ready, or it would seem interrupted by a person."""
         with suppress(ForeplanError), self._components.writing(run := self._components.find(id)) as emit:
             if run.stop is not None and run.stop.state == "interrupted":
                 emit(ev.ready())

@@ -39,11 +39,12 @@ from foreplan.project.rows import given_rows, read_rows
 from foreplan.views.batches import BatchResult, RowResult
 from foreplan.views.wording import as_text, command
 
-# Is shown the result as it grows: before anything starts, and after each row. An interruption leaves it true.
+# Called with the result so far, before anything starts and after each row. The result stays accurate even if
+# the batch is interrupted.
 Watch: TypeAlias = Callable[[BatchResult], None]
 GivenRows: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Json]]
 
-SPARE_RUNS = 64  # open at once beyond the lanes, so that runs which wait leave no lane idle
+SPARE_RUNS = 64  # how many more runs than lanes may be open, so that waiting runs leave no lane idle
 
 
 async def run_batch(
@@ -97,7 +98,7 @@ async def run_batch(
 
 
 def _first_unapproved(components: Components, request: Request, draft: BatchDraft) -> dict[str, Json]:
-    """The inputs of a row that no approval covers, or else of the last. An approval may be for just some."""
+    """The inputs of the first row that no approval covers, or of the last row if all are covered."""
     inputs: dict[str, Json] = {}
     for identity in draft.identities:
         inputs = components.secrets.seal(identity.inputs)
@@ -114,7 +115,7 @@ def _hold_back(
     result: BatchResult,
     why: Callable[[str], RunResult],
 ) -> None:
-    """Nothing can start, so nothing is kept for later either. Rows that have a run show how that stands."""
+    """Fill in the result of a batch that cannot start. Rows that already have a run show its state."""
     for entry, identity in zip(result.rows, draft.identities, strict=True):
         if not request.again and (id := naming.latest(components.journal, identity)):
             run = components.find(id)
@@ -127,7 +128,7 @@ def _hold_back(
 async def resume_all(
     components: Components, ids: Sequence[str] | None, watch: Watch | None, only: str | None = None
 ) -> BatchResult:
-    """The given runs, or else `only` one batch, or else all that can go on and that no other process has."""
+    """Resume the runs `ids`, or else the batch `only`, or else all that no other process is running."""
     journal, result = components.journal, BatchResult()
     passes: list[tuple[_Pass, list[RowResult]]] = []
     owned = []
@@ -150,7 +151,7 @@ async def resume_all(
         stale: set[str | None] = set()
 
         async def go_on(entry: RowResult) -> RunResult:
-            """A run that had failed is no news, unless an edit of its plan has reopened it."""
+            """Resume a run. An earlier failure is left out of the result, unless an edit reopens the run."""
             run = components.find(entry.run or "")
             failed, length = ids is None and run.stop is not None and run.stop.state == "failed", run.length
             outcome = await runs.resume(components, run)
@@ -201,10 +202,10 @@ async def _in_turn(
 
 
 class _Pass:
-    """One go through a batch, by the process that owns it.
+    """One pass over a batch's rows, by the process that owns the batch.
 
-    Rows that have yet to start follow the plan's file as runs do. An edit applies once it is approved. Until
-    then a batch that is under way keeps to its version, and one that is resumed waits.
+    Rows that have yet to start pick up an edit of the plan's file once the edit is approved. Until then, a
+    batch that is under way keeps its version, and a resumed batch waits.
     """
 
     def __init__(
@@ -255,7 +256,7 @@ class _Pass:
             with journal.transaction():
                 bare = {row.line for row in journal.batch_rows(self._batch.id) if row.run is None}
                 for row, entry in pairs:
-                    if row.line in bare and entry.run is not None:  # it has joined an earlier run
+                    if row.line in bare and entry.run is not None:  # the row joined an earlier run
                         journal.assign_row(self._batch.id, row.line, entry.run)
                 if through:
                     journal.close_batch(self._batch.id)
@@ -273,7 +274,7 @@ class _Pass:
                 raise ForeplanError(
                     f"it was dropped: {(components.journal.batch(batch.id) or batch).dropped}"
                 )
-            entry.run = theirs  # the batch has been taken over, and both its owners have gone on
+            entry.run = theirs  # another process took the batch over, and started this row first
             raise runs.AlreadyRunning(theirs)
 
         def named(id: str) -> None:
@@ -291,7 +292,7 @@ class _Pass:
             raise
 
     def _require_target(self) -> None:
-        """Rows that have yet to start keep to the batch's target, as runs keep to theirs."""
+        """Refuse to start a row if the variables that select a target have changed since the batch began."""
         hasher, batch = self._components.hasher, self._batch
         if self._moved is None:
             environment = batch.scope.environment

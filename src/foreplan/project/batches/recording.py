@@ -1,4 +1,4 @@
-"""Entering a batch in the journal, unless that would repeat or pass over rows, and cancelling one."""
+"""Recording a batch in the journal, unless rows would be repeated or skipped, and cancelling a batch."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from foreplan.views.wording import command, count
 
 
 class BatchDraft:
-    """A batch that has been asked for. `request` is for each of its rows, with that row's inputs."""
+    """A requested batch that is not yet recorded. `request` serves every row, with that row's inputs."""
 
     def __init__(self, components: Components, request: Request, read: Rows) -> None:
         self._components, self._request, self._read = components, request, read
@@ -48,7 +48,7 @@ class BatchDraft:
         )
 
     def record(self) -> Batch:
-        """The batch that this one goes on with, or else a new one."""
+        """Reopen the earlier batch that this request continues, or else record a new batch."""
         journal, batch, plan = self._components.journal, self._batch, self._request.document.plan
         marks = targets.observe(self._components.hasher, [plan], batch.scope.environment, batch.key)
         batch = replace(batch, by=self._request.by or self._components.identity, variables=marks)
@@ -56,12 +56,12 @@ class BatchDraft:
             if (earlier := self.check()) is not None:
                 journal.update_batch(earlier := replace(earlier, digest=self._batch.digest, open=True))
                 return earlier
-            journal.save_plan(plan, self._request.document.text)  # it may have been forgotten
+            journal.save_plan(plan, self._request.document.text)  # `forget` may have erased the plan
             families = (identity.family for identity in self.identities)
             return journal.add_batch(batch, zip(families, self._stored, strict=True))
 
     def check(self) -> Batch | None:
-        """Raises if it may not start. Gives the earlier batch that it would go on with."""
+        """Raise if the batch may not start. Return the earlier batch that it would continue, if any."""
         earlier = self._components.journal.last_batch(self._batch.key)
         # Repeating a command that was cut off must finish its work, even if the command says --again.
         if earlier and not earlier.dropped and (not self._batch.again or (earlier.again and earlier.open)):
@@ -74,7 +74,7 @@ class BatchDraft:
         return None
 
     def overdue(self) -> str | None:
-        """An unfinished batch or run of an earlier period."""
+        """The id of an earlier period's unfinished batch or run, which must end before this batch starts."""
         if (period := self._batch.scope.period) is None:
             return None
         for other in self._open():
@@ -91,7 +91,7 @@ class BatchDraft:
         return [it for it in others if it.digest == ours.digest or (it.path and it.path == ours.path)]
 
     def _refuse_overlap(self, other: Batch) -> None:
-        """Had a row been corrected in the file, the old batch would still run it as it was."""
+        """Refuse rows that clash with an open batch, which would still run a corrected row as it was."""
         ours = {fingerprint(row.given) for row in self._stored}
         left = {fingerprint(r.given) for r in self._components.journal.batch_rows(other.id) if r.run is None}
         same_file = other.source is not None and other.source == self._batch.source
@@ -104,11 +104,11 @@ class BatchDraft:
             )
 
     def _differing(self, row: Row, earlier: dict[str, str]) -> list[str]:
-        hide = self._components.journal.hide  # the earlier row may have been forgotten
+        hide = self._components.journal.hide  # a forgotten row keeps only hashes of its cells
         return [name for name, cell in row.unused.items() if earlier.get(name) not in (cell, hide(cell))]
 
     def _refuse_lookalikes(self) -> None:
-        """A row that differs from an earlier one only outside the inputs would be taken for that one."""
+        """Refuse a row that differs from an earlier row only in unused columns: both would name one run."""
         found: list[tuple[Row, str, str | None]] = []
         for row, stored, identity in zip(self._read.rows, self._stored, self.identities, strict=True):
             earlier = self._components.journal.rows_like(identity.family) if row.unused else []
@@ -135,7 +135,7 @@ class BatchDraft:
 
 
 async def cancel(components: Components, id: str, why: str, by: str | None) -> BatchResult:
-    """No more of its rows start, here or in the process that has it."""
+    """Drop the batch's unstarted rows, whichever process runs the batch, and cancel its unfinished runs."""
     journal, said = (
         components.journal,
         components.scrub(f"{components.person(by)} cancelled {id}{f': {why}' if why else ''}"),
@@ -150,7 +150,7 @@ async def cancel(components: Components, id: str, why: str, by: str | None) -> B
         for row in going:
             journal.withdraw_row(id, row.line)
     unfinished = {row.run for row in going if row.run}
-    for wait in (False, True):  # all are told first, since winding one down can take long
+    for wait in (False, True):  # cancel every run before waiting, since each can take long to stop
         for run in unfinished:
             with suppress(ForeplanError):  # it has ended meanwhile, and its result will say how
                 await steering.cancel(components, run, why, by, wait)

@@ -10,7 +10,7 @@ from foreplan.journal.starts import Row
 from foreplan.plan.inputs import bind
 from foreplan.plan.model import Json, Plan
 
-MOST_SHOWN = 50  # problems; a wrong column would otherwise bury the rest
+MOST_SHOWN = 50  # the most problems listed, since one wrong column can cause a problem in every row
 OR_A_DEFAULT = "or give the input a default in the plan."
 
 
@@ -31,7 +31,7 @@ class Collector:
         self.plan, self.file = plan, file
         self.inputs = {item.name: item for item in plan.inputs}
         self.notices: list[Diagnostic] = []
-        self.without_column: set[str] = set()  # which is the header's problem, and not each row's
+        self.without_column: set[str] = set()  # inputs with no column: reported once, and not per row
         self._folded = {fold(name): name for name in self.inputs}
         self._problems: list[Diagnostic] = []
         self._rows: list[Row] = []
@@ -54,7 +54,7 @@ class Collector:
         )
 
     def add(self, line: int, given: dict[str, Json], unused: dict[str, str]) -> None:
-        # `bind` would suggest --input for these, which is no remedy here.
+        # Report missing inputs here, since `bind` would suggest --input, which is no remedy for a row.
         missing = [name for name, item in self.inputs.items() if name not in given and item.default is None]
         for name in missing:
             if name not in self.without_column:

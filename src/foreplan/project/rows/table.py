@@ -43,7 +43,7 @@ def read_table(collector: Collector, text: str) -> None:
 
 
 def _find_header(collector: Collector, text: str, delimiters: str) -> tuple[int, str] | None:
-    """The header's line, and the delimiter: those that give the most names of inputs."""
+    """Find the line and the delimiter that give the most names of inputs. That line is the header."""
     found = []
     for rank, delimiter in enumerate(delimiters):
         for line, cells in islice(_records(text, delimiter), 10):
@@ -133,7 +133,10 @@ class _Table:
                 collector.problem(line, f'no column gives "{name}"', f"Add one, {OR_A_DEFAULT}")
 
     def _title(self) -> str:
-        """The lines above the header. Sorting a sheet together with its header puts rows there too."""
+        """The title above the header.
+
+        A row there is refused: sorting a sheet with its header can cause that.
+        """
         titles = []
         undelimited = self.width > 1 and all(len(cells) >= self.width for cells in self.rows.values())
         for line, cells in self.above.items():
@@ -181,9 +184,9 @@ class _Table:
         return None
 
     def _may_be_shifted(self, cells: list[str]) -> bool:
-        """Whether a short row would also do with its gap elsewhere than at the end."""
+        """Whether a short row would also be valid with its missing cells elsewhere than at the end."""
         if len(cells) == 1 and not self.ragged:
-            return True  # it is as likely to be a footnote
+            return True  # a lone cell is as likely to be a footnote
         gap, plain = [""] * (self.width - len(cells)), self._reading(cells)
         others = (self._reading([*cells[:at], *gap, *cells[at:]]) for at in range(len(cells)))
         return any(other not in (None, plain) for other in others)
@@ -197,7 +200,7 @@ class _Table:
             return None
 
     def _value(self, name: str, cell: str) -> tuple[str, tuple[str, str] | None]:
-        """The value that a spreadsheet shows this way, and what is wrong with it."""
+        """Undo a spreadsheet's formatting of a cell. Gives the value, and any (problem, remedy)."""
         kind = self.collector.inputs[name].type or "string"
         if formula := re.fullmatch(r'="([^"]*)"', cell):  # how exports keep the zeros of 007
             cell = formula[1]
