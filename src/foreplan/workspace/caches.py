@@ -1,4 +1,4 @@
-"""Package caches for confined programs. They are Foreplan's, since the user's own builds trust the user's."""
+"""Separate package caches for confined programs, which must not taint the caches of the user's builds."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-# Most tools follow the first. The others ignore it, or the user may have moved their cache by name.
+# Most tools follow XDG_CACHE_HOME. The rest ignore it, or have a variable that the user may have set.
 _MOVED = {
     "XDG_CACHE_HOME": "",
     "PIP_CACHE_DIR": "pip",
@@ -42,12 +42,12 @@ _INSTALLED = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER
 
 
 def variables(folder: Path) -> dict[str, str]:
-    """What sends the usual package managers to `folder`, which is made."""
+    """Create `folder`, and return the variables that point the usual package managers at it."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     env = {name: str(folder / place) for name, place in _MOVED.items()}
     env["MAVEN_OPTS"] = f"{os.environ.get('MAVEN_OPTS', '')} -Dmaven.repo.local={folder / 'maven'}".strip()
-    env["UV_LINK_MODE"] = "copy"  # no hard link crosses from one mount to another
-    env["GOFLAGS"] = f"{os.environ.get('GOFLAGS', '')} -modcacherw".strip()  # or it cannot be removed
+    env["UV_LINK_MODE"] = "copy"  # a hard link cannot cross mounts
+    env["GOFLAGS"] = f"{os.environ.get('GOFLAGS', '')} -modcacherw".strip()  # keeps Go's cache removable
     for name, (usual, settings) in _SETTINGS.items():
         users, ours = Path(os.environ.get(name) or Path.home() / usual), Path(env[name])
         for setting in (it for it in settings if os.path.exists(users / it)):
@@ -61,7 +61,7 @@ def variables(folder: Path) -> dict[str, str]:
 
 
 def _lend_pythons(ours: Path) -> None:
-    """So that uv need not download those that the user has. It passes over one that is itself a link."""
+    """Link in the Pythons that the user's uv has, to save downloads. Link their parts: uv skips a link."""
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
     users = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python")
     for python in (it.parent for it in users.glob("*/bin") if not it.parent.is_symlink()):
@@ -71,7 +71,7 @@ def _lend_pythons(ours: Path) -> None:
 
 
 def _link(folder: Path, target: Path) -> None:
-    with suppress(OSError):  # such as that it is there
-        if not folder.is_symlink():  # which a confined program may have made, to lead us elsewhere
+    with suppress(OSError):  # the link may exist already
+        if not folder.is_symlink():  # a confined program could plant a link, to make us write elsewhere
             folder.mkdir(parents=True, exist_ok=True)
             (folder / target.name).symlink_to(target)

@@ -1,4 +1,4 @@
-"""Tells a check that fails for want of the work from one that could not pass whatever the work."""
+"""Tells a check that fails because the work is not done yet from one that could never pass here."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ class Causes:
 
     @cached_property
     def _folders(self) -> list[str]:
-        """Those from which Python might import: not packages themselves."""
+        """The folders from which Python might import: those that are not packages themselves."""
         folders = {
             "",
             *(str(up) for path in self._files if path.endswith(".py") for up in Path(path).parents[:-1]),

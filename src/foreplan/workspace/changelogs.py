@@ -44,7 +44,7 @@ def is_changelog(path: str) -> bool:
 
 
 def merge(path: str, base: str, ours: str, theirs: str, by_git: str | None) -> str:
-    """The merged text. `by_git` is git's own, if it had no conflict. Raises Conflict."""
+    """The merged text. `by_git` is git's result, or None if git found a conflict. Raises Conflict."""
     merger, texts = _Merger(), (base, ours, theirs)
     markdown = path.lower().endswith((".md", ".mdx", ".markdown"))
     try:
@@ -107,7 +107,7 @@ class _Merger:
         return tuple(_spaced(merged, examples))
 
     def _join_headings(self, base: Nodes, ours: list[Node], theirs: list[Node]) -> None:
-        """Move what they put under a new heading to ours, if we have added that heading too."""
+        """If both sides added the same heading, move their entries under our copy of it."""
         old = _headings(base)
         new = {name: at for name, at in _headings(ours).items() if name not in old}
         for node in [node for node in theirs if node.kind == "heading" and node.name in new]:
@@ -119,7 +119,7 @@ class _Merger:
         return replace(section, children=self._children((), list(section.children), list(more.children)))
 
     def _keep_unreleased(self, base: Nodes, ours: list[Node], theirs: list[Node]) -> None:
-        """If we have released a section to which they add, move their additions to what is unreleased."""
+        """If we released a section that they add to, move their additions to the unreleased section."""
         in_base, in_ours, in_theirs = _headings(base), _headings(ours), _headings(theirs)
         cut = any(name not in in_base and not _is_pending(ours[at]) for name, at in in_ours.items())
         for old in [node for node in base if _is_pending(node) and node.name in in_theirs]:
@@ -174,7 +174,7 @@ def _within(part: Sequence[str], whole: Sequence[str]) -> bool:
 
 
 def _shared_preface(first: Nodes, second: Nodes) -> int:
-    """How many lines of prose both put before their list, as when both start the file."""
+    """How many lines of prose both sides put before their list, as when both create the file."""
     prose = [
         [node.text for node in nodes[: next((at for at, n in enumerate(nodes) if n.kind != "text"), 0)]]
         for nodes in (first, second)
@@ -183,7 +183,7 @@ def _shared_preface(first: Nodes, second: Nodes) -> int:
 
 
 def _match(base: Nodes, side: Nodes) -> dict[int, int]:
-    """Where each node of the base is in a side. Entries may share a first line, so whole ones pair first."""
+    """Map each base node's index to its index in `side`. Match whole entries first, then first lines."""
 
     def whole(node: Node) -> str:
         return f"\0{node.name}" if node.kind == "heading" else node.text
@@ -224,7 +224,7 @@ def _added(base: Node, side: Node) -> Node | None:
 
 
 def _spaced(nodes: Nodes, examples: Nodes) -> Iterator[Node]:
-    """Give a node with a new kind of neighbour the blank lines that its like have elsewhere."""
+    """Give a node that now follows another kind of node the blank lines that such pairs have elsewhere."""
     gaps = {(node.after, node.kind): node.gap for node in reversed(examples)}
     after = None
     for node in nodes:

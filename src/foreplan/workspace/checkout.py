@@ -23,13 +23,13 @@ from foreplan.workspace import files
 from foreplan.workspace.git import GitError
 from foreplan.workspace.repository import Repository
 
-MIRROR_LIMIT = 100 * 2**20  # of uncommitted files, above which git is not asked to store them
-RECENT = 0.5  # seconds for which the look after one attempt can serve as the look before the next
+MIRROR_LIMIT = 100 * 2**20  # bytes of uncommitted files, above which the checkout is not mirrored
+RECENT = 0.5  # seconds for which the `Look` after one attempt also serves as the one before the next
 
 
 @dataclass(frozen=True)
 class Mirror:
-    """The checkout as it stands."""
+    """The checkout's files, uncommitted changes included, as a git tree that a lane can show."""
 
     head: str
     tree: str
@@ -38,16 +38,20 @@ class Mirror:
 
 @dataclass(frozen=True)
 class Look:
+    """The checkout's state at one moment, to be compared with a later one."""
+
     head: str | None
-    files: dict[str, object]  # a stamp for each that is not as committed
+    files: dict[str, object]  # a `files.stamps` value for each uncommitted file
     taken: float
 
 
 class Checkout:
     def __init__(self, root: Path, state: Path, plans: Path) -> None:
         self.root, self._state, self._plans = root, state, plans
-        self._changing: list[Collection[str]] = []  # what steps are now changing in place
-        self._watches: dict[object, set[str]] = {}  # and what they have since each watch began
+        # the `writes` of each step now working in the checkout itself
+        self._changing: list[Collection[str]] = []
+        # for each open watch, the `writes` of steps since it began
+        self._watches: dict[object, set[str]] = {}
         self._latest: Look | None = None
 
     @cached_property
@@ -63,7 +67,7 @@ class Checkout:
     def head(self) -> str | None:
         try:
             return self.found.git.resolve("HEAD^{commit}") if self.found else None
-        except GitError:  # a plan with no code work needs no git, and any other is refused with the cause
+        except GitError:  # only code work needs git, and `find_base` reports the cause for that
             return None
 
     def ignored(self) -> bool:
@@ -120,7 +124,7 @@ class Checkout:
         return look
 
     def recent_look(self) -> Look | None:
-        """A look costs as much as `git status`. One from a moment ago only widens what `report` covers."""
+        """Reuse a very recent look, to save a `git status`. At worst, `report` covers a little more time."""
         latest = self._latest
         if latest and time.monotonic() - latest.taken < RECENT and latest.head == self.repository.ref("HEAD"):
             return latest
@@ -146,12 +150,12 @@ class Checkout:
             )
 
     def changing(self, writes: Collection[str]) -> _Change:
-        """Excuse these paths in every watch, while a step may be changing them in place."""
+        """Have every watch ignore these paths, while a step may be changing them in the checkout."""
         return _Change(self, writes)
 
     @asynccontextmanager
     async def watch(self) -> AsyncIterator[list[str]]:
-        """Fills the list with what changed meanwhile, less what other steps may have changed."""
+        """Yields a list, and on exit fills it with the files that changed, except other steps' `writes`."""
 
         def look() -> dict[str, object]:
             root = self.root
@@ -176,7 +180,7 @@ class Checkout:
 
 
 class _Change(msgspec.Struct):
-    """Written out, since `contextmanager` would cost each call of a tool more than the rest of this."""
+    """The context manager of `changing`. A class, because `contextmanager` is too slow for each tool call."""
 
     checkout: Checkout
     writes: Collection[str]

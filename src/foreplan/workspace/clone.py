@@ -17,15 +17,19 @@ from foreplan.workspace import files, leaks
 from foreplan.workspace.repository import Repository
 
 _ID = re.compile(r"(?m)^[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
-_SHARED = ("shallow", "info/exclude", "info/attributes")  # copied from the git folder of all worktrees,
-_PRIVATE = ("info/sparse-checkout", "git-crypt")  # and from that of the user's own
+# copied from the git folder that all worktrees share
+_SHARED = ("shallow", "info/exclude", "info/attributes")
+_PRIVATE = ("info/sparse-checkout", "git-crypt")  # copied from the git folder of the user's worktree
 _FROM_SETUP = ("config", "hooks")
-PACKAGES = "foreplan-venv"  # takes what `setup` installs. In the git folder, it is never seen as a change
+PACKAGES = "foreplan-venv"  # the venv that `setup` installs into; inside .git, so it is never a change
 
 
 @dataclass
 class Visit:
-    """A stay of HEAD on one branch, or on none."""
+    """A period that HEAD spent on one branch, or detached.
+
+    `found` and `left` are its first and last commit.
+    """
 
     name: str
     found: str
@@ -39,7 +43,7 @@ class LaneHistory:
 
 
 class Clone:
-    """`folder` is its git folder. `own` is for what an agent must not change."""
+    """A lane's own repository. `folder` is its git folder, and `own` holds what an agent must not change."""
 
     def __init__(self, repository: Repository, folder: Path, own: Path) -> None:
         self._repository, self._folder = repository, folder
@@ -83,7 +87,7 @@ class Clone:
             files.copy(self._folder / name, self._seed / name)
 
     def visits(self, base: str) -> list[Visit]:
-        """Where HEAD has been since the lane was laid, from its log."""
+        """Where HEAD has been since the lane was last reset, from its reflog."""
         visits = [Visit("", base, base)]
         for line in files.text(self._folder / "logs/HEAD").split("\n"):
             ids, _, message = line.partition("\t")
@@ -120,7 +124,10 @@ class Clone:
         return _ID.findall(files.text(self._folder / name))
 
     def _config(self, commit: str) -> str:
-        """The user's settings are included, so that a change made in the lane goes to this file."""
+        """The lane's git config.
+
+        It includes the user's, so that `git config` in the lane changes only this.
+        """
         settings, sha256 = self._repository.settings, len(commit) > 40
         values = {"core.repositoryformatversion": str(int(sha256))}
         values |= {"extensions.objectformat": "sha256"} if sha256 else {}
@@ -153,7 +160,7 @@ def _merged(repository: Repository, base: str, heads: list[str], theirs: list[st
 
 
 def _is_whole(repository: Repository, commit: str, known: list[str]) -> bool:
-    """An agent may have pruned what its log names. That must not stop its files being saved."""
+    """Whether all of a commit's objects exist. An agent may have pruned some, which must not stop a save."""
     listed = "".join(f"^{name}\n" for name in known)
     walk = ("rev-list", "--objects", "--quiet", commit, "--ignore-missing", "--stdin")
     exists = repository.git.resolve(f"{commit}^{{commit}}") == commit

@@ -29,16 +29,17 @@ class Confiner:
     cache: Path
     writable: Sequence[Path]
     hidden: Sequence[Path]
-    read_only: Sequence[Path] = ()  # within what is writable
-    shown: Sequence[Path] = ()  # though a folder above them is hidden
+    read_only: Sequence[Path] = ()  # exceptions within `writable`
+    shown: Sequence[Path] = ()  # readable even if a folder above them is hidden
     links: Mapping[Path, Path] = field(default_factory=dict)
     withheld: Collection[str] = ()  # variables, besides those of the usual credentials
-    commands: Sequence[str] = ()  # what is known of all that will run
+    commands: Sequence[str] = ()  # the commands known to run, searched for the paths in /tmp that they need
 
     def apply(self, place: Place, *, now: bool, agent: bool) -> Place:
-        """The place, which an agent can confine for itself. With `now` it is confined as it is.
+        """Give the place a `confine` hook for agents to call. With `now`, also confine it at once.
 
-        An `agent` that is just a command may start any of those that are installed.
+        With `agent`, the program is a command agent. That may start any installed agent, so it gets all their
+        logins.
         """
         place = replace(place, confine=self._for_agent)
         return self._confined(place, logins.installed() if agent else []) if now else place
@@ -112,11 +113,11 @@ def _toolchains() -> Iterator[Path]:
 
 
 def _in_tmp(texts: Iterable[str]) -> Iterator[Path]:
-    """A program gets a /tmp of its own. What it has been pointed to in the real one shows through."""
+    """The entries of the real /tmp that these texts name. They stay visible in the program's private /tmp."""
     names = {*_DATABASE_SOCKETS}
     for text in (it for it in texts if "/tmp/" in it):
         names.update(
             re.findall(r"(?<![\w.])/tmp/([^/\s:;,'\"|&<>)]+)", text), re.findall(r"^/tmp/([^/]+)", text)
         )
-    # The sockets of ssh and tmux are in such folders.
+    # Never expose the folders that hold the sockets of ssh and tmux.
     return (sandbox.TMP / name for name in names if not re.match(r"(ssh|tmux)-|\.\.?$", name))

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from foreplan.workspace import files, manifests
 from foreplan.workspace.git import Git, GitError
 
-_OTHER_INPUTS = re.compile(  # of `setup`, besides those that `manifests` knows
+_OTHER_INPUTS = re.compile(  # files that affect `setup`, besides those that `manifests` knows
     r"setup\.(py|cfg)|mise\.toml|pom\.xml|.*\.gradle(\.kts)?|.*requirements.*\.txt|.*[.-]lock(b|\.json|\.yaml)?"
 )
 _NODE = (

@@ -20,14 +20,14 @@ from foreplan.workspace.clone import PACKAGES
 from foreplan.workspace.lane import KINDS, Lane
 
 FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
-ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")  # `setup` must not install into the user's
+ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")  # hidden, so `setup` can't install there
 _TASK_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile", "Justfile"),
     "task": ("Taskfile.yml",),
     **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
 }
-_MOST_NAMES, _LONGEST_SCRIPT = 1000, 100_000  # bound the search, which precedes each command
+_MOST_NAMES, _LONGEST_SCRIPT = 1000, 100_000  # limits on the search, which runs before each command
 
 
 def installs_editable(command: str) -> bool:
@@ -35,7 +35,7 @@ def installs_editable(command: str) -> bool:
 
 
 def may_install_editable(commands: Iterable[str], folder: Path) -> bool:
-    """Whether a command does, or a script or task file that it leads to."""
+    """Whether a command makes an editable install, itself or through a script or task file."""
     texts, seen = list(commands), set[str]()
     for text in texts:
         if installs_editable(text):
@@ -59,7 +59,7 @@ def require_isolated(setup: str) -> None:
 
 
 def shield_setup(lane: Lane) -> None:
-    """Any `setup` may run pip, by way of make or a script. What it installs must last as long as the lane."""
+    """Give the lane a lasting overlay, since any `setup` may run pip through make or a script."""
     overlay.make(lane.folder / ".git" / PACKAGES, os.environ.get("PATH", os.defpath))
 
 
@@ -79,7 +79,7 @@ def variables(lane: Lane, commands: Iterable[str], trace: Trace, *, shielded: bo
     if venv.is_dir():
         env["VIRTUAL_ENV"] = str(venv)
     elif packages.is_dir():
-        # It stands in for an active one. Poetry and its like would otherwise take it for the project's own.
+        # Name the overlay only in place of an active venv, or Poetry would take it for the project's own.
         if lane.record.setup and (shielded or "VIRTUAL_ENV" in os.environ):
             env["VIRTUAL_ENV"] = str(packages)
     elif shielded and overlay.make(lane.tmp / ".foreplan-venv", path):
@@ -141,7 +141,7 @@ def _in_lane(lane: Lane, entry: Path) -> str:
 
 @lru_cache(maxsize=8)
 def _default_sites(path: str, folder: Path) -> list[Path]:
-    """Where the Python on PATH keeps packages. Only it can tell, if it is a shim or the system's own."""
+    """Ask the Python on PATH where its packages are: a shim's or system Python's path doesn't show it."""
     question = "import site; print(site.getusersitepackages(), *site.getsitepackages(), sep='\\n')"
     if python := overlay.python_on(path):
         with suppress(OSError, subprocess.SubprocessError):

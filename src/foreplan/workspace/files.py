@@ -14,7 +14,7 @@ from pathlib import Path
 from foreplan.errors import PlanError
 from foreplan.plan.encoding import decode
 
-# What tools leave behind as they run. Untracked, it is nobody's work, whatever .gitignore says.
+# What tools leave behind as they run. If untracked, it is never saved as work, whatever .gitignore says.
 LITTER = {
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".coverage"),
     *(".venv", "node_modules", ".DS_Store"),
@@ -26,7 +26,7 @@ def is_litter(path: str) -> bool:
 
 
 def left_by_reading(path: Path) -> bool:
-    """Whether it is what SQLite puts beside a database for a mere reader: an index, and an empty log."""
+    """Whether the file is one that SQLite creates just to read a database: its -shm, or an empty -wal."""
     database, _, ending = path.name.rpartition("-")
     if ending not in ("shm", "wal") or not (database and path.with_name(database).is_file()):
         return False
@@ -41,7 +41,7 @@ def real(path: Path) -> Path:
 
 
 def text(path: Path) -> str:
-    """Empty if the file cannot be read. A path in it can be opened, whatever its bytes."""
+    """The file's text, or "" if unreadable. Decoded as file names are, so any path in it can be opened."""
     try:
         return os.fsdecode(path.read_bytes())
     except OSError:
@@ -102,11 +102,11 @@ def remove(path: Path) -> None:
 
 
 def make_room(folder: Path, path: str) -> Path:
-    """A place for a path within a folder, with real folders above it."""
+    """Make the parents of `path` real folders, replacing any link or file, and return the full path."""
     for part in Path(path).parent.parts:
         folder = folder / part
         try:
-            folder.mkdir()  # with no look first, since lanes make their common parent at the same time
+            folder.mkdir()  # don't test first, since lanes make their common parent at the same time
         except FileExistsError:
             if folder.is_symlink() or not folder.is_dir():
                 remove(folder)
@@ -135,7 +135,7 @@ def copy(source: Path, target: Path) -> None:
 
 def stamps(folder: Path, paths: Iterable[str]) -> dict[str, object]:
     """A value for each path that changes when its file does, unless Foreplan itself changed it."""
-    streams = set()  # as in `foreplan run > log`
+    streams = set()  # skip the files that our own output goes to, as in `foreplan run > log`
     for descriptor in (1, 2):
         with suppress(OSError):
             streams.add(os.fstat(descriptor).st_ino)
@@ -154,7 +154,7 @@ def stamps(folder: Path, paths: Iterable[str]) -> dict[str, object]:
 
 
 def unticked(data: bytes) -> bytes:
-    """What stays the same when Foreplan ticks a plan."""
+    """The text with its headings' boxes cleared, so that ticking a plan does not count as a change."""
     with suppress(PlanError):
         text = decode(data, "").text
         return re.sub(r"(?m)^([^\S\n]*#[^\[\n]*)\[[xX\s]\]", r"\1[ ]", text).encode()

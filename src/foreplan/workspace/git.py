@@ -1,4 +1,4 @@
-"""Calling git. Only plumbing writes, so the user's hooks, aliases and index play no part."""
+"""Calling git. All writes use plumbing commands, so the user's hooks, aliases and index play no part."""
 
 from __future__ import annotations
 
@@ -67,14 +67,14 @@ class Git:
         return self.run(*args, ok=(0, 1))[0] == 0
 
     def lookup(self, *args: str) -> str:
-        """What a command prints, if it exits 1 where there is nothing to be found."""
+        """What a command prints, for a command that exits 1 when it finds nothing."""
         return self.run(*args, ok=(0, 1))[1].strip()
 
     def resolve(self, name: str) -> str | None:
         return self.lookup("rev-parse", "-q", "--verify", name) or None
 
     def status(self, *options: str) -> list[tuple[str, str]]:
-        """Two letters and a path for each entry."""
+        """The two-letter state and the path of each entry of `git status`."""
         fixed = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
         return [(entry[:2], entry[3:]) for entry in self.split("status", *fixed, *options)]
 

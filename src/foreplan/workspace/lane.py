@@ -33,7 +33,7 @@ NEST = "_/_"  # lanes lie this deep in their pool, to leave room for links such 
 
 @dataclass(frozen=True)
 class Saved:
-    commit: str | None = None  # None if the lane is as its base
+    commit: str | None = None  # None if nothing in the lane has changed
     ignored: Collection[str] = ()  # new files in scope that git ignores
     foreign: Collection[str] = ()  # changed files of submodules
     refreshed: Collection[str] = ()  # files that a tool brought up to date, which are not the step's work
@@ -43,10 +43,12 @@ class Lane:
     def __init__(self, repository: Repository, pool: Path, kind: Kind, number: int, secrets: Secrets) -> None:
         self.repository, self.kind, self.number, self._secrets = repository, kind, number, secrets
         self.pool, self.name = pool, f"{kind}-{number}"
+        # Foreplan's own files for this lane, such as its record and its index.
         self.own = pool / f"{self.name}.d"
         self.tmp = self.own / "tmp"
         self.record = Record()
-        self.occupied: Callable[[], bool] | None = None  # set if a thread may write on after its attempt
+        # set if a thread may still write here after its attempt
+        self.occupied: Callable[[], bool] | None = None
         self._index = self.own / "index"
         self._writes: Collection[str] = ()
 
@@ -60,7 +62,7 @@ class Lane:
 
     @property
     def git(self) -> Git:
-        """The user's repository with an index of our own, so nothing that an agent tells git reaches it."""
+        """Git for the lane's files: the user's repository with a private index, and not the agent's clone."""
         git = _git(self.folder, self.repository.admin, self._index)
         sparse = {"core.sparseCheckout": "true", "index.sparse": "false"}
         return git.configured(sparse) if self.record.sparse else git
@@ -98,7 +100,7 @@ class Lane:
     ) -> None:
         """Make the files exactly those of a commit, plus (unless `bare`) what `setup` and `copy` made."""
         record, self._writes = self.record, writes
-        # As when a step follows the one that was last saved here.
+        # The files may match the commit already, as when a step follows the one that was last saved here.
         alike = bool(record.tree) and record.tree == self.repository.read(commit).tree
         if bare:
             record.setup, record.kept, record.refreshed = "", [], {}
@@ -124,7 +126,7 @@ class Lane:
             self._widen(tree)
 
     def restore(self) -> None:
-        """Undo any change to tracked files. Where there is none, it costs half as much as `put`."""
+        """Undo any change to tracked files. If nothing has changed, this costs half as much as `put`."""
         compare = ("diff-index", "--quiet", "--ignore-submodules=all", self.record.commit, "--")
         if self.record.sparse or not self.git.holds(*compare):
             self.put(self.record.commit)
@@ -150,10 +152,11 @@ class Lane:
     def save(self, *, always: bool = False, release: bool = True) -> Saved:
         """Commit all that differs from the lane's base, and point its ref there.
 
-        Unless `release`, the lane is another repository's, and is left for that one to save too.
+        Pass `release=False` for another repository's lane. It stays as it is, for that repository to save
+        too.
         """
         record, saved = self.record, Saved()
-        if not release:  # its owner must still find the changes, as only we will have their objects
+        if not release:  # use a copy of the index: the owner lacks the objects that we add
             self._index = self.own / "index.borrowed"
             shutil.copy2(self.own / "index", self._index)
         if self._present():
@@ -204,7 +207,7 @@ class Lane:
     def _snapshot(self) -> Snapshot:
         snapshot = Survey(self.repository, self.git, self.record, self.own).snapshot()
         if not set(self.record.kept).isdisjoint(snapshot.changed):
-            self.record.setup = ""  # that file now comes and goes with the commit
+            self.record.setup = ""  # a file from `setup` is now tracked, so `setup` must run again
         return snapshot
 
     def _commit(self, tree: str, always: bool) -> str | None:
@@ -230,7 +233,7 @@ class Lane:
         repository.git("update-ref", f"{record.ref}-aside", repository.commit(tree, "Files that cannot land"))
 
     def _worktree(self) -> Path | None:
-        """Its folder under .git/worktrees, if it is a worktree. Git reuses the names of pruned ones."""
+        """The lane's folder under .git/worktrees, if it is a worktree. Verified, since git reuses names."""
         if not self.record.admin:
             return None
         admin = self.repository.common / "worktrees" / Path(self.record.admin).name
@@ -238,16 +241,16 @@ class Lane:
         return admin if os.path.normpath(admin / named) == str(self.folder / ".git") else None
 
     def _leave_worktree(self) -> None:
-        """A worktree shares the user's branches: put back those that it moved, and let go of the last."""
+        """A worktree shares the user's branches, so detach its HEAD and restore any branch that it moved."""
         if admin := self._worktree():
             visits, git = self._clone.visits(self.record.commit), self.repository.git
             git.using(GIT_DIR=admin)("update-ref", "--no-deref", "HEAD", self.record.commit)
             for visit in reversed(visits[1:]):
-                with suppress(GitError):  # it is no branch, or has moved on since
+                with suppress(GitError):  # not a branch, or someone has moved it since
                     git("update-ref", f"refs/heads/{visit.name}", visit.found, visit.left)
 
     def _lay_submodules(self) -> None:
-        """Fill them with plain files from the user's own clones, which needs no network."""
+        """Fill submodules with plain files from the user's own clones, which needs no network."""
         self.record.submodules = []
         pending = [("", self.repository, self.record.commit)]
         while pending:

@@ -24,7 +24,7 @@ _XDG = {
 @dataclass(frozen=True)
 class Login:
     places: str = ""  # each is under the home folder, or absolute, or "$VARIABLE" and perhaps a path in that
-    variables: str = ""  # a pattern for the names of those that hold a secret, or lead to one
+    variables: str = ""  # a pattern for the names of variables that hold a secret, or lead to one
 
     def paths(self) -> Iterator[Path]:
         for place in self.places.split():
@@ -33,12 +33,12 @@ class Login:
 
 @dataclass(frozen=True)
 class AgentFiles:
-    folders: tuple[str, ...]  # of each, the first of its places that is set. It keeps its login there.
-    # What in its first folder would run code, or give orders, when the user next starts it. What is missing
-    # is made, with this text or as a folder, since only what exists can be kept read-only.
+    folders: tuple[str, ...]  # where it keeps its login; each entry lists places, and the first set wins
+    # The entries of the first folder that would run code or give orders when the user next starts the agent.
+    # Only what exists can be made read-only, so a missing one is created: with this text, or as a folder.
     settings: dict[str, str | None] = field(default_factory=dict)
-    beside: Login = Login()  # further files with its login, which it only reads, and variables with it
-    clouds: str = ""  # a pattern for the variables that send it to a cloud
+    beside: Login = Login()  # further login files, which the agent only reads, and login variables
+    clouds: str = ""  # a pattern for the variables that route the agent through a cloud provider
 
 
 _CLOUDS = {
@@ -125,7 +125,7 @@ _AGENTS = {
         {
             ".": _FOLDER,
             ".gitignore": "node_modules\npackage*.json\nbun.lock\n.gitignore\n",
-        },  # version 1 needs it
+        },  # OpenCode 1 needs the .gitignore
     ),
     "gemini": AgentFiles(
         ("$GEMINI_CLI_HOME/.gemini .gemini",),
@@ -148,12 +148,12 @@ _AGENTS = {
 
 @dataclass
 class Access:
-    """What one program gets of the logins."""
+    """Which credentials one program may use, and which are kept from it."""
 
     writable: list[Path] = field(default_factory=list)
     readable: list[Path] = field(default_factory=list)
     hidden: list[Path] = field(default_factory=list)
-    variables: list[str] = field(default_factory=list)  # those that it does not get
+    variables: list[str] = field(default_factory=list)  # the names of the variables to withhold
 
 
 def agent_in(command: Sequence[str]) -> str | None:
@@ -180,7 +180,7 @@ def installed() -> list[str]:
 
 
 def access(agents: Collection[str], model: str = "") -> Access:
-    """For a program that is one of `agents`, or may start them."""
+    """The access for a program that is one of `agents`, or may start them."""
     found, said, others = Access(), [model], list(_OTHERS)
     for name, agent in _AGENTS.items():
         folders = [next(Login(places).paths()) for places in agent.folders]
@@ -195,9 +195,9 @@ def access(agents: Collection[str], model: str = "") -> Access:
             others.append(agent.beside)
     others += (it for name, it in _CLOUDS.items() if not re.search(_THROUGH[name], "\n".join(said), re.I))
     found.hidden += (path for login in others for path in login.paths())
-    # A variable may be set to anything, and hiding one of these would stop every program.
+    # A variable may point anywhere, and hiding the home folder or /tmp would break every program.
     found.hidden = [it for it in found.hidden if not Path.home().is_relative_to(it) and not _is_common(it)]
-    unseen = list(map(files.real, found.hidden))  # a setting that is a link must not open one of these
+    unseen = list(map(files.real, found.hidden))  # a setting that is a link must not expose a hidden path
     found.readable = [it for it in found.readable if not any(map(files.real(it).is_relative_to, unseen))]
     secret = re.compile("|".join(login.variables for login in others))
     found.variables = list(filter(secret.fullmatch, os.environ))
@@ -205,13 +205,13 @@ def access(agents: Collection[str], model: str = "") -> Access:
 
 
 def prepare(agent: str) -> None:
-    """Make an agent's folders and settings. It fails without the first, and must not write the second."""
+    """Create an agent's folders, which it needs, and its settings, so that they can be made read-only."""
     folders = [next(Login(places).paths()) for places in _AGENTS[agent].folders]
     for folder in folders:
         with suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name, text in _AGENTS[agent].settings.items():
-        with suppress(OSError):  # such as that it is there
+        with suppress(OSError):  # the setting may exist already
             if text is _FOLDER:
                 (folders[0] / name).mkdir()
             else:
@@ -220,7 +220,7 @@ def prepare(agent: str) -> None:
 
 
 def dotenvs(*folders: Path) -> list[Path]:
-    """The files in which these folders keep their secrets, and not the samples of them."""
+    """The .env files in these folders, except samples, which hold no secrets."""
     found = (path for folder in folders for name in (".env", ".env.*") for path in folder.glob(name))
     return [it for it in found if it.is_file() and it.suffix not in (".example", ".sample", ".template")]
 
@@ -269,15 +269,15 @@ def _kept(folder: Path) -> Iterator[Path]:
     """Scripts, instructions and the agent's own installation, which the user's sessions run unconfined."""
     with suppress(OSError):
         for path in folder.iterdir():
-            # On some file systems all is executable, also a login or a database. Those have a suffix.
+            # Some file systems mark every file executable, so rule out logins and databases by their suffix.
             program = not path.suffix and path.is_file() and os.access(path, os.X_OK)
-            # The agent may have made a link, to have what it leads to opened.
+            # Skip links: the agent may have planted one, to make its target readable.
             if (program or _KEPT.fullmatch(path.name)) and not path.is_symlink():
                 yield path
 
 
 def _locate(place: str) -> Iterator[Path]:
-    """Where a place is. If a variable has moved it, that comes first."""
+    """The paths that a place stands for. Any that a variable selects comes before the default."""
     if place.startswith("$"):
         name, _, rest = place[1:].partition("/")
         entries = filter(os.path.isabs, os.environ.get(name, "").split(os.pathsep))

@@ -55,7 +55,8 @@ def is_lock(path: str) -> bool:
 def in_scope(writes: Collection[str], path: str) -> bool:
     """Whether a step may change a file, given from the project's root.
 
-    No pattern can name a lock file above the project, so it goes with the manifest that changes it.
+    No pattern can name a lock file above the project, so a step that may write the manifest may write that
+    too.
     """
     above = re.fullmatch(r"(?:\.\./)+([^/]+)", path)
     if above and (manifest := _MANIFEST_OF.get(above[1])):
@@ -65,14 +66,14 @@ def in_scope(writes: Collection[str], path: str) -> bool:
 
 
 def siblings(git: Git, commands: Iterable[str], prefix: str) -> list[str]:
-    """What manifests and commands name beside the repository, as paths from its top such as `../toolkit`."""
+    """The paths next to the repository that manifests and commands name, such as `../toolkit`."""
     search = ("grep", "-zoIE", "--no-color", "--no-line-number", "--no-column", "-e", _UPWARD, "--")
     found = git.run(*search, *(f":(glob)**/{name}" for name in _WITH_PATHS), ok=(0, 1))[1]
     named = [line.partition("\0")[::2] for line in found.split("\n")[:-1]]
     named += ((prefix, path) for command in commands for path in re.findall(r"(?:\.\./)+[\w.@/-]+", command))
     paths = (posixpath.normpath(posixpath.join(posixpath.dirname(file), path)) for file, path in named)
     firsts = {match[0] for path in paths if (match := re.match(r"(\.\./)+(?!\.\.$)[^/]+", path))}
-    # A link to a folder that holds the checkout would lead a lane's programs into it.
+    # Leave out folders that contain the checkout: a link to one would lead a lane's programs into it.
     return sorted(path for path in firsts if _is_beside(git.folder, files.real(git.folder / path)))
 
 

@@ -23,7 +23,7 @@ _FENCE = re.compile(r"\s*(```|~~~(?=\w))")
 @dataclass(frozen=True)
 class Node:
     kind: Kind
-    level: int  # what follows with a higher level is within it
+    level: int  # the nodes that follow with a higher level are its children
     head: str  # its own line or lines
     gap: str = ""  # the blank lines before it
     after: Kind | None = None  # the kind of the sibling that it follows
@@ -112,7 +112,7 @@ def _scan(lines: list[str], markdown: bool) -> list[Node]:
 
 
 def _is_release_heading(node: Node) -> bool:
-    """If so, "Unreleased" on the next line stands for its date."""
+    """Whether the heading names a version. An "Unreleased" line under such a heading is only its date."""
     return node.kind == "heading" and bool(re.search(r"\d\.\d", node.head))
 
 

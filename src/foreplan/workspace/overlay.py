@@ -1,4 +1,4 @@
-"""A throwaway Python environment that sees all of the user's, and takes whatever is installed into it."""
+"""An *overlay* is a throwaway Python environment that sees the user's packages, and takes new installs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def python_on(path: str) -> str | None:
 
 
 def make(folder: Path, path: str) -> bool:
-    """Lay one over the environment of the Python on `path`, if that is a virtual or a conda environment."""
+    """Make an overlay for the Python on `path`. False unless that is in a virtual or conda environment."""
     if (python := python_on(path)) is None:
         return False
     programs = Path(python).absolute().parent
@@ -32,13 +32,13 @@ def make(folder: Path, path: str) -> bool:
     (folder / "pyvenv.cfg").write_bytes(os.fsencode(settings))
     for site in sites:
         (own := folder / "lib" / site.parent.name / "site-packages").mkdir(parents=True, exist_ok=True)
-        # Read last, so that an editable install made here wins over the user's.
+        # "~" sorts last, so that an editable install made here wins over the user's.
         (own / "~user.pth").write_text(f"import site; site.addsitedir({str(site)!a})\n")
     for program in programs.iterdir():
         if re.fullmatch(r"python[\d.]*", program.name):
             (folder / "bin" / program.name).symlink_to(real)
         elif _is_script(program, programs):
-            # Such as pip, whose first line names the user's Python.
+            # A script such as pip names the user's Python in its first line, so run it with the overlay's.
             command = shlex.join([str(folder / "bin" / Path(python).name), str(program)])
             (launcher := folder / "bin" / program.name).write_bytes(
                 os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n')
@@ -50,7 +50,7 @@ def make(folder: Path, path: str) -> bool:
 def _is_script(program: Path, programs: Path) -> bool:
     try:
         with program.open("rb") as file:
-            start = b"".join(file.read(1024).splitlines()[:2])  # an awkward path is on the second line
+            start = b"".join(file.read(1024).splitlines()[:2])  # a long or odd path goes on the second line
     except OSError:
         return False
     return start.startswith(b"#!") and os.fsencode(programs / "python") in start

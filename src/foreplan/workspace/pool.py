@@ -18,7 +18,7 @@ from foreplan.workspace.git import GitError
 from foreplan.workspace.lane import KINDS, Kind, Lane
 from foreplan.workspace.repository import Repository
 
-_POOLS = "foreplan-lanes"  # in the git folder: where its lanes are, to find them after the project moves
+_POOLS = "foreplan-lanes"  # a file in .git that lists the pools, to find lanes after the project moves
 
 
 class LanePool:
@@ -26,7 +26,10 @@ class LanePool:
         self.repository, self.folder, self._secrets = repository, folder, secrets
 
     def take(self, kind: Kind, stack: ExitStack, prefer: str = "") -> Lane:
-        """A free lane, held until the stack closes or the process dies. `prefer` is a path in one."""
+        """A free lane, held until the stack closes or the process dies.
+
+        Tries the lane of path `prefer` first.
+        """
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.folder not in self._noted():
             with (self.repository.common / _POOLS).open("ab") as file:
@@ -65,7 +68,7 @@ class LanePool:
         return removed
 
     def _lanes(self) -> list[Lane]:
-        """Those of every pool that this repository has used, wherever it was then."""
+        """The lanes of every pool that this repository has used, including those from before it moved."""
         worktrees = (
             Path(files.text(path).strip()).parent
             for path in self.repository.common.glob("worktrees/*/gitdir")
@@ -81,7 +84,7 @@ class LanePool:
 
     @property
     def owner(self) -> str:
-        """A random name for the repository, once it has taken a lane."""
+        """A random id for the repository, or "" until it has first taken a lane."""
         return files.text(self.repository.common / _POOLS).partition(" ")[0]
 
     def _noted(self) -> list[Path]:
@@ -89,7 +92,7 @@ class LanePool:
         return [Path(line.partition(" ")[2]) for line in lines]
 
     def _owns(self, lane: Lane) -> bool:
-        """A lane of another pool may be a neighbouring project's, or that of the original of this copy."""
+        """Whether the lane is ours. Another pool may belong to a sibling project, or to a copy's original."""
         record = lane.record
         if record.ref and record.owner not in ("", self.owner):
             return False  # the work of a repository that used to be at this path
@@ -106,7 +109,7 @@ class LanePool:
 
 
 def release_later(held: ExitStack, occupied: Callable[[], bool]) -> None:
-    """Keep a lane until it is no longer occupied. In a thread, since that may outlast the event loop."""
+    """Release a lane once it is no longer occupied. A thread waits, since that may outlast the event loop."""
 
     def wait() -> None:
         with held:

@@ -15,16 +15,16 @@ class Record:
     owner: str = ""  # tells its repository from a later one at the same path
     admin: str = ""  # its folder under .git/worktrees, if an earlier version made it as a worktree
     sparse: bool = False
-    commit: str = ""  # where it was last put
-    tree: str = ""  # its files when they were last laid or saved
-    setup: str = ""  # the command that made it usable,
-    setup_commit: str = ""  # on what,
-    setup_time: float = 0.0  # and when
+    commit: str = ""  # the commit that the lane was last reset to
+    tree: str = ""  # the tree of its files when they were last saved; empty after a reset
+    setup: str = ""  # the `setup` command that has run in it
+    setup_commit: str = ""  # the commit on which `setup` ran
+    setup_time: float = 0.0  # when `setup` ran
     kept: list[str] = field(default_factory=list)  # what `setup` made
-    refreshed: dict[str, str] = field(default_factory=dict)  # tracked files that it changed, and to what
+    refreshed: dict[str, str] = field(default_factory=dict)  # digests of tracked files as `setup` left them
     copied: list[str] = field(default_factory=list)
     submodules: list[str] = field(default_factory=list)
-    marker: str = ""  # of the processes that may be in it
+    marker: str = ""  # identifies the processes that may still run in it
     ref: str = ""  # where its work is to be saved; empty when there is none
     writes: list[str] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)  # commits that the step's earlier attempts merged

@@ -36,7 +36,7 @@ def ref_part(name: str) -> str:
 
 
 def _remember(memory: dict[K, V], key: K, value: V, *names: str) -> V:
-    """Keep a fact about objects, if they are all named by id and so can never change."""
+    """Cache and return `value`. It is cached only if all `names` are object ids, which never change."""
     if len(memory) >= _REMEMBERED:
         memory.clear()
     if all(map(_ID.fullmatch, names)):
@@ -73,7 +73,7 @@ class Commit:
 class Repository:
     top: Path
     common: Path  # the git folder that all worktrees share
-    admin: Path  # that of this worktree, which is the same unless it is a linked one
+    admin: Path  # this worktree's git folder, which differs from `common` only in a linked worktree
     prefix: str  # the project's folder within the repository: "" or "some/folder/"
     borrowed: str = ""  # a further folder of objects to read
 
@@ -133,7 +133,7 @@ class Repository:
         return git
 
     def local(self, path: str) -> str:
-        """A path of git's as the plan would write it."""
+        """Convert a path from the top of the repository to one from the project's root, as plans use."""
         return posixpath.relpath(f"/{path}", f"/{self.prefix}")
 
     def covers(self, patterns: Collection[str], path: str) -> bool:
@@ -158,7 +158,7 @@ class Repository:
         return self.read(commit).parents[0]
 
     def merged(self, work: str, onto: str) -> list[str]:
-        """The commits that saved work has merged, which must be parents of it when it goes on `onto`."""
+        """The commits that saved work merged and `onto` lacks. They must stay its parents when it lands."""
         named = re.findall(rf"(?m)^{MERGES}(\w+)$", self.read(work).message)
         return [commit for commit in named if not self.is_ancestor(commit, onto)]
 
@@ -170,7 +170,7 @@ class Repository:
         return commit
 
     def changes(self, old: str, new: str) -> list[FileChange]:
-        # By tree where it is known, since saved work and its candidate are mostly the same change.
+        # Cache by tree, since saved work and the commit that lands it mostly have the same trees.
         old, new = (found.tree if (found := self._commits.get(name)) else name for name in (old, new))
         if (known := self._changes.get((old, new))) is not None:
             return list(known)
@@ -181,7 +181,7 @@ class Repository:
         return list(_remember(self._changes, (old, new), changes, old, new))
 
     def changed_by(self, commit: str) -> list[str]:
-        """What a commit changes, as the plan would write it."""
+        """The paths that a commit changes, from the project's root."""
         return self.paths(self.parent(commit), commit)
 
     def strays(self, work: str, writes: Collection[str]) -> list[FileChange]:
@@ -190,11 +190,11 @@ class Repository:
         return [change for change in changes if not self.covers(writes, change.path)]
 
     def paths(self, old: str, new: str) -> list[str]:
-        """What differs, as the plan would write it."""
+        """The paths that differ, from the project's root."""
         return [self.local(change.path) for change in self.changes(old, new)]
 
     def patch(self, old: str, new: str, *, renames: bool = False) -> str:
-        """As valid Unicode, which the journal and models need, and git's output need not be."""
+        """The patch as valid Unicode, which the journal and models need, though git's output may not be."""
         patch = self.git("diff-tree", "-r", "-p", "-M" if renames else "--no-renames", old, new)
         return os.fsencode(patch).decode(errors="replace")
 
@@ -223,7 +223,7 @@ class Repository:
         parent, tree = self.parent(work), self.read(work).tree
         if parent == tip:
             return tree, []
-        # Stand-ins fix the merge base, even if someone has rewritten the branch or the work holds a merge.
+        # Temporary commits force the merge base, even if the branch was rewritten or the work holds a merge.
         if len(self.read(work).parents) > 1:
             work = self.commit(tree, "The work", parent)
         return self.merge(self.commit(self.read(tip).tree, "The branch", parent), work, parent)
@@ -244,7 +244,7 @@ class Repository:
         return tree, [self.local(path) for path in sorted(conflicts)]
 
     def _plain_drivers(self, ours: str, theirs: str) -> dict[str, str]:
-        """Settings that make each merge driver git's ordinary one. Others can drop a side, or garble both."""
+        """Settings that replace custom merge drivers with git's plain merge, since they can lose changes."""
         named = self.git.run("config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1))
         plain = f"git merge-file -q --marker-size=%L -L {ours} -L base -L {theirs} %A %O %B || exit 1"
         return dict.fromkeys(["merge.union.driver", *named[1].split("\0")[:-1]], plain)
@@ -299,7 +299,7 @@ class Repository:
         return self.git.lookup("merge-base", one, other)
 
     def submodules(self, commit: str) -> list[tuple[str, str]]:
-        """The path and commit of each."""
+        """The path and the commit of each submodule."""
         entries = (entry.split(maxsplit=3) for entry in self.git.split("ls-tree", "-r", "-d", "-z", commit))
         return [(path, pinned) for mode, _, pinned, path in entries if mode == SUBMODULE]
 

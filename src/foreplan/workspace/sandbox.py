@@ -103,12 +103,12 @@ def wrapper(
             line += ["--tmpfs", str(path)]
             sealed += ["--remount-ro", str(path)]  # so that a write fails, and does not just vanish
         else:
-            line += ["--ro-bind", os.devnull, str(path)]  # no device opens on such a mount
+            line += ["--ro-bind", os.devnull, str(path)]  # reads fail too, as this mount allows no devices
     for path, stand_in in (stand_ins or {}).items():
         if not out_of_sight(path):
             line += ["--ro-bind", str(stand_in), str(path)]
     for link, target in links.items():
-        if link.parent == TMP:  # which lasts from one program to the next
+        if link.parent == TMP:  # the private /tmp outlives one program, so make the link on disk
             with suppress(FileExistsError):
                 (tmp / link.name).symlink_to(target)
         else:

@@ -51,7 +51,7 @@ class Survey:
         return Snapshot([path for path in changed if path not in refreshed], ignored, refreshed)
 
     def _as_laid(self, modified: list[str]) -> set[str]:
-        """Git calls an untouched file modified if it was committed before a rule that converts it."""
+        """The "modified" files that nobody touched. Git reports them if a conversion rule came after them."""
         if not modified:
             return set()
         with TemporaryDirectory(dir=self._scratch) as laid:
@@ -59,7 +59,7 @@ class Survey:
             return {path for path in modified if _same(Path(laid, path), self._folder / path)}
 
     def _is_refreshed(self, path: str, manifest_changed: bool) -> bool:
-        """Whether a tool brought this file up to date with what was committed, whoever ran the tool."""
+        """Whether a tool merely regenerated this file, such as a stale lock file, so that it is not work."""
         record, repository = self._record, self._repository
         if repository.local(path) in record.writes or not (self._folder / path).is_file():
             return False

@@ -69,7 +69,7 @@ def find_start(checkout: Checkout, config: WorkspaceConfig, run: str) -> Start:
     modules = repository.submodules(base) if (repository.top / ".gitmodules").exists() else []
     if absent := [path for path, _ in modules if not (repository.top / path / ".git").exists()]:
         notes.append(f"Submodules that you have not initialised are empty in lanes: {listing(absent)}.")
-    # The run does use the settings as they stand.
+    # foreplan.toml is exempt, since the run does use its uncommitted settings.
     if dirty := [path for path in checkout.uncommitted("normal") if path != "foreplan.toml"]:
         notes.append(
             f"The run starts from HEAD ({base[:8]}). Your uncommitted changes stay as they are, "

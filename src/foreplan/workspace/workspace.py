@@ -52,9 +52,10 @@ class Workspace:
         hidden: Collection[Path] = (),
         guarded: Collection[str] = (),
     ) -> None:
-        """No commit may hold the `secrets`, and no confined program gets what is `withheld` or `hidden`.
+        """No commit may hold the `secrets`. Confined programs get no `withheld` variable or `hidden` path.
 
-        `guarded` files run unconfined later, so in place they are read-only unless `writes` names them.
+        `guarded` files run unconfined later, so a step with no lane may change them only if `writes` names
+        them.
         """
         self._guarded = guarded
         self._secrets, self._withheld, self._hidden = secrets or Secrets(), withheld, hidden
@@ -99,11 +100,12 @@ class Workspace:
         return self.checkout.head()
 
     def changed_since(self, commit: str, patterns: Collection[str], head: str | None = None) -> list[str]:
-        """Up to `head`, or else the checkout's."""
+        """The files matching `patterns` that changed from `commit` to `head`, by default the checkout's."""
         if not patterns or (head := head or self.head()) in (None, commit):
             return []
         repository = self.repository
-        if repository.git.resolve(f"{commit}^{{commit}}") is None:  # rewritten, and since collected
+        # history was rewritten, and git has pruned the commit
+        if repository.git.resolve(f"{commit}^{{commit}}") is None:
             return list(patterns)
         return [path for path in repository.paths(commit, str(head)) if covers(patterns, path)]
 
@@ -165,7 +167,7 @@ class Workspace:
         place = replace(place, marker=place.marker or os.urandom(8).hex())
         setup = "" if kind == "view" else self.config.setup or ""
         guarded = self._confines(place, checks=True)
-        # What a confined setup installs may rest on other caches, so it does not stand for one that is not.
+        # A confined setup uses other caches, so mark it: a lane set up one way must not be reused the other.
         recipe = f"{setup}\n# confined" if setup and guarded else setup
 
         def enter(lane: Lane, shielded: bool, now: bool, agent: bool) -> Place:
@@ -175,7 +177,7 @@ class Workspace:
             inside = replace(place, folder=lane.project, env=env)
             if not self.config.sandbox:
                 return inside
-            # With `true`, a view may be a command agent's, which may build there as in any lane.
+            # With `sandbox = true`, a view may be for a command agent, which may build there.
             viewed = kind == "view" and self.config.sandbox == "auto"
             writable = [] if viewed else [lane.folder]
             top = self.repository.top
@@ -300,7 +302,7 @@ class Workspace:
         hidden: Sequence[Path],
         commands: Sequence[str],
     ) -> Confiner:
-        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)  # or it could not be hidden
+        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)  # only what exists can be hidden
         found = self.checkout.found
         others = logins.other_checkouts(found.common, found.top) if found else []
         return Confiner(
