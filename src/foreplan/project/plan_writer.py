@@ -48,7 +48,7 @@ class PlanFileWriter:
             self._due = asyncio.get_running_loop().call_later(self._pause, self._write_all, run)
 
     def _make_room(self, run: Run, step: str) -> None:
-        """Move aside any file at a new child plan's path, where it would be taken for an edit of that plan."""
+        """Move aside any file at a new child plan's path, where it would be taken for an edit of the plan."""
         file = edits.file_of(self._components, run, run.streams[step]) if step in run.streams else None
         if file is not None and file.exists():
             names = (file.with_name(f"{file.name}.{number}.old") for number in itertools.count(1))

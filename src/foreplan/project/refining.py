@@ -141,7 +141,7 @@ class _Batch:
         return PlanRequest(goal=self._plan.goal or self._plan.title, base=self._shown, feedback=feedback)
 
     def problems(self, proposed: Plan) -> list[Diagnostic]:
-        """The reply's errors, except those that the plan already had, such as a program yet to be installed."""
+        """The reply's errors, except those that the plan already had, such as a missing program."""
         return [fault for fault in self._errors(self.taken(proposed)) if _identity(fault) not in self._faults]
 
     def _errors(self, plan: Plan) -> list[Diagnostic]:
@@ -158,7 +158,7 @@ class _Batch:
         return fixed(proposed) != fixed(self._shown)
 
     def taken(self, proposed: Plan) -> Plan:
-        """Copy from the reply only the fields that refining is for, so that no task, text or check is lost."""
+        """Copy from the reply only the fields that refining is for, so no task, text or check is lost."""
         plan = self._plan
         theirs, ours = {step.id: step for step in proposed.steps}, {step.id for step in plan.steps}
         steps = tuple(

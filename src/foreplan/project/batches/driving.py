@@ -182,7 +182,7 @@ async def _in_turn(
         try:
             entry.result = await turn()
         except runs.AlreadyRunning:
-            pass  # another process has it
+            pass  # another process is running this row
         except ForeplanError as error:
             label = ", ".join(f"{name}={clip(as_text(v), 40)}" for name, v in (entry.inputs or {}).items())
             entry.error = f"{label or entry.run}: {error}"
