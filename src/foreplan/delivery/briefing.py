@@ -1,4 +1,4 @@
-"""What the planner of a follow-up is told, beyond what any planner is."""
+"""What a follow-up's planner is told besides the goal: the earlier plans, and the pull request's remarks."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def sections(
     found = {"A follow-up": TASK}
     for number, (plan, standing) in enumerate(earlier, 1):
         data = plan.to_data()
-        data["steps"] = data.pop("steps")  # last, where a cut takes them first
+        data["steps"] = data.pop("steps")  # move the steps last, so that truncation drops them first
         found[f"Earlier plan {number}"] = f"{standing}\n{cut(redact(dumps(data)), PLAN_SIZE)}"
     found["Files that the earlier plans changed"] = cut("\n".join(changed), PLAN_SIZE)
     found["Why the branch could not be shipped"] = stopped and fenced(redact(stopped))
@@ -41,7 +41,7 @@ def sections(
 
 
 def fitting(remarks: Sequence[Remark]) -> list[Remark]:
-    """As many as one plan can take. The rest stay new, for the next follow-up."""
+    """The remarks that fit in one plan's request. The rest are left for the next follow-up."""
     room = REMARKS_SIZE
     return [it for it in remarks if (room := room - min(len(it.text), REMARK_SIZE) - 200) >= 0]
 

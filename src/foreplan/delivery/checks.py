@@ -1,4 +1,4 @@
-"""Trying all that the runs promised, on the very commit that will be pushed."""
+"""Running the runs' checks and acceptance again, on the very commit that will be pushed."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Checks:
         self._context, self._last = context, runs[-1]
         self._checker = Checker(context.workspace, context.config)
         done = [run for run in reversed(runs) if run.stop and run.stop.state == "done"]
-        # As at a landing, the plans' own come first, since they may install what the others need.
+        # As when a step lands, the plans' checks come first: they may install what the others need.
         commands = [_Check(text, run) for run in done for text in _of_plans(run)]
         commands += (_Check(text, self._last) for text in context.config.workspace.check)
         self._criteria: list[_Check] = []
@@ -56,7 +56,10 @@ class Checks:
 
     @property
     def waivable(self) -> list[str]:
-        """A follow-up may rightly undo what an earlier run promised, and the base may be broken."""
+        """The checks that a person may waive.
+
+        A follow-up may rightly undo earlier work, or the base be broken.
+        """
         found = (*self._commands, *self._criteria)
         return [it.text for it in found if it.run is not self._last or not it.node or it.node.result.by_hand]
 
@@ -71,7 +74,7 @@ class Checks:
         record.waived = list(dict.fromkeys([*record.waived, *texts]))
 
     async def on(self, commit: str, base: str) -> list[CheckVerdict]:
-        """It stops at the first failure. A commit that has passed is not tried again."""
+        """Run the checks, stopping at the first failure. A commit that has passed is not checked again."""
         context, record = self._context, self._context.record
         asked = [[check.text, context.secrets.redact(str(check.args))] for check in self._commands]
         key = fingerprint([commit, asked, [check.text for check in self._criteria], record.waived])
@@ -101,7 +104,7 @@ class Checks:
             raise Stopped(fault, f"make the check `{check.text}` pass")
 
     async def _outdated(self, check: _Check) -> bool:
-        """Whether a later step broke it. One that also fails where it once passed has some other cause."""
+        """Whether a later step broke the check: it passes after its own step, but not at the run's end."""
         if check.node is None or not _is_of_step(check) or check.run.branch is None:
             return False
         until, end = landed(check.run, until=check.node), landed(check.run)
@@ -132,7 +135,7 @@ class Checks:
         run, node = criteria[0].run, criteria[0].node
         assert node is not None
         attempt = replace(self._attempt(step, criteria[0]), code=code, phase="review")
-        brief(run, node, attempt)  # as its first review was, but for the evidence, which is this commit's
+        brief(run, node, attempt)  # brief the reviewer as in the run; the evidence is replaced below
         passed = [(it.check, "") for it in verdicts if it.ok]
         briefing = replace(attempt.briefing, passed=passed, findings="")
         try:
@@ -161,7 +164,7 @@ class Checks:
 
 
 def _promising(run: Run) -> Iterator[Node]:
-    """The steps whose checks are about the code. Those of a deployment, say, are about the world."""
+    """The steps whose checks test the code, and so can be rerun. A deployment's checks, say, cannot."""
     for node in run.steps():
         if (
             node.state == "done"

@@ -29,9 +29,9 @@ The change that conflicts:
 async def resolve(
     context: ShipContext, onto: str, change: tuple[str, str], tree: str, files: list[str]
 ) -> str:
-    """The tree with its conflicts resolved. `change` is the two commits whose difference went `onto` that."""
+    """Resolve the conflicts that arose in applying `change`, a pair of commits, to `onto`. Gives the tree."""
     repository, git = context.repository, context.repository.git
-    # Kept, so that neither a crash nor a refusal at a later stage has the work paid for twice.
+    # Keep the resolution under a ref, so that it isn't paid for again after a crash or a later failure.
     kept = context.ref("resolved", fingerprint([git("rev-parse", f"{onto}^{{tree}}"), change])[:24])
     if resolved := git.resolve(f"{kept}^{{tree}}"):
         return resolved
@@ -87,7 +87,7 @@ async def act(context: ShipContext, attempt: Attempt) -> Outcome:
 
 
 def _dropped(context: ShipContext, onto: str, own: str, commit: str, files: list[str]) -> list[str]:
-    """Where git has picked a side, as for a binary or a deleted file, a resolution's diff is empty."""
+    """Name the files in which one side was dropped whole, as for a binary file. No diff would show that."""
     theirs, ours = (set(context.repository.paths(side, commit)) for side in (onto, own))
     return [
         f"It drops {'what others did' if path in theirs else 'what the branch did'} to {path}."

@@ -20,7 +20,7 @@ from foreplan.workspace.repository import Repository, ref_part
 
 
 class Stopped(Exception):
-    """The branch is not fit to ship. `goal` is for a follow-up that would mend it."""
+    """The branch is not fit to ship. `goal` is the goal of a follow-up plan that would mend it."""
 
     def __init__(self, reason: str, goal: str = "") -> None:
         super().__init__(reason)
@@ -38,7 +38,7 @@ def answers_of(runs: list[Run]) -> dict[str, Json]:
 
 @dataclass(frozen=True, kw_only=True)
 class ShipContext:
-    """Whoever makes one owns the branch."""
+    """The state of one shipping. The caller must own the branch for as long as this is in use."""
 
     record: Branch
     runs: list[Run]  # on the branch, oldest first
@@ -49,10 +49,10 @@ class ShipContext:
     executor: Executor
     judge: Callable[[Attempt], Awaitable[Outcome]]
     variables: Callable[[Run], Mapping[str, str]]  # those of the run's environment
-    place: Place  # the user's checkout. Its marker is the branch's, so that a crash leaves nothing running
-    agent_work: Callable[[], bool]  # whether the branch holds any by now, so that checks are confined
+    place: Place  # the user's checkout, with the branch's marker, by which a crash's processes are found
+    agent_work: Callable[[], bool]  # whether the branch now holds an agent's work, so checks are confined
     trace: Trace
-    announce: Callable[[str], None]  # is told as each stage begins
+    announce: Callable[[str], None]  # called as each stage begins
 
     @property
     def repository(self) -> Repository:
@@ -67,7 +67,10 @@ class ShipContext:
         return "/".join(["refs/foreplan/ship", name, *parts])
 
     def step_place(self, step: str, run: Run | None = None, **env: str) -> Place:
-        """For checks, hooks and agents, none of which may stand in for a person."""
+        """The place for checks, hooks and agents.
+
+        It is marked as a step's, so they cannot approve or answer.
+        """
         own = {"FOREPLAN_RUN": (run or self.runs[-1]).id, "FOREPLAN_STEP": step, "FOREPLAN_ATTEMPT": "1"}
         return replace(self.place, env={**self.place.env, **own, **env}, agent_work=self.agent_work())
 

@@ -50,7 +50,7 @@ def body(shipment: Shipment, runs: Sequence[Run], redact: Callable[[str], str], 
 
 
 def _fitted(sections: dict[str, list[str]], room: int) -> str:
-    """Flags get room before anything else does, and steps last."""
+    """Fit the sections into `room` bytes. Cost and flags get room first, and steps last."""
     shown: dict[str, list[str]] = {}
     room -= 60 * len(sections)  # for a heading, and the line that says what is left out
     for name in ("Cost", "Flags", "Goal", "Decisions", "Checks", "Steps"):

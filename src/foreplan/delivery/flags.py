@@ -1,4 +1,4 @@
-"""What a reviewer should look at twice. It is published, so notes on the user's own files stay out."""
+"""What a reviewer should look at twice. Flags are published, so notes on the user's own files stay out."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whose the commits on a branch are, and which of them the base already has. All of it blocks on git."""
+"""Who made each commit on a branch, and which the base already has. Every call blocks on git."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from foreplan.journal.branches import Branch
 from foreplan.views.shipping import Commit
 from foreplan.workspace.repository import Repository
 
-MOST_TRIED = 20  # commits of the base, in looking for the one that a squash made
+MOST_TRIED = 20  # how many of the base's commits are searched for a squash merge
 _UNPUSHED = ("--not", "--remotes", "--not")
 _TRAILERS = re.compile(r"(?m)^Foreplan-Run: (.+)\nForeplan-Step: (.+)$")
 
@@ -26,7 +26,7 @@ class BranchHistory:
         """`known` is every commit that the runs have landed."""
         self._repository, self._git, self._record, self._runs = repository, repository.git, record, runs
         self._known = known
-        self._copies: dict[str, list[str]] = {}  # as `Branch.made`, for commits that the user has rebased
+        self._copies: dict[str, list[str]] = {}  # like `Branch.made`, for commits that the user rebased
         assert runs[0].branch is not None
         self.start = runs[0].branch.base
 
@@ -34,7 +34,7 @@ class BranchHistory:
         return commit in self._known or commit in self._record.made or commit in self._copies
 
     def recognise(self, tip: str, base: str, remote: str | None) -> None:
-        """The runs' commits stay theirs when the user rebases them by hand. Their trailers tell."""
+        """Recognise, by their trailers, the runs' commits that the user has rebased by hand."""
         steps: dict[tuple[str, str], list[str]] = {}
         for run in self._runs:
             for it in run.queue.landed:
@@ -45,13 +45,13 @@ class BranchHistory:
                 self._copies[commit] = originals
 
     def between(self, tip: str, *but: str | None, options: Sequence[str] = ()) -> list[str]:
-        """Oldest first. What the branch has been rebased onto is never among them."""
+        """The commits of `tip` that `but` and the branch's earlier bases lack, oldest first."""
         bounds = [f"^{commit}" for commit in (*but, *self._record.bases) if commit]
         order = ("--reverse", "--topo-order", "--ignore-missing", "--stdin")
         return self._git("rev-list", *order, *options, stdin="\n".join([tip, *bounds, ""])).split()
 
     def originals(self, commits: Iterable[str]) -> set[str]:
-        """A commit keeps its identity however often it is rebased."""
+        """The commits, as first landed, that these stand for, however often they have been rebased."""
         made, copies = self._record.made, self._copies
         return {first for commit in commits for first in made.get(commit) or copies.get(commit) or [commit]}
 
@@ -64,7 +64,7 @@ class BranchHistory:
         if remote:
             there |= self.work_in(remote) | self.work_in(self._record.pushed)
         commits = self.between(tip, base, self.start, remote, options=["--first-parent"])
-        # A merge may hold a step's own work. Those that shipping made hold none, and are made anew.
+        # Drop the merges that shipping made, which are made anew. Other merges may hold a step's own work.
         commits = [commit for commit in commits if self._record.made.get(commit) != []]
         return [commit for commit in commits if not self.originals([commit]) <= there]
 
@@ -80,7 +80,7 @@ class BranchHistory:
         return [commit for commit in private if commit in new]
 
     def left_behind(self, base: str) -> list[str]:
-        """What the first run began on and the base lacks. A rebase leaves it out."""
+        """The commits that the first run began on and the base lacks. A rebase leaves them out."""
         return [] if self._record.bases else self._uncopied(base, self.start)
 
     def _uncopied(self, base: str, tip: str) -> list[str]:

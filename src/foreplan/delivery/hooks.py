@@ -1,7 +1,7 @@
 """Running the user's commit hooks on a commit that is about to be made, in a lane.
 
-The hooks are those of the user's checkout. What the branch has in their place is never run. They
-commonly run the branch's tests and scripts, though, so they are confined whenever its checks are.
+The hooks come from the user's checkout, and never from the branch. But hooks commonly run the branch's tests
+and scripts, so they are confined whenever the branch's checks are.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ class Hooks:
             try:
                 await self._run("pre-commit")
             except Refused:
-                # A formatter commonly mends the files and then fails, to have them looked at.
+                # A formatter commonly fixes the files and then fails, so try once more if files changed.
                 if last or (tree := await off_loop(self._snapshot, parent, tree, swapped)) == before:
                     raise
             else:
@@ -62,7 +62,7 @@ class Hooks:
         return self._git("stripspace", stdin=os.fsdecode(file.read_bytes())) + "\n"
 
     def _stage(self, parent: str, tree: str) -> set[str]:
-        """Make the lane as a checkout is just before `git commit`. Gives the files that are the user's."""
+        """Set the lane up as for `git commit`. Returns the hook managers' files swapped for the user's."""
         lane, top, swapped = self._lane, self._context.repository.top, set()
         lane.put(tree)
         for name in MANAGERS:

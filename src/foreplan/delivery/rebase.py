@@ -1,7 +1,7 @@
 """Making a branch's commits anew on another base, with the user's hooks and signature. No ref moves here.
 
-It takes two passes. Were hooks run in the first, a formatter's changes to one commit would conflict with
-the next.
+One pass replays the commits, and a second runs the hooks. In a single pass, a formatter's changes to one
+commit would conflict with the next.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Rebase:
         self._signs = self._git.lookup("config", "--type=bool", "commit.gpgSign") == "true"
 
     def finished(self, commit: str) -> bool:
-        """Whether an earlier shipping made the commit as this one would."""
+        """Whether an earlier shipping made this commit, and signed it if commits are to be signed."""
         if commit not in self._context.record.made:
             return False
         return not self._signs or "\ngpgsig" in self._git("cat-file", "commit", commit).partition("\n\n")[0]
@@ -75,7 +75,7 @@ class Rebase:
             merged = [
                 it for it in repository.read(commit).parents[1:] if not repository.is_ancestor(it, head)
             ]
-            if tree != last or merged:  # or the base has the very same change
+            if tree != last or merged:  # otherwise the base already has this very change
                 head, last = await off_loop(repository.commit, tree, "Rebased", head, *merged), tree
                 drafts.append(_Draft(head, commit, merged))
         return drafts
@@ -94,7 +94,7 @@ class Rebase:
                 except Refused as refusal:
                     if draft is drafts[-1]:
                         raise Stopped(str(refusal), "make the pre-commit hook pass") from None
-                    continue  # a later commit may mend it, and the two then become one
+                    continue  # a later commit may satisfy the hook, and the two are then squashed
                 message = await self._accepted(users, message, draft.commit)
             parents = [head, *(parent for it in waiting for parent in it.merged)]
             head, waiting = await off_loop(self._commit, tree, message, parents, originals), []
@@ -104,7 +104,10 @@ class Rebase:
         return self._repository.read(commit).message.strip() + "\n"
 
     async def _accepted(self, users: Hooks, message: str, commit: str) -> str:
-        """The message as the hooks leave it. A step's title need not follow the project's convention."""
+        """The message as the hooks leave it.
+
+        If they refuse it, a model rewords it and they are asked again.
+        """
         trailers = self._git("interpret-trailers", "--parse", stdin=message)
         left = REWORDINGS
         while True:
@@ -132,7 +135,7 @@ class Rebase:
             author = git("rev-list", "-1", "--no-commit-header", "--format=%an%n%ae%n%aI", originals[0])
             name, email, date = author.split("\n")
             git = git.using(GIT_AUTHOR_DATE=date)
-            if email != "foreplan@localhost":  # which only stood in, while git knew no one
+            if email != "foreplan@localhost":  # that address is a placeholder, for when git knew no user
                 git = git.using(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email)
         options = [*(part for parent in parents for part in ("-p", parent)), *["-S"] * self._signs]
         try:

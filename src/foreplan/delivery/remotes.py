@@ -16,7 +16,7 @@ from foreplan.plan.secrets import mask
 from foreplan.plan.words import command
 from foreplan.workspace.git import Git, GitError
 
-# None of the user's refs, tags or submodules is touched.
+# These options keep git from touching the user's refs, tags and submodules.
 _FETCH = ("--quiet", "--no-tags", "--no-prune", "--refmap=", "--no-write-fetch-head", "--no-auto-gc")
 _PUSH = ("--porcelain", "--no-follow-tags")
 
@@ -28,7 +28,7 @@ class Remote:
     name: str
     url: str  # as git will use it; it may hold a password
     address: forges.Address | None
-    via: str  # what to tell git, to read from that place
+    via: str  # the name or URL to give git, to read from `url`
 
     @property
     def shown(self) -> str:
@@ -53,7 +53,7 @@ class Remotes:
         self.names = self._git("remote").split()
 
     async def route(self, source: str) -> Route:
-        """`source` is a local branch, or REMOTE/BRANCH. The base is fetched."""
+        """Find the branch to merge into, and fetch it. `source` is a local branch, or REMOTE/BRANCH."""
         git, run = self._git, self._context.runs[-1].id
         elsewhere = f" the branch to merge into: {command('ship', run, '--onto', 'BRANCH')}"
         local = git.resolve(f"refs/heads/{source}")
@@ -140,7 +140,7 @@ class Remotes:
 
 
 async def fast_forward(context: ShipContext) -> None:
-    """Move the branch to its tip on the remote, if that only adds to it. Shipping settles any other case."""
+    """Fast-forward the branch to its tip on the remote, if possible. Shipping handles any other case."""
     record, repository, remotes = context.record, context.repository, Remotes(context)
     if not remotes.names or repository.checked_out_in(record.name):
         return

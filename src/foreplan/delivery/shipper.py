@@ -1,7 +1,7 @@
 """Shipping a branch, stage by stage.
 
-Each stage first looks at how things stand: in git, on the remote and at the forge. So after a crash the
-way on is to start again, and what has been done is found to be done.
+Each stage first looks at git, the remote and the forge, and skips what is already done. So after a crash,
+shipping simply starts again.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Shipper:
         self._remotes, self._runs = Remotes(context), context.runs
         self._again = command("ship", shipment.run)
         self._forge: Forge | None = None
-        self._pull: Pull | None = None  # the open one
+        self._pull: Pull | None = None  # the branch's open pull request
         self._theirs: str | None = None  # the branch's tip on the remote
 
     async def ship(
@@ -113,7 +113,7 @@ class Shipper:
 
     async def _note_merge(self, base: Remote, pull: Pull) -> None:
         record, history = self._record, self._history
-        # The branch may have been pushed to since. This ref stays where the merge found it.
+        # The branch may have been pushed to since the merge, but the pull request's ref shows what merged.
         head = await self._remotes.fetch(base, f"refs/pull/{pull.number}/head", "merged")
         work = history.work_in(head) | (set() if head in record.made else history.work_in(record.pushed))
         record.merged += sorted(work.difference(record.merged))
@@ -121,7 +121,7 @@ class Shipper:
         self._shipment.notes.append(f"{pull.url} has been merged.")
 
     async def _choose_head(self, route: Route, push: Remote) -> None:
-        """The branch's name on the remote. If other work has that name there, it takes the next."""
+        """Choose the branch's name on the remote, adding a number if other work has the name there."""
         record, history = self._record, self._history
         names = (f"{record.name}-{number}" for number in itertools.count(2))
         for name in itertools.chain([record.head or record.name], names):
@@ -140,7 +140,7 @@ class Shipper:
     # The commit to ship
 
     async def _prepare(self, route: Route) -> str | None:
-        """Move the branch to that commit. None if it has nothing that the base lacks."""
+        """Rebase the branch, and return the commit to ship. None if the base already has all its work."""
         history, record, base = self._history, self._record, route.commit
         self._context.workspace.open_branch(record.name, history.start)
         self._require_free()
@@ -205,7 +205,7 @@ class Shipper:
             git("update-ref", previous := self._context.ref("before", tip[:12]), tip)
             git("update-ref", self._context.ref("after", head[:12]), head)
             self._shipment.previous = previous
-        self._context.save()  # first, or after a crash the new commits would seem to be someone else's
+        self._context.save()  # save before moving, or after a crash the new commits would seem a stranger's
         if head != tip:
             self._require_free()
             if not self._repository.move(record.name, head, tip):
@@ -265,7 +265,8 @@ class Shipper:
     async def _publish(self, route: Route, push: Remote, commit: str) -> None:
         context, record, shipment = self._context, self._record, self._shipment
         assert record.head is not None and route.base is not None
-        if self._forge is not None and self._pull is not None:  # the checks may have taken long
+        # look again, since the checks may have taken long
+        if self._forge is not None and self._pull is not None:
             self._pull = await self._forge.pull(self._pull.number)
             if self._pull.state != "open":
                 raise ForeplanError(
