@@ -1,4 +1,4 @@
-"""Running a program, so that nothing that it starts is lost track of."""
+"""Running a program without losing track of any process that it starts. `marks.py` explains how."""
 
 import asyncio
 import errno
@@ -103,14 +103,14 @@ async def run(
 def _cancel_again(task: asyncio.Task[object], earlier: int) -> None:
     """Repeat a cancellation, unless it came from a timeout whose block the task has left meanwhile."""
     if task.cancelling() > earlier and task.cancel():
-        task.uncancel()  # it is the same request
+        task.uncancel()  # don't count the repeat as a second cancellation
 
 
 def _spawn(argv: list[str], place: Place, env: dict[str, str]) -> subprocess.Popen[bytes]:
     folder = os.path.abspath(place.folder)
     if not os.path.isdir(folder):
         raise ForeplanError(f"cannot run a command in {folder}: there is no such folder")
-    # Looked up here, since behind the gate a missing program would be just another exit status.
+    # Look the program up here: `GATE` starts it through a shell, where it would only give an exit status.
     program = os.path.join(folder, argv[0]) if "/" in argv[0] else argv[0]
     if not shutil.which(program, path=env.get("PATH")):
         raise ForeplanError(

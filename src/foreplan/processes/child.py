@@ -1,4 +1,4 @@
-"""A running program. asyncio's own subprocesses would wait for whoever else holds its pipes."""
+"""A running program. asyncio's subprocesses won't do: they wait until every holder of the pipes exits."""
 
 import asyncio
 import itertools
@@ -13,8 +13,8 @@ from contextlib import suppress
 from foreplan.processes import marks
 from foreplan.processes.streams import KEPT, OUTPUT_LIMIT, Finished, OutputPipe
 
-RESULT_GRACE = 2.0  # for a program to exit once its result is in
-PIPE_GRACE = 0.5  # for its children to finish writing once it has exited
+RESULT_GRACE = 2.0  # seconds for a program to exit once its result is in
+PIPE_GRACE = 0.5  # seconds for its children to finish writing once it has exited
 
 
 class Child:
@@ -38,7 +38,7 @@ class Child:
         threading.Thread(target=self._wait, daemon=True).start()
 
     async def finish(self) -> Finished:
-        """Let the program through its gate, and wait for its result."""
+        """Let the program start (see `marks.GATE`), and wait for its result."""
         process = self._process
         for stream in self._open:
             self._loop.add_reader(stream.pipe, self._read, stream)
@@ -54,7 +54,7 @@ class Child:
         return self.result()
 
     def exited(self) -> bool:
-        """Asks the system, since after a sleep or SIGSTOP our own thread may not have heard yet."""
+        """Whether the program has exited. After a suspend, our waiting thread may lag, so ask the system."""
         if self._process.returncode is None and not marks.pid_lives(self._process.pid):
             self._process.wait()
         return self._process.returncode is not None
@@ -116,7 +116,7 @@ class Child:
 
     def _feed(self, first: str, rest: Iterable[str] = ()) -> None:
         assert self._process.stdin is not None
-        with suppress(BrokenPipeError), self._process.stdin as pipe:  # it need not read its input
+        with suppress(BrokenPipeError), self._process.stdin as pipe:  # the program need not read its input
             for text in itertools.chain([first], rest):
                 pipe.write(text.encode(errors="replace"))
                 pipe.flush()

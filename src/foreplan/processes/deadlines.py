@@ -1,17 +1,18 @@
-"""A deadline that a known outcome wins over."""
+"""A timeout that does not discard work which has in fact finished."""
 
 from __future__ import annotations
 
 import asyncio
 from types import TracebackType
 
-LATE = 0.2  # seconds; a timer that is later than this shows that the process was not running
+LATE = 0.2  # seconds; a timer this late shows that the process was suspended
+# After a suspend, the deadline is extended by GRACE seconds, at most GRACES times.
 GRACE, GRACES = 1.0, 3
-BRIEF = 0.05  # work that ends sooner than this never needs a timer of its own
+BRIEF = 0.05  # seconds; work that ends sooner than this never needs a timer of its own
 
 
 class DeadlineTimers:
-    """Sets the timers of many deadlines together, a moment later, for the work that is still going on."""
+    """Delays setting deadlines' timers by `BRIEF`, so that the many that end sooner never set one."""
 
     def __init__(self) -> None:
         self.unset: dict[Deadline, None] = {}
@@ -30,7 +31,7 @@ class DeadlineTimers:
 
 
 class Deadline:
-    """Like `asyncio.timeout`, but after a sleep or a SIGSTOP it first lets finished work report its end."""
+    """Like `asyncio.timeout`, but after a suspend or SIGSTOP it first lets finished work report its end."""
 
     def __init__(self, seconds: float | None, timers: DeadlineTimers | None = None) -> None:
         self._seconds, self._timers, self.expired = seconds, timers, False
@@ -61,7 +62,7 @@ class Deadline:
     def _ring(self) -> None:
         if self._graces and self._loop.time() - self._due > LATE:
             self.restart(GRACE, self._graces - 1)
-        else:  # behind whatever is ready now, which may be the work's end
+        else:  # expire after the callbacks that are ready now, one of which may finish the work
             self._timer = self._loop.call_later(0, self._expire)
 
     def _expire(self) -> None:

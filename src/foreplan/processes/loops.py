@@ -20,7 +20,7 @@ _outgoing: dict[tuple[_Loop, _Loop], list[Callable[[], None]]] = {}  # by sender
 
 
 async def across(loop: _Loop, work: Coroutine[Any, Any, T] | asyncio.Task[T]) -> T:
-    """As `await work`, on that loop. Each cancellation is passed on, and the work's end is waited for."""
+    """Await `work` on another loop. Each cancellation is passed on, and the work's end is still awaited."""
     crossing = _Crossing(here := asyncio.get_running_loop(), loop, work)
     _post(here, loop, crossing.begin)
     while crossing.task is None or not crossing.task.done():
@@ -48,7 +48,7 @@ class _Crossing:
             if not self.ended.done():
                 self.ended.set_exception(RuntimeError("Event loop is closed"))
             return
-        # Not by `create_task(context=...)`, which a host's task factory may not take.
+        # Avoid `create_task(context=...)`, which a host's task factory may not accept.
         task = work if isinstance(work, asyncio.Task) else self.context.run(self.there.create_task, work)
         task.add_done_callback(self._report, context=self.context)
         self.task = task
@@ -66,7 +66,7 @@ class _Crossing:
 
 
 def _post(here: _Loop, there: _Loop, call: Callable[[], None]) -> None:
-    """Waking another thread costs more than most calls do, so those of one pass of this loop go together."""
+    """Queue a call for another loop. Waking a thread is costly, so each pass of this loop sends one batch."""
     if (calls := _outgoing.get((here, there))) is None:
         calls = _outgoing[here, there] = []
         here.call_soon(_send, here, there)
@@ -77,7 +77,7 @@ def _send(here: _Loop, there: _Loop) -> None:
     calls = _outgoing.pop((here, there))
     try:
         there.call_soon_threadsafe(_deliver, calls)
-    except RuntimeError:  # it has been closed, which each call sees
+    except RuntimeError:  # the other loop is closed, which each call checks for
         _deliver(calls)
 
 
@@ -87,7 +87,7 @@ def _deliver(calls: list[Callable[[], None]]) -> None:
 
 
 def soon(loop: asyncio.AbstractEventLoop, call: Callable[..., object], *args: object) -> None:
-    with suppress(RuntimeError):  # it has been closed
+    with suppress(RuntimeError):  # the loop has been closed
         loop.call_soon_threadsafe(call, *args)
 
 
@@ -108,5 +108,5 @@ class _Hosted:
 
 
 def hosted(part: T) -> T:
-    """An object of the host's, whose async methods run on the host's loop."""
+    """Wrap an object of the host program's, so that its async methods run on the host's loop."""
     return cast(T, _Hosted(part))

@@ -1,9 +1,9 @@
 """Finding and ending an attempt's processes, even after a crash.
 
-Each command has a session of its own, and a witness: a small process whose command line, which every
-system shows, holds the attempt's mark and that session. The command waits at a gate until its witness
-is there, so it never runs unseen. The mark is in its environment too, which gives away a daemon that
-has left the session, on systems that show environments.
+An attempt has a unique string, its *marker*, whose hash is its *mark*. Each command runs in a session of its
+own, with a *witness*: a small process whose command line, which every system shows, holds the mark and that
+session's id. The command waits in `GATE` until its witness has started, so it never runs unseen. The mark is
+in its environment too, which reveals a daemon that has left the session, on systems that show environments.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ MARKS = "FOREPLAN_MARKS"  # a list, so that a Foreplan inside a step adds to its
 TERM_GRACE = 2.0  # between SIGTERM and SIGKILL
 KILL_GRACE = 5.0  # after which a process counts as beyond our reach
 
-# If Foreplan dies before it has sent one of the two lines, the program never starts.
+# A shell that waits for GO or GO_WITH_INPUT on stdin. If Foreplan dies first, the program never starts.
 GATE = ("/bin/sh", "-c", 'read _fp_go || exit; [ "$_fp_go" ] || exec </dev/null; exec "$@"', "sh")
 GO, GO_WITH_INPUT = "\n", "input\n"
 _WITNESS = "foreplan-witness"
@@ -37,10 +37,10 @@ _DRAIN = "cat <&1 >/dev/null & cat <&2 >/dev/null & exec >&- 2>&-;"
 
 
 class Witness:
-    """Stays until it is released, or Foreplan dies, and after that for as long as the command's group does.
+    """A process that lets a command be found. If Foreplan dies, it lives until the command's group ends.
 
-    With `drain` it then empties the command's pipes. Otherwise SIGPIPE would end a daemon, or after a
-    crash a migration, at its next line of output.
+    With `drain`, it then also empties the command's pipes. Otherwise SIGPIPE would end a daemon, or a
+    migration that outlives a crash, at its next line of output.
     """
 
     def __init__(self, marks: Sequence[str], command: subprocess.Popen[bytes], drain: bool) -> None:
@@ -72,7 +72,7 @@ def find(marker: str) -> list[psutil.Process]:
 
 
 async def reap(marker: str, patience: float = 0) -> bool:
-    """Give an attempt's processes that long to end by themselves, then end them. True if all are dead."""
+    """Give an attempt's processes `patience` seconds to end, then kill them. True if all are dead."""
     deadline = time.monotonic() + patience
     while found := await asyncio.to_thread(find, marker):
         if time.monotonic() >= deadline:
@@ -141,7 +141,7 @@ def _witnessed(process: psutil.Process, mark: str) -> int | None:
         return None
     session = int(words[4])
     with suppress(psutil.NoSuchProcess):
-        if psutil.Process(session).create_time() > process.create_time():  # its number has been reused
+        if psutil.Process(session).create_time() > process.create_time():  # the session's id has been reused
             return None
     return session
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import IO
 
 OUTPUT_LIMIT = 64 * 2**20
-KEPT = 2**21  # of stderr, and of stdout once it has passed its limit
+KEPT = 2**21  # bytes kept from the end of stderr, and of stdout once it has passed its limit
 LEFT_OUT = b"[Foreplan left out a line that is too long to keep]\n"
 
 

@@ -15,7 +15,8 @@ from typing import Literal, TypeAlias
 
 from foreplan.plan.shell.parser import ASSIGNMENT, Node, Parser, Unreadable
 
-# In a "check", every test is an assertion. In a "probe", a failure must be heard, or it would pass for a no.
+# In a "check", every test is an assertion. A "probe" must report any failure on stderr, since status 1 alone
+# would be read as the answer "it did not happen".
 Purpose: TypeAlias = Literal["run", "check", "probe"]
 
 COMPLAINT = "foreplan: "  # starts each line that is added to stderr
@@ -29,9 +30,10 @@ _FUNCTIONS = {
     "_fp_again": "{ return $?; }",
     "_fp_lost": f'{{ echo "{COMPLAINT}line $1 failed with status $?" >&2; return 2; }}',
     "_fp_broken": "{ set -- ${_fp_broke:-$?}; _fp_broke=; return $1; }",
-    # Each part of a pipe reports as it ends, and before its neighbours can tell that it has.
+    # Each part of a pipe reports its status as it exits, before its neighbours can see the pipe close.
     "_fp_part": """{ set -- $? "$@"; trap "echo @fp \\$? $2 $3 $4 >&REPORTS" EXIT; return $1; }""",
-    # So a writer was cut off only if its reader has reported first. Python exits 120 if it cannot flush.
+    # So a writer's broken pipe is excused only if its reader reported first. Python exits 120 if it cannot
+    # flush.
     "_fp_pipe": f"""(
         set +eux; IFS=' ' parts=$1 left=$1 worst=0 ended= cut=;
         while [ $left -gt 0 ]; do
@@ -66,7 +68,7 @@ def script(command: str, purpose: Purpose) -> str:
 
 
 def hides_errors(probe: str) -> bool:
-    """Whether a program could fail with status 1 and not be heard, as in `fetch ID >/dev/null 2>&1`."""
+    """Whether a program could fail with status 1 and print nothing, as in `fetch ID >/dev/null 2>&1`."""
     try:
         return _Writer(probe, "probe").hides_errors(Parser(probe).parse())
     except (Unreadable, RecursionError):
@@ -75,7 +77,7 @@ def hides_errors(probe: str) -> bool:
 
 @lru_cache(maxsize=8)
 def _descriptors(command: str) -> list[str]:
-    """Two that the command does not use. /bin/sh may know none above 9."""
+    """Two file descriptors that the command does not use. /bin/sh may support none above 9."""
     used = "".join(re.findall(r"\d(?=[<>])|(?<=[<>]&)\d", command))
     return sorted("8765439", key=lambda digit: digit in used)[:2]
 
@@ -109,7 +111,10 @@ class _Writer:
         return self._joined(node, [self.write(child) for child in node.children])
 
     def hides_errors(self, node: Node) -> bool:
-        """The failure of a pipe's writer or a substitution is heard anyway, and a test has its own status."""
+        """Pipes' writers and substitutions are skipped, as their failures are reported anyway.
+
+        So are tests.
+        """
         if node.kind == "substitution" or (
             node.kind == "simple" and self._program(node) in _QUESTIONS | _SEARCHES
         ):
@@ -152,7 +157,10 @@ class _Writer:
         return node.kind == "list" and bool(node.children) and self._asks(node.children[-1])
 
     def _list(self, node: Node, then: str = "") -> str:
-        """Once a statement has failed, each one after it only passes its status on. `then` comes last."""
+        """Rewrite a list so that after a failure, each statement only passes the status on.
+
+        `then` comes last.
+        """
         written = []
         runs = list(self._runs(node.children))
         for number, run in enumerate(runs):
@@ -172,7 +180,10 @@ class _Writer:
         return self._joined(node, written)
 
     def _stops_itself(self, statement: Node, within: Node) -> bool:
-        """Whether `set -e` is enough. Adding nothing then keeps a long script within the system's limit."""
+        """Whether `set -e` is enough here.
+
+        Adding nothing keeps a long script within the system's size limit.
+        """
         plain = statement.kind == "simple" and not statement.children and self._program(statement) != "[["
         return plain and within.start == 0 and not self.probe
 
@@ -207,7 +218,7 @@ class _Writer:
         return bisect(self.breaks, node.start) + 1
 
     def _loop(self, node: Node) -> str:
-        """A round that fails is the last, and its status is the loop's."""
+        """Rewrite a loop so that a failed round ends it, with that round's status."""
         body = node.children[-1]
         head = [self.write(child) for child in node.children[:-1]]
         if not body.children or self._asks(body):
@@ -216,12 +227,13 @@ class _Writer:
         return f"{{ {self._substituted(node, [*head, self._list(body, leave)])}; _fp_broken; }}"
 
     def _substituted(self, node: Node, written: list[str]) -> str:
-        """Substitutions in arguments are made first, so that one that fails stops what would use it."""
+        """Move substitutions ahead of the command, so that one that fails stops the command from running."""
         first = []
         if not self.probe and (node.kind == "loop" or self._program(node)):
             assigned = {match[1] for match in map(ASSIGNMENT.match, node.words) if match}
             for at, child in enumerate(node.children):
-                # Moved ahead, it would miss an assignment before it, or change `$?` for the words after it.
+                # Moved ahead, a substitution could miss an earlier assignment, or change `$?` for later
+                # words.
                 movable = assigned.isdisjoint(re.findall(r"\$\{?(\w+)", self._source(child)))
                 if child.kind == "substitution" and movable and not self._reads_status(node):
                     first.append(f"_fp_{at}={written[at]} && ")
@@ -230,7 +242,7 @@ class _Writer:
         return f"{{ {''.join(first)}{text}; }}" if first else text
 
     def _heard(self, node: Node) -> str:
-        """A probe's substitution, which says so if it fails."""
+        """Rewrite a probe's substitution so that it reports its failure on stderr."""
         [inside] = node.children
         last = inside.children[-1]
         quiet = "0 | 1" if self._program(last) in _SEARCHES | _TESTS else "0"

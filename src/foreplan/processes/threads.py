@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 async def off_loop(function: Callable[..., T], *args: object) -> T:
-    """Call in a thread. A cancellation waits for it, so that nothing is let go while it is at work."""
+    """Call in a thread. A cancellation waits for the call, so nothing is released while it is in use."""
     call, cancelled = await _outlast(function, *args)
     if cancelled:
         raise cancelled from call.exception()
