@@ -21,7 +21,8 @@ from foreplan.plan.values import canonical
 class Revisions:
     def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes) -> None:
         self._run, self._facts, self._emit, self._outcomes = run, facts, emit, outcomes
-        self.asked: dict[Stream, tuple[str | None, list[ev.ReplanRequested]]] = {}  # what each planner got
+        # For each replan under way, the base version and the requests that the planner was given.
+        self.asked: dict[Stream, tuple[str | None, list[ev.ReplanRequested]]] = {}
         self.loading: set[str] = set()  # the digests of proposals whose tools the engine has yet to load
 
     def advance(self, stream: Stream) -> None:
@@ -42,24 +43,24 @@ class Revisions:
             proposal, by = stream.proposed(digest), stream.approvals[digest].by
             if (allowed := approvers.of_version(run, proposal, self._facts.config)).admits(by):
                 self._adopt(stream, proposal)
-            else:  # it was approved under another machine's settings, or before these
+            else:  # the approval was given under other settings: another machine's, or earlier ones
                 self._refuse(proposal, f"{by} approved it, and it is for {allowed.who}")
         run.dirty[stream.replan] = None
 
     def _approve_unseen(self, proposal: ev.VersionProposed) -> None:
         run = self._run
         if self._is_loaded(proposal.digest) and passes_unseen(run, proposal, self._facts):
-            pins = self._facts.pins[proposal.digest] | run.pins  # only a person may renew one
+            pins = self._facts.pins[proposal.digest] | run.pins  # only a person may renew a pin
             proposals.approve(run, self._emit, proposal, ev.AUTOMATIC, pins, record=0)
 
     def _is_loaded(self, digest: str) -> bool:
-        """If not, the engine is asked to load the plan's tools."""
+        """Whether the plan's tools are loaded. If not, ask the engine to load them."""
         if digest not in self._facts.pins:
             self.loading.add(digest)
         return digest in self._facts.pins
 
     def loaded(self, digest: str, fault: str) -> None:
-        """The engine has put a proposal's tools and pins among the facts, if they could be loaded."""
+        """The engine has tried to load a proposal's tools and pins. `fault` says why, if it could not."""
         self.loading.discard(digest)
         for stream in self._run.streams.values():
             if proposal := next((it for it in stream.proposals.values() if it.digest == digest), None):
@@ -68,7 +69,7 @@ class Revisions:
                     self._refuse(proposal, f"it could not be loaded: {fault}")
 
     def _refuse(self, proposal: ev.VersionProposed, why: str) -> None:
-        """A person may have approved it, and has to learn that it will not run."""
+        """Reject a proposal with a note, since a person who approved it must learn that it will not run."""
         if proposal.base is not None:
             self._emit(ev.Noted(step="", text=f"A revision was not adopted: {why}"))
         proposals.reject(self._run, self._emit, proposal, "Foreplan", why)
@@ -97,6 +98,7 @@ class Revisions:
             proposals.propose(self._run, self._emit, proposal)
 
     def _abandon(self, stream: Stream, count: int, reason: str) -> None:
+        """Give up the oldest `count` requests to replan, and fail the steps on a broken assumption."""
         requests = stream.requests[:count]
         self._emit(ev.ReplanAbandoned(stream=stream.id, requests=count, reason=reason))
         for request in requests:

@@ -1,4 +1,4 @@
-"""The restriction on each decision in a run.
+"""Who may make each decision in a run: approve a version, answer a gate, or settle a doubt.
 
 A gate records who may answer it, so that an answer is judged alike on every machine, whatever its
 configuration. The engine looks again before the step acts, and asks anew if the answer no longer counts.
@@ -20,7 +20,7 @@ from foreplan.plan.model import Json, Step
 
 
 def starter(run: Run) -> str:
-    """A run from before starters were recorded has only whoever chose its inputs, or approved it."""
+    """Who started the run. Older runs don't say, so whoever chose the inputs or approved it stands in."""
     return run.start.started_by or run.start.inputs_by or run.start.by
 
 
@@ -30,7 +30,7 @@ def of_plans(config: Config, starter: str | None) -> Restriction:
 
 
 def of_call(run: Run, step: Step, config: Config, args: dict[str, Json] | None) -> Restriction:
-    """With no arguments, as if each policy's `when` held."""
+    """Who may confirm the step's call. If `args` is None, every policy's `when` is taken to hold."""
     found = _of_step(run, step, config)
     for rule in config.policy:
         if rule.confirms and rule.governs(step.tool) and (args is None or policy.may_apply(rule, args)):
@@ -49,7 +49,7 @@ def recorded(node: Node | None) -> Restriction:
 
 
 def to_settle(run: Run, node: Node, config: Config) -> Restriction:
-    """Whoever says what became of a step stands in for its gate, and for those of its child plan."""
+    """Who may resolve a step. That passes over its gate and its child plan's gates, so all of them apply."""
     found = Restriction()
     for it in within([node]):
         if it is node or it.state not in PASSED:
@@ -66,7 +66,7 @@ def of_version(run: Run, proposal: ev.VersionProposed, config: Config) -> Restri
 
 
 def _weakened(run: Run, proposal: ev.VersionProposed) -> Iterator[Step]:
-    """The restricted steps, yet to be passed, that a version changes or lets something go round."""
+    """The restricted steps, not yet passed, that the proposal changes or whose dependants it changes."""
     stream, plan = run.streams[proposal.stream], run.plans[proposal.digest]
     steps = {step.id: step for step in plan.steps}
     for id, node in stream.nodes.items() if stream.adopted else ():

@@ -18,10 +18,11 @@ from foreplan.plan.model import Assumption
 
 Named = tuple[Stream, str]  # an assumption, by its stream and its id there
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # between tries of one that steps hold for
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # seconds between tries of an assumption that steps wait for
 
 
 def in_words(assumption: Assumption) -> bool:
+    """Whether the assumption has no check or tool, so that only a model can judge it."""
     return not assumption.check and assumption.tool is None
 
 
@@ -35,7 +36,7 @@ def _broken(stream: Stream, id: str) -> list[ev.ReplanRequested]:
 
 
 def _affects(assumption: Assumption, node: Node) -> bool:
-    """A clean-up that is owed must run whatever has broken, so only an assumption that names it counts."""
+    """Whether the step relies on the assumption. An owed clean-up does only if `affects` names it."""
     if assumption.affects:
         return node.step.id in assumption.affects
     return not (node.step.always and cleanup.is_owed(node))
@@ -47,11 +48,11 @@ class Assumptions:
         self._versions: dict[Stream, str | None] = {}
         self._assuming: dict[Stream, None] = {}  # the streams that have had assumptions
         self._finished = 0
-        self.any = False  # most plans have none, and then no step pays for them
+        self.any = False  # most plans have no assumptions, and their steps then skip this work
         self.due: dict[Named, None] = {}
 
     def notice(self, stream: Stream) -> None:
-        """All are due when a run starts or resumes, and when a new version is adopted."""
+        """Make assumptions due when a run starts or resumes, and when a new version is adopted."""
         if self._versions.get(stream) != stream.digest:
             self._versions[stream] = stream.digest
             if stream.assumptions:
@@ -87,7 +88,7 @@ class Assumptions:
         return wanted, moot
 
     def next_try(self, which: Named) -> float:
-        """When a due assumption is to be tried. The longer that steps have held for it, the less often."""
+        """When to try a due assumption. The longer that steps have waited for it, the longer the pause."""
         stream, id = which
         if id not in stream.awaited:
             return 0.0
@@ -108,7 +109,7 @@ class Assumptions:
         return [(stream, id) for stream, id in self.under(node) if not in_words(stream.assumptions[id])]
 
     def _unstarted(self, stream: Stream, id: str) -> Iterator[Node]:
-        """Affected steps that have yet to start. From the end, where they are found soonest."""
+        """The affected steps that have yet to start, last first, since a search finds one soonest there."""
         assumption = stream.assumptions[id]
         for node in map(stream.nodes.__getitem__, reversed(assumption.affects or stream.nodes)):
             if any(self._exposed(assumption, node)):
@@ -122,7 +123,7 @@ class Assumptions:
                 yield member
 
     def tried(self, which: Named, evidence: str | None, now: float) -> None:
-        """Record a verdict. Evidence is given only against an assumption."""
+        """Record the verdict on an assumption, and act on it. `evidence` is None if the assumption holds."""
         (stream, id), run = which, self._run
         if (assumption := stream.assumptions.get(id)) is None:
             return

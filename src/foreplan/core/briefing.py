@@ -1,4 +1,4 @@
-"""What a run knows that an agent or a reviewer should, beyond its step and its plan."""
+"""What an agent or a reviewer is told about the run, beyond the step and its plan."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ DATA_LIMIT = 300_000  # characters of one value: under half of a large model's c
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Briefing:
     parents: Sequence[tuple[Plan, Step]] = ()  # the plans around a child plan, outermost first
-    approved_title: str = ""  # the step's, before any item was filled in
+    approved_title: str = ""  # the step's title before any item was filled in
     messages: Sequence[str] = ()  # what people have told this step, answers included, oldest first
-    last_reply: str = ""  # of a try that ended with a question or a request
-    notes: Sequence[str] = ()  # Foreplan's, on the last try: such as files that were dropped
+    last_reply: str = ""  # the agent's reply in an attempt that ended with a question or a request
+    notes: Sequence[str] = ()  # Foreplan's notes on the last attempt, such as dropped files
     passed: Sequence[tuple[str, str]] = ()  # the checks that the work has passed, and what each printed
-    findings: str = ""  # of the last review that refused the step's work
-    caveat: str = ""  # what its agent said that it had left undone
+    findings: str = ""  # from the last review that refused the step's work
+    caveat: str = ""  # what the step's agent said that it had left undone
     diff: str = ""  # all of the run's work so far, for a reviewer step
-    conversation: dict[str, Json] = field(default_factory=dict)  # its agent's, to go on with
+    conversation: dict[str, Json] = field(default_factory=dict)  # lets the agent resume its earlier session
     may_ask: bool = True
-    shared: bool = False  # other steps may change its files meanwhile
+    shared: bool = False  # other steps may change the same files meanwhile
 
 
 NO_BRIEFING = Briefing()

@@ -48,7 +48,7 @@ class Calls:
         return True
 
     def resolve(self, node: Node) -> ResolvedCall | None:
-        """The step's call, or None if it has been skipped or has failed for want of one."""
+        """The step's call with its arguments filled in. None if the step was skipped or failed instead."""
         step, secrets, args = node.step, self._facts.secrets, {}
         try:
             if step.when is not None and not conditions.holds(
@@ -80,7 +80,8 @@ class Calls:
                 return ResolvedCall(node.call, written)  # validators and defaults are applied only once
             spec = self._facts.catalogue.tools.get(step.tool) if step.tool is not None else None
             if spec is None or spec.bind is None:
-                call = Call(step.tool, key, values.copy(written))  # it is handed out, and the plan is not
+                # Copied, so that a tool cannot change the plan's values.
+                call = Call(step.tool, key, values.copy(written))
                 return ResolvedCall(call, written, spec is not None and spec.prepares)
             bound, form = spec.bind(args)
             return ResolvedCall(Call(step.tool, key, secrets.seal(bound), secrets.seal(form)), written)
@@ -118,7 +119,7 @@ class Calls:
         return replace(gate, approvers=allowed.approvers, barred=allowed.barred)
 
     def _restriction(self, node: Node, call: Call) -> Restriction:
-        """A gate that has been restricted stays so, also for a checkout that lacks the policy."""
+        """Who may answer the gate. A recorded restriction also holds in a checkout that lacks the policy."""
         now = approvers.of_call(self._run, node.step, self._facts.config, self._revealed(call))
         return now or approvers.recorded(node)
 
@@ -132,7 +133,7 @@ class Calls:
             return None
 
     def judged_by(self, node: Node) -> Iterator[Node]:
-        """The steps of unknown output whose outputs the step's policy may read."""
+        """The earlier steps whose outputs are unknown, and may be read by a policy on this step's call."""
         rules = [
             rule for rule in self._facts.catalogue.rules if rule.require and rule.governs(node.step.tool)
         ]
@@ -171,7 +172,7 @@ class Calls:
         return self._run.callers.setdefault(pattern, Nearest(calls_it))
 
     def limits(self, call: Call) -> list[policy.Limit]:
-        """The counts that only the store can judge. It knows arguments as they are journalled."""
+        """The policies' limits on the number of such calls. Only the store can judge them."""
         rules = [
             it for it in self._facts.catalogue.rules if it.governs(call.tool) and self._applies(it, call)
         ]

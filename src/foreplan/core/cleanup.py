@@ -19,7 +19,7 @@ def bar(run: Run, node: Node) -> str | None:
     if node.receipt is not None and node.next in JUDGING and not would_land:
         return None
     if undo is not None and not undo.stale and node.action is not None and node.action.unsure == node.step:
-        return None  # it is finished first, so that there is a receipt to undo
+        return None  # the step is finished first, so that there is a receipt to undo
     skipped = (run.cancel is not None and run.cancel.now) or (undo is not None and undo.stale)
     if node.step.always and not node.kind.plans and not skipped and is_owed(node):
         return None
@@ -39,7 +39,7 @@ def is_owed(node: Node) -> bool:
 
 
 def is_outdated(node: Node) -> bool:
-    """Whether something has acted before an `always` step since that ended, as a retry does."""
+    """Whether a step ahead of this clean-up has acted since the clean-up ended, as after a retry."""
     if node.edges.unmet or node.state not in ("done", "skipped", "failed"):
         return False
     if node.state == "failed" and has_acted_once(node):  # a person has to say what it did
@@ -76,7 +76,7 @@ def undone_work(run: Run) -> list[Node]:
 
 
 class Teardowns:
-    """A retry or a revision can start a step after its clean-up has run, and so without its set-up.
+    """Finds the steps whose set-up a clean-up may have taken down, as when a retry follows the clean-up.
 
     The plan does not say which steps a clean-up takes back, so a person is asked.
     """
@@ -86,6 +86,7 @@ class Teardowns:
         self._latest: dict[Node, Node] = {}  # for each step, the last clean-up after it that has acted
 
     def of(self, node: Node) -> Node | None:
+        """The last clean-up that comes after this step in the plan and has already acted."""
         if self._as_of != self._run.history.restarted:
             self._as_of = self._run.history.restarted
             ran = sorted((it for it in self._run.steps() if it.step.always and _acted_at(it)), key=_acted_at)
@@ -93,7 +94,7 @@ class Teardowns:
         return None if node.step.always else self._latest.get(node)
 
     def setups(self, node: Node) -> list[Node]:
-        """The calls from before the clean-up, but for those on which a step has relied since."""
+        """The step's ancestors that acted before that clean-up, unless a step has relied on them since."""
         if (cleanup := self.of(node)) is None or _acted_at(node) > (since := _acted_at(cleanup)):
             return []
 
@@ -106,7 +107,10 @@ class Teardowns:
         return [it for it in found if it not in relied_on]
 
     def concerns(self, node: Node) -> dict[str, str]:
-        """Named for one round of the clean-up, so that a yes does not cover the next."""
+        """The warning for the step's gate.
+
+        Its key names one round of the clean-up, so a yes covers no other.
+        """
         if not (setups := self.setups(node)) or (cleanup := self.of(node)) is None:
             return {}
         names = listing([it.id for it in setups])

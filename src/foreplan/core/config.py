@@ -78,7 +78,8 @@ class McpUndo(Part):
 
 
 class McpProbe(McpUndo):
-    found: str  # conditions on its reply. Unless just one of them holds, it cannot tell.
+    # `found` and `absent` are conditions on the reply. Exactly one must hold, or the probe cannot tell.
+    found: str
     absent: str
     output: Json = None  # what the call returned, where the reply shows that
     settle: Duration = "10s"  # how long a call may still be under way at the server
@@ -227,7 +228,7 @@ class Config(Part):
     policy: tuple[Rule, ...] = ()
     temporal: TemporalConfig | None = None
     journal: str | None = None  # a Postgres URL
-    lease: Duration = "30s"  # how long a silent process keeps its runs there
+    lease: Duration = "30s"  # how long a silent process keeps its runs in a Postgres journal
 
     @property
     def lease_seconds(self) -> float:

@@ -8,13 +8,13 @@ from foreplan.plan.words import short
 
 
 def digest(node: Node, gate: Gate) -> str:
-    """It binds the step and its target, the arguments as the tool will get them, and the evidence."""
+    """Covers the step, its environment, the arguments as the tool gets them, and the results it needs."""
     evidence = [before.result.index for before in node.edges.needs]
     return fingerprint(gate.opened.digest, gate.opened.args, evidence)
 
 
 def announced(node: Node, gate: Gate) -> str:
-    """A prompt's digest. The gate's own, which 0.1.0 handed out too, serves until evidence is redone."""
+    """The digest to show in a prompt: the gate's own, as in 0.1.0, unless a prerequisite has been redone."""
     redone = any(before.result.redone for before in node.edges.needs)
     return digest(node, gate) if redone else gate.opened.digest
 

@@ -1,9 +1,10 @@
 """The copies of a step with `for_each`, as part of a run's graph. This decides nothing.
 
-The step's own node, their head, never acts. When it is first ready its list is journalled, and from then on
-every step with the same `for_each` has a copy for each item, called STEP.KEY. A copy is a node like any
-other, with its own gate, attempts and receipt. Its edges are its step's, but one to a paired step leads to
-that step's copy for the same item. The head comes after its copies, so all else waits for them through it.
+The step's own node, called the head, never acts. When the head is first ready, its list is journalled. From
+then on, every step with the same `for_each` (these steps are "paired") has a copy for each item, called
+STEP.KEY. A copy is a node like any other, with its own gate, attempts and receipt. It has its step's edges,
+except that an edge to a paired step leads to that step's copy for the same item. The head comes after its
+copies, so a step that waits for the head waits for them all.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ LONGEST_TITLE = 200  # characters; an item can be of any size
 
 
 def renew(head: Node, known: Mapping[str, Node]) -> list[Node]:
-    """Give a node the copies that its step and its list now call for. Gives those that it no longer has.
+    """Give a head the copies that its step and its list now call for. Gives the copies that were dropped.
 
     `known` has all the nodes that the run has had, since an item may leave a list and come back.
     """
@@ -36,7 +37,7 @@ def renew(head: Node, known: Mapping[str, Node]) -> list[Node]:
         id = f"{head.id}.{key}"
         if (copy := old.pop(key, None) or known.get(id)) is None or copy.stream is not stream:
             copy = Node(id, head.step, stream, kind)
-        if copy.retired or not copy.locked:  # one that has started stays as it was approved
+        if copy.retired or not copy.locked:  # a copy that has started stays as it was approved
             copy.step, copy.kind = _step_for(head.step, key, value), kind
         head.copies[key], copy.item = copy, Item(head, key, value)
         copy.edges.order, copy.edges.dependants = (*head.edges.order, index), []
@@ -57,14 +58,14 @@ def _step_for(step: Step, key: str, item: Json) -> Step:
 
 
 def scope(item: Json) -> tuple[str, ...] | None:
-    """The paths under an item's key "writes". Before the copy starts, they are held to its step's."""
+    """The paths under an item's key "writes". `repeating.out_of_scope` checks them against the step's."""
     given = item.get("writes") if isinstance(item, dict) else None
     paths = [given] if isinstance(given, str) else given
     return tuple(paths) if isinstance(paths, list) and all(isinstance(it, str) for it in paths) else None
 
 
 def partner(node: Node, id: str) -> Node:
-    """The node that a step's id means to this one."""
+    """The node that the step id `id` means to `node`: the copy for the same item, if they are paired."""
     other, item = node.stream.nodes[id], node.item
     if item is None or not other.copies or reads.list_of(other.step) != reads.list_of(node.step):
         return other

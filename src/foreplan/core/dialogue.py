@@ -5,7 +5,7 @@ None of them spends an attempt, and the step always goes on from its saved work.
 - A question makes the step wait, with no lane. Its answer is a message that later steps get too.
 - A request for scope is a proposal to widen the step's `writes`, which only a person can approve.
 - A message is unheard until the step next starts to act, or its agent takes it while at work. Until then
-  nothing that it has done counts: a running attempt is stopped, and work in its checks goes back to it.
+  the step's work does not count: a running attempt is stopped, and work in its checks goes back to the agent.
 
 This is the record, which `fold/dialogue.py` keeps. `requests.py` decides what follows from a question or a
 request, and `telling.py` is what people call.
@@ -25,19 +25,19 @@ MOST_REQUESTS = 3
 @dataclass(slots=True, eq=False, repr=False)
 class Dialogue:
     messages: list[ev.Told] = field(default_factory=list)
-    heard: int = 0  # how many of them its agent has been given
+    heard: int = 0  # how many of the messages the agent has been given
     questions: int = 0
-    question: ev.Asked | None = None  # that awaits its answer
+    question: ev.Asked | None = None  # the question that awaits an answer
     requests: int = 0
-    request: ev.ScopeRequested | None = None  # that awaits a decision,
-    requested_as: Step | None = None  # and the step as it was then
-    refused: set[str] = field(default_factory=set)  # files that it may not ask for again
-    # What its next brief, its reviewer or a person should know.
-    last: ev.AttemptEnded | None = None  # the end of its latest attempt to act
+    request: ev.ScopeRequested | None = None  # the request that awaits a decision
+    requested_as: Step | None = None  # the step as it was at that request
+    refused: set[str] = field(default_factory=set)  # files that the agent may not ask for again
+    # What the next brief, the reviewer or a person should know.
+    last: ev.AttemptEnded | None = None  # the end of the step's latest attempt to act
     notes: list[str] = field(default_factory=list)  # since that attempt began
     earlier_notes: list[str] = field(default_factory=list)
     conversation: dict[str, Json] = field(default_factory=dict)  # as in `Usage`
-    findings: str = ""  # of the last review that refused its work
+    findings: str = ""  # from the last review that refused the work
 
     @property
     def unheard(self) -> list[ev.Told]:

@@ -40,6 +40,6 @@ class Dispatcher:
             scheduler.explain()
 
     def decide_alone(self, now: float) -> None:
-        """The same for all the runs, where there is no store to deny anything, as in a prediction."""
+        """`decide` for all the runs, where there is no store to deny anything, as in a prediction."""
         for _ in self.decide(self.schedulers.values(), now):
             pass

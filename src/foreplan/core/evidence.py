@@ -1,4 +1,7 @@
-"""Evidence goes stale while a run waits, so what a `once` step rests on is read again just before it."""
+"""Evidence, the outputs of the `read` steps that a `once` step needs, goes stale while a run waits.
+
+So those steps are run again just before the `once` step, and a person is asked if the difference matters.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ from foreplan.plan import conditions, references, schemas, values
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import Secrets
 
-FRESH_FOR = 60.0  # seconds, within one process
+FRESH_FOR = 60.0  # seconds that a read stays fresh across a wait or a resume, but not across both
 OUTDATED = "is out of date"
 
 
@@ -43,12 +46,13 @@ def reads(node: Node) -> list[Node]:
 
 
 def _needed(node: Node) -> list[Node]:
-    """An `ask`, a `value` and a `wait` look at nothing themselves, so they stand for what they need."""
+    """The step's `needs`, and theirs in turn behind an `ask`, `value` or `wait`, which read nothing."""
     found, seen = list(node.edges.needs), set(node.edges.needs)
     for before in found:
         if before.kind.source in ("person", "expression", "clock"):
             behind: Iterable[Node] = before.edges.needs
-        elif before.copies is not None and node.item is None:  # or each copy would read all the others'
+        elif before.copies is not None and node.item is None:
+            # Not for a copy, or each would reread what all the others did.
             behind = before.copies.values()
         else:
             continue
@@ -58,7 +62,7 @@ def _needed(node: Node) -> list[Node]:
 
 
 def stale(run: Run, node: Node, now: float) -> list[Node]:
-    """Those of its `reads` since which the run has stood still: for a person, or for want of a process."""
+    """The step's `reads` that are too old, because the run has since waited or been resumed."""
     found = []
     for before in reads(node):
         result, history = before.result, run.history
@@ -69,14 +73,14 @@ def stale(run: Run, node: Node, now: float) -> list[Node]:
 
 
 class SharedReads:
-    """What one copy has just read again serves the others, or each would read the whole list anew."""
+    """Shares repeated reads between a step's copies, or each copy would read the whole list anew."""
 
     def __init__(self) -> None:
         self._read: dict[Node, tuple[float, Json]] = {}
         self._worked: dict[tuple[str, Node], tuple[Sequence[Json], Json]] = {}
 
     def changes(self, outputs: Mapping[Node, Json]) -> dict[Node, Json]:
-        """Those of the fresh outputs that differ from the recorded ones."""
+        """The fresh outputs that differ from the recorded ones."""
         return {
             it: output
             for it, output in outputs.items()
@@ -94,6 +98,7 @@ class SharedReads:
         return keyed
 
     def _once(self, what: str, node: Node, inputs: Sequence[Json], work: Callable[[], Json]) -> Json:
+        """The result of `work`, cached for as long as `inputs` are the very same objects."""
         known = self._worked.get((what, node))
         if known is None or list(map(id, known[0])) != list(map(id, inputs)):
             known = self._worked[what, node] = inputs, work()
@@ -108,7 +113,7 @@ class SharedReads:
         return before in self._read and now - self._read[before][0] <= FRESH_FOR
 
     def results(self, stale: Iterable[Node]) -> dict[Node, Json]:
-        """For `judge`, which has found them sound once."""
+        """The cached reads in the form that `judge` takes, marked so that it does not check them again."""
         return {it: {"output": self._read[it][1], "sound": True} for it in stale if it in self._read}
 
 
@@ -120,7 +125,7 @@ def judge(
     shared: SharedReads,
     now: float,
 ) -> Rechecked:
-    """`fresh` has, for each step that was tried again, its `output` or else its `failure`."""
+    """Find what no longer holds. `fresh` has the `output` or else the `failure` of each repeated step."""
     secrets, found = facts.secrets, Rechecked({}, {})
     for before, result in fresh.items():
         found.outputs[before] = result.get("output", LOST)
@@ -190,7 +195,7 @@ class _Afresh:
 
     def _items(self, node: Node) -> dict[str, Json] | None:
         """The list of a step with `for_each` or of its copy, by key. None if nothing new bears on it."""
-        # A copy's own edges lead there too, and its head has one more for each copy.
+        # Use the node's own edges, not its head's: the head has an extra edge for every copy.
         if not (inputs := self._inputs(it for it in node.before if it.item is None)):
             return None
         return self._shared.keyed(node.head, self._computed(node.head, node.head.step.for_each or "", inputs))
@@ -218,7 +223,7 @@ def _flaw(node: Node, output: Json, names: dict[str, Json], secrets: Secrets) ->
 def question(run: Run, node: Node, resolved: ResolvedCall, findings: Rechecked) -> ev.GateOpened | None:
     """The gate that puts the concerns to a person, unless they have said yes to these very ones."""
     call = digest_of(run, node, resolved)
-    # Not of the evidence's words, which may hold the time of day, and would then be asked about for ever.
+    # Hash the concerns' names only. Their text may hold the time of day, so a yes would never match again.
     digest = fingerprint(call, sorted(findings.concerns))
     if not findings.concerns or (node.gate is not None and node.gate.opened.digest == digest):
         return None

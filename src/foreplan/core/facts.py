@@ -34,14 +34,14 @@ _PIN_WORDS = {
 class Facts:
     config: Config
     catalogue: Catalogue
-    planner: bool = False  # there is one that may replan this run
+    planner: bool = False  # a planner is available to revise this run's plan
     secrets: Secrets = field(default_factory=Secrets)
-    pins: dict[str, Pins] = field(default_factory=dict)  # of each proposed plan whose tools are loaded
-    identity: str | None = None  # of the only person whom the approver can speak for, if there is one
+    pins: dict[str, Pins] = field(default_factory=dict)  # by digest, for each proposal whose tools are loaded
+    identity: str | None = None  # the one person whom the approver can speak for, if it is tied to one
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # of the run's environment
 
     def signature(self, by: str) -> Signature:
-        """Of an approver's reply."""
+        """The signature to record for a reply that the approver gives in the name `by`."""
         return Signature(by or "approver", self.identity or by)
 
     @cached_property
@@ -67,7 +67,7 @@ class Facts:
 
 
 def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
-    """Those of the named pins that differ, in words."""
+    """Describe, for a person, each of the named pins that differs from its approved value."""
     differing = (name.partition(":") for name in sorted(names) if not _holds(name, pinned, now))
     return [_PIN_WORDS.get(kind, kind).format(which) for kind, _, which in differing]
 
@@ -75,5 +75,5 @@ def changed(pinned: Pins, now: Pins, names: Iterable[str]) -> list[str]:
 def _holds(name: str, pinned: Pins, now: Pins) -> bool:
     if name != CONFINEMENT:
         return pinned.get(name) == now.get(name)
-    # An approval without it was promised no confinement.
+    # Confinement may only get stricter. An approval without this pin was promised none.
     return name not in pinned or {*json.loads(now.get(name, "[]"))} <= {*json.loads(pinned[name])}

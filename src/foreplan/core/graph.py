@@ -19,7 +19,7 @@ def _reach(start: Iterable[Node], edges: Callable[[Node], Iterable[Node]]) -> It
 
 
 def downstream(nodes: Iterable[Node], but: Container[Node] = ()) -> Iterator[Node]:
-    """These nodes and all that depends on them in their own streams, going no further than `but`."""
+    """These nodes and all that depends on them in their own streams, never entering a node of `but`."""
     return _reach(
         nodes, lambda node: [n for n in node.edges.dependants if n.stream is node.stream and n not in but]
     )
@@ -27,13 +27,13 @@ def downstream(nodes: Iterable[Node], but: Container[Node] = ()) -> Iterator[Nod
 
 def dependants(node: Node) -> Iterator[Node]:
     """The node and all that comes after it, across streams."""
-    # Reached from its own child, a planner step leads on, but not back down to that child's other steps.
+    # A walk that reaches a planner step from its child plan must not go back down into that plan.
     start = [node, *(node.copies or {}).values()]
     return _reach(start, lambda it: [n for other in it.edges.dependants for n in _entered(other, it)])
 
 
 def _entered(node: Node, origin: Node) -> Iterable[Node]:
-    """Copies are reached by their own edges, so that one item leads to no other."""
+    """The nodes that a walk enters at `node`. Copies have edges of their own, which keep items apart."""
     return [node] if origin.stream is node.child or node.copies is not None else within([node])
 
 
@@ -51,7 +51,7 @@ def ancestors(*nodes: Node) -> Iterator[Node]:
 
 
 def ancestors_short_of(node: Node, stops: Callable[[Node], bool]) -> Iterator[Node]:
-    """Those that can be reached without passing one at which it `stops`."""
+    """The node's ancestors that can be reached without passing a node for which `stops` is true."""
 
     def before(it: Node) -> list[Node]:
         return [other for other in _before(it) if not stops(other)]
@@ -60,7 +60,7 @@ def ancestors_short_of(node: Node, stops: Callable[[Node], bool]) -> Iterator[No
 
 
 class Nearest:
-    """`ancestors`, but only the wanted ones, for as long as the graph stays as it is.
+    """Finds the `ancestors` that are `wanted`. Its answers are valid only until the graph changes.
 
     Each step remembers its nearest few, so the steps of a long chain do not each walk back to its start.
     """
@@ -69,7 +69,7 @@ class Nearest:
 
     def __init__(self, wanted: Callable[[Node], bool]) -> None:
         self._wanted = wanted
-        self._known: dict[Node, dict[Node, int]] = {}  # with their distances, in order
+        self._known: dict[Node, dict[Node, int]] = {}  # each node's nearest few, with their distances
 
     def of(self, node: Node) -> Iterator[Node]:
         pending = [node]
@@ -96,7 +96,7 @@ class Nearest:
 
 
 def reliant(nodes: Collection[Node], on: Iterable[Node]) -> list[Node]:
-    """Those of the nodes that have any of `on` among their ancestors."""
+    """The `nodes` that have any node of `on` among their ancestors."""
     later: dict[Node, list[Node]] = {}
     for node in _reach(nodes, _before):
         for other in _before(node):

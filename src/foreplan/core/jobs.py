@@ -17,7 +17,7 @@ class Job(Record):
 
     node: Node
     intent: ev.AttemptStarted
-    recover: bool = False  # it was begun earlier: only wait for its end
+    recover: bool = False  # the attempt was begun earlier, so only wait for its end
     assumptions: Sequence[Named] = ()  # for a recheck to try
     evidence: Sequence[Node] = ()  # finished steps for a recheck to try again
     requests: Sequence[ev.ReplanRequested] = ()  # for the planner to answer
@@ -25,7 +25,7 @@ class Job(Record):
 
     @property
     def must_finish(self) -> bool:
-        """Whether stopping it would leave the outside world in an unknown state."""
+        """Whether stopping the job would leave the outside world in an unknown state."""
         running = self.node.attempts.running
         return self.intent.effect == "once" and not (running is not None and running.staged)
 
@@ -35,9 +35,9 @@ class Reservation:
     """What an intent needs that only the store can grant, since other runs and processes have a say."""
 
     run: str
-    key: str  # of the call, which does not count against itself
+    key: str  # the call's key, so that a repeat of the call does not count against itself
     limits: Sequence[Limit]
-    resources: Mapping[str, int]  # each, with the room that this engine's other steps leave in it
+    resources: Mapping[str, int]  # for each, the capacity that this engine's other steps leave free
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ class Laneless:
             self._emit(ev.Listed(step=head.id, items=items, keys=repeating.keys_of(items)))
 
     def take(self, node: Node, now: float) -> None:
-        """Take on a step that is ready, and whose condition and gate have let it through."""
+        """Carry out a `wait` or a `value` that is ready, and has passed its condition and gate."""
         try:
             (self._wait if node.kind.source == "clock" else self._value)(node, now)
         except ValueError as error:  # a bad expression, reference, time or name
@@ -76,7 +76,7 @@ class Laneless:
 
 
 def compute(expression: str, names: dict[str, Json]) -> Json:
-    """A result that is fit for the journal. Raises BadCondition."""
+    """Evaluate CEL to a value that the journal can hold. Raises BadCondition."""
     result = conditions.evaluate(expression, names)
     try:
         stored = values.encode(result := values.of(result))

@@ -32,7 +32,7 @@ Phase: TypeAlias = Literal[
 
 OPEN: frozenset[StepState] = frozenset({"pending", "waiting"})  # between attempts, and not over
 PASSED: frozenset[StepState] = frozenset({"done", "skipped", "waived", "undone"})  # dependants may go on
-ACTED: frozenset[StepState] = frozenset({"done", "failed"})  # it may hold a receipt to undo
+ACTED: frozenset[StepState] = frozenset({"done", "failed"})  # the step may have a receipt to undo
 # The phases after a step has acted.
 JUDGING: frozenset[str] = frozenset({"stack", "verify", "base", "review", "land"})
 

@@ -1,4 +1,4 @@
-"""Making a stream's graph that of a plan: its nodes, their edges, and their ranks."""
+"""Builds a stream's graph from its plan: the nodes, their edges, and their ranks."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def install(stream: Stream, plan: Plan, digest: str, known: Mapping[str, Node]) 
 
 
 def repeat(stream: Stream, heads: Sequence[Node], known: Mapping[str, Node]) -> list[Node]:
-    """Put the copies of these steps, which have none linked, into the graph. Gives the copies that left."""
+    """Make and link the copies of these heads, which have none linked yet. Gives the copies that left."""
     left = [copy for head in heads for copy in copies.renew(head, known)]
     for head in heads:
         if not head.copies:
@@ -74,7 +74,7 @@ def repeat(stream: Stream, heads: Sequence[Node], known: Mapping[str, Node]) -> 
 
 
 def _remaining(stream: Stream, found: Links) -> Links:
-    """A copy that has started keeps its step, which may name others that a revision has removed."""
+    """Drop links to removed steps: a copy that has started keeps its old step, which may name them."""
     needs, after = (tuple(id for id in ids if id in stream.nodes) for ids in (found.needs, found.after))
     return Links(needs, after, found.answers)
 
@@ -104,6 +104,7 @@ def _link_child(stream: Stream, parent: Node) -> None:
 
 
 def _rank(stream: Stream) -> None:
+    """Set each step's rank, the length of the longest path from it to the end, working backwards."""
     beyond = (
         max((n.edges.rank for n in stream.parent.edges.dependants), default=0.0) if stream.parent else 0.0
     )

@@ -25,25 +25,26 @@ class Landing(NamedTuple):
 
     node: Node
     commit: str
-    at: int  # its place among the run's events
+    at: int  # the landing's position among the run's events
 
 
-# Under these a step gets on by itself, so it keeps its place in the queue and the files that it claims.
+# These holds end without a person, so the step keeps its place in the queue and the files that it claims.
 BRIEF_HOLDS = (None, "lane", "landing", "writes", "resource", "backoff")
 
 
 @dataclass(eq=False)
 class MergeQueue:
-    chain: list[Node] = field(default_factory=list)  # each one's candidate stands on the one before's
+    chain: list[Node] = field(default_factory=list)  # the candidates in order, each stacked on the one before
     members: dict[Node, None] = field(default_factory=dict)  # steps whose work is on its way to landing
     stacking: Node | None = None
     checking: dict[Node, bool] = field(default_factory=dict)  # steps in their checks; True if not alone
     landed: list[Landing] = field(default_factory=list)
     claims: list[Node] = field(default_factory=list)  # steps that have conflicted, oldest first
-    turns: bool = False  # checks have been seen to disturb one another
+    turns: bool = False  # checks run one at a time, since they were seen to disturb one another
     bases: dict[tuple[str, str], ev.BaseTried] = field(default_factory=dict)  # by tip and check
     waived: set[str] = field(default_factory=set)  # workspace checks that a person has set aside
-    enforced: set[str] = field(default_factory=set)  # and those that hold, though they fail on the tip
+    # Workspace checks that steps must pass, though they fail on the tip.
+    enforced: set[str] = field(default_factory=set)
 
     @property
     def tail(self) -> str | None:
@@ -62,12 +63,15 @@ class MergeQueue:
             del self.chain[at:]
 
     def awaited(self) -> dict[str, ev.BaseTried]:
-        """The red checks that steps hold for."""
+        """The checks that fail on the branch's tip, and on which steps await a person's ruling."""
         found = (self.red_base(candidate_of(node)) for node in self.members if node.hold == "base")
         return {tried.check: tried for tried in found if tried and tried.check not in self.waived}
 
     def red_base(self, candidate: Candidate) -> ev.BaseTried | None:
-        """The evidence that the check which a candidate failed fails without it too, if nobody has ruled."""
+        """The evidence that the candidate's failed check also fails without its work (a "red base").
+
+        None if there is no such evidence, or if a person has ruled that the check must pass anyway.
+        """
         tried = self.bases.get((candidate.parent, candidate.failed_check))
         return tried if tried and not tried.ok and tried.check not in self.enforced else None
 

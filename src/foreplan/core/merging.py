@@ -16,13 +16,13 @@ from foreplan.plan.words import clip, listing
 
 QUEUED = "in the merge queue"
 SHORTEST_PATIENCE = 1.0  # seconds, so that checks of much the same length never overtake one another
-LONGEST_INTENT = 2000  # characters of another step's instructions
+LONGEST_INTENT = 2000  # characters of another step's instructions to quote in a conflict
 
 
 class Wait(NamedTuple):
     hold: ev.Hold
     reason: str
-    keeps: bool = True  # its `writes` and resources
+    keeps: bool = True  # whether the step keeps its `writes` and resources meanwhile
 
 
 class Blame(NamedTuple):
@@ -70,7 +70,8 @@ class Rules:
             return self._unqueued(node, work, candidate)
         queues = candidate.commit is not None and not work.unreviewed(node.step)
         if queues and node not in self._queue.chain and not self._queue.red_base(candidate):
-            return self._stack(node, work)  # as after a review, which is had outside so as to hold up nobody
+            # As after a review, which runs outside the chain so as to delay nobody.
+            return self._stack(node, work)
         if candidate.failure is not None:
             return self._failed(node, candidate, now)
         if not candidate.passed:
@@ -108,7 +109,7 @@ class Rules:
         return self._queued
 
     def _yields(self, work: Work) -> bool:
-        """Whether the step that overtook it has yet to take its place."""
+        """Whether this work must let the step that overtook it be stacked first."""
         other = work.overtaker
         if other is None or other.work is None or other.work.candidate is None:
             return False
@@ -116,8 +117,8 @@ class Rules:
         return other in queue.members and theirs.outdated and not claimed(queue, other, theirs.paths)
 
     def _unqueued(self, node: Node, work: Work, candidate: Candidate) -> Turn:
-        """It was stacked on a candidate, and did not join the chain."""
-        # It seems to change nothing, but those ahead may make the very same change, and not land.
+        """The next turn for work that was stacked on another candidate, but did not join the chain."""
+        # The work seems to change nothing, but a candidate ahead may make the same change and then not land.
         if candidate.commit is None and self._queue.chain:
             return self._queued
         return self._stack(node, work)
@@ -139,7 +140,7 @@ class Rules:
         return self._queued if busy else "verify"
 
     def _conflicted(self, node: Node, candidate: Candidate) -> Turn:
-        """No model is called over a conflict with a candidate that may never land."""
+        """Send conflicting work back to its agent, but only once the other work has landed."""
         if unlanded := _sharing(self._queue.chain, candidate.paths):
             return Wait(
                 "landing", f'its work conflicts with that of "{unlanded[0].id}", which has yet to land'
@@ -166,11 +167,14 @@ class Rules:
         return Blame(candidate.failure)
 
     def _behind(self, node: Node, candidate: Candidate, now: float) -> Turn | None:
-        """Wait for those ahead, but for no longer than it would take to go first and be checked again."""
+        """Wait for the candidates ahead, or overtake a slow one once that is quicker.
+
+        None if first in line.
+        """
         if not (ahead := self._queue.ahead(node)):
             return None
         slow = next((other for other in ahead if not candidate_of(other).judged), None)
-        # One that has been overtaken never overtakes, so that two cannot go on displacing each other.
+        # A step that has been overtaken never overtakes, so that two cannot go on displacing each other.
         free = node.work is not None and node.work.overtaker is None
         if (
             slow is not None
@@ -178,7 +182,8 @@ class Rules:
             and all(n.work and n.work.claim.isdisjoint(candidate.paths) for n in ahead)
         ):
             began = candidate_of(slow).began
-            head_start = max(candidate.began - began, 0.0) if began else 0.0  # which the slow one would lose
+            # Overtaking costs the slow step this much checking.
+            head_start = max(candidate.began - began, 0.0) if began else 0.0
             due = candidate.ended + max(candidate.ended - candidate.began + head_start, SHORTEST_PATIENCE)
             if now >= due:
                 self._emit(ev.Overtaken(step=slow.id, by=node.id))
@@ -188,7 +193,7 @@ class Rules:
 
 
 def claimed(queue: MergeQueue, node: Node, paths: Collection[str]) -> Node | None:
-    """A step that conflicted before this one did, holds one of these files, and can get on with it."""
+    """A step that conflicted before `node` did, has claimed one of these files, and is able to go on."""
     for other in queue.claims:
         if other is node:
             break
@@ -199,13 +204,13 @@ def claimed(queue: MergeQueue, node: Node, paths: Collection[str]) -> Node | Non
 
 
 def must_wait_to_rework(queue: MergeQueue, node: Node) -> Node | None:
-    """A step that has conflicted starts again only from a tip that nothing else will change under it."""
+    """The step that a conflicted step must wait for, because it is about to change the same files."""
     files = node.work.claim if node.work else frozenset()
     return claimed(queue, node, files) or next(iter(_sharing(queue.chain, files)), None)
 
 
 def neighbours(run: Run, node: Node) -> list[Node]:
-    """The steps that change one of its files too, and have landed or queued ahead of it since it began."""
+    """The steps that change a file of this step's, and have landed or queued ahead since this step began."""
     work = node.work
     if work is None or work.candidate is None:
         return []

@@ -25,10 +25,11 @@ class Edges(Record):
     after: Sequence[Node] = ()
     questions: Sequence[str] = ()
     dependants: list[Node] = msgspec.field(default_factory=list)
-    unmet: int = 0  # prerequisites that have not ended
-    ended: bool = False  # its dependants need wait no longer: it passed, failed or is stuck
-    order: tuple[int, ...] = ()  # its position in the file, after its planner step's
-    rank: float = 0.0  # seconds on the longest path from its start to the end of the run
+    unmet: int = 0  # how many prerequisites have not ended
+    ended: bool = False  # dependants need wait no longer: the step has passed, failed or is stuck
+    # The step's position in its plan, after the positions of the planner steps above it.
+    order: tuple[int, ...] = ()
+    rank: float = 0.0  # seconds on the longest path from this step's start to the end of the run
 
 
 class Attempts(Leaf):
@@ -36,16 +37,17 @@ class Attempts(Leaf):
 
     running: ev.AttemptStarted | None = None
     last: ev.AttemptStarted | None = None
-    serial: int = 0  # counts them all, so that each has a token of its own
-    count: int = 0  # of the phase "act"
-    spent: int = 0  # against `retries`
+    serial: int = 0  # counts the attempts of every phase, so that each has a token of its own
+    count: int = 0  # counts only the attempts of the phase "act"
+    spent: int = 0  # how many attempts count against `retries`
     limits: int = 0  # rate limits met in a row
-    pause: ev.AttemptEnded | None = None  # an end after which it must wait: for a time, or for money
-    alive: bool = False  # the last has ended for Foreplan, but may still be at work
-    process: str = ""  # that started the last, where machines share a journal
-    crashes: int = 0  # how many replicas have died during them, since one last succeeded
-    unseen: ev.CallUnseen | None = None
-    feedback: str = ""  # why the last was not good enough
+    pause: ev.AttemptEnded | None = None  # set if the last attempt ended in a wait, for time or for money
+    # The last attempt is recorded as ended, but its thread or process may still be at work.
+    alive: bool = False
+    process: str = ""  # the process that started the last attempt, where machines share a journal
+    crashes: int = 0  # how many replicas have died during this step's attempts since one succeeded
+    unseen: ev.CallUnseen | None = None  # a call that an earlier owner of the run may still be making
+    feedback: str = ""  # why the last attempt was not good enough
 
 
 class Action(Leaf):
@@ -53,39 +55,40 @@ class Action(Leaf):
 
     intent: ev.AttemptStarted
     serial: int
-    index: int  # of the intent among the run's events
+    index: int  # the intent's position among the run's events
     happened: bool | None = None  # None: nobody knows
-    ending: str = ""  # its result, once it has ended
-    disproved: bool = False  # more than a person's word says that it did not happen
-    unsure: Step | None = None  # it has an undo and may have acted, as this step, but has no receipt
+    ending: str = ""  # the attempt's `Result`, once it has ended
+    disproved: bool = False  # the outcome or a probe, and not just a person, says that nothing happened
+    # The step as it was when an attempt may have had an undoable effect, yet left no receipt.
+    unsure: Step | None = None
 
 
 class Result(Leaf):
     """What came of a step."""
 
     output: Json = None
-    known: bool = True  # False if it acted, and nobody knows what it gave
-    cause: str | None = None  # of its failure
+    known: bool = True  # False if the step acted, and nobody knows its output
+    cause: str | None = None  # why the step failed, if it did
     excused: bool = False  # `optional` covers that failure
     by_hand: bool = False  # a person marked it done after it had failed
-    verdicts: Sequence[ev.Checked] = ()  # on its latest work
+    verdicts: Sequence[ev.Checked] = ()  # the verdicts of the checks on the step's latest work
     started: float | None = None
     finished: float | None = None
-    index: int = 0  # of its end among the run's events
-    redone: bool = False  # it had ended once before
+    index: int = 0  # the position of the step's end among the run's events
+    redone: bool = False  # the step has been reopened after it ended
     round: int = 0  # how often a clean-up has been reopened; each time is a new call, with a new key
 
 
 class Item(NamedTuple):
-    """What one copy of a step with `for_each` is for."""
+    """The `for_each` item that one copy of a step works on."""
 
-    head: Node  # the step's own node
+    head: Node  # the node of the step as it is written in the plan
     key: str
     value: Json
 
 
 class Call(NamedTuple):
-    """The arguments that a step acts on. The key comes from those that the plan gave."""
+    """The arguments that a step acts on. The idempotency `key` is made from them as the plan gave them."""
 
     tool: str | None
     key: str
@@ -102,6 +105,8 @@ class CountedCall(Leaf):
 
 
 class Gate(Record):
+    """A step's wait for a person to confirm its call, or to answer its `ask`."""
+
     opened: ev.GateOpened
     due: float | None = None  # when the answer to an `ask` with a timeout must be in
     reply: ev.Answered | None = None
@@ -109,21 +114,21 @@ class Gate(Record):
 
 class Doubt(Record):
     about: ev.Doubted
-    probed: bool = False  # since the run was last resumed
+    probed: bool = False  # the probe has been asked since the run was last resumed
 
 
 class Candidate(Record):
     """A step's work on top of one commit, and the verdict of its checks there."""
 
-    commit: str | None  # None if it changes nothing there, or conflicts
+    commit: str | None  # None if the work changes nothing on `parent`, or conflicts with it
     parent: str
-    paths: frozenset[str]  # that the work changes
+    paths: frozenset[str]  # the files that the work changes
     conflicts: Sequence[str] = ()
-    speculative: bool = False  # its parent had not landed
-    outdated: bool = False  # it has to be stacked again
+    speculative: bool = False  # `parent` was another candidate, which had not landed
+    outdated: bool = False  # the work has to be stacked again
     passed: bool = False
     failure: str | None = None
-    failed_check: str = ""  # if it is one of the workspace's
+    failed_check: str = ""  # the check that failed, if it is a workspace check
     crowded: bool = False  # other checks ran at the same time
     began: float = 0.0
     ended: float = 0.0
@@ -136,15 +141,16 @@ class Candidate(Record):
 class Work(Record):
     """The commits of a step that changes files on the run's branch."""
 
-    since: int = 0  # how many steps had landed when it began
-    saved: str | None = None  # what it has done so far
+    since: int = 0  # how many steps had landed when this step began
+    saved: str | None = None  # the commit that holds the step's work so far
     candidate: Candidate | None = None
-    flagged: bool = False  # it may weaken the tests, or changes nothing, and the reviewer is to say
+    flagged: bool = False  # the work may weaken the tests, or changes nothing, so it needs a review
     reviewed: bool = False
-    overtaker: Node | None = None  # the last step that went ahead of it
+    overtaker: Node | None = None  # the last step that overtook this one in the merge queue
     conflicts: int = 0
-    conflicted: dict[str, str] = msgspec.field(default_factory=dict)  # by file: `saved` as it was then
-    claim: frozenset[str] = frozenset()  # the files that it holds, once it has conflicted
+    # For each file that conflicted, the `saved` commit at the time.
+    conflicted: dict[str, str] = msgspec.field(default_factory=dict)
+    claim: frozenset[str] = frozenset()  # the files reserved for this step since its work conflicted
     landing: str | None = None  # the commit that the branch may have moved to
     landed: str | None = None
 
@@ -165,7 +171,7 @@ class ReceiptRecord(Record):
     output: Json
     at: float
     happened: bool | None = True  # None: a command failed, and nobody has said how far it got
-    known: bool = True  # its output
+    known: bool = True  # whether the output is known
     undone: float | None = None
     undo_failure: str | None = None
 
@@ -176,7 +182,11 @@ class ReceiptRecord(Record):
 
 
 class Node(Record):
-    """Between attempts a step is "pending": `next` is what it takes up, and `hold` is why it cannot yet."""
+    """One step in a run.
+
+    Between attempts a step is "pending": `next` is the phase that it takes up, and `hold` is why it cannot
+    yet.
+    """
 
     id: str
     step: Step
@@ -195,17 +205,17 @@ class Node(Record):
     action: Action | None = None
     receipt: ReceiptRecord | None = None
     doubt: Doubt | None = None
-    work: Work | None = None  # None if it acted before a revision gave the run a branch
+    work: Work | None = None  # None if the step acted before a revision gave the run a branch
     child: Stream | None = None
     wait: ev.WaitBegan | None = None
-    item: Item | None = None  # if it is a copy
-    copies: dict[str, Node] | None = None  # by their items' keys, once its list is known
+    item: Item | None = None  # set if this node is a copy
+    copies: dict[str, Node] | None = None  # by item key, once the `for_each` list is known
     dialogue: Dialogue | None = None
-    retired: bool = False  # a revision has removed it
+    retired: bool = False  # a revision has removed the step
 
     @property
     def name(self) -> str:
-        """Its id within its plan."""
+        """The id without the prefix that names the planner steps above."""
         return self.id.removeprefix(self.stream.prefix)
 
     @property
@@ -219,11 +229,11 @@ class Node(Record):
 
     @property
     def passed(self) -> bool:
-        """Whether the run may go on past it."""
+        """Whether the steps that depend on this one may go on."""
         return self.state in PASSED or self.excused
 
     def output(self, absent: Json) -> Json:
-        """What its readers see. `absent` stands for no output."""
+        """The output as other steps see it, or `absent` if there is none."""
         if self.state in ("done", "undone"):
             return self.result.output
         return self.gathered() if self.copies is not None and self.state in OPEN else absent
@@ -246,7 +256,7 @@ class Node(Record):
 
     @property
     def writes(self) -> tuple[str, ...]:
-        """The paths in which its own work may land."""
+        """The paths that this step may change itself, and not through a child plan or copies."""
         return self.step.writes if self.kind.locks_writes else ()
 
     @property
@@ -255,7 +265,7 @@ class Node(Record):
 
     @property
     def open_question(self) -> ev.Asked | None:
-        """Its agent's."""
+        """The question from the step's agent that awaits an answer, if any."""
         return self.dialogue.question if self.dialogue and self.hold == "answer" else None
 
     @property
@@ -305,30 +315,33 @@ class Stream:
     plan: Plan = field(default_factory=lambda: Plan.model_construct(title="", steps=()))
     digest: str | None = None
     nodes: dict[str, Node] = field(default_factory=dict)  # by their ids in the plan
-    paired: dict[str, list[Node]] = field(default_factory=dict)  # those with `for_each`, by its spelling
-    lists: dict[str, dict[str, Json]] = field(default_factory=dict)  # likewise, the items by their keys
-    failures: dict[str, set[Node]] = field(default_factory=dict)  # the copies that stand failed, by step
+    # The heads, grouped by the text of their `for_each`.
+    paired: dict[str, list[Node]] = field(default_factory=dict)
+    # For each such text, the items by their keys.
+    lists: dict[str, dict[str, Json]] = field(default_factory=dict)
+    failures: dict[str, set[Node]] = field(default_factory=dict)  # the failed copies, by the id of their step
     assumptions: dict[str, Assumption] = field(default_factory=dict)
-    # For each assumption that steps hold for: when it first failed, and when it last did.
+    # For each assumption that steps are waiting to come true: when it first failed, and when it last did.
     awaited: dict[str, tuple[float, float]] = field(default_factory=dict)
     questions: dict[str, Question] = field(default_factory=dict)
     given: dict[str, Json] = field(default_factory=dict)  # answers that people gave
-    answers: dict[str, Json] = field(default_factory=dict)  # those, and the ones written in the plan
-    blocked: dict[str, list[Node]] = field(default_factory=dict)  # the steps that each question holds
-    blockers: dict[str, list[str]] = field(default_factory=dict)  # the questions that name each step
-    rollback: ev.UndoRequested | None = None  # of this child plan alone
-    # Its way to the next version.
+    answers: dict[str, Json] = field(default_factory=dict)  # `given`, and the answers written in the plan
+    blocked: dict[str, list[Node]] = field(default_factory=dict)  # the steps that wait for each question
+    blockers: dict[str, list[str]] = field(default_factory=dict)  # the questions that block each step
+    rollback: ev.UndoRequested | None = None  # a request to undo only this child plan
+    # Versions, and the requests, proposals and approvals that lead to the next.
     source: str | None = None  # the last version that a person supplied
-    own: set[str] = field(default_factory=set)  # that version, and all since
+    own: set[str] = field(default_factory=set)  # the digests of `source` and of every version since
     approved_by: str = ""
     approved_at: float = 0.0
-    record: int = 0  # that of its latest approval: see `VersionApproved`
+    record: int = 0  # the `record` of the latest `VersionApproved`
     requests: list[ev.ReplanRequested] = field(default_factory=list)
     proposals: dict[str, ev.VersionProposed] = field(default_factory=dict)  # by their `step`
     approvals: dict[str, ev.VersionApproved] = field(default_factory=dict)  # by digest, oldest first
-    rejection: tuple[int, str] | None = None  # the requests that a rejected revision had answered, and why
+    # How many requests a rejected revision had answered, and why it was rejected.
+    rejection: tuple[int, str] | None = None
     tried: set[str] = field(default_factory=set)  # digests adopted or rejected
-    held: set[Node] = field(default_factory=set)
+    held: set[Node] = field(default_factory=set)  # the steps that wait because a revision may change them
 
     def __post_init__(self) -> None:
         self.id = self.parent.id if self.parent else ""
@@ -345,12 +358,12 @@ class Stream:
 
     @property
     def proposal(self) -> ev.VersionProposed | None:
-        """The one for the whole plan."""
+        """The open proposal that revises the whole plan, and not a single step."""
         return self.proposals.get("")
 
     @property
     def approval(self) -> ev.VersionApproved | None:
-        """That of `proposal`."""
+        """The approval of `proposal`, if it has one."""
         return self.approvals.get(self.proposal.digest) if self.proposal else None
 
     def proposed(self, digest: str) -> ev.VersionProposed:
@@ -358,7 +371,7 @@ class Stream:
 
     @property
     def read_steps(self) -> set[str]:
-        """Those whose output its plan reads."""
+        """The ids of the steps whose outputs this plan reads."""
         if self._read[0] is not self.plan:
             self._read = self.plan, asks.read_steps(self.plan)
         return self._read[1]
@@ -369,7 +382,7 @@ class Stream:
 
     @property
     def on_failure(self) -> str:
-        """A child plan is part of its parent, so a stricter word further up holds for it too."""
+        """The strictest `on_failure` of this plan and the plans around it, of which it is a part."""
         above = self.parent.stream.on_failure if self.parent else "replan"
         return max(above, self.plan.on_failure or "replan", key=("replan", "stop", "undo").index)
 
@@ -379,7 +392,7 @@ class Stream:
 
     @property
     def rollback_scope(self) -> Stream:
-        """What a failure here rolls back: the outermost plan that asks for it."""
+        """The plan that a failure here rolls back: the outermost one with `on_failure: undo`."""
         above = self.parent.stream if self.parent else None
         return above.rollback_scope if above is not None and above.on_failure == "undo" else self
 

@@ -6,7 +6,7 @@ from foreplan.core.node import Node
 
 
 def covers(node: Node, cause: str) -> bool:
-    """Only a failure that has left nothing in the world, and that is nobody's no."""
+    """Whether `optional` excuses the failure: it must have left no effect, and must not be a refusal."""
     if not node.step.optional or node.kind.source == "copies" or cause in ("refused", "assumption"):
         return False
     if node.kind.source == "person" and node.gate is not None and node.gate.reply is not None:

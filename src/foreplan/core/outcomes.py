@@ -22,11 +22,11 @@ from foreplan.core.state import Run
 NOT_THE_PLANS_FAULT = frozenset({"refused", "assumption", "person"})
 TRANSIENT = frozenset({"retry", "unknown", "exited"})
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
-MOST_OUTAGE_HOLDS = 9  # about an hour, after which an overloaded provider costs an attempt
+MOST_OUTAGE_HOLDS = 9  # about an hour of waiting, after which an overloaded provider costs an attempt
 FIRST_LIMIT_WAIT, LONGEST_LIMIT_WAIT = 15.0, 900.0
 MOST_CRASHES = 5
 MOST_REPLICAS_LOST = 2  # a step that kills its process would go on to kill all that take its run over
-MOST_CONFLICTS = 5  # that cost nothing; more can only come from someone else moving the branch
+MOST_CONFLICTS = 5  # conflicts that cost no attempt; more can only come from someone else moving the branch
 
 
 class Outcomes:
@@ -49,7 +49,8 @@ class Outcomes:
     def settle(self, node: Node, outcome: Outcome) -> None:
         running = node.attempts.running
         assert running is not None
-        if running.staged and outcome.result == "unknown":  # it got no further than setting up
+        # The attempt got no further than setting up its worktree.
+        if running.staged and outcome.result == "unknown":
             outcome = replace(outcome, result="retry")
         if outcome.outage and node.attempts.limits >= MOST_OUTAGE_HOLDS:
             outcome = replace(outcome, result="retry")
@@ -109,16 +110,17 @@ class Outcomes:
         elif not once or acted is False:
             worth_it = result in TRANSIENT or (result == "rejected" and node.kind.learns)
             self._try_again(node, outcome, "act", worth_it)
-        elif acted:  # though its output could not be kept, or its work cannot land
+        elif acted:  # it acted, but its output could not be kept or its work cannot land
             self._end(node, outcome, "verify", receipt=True, spent=True)
             self.fail(node, result, outcome.reason)
         elif result in CUT_OFF:
             self._end(node, outcome, "probe", spent=result == "unknown")
             self._doubt(node, "act", f"it may or may not have acted: {_why(outcome)}")
-        elif node.step.probe is not None or node.step.optional:  # which holds only if it did not act
+        elif node.step.probe is not None or node.step.optional:
+            # `optional` excuses the failure only if the command did not act.
             self._end(node, outcome, "probe", spent=True)
             self._doubt(node, "failure", outcome.reason)
-        else:  # Nobody is asked how far it got until a retry or a rollback has to know.
+        else:  # Nobody is asked how far the command got until a retry or a rollback has to know.
             self._end(node, outcome, "act", receipt=True, spent=True)
             self.fail(node, result, outcome.reason)
 
@@ -142,11 +144,12 @@ class Outcomes:
             self._finish(node, outcome)
 
     def _candidate_verified(self, node: Node, candidate: Candidate, outcome: Outcome) -> None:
-        """The verdict is only recorded. The queue's rules say whose fault a failure is."""
+        """Only record the verdict. `merging.Rules` decides whose fault a failure is."""
         queue, retried = self._run.queue, candidate.failure is not None
         if outcome.result in ("ok", "rejected") or candidate.outdated:
             self._end(node, outcome, "verify")
-        elif queue.ahead(node) and outcome.result != "stopped":  # one of them may have broken the set-up
+        elif queue.ahead(node) and outcome.result != "stopped":
+            # A candidate ahead may have broken the set-up.
             self._end(node, replace(outcome, result="rejected", reason=_why(outcome)), "verify")
         else:
             self._refused(node, outcome, "verify")
@@ -186,13 +189,13 @@ class Outcomes:
         self._emit(ev.StepEnded(step=node.id))
 
     def refuse(self, node: Node, evidence: str) -> None:
-        """Refuse a step's work on grounds that needed no attempt. The journal gets one, like any check."""
+        """Refuse a step's work on grounds that needed no attempt. It is journalled as a failed "verify"."""
         number, version = node.attempts.count, self._run.version
         self._emit(ev.AttemptStarted(step=node.id, phase="verify", number=number, version=version))
         self._refused(node, Outcome("rejected", reason=evidence), "verify")
 
     def send_back(self, node: Node, evidence: str) -> None:
-        """A conflict is nobody's fault, so it spends no attempt."""
+        """Have a step redo work that conflicts. A conflict is nobody's fault, so it spends no attempt."""
         assert node.work is not None and node.action is not None
         if node.action.intent.effect == "once":
             kept = f"It is not run again. Its work is the commit {node.work.saved}, for someone to merge."
@@ -235,12 +238,12 @@ class Outcomes:
         elif outcome.result not in ("ok", "absent"):
             self._still_in_doubt(node, outcome, f"cannot tell: {_why(outcome)}")
         elif doubt.about == "undo" and outcome.result == "ok":
-            # A refund leaves the payment for a probe to find, so finding it does not show an undo undone.
+            # A probe may find a payment even after its refund, so this does not prove that the undo failed.
             self._still_in_doubt(node, outcome, "still finds the effect")
         elif doubt.about == "undo":
             self._end(node, outcome, "undo")
             self._emit(ev.StepEnded(step=node.id, state="undone"))
-        elif node.result.cause is not None:  # it had failed, and a rollback has to know if it acted
+        elif node.result.cause is not None:  # the step had failed, and a rollback has to know if it acted
             self._end(node, replace(outcome, reason=node.reason.partition("\n")[0]), "undo")
         elif outcome.result == "ok":
             self._found(node, outcome, node.reason)
@@ -307,7 +310,7 @@ class Outcomes:
         self._emit(ev.StepInDoubt(step=node.id, reason=reason, about=about))
 
     def _again(self, node: Node) -> Phase:
-        """Where a step picks up after a phase that got it no further. What precedes "act" is part of it."""
+        """The phase to take up after one that made no progress. "prepare" and "recheck" restart as "act"."""
         assert node.attempts.running is not None
         phase = node.attempts.running.phase
         if phase in JUDGING:
@@ -350,7 +353,7 @@ class Outcomes:
 
 
 def crashes(run: Run, node: Node) -> int:
-    """With replicas, the progress of other steps does not excuse one that is there at each death."""
+    """The crashes that count against a step. With replicas, other steps' progress does not reset them."""
     return max(run.history.crashes, node.attempts.crashes)
 
 
@@ -364,6 +367,7 @@ def rollback(failed: Node) -> ev.UndoRequested:
 
 
 def voiding(node: Node) -> ev.CallVoided | None:
+    """The event that stops policies from counting the step's latest call, if they count it."""
     action = node.action
     if action is None or action.intent.tool is None or not action.intent.counted:
         return None

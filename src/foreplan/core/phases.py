@@ -34,8 +34,9 @@ class Next(Record):
     phase: Phase
     resolved: ResolvedCall | None = None  # for "prepare" and "act"
     gate: ev.GateOpened | None = None  # to open instead of acting, unless the policy refuses the call
-    waits: bool = False  # for its turn in the merge queue, with its `writes` and resources but no lane
-    parked: bool = False  # it waits for something other than a lane
+    # The step waits its turn in the merge queue, with its `writes` and resources but no lane.
+    waits: bool = False
+    parked: bool = False  # the step is queued for something other than a lane
 
     @property
     def acts(self) -> bool:
@@ -74,7 +75,7 @@ class Phases:
         return any(node.hold == "budget" and node.attempts.pause for node in self._run.attention)
 
     def next(self, node: Node) -> Next | None:
-        """None if the step has ended or must wait, which is then on record."""
+        """The step's next phase. None if the step has ended, or must wait for a reason now recorded."""
         try:
             coming = self._next(node)
         except SecretUnavailable as error:
@@ -162,7 +163,7 @@ class Phases:
         return None
 
     def _check(self, node: Node) -> Next | None:
-        """Judge here what needs no I/O. Gives the phase if there is more to check than that."""
+        """Judge what needs no I/O, such as `expect`. Gives the next phase if there is more to do."""
         step, readiness, flaw = node.step, self.readiness, None
         if readers.judged(node):
             if not readiness.knows(node, [node]):
@@ -272,7 +273,7 @@ class Phases:
             return
         if run.undo is not None:
             known = self._rollbacks.get(run.root)
-            if known is None or known.request is not run.undo:  # the run's takes in those of its children
+            if known is None or known.request is not run.undo:  # undoing the run covers its child plans too
                 self._rollbacks = {run.root: Rollback(run, run.root, run.undo)}
         streams = {member.stream for node in busy for member in lineage(node)}
         for stream, rollback in list(self._rollbacks.items()):
@@ -288,7 +289,7 @@ class Phases:
                 run.dirty[stream.parent] = None
 
     def _may_undo(self, receipt: ReceiptRecord) -> bool:
-        """An undo acts only on what is known: that the step acted, and what it gave."""
+        """An undo must know that the step acted, and the output if it reads that. If not, ask for them."""
         node = receipt.node
         if receipt.happened is None:
             self.readiness.ask_if_it_acted(node, "The rollback")
@@ -320,7 +321,11 @@ class Phases:
     def act(
         self, node: Node, coming: Next, findings: evidence.Rechecked | None, refusal: str | None
     ) -> Job | None:
-        """The step has all that it needs. `findings` are those of a recheck that it has just had."""
+        """The job for a step that has its lane and locks: its recheck, or its call.
+
+        None if a gate opens instead, or the step is held or refused. `findings` are from a recheck that the
+        step has just had.
+        """
         run, step, catalogue = self._run, node.step, self._facts.catalogue
         assert coming.resolved is not None
         call, effect = coming.resolved.call, catalogue.effect(step)
@@ -379,10 +384,12 @@ class Phases:
         return Job(node, intent, assumptions=assumptions, evidence=stale)
 
     def stale(self, node: Node) -> list[Node]:
+        """For a `once` step, the earlier reads that must be repeated before it acts."""
         once = self._run.has_read and node.edges.needs and self._facts.catalogue.effect(node.step) == "once"
         return evidence.stale(self._run, node, self.now) if once else []
 
     def weigh(self, node: Node, fresh: Mapping[Node, Json]) -> evidence.Rechecked | None:
+        """Judge the results of the repeated reads. None if a missing secret has failed the step."""
         known = self._shared.results(self.stale(node)) if node.item else {}
         try:
             found = evidence.judge(

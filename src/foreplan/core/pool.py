@@ -18,6 +18,8 @@ from foreplan.plan import globs
 
 
 class Blocker(NamedTuple):
+    """Why a ticket must wait. `key` names the queue in which it does."""
+
     key: Hashable
     hold: Hold
     reason: str
@@ -35,7 +37,7 @@ NOTHING, A_LANE = Needs(lane=False), Needs()
 
 
 class Ticket(Record):
-    """A step's claim on the pool. It is kept from one phase to the next, with all that both need."""
+    """A step's claim on the pool. From one phase to the next it keeps whatever both phases need."""
 
     run: str
     step: str
@@ -44,7 +46,7 @@ class Ticket(Record):
     entry: _Entry | None = None  # its place in a queue, if it waits
 
 
-_Entry: TypeAlias = tuple[object, int, Ticket]  # the first two give the order
+_Entry: TypeAlias = tuple[object, int, Ticket]  # priority, order of arrival, ticket
 
 
 class Pool:
@@ -54,7 +56,7 @@ class Pool:
         self._used: Counter[str] = Counter()
         self._writers: dict[str, int] = {}
         self._queues: dict[Hashable, list[_Entry]] = {}
-        self._open: set[Hashable] = set()
+        self._open: set[Hashable] = set()  # the queues worth a look; the key None is the queue for a lane
         self._express: deque[_Entry] = deque()  # tickets that have a lane already, or need none
         self._source: Hashable = None  # the queue that the ticket from `best` was in
         self._count = itertools.count()
@@ -110,7 +112,7 @@ class Pool:
         return None
 
     def room(self, ticket: Ticket) -> dict[str, int]:
-        """How many holders each resource that the ticket needs has room for, beside this engine's others."""
+        """For each resource that the ticket needs, the capacity that this engine's other steps leave free."""
         held, capacity = ticket.holds.uses, self._capacities.get
         return {name: capacity(name, 1) - self._used[name] + (name in held) for name in ticket.needs.uses}
 
@@ -119,7 +121,8 @@ class Pool:
         assert ticket.entry is not None
         self.free_lane(ticket)
         heapq.heappush(self._queues.setdefault(blocker.key, []), ticket.entry)
-        if blocker.key == self._source:  # so the rest of that queue is still blocked too
+        # The ticket came from that queue, so the rest of it is still blocked too.
+        if blocker.key == self._source:
             self._open.discard(blocker.key)
 
     def take(self, ticket: Ticket) -> None:
@@ -157,7 +160,7 @@ class Pool:
             self._open.add(key)
 
     def wake_resources(self) -> bool:
-        """Another engine may have let go of one. Whether any step waits for one."""
+        """Reopen the queues for resources, which another engine may have freed. True if there are any."""
         keys = [key for key in self._queues if isinstance(key, tuple) and key[0] == "resource"]
         self._open.update(keys)
         return bool(keys)

@@ -22,7 +22,7 @@ def key_of(prompt: Prompt) -> Key:
 
 
 class PromptWatch:
-    """Make it once the run has its scheduler, which passes on the steps that it finds touched."""
+    """Create this after the run's scheduler, which resets `run.watchers` and reports the touched steps."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -33,7 +33,7 @@ class PromptWatch:
         run.watchers.append(self._touched)
 
     def update(self, events: Sequence[ev.Event]) -> tuple[list[Prompt], list[Key]]:
-        """Given all the events since the last call: the prompts that have opened, and those now closed."""
+        """Take all the events since the last call. Gives the prompts that have opened, and those closed."""
         opened: list[Prompt] = []
         closed: list[Key] = []
         for subject in self._subjects(events):
@@ -50,7 +50,7 @@ class PromptWatch:
         return opened, closed
 
     def stands(self, prompt: Prompt) -> bool:
-        """Whether it is open at this moment, and not only as of the last update."""
+        """Whether the prompt is open at this moment, and not only as of the last update."""
         id = prompt.id
         subjects = (
             ("run", ""),
@@ -97,7 +97,7 @@ class PromptWatch:
 
 
 def _revises(run: Run, event: ev.Event) -> bool:
-    """A version that replaces another may take away questions and whole child plans."""
+    """Whether the event replaces a version, which may take away questions and whole child plans."""
     if not isinstance(event, ev.VersionAdopted):
         return False
     return event.stream not in run.streams or len(run.streams[event.stream].tried) > 1

@@ -15,21 +15,22 @@ from foreplan.plan import values
 from foreplan.plan.durations import seconds, spell
 from foreplan.plan.words import listing
 
-BASE = "base"  # the id of the prompt about a red base
+BASE = "base"  # the id of the prompt about checks that fail on the branch's tip
 
 
 def open(run: Run, now: float | None = None) -> list[Prompt]:
-    """Given the time, it leaves out an `ask` whose timeout has passed."""
+    """The run's open prompts. Given `now`, an `ask` whose timeout has passed is left out."""
     found = [of_stale(run), *(of_proposal(run, proposal) for proposal in proposals.awaiting(run))]
     found += (_question(run, stream, id) for stream in run.streams.values() for id in stream.questions)
     found += (of_step(run, node) for node in run.attention if now is None or not expired(node, now))
     found += [red_base(run), *(of_output(run, node) for node in run.unknown)]
-    budget = next((it for it in found if it and it.kind == "budget"), None)  # one stands for all
+    # One budget prompt stands for all.
+    budget = next((it for it in found if it and it.kind == "budget"), None)
     return placed(run, (it for it in found if it and (it.kind != "budget" or it is budget)))
 
 
 def placed(run: Run, found: Iterable[Prompt | None]) -> list[Prompt]:
-    """Each with the run's environment."""
+    """The prompts, each marked with the run's environment."""
     environment = run.start.environment
     return [replace(it, environment=environment) if environment else it for it in found if it]
 
@@ -76,7 +77,7 @@ def answerable(run: Run, id: str) -> Prompt | None:
 
 
 def red_base(run: Run) -> Prompt | None:
-    """Steps wait because they fail workspace checks that the branch's tip fails too."""
+    """The prompt for steps that fail workspace checks which the branch's tip fails too."""
     if not (red := run.queue.awaited()):
         return None
     evidence = "\n".join(tried.evidence for tried in red.values())
@@ -146,7 +147,7 @@ def _args(node: Node) -> dict[str, object] | None:
 
 
 def summary(prompts: Sequence[Prompt]) -> str:
-    """Why a run with these open waits."""
+    """One line that says why a run with these open prompts waits."""
     first = prompts[0]
     what = {
         "plan": first.text,

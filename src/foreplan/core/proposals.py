@@ -24,7 +24,7 @@ from foreplan.plan.model import Plan, Step
 
 
 def awaiting(run: Run) -> Iterator[ev.VersionProposed]:
-    """Those that await a decision."""
+    """The proposals that await a decision."""
     for stream in run.streams.values():
         if stream.proposals:
             yield from awaiting_in(run, stream)
@@ -41,7 +41,7 @@ def subject(proposal: ev.VersionProposed) -> str:
 
 
 def find(run: Run, step: str | None = None, digest: str | None = None) -> ev.VersionProposed:
-    """The one proposal that awaits a decision, among those of this subject whose digest starts so."""
+    """The one undecided proposal whose `subject` is `step`, and whose digest starts with `digest`."""
     if step is None:
         found = list(awaiting(run))
     else:  # the subject is a stream, or a step of one
@@ -66,7 +66,7 @@ def base_for(stream: Stream, step: str = "") -> str | None:
 
 
 def propose_step(run: Run, emit: Emit, node: Node, revised: Step, cause: str) -> None:
-    """Propose that one step becomes `revised`. It holds until a person decides: `auto_approve` never does.
+    """Propose that one step becomes `revised`. The step waits for a person: `auto_approve` never decides.
 
     This takes the place of an earlier proposal for the same step, and of no other.
     """
@@ -80,7 +80,7 @@ def propose_step(run: Run, emit: Emit, node: Node, revised: Step, cause: str) ->
 
 
 def keep(run: Run, plan: Plan) -> str:
-    """Gives the plan's digest. The journal stores the plan with the event that proposes it."""
+    """Add the plan to `run.plans`, and give its digest. The journal stores it with its proposal."""
     run.plans.setdefault(digest := plan.digest, plan)
     return digest
 
@@ -137,7 +137,7 @@ def carry_over(run: Run, emit: Emit, stream: Stream) -> None:
         if proposal.digest in standing or proposal.base == tip or tip is None or proposal.base is None:
             continue
         if stream.proposals.get(proposal.step) is not proposal:
-            continue  # another has just become the same version
+            continue  # an earlier turn of this loop made the same version, and replaced this proposal
         plan = merge(run.plans[proposal.base], run.plans[proposal.digest], run.plans[tip])
         if plan is None:
             emit(_withdrawal(proposal, "another revision changes the same part of the plan"))

@@ -1,4 +1,4 @@
-"""The seams between the engine and all that does real work."""
+"""The interfaces between the engine and all that does real work: executors, planners and approvers."""
 
 from __future__ import annotations
 
@@ -48,8 +48,8 @@ POSTPONED = frozenset({"limit", "budget", "unsent"})
 NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent", "moved"}
 CUT_OFF = frozenset({"unknown", "stopped"})
 
-UNSAVED = "The work could not be saved"  # begins a note that lapses once it has been
-LATE = "A late call"  # begins a note that listings show too
+UNSAVED = "The work could not be saved"  # the start of a note that is hidden once the work has been saved
+LATE = "A late call"  # the start of a note that listings of runs show too
 
 
 def happened(result: Result) -> bool | None:
@@ -72,7 +72,7 @@ class Usage:
     output_tokens: int = 0
     usd: float | None = None  # None is unknown, which is not zero
     seconds: float = 0.0
-    subscription: bool = False  # one pays for it, so `usd` is only an estimate
+    subscription: bool = False  # a subscription pays for the call, so `usd` is only an estimate
     conversation: dict[str, Json] | None = None  # how a further attempt can resume it
 
 
@@ -125,9 +125,9 @@ class Trace:
 class Limits:
     """What to ask of an agent's own sandbox, where Foreplan has none."""
 
-    writable: tuple[Path, ...]  # besides its folder
+    writable: tuple[Path, ...]  # besides the agent's own folder
     hidden: tuple[Path, ...]
-    env: Mapping[str, str]  # sends package caches to what is writable
+    env: Mapping[str, str]  # points package caches at writable paths
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -141,7 +141,7 @@ class Place:
     withheld: tuple[str, ...] = ()  # variables that its programs do not inherit
     limits: Limits | None = None
     agent_work: bool = False  # its files may hold a confined agent's work, so checks and setup are confined
-    # Gives the place as it is for an agent's program and model. None if nothing is to be confined.
+    # Gives this place confined for an agent's command line and model. None if nothing is to be confined.
     confine: Callable[[Place, Sequence[str], str], Place] | None = None
 
 
@@ -162,10 +162,11 @@ class Code:
 
     branch: str
     work: str | None = None  # the commit that holds this step's work so far
-    parent: str | None = None  # what its candidate stands on, or is to; None is the branch's tip
-    candidate: str | None = None  # that work on its parent
+    parent: str | None = None  # the commit to stack the work on; None is the branch's tip
+    candidate: str | None = None  # the commit of that work on `parent`
     neighbours: Sequence[Neighbour] = ()
-    resolves: dict[str, str] = field(default_factory=dict)  # each file that conflicted, and its work then
+    # For each file that conflicted, the work's commit at the time.
+    resolves: dict[str, str] = field(default_factory=dict)
     waived: Collection[str] = ()  # workspace checks that a person has set aside
     doubted: str = ""  # the workspace check to try on `parent` alone
     landing: str | None = None  # the commit that the branch is to move to, or may have moved to

@@ -1,4 +1,4 @@
-"""Who reads a step's output. An output that nobody knows, or a no, matters only if something does."""
+"""Who reads a step's output. An unknown output, or the answer no, is handled by whether anything does."""
 
 from __future__ import annotations
 
@@ -53,7 +53,10 @@ def is_read(node: Node) -> bool:
 
 
 def is_heeded(node: Node) -> bool:
-    """Whether a no from the step is read in time. The parent plan comes too late to stop the next step."""
+    """Whether the plan reads a no from this step before any later step can run.
+
+    A parent plan that reads it counts only for a last step, since it comes too late to stop any other.
+    """
     last = all(other.stream is not node.stream for other in node.edges.dependants)
     return _read_here(node) or (last and _passed_on(node))
 
@@ -63,6 +66,6 @@ def _read_here(node: Node) -> bool:
 
 
 def _passed_on(node: Node) -> bool:
-    """With no `output` of its own, a child plan passes on those of all its steps."""
+    """Whether the parent plan reads the output. A child plan with no `output` passes on all its steps'."""
     parent = node.stream.parent
     return parent is not None and node.stream.plan.output is None and is_read(parent)

@@ -27,7 +27,7 @@ LONGEST_SHOWN = 2000  # characters of an output, as evidence
 class Readiness:
     def __init__(self, run: Run, facts: Facts, emit: Emit, outcomes: Outcomes) -> None:
         self._run, self._facts, self._emit, self._outcomes = run, facts, emit, outcomes
-        self._restored: dict[int, tuple[Json, Json]] = {}  # by the id of a value that copies read
+        self._restored: dict[int, tuple[Json, Json]] = {}  # each value and its revealed form, by `id(value)`
 
     def hold(self, node: Node, hold: ev.Hold, reason: str) -> None:
         if node.hold != hold or (node.reason != reason and node.state in OPEN):
@@ -38,7 +38,7 @@ class Readiness:
         run, step, edges, stream = self._run, node.step, node.edges, node.stream
         goes_on = run.goes_on(stream)
         bar = None if goes_on else cleanup.bar(run, node)
-        # An `always` step may wait behind this one, and so for all that is before it.
+        # A clean-up may wait behind this step, so it must not count as ended before its prerequisites have.
         if bar and not (edges.unmet and run.cleanups):
             self.hold(node, "stuck", bar)
         elif goes_on and (stream.held or stream.parent) and _under_revision(node):
@@ -65,7 +65,7 @@ class Readiness:
         return False
 
     def ask_if_it_acted(self, node: Node, asker: str) -> None:
-        """Put a failed command in doubt, now that something depends on how far it got."""
+        """Put a failed command in doubt, now that `asker` needs to know how far it got."""
         if node.state in OPEN:
             reason = "it had failed, and was not run again"
             self._emit(ev.StepEnded(step=node.id, state="failed", reason=reason, cause="exited"))
@@ -104,7 +104,10 @@ class Readiness:
         return names
 
     def shared(self, value: Json) -> Json:
-        """Restoring secrets goes through a whole value, and every copy sees the list that it came from."""
+        """The value with its secrets restored.
+
+        This is cached, since every copy of a step sees the whole list.
+        """
         if value is references.SKIPPED:
             return value
         if (known := self._restored.get(id(value))) is None:
@@ -141,7 +144,7 @@ class Readiness:
             self.record(node, "returns", mismatch)
             return f"its output does not match `returns`: {secrets.redact(mismatch)}"
         for condition in step.expect:
-            if condition not in passed:  # as it may have, before it waited for a lane
+            if condition not in passed:  # it may have passed already, before the step waited for a lane
                 evidence = unmet(condition, self.names(node, None), output, secrets)
                 self.record(node, condition, evidence)
                 if evidence:
@@ -149,7 +152,7 @@ class Readiness:
         return None
 
     def record(self, node: Node, check: str, evidence: str | None) -> None:
-        """Record a verdict. Evidence is given only against."""
+        """Record a check's verdict. `evidence` is None if the check passed."""
         self._emit(
             ev.Checked(
                 step=node.id,
@@ -193,6 +196,7 @@ def _under_revision(node: Node) -> bool:
 
 
 def _culprit(node: Node) -> Node | None:
+    """The prerequisite whose failure keeps this step from starting, if any."""
     if node.item is not None and node.head.state == "failed":
         return node.head
     for before in node.edges.needs:
@@ -214,7 +218,7 @@ def _missing(node: Node) -> Node | None:
 
 
 def _open_question(node: Node) -> str | None:
-    """One that holds the step, or a planner step above it."""
+    """The id of an unanswered question that blocks the step, or a planner step above it."""
     for member in lineage(node):
         for id in member.edges.questions:
             if id not in member.stream.answers:

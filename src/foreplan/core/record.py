@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class Record(Struct, eq=False):
-    """Like a dataclass with slots, but made in C: a step has a dozen. Each is equal only to itself."""
+    """Like a dataclass with slots, but built in C, since each step has a dozen. Compared by identity."""
 
     def __repr__(self) -> str:
         return object.__repr__(self)  # its fields may lead to the whole run

@@ -1,4 +1,4 @@
-"""What a person can do about a run. Every face prints these, and none makes up its own.
+"""What a person can do about a run. Every interface prints these remedies, and none makes up its own.
 
 They follow from the one account of what an attempt did: it happened, it did not, or nobody knows. Where
 Foreplan does not know, each remedy names the fact about the world under which it is right.
@@ -94,7 +94,7 @@ def of(
 
 
 def _onward(run: Run, state: ev.RunState) -> Option:
-    """The one command that goes on. It is `retry` only where that can repeat no effect."""
+    """The command that continues the run. It is `retry` only where that can repeat no effect."""
     failed = retrying.failed(run) if state == "failed" else []
     unsettled = any(node.undo_unsettled for node in run.nodes.values()) if failed else False
     barred = any(_over_limit(it) or _forbidden(it) for it in failed)
@@ -247,7 +247,7 @@ def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
 
 
 def _over_limit(node: Node) -> bool:
-    """Whether it failed for a count, which another try would only find again."""
+    """Whether the step failed on `max_items` or a policy's count, which a retry would only meet again."""
     if node.kind is kinds.EACH:
         return repeating.TOO_MANY in node.reason
     return node.result.cause == "refused" and policy.CALLED_BEFORE in node.reason

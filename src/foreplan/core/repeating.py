@@ -29,7 +29,7 @@ def unfit(run: Run, head: Node, items: Json) -> str | None:
     if not isinstance(items, list):
         return f"`{head.step.for_each}` gives {clip(values.dumps(items))}, and for_each needs a list"
     paired = head.stream.paired[reads.list_of(head.step) or ""]
-    # All are held to the lowest limit, or each item's work would stop halfway.
+    # Apply the lowest limit of all the paired steps, or each item's work would stop halfway.
     for step in (node.step for node in (head, *paired) if node.step.waive is None):
         if len(items) > step.times:
             limit = f'the max_items of step "{step.id}" is {step.times:,}'
@@ -43,7 +43,7 @@ def unfit(run: Run, head: Node, items: Json) -> str | None:
 
 
 def keys_of(items: Sequence[Json]) -> list[str]:
-    """A name for each item, which comes from the item and not from its place."""
+    """A key for each item, made from its value so that reordering the list changes no key."""
     labels = [_label(item) for item in items]
     shared = Counter(label.casefold() for label in labels)
     keys, seen = [], Counter[str]()
@@ -80,7 +80,7 @@ def out_of_scope(node: Node) -> str | None:
 
 
 def for_other_item(earlier: Node, node: Node) -> bool:
-    """Whether the earlier step is a copy, or part of one, that is not paired with the later."""
+    """Whether `earlier` is a copy, or part of one, for an item that `node` is not working on."""
     return not _items(earlier) <= _items(node)
 
 
@@ -89,7 +89,7 @@ def _items(node: Node) -> set[tuple[Stream, str | None, str]]:
 
 
 class Twins:
-    """Finds a copy that has already made the `once` call that another is about to make."""
+    """Finds a copy's twin: another copy that has already made the `once` call that it is about to make."""
 
     def __init__(self) -> None:
         self._calls: dict[Node, dict[str, list[Node]]] = {}  # for each head, its copies by their calls
@@ -113,7 +113,7 @@ def _spelt(args: dict[str, Json]) -> str:
 
 
 def outdated(reopened: Collection[Node]) -> Iterator[ev.Unlisted]:
-    """For each list that was made from a step which is now to be done again."""
+    """An `Unlisted` event for each `for_each` list that was made from one of the reopened steps."""
     for head in reopened:
         if head.copies is not None:
             read = (name for root, name in conditions.mentions(head.step.for_each or "") if root == "steps")

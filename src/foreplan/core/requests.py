@@ -19,7 +19,7 @@ MOST_FILES = 200
 
 
 def vetted(node: Node, outcome: Outcome) -> Outcome:
-    """The outcome as it counts: void if a message came too late for it, refused if it asks too much."""
+    """The outcome to record: "stopped" if the agent missed a message, "rejected" if it asks too much."""
     if node.dialogue is None and outcome.result not in ("asked", "scope"):
         return outcome
     dialogue = node.dialogue or Dialogue()
@@ -80,7 +80,7 @@ def put(run: Run, emit: Emit, node: Node, outcome: Outcome) -> None:
         return
     request = ev.ScopeRequested(step=node.id, changed=list(outcome.changed), denied=list(outcome.denied))
     emit(request)
-    # On top of what is approved already, or the proposal would take that back.
+    # Build on the version that is approved already, or this proposal would take its changes back.
     base = run.plans[proposals.base_for(node.stream, node.step.id) or ""]
     step = next((it for it in base.steps if it.id == node.step.id), node.step)
     writes = tuple(dict.fromkeys((*step.writes, *filter(None, map(globs.exactly, request.files)))))

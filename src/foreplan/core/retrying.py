@@ -1,4 +1,4 @@
-"""Trying failed steps again, which never settles a doubt."""
+"""Trying failed steps again. A step in doubt is refused: it has to be resolved instead."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from foreplan.plan.words import command
 
 
 def retry(run: Run, emit: Emit, id: str | None, by: str) -> None:
-    """The step, or its failed copies, or every failed step. One that may have acted needs naming."""
+    """Retry one step, its failed copies, or all failed steps. A step that may have acted must be named."""
     nodes = failed(run) if id is None else [steering.step_of(run, id)]
     if id is not None and (copies := nodes[0].copies):
         nodes = [it for it in copies.values() if it.state in ("failed", "in_doubt")] or nodes
@@ -34,7 +34,7 @@ def retry(run: Run, emit: Emit, id: str | None, by: str) -> None:
             f"  To run it again all the same, name it: {command('retry', run.id, risky.id)}"
         )
     for node in nodes:
-        if node.state == "failed":  # it may have been reopened with one before it
+        if node.state == "failed":  # retrying an earlier step may have reopened this one
             steering.resolve(run, emit, node.id, "retry", by)
 
 

@@ -34,12 +34,12 @@ def affected(stream: Stream, requests: list[ev.ReplanRequested]) -> list[str]:
 
 
 def _replaceable(node: Node) -> bool:
-    """A step that acted and failed cannot be changed, but it may make way for others. Its receipt stays."""
+    """Whether a revision may remove this locked step: it has failed. Its receipt stays in the run."""
     return node.state == "failed" and not node.attempts.alive
 
 
 def _spent(node: Node) -> bool:
-    """Whether it has failed, and no revision could start it again."""
+    """Whether the step has acted and failed, so that no revision could start it again."""
     rolled_back = node.child is not None and node.child.rollback is not None
     return rolled_back or (node.receipt is not None and not node.receipt.ok)
 
@@ -56,7 +56,7 @@ def problems(
 
 
 def invalid(stream: Stream, plan: Plan, catalogue: Catalogue) -> list[Diagnostic]:
-    """What is wrong with the plan itself. A catalogue may load tools to tell."""
+    """What is wrong with the plan itself. The catalogue may have to load tools to find out."""
     found = validate(plan, seen_from(stream.parent, catalogue), warnings=False)
     if found and stream.adopted:
         locked = {id for id, node in stream.nodes.items() if node.locked}
@@ -157,7 +157,7 @@ def inputs_of(run: Run, plan: Plan) -> dict[str, Json]:
 
 
 def calls_made(run: Run) -> list[CallMade]:
-    """For whoever writes or approves more steps, who might otherwise repeat one."""
+    """The run's `once` calls so far, shown to whoever writes or approves more steps so as to repeat none."""
     return [
         CallMade(
             node.id,
@@ -172,7 +172,7 @@ def calls_made(run: Run) -> list[CallMade]:
 
 
 def seen_from(parent: Node | None, catalogue: Catalogue) -> Catalogue:
-    """For a child plan, calls made before its planner step may be what a policy's `after` asks for."""
+    """The catalogue for validating a child plan. Calls before its planner step satisfy a policy's `after`."""
     if parent is None or not catalogue.rules:
         return catalogue
     called = {node.step.tool for node in ancestors(parent) if node.state == "done" and node.step.tool}
@@ -180,7 +180,7 @@ def seen_from(parent: Node | None, catalogue: Catalogue) -> Catalogue:
 
 
 def difference(run: Run, proposal: ev.VersionProposed, catalogue: Catalogue) -> Diff:
-    """From the version that the proposal changes."""
+    """The diff from the proposal's base version to the proposed one."""
     stream, plan = run.streams[proposal.stream], run.plans[proposal.digest]
     base = run.plans[proposal.base] if proposal.base else plan.model_copy(update={"steps": ()})
     called = [id for id, node in stream.nodes.items() if node.receipt is not None]

@@ -32,7 +32,8 @@ class _Slot(Record):
     ticket: Ticket
     next: Next
     job: Job | None = None
-    findings: evidence.Rechecked | None = None  # of the recheck that it has just passed, in the same lane
+    # From the recheck that the step has just passed, in the same lane.
+    findings: evidence.Rechecked | None = None
 
 
 def _overtaken(job: Job) -> bool:
@@ -43,18 +44,18 @@ def _overtaken(job: Job) -> bool:
 
 class Scheduler:
     def __init__(self, run: Run, facts: Facts, pool: Pool, emit: Emit, *, tidy_only: bool = False) -> None:
-        """With `tidy_only` it recovers, probes, replans, cleans up and undoes, but starts no other step."""
+        """With `tidy_only`, only recover, probe, replan, clean up and undo: start no other step."""
         self.run, self.facts, self._pool, self._emit = run, facts, pool, emit
         self._outcomes = Outcomes(run, facts, emit)
         self._assumptions = Assumptions(run, facts, emit, self._outcomes)
         self._phases = Phases(run, facts, emit, self._outcomes, self._assumptions, tidy_only)
         self.revisions = Revisions(run, facts, emit, self._outcomes)
         self._slots: dict[str, _Slot] = {}  # by step
-        self._unexplained: list[_Slot] = []  # newly queued, with a reason that no longer holds
-        self._lingering: set[Node] = set()  # their last attempts would not end when waited for
+        self._unexplained: list[_Slot] = []  # newly queued steps, whose recorded reason is out of date
+        self._lingering: set[Node] = set()  # steps whose last attempt would not end when waited for
         self._active = 0
         self.launch: list[Job] = []  # for the engine to start
-        self.unwanted: list[Job] = []  # and to stop
+        self.unwanted: list[Job] = []  # for the engine to stop
         run.dirty = {
             n: None for n in run.nodes.values() if n.state != "done" or n.attempts.alive or n.step.always
         }
@@ -70,7 +71,7 @@ class Scheduler:
 
     @property
     def wake_at(self) -> float | None:
-        """When a step's wait is next over, or its time to be answered."""
+        """When the next timer is due: the end of a pause or a `wait`, or a deadline."""
         return None if self.halted else self._phases.timers.next
 
     @property
@@ -106,7 +107,7 @@ class Scheduler:
         return not (cleanup.bar(self.run, job.node) or (phase == "act" and self._phases.paused))
 
     def lend_lane(self, job: Job) -> None:
-        """The job waits for something that may need its lane, such as a run of its own."""
+        """Free the job's lane while the job waits for something that may need it, such as a nested run."""
         if (slot := self._slots.get(job.node.id)) and slot.job is job:
             self._pool.free_lane(slot.ticket)
 
@@ -144,7 +145,7 @@ class Scheduler:
         if node.attempts.alive and node.state == "pending":
             self._phases.readiness.hold(node, "alive", "its last attempt has not ended yet")
         if slot is not None and slot.job is not None:
-            if node.hold == "landing" and slot.job.intent.phase == "land":  # it waits for a person
+            if node.hold == "landing" and slot.job.intent.phase == "land":  # the landing waits for a person
                 self._pool.free_lane(slot.ticket)
             elif (node.work is not None and _overtaken(slot.job)) or (
                 requests.superseded(node) and not slot.job.recover
@@ -158,14 +159,14 @@ class Scheduler:
         elif coming.waits:
             self._keep(node, coming)
         elif slot and slot.ticket.entry and node.hold and self._needs(node, coming) == slot.ticket.needs:
-            slot.next = coming  # it stays in its blocker's queue
+            slot.next = coming  # the ticket keeps its place in its blocker's queue
         else:
             self._queue(node, coming)
         if node.kind.chore:
             self._lift(self._assumptions.take(node.stream)[1])
 
     def _must_outlast(self, node: Node) -> bool:
-        """Whether anything hangs on the end of an attempt that outlived its deadline."""
+        """Whether to wait for an attempt that outlived its deadline, because something depends on its end."""
         wanted = node.state == "pending" or self._phases.can_probe(node)
         holds = bool(node.writes or node.step.uses) or self.run.undoing(node.stream) is not None
         return (wanted or holds) and not self.halted
@@ -178,10 +179,11 @@ class Scheduler:
         if phase == "prepare" or not (stale or step.uses or step.writes or coming.waits):
             return A_LANE
         uses = self.run.resources(node)
-        if stale:  # its recheck will read these again
+        if stale:  # the recheck runs these steps again, so it needs their resources too
             borrowed = (name for before in stale for name in self.run.resources(before))
             uses = tuple(dict.fromkeys((*uses, *borrowed)))
-        merges = branch is not None and node.stream.merges  # then `writes` is only a scope
+        # Then `writes` limits the step's changes, but locks nothing.
+        merges = branch is not None and node.stream.merges
         return Needs(not coming.waits, () if merges else node.writes, uses)
 
     def _queue(self, node: Node, coming: Next) -> None:
@@ -192,15 +194,15 @@ class Scheduler:
         slot.next = coming
         if node.hold not in (None, "lane") or (node.reason and node.state == "pending"):
             self._unexplained.append(slot)
-        # Work that only awaits its checks goes first, since others may wait for what it holds.
+        # Chores go first, then work that only awaits its checks, since others may wait for its files.
         tier = 0 if node.kind.chore else 1 if coming.phase in JUDGING else 2
         order = (self.run.start.at, node.edges.order) if self._pool.lanes == 1 else -node.edges.rank
         self._pool.offer(slot.ticket, self._needs(node, coming), (tier, order))
 
     def _keep(self, node: Node, coming: Next) -> None:
-        """The step waits its turn to land, and nothing else may have its files or resources meanwhile."""
+        """Keep a step's files and resources, but not its lane, while it waits for its turn to land."""
         slot, needs = self._slots.get(node.id), self._needs(node, coming)
-        if slot is None and node in self.run.queue.chain:  # it had them when the run was interrupted
+        if slot is None and node in self.run.queue.chain:  # it held them before the run was interrupted
             slot = self._slots[node.id] = _Slot(node, Ticket(self.run.id, node.id, needs), coming)
             self._pool.take(slot.ticket)
         elif slot is not None:
@@ -211,12 +213,13 @@ class Scheduler:
             self._pool.release(slot.ticket)
 
     def _lift(self, assumptions: Sequence[Named]) -> None:
+        """These assumptions are no longer due, so wake the steps that queued behind them."""
         for named in assumptions:
             self._assumptions.due.pop(named, None)
             self._pool.wake(named)
 
     def explain(self) -> None:
-        """Once all that can start has started, give the steps that are left queuing their reason."""
+        """Once all that can start has started, record that the steps still queued wait for a lane."""
         unexplained, self._unexplained = self._unexplained, []
         for slot in unexplained:
             if slot.ticket.entry is not None and not slot.next.parked:
@@ -226,7 +229,7 @@ class Scheduler:
         self._phases.readiness.hold(node, hold, reason)
         self.run.dirty.pop(node, None)
 
-    # Starting it: the dispatcher calls these for a ticket whose turn has come
+    # Starting an attempt: the dispatcher calls these for a ticket whose turn has come
 
     def barrier(self, ticket: Ticket) -> Blocker | None:
         """An assumption that must be tried before the step acts."""
@@ -238,7 +241,7 @@ class Scheduler:
         return None
 
     def reservation(self, ticket: Ticket) -> Reservation | None:
-        """A gate asks too, so that nobody confirms a call that would be refused."""
+        """What the store must grant first. Gates ask too, so nobody confirms a call that would be refused."""
         coming, rules = self._slots[ticket.step].next, self.facts.catalogue.rules
         if not (rules or ticket.needs.uses):
             return None
@@ -256,9 +259,9 @@ class Scheduler:
         self._hold(slot.node, blocker.hold, blocker.reason)
 
     def start(self, ticket: Ticket, now: float, refusal: str | None) -> bool:
-        """Whether it has started, and touched no other step.
+        """Start the ticket's attempt. False if the caller must `advance` before it starts another.
 
-        `refusal` is the store's, for a call that would pass a policy's count.
+        `refusal` is the store's reason, if the call would exceed a policy's count.
         """
         slot = self._slots[ticket.step]
         node, coming, findings = slot.node, slot.next, slot.findings
@@ -277,6 +280,7 @@ class Scheduler:
         return not (self.run.dirty or self.run.dirty_streams or self._lingering)
 
     def _recover(self, node: Node) -> None:
+        """Launch a job that only waits for the end of an attempt that was begun earlier."""
         last = node.attempts.last
         assert last is not None
         if (slot := self._slots.get(node.id)) is None:
@@ -291,7 +295,7 @@ class Scheduler:
         self.launch.append(job)
         self.run.dirty.pop(job.node, None)
 
-    # Finishing it
+    # Finishing an attempt
 
     def finish(self, job: Job, outcome: Outcome, now: float) -> None:
         run, node, phase = self.run, job.node, job.intent.phase
@@ -326,7 +330,7 @@ class Scheduler:
             self._release(node)
 
     def _outlasted(self, job: Job, outcome: Outcome) -> None:
-        """An attempt that had outlived its end was being waited for."""
+        """Handle the end of a wait for an attempt that was still at work after its recorded end."""
         if outcome.alive:
             self._lingering.add(job.node)
             return
@@ -335,7 +339,11 @@ class Scheduler:
             steering.succeeded_late(self.run, self._emit, job.node, outcome.output)
 
     def _rechecked(self, job: Job, verdicts: list[object], now: float) -> evidence.Rechecked | None:
-        """`verdicts` has the evidence against each assumption or None, then what each step gives now."""
+        """Record a recheck.
+
+        `verdicts` has the evidence against each assumption (or None), and then the new result of each step
+        that was run again.
+        """
         node, count = job.node, len(job.assumptions)
         self._lift(job.assumptions if node.kind.chore else ())
         for named, against in zip(job.assumptions, verdicts, strict=False):

@@ -46,7 +46,7 @@ def predict(plan: Plan, config: Config, finished: Collection[str] = (), in_git: 
         any((s.writes and not merges) or s.uses for s in steps),
     )
     nodes = [node for node in run.steps() if node.result.started is not None]
-    # With fewer lanes, steps also wait for one another by chance, which says nothing about the plan.
+    # Find the critical path with a lane for every step, since a wait for a lane says nothing about the plan.
     crowded = locks and config.lanes < len(steps)
     roomy = config.model_copy(update={"lanes": len(steps)})
     free = _simulate(run.root.plan, roomy) if crowded else run
@@ -103,7 +103,7 @@ def _success(job: Job) -> Outcome:
 
 
 def _bare(step: Step, finished: bool) -> Step:
-    """Only what bears on timing."""
+    """The step with only the fields that bear on timing."""
     found, kind = links(step), step.kind
     return Step.model_construct(
         id=step.id,

@@ -1,4 +1,4 @@
-"""The state of a run, and the moves that keep it consistent. Only the fold makes them."""
+"""The state of a run, and the methods that keep it consistent. Only the fold calls those that change it."""
 
 from __future__ import annotations
 
@@ -80,13 +80,13 @@ class History:
     waited: int = 0  # a wait for a person, or for an assumption, ended
     settled: int = 0  # a person or a probe said what a step had done
     restarted: int = 0  # a step that had ended was made pending again, or a plan was adopted
-    calls: int = 0  # the length of `Run.calls` when it last stopped
-    crashes: int = 0  # how often its process has died in mid-attempt since it last made progress
+    calls: int = 0  # the length of `Run.calls` when the run last stopped
+    crashes: int = 0  # how often the process has died in mid-attempt since the run last made progress
 
 
 class Run:
     start: ev.RunStarted
-    engine = ev.EngineStarted(lanes=0)  # the latest
+    engine = ev.EngineStarted(lanes=0)  # the latest such event
 
     def __init__(self, id: str, plans: dict[str, Plan] | None = None) -> None:
         self.id = id
@@ -100,23 +100,24 @@ class Run:
         self.version = 1
         self.pins: ev.Pins = {}
         self.variables: ev.Marks | None = None
-        self.retargets = 0
-        self.digests: set[str] = set()  # of every plan that it has had or been offered
-        self.stale = ""  # why its approval no longer holds
-        self.stale_here = False  # with `stale`: as in `WentStale`
+        self.retargets = 0  # how often a person has let the run go on with changed variables
+        self.digests: set[str] = set()  # of every plan that the run has had or been offered
+        self.stale = ""  # why the run's approval no longer holds
+        self.stale_here = False  # the approval is stale only by one process's tools or settings
         self.writers = False  # some step has `writes`
         self.cleanups = False  # some step has `always`
         self.has_read = False  # some step has made a call with the effect `read`
         self.users = False  # some step has `uses`
         self.branch: ev.BranchOpened | None = None
         self.queue = MergeQueue()
-        self.stop: ev.RunStopped | None = None  # None from when an engine takes it up until it leaves
+        self.stop: ev.RunStopped | None = None  # None while an engine works on the run, and after a crash
         self.mode: Mode = "working"
         self.cancel: ev.CancelRequested | None = None
         self.undo: ev.UndoRequested | None = None
         self.forgotten: ev.Forgotten | None = None
         self.receipts: list[ReceiptRecord] = []
-        self.calls: list[CountedCall | ev.CallVoided] = []  # all that has changed what policies count
+        # Every event that changes a policy's count of calls.
+        self.calls: list[CountedCall | ev.CallVoided] = []
         self.signals: dict[str, ev.Signalled] = {}  # by name
         self.listeners: dict[str, list[Node]] = {}  # the waits that have begun, by their signals
         self.notes: list[ev.Noted] = []
@@ -126,13 +127,14 @@ class Run:
         self.callers: dict[str, Nearest] = {}  # by a policy's tool, until the graph next changes
         self.replans = 0
         self.worked = 0.0  # seconds in which something ran
-        self.active = 0
+        self.active = 0  # how many attempts are running
         self.attention: dict[Node, None] = {}  # steps that await a person
-        self.unknown: dict[Node, bool] = {}  # steps whose output nobody knows, and whether it is wanted
+        self.unknown: dict[Node, bool] = {}  # steps of unknown output; True if something needs that output
         # What has changed since the scheduler last looked.
         self.dirty: dict[Node, None] = {}
         self.dirty_streams: dict[Stream, None] = {}
-        self.watchers: list[dict[Node, None]] = []  # the scheduler adds to each the steps that it looks at
+        # The scheduler adds each step that it examines to all of these.
+        self.watchers: list[dict[Node, None]] = []
 
     def steps(self) -> Iterator[Node]:
         """The steps of the current version in file order, each child plan after its planner step."""
@@ -148,17 +150,17 @@ class Run:
 
     @property
     def stopped_by_hand(self) -> bool:
-        """Whether it was cancelled or undone on request, and not only rolled back by `on_failure`."""
+        """Whether the run was cancelled or undone on request, and not only rolled back by `on_failure`."""
         return self.mode in ("cancelling", "undoing") or self.cancel is not None
 
     @property
     def target(self) -> list[Json]:
-        """Where it acts, as far as that can change. A confirmation is void for any other."""
+        """The environment and variables that the run acts on. A confirmation is void once they change."""
         pin = self.start.environment and self.pins.get(f"variables:{self.start.environment}")
         return [self.start.environment, pin, self.retargets] if pin or self.retargets else []
 
     def resources(self, node: Node) -> tuple[str, ...]:
-        """Those that a step uses, as the pool and the journal know them."""
+        """The step's `uses` as the pool and the journal name them: qualified by the run's environment."""
         uses, environment = node.step.uses, self.start.environment
         return tuple(resource_in(environment, name) for name in uses) if environment else uses
 
@@ -170,6 +172,7 @@ class Run:
         return next((it.rollback for it in around if it.rollback is not None), None)
 
     def goes_on(self, stream: Stream) -> bool:
+        """Whether the stream's steps may go on: nothing around them is being cancelled or undone."""
         return self.mode == "working" and (stream.parent is None or self.undoing(stream) is None)
 
     def open(self, stream: Stream) -> None:
@@ -177,6 +180,7 @@ class Run:
         self.nodes |= {chore.id: chore for chore in (stream.recheck, stream.replan)}
 
     def install(self, stream: Stream, digest: str) -> None:
+        """Make the plan with this digest the stream's current version."""
         plan = self.plans[digest]
         self.digests.add(digest)
         self.history.restarted = self.length
@@ -215,6 +219,7 @@ class Run:
                         self.restart(copy)
 
     def touch(self, nodes: Iterable[Node]) -> None:
+        """Mark these steps for the scheduler to examine again."""
         self.dirty |= dict.fromkeys(nodes)
 
     def move(self, node: Node, move: Move, reason: str = "", hold: ev.Hold | None = None) -> None:
@@ -239,12 +244,13 @@ class Run:
         if ended and not edges.ended:
             self._end(node)
         elif edges.ended and not ended:
+            # Undoing a step does not make its dependants wait for it again.
             undoing = move is not lifecycle.RESTART and node.receipt and self.undoing(node.stream)
             if not undoing:  # an undo reopens nothing
                 self._reopen(node)
 
     def _requeue(self, node: Node) -> None:
-        """A step keeps its place in the merge queue only while it can get on by itself."""
+        """Update the merge queue after a step's move. A step stays in only while it needs nobody's help."""
         queue, work = self.queue, node.work
         at_work = node.state in ("pending", "running") and node.hold != "stuck" and not node.retired
         member = at_work and bool(node.writes) and (node.next in lifecycle.JUDGING or node in queue.claims)
@@ -253,7 +259,7 @@ class Run:
         ):
             queue.evict(node)
             self.touch(queue.members)
-            if node.hold == "base":  # its verdict stands until the tip changes
+            if node.hold == "base":  # the failed check stands until the branch's tip changes
                 candidate_of(node).outdated = False
         if member:
             queue.members[node] = None
@@ -261,7 +267,7 @@ class Run:
             del queue.members[node]
             queue.claims = [other for other in queue.claims if other is not node]
             self.touch(queue.members)
-        if node in queue.claims:  # whether others wait for it depends on what it waits for
+        if node in queue.claims:  # other steps wait for its claimed files only while it can go on
             self.touch(other for other in queue.members if other.hold == "writes")
 
     def stay(self, node: Node, reason: str = "") -> None:
@@ -292,7 +298,7 @@ class Run:
                     reopened.append(other)
 
     def restart(self, node: Node) -> None:
-        """Make a step that has ended pending again. One that acted repeats only its checks."""
+        """Make a step that has ended pending again. A step with a good receipt repeats only its checks."""
         self.history.restarted = self.length
         if node.child is not None and not node.child.adopted:
             del self.streams[node.id]

@@ -102,7 +102,7 @@ def _choices(id: str, open: Collection[Prompt]) -> str:
 
 
 def settler(run: Run, id: str, verdict: Verdict, by: Signature, config: Config) -> str:
-    """The name under which a step may be resolved. Anyone may retry one that has plainly failed."""
+    """Check that `by` may resolve the step, and give the name to record. Anyone may retry a plain failure."""
     node = step_of(run, id)
     if verdict != "done" and node.state != "in_doubt" and not node.undo_unsettled:
         return by.name
@@ -134,7 +134,7 @@ def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Js
         proposals.withdraw(run, emit, proposal, f'step "{id}" was resolved')
     undoing, failed = node.undo_unsettled, node.result.cause is not None
     voided = voiding(node) if node.doubt and node.doubt.about == "act" and verdict != "done" else None
-    # Null is given apart, since in `Resolved` it means that the step keeps the output that it has.
+    # A null output gets its own `OutputGiven`: in `Resolved`, null means that the step keeps its output.
     known = _has_output(node) if output is UNKNOWN else output is not None
     emit(
         ev.Resolved(
@@ -280,7 +280,7 @@ def replan(run: Run, emit: Emit, facts: Facts, by: str, why: str) -> None:
 
 
 def cancel(run: Run, emit: Emit, by: str, why: str, now: bool = False) -> None:
-    """With `now`, not even the `always` steps run. That may also be said of a run that is winding down."""
+    """Cancel the run. With `now`, skip the clean-ups too, even if the run is already winding down."""
     if now and run.winding_down and not run.ended:
         emit(ev.CancelRequested(by=by, why=why or (run.cancel.why if run.cancel else ""), now=True))
     elif run.cancel is None:

@@ -16,7 +16,7 @@ LONGEST = 50_000  # characters
 
 
 def tell(run: Run, emit: Emit, node: Node, text: str, by: str) -> None:
-    """A message for a `for_each` step goes to each of its copies that has work left."""
+    """Send a message to a step's agent. For a `for_each` step, it goes to each copy that has work left."""
     hearers = list(node.copies.values()) if node.copies else [node]
     if all(deaf(run, it) for it in hearers):
         raise ForeplanError(f'step "{hearers[0].id}" {deaf(run, hearers[0])}')

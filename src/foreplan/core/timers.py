@@ -7,14 +7,14 @@ import heapq
 from foreplan.core.state import Run
 
 PAUSES = ("backoff", "limit")  # the holds that end by themselves
-LONGEST_LIVE_WAIT = 60.0  # seconds. For a `wait` that ends later, no process stays.
+LONGEST_LIVE_WAIT = 60.0  # seconds; no process stays alive for a `wait` that ends later than this
 
 
 class Timers:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._pauses: list[tuple[float, str]] = []
-        self._deadlines: list[tuple[float, str]] = []  # for people: unlike pauses, these keep no run live
+        self._deadlines: list[tuple[float, str]] = []  # unlike pauses, these keep no process alive
         self._waits: list[tuple[float, str]] = []
         self._now = 0.0
 

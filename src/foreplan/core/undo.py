@@ -57,12 +57,12 @@ def _reversible(receipt: ReceiptRecord) -> bool:
 def _lasting(standing: list[ReceiptRecord], unrecorded: list[Node]) -> list[Node]:
     """The steps with an effect that no rollback takes back, latest first.
 
-    A clean-up is not among them: it only puts back what was there, so it makes nothing else precious.
+    Clean-ups are left out: they only put back what was there, so nothing needs keeping for their sake.
     """
     nodes = [
         receipt.node
         for receipt in standing
-        # A failed attempt that a later one has followed is judged by that one.
+        # A failed attempt of unknown effect does not count once a later attempt has a receipt.
         if not receipt.intent.undoable and (receipt.happened or receipt is receipt.node.receipt)
     ]
     return [node for node in dict.fromkeys((*unrecorded, *nodes)) if not node.step.always]
@@ -79,14 +79,17 @@ def _unrecorded(node: Node) -> bool:
 
 
 def _needed_by(lasting: list[Node], reversible: list[ReceiptRecord]) -> set[Node]:
-    """Nothing depends on a step that a revision has replaced, but its successor may have built on it."""
+    """The steps whose effects must be kept for the sake of the `lasting` ones.
+
+    No edge leads to a step that a revision has removed, but any later lasting step may have built on it.
+    """
     latest = max((node.result.index for node in lasting), default=0)
     replaced = [it.node for it in reversible if _replaced(it.node) and it.node.result.index < latest]
     return {*replaced, *ancestors(*lasting, *replaced)}
 
 
 def _needing(lasting: list[Node], kept: list[Node]) -> list[Node]:
-    """The reverse of `_needed_by`."""
+    """The `lasting` steps for whose sake these steps are kept: the reverse of `_needed_by`."""
     first = min((node.result.index for node in kept if _replaced(node)), default=math.inf)
     direct = set(reliant(lasting, kept)) if kept else ()
     return [node for node in lasting if node in direct or node.result.index > first]
@@ -101,12 +104,12 @@ class Rollback:
         self._planned_at: tuple[int, int] | None = None
 
     def next(self) -> ReceiptRecord | None:
-        """The receipt to undo now, or to ask about. None if nothing is left, or all that is must wait."""
+        """The receipt to undo now, or to ask about. None if none is left, or if all the rest must wait."""
         if not self._quiet():
             return None
         while self._left and not self._left[-1].stands:
             self._left.pop()
-        upstream: set[Node] = set()  # of an undo that failed or is in doubt
+        upstream: set[Node] = set()  # the ancestors of steps whose undo cannot go on
         for receipt in reversed(self._left):
             node = receipt.node
             if not receipt.stands or node in upstream:
@@ -119,7 +122,7 @@ class Rollback:
 
     @property
     def over(self) -> bool:
-        """Whether it has done all that it can. It may have failed."""
+        """Whether the rollback has done all that it can, even if some undo has failed."""
         if not self._quiet() or self.next() is not None:
             return False
         nodes = (receipt.node for receipt in self._left if receipt.stands)

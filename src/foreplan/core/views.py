@@ -96,7 +96,7 @@ class Receipt:
 
 
 def result(run: Run, live: bool, now: float | None = None) -> RunResult:
-    """`live` is whether an engine holds the run. Given the time, it shows an `ask` that has expired."""
+    """`live` is whether an engine holds the run. Given `now`, an `ask` past its timeout shows as expired."""
     open, stop = prompts.open(run, now), run.stop
     lapsed = [node for node in run.attention if now is not None and prompts.expired(node, now)]
     if stop is not None:
@@ -137,12 +137,12 @@ def result(run: Run, live: bool, now: float | None = None) -> RunResult:
 
 
 def _notes(run: Run) -> list[str]:
-    """What agents have left undone comes first, since a long list is cut."""
+    """The run's notes. What agents have left undone comes first, since a long list is cut short."""
     left = (
         (node.id, node.dialogue.caveat) for node in run.nodes.values() if node.dialogue and not node.retired
     )
     caveats = [f"{id}: not done, its agent says: {caveat}" for id, caveat in left if caveat]
-    steps: dict[str, dict[str, None]] = {}  # of each text
+    steps: dict[str, dict[str, None]] = {}  # the steps that have each note's text
     for note in run.notes:
         if not (note.text.startswith(UNSAVED) and _is_saved(run.nodes.get(note.step))):
             steps.setdefault(note.text, {}).update({note.step: None} if note.step else {})

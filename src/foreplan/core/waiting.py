@@ -1,4 +1,4 @@
-"""Waits and signals. What decides is when a signal came, and never when the run was resumed."""
+"""Waits and signals. A signal counts by when it arrived, however much later the run is resumed."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from foreplan.plan import references, values, waits
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, suggest
 
-FIRST_LOOK = 2.0  # seconds
+FIRST_LOOK = 2.0  # seconds before a call that another machine may still be making is probed again
 _BRACES = re.compile(r"\{\{[^{}]*\}\}")
 
 
 def output(run: Run, wait: ev.WaitBegan, now: float) -> Json:
-    """None while it goes on."""
+    """The output of a `wait` step, or None while it is still waiting."""
     signal = run.signals.get(wait.signal or "")
     if signal is not None and signal.arrived <= wait.until:
         return {"timed_out": False, "data": signal.data}
@@ -45,7 +45,8 @@ def wake_at(run: Run) -> float | None:
     times = [gate.due for node in run.attention if (gate := node.open_gate) and gate.due]
     for node in run.steps():
         if (unseen := node.attempts.unseen) and unseen.until > run.engine.at:
-            if node.doubt and node.doubt.probed:  # the call may land at any time: look ever less often
+            # The call may take effect at any time, so probe again, ever less often.
+            if node.doubt and node.doubt.probed:
                 times.append(min(unseen.until, run.clock + max(run.clock - unseen.at, FIRST_LOOK)))
             elif node.attempts.alive:
                 times.append(unseen.until)
@@ -109,7 +110,7 @@ def _may_come(run: Run, name: str, now: float) -> bool:
 
 
 def _past(node: Node, now: float) -> bool:
-    with suppress(ValueError):  # as for a reference
+    with suppress(ValueError):  # a time that is still a reference cannot be judged yet
         return waits.end(node.step.wait, now) < now
     return False
 

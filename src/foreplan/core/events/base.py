@@ -11,7 +11,7 @@ AUTOMATIC = "auto_approve"  # stands in `by` for a person
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """It holds only values, which cannot lead back to it, so the cycle collector need not look."""
+    """An event holds only values, which cannot refer back to it, so the cycle collector skips it."""
 
     at: float = 0.0  # seconds since the epoch, set as it is recorded
 

@@ -6,23 +6,23 @@ from foreplan.core.events.base import Event, StepEvent
 
 
 class Queued(StepEvent, kw_only=True):
-    """Its candidate is now the last in the merge queue."""
+    """The step's candidate is now the last in the merge queue."""
 
 
 class Overtaken(StepEvent, kw_only=True):
-    """Its checks are slow, so its candidate makes way."""
+    """The step's checks are slow, so its candidate makes way for that of the step `by`."""
 
     by: str
 
 
 class Conflicted(StepEvent, kw_only=True):
-    """Its work goes back to it, to be merged by hand. From now on it holds the files that it changes."""
+    """The step's work conflicts, and goes back to its agent. From now on it claims the files it changes."""
 
     reason: str
 
 
 class ChecksTakeTurns(StepEvent, kw_only=True):
-    """Its checks failed beside others and passed alone, so no two run together any more."""
+    """The step's checks failed beside others and passed alone, so checks now run one at a time."""
 
 
 class BaseTried(StepEvent, kw_only=True):

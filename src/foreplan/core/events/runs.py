@@ -10,7 +10,7 @@ from foreplan.core.events.base import Event, Pins
 from foreplan.plan.model import Json
 
 RunState: TypeAlias = Literal["running", "waiting", "interrupted", "done", "failed", "cancelled", "undone"]
-Marks: TypeAlias = dict[str, str]  # a keyed hash of each variable that could aim a run elsewhere
+Marks: TypeAlias = dict[str, str]  # a keyed hash of each variable that could point a run at another target
 
 
 class RunStarted(Event, kw_only=True):
@@ -33,7 +33,7 @@ class BranchOpened(Event, kw_only=True):
     base: str
     source: str | None = None  # the branch that was checked out, which the work is meant to merge into
     from_comments: bool = False  # the plan was made from a pull request, so `auto_approve` has no say
-    clone: str = ""  # that has the branch, where clones share a journal
+    clone: str = ""  # the clone that has the branch, where clones share a journal
 
 
 class EngineStarted(Event, kw_only=True):
@@ -45,7 +45,7 @@ class RunStopped(Event, kw_only=True):
     state: RunState
     reason: str = ""
     output: Json = None
-    ready: bool = False  # nothing stopped it: it only wants resuming
+    ready: bool = False  # nothing blocks the run: it only needs resuming
 
 
 def ready(at: float = 0.0) -> RunStopped:
@@ -56,7 +56,7 @@ class WentStale(Event, kw_only=True):
     """A tool or a command that the approval pins has changed."""
 
     reason: str
-    here: bool = False  # only by the tools or settings of this process: another replica's may still fit
+    here: bool = False  # stale only by this process's tools or settings; another replica's may still fit
 
 
 class Reapproved(Event, kw_only=True):
@@ -85,10 +85,10 @@ class CancelRequested(Event, kw_only=True):
 
 
 class Signalled(Event, kw_only=True):
-    """The first delivery of a name. It is kept for every wait, present or to come."""
+    """The first delivery of a signal. It is kept for every wait on that name, present or to come."""
 
     name: str
-    arrived: float  # the time by which it was judged not to be late
+    arrived: float  # the time that is compared with a wait's end
     by: str
     data: Json = None
 
@@ -98,12 +98,12 @@ class UndoRequested(Event, kw_only=True):
     why: str = ""
     automatic: bool = False  # by `on_failure: undo`
     stale: bool = False  # the approval has lapsed, so no step may act: not to finish, nor to clean up
-    force: bool = False  # also what an irreversible step depended on
+    force: bool = False  # also undo what an irreversible step depended on
     stream: str = ""  # only this planner step's child plan
 
 
 class Remnant(Event, kw_only=True):
-    """What a forgotten run's stub says of one of its decisions or calls, with the time that it had."""
+    """A line in a forgotten run's stub about one decision or call, stamped with the original time."""
 
     step: str
     kind: str
@@ -111,10 +111,10 @@ class Remnant(Event, kw_only=True):
 
 
 class Forgotten(Event, kw_only=True):
-    """The run's events have been replaced by a stub. This is what it takes to know its work again."""
+    """The run's events have been replaced by a stub. These fields let the same work be recognised later."""
 
     by: str
     digest: str  # of its last version
     versions: list[str]
     inputs: dict[str, str]  # a keyed hash of each
-    acted: list[str]  # its `once` steps that did, or may have
+    acted: list[str]  # the `once` steps that acted, or may have

@@ -40,7 +40,7 @@ Doubted: TypeAlias = Literal[
 
 
 class StepHeld(StepEvent, kw_only=True):
-    hold: Hold | None  # None: a running attempt goes on
+    hold: Hold | None  # None clears the hold
     reason: str = ""
 
 
@@ -49,11 +49,11 @@ class GateOpened(StepEvent, kw_only=True):
 
     digest: str  # of what is asked, so that a confirmation is void for anything else
     args: dict[str, Json] | None = None
-    key: str = ""  # the call's
+    key: str = ""  # the call's idempotency key
     form: dict[str, Json] | None = None  # as in `AttemptStarted`
     concern: str = ""  # why Foreplan asks, where the plan does not: evidence that has changed
     call: str = ""  # with a concern, the digest of the call alone
-    approvers: list[str] | None = None  # these two are its `Restriction`
+    approvers: list[str] | None = None  # `approvers` and `barred` make up the gate's `Restriction`
     barred: str | None = None
 
 
@@ -90,7 +90,7 @@ class AttemptEnded(StepEvent, kw_only=True):
     result: Result = "ok"
     then: Phase = "verify"  # the phase that the step takes up next
     output: Json = None
-    known: bool = True  # the output
+    known: bool = True  # whether the output is known
     reason: str = ""
     commit: str | None = None
     receipt: bool = False
@@ -102,13 +102,13 @@ class AttemptEnded(StepEvent, kw_only=True):
 
 
 class Asked(StepEvent, kw_only=True):
-    """Its agent has a question for a person."""
+    """The step's agent has a question for a person."""
 
     text: str
 
 
 class Told(StepEvent, kw_only=True):
-    """A person's message to its agent. With `question`, it is the answer to that."""
+    """A person's message to the step's agent. If `question` is set, this is the answer to it."""
 
     text: str
     by: str
@@ -116,13 +116,13 @@ class Told(StepEvent, kw_only=True):
 
 
 class Heard(StepEvent, kw_only=True):
-    """Its agent took its first so many messages while at work, and need not be stopped for them."""
+    """The step's agent has taken its first `messages` messages while at work, and need not be stopped."""
 
     messages: int
 
 
 class ScopeRequested(StepEvent, kw_only=True):
-    """Its agent wants files outside its `writes`: those that it has changed, and those it was denied."""
+    """The step's agent wants files outside its `writes`: some it has changed, and some it was denied."""
 
     changed: list[str]
     denied: list[str]
@@ -133,7 +133,7 @@ class ScopeRequested(StepEvent, kw_only=True):
 
 
 class AttemptGone(StepEvent, kw_only=True):
-    """An attempt that had outlived its end is now known to be dead."""
+    """An attempt that was still at work after its recorded end is now known to be dead."""
 
     commit: str | None = None  # the work that it left
 
@@ -159,7 +159,7 @@ class Produced(StepEvent, kw_only=True):
 
 
 class WaitBegan(StepEvent, kw_only=True):
-    since: float  # a revision of the step may move its end, but not this
+    since: float  # when the wait first began; a revision of the step may move `until`, but not this
     until: float
     signal: str | None = None
 
@@ -179,7 +179,7 @@ class Checked(StepEvent, kw_only=True):
     check: str
     ok: bool
     evidence: str = ""
-    attempt: int = 0  # whose work it judges
+    attempt: int = 0  # the number of the attempt whose work was checked
     version: int = 0
 
 
@@ -205,7 +205,7 @@ class StepInDoubt(StepEvent, kw_only=True):
 
 
 class OutputWanted(StepEvent, kw_only=True):
-    """The step acted, nobody knows what it gave, and something now needs to."""
+    """The step acted, nobody knows its output, and something now needs that output."""
 
 
 class OutputGiven(StepEvent, kw_only=True):
@@ -228,4 +228,4 @@ class Resolved(StepEvent, kw_only=True):
     verdict: Literal["done", "retry", "failed"]
     by: str
     output: Json = None
-    known: bool = True  # the output
+    known: bool = True  # whether the output is known

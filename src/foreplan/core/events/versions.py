@@ -20,7 +20,7 @@ class ReplanRequested(StreamEvent, kw_only=True):
     cause: Literal["failure", "assumption", "person"]
     subject: str  # the step, the assumption or the person
     evidence: str
-    steps: list[str]  # these hold meanwhile, with all that depends on them
+    steps: list[str]  # these steps wait for the revision, with all that depends on them
 
 
 class ReplanAbandoned(StreamEvent, kw_only=True):
@@ -44,19 +44,20 @@ class VersionProposed(StreamEvent, kw_only=True):
 
 
 class VersionApproved(StreamEvent, kw_only=True):
-    """It ends with its proposal, so it is void on any other base."""
+    """The approval lapses when its proposal is closed, so it never applies to another base."""
 
     digest: str
     by: str
     pins: Pins = field(default_factory=dict)
-    record: int = 0  # the number of the latest `PlanRecord` then. Only a later rejection withdraws it
+    # The number of the latest `PlanRecord` at the time; only a later rejection withdraws this approval.
+    record: int = 0
 
 
 class VersionRejected(StreamEvent, kw_only=True):
     digest: str
     by: str
     why: str
-    withdrawn: bool = False  # it is no longer wanted, which says nothing against it
+    withdrawn: bool = False  # the proposal is no longer wanted, but may be made again
 
 
 class VersionAdopted(StreamEvent, kw_only=True):

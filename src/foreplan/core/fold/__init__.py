@@ -7,7 +7,9 @@ from foreplan.core.fold import attempts, dialogue, queue, runs, steps, versions
 from foreplan.core.state import Run
 
 _FOLDS = runs.FOLDS | steps.FOLDS | attempts.FOLDS | queue.FOLDS | versions.FOLDS | dialogue.FOLDS
-_UNTIMED = ev.FROM_OUTSIDE | {ev.StepEnded, ev.RunStopped}  # these two may follow a verdict or a cancel
+# Events that add no working time while an attempt is open. A person's verdict or cancel can write the last
+# two.
+_UNTIMED = ev.FROM_OUTSIDE | {ev.StepEnded, ev.RunStopped}
 
 
 def plan_named(event: ev.Event) -> str | None:

@@ -34,7 +34,7 @@ def _attempt_started(run: Run, event: ev.AttemptStarted) -> None:
         run.touch(stream.replan for stream in run.streams.values())
     if node.result.started is None:
         node.result.started = event.at
-    if node.doubt is None:  # which lasts while it is probed
+    if node.doubt is None:  # a step stays in doubt while it is probed
         run.move(node, lifecycle.START)
 
 
@@ -50,7 +50,8 @@ def _acting(run: Run, node: Node, intent: ev.AttemptStarted) -> None:
         dialogue.acting(node)
     if intent.form is not None:
         node.call = Call(intent.tool, intent.key, intent.args or {}, intent.form)
-    if run.writers or node.kind.model:  # else a branch that a revision opens later is none of its business
+    # Otherwise the step gets no `Work`, and stays off any branch that a revision opens later.
+    if run.writers or node.kind.model:
         node.work = node.work or Work(since=len(run.queue.landed))
         node.work.candidate, node.work.reviewed, node.work.flagged = None, False, False
 
@@ -195,7 +196,8 @@ def receive(run: Run, node: Node, at: float, ok: bool, settled_by: str | None) -
         result.known,
     )
     if earlier and earlier.intent.key == action.intent.key and action.intent.effect != "once":
-        run.receipts[run.receipts.index(earlier)] = node.receipt  # redone: the same effect, in its old place
+        # A redo of the same effect keeps its place in the undo order.
+        run.receipts[run.receipts.index(earlier)] = node.receipt
     else:
         run.receipts.append(node.receipt)
     if action.unsure == node.step:

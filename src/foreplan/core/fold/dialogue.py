@@ -44,6 +44,7 @@ def called(node: Node, event: ev.ModelCalled) -> None:
 
 
 def _take_back(node: Node) -> None:
+    """Send work that is in its checks back to the agent, if the agent has a message yet to hear."""
     if node.dialogue is not None and node.dialogue.unheard and node.next in lifecycle.JUDGING:
         node.next = "act"
 
@@ -63,7 +64,7 @@ def _told(run: Run, event: ev.Told) -> None:
     dialogue = _of(node)
     dialogue.messages.append(event)
     run.dirty[node] = None
-    if not node.kind.model:  # it stands for copies that have yet to be made
+    if not node.kind.model:  # a `for_each` head, which keeps the message for copies yet to be made
         dialogue.heard = len(dialogue.messages)
     elif event.question:
         dialogue.question = None
@@ -72,7 +73,7 @@ def _told(run: Run, event: ev.Told) -> None:
         run.mark_resumable()
     elif node.state == "pending" and node.next in lifecycle.JUDGING:
         _take_back(node)
-        run.move(node, lifecycle.HOLD)  # which takes it out of the merge queue
+        run.move(node, lifecycle.HOLD)  # this takes the step out of the merge queue
         run.mark_resumable()
     elif node.state == "running":
         run.queue.evict(node)

@@ -58,7 +58,7 @@ def _stacked(run: Run, work: Work, event: ev.AttemptEnded, started: ev.AttemptSt
     if known is None or not same:  # a verdict belongs to one commit
         known = Candidate(event.commit, built["parent"], frozenset(built["paths"]), built["conflicts"])
     work.candidate, known.speculative = known, started.parent is not None
-    # What it was built on may have left the chain meanwhile, other than by landing.
+    # The candidate that this one was built on may have been evicted from the chain meanwhile.
     tail = run.queue.tail or (run.queue.landed[-1].commit if run.queue.landed else None)
     known.outdated = known.speculative and started.parent != tail
 
@@ -83,7 +83,7 @@ def _landed(run: Run, node: Node, work: Work, commit: str) -> None:
 
 
 def retry_on_new_tip(run: Run) -> None:
-    """The tip may have changed, and with it a base that was red."""
+    """Have the steps that wait on a check that fails on the tip stacked again, as the tip may have moved."""
     for node in run.queue.members:
         if node.hold == "base":
             candidate_of(node).outdated = True

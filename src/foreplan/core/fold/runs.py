@@ -46,7 +46,8 @@ def _branch_opened(run: Run, event: ev.BranchOpened) -> None:
 @FOLDS.of(ev.EngineStarted)
 def _engine_started(run: Run, event: ev.EngineStarted) -> None:
     run.history.resumed = run.length
-    survived = bool(event.process) and event.process == run.engine.process  # it had only lost the journal
+    # The same process is back after losing its connection to the journal.
+    survived = bool(event.process) and event.process == run.engine.process
     died = run.stop is None and run.active > 0 and not survived
     run.history.crashes += died
     run.engine, run.stop, run.stale = event, None, ""
@@ -55,11 +56,12 @@ def _engine_started(run: Run, event: ev.EngineStarted) -> None:
         if died and event.process and node.attempts.running is not None:
             node.attempts.crashes += 1
         if (pause := node.attempts.pause) is not None:
-            if pause.result == "budget":  # it may have been raised
+            if pause.result == "budget":  # the budget may have been raised
                 node.attempts.pause = None
             elif pause.at > event.at:  # a clock set back must not lengthen a wait
                 node.attempts.pause = replace(pause, at=event.at)
-        if node.doubt is not None and not crashing(run, node):  # the probe may be the cause
+        # Probe again on resuming, unless the probe may be what crashes.
+        if node.doubt is not None and not crashing(run, node):
             node.doubt.probed = False
 
 
@@ -99,7 +101,7 @@ def _undo_requested(run: Run, event: ev.UndoRequested) -> None:
         if node.receipt is not None and not (event.automatic and node.receipt.undo_failure):
             node.receipt.undo_failure, node.attempts.spent = None, 0
         if node in run.unknown:
-            run.unknown[node] = False  # the undo asks again, if it needs it
+            run.unknown[node] = False  # the undo asks for the output again if it needs it
             if node.hold == "output" and node.state not in OPEN:
                 node.hold = None
     run.touch(covered)

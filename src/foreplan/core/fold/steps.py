@@ -133,7 +133,8 @@ def _step_reopened(run: Run, event: ev.StepReopened) -> None:
     run.restart(node)
     if node.next != "join":
         node.next = "probe" if node.needs_probing and not event.afresh else "act"
-    if node.action is not None:  # with an intent of its own, it no longer counts as having `acted`
+    # `acted` compares intents by identity, so a copy of the intent makes it false.
+    if node.action is not None:
         node.action.intent = replace(node.action.intent)
     run.mark_resumable()
 
@@ -164,7 +165,7 @@ def _output_given(run: Run, event: ev.OutputGiven) -> None:
     run.learn(node, event.output, True)
     if node.receipt is not None:
         node.receipt.output, node.receipt.known = event.output, True
-    if node.state not in OPEN:  # its undo was held for this
+    if node.state not in OPEN:  # the step's undo was waiting for this output
         node.hold = None
     run.dirty[node] = None
     run.mark_resumable()
@@ -176,7 +177,7 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
     node = run.nodes[event.step]
     run.mark_resumable()
     run.history.crashes, node.attempts.crashes, run.history.settled = 0, 0, run.length
-    if node.attempts.unseen is not None:  # their word ends the wait for it
+    if node.attempts.unseen is not None:  # a person's verdict ends the wait for another machine's call
         node.attempts.unseen = replace(node.attempts.unseen, until=0.0)
     if node.receipt is not None and node.undo_unsettled:
         node.attempts.spent, node.receipt.undo_failure = 0, None
@@ -192,12 +193,12 @@ def _resolved(run: Run, event: ev.Resolved) -> None:
     else:
         _said_not_done(run, node, event)
     if node.acted and node.action and node.action.intent.counted:
-        count_call(run, node.action)  # an earlier verdict may have voided it
+        count_call(run, node.action)  # an earlier verdict may have taken the call out of the count
     stream = node.stream
     if stream.proposal is None and stream.replan.attempts.running is None:
         before = stream.requests
         stream.requests = [r for r in before if (r.cause, r.subject) != ("failure", node.name)]
-        if stream.rejection is not None:  # it counts requests from the oldest
+        if stream.rejection is not None:  # the rejection counts requests from the oldest, and some have gone
             count, why = stream.rejection
             stream.rejection = (sum(request in stream.requests for request in before[:count]), why)
         run.hold_for_revision(stream)
@@ -212,7 +213,7 @@ def _marked_done(run: Run, node: Node, event: ev.Resolved) -> None:
     action, judging = node.action, node.next in lifecycle.JUDGING
     kept = event.known and event.output is None
     run.learn(node, node.result.output if kept else event.output, event.known)
-    # After their own verdict "failed", they are correcting it.
+    # The cause "person" means that a person had resolved the step as failed, and is now correcting that.
     doubted = (node.doubt is not None or node.result.cause == "person") and not judging
     if node.receipt is not None and node.acted:
         if not node.receipt.ok:
@@ -220,7 +221,7 @@ def _marked_done(run: Run, node: Node, event: ev.Resolved) -> None:
     elif action is not None and doubted and (action.intent.effect == "once" or action.intent.undoable):
         action.happened = True
         receive(run, node, event.at, True, event.by)
-    if node.dialogue is not None:  # this is the person's later word
+    if node.dialogue is not None:  # marking the step done overrides any unheard message
         node.dialogue.heard = len(node.dialogue.messages)
     run.restart(node)
     node.next, node.result.by_hand = "verify", not (node.acted and node.receipt and node.receipt.ok)
