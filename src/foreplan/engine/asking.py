@@ -1,4 +1,4 @@
-"""The prompts of one run that are out with its approver."""
+"""Puts a run's open prompts to the approver, and records the replies."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Asking:
     def __init__(self, host: Host, approver: Approver) -> None:
         self._host, self._approver = host, approver
         self._watch: PromptWatch | None = None
-        self._asked: dict[Key, asyncio.Task[None]] = {}  # those with no reply yet
+        self._asked: dict[Key, asyncio.Task[None]] = {}  # the prompts with no reply yet
         self._answered: list[Key] = []
 
     @property
@@ -52,13 +52,14 @@ class Asking:
             self._asked.popitem()[1].cancel()
 
     def update(self, fresh: Sequence[ev.Event]) -> None:
-        """Put the prompts that have opened, and take back those that have closed."""
+        """Put newly opened prompts to the approver, and withdraw the prompts that have closed."""
         watch = self._watch = self._watch or PromptWatch(self._host.run)
         opened, closed = watch.update(fresh)
         for key in closed:
             if task := self._asked.pop(key, None):
                 task.cancel()
-        again = [watch.open[key] for key in self._answered if key in watch.open]  # within one turn
+        # Answered, and opened again within one turn.
+        again = [watch.open[key] for key in self._answered if key in watch.open]
         self._answered.clear()
         for prompt in (*again, *opened):
             if prompt.kind != "budget" and (key := key_of(prompt)) not in self._asked:
@@ -76,7 +77,7 @@ class Asking:
             host.later(partial(self._decided, prompt, decision, asyncio.current_task()))
 
     async def _completed(self, prompt: Prompt, reply: Decision) -> Decision:
-        """Do here, outside the transaction, whatever recording the reply needs tools for."""
+        """Do the part of recording a reply that needs tools, since that cannot be done in a transaction."""
         host, secrets = self._host, self._host.facts.secrets
         if prompt.plan is not None and prompt.digest is not None and reply.value is True:
             await host.load(prompt.digest)
@@ -85,7 +86,7 @@ class Asking:
 
     def _decided(self, prompt: Prompt, decision: Decision | None, task: asyncio.Task[Any] | None) -> None:
         host, key = self._host, key_of(prompt)
-        if self._asked.get(key) is task:  # not one that was taken back, and has been put anew
+        if self._asked.get(key) is task:  # the prompt may have been withdrawn, and put again by another task
             self._asked.pop(key, None)
         if decision is None:
             return
@@ -96,8 +97,8 @@ class Asking:
             else:
                 steering.decide(host.run, host.emit, host.facts, prompt, decision, host.now)
         except ForeplanError as error:
-            if self._watch and self._watch.stands(prompt):  # if not, someone else was quicker
+            if self._watch and self._watch.stands(prompt):  # otherwise someone else has answered first
                 host.emit(ev.Noted(step=prompt.id, text=f"The approver's reply was refused: {error}"))
             return
-        if host.run.length > length:  # so that it is put again if it opens again
+        if host.run.length > length:  # remembered, so that the prompt is put again if it reopens
             self._answered.append(key)

@@ -75,9 +75,9 @@ class JobRunner:
         return admit(outcome, self._secrets)
 
     def _look_for_agent_work(self) -> None:
-        """Any version of the run's plans counts, since its work stays on the branch."""
+        """Note whether the branch may hold a confined agent's work, from any version of the run's plans."""
         run, plans, services = self._run, self._run.plans, self._services
-        if not self._plans_seen and run.branch is not None:  # and so do the runs that it follows up on
+        if not self._plans_seen and run.branch is not None:  # earlier runs on the same branch count too
             self._agent_work = services.agent_work_on(run.branch.branch, but=run.id)
         new = islice(plans.values(), self._plans_seen, None)
         self._agent_work = self._agent_work or services.agent_work(new)
@@ -96,7 +96,7 @@ class JobRunner:
             self._branch_open = True
 
     async def _cut_off(self, attempt: Attempt, outcome: Outcome) -> Outcome:
-        """Add what a cancelled attempt could not say: whether it lives on or had ended, and its work."""
+        """Add to a cancelled attempt's outcome: whether it is alive, any late result, and its saved work."""
         services, step = self._services, attempt.step
         saves = attempt.code is not None and bool(step.writes) and attempt.phase in ("act", "land")
         try:
@@ -135,7 +135,8 @@ class JobRunner:
 
     def attempt(self, node: Node, started: ev.AttemptStarted, trace: Trace, recover: bool = False) -> Attempt:
         run, step, phase = self._run, node.step, started.phase
-        # An undo, or a probe for one, is about the receipt. A later attempt may have left none.
+        # An undo, or a probe for one, uses the receipt's intent, since a later attempt may have left no
+        # receipt.
         undoing = phase == "undo" or (
             phase == "probe" and (node.undo_unsettled or (not node.acted and node.result.cause))
         )
@@ -177,12 +178,14 @@ class JobRunner:
         if self._agent_work:
             attempt.place = replace(attempt.place, agent_work=True)
         work = node.work
-        if node.result.by_hand and not (work and work.saved):  # it has nothing to land: checks see the tip
+        # The step has nothing to land, so its checks run on the tip.
+        if node.result.by_hand and not (work and work.saved):
             attempt.step = step.model_copy(update={"writes": ()})
         if phase not in ("act", "prepare"):
             source = receipt or node.result
             attempt.output, attempt.output_known = self._usable(source.output, recover), source.known
-        if phase in JUDGING and step.args and not attempt.args:  # it made no attempt, as an acceptance
+        # A step that made no attempt to act, such as the acceptance.
+        if phase in JUDGING and step.args and not attempt.args:
             attempt.args = rechecks.own_arguments(self._recorder, node)
         if node.kind.model or step.accept or phase == "review" or (phase in JUDGING and node.stream.parent):
             briefing.brief(run, node, attempt)
@@ -191,7 +194,7 @@ class JobRunner:
         return attempt
 
     def _variables(self, node: Node, phase: Phase) -> Mapping[str, str]:
-        """The environment's. They are for commands, checks and tools: an agent is given only its name."""
+        """The variables of the run's environment. An agent gets only the environment's name."""
         name = self._run.start.environment
         if name and (phase == "review" or (node.kind.model and phase not in JUDGING)):
             return {NAME_VARIABLE: name}
@@ -227,7 +230,7 @@ class JobRunner:
         )
 
     def _usable(self, value: Json, recover: bool) -> Json:
-        """A copy, with its secrets restored. Waiting for an old attempt needs none of them."""
+        """A copy of the value with its secrets restored. Recovery only waits, so it leaves them sealed."""
         return values.copy(value if recover else self._secrets.reveal(value))
 
 

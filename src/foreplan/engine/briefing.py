@@ -1,4 +1,4 @@
-"""Gathering what an agent or a reviewer is told of its run. Secrets stay sealed, since it goes to a model."""
+"""Gathers what an agent or a reviewer is told of its run. Secrets stay sealed, as a model reads this."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def brief(run: Run, node: Node, attempt: Attempt) -> None:
 
 
 async def deliver(recorder: Recorder, job: Job) -> bool:
-    """Give an agent that listens all that it has not heard. False if it did not take it."""
+    """Give a working agent the messages that it has not heard. False if it did not take them."""
     dialogue = job.node.dialogue
     assert job.deliver is not None and dialogue is not None
     while dialogue.unheard:
@@ -55,7 +55,7 @@ async def deliver(recorder: Recorder, job: Job) -> bool:
             async with asyncio.timeout(LONGEST_DELIVERY):
                 if not await job.deliver(mask(recorder.facts.secrets.redact(text))):
                     return False
-        except Exception:  # whatever went wrong, its next brief has the message
+        except Exception:  # whatever went wrong, the agent's next brief has the message
             return False
         recorder.record(ev.Heard(step=job.node.id, messages=count))
         await recorder.committed()
@@ -63,13 +63,13 @@ async def deliver(recorder: Recorder, job: Job) -> bool:
 
 
 def around(stream: Stream) -> Briefing:
-    """For the planner of a child plan's revision."""
+    """The briefing for a planner that revises a child plan: the plans around that plan."""
     members = list(lineage(stream.parent))[:0:-1] if stream.parent else []
     return Briefing(parents=[(member.stream.plan, as_approved(member)) for member in members])
 
 
 def as_approved(node: Node) -> Step:
-    """Its step, with no item's words in the title, where a model would take them for its task."""
+    """The step with its title as approved. A model could take an item's words in a title for its task."""
     return node.step.model_copy(update={"title": node.head.step.title}) if node.item else node.step
 
 
@@ -80,9 +80,13 @@ def clarifications(run: Run, but: Node | None = None) -> dict[str, Json]:
 
 
 def _outputs(run: Run, node: Node, members: list[Node], reviewing: bool) -> dict[str, Json]:
-    """A reviewer also gets what the plan was made from, but no writer's account of work that has a diff."""
+    """The earlier outputs to show an agent.
+
+    A reviewer also gets the outputs that the planner steps above were given. Where it has a diff to judge, it
+    does not get the authors' own accounts of their work.
+    """
     sources = list(node.before)
-    if node.item is not None:  # it has its item, and the whole list would cost each copy as much again
+    if node.item is not None:  # a copy has its own item; the whole list would bloat every copy's brief
         listed = {name for root, name in conditions.mentions(node.step.for_each or "") if root == "steps"}
         sources = [it for it in sources if it.step.id not in listed or it.step.id in node.step.needs]
     if reviewing:

@@ -45,11 +45,12 @@ class Engine:
         self.sessions: dict[str, Session] = {}
         self.error: BaseException | None = None
         self._awake: dict[Session, None] = {}
-        self._version: int | None = None
+        self._version: int | None = None  # the journal's `news` number at the last catch-up
         self._new: list[Run] = []  # taken up since the last turn
         self._turn_due = False
-        self._orphans: set[Claim] = set()  # their engines have died, and their attempts may have too
-        self._dead: set[Claim] = set()
+        # Claims on resources whose engine has died; their attempts may still be running.
+        self._orphans: set[Claim] = set()
+        self._dead: set[Claim] = set()  # orphans whose attempts are known to have ended
         self._timer: asyncio.TimerHandle | None = None
 
     def _now(self) -> float:
@@ -85,7 +86,7 @@ class Engine:
             self.loop.call_soon(self._turn)
 
     def _hurry(self, session: Session) -> None:
-        """If nothing else could share the turn, it need not wait for the loop to come round."""
+        """Like `wake`, but take the turn at once if no other run could share it."""
         if self._turn_due or len(self.sessions) > 1:
             self.wake(session)
         else:
@@ -93,7 +94,7 @@ class Engine:
             self._turn()
 
     def note(self, run: Run, text: str) -> None:
-        """For an observer, which may not write to the journal itself."""
+        """Record a note for an observer, which may not write to the journal itself."""
         if run.stop is None and (session := self.sessions.get(run.id)):
             session.record(Noted(step="", text=text))
 
@@ -162,7 +163,7 @@ class Engine:
         self._awake.pop(session, None)
         self._dispatcher.schedulers.pop(session.run.id, None)
         if other := next(iter(self.sessions.values()), None):
-            self.wake(other)  # for what this run held
+            self.wake(other)  # other runs may be waiting for the lanes or files that this run held
             return
         self.journal.close()
         if self._timer is not None:
@@ -182,7 +183,10 @@ class Engine:
                 self.wake(session)
 
     def _abandon(self, error: BaseException) -> None:
-        """Memory is ahead of the journal. Each run leaves once its attempts have ended, to be resumed."""
+        """After a failed turn, memory may be ahead of the journal, so give up every run.
+
+        Each leaves once its attempts have ended, and can be resumed from the journal.
+        """
         self._awake = {}
         for session in list(self.sessions.values()):
             session.abandon()
@@ -193,7 +197,10 @@ class Engine:
                 session.finished.set_exception(error)
 
     def _reserve(self, wanted: Reservation) -> Denial | None:
-        """What is granted stays so until the turn commits, with the intent that takes it."""
+        """Check a reservation against the journal.
+
+        The answer stays true until the turn commits the intent.
+        """
         for resource, room in wanted.resources.items():
             if len(holders := self._held_elsewhere(resource)) >= room:
                 return Denial(resource=resource, holders=holders)
@@ -204,7 +211,10 @@ class Engine:
         return None
 
     def _held_elsewhere(self, resource: str) -> Sequence[str]:
-        """The steps of other engines that hold a resource. A dead engine's go once their attempts do."""
+        """The steps of other engines that hold a resource.
+
+        Claims of attempts known to be dead are dropped.
+        """
         holders = []
         for claim in self.journal.claims(resource):
             ours = claim.project == self.journal.project
@@ -221,7 +231,10 @@ class Engine:
         return holders
 
     def _look_for_orphans(self) -> None:
-        """Between transactions, since it searches processes or asks a server."""
+        """Find out which orphans are dead.
+
+        This searches processes or asks a server, so not in a transaction.
+        """
         while self._orphans:
             claim = self._orphans.pop()
             if not self.services.recoverer.alive(traced(claim.run, claim.step, claim.token)):

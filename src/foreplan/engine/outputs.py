@@ -56,7 +56,7 @@ def vetted(reply: object) -> Decision | None:
 
 
 def _seconds(after: object) -> float | None:
-    """A Retry-After header's text will do."""
+    """A wait in seconds, or None if it is no number. Text is accepted, as from a Retry-After header."""
     try:
         return min(max(0.0, float(after)), LONGEST_WAIT)  # type: ignore[arg-type]
     except (TypeError, ValueError):
@@ -76,7 +76,7 @@ def secrets_in(text: str, secrets: Secrets) -> list[Diagnostic]:
 
 
 def plain(output: object, secrets: Secrets) -> Json:
-    """A sealed copy that is the same before and after the journal. ValueError says what is wrong with it."""
+    """A copy of the output with secrets sealed, which the journal gives back unchanged. Raises ValueError."""
     try:
         stored = values.encode(value := values.of(output))
     except values.TooDeep:

@@ -18,7 +18,7 @@ from foreplan.plan.model import Plan
 
 
 async def plan(recorder: Recorder, job: Job, attempt: Attempt) -> Outcome:
-    """The output is the new plan's digest."""
+    """Have the planner write a child plan or a revision. The outcome's output is the new plan's digest."""
     run, services, node = recorder.run, recorder.services, job.node
     request = _revision(recorder, job) if attempt.phase == "replan" else _child(recorder, node, attempt)
     trusted = services.trusted("planner", attempt.step.owner)
@@ -35,7 +35,8 @@ async def plan(recorder: Recorder, job: Job, attempt: Attempt) -> Outcome:
         return Outcome("failed", reason=str(error))
     digest = services.journal.save_plan(written)
     run.plans[digest] = services.journal.plan(digest)
-    # Now, or one that needs no person would seem to await one meanwhile. A fault is told when it is adopted.
+    # Load the tools now, or a plan that `auto_approve` covers would seem to await a person meanwhile. A
+    # failure to load is reported later, when the plan is to be adopted.
     with suppress(ForeplanError):
         await recorder.load(digest)
     return Outcome(output=digest)

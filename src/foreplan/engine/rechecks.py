@@ -36,7 +36,7 @@ async def recheck(recorder: Recorder, job: Job, attempt: Attempt, steps: Sequenc
         evidence = outcome.reason if outcome.result == "rejected" else unchecked(outcome)
         found.append(None if outcome.result == "ok" else evidence)
     for step in steps:
-        # Its processes are the recheck's own, so that they are found after a crash.
+        # Mark the step's processes as the recheck's, so that they are found after a crash.
         place = replace(step.place, marker=attempt.place.marker)
         trial = replace(step, place=place, token=f"{attempt.token}:{len(found)}")
         outcome = await _persist(recorder, partial(_step, recorder), trial)
@@ -49,7 +49,7 @@ async def recheck(recorder: Recorder, job: Job, attempt: Attempt, steps: Sequenc
 async def _persist(
     recorder: Recorder, work: Callable[[Attempt], Awaitable[Outcome]], attempt: Attempt
 ) -> Outcome:
-    """Try again while the failure is one that may pass."""
+    """Do the work, and retry it a few times if its failure may be transient."""
     for tries in range(DEFAULT_RETRIES + 1):
         await asyncio.sleep(0.25 * 2**tries if tries else 0)
         try:
@@ -106,7 +106,7 @@ def arguments(recorder: Recorder, stream: Stream, args: dict[str, Json]) -> dict
 
 
 def own_arguments(recorder: Recorder, node: Node) -> dict[str, Json]:
-    """Likewise, for the checks of a step that made no attempt to act."""
+    """Resolve the `args` for the checks of a step that made no attempt to act."""
     secrets = recorder.facts.secrets
     names = revealed(node.stream.names(node.before, recorder.run.start.inputs, references.SKIPPED), secrets)
     if node.item is not None:

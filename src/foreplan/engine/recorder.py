@@ -1,4 +1,4 @@
-"""How attempts get things into the journal. They only queue them: the engine's next turn commits."""
+"""How attempts get events into the journal. Attempts only queue them, and the engine's next turn commits."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Recorder(Protocol):
     unrecorded: list[ev.ModelCalled]  # queued, and already counted against the budget
 
     def record(self, event: ev.Event) -> None:
-        """Queue an event. Any thread may."""
+        """Queue an event. Any thread may call this."""
 
     def committed(self) -> asyncio.Future[None]:
         """Done once all that has been queued is on disk."""

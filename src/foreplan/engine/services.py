@@ -54,25 +54,25 @@ class Services(Protocol):
     def toolbox(self) -> Toolbox: ...
     @property
     def catalogue(self) -> Catalogue:
-        """It loads tools as they are asked for, so the scheduler never gets this one."""
+        """Loads tools on demand. That is I/O, so the scheduler never gets this catalogue."""
 
     def catalogue_of(self, run: Run) -> Catalogue:
-        """The same, with what the run's environment adds."""
+        """`catalogue`, with what the run's environment adds."""
 
     def unrecorded_variables(self, run: Run, digests: list[str]) -> Event | None:
-        """What to record of the variables that these new versions name."""
+        """The event that records the variables which these new versions name, if any are not yet recorded."""
 
     def load(self, plan: Plan, environment: str | None) -> Awaitable[tuple[dict[str, ToolSpec], Pins]]:
-        """The tools that a plan needs, and what an approval of it rests on."""
+        """The tools that a plan needs, and the pins that an approval of it rests on."""
 
     def judge(self, attempt: Attempt) -> Awaitable[Outcome]:
-        """Carry out the phase "verify", "review" or "land"."""
+        """Carry out a phase that follows "act": "stack", "verify", "base", "review" or "land"."""
 
     def agent_work(self, plans: Iterable[Plan]) -> bool:
-        """Whether any of them has files written by an agent that is to be confined."""
+        """Whether any of the plans has files written by an agent that is to be confined."""
 
     def agent_work_on(self, branch: str, but: str | None = None) -> bool:
-        """Likewise for the plans of a branch's runs, `but` one."""
+        """Whether the branch holds a confined agent's work, from shipping or from any run except `but`."""
 
     def trusted(self, role: Role, owner: str | None) -> bool: ...
     def place(self, folder: Path, marker: str, /, **variables: str) -> Place: ...

@@ -41,7 +41,7 @@ class EngineContext:
     loop: asyncio.AbstractEventLoop
     clock: Callable[[], float]  # the time of the present turn
     wake: Callable[[Session], None]  # asks for a turn
-    hurry: Callable[[Session], None]  # likewise, for a caller that has nothing more to do
+    hurry: Callable[[Session], None]  # like `wake`, but may take the turn before it returns
 
 
 class Session:
@@ -54,10 +54,11 @@ class Session:
         self.run, self.facts, self.observers = run, facts, observers
         self.finished: asyncio.Future[None] = shared.loop.create_future()
         self.todo: list[Callable[[], None]] = [partial(self._begin, tidy_only)]  # for the next transaction
-        self.fresh: list[ev.Event] = []  # since the last commit
-        self.unrecorded: list[ev.ModelCalled] = []
+        self.fresh: list[ev.Event] = []  # the events since the last commit
+        self.unrecorded: list[ev.ModelCalled] = []  # queued, but not yet in the run's spending
         self.tasks: dict[Job, asyncio.Task[None]] = {}
-        self._unsaved: list[tuple[Job, int, Outcome]] = []  # since the last commit, with their serials
+        # Outcomes not yet committed, with their attempts' serials.
+        self._unsaved: list[tuple[Job, int, Outcome]] = []
         self._process = shared.store.process()
         self._runner = JobRunner(self)
         approver = None if tidy_only else self.services.approver
@@ -66,9 +67,10 @@ class Session:
         self._awaiting_commit: list[asyncio.Future[None]] = []
         self._stopping: set[Job] = set()
         self._deliveries: dict[Job, asyncio.Task[None]] = {}
-        self._kept: dict[str, Unsaved] | None = None  # what the run's last session here could not save
+        # Outcomes that an earlier session of this run, in this process, could not save.
+        self._kept: dict[str, Unsaved] | None = None
         self._interrupts = 0
-        self._versions = len(run.digests)  # those whose variables are on record
+        self._versions = len(run.digests)  # how many versions have had their variables recorded
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
         self._context = contextvars.copy_context()
         if (caller := _within.get()) and caller[0]._shared is shared:  # a tool has started this run
@@ -114,7 +116,7 @@ class Session:
         self.later(lambda: self.scheduler.halt())
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        # Not through a host's task factory, which may start it before it has been noted.
+        # Bypass the loop's task factory: a host's may start the task before the caller has stored it.
         return asyncio.Task(work, loop=self._shared.loop, context=self._context.copy())
 
     def last_record(self) -> int:
@@ -150,7 +152,7 @@ class Session:
         dispatcher.schedulers[self.run.id] = self.scheduler
 
     def conclude(self) -> None:
-        """The last of a transaction: stop if nothing is left."""
+        """The last part of a turn: update the approver's prompts, and stop the run if it is idle."""
         scheduler, asking = self.scheduler, self._asking
         if self._versions != len(self.run.digests):
             self._versions = len(self.run.digests)
@@ -165,7 +167,7 @@ class Session:
             scheduler.close()
             self.emit(conclusion(self.run, interrupted=scheduler.halted))
 
-    # After its commit
+    # After a turn's commit
 
     def act(self) -> None:
         self._unsaved.clear()
@@ -199,11 +201,12 @@ class Session:
             self._asking.cancel()
 
     def keep_outcomes(self) -> None:
-        """For the session that takes the run up again, so that an outage puts no finished call in doubt."""
+        """Keep uncommitted outcomes for the next session, so an outage puts no finished call in doubt."""
         unsent = [job for job in self.scheduler.launch if not job.recover] if self.begun else []
         ends = [*self._unsaved, *((job, job.node.attempts.serial, Outcome("unsent")) for job in unsent)]
         for job, serial, outcome in ends:
-            if job.intent.phase in ("act", "undo", "probe") and not job.node.kind.plans:  # the rest is redone
+            # Other phases are simply repeated.
+            if job.intent.phase in ("act", "undo", "probe") and not job.node.kind.plans:
                 kept = self.services.unsaved.setdefault(self.run.id, {})
                 kept[token(self.run, job.node, serial)] = Unsaved(job.intent, outcome)
 
@@ -216,7 +219,7 @@ class Session:
     def _stop(self, job: Job) -> None:
         if job in self.tasks and job not in self._stopping:
             self._stopping.add(job)
-            # Only once it has begun, so that it reports its end.
+            # Cancel only after the task has begun, so that it reports its own end.
             self._shared.loop.call_soon(self.tasks[job].cancel)
 
     async def _deliver(self, job: Job) -> None:

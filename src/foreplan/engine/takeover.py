@@ -15,7 +15,7 @@ from foreplan.core.protocols import CUT_OFF, Outcome
 from foreplan.core.waiting import spelt
 from foreplan.engine.recorder import Recorder
 
-PAUSE = 0.5  # seconds between looks at one that keeps resources, while its run has other work
+PAUSE = 0.5  # seconds between looks at such a call that holds resources, while its run has other work
 
 
 def under_way(recorder: Recorder, node: Node) -> ev.CallUnseen | None:
@@ -24,22 +24,23 @@ def under_way(recorder: Recorder, node: Node) -> ev.CallUnseen | None:
 
 
 def recovered(recorder: Recorder, job: Job, outcome: Outcome) -> Outcome:
-    """Add to what a search of this machine has found."""
+    """Adjust a recovery's outcome, which covers only this machine, for a call begun on another."""
     node, intent, journal = job.node, job.intent, recorder.services.journal
     once = intent.effect == "once" and intent.phase in ("act", "undo") and not intent.staged
     if not once or outcome.result not in CUT_OFF or journal.can_see(node.attempts.process):
         return outcome
     if node.attempts.unseen is None:
-        # From now, since it may have begun at any moment of its owner's lease.
+        # Count from now, since the call may have begun at any moment of its owner's lease.
         until = journal.now() + node.step.deadline
         recorder.record(ev.CallUnseen(step=node.id, process=node.attempts.process, until=until))
     elif not under_way(recorder, node):
         return outcome
-    return replace(outcome, alive=True) if node.step.uses else outcome  # so that it keeps its resources
+    # `alive` makes the step keep its resources.
+    return replace(outcome, alive=True) if node.step.uses else outcome
 
 
 def inconclusive(unseen: ev.CallUnseen) -> Outcome:
-    """In place of a probe's ABSENT."""
+    """The outcome that replaces a probe's ABSENT while the call may still be under way."""
     who, until = unseen.process.partition("/")[0], spelt(unseen.until)
     return Outcome(
         "failed", reason=f"it finds nothing, but process {who} may be making the call until {until}"
