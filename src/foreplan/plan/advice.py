@@ -1,4 +1,4 @@
-"""Warnings: what lets a plan run, but makes it harder to trust."""
+"""Warnings about plans that can run, but are harder to trust."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,7 +10,7 @@ from foreplan.plan.model import Plan, Step
 from foreplan.plan.values import canonical
 from foreplan.plan.words import listing
 
-# About what can be skimmed in a minute. Instructions are for agents, and do not count.
+# A plan within these limits can be skimmed in a minute. Instructions are for agents, and do not count.
 _STEPS = 12
 _WORDS = 500
 
@@ -51,13 +51,17 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
 
 
 def _is_chain(plan: Plan) -> bool:
-    """Whether its steps can run in only one order."""
+    """Whether the plan's steps can run in only one order."""
     before = graph.edges(plan.steps)
     return all(first in before.get(second, ()) for first, second in pairwise(graph.order(before)))
 
 
 def _repeats(live: Steps, catalogue: Catalogue) -> Steps:
-    """Steps with a `when` may exclude each other, and a tool with no arguments may work through a queue."""
+    """The steps that repeat an earlier step's `once` call.
+
+    Steps with a `when` are exempt, as they may exclude each other. So are calls with no arguments, as such a
+    tool may be working through a queue.
+    """
     skippable, first = graph.skippable([step for _, step in live]), dict[tuple[str, str], int]()
     return [
         (at, step)

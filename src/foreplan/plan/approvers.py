@@ -20,15 +20,15 @@ class NotAllowed(ForeplanError):
 class Signature:
     """Whose decision it is."""
 
-    name: str  # as given, which will do for a decision that anyone may make
+    name: str  # the name as given, which is enough for a decision that anyone may make
     proven: str  # the name that the host, the operating system or the database vouches for, if any
-    false_name: bool = False  # someone who cannot vouch for it has named another person
+    false_name: bool = False  # the user gave another person's name, and may not vouch for it
 
 
 @dataclass(frozen=True)
 class Restriction:
     approvers: list[str] | None = None  # people, and not groups. None is anyone
-    barred: str | None = None  # who started the run, if it takes someone else
+    barred: str | None = None  # the run's starter, if someone else must decide
 
     @staticmethod
     def of(names: Sequence[str], groups: Groups, barred: str | None) -> Restriction:
@@ -39,7 +39,7 @@ class Restriction:
         return self.approvers is not None or self.barred is not None
 
     def __and__(self, other: Restriction) -> Restriction:
-        """For one person who satisfies both."""
+        """The restriction that admits only the people whom both admit."""
         ours, theirs = self.approvers, other.approvers
         both = theirs if ours is None else [it for it in ours if theirs is None or it in theirs]
         return Restriction(both, self.barred or other.barred)
@@ -62,7 +62,7 @@ class Restriction:
         return listing(people, 8) if len(people) > 8 else " or ".join(people)
 
     def signer(self, by: Signature | str, what: str) -> str:
-        """The name to record, for someone who wants to do `what`. Text is a name that is vouched for."""
+        """The name to record for someone who wants to do `what`. A plain string counts as a proven name."""
         by = Signature(by, by) if isinstance(by, str) else by
         if not self:
             return by.name
@@ -78,19 +78,19 @@ class Restriction:
         return by.proven
 
     def judge(self, by: Signature, approves: bool, plan: str) -> str:
-        """Likewise for a plan, which whoever started its run may still reject."""
+        """Like `signer`, for a decision on a plan. The run's starter is never barred from rejecting it."""
         if approves:
             return self.signer(by, f"approve {plan}")
         return Restriction(self.approvers).signer(by, f"reject {plan}")
 
 
 def in_words(names: Sequence[str], not_starter: bool | None) -> str:
-    """As they are written in a plan or a policy."""
+    """Who may decide, in words, with group names as the plan or policy writes them."""
     return (" or ".join(names) or "a person") + " other than the run's starter" * bool(not_starter)
 
 
 def misspelt(names: Sequence[str], groups: Groups) -> Iterator[tuple[str, str]]:
-    """Each name that is in no group, and nearly that of one. It would be taken for a person's."""
+    """Each unknown name that is close to a group's, with that group. It would be taken for a person."""
     for name in names:
         known = name in groups or any(name in people for people in groups.values())
         if not known and (close := nearest(name, groups, cutoff=0.8)):

@@ -1,9 +1,9 @@
-"""Which outputs a plan reads. A no that it does not read fails its step, and `check` warns of that."""
+"""Finds `ask` steps whose answer nothing reads. A "no" fails such a step, so `check` warns of them."""
 
 from foreplan.plan import conditions, graph, reads, references
 from foreplan.plan.model import Plan
 
-_YES_OR_NO = {"type": "boolean"}  # any other `returns` says itself which answers pass
+_YES_OR_NO = {"type": "boolean"}  # any other `returns` defines for itself which answers pass
 
 
 def read_steps(plan: Plan) -> set[str]:

@@ -1,4 +1,4 @@
-"""Making many objects that will stay."""
+"""Speeds up creating many long-lived objects."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import gc
 
 
 class in_bulk:
-    """The cycle collector waits until the block ends, instead of walking the same live objects many times.
+    """Pauses the garbage collector inside the block, so that it does not rescan the same live objects.
 
-    That was two fifths of a wide run's time. The block must not await, or call users' code.
+    Those scans can take two fifths of a wide run's time. The block must not await, or call users' code.
     """
 
     __slots__ = ("_collecting",)

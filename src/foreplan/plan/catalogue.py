@@ -17,7 +17,7 @@ class Prepared(NamedTuple):
     """A call's arguments after the tool's validators and defaults."""
 
     args: dict[str, Json]  # what the policy judges, the person confirms and the receipt holds
-    form: dict[str, Json]  # how to make the tool's objects of them: journalled beside them, and never shown
+    form: dict[str, Json]  # how to rebuild the tool's Python objects from `args`; journalled, never shown
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,8 +32,8 @@ class ToolSpec:
     undo_reads_output: bool = field(default=False, compare=False)
     # For a Python tool that ignores `ctx.env`: the packages and the shell's variables that its code names.
     shell_bound: Callable[[], set[str] | None] = field(default=lambda: None, compare=False, repr=False)
-    # The arguments that the tool will get, after validators and defaults; it raises `Failed` for wrong ones.
-    # It is offered only where it is pure and fast. Where users' code has a say, `prepares` is set instead.
+    # Gives the arguments that the tool will get, after defaults, and raises `Failed` for wrong ones. It is
+    # set only if that is pure and fast. If a user's validator has to run, `prepares` is set instead.
     bind: Callable[[dict[str, Json]], Prepared] | None = field(default=None, compare=False, repr=False)
     prepares: bool = field(default=False, compare=False)  # the arguments come from `Toolbox.prepare`
 
@@ -62,7 +62,7 @@ class Rule(Part):
         return tool is not None and matches(tool, self.tool)
 
     def same_in(self, other: str) -> dict[str, str]:
-        """What an entry of `after` or `never_after` calls each `same` argument that it has."""
+        """Map each `same` argument to its name in `other`, an entry of `after` or `never_after`."""
         renamed = self.same_as.get(other, {})
         return {name: theirs for name in self.same if (theirs := renamed.get(name, name))}
 
@@ -87,7 +87,8 @@ class Catalogue:
     environment: str | None = None
     variables: Collection[str] = ()
     gates_irreversible: bool = False
-    environments: Sequence[str] = ()  # if it was given none: those of which a plan with effects needs one
+    # if no environment was given: those that a plan with effects must pick from
+    environments: Sequence[str] = ()
 
     def effect(self, step: Step) -> Effect:
         if step.tool is not None:
@@ -120,7 +121,7 @@ class Catalogue:
         return [s for s in live if s.writes or (self.effect(s) != "read" and s.agent_role not in looking)]
 
     def confirms(self, step: Step, applies: Callable[[Rule], bool] = lambda rule: False) -> bool:
-        """`applies` judges the rules that have a `when`."""
+        """Whether a person must confirm the step. `applies` decides for the rules that have a `when`."""
         if step.gated or (self.gates_irreversible and self.irreversible(step)):
             return True
         for rule in self.rules:
@@ -137,7 +138,7 @@ class Catalogue:
 
 
 def tools_of(plan: Plan) -> list[str]:
-    """The tools that its assumptions and steps name, each once."""
+    """The tools that the plan's assumptions and steps name, each once."""
     named = [part.tool for part in plan.assumptions] + [step.tool for step in plan.steps]
     return [name for name in dict.fromkeys(named) if name]
 

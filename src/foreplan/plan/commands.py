@@ -1,4 +1,4 @@
-"""What can be told about a shell command without running it. When unsure, it passes."""
+"""What can be told about a shell command without running it. An unclear command is accepted."""
 
 import re
 import shlex
@@ -70,7 +70,7 @@ class Commands:
             self.variables(it, field, command, part)
 
     def variables(self, it: Subject, field: Location, command: str, part: _Part) -> None:
-        """An input is no variable unless `args` gives it, and an unset one reads as empty."""
+        """Refuse `$NAME` for an input that `args` does not pass on, since it would silently read as empty."""
         given = part.args or {}
         for name in shell.variables(command):
             meant = self.inputs.get(name.lower())
@@ -130,7 +130,7 @@ class Commands:
 
 
 def programs(command: str) -> Iterator[str]:
-    """The programs that a command surely starts, as far as it is simple. Raises ValueError."""
+    """The programs that a command surely starts, up to its first complex syntax. Raises ValueError."""
     # Up to the first substitution, here-document, `||`, function, array, comment or line break.
     head = re.split(r"\$[({']|`|<<|\|\||\(\s*\)|\(\(|=\(|#|\\\n|\n", command[:2000], maxsplit=1)[0]
     lexer = shlex.shlex(head, posix=True, punctuation_chars=True)
@@ -144,7 +144,7 @@ def programs(command: str) -> Iterator[str]:
             raise
     else:
         if head != command and not head[-1:].isspace() and command[len(head)] != "\n":
-            del tokens[-1:]  # it was cut short
+            del tokens[-1:]  # the split cut the last token short
     quoted = re.search(r"""["'\\][;|&]""", head)  # the lexer does not tell `\;` from `;`
     starting = True
     for token in tokens:

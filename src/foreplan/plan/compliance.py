@@ -112,7 +112,7 @@ class _Checker:
     def may_clear(self, rule: Rule, tool: str, step: Step, earlier: Step) -> bool:
         """Whether an earlier call may turn out to be about the same thing."""
         if not rule.same_in(tool) and reads.list_of(earlier) not in (None, reads.list_of(step)):
-            return False  # nothing says which of its items would count
+            return False  # nothing says which item of the earlier step's `for_each` would count
         ours, theirs = self.args(step).known, self.args(earlier).known
         names = rule.same_in(tool).items()
         return all(identical(ours[a], theirs[b]) for a, b in names if a in ours and b in theirs)
@@ -126,7 +126,7 @@ class _Checker:
         )
 
     def counted_as(self, step: Step, name: str) -> str:
-        """Equal for two calls only if their argument will surely count as the same."""
+        """A key that two calls share only if their argument `name` will surely count as the same."""
         if name in (known := self.args(step).known):
             return f"={folded(known[name])}"
         if name not in (written := step.args or {}):

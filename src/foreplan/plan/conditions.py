@@ -102,7 +102,7 @@ def mentions(expr: str) -> list[tuple[str, str]]:
 
 @lru_cache(maxsize=4096)
 def failures(expr: str) -> tuple[str, ...]:
-    """The steps of which it asks `failed('ID')`."""
+    """The ids that the expression passes to `failed('ID')`."""
     tokens = _tokens(expr) if "failed" in expr else []
     calls = (at for at, token in enumerate(tokens) if token == "failed" and tokens[at + 1] == "(")
     named = (tokens[at - 2] if tokens[at - 1] == "." else tokens[at + 2] for at in calls)
@@ -111,7 +111,7 @@ def failures(expr: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def spelling(expr: str) -> str:
-    """The same for two expressions that differ only in spaces, comments, or the quotes round a word."""
+    """A normal form of an expression, which ignores spaces, comments and the quotes round a word."""
     return " ".join(re.sub(r'^"([\w -]*)"$', r"'\1'", token) for token in _tokens(expr))
 
 
@@ -135,7 +135,7 @@ def expression_flaw(expr: str) -> str | None:
 
 
 def flaw(expr: str) -> str | None:
-    """Likewise, for an expression that must give true or false."""
+    """Like `expression_flaw`, for an expression that must give true or false."""
     if problem := expression_flaw(expr):
         return problem
     tokens = _tokens(expr)

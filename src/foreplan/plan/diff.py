@@ -86,7 +86,7 @@ class _Comparison:
         gates = (step.id for step in old.steps if self.is_gate(step))
         self.gated = graph.reach(graph.reverse(graph.edges(old.steps)), gates)
         self.skippable = graph.skippable(new.steps)
-        # To skip one of these is to skip a check or a gate.
+        # Skipping one of these steps would skip a check or a gate that needs it.
         checking = (step.id for step in new.steps if _checks(step) or self.is_gate(step))
         self.before_a_check = graph.reach({step.id: graph.links(step).needs for step in new.steps}, checking)
         sources = {step.id: _sources(step) for step in new.steps}
@@ -104,7 +104,7 @@ class _Comparison:
         return step.waive is None and self.catalogue.effect(step) == "once"
 
     def fed_by(self, step: Step) -> str | None:
-        """A step with an effect or a check, whose arguments, items or condition come from this one."""
+        """The id of a step with an effect or a check whose arguments, items or condition come from `step`."""
         fed = graph.reach(self.readers, [step.id]) - {step.id}
         return next((it.id for it in self.new.steps if it.id in fed and self.matters(it)), None)
 
@@ -293,7 +293,7 @@ def _changes(step: str | None, old: dict[str, Json], new: dict[str, Json]) -> It
 
 
 def _written(value: Json) -> str:
-    """As the digest sees it: true is not 1, and a command can tell 1.10 from 1.1."""
+    """The value as the digest sees it: true is not 1, and 1.10 is not 1.1, since a command can tell."""
     return values.dumps(value, compact=True)
 
 
@@ -314,7 +314,7 @@ def _upholds(now: Assumption, was: Assumption) -> bool:
 
 
 def _sources(step: Step) -> list[str]:
-    """The steps whose outputs it sees: those that it refers to, and for an agent all that it needs."""
+    """The steps whose outputs this step sees: those it refers to and, for an agent, all that it needs."""
     referred = [name for root, name in reads.data(step) if root == "steps"]
     return [*graph.links(step).needs, *referred] if step.agent_role else referred
 
@@ -324,7 +324,7 @@ def _call(step: Step) -> tuple[str | None, str | None, str]:
 
 
 def _narrowed(old: Collection[Json], new: Collection[Json]) -> bool:
-    """For lists in which empty means all."""
+    """Whether `new` leaves out something that `old` covers, where an empty list covers everything."""
     return bool(new) and not (old and set(old) <= set(new))
 
 

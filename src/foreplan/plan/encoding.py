@@ -21,7 +21,7 @@ class Decoded:
     notice: Diagnostic | None = None  # if the encoding was guessed: a warning, to show before anything starts
 
     def encode(self, text: str) -> bytes:
-        """Other text, saved as this was."""
+        """Encode other text with this file's encoding and byte-order mark."""
         return self.mark + text.encode(self.codec)
 
 
@@ -36,7 +36,7 @@ def decode(data: bytes, path: str, remedy: str = _SAVE) -> Decoded:
 
 @lru_cache(maxsize=256)
 def report(notice: Diagnostic) -> None:
-    """Log a guess, which by default goes to stderr. Once, however often the file is read."""
+    """Log that an encoding was guessed. The cache makes that once, however often the file is read."""
     import logging
 
     logging.getLogger("foreplan").warning("%s", notice)
@@ -59,7 +59,7 @@ def _detect(data: bytes, path: str, remedy: str) -> Decoded | None:
 
 
 def _guess(text: str, path: str, remedy: str) -> Diagnostic:
-    """The sample is of letters if there are any, since that is where other code pages differ."""
+    """Warn of a guessed encoding, quoting a letter if there is one, since code pages differ in those."""
     odd = re.search(r"[^\W\x00-\x7f]", text) or re.search(r"[^\x00-\x7f]", text)
     at = odd.start() if odd else 0
     before, after = re.split("[\r\n]", text[max(0, at - 30) : at]), re.split("[\r\n]", text[at : at + 40])

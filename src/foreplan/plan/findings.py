@@ -27,7 +27,7 @@ class Findings:
         return self.about(f'assumption "{clip(assumption.id or assumption.text, 40)}"', "assumptions", at)
 
     def gathered(self) -> list[Diagnostic]:
-        """In the file's order, with the last warning of each kind counting those that were left out."""
+        """The problems in file order. The last warning of each kind says how many more were left out."""
         last = {found.code: at for at, found in enumerate(self.found) if found.severity == "warning"}
         for code, at in last.items():
             if (more := self.warned[code] - _WARNINGS_OF_A_KIND) > 0:

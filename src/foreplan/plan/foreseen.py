@@ -14,10 +14,10 @@ _SAMPLES |= {"array": [], "object": {}, "date": "2000-01-01", "date-time": "2000
 
 
 class Foreseen(Mapping[str, Json]):
-    """Arguments, some of which a reference or a validator has yet to settle. Reading one raises Unknown."""
+    """A call's arguments before the run. Reading one that is not yet settled raises Unknown."""
 
     def __init__(self, known: dict[str, Json], unsettled: set[str] | None) -> None:
-        self.known, self.unsettled = known, unsettled  # None: any other name may turn up
+        self.known, self.unsettled = known, unsettled  # with None, any other name may yet appear
 
     def lacks(self, name: str) -> bool:
         return name not in self.known and self.unsettled is not None and name not in self.unsettled

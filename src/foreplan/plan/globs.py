@@ -1,7 +1,7 @@
 """The paths that a step may change.
 
-A pattern covers what it matches, and all under that. Brackets match themselves as well as being a
-class of characters, because `app/[id].ts` is a file's name far more often than it is a pattern.
+A pattern covers what it matches, and all under that. Brackets match both literally and as a class of
+characters, because `app/[id].ts` is far more often a file's name than a pattern.
 """
 
 import re

@@ -57,7 +57,7 @@ def reach(edges: Edges, starts: Iterable[str]) -> set[str]:
 
 
 def skippable(steps: Sequence[Step]) -> set[str]:
-    """The steps that may not be done though the run is: by a `when`, as `optional`, or for needing such."""
+    """The steps that a finished run may lack: those with `when` or `optional`, and all that need them."""
     conditional = [step.id for step in steps if step.when is not None or step.optional]
     if not conditional:
         return set()
@@ -67,7 +67,7 @@ def skippable(steps: Sequence[Step]) -> set[str]:
 def order(before: Edges) -> list[str]:
     """The steps with prerequisites first, leaving out those that a cycle holds up."""
     sorter = TopologicalSorter(before)
-    with suppress(CycleError):  # it still gives all that it can
+    with suppress(CycleError):  # the sorter still yields every step that no cycle blocks
         sorter.prepare()
     result = []
     while ready := sorter.get_ready():

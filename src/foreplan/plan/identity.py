@@ -1,7 +1,7 @@
-"""When two arguments are about the same thing.
+"""Whether two arguments refer to the same thing, for policies.
 
-A wrong match lets a call through `after`, so that is strict. A missed match lets a call through
-`max_calls` and `never_after`, so counting is lenient.
+A wrong match would let a call through `after`, so `identical` is strict. A missed match would let a call
+through `max_calls` and `never_after`, so `folded`, which those count by, is lenient.
 """
 
 import re

@@ -6,9 +6,9 @@ from foreplan.plan.model import Plan
 
 
 def decisive_inputs(plan: Plan, catalogue: Catalogue) -> set[str]:
-    """An input reaches a step through references, or through what an earlier step leaves behind."""
+    """The inputs that can reach a `once` step, by references or through an earlier step's effects."""
     steps = {step.id: step for step in plan.steps if step.waive is None}
-    if any(step.kind.plans for step in steps.values()):  # its child plan may use any of them
+    if any(step.kind.plans for step in steps.values()):  # a child plan may use any input
         return {item.name for item in plan.inputs}
     effects = {id: catalogue.effect(step) for id, step in steps.items()}
     upstream = graph.reach(graph.edges(plan.steps), (id for id in steps if effects[id] == "once"))

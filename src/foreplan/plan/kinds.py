@@ -1,4 +1,4 @@
-"""What a kind of step says about itself. All else asks `Step.kind` how to treat a step.
+"""The traits of each kind of step. Other code asks `Step.kind` how to treat a step.
 
 An action's kind is declared on its field of `Step`. The kinds here have no field of their own.
 """
@@ -21,14 +21,14 @@ class Kind:
     restricted: bool = True  # `allow` must cover it
     sandboxed: bool = False  # its action runs a program or an agent
     effort: float = 0.0  # seconds that it is taken to cost if it gives no `effort`
-    model: bool = False  # it calls a model, so it holds when the money is spent
-    briefed: bool = False  # someone reads its `args` as context, so a copy's item goes among them
+    model: bool = False  # it calls a model, so it waits once the budget is spent
+    briefed: bool = False  # an agent or person reads its `args`, so a `for_each` item is added to them
     learns: bool = False  # told why its work was refused, it may do better in another attempt
     in_process: bool = False  # it runs in Foreplan's own process, so needs a worktree only to write
     locks_writes: bool = True
     travels: bool = True  # a worker on another machine may carry it out
     plans: bool = False  # its attempt writes a plan, and is no effect on the world
-    written: bool = True  # it stands among the plan's steps
+    written: bool = True  # it is written among the plan's steps, and not added by Foreplan
     chore: bool = False  # it never ends: it runs again whenever it is needed
 
 
@@ -42,7 +42,7 @@ PARTICULAR = {
     "signal": 'Put it in a step with a "wait", which says how long to wait for it.',
 }
 
-# The role "planner". Its `writes` is only a ceiling for its child plan, whose steps lock.
+# The role "planner". Its `writes` only limits its child plan, whose own steps take the locks.
 PLANNER = Kind(
     "planner",
     effect="idempotent",

@@ -12,7 +12,7 @@ class _Clash(Exception):
 
 
 def merge(base: Plan, changed: Plan, onto: Plan) -> Plan | None:
-    """`onto`, with what `changed` did to `base`. None if they differ on one step, or on one other field.
+    """Three-way merge: apply to `onto` what `changed` did to `base`. None if both changed one part.
 
     A step is never merged field by field, since nobody would have written or read the result.
     """

@@ -65,12 +65,13 @@ def _texts(part: Step | Assumption | Acceptance) -> Iterator[tuple[Location, str
 
 
 def _braces(it: Subject, part: Step | Assumption | Acceptance, names: set[tuple[str, str]]) -> None:
-    """Other languages have braces too, such as `${{ inputs.tag }}` in a GitHub workflow."""
+    """Flag references in fields that never resolve them. Some are not ours, like GitHub's `${{ x }}`."""
     for field, text in _texts(part):
         if "{{" not in text:
             continue
         prose = field[0] in ("ask", "accept", "instructions")
-        # A planner may be told which references to write, and only an agent follows instructions.
+        # Only a warning in the instructions of a planner, which may be told to write references, or of a step
+        # with no agent to follow them.
         binding = field[0] != "instructions" or getattr(part, "agent_role", None) not in (None, "planner")
         found = []
         for dollar, whole, inside in _BRACES.findall(text):
@@ -96,7 +97,7 @@ def _braces(it: Subject, part: Step | Assumption | Acceptance, names: set[tuple[
 
 
 def _section(it: Subject, section: Section) -> None:
-    """One that looks as if it were meant to take effect."""
+    """Flag a prose section that looks as if it were meant to take effect."""
     message = "is only prose, so nothing in it is checked, asked or run"
     text, title = _FENCED.sub("", section.text), key(section.title)
     heading = _STEP_HEADING.search(text) or (_PHASE.match(title) and re.search(r"^### .*", text, re.M))

@@ -77,7 +77,7 @@ def _duration(value: Any) -> Duration:
 
 
 def _wait(value: Any) -> Duration:
-    """Validation reports text that is no duration, time or reference."""
+    """Normalise a `wait`. Text that is no duration, time or reference is left for `validate` to report."""
     with suppress(ValueError):
         return _duration(value)
     return _line(value.isoformat() if isinstance(value, date) else str(value))
@@ -117,7 +117,7 @@ class Step(Part):
     title: _Line = _about("What the step does, in a few words.", "")
     instructions: _Prose = _about("All that an executor who never met the planner needs to know.", "")
 
-    # The actions. A field that is annotated with a `Kind` is all that it takes to declare one.
+    # The actions. Annotating a field with a `Kind` is all that it takes to declare a new action.
     tool: Annotated[
         _Name | None,
         Kind("tool", effect="once", takes=("effect", "writes", "queue"), effort=1.0, in_process=True),
@@ -244,7 +244,7 @@ class Step(Part):
 ACTIONS = {
     name: it for name, field in Step.model_fields.items() for it in field.metadata if isinstance(it, Kind)
 }
-# The fields whose CEL gives data, where that of `when` and `expect` gives a verdict.
+# The fields whose CEL gives data, unlike `when` and `expect`, which give true or false.
 COMPUTED = (*(name for name, kind in ACTIONS.items() if kind.source == "expression"), "for_each")
 ALLOW_ALL = (  # the default of `allow`
     "tool:*",
@@ -409,7 +409,7 @@ def field_names(part: type[Part]) -> list[str]:
 
 
 def digest_of(text: str) -> str:
-    """The digest of a plan's `text`. 12.50 and 12.5 are one number, except to a command, which reads text."""
+    """The digest of a plan's `text`. 12.50 and 12.5 count as equal, except in a command's `args`."""
     if re.search(r"[:,\[]-?\d+\.\d", text) and not values.is_plain(data := values.loads(text)):
         for item in data.get("inputs", ()):
             if item.get("type") == "number" and "default" in item:

@@ -127,7 +127,7 @@ class Names:
     def shape(self, name: str) -> dict[str, Json]:
         """The schema of a step's output, as far as it is declared."""
         step = self.steps[name]
-        if step.for_each is not None:  # it depends on who reads it, which `typecheck` follows
+        if step.for_each is not None:  # one item or the whole list, depending on the reader; see `typecheck`
             return {}
         spec = self.catalogue.tools.get(step.tool or "")
         schema = step.returns or (spec and spec.returns) or {}
@@ -141,7 +141,7 @@ class Names:
         return next((root for root in ROOTS if name in self.known[root]), None)
 
     def dashed(self, expr: str, root: str, name: str) -> str | None:
-        """The known name with a hyphen, of which a condition reads only the start."""
+        """The known name with a hyphen, such as `a-b`, that CEL would read as a subtraction."""
         match = re.search(rf"\b{root}\.({re.escape(name)}-[\w-]+)", expr)
         return match[1] if match and match[1] in self.known[root] else None
 

@@ -21,7 +21,7 @@ class Period:
 
 
 def period_at(every: Every, at: float) -> Period:
-    """Local, as cron is: in UTC, a change of the clocks could put two nights' runs on one date."""
+    """The period at a time. It is local, as in cron: in UTC, a clock change could repeat a date."""
     if every not in get_args(Every):
         raise ForeplanError(f'every is "hour", "day", "week" or "month", not {every!r}')
     now = datetime.fromtimestamp(int(at))
@@ -34,7 +34,7 @@ def period_at(every: Every, at: float) -> Period:
     elif every == "week":
         first -= timedelta(days=first.weekday())
         name, following = f"{first:%G-W%V}", first + timedelta(days=7)
-    else:  # with an M, or January's tenth run would have the name of January the tenth's
+    else:  # the M tells January's tenth run (2030-M01-10) from the day 2030-01-10
         first = first.replace(day=1)
         name, following = f"{first:%Y-M%m}", (first + timedelta(days=31)).replace(day=1)
     return Period(every, name, first.timestamp(), following.timestamp(), at)

@@ -24,7 +24,7 @@ def check(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
 
 
 def _clashes(it: Subject, part: Step | Assumption | Acceptance, catalogue: Catalogue) -> None:
-    """Whichever of the two values a command got, the review would also have shown the other."""
+    """Refuse args that the environment also sets: the review would show a value that goes unused."""
     if both := [name for name in part.args or () if name in catalogue.variables]:
         message = f'has {listing(both)} in its args, which the environment "{catalogue.environment}" sets'
         it.error("args", "environment-variable", message, "Remove it from args, or rename it.")

@@ -16,7 +16,7 @@ from foreplan.plan.identity import folded, identical, identity
 from foreplan.plan.model import Json
 from foreplan.plan.words import clip, listing
 
-THE_POLICY = "the policy"  # each refusal begins so
+THE_POLICY = "the policy"  # every refusal by a policy begins with this
 CALLED_BEFORE = "has already been called"
 
 __all__ = ["Call", "Limit", "exceeded", "folded", "identity", "limits", "matches", "refusal"]
@@ -29,7 +29,7 @@ class Call:
     tool: str
     args: dict[str, Json]
     output: Json = None
-    other_item: bool = False  # a `for_each` made it, and not for the item of the call that is judged
+    other_item: bool = False  # made by a `for_each` for another item than that of the call being judged
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,7 +44,7 @@ class Limit:
     never_after: bool = False
 
     def covers(self, args: Args) -> bool:
-        """Whether a call counts. One that lacks an argument could be about anything, so it does."""
+        """Whether a call counts. A call that lacks an argument could be about anything, so it counts."""
         return all(folded(args[name]) == value for name, value in self.about.items() if name in args)
 
 
@@ -135,7 +135,7 @@ def limits(rules: Iterable[Rule], tool: str, args: Args) -> list[Limit]:
             continue
         ours = {name: folded(args[name]) for name in rule.same if name in args}
         for other in rule.never_after:
-            # An argument that the other tool lacks stays in, since it makes the count journal-wide.
+            # Keep an argument even if the other tool lacks it: having one extends the count to all runs.
             names = rule.same_in(other)
             about = {names.get(name, name): value for name, value in ours.items()}
             found.append(Limit(tool=other, about=about, most=1, rule=rule, call=call, never_after=True))

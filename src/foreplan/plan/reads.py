@@ -1,4 +1,4 @@
-"""Where a step reads other things. All that follows data through a plan asks here."""
+"""What a step reads from other steps, inputs and answers. All analyses of data flow use this."""
 
 from operator import attrgetter
 
@@ -9,7 +9,7 @@ _single_expressions = attrgetter("when", *COMPUTED)
 
 
 def expressions(step: Step) -> tuple[str, ...]:
-    """All its CEL."""
+    """All of the step's CEL expressions."""
     return (*filter(None, _single_expressions(step)), *step.expect)
 
 
@@ -21,7 +21,7 @@ def templated(step: Step) -> dict[str, Json]:
 
 
 def data(step: Step) -> list[tuple[str, str]]:
-    """The (root, name) of all that goes into what it does or gives."""
+    """The (root, name) of each value that feeds the step's action or output, conditions aside."""
     found = references.mentions(step.args if step.wait is None else templated(step))
     for name in COMPUTED:
         if (expression := getattr(step, name)) is not None:
@@ -30,7 +30,7 @@ def data(step: Step) -> list[tuple[str, str]]:
 
 
 def mentions(step: Step) -> list[tuple[str, str]]:
-    """Its `data`, and all that its conditions read."""
+    """The step's `data`, and all that its conditions read."""
     found = data(step)
     if step.when is not None:
         found += conditions.mentions(step.when)
@@ -40,10 +40,10 @@ def mentions(step: Step) -> list[tuple[str, str]]:
 
 
 def failures(step: Step) -> list[str]:
-    """The steps of which it asks `failed('ID')`."""
+    """The ids that the step passes to `failed('ID')`."""
     return [id for expression in expressions(step) for id in conditions.failures(expression)]
 
 
 def list_of(step: Step) -> str | None:
-    """Steps for which this is the same are paired by item."""
+    """The step's `for_each` in a normal form. Steps for which this is the same are paired by item."""
     return None if step.for_each is None else conditions.spelling(step.for_each)

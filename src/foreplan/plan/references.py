@@ -39,9 +39,9 @@ class Reference(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _parse(inside: str, roots: tuple[str, ...] = ()) -> Reference | None:
-    """None for braces that belong to something else, such as `{{ .Name }}` in a Go template.
+    """Parse a reference. None for braces that belong to something else, such as Go's `{{ .Name }}`.
 
-    Outside a plan, other `roots` take the place of a plan's. Like `item`, each is a value by itself.
+    Outside a plan, `roots` replaces the usual roots. Like `item`, each of those needs no name after it.
     """
     text = inside.strip()
     root = re.match(rf"({'|'.join(roots)})\b", text) if roots else _ROOT.match(text)
@@ -103,9 +103,9 @@ def is_whole(value: Json) -> bool:
 def resolve(
     value: Json, names: Mapping[str, Json], *, shown: bool = False, roots: tuple[str, ...] = ()
 ) -> Json:
-    """A copy with references replaced. What they bring in is never searched for references itself.
+    """A copy with references replaced. The values that are inserted are never searched for references.
 
-    Only a result that is just `shown`, and not acted on, may hold the mask of a secret that was not kept.
+    A reference to a secret that was not kept raises, unless the result is only to be `shown`.
     """
     if isinstance(value, dict):
         return {key: resolve(item, names, shown=shown, roots=roots) for key, item in value.items()}
@@ -173,7 +173,7 @@ def _follow(reference: Reference, names: Mapping[str, Json]) -> Json:
 
 
 def _not_kept(value: Json) -> str | None:
-    """What a value has only a stand-in for, with the remedy."""
+    """Describe any part of the value that is only a placeholder for lost data, with the remedy."""
     if isinstance(value, (dict, list)):
         return next(filter(None, map(_not_kept, value.values() if isinstance(value, dict) else value)), None)
     if not isinstance(value, values.Sealed):

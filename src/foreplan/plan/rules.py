@@ -12,7 +12,7 @@ Load = Callable[[list[str]], Mapping[str, ToolSpec]]  # at least the tools that 
 
 
 def problems(rules: Iterable[Rule], load: Load, called: Collection[str | None] = ()) -> list[Diagnostic]:
-    """`called` names a plan's tools. A server that is down stops only a plan that its rules govern."""
+    """The policy's faults. Tools that fail to load raise only if a rule governs one of those `called`."""
     found = []
     for rule in rules:
         path, _, line = rule.place.rpartition(":")
@@ -70,7 +70,7 @@ def _read(condition: str | None) -> list[str]:
 
 
 def _argument(tools: Mapping[str, ToolSpec], name: str, field: str) -> Iterator[Problem]:
-    """Under a wildcard, one tool that takes it is enough: a call that lacks it is refused."""
+    """Check that a tool takes the argument. With a wildcard one is enough, as other calls are refused."""
     taken: set[str] = set()
     for spec in tools.values():
         if (arguments := schemas.arguments(spec.parameters)) is None:

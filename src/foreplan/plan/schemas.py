@@ -31,7 +31,7 @@ def mismatch(schema: Json, value: Json) -> str | None:
 
 
 def reading(schema: Json, answer: bool | str) -> Json:
-    """A person's answer as `returns` wants it: as it was given if that fits, else as what it spells."""
+    """Fit a person's answer to `returns`: as given if that fits, or else parsed as a boolean or JSON."""
     if schema is None:
         return answer
     readings: list[Json] = [answer]
@@ -72,7 +72,7 @@ class _Amount(values.Number):
 
 
 def _exact(leaf: Json) -> Json:
-    """As the validator should see it. In floats, 19.99 is no multiple of 0.01."""
+    """Make a number exact for the validator, since in floats 19.99 is no multiple of 0.01."""
     if type(leaf) is Decimal and leaf.is_finite():
         amount = _Amount(leaf)
         amount.text = str(leaf)
@@ -95,7 +95,7 @@ def _wanted_as_text(errors: Iterable[Any]) -> Iterator[_Amount]:
 
 
 def arguments(schema: Json) -> Collection[str] | None:
-    """All that a tool takes, or None if it may take others. A schema that is silent on others has none."""
+    """The arguments that a tool takes, or None if it may take others too. By default it takes no others."""
     closed = schema.get("additionalProperties", False) is False and not _OPEN & schema.keys()
     return schema.get("properties") if closed else None
 

@@ -37,7 +37,7 @@ class SecretUnavailable(ForeplanError):
 
 
 class Secrets:
-    """The values of secret variables, by name. With none it is false, and changes nothing."""
+    """The values of secret variables, by name. An empty one is falsy, and changes nothing."""
 
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._forms = {
@@ -56,7 +56,7 @@ class Secrets:
         return bool(self._forms)
 
     def redact(self, text: str) -> str:
-        """For text that no step acts on. Call it before any cut that is not marked with an ellipsis."""
+        """Hide secrets in text that no step acts on. Redact before truncating, unless "…" marks the cut."""
         if not self._forms:
             return text
         if self._within(text):
@@ -128,7 +128,7 @@ class Secrets:
 
 
 def _overlap(left: str, right: str) -> int:
-    """How long an end of `left` is also the start of `right`; 0 if it is short enough to be chance."""
+    """The length of the longest end of `left` that starts `right`; 0 if short enough to be chance."""
     left, start = left[-len(right) :], right[:SHORTEST_PIECE]
     at = left.find(start) if len(start) == SHORTEST_PIECE else -1
     while at >= 0 and not right.startswith(left[at:]):
@@ -158,7 +158,7 @@ def _forms(value: str) -> Iterator[tuple[str, str]]:
 
 @lru_cache(maxsize=256)
 def _check(name: str, text: str) -> str:
-    """Slow to compute and only 24 bits long, so that a guess is costly and many wrong ones also fit."""
+    """A hash that tells if a secret has changed. It is slow and only 24 bits, so it reveals little."""
     secret = text.encode(errors="surrogateescape")
     return hashlib.scrypt(secret, salt=f"foreplan:{name}".encode(), n=2**14, r=8, p=1, dklen=3).hex()
 
@@ -187,7 +187,7 @@ def shown(value: Any) -> Any:
 
 
 def _masked(value: Any) -> Any:
-    """Parts with no login are passed over whole, since walking a long listing costs more than printing it."""
+    """Mask passwords. Parts with none are skipped whole, as walking a long listing in Python is slow."""
     if isinstance(value, str):
         return mask(value)
     if not isinstance(value, (dict, list, tuple)):

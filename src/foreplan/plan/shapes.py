@@ -1,4 +1,4 @@
-"""What is known of a value before a plan runs, as a JSON Schema. An empty schema says that nothing is."""
+"""A *shape* is what is known of a value before a plan runs, as a JSON Schema. {} means nothing is known."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
@@ -6,7 +6,7 @@ from typing import TypeAlias
 from foreplan.plan.model import Json
 
 Shape: TypeAlias = dict[str, Json]
-Missing: TypeAlias = Callable[[Shape, str], None]  # is told of a key that an object's shape does not declare
+Missing: TypeAlias = Callable[[Shape, str], None]  # called for a key that a shape does not declare
 
 _WORDS = {"array": "a list", "object": "an object", "string": "text", "boolean": "true or false"}
 _WORDS |= {"number": "a number", "integer": "a number"}
@@ -14,7 +14,7 @@ _DEEPEST = 8
 
 
 def of_schema(schema: Json, root: Json = None, depth: int = 0) -> Shape:
-    """Just its types and keys, with `$ref` followed. "X or null" counts as X."""
+    """Reduce a schema to its types and keys, following `$ref`. "X or null" counts as X."""
     if not isinstance(schema, dict) or depth > _DEEPEST:
         return {}
     root = schema if root is None else root
@@ -63,7 +63,7 @@ def in_words(shape: Shape) -> str:
 
 
 def clash(given: Shape, wanted: Shape) -> bool:
-    """Whether no value of the one is a value of the other. Text may spell a number, so scalars don't."""
+    """Whether no value can have both shapes. Scalars never clash, since text may spell a number."""
     kinds = given.get("type"), wanted.get("type")
     if kinds == ("array", "array"):
         return clash(item_of(given), item_of(wanted))

@@ -78,7 +78,7 @@ class _Checker:
 
         if expr is None or conditions.expression_flaw(expr):
             return {}
-        guarded = "has(" in expr  # then a key that is not declared may be meant
+        guarded = "has(" in expr  # with has(), an undeclared key may be intended
         try:
             return infer(
                 expr, partial(self._named, step), item, partial(_missing, it, field, sure=not guarded)

@@ -41,7 +41,8 @@ from foreplan.plan.names import Names
 from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
 _SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"
-_PATHS = re.compile(r"(?:[^\s,;]*(?:\.[A-Za-z]\w*|[/*])(?:[,;]? +|$)){2,}")  # and each is surely a path
+# likewise, where each part is surely a path
+_PATHS = re.compile(r"(?:[^\s,;]*(?:\.[A-Za-z]\w*|[/*])(?:[,;]? +|$)){2,}")
 _TEXTS = ("tool", "run", "ask", "undo", "probe", "owner", "waive", "queue", "signal")
 # A step that sets no other field needs none of the rarer checks.
 _USUAL = {"id", "title", "instructions", "tool", "args", "needs", "after", "effort", "confirm", "retries"}
@@ -152,7 +153,7 @@ class _Validator:
             if step.waive is None:
                 self.action(it, step)
                 self.verification(it, step)
-            else:  # it will not run, but its references still make edges
+            else:  # a waived step will not run, but its references still make edges
                 for at, expr in enumerate(step.expect):
                     self.names.condition(it, ("expect", at), expr)
             if step.when is not None:

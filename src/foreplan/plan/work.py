@@ -1,6 +1,6 @@
-"""What a plan does, apart from how it is named and described, so that a copy can be known for one.
+"""A hash of what a plan does, whatever its names and prose, so that a copy of it can be recognised.
 
-Two plans do the same work if their steps have the same actions, arguments, conditions and checks. Titles,
+Two plans do the same *work* if their steps have the same actions, arguments, conditions and checks. Titles,
 step ids, prose, order, gates and limits make no difference. Journals keep these hashes, so a change to them
 needs a migration.
 """
@@ -21,7 +21,7 @@ _UNSET: tuple[Json, ...] = (None, (), {})
 _PADDING = re.compile(r"(?<=\{\{)\s+|(?<=\S)\s+(?=\}\})")
 _STEP = re.compile(r"""(?<![\w./-])steps(?:\.([\w-]+)|\[\\?['"]([^'"\\]*)\\?['"]\])""")
 
-_recent: dict[str, str] = {}  # by digest; a batch asks for each of its rows
+_recent: dict[str, str] = {}  # cached by digest, since a batch asks once for each row
 
 
 def work_of(plan: Plan, digest: str) -> str:
@@ -35,7 +35,7 @@ def work_of(plan: Plan, digest: str) -> str:
 
 
 def actions_of(plan: Plan) -> dict[str, str]:
-    """By step id. A reference to another step stands for that step's action, and not for its id."""
+    """Each step's action as text, by id. References hold the other step's hash, so ids don't matter."""
     written = {step.id: _written(step) for step in plan.steps}
     hashes: dict[str, str] = {}
 
@@ -51,7 +51,7 @@ def actions_of(plan: Plan) -> dict[str, str]:
 
 def _written(step: Step) -> str:
     fields = _essence(step)
-    if step.agent_role:  # its prose is what it does
+    if step.agent_role:  # an agent's prose is its action
         fields |= {"role": step.agent_role, "task": (step.instructions or step.title or step.id).split()}
     text = canonical(fields)
     return _PADDING.sub("", text) if "{{" in text else text

@@ -109,7 +109,7 @@ def _calculate(
     rational: Callable[[Json, Json], Json],
     decimal: Callable[[Json, Json], Decimal] | None,
 ) -> Exact:
-    """`decimal` does the same as `rational`, but faster, and it keeps the places of 12.50."""
+    """Apply an operator. `decimal` is the faster form of `rational`, and keeps the places of 12.50."""
     x, y = as_number(a), as_number(b)
     if x is None or y is None:
         raise wrong_type(sign, a, b)
@@ -118,7 +118,7 @@ def _calculate(
             whole: int = rational(x, y)
             return _bounded(whole)
         if decimal is not None and Fraction not in (type(x), type(y)):
-            return Number(decimal(x, y))  # which JSON has as a number, and not as text
+            return Number(decimal(x, y))  # so that JSON gets a number, and not text
         return _simplest(rational(fraction(x), fraction(y)))
     except ZeroDivisionError:
         raise Undecided("it divides by zero") from None

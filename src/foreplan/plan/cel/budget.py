@@ -1,4 +1,4 @@
-"""How an evaluation stops short of a value, and the bound on its work."""
+"""The errors that stop an evaluation, and the limit on how much work one may do."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -7,17 +7,17 @@ from foreplan.plan.model import Json
 
 MAX_WORK = 20_000_000  # operations: a few seconds, and enough to test each item of the largest output
 CHARACTERS = 16  # reading or copying this many counts as one operation
-# Among the names that an expression is given, though none can spell them as names.
+# Keys among an expression's names. The parentheses keep an expression from reading them as variables.
 NOW = "now()"
 FAILED = "failed()"  # a function of a step's id
 
 
 class Undecided(Exception):
-    """An expression has no value. As CEL says, `false && x` and `true || x` have one all the same."""
+    """An expression has no value. As CEL specifies, `false && x` and `true || x` still have one."""
 
 
 class Unknown(Undecided):
-    """It reads a value that will be known only when the plan runs."""
+    """An expression reads a value that will be known only when the plan runs."""
 
 
 class TooCostly(Exception):

@@ -1,4 +1,4 @@
-"""Equality, order and membership. A gate must not open on a mistaken type, so what is unclear is refused."""
+"""Equality, order and membership. Unclear comparisons raise, so that no gate opens on a mistaken type."""
 
 import re
 from collections.abc import Mapping
@@ -83,7 +83,7 @@ def _sign(a: Json, b: Json) -> int:
 
 
 def _typed_order(a: Json, b: Json) -> int | None:
-    """Of two values of one kind, of which one may be spelt as text."""
+    """Compare two values of one type, one of which may be written as text. None if their types differ."""
     if type(a) in NUMBERS or type(b) in NUMBERS:
         x, y = as_number(a), as_number(b)
         return None if x is None or y is None else _sign(x, y)
@@ -137,7 +137,7 @@ def _time_order(a: Json, b: Json) -> int | None:
     zones = getattr(x, "tzinfo", None), getattr(y, "tzinfo", None)
     if (zones[0] is None) == (zones[1] is None):
         return _sign(x, y) if type(x) is type(y) else _sign(midnight(x), midnight(y))
-    # One has no zone. The answer stands only if it is the same in each zone that could be meant.
+    # One time has no zone, so answer only if the order is the same in every zone that could be meant.
     zoned, bare, flip = (x, y, 1) if zones[0] else (y, x, -1)
     if isinstance(zoned, datetime):
         gap = zoned - midnight(bare).replace(tzinfo=UTC)
@@ -185,7 +185,7 @@ def member(item: Json, among: Json) -> bool:
 
 
 def _as_set(items: Json) -> tuple[type | None, frozenset[Json]]:
-    """Made once for each list, so that filtering one list by another is linear."""
+    """The items' one type, and the items as a set. Cached, so filtering one list by another is linear."""
     searched = BUDGET.get().searched
     if id(items) not in searched:
         spend(len(items))

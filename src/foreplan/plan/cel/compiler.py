@@ -29,7 +29,7 @@ Scope = dict[str, Json]
 Program = Callable[[Scope], Json]
 
 _LOCK = Lock()  # the parser is shared
-# A no-break space, as pasted text has, unless it is in a string or a comment.
+# Matches a no-break space, which pasted text often has. Group 1 skips strings and comments.
 _ODD_SPACE = re.compile(r"""(//.*|("{3}|'{3}|["'])(?:\\.|[^\\])*?\2)|[\xa0\u2007\u202f]""")
 _WRAPPERS = {"expr", "conditionalor", "conditionaland", "relation", "addition", "multiplication", "unary"}
 _WRAPPERS |= {"member", "primary", "paren_expr"}
@@ -79,7 +79,7 @@ def parse(expr: str) -> Tree:
 
 
 def divides_whole_numbers(expr: str) -> bool:
-    """Whether it has a `/` of which neither side is surely a double. Raises ValueError."""
+    """Whether the expression has a `/` with neither side surely a double. Raises ValueError."""
     return any(
         node.children[0].data == "multiplication_div" and not _is_double(node)
         for node in parse(expr).find_data("multiplication")
@@ -95,7 +95,7 @@ def _is_double(node: Tree) -> bool:
 
 
 def bare(node: Tree) -> Tree:
-    """The grammar wraps each node once for every level of precedence."""
+    """Unwrap a node, which the grammar wraps once for every level of precedence."""
     while node.data in _WRAPPERS and len(node.children) == 1:
         node = node.children[0]
     return node
@@ -157,7 +157,7 @@ def literal(kind: str, text: str) -> Json:
     prefix = text[: len(text) - len(quoted)].lower()
     quotes = 3 if len(quoted) >= 6 and quoted[:3] in ("'''", '"""') else 1
     inside = quoted[quotes:-quotes]
-    if "b" in prefix:  # where each escape stands for one byte
+    if "b" in prefix:  # in a bytes literal, each escape stands for one byte
         inside = inside.encode().decode("latin-1")
     try:
         inside = inside if "r" in prefix else _ESCAPE.sub(_unescaped, inside)
@@ -266,7 +266,7 @@ def _now(scope: Scope) -> Json:
 
 
 def _failed(arguments: list[Tree]) -> Program:
-    """The id is written out, since it makes an edge."""
+    """Compile `failed('ID')`. The id must be a literal, because it adds an edge to the plan's graph."""
     given = bare(arguments[0]) if len(arguments) == 1 else None
     id = _compile(given)({}) if given is not None and given.data == "literal" else None
     if not isinstance(id, str):

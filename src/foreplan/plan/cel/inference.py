@@ -1,4 +1,4 @@
-"""The shape of an expression's result, from those of its names. Where that is unclear, it says nothing."""
+"""Infers the shape of an expression's result from the shapes of its names. Where unsure, it gives {}."""
 
 from collections.abc import Callable, Mapping
 
@@ -66,7 +66,7 @@ class _Inference:
         return shapes.follow(self.shape(whole, bound), [key], self._missing)
 
     def _call(self, name: str, arguments: list[Tree], bound: Mapping[str, Shape]) -> Shape:
-        if name == "has":  # its key may well be absent
+        if name == "has":  # don't check the argument, whose key may rightly be absent
             return {"type": "boolean"}
         first = self.shape(arguments[0], bound) if arguments else {}
         if name in MACROS:

@@ -16,7 +16,7 @@ from foreplan.plan.references import SKIPPED
 from foreplan.plan.scalars import exact, read_number, read_time
 from foreplan.plan.words import clip
 
-NUMBERS = frozenset({int, float, Decimal, values.Number, values.Whole, Fraction})  # a fraction is as 1 / 3
+NUMBERS = frozenset({int, float, Decimal, values.Number, values.Whole, Fraction})  # a Fraction holds 1 / 3
 Exact = int | Decimal | Fraction
 _ROUNDED = Context(prec=34)
 _NANOSECONDS = {"ns": 1, "us": 1000, "µs": 1000, "ms": 10**6, "s": 10**9, "m": 60 * 10**9}
@@ -132,12 +132,12 @@ def as_duration(value: Json) -> timedelta | None:
 
 
 def compact(number: Decimal) -> float | Decimal:
-    """A float, if one spells this number."""
+    """The number as a float if that loses no digits, or else as an exact `Number`."""
     return float(number) if exact(float(number)) == number else values.Number(number)
 
 
 def exported(value: Json) -> Json:
-    """A copy that a plan can hold."""
+    """A copy of a result, with only the types that a plan's values may have."""
     if isinstance(value, str):
         spend(len(value) // CHARACTERS)
         return str(value)

@@ -43,7 +43,7 @@ def _sum(items: Json) -> Json:
 
 
 def _compare(a: Json, b: Json) -> int:
-    """Lists go by their first items that differ, so that one key can break the ties of another."""
+    """Lists compare item by item, so that a list of keys lets the second break the first's ties."""
     spend(5)
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return next(filter(None, map(_compare, a, b)), len(a) - len(b))
@@ -89,7 +89,7 @@ def _end(items: Json, name: str, at: int) -> Json:
 
 
 def _flatten(items: Json) -> list[Json]:
-    """By one level. A null, as a skipped step gives, adds nothing."""
+    """Flatten by one level. A null, such as a skipped step's output, adds nothing."""
     flat: list[Json] = []
     for item in as_list(items, "flatten"):
         if item is not None:

@@ -10,7 +10,7 @@ from foreplan.plan.words import clip
 
 
 def run(expr: str, names: Mapping[str, Json], *, condition: bool) -> Json:
-    """Raises Undecided. What a condition gives is not copied, since only true and false are of use."""
+    """Evaluate, or raise Undecided. A condition's result is not copied, as only true and false count."""
     compiled, token = program(expr), BUDGET.set(Budget())
     try:
         result = compiled(dict(names))

@@ -1,4 +1,4 @@
-"""Functions on text. Each pays for its result before it makes it."""
+"""Functions on text. Each calls `spend` before building its result, so a huge one is never built."""
 
 from collections.abc import Callable
 

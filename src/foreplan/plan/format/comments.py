@@ -1,4 +1,4 @@
-"""Carries a file's comments over to a revision of its plan, which knows nothing of them."""
+"""Carries a file's comments over to a revision of its plan, since a `Plan` does not hold comments."""
 
 import re
 from collections import defaultdict
@@ -25,13 +25,13 @@ def save_revision(path: Path, plan: Plan) -> None:
     new = plan.to_markdown()
     text = _woven(rows, comments, new.splitlines())
     found = read_text(text).plan
-    if found is None or found.digest != plan.digest:  # one fell inside a fence, say
+    if found is None or found.digest != plan.digest:  # a comment changed the plan, as inside a fence
         text = "\n".join([new, *(line for lines in comments.values() for line in lines), ""])
     write_text(path, text)
 
 
 def _split(text: str) -> tuple[list[str], dict[int, list[str]]]:
-    """The lines that say something, and the comments that stand before each."""
+    """Split a file into its lines of content, and the comments that stand before each, by index."""
     read: dict[int, str] = {}
     for line in outline.lines(text, lambda *problem: None):
         read.update(enumerate((line.text, *(line.fenced or ())), line.number))
@@ -46,7 +46,7 @@ def _split(text: str) -> tuple[list[str], dict[int, list[str]]]:
 
 
 def _woven(old: list[str], comments: dict[int, list[str]], new: list[str]) -> str:
-    """Each comment goes before the line that it stood before, or before what took that line's place."""
+    """Put each comment back before the line that it preceded, or before that line's replacement."""
     filled = [at for at, row in enumerate(new) if row.strip()] + [len(new)]
     matcher = SequenceMatcher(None, list(map(_gist, old)), [_gist(new[at]) for at in filled[:-1]])
     places = {len(old): len(new)}
@@ -58,5 +58,5 @@ def _woven(old: list[str], comments: dict[int, list[str]], new: list[str]) -> st
 
 
 def _gist(row: str) -> str:
-    """Without a step's number and tick box, and the marks in which two spellings of a line differ."""
+    """A line without its step number, tick box, spaces and emphasis, for matching across versions."""
     return re.sub(r"(?<=^###) \d+\.|\[[ xX]\]|[\s`*]", "", row)

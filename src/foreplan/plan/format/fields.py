@@ -182,7 +182,7 @@ class FieldReader:
         return [text]
 
     def scalar(self, name: str, value: Value) -> Json:
-        """What text stands for in a field. What does not convert is left for the model to refuse."""
+        """Convert a field's text to its type. Text that does not convert is left for pydantic to refuse."""
         text, word = value.text, value.text.lower().strip(f"*_.\"'{syntax.SPACES}")
         if name == "output" or (name in ("args", "returns") and text != "null"):
             return self.json(name, value)
@@ -220,7 +220,7 @@ class FieldReader:
 
 
 def quoted(text: str) -> str:
-    """Text, or what it spells if it is a JSON string."""
+    """The text, unquoted if it is a JSON string."""
     if text.startswith('"'):
         with suppress(ValueError):
             return str(values.loads(text))

@@ -23,8 +23,8 @@ from foreplan.plan.words import clip, suggest
 MAX_BYTES = 32 * 2**20
 # Each line of Markdown, and each value of JSON, costs far more memory than its bytes.
 MAX_LINES, MAX_VALUES = 2_000_000, 4_000_000
-# A value follows each comma, and each bracket that opens something. Strings are passed over.
-# Before Python 3.11.5, a possessive group keeps what its failed last try consumed; `|(?!)` gives it back.
+# Matches up to the next JSON value, which follows a comma or an opening bracket outside any string. Before
+# Python 3.11.5, a possessive group keeps what its failed last try consumed; `|(?!)` gives it back.
 _UP_TO_A_VALUE = r'(?:[^"\[{,]++|"(?:[^"\\]++|\\.|(?!))*+"|[\[{]\s*+[\]}]|(?!))*+[\[{,]'
 _PARTS: dict[str | int, type[model.Part]] = {
     "steps": model.Step,
@@ -104,7 +104,7 @@ def _read_markdown(text: str, path: str | None) -> Reading:
 
 
 def read_data(data: Json, source: Source | None = None) -> Reading:
-    """Read the JSON form. Each part that the model refuses is reported and left out."""
+    """Read the JSON form. Each part that pydantic refuses is reported and left out."""
     source = source or Source()
     if not isinstance(data, dict):
         remedy = 'Write {"title": "...", "steps": [{"id": "..."}]}.'

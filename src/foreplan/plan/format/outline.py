@@ -20,7 +20,7 @@ _STEP = re.compile(
 class Line(NamedTuple):
     number: int
     text: str
-    fenced: Sequence[str] | None = None  # for a fence's opening line, all the rest, with the closing one
+    fenced: Sequence[str] | None = None  # for a fence's opening line: the lines after it, through the close
 
 
 @dataclass(slots=True)
@@ -34,7 +34,7 @@ class Block:
 
 
 def lines(text: str, error: Report) -> Iterator[Line]:
-    """The lines, with each fence as one, and with no comments."""
+    """The file's lines without comments. A whole fenced block counts as one line."""
     rows = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     at = 0
     while at < len(rows):

@@ -1,4 +1,7 @@
-"""Reads a Markdown plan into the JSON form, noting each part's line. A gate never passes as prose."""
+"""Reads a Markdown plan into the JSON form, noting each part's line.
+
+A line that looks like a misplaced field is an error, so that no gate is silently taken for prose.
+"""
 
 import re
 from collections.abc import Sequence
@@ -37,7 +40,7 @@ class Parser(FieldReader):
         return found
 
     def parse(self, text: str) -> dict[str, Json] | None:
-        """The JSON form of as much as can be read, or None if this is no plan at all. See `problems`."""
+        """The JSON form of all that can be read, or None if this is no plan. Errors go to `problems`."""
         if (outline := self.outline(text)) is None:
             return None
         for section, block in outline:

@@ -7,7 +7,7 @@ from foreplan.errors import ForeplanError
 
 
 def write_file(file: Path, data: bytes) -> None:
-    """If this fails, the refusal names the file, and no new file is left half written."""
+    """Write a file. On failure, the error names the file, and no new file is left half written."""
     new = not os.path.lexists(file)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Where the parts of a plan stand in its file. Kept apart, so that it never affects a digest."""
+"""Where the parts of a plan stand in its file. This is kept out of `Plan`, so it never affects a digest."""
 
 import json
 import re
@@ -14,7 +14,7 @@ Location = tuple[str | int, ...]  # a path into the JSON form, such as ("steps",
 class Source:
     path: str | None = None
     lines: dict[Location, int] = field(default_factory=dict)
-    json_text: str = ""  # searched for lines only once one is asked for
+    json_text: str = ""  # parsed for line numbers only when one is first needed
     unread: set[tuple[str | None, str]] = field(default_factory=set)  # (step, field) already reported
     ticked: set[str] = field(default_factory=set)  # the steps whose boxes say that they are done
 

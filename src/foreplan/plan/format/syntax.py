@@ -13,12 +13,14 @@ from foreplan.plan.words import nearest
 
 STEP_FIELDS = [name for name in field_names(Step) if name not in ("id", "title", "instructions")]
 HEAD_FIELDS = ("on_failure", "overlap", "check", "output")
-# The fields that prose may not look like. A later field must not join them: released plans would be refused.
+# Prose that looks like one of these fields is an error. Never add a new field here: plans that the release
+# accepts would then be refused.
 _RESERVED = {"tool", "run", "role", "ask", "args", "needs", "after", "always", "when", "writes", "uses"}
 _RESERVED |= {"produces", "returns", "check", "expect", "accept", "confirm", "effect", "undo", "probe"}
 _RESERVED |= {"owner", "effort", "retries", "timeout", "waive", "queue", "on_failure"}
 EXPRESSIONS = {"when", "expect", *COMPUTED}
-# Decorated, as in "- (Value): 3", a later field's name may open the instructions of a released plan.
+# Fields outside `_RESERVED`. Existing plans may open their prose with such a word, as in "- (Value): 3", so
+# these count as fields only if written plainly or inside a field list.
 LATER = set(STEP_FIELDS) - _RESERVED
 COMMANDS = {"run", "check", "undo", "probe"}
 LISTS = {"needs", "after", "writes", "uses", "produces", "affects", "blocks", "choices", "approvers"}
@@ -37,7 +39,7 @@ _GATES = ("confirm", "check", "expect", "accept", "when", "needs", "after", "wri
 
 _MARK = r"(?:[-*+•–]|\d{1,9}[.)])"
 BULLET = re.compile(rf"\s*{_MARK}(?:\s+|$)")
-SPACES = " \xa0\u2007\u202f"  # with those that do not break, which come with pasted text
+SPACES = " \xa0\u2007\u202f"  # including the no-break spaces that come with pasted text
 HEADING = re.compile(f"[{SPACES}]" + r"{0,3}(#{1,3}(?=\s|$)|#{2,3}(?=\w))\s*(.*)")
 RULE = re.compile(r"\s*([-*_])(?:\s*\1){2,}\s*$")
 FENCE = re.compile(rf"(\s*+(?:{_MARK}\s++)?)(`{{3,}}+(?=[^`]*$)|~{{3,}}+)(.*)")
@@ -82,10 +84,10 @@ def fence_end(lines: Sequence[str], start: int) -> int | None:
 
 
 def swallowed(lines: Sequence[str], start: int, end: int) -> int | None:
-    """The index of a gate or a step inside a fence, unless the fence is made longer to hold such text.
+    """The index of a line in a fence that reads as a gate or a step. Longer fences may hold such text.
 
-    Two fences that are both left open read as one, and what lies between them would pass as prose.
-    A label such as `markdown` shows nothing, since people write it round any example.
+    Two fences that are both left open read as one, and what lies between them would pass as prose. A label
+    such as `markdown` is no excuse, since people put it on any example.
     """
     opener = FENCE.match(lines[start])
     assert opener

@@ -16,7 +16,7 @@ GIT_REPOSITORY = {
 
 @lru_cache(maxsize=1024)
 def variables(command: str) -> tuple[str, ...]:
-    """Those that the shell expands before the command itself has set them, in order."""
+    """The variables that the shell expands before the command itself has set them, in order."""
     parser = Parser(command)
     try:
         parser.parse()

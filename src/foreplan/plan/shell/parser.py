@@ -273,7 +273,7 @@ class Parser:
         return node
 
     def _backticks(self) -> list[Node]:
-        """What they hold, unless it has escapes that the shell removes before it reads that."""
+        """Parse what backticks hold, unless it has escapes, which the shell would remove first."""
         text, documents = self.text, self._documents
         if not (match := re.compile(r"((?:[^`\\]|\\.)*)`", re.S).match(text, self.at)):
             raise Unreadable

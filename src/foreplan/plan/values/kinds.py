@@ -42,7 +42,7 @@ class Mark(NamedTuple):
 
 
 class Sealed:
-    """A text, key, number or time with its secrets taken out. Data cannot spell one.
+    """A text, key, number or time with its secrets taken out. No user data can be mistaken for one.
 
     It is not a dataclass, which `asdict` would take apart.
     """

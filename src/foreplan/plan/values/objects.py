@@ -37,10 +37,10 @@ Path = tuple[str | int, ...]
 
 
 def of(thing: Any, lost: list[str] | None = None) -> Any:
-    """A copy of an object, as a value.
+    """A copy of any Python object, as a value.
 
-    A part with no such form raises ValueError, which names it. If `lost` is given, the message is
-    added to it instead, and a description stands in for that part alone. No step can act on it.
+    A part that cannot be a value raises ValueError, which names it. If `lost` is given, the message is added
+    to that list instead, and a description stands in for that part alone. No step can act on a description.
     """
     if type(thing) in (dict, list) and is_plain(thing):
         with suppress(ValueError):  # a shortcut for what is JSON already
@@ -67,7 +67,7 @@ def whole_unicode(text: str) -> str:
 
 
 class _Unfit(ValueError):
-    """Already names its place."""
+    """An error whose message already says where in the object the fault is."""
 
 
 class _Reader:
@@ -97,7 +97,7 @@ class _Reader:
         if self._lost is None:
             raise _Unfit(problem) from None
         self._lost.append(problem)
-        # Whole or not at all, since redaction would miss a secret that is cut.
+        # Quote it whole or not at all, since redaction would miss a secret that is cut.
         short = type(thing) in (str, bytes) and len(thing) <= _LONGEST_QUOTED
         return Sealed((repr(thing) if short else f"<{type(thing).__name__}>",), DESCRIBED)
 
@@ -150,7 +150,7 @@ def _is_iterator(thing: Any) -> bool:
 
 
 def _merged(typed: Any, written: Any) -> Any:
-    """A model's JSON form, with amounts and times typed again unless the model writes them its own way."""
+    """A model's JSON form, with Decimals and times restored unless the model has its own format for them."""
     if isinstance(typed, dict) and isinstance(written, dict) and len(typed) == len(written):
         return {key: _merged(a, b) for a, (key, b) in zip(typed.values(), written.items(), strict=True)}
     if isinstance(typed, (list, tuple, deque)) and isinstance(written, list) and len(typed) == len(written):

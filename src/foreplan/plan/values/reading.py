@@ -44,7 +44,7 @@ def checked(value: Any, depth: int = MAX_DEPTH) -> Any:
 
 
 def loads(text: str) -> Any:
-    """Parse JSON, keeping every digit. A repeated key is refused: a reader could approve the losing value."""
+    """Parse JSON, keeping every digit. Refuses a repeated key, lest a person approve the unused value."""
     try:
         return _DECODER.decode(text)
     except RecursionError:

@@ -39,7 +39,7 @@ def decode(text: str | bytes) -> Any:
 
 
 def copy(value: Any) -> Any:
-    """One that shares no list or dict with the original."""
+    """A copy that shares no list or dict with the original."""
     if not isinstance(value, _NESTED):
         return value
     made: Any = dict(value) if isinstance(value, dict) else list(value)

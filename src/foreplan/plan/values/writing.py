@@ -1,4 +1,4 @@
-"""Values as programs, people and hashes take them."""
+"""Values in the forms that programs, people and hashes need."""
 
 import json
 import math
@@ -23,7 +23,7 @@ def public(value: Any) -> Any:
 
 
 def public_copy(value: Any) -> Any:
-    """For a user's code, which may change what it is given."""
+    """Like `public`, but always a copy, since a user's code may change what it is given."""
     return mapped(value, _public)
 
 
@@ -102,7 +102,7 @@ def _encoder(indent: int | None, compact: bool, ascii: bool, nan: bool = False) 
 
 
 def _write(value: Any, encoder: json.JSONEncoder, spell: Callable[[Any], Any], margin: str = "\n") -> str:
-    """The standard encoder cannot write a Decimal as a number, so it gets the parts that hold none."""
+    """Write JSON. The standard encoder can't write a Decimal as a number, so it gets only other parts."""
     try:
         written = encoder.encode(value)
     except (TypeError, ValueError):
