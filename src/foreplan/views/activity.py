@@ -24,7 +24,7 @@ _DOING = {
     "probe": "probing",
     "undo": "undoing",
 }
-_RESHAPING = {ev.VersionAdopted, ev.Listed, ev.Unlisted}  # they change which steps there are
+_RESHAPING = {ev.VersionAdopted, ev.Listed, ev.Unlisted}  # these events change which steps a run has
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +113,7 @@ class Activity:
         self._events = events
         for event in events:
             if type(event) in _RESHAPING:
-                self._recount()  # as of the whole commit
+                self._recount()  # the run already reflects the whole commit, so stop here
                 return
             if isinstance(event, ev.StepEvent) and (node := self._run.nodes.get(event.step)) is not None:
                 self._classify(node)

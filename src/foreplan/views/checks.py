@@ -24,7 +24,7 @@ class CheckResult:
 
 
 def with_trials(checked: CheckResult, trials: list[Trial], path: str | None) -> CheckResult:
-    """A check that cannot run, or that proves nothing, is one more problem of the plan."""
+    """Add a problem to the result for each tried check that cannot run, or that proves nothing."""
     found = list(checked.diagnostics)
     for trial in trials:
         words, severity = meaning(trial)

@@ -10,5 +10,5 @@ Means = Literal["bubblewrap", "own", "none"]  # "own": each agent's own sandbox
 class Confinement:
     means: Means
     summary: str
-    remedy: str = ""  # unless it is bubblewrap
+    remedy: str = ""  # empty if bubblewrap is in use
     opened: tuple[str, ...] = ()  # what the configuration allows besides, such as "read ~/.aws"

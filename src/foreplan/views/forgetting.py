@@ -9,10 +9,10 @@ from foreplan.plan.model import Json
 
 @dataclass
 class Forgetting:
-    runs: dict[str, str] = field(default_factory=dict)  # each one's id, and that of its stub
+    runs: dict[str, str] = field(default_factory=dict)  # each forgotten run's id, to its stub's id
     kept: dict[str, str] = field(default_factory=dict)  # runs that are old enough, and why they have to stay
     remains: list[str] = field(default_factory=list)  # where their data may still be, beyond the journal
-    plans: list[str] = field(default_factory=list)  # the digests of those that no run had used
+    plans: list[str] = field(default_factory=list)  # digests of erased plans that no run used
 
     def to_dict(self) -> dict[str, Json]:
         return asdict(self)

@@ -23,7 +23,7 @@ def written_id(id: str) -> str:
 
 
 def joint_digest(gates: Iterable[Prompt]) -> str:
-    """By which a person says that they have seen just these gates."""
+    """A digest that a person passes back, to confirm that they have seen exactly these gates."""
     return fingerprint(sorted([gate.run, gate.id, gate.digest or ""] for gate in gates))
 
 

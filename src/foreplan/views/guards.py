@@ -11,7 +11,7 @@ from foreplan.plan.model import Plan
 from foreplan.plan.words import listing
 from foreplan.views.wording import count
 
-MOST_TOLD_APART = 50  # irreversible steps; finding what each one keeps costs a walk of the plan
+MOST_TOLD_APART = 50  # irreversible steps; more are grouped, since each costs a walk of the plan
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _demands(rule: Rule) -> list[str]:
 
 
 def kept(plan: Plan, catalogue: Catalogue) -> list[Kept]:
-    """What `core.undo.plan` will keep, for a valid plan."""
+    """The steps that a rollback would keep, as `core.undo.plan` decides. The plan must be valid."""
     undoable = [step.id for step in plan.steps if step.waive is None and catalogue.can_undo(step)]
     if not undoable:
         return []

@@ -1,4 +1,4 @@
-"""Remedies as the faces set them out. They are worked out with the run's result, which the index keeps."""
+"""Remedies, arranged for display. They are computed with the run's result, which the journal indexes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ __all__ = ["approval", "by_problem", "pasted", "settling"]
 
 
 def by_problem(remedies: Iterable[Remedy]) -> dict[tuple[str, str], list[Remedy]]:
-    """By `about` and `step`, which for a prompt are its `kind` and `id`."""
+    """Group remedies by `about` and `step`, which for a prompt are its `kind` and `id`."""
     groups: dict[tuple[str, str], list[Remedy]] = {}
     for remedy in remedies:
         groups.setdefault((remedy.about, remedy.step), []).append(remedy)

@@ -19,7 +19,7 @@ from foreplan.plan.secrets import mask
 
 Row = dict[str, Json]
 CLASSES = ("planning", "execution", "outside_state", "refusal")
-# These go on while no engine holds the run. The others are timed only while one does.
+# Waits for people are timed by the wall clock. Other waits count only while an engine drives the run.
 _FOR_PEOPLE = frozenset({"gate", "question", "approval", "revision", "doubt", "budget"})
 
 
@@ -97,7 +97,7 @@ class RunTally:
         self._report, self._run = report, run
         self._wall = 0.0
         self._driven = 0.0  # a clock that stands still while no engine holds the run
-        self._heard: float | None = None  # when its engine last wrote
+        self._heard: float | None = None  # the time of the engine's last event
         self._outside = False  # the last event may have been a person's
         self._waits: dict[Node, tuple[str, float]] = {}  # what each step waits for, and since when
         self._began: dict[str, float] = {}
@@ -114,7 +114,7 @@ class RunTally:
     def add(self, event: ev.Event) -> None:
         run = self._run
         self._wall = max(self._wall, event.at)
-        follows = self._outside and type(event) is ev.StepEnded  # as it does a verdict
+        follows = self._outside and type(event) is ev.StepEnded  # a person's verdict ends the step
         self._outside = follows or type(event) in ev.FROM_OUTSIDE or isinstance(event, ev.StreamEvent)
         if isinstance(event, ev.EngineStarted):
             self._report.recoveries["crash"] += self._heard is not None and run.stop is None
@@ -135,7 +135,7 @@ class RunTally:
             self._close_requests("adopted" if isinstance(event, ev.VersionAdopted) else "abandoned")
 
     def _step(self, node: Node, event: ev.StepEvent) -> None:
-        """Sees the step as it was before the event."""
+        """Count a step's event. It has not been applied yet, so `node` is as it was before."""
         report = self._report
         match event:
             case ev.AttemptStarted():
@@ -161,7 +161,8 @@ class RunTally:
                 helped = self._helped.pop(node.id, False)
                 report.recoveries["person"] += helped and event.state in ("done", "undone")
                 self._stumbled.discard(node.id)
-                if event.state == "failed" and event.cause != "assumption":  # that is counted as it breaks
+                # assumptions are counted in `_plan`
+                if event.state == "failed" and event.cause != "assumption":
                     report.stale_state["blocked"] += event.cause == "blocked"
                     self._fail(node.id, _class(node, event, self._results.get(node.id)), event.reason)
             case ev.Resolved():

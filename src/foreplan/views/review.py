@@ -92,7 +92,7 @@ class Review:
     assumptions: list[Assumption]  # these two with `inputs` filled in
     acceptance: Acceptance | None
     policies: list[Policy]
-    on_failure: str  # for a child plan, its parent's word if that is stricter
+    on_failure: str  # for a child plan, its parent's setting if that is stricter
     kept: list[Kept]
     collisions: list[Collision]
     shared: list[Shared]
@@ -109,7 +109,7 @@ class Review:
     environment: EnvironmentReview | None = None  # the one that this review is for
     confinement: Confinement | None = None  # None if the plan runs nothing that is to be confined
     # These are for a plan that has no run yet.
-    environments: tuple[str, ...] = ()  # the project's
+    environments: tuple[str, ...] = ()  # the project's environments
     needs_environment: bool = False  # it cannot be approved or run without one of them
     limited_to: dict[str, Json] = field(default_factory=dict)  # the inputs that the review was asked for
 
@@ -162,7 +162,7 @@ class Changes:
 
 
 def proposal_in_review(run: Run, step: str | None) -> ev.VersionProposed | None:
-    """What RUN or RUN/STEP stands for: first, one that awaits approval. None is its present version."""
+    """The proposal that RUN or RUN/STEP refers to, preferring one that awaits approval, if there is one."""
     waiting = [it for it in proposals.awaiting(run) if step in (None, proposals.subject(it))]
     if step is None and run.root.proposal in waiting:
         return run.root.proposal
@@ -196,7 +196,7 @@ def step_review(step: Step, catalogue: Catalogue, inputs: Mapping[str, Json], fi
 
 
 def filled(part: _Part, inputs: Mapping[str, Json]) -> _Part:
-    """With the inputs' values in its `args`."""
+    """A copy of the part, with the inputs' values in its `args`."""
     if not (part.args and inputs):
         return part
     return part.model_copy(update={"args": references.with_inputs(part.args, inputs)})
@@ -227,7 +227,7 @@ def shared(plan: Plan, finished: Collection[str], in_git: bool) -> list[Shared]:
 
 
 def _unordered(plan: Plan, finished: Collection[str]) -> Iterator[tuple[Step, Step]]:
-    """The pairs of steps to come that claim something, and that no edge orders."""
+    """The pairs of unfinished steps that have `writes` or `uses`, and that no edge orders."""
     if len(plan.steps) > MOST_COMPARED:
         return
     claiming = [s for s in plan.steps if (s.writes or s.uses) and s.waive is None and s.id not in finished]
@@ -239,7 +239,7 @@ def _unordered(plan: Plan, finished: Collection[str]) -> Iterator[tuple[Step, St
 
 
 def _common(one: Step, other: Step) -> Iterator[str]:
-    """Of each two patterns that overlap, the narrower."""
+    """The narrower of each pair of the two steps' `writes` patterns that overlap."""
     if one.kind.locks_writes and other.kind.locks_writes:
         for ours, theirs in itertools.product(one.writes, other.writes):
             if globs.overlap(ours, theirs):

@@ -1,4 +1,4 @@
-"""One run in detail. This is how the faces see a run: they never read its state."""
+"""One run in detail. Interfaces see a run only through this view, and never read its state."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class StepOutline:
 
 class StepStanding(NamedTuple):
     hold: str | None
-    serial: int  # grows with each attempt and phase, so that a verdict can say which one it is about
+    serial: int  # grows with each attempt and phase, so that a verdict can name the attempt it is for
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class QueuedWork:
 
     step: str
     stage: str  # such as merging, checking, in review or waiting
-    on: str | None  # the step whose candidate it stands on, if not on the branch's tip
+    on: str | None  # the step whose unlanded commit this is stacked on; None for the branch's tip
     reason: str
 
 

@@ -46,10 +46,10 @@ class Shipment:
     flags: list[str] = field(default_factory=list)  # for a reviewer
     notes: list[str] = field(default_factory=list)  # for whoever ships
     usage: Spending = field(default_factory=Spending)  # of planning, the runs and shipping
-    remote: str | None = None  # where it is pushed,
+    remote: str | None = None  # the remote that the branch is pushed to
     remote_url: str | None = None
     remote_branch: str | None = None
-    repository: str | None = None  # and where the pull request opens
+    repository: str | None = None  # the repository in which the pull request opens
     pull_request: int | None = None
     url: str | None = None  # of the pull request, or else of the page on which to open one
 

@@ -48,7 +48,7 @@ class Entry:
 
 
 def entries(events: Iterable[ev.Event]) -> list[Entry]:
-    """The merge queue records a failed check again when it blames the step, which is told only once."""
+    """The events in words. A failed check that the merge queue records twice is told only once."""
     found: list[Entry] = []
     refused: dict[str, str] = {}
     for event in events:
@@ -82,7 +82,7 @@ def _of_run(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.Forgotten():
             return "run", f"{event.by} had it forgotten"
-        case ev.RunStarted() if event.nonce:  # a stub's has none, and a remnant tells of it
+        case ev.RunStarted() if event.nonce:  # a forgotten run has no nonce; a `Remnant` tells of its start
             inputs = f", with {_value(event.inputs)}" if event.inputs else ""
             inputs += f" from {event.inputs_by}" if event.inputs_by else ""
             where = f" in {event.environment}" if event.environment else ""

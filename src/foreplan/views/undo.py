@@ -30,7 +30,7 @@ class UndoPreview:
 
 
 def preview(run: Run, force: bool, stale: bool) -> UndoPreview:
-    """With `stale`, the run's approval has lapsed, so no step may act."""
+    """What an undo would do. `stale` says that the run's approval has lapsed, so no step may run first."""
     found = undo.plan(run, run.root, force or (run.undo is not None and run.undo.force))
     public = dict(zip(run.receipts, views.receipts(run), strict=True))
 

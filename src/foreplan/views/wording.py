@@ -1,4 +1,4 @@
-"""How every face writes a command, a count, a cost, a digest or a value."""
+"""How every interface writes a command, a count, a cost, a digest or a value."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ __all__ = ["SHORTEST_DIGEST", "as_text", "command", "cost", "count", "literal", 
 
 
 def cost(spent: Spending) -> str:
-    """A call with no price is never shown as free."""
+    """A cost in words. A call with no price is never shown as free."""
     if spent.unpriced and not spent.usd:
         return "unknown"
     dollars = f"${spent.usd:,.{4 if 0 < spent.usd < 0.1 else 2}f}"
