@@ -1,4 +1,15 @@
-"""The journal: plans, their approvals, and every run's events. `store.py` says what it can do."""
+"""The journal: plans, their approvals, and every run's events. `store.py` says what it can do.
+
+These words are used throughout the package, besides those in `core/__init__.py`:
+
+- family: the id that a run shares with its repeats by `--again`.
+- alias: a run's id worked out without the inputs that have their defaults, since a default may change.
+- work: a hash of what a plan does, whatever its steps are called (`plan/work.py`).
+- claim: the record that an attempt holds a resource.
+- stub: the few events that are left of a run once it has been forgotten (`core/stubs.py`).
+- format 1: the journal's first format, which did not record a run's project.
+- disputed: said of a run from format 1 that may belong to any of several projects.
+"""
 
 import time
 from collections.abc import Callable

@@ -22,27 +22,27 @@ class CheckVerdict:
     check: str  # a command, or a criterion
     ok: bool
     evidence: str = ""
-    excuse: str = ""  # why its failure does not stop the branch
+    excuse: str = ""  # why this failure does not stop the branch from shipping
 
 
 @dataclass(kw_only=True)
 class Branch:
-    """What shipping has done with a branch. Only the branch's owner saves it, and before each effect."""
+    """What shipping has done with a branch. Only the branch's owner saves this, before each effect."""
 
     name: str
     onto: str | None = None  # a person's choice of the branch to merge into
-    bases: list[str] = field(default_factory=list)  # the commits that it has been rebased onto
+    bases: list[str] = field(default_factory=list)  # the commits that the branch has been rebased onto
     made: dict[str, list[str]] = field(default_factory=dict)  # each new commit, and the originals it holds
     current: dict[str, str] = field(default_factory=dict)  # each original, and the commit that holds it now
-    tips: list[str] = field(default_factory=list)  # as each shipping left it
+    tips: list[str] = field(default_factory=list)  # the branch's tip after each shipping
     merged: list[str] = field(default_factory=list)  # the original commits that are in the base by now
-    head: str | None = None  # its name on the remote
+    head: str | None = None  # the branch's name on the remote
     checked: str = ""  # a fingerprint of the commit and the checks that gave `verdicts`
     verdicts: list[CheckVerdict] = field(default_factory=list)
     stopped: str = ""  # why the last shipping failed, if it did; a follow-up's planner is told
     # The rest is about the work that has yet to be merged.
     pushed: str | None = None
-    pull: tuple[str, int] | None = None  # its repository's page, and its number
+    pull: tuple[str, int] | None = None  # the pull request: its repository's page, and its number
     resolutions: list[Resolution] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)
     usage: list[dict[str, Json]] = field(default_factory=list)
@@ -59,5 +59,6 @@ class FollowUp:
 
     branch: str
     path: str
-    digest: str  # as it was drafted; its file may be edited or renamed
-    remarks: list[str] = field(default_factory=list)  # the keys of the comments and checks it was made from
+    digest: str  # of the plan as it was drafted, since its file may be edited or renamed
+    # The keys of the comments and checks that the plan was made from.
+    remarks: list[str] = field(default_factory=list)

@@ -19,7 +19,7 @@ dumps, loads = values.encode, values.decode
 
 
 def encode(event: Event, blobs: Path | None) -> str:
-    """Plain JSON will do only if it reads back the same, which a Decimal, a secret or NaN would not."""
+    """The event as plain JSON if that reads back the same, else with types, as for a Decimal or a secret."""
     try:
         written = _write(event)
         body = written.decode() if type(event)(**_read(written)) == event else None
@@ -53,10 +53,12 @@ def _name(data: bytes) -> str:
 
 
 def _store(data: bytes, blobs: Path) -> str:
-    """On disk in full before the event that names it is committed."""
+    """Write a large event's file and give its name. It is synced before the event's row is committed."""
     blobs.mkdir(mode=0o700, exist_ok=True)
     name = _name(data)
-    partial = blobs / "partial"  # an earlier event may name the same file. Writers take turns.
+    # Write aside and rename, since an earlier event may name the same file. Writers take turns, so one name
+    # will do.
+    partial = blobs / "partial"
     with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(data)
         file.flush()

@@ -19,7 +19,8 @@ class Claimed(Record):
     resources: tuple[str, ...]
     token: str
     process: str
-    until: float  # for so long it may go on though its run has no owner, and nobody can see that process
+    # Until then the call may be under way on a machine that nobody can see, even if the run has no owner.
+    until: float
 
 
 class Released(Record):
@@ -36,7 +37,7 @@ def claim(run: Run, event: ev.StepEvent) -> Claimed | Released | None:
         return Claimed(node.id, run.resources(node), token(run, node), run.engine.process, until)
     if type(event) is ev.CallUnseen:  # for as long as the new owner takes the call to be under way
         return Claimed(node.id, run.resources(node), token(run, node), event.process, event.until)
-    # It keeps them between acting and its checks, though it may wait there for a lane.
+    # A step keeps its resources between acting and its checks, though it may wait there for a lane.
     over = type(event) in (ev.AttemptEnded, ev.AttemptGone) and node.next not in JUDGING
     return Released(node.id) if (over or type(event) is ev.StepEnded) and not node.attempts.alive else None
 
@@ -64,6 +65,6 @@ def summary(run: Run, result: views.RunResult) -> RunSummary:
 
 
 def asleep(summary: RunSummary) -> bool:
-    """Whether resuming the run is in vain until its time, its signal or an answer comes."""
+    """Whether resuming the run is pointless until a time, a signal or an answer comes."""
     only_asks = all(prompt.kind in ("confirm", "ask", "question") for prompt in summary.prompts)
     return summary.state == "waiting" and only_asks and bool(summary.prompts or summary.wake_at)

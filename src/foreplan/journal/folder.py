@@ -12,7 +12,7 @@ OWN_FILES |= {".gitignore", "blobs", "flights", "locks", "logs", "seen", "thread
 
 
 def mark_folder(state: Path, root: Path) -> None:
-    with suppress(OSError):  # reading needs neither mark
+    with suppress(OSError):  # a read-only folder can still be read without these marks
         ignore = state / ".gitignore"
         written = ignore.exists() and ignore.stat().st_size
         # FOREPLAN_STATE may name a folder that also holds the user's files, which git must go on seeing.

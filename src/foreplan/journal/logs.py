@@ -1,6 +1,7 @@
 """How much of what a step prints is kept, in either store."""
 
-LARGEST = 16 * 2**20  # then the older half is dropped, so that endless output cannot fill the disk
+# Bytes; beyond this the older half is dropped, so that endless output cannot fill the disk.
+LARGEST = 16 * 2**20
 
 
 def line_of(text: str) -> bytes:

@@ -27,28 +27,29 @@ class PlanRecord:
 
     kind: PlanRecordKind
     digest: str
-    # The versions that an approval lets it replace in runs under way: it is void on any other. A plan with
-    # no file does not know its runs, and has None: its base is the version that each of them had then.
-    # For a draft, the version that a person sent back to the planner.
+    # For an approval: the versions that this plan may replace in runs under way. It is void on any other.
+    # None for a plan with no file, whose runs are not known: it replaces the version that each had then.
+    # For a draft: the version that a person sent back to the planner.
     bases: list[str] | None = None
     run: str | None = None  # a child plan is approved only as a part of its run
     environment: str | None = None  # an approval holds only there; a rejection with none holds everywhere
-    inputs: dict[str, Json] = field(default_factory=dict)  # it covers only runs that have these values
+    # The decision covers only runs that have these values.
+    inputs: dict[str, Json] = field(default_factory=dict)
     path: str | None = None
     by: str
-    proven: bool = False  # `by` is a name that a restricted decision would take
+    proven: bool = False  # `by` is verified, so it counts where approvers are restricted
     at: float = field(default_factory=time.time)
     why: str = ""
     pins: ev.Pins = field(default_factory=dict)
     head: str | None = None  # the commit that was checked out
-    usage: list[dict[str, Json]] = field(default_factory=list)  # of drafting it
-    copy: bool = False  # of an approval, to note a file that the plan has run from. It decides nothing
-    inputs_hidden: bool = False  # only a keyed hash of them is kept
+    usage: list[dict[str, Json]] = field(default_factory=list)  # the model calls that drafted the plan
+    copy: bool = False  # a copy of an approval, which only notes a file that the plan has run from
+    inputs_hidden: bool = False  # only a keyed hash of the inputs is kept
     plan_erased: bool = False  # the plan has been forgotten, though a later run may have stored it again
     number: int = field(default=0, compare=False)  # the store sets it
 
     def covers(self, start: ev.RunStarted) -> bool:
-        """Whether it speaks of a run with that environment and those inputs."""
+        """Whether the record applies to a run with this start's environment and inputs."""
         everywhere = self.kind == "rejected" and self.environment is None
         theirs = {name: start.inputs[name] for name in self.inputs if name in start.inputs}
         return (everywhere or self.environment == start.environment) and canonical(theirs) == canonical(
@@ -73,7 +74,8 @@ class RunSummary:
     usage: Spending = field(default_factory=Spending)
     prompts: list[Prompt] = field(default_factory=list)  # without their `plan` and `base`
     remedies: list[Remedy] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)  # of calls that were made by an owner who had lost it
+    # About calls that a process made after it had lost the run.
+    warnings: list[str] = field(default_factory=list)
     started_at: float
     updated_at: float
     wake_at: float | None = None  # when a wait or a deadline of its steps is next over
@@ -104,10 +106,10 @@ class Claim:
 class Erased:
     """What has become of a forgotten run."""
 
-    id: str  # of its stub
+    id: str  # the id of the run's stub
     digests: set[str]  # of all its plans
-    plans: set[str]  # those that were erased, since nothing else uses them
-    chosen_id: bool
+    plans: set[str]  # the digests of the plans that were erased, since nothing else uses them
+    chosen_id: bool  # a person chose the run's id, so the stub keeps it
 
 
 def token(run: Run, node: Node, serial: int | None = None) -> str:

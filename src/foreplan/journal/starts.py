@@ -19,7 +19,7 @@ class Scope:
 
     @property
     def suffix(self) -> str:
-        """As it ends a run's id."""
+        """The end of the id of a run in this scope."""
         return f"@{self.environment}" * bool(self.environment) + (
             f"-{self.period.name}" if self.period else ""
         )
@@ -28,8 +28,8 @@ class Scope:
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
-    given: dict[str, Json]  # the inputs that it fills; the others take their defaults
-    unused: dict[str, str]  # what else it holds, by column; a journal keeps only hashes of that
+    given: dict[str, Json]  # the inputs that the row fills; the others take their defaults
+    unused: dict[str, str]  # the row's other cells, by column; a journal keeps only their hashes
     run: str | None = None
 
 
@@ -43,28 +43,29 @@ class Batch:
     again: bool
     scope: Scope
     by: str = ""  # who gave the rows
-    variables: dict[str, str] = field(default_factory=dict)  # as a run's, for rows that have yet to start
+    # As in `RunStarted`, for rows that have yet to start.
+    variables: dict[str, str] = field(default_factory=dict)
     open: bool = True  # until every row has had its turn, or a person drops the rest
-    dropped: str | None = None  # who did, and why
+    dropped: str | None = None  # who dropped the rest, and why
 
 
 class Origins(Protocol):
-    """Indexed. A store works out the work of each version of a run's plan as the run adopts it."""
+    """Indexed questions about earlier runs. A store records the work of each version that a run adopts."""
 
     def set_scope(self, id: str, scope: Scope, series: Collection[str]) -> None:
-        """Just before the run is added, in its transaction. `series` are its names without the period."""
+        """Call just before `add_run`, in its transaction. `series` are the run's names without the period."""
 
     def twins(self, work: str, inputs: Mapping[str, Json], scope: Scope) -> list[str]:
         """The runs of this work with these inputs, under any name, newest first."""
 
     def has_run(self, work: str) -> bool:
-        """With any inputs, in any scope."""
+        """Whether this work has a run, with any inputs and in any scope."""
 
     def has_finished(self, digest: str, environment: str) -> bool:
         """Whether a run there has ended as done on this version of a plan, and not been undone since."""
 
     def period_of(self, series: Collection[str], period: Period) -> Period | None:
-        """That of an earlier run, if it holds the same moment. It may be by another time zone's clock."""
+        """The period of an earlier run that covers the same moment, perhaps by another time zone's clock."""
 
     def overdue(self, series: Collection[str], period: Period) -> str | None:
         """An unfinished run of an earlier period."""
@@ -82,25 +83,25 @@ class Batches(Protocol):
         """Oldest first."""
 
     def update_batch(self, batch: Batch) -> None:
-        """Its digest, and whether it is open. Once it is dropped, it stays so.
+        """Save the batch's digest, and whether it is open. A batch that has been dropped stays so.
 
         Raises `JournalLost` if this process owned the batch, and has lost it.
         """
 
     def close_batch(self, id: str) -> None:
-        """Every row has had its turn. That stays true, so whoever has seen it may say so."""
+        """Record that every row has had its turn. That cannot become false, so it needs no ownership."""
 
     def batch_rows(self, id: str) -> list[Row]:
         """In their order."""
 
     def count_rows(self, id: str) -> tuple[int, int]:
-        """All of them, and those that have no run."""
+        """The number of rows, and the number that have no run."""
 
     def assign_row(self, id: str, line: int, run: str) -> bool:
         """Give a row its run. False if it has one, or has been dropped."""
 
     def withdraw_row(self, id: str, line: int) -> None:
-        """Its run is being cancelled with the whole batch, and not for a reason of its own."""
+        """Record that the row's run is cancelled with the whole batch, and not for a reason of its own."""
 
     def withdrawn(self, family: str, run: str) -> bool: ...
 

@@ -37,15 +37,15 @@ class Transactions(Protocol):
     def turn(self) -> AbstractContextManager[None]:
         """An engine's transaction, which appends only to runs that this process owns.
 
-        It keeps only those runs, and what it reserves, from changing. Raises `JournalLost` if one of them
-        has been taken over.
+        Only those runs, and what the turn reserves, are kept from changing. Raises `JournalLost` if one of
+        the runs has been taken over.
         """
 
     def glance(self, names: Collection[str]) -> AbstractContextManager[None]:
         """Look up many runs' ids, families and aliases at once, for starts that have already been asked for.
 
-        Whenever it is entered, what a start reads of them and of its plan may be as old as this call. Don't
-        await inside. One that is taken in a transaction is never out of date, and lasts no longer.
+        Inside the context, a start may read these names and its plan as they were at this call, so don't
+        await there. A glance taken in a transaction is never out of date, and ends with that transaction.
         """
 
     def news(self) -> int:
@@ -58,7 +58,10 @@ class Transactions(Protocol):
         """The time by the journal's clock, which all its users share. Does no I/O."""
 
     def key(self) -> bytes:
-        """For hashes that all the journal's users must agree on. Ask outside any transaction."""
+        """The secret key for hashes that all the journal's users must agree on.
+
+        Ask outside any transaction.
+        """
 
     @property
     def place(self) -> str:
@@ -68,12 +71,12 @@ class Transactions(Protocol):
         """Make the journal, if there is none. Writing does this too."""
 
     def close(self) -> None:
-        """Give back what is open until it is next needed, unless it is in use. Any thread may ask."""
+        """Close the connection until it is next needed, unless it is in use. Any thread may call this."""
 
 
 class Plans(Protocol):
     def save_plan(self, plan: Plan, text: str | None = None) -> str:
-        """Gives its digest. `text` is the plan's canonical JSON, if the caller has it."""
+        """Store the plan, and give its digest. `text` is the plan's canonical JSON, if the caller has it."""
 
     def has_plan(self, digest: str) -> bool: ...
 
@@ -83,10 +86,10 @@ class Plans(Protocol):
 
 class PlanRecords(Protocol):
     def add_record(self, record: PlanRecord) -> None:
-        """Its number is above those of all the project's records that were committed before it."""
+        """Store the record, numbered above all of the project's records that were committed before it."""
 
     def last_record(self) -> int:
-        """A number that no record of the project is above, and all later ones will be."""
+        """A number that none of the project's records exceeds yet, and that all later records will."""
 
     def plan_records(
         self,
@@ -96,7 +99,7 @@ class PlanRecords(Protocol):
         kind: PlanRecordKind | None = None,
         last: int | None = None,
     ) -> list[PlanRecord]:
-        """Those that match all that is given, newest first, and at most `last`."""
+        """The records that match every given filter, newest first, and at most `last` of them."""
 
     def decision(
         self,
@@ -105,23 +108,20 @@ class PlanRecords(Protocol):
         inputs: Mapping[str, Json] | None = None,
         naming: Collection[str] = (),
     ) -> PlanRecord | None:
-        """The last approval or rejection of the plan that covers a run there, with those inputs.
+        """The last approval or rejection of the plan that covers a run in that environment with those inputs.
 
         An approval counts only if it is limited by each of the inputs in `naming`.
         """
 
     def drafted_files(self) -> list[str]:
-        """The paths at which a planner's draft has been saved, newest first. Other drafts cost nothing."""
+        """The paths at which a planner's draft has been saved, newest first."""
 
 
 class Runs(Protocol):
     """Anyone may append to a run, owner or not, after catching up with it in the same transaction."""
 
     def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
-        """A run made by `--again` has the family of the one that it repeats.
-
-        The alias is its id with no regard to inputs that have their defaults, since a default may change.
-        """
+        """Create a run with its first event. A run made by `--again` has the family of the run it repeats."""
 
     def append(self, run: Run, event: ev.Event) -> None:
         """Stamp an event, fold it into the run, and buffer it for the open transaction. Does no I/O.
@@ -135,7 +135,7 @@ class Runs(Protocol):
         """Fold the events that the run has not seen, and give them."""
 
     def behind(self, runs: Sequence[Run]) -> Sequence[Run]:
-        """Those that may have events to catch up with."""
+        """The runs, among these, that may have events to catch up with."""
 
     def events(self, id: str, start: int = 0) -> list[ev.Event]: ...
 
@@ -151,7 +151,7 @@ class Runs(Protocol):
 
 
 class RunIndex(Protocol):
-    """Each of these costs what it gives, however many runs have ended. Runs come oldest first."""
+    """Each query's cost grows with its result, not with the number of ended runs. Runs come oldest first."""
 
     def runs(
         self,
@@ -164,7 +164,7 @@ class RunIndex(Protocol):
         """`unfinished` leaves out those that are done, cancelled or undone. `last` keeps the newest."""
 
     def other_versions(self, path: str, digest: str) -> list[str]:
-        """The file's unfinished runs whose version is not this one."""
+        """The plan file's unfinished runs whose current version is not `digest`."""
 
     def latest(self, family: str, alias: str | None) -> str | None:
         """The last run of the family, or else with the alias, even if it has been forgotten."""
@@ -175,7 +175,7 @@ class RunIndex(Protocol):
     def count(self, *, ended: bool | None = None) -> int: ...
 
     def stopped_as(self, id: str) -> ev.RunState | None:
-        """Its state, unless an engine has it or died with it."""
+        """The state in which the run stopped. None if an engine has the run, or died while it did."""
 
     def summary(self, id: str) -> RunSummary | None: ...
 
@@ -186,17 +186,17 @@ class RunIndex(Protocol):
     def changes(self, since: int | None = None) -> tuple[list[RunSummary], int]:
         """The runs that may have changed since a mark, and the next mark. With no mark, the unfinished.
 
-        Those that have not stopped are always among them: they go on, and their process may die.
+        Runs that have not stopped are always included, since they change, or die, with no write to the index.
         """
 
     def due(self, by: float) -> list[str]:
         """The stopped runs whose `wake_at` has come by then, earliest first."""
 
     def restless(self) -> list[str]:
-        """The unfinished runs, but for those that wait only for a time, a signal or an answer."""
+        """The unfinished runs, except those that wait only for a time, a signal or an answer."""
 
     def abandoned(self) -> list[str]:
-        """The runs that have not stopped and have no owner: it has died, or its lease has lapsed."""
+        """The runs that have not stopped, and whose owner has died or let its lease lapse."""
 
     def results(self) -> Iterator[dict[str, Json]]:
         """`RunResult.to_dict()` of every run."""
@@ -216,12 +216,12 @@ class Reservations(Protocol):
     def claims(self, resource: str) -> list[Claim]: ...
 
     def drop_claim(self, claim: Claim) -> None:
-        """For an attempt that is known to be dead."""
+        """Remove the claim of an attempt that is known to be dead."""
 
 
 class Ownership(Protocol):
     def release(self) -> None:
-        """May be called again."""
+        """Give up the ownership. Calling this again does nothing."""
 
 
 class Owners(Protocol):
@@ -232,10 +232,10 @@ class Owners(Protocol):
         """
 
     def release(self, ownerships: Sequence[Ownership]) -> None:
-        """As `release` of each, at the cost of one."""
+        """Release all of these ownerships, at the cost of releasing one."""
 
     def live(self, id: str) -> bool:
-        """Whether it has an owner, in this process or another."""
+        """Whether the run has an owner, in this process or another."""
 
     def may_act(self, id: str) -> bool:
         """Whether this process, which took the run, is sure to own it still. Any thread may ask. No I/O."""
@@ -244,23 +244,23 @@ class Owners(Protocol):
         """Names this process among all that use the journal. Empty if they all share one disk."""
 
     def clone(self) -> str:
-        """Names this state folder in the same way."""
+        """Names this state folder among all that use the journal. Empty if they all share one disk."""
 
     def can_see(self, process: str) -> bool:
-        """Whether all that the process has left running can be found: it is this one, or died here."""
+        """Whether this machine can find all that a process left running: it is this process, or died here."""
 
 
 class Branches(Protocol):
     """A branch's name is unique among the journal's projects."""
 
     def own_branch(self, name: str) -> Ownership | None:
-        """As `own`. A branch and a run of the same name have nothing to do with each other."""
+        """Own a branch, as `own` does a run. A branch and a run of the same name are unrelated."""
 
     def runs_on(self, name: str) -> list[str]:
         """The runs that have opened the branch, oldest first."""
 
     def branch(self, name: str) -> Branch:
-        """As it was last saved, or else a blank record."""
+        """The branch's record as it was last saved, or else a blank record."""
 
     def save_branch(self, branch: Branch) -> None: ...
 
@@ -270,7 +270,7 @@ class Branches(Protocol):
         """Oldest first."""
 
     def follow_up(self, path: str | None, digest: str | None = None) -> FollowUp | None:
-        """The last that was saved at the path, or failing that, the last with the digest."""
+        """The last follow-up that was saved at the path, or failing that, the last with the digest."""
 
 
 class Logs(Protocol):
@@ -282,34 +282,40 @@ class Logs(Protocol):
 
 class Upkeep(Protocol):
     def ended_before(self, moment: float) -> list[str]:
-        """The runs that did, or that failed, and have not been forgotten."""
+        """The runs that ended or failed before that moment, and have not been forgotten."""
 
     def batches_of(self, id: str) -> list[str]:
-        """Those that have the run as a row."""
+        """The batches that have the run as a row."""
 
     def forget(self, run: Run, by: str) -> Erased:
-        """In a transaction, replace an ended run that is caught up by its stub. Its calls go on counting."""
+        """In a transaction, replace an ended run by its stub.
+
+        Catch it up first. Policies still count its calls.
+        """
 
     def unused_plans(self, before: float, path: str | None = None) -> list[str]:
-        """The project's, or one file's, that no run or open batch has and that nobody has judged since."""
+        """The project's plans, or one file's, that no run or open batch uses, untouched since `before`."""
 
     def forget_plans(self, digests: Collection[str]) -> set[str]:
-        """In a transaction, erase those that are not in use, and give them. Decisions on them still count."""
+        """In a transaction, erase the plans not in use, and give their digests.
+
+        Decisions on them still count.
+        """
 
     def forget_limits(self, before: float) -> None:
         """In a transaction, keep only a keyed hash of the inputs that older decisions are limited to."""
 
     def forget_unstarted_batches(self) -> None:
-        """In a transaction, erase the rows of closed batches that have no run to be forgotten with."""
+        """In a transaction, erase the rows of closed batches that started no run. `forget` misses them."""
 
     def scrub(self) -> None:
-        """Outside a transaction, remove from the store's own files what is in none of its rows."""
+        """Remove erased data that lingers in the store's files. Call this outside a transaction."""
 
     def hide(self, text: str) -> str:
         """The keyed hash by which a forgotten value is known."""
 
     def back_up(self, folder: Path) -> int:
-        """Fill an empty folder with a SQLite journal of all projects, as of one moment. Gives its runs."""
+        """Fill an empty folder with a SQLite snapshot of all projects' journal. Gives the number of runs."""
 
 
 class Store(

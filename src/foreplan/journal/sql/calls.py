@@ -1,8 +1,9 @@
 """The calls that policies count, in all the journal's projects.
 
 A counter stands for one question: which calls of these tools have given values for these arguments?
-It is made when that is first asked, and every writer keeps it up from then on. It files each call under
-a subject: which of the arguments the call has, and a hash of their values. A call that lacks one could be
+It is made when that question is first asked, and every writer updates it from then on. It files each call
+under a subject: a mask that says which of the arguments the call has, and a hash of their values. A call
+that lacks an argument could be about any value, so a question looks up one subject for each known mask.
 about anything, so a question looks up one subject for each combination of arguments that has occurred.
 
 A call that no counter covers is entered only when its run stops, or when a counter is made, so that
@@ -10,8 +11,8 @@ it costs its step's commit nothing. Until then it is in the run's events.
 
 A run's environment is filed as one more argument. So a call that was made in none counts in all of them.
 
-A forgotten call keeps only a keyed hash of each argument. Its subjects are made of those, and their
-combinations are marked, so that a question looks them up by the hashes of its own values.
+A forgotten call keeps only a keyed hash of each argument. Its subjects are made from those hashes, and
+their masks are marked, so that a question knows to hash its own values when it looks them up.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ _KEYED = "k"
 class Calls(Runs):
     @cached_property
     def _reached(self) -> dict[tuple[object, ...], list[Args]]:
-        """The calls at a limit, which many steps of one turn may be refused for."""
+        """Caches the calls that have used up a limit, since one turn may refuse many steps over it."""
         return {}
 
     @cached_property
@@ -73,7 +74,7 @@ class Calls(Runs):
             self._enter(name, run, appended.calls_at_stop, covered=False)
 
     def _enter(self, name: str, run: Run, since: int, covered: bool) -> None:
-        """Enter those of a run's calls that some counter covers, or the others. Twice does no harm."""
+        """Write the run's calls that some counter covers, or if not `covered`, the others. Safe to repeat."""
         calls = run.calls[since:]
         tools = {tool for tool in {call.tool for call in calls} if bool(self._counters_of(tool)) == covered}
         if not tools:
@@ -127,7 +128,8 @@ class Calls(Runs):
                 self._unfile(tool, run, key, args)
             for serial, key, args in calls:
                 hidden = {name: self.hide(folded(value)) for name, value in args.items()}
-                # A key is a hash with the run's nonce, which is erased. A step's id may hold an item.
+                # The key replaces the step's id, which may hold an item. The key is safe to keep: it is a
+                # hash with the run's nonce, which is erased.
                 self._add_calls([(tool, renamed, key, serial, key, hidden | {_FORGOTTEN: ""})])
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
@@ -209,7 +211,7 @@ class Calls(Runs):
 
 
 def _subject_of(names: list[str], run: str, args: Args) -> str:
-    """With no names, calls are counted within their run."""
+    """The subject under which a call is filed. A counter with no argument names counts within each run."""
     keyed = _FORGOTTEN in args
     values = {name: args[name] if keyed else folded(args[name]) for name in names if name in args}
     mask = _KEYED * keyed + "".join("01"[name in args] for name in names)

@@ -32,7 +32,7 @@ class Claims(Runs):
         self._reserve(exclusive=True)
         sql = """SELECT run, project, id, step, token, process, until FROM claims
             CROSS JOIN runs ON name = run WHERE resource = ? ORDER BY run, step, disputed DESC"""
-        # A disputed run has a row in each project. The last is the one in use.
+        # A disputed run has a row in each project. An undisputed row sorts last, and so wins.
         rows = {(row[0], row[3]): row for row in self._query(sql, resource)}
         return [
             Claim(project, id, step, token, live=bool(self._owner(id, project)) or self._unseen(*rest))

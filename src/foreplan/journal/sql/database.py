@@ -25,7 +25,7 @@ def insertion(table: str, columns: int, if_new: bool) -> str:
 class Database:
     """The store's other parts build on this class. Its defaults suit a database with one write lock."""
 
-    # The mark of the index's changes so far, and a value for a row that changes now.
+    # SQL for the index's latest change number, and for the number to give a row that changes now.
     LAST_CHANGE = "SELECT coalesce(max(changed), 0) FROM runs"
     NEXT_CHANGE = f"({LAST_CHANGE}) + 1"
 
@@ -98,11 +98,11 @@ class Database:
         raise NotImplementedError
 
     def _query(self, sql: str, *values: Any) -> list[Any]:
-        """Sees what the transaction has buffered. A journal that does not exist is empty."""
+        """Read, seeing what the transaction has buffered. A journal that does not exist reads as empty."""
         raise NotImplementedError
 
     def _query_records(self, sql: str, *values: Any) -> list[Any]:
-        """For the project's records of plans, which nobody else can change during a `transaction`."""
+        """`_query` for the project's plan records, which nobody else can change during a `transaction`."""
         return self._query(sql, *values)
 
     def _insert(self, table: str, rows: Sequence[Sequence[Any]], if_new: bool = False) -> None:
@@ -111,7 +111,7 @@ class Database:
     def _reserve(self, exclusive: bool) -> None:
         """Until the transaction ends, keep others from changing counts and claims, or from relying on them.
 
-        Those who change them share the lock. One who decides by them has it alone.
+        A writer that changes them takes the lock shared. One that decides by them takes it `exclusive`.
         """
 
     def _lock_name(self, name: str, exclusive: bool = True) -> None:

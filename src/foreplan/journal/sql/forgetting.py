@@ -38,7 +38,8 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
         self._reserve(exclusive=True)
         events, name = self.events(run.id), self._name_to_write(run)
         family, alias = self._row("family, alias", run.id)
-        hide = self._hide_name if alias is not None else str  # else its id is one that somebody chose
+        # A run with no alias has an id that a person chose, which is kept.
+        hide = self._hide_name if alias is not None else str
         id = self._free(hide(run.id)) if hide(run.id) != run.id else run.id
         renamed = self.unique_name(id)
         digests = run.digests.union(*(stream.own for stream in run.streams.values()))
@@ -65,7 +66,7 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
         return Erased(id, digests, erased, chosen_id=alias is None)
 
     def _free(self, id: str) -> str:
-        """A run with the same inputs may have been forgotten before."""
+        """An unused id for a stub. A run with the same inputs may have been forgotten before."""
         ids = itertools.chain([id], (f"{id}-{number}" for number in itertools.count(2)))
         return next(it for it in ids if self.family(it) is None)
 
@@ -88,15 +89,16 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
                     self._execute(sql, new, renamed, old, name)
 
     def _forget_rows(self, run: Run, id: str) -> None:
-        acted = any(once_calls(run))  # then cancelling its batch has not left its row to be done
+        # A row that has acted must not count as withdrawn, or it could run again.
+        acted = any(once_calls(run))
         for batch in self.batches_of(run.id):
             ours = f"{_ROWS} INDEXED BY batch_rows_by_run WHERE batch = ? AND run = ?"
             self._erase_rows(self._execute(ours, batch, run.id), id, acted)
             self._forget_batch(batch)
 
     def _forget_batch(self, batch: str) -> None:
-        """Its last run takes with it the rows that never started."""
-        self._execute("UPDATE batches SET key = '' WHERE id = ?", batch)  # a hash of all its rows
+        """Erase the batch's key, and once its last run is forgotten, the rows that never started."""
+        self._execute("UPDATE batches SET key = '' WHERE id = ?", batch)  # the key is a hash of all the rows
         whole = """SELECT 1 FROM batch_rows WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL
             ORDER BY line DESC LIMIT 1"""  # the first rows are the first to be forgotten
         if not self._execute(whole, batch):
@@ -114,7 +116,7 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
         self._forget_joined_rows(id)
 
     def _forget_joined_rows(self, batch: str) -> None:
-        """A row that has joined a forgotten run brings its inputs back, and nothing would erase them."""
+        """Erase rows that joined a run which was already forgotten. Nothing else would erase their inputs."""
         sql = """SELECT run, batch, line, family, unused, withdrawn FROM batch_rows
             WHERE batch = ? AND forgotten = 0 AND run IS NOT NULL
             AND (SELECT forgotten IS NULL FROM runs WHERE project = ? AND id = run) IS NOT TRUE"""
@@ -137,7 +139,7 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
             self._execute(sql, self._hide_name(family), cells, run, 0 if acted else withdrawn, batch, line)
 
     def _forget_inputs(self, run: Run, id: str, digests: Collection[str]) -> None:
-        """Decisions that name its inputs go on covering those inputs. Those on its child plans name it."""
+        """Hash the run's inputs in decisions limited to them, and rename it in those on its child plans."""
         given = run.start.inputs
         for digest in digests:
             for names in self._input_names(digest):
@@ -149,7 +151,7 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
                     self._rewrite_records(rows, run=(run.id, id))
 
     def _forget_plans(self, run: Run, digests: set[str]) -> set[str]:
-        """Its plans, and the drafts and versions that its file held before it ended, if not in use."""
+        """Erase the run's unused plans. If it is its file's last run, erase that file's drafts too."""
         path = run.start.path
         others = """SELECT 1 FROM runs INDEXED BY runs_by_path
             WHERE project = ? AND path = ? AND forgotten IS NULL AND id != ? ORDER BY serial DESC LIMIT 1"""
@@ -199,7 +201,7 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
         run: tuple[str, str] | None = None,
         plan_erased: bool = False,
     ) -> None:
-        """`run` is an id, and the one that takes its place."""
+        """Hide the records' inputs and reasons. `run` is a run's old id, and the id that takes its place."""
         for number, covered, body in rows:
             record = codec.loads(body)
             if record["inputs"] and not record.get("inputs_hidden"):

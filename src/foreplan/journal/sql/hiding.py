@@ -17,7 +17,10 @@ class Hiding(Database):
         return _keyed(self._hiding_key or self._checked_key(), text)
 
     def _checked_key(self) -> bytes:
-        """With another key, forgotten calls would silently stop counting."""
+        """The key, checked against the forgotten runs.
+
+        With another, their calls would silently stop counting.
+        """
         sql = "SELECT min(forgotten) FROM runs WHERE forgotten IS NOT NULL"
         if not (rows := self._query(sql)):
             return b""  # there is no journal, and reading creates none

@@ -66,7 +66,7 @@ class RunIndex(Runs):
             self._execute("UPDATE runs SET root_digest = ? WHERE name = ?", run.root.digest, name)
         if run.stop is not None:
             result = views.result(run, live=False)
-            # Where only one process's tools do not fit it, it stays due, for a replica whose tools do.
+            # A run that is stale only by this process's tools stays due, so that another replica can take it.
             left = run.stale and run.stale_here and not run.ended
             self._set_row(name, derive.summary(run, result), _kept(result), run.clock if left else None)
         elif appended.was_stopped:
@@ -159,7 +159,8 @@ class RunIndex(Runs):
         return [self._summary(*row) for row in rows]
 
     def changes(self, since: int | None = None) -> tuple[list[RunSummary], int]:
-        mark = sum(mark for (mark,) in self._query(self.LAST_CHANGE))  # first, so that nothing is missed
+        # Read first, so that no change is missed.
+        mark = sum(mark for (mark,) in self._query(self.LAST_CHANGE))
         if since is None:
             return self.summaries(ended=False), mark
         select = "SELECT id, disputed, summary, serial FROM runs INDEXED BY"
@@ -210,7 +211,7 @@ class RunIndex(Runs):
         return replace(summary, disputed=True) if disputed else summary
 
     def _outdated(self, summary: RunSummary) -> bool:
-        """An `ask` expires with no event."""
+        """Whether an `ask` in the summary has expired, which no event records."""
         return any(it.expires is not None and it.expires <= self._clock() for it in summary.prompts)
 
     def _folded(self, id: str) -> RunSummary:
@@ -220,7 +221,7 @@ class RunIndex(Runs):
             known = replace(
                 derive.summary(run, views.result(run, owner is not None, self._clock())), owner=owner
             )
-        if not self._in_transaction:  # which may yet be rolled back
+        if not self._in_transaction:  # what a transaction sees may yet be rolled back
             self._unstopped[id] = run, known
         return known
 

@@ -43,7 +43,7 @@ class Origins(RunIndex):
                 self._execute(sql, run.root.digest, environment, name)
         for event in appended.milestones:
             if type(event) is ev.RunStarted or (type(event) is ev.VersionAdopted and not event.stream):
-                from foreplan.plan.work import work_of  # which commands that only read do not load
+                from foreplan.plan.work import work_of  # here, so that read-only commands don't load it
 
                 sql = """INSERT OR IGNORE INTO works
                     VALUES (?1, ?2, coalesce((SELECT scope FROM scopes WHERE run = ?3), ''), ?3)"""

@@ -1,4 +1,4 @@
-"""What has been said of plans, in each project."""
+"""The drafts, approvals and rejections of plans, in each project."""
 
 from __future__ import annotations
 
@@ -40,7 +40,8 @@ _INDEXES: dict[tuple[str, ...], str] = {
 _UNLIMITED = "[]"
 _NEWEST = """(SELECT id FROM plan_records INDEXED BY decisions WHERE project = ? AND digest = ?
     AND input_names = ? AND input_hash = ? AND environment = ? AND kind = ? ORDER BY id DESC LIMIT 1)"""
-# Each set of inputs that decisions on a plan are limited by. Sets are few, and decisions many.
+# Finds each set of input names that a plan's decisions are limited by. It skips along the index, since sets
+# are few and decisions many.
 _NAMES = "SELECT input_names FROM plan_records INDEXED BY decisions WHERE project = ?1 AND digest = ?2"
 _LEAST = "ORDER BY input_names LIMIT 1"
 _INPUT_NAMES = f"""SELECT NULL, last FROM (WITH RECURSIVE found (last) AS (
@@ -94,7 +95,7 @@ class PlanRecords(Hiding):
         reaches = {(environment or "", "approved"), (environment or "", "rejected"), ("", "rejected")}
 
         def newest(sets: set[str]) -> list[tuple[int | None, str]]:
-            """The newest decision of each reach, and with no id, each set of inputs that is in use."""
+            """The newest decision for each of these sets, and a row with no id for each set in use."""
             wanted = []
             for names in sets:
                 covered = fingerprint({name: given[name] for name in json.loads(names) if name in given})

@@ -9,7 +9,7 @@ from foreplan.plan import values
 from foreplan.plan.model import Plan, digest_of
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS plans (digest TEXT PRIMARY KEY, body TEXT NOT NULL);"
-KEPT = 64  # in memory
+KEPT = 64  # how many parsed plans are cached in memory
 
 
 class Plans(Hiding):
@@ -20,7 +20,7 @@ class Plans(Hiding):
     def save_plan(self, plan: Plan, text: str | None = None) -> str:
         text = text or plan.text
         digest = digest_of(text)
-        self._lock_name(digest, exclusive=False)  # another project may be forgetting it
+        self._lock_name(digest, exclusive=False)  # another project may be forgetting the same plan
         self._execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", digest, text)
         return digest
 

@@ -52,10 +52,10 @@ class Appended(Record):
 
     first: int  # the number of the first event
     was_stopped: bool
-    calls: int  # the length of `Run.calls` before them
-    calls_at_stop: int  # and when the run had last stopped
+    calls: int  # the length of `Run.calls` before these events
+    calls_at_stop: int  # its length when the run had last stopped
     events: list[ev.Event] = field(default_factory=list)
-    milestones: list[ev.Event] = field(default_factory=list)  # those that are not about one step
+    milestones: list[ev.Event] = field(default_factory=list)  # the events that are not about one step
     claims: list[derive.Claimed | derive.Released] = field(default_factory=list)
 
 
@@ -139,7 +139,7 @@ class Runs(Plans):
         for event in appended.milestones:
             if type(event) is ev.VersionProposed:
                 self._uses_plans(name, event.digest, event.written)
-                if event.step or event.origin:  # core has made the plan
+                if event.step or event.origin:  # the core made this plan, so nothing has saved it yet
                     self.save_plan(run.plans[event.digest])
             elif type(event) is ev.RunStarted:
                 self._uses_plans(name, event.digest)

@@ -1,7 +1,7 @@
 """A connection to SQLite that keeps its WAL, whatever else the process does with the files.
 
-It is apsw's, which brings its own SQLite. Python's may be older than 3.51.3, and those have a race
-between processes that can damage a WAL database.
+The connection comes from apsw, which brings its own SQLite. Python's SQLite may be older than 3.51.3,
+and older versions have a race between processes that can damage a WAL database.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ os.register_at_fork(before=_mutex.acquire, after_in_parent=_mutex.release, after
 
 
 class Connection(apsw.Connection):
-    """Doubles the locks that say "in use" with ones that belong to a descriptor, and not to the process.
+    """Backs up SQLite's "in use" locks with locks that belong to a descriptor, and not to the process.
 
     A process loses SQLite's locks when it closes the file anywhere, as a tool that reads the whole project
     does. The next process would take itself for the only user, and delete the WAL from under this one.
@@ -52,7 +52,7 @@ class Connection(apsw.Connection):
             return cls._spares.pop(_identity(path), None) or cls(path, timeout)
 
     def give_back(self) -> None:
-        """One is kept while another has the file open, since opening costs as much as a small run."""
+        """Close the connection, or keep it as a spare while another is open: opening is slow."""
         with _mutex:
             if self._users[self._file] == 1 or self._spares.setdefault(self._file, self) is not self:
                 self.close()

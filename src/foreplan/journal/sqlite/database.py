@@ -23,7 +23,7 @@ from foreplan.journal.sqlite.connection import Connection
 from foreplan.settings import location
 
 APPLICATION = 0x46504C4E  # "FPLN"
-MOVED = 0x46504C4D  # in its place, once the journal is in Postgres
+MOVED = 0x46504C4D  # replaces `APPLICATION` once the journal has moved to Postgres
 BUSY_SECONDS = 60
 UPGRADE_SECONDS = 20  # how long to wait for an older Foreplan's runs
 
@@ -31,7 +31,7 @@ _opened: set[weakref.ref[Database]] = set()
 
 
 def _before_fork() -> None:
-    """A child that inherits a connection believes that it holds SQLite's locks, and takes none."""
+    """Close connections before a fork. A child would believe that it held SQLite's locks, and take none."""
     for reference in _opened.copy():
         if opened := reference():
             opened.close()
@@ -60,7 +60,7 @@ class Database(database.Database):
 
     @property
     def state(self) -> Path:
-        """The state folder. Another process may move a `.foreplan` under git's folder while it is closed."""
+        """The state folder. While the journal is closed, another process may move it under git's folder."""
         local = self._db is None and self._state == self.root / location.LOCAL
         gone = local and not location.has_journal(self._state)
         if gone and (repository := location.find_repository(self.root)):
@@ -116,7 +116,7 @@ class Database(database.Database):
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
         with opening(state):
             if state != self.state:
-                return  # it has just moved
+                return  # another process has just moved the state folder
             if not self.path.exists():
                 self.path.touch(mode=0o600)
             self._db, self._blobs = Connection.take(self.path, BUSY_SECONDS), state / "blobs"
@@ -155,7 +155,7 @@ class Database(database.Database):
         mark_folder(self.state, self.root)
 
     def key(self) -> bytes:
-        """Kept beside the database: with it, a value such as "staging" could be guessed from its hash."""
+        """The key is kept outside the database, since with it a value like "staging" could be guessed."""
         return keys.in_folder(self.state)
 
     def _execute(self, sql: str, *values: Any) -> list[Any]:
@@ -213,7 +213,7 @@ def was_moved(state: Path) -> bool:
 
 
 def require_moved(state: Path, project: str, to: str) -> None:
-    """A journal that knows nothing of a project's earlier runs would repeat their effects."""
+    """Refuse Postgres while the project has runs here, or their effects could be repeated."""
     if location.has_journal(state) and not was_moved(state):
         shared = _peek(state, "SELECT 1 FROM pragma_table_info('runs') WHERE name = 'project'")
         if _peek(

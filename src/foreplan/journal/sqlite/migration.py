@@ -126,14 +126,17 @@ def _old_events(store: Tables, id: str) -> Iterator[ev.Event]:
 
 
 def _harmless(run: Run) -> bool:
-    """Whether the wrong project could not misplace its effects. It would lack the tools that it pins."""
+    """Whether the run is safe in the wrong project: it has ended, or has no commands or agents.
+
+    Its tools are pinned, so the wrong project could not run them.
+    """
     if run.stop is not None and run.stop.state in ENDED:
         return True
     return all(node.step.run is None and node.step.agent_role is None for node in run.steps())
 
 
 def _keep_damaged(store: Tables, id: str, path: str | None, damage: Exception) -> None:
-    """One bad run must not lock the others away. It stays refused, and its calls still count."""
+    """Copy a run that cannot be replayed, so the others still open. It stays refused, and its calls count."""
     store._execute("INSERT INTO events SELECT *, 1 FROM old_events WHERE run = ?", id)
     for *call, args in store._execute("SELECT * FROM old_calls WHERE run = ?", id):
         tool, run, step, serial, key = call
@@ -156,7 +159,7 @@ def _copy_logs(store: Tables, id: str, homes: Homes) -> None:
 
 
 def _move_verdicts(store: Tables, projects: Projects) -> None:
-    """A rejection or a draft holds wherever it may have been made. An approval holds only where it was."""
+    """Copy a rejection or a draft to every project that may have made it, but an approval to one at most."""
     for index, record in enumerate(_old_records(store)):
         homes = projects.homes(record.path, {record.digest})
         chosen = [homes.chosen] if record.kind == "approved" else homes.possible
@@ -165,7 +168,7 @@ def _move_verdicts(store: Tables, projects: Projects) -> None:
 
 
 def _old_records(store: Tables) -> Iterator[PlanRecord]:
-    """They name no base, so an approval among them is for the version that a run had when it was given."""
+    """The plan records of format 1. They name no base, so an approval is for the version a run had then."""
     for (body,) in store._execute("SELECT body FROM old_verdicts ORDER BY id"):
         try:
             yield PlanRecord(**json.loads(body))

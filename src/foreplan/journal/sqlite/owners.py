@@ -98,7 +98,8 @@ def _take(link: Path, me: str) -> bool:
             return True
         if (owner := _target(link)) is None:
             continue  # just released
-        # Only one process may replace a dead owner's link. That right is itself taken as a link.
+        # Only one process may replace a dead owner's link. Processes compete for that right with a second
+        # link.
         right = link.with_name(slug(f"{owner}-{link.name}"))
         if locks.is_locked(link.with_name(owner)) or not _take(right, me):
             return False

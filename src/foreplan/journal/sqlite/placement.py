@@ -29,7 +29,10 @@ class Homes:
 
 
 class Projects:
-    """All that may have shared a journal. `opener` has it open, and `files` are all that it names."""
+    """The projects that may have shared a journal.
+
+    `opener` is the project that has the journal open, and `files` are the plan files that the journal names.
+    """
 
     def __init__(self, state: Path, root: Path, opener: str, files: Collection[str | None]) -> None:
         self._all: tuple[str, ...] = (opener,)
@@ -49,7 +52,7 @@ class Projects:
         found = [file for top in self._checkouts for file in _git(top, *present)]
         self._all = tuple(sorted({"", opener, *map(_folder, found)}))
         if not all(file and any(self._digests(project, file) for project in self._all) for file in files):
-            # Its project may be on another branch.
+            # A plan file was not found, so its project may exist only on another branch.
             found += _git(repository.top, "log", "--branches", "--name-only", "--format=", *search)
         configured = {*map(_folder, found)}
         self._all = tuple(sorted({"", opener, *configured}))
@@ -73,7 +76,7 @@ class Projects:
         return Homes(self._all, holders[0] if len(holders) == 1 else None if holders else self._likely)
 
     def remember(self, file: str | None, digests: Collection[str], homes: Homes) -> None:
-        """A run that was placed by one version of its plan places the others."""
+        """Once one version of a plan has placed a run in a project, its other versions belong there too."""
         for digest in digests if len(homes.possible) == 1 < len(self._all) else ():
             self._known.setdefault((file, digest), set()).update(homes.possible)
 

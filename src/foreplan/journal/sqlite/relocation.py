@@ -27,7 +27,7 @@ def settle(settings: Settings) -> Settings:
     repository = location.find_repository(root)
     assert repository is not None
     if (home := _home_in_git(root, repository)) is None:
-        # It stays where it is, ignored by git, if it is read-only, on another disk, or linked elsewhere.
+        # The folder stays, ignored by git, if it is read-only, on another disk, or a link to elsewhere.
         if not local.is_symlink():
             with suppress(OSError):
                 _move(local, repository)
@@ -50,13 +50,13 @@ def _home_in_git(root: Path, repository: location.GitFolders) -> tuple[Path, str
 def _move(local: Path, repository: location.GitFolders) -> None:
     root = local.parent
     with closing(SqliteStore(local, root)) as store:
-        store.create()  # it is migrated while it is plain whose runs these are
+        store.create()  # migrate it now, while it is clear which project its runs belong to
     with opening(local):
         connected = (local / f"{location.JOURNAL}-wal").exists()  # the last connection removes it
         if connected or any(map(locks.is_locked, local.glob(f"{OWNERS}/*"))):
             return
         if repository.moved_state(root):
-            return  # from another worktree
+            return  # another worktree has just moved its own state there
         # Journals are never merged: one that cannot become the repository's stays the project's own.
         shared = root == repository.top and not repository.state.exists()
         target = repository.state if shared else repository.private_state(root)
@@ -73,11 +73,14 @@ def _move(local: Path, repository: location.GitFolders) -> None:
 
 
 def _require_outdated(local: Path, moved: SqliteStore) -> None:
-    """Git may bring back a committed `.foreplan`. It is passed over, unless it knows of other effects."""
+    """Git may bring back a committed `.foreplan`.
+
+    Ignore it, unless it has events that the moved one lacks.
+    """
     nonce = """coalesce(body ->> '$.nonce', body ->> '$."$typed".nonce', body)"""
     sql = f"SELECT run, count(*), min(CASE number WHEN 0 THEN {nonce} END) FROM events GROUP BY run"
     journal = local / location.JOURNAL
-    # Immutable, so that nothing is left beside it, unless part of it is in a WAL.
+    # Open it as immutable, which leaves no files beside it, unless part of it is in a WAL.
     uri = journal.as_uri() + ("" if Path(f"{journal}-wal").exists() else "?immutable=1")
     with closing(moved):
         known = {(run, nonce): length for run, length, nonce in moved._query(sql)}

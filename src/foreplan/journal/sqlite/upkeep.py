@@ -18,7 +18,7 @@ _BLOBS = """SELECT body FROM events WHERE body LIKE '"%'"""
 
 class Upkeep(Database):
     def scrub(self) -> None:
-        """Deleted rows stay in free pages and in the WAL, as do the earlier forms of updated ones."""
+        """Rewrite the files, since deleted and overwritten rows stay in free pages and in the WAL."""
         if self._blobs.is_dir():
             with self.transaction():  # a writer stores a file before the event that names it
                 named = {codec.loads(body) for (body,) in self._execute(_BLOBS)}
