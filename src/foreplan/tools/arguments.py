@@ -23,7 +23,9 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
 
 
 class Arguments:
-    """The form of a call's arguments has these keys, each only if it is needed.
+    """Validates a function's arguments, and makes its objects again from what the journal holds.
+
+    The form of a call's arguments has three keys, each present only if it is needed.
 
     `parts` holds each argument's form, `defaults` names those that are the function's own default
     objects, and `given` holds the arguments before validation, if a part must be made again from them.
@@ -66,7 +68,7 @@ class Arguments:
 
     def objects(self, args: dict[str, Json], form: dict[str, Json] | None) -> dict[str, Any]:
         """What to call the function with. With no form, the arguments have yet to be validated."""
-        if form == {} and not (self._aliases or self._fields):  # each argument is just what it says
+        if form == {} and not (self._aliases or self._fields):  # no argument needs rebuilding
             return dict(args)
         try:
             again: dict[str, Any] = {}
@@ -109,8 +111,10 @@ class Arguments:
         for name in self._defaults.keys() & form.get("defaults", ()):
             key = self._aliases.get(name, name)
             if self._forms.flatten(self._defaults[name]) == (args[key], parts.get(key)):
-                objects[name] = self._defaults[name]  # itself, since the function may keep state in it
-        for name in self._fields.keys() - objects.keys():  # it was added after the call was prepared
+                # The very object, since the function may keep state in it.
+                objects[name] = self._defaults[name]
+        # The parameter was added after the call was prepared.
+        for name in self._fields.keys() - objects.keys():
             objects[name] = self._fields[name].get_default(call_default_factory=True, validated_data=objects)
         return objects
 
@@ -145,7 +149,7 @@ def _adapter(signature: Signature) -> TypeAdapter[dict[str, Any]]:
 
 
 def _in_schema(default: Any) -> bool:
-    """Any other default might differ between processes, and schemas are pinned."""
+    """Whether a default may go in the schema. Schemas are pinned, and others may differ between processes."""
     return default is None or isinstance(default, FieldInfo | str | int | float)
 
 

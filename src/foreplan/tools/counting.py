@@ -1,7 +1,7 @@
-"""Which conditions take a step's whole output for a list.
+"""Finds the conditions that treat a step's whole output as a list.
 
-`size`, an index and the macros also work on an object's keys or a text's letters, so on a list of one that
-has lost its brackets they would give a wrong answer, and no error.
+An MCP server may send a list of one item as the bare item. `size`, an index and the macros also work on an
+object's keys or a text's letters, so on that item they would give a wrong answer, and no error.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from foreplan.plan.catalogue import Rule, matches
 from foreplan.plan.model import Plan
 
 _WHOLE = r"""(?<![\w.])(output|(?:steps|after)(?:(?:\.\w+)+|\[\s*["'][^"']+["']\s*\]))"""
-_NOT_EMPTY = r"\s*(?:(?:[=!]=|>)\s*0|>=\s*1)(?![\w.])"  # which is right for any shape
+_NOT_EMPTY = r"\s*(?:(?:[=!]=|>)\s*0|>=\s*1)(?![\w.])"  # a test for emptiness is right for any shape
 _COUNTED = re.compile(
     rf"(?:size\(\s*{_WHOLE}\s*\)|{_WHOLE}\.size\(\))(?!{_NOT_EMPTY})"
     rf"|{_WHOLE}(?:\.(?:all|exists|exists_one|filter|map|sum|first|last|sortBy|minBy|maxBy|groupBy)\(|\[\s*\d)"
@@ -26,7 +26,7 @@ _last: tuple[Plan | None, dict[str, str]] = None, {}
 
 
 def counter(attempt: Attempt, rules: Sequence[Rule] = ()) -> str | None:
-    """A condition that counts this attempt's output, if there is one."""
+    """A condition that treats this attempt's output as a list, if there is one."""
     step = attempt.step
     for condition in step.expect:
         if "output" in _subjects(condition):

@@ -30,14 +30,14 @@ class ToolError(Exception):
 
 
 async def finished(result: Any) -> Any:
-    """An async tool's result, with all that it put off done."""
+    """An async tool's result, once all the work that it returned has been done."""
     if type(result) is CoroutineType:
         result = await result
     return result if _is_data(result) else await _Finisher(_wait).whole(result)
 
 
 def finished_here(result: Any) -> Any:
-    """The same for a sync tool, on its thread. No loop runs while its own code does."""
+    """`finished` for a sync tool, on its thread. No loop runs while the tool's own code does."""
     if _is_data(result):
         return result
     with closing(asyncio.Runner()) as runner:
@@ -82,7 +82,8 @@ class _Finisher:
             result = await self._wait(result)
         try:
             return await self._part(result, 0)
-        except (Retry, Failed, Blocked, RateLimited) as error:  # they speak for one part of the work only
+        except (Retry, Failed, Blocked, RateLimited) as error:
+            # These say that nothing happened, but other parts may have acted.
             raise ToolError(f"part of the work that the tool returned raised {error!r}") from error
 
     async def _part(self, thing: Any, depth: int) -> Any:

@@ -27,8 +27,8 @@ from typing import Any
 
 __path__: list[str] = []  # makes this module the parent of the folders' packages
 
-_folders: dict[Path, list[Path]] = {}  # each with the other folders of its project
-_crowded: set[Path] = set()  # those with a name that is taken
+_folders: dict[Path, list[Path]] = {}  # each folder of tools, with the other folders of its project
+_crowded: set[Path] = set()  # the folders in which a module's name is taken by a module from elsewhere
 _plain_import: Any = None
 _plain_import_module = importlib.import_module
 
@@ -113,12 +113,12 @@ def _home(file: str, module: str) -> Path | None:
 
 @cache
 def _resolved(name: str, home: Path) -> str:
-    """What to put before a top-level name for a file of this folder to get its own: nothing, or a package."""
+    """The prefix with which a file in `home` imports its own module `name`: a package, or nothing."""
     below = [Path(entry) for entry in sys.path if Path(entry).is_relative_to(home)]
     added = [folder for folder in below if folder not in _folders and not _is_installed(folder, home)]
     for folder in (home, *added, *_folders.get(home, ())):
         if _spec_in(name, folder):
-            # In a spawned process, only a module of the package brings this one in to lead its imports.
+            # A spawned process installs these import hooks only if it imports a module of the package.
             unloaded = folder in _crowded and name not in sys.modules and not _is_library(name)
             if unloaded or _is_taken(name, folder):
                 _folders.setdefault(folder, [home])
@@ -156,7 +156,7 @@ def _is_taken(name: str, folder: Path) -> bool:
     usual = _usual(name)
     if own.origin:
         return bool(usual) and usual != [Path(own.origin).resolve()]
-    # A bare folder may be no package at all, so it prevails only over another folder of tools.
+    # A folder with no `__init__.py` may be no package at all, so it wins only over another tool folder.
     holders = [place.parents[place.name == "__init__.py"] for place in usual]
     rivals = holders if folder in _crowded else holders[:1]
     return any(holder != folder for holder in rivals) and all(holder in _folders for holder in holders)

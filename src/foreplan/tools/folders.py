@@ -36,13 +36,15 @@ _CLONE_FS = 0x200
 
 
 class _Stay(Struct, eq=False):
+    """A period for which some code needs the process to be in a folder."""
+
     folder: str
     outer: _Stay | None  # a tool may run a plan of another project
-    inner: int = 0  # while it waits for such a call, it is in nobody's way
+    inner: int = 0  # nested stays under way; while there are any, this stay blocks no other
 
 
 class _Process:
-    """Who needs the process to be where."""
+    """Moves the process between folders, and makes stays in different folders take turns."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -52,7 +54,7 @@ class _Process:
         self._home: str | None = None
 
     def enter(self, folder: str, at: str, *, wait: bool = True) -> _Stay | None:
-        """`at` is where the code last was: its project's folder, unless it has moved itself."""
+        """Begin a stay. `at` is where the code last was: `folder`, unless it has changed folder itself."""
         stay = _Stay(folder, _stay.get())
         with self._lock:
             if stay.outer:
@@ -78,7 +80,7 @@ class _Process:
 
     def leave(self, stay: _Stay) -> None:
         with self._lock:
-            if stay not in self._stays:  # it began before a fork
+            if stay not in self._stays:  # the stay began before a fork
                 return
             self._stays.remove(stay)
             if stay.outer:
@@ -94,13 +96,14 @@ class _Process:
 
 class _Thread(threading.local):
     alone = False  # whether it has a current folder of its own
-    caller: asyncio.AbstractEventLoop | None = None  # that awaits its work
+    caller: asyncio.AbstractEventLoop | None = None  # the loop that awaits the thread's work
 
 
 _process = _Process()
 os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
 _thread = _Thread()
-os.register_at_fork(after_in_child=lambda: vars(_thread).clear())  # a tool's thread is all of its child
+# In the child, the forking thread is the whole process.
+os.register_at_fork(after_in_child=lambda: vars(_thread).clear())
 _stay: ContextVar[_Stay | None] = ContextVar("stay", default=None)
 _task_folder: ContextVar[str | None] = ContextVar("task_folder", default=None)
 
@@ -121,7 +124,7 @@ def _go(folder: str) -> None:
 
 @cache
 def _libc() -> Any:
-    """Its calls keep the interpreter's lock. To hand that over costs more than they do."""
+    """libc, if it has `unshare`. PyDLL keeps the GIL, since releasing it costs more than these calls do."""
     with suppress(ImportError, OSError):
         import ctypes
 
@@ -138,12 +141,15 @@ def on_thread(
 
 
 def start(folder: str, work: Callable[[], T]) -> Future[T]:
-    """The same for a caller that has no loop."""
+    """`on_thread` for a caller that has no loop."""
     return threads.submit(partial(_on_own_thread, folder, work, None))
 
 
 def start_shared(thread: threading.Thread) -> None:
-    """Start a thread that follows the process. Started from a tool's, it would stay in that one's folder."""
+    """Start a thread that shares the process's folder.
+
+    A thread that a tool's thread started would stay in that tool's folder.
+    """
     if _thread.alone and _thread.caller is not None and _thread.caller.is_running():
         _thread.caller.call_soon_threadsafe(thread.start)
     else:
@@ -152,11 +158,11 @@ def start_shared(thread: threading.Thread) -> None:
 
 def _on_own_thread(folder: str, work: Callable[[], T], caller: asyncio.AbstractEventLoop | None) -> T:
     _task_folder.set(None)
-    # Each time, to part from any threads that an earlier tool started here.
+    # Unshare on every call, to separate from any threads that an earlier tool started from this one.
     if (libc := _libc()) is not None and libc.unshare(_CLONE_FS) == 0:
         _thread.alone, _thread.caller = True, caller
         if libc.chdir(os.fsencode(folder)) != 0:
-            _go(folder)  # which says why not
+            _go(folder)  # raises an error that names the cause
         return work()
     with inside(folder):
         return work()
@@ -177,10 +183,10 @@ def inside(folder: str) -> Iterator[_Stay]:
 
 
 async def on_loop(folder: str, begin: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
-    """Await some work, which is in the folder whenever it runs."""
+    """Await a coroutine, and put the process in the folder whenever that coroutine runs."""
     if _is_command_line():
         with inside(folder) as stay:
-            stay.inner += 1  # it gives way, since whoever waited for it might be blocking its loop
+            stay.inner += 1  # let other stays go first: one that waited for this could block the loop
             return await _stepped(folder, begin(*args))
     token = _task_folder.set(folder)
     follower = _Follower.of(asyncio.get_running_loop())
@@ -192,7 +198,7 @@ async def on_loop(folder: str, begin: Callable[..., Coroutine[Any, Any, T]], *ar
 
 
 def adopt(loop: asyncio.AbstractEventLoop) -> None:
-    """The loop is Foreplan's own, so it need not be left as it was after each call."""
+    """Install the follower for good. The loop is Foreplan's own, so it need not be restored after a call."""
     _Follower.of(loop)
 
 
@@ -206,6 +212,7 @@ def _is_command_line() -> bool:
 
 @types.coroutine
 def _stepped(folder: str, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+    """Drive a coroutine, entering the folder for each stretch between two awaits."""
     process = _Process() if _thread.alone else _process
     here = folder
     thrown: BaseException | None = None
@@ -219,7 +226,8 @@ def _stepped(folder: str, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T
             token = _stay.set(stay)
             try:
                 awaited = work.send(None) if thrown is None else work.throw(thrown)
-                here, thrown = current() or folder, None  # its own chdir lasts until it ends
+                # A chdir by the coroutine lasts until the coroutine ends.
+                here, thrown = current() or folder, None
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             finally:
@@ -236,7 +244,7 @@ def _stepped(folder: str, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T
 
 
 class _Follower:
-    """While async tools run on a loop, it takes their tasks and their threads' work to their folders."""
+    """A task factory that keeps an async tool's tasks and `to_thread` calls in the tool's folder."""
 
     def __init__(self, loop: Any) -> None:
         self.previous, self.calls = loop.get_task_factory(), 0
@@ -272,7 +280,7 @@ class _Follower:
         if (folder := _task_folder.get()) is None:
             return make(loop, work, **options)
         task = make(loop, _followed(folder, work), **options)
-        task.add_done_callback(lambda _: work.close())  # it may be cancelled before it starts
+        task.add_done_callback(lambda _: work.close())  # the task may be cancelled before it starts
         return task
 
 

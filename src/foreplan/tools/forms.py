@@ -53,7 +53,7 @@ class Changed(Exception):
 
 
 class Forms:
-    """For the objects of one type."""
+    """Takes apart and rebuilds the objects of one annotated type."""
 
     def __init__(self, kind: Type) -> None:
         self._classes: dict[str, Any] = {}
@@ -77,7 +77,7 @@ class Forms:
         """An object's value and form. `given` is what it was made from, as far as that can be told."""
         try:
             return self._flatten(thing, given, 1)
-        except values.TooDeep:  # it may contain itself
+        except values.TooDeep:  # the object may contain itself
             return given, {"is": "again"}
 
     def _flatten(self, thing: Any, given: Json, depth: int) -> tuple[Json, Form]:
@@ -173,7 +173,10 @@ class Forms:
         )
 
     def rebuild(self, value: Json, form: Form, again: Any = MISSING) -> Any:
-        """The object that was taken apart. `again` is its like from another validation, if one is needed."""
+        """The object that was taken apart.
+
+        `again` is the same part of a second validation, if one is needed.
+        """
         if form is None:
             return values.copy(value) if isinstance(value, list | dict) else value
         kind, parts = form["is"], form.get("parts", {})
@@ -291,7 +294,7 @@ def _adapter(module: str, name: str) -> TypeAdapter[Any]:
 
 
 def _standard(thing: Any) -> tuple[Json, Form] | None:
-    """A path, a UUID, a URL or the like, which its own text gives back."""
+    """The value and form of a path, a UUID, a URL or the like, which can be rebuilt from its text."""
     module, name = type(thing).__module__.partition(".")[0], type(thing).__name__
     with suppress(Exception):
         adapter = _adapter(module, name)
@@ -302,6 +305,7 @@ def _standard(thing: Any) -> tuple[Json, Form] | None:
 
 
 def _opaque(thing: Any, given: Json) -> tuple[Json, Form]:
+    """The value and form of an object that cannot be taken apart, and so must be validated again."""
     if given is MISSING:  # a default, which is the tool's own business
         return MISSING, {"is": "again"}
     shown = given
@@ -312,7 +316,7 @@ def _opaque(thing: Any, given: Json) -> tuple[Json, Form]:
 
 
 def _mark(thing: Any) -> str:
-    """All that can be known of whether an object is the same as before."""
+    """A fingerprint that tells, as far as possible, whether a second validation gave the same object."""
     if not isinstance(thing, Iterator):
         with suppress(ValueError):
             return fingerprint(values.of(thing))

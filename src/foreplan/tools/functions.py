@@ -48,7 +48,7 @@ class FunctionTool:
             for phase, function in (("undo", tool.undo), ("probe", tool.probe))
             if function is not None
         }
-        # Found now, not in the crash or the rollback that first needs them.
+        # Check the signatures now, not in the crash or the rollback that first needs them.
         for phase, other in self._others.items():
             given = {*self._act.named, "output"} if phase == "undo" else self._act.named
             for name, parameter in other.named.items():
@@ -124,7 +124,7 @@ class FunctionTool:
         `variables` are for a call that has no attempt.
         """
         outcome = await self._call(self._folder, args, attempt, strayed, variables)
-        # Only a call that 0.1.0 made has no form. It ran in the shell's folder, so its trace may be there.
+        # Only a call that 0.1.0 made has no form. It ran in the shell's folder, so the probe looks there too.
         if outcome.result != "absent" or attempt is None or attempt.form is not None:
             return outcome
         if self._opened_in not in (None, self._folder):
@@ -173,7 +173,7 @@ class FunctionTool:
             problem = f"{self._act.label} returned something that is not JSON ({listing(lost, 3)})"
             if attempt is None or self.tool.effect == "read":
                 raise Failed(f"{problem}\n  Return plain data, a dataclass or a pydantic model.")
-            # It has acted, so the step must end with a receipt whatever it returned.
+            # The tool has acted, so the step must end with a receipt whatever the tool returned.
             _relay(attempt.trace.note, loop)(f"{problem}, so its output holds a description in that place")
         return Outcome("ok", output)
 
@@ -220,7 +220,7 @@ class _Call(Struct):
     args: dict[str, Json]
     attempt: Attempt | None
     variables: Mapping[str, str]
-    loop: asyncio.AbstractEventLoop  # the trace's
+    loop: asyncio.AbstractEventLoop  # the loop that the attempt's trace belongs to
 
     def keywords(self) -> dict[str, Any]:
         tool, target, attempt = self.tool, self.target, self.attempt
@@ -257,18 +257,18 @@ class _Call(Struct):
             raise _stopped(error) from error  # what the tool awaited was cancelled, and not the step
 
     async def with_users_validators(self, folder: str) -> Outcome:
-        """They may block, so they run on a thread."""
+        """Call an async function, after running the user's validators on a thread, since they may block."""
         made = await folders.on_thread(folder, self.keywords)
         return await on_host(folders.on_loop(folder, self.on_loop, made))
 
 
 def _stopped(error: BaseException) -> ToolError:
-    """For exceptions that would end the engine, or be read as saying that nothing happened."""
+    """Wrap an exception that would end the engine, or be read as saying that nothing happened."""
     return ToolError(f"the tool raised {error!r}")
 
 
 def _relay(write: Callable[[str], None], home: asyncio.AbstractEventLoop) -> Callable[[str], None]:
-    """A trace belongs to its event loop, and tools write from any thread."""
+    """Make `write` safe to call from any thread, by sending each call to the loop that owns the trace."""
 
     def relay(text: str) -> None:
         if asyncio._get_running_loop() is home:

@@ -1,4 +1,4 @@
-"""Whether a tool's code reads its run's environment, and what it reaches for if it does not."""
+"""Finds out whether a tool reads `ctx.env`, and if not, which packages and variables it uses instead."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _FROM_SHELL = re.compile(r"\b(?:environ(?:\.get)?|getenv)\W+(\w+)")
 
 
 def shell_bound(parts: Iterable[Signature]) -> set[str] | None:
-    """The packages and the shell's variables used by the parts that ignore `ctx.env`. None if none does."""
+    """The names used by each of a tool, its undo and its probe that ignores `ctx.env`. None if none does."""
     found: set[str] | None = None
     for part in parts:
         function = inspect.unwrap(getattr(part.function, "func", part.function))
@@ -25,7 +25,7 @@ def shell_bound(parts: Iterable[Signature]) -> set[str] | None:
 
 
 def _names(function: Callable[..., Any]) -> set[str]:
-    """Those in its code and in the functions that it names, with the package of each global."""
+    """The names in a function's code and in the functions that it names, with the package of each global."""
     function = getattr(function, "__func__", function)
     names: set[str] = set()
     seen = [function] if isinstance(function, FunctionType) else []
@@ -46,7 +46,7 @@ def _names(function: Callable[..., Any]) -> set[str]:
 
 
 def _variables(function: FunctionType) -> set[str]:
-    """Those that it reads from `os.environ`, itself or through a global such as `URL = os.getenv("SHOP")`."""
+    """The environment variables that a function reads, directly or through a module-level name."""
     try:
         text, lines = inspect.getsource(function), inspect.findsource(function)[0]
     except OSError:

@@ -1,4 +1,4 @@
-"""Outputs that do not come from the tool itself, and outputs on their way to an undo."""
+"""Checks outputs from a person or a probe against a tool's return type, and rebuilds objects for undo."""
 
 from __future__ import annotations
 
@@ -29,20 +29,20 @@ class Returns:
         return None
 
     def is_exactly(self, thing: Any) -> bool:
-        """Whether the tool can return this very thing, and not just something that it could stand for."""
+        """Whether the tool could return this very object, with no conversion."""
         try:
             return bool(self._type.adapter.validate_python(thing, strict=True) == thing)
         except Exception:
             return False
 
     def output(self, value: Json) -> Json:
-        """A value as the tool's own output would be. Raises ValueError."""
+        """Convert a value to the output that the tool itself would have given. Raises ValueError."""
         if isinstance(value, bool) and not self.is_exactly(value):
             raise ValueError(f"it does not return {values.text(value)}")
         return values.of(self.result(value))
 
     def result(self, output: Json) -> Any:
-        """The object that the tool returned, to have this output. Raises ValueError.
+        """Rebuild the object that the tool returned from its recorded output. Raises ValueError.
 
         An output has been through the type's validators, so they are left out if they would change it.
         """
@@ -73,7 +73,7 @@ class Returns:
 
 
 def _changes(one: Json, other: Json) -> int:
-    """In how many places two values differ, of those that both have."""
+    """The number of places in which two values differ. A key that only one has does not count."""
     if isinstance(one, dict) and isinstance(other, dict):
         return sum(_changes(one[key], other[key]) for key in one.keys() & other.keys())
     if isinstance(one, list) and isinstance(other, list):

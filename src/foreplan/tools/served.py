@@ -63,7 +63,8 @@ class ServerTool:
         result = await self._send(self._completed(values.public(form.get("sent", args)), attempt))
         texts = [part.text for part in result.content if isinstance(part, types.TextContent)]
         if (structured := result.structured_content) is not None:
-            with suppress(ValueError, RecursionError):  # the SDK has read it into floats
+            # The SDK has rounded numbers to floats, so read the text instead.
+            with suppress(ValueError, RecursionError):
                 if len(texts) == 1 and isinstance(structured, dict) and json.loads(texts[0]) == structured:
                     structured = output_of(texts[0])
             return Outcome("ok", structured)
@@ -83,9 +84,10 @@ class ServerTool:
         except ValueError as error:
             raise Failed(f'wrong arguments for tool "{self.spec.name}": {error}') from None
         shown = _with_defaults(args, schema, schema)
-        if shown != args and mismatch(schema, values.public(shown)):  # such as two that exclude each other
+        # As when two defaults exclude each other.
+        if shown != args and mismatch(schema, values.public(shown)):
             return Prepared(args, {})
-        # Inside an argument the server fills them in itself, as it may tell a field that was left out.
+        # Nested defaults are shown but not sent, since the server may treat an omitted field differently.
         sent = shown | args
         return Prepared(shown, {} if sent == shown else {"sent": sent})
 

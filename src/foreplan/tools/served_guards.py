@@ -25,7 +25,7 @@ from foreplan.tools.served import Reported, ServerTool
 class GuardedTool(ServerTool):
     def __init__(self, plain: ServerTool, guards: McpTool, others: Mapping[str, ServerTool]) -> None:
         parameters, undo = plain.spec.parameters, guards.undo
-        if guards.key:  # which is not a plan's to give
+        if guards.key:  # Foreplan fills in the key, so a plan may not give it
             parameters = parameters | {
                 "properties": {name: it for name, it in _properties(plain).items() if name != guards.key},
                 "required": [name for name in parameters.get("required", ()) if name != guards.key],
@@ -64,7 +64,7 @@ class GuardedTool(ServerTool):
             return outcome
         if not (probe and strayed and self.spec.effect == "once"):
             return await super().call(args, attempt)
-        # A server may go on with a call that is cancelled, and until it is done the probe would say no.
+        # A server may go on with a cancelled call, and until that ends the probe would wrongly find nothing.
         acting = asyncio.ensure_future(super().call(args, attempt))
         try:
             return await asyncio.shield(acting)
@@ -102,7 +102,7 @@ class GuardedTool(ServerTool):
         if absent:
             return Outcome("absent")
         if probe.output is not None:
-            with suppress(ValueError):  # it has happened, whatever it returned
+            with suppress(ValueError):  # the call has happened, even if its output cannot be read
                 return Outcome(
                     "ok", await self.returned(references.resolve(probe.output, names, roots=ROOTS))
                 )
@@ -110,7 +110,7 @@ class GuardedTool(ServerTool):
 
 
 def guard(server: str, config: McpConfig, tools: Mapping[str, ServerTool]) -> dict[str, ServerTool]:
-    """Those of a server's tools that have guards. A mistake shows now, and not in a crash or a rollback."""
+    """The server's tools that have a probe, an undo or a key. They are checked now, not in a rollback."""
     plain = {name.removeprefix(f"{server}."): tool for name, tool in tools.items()}
     guarded: dict[str, ServerTool] = {}
     for name, guards in config.tools.items():

@@ -53,14 +53,14 @@ class _Session:
 class Server:
     def __init__(self, name: str, config: McpConfig, root: Path, redact: Callable[[str], str]) -> None:
         self._name, self._config, self._root, self.redact = name, config, root, redact
-        # Or the SDK prints a traceback, unredacted, for each stray line that a server writes.
+        # Without a handler, the SDK prints an unredacted traceback for each stray line that a server writes.
         logging.getLogger("mcp").addHandler(_QUIET)
         self._reset()
         _servers.add(self)
 
     def _reset(self) -> None:
         self._session: _Session | None = None
-        self._sessions: set[_Session] = set()  # with lost ones that still have calls under way
+        self._sessions: set[_Session] = set()  # includes lost sessions that still have calls under way
         self._starting = threading.Lock()
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
@@ -178,7 +178,7 @@ class Server:
                 session.closing.set()
 
     async def _hold(self, session: _Session, mode: str = "auto") -> None:
-        """The SDK needs one task both to open and to close a session."""
+        """Open a session and keep it open. The SDK needs the same task to open and to close it."""
         with tempfile.TemporaryFile("w+", errors="replace") as said:
             try:
                 async with asyncio.timeout(CONNECT_SECONDS) as limit, AsyncExitStack() as stack:
@@ -196,7 +196,8 @@ class Server:
                     said.seek(0)
                     refusal = self._unreachable(error, self.redact(said.read(2**20))[-2000:])
                     session.client.set_exception(error if isinstance(error, ForeplanError) else refusal)
-                    session.client.exception()  # every caller may have given up
+                    # Marks the error as seen, since every caller may have given up.
+                    session.client.exception()
             finally:
                 self._sessions.discard(session)
 
@@ -264,7 +265,7 @@ os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 def _readable(schema: Json) -> Json:
-    """Without the patterns that only JavaScript can read. The server still checks those itself."""
+    """The schema without the patterns that only JavaScript can read. The server still checks those itself."""
     if isinstance(schema, list):
         return [_readable(part) for part in schema]
     if not isinstance(schema, dict):

@@ -51,7 +51,7 @@ class Signature:
         return typing.get_type_hints(holder, getattr(plain, "__globals__", {}), include_extras=True)["it"]
 
     def adapter(self, annotation: Any) -> TypeAdapter[Any] | None:
-        """The type of a result, if it says anything. Results need not have one that pydantic knows."""
+        """An adapter for a result's annotation. None if it is `Any`, or a type that pydantic cannot use."""
         with suppress(*UNUSABLE):
             if (hint := self.hint(annotation)) is not Any:
                 return TypeAdapter(hint)

@@ -1,4 +1,4 @@
-"""Between steps' outputs and the text that programs read and write."""
+"""Converts between steps' outputs and the text that programs read and write."""
 
 import json
 
@@ -14,7 +14,7 @@ def output_of(text: str) -> Json:
     if text.lstrip().startswith(("{", "[")):
         try:
             return checked(loads(text))
-        except TooDeep:  # it may be too deep even to parse, so the engine is given a stand-in to refuse
+        except TooDeep:  # the text may be too deep even to parse, so give the engine a stand-in to refuse
             return json.loads("[" * (MAX_DEPTH + 1) + "]" * (MAX_DEPTH + 1))
         except ValueError:
             return text

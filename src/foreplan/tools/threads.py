@@ -21,7 +21,7 @@ _IDLE_SECONDS = 30
 
 
 class _Work:
-    """Its end goes to `ended` while a task waits for it, and otherwise to `future`."""
+    """One call. Its end is reported to `ended` while a task waits for it, and otherwise to `future`."""
 
     __slots__ = ("begun", "context", "ended", "error", "function", "future", "over", "result")
 
@@ -43,10 +43,12 @@ class _Threads:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._queue: deque[_Work] = deque()
-        self._idle: list[threading.Lock] = []  # each sleeps until its lock is released
+        # Each idle thread sleeps until its lock, its "bell", is released.
+        self._idle: list[threading.Lock] = []
         self._count = 0
         self._called = False  # a thread is on its way to the queue
-        self._ends: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}  # not yet told
+        # Finished work, by the loop that has yet to be told.
+        self._ends: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
 
     def add(self, work: _Work) -> None:
         with self._lock:
@@ -55,7 +57,10 @@ class _Threads:
             self._queue.append(work)
 
     def abandon(self, work: _Work) -> Future[Any] | None:
-        """No task waits for the work any more. None if it had not begun, and so never will."""
+        """Stop waiting for the work, and give the future of its end.
+
+        None if it never began, and now won't.
+        """
         with self._lock:
             work.ended = None
             if not work.begun:
@@ -96,7 +101,7 @@ class _Threads:
                         return
 
     def _next(self, bell: threading.Lock) -> _Work | None:
-        """With none, the thread is idle from here on."""
+        """Take the next work from the queue. If there is none, list the thread as idle."""
         while self._queue:
             if not (work := self._queue.popleft()).over:
                 work.begun = True
@@ -107,13 +112,13 @@ class _Threads:
         return None
 
     def _do(self, work: _Work, bell: threading.Lock) -> _Work | None:
-        """Gives the thread's next work."""
+        """Do the work and report its end. Gives the thread's next work."""
         try:
             work.result = work.context.run(work.function)
         except BaseException as error:
             work.error = error
         loop = None
-        # Idle before the result is out, so that the next step of a chain finds this thread.
+        # Become idle before reporting the result, so that the next step of a chain reuses this thread.
         with self._lock:
             work.over, future, following = True, work.future, self._next(bell)
             if work.ended is not None:
@@ -125,7 +130,7 @@ class _Threads:
         elif loop is not None:
             try:
                 loop.call_soon_threadsafe(self._tell, loop)
-            except RuntimeError:  # it has been closed
+            except RuntimeError:  # the loop has been closed
                 self._ends.pop(loop, None)
         return following
 
@@ -142,7 +147,7 @@ os.register_at_fork(after_in_child=lambda: _Threads.__init__(_threads))
 
 
 async def call(function: Callable[[], T], strayed: Callable[[Future[T]], None] | None = None) -> T:
-    """If this is cancelled once the function has begun, `strayed` is given the future of its end."""
+    """Run the function on a thread. If cancelled after it has begun, give `strayed` the future of its end."""
     ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     _threads.add(work := _Work(function, ended))
     try:
@@ -157,7 +162,7 @@ async def call(function: Callable[[], T], strayed: Callable[[Future[T]], None] |
 
 
 def submit(function: Callable[[], T]) -> Future[T]:
-    """The same for a caller that has no loop."""
+    """`call` for a caller that has no loop."""
     work = _Work(function, None)
     work.future = future = Future[T]()
     _threads.add(work)

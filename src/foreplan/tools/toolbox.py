@@ -41,7 +41,10 @@ class Toolbox:
         _toolboxes.add(self)
 
     def specs(self, names: Collection[str] | None = None) -> dict[str, ToolSpec]:
-        """The named tools, or all. For an unknown name or a wildcard, all that it may mean, and more."""
+        """The specs of the named tools, or of all.
+
+        An unknown name or a wildcard gives all that are loaded.
+        """
         if names is not None and not names:
             return {}
         with self._lock:

@@ -27,6 +27,8 @@ _EMPTY = (list, dict, set, frozenset, tuple)
 
 
 class StandIn:
+    """A JSON value that remembers the exact value which it stands for."""
+
     exact: Json
 
 
@@ -81,7 +83,10 @@ def _guarded(node: Node) -> Any:
 
 
 def _as_passed_on(node: Node) -> Any:
-    """An output names a field by its serialization alias. Unread, that would give way to the default."""
+    """Accept serialization aliases too, since outputs use them.
+
+    Otherwise such a field would get its default.
+    """
     fields = node.get("fields") if node["type"] in ("model-fields", "dataclass-args", "typed-dict") else ()
     named = fields if isinstance(fields, dict) else {field["name"]: field for field in fields or ()}
     if any("serialization_alias" in field for field in named.values()):
@@ -98,7 +103,7 @@ def _paths(alias: Any) -> list[list[str | int]]:
 
 
 def _as_written(node: Node) -> Any:
-    """For data that an object has been turned into: its validators have had their say already."""
+    """Drop the user's validators from a node, for data from an object that has passed them already."""
     node.pop("post_init", None)
     if "serialization_alias" in node:
         node["validation_alias"] = node["serialization_alias"]
@@ -132,7 +137,7 @@ class Type:
         return self._full.validate_python(values.mapped(value, _offered))
 
     def restore(self, value: Json) -> Any:
-        """The same, without the validators that users wrote."""
+        """Like `validate`, but without the validators that users wrote."""
         return self._bare.validate_python(values.mapped(value, _offered))
 
     @cached_property
