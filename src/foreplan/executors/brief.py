@@ -196,7 +196,10 @@ def _scope(attempt: Attempt) -> str:
 
 
 def _require_whole(name: str, value: Json, attempt: Attempt, needed: bool) -> None:
-    """An agent would take part of a list for all of it. Of a text, such as a log, the two ends will do."""
+    """Refuse a list or object that is needed and too long, since an agent would take a part for the whole.
+
+    Any other long value, such as a log, is only noted here, and later cut to its two ends.
+    """
     if (size := len(text_of(value))) <= DATA_LIMIT:
         return
     what = f'the output of "{name}"' if name else "`args`"
@@ -250,7 +253,7 @@ def withheld(attempt: Attempt) -> dict[str, str]:
 
 
 def told(value: Json, attempt: Attempt) -> str:
-    """A value as a model may read it. This comes before any cut, which could split a secret."""
+    """A value as text with its secrets hidden. Call this before any cut, which could split a secret."""
     return mask(attempt.trace.redact(text_of(value)))
 
 

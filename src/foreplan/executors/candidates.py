@@ -1,4 +1,4 @@
-"""A step's saved work, and the commit that it would be on the branch's tip. All of it blocks on git."""
+"""A step's saved work, and the commit that it would be on the branch's tip. These calls block on git."""
 
 from __future__ import annotations
 
@@ -45,7 +45,8 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Saved
     if strays := [path for path in paths if not in_scope(step.writes, path)]:
         raise Rejected(out_of_scope(strays, step.writes))
     diff = workspace.diff(commit)
-    unseen = "\nBinary files " in diff  # otherwise the diff shows whether a search could find anything
+    # The diff leaves out binary files, so the commit itself must be searched.
+    unseen = "\nBinary files " in diff
     if (unseen or leaks.SIGN in diff) and (leak := leaks.refusal(repository, commit)):
         raise Rejected(leak)
     if (unseen or "<" * 7 in diff or ">" * 7 in diff) and (unresolved := repository.unresolved(commit)):

@@ -27,18 +27,21 @@ from foreplan.workspace.lane import Lane
 class Check(NamedTuple):
     command: str
     args: Mapping[str, Json]
-    of: str = ""  # the step whose check it is, if another's
+    of: str = ""  # the step that the check belongs to, if it is another step
     workspace: bool = False
 
 
 class Checker:
-    """Its methods raise `Rejected` at the first check that fails."""
+    """Runs a step's checks. The methods raise `Rejected` at the first check that fails."""
 
     def __init__(self, workspace: Workspace, config: Config) -> None:
         self._workspace, self._config = workspace, config
 
     def _checks(self, attempt: Attempt) -> list[Check]:
-        """Its own, the workspace's, and those of steps that share a file: a clean merge proves little."""
+        """The step's checks, the plan's and the workspace's, and those of steps that changed the same files.
+
+        The last are there because a merge without conflicts can still break the other step's work.
+        """
         step, code = attempt.step, attempt.code
         waived = code.waived if code else ()
 
@@ -68,7 +71,7 @@ class Checker:
             await self._in_lane(attempt, commit, checks)
 
     async def on_base(self, attempt: Attempt, tip: str, command: str) -> None:
-        """Try one workspace check without the step's work. The verdict is not one on the step."""
+        """Try one workspace check without the step's work. The verdict is not recorded against the step."""
         step = attempt.step.model_copy(update={"produces": ()})
         bare = replace(attempt, step=step, code=None, trace=_LogOnly(attempt.trace))
         await self._in_lane(bare, tip, [Check(command, attempt.args)])

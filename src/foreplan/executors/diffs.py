@@ -25,11 +25,11 @@ shows. Where a criterion rests on another part, read the files. All the parts to
 
 
 class TooLarge(Exception):
-    """What cannot be shown must not pass."""
+    """The diff is too large to show a reviewer, and work that nobody has seen must not pass."""
 
 
 def between(repository: Repository, old: str, new: str) -> str:
-    """Git calls a source file binary for one NUL or one attribute, and would then show none of it."""
+    """The diff, forced to text. Git would hide a source file as binary for one NUL or one attribute."""
     options = ("-r", "-p", "--no-renames", "--text", "--no-textconv", "--no-ext-diff")
     return os.fsencode(repository.git("diff-tree", *options, old, new)).decode(errors="replace")
 
@@ -66,14 +66,14 @@ def parts(diff: str) -> list[str]:
 
 
 def abridged(diff: str, size: int) -> str:
-    """For a person. No file's change crowds out another's."""
+    """Shorten a diff for a person. Each file gets an equal share, so that none crowds out another."""
     changes = _NEXT_FILE.split(diff)
     share = len(diff) if len(diff) <= size else max(size // len(changes) - len(LEFT_OUT) - 2, 100)
     return "".join(it if len(it) <= share else f"{it[:share]}\n{LEFT_OUT}\n" for it in changes)
 
 
 def _is_binary(change: str) -> bool:
-    """Text in another encoding is not, nor is text with a few odd bytes."""
+    """Whether a change is to a binary file. Text in another encoding, or with a few odd bytes, is not."""
     body = change.partition("\n@@")[2]
     if "\0" not in body:
         return False

@@ -113,7 +113,7 @@ class Judge:
         return Outcome()
 
     async def _land(self, attempt: Attempt) -> Outcome:
-        """Move the branch to the commit that the journal holds, if it still stands on that one's parent."""
+        """Move the branch to the journalled commit, if the branch is still at that commit's parent."""
         code = attempt.code
         assert code is not None and code.landing is not None
         await self._wait_until_free(attempt, code.branch)

@@ -44,7 +44,7 @@ def cannot_write(agent: Agent) -> bool:
 
 
 class LaneExecutor:
-    """`roster` is where `inner` gets its agents, if it does."""
+    """Wraps the executor `inner`. `roster` is where `inner` gets its agents, if it uses a roster."""
 
     def __init__(self, inner: Executor, workspace: Workspace, roster: Roster | None = None) -> None:
         self._inner, self._workspace, self._roster = inner, workspace, roster
@@ -96,7 +96,8 @@ class LaneExecutor:
         workspace, step, trace = self._workspace, attempt.step, attempt.trace
         tip = await off_loop(workspace.repository.tip, code.branch)
         commands, agent = (step.run or "", *step.check), step.action == "role"
-        last = attempt.briefing.conversation.get("folder", "")  # only there can it be resumed
+        # An agent's conversation can be resumed only in the same folder.
+        last = attempt.briefing.conversation.get("folder", "")
         lending = workspace.lane(
             "work", tip, attempt.place, trace, commands=commands, writes=step.writes, agent=agent, prefer=last
         )
@@ -126,7 +127,8 @@ class LaneExecutor:
     def _finish(self, attempt: Attempt, lane: Lane, outcome: Outcome, before: Look | None) -> Outcome:
         checkout = self._workspace.checkout
         try:
-            with ThreadPoolExecutor(1) as beside:  # each waits for git to look at every file of a folder
+            # In parallel, since each waits for git to scan a whole folder.
+            with ThreadPoolExecutor(1) as beside:
                 reported = beside.submit(checkout.report, before, attempt.trace)
                 saved = self._save(attempt, lane)
             reported.result()
@@ -137,13 +139,14 @@ class LaneExecutor:
                 )
             return self._judge(attempt, outcome, saved)
         except (ForeplanError, OSError) as error:
-            # Not a refusal, which would say that nothing happened.
+            # The result is "unknown", since "refused" would say that nothing happened.
             reason = f"the work in {lane.folder} could not be saved: {error}"
             return Outcome("unknown", reason=reason, alive=_has_work(attempt))
 
     def _save(self, attempt: Attempt, lane: Lane) -> Saved:
         if attempt.step.tool and self.alive(attempt):
-            # Its thread cannot be ended, so it keeps the lane, and `recover` saves what it comes to write.
+            # The tool's thread cannot be ended, so it keeps the lane, and `recover` later saves what it
+            # wrote.
             lane.occupied = lambda: self.alive(attempt)
             return Saved()
         return lane.save(always=attempt.code is not None and attempt.code.work is not None)
@@ -203,10 +206,13 @@ class LaneExecutor:
 
 
 def _has_work(attempt: Attempt) -> bool:
-    """Such an attempt counts as alive until its work is saved, so that its step never goes on without it."""
+    """Whether the attempt may leave work. If so it counts as alive until that is saved, so none is lost."""
     return attempt.phase == "act" and bool(attempt.step.writes)
 
 
 def lane_code(attempt: Attempt) -> Code | None:
-    """A tool is called in Foreplan's own process, so it has no use for a lane just to look at."""
+    """The attempt's `code` if it needs a lane.
+
+    A tool with no `writes` runs in this process, and needs none.
+    """
     return attempt.code if attempt.step.writes or not attempt.step.kind.in_process else None

@@ -12,14 +12,15 @@ from foreplan.workspace.repository import Repository, TreeEntry
 
 
 def mark_done(repository: Repository, tree: str, task: str, trace: Trace) -> str | None:
-    """The tree with the mark added. None if the task has it, or cannot get it, which never stops the work."""
+    """The tree with the task marked done. None if it is marked already or cannot be, which is no failure."""
     from foreplan import importers  # it loads Markdown and YAML libraries
 
     file, _, key = task.rpartition("#")
     path = posixpath.normpath(posixpath.join(repository.prefix, file))
     outside = path.startswith(("/", "../")) or path in (".", "..")
     entry = "" if outside else repository.git("--literal-pathspecs", "ls-tree", "-z", tree, "--", path)
-    if not entry.startswith("100"):  # import has said that only a committed file can be marked
+    # Not a regular file; the import warned that only committed files are marked.
+    if not entry.startswith("100"):
         trace.log(f"{file} is not a file on the run's branch, so the task is not marked done.")
         return None
     mode, _, blob = entry.partition("\t")[0].split()

@@ -10,7 +10,7 @@ from foreplan.core.protocols import Neighbour
 from foreplan.plan.words import clip, listing
 from foreplan.workspace.repository import Repository
 
-DROPPED = "Its resolution"  # how each flag on a resolution begins
+DROPPED = "Its resolution"  # the start of each flag about a conflict's resolution
 
 
 class Edit(NamedTuple):
@@ -22,7 +22,10 @@ class Edit(NamedTuple):
 def same_edits(
     repository: Repository, work: str, paths: Collection[str], others: Sequence[Neighbour]
 ) -> list[str]:
-    """Git merges two equal edits of a line into one. For a version or a count, that is one too few."""
+    """Notes on edits that another step made too.
+
+    Git merges them into one, so a count rises once, not twice.
+    """
     return [
         f'It makes the same edit as step "{other.id}" in {edit.path}: {clip(edit.added[0].strip())}'
         for other, ours, theirs in _pairs(repository, work, paths, others)

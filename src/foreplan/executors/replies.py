@@ -27,7 +27,8 @@ _BLOCKED = r"[#*`> ]*BLOCKED[*`]*(?::[*`]*|\s*\Z)(.*)"
 _REQUEST = re.compile(r"(?:#+ )?\**(QUESTION|SCOPE)\**:\**(.*)")
 _ITEM = re.compile(r"^ *(?:[-*•]|\**\(?\w[.)]\**) ", re.M)
 _MOVES_ON = re.compile(r"\n(?:#+ |\**(?:answer|a)\**:)", re.I)
-_PART = re.compile(r"\**(?:I would|I['’]d|I recommend|Options|Denied)\b", re.I)  # as the brief asks for
+# The parts of a request that the brief asks for.
+_PART = re.compile(r"\**(?:I would|I['’]d|I recommend|Options|Denied)\b", re.I)
 _NOT_DONE = re.compile(r"[-#* ]*NOT DONE\**:\**(.*)", re.I)
 _ADMISSION = re.compile(
     r"(?:^|\b(?:I|we) (?:\w+ )?|\bbut )"
@@ -53,7 +54,7 @@ class Reply:
 
 
 def with_keys(schema: dict[str, Json] | None, keys: Collection[str]) -> dict[str, Json] | None:
-    """A server may hold its model to the schema, which must then leave room for these `KEYS`.
+    """Add these `KEYS` to a schema, since a server may hold its model to the schema.
 
     They are further properties, since providers refuse a choice of shapes at the top.
     """
@@ -116,7 +117,7 @@ def _goes_on(first: str, rest: str) -> bool:
         return False
     listed = [bool(_ITEM.search(part)) for part in re.split(r"\n\s*\n", f"{first}\n{rest}".strip())]
     if any(listed):
-        return all(listed[1:-1])  # it may have a last word on its options
+        return all(listed[1:-1])  # a last paragraph may follow the list of options
     wrapped = len(listed) == 1 and not first.rstrip("* ").endswith(("?", ".", "!"))
     return not rest or wrapped or (len(listed) <= 2 and _PART.match(rest.lstrip()) is not None)
 
@@ -153,7 +154,7 @@ def _output(reply: str, schema: dict[str, Json] | None) -> Json:
 
 
 def _blocked(reply: str) -> str | None:
-    """The reason, if the reply opens or closes with the word. A mere mention of it is no signal."""
+    """The reason, if the reply opens or closes with BLOCKED. A mere mention of the word is no signal."""
     closing = (reply.rpartition("\n\n")[2], reply.rpartition("\n")[2])
     found = (re.match(_BLOCKED, reply, re.S | re.I), *(re.match(_BLOCKED, end, re.S) for end in closing))
     return next((said[1].strip() for said in found if said), None)
@@ -168,7 +169,7 @@ def _caveat(prose: list[str], admissions: bool) -> str:
         elif listing and line.strip():
             found.append(line.strip().lstrip("-* "))
         elif admissions and (request := _REQUEST.fullmatch(line.rstrip())) and request[1] == "QUESTION":
-            listing = False  # it is not at the end, so nobody is asked, but somebody should know
+            listing = False  # a question in mid-reply is put to nobody, but a person should see it
             found.append(request[2].strip() and f"Asked in passing, and never answered: {request[2].strip()}")
         elif admissions:
             listing = False
@@ -202,7 +203,7 @@ def named_files(reason: str, folder: Path, writes: Collection[str]) -> list[str]
 
 
 def _as_one_path(entry: str, folder: Path) -> str:
-    """In backticks if it is a path with spaces: a file, or words that only together make a new one's name."""
+    """Put the entry in backticks if it is one path with spaces: an existing file, or a likely new one."""
     name = entry.strip().removeprefix("- ").rstrip(".").strip("\"'")
     *first, last = name.split() or [""]
     if not first or "`" in name:

@@ -47,7 +47,10 @@ class Verdict:
 async def judge(
     agent: Agent, attempt: Attempt, criteria: Sequence[str], diff: str, flags: Sequence[str] = ()
 ) -> Verdict:
-    """Only a clear yes passes. Limits and faults of set-up are raised, since they say nothing of the work."""
+    """Have the agent review the work. Only a clear yes passes.
+
+    Rate limits and faults of set-up are raised, since they say nothing of the work.
+    """
     try:
         parts = diffs.parts(attempt.trace.redact(diff))
     except diffs.TooLarge as error:

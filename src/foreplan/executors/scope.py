@@ -14,7 +14,10 @@ LONGEST_DIFF = 15_000  # characters
 
 
 def with_changes(repository: Repository, step: Step, outcome: Outcome, strays: Sequence[str]) -> Outcome:
-    """An agent that could write outside its scope was denied nothing, unless it says so."""
+    """Add the files changed outside `writes`, and their diff, to an agent's request for scope.
+
+    An agent that could write outside its scope was denied nothing, unless it says so.
+    """
     if not (strays and outcome.commit):
         return outcome
     named = outcome.denied if replies.speaks_of_denial(outcome.reason) else ()

@@ -17,13 +17,14 @@ from foreplan.processes.strict import COMPLAINT, hides_errors
 from foreplan.tools.text import output_of, text_of
 
 _VARIABLE_LIMIT = 128_000  # Linux starts no program with a variable of 128 KiB
-_JOINS_STREAMS = re.compile(r"2>\s*(&1|/dev/stdout)|\|&")  # then its stdout may be its stderr
+_JOINS_STREAMS = re.compile(r"2>\s*(&1|/dev/stdout)|\|&")  # in such a command, errors may appear on stdout
 _MUTED = (
     "it exited 1 with its errors hidden, which an outage or a crash would do too. "
     "Have a probe search what the program prints, as in `list | grep -q NAME`."
 )
 _OUTPUT = "FOREPLAN_OUTPUT"
-# A script that the undo calls may read it, and if it were empty, `rm -r "releases/$it"` would remove all.
+# Stands for an unknown output. It is not empty, since a script's `rm -r "releases/$FOREPLAN_OUTPUT"` would
+# then remove every release.
 _UNKNOWN = "foreplan-unknown-output"
 
 
@@ -73,7 +74,7 @@ def _acted(attempt: Attempt, finished: Finished) -> Outcome:
     known = not finished.flaw
     output = output_of(finished.stdout.removesuffix("\n")) if known else None
     if finished.code == 0:
-        if known or attempt.phase == "undo":  # whose output nothing reads
+        if known or attempt.phase == "undo":  # nothing reads an undo's output
             return Outcome("ok", output)
         return Outcome(
             "rejected", reason=f"the command ran, but its output {finished.flaw}", output_known=False
@@ -100,7 +101,7 @@ def _probed(attempt: Attempt, finished: Finished) -> Outcome:
 
 
 def _signal(code: int) -> int | None:
-    """The signal that ended a command. The shell reports one that ended a program as 128 more."""
+    """The signal that ended a command. A shell reports a program's signal as 128 plus its number."""
     number = -code if code < 0 else code - 128
     return number if 0 < number < signal.NSIG else None
 

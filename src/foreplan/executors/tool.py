@@ -14,13 +14,14 @@ from foreplan import locks
 from foreplan.core.protocols import Attempt, Outcome
 from foreplan.tools.toolbox import Toolbox
 
-PATIENCE = 10.0  # for a thread, which nothing can end
+PATIENCE = 10.0  # seconds to wait for a thread, which nothing can end
 
 
 class ToolRunner:
-    """A thread whose call was cancelled holds a file's lock until it returns, or its process dies.
+    """Calls tools, and keeps track of strays: threads that go on after their call was cancelled.
 
-    Before that it needs none: while an engine waits for a call, it owns the run.
+    A stray holds a file lock until it returns or its process dies, so that other processes can see it.
+    Any other call needs no lock, since the engine that waits for it owns the run.
     """
 
     def __init__(self, toolbox: Toolbox, folder: Path) -> None:
@@ -63,7 +64,7 @@ class ToolRunner:
         path = self._lock(attempt)
         with suppress(OSError):  # on a full disk, the cancellation must still go through
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = path.with_suffix(".new")  # a file that is seen unlocked is taken for dead
+            draft = path.with_suffix(".new")  # lock before renaming: an unlocked file means a dead thread
             held = locks.create(draft)
             draft.replace(path)
 

@@ -37,17 +37,19 @@ class Trial:
     step: str | None  # None for the workspace's own commands
     command: str
     verdict: Verdict
-    ok: bool  # as it should be before the work: red for a step, green for the workspace or an assumption
+    # The verdict is as it should be before the work: red for a step, green for the workspace or an
+    # assumption.
+    ok: bool
     evidence: str
-    at: float | None = None  # when it was tried,
-    commit: str | None = None  # and on what
+    at: float | None = None  # when the check was tried
+    commit: str | None = None  # the commit that it was tried on
 
 
 class _Check(NamedTuple):
     step: str | None
     command: str
     args: Mapping[str, Json] | None
-    due: Verdict
+    due: Verdict  # the verdict to expect before the work
     timeout: float = DEFAULT_TIMEOUT
 
 
@@ -68,14 +70,14 @@ async def try_checks(
     start: str | None = None,
     confined: bool = False,
 ) -> list[Trial]:
-    """`inputs` are as a run takes them, but any may be left out. `start` is a follow-up's first commit.
+    """Try each check. Any of the `inputs` may be left out. `start` is a follow-up's first commit.
 
-    They are `confined` if they will be in the run, so that what the sandbox keeps from them shows now.
+    Pass `confined` if the run will confine its checks, so that any trouble with the sandbox shows now.
     """
     environments.require_set(config, environment)
     names, trace = _known(plan, inputs or {}), _Redacting(config)
     if workspace.checkout.found and any(step.writes for step in plan.steps):
-        await off_loop(workspace.base)  # what a run would refuse, a trial must not pass or do
+        await off_loop(workspace.base)  # raises where a run would be refused, so that a trial is too
     to_come = [pattern for step in plan.steps for pattern in (*step.writes, *step.produces)]
     results: dict[object, tuple[Verdict, str]] = {}
     trials = []
@@ -111,7 +113,10 @@ def _known(plan: Plan, given: Mapping[str, Json]) -> dict[str, dict[str, Json]]:
 
 
 def _variables(args: Mapping[str, Json], names: Mapping[str, Mapping[str, Json]]) -> dict[str, str]:
-    """Raises BadReference if one is not known yet: without it, the check would test another target."""
+    """A check's `args` as variables.
+
+    Raises BadReference if one is not known, or the target would be wrong.
+    """
     for root, name in references.mentions(args):
         if name not in names[root]:
             remedy = f"Give --input {name}=VALUE." if root == "inputs" else "Only a run can give it."
