@@ -58,7 +58,7 @@ class Checks:
     def waivable(self) -> list[str]:
         """The checks that a person may waive.
 
-        A follow-up may rightly undo earlier work, or the base be broken.
+        A follow-up may rightly undo what an earlier run promised, and the base itself may be broken.
         """
         found = (*self._commands, *self._criteria)
         return [it.text for it in found if it.run is not self._last or not it.node or it.node.result.by_hand]

@@ -21,7 +21,10 @@ class Period:
 
 
 def period_at(every: Every, at: float) -> Period:
-    """The period at a time. It is local, as in cron: in UTC, a clock change could repeat a date."""
+    """The period that holds the time `at`.
+
+    It goes by the local clock, as cron does. In UTC, a clock change could put two nights' runs on one date.
+    """
     if every not in get_args(Every):
         raise ForeplanError(f'every is "hour", "day", "week" or "month", not {every!r}')
     now = datetime.fromtimestamp(int(at))

@@ -70,7 +70,10 @@ def _read(condition: str | None) -> list[str]:
 
 
 def _argument(tools: Mapping[str, ToolSpec], name: str, field: str) -> Iterator[Problem]:
-    """Check that a tool takes the argument. With a wildcard one is enough, as other calls are refused."""
+    """Check that a tool takes the argument.
+
+    If a wildcard matches several tools, one is enough, since a call that lacks the argument is refused.
+    """
     taken: set[str] = set()
     for spec in tools.values():
         if (arguments := schemas.arguments(spec.parameters)) is None:

@@ -37,7 +37,7 @@ class SecretUnavailable(ForeplanError):
 
 
 class Secrets:
-    """The values of secret variables, by name. An empty one is falsy, and changes nothing."""
+    """The values of secret variables, by name. With none, the object is falsy and changes nothing."""
 
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._forms = {

@@ -41,7 +41,7 @@ from foreplan.plan.names import Names
 from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
 _SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"
-# likewise, where each part is surely a path
+# Several entries written as one, where each is surely a path.
 _PATHS = re.compile(r"(?:[^\s,;]*(?:\.[A-Za-z]\w*|[/*])(?:[,;]? +|$)){2,}")
 _TEXTS = ("tool", "run", "ask", "undo", "probe", "owner", "waive", "queue", "signal")
 # A step that sets no other field needs none of the rarer checks.

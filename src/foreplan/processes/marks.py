@@ -37,10 +37,11 @@ _DRAIN = "cat <&1 >/dev/null & cat <&2 >/dev/null & exec >&- 2>&-;"
 
 
 class Witness:
-    """A process that lets a command be found. If Foreplan dies, it lives until the command's group ends.
+    """A process that lets a command be found.
 
-    With `drain`, it then also empties the command's pipes. Otherwise SIGPIPE would end a daemon, or a
-    migration that outlives a crash, at its next line of output.
+    If Foreplan dies, or releases it with `stay`, the witness lives until the command's group ends. With
+    `drain`, it then also empties the command's pipes. Otherwise SIGPIPE would end a daemon, or a migration
+    that outlives a crash, at its next line of output.
     """
 
     def __init__(self, marks: Sequence[str], command: subprocess.Popen[bytes], drain: bool) -> None:

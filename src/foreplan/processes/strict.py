@@ -32,8 +32,7 @@ _FUNCTIONS = {
     "_fp_broken": "{ set -- ${_fp_broke:-$?}; _fp_broke=; return $1; }",
     # Each part of a pipe reports its status as it exits, before its neighbours can see the pipe close.
     "_fp_part": """{ set -- $? "$@"; trap "echo @fp \\$? $2 $3 $4 >&REPORTS" EXIT; return $1; }""",
-    # So a writer's broken pipe is excused only if its reader reported first. Python exits 120 if it cannot
-    # flush.
+    # A writer's broken pipe is excused only if its reader reported first. 120 is Python's failed flush.
     "_fp_pipe": f"""(
         set +eux; IFS=' ' parts=$1 left=$1 worst=0 ended= cut=;
         while [ $left -gt 0 ]; do
@@ -111,9 +110,9 @@ class _Writer:
         return self._joined(node, [self.write(child) for child in node.children])
 
     def hides_errors(self, node: Node) -> bool:
-        """Pipes' writers and substitutions are skipped, as their failures are reported anyway.
+        """Whether the node discards a program's stderr where that could hide a failure.
 
-        So are tests.
+        The failure of a pipe's writer or a substitution is reported anyway, and a test's 1 means no.
         """
         if node.kind == "substitution" or (
             node.kind == "simple" and self._program(node) in _QUESTIONS | _SEARCHES
@@ -159,7 +158,7 @@ class _Writer:
     def _list(self, node: Node, then: str = "") -> str:
         """Rewrite a list so that after a failure, each statement only passes the status on.
 
-        `then` comes last.
+        `then` is shell code to add after the last statement.
         """
         written = []
         runs = list(self._runs(node.children))
@@ -180,10 +179,7 @@ class _Writer:
         return self._joined(node, written)
 
     def _stops_itself(self, statement: Node, within: Node) -> bool:
-        """Whether `set -e` is enough here.
-
-        Adding nothing keeps a long script within the system's size limit.
-        """
+        """Whether `set -e` is enough here. Adding nothing keeps a long script within the size limit."""
         plain = statement.kind == "simple" and not statement.children and self._program(statement) != "[["
         return plain and within.start == 0 and not self.probe
 
@@ -232,8 +228,7 @@ class _Writer:
         if not self.probe and (node.kind == "loop" or self._program(node)):
             assigned = {match[1] for match in map(ASSIGNMENT.match, node.words) if match}
             for at, child in enumerate(node.children):
-                # Moved ahead, a substitution could miss an earlier assignment, or change `$?` for later
-                # words.
+                # A moved substitution could miss an earlier assignment, or change `$?` for later words.
                 movable = assigned.isdisjoint(re.findall(r"\$\{?(\w+)", self._source(child)))
                 if child.kind == "substitution" and movable and not self._reads_status(node):
                     first.append(f"_fp_{at}={written[at]} && ")

@@ -84,7 +84,7 @@ async def unapproved(
 def _limited_as_before(
     components: Components, document: Document, inputs: Mapping[str, Json]
 ) -> dict[str, Json]:
-    """If the last approval was limited to certain inputs, this run's values for them, to limit the next."""
+    """This run's values of the inputs that limited the last approval, so the next is limited too."""
     records = (
         components.journal.plan_records(digest=document.digest, last=clearance.LOOKS_BACK) if inputs else ()
     )

@@ -198,7 +198,10 @@ def _bases(
 
 
 def _tell(components: Components, run: Run, stream: Stream, document: Document) -> RunRevised:
-    """Apply the decision to one run. A misfit is only reported, as the plan may be meant for a new run."""
+    """Apply the decision to one run.
+
+    If the run cannot take the plan, that is only reported: the decision may be meant for a new run.
+    """
     if run.active and not components.live(run.id):  # its process died, so its steps only seem to be running
         return RunRevised(
             run.id, stream.id, "unchanged", "it was cut off, and looks at the edit when resumed"

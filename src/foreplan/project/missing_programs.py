@@ -18,7 +18,10 @@ def for_plan(components: Components, plan: Plan) -> list[Diagnostic]:
 
 
 def in_workspace(components: Components) -> Diagnostic | None:
-    """Warn of a missing program, running nothing. A set-up may install any, so only its first is sought."""
+    """Warn of a missing program, without running anything.
+
+    A set-up command may install any program, so if there is one, only its own first program is looked for.
+    """
     config = components.config.workspace
     for command in [config.setup] if config.setup else config.check:
         try:

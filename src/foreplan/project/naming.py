@@ -76,7 +76,7 @@ def latest(journal: Store, identity: Identity) -> str | None:
 
 
 def joined(components: Components, id: str, document: Document, identity: Identity) -> Run:
-    """Load the run that `latest` found. Raises NameTaken if its plan, environment or inputs are others."""
+    """Load the run that `latest` found. Raises NameTaken if its plan, environment or inputs differ."""
     run = components.find(id)
     path = document.path_in(components)
     theirs = run.start.path

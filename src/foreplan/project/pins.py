@@ -22,7 +22,7 @@ _BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusive
 _BOUNDS += ("minLength", "maxLength", "minItems", "maxItems")
 MOST_FOREBEARS = 2000  # every choice among 10 optional arguments, or any three of 22
 
-# (pin now, approved pin): did the tool only gain optional arguments?
+# By (current pin, approved pin): whether the tool has only gained optional arguments since its approval.
 _grown: dict[tuple[str, str], bool] = {}
 
 

@@ -53,7 +53,7 @@ class RepeatGuard:
             )
 
     def check_journal(self, inputs: Mapping[str, Json], scope: Scope) -> None:
-        """Look for a twin. Call this again in the transaction that adds the run, so only one copy starts."""
+        """Refuse if there is a twin. Repeat this in the transaction that adds the run, to settle a race."""
         if found := self._twin(self._components.journal, inputs, scope):
             run, step = found
             name = run.start.path or "a plan in memory"

@@ -207,7 +207,10 @@ def retarget(components: Components, id: str, by: str | None) -> list[str]:
 
 
 def _require_target(components: Components, run: Run, cancelling: bool = False, now: bool = False) -> None:
-    """Refuse changed variables before the request is recorded. A live run has its own, so is exempt."""
+    """Refuse, before the request is recorded, if this process's variables would change the run's target.
+
+    A live run is exempt, since its own process has the right variables and will do the work.
+    """
     from foreplan.project import targets
 
     harmless = cancelling and not targets.has_loose_ends(run, cleaning=not now)

@@ -50,7 +50,7 @@ _CLIENTS = {
 }
 # The password in a URL or a connection string. A user's name stays, since some hosts tell tenants by it.
 _LOGIN = re.compile(r"(://[^:/@]*):[^/]*(?=@)|\b(?:password|pwd)=(?:'[^']*'|[^\s&;]*)", re.I)
-_UNSET, _SET = "", "set"  # marks that are no hash; of a secret, only that it is set is recorded
+_UNSET, _SET = "", "set"  # marks without a hash: for a secret, we record only whether it is set
 
 
 class Hasher:

@@ -126,7 +126,7 @@ class Clone:
     def _config(self, commit: str) -> str:
         """The lane's git config.
 
-        It includes the user's, so that `git config` in the lane changes only this.
+        It reads the user's config through `include.path`, so `git config` in the lane writes only this file.
         """
         settings, sha256 = self._repository.settings, len(commit) > 40
         values = {"core.repositoryformatversion": str(int(sha256))}

@@ -20,7 +20,8 @@ from foreplan.workspace.clone import PACKAGES
 from foreplan.workspace.lane import KINDS, Lane
 
 FIRST_PORT, PORTS, BLOCKS = 12_000, 50, 400  # all below the ports that systems hand out by themselves
-ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")  # hidden, so `setup` can't install there
+# Hidden from `setup`, which must not install into the user's own environment.
+ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
 _TASK_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile", "Justfile"),

@@ -28,7 +28,7 @@ class LanePool:
     def take(self, kind: Kind, stack: ExitStack, prefer: str = "") -> Lane:
         """A free lane, held until the stack closes or the process dies.
 
-        Tries the lane of path `prefer` first.
+        If `prefer` is a path inside a lane, that lane is tried first.
         """
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.folder not in self._noted():

@@ -244,7 +244,7 @@ class Repository:
         return tree, [self.local(path) for path in sorted(conflicts)]
 
     def _plain_drivers(self, ours: str, theirs: str) -> dict[str, str]:
-        """Settings that replace custom merge drivers with git's plain merge, since they can lose changes."""
+        """Settings that replace custom merge drivers, which can lose changes, with git's plain merge."""
         named = self.git.run("config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1))
         plain = f"git merge-file -q --marker-size=%L -L {ours} -L base -L {theirs} %A %O %B || exit 1"
         return dict.fromkeys(["merge.union.driver", *named[1].split("\0")[:-1]], plain)

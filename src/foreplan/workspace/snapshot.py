@@ -51,7 +51,7 @@ class Survey:
         return Snapshot([path for path in changed if path not in refreshed], ignored, refreshed)
 
     def _as_laid(self, modified: list[str]) -> set[str]:
-        """The "modified" files that nobody touched. Git reports them if a conversion rule came after them."""
+        """The "modified" files that nobody touched. A later rule, as on line ends, makes git report them."""
         if not modified:
             return set()
         with TemporaryDirectory(dir=self._scratch) as laid:

@@ -135,7 +135,7 @@ class _Table:
     def _title(self) -> str:
         """The title above the header.
 
-        A row there is refused: sorting a sheet with its header can cause that.
+        A data row up there is refused, since sorting a sheet together with its header moves rows above it.
         """
         titles = []
         undelimited = self.width > 1 and all(len(cells) >= self.width for cells in self.rows.values())
