@@ -52,7 +52,7 @@ def _needed(node: Node) -> list[Node]:
         if before.kind.source in ("person", "expression", "clock"):
             behind: Iterable[Node] = before.edges.needs
         elif before.copies is not None and node.item is None:
-            # Not for a copy, or each would reread what all the others did.
+            # A copy skips this branch, or each copy would repeat the reads of all the others.
             behind = before.copies.values()
         else:
             continue

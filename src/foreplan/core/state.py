@@ -244,9 +244,8 @@ class Run:
         if ended and not edges.ended:
             self._end(node)
         elif edges.ended and not ended:
-            # Undoing a step does not make its dependants wait for it again.
             undoing = move is not lifecycle.RESTART and node.receipt and self.undoing(node.stream)
-            if not undoing:  # an undo reopens nothing
+            if not undoing:  # undoing a step does not make its dependants wait for it again
                 self._reopen(node)
 
     def _requeue(self, node: Node) -> None:
