@@ -45,3 +45,14 @@ def test_each_check_gets_its_own_arguments_or_is_not_tried(repo, given, expected
 def test_a_misspelt_input_is_refused(repo):
     with pytest.raises(ForeplanError, match='no input "evn"'):
         tried(repo, default="staging", evn="prod")
+
+
+def test_an_item_is_not_known_before_a_run_and_is_text_where_nothing_repeats(repo):
+    step = {"run": "true", **CHECK, "args": {"ENV": "{{ item }}"}}
+    plan = Plan(title="Try", steps=[{"id": "each", "for_each": "[1, 2]", **step}, {"id": "plain", **step}])
+    bench = Bench(repo, branch=False)
+    trials = asyncio.run(try_checks(plan, bench.workspace, bench.config))
+    assert [(trial.verdict, trial.evidence) for trial in trials] == [
+        ("untried", "its args need an item. Only a run can give it."),
+        ("green", "on {{ item }}"),
+    ]

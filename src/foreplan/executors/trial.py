@@ -51,6 +51,7 @@ class _Check(NamedTuple):
     args: Mapping[str, Json] | None
     due: Verdict  # the verdict to expect before the work
     timeout: float = DEFAULT_TIMEOUT
+    repeats: bool = False  # its step has `for_each`; in any other, `{{ item }}` is only text
 
 
 class _Redacting(Trace):
@@ -81,9 +82,9 @@ async def try_checks(
     to_come = [pattern for step in plan.steps for pattern in (*step.writes, *step.produces)]
     results: dict[object, tuple[Verdict, str]] = {}
     trials = []
-    for step, command, args, due, timeout in _checks(plan, config):
+    for step, command, args, due, timeout, repeats in _checks(plan, config):
         try:
-            env = _variables(args or {}, names)
+            env = _variables(args or {}, names, repeats)
         except (BadReference, ForeplanError) as error:
             trials.append(Trial(step, command, "untried", False, trace.redact(str(error))))
             continue
@@ -112,13 +113,18 @@ def _known(plan: Plan, given: Mapping[str, Json]) -> dict[str, dict[str, Json]]:
     }
 
 
-def _variables(args: Mapping[str, Json], names: Mapping[str, Mapping[str, Json]]) -> dict[str, str]:
+def _variables(
+    args: Mapping[str, Json], names: Mapping[str, Mapping[str, Json]], repeats: bool
+) -> dict[str, str]:
     """A check's `args` as variables.
 
     Raises BadReference if one is not known, or the target would be wrong.
     """
     for root, name in references.mentions(args):
-        if name not in names[root]:
+        if root == references.ITEM:
+            if repeats:
+                raise BadReference("its args need an item. Only a run can give it.")
+        elif name not in names[root]:
             remedy = f"Give --input {name}=VALUE." if root == "inputs" else "Only a run can give it."
             raise BadReference(f"its args need {root}.{name}. {remedy}")
     return variables(references.resolve(args, names))
@@ -133,7 +139,7 @@ def _checks(plan: Plan, config: Config) -> Iterator[_Check]:
         yield from (_Check(name, command, assumption.args, "green") for command in assumption.check)
     for step in plan.steps:
         for command in () if step.waive else step.check:
-            yield _Check(step.id, command, step.args, "red", step.deadline)
+            yield _Check(step.id, command, step.args, "red", step.deadline, step.for_each is not None)
     if acceptance := plan.acceptance:
         yield from (_Check(ACCEPTANCE, command, acceptance.args, "red") for command in acceptance.check)
 
