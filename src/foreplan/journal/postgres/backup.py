@@ -25,7 +25,7 @@ def back_up(source: Database, folder: Path) -> int:
     session.silence = PATIENCE
     with closing(session), closing(SqliteStore(folder, source.root)) as copy:
         try:
-            # It takes no lock, so it may idle for as long as the disk here needs.
+            # The snapshot takes no advisory lock, so it may idle for as long as writing the copy takes.
             opening = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
             session.try_once([(opening, ()), ("SET LOCAL idle_in_transaction_session_timeout = 0", ())])
             with copy.transaction():

@@ -18,7 +18,7 @@ Statement: TypeAlias = tuple[str, Sequence[Any]]
 Rows: TypeAlias = list[Any]
 
 _ROWS, _DONE, _END = pq.ExecStatus.TUPLES_OK, pq.ExecStatus.COMMAND_OK, pq.ExecStatus.PIPELINE_SYNC
-# By the type's oid. All else is text.
+# Converters by Postgres type oid. Every other type is read as text.
 _READERS: dict[int, Callable[[bytes], Any]] = {
     16: b"t".__eq__,
     17: lambda data: pq.Escaping().unescape_bytea(data),
@@ -42,7 +42,7 @@ class Refused(Exception):
     def __init__(self, message: str, code: str, table: str) -> None:
         super().__init__(message)
         self.code, self.busy = code, code in _BUSY
-        self.table = table  # whose constraint was broken
+        self.table = table  # the table whose constraint was violated
 
 
 class Connection:
@@ -72,14 +72,17 @@ class Connection:
         self._handle.close()
 
     def disown(self) -> None:
-        """In a forked child: let go of the socket, with no farewell to the server."""
+        """Close the socket in a forked child, without ending the parent's session on the server."""
         if not self._handle.closed:
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._socket)
             self.close()
 
     def send(self, statements: Sequence[Statement], silence: float) -> list[Rows]:
-        """The rows of each. After an error the connection is closed, which rolls its transaction back."""
+        """Run the statements, and return each one's rows.
+
+        An error closes the connection, which rolls its transaction back.
+        """
         try:
             wanted: list[bool] = []
             for sql, values in statements:
@@ -129,7 +132,7 @@ class Connection:
 
 
 def _written(value: Any) -> bytes | None:
-    if isinstance(value, str):  # JSON has escaped its NULs. Postgres would cut a name short at one.
+    if isinstance(value, str):  # Escape NULs, at which Postgres would cut the text short. JSON has none.
         return value.encode(errors="backslashreplace").replace(b"\0", b"\\x00")
     if value is None:
         return None

@@ -42,9 +42,9 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 class Database(database.Database):
-    """It holds a connection only for the length of a transaction."""
+    """The base of the Postgres store. It holds a connection only for the length of a transaction."""
 
-    # Transactions commit out of order, so a mark is the oldest that may have yet to.
+    # Transactions commit out of order, so the cursor of `changes` stops short of the oldest one still open.
     LAST_CHANGE = "SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint - 1"
     NEXT_CHANGE = "pg_current_xact_id()::text::bigint"
 
@@ -56,8 +56,8 @@ class Database(database.Database):
         self._server = _servers.get(known) or _servers.setdefault(known, Server(*known))
         self._session: DatabaseSession | None = None
         self._inserts: Inserts  # of the open transaction
-        self._locks: set[tuple[int, int, bool]] = set()  # likewise
-        # These two hold during a glance, and the first also under the project's lock.
+        self._locks: set[tuple[int, int, bool]] = set()  # the locks that the open transaction holds
+        # Cached reads, valid during a glance. `_records_read` is also valid under the project's lock.
         self._records_read: dict[tuple[Any, ...], list[Any]] | None = None
         self._unused: set[str] = set()  # names that no run or lease has
         self._local_name, self._checked = settings.project, False
@@ -118,13 +118,13 @@ class Database(database.Database):
             session.begin(TABLES, 0)
             try:
                 if not self._has_tables(session):
-                    # Even with IF NOT EXISTS it would take a right that the schema's owner need not have.
+                    # Even with IF NOT EXISTS, CREATE SCHEMA needs a right that the schema's owner may lack.
                     if not session.ask(("SELECT 1 FROM pg_namespace WHERE nspname = 'foreplan'", ())):
                         session.defer(("CREATE SCHEMA foreplan", ()))
                     for statement in dialect.schema():
                         session.defer((statement, ()))
                     session.defer(("INSERT INTO foreplan.journal VALUES ($1, $2)", (FORMAT, os.urandom(32))))
-                    session.ask(("COMMIT", ()))  # with no mark, which needs a table that is made here
+                    session.ask(("COMMIT", ()))  # not `commit()`: its mark needs a table that is made here
             finally:
                 session.roll_back()
         self._server.ready = True
@@ -167,7 +167,7 @@ class Database(database.Database):
         return self._execute(sql, *values)
 
     def _query_records(self, sql: str, *values: Any) -> list[Any]:
-        """Starts of one moment ask the same of their plan, and only the first asks the server."""
+        """Query plan records through a cache, since runs that start together ask the same questions."""
         if (known := self._records_read) is None:
             return self._query(sql, *values)
         if (key := (sql, *values)) not in known:
@@ -213,10 +213,10 @@ class Database(database.Database):
             self._reset()
 
     def _before_commit(self) -> None:
-        """For writes to rows that others wait for."""
+        """A hook for writing rows that others wait for, which should be locked as briefly as possible."""
 
     def _lock(self, kind: int, key: int, exclusive: bool = True) -> None:
-        """It is granted before the next statement is carried out."""
+        """Queue an advisory lock. The server grants it before it runs the next statement."""
         assert self._session is not None
         if self._locks.isdisjoint([(kind, key, True), (kind, key, exclusive)]):
             self._locks.add((kind, key, exclusive))

@@ -27,7 +27,7 @@ CREATE TABLE logs (
     text bytea NOT NULL, PRIMARY KEY (project, run, step, upto)
 );
 """
-# `totals` is counted when it is asked for: as a row, every replica's commits would queue for it.
+# `totals` is a view here: as a stored row, it would make every replica's commits queue for it.
 _ROUTINES = (
     "CREATE VIEW foreplan.totals AS SELECT project, count(*) AS ended FROM foreplan.runs "
     "WHERE ended = 1 GROUP BY project",
@@ -47,15 +47,16 @@ _ROUTINES = (
 _CREATED = re.compile(r"CREATE TABLE (?:IF NOT EXISTS )?(\w+)")
 _NUMBERED = re.compile(r"CREATE TABLE (\w+) \([^;]*?(\w+) INTEGER PRIMARY KEY")
 SHARED_TABLES: list[str] = _CREATED.findall(tables.SCHEMA)
-# Each is named with its schema: the database may hold the user's own "events", and a pooler keeps no path.
+# Finds table names, to put our schema before them. The user may have a table "events" too, and a pooler does
+# not keep a search_path.
 _TABLE = re.compile(
     r"\b(FROM|JOIN|INTO|UPDATE|TABLE|EXISTS|REFERENCES|ON)\s+"
     rf"(?=({'|'.join([*SHARED_TABLES, *_CREATED.findall(OWN_TABLES), 'totals'])})\b)"
 )
 _ONE_ROW = re.compile(r"(INSERT INTO .*?\sVALUES )(\(.*\))( ON CONFLICT DO NOTHING)?", re.S)
-# Most records of plans agree in most columns, so any of their indexes looks as good as the right one, and
-# Postgres has no INDEXED BY. So each gets a condition that always holds, and that only its own statements
-# have. They order by `id + 0`, which the primary key cannot supply.
+# Imitates SQLite's INDEXED BY. Most plan records agree in most columns, so to Postgres any index looks as
+# good as the right one. So each index is partial, on a condition that always holds and that only its own
+# statements state. Those order by `id + 0`, which the primary key cannot supply.
 _RECORD_INDEXES = {
     name: f"id <> -{number}"
     for number, name in enumerate(re.findall(r"INDEX (\w+) ON plan_records \(.*\);", tables.SCHEMA), 1)
@@ -75,7 +76,7 @@ _TYPES = {
     r"TEXT": 'text COLLATE "C"',  # which orders as SQLite does
 }
 # Until a table has statistics, any index that begins with the project looks as good as the right one, though
-# most rows have the same project. So each is made to fit only the queries that name its next column too.
+# most rows have the same project. So each index is made partial, to fit only queries on its second column.
 _INDEXES = {
     **{
         rf"(INDEX {name} ON .*)\);": rf"\1, (id + 0)) WHERE {only};" for name, only in _RECORD_INDEXES.items()
@@ -88,11 +89,11 @@ _INDEXES = {
 
 class Translated(NamedTuple):
     sql: str
-    picks: tuple[int, ...]  # the values that it uses: Postgres takes no others
-    answers: bool  # with rows
+    picks: tuple[int, ...]  # the indexes of the values that it uses, since Postgres refuses spare ones
+    answers: bool  # whether it returns rows
     writes: bool
     tables: frozenset[str]
-    one_row: bool  # it inserts one, and could as well insert several
+    one_row: bool  # it inserts one row, and can be merged with others like it
 
 
 @lru_cache(maxsize=2048)

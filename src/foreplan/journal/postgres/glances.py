@@ -1,4 +1,7 @@
-"""Asking once, for any number of starts, what each would otherwise ask the server in turn."""
+"""A *glance* asks the server once which names are unused, for any number of runs that are starting.
+
+Inside the glance, a lookup of an unused name needs no round trip.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from foreplan.core.state import Run
 from foreplan.journal.postgres.leases import Lease
 from foreplan.journal.postgres.owners import Owners
 
-# Each count has one value to look for: given a list, Postgres may read all the project's runs.
+# Count for one name at a time: given a list, Postgres may read all the project's runs.
 _IN_USE = """SELECT given FROM unnest(?2::text[]) AS given WHERE 0 <
     (SELECT count(*) FROM runs WHERE name = given)
     + (SELECT count(*) FROM runs WHERE project = ?1 AND id = given)

@@ -9,11 +9,11 @@ from foreplan.journal.postgres import dialect
 from foreplan.journal.postgres.connection import Statement
 from foreplan.journal.postgres.dialect import Translated
 
-ROWS_AT_ONCE = 16  # each number of rows is a statement to prepare
+ROWS_AT_ONCE = 16  # kept small, since each number of rows needs its own prepared statement
 
 
 class Inserts:
-    """A row waits until some other statement names one of its tables, so no statement can tell."""
+    """Buffers inserts. Rows are sent before any other statement uses their table, so none can miss them."""
 
     def __init__(self, send: Callable[[Statement], None]) -> None:
         self._send = send
@@ -23,13 +23,14 @@ class Inserts:
         if (rows := self._rows.get(insert)) is None:
             self.send(insert.tables)
             self._rows[insert] = [row]
-        elif not (row == rows[-1] and insert.sql.endswith("DO NOTHING")):  # as a plan, with each of its runs
+        # Skip a repeat that would do nothing, such as the plan that is saved with each of its runs.
+        elif not (row == rows[-1] and insert.sql.endswith("DO NOTHING")):
             rows.append(row)
             if len(rows) == ROWS_AT_ONCE:
                 self._send_rows(insert)
 
     def send(self, tables: frozenset[str] | None = None) -> None:
-        """Those that have to do with these tables, or else all."""
+        """Send the buffered rows that involve these tables, or else all of them."""
         for insert in [it for it in self._rows if tables is None or it.tables & tables]:
             self._send_rows(insert)
 

@@ -1,11 +1,11 @@
-"""This process's right to its runs, and the thread that keeps it up.
+"""This process's ownership of its runs, and the heartbeat thread that renews it.
 
-A process has one tenure, a row that expires by the database's clock, and a lease on each run that it owns
-points to that row. So one heartbeat renews any number of runs. Taking a run over deletes the lapsed tenure,
-with all its leases. A tenure's number is the fencing token: each transaction that appends for an owner
-first locks its tenure, and finds it still there.
+A process has one *tenure*, a row that expires by the database's clock. Each run that it owns has a *lease*,
+which points to that row, so one heartbeat renews any number of runs. Taking a run over deletes the lapsed
+tenure, with all its leases. A tenure's id is the fencing token: each transaction that appends for an owner
+first locks the tenure, and checks that it still exists.
 
-The heartbeat has a thread and a connection of its own, so a blocked event loop loses nothing.
+The heartbeat has a thread and a connection of its own, so a blocked event loop loses no lease.
 """
 
 from __future__ import annotations
@@ -31,9 +31,9 @@ _BEGIN = """WITH old_tenures AS (
     ) INSERT INTO foreplan.tenures (process, expires) VALUES ($1, now() + make_interval(secs => $2))
     RETURNING id"""
 _RENEW = "UPDATE foreplan.tenures SET expires = now() + make_interval(secs => $2) WHERE id = $1 RETURNING 1"
-# A release neither waits for the disk nor is tried again: the next heartbeat makes up for one that was lost.
+# A release is neither synced to disk nor retried: if it is lost, the next heartbeat removes the lease.
 _HASTY = ("SELECT set_config('synchronous_commit', 'off', true)", ())
-# A turn that was given up may yet commit, so nothing is let go while one has the tenure's lock.
+# A turn that we gave up on may yet commit, so no lease is released while a turn holds the tenure's lock.
 _NO_TURN = f"(SELECT pg_try_advisory_xact_lock({TENURE}, $1))"
 _AFTER_TURNS = f"SELECT pg_advisory_xact_lock({TENURE}, $1)"
 _RELEASE = "DELETE FROM foreplan.leases WHERE tenure = $1 AND number = ANY($2)"
@@ -42,7 +42,7 @@ _TIDY = f"""WITH stale AS (SELECT project, id FROM foreplan.leases
     DELETE FROM foreplan.leases WHERE (project, id) IN (SELECT * FROM stale)
     AND CASE WHEN EXISTS (SELECT FROM stale) THEN {_NO_TURN} END"""
 _END = f"DELETE FROM foreplan.tenures WHERE id = $1 AND {_NO_TURN}"
-_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # it goes on while the machine sleeps
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # keeps counting during a suspend
 
 
 def _now() -> float:
@@ -52,7 +52,7 @@ def _now() -> float:
 @dataclass(eq=False)
 class Tenure:
     id: int
-    safe_until: float  # counted from before the last renewal was sent, so never later than its expiry
+    safe_until: float  # counted from before the last renewal was sent, so never past the real expiry
     ended: bool = False
 
     @property
@@ -66,14 +66,14 @@ class Lease:
     name: tuple[str, str]  # the project and the id
     tenure: Tenure
     number: int
-    thread: int  # what other threads append to the run, they append as anyone may
+    thread: int  # the owning thread; other threads append to the run as outsiders do
 
     def release(self) -> None:
         self.keeper.release([self])
 
 
 class Keeper:
-    """Has a tenure from the first lease until a heartbeat finds none."""
+    """Keeps this process's tenure alive, from its first lease until a heartbeat finds no lease left."""
 
     def __init__(self, server: Server) -> None:
         self.server = server
@@ -82,7 +82,7 @@ class Keeper:
         self._numbers, self._mutex = itertools.count(), threading.Lock()
 
     def enter(self, name: tuple[str, str], process: str) -> Lease | None:
-        """A lease that has yet to be written. None if this process has one already."""
+        """Make a lease in memory, for the caller to write. None if this process already has that lease."""
         with self._mutex:
             if name in self.held:
                 return None
@@ -98,7 +98,7 @@ class Keeper:
             return self.held[name]
 
     def withdraw(self, lease: Lease) -> bool:
-        """Whether it was still held."""
+        """Forget the lease in memory, and return whether it was still held."""
         return self.held.get(lease.name) is lease and self.held.pop(lease.name, None) is not None
 
     def release(self, leases: Iterable[Lease]) -> None:
@@ -111,7 +111,7 @@ class Keeper:
                 session.try_once([_HASTY, (_AFTER_TURNS, (tenure,)), (_RELEASE, (tenure, its))])
 
     def renew(self, tenure: Tenure) -> None:
-        """Now, and not at the next heartbeat. One that has lapsed can be renewed, unless it was taken."""
+        """Renew now, ahead of the heartbeat. A lapsed tenure can be renewed, unless it was taken over."""
         sent = _now()
         with self.server.session() as session:
             self._renewed(tenure, sent, bool(session.ask((_RENEW, (tenure.id, self.server.lease)))))

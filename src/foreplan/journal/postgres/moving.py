@@ -25,7 +25,7 @@ def move(settings: Settings) -> int | None:
     """Make the tables, and fill them if there is a journal to move. Gives its number of runs."""
     patient = settings.config.model_copy(update={"lease": PATIENCE * 3})
     target = PostgresStore(Settings(settings.root, settings.state, patient, False, journal=settings.journal))
-    target._checked = True  # this is the remedy that the check would name
+    target._checked = True  # skip the check for an unmoved journal, which would only say to migrate
     target._server.users.add(target)
     with closing(target), closing(SqliteStore(settings.state, settings.root, settings.project)) as source:
         if not location.has_journal(settings.state) or was_moved(settings.state):
@@ -41,7 +41,7 @@ def move(settings: Settings) -> int | None:
                 else:
                     _copy(source, target)
             ((count,),) = source._execute("SELECT count(*) FROM runs")
-            # The trigger is for a process that already has the file open.
+            # The trigger stops a process that already has the file open.
             source._execute(f"PRAGMA application_id = {MOVED}")
             source._execute(
                 "CREATE TRIGGER moved BEFORE INSERT ON events "
@@ -74,7 +74,7 @@ def _is_empty(target: PostgresStore) -> bool:
 
 
 def _require_copied(source: SqliteStore, target: PostgresStore) -> None:
-    """An earlier move may have been cut off between its two commits."""
+    """Accept a filled target only if it is this journal, from a move cut off between its two commits."""
     counts = [f"SELECT count(*) FROM {table}" for table in dialect.SHARED_TABLES]
     if source.key() != target.key() or any(source._execute(sql) != target._execute(sql) for sql in counts):
         raise JournalError(
@@ -119,7 +119,7 @@ def _pages(source: SqliteStore, table: str) -> Iterator[list[Any]]:
 
 
 def _event(source: SqliteStore, run: str, number: int, kind: str, body: str, format: int) -> tuple[Any, ...]:
-    """With its body, if that was in a file."""
+    """An event's row, with its body read in if SQLite kept that in a file."""
     if body.startswith('"'):
         try:
             body = codec.read_blob(codec.loads(body), source._blobs).decode()

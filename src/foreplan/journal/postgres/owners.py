@@ -28,12 +28,12 @@ _HOLDER = "FROM leases l JOIN tenures t ON t.id = tenure WHERE project = ?1 AND 
 
 
 class Owners(RunIndex, Calls, Database):
-    _turn: Tenure | None = None  # whose turn the open transaction is
+    _turn: Tenure | None = None  # set while the open transaction is an engine's turn
     _news = 0
-    # A turn that files calls needs the counters. If the last did, the next checks its copy as it begins.
+    # A copy of the policy counters, for turns that record calls. Each turn checks it as it begins.
     _known_counters: list[Any] | None = None
     _counters_hold = False
-    _decides = False  # it has had the lock on reservations alone, and may want it again
+    _decides = False  # a turn has locked the reservations exclusively, and may do so again
 
     @cached_property
     def _keeper(self) -> Keeper:
@@ -75,7 +75,7 @@ class Owners(RunIndex, Calls, Database):
             try:
                 with nullcontext() if self._in_transaction else self.transaction():
                     written = self._take(lease)
-                taken = written  # and committed
+                taken = written  # reached only if the transaction committed
             finally:
                 if not taken:
                     self._keeper.withdraw(lease)
@@ -87,7 +87,10 @@ class Owners(RunIndex, Calls, Database):
         self._keeper.release(cast(Sequence[Lease], ownerships))
 
     def _take(self, lease: Lease) -> bool:
-        """The project's lock is held, so no other lease is being taken."""
+        """Write the lease, taking the run over if its owner has lapsed.
+
+        The caller holds the project's lock.
+        """
         tenure, (_, id) = lease.tenure, lease.name
         if not tenure.safe:
             self._keeper.renew(tenure)
@@ -101,9 +104,9 @@ class Owners(RunIndex, Calls, Database):
                 dead = presence.has_died(self.state, process)
                 if not (lapsed or dead):
                     return False
-                self._lock(TENURE, theirs)  # so that a turn of theirs is either over or refused
+                self._lock(TENURE, theirs)  # so the old owner's turn is either over or refused
                 self._execute(f"DELETE FROM tenures WHERE id = ? AND ({dead} OR expires < now())", theirs)
-        self._guarded[id] = tenure.id  # no engine has it yet
+        self._guarded[id] = tenure.id  # no engine has this run yet, so it needs no lock
         return True
 
     def _holder(self, id: str, project: str) -> list[tuple[int, str, bool]]:
@@ -155,7 +158,7 @@ class Owners(RunIndex, Calls, Database):
         return counters
 
     def _reserve(self, exclusive: bool) -> None:
-        if exclusive:  # two that each shared the lock first would deadlock
+        if exclusive:  # stop taking the shared lock first: two turns that both upgrade it would deadlock
             self._decides, self._known_counters = True, None
         super()._reserve(exclusive)
 
@@ -168,7 +171,7 @@ class Owners(RunIndex, Calls, Database):
         return self._news if self._turn else self._news_of(self._tenure())[0]
 
     def _news_of(self, tenure: Tenure) -> tuple[int, int]:
-        """With the number of counters, which only grows."""
+        """A number that changes when others append to the tenure's runs, and the number of counters."""
         sql = "SELECT news, (SELECT count(*) FROM counters) FROM tenures WHERE id = ?"
         for news, counters in self._execute(sql, tenure.id):
             return news + (tenure.id << 32), counters
@@ -200,7 +203,7 @@ class Owners(RunIndex, Calls, Database):
         self._guard(id)
 
     def _guard(self, id: str) -> int | None:
-        """Keep the run's owner from appending to it, and give its tenure. Refuses one who was its owner."""
+        """Lock out the run's owner, and return its tenure. Raises if we were the owner and have lost it."""
         lease = self._keeper.held.get((self.project, id))
         if self._turn:
             if lease is None or lease.tenure is not self._turn:

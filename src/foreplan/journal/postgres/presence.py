@@ -1,6 +1,7 @@
-"""Telling that an owner has died without waiting for its lease, where it shared our state folder.
+"""Detects a dead owner without waiting for its lease to lapse, if it shared our state folder.
 
-A process locks a file there for as long as it lives. Only such a process's attempts can be looked for, too.
+Each process locks a file in that folder for as long as it lives. These are also the only processes whose
+attempts we can look for.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from pathlib import Path
 from foreplan import locks
 from foreplan.journal.folder import OWNERS
 
-KEPT_SECONDS = 24 * 3600  # a dead process whose file has gone is as one on another machine
+KEPT_SECONDS = 24 * 3600  # after that, a dead process counts as one on another machine
 
 _mine: dict[Path, tuple[str, int]] = {}  # by state folder: the name, and the descriptor with the lock
 _mutex = threading.Lock()
@@ -31,7 +32,7 @@ os.register_at_fork(before=_mutex.acquire, after_in_parent=_mutex.release, after
 
 
 def name(state: Path) -> str:
-    """This process, as PID@HOST/FILE/INODE. By the inode, a copy of the folder proves nothing."""
+    """This process's name, PID@HOST/FILE/INODE. The inode keeps a copied folder from passing for ours."""
     with _mutex:
         if state not in _mine:
             (folder := state / OWNERS).mkdir(mode=0o700, exist_ok=True)
@@ -47,7 +48,7 @@ def known(state: Path) -> str | None:
 
 
 def has_died(state: Path, process: str) -> bool:
-    """False if it lives, or nobody here can tell."""
+    """Whether the process is surely dead. False if it lives, or if we cannot tell from here."""
     _, file, inode = process.rsplit("/", 2)
     with suppress(OSError):
         path = state / OWNERS / file

@@ -1,9 +1,9 @@
-"""Transactions that outlive their connections, and the pool of them that a process keeps for a database.
+"""Transactions that outlive their connections, and each process's pool of sessions.
 
-The caller's memory is ahead of the journal from a transaction's first event, so it cannot simply start
-again. A session remembers what it has sent and what came back. On a new connection it sends all of that
-again, and goes on if every answer is the same. Each transaction that writes also moves the session's row
-in `commits`, which tells whether one that was cut off at its COMMIT went through.
+Once a transaction has appended an event, the caller's memory is ahead of the journal, so the caller cannot
+simply start again. Instead, a session remembers what it has sent and what came back. On a new connection it
+sends all of that again, and goes on if every answer is the same. Each transaction that writes also advances
+the session's row in `commits`. That *mark* tells whether a COMMIT that was cut off went through.
 """
 
 from __future__ import annotations
@@ -20,24 +20,24 @@ from foreplan.journal.postgres.connection import Connection, Disconnected, Refus
 from foreplan.settings.journal import shown
 
 BUSY_SECONDS = 60
-BREATH = 0.5  # seconds for which nobody else waits for a server that has just been given up
+BREATH = 0.5  # seconds for which calls fail at once, after we have given up on the server
 MOST_IDLE = 4
 log = logging.getLogger("foreplan")
 
 _BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
 _COMMIT: Statement = ("COMMIT", ())
-# A paused process must not keep its locks. Each statement is written for an index, and its plan is kept: one
-# that scans a table because it is small would go on doing so when it has grown.
+# The timeouts keep a paused process from holding its locks. Each statement is written for an index, and table
+# scans are off because query plans are cached: one that scans a small table would keep on once it has grown.
 # Behind a pooler, these are set for each transaction alone.
 _LIMITS = """SELECT set_config('idle_in_transaction_session_timeout', $1, $2),
     set_config('lock_timeout', $1, $2), CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', $2) END,
     set_config('enable_seqscan', 'off', $2), set_config('enable_bitmapscan', 'off', $2),
     set_config('jit', 'off', $2)"""
-# It breaks NOT NULL if this transaction, or a later one of the session, has been committed.
+# Violates NOT NULL if this transaction, or a later one of the session, has already been committed.
 _MARK = """INSERT INTO foreplan.commits VALUES ($1, $2, now()) ON CONFLICT (session) DO UPDATE
     SET number = CASE WHEN commits.number < $2 THEN $2 END, at = now()"""
-# The idle timeout does not reach a session whose process was cut off in the middle of a batch.
+# Ends lock holders that were cut off in the middle of a batch, which the idle timeout does not reach.
 _END_STUCK = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND wait_event = 'ClientRead'
     AND greatest(xact_start, query_start, state_change) < now() - make_interval(secs => $1)
@@ -51,10 +51,10 @@ class Server:
 
     def __init__(self, url: str, lease: float) -> None:
         self.url, self.lease, self.place = url, lease, shown(url)
-        self.reached = False  # until it has been, a failure is more likely a mistake than an outage
+        self.reached = False  # until we first connect, a failure is more likely a mistake than an outage
         self.ready = False  # its tables are there, in the present format
         self.skew = 0.0  # how far its clock is known to be ahead of ours
-        self.given_up: float | None = None  # when it was last found to be out of reach, if it still is
+        self.given_up: float | None = None  # when we last gave up on reaching it; None while it is reachable
         self.users: WeakSet[object] = WeakSet()
         self._idle: list[DatabaseSession] = []
 
@@ -79,7 +79,7 @@ class Server:
             self.give_back(session)
 
     def leave(self, store: object) -> None:
-        """The last to leave closes the connections."""
+        """Drop a user of the server. Once none is left, close the idle connections."""
         if store is not None:
             self.users.discard(store)
         with suppress(IndexError):
@@ -87,7 +87,7 @@ class Server:
                 self._idle.pop().close()
 
     def forget_connections(self) -> None:
-        """In a forked child. They are the parent's."""
+        """In a forked child, drop the connections, which belong to the parent."""
         for session in self._idle:
             session.disown()
         self._idle = []
@@ -117,14 +117,17 @@ class Server:
 
 
 class DatabaseSession:
-    """For one thread at a time. Outside a transaction, it is for statements that are safe to repeat."""
+    """A connection that reconnects, for one thread at a time.
+
+    Outside a transaction, use it only for statements that are safe to repeat.
+    """
 
     def __init__(self, server: Server) -> None:
         self._server, self._name, self._number = server, os.urandom(12).hex(), 0
         self._connection: Connection | None = None
         self.silence = max(server.lease / 2, 2.0)
-        self._lock: Statement | None = None  # that the transaction begins with, if there is one
-        self._begun = False  # on the present connection
+        self._lock: Statement | None = None  # the lock that opens the transaction; None outside one
+        self._begun = False  # BEGIN has been sent on the present connection
         self._sent: list[Statement] = []
         self._answers: list[Rows] = []
         self._waiting: list[Statement] = []
@@ -140,7 +143,7 @@ class DatabaseSession:
             self._connection.disown()
 
     def try_once(self, statements: Sequence[Statement]) -> list[Rows]:
-        """Raises `Disconnected` or `Refused`."""
+        """Send statements with no retry. Raises `Disconnected` or `Refused`."""
         try:
             return self._connected().send(statements, self.silence)
         except BaseException:
@@ -162,7 +165,7 @@ class DatabaseSession:
         self._lock = ("SELECT pg_advisory_xact_lock($1, $2)", (kind, key))
 
     def defer(self, statement: Statement, writes: bool = True) -> None:
-        """It goes with the next statement whose answer is needed."""
+        """Queue a statement, to be sent with the next one whose answer is needed."""
         self._waiting.append(statement)
         self._writes |= writes
 
@@ -176,7 +179,7 @@ class DatabaseSession:
         return answers[-1]
 
     def send_for_good(self) -> None:
-        """Send what waits, and keep no copy. The transaction then fails if its connection does."""
+        """Send what is queued, and keep no copy to replay. A lost connection then fails the transaction."""
         self.ask(("SELECT", ()))
         self._sent, self._answers = [("SELECT", ())], []
 
@@ -197,7 +200,7 @@ class DatabaseSession:
                 self.try_once([("ROLLBACK", ())])
 
     def _exchange(self, batch: list[Statement], mark: Statement | None = None) -> list[Rows]:
-        """With a mark, it commits."""
+        """Send a batch, retrying after a lost connection or a busy lock. With a `mark`, also commit."""
         began, tries, server = time.monotonic(), 0, self._server
         if server.given_up is not None and began < server.given_up + BREATH:
             raise server.failure(Disconnected("it is still out of reach"))
@@ -228,7 +231,7 @@ class DatabaseSession:
         marks, ending = ([mark], [_COMMIT]) if mark else ([], [])
         if self._lock is None or self._begun:
             return self.try_once([*batch, *marks, *ending])
-        # The mark follows the lock, which an earlier try keeps until it has committed or never can.
+        # Take the lock before the mark: an earlier try holds it until it has committed, or never can.
         limits = [] if self._connected().direct else [self._limits(local=True)]
         opening = [_BEGIN, *limits, self._lock, *marks]
         try:
@@ -245,7 +248,7 @@ class DatabaseSession:
         try:
             if self.try_once([*opening, *self._sent])[len(opening) :] == self._answers:
                 return
-        except Refused as error:  # all of it was accepted before, so someone else has written since
+        except Refused as error:  # the server accepted all this before, so someone has written since
             if error.busy or error.table == "commits":
                 raise
         self.close()
