@@ -285,6 +285,22 @@ def test_calls_from_before_a_policy_count_whatever_has_become_of_their_run(store
     assert found == [[{"to": "Ann"}], [], [{"to": "Cy"}]]
 
 
+@pytest.mark.parametrize("own", [True, False])
+def test_an_engine_that_has_seen_no_counter_notices_a_new_one(stores, own):
+    shop, blog = stores("shop"), stores("blog")
+    run, asker = begin(shop, "r"), begin(blog, "r")
+    owner = shop.own("r")
+    for name in ("Ann", "Bob", "Cy"):
+        with shop.turn():
+            shop.news()
+            for event in call(name, to=name):
+                shop.append(run, event)
+        if name == "Bob":
+            assert counted(*((shop, run) if own else (blog, asker)), limit(to="ann"))
+    assert counted(blog, asker, limit(to="cy")) == [{"to": "Cy"}]
+    owner.release()
+
+
 @pytest.mark.parametrize(("seed", "asking"), [(0, 1), (1, 1), (2, 1), (3, 0.1), (4, 0.1), (5, 0.1)])
 def test_counts_agree_with_looking_at_every_call(stores, seed, asking):
     """Where it is seldom asked, most calls are made before any counter covers them."""

@@ -266,10 +266,14 @@ class Phases:
         if stream.rollback is not None and stream not in self._rollbacks:
             self._rollbacks[stream] = Rollback(self._run, stream, stream.rollback)
 
+    @property
+    def rolling_back(self) -> bool:
+        return bool(self._run.undo or self._rollbacks)
+
     def undoable(self, busy: Iterable[Node]) -> Iterator[Node]:
         """The steps to undo now: one for each rollback in which none of the `busy` steps is at work."""
         run = self._run
-        if not (run.undo or self._rollbacks) or self.paused:
+        if self.paused:
             return
         if run.undo is not None:
             known = self._rollbacks.get(run.root)

@@ -24,6 +24,8 @@ from foreplan.core.protocols import POSTPONED, Outcome
 from foreplan.core.record import Record
 from foreplan.core.state import Run
 
+_JUST_STARTED = 2  # events: the run's start, and its first engine's
+
 
 class _Slot(Record):
     """A step that is queued or at work."""
@@ -56,9 +58,11 @@ class Scheduler:
         self._active = 0
         self.launch: list[Job] = []  # for the engine to start
         self.unwanted: list[Job] = []  # for the engine to stop
-        run.dirty = {
-            n: None for n in run.nodes.values() if n.state != "done" or n.attempts.alive or n.step.always
-        }
+        nodes = run.nodes.values()
+        if run.length == _JUST_STARTED:  # a step behind another has nothing to record until that one ends
+            run.dirty = {n: None for n in nodes if not n.edges.unmet}
+        else:
+            run.dirty = {n: None for n in nodes if n.state != "done" or n.attempts.alive or n.step.always}
         run.touch(run.unknown)
         run.dirty_streams, run.watchers = dict.fromkeys(run.streams.values()), []
         for node in list(run.dirty):
@@ -135,8 +139,9 @@ class Scheduler:
                 for node in batch:
                     self._examine(node)
                     run.dirty.pop(node, None)
-            for node in phases.undoable(slot.node for slot in self._slots.values()):
-                self._queue(node, Next("undo"))
+            if phases.rolling_back:
+                for node in phases.undoable(slot.node for slot in self._slots.values()):
+                    self._queue(node, Next("undo"))
             if not run.dirty:
                 return
 

@@ -52,6 +52,8 @@ _KEYED = "k"
 
 
 class Calls(Runs):
+    _counter_rows: list[Any] | None = None  # all the counters, for the length of a transaction
+
     @cached_property
     def _reached(self) -> dict[tuple[object, ...], list[Args]]:
         """Caches the calls that have used up a limit, since one turn may refuse many steps over it."""
@@ -64,11 +66,20 @@ class Calls(Runs):
 
     def _reset(self) -> None:
         self._reached.clear()
-        self._watching.clear()
+        self._forget_counters()
         super()._reset()
 
+    def _forget_counters(self) -> None:
+        self._counter_rows = None
+        self._watching.clear()
+
+    def _all_counters(self) -> list[Any]:
+        if self._counter_rows is None:
+            self._counter_rows = self._counters()
+        return self._counter_rows
+
     def _write_calls(self, name: str, run: Run, appended: Appended) -> None:
-        if len(run.calls) > appended.calls:
+        if len(run.calls) > appended.calls and self._all_counters():
             self._enter(name, run, appended.calls, covered=True)
         if run.stop is not None or run.history.calls > appended.calls_at_stop:
             self._enter(name, run, appended.calls_at_stop, covered=False)
@@ -134,7 +145,7 @@ class Calls(Runs):
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
         if tool not in self._watching:
-            rows = self._counters()
+            rows = self._all_counters()
             self._watching[tool] = [(id, json.loads(names)) for id, names, of in rows if matches(tool, of)]
         return self._watching[tool]
 
@@ -152,7 +163,7 @@ class Calls(Runs):
             else:
                 self._fold(run := Run(id), self._events(project, id, 0))
             self._enter(name, run, run.history.calls, covered=False)
-        self._watching.clear()
+        self._forget_counters()
         ((counter,),) = self._execute("INSERT INTO counters VALUES (NULL, ?, ?) RETURNING id", *values)
         for (tool,) in self._execute("SELECT DISTINCT tool FROM calls"):
             if matches(tool, tools):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from foreplan.journal.sql.hiding import Hiding
-from foreplan.plan import values
 from foreplan.plan.model import Plan, digest_of
+from foreplan.plan.values.reading import loads_own
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS plans (digest TEXT PRIMARY KEY, body TEXT NOT NULL);"
 KEPT = 64  # how many parsed plans are cached in memory
@@ -34,5 +34,5 @@ class Plans(Hiding):
                 raise self._damaged(f"the plan {digest} is missing or altered")
             if len(self._plans) >= KEPT:
                 del self._plans[next(iter(self._plans))]
-            self._plans[digest] = Plan.model_validate(values.loads(rows[0][0]))
+            self._plans[digest] = Plan.model_validate(loads_own(rows[0][0]))
         return self._plans[digest]

@@ -49,6 +49,7 @@ class Database(database.Database):
     """One connection, opened on first use."""
 
     _blobs: Path
+    _news: int | None = None  # as it was found inside the open transaction
 
     def __init__(
         self, state: Path, root: Path, project: str = "", clock: Callable[[], float] = time.time
@@ -192,11 +193,15 @@ class Database(database.Database):
                 self._execute("ROLLBACK")
             raise
         finally:
+            self._news = None
             self._reset()
 
     def news(self) -> int:
-        rows = self._query("PRAGMA data_version")
-        return (self._openings << 32) + rows[0][0] if rows else 0
+        if self._db is None and not self.path.exists():
+            return 0
+        news: int = self._execute("PRAGMA data_version")[0][0] + (self._openings << 32)
+        self._news = news if self._db is not None and self._db.in_transaction else None
+        return news
 
     def _failure(self, error: Exception) -> JournalError:
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):

@@ -1,5 +1,7 @@
 """The shared tables in SQLite, with the parts that are files beside it."""
 
+from typing import Any
+
 from foreplan.journal.sql import tables
 from foreplan.journal.sqlite import assignment, logs, owners, upkeep
 
@@ -23,3 +25,16 @@ END;
 
 class Tables(tables.Tables, assignment.Assignment, owners.Owners, logs.Logs, upkeep.Upkeep):
     SCHEMA = tables.SCHEMA + TRIGGERS
+    _counterless_at: int | None = None  # the `news` at which there was last seen to be no counter
+
+    def _counters(self) -> list[Any]:
+        """An engine's turn has just asked for `news`. If nobody else has written, it need not ask this."""
+        if self._news is not None and self._news == self._counterless_at:
+            return []
+        rows = super()._counters()
+        self._counterless_at = None if rows else self._news
+        return rows
+
+    def _reserve(self, exclusive: bool) -> None:
+        if exclusive:  # this connection may now make a counter, which is no news to itself
+            self._news = self._counterless_at = None

@@ -51,6 +51,11 @@ def loads(text: str) -> Any:
         raise TooDeep from None
 
 
+def loads_own(text: str) -> Any:
+    """The same for text that `dumps` wrote, which repeats no key."""
+    return json.loads(text, parse_float=_fraction)
+
+
 def loads_at(text: str, start: int) -> tuple[Any, int]:
     """The JSON that begins at `start`, and where it ends."""
     return _DECODER.raw_decode(text, start)
