@@ -219,3 +219,16 @@ def test_a_signal_wakes_a_run_though_every_connection_is_cut(site, here):
     here.signal("r", "paid", by="bank")
     site.link.heal()
     wait_until(lambda: here.status("r").state == "done")
+
+
+def test_an_owner_that_is_deposed_as_it_starts_a_run_is_told_so(site):
+    project = site.project(tools=TOOLS, lease="10m")
+    project.approve(work := plan(step("a", "pay")), by="ann")
+    ownership = project._components.journal.own("another")
+    site.sql("DELETE FROM foreplan.tenures")  # as a takeover does, after the owner last looked at its clock
+    with pytest.raises(JournalLost, match="another has taken over"):
+        project.run(work, id="r")
+    ownership.tenure.safe_until = 0  # its clock shows the pause by now
+    ownership.release()
+    assert project.runs() == [] and not lines(site.folder)
+    assert project.run(work, id="r").state == "done"

@@ -11,12 +11,11 @@ from typing import Any, cast
 from foreplan.core import events as ev
 from foreplan.core.hashing import fingerprint
 from foreplan.core.state import Run
-from foreplan.errors import JournalLost
 from foreplan.journal import keys
 from foreplan.journal.postgres import presence
 from foreplan.journal.postgres.database import Database
 from foreplan.journal.postgres.leases import Keeper, Lease, Tenure, keeper_of
-from foreplan.journal.postgres.session import TENURE
+from foreplan.journal.postgres.session import TENURE, deposed
 from foreplan.journal.sql.calls import Calls
 from foreplan.journal.sql.index import RunIndex
 from foreplan.journal.sql.runs import Appended
@@ -164,7 +163,7 @@ class Owners(RunIndex, Calls, Database):
 
     def _tenure(self) -> Tenure:
         if self._keeper.tenure is None or self._keeper.tenure.ended:
-            raise self._deposed()
+            raise deposed()
         return self._keeper.tenure
 
     def news(self) -> int:
@@ -176,7 +175,7 @@ class Owners(RunIndex, Calls, Database):
         for news, counters in self._execute(sql, tenure.id):
             return news + (tenure.id << 32), counters
         tenure.ended = True
-        raise self._deposed()
+        raise deposed()
 
     def behind(self, runs: Sequence[Run]) -> Sequence[Run]:
         sql = """SELECT name, (SELECT true FROM events WHERE run = name AND number = length) FROM (
@@ -207,7 +206,7 @@ class Owners(RunIndex, Calls, Database):
         lease = self._keeper.held.get((self.project, id))
         if self._turn:
             if lease is None or lease.tenure is not self._turn:
-                raise self._deposed()
+                raise deposed()
             return self._turn.id
         if id not in self._guarded:
             sql = f"""SELECT tenure, pg_advisory_xact_lock({TENURE}, tenure) FROM leases
@@ -215,15 +214,9 @@ class Owners(RunIndex, Calls, Database):
             self._guarded[id] = next((row[0] for row in self._execute(sql, self.project, id)), None)
         if lease and lease.thread == threading.get_ident() and lease.tenure.id != self._guarded[id]:
             lease.tenure.ended = True
-            raise self._deposed()
+            raise deposed()
         return self._guarded[id]
 
     def _before_commit(self) -> None:
         for tenure in self._to_tell:
             self._execute("UPDATE tenures SET news = news + 1 WHERE id = ?", tenure)
-
-    def _deposed(self) -> JournalLost:
-        return JournalLost(
-            "this process was paused or cut off for longer than its lease, and another has taken over\n"
-            "  Nothing was recorded. See how things stand with: foreplan status"
-        )

@@ -44,6 +44,14 @@ _END_STUCK = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = ANY($2))"""
 # The first halves of our advisory locks' keys.
 LOCKS = TABLES, PROJECT, TENURE, RESERVATIONS, NAMES = [0x46504C00 + n for n in range(5)]
+_NO_SUCH_ROW = "23503"  # a foreign key's violation
+
+
+def deposed() -> JournalLost:
+    return JournalLost(
+        "this process was paused or cut off for longer than its lease, and another has taken over\n"
+        "  Nothing was recorded. See how things stand with: foreplan status"
+    )
 
 
 class Server:
@@ -101,6 +109,8 @@ class Server:
         return connection
 
     def failure(self, error: Exception) -> JournalError:
+        if isinstance(error, Refused) and (error.code, error.table) == (_NO_SUCH_ROW, "leases"):
+            return deposed()  # the lease names a tenure that a takeover has deleted
         if isinstance(error, Refused) and error.busy:
             remedy = "Another process has held it for a minute. Let that go on or end it, then try again."
         elif isinstance(error, Refused) and error.code == "42501":
