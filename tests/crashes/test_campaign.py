@@ -88,8 +88,8 @@ Scheduler._recover = lambda self, node: setattr(self, "_active", 1)"""
 @pytest.mark.parametrize(
     ("fault", "breach"),
     [
-        pytest.param(reading("stopped", "retry", "act"), "repeated", id="repeats a call that was cut off"),
-        pytest.param(reading("stopped", "retry", "undo"), "repeated", id="repeats an undo that was cut off"),
+        pytest.param(reading("stopped", "unsent", "act"), "repeated", id="repeats a call that was cut off"),
+        pytest.param(reading("stopped", "unsent", "undo"), "repeated", id="repeats an undo that was cut off"),
         pytest.param(SKIPS_UNDOS, "lost", id="records an undo that it never made"),
         pytest.param(HIDES_DOUBT, "unreported", id="does not report doubt"),
         pytest.param(MIXES_OUTPUTS, "misplaced", id="gives a step another's output"),

@@ -135,6 +135,8 @@ def test_a_lapsed_approval_is_renewed_and_a_refused_resume_is_told(served):
     assert refusal.startswith("plans/job.md:")
     assert next(served.news(run="job"))["fault"] == next(served.news())["runs"][0]["reason"] == refusal
     served.write("tools.py", (served.root / "tools.py").read_text().replace("to: object", "to: str"))
+    # This goes behind any resume of the server's own that still has the old tools.
+    assert served.post("resume", run="job")["error"] == refusal
     served.plan(GATE)  # only now, since the server resumes the run as soon as it can
     served.post("resume", run="job")
     review = served.get("review", run="job")
