@@ -126,8 +126,7 @@ class Engine:
             changed = [s for s in self.sessions.values() if s.fresh or s in awake]
             for session in changed:
                 session.conclude()
-        if self._orphans:
-            self._look_for_orphans()
+        self._look_for_orphans()
         for session in changed:
             session.act()
             self._publish(session)

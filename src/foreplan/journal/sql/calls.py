@@ -4,7 +4,6 @@ A counter stands for one question: which calls of these tools have given values 
 It is made when that question is first asked, and every writer updates it from then on. It files each call
 under a subject: a mask that says which of the arguments the call has, and a hash of their values. A call
 that lacks an argument could be about any value, so a question looks up one subject for each known mask.
-about anything, so a question looks up one subject for each combination of arguments that has occurred.
 
 A call that no counter covers is entered only when its run stops, or when a counter is made, so that
 it costs its step's commit nothing. Until then it is in the run's events.
