@@ -1,4 +1,7 @@
-"""Values are planted wherever a run can hold one, and then looked for in every byte that Foreplan keeps."""
+"""Values are planted wherever a run can hold one, and then looked for in every byte that Foreplan keeps.
+
+Each starts with "canary": a shorter mark turns up by chance in random keys, such as that of pg_dump.
+"""
 
 import hashlib
 import json
@@ -96,48 +99,55 @@ def test_no_byte_of_a_forgotten_run_is_left(shop, monkeypatch, tmp_path):
     monkeypatch.setenv("FOREPLAN_STATE", str(state := tmp_path / "state"))
     make_repo(shop.folder, {"base.txt": "base\n"})
     whole = plan(
-        step("each", "pay", for_each="['zqitem']", args={"to": "{{ item }}", "size": 30_000}),
+        step("each", "pay", for_each="['canaryitem']", args={"to": "{{ item }}", "size": 30_000}),
         step("gate", "pay", args={"to": "{{ inputs.to }}"}, confirm=True, uses=["bank"]),
-        step("ask", ask="zqquestion", title="zqtitle"),
-        step("wait", wait="1d", signal="zqsignal"),
-        step("child", role="planner", instructions="zqinstructions"),
-        step("say", run='echo "zqprinted $TO"', args={"TO": "{{ inputs.to }}"}, check=["echo zqchecked"]),
-        writer("code", run="echo zqfile > code.txt"),
+        step("ask", ask="canaryquestion", title="canarytitle"),
+        step("wait", wait="1d", signal="canarysignal"),
+        step("child", role="planner", instructions="canaryinstructions"),
+        step(
+            "say",
+            run='echo "canaryprinted $TO"',
+            args={"TO": "{{ inputs.to }}"},
+            check=["echo canarychecked"],
+        ),
+        writer("code", run="echo canaryfile > code.txt"),
         inputs=[{"name": "to"}],
-        goal="zqgoal",
+        goal="canarygoal",
         output="{{ steps.gate }}",
     )
-    child = plan(step("inner", "pay", args={"to": "zqchild"}))
-    planner = ScriptedPlanner(whole.model_copy(update={"goal": "zqdraft"}), whole, child)
+    child = plan(step("inner", "pay", args={"to": "canarychild"}))
+    planner = ScriptedPlanner(whole.model_copy(update={"goal": "canarydraft"}), whole, child)
     policy = [*ONCE_EACH, {"tool": "pay", "max_calls": 9}]
     project = shop.open(tools=[pay], planner=planner, policy=policy, environments={"live": {}})
-    file = project.draft("zqwish", shop.folder / "job.md").path
-    project.reject(file, "zqreason")
-    project.redraft(file, "zqfeedback")
-    given = {"to": "zqinput"}
+    file = project.draft("canarywish", shop.folder / "job.md").path
+    project.reject(file, "canaryreason")
+    project.redraft(file, "canaryfeedback")
+    given = {"to": "canaryinput"}
     project.try_checks(file, given, env="live")
     project.approve(file, env="live", inputs=given)
     id = project.run(file, given, env="live", every="month").run
     project.answer(id, "gate", True, by="ann")
-    project.answer(id, "ask", "zqanswer", by="bob")
-    project.signal(id, "zqsignal", {"zqkey": "zqdata"})
+    project.answer(id, "ask", "canaryanswer", by="bob")
+    project.signal(id, "canarysignal", {"canarykey": "canarydata"})
     project.approve(shop.folder / "plans" / id / "child.md", by="cy")
     done = project.resume(id)
     assert done.state == "done", done.reason
     journal = project._components.journal
     with journal.transaction():
-        journal.save_branch(Branch(name=done.branch, stopped="zqshipping"))
-        journal.add_follow_up(FollowUp(branch=done.branch, path="more.md", digest="", remarks=["zqremark"]))
-    project.approve(paying("zqbatch"), env="live")
-    table = shop.write("rows.csv", "to,note\nzqrow,zqcell\n")
-    (row,) = project.batch(paying("zqbatch"), table, env="live").rows
-    unfinished = plan(step("a", "pay", args={"to": "zqcancelled"}, confirm=True))
+        journal.save_branch(Branch(name=done.branch, stopped="canaryshipping"))
+        journal.add_follow_up(
+            FollowUp(branch=done.branch, path="more.md", digest="", remarks=["canaryremark"])
+        )
+    project.approve(paying("canarybatch"), env="live")
+    table = shop.write("rows.csv", "to,note\ncanaryrow,canarycell\n")
+    (row,) = project.batch(paying("canarybatch"), table, env="live").rows
+    unfinished = plan(step("a", "pay", args={"to": "canarycancelled"}, confirm=True))
     project.approve(unfinished, env="live")
-    project.cancel(project.run(unfinished, id="third", env="live").run, "zqwhy")
+    project.cancel(project.run(unfinished, id="third", env="live").run, "canarywhy")
 
     # Hashes without a key, from which a value could be guessed.
-    hashes = [fingerprint(it)[:10] for it in (given, {"to": "zqrow"}, "zqcell")]
-    hashes.append(hashlib.sha256(json.dumps(["live", "zqinput"]).encode()).hexdigest()[:32])
+    hashes = [fingerprint(it)[:10] for it in (given, {"to": "canaryrow"}, "canarycell")]
+    hashes.append(hashlib.sha256(json.dumps(["live", "canaryinput"]).encode()).hexdigest()[:32])
     before = stored(shop, state)
     assert {it for _, it in holding(before, hashes)} == set(hashes)
     # So that a new table or folder can't go unsearched, each has to be filled here, or be excused.
@@ -153,7 +163,7 @@ def test_no_byte_of_a_forgotten_run_is_left(shop, monkeypatch, tmp_path):
         }  # of live attempts
 
     forgotten = project.forget(id, row.run, "third@live", by="dee")
-    assert holding(stored(shop, state), ["zq" + it for it in planted(before)] + hashes) == []
+    assert holding(stored(shop, state), ["canary" + it for it in planted(before)] + hashes) == []
     assert not [*(shop.folder / "plans").rglob("*")]
     remains = "\n".join(forgotten.remains)
     for kept in ("job.md", "rows.csv", f"refs/heads/{done.branch}", "third", "backups"):
@@ -166,7 +176,7 @@ def test_no_byte_of_a_forgotten_run_is_left(shop, monkeypatch, tmp_path):
 
 
 def planted(found):
-    words = {it.decode() for data in found.values() for it in re.findall(rb"zq([a-z]{3,})", data)}
+    words = {it.decode() for data in found.values() for it in re.findall(rb"canary([a-z]{3,})", data)}
     assert words >= {"item", "input", "answer", "data", "child", "printed", "goal", "draft", "reason", "why"}
     return {it for it in words if len(it) > 3 or it in ("key", "row", "why")}
 
@@ -215,12 +225,12 @@ def test_a_forgotten_run_cannot_be_undone_and_an_unfinished_one_is_not_forgotten
 def test_what_other_runs_use_stays(shop):
     project, file = shop.open(tools=[pay]), shop.folder / "pay.md"
     paying().save(file)
-    project.decide(file, Decision(False, "cy", "zqdebts"), inputs={"to": "ann"})
+    project.decide(file, Decision(False, "cy", "canarydebts"), inputs={"to": "ann"})
     project.approve(file, inputs={"to": "ann"})
     project.approve(file, inputs={"to": "bob"})
     one, other = (project.run(file, {"to": to}).run for to in ("ann", "bob"))
     assert "plans that other runs use" in str(project.forget(one).remains)
-    assert not holding(stored(shop, shop.folder / ".foreplan"), ["zqdebts"])
+    assert not holding(stored(shop, shop.folder / ".foreplan"), ["canarydebts"])
     assert shop.open(tools=[pay]).undo(other).state == "undone"
     assert [project.approval(file, inputs={"to": to}).state for to in ("ann", "cy")] == [
         "approved",
@@ -378,34 +388,40 @@ def test_an_answer_sees_those_that_others_gave_since_the_last(shop):
 
 class TestPlansThatNeverRan:
     def drafted(self, shop):
-        drafts = [plan(step("a", "pay", args={"to": to}), goal="zqgoal") for to in ("zqfirst", "zqsecond")]
+        drafts = [
+            plan(step("a", "pay", args={"to": to}), goal="canarygoal")
+            for to in ("canaryfirst", "canarysecond")
+        ]
         project = shop.open(tools=[pay], planner=ScriptedPlanner(*drafts))
-        file = project.draft("pay zqgoal").path
-        project.redraft(file, "zqfeedback")
-        project.reject(file, "zqreason")
+        file = project.draft("pay canarygoal").path
+        project.redraft(file, "canaryfeedback")
+        project.reject(file, "canaryreason")
         return project, file
 
     @pytest.mark.parametrize("by_age", [True, False])
     def test_no_byte_is_left(self, shop, by_age):
         (project, file), state = self.drafted(shop), shop.folder / ".foreplan"
-        assert len({it for _, it in holding(stored(shop, state), ["zqgoal", "zqfirst", "zqreason"])}) == 3
+        assert (
+            len({it for _, it in holding(stored(shop, state), ["canarygoal", "canaryfirst", "canaryreason"])})
+            == 3
+        )
         assert not project.forget(older_than="1h").plans
         chosen = ["--older-than", "0s"] if by_age else [file]
         assert "would erase 2 plans that never ran" in shop("forget", *chosen, code=2)
         assert "Forgot 2 plans that never ran" in shop("forget", *chosen, "--yes")
-        assert not holding(stored(shop, state), ["zq"])
+        assert not holding(stored(shop, state), ["canary"])
         assert "rejected" in project.run(file).reason
 
     def test_an_approval_outlives_its_plan_and_the_inputs_that_it_names(self, shop):
         project, unused = shop.open(tools=[pay]), paying("Other")
         used = plan(step("a", "pay", args={"to": "{{ inputs.to }}"}, confirm=True), inputs=[{"name": "to"}])
-        for work, to in ((used, "kim"), (used, "zqperson"), (unused, "zqperson")):
+        for work, to in ((used, "kim"), (used, "canaryperson"), (unused, "canaryperson")):
             project.approve(work, inputs={"to": to})
         project.run(used, {"to": "kim"}, id="waits")
         assert project.forget(older_than=0).plans == [unused.digest]
-        assert not holding(stored(shop, shop.folder / ".foreplan"), ["zq"])
+        assert not holding(stored(shop, shop.folder / ".foreplan"), ["canary"])
         project.answer("waits", "a", True)
-        states = [project.run(unused, {"to": to}).state for to in ("zqperson", "lee")]
+        states = [project.run(unused, {"to": to}).state for to in ("canaryperson", "lee")]
         assert (project.resume("waits").state, states) == ("done", ["done", "waiting"])
 
 
