@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from foreplan.core.remedies import Remedy
     from foreplan.core.views import Receipt, RunResult, StepResult
     from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, PlanError, Retry
-    from foreplan.plan.model import Plan, Step
+    from foreplan.plan.model import Step
+    from foreplan.plan.plan import Plan
     from foreplan.project.api import Project
     from foreplan.project.api_reading import ReadOnlyProject
     from foreplan.project.documents import Document
@@ -68,7 +69,8 @@ _HOMES = {
     "core.remedies": "Remedy",
     "core.views": "Receipt RunResult StepResult",
     "errors": "Blocked Diagnostic Failed ForeplanError PlanError Retry",
-    "plan.model": "Plan Step",
+    "plan.model": "Step",
+    "plan.plan": "Plan",
     "project.api": "Project",
     "project.documents": "Document",
     "project.api_reading": "ReadOnlyProject",

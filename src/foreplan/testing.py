@@ -8,7 +8,7 @@ from typing import Any
 
 from foreplan.core.protocols import Attempt, Decision, Outcome, PlanRequest, Prompt
 from foreplan.errors import Failed
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 __all__ = ["ScriptedApprover", "ScriptedExecutor", "ScriptedPlanner"]
 

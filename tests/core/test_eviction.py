@@ -5,7 +5,7 @@ from support.by_hand import ByHand
 
 from foreplan.core import events as ev
 from foreplan.core import proposals
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 
 def writer(id, **fields):

@@ -8,7 +8,7 @@ from foreplan.core import events as ev
 from foreplan.core.repeating import keys_of
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import Catalogue, Rule
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 ALL = {"id": "all", "tool": "look"}
 TO = {"to": "{{ item }}"}

@@ -25,7 +25,7 @@ from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import codec
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 TOOLS = {
     "look": ToolSpec(name="look", effect="read"),

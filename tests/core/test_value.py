@@ -4,7 +4,7 @@ from support.by_hand import TOOLS, ByHand
 from foreplan.core import events as ev
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import compare
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 
 LOOK = {"id": "all", "tool": "look"}

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from foreplan.errors import ForeplanError
 from foreplan.plan.inputs import bind
-from foreplan.plan.model import Input, Plan, Step
+from foreplan.plan.model import Input, Step
+from foreplan.plan.plan import Plan
 from foreplan.project.rows import read_rows
 
 CSV = 'candidate_id,name,salary,remote\n007,"Zoë, Jr",90000,yes\n012,Bo,1234.5,\n'

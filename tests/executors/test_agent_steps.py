@@ -10,7 +10,8 @@ from foreplan.core.config import Config
 from foreplan.core.protocols import Outcome
 from foreplan.executors import brief
 from foreplan.executors.agent import run_agent
-from foreplan.plan.model import Plan, Question, Section, Step
+from foreplan.plan.model import Question, Section, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.schemas import mismatch
 from foreplan.tools.define import tool
 from foreplan.tools.toolbox import Toolbox

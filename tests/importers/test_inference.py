@@ -10,7 +10,7 @@ from support.imported import FILES, assert_sound, needs, notes, steps
 from foreplan.errors import PlanError
 from foreplan.importers import convert, detect
 from foreplan.importers.paths import TESTS
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 FOUR = "".join(f"- [ ] T00{n} [P] Work\n" for n in range(1, 5))
 

@@ -9,9 +9,8 @@ import jsonschema
 import pytest
 
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.format.files import read_text
 from foreplan.plan.format.syntax import STEP_FIELDS
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan, read_text
 from foreplan.plan.validate import validate
 
 FOLDER = Path(str(files("foreplan.mcp") / "skill"))

@@ -1,7 +1,7 @@
 """A revision is written around the comments that its file had."""
 
-from foreplan.plan.format.comments import save_revision
-from foreplan.plan.format.files import read_file, read_text
+from foreplan.plan.comments import save_revision
+from foreplan.plan.plan import read_file, read_text
 
 OLD = """\
 <!-- Owner: Ann -->

@@ -14,7 +14,7 @@ from foreplan.core.config import Config
 from foreplan.plan import conditions, values
 from foreplan.plan.cel import budget, functions
 from foreplan.plan.conditions import BadCondition, evaluate, holds
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.project.pins import pins
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -5,7 +5,7 @@ import pytest
 
 from foreplan.plan.catalogue import Catalogue, ToolSpec
 from foreplan.plan.diff import compare
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 CATALOGUE = Catalogue(tools={"look": ToolSpec(name="look", effect="read"), "pay": ToolSpec(name="pay")})
 BASE = {

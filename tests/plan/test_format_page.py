@@ -3,8 +3,8 @@ from pathlib import Path
 
 from foreplan.plan import conditions
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.plan.format.files import read_text
 from foreplan.plan.format.syntax import STEP_FIELDS
+from foreplan.plan.plan import read_text
 from foreplan.plan.validate import validate
 
 PAGE = (Path(__file__).parents[2] / "docs" / "plan-format.md").read_text()

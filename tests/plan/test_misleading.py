@@ -6,7 +6,7 @@ from foreplan import ForeplanError, Plan, Project
 from foreplan.plan import asks, inputs, misleading
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import compare
-from foreplan.plan.format.files import read_text
+from foreplan.plan.plan import read_text
 from foreplan.plan.validate import validate
 
 CATALOGUE = Catalogue(has_program={"ls", "rm", "cat", "awk"}.__contains__)

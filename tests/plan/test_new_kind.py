@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SHOUT = 'shout: Annotated[_Text | None, Kind("shout")] = _about("Text to say loudly.")'
+SHOUT = 'shout: Annotated[Text | None, Kind("shout")] = about("Text to say loudly.")'
 PLAN = """# Trial
 
 - output: ["{{ steps.loud }}", "{{ steps.sum }}"]

@@ -6,8 +6,9 @@ import tracemalloc
 import pytest
 
 from foreplan.errors import PlanError
-from foreplan.plan.format.files import read_file, read_text, ticked
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.format.files import ticked
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan, read_file, read_text
 from foreplan.plan.values import canonical
 
 PLAN = """\

@@ -4,7 +4,7 @@ import pytest
 
 from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
 from foreplan.plan.diff import compare
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 from foreplan.planning.groups import expand
 

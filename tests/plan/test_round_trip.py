@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from foreplan.plan.catalogue import Catalogue, Rule
 from foreplan.plan.diff import compare
-from foreplan.plan.format.files import read_data, read_text, ticked
-from foreplan.plan.model import Plan, Step, field_names
+from foreplan.plan.format.files import ticked
+from foreplan.plan.model import Step, field_names
+from foreplan.plan.plan import Plan, read_data, read_text
 from foreplan.plan.validate import validate
 
 PIECES = [

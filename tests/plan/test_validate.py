@@ -6,8 +6,8 @@ import pytest
 
 from foreplan import PlanError
 from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
-from foreplan.plan.format.files import read_text
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan, read_text
 from foreplan.plan.validate import validate
 
 WHO = {"type": "object", "properties": {"who": {"type": "string"}, "pay": {"type": "integer", "minimum": 1}}}
@@ -249,7 +249,7 @@ def test_a_plain_tool_plan_loads_no_heavy_library():
     script = """
 import sys
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 plan = Plan.from_markdown('# T\\n## Steps\\n### a\\n- tool: t\\n- args: {"n": 1}')
 tool = ToolSpec(name="t", parameters={"type": "object", "properties": {"n": {"type": "integer"}}})

@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from foreplan.core.hashing import fingerprint
 from foreplan.plan import references, schemas, values
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 PARIS = ZoneInfo("Europe/Paris")
 ZONES = st.sampled_from([None, UTC, PARIS, timezone(timedelta(hours=5, minutes=45))])

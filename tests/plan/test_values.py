@@ -7,7 +7,8 @@ import pytest
 from foreplan.errors import ForeplanError
 from foreplan.plan import conditions, durations, globs, graph, inputs, policy, references, schemas
 from foreplan.plan.catalogue import Rule
-from foreplan.plan.model import Input, Plan, Step
+from foreplan.plan.model import Input, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import listing, suggest
 
 

@@ -16,7 +16,7 @@ from foreplan.core.protocols import Place, PlanRequest, Trace
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry
 from foreplan.plan.catalogue import Catalogue, Rule, ToolSpec
 from foreplan.plan.cel.functions import FUNCTIONS, MACROS
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 from foreplan.planning import briefs, prompts, survey
 from foreplan.planning.drafts import read_reply

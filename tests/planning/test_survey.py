@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from foreplan.core.protocols import CallMade, PlanRequest
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.planning import briefs, survey
 from foreplan.planning.schema import MAX_TYPED_TOOLS, reply_schema
 

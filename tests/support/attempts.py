@@ -10,7 +10,8 @@ from foreplan.agents.roster import Roster
 from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Place, Trace
 from foreplan.executors.local import LocalExecutor
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan
 from foreplan.tools.toolbox import Toolbox
 
 

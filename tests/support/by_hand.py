@@ -11,7 +11,7 @@ from foreplan.core.protocols import Outcome
 from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 TOOLS = {
     "look": ToolSpec(name="look", effect="read"),

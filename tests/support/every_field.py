@@ -1,6 +1,7 @@
 """A plan that sets every field of the model, for tests that nothing is left out of a review."""
 
 from foreplan.plan import model
+from foreplan.plan.plan import Plan
 
 TOOLS = """
 from foreplan import tool
@@ -79,7 +80,7 @@ PLAN = {
     },
 }
 PARTS = {
-    model.Plan: [()],
+    Plan: [()],
     **{
         part: [(name, number) for number in range(len(PLAN[name]))]
         for part, name in (

@@ -4,7 +4,7 @@ import json
 
 from foreplan.importers import convert
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 
 _ISSUES = [

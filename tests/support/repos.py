@@ -12,7 +12,8 @@ from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
 from foreplan.executors.judging import Judge
 from foreplan.executors.lanes import LaneExecutor
 from foreplan.executors.local import LocalExecutor
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan
 from foreplan.tools.toolbox import Toolbox
 from foreplan.workspace import Workspace
 

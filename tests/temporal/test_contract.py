@@ -16,7 +16,8 @@ from foreplan import settings
 from foreplan.core.protocols import Attempt
 from foreplan.errors import OverBudget
 from foreplan.plan import values
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan
 from foreplan.project.components import Components
 
 AGENTS = """

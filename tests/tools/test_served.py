@@ -15,7 +15,7 @@ from foreplan.core.config import Config
 from foreplan.errors import Failed, ForeplanError
 from foreplan.plan import values
 from foreplan.plan.catalogue import Rule
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.temporal.messages import write_order
 from foreplan.tools.counting import counter
 from foreplan.tools.toolbox import Toolbox

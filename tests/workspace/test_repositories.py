@@ -9,7 +9,7 @@ import pytest
 from support.repos import IDENTITY, Bench, commit, git, make_repo, write
 
 from foreplan.executors.trial import try_checks
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.temporal.commits import Commits
 
 GIT = f"git {' '.join(IDENTITY)}"

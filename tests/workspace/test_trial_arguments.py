@@ -7,7 +7,7 @@ from support.repos import Bench
 
 from foreplan.errors import ForeplanError
 from foreplan.executors.trial import try_checks
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 CHECK = {"check": ['echo "on $ENV"'], "args": {"ENV": "{{ inputs.env }}"}}
 

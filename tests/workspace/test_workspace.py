@@ -8,7 +8,7 @@ from support.repos import Bench, commit, fingerprint, git, make_repo, write
 
 from foreplan.errors import ForeplanError
 from foreplan.executors.trial import try_checks
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.workspace.detect import Guess, guess
 from foreplan.workspace.repository import ref_part
 

@@ -13,7 +13,8 @@ from foreplan.cli.output import Line, Piece, moment, safe
 from foreplan.plan.approvers import in_words
 from foreplan.plan.durations import spell
 from foreplan.plan.inputs import run_flags
-from foreplan.plan.model import FOLLOWS_UP, Acceptance, Input, Json, Plan, Step, command_of
+from foreplan.plan.model import FOLLOWS_UP, Acceptance, Input, Json, Step, command_of
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import listing
 from foreplan.views.checks import meaning
 from foreplan.views.wording import command, count, literal, short

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from foreplan.errors import Failed
-from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.model import Json, Step
+from foreplan.plan.plan import Plan
 
 DATA_LIMIT = 300_000  # characters of one value: under half of a large model's context
 

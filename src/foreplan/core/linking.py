@@ -8,7 +8,8 @@ from foreplan.core import copies
 from foreplan.core.node import Node, Stream
 from foreplan.plan import kinds, reads
 from foreplan.plan.graph import Links, links
-from foreplan.plan.model import ACCEPTANCE, Plan, Step
+from foreplan.plan.model import ACCEPTANCE, Step
+from foreplan.plan.plan import Plan
 
 
 def install(stream: Stream, plan: Plan, digest: str, known: Mapping[str, Node]) -> list[Node]:

@@ -15,7 +15,8 @@ from foreplan.core.record import Leaf, Record
 from foreplan.plan import asks, kinds, references
 from foreplan.plan.durations import seconds
 from foreplan.plan.kinds import Kind
-from foreplan.plan.model import DEFAULT_RETRIES, Assumption, Json, Plan, Question, Step
+from foreplan.plan.model import DEFAULT_RETRIES, Assumption, Json, Question, Step
+from foreplan.plan.plan import Plan
 
 
 class Edges(Record):

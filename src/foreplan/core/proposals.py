@@ -20,7 +20,8 @@ from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan.merge import merge
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan
 
 
 def awaiting(run: Run) -> Iterator[ev.VersionProposed]:

@@ -21,7 +21,8 @@ from foreplan.errors import (
 )
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.kinds import Effect
-from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Plan, Step
+from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.values import dumps
 

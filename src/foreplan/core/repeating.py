@@ -14,7 +14,8 @@ from foreplan.core.node import Call, Node, Stream
 from foreplan.core.state import Run
 from foreplan.plan import conditions, globs, reads, values
 from foreplan.plan.identity import folded
-from foreplan.plan.model import MAX_STEPS, Json, Plan
+from foreplan.plan.model import MAX_STEPS, Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import clip, listing
 

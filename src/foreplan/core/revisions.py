@@ -19,7 +19,8 @@ from foreplan.plan import globs, misleading
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.durations import seconds
-from foreplan.plan.model import MAX_STEPS, Input, Json, Plan
+from foreplan.plan.model import MAX_STEPS, Input, Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 from foreplan.plan.values import Sealed, canonical, convert, public, public_copy
 

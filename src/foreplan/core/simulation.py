@@ -20,7 +20,8 @@ from foreplan.core.state import Run
 from foreplan.plan import globs
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.graph import links
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan
 
 
 @dataclass(frozen=True)

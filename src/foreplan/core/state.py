@@ -13,7 +13,8 @@ from foreplan.core.graph import Nearest, downstream, lineage, within
 from foreplan.core.lifecycle import PASSED, IllegalMove, Move
 from foreplan.core.merge_queue import BRIEF_HOLDS, MergeQueue, candidate_of
 from foreplan.core.node import CountedCall, Node, ReceiptRecord, Stream
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 
 ENDED = frozenset({"done", "cancelled", "undone"})  # nothing is left to resume, unlike in a failed run
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from foreplan.core import events as ev
 from foreplan.core.effects import once_calls
 from foreplan.core.state import Run
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import canonical
 from foreplan.plan.words import short
 

@@ -13,7 +13,8 @@ from foreplan.core.protocols import UNSAVED, Prompt
 from foreplan.core.remedies import Remedy
 from foreplan.core.state import Run, Spending
 from foreplan.plan import values
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import listing
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from foreplan.executors.brief import fenced
 from foreplan.forges import Remark
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import dumps
 from foreplan.planning.survey import cut
 

@@ -13,7 +13,8 @@ from foreplan.core.state import Run
 from foreplan.engine.briefing import clarifications
 from foreplan.journal import Store
 from foreplan.journal.branches import Branch
-from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.model import Json, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import Secrets
 from foreplan.workspace import Workspace
 from foreplan.workspace.repository import Repository, ref_part

@@ -22,7 +22,8 @@ from foreplan.errors import ForeplanError
 from foreplan.journal import token
 from foreplan.plan import values
 from foreplan.plan.durations import spell
-from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.model import Json, Step
+from foreplan.plan.plan import Plan
 from foreplan.processes.deadlines import Deadline, DeadlineTimers
 from foreplan.settings.environments import NAME_VARIABLE
 

@@ -14,7 +14,7 @@ from foreplan.engine import briefing
 from foreplan.engine.outputs import secrets_in
 from foreplan.engine.recorder import Recorder
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 
 async def plan(recorder: Recorder, job: Job, attempt: Attempt) -> Outcome:

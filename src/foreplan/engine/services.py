@@ -11,7 +11,8 @@ from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place,
 from foreplan.core.state import Run
 from foreplan.journal import Store
 from foreplan.plan.catalogue import Catalogue, ToolSpec
-from foreplan.plan.model import Plan, Role
+from foreplan.plan.model import Role
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import Secrets
 from foreplan.settings import Settings
 

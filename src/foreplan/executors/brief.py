@@ -13,7 +13,8 @@ from foreplan.core.briefing import DATA_LIMIT, too_long
 from foreplan.core.protocols import Attempt
 from foreplan.plan import words
 from foreplan.plan.graph import links
-from foreplan.plan.model import Json, Plan, Role, Step
+from foreplan.plan.model import Json, Role, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import listing, paragraphs
 from foreplan.tools.text import text_of

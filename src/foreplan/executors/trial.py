@@ -19,7 +19,8 @@ from foreplan.errors import ForeplanError
 from foreplan.executors.shell import variables
 from foreplan.plan import references
 from foreplan.plan.inputs import bind_some
-from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Json, Plan
+from foreplan.plan.model import ACCEPTANCE, DEFAULT_TIMEOUT, Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.references import BadReference
 from foreplan.processes import off_loop
 from foreplan.settings import environments

@@ -14,7 +14,7 @@ from foreplan.importers.marks import mark_done
 from foreplan.importers.reading import read
 from foreplan.importers.tasks import TaskList
 from foreplan.importers.verification import Setting
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 __all__ = ["Imported", "Setting", "convert", "convert_folder", "detect", "mark_done"]
 

@@ -8,7 +8,8 @@ from foreplan.importers import checks, paths
 from foreplan.importers.order import order
 from foreplan.importers.tasks import Task, TaskList, walk
 from foreplan.importers.verification import Setting, Verification
-from foreplan.plan.model import ACCEPTANCE, Acceptance, Json, Plan, Section, Step
+from foreplan.plan.model import ACCEPTANCE, Acceptance, Json, Section, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import paragraphs
 
 _TITLE = 100  # a longer title is cut, and given whole in the instructions

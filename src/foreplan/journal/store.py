@@ -15,7 +15,8 @@ from foreplan.core import events as ev
 from foreplan.core.state import Run
 from foreplan.journal.records import Claim, Erased, PlanRecord, PlanRecordKind, RunSummary
 from foreplan.journal.starts import Batches, Origins
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.policy import Limit
 
 if TYPE_CHECKING:

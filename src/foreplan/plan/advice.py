@@ -6,7 +6,8 @@ from itertools import pairwise
 from foreplan.plan import asks, graph
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import canonical
 from foreplan.plan.words import listing
 

@@ -1,7 +1,7 @@
 """Finds `ask` steps whose answer nothing reads. A "no" fails such a step, so `check` warns of them."""
 
 from foreplan.plan import conditions, graph, reads, references
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 _YES_OR_NO = {"type": "boolean"}  # any other `returns` defines for itself which answers pass
 

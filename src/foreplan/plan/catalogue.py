@@ -10,7 +10,8 @@ from typing import NamedTuple, get_args
 from pydantic import Field
 
 from foreplan.plan.kinds import Effect
-from foreplan.plan.model import ALLOW_ALL, Json, Part, Plan, Role, Step, command_of
+from foreplan.plan.model import ALLOW_ALL, Json, Part, Role, Step, command_of
+from foreplan.plan.plan import Plan
 
 
 class Prepared(NamedTuple):

@@ -10,7 +10,8 @@ from foreplan.plan import globs, shell
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Subject
 from foreplan.plan.format.source import Location
-from foreplan.plan.model import Acceptance, Assumption, Plan, Step
+from foreplan.plan.model import Acceptance, Assumption, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import clip
 
 _BUILTINS = {":", "[", "echo", "exit", "false", "kill", "printf", "pwd", "read", "set", "test", "true"}

@@ -14,7 +14,8 @@ from foreplan.plan.cel.budget import Unknown
 from foreplan.plan.findings import Findings, Subject
 from foreplan.plan.foreseen import Foreseen, foresee
 from foreplan.plan.identity import folded, identical
-from foreplan.plan.model import Plan, Step
+from foreplan.plan.model import Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import canonical
 from foreplan.plan.words import listing
 

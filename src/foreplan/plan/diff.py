@@ -9,7 +9,8 @@ from foreplan.plan import globs, graph, policy, reads, values
 from foreplan.plan.approvers import in_words
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.durations import seconds
-from foreplan.plan.model import COMPUTED, Acceptance, Assumption, Json, Plan, Step, command_of
+from foreplan.plan.model import COMPUTED, Acceptance, Assumption, Json, Step, command_of
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import canonical
 from foreplan.plan.words import clip, listing, printable
 

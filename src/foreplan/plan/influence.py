@@ -2,7 +2,7 @@
 
 from foreplan.plan import graph, reads
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 
 def decisive_inputs(plan: Plan, catalogue: Catalogue) -> set[str]:

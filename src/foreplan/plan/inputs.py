@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from foreplan.errors import ForeplanError
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.values import convert, text
 from foreplan.plan.words import clip, listing, suggest

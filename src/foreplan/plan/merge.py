@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from foreplan.errors import PlanError
 from foreplan.plan import values
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 
 
 class _Clash(Exception):

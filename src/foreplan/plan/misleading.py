@@ -8,7 +8,8 @@ from foreplan.plan import references
 from foreplan.plan.findings import Findings, Subject
 from foreplan.plan.format.source import Location
 from foreplan.plan.format.syntax import COMMANDS, key
-from foreplan.plan.model import Acceptance, Assumption, Plan, Section, Step, is_nothing
+from foreplan.plan.model import Acceptance, Assumption, Section, Step, is_nothing
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import clip, nearest
 
 _UNRESOLVED = ("run", "undo", "probe", "check", "writes", "produces", "uses", "ask", "accept", "instructions")

@@ -7,7 +7,8 @@ from foreplan.plan import conditions, references
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Subject
 from foreplan.plan.format.source import Location
-from foreplan.plan.model import NOTHING, Json, Plan
+from foreplan.plan.model import NOTHING, Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.references import ITEM, ROOTS, BadReference
 from foreplan.plan.words import clip, listing, nearest, suggest
 

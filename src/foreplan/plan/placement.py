@@ -2,7 +2,8 @@
 
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings, Subject
-from foreplan.plan.model import Acceptance, Assumption, Plan, Step
+from foreplan.plan.model import Acceptance, Assumption, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import listing
 
 

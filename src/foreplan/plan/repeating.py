@@ -2,7 +2,8 @@
 
 from foreplan.plan import conditions, reads
 from foreplan.plan.findings import Findings, Subject
-from foreplan.plan.model import COMPUTED, Plan, Step
+from foreplan.plan.model import COMPUTED, Step
+from foreplan.plan.plan import Plan
 
 _FIELDS = {"max_items", "optional", "when", "expect", *COMPUTED}
 

@@ -5,7 +5,8 @@ from functools import partial
 from foreplan.plan import conditions, graph, reads, references, shapes
 from foreplan.plan.catalogue import Catalogue
 from foreplan.plan.findings import Findings, Subject
-from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.model import Json, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.shapes import Shape
 from foreplan.plan.words import suggest
 

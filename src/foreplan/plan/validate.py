@@ -33,11 +33,11 @@ from foreplan.plan.model import (
     NOTHING,
     Acceptance,
     Assumption,
-    Plan,
     Step,
     command_of,
 )
 from foreplan.plan.names import Names
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import BOOLEANS, clip, listing, suggest
 
 _SEVERAL = re.compile(r"[,;] (?![^{]*\})|(?:\.\w+|[/*]) +\S")  # as in "a, b" and "a.py b.py"

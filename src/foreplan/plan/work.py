@@ -8,7 +8,8 @@ needs a migration.
 import hashlib
 import re
 
-from foreplan.plan.model import Json, Part, Plan, Step
+from foreplan.plan.model import Json, Part, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import canonical
 
 _INCIDENTAL = {

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from foreplan.core.briefing import DATA_LIMIT, too_long
 from foreplan.core.protocols import PlanRequest
 from foreplan.plan.graph import links
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.values import dumps
 from foreplan.plan.words import fenced, paragraphs

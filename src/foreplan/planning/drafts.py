@@ -5,8 +5,8 @@ import re
 
 from foreplan.agents.protocol import find_json
 from foreplan.errors import Diagnostic
-from foreplan.plan.format.files import read_data, read_text
-from foreplan.plan.model import ACTIONS, Json, Plan
+from foreplan.plan.model import ACTIONS, Json
+from foreplan.plan.plan import Plan, read_data, read_text
 from foreplan.planning import groups
 
 OF_THE_ACTION = (*ACTIONS, "args", "signal", "effect", "undo", "probe", "owner")

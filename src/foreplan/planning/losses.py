@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from foreplan.plan import graph
 from foreplan.plan.catalogue import Catalogue
-from foreplan.plan.model import Acceptance, Plan, Step
+from foreplan.plan.model import Acceptance, Step
+from foreplan.plan.plan import Plan
 
 # The gates of a whole plan, each with the word by which a decision can say why it went.
 _PLAN_GATES = {

@@ -12,7 +12,8 @@ from foreplan.agents.roster import Roster
 from foreplan.core.protocols import PlanRequest
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, Retry, errors_in
 from foreplan.plan.catalogue import ToolSpec
-from foreplan.plan.model import Plan, Section
+from foreplan.plan.model import Section
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 from foreplan.plan.values import REDACTED, dumps
 from foreplan.planning import briefs, lookups, prompts, survey

@@ -17,7 +17,8 @@ from foreplan.errors import ForeplanError, PlanError, errors_in
 from foreplan.plan import misleading, values
 from foreplan.plan.approvers import NotAllowed, Signature
 from foreplan.plan.catalogue import agents_of
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 from foreplan.plan.words import command
 from foreplan.processes.loops import on_host

@@ -19,7 +19,8 @@ from foreplan.core.state import Run
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal import PlanRecord
 from foreplan.plan.approvers import Restriction, Signature
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import command
 from foreplan.project import branches, documents, edits, environments, standing, updating
 from foreplan.project.components import Components

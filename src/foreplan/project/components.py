@@ -24,7 +24,8 @@ from foreplan.errors import ForeplanError
 from foreplan.journal import Store, open_store, settle
 from foreplan.plan.approvers import Signature
 from foreplan.plan.catalogue import Catalogue, ToolSpec, tools_of
-from foreplan.plan.model import Plan, Role
+from foreplan.plan.model import Role
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
 from foreplan.project import confinement

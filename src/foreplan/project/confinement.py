@@ -10,7 +10,8 @@ from foreplan.core.config import AgentConfig, Config
 from foreplan.core.events import Pins
 from foreplan.core.facts import CONFINEMENT
 from foreplan.plan.catalogue import agents_of
-from foreplan.plan.model import Plan, Role
+from foreplan.plan.model import Role
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import listing
 from foreplan.views.confinement import Confinement, Means
 

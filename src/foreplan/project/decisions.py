@@ -11,7 +11,8 @@ from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import PlanRecord
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.project import approvals, documents, edits, environments, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document

@@ -10,9 +10,8 @@ from typing import TypeAlias
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
 from foreplan.plan import rules
 from foreplan.plan.encoding import decode
-from foreplan.plan.format.files import Reading, read_file
 from foreplan.plan.format.source import Source
-from foreplan.plan.model import Plan, digest_of
+from foreplan.plan.plan import Plan, Reading, digest_of, read_file
 from foreplan.plan.validate import validate
 from foreplan.project import missing_programs
 from foreplan.project.components import Components

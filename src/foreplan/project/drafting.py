@@ -28,10 +28,11 @@ from foreplan.errors import (
     errors_in,
 )
 from foreplan.journal import PlanRecord
+from foreplan.plan.comments import save_revision
 from foreplan.plan.diff import compare
 from foreplan.plan.durations import spell
-from foreplan.plan.format.comments import save_revision
-from foreplan.plan.model import DEFAULT_TIMEOUT, FOLLOWS_UP, Json, Plan, Section
+from foreplan.plan.model import DEFAULT_TIMEOUT, FOLLOWS_UP, Json, Section
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 from foreplan.project import branches, documents
 from foreplan.project.components import Components

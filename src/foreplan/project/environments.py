@@ -10,7 +10,8 @@ from foreplan.plan import placement
 from foreplan.plan.findings import Findings
 from foreplan.plan.format.source import Source
 from foreplan.plan.inputs import bind_some
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask
 from foreplan.plan.values import REDACTED
 from foreplan.plan.words import listing

@@ -8,8 +8,8 @@ from foreplan import importers
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.importers import Imported, Setting
 from foreplan.plan.encoding import decode
-from foreplan.plan.format.files import MAX_BYTES, read_text
-from foreplan.plan.model import Plan
+from foreplan.plan.format.files import MAX_BYTES
+from foreplan.plan.plan import Plan, read_text
 from foreplan.plan.words import listing
 from foreplan.project import drafting
 from foreplan.project.components import Components

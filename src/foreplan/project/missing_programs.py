@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from foreplan.errors import Diagnostic
 from foreplan.plan.commands import programs
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.project.components import Components
 from foreplan.settings import FILE
 

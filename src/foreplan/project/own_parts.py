@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from foreplan.core.protocols import Attempt, Executor, Outcome, Planner, PlanRequest
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import public_copy
 
 

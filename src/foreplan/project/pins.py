@@ -15,7 +15,8 @@ from foreplan.core.events import Pins
 from foreplan.core.hashing import fingerprint
 from foreplan.plan import conditions, reads
 from foreplan.plan.catalogue import ToolSpec, agents_of, tools_of
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.values import canonical
 
 _BOUNDS: tuple[str, ...] = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from foreplan.core import events as ev
 from foreplan.errors import ForeplanError, errors_in
-from foreplan.plan.format.files import read_file, read_text, write_text
+from foreplan.plan.format.files import write_text
+from foreplan.plan.plan import read_file, read_text
 from foreplan.plan.validate import validate
 from foreplan.project import clearance, documents, listing
 from foreplan.project.components import Components

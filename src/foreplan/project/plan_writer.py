@@ -15,9 +15,10 @@ from foreplan.core import events as ev
 from foreplan.core.node import Stream
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
+from foreplan.plan.comments import save_revision
 from foreplan.plan.encoding import decode
-from foreplan.plan.format.comments import save_revision
-from foreplan.plan.format.files import read_text, ticked, write_bytes
+from foreplan.plan.format.files import ticked, write_bytes
+from foreplan.plan.plan import read_text
 from foreplan.project import edits
 from foreplan.project.components import Components
 from foreplan.project.documents import stamp

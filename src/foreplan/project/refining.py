@@ -10,7 +10,8 @@ from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.importers.verification import unchecked
 from foreplan.plan import graph
 from foreplan.plan.diff import compare
-from foreplan.plan.model import Acceptance, Plan, Step
+from foreplan.plan.model import Acceptance, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
 from foreplan.plan.words import command, listing
 from foreplan.planning.survey import cut

@@ -18,7 +18,8 @@ from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.journal.starts import Scope
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.inputs import bind_some
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.validate import validate
 from foreplan.project import (

@@ -19,7 +19,8 @@ from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import shell
 from foreplan.plan.catalogue import ToolSpec, tools_of
-from foreplan.plan.model import Plan, command_of
+from foreplan.plan.model import command_of
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import listing
 from foreplan.project.pins import environment_pins
 from foreplan.settings import environments

@@ -16,7 +16,7 @@ from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.journal import PlanRecord
 from foreplan.plan.merge import merge
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.project import documents, environments, standing
 from foreplan.project.components import Components
 from foreplan.project.documents import Document

@@ -10,7 +10,8 @@ from foreplan.core.briefing import Briefing
 from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
 from foreplan.executors.brief import outline
 from foreplan.executors.lanes import LaneExecutor, lane_code
-from foreplan.plan.model import Acceptance, Json, Plan, Step
+from foreplan.plan.model import Acceptance, Json, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import Secrets
 from foreplan.settings import Settings
 from foreplan.tools.counting import counter

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from foreplan.core.protocols import Attempt
 from foreplan.plan import reads
 from foreplan.plan.catalogue import Rule, matches
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 
 _WHOLE = r"""(?<![\w.])(output|(?:steps|after)(?:(?:\.\w+)+|\[\s*["'][^"']+["']\s*\]))"""
 _NOT_EMPTY = r"\s*(?:(?:[=!]=|>)\s*0|>=\s*1)(?![\w.])"  # a test for emptiness is right for any shape

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from foreplan.core.state import Spending
 from foreplan.errors import Diagnostic
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 
 if TYPE_CHECKING:
     from foreplan.plan.diff import Diff

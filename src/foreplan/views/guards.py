@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from foreplan.plan import graph
 from foreplan.plan.approvers import in_words
 from foreplan.plan.catalogue import Catalogue, Rule
-from foreplan.plan.model import Plan
+from foreplan.plan.plan import Plan
 from foreplan.plan.words import listing
 from foreplan.views.wording import count
 

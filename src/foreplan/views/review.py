@@ -21,7 +21,8 @@ from foreplan.plan.diff import Diff
 from foreplan.plan.durations import seconds
 from foreplan.plan.foreseen import foresee
 from foreplan.plan.kinds import Effect
-from foreplan.plan.model import Acceptance, Assumption, Json, Plan, Step
+from foreplan.plan.model import Acceptance, Assumption, Json, Step
+from foreplan.plan.plan import Plan
 from foreplan.views.confinement import Confinement
 from foreplan.views.environments import EnvironmentReview
 from foreplan.views.guards import Kept, Policy

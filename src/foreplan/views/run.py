@@ -15,7 +15,8 @@ from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import RunSummary, derive
 from foreplan.plan import kinds
-from foreplan.plan.model import Json, Plan, Step
+from foreplan.plan.model import Json, Step
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.views import gates, story
 from foreplan.views.activity import StepActivity, step_activity

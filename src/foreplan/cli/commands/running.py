@@ -15,8 +15,9 @@ from foreplan.cli.parsing import Parameter
 from foreplan.errors import ForeplanError
 from foreplan.plan.catalogue import agents_of
 from foreplan.plan.inputs import bind, bind_some, run_flags
-from foreplan.plan.model import Json, Plan, Role
+from foreplan.plan.model import Json, Role
 from foreplan.plan.periods import Every
+from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask
 from foreplan.views.usage import spending, total
 from foreplan.views.wording import command, count

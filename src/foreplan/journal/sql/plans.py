@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from foreplan.journal.sql.hiding import Hiding
-from foreplan.plan.model import Plan, digest_of
+from foreplan.plan.plan import Plan, digest_of
 from foreplan.plan.values.reading import loads_own
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS plans (digest TEXT PRIMARY KEY, body TEXT NOT NULL);"

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from foreplan.errors import JournalError
-from foreplan.plan.format.files import read_file
+from foreplan.plan.plan import read_file
 from foreplan.plan.shell import GIT_REPOSITORY
 from foreplan.settings import FILE, location
 

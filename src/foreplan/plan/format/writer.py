@@ -14,13 +14,13 @@ from foreplan.plan.format.syntax import (
     PATHS,
     REPEATABLE,
 )
-from foreplan.plan.model import NOTHING, Json, Plan
+from foreplan.plan.model import NOTHING, Json
 from foreplan.plan.values import dumps
 from foreplan.plan.words import BOOLEANS, backticks
 
 
-def render(plan: Plan) -> str:
-    return "\n\n".join(filter(None, _paragraphs(plan.to_data()))) + "\n"
+def render(plan: Mapping[str, Json]) -> str:
+    return "\n\n".join(filter(None, _paragraphs(plan))) + "\n"
 
 
 def _paragraphs(plan: Mapping[str, Json]) -> Iterator[str]:

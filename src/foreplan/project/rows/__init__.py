@@ -7,7 +7,8 @@ from pathlib import Path
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.encoding import decode
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 from foreplan.project.rows.collector import Collector, Rows, fold
 from foreplan.project.rows.table import read_table
 

@@ -8,7 +8,8 @@ from foreplan.core.hashing import fingerprint
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.journal.starts import Row
 from foreplan.plan.inputs import bind
-from foreplan.plan.model import Json, Plan
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
 
 MOST_SHOWN = 50  # the most problems listed, since one wrong column can cause a problem in every row
 OR_A_DEFAULT = "or give the input a default in the plan."

@@ -9,8 +9,8 @@ from pathlib import Path
 from foreplan.errors import PlanError
 from foreplan.plan.encoding import decode
 from foreplan.plan.format import outline
-from foreplan.plan.format.files import read_text, write_plan, write_text
-from foreplan.plan.model import Plan
+from foreplan.plan.format.files import write_text
+from foreplan.plan.plan import Plan, read_text
 
 
 def save_revision(path: Path, plan: Plan) -> None:
@@ -19,7 +19,7 @@ def save_revision(path: Path, plan: Plan) -> None:
     with suppress(OSError, PlanError):
         old = decode(path.read_bytes(), str(path)).text if path.suffix.lower() != ".json" else ""
     if "<!--" not in old:
-        write_plan(path, plan)
+        plan.save(path)
         return
     rows, comments = _split(old)
     new = plan.to_markdown()
