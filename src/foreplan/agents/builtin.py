@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from foreplan.agents.kit import Kit
 from foreplan.agents.protocol import Task
 from foreplan.core.config import AgentConfig
 from foreplan.errors import RateLimited, Retry
+from foreplan.processes.retries import with_retries
 from foreplan.processes.threads import preload
 
 if TYPE_CHECKING:
@@ -54,15 +54,19 @@ class BuiltinAgent:
 
 async def _ask_patiently(conversation: Conversation, task: Task) -> Turn:
     """Sit out a short outage, since a new attempt would pay for the whole conversation again."""
-    for pause in PAUSES:
-        try:
-            return await conversation.ask()
-        except (RateLimited, Retry) as error:
-            seconds = pause if error.after is None else error.after
-            if seconds > MAX_PAUSE or error.__cause__ is None:  # no cause: the model itself fell short
-                raise
-            task.trace.log(f"{error}; asking again in {seconds:g}s")
-            task.trace.hold(str(error))
-        await asyncio.sleep(seconds)
-        task.trace.hold("")
-    return await conversation.ask()
+
+    def before_pause(error: Exception, seconds: float) -> None:
+        # An error with no cause is not the provider's: the model's own reply fell short.
+        if seconds > MAX_PAUSE or error.__cause__ is None:
+            raise error
+        task.trace.log(f"{error}; asking again in {seconds:g}s")
+        task.trace.hold(str(error))
+
+    return await with_retries(
+        conversation.ask,
+        RateLimited,
+        Retry,
+        pauses=PAUSES,
+        before_pause=before_pause,
+        after_pause=lambda: task.trace.hold(""),
+    )

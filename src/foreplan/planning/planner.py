@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 
 from foreplan.agents.protocol import Agent, ReadTool, Task
@@ -20,11 +21,13 @@ from foreplan.planning import briefs, lookups, prompts, survey
 from foreplan.planning.drafts import read_reply
 from foreplan.planning.losses import Loss, losses
 from foreplan.planning.schema import reply_schema
+from foreplan.processes.retries import with_retries
 from foreplan.tools.toolbox import Toolbox
 
 DRAFTS = 3  # the first, and two repairs
 GUESSES = ("unknown-key", "not-a-reference", "not-resolved")
 PAUSES = (0.5, 2.0)  # seconds before asking again, when no whole reply came
+LONGEST_WAIT = 120.0  # seconds in all, if the provider asks for longer pauses
 
 
 class AgentPlanner:
@@ -141,14 +144,14 @@ class AgentPlanner:
 
 
 async def _ask(agent: Agent, task: Task) -> str:
-    """Planning is not always a step, and so cannot count on `retries` to ride out a passing fault."""
-    for pause in PAUSES:
-        try:
-            return await agent.work(task)
-        except Retry as error:
-            task.trace.log(f"Asking again: {error}")
-            await asyncio.sleep(pause)
-    return await agent.work(task)
+    """Planning is not always a step, so it cannot count on a step's `retries` for a transient fault."""
+    return await with_retries(
+        partial(agent.work, task),
+        Retry,
+        pauses=PAUSES,
+        before_pause=lambda error, _: task.trace.log(f"Asking again: {error}"),
+        longest_wait=LONGEST_WAIT,
+    )
 
 
 def _with_overlap(plan: Plan, request: PlanRequest) -> Plan:

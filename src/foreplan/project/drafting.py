@@ -9,6 +9,7 @@ import re
 import secrets
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -34,6 +35,7 @@ from foreplan.plan.durations import spell
 from foreplan.plan.model import DEFAULT_TIMEOUT, FOLLOWS_UP, Json, Section
 from foreplan.plan.plan import Plan
 from foreplan.plan.validate import validate
+from foreplan.processes.retries import with_retries
 from foreplan.project import branches, documents
 from foreplan.project.components import Components
 from foreplan.project.documents import Document
@@ -43,7 +45,7 @@ from foreplan.views.wording import command
 
 Progress: TypeAlias = Callable[[str], None] | None
 LONGEST_WAIT = 120.0  # total seconds to wait for rate limits; short, since someone is at the keyboard
-MOST_TRIES = 5
+PAUSES = (5, 10, 20, 40)  # seconds, unless the provider says how long
 
 
 class Revised(NamedTuple):
@@ -218,17 +220,20 @@ async def ask_planner(
 
 
 async def _plan_despite_limits(components: Components, request: PlanRequest) -> Plan:
-    waited, tries = 0.0, 0
-    while True:
-        try:
-            return await components.planner.plan(request)
-        except RateLimited as error:
-            wait = 5.0 * 2**tries if error.after is None else error.after
-            waited, tries = waited + wait, tries + 1
-            if waited > LONGEST_WAIT or tries == MOST_TRIES:
-                raise RateLimited(f"{error}\n  Try again in {spell(wait)}.") from None
-            request.trace.hold(f"Waiting {spell(wait)} for a rate limit to lift.")
-            await asyncio.sleep(wait)
+    def before_pause(error: Exception, seconds: float) -> None:
+        request.trace.hold(f"Waiting {spell(seconds)} for a rate limit to lift.")
+
+    try:
+        return await with_retries(
+            partial(components.planner.plan, request),
+            RateLimited,
+            pauses=PAUSES,
+            before_pause=before_pause,
+            longest_wait=LONGEST_WAIT,
+        )
+    except RateLimited as error:
+        wait = 2 * PAUSES[-1] if error.after is None else error.after
+        raise RateLimited(f"{error}\n  Try again in {spell(wait)}.") from None
 
 
 def _record_draft(

@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ from foreplan.core.config import TemporalConfig
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.model import Json
+from foreplan.processes.retries import with_retries
 
 T = TypeVar("T")
 
@@ -53,12 +55,9 @@ class Missing(ForeplanError):
 
 async def persist(action: Callable[[], Awaitable[T]], hold: Callable[[str], None]) -> T:
     """Try until it works, saying meanwhile why it does not."""
-    while True:
-        try:
-            return await action()
-        except Unavailable as error:
-            hold(str(error))
-            await asyncio.sleep(PAUSE)
+    return await with_retries(
+        action, Unavailable, pauses=repeat(PAUSE), before_pause=lambda error, _: hold(str(error))
+    )
 
 
 @dataclass(frozen=True, slots=True)
