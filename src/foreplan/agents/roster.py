@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from foreplan.core.config import AgentConfig, Config
 from foreplan.errors import ForeplanError
@@ -32,8 +33,7 @@ def _outdated(name: str) -> str | None:
     return programs.outdated(name)
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     name: str
     source: str
     named: bool = True  # by the user, and not by detection

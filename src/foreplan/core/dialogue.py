@@ -13,17 +13,17 @@ request, and `telling.py` is what people call.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import field
 
 from foreplan.core import events as ev
+from foreplan.core.record import Record
 from foreplan.plan.model import Json, Step
 
 MOST_QUESTIONS = 3  # for one step
 MOST_REQUESTS = 3
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Dialogue:
+class Dialogue(Record):
     messages: list[ev.Told] = field(default_factory=list)
     heard: int = 0  # how many of the messages the agent has been given
     questions: int = 0

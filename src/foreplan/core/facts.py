@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import field
 
 from foreplan.core.config import Config
 from foreplan.core.events import Event, Pins
+from foreplan.core.record import Record
 from foreplan.core.state import Run
 from foreplan.plan.approvers import Signature
 from foreplan.plan.catalogue import Catalogue
@@ -30,15 +32,14 @@ _PIN_WORDS = {
 }
 
 
-@dataclass(kw_only=True)
-class Facts:
+class Facts(Record, kw_only=True, dict=True):
     config: Config
     catalogue: Catalogue
     planner: bool = False  # a planner is available to revise this run's plan
     secrets: Secrets = field(default_factory=Secrets)
     pins: dict[str, Pins] = field(default_factory=dict)  # by digest, for each proposal whose tools are loaded
     identity: str | None = None  # the one person whom the approver can speak for, if it is tied to one
-    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # of the run's environment
+    variables: Mapping[str, str] = field(default_factory=dict)  # of the run's environment
 
     def signature(self, by: str) -> Signature:
         """The signature to record for a reply that the approver gives in the name `by`."""

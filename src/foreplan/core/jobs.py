@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from foreplan.core import events as ev
 from foreplan.core.assumptions import Named
@@ -30,8 +31,7 @@ class Job(Record):
         return self.intent.effect == "once" and not (running is not None and running.staged)
 
 
-@dataclass(frozen=True, slots=True)
-class Reservation:
+class Reservation(Struct, frozen=True):
     """What an intent needs that only the store can grant, since other runs and processes have a say."""
 
     run: str
@@ -40,8 +40,7 @@ class Reservation:
     resources: Mapping[str, int]  # for each, the capacity that this engine's other steps leave free
 
 
-@dataclass(frozen=True, slots=True)
-class Denial:
+class Denial(Struct, frozen=True):
     """Why the store did not grant a reservation: a policy's refusal, or a resource and its holders."""
 
     refusal: str = ""

@@ -13,8 +13,9 @@ This is what the fold keeps of the queue. `merging.py` decides what a step does 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from foreplan.core import events as ev
 from foreplan.core.node import Candidate, Node
@@ -32,8 +33,7 @@ class Landing(NamedTuple):
 BRIEF_HOLDS = (None, "lane", "landing", "writes", "resource", "backoff")
 
 
-@dataclass(eq=False)
-class MergeQueue:
+class MergeQueue(Struct, eq=False):
     chain: list[Node] = field(default_factory=list)  # the candidates in order, each stacked on the one before
     members: dict[Node, None] = field(default_factory=dict)  # steps whose work is on its way to landing
     stacking: Node | None = None

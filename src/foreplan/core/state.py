@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from msgspec import Struct
+
 from foreplan.core import copies, lifecycle, linking
 from foreplan.core import events as ev
 from foreplan.core.config import Budget, Price, resource_in
@@ -73,8 +75,7 @@ class Spending:
         return None
 
 
-@dataclass(slots=True)
-class History:
+class History(Struct):
     """Where some things last happened among a run's events, by index."""
 
     resumed: int = 0  # an engine took the run up

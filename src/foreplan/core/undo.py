@@ -7,7 +7,8 @@ left, as a new column is once the old one has been dropped. So that is kept, unl
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from foreplan.core import events as ev
 from foreplan.core.graph import ancestors, lineage, reliant, within
@@ -15,8 +16,7 @@ from foreplan.core.node import Node, ReceiptRecord, Stream
 from foreplan.core.state import Run
 
 
-@dataclass(frozen=True)
-class UndoPlan:
+class UndoPlan(Struct, frozen=True):
     """What a rollback does with the effects that still stand. Each list is latest first."""
 
     undone: list[ReceiptRecord]

@@ -10,6 +10,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import to_builtins
+from msgspec.structs import asdict
+
 from foreplan import Project, Prompt, Remedy, RunResult
 from foreplan.plan.approvers import Restriction
 from foreplan.plan.model import Json
@@ -59,14 +62,14 @@ async def follow(project: Project, id: str, wait: float) -> dict[str, Json]:
             step | {key: _short(step[key]) for key in ("output", "reason")} for step in steps[:MOST_STEPS]
         ],
         "at_work": [{name: getattr(it, name) for name in _AT_WORK} for it in run.at_work()[:MOST_STEPS]],
-        "merge_queue": list(map(vars, run.merge_queue()[:MOST_STEPS])),
+        "merge_queue": to_builtins(run.merge_queue()[:MOST_STEPS]),
         "waits": [_wait(id, it) for it in run.waits()[:MOST_STEPS]],
         "for_the_person": [shown(_todo(*problem)) for problem in problems[:MOST_STEPS]] + _shipping(result),
     }
 
 
 def _wait(run: str, wait: OpenWait) -> dict[str, Json]:
-    return vars(wait) | {"the_person_may_send": wait.signal and command("signal", run, wait.signal)}
+    return asdict(wait) | {"the_person_may_send": wait.signal and command("signal", run, wait.signal)}
 
 
 def _shipping(result: RunResult) -> list[dict[str, Json]]:

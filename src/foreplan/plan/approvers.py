@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from foreplan.errors import ForeplanError
 from foreplan.plan.words import clip, listing, nearest
@@ -16,8 +17,7 @@ class NotAllowed(ForeplanError):
     """The decision is for someone else."""
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(Struct, frozen=True):
     """Whose decision it is."""
 
     name: str  # the name as given, which is enough for a decision that anyone may make
@@ -25,8 +25,7 @@ class Signature:
     false_name: bool = False  # the user gave another person's name, and may not vouch for it
 
 
-@dataclass(frozen=True)
-class Restriction:
+class Restriction(Struct, frozen=True):
     approvers: list[str] | None = None  # people, and not groups. None is anyone
     barred: str | None = None  # the run's starter, if someone else must decide
 

@@ -2,8 +2,9 @@
 
 import re
 from codecs import BOM_UTF16_BE
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from foreplan.errors import Diagnostic, PlanError
 from foreplan.plan.words import clip
@@ -13,8 +14,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAVE = "Save it as UTF-8."
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(Struct, frozen=True):
     text: str  # with no byte-order mark, and its line ends as they were
     codec: str = "utf_8"
     mark: bytes = b""  # the byte-order mark

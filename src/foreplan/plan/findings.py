@@ -1,7 +1,9 @@
 """Gathers the problems found in one plan, each with its place."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from foreplan.errors import Diagnostic
 from foreplan.plan.format.source import Location, Source
@@ -36,8 +38,7 @@ class Findings:
         return sorted(dict.fromkeys(self.found), key=lambda found: found.line or 0)
 
 
-@dataclass(slots=True)
-class Subject:
+class Subject(Struct):
     """The part of a plan that a message is about. Its name starts the message."""
 
     findings: Findings

@@ -5,14 +5,14 @@ An action's kind is declared on its field of `Step`. The kinds here have no fiel
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
+
+from msgspec import Struct
 
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Kind:
+class Kind(Struct, frozen=True, eq=False):
     name: str
     # Where its output comes from. Only an attempt takes a lane.
     source: Literal["attempt", "person", "plan", "expression", "clock", "copies"] = "attempt"

@@ -5,8 +5,9 @@ other calls, perhaps in other runs, so `limits` only says what to count, and the
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from unicodedata import normalize
+
+from msgspec import Struct
 
 from foreplan.plan import conditions, values
 from foreplan.plan.approvers import in_words
@@ -24,22 +25,20 @@ __all__ = ["Call", "Limit", "exceeded", "folded", "identity", "limits", "matches
 Args = Mapping[str, Json]
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     tool: str
     args: dict[str, Json]
     output: Json = None
     other_item: bool = False  # made by a `for_each` for another item than that of the call being judged
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Limit:
+class Limit(Struct, frozen=True, kw_only=True):
     """A call is refused if `most` other calls match this."""
 
     tool: str  # whose calls are counted; it may have wildcards
     about: dict[str, str]  # their arguments, folded. With none, only the calls of this run count.
     most: int
-    rule: Rule = field(repr=False)
+    rule: Rule
     call: Call  # the one being judged
     never_after: bool = False
 

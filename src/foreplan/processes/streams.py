@@ -1,16 +1,16 @@
 """What a program prints, kept within bounds. Only whole lines are dropped, so no cut splits a secret."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import IO
+
+from msgspec import Struct
 
 OUTPUT_LIMIT = 64 * 2**20
 KEPT = 2**21  # bytes kept from the end of stderr, and of stdout once it has passed its limit
 LEFT_OUT = b"[Foreplan left out a line that is too long to keep]\n"
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(Struct, frozen=True):
     code: int
     stdout: str
     stderr: str

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import stat
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from foreplan.settings.file import FILE
 
@@ -14,8 +15,7 @@ MOVED = "moved"  # marks a state folder that was once the project's `.foreplan`
 DEMO = "demo"  # marks a `.foreplan` of sample runs, which stay out of any repository around them
 
 
-@dataclass(frozen=True, slots=True)
-class GitFolders:
+class GitFolders(Struct, frozen=True):
     top: Path  # of this checkout
     common: Path  # the git folder that all its worktrees share
 

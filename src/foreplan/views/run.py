@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from foreplan.core import events as ev
 from foreplan.core import prompts, steering, telling, views
@@ -24,8 +25,7 @@ from foreplan.views.log import entries_of
 from foreplan.views.timeline import Timeline
 
 
-@dataclass(frozen=True)
-class StepOutline:
+class StepOutline(Struct, frozen=True):
     """A step's place in the graph."""
 
     id: str
@@ -40,8 +40,7 @@ class StepStanding(NamedTuple):
     serial: int  # grows with each attempt and phase, so that a verdict can name the attempt it is for
 
 
-@dataclass(frozen=True)
-class CheckVerdict:
+class CheckVerdict(Struct, frozen=True):
     check: str
     ok: bool
     evidence: str
@@ -50,8 +49,7 @@ class CheckVerdict:
     version: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class StepDetails:
+class StepDetails(Struct, frozen=True, kw_only=True):
     step: Step
     args: dict[str, Json] | None
     output: Json
@@ -65,8 +63,7 @@ class StepDetails:
     redoes: list[str] = field(default_factory=list)  # the steps that `redo` would reopen, if it can
 
 
-@dataclass(frozen=True)
-class QueuedWork:
+class QueuedWork(Struct, frozen=True):
     """A step's work on its way to the branch."""
 
     step: str
@@ -75,15 +72,13 @@ class QueuedWork:
     reason: str
 
 
-@dataclass(frozen=True)
-class OpenWait:
+class OpenWait(Struct, frozen=True):
     step: str
     signal: str | None
     until: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Totals:
+class Totals(Struct, frozen=True, kw_only=True):
     seconds: float  # from its first event to its last
     checks_passed: int  # on each step's latest work
     checks_failed: int

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from weakref import WeakValueDictionary
 
+from msgspec import to_builtins
+
 from foreplan import RunResult, RunWatch
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask
@@ -47,7 +49,7 @@ class SharedWatch:
             "step": found.step.model_dump(exclude_defaults=True),
             "args": found.args,
             "output": text(found.output),
-            "checks": [asdict(check) for check in found.checks],
+            "checks": to_builtins(found.checks),
             "log": _tail(run.printed(id)),
             "commit": found.commit,
             "landed": found.landed,
@@ -112,7 +114,7 @@ class RunFeed:
         news = heading(self._summary, run, self._state.latest.identity()) | {"winding": run.winding_down}
         if self._versions != run.versions:
             self._versions, self._steps = run.versions, {}
-            news["shape"] = [vars(step) for step in run.outline()]
+            news["shape"] = to_builtins(run.outline())
         settling = {
             id: verdicts(it) for (about, id), it in by_problem(result.remedies).items() if about in _SETTLED
         }
@@ -128,9 +130,9 @@ class RunFeed:
         self._steps, self._spans, self._told, self._live = steps, len(timeline.ended), run.length, run.live
         return news | {
             "open": list(map(list, timeline.open.values())),
-            "queue": list(map(vars, run.merge_queue())),
+            "queue": to_builtins(run.merge_queue()),
             "landed": run.landed()[-MOST_LANDED:],
-            "waits": list(map(vars, run.waits())),
+            "waits": to_builtins(run.waits()),
             "version": result.version,
             "environment": result.environment,
             "branch": result.branch,

@@ -1,7 +1,8 @@
 """The errors that stop an evaluation, and the limit on how much work one may do."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from foreplan.plan.model import Json
 
@@ -25,8 +26,7 @@ class TooCostly(Exception):
         super().__init__(f"it takes more than {MAX_WORK:,} operations, which is the limit")
 
 
-@dataclass(slots=True)
-class Budget:
+class Budget(Struct):
     """What one evaluation may still spend."""
 
     left: int = MAX_WORK

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from foreplan.errors import Diagnostic
 from foreplan.plan import values
@@ -28,8 +29,7 @@ _PATH_LIST = re.compile(r'\[\s*(?:["`].*|[^\[\]]*[,./*][^\[\]]*|)\]', re.S)
 AS_PROSE = "If it is only prose, reword it or start the line with a backslash."
 
 
-@dataclass(slots=True)
-class Value:
+class Value(Struct):
     text: str
     number: int
     fenced: bool = False

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from foreplan.plan.format import syntax
 from foreplan.plan.format.syntax import FENCE, HEADING, SPACES, key
@@ -23,8 +24,7 @@ class Line(NamedTuple):
     fenced: Sequence[str] | None = None  # for a fence's opening line: the lines after it, through the close
 
 
-@dataclass(slots=True)
-class Block:
+class Block(Struct):
     """A heading, and the lines up to the next one."""
 
     level: int

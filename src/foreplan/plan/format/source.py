@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from foreplan.errors import Diagnostic
 from foreplan.plan.words import printable
@@ -10,8 +11,7 @@ from foreplan.plan.words import printable
 Location = tuple[str | int, ...]  # a path into the JSON form, such as ("steps", 2, "check", 0)
 
 
-@dataclass
-class Source:
+class Source(Struct):
     path: str | None = None
     lines: dict[Location, int] = field(default_factory=dict)
     json_text: str = ""  # parsed for line numbers only when one is first needed

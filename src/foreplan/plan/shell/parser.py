@@ -6,8 +6,9 @@ The grammar is POSIX's. What bash adds is passed over whole, since /bin/sh may b
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+from msgspec import Struct, field
 
 Kind: TypeAlias = Literal[
     "list",  # statements, one after another
@@ -39,8 +40,7 @@ class Unreadable(ValueError):
     """The command has a syntax error, or syntax that is unknown here."""
 
 
-@dataclass(slots=True)
-class Node:
+class Node(Struct):
     kind: Kind
     start: int
     end: int
