@@ -14,6 +14,7 @@ from support.shipping import Team, adds
 from foreplan import Decision, ForeplanError, tool
 from foreplan.core import events as ev
 from foreplan.errors import JournalLost
+from foreplan.journal.postgres import session
 from foreplan.project import waking
 
 CHAIN = plan(*(step(f"s{n}", "pay", args={"n": n}, needs=[f"s{n - 1}"] if n else []) for n in range(3)))
@@ -88,10 +89,13 @@ def test_a_release_that_is_lost_is_made_up_for(site):
     kept.release()
 
 
+@pytest.mark.parametrize("ahead", [False, True])
 @pytest.mark.parametrize("from_server", [False, True])
-def test_a_run_outlives_a_cut_at_any_packet(site, pay, paid, from_server):
-    rule = {"tool": "pay", "max_calls": 3}
-    project = site.project(journal=site.linked, tools=[pay], policy=[rule])
+def test_a_run_outlives_a_cut_at_any_packet(site, pay, paid, from_server, ahead, monkeypatch):
+    monkeypatch.setattr(session, "QUICK", 60 * ahead)
+    monkeypatch.setattr(session, "STREAK", 1)
+    rules = [] if ahead else [{"tool": "pay", "max_calls": 3}]
+    project = site.project(journal=site.linked, tools=[pay], policy=rules)
     go(project, CHAIN, id="calm")
     for nth in itertools.count():
         packets = itertools.count()

@@ -63,6 +63,7 @@ class Connection:
         self._pq.enter_pipeline_mode()
         self._socket = self._pq.socket
         self._prepared: dict[str, bytes] = {}
+        self._later: list[bool] = []  # for each result that `rest` will read, whether it is wanted
         self.direct = False
         # Behind a pooler each transaction may get another session, which lacks our prepared statements.
         (((backend,),),) = self.send([("SELECT pg_backend_pid()", ())], silence)
@@ -78,34 +79,48 @@ class Connection:
                 os.dup2(nowhere.fileno(), self._socket)
             self.close()
 
-    def send(self, statements: Sequence[Statement], silence: float) -> list[Rows]:
+    def send(
+        self, statements: Sequence[Statement], silence: float, then: Sequence[Statement] = ()
+    ) -> list[Rows]:
         """Run the statements, and return each one's rows.
 
+        Those in `then` follow in the same flight, and are not waited for: call `rest` before sending more.
         An error closes the connection, which rolls its transaction back.
         """
         try:
-            wanted: list[bool] = []
-            for sql, values in statements:
-                self._queue(sql, [_written(value) for value in values], wanted)
-            self._pq.pipeline_sync()
+            wanted = self._queue(statements)
+            if then:
+                self._later = self._queue(then)
             return self._collect(wanted, silence)
         except BaseException as error:
-            self.close()
-            if isinstance(error, psycopg.OperationalError):
-                raise Disconnected(_gist(error)) from None
-            raise
+            raise self._closed_by(error) from None
 
-    def _queue(self, sql: str, values: list[bytes | None], wanted: list[bool]) -> None:
-        name = self._prepared.get(sql)
-        if name is None and self.direct and len(self._prepared) < MOST_PREPARED:
-            name = self._prepared[sql] = b"s%d" % len(self._prepared)
-            self._pq.send_prepare(name, sql.encode())
-            wanted.append(False)
-        if name is None:
-            self._pq.send_query_params(sql.encode(), values)
-        else:
-            self._pq.send_query_prepared(name, values)
-        wanted.append(True)
+    def rest(self, silence: float) -> list[Rows]:
+        try:
+            return self._collect(self._later, silence)
+        except BaseException as error:
+            raise self._closed_by(error) from None
+
+    def _closed_by(self, error: BaseException) -> BaseException:
+        self.close()
+        return Disconnected(_gist(error)) if isinstance(error, psycopg.OperationalError) else error
+
+    def _queue(self, statements: Sequence[Statement]) -> list[bool]:
+        """Send a batch. For each result that it will have, say whether that is a statement's own."""
+        link, wanted = self._pq, list[bool]()
+        for sql, values in statements:
+            name = self._prepared.get(sql)
+            if name is None and self.direct and len(self._prepared) < MOST_PREPARED:
+                name = self._prepared[sql] = b"s%d" % len(self._prepared)
+                link.send_prepare(name, sql.encode())
+                wanted.append(False)
+            if name is None:
+                link.send_query_params(sql.encode(), list(map(_written, values)))
+            else:
+                link.send_query_prepared(name, list(map(_written, values)))
+            wanted.append(True)
+        link.pipeline_sync()
+        return wanted
 
     def _collect(self, wanted: list[bool], silence: float) -> list[Rows]:
         link, found = self._pq, list[Rows]()
@@ -134,6 +149,8 @@ class Connection:
 def _written(value: Any) -> bytes | None:
     if isinstance(value, str):  # Escape NULs, at which Postgres would cut the text short. JSON has none.
         return value.encode(errors="backslashreplace").replace(b"\0", b"\\x00")
+    if isinstance(value, int):
+        return b"%d" % value
     if value is None:
         return None
     if isinstance(value, bytes):
@@ -141,7 +158,7 @@ def _written(value: Any) -> bytes | None:
     if isinstance(value, list):
         items = (str(item).replace("\\", "\\\\").replace('"', '\\"') for item in value)
         return _written("{" + ",".join(f'"{item}"' for item in items) + "}")
-    return b"%r" % value if isinstance(value, float) else b"%d" % value
+    return b"%r" % value
 
 
 def _rows(result: pq.abc.PGresult) -> Rows:

@@ -22,7 +22,15 @@ from foreplan.errors import JournalError
 from foreplan.journal.folder import mark_folder
 from foreplan.journal.postgres import dialect
 from foreplan.journal.postgres.inserts import Inserts
-from foreplan.journal.postgres.session import NAMES, PROJECT, RESERVATIONS, TABLES, DatabaseSession, Server
+from foreplan.journal.postgres.session import (
+    NAMES,
+    PROJECT,
+    RESERVATIONS,
+    TABLES,
+    TENURE,
+    DatabaseSession,
+    Server,
+)
 from foreplan.journal.sql import database
 from foreplan.journal.sql.database import FORMAT
 from foreplan.settings import Settings, location
@@ -202,7 +210,7 @@ class Database(database.Database):
             self._flush()
             self._before_commit()
             self._inserts.send()
-            session.commit()
+            session.commit(recurs=kind == TENURE)
         except BaseException:
             session.roll_back()
             raise

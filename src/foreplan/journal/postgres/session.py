@@ -4,12 +4,17 @@ Once a transaction has appended an event, the caller's memory is ahead of the jo
 simply start again. Instead, a session remembers what it has sent and what came back. On a new connection it
 sends all of that again, and goes on if every answer is the same. Each transaction that writes also advances
 the session's row in `commits`. That *mark* tells whether a COMMIT that was cut off went through.
+
+While an engine's turns follow each other quickly, each commit takes the next turn's *opening* with it: its
+BEGIN, its locks and its first read. That saves the turn a round trip, and is the same transaction, only begun
+*ahead*. If the turn doesn't come soon, a thread rolls it back, since others may be waiting for its locks.
 """
 
 from __future__ import annotations
 
 import logging
 import os
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,10 +27,14 @@ from foreplan.settings.journal import shown
 BUSY_SECONDS = 60
 BREATH = 0.5  # seconds for which calls fail at once, after we have given up on the server
 MOST_IDLE = 4
+QUICK = 0.002  # seconds between turns, at most, for one to be opened ahead
+STREAK = 4  # quick turns in a row before that is done, so that slow steps seldom hold a lock
+SWEEP = 0.01  # seconds between looks for an opening whose turn has not come
 log = logging.getLogger("foreplan")
 
 _BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
 _COMMIT: Statement = ("COMMIT", ())
+_ROLLBACK: Statement = ("ROLLBACK", ())
 # The timeouts keep a paused process from holding its locks. Each statement is written for an index, and table
 # scans are off because query plans are cached: one that scans a small table would keep on once it has grown.
 # Behind a pooler, these are set for each transaction alone.
@@ -65,6 +74,7 @@ class Server:
         self.given_up: float | None = None  # when we last gave up on reaching it; None while it is reachable
         self.users: WeakSet[object] = WeakSet()
         self._idle: list[DatabaseSession] = []
+        self._sweep_at = 0.0
 
     def take(self) -> DatabaseSession:
         try:
@@ -75,8 +85,30 @@ class Server:
     def give_back(self, session: DatabaseSession) -> None:
         if len(self._idle) < MOST_IDLE:
             self._idle.append(session)
+            if session.ahead:
+                self._sweep_soon()
         else:
             session.close()
+
+    def _sweep_soon(self) -> None:
+        if (now := time.monotonic()) >= self._sweep_at:
+            self._sweep_at = now + SWEEP
+            threading.Thread(target=self._sweep, name="foreplan-sweep", daemon=True).start()
+
+    def _sweep(self) -> None:
+        """Roll back openings whose turns have not come. It has a thread, since a tool may block the loop."""
+        time.sleep(SWEEP)
+        for session in [it for it in self._idle.copy() if it.ahead]:
+            if session.quick:
+                self._sweep_soon()
+                continue
+            try:
+                self._idle.remove(session)
+            except ValueError:  # someone has just taken it
+                continue
+            session.withdraw()
+            self.give_back(session)
+            self.leave(None)
 
     @contextmanager
     def session(self) -> Iterator[DatabaseSession]:
@@ -98,7 +130,7 @@ class Server:
         """In a forked child, drop the connections, which belong to the parent."""
         for session in self._idle:
             session.disown()
-        self._idle = []
+        self._idle, self._sweep_at = [], 0.0
 
     def connect(self, silence: float) -> Connection:
         connection = Connection(self.url, silence)
@@ -142,23 +174,53 @@ class DatabaseSession:
         self._answers: list[Rows] = []
         self._waiting: list[Statement] = []
         self._writes = False
+        self.ahead = False  # `_opening` has been sent for the next transaction, and its answers are unread
+        self._opening: list[Statement] = []  # of the present transaction, or else of the last
+        self._committed_at = 0.0
+        self._streak = 0  # transactions in a row that have quickly followed one with the same opening
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
-        self._connection, self._begun = None, False
+        self._connection, self._begun, self.ahead = None, False, False
 
     def disown(self) -> None:
         if self._connection is not None:
             self._connection.disown()
 
-    def try_once(self, statements: Sequence[Statement]) -> list[Rows]:
+    def try_once(self, statements: Sequence[Statement], then: Sequence[Statement] = ()) -> list[Rows]:
         """Send statements with no retry. Raises `Disconnected` or `Refused`."""
+        if self.ahead or self._lock is None:
+            self.withdraw()
         try:
-            return self._connected().send(statements, self.silence)
+            answers = self._connected().send(statements, self.silence, then)
+            self.ahead = bool(then)
         except BaseException:
             self.close()
             raise
+        return answers
+
+    @property
+    def quick(self) -> bool:
+        return time.monotonic() < self._committed_at + QUICK
+
+    def withdraw(self) -> None:
+        """Expect no quick turn, and roll back the transaction that was opened for one."""
+        self._opening = []
+        if self.ahead and self._answers_ahead() is not None:
+            with suppress(Disconnected, Refused):
+                self.try_once([_ROLLBACK])
+
+    def _answers_ahead(self) -> list[Rows] | None:
+        """The answers to the opening that was sent ahead, or None if it failed, which does no harm."""
+        self.ahead, answers = False, None
+        try:
+            with suppress(Disconnected, Refused):
+                answers = self._connected().rest(self.silence)
+        finally:
+            if answers is None:
+                self.close()
+        return answers
 
     def _connected(self) -> Connection:
         if self._connection is None:
@@ -193,12 +255,14 @@ class DatabaseSession:
         self.ask(("SELECT", ()))
         self._sent, self._answers = [("SELECT", ())], []
 
-    def commit(self) -> None:
+    def commit(self, recurs: bool = False) -> None:
+        """If the transaction `recurs`, and its opening writes nothing, the next may be opened ahead."""
         try:
             if self._writes:
                 self._number += 1
-                self._exchange(self._waiting, (_MARK, (self._name, self._number)))
-                self._begun = False
+                then = self._opening if recurs and self._streak >= STREAK else ()
+                self._exchange(self._waiting, (_MARK, (self._name, self._number)), then)
+                self._begun, self._committed_at = False, time.monotonic()
         finally:
             self.roll_back()
 
@@ -207,16 +271,18 @@ class DatabaseSession:
         if self._begun:
             self._begun = False
             with suppress(Disconnected, Refused):
-                self.try_once([("ROLLBACK", ())])
+                self.try_once([_ROLLBACK])
 
-    def _exchange(self, batch: list[Statement], mark: Statement | None = None) -> list[Rows]:
+    def _exchange(
+        self, batch: list[Statement], mark: Statement | None = None, then: Sequence[Statement] = ()
+    ) -> list[Rows]:
         """Send a batch, retrying after a lost connection or a busy lock. With a `mark`, also commit."""
         began, tries, server = time.monotonic(), 0, self._server
         if server.given_up is not None and began < server.given_up + BREATH:
             raise server.failure(Disconnected("it is still out of reach"))
         while True:
             try:
-                answers = self._send(batch, mark)
+                answers = self._send(batch, mark, then)
                 server.given_up = None
                 return answers
             except _CommittedBefore:
@@ -237,21 +303,29 @@ class DatabaseSession:
                 time.sleep(min(0.05 * tries, 0.25))
             tries += 1
 
-    def _send(self, batch: list[Statement], mark: Statement | None) -> list[Rows]:
+    def _send(self, batch: list[Statement], mark: Statement | None, then: Sequence[Statement]) -> list[Rows]:
         marks, ending = ([mark], [_COMMIT]) if mark else ([], [])
         if self._lock is None or self._begun:
-            return self.try_once([*batch, *marks, *ending])
+            return self.try_once([*batch, *marks, *ending], then)
         # Take the lock before the mark: an earlier try holds it until it has committed, or never can.
         limits = [] if self._connected().direct else [self._limits(local=True)]
         opening = [_BEGIN, *limits, self._lock, *marks]
         try:
             if self._sent:
                 self._replay(opening)
-                opening = []
-            answers = self.try_once([*opening, *batch, *ending])[len(opening) :]
+                answers = self.try_once([*batch, *ending])
+            else:
+                answers = self._open([*opening, *batch, *ending])[len(opening) :]
         except Refused as error:
             raise _CommittedBefore if mark and error.table == "commits" else error from None
         self._begun = True
+        return answers
+
+    def _open(self, opening: list[Statement]) -> list[Rows]:
+        again = self.quick and opening == self._opening
+        answers = (self._answers_ahead() if again and self.ahead else None) or self.try_once(opening)
+        self._opening = opening
+        self._streak = self._streak + 1 if again and self._connected().direct else 0
         return answers
 
     def _replay(self, opening: list[Statement]) -> None:
