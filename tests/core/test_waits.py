@@ -148,3 +148,47 @@ def test_copies_share_what_was_read_again_for_a_minute_and_each_is_judged_by_it(
     it.wait(61)
     it.finish("pay.c")
     assert it.running == {"pay.d": "recheck"}
+
+
+SHIP = {"id": "ship", "tool": "pay", "needs": ["reply"], "confirm": True}
+
+
+@pytest.mark.parametrize("redone", ["look", "reply"])
+def test_a_redone_wait_takes_only_a_new_signal(redone):
+    it = ByHand(LOOK, REPLY | {"needs": ["look"]}, SHIP)
+    it.finish("look")
+    send(it, "paid", "first")
+    it.decide()
+    steering.redo(it.run, it.emit, redone, "me")
+    it.resume()
+    if redone == "look":
+        it.finish("look")
+    assert (it.step("reply").state, it.prompts) == ("waiting", [])
+    assert [send(it, "paid", "second"), send(it, "paid", "third")] == [True, False]
+    it.decide()
+    assert (it.step("reply").output["data"], it.prompts) == ("second", [("confirm", "ship")])
+
+
+def test_a_redo_voids_an_early_signal_of_the_waits_that_follow_and_of_no_other():
+    slow, other = LOOK | {"id": "slow"}, REPLY | {"id": "other", "signal": "signed", "needs": ["slow"]}
+    it = ByHand(LOOK, slow, REPLY | {"needs": ["look", "slow"]}, other)
+    it.finish("look")
+    send(it, "paid")
+    send(it, "signed")
+    steering.redo(it.run, it.emit, "look", "me")
+    it.decide()
+    it.finish("look")
+    it.finish("slow")
+    assert (it.step("reply").state, it.step("other").state) == ("waiting", "done")
+
+
+def test_a_wait_whose_signal_failed_its_check_takes_a_new_one_on_a_retry():
+    it = ByHand(REPLY | {"expect": ["output.data == 'green'"]})
+    send(it, "paid", "red")
+    it.decide()
+    assert it.step("reply").state == "failed"
+    steering.resolve(it.run, it.emit, "reply", "retry", "me")
+    it.decide()
+    assert send(it, "paid", "green")
+    it.decide()
+    assert it.ending == "done"

@@ -7,7 +7,7 @@ Foreplan does not know, each remedy names the fact about the world under which i
 from __future__ import annotations
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, TypeAlias
@@ -169,10 +169,18 @@ def _catching_up(run: Run, node: Node, concerns: str) -> Iterator[Option]:
     work = [it for read in reads for it in read.edges.needs]
     work += cleanup.Teardowns(run).setups(node) if cleanup.TAKEN_DOWN in concerns else ()
     work = [it for it in work if it.action is not None and it.action.intent.effect == "idempotent"]
-    for before in dict.fromkeys(work + reads * (evidence.OUTDATED in concerns)):
+    return _redoing(run, work + reads * (evidence.OUTDATED in concerns))
+
+
+def _redoing(run: Run, nodes: Iterable[Node], when: str = "") -> Iterator[Option]:
+    """For each of these steps that can be redone."""
+    for node in dict.fromkeys(nodes):
+        events: list[ev.Event] = []
         with suppress(ForeplanError):
-            steering.redo(run, lambda event: None, before.id, "")  # records nothing
-            yield command("redo", run.id, before.id), "", "do it again, and all that follows it"
+            steering.redo(run, events.append, node.id, "")  # records nothing
+            signals = listing([it.name for it in events if isinstance(it, ev.SignalVoided)])
+            does = "do it again, and all that follows it" + f", and wait anew for {signals}" * bool(signals)
+            yield command("redo", run.id, node.id), when, does
 
 
 def _doubt(run: Run, node: Node) -> list[Remedy]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Final, Literal, TypeAlias
 
-from foreplan.core import approvers, cleanup, optional, prompts, proposals, readers, repeating, telling
+from foreplan.core import approvers, cleanup, optional, prompts, proposals, readers, repeating, telling, waiting
 from foreplan.core import events as ev
 from foreplan.core import undo as rollbacks
 from foreplan.core.config import Config
@@ -134,6 +134,8 @@ def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Js
         proposals.withdraw(run, emit, proposal, f'step "{id}" was resolved')
     undoing, failed = node.undo_unsettled, node.result.cause is not None
     voided = voiding(node) if node.doubt and node.doubt.about == "act" and verdict != "done" else None
+    for event in waiting.voiding(run, [node]) if verdict == "retry" and node.wait else ():
+        emit(event)
     # A null output gets its own `OutputGiven`: in `Resolved`, null means that the step keeps its output.
     known = _has_output(node) if output is UNKNOWN else output is not None
     emit(
@@ -238,7 +240,10 @@ def redo(run: Run, emit: Emit, id: str, by: str) -> None:
             f"  {remedy if first.state == 'failed' else 'Wait for it to end.'}"
         )
     nodes = list(dict.fromkeys((*within([first]), *dependants(first))))
+    signals = waiting.voiding(run, nodes)
     _reopen(emit, first, nodes, f'cannot redo "{id}"', f'{by} asked to redo "{id}"')
+    for event in signals:
+        emit(event)
 
 
 def _reopen(emit: Emit, first: Node, nodes: Sequence[Node], refusal: str, reason: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -89,6 +90,13 @@ def signal(run: Run, emit: Emit, name: str, data: Json, by: str, now: float) -> 
     names = [it.wait.signal if it.wait else _foreseen(run, it) for it in open]
     remedy = suggest(name, [*filter(None, names)], "signals") if names else "It awaits no signal."
     raise ForeplanError(f'no wait of run {run.id} can take the signal "{clip(name)}"\n  {remedy}')
+
+
+def voiding(run: Run, nodes: Iterable[Node]) -> list[ev.SignalVoided]:
+    """For steps that are to be done again: a signal that has come for one spoke of the earlier work."""
+    listening = (it for it in nodes if it.step.signal and it.copies is None)
+    names = (it.wait.signal if it.wait else _foreseen(run, it).strip() for it in listening)
+    return [ev.SignalVoided(name=name) for name in dict.fromkeys(names) if name in run.signals]
 
 
 def _may_hear(run: Run, node: Node) -> bool:

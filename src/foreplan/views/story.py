@@ -106,6 +106,8 @@ def _of_run(event: ev.Event) -> tuple[str, str] | None:
         case ev.Signalled():
             data = "" if event.data is None else _value(event.data)
             return "answer", _why(f'{event.by} sent the signal "{event.name}"', data)
+        case ev.SignalVoided():
+            return "revision", f'the signal "{event.name}" must come again'
         case ev.CancelRequested():
             return "run", _why(f"{event.by} asked to cancel", event.why)
         case ev.UndoRequested():

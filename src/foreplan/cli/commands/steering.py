@@ -155,7 +155,7 @@ def redo(
 ) -> None:
     """Reopen a finished step that is safe to repeat, and all that depends on it.
 
-    Their confirmations are void. It is refused if a `once` step among them may have acted.
+    Their confirmations and signals are void. It is refused if a `once` step among them may have acted.
     """
     with open_project() as project:
         given, step = implied.with_step(project, run, step, "redo needs STEP")

@@ -20,7 +20,7 @@ KINDS = _kinds(Event)
 # A person's command can write these days after a crash, so they say nothing of how long the run worked.
 FROM_OUTSIDE = frozenset(
     {
-        *(Answered, Told, Signalled, BaseAnswered, Noted),
+        *(Answered, Told, Signalled, SignalVoided, BaseAnswered, Noted),
         *(Resolved, OutputGiven, CallVoided, UndoFailed, StepReopened, Unlisted),
         *(CancelRequested, UndoRequested, ReplanRequested),
         *(VersionProposed, VersionApproved, VersionRejected),

@@ -93,6 +93,12 @@ class Signalled(Event, kw_only=True):
     data: Json = None
 
 
+class SignalVoided(Event, kw_only=True):
+    """A wait on this name is to be done again, so only a new delivery ends it."""
+
+    name: str
+
+
 class UndoRequested(Event, kw_only=True):
     by: str
     why: str = ""

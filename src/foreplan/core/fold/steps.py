@@ -85,6 +85,11 @@ def _signalled(run: Run, event: ev.Signalled) -> None:
             run.mark_resumable()
 
 
+@FOLDS.of(ev.SignalVoided)
+def _signal_voided(run: Run, event: ev.SignalVoided) -> None:
+    del run.signals[event.name]
+
+
 @FOLDS.of(ev.Listed)
 def _listed(run: Run, event: ev.Listed) -> None:
     head = run.nodes[event.step]
