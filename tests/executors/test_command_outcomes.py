@@ -73,6 +73,27 @@ def test_a_probe_that_breaks_cannot_tell(tmp_path, probe):
     assert execute(tmp_path, {"run": "true", "probe": probe}, phase="probe").result == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("script", "result"),
+    [
+        (f"{CRASH} 2>/dev/null", "unknown"),
+        (f"{CRASH} 2>/dev/null | grep -q paid", "unknown"),
+        (f"{CRASH} 2>&1 | grep -q paid", "unknown"),
+        (f'test -n "$({CRASH} 2>/dev/null)"', "unknown"),
+        ("curl() { return 7; }\ncurl \\\n -fs shop | grep -q paid", "unknown"),
+        ("curl() { echo due; }\ncurl -fsS shop | grep -q paid", "absent"),
+        ("command -v grep >/dev/null 2>&1\ncat ledger 2>/dev/null | grep -q paid", "absent"),
+        ("test $# = 1 && exit 1\n./paid.sh again", "absent"),
+    ],
+)
+@pytest.mark.parametrize("probe", ["./paid.sh", "A=1 sh -u 'paid.sh'", "sh outer", "sh -c ./paid.sh"])
+def test_a_probes_script_says_no_only_if_an_outage_would_be_heard(tmp_path, probe, script, result):
+    (tmp_path / "outer").write_text("./paid.sh")
+    (tmp_path / "paid.sh").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "paid.sh").chmod(0o755)
+    assert execute(tmp_path, {"run": "true", "probe": probe}, phase="probe").result == result
+
+
 @pytest.mark.parametrize("probe", ["true", "echo", "echo a warning >&2", r"printf '\351'"])
 def test_a_probe_that_only_says_yes_leaves_the_output_unknown(tmp_path, probe):
     outcome = execute(tmp_path, {"run": "true", "probe": probe}, phase="probe")

@@ -13,14 +13,16 @@ from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json, command_of
 from foreplan.plan.shell import mentions
 from foreplan.processes import Finished
-from foreplan.processes.strict import COMPLAINT, hides_errors
+from foreplan.processes.muting import hides_errors
+from foreplan.processes.strict import COMPLAINT
 from foreplan.tools.text import output_of, text_of
 
 _VARIABLE_LIMIT = 128_000  # Linux starts no program with a variable of 128 KiB
 _JOINS_STREAMS = re.compile(r"2>\s*(&1|/dev/stdout)|\|&")  # in such a command, errors may appear on stdout
 _MUTED = (
     "it exited 1 with its errors hidden, which an outage or a crash would do too. "
-    "Have a probe search what the program prints, as in `list | grep -q NAME`."
+    "Let errors through, also in its script: no `2>`, and `curl -sS` for `curl -s`. "
+    "Or have the probe search what the program prints, as in `list | grep -q NAME`."
 )
 _OUTPUT = "FOREPLAN_OUTPUT"
 # Stands for an unknown output. It is not empty, since a script's `rm -r "releases/$FOREPLAN_OUTPUT"` would
@@ -93,7 +95,7 @@ def _probed(attempt: Attempt, finished: Finished) -> Outcome:
     # Python, Node and the sandbox also exit 1 when they crash, but never quietly.
     joined = finished.stdout and _JOINS_STREAMS.search(attempt.step.probe or "")
     if finished.code == 1 and not (finished.stderr or joined):
-        if hides_errors(attempt.step.probe or ""):
+        if hides_errors(attempt.step.probe or "", attempt.place.folder):
             return Outcome("unknown", reason=_MUTED)
         return Outcome("absent")
     noisy = "wrote to stderr and " if finished.code in (0, 1) else ""

@@ -21,10 +21,9 @@ Purpose: TypeAlias = Literal["run", "check", "probe"]
 
 COMPLAINT = "foreplan: "  # starts each line that is added to stderr
 _TESTS = {"[", "[[", "test"}
-_QUESTIONS = _TESTS | {"grep", "which", "type", "hash", "pgrep", "cmp"}
+QUESTIONS = _TESTS | {"grep", "which", "type", "hash", "pgrep", "cmp"}
 _JUMPS = {"exit", "return", "break", "continue"}
-_SEARCHES = {"grep", "cat"}  # whose status 1 tells a probe that there is nothing to be found
-_HIDDEN = re.compile(r"(?<![\w$])2>(?!\s*(&[12]|/dev/std))|&>|>(?!&)[^;&|\n]*\s2>&1")
+SEARCHES = {"grep", "cat"}  # whose status 1 tells a probe that there is nothing to be found
 
 _FUNCTIONS = {
     "_fp_again": "{ return $?; }",
@@ -66,12 +65,12 @@ def script(command: str, purpose: Purpose) -> str:
     return ("" if purpose == "probe" else "set -e; ") + prelude + body
 
 
-def hides_errors(probe: str) -> bool:
-    """Whether a program could fail with status 1 and print nothing, as in `fetch ID >/dev/null 2>&1`."""
-    try:
-        return _Writer(probe, "probe").hides_errors(Parser(probe).parse())
-    except (Unreadable, RecursionError):
-        return bool(_HIDDEN.search(probe))
+def program(node: Node) -> str:
+    """The program that gives a statement its status."""
+    while node.kind in ("not", "pipe"):
+        node = node.children[-1]
+    words = [word for word in node.words if not ASSIGNMENT.match(word)] if node.kind == "simple" else []
+    return "which" if words[:2] == ["command", "-v"] else words[0] if words else ""
 
 
 @lru_cache(maxsize=8)
@@ -103,25 +102,11 @@ class _Writer:
                 return self._pipe(node)
             case "loop":
                 return self._loop(node)
-            case "simple" if self._program(node) not in _TESTS:
+            case "simple" if program(node) not in _TESTS:
                 return self._substituted(node, [self.write(child) for child in node.children])
             case "substitution" if self.probe and node.children and node.children[0].children:
                 return self._heard(node)
         return self._joined(node, [self.write(child) for child in node.children])
-
-    def hides_errors(self, node: Node) -> bool:
-        """Whether the node discards a program's stderr where that could hide a failure.
-
-        The failure of a pipe's writer or a substitution is reported anyway, and a test's 1 means no.
-        """
-        if node.kind == "substitution" or (
-            node.kind == "simple" and self._program(node) in _QUESTIONS | _SEARCHES
-        ):
-            return False
-        if node.kind == "pipe":
-            return self.hides_errors(node.children[-1])
-        own = self._joined(node, [""] * len(node.children))
-        return bool(_HIDDEN.search(own)) or any(map(self.hides_errors, node.children))
 
     def _source(self, node: Node) -> str:
         return self.text[node.start : node.end]
@@ -135,22 +120,16 @@ class _Writer:
             at = child.end
         return "".join(pieces) + self.text[at : node.end]
 
-    def _program(self, node: Node) -> str:
-        while node.kind in ("not", "pipe"):
-            node = node.children[-1]
-        words = [word for word in node.words if not ASSIGNMENT.match(word)] if node.kind == "simple" else []
-        return "which" if words[:2] == ["command", "-v"] else words[0] if words else ""
-
     def _asks(self, node: Node) -> bool:
         """Whether a statement ends like `[ -f x ] && rm x`, where a no leaves a status but is no failure."""
         if node.kind == "chain":
-            *questions, action = map(self._program, node.children)
+            *questions, action = map(program, node.children)
             last = node.children[-1]
             if last.kind == "group" and last.children and last.children[-1].children:
-                action = self._program(last.children[-1].children[-1])
+                action = program(last.children[-1].children[-1])
             if "||" in node.words or action in _JUMPS:
                 return "||" not in node.words
-            return self.purpose == "run" and _QUESTIONS.issuperset(questions) and action not in _QUESTIONS
+            return self.purpose == "run" and QUESTIONS.issuperset(questions) and action not in QUESTIONS
         if node.kind in ("group", "loop"):
             return any(self._asks(child) for child in node.children)
         return node.kind == "list" and bool(node.children) and self._asks(node.children[-1])
@@ -180,7 +159,7 @@ class _Writer:
 
     def _stops_itself(self, statement: Node, within: Node) -> bool:
         """Whether `set -e` is enough here. Adding nothing keeps a long script within the size limit."""
-        plain = statement.kind == "simple" and not statement.children and self._program(statement) != "[["
+        plain = statement.kind == "simple" and not statement.children and program(statement) != "[["
         return plain and within.start == 0 and not self.probe
 
     def _runs(self, statements: Sequence[Node]) -> Iterator[Sequence[Node]]:
@@ -225,7 +204,7 @@ class _Writer:
     def _substituted(self, node: Node, written: list[str]) -> str:
         """Move substitutions ahead of the command, so that one that fails stops the command from running."""
         first = []
-        if not self.probe and (node.kind == "loop" or self._program(node)):
+        if not self.probe and (node.kind == "loop" or program(node)):
             assigned = {match[1] for match in map(ASSIGNMENT.match, node.words) if match}
             for at, child in enumerate(node.children):
                 # A moved substitution could miss an earlier assignment, or change `$?` for later words.
@@ -240,7 +219,7 @@ class _Writer:
         """Rewrite a probe's substitution so that it reports its failure on stderr."""
         [inside] = node.children
         last = inside.children[-1]
-        quiet = "0 | 1" if self._program(last) in _SEARCHES | _TESTS else "0"
+        quiet = "0 | 1" if program(last) in SEARCHES | _TESTS else "0"
         complain = f"case $? in ({quiet}) _fp_again;; (*) _fp_lost {self._line(node)};; esac"
         return self._joined(node, [self._list(inside, complain)])
 
@@ -248,8 +227,8 @@ class _Writer:
         reports, out = _descriptors(self.text)
         parts, written = node.children, []
         for number, part in enumerate(parts, 1):
-            name, last = re.sub(r"[^\w./-]", "", self._program(part), flags=re.A), number == len(parts)
-            excused = 1 if self.probe and name in _SEARCHES and not last else 0
+            name, last = re.sub(r"[^\w./-]", "", program(part), flags=re.A), number == len(parts)
+            excused = 1 if self.probe and name in SEARCHES and not last else 0
             # Python, Node and curl do not die of a broken pipe: only their stderr tells it from a failure.
             watched = any(map(self._stops_early, parts[number:]))
             streams = f">&{out} " if last else f"2>&{reports} " if watched else ""
@@ -259,4 +238,4 @@ class _Writer:
 
     def _stops_early(self, node: Node) -> bool:
         quiet = any(re.match(r"-[A-Za-z]*[qm]|--quiet|--max-count", word) for word in node.words)
-        return self._program(node) == "head" or (self._program(node) == "grep" and quiet)
+        return program(node) == "head" or (program(node) == "grep" and quiet)
