@@ -446,6 +446,43 @@ def test_taking_ctx_is_not_enough_nor_is_an_empty_shell(opened, monkeypatch, mad
         assert go(project, plan(step("act", made.name)), "staging").state == "done"
 
 
+SITE = 'os.getenv("SHOP_SITE", "the real shop")'
+SHOP = f"class Shop:\n    env = 'live'\n    def __init__(self): self.site = {SITE}"
+
+
+@pytest.mark.parametrize(
+    ("helper", "head", "body", "shell", "refused"),
+    [
+        (f"SITE = {SITE}", "from HELPER import SITE", "SITE", None, True),
+        (f"def site(): return {SITE}", "import HELPER", "ctx.env.get('A') or HELPER.site()", None, True),
+        ("", SHOP, "Shop().site", None, True),
+        (
+            "BaseSettings = object\nclass S(BaseSettings):\n    shop_site: str",
+            "import HELPER",
+            "''",
+            None,
+            True,
+        ),
+        ("", "", "'a library may read anything'", "the real shop", True),
+        ("env = 'live'", "import HELPER", "HELPER.env", "the real shop", True),
+        ("", "", "'it needs no variable'", None, False),
+        (f"SITE = {SITE}", "import HELPER", "ctx.env.get('SHOP_SITE')", "the real shop", False),
+    ],
+)
+def test_a_tool_is_not_aimed_by_the_shell_through_other_code(
+    opened, tmp_path, monkeypatch, helper, head, body, shell, refused
+):
+    if shell:
+        monkeypatch.setenv("SHOP_SITE", shell)
+    module = tmp_path.name  # a name of its own, since Python keeps what it has imported
+    (tmp_path / f"{module}.py").write_text(f"import os\n{helper}")
+    code = f"import os\nfrom foreplan import tool\n{head}\n@tool\ndef act(ctx) -> str:\n    return {body}"
+    (tmp_path / "acts.py").write_text(code.replace("HELPER", module))
+    project = opened(config='tools = ["acts.py"]\n[environments.staging]\nvariables = { SHOP_SITE = "5" }')
+    with pytest.raises(ForeplanError, match="differ in SHOP_SITE") if refused else ExitStack():
+        assert go(project, plan(step("act", "act")), "staging").state == "done"
+
+
 @pytest.mark.parametrize("given", ["${PGHOST}", "prod"])
 def test_an_mcp_server_is_not_aimed_past_the_environment(monkeypatch, given):
     monkeypatch.setenv("PGHOST", "prod")

@@ -31,8 +31,10 @@ class ToolSpec:
     undo: bool = False
     probe: bool = False
     undo_reads_output: bool = field(default=False, compare=False)
-    # For a Python tool that ignores `ctx.env`: the packages and the shell's variables that its code names.
-    shell_bound: Callable[[], set[str] | None] = field(default=lambda: None, compare=False, repr=False)
+    # Whether a Python tool ignores `ctx.env`, and the packages and the shell's variables that its code names.
+    shell_bound: Callable[[], tuple[bool, set[str]]] = field(
+        default=lambda: (False, set()), compare=False, repr=False
+    )
     # Gives the arguments that the tool will get, after defaults, and raises `Failed` for wrong ones. It is
     # set only if that is pure and fast. If a user's validator has to run, `prepares` is set instead.
     bind: Callable[[dict[str, Json]], Prepared] | None = field(default=None, compare=False, repr=False)

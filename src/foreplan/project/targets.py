@@ -176,9 +176,7 @@ def require_unshadowed(
                     f"  Nothing was done. Have [mcp.{prefix}] take the value from the shell, "
                     "and set it there as the environment does."
                 )
-        elif (uses := tools[tool].shell_bound()) is not None and (
-            clashes := [name for name in differing if _misses(name, uses)]
-        ):
+        elif clashes := _missed(differing, *tools[tool].shell_bound()):
             raise ForeplanError(
                 f'this shell and the environment "{environment}" differ in {listing(clashes)}, '
                 f"and {tool} would see only the shell's\n"
@@ -195,16 +193,16 @@ def _withheld(server: McpConfig, wanted: Mapping[str, str]) -> list[str]:
     return [name for name, value in wanted.items() if given.get(name, value) != value]
 
 
-def _misses(name: str, uses: set[str]) -> bool:
-    """Whether code that mentions the names `uses` could reach another target, for lack of this variable."""
-    if name in uses:
-        return True
-    if not _USUAL.fullmatch(name):
-        return False
-    clients = (
-        it for start, packages in _CLIENTS.items() if name.startswith(start) for it in packages.split()
-    )
-    return bool(os.environ.get(name)) or not uses.isdisjoint(("subprocess", *clients))
+def _missed(differing: Iterable[str], ignores_env: bool, uses: set[str]) -> list[str]:
+    """The variables for lack of which code that mentions the names `uses` could reach another target."""
+
+    def could_matter(name: str) -> bool:
+        if os.environ.get(name):  # any library may read it, so the tool's own code cannot rule that out
+            return not EVERYDAY.fullmatch(name)
+        clients = (it for start, names in _CLIENTS.items() if name.startswith(start) for it in names.split())
+        return bool(_USUAL.fullmatch(name)) and not uses.isdisjoint(("subprocess", *clients))
+
+    return [name for name in differing if name in uses or (ignores_env and could_matter(name))]
 
 
 def has_loose_ends(run: Run, cleaning: bool) -> bool:

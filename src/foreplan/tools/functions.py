@@ -80,7 +80,7 @@ class FunctionTool:
             prepares=not arguments.pure,
         )
 
-    def _shell_bound(self) -> set[str] | None:
+    def _shell_bound(self) -> tuple[bool, set[str]]:
         from foreplan.tools.inspection import shell_bound
 
         return shell_bound((self._act, *self._others.values()))
