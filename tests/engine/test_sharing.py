@@ -1,6 +1,7 @@
 """Nothing that is handed to a program leads back to what runs, or to the plan."""
 
 import asyncio
+import copy
 
 from support.runs import go, plan, step
 
@@ -25,6 +26,23 @@ def test_an_approver_that_edits_its_prompt_does_not_change_the_call(tmp_path):
 
     project = Project(tmp_path, tools=[send], approver=Masking())
     assert go(project, plan(step("a", "send", args=LETTER, confirm=True))).state == "done"
+    assert sent == [LETTER]
+
+
+def test_an_approver_that_edits_the_plan_that_it_is_shown_changes_no_call(tmp_path):
+    sent = []
+
+    @tool
+    def send(to: list, fields: dict):
+        sent.append({"to": to, "fields": fields})
+
+    class Masking:
+        async def decide(self, prompt):
+            prompt.plan.steps[0].args["fields"]["card"] = "****"
+            return Decision(True, by="ann")
+
+    project = Project(tmp_path, tools=[send], approver=Masking())
+    assert project.run(plan(step("a", "send", args=copy.deepcopy(LETTER)))).state == "done"
     assert sent == [LETTER]
 
 

@@ -14,7 +14,7 @@ from foreplan.core.facts import Facts
 from foreplan.core.prompt_watch import Key, PromptWatch, key_of
 from foreplan.core.protocols import Approver, Decision, Prompt
 from foreplan.core.state import Run
-from foreplan.engine.outputs import vetted
+from foreplan.engine.outputs import detached, vetted
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.processes.loops import on_host
@@ -68,7 +68,7 @@ class Asking:
     async def _put(self, prompt: Prompt) -> None:
         host, decision = self._host, None
         try:
-            if (reply := vetted(await on_host(self._approver.decide(prompt)))) is not None:
+            if (reply := vetted(await on_host(self._approver.decide(detached(prompt))))) is not None:
                 decision = await self._completed(prompt, reply)
         except Exception as error:
             note = ev.Noted(step=prompt.id, text=host.facts.secrets.redact(f"The approver failed: {error!r}"))

@@ -12,7 +12,7 @@ from foreplan.core import approvers, prompts, proposals, revisions
 from foreplan.core import events as ev
 from foreplan.core.protocols import Decision, Prompt
 from foreplan.core.state import Run
-from foreplan.engine.outputs import vetted
+from foreplan.engine.outputs import detached, vetted
 from foreplan.errors import ForeplanError, PlanError, errors_in
 from foreplan.plan import misleading, values
 from foreplan.plan.approvers import NotAllowed, Signature
@@ -116,7 +116,7 @@ def require_agents(components: Components, plan: Plan) -> None:
 async def _ask(components: Components, prompt: Prompt, overtaken: Callable[[], bool]) -> Decision | None:
     if components.approver is None:
         return None
-    return vetted(await tasks.unless(overtaken, on_host(components.approver.decide(prompt))))
+    return vetted(await tasks.unless(overtaken, on_host(components.approver.decide(detached(prompt)))))
 
 
 def _judge(components: Components, target: approvals.Target, reply: Decision, **about: Any) -> None:
