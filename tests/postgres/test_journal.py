@@ -11,7 +11,7 @@ import pytest
 from support.cli import Cli
 from support.runs import go, plan, states, step, wait_until
 
-from foreplan import Context, Decision, ForeplanError, Project, tool
+from foreplan import Context, Decision, ForeplanError, Plan, Project, tool
 from foreplan.core import events as ev
 from foreplan.journal.branches import Branch
 from foreplan.journal.starts import Batch, Scope
@@ -282,6 +282,16 @@ class TestAnOlderFileInAnotherCheckout:
         new.approve(new.folder / "pay.json")
         new.run(new.folder / "pay.json", id="r")
         assert self.paid(old) == ["bob"]
+
+    def test_is_offered_no_wider_approval_than_it_gave(self, site):
+        project, file = site.project("a", tools=[pay]), site.folder / "a" / "pay.json"
+        for to in ("ann", "bob"):
+            Plan.from_dict(paying(to, confirm=True).to_dict() | {"inputs": [{"name": "n"}]}).save(file)
+            project.approve(file, inputs={"n": "1"})
+        project.run(file, {"n": "1"})
+        Plan.from_dict(paying("ann", confirm=True).to_dict() | {"inputs": [{"name": "n"}]}).save(file)
+        [told] = project.decide(file, Decision(True, "start-up"), inputs={"n": "1"}).runs
+        assert "--input n=1 --digest" in told.reason
 
     def test_revises_no_run_when_it_is_approved_again(self, site):
         old, new = self.checkouts(site)

@@ -12,13 +12,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from foreplan.core import cleanup, confirmation, evidence, prompts, repeating, retrying, steering, undo
+from foreplan.core import (
+    cleanup,
+    confirmation,
+    evidence,
+    prompts,
+    readers,
+    repeating,
+    retrying,
+    steering,
+    undo,
+)
 from foreplan.core import events as ev
 from foreplan.core.node import Node
 from foreplan.core.protocols import Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
-from foreplan.plan import kinds, policy
+from foreplan.plan import conditions, kinds, policy
 from foreplan.plan.inputs import run_flags
 from foreplan.plan.words import command, listing, short
 
@@ -82,7 +92,9 @@ def of(
         if node.hold == "secret":
             go_on = (command("resume", run.id), "if the variable has its earlier value again", "")
             found += _group("secret", node.id, f"{node.id} needs a secret that has changed", go_on)
-    settling = [remedy for node in run.nodes.values() for remedy in _unsettled(run, node)]
+    # Trying a redo walks all that follows, which would be slow for each of many failures with one cause.
+    first = next((it for it in run.nodes.values() if it.state == "failed" and _foregone(it)), None)
+    settling = [remedy for node in run.nodes.values() for remedy in _unsettled(run, node, node is first)]
     found += settling
     if run.stop is None and not live:  # after a crash, a probe or a revision may yet settle these
         found = [remedy for remedy in found if not remedy.verdict]
@@ -97,7 +109,7 @@ def _onward(run: Run, state: ev.RunState) -> Option:
     """The command that continues the run. It is `retry` only where that can repeat no effect."""
     failed = retrying.failed(run) if state == "failed" else []
     unsettled = any(node.undo_unsettled for node in run.nodes.values()) if failed else False
-    barred = any(_over_limit(it) or _forbidden(it) for it in failed)
+    barred = any(_over_limit(it) or _forbidden(it) or _foregone(it) for it in failed)
     if failed and not (unsettled or barred) and all(map(retrying.harmless, failed)):
         return command("retry", run.id), "", "try again and go on"
     return command("resume", run.id), "", ""
@@ -216,7 +228,7 @@ def _reversal(run: Run, node: Node) -> list[Option]:
     return [(done, REVERSED, "go on"), (retry, STANDS, "run its undo again")]
 
 
-def _unsettled(run: Run, node: Node) -> list[Remedy]:
+def _unsettled(run: Run, node: Node, with_redo: bool) -> list[Remedy]:
     """For an undo or a step that has failed."""
     id = node.id
     if node.doubt is not None or (node.state != "failed" and not node.undo_unsettled):
@@ -229,19 +241,25 @@ def _unsettled(run: Run, node: Node) -> list[Remedy]:
     if node.child is not None and node.child.rollback is not None:
         revise = (command("replan", run.id, "--why", f"{id} was rolled back"), "", "or edit the plan")
         return _group("failure", id, f"The plan of {id} was rolled back", look, revise)
-    problem, options = _failure(run, node)
+    problem, options = _failure(run, node, with_redo)
     about, name = ("cleanup", f"The clean-up {id}") if node.step.always else ("failure", id)
     if over := listing([it.id for it in cleanup.done_after(run, node)]):
         problem += f". The clean-up {over} has run since: before a retry, set up again what that took down"
     return _group(about, id, f"{name} {problem}", look, *options)
 
 
-def _failure(run: Run, node: Node) -> tuple[str, list[Option]]:
+def _failure(run: Run, node: Node, with_redo: bool) -> tuple[str, list[Option]]:
     action, (done, retry, _) = node.action, _verdicts(run, node)
     if _over_limit(node):
         return "is over a limit", [(retry, MENDED, "after an edit of the limit, or of the plan")]
     if _forbidden(node):  # nothing was called, so there is no work that could be complete
         return "is refused by a policy", [(retry, MENDED, "the policy judges it again")]
+    if _foregone(node):
+        sources = [it for it in readers.sources(node) if it.action is not None] if with_redo else []
+        options = list(_redoing(run, sources, MENDED))
+        options += [(retry, MENDED, "after an edit of the tool")] * (node.step.tool is not None)
+        options += [(done, COMPLETE, "go on")] * (node.kind is not kinds.EACH)
+        return "failed, and would fail again on the same values. Edit the plan", options
     if node.kind is kinds.EACH:  # with no list there is no work that could be complete
         return "failed", [(retry, "", "try again; or edit the plan")]
     if node.acted and node.receipt is not None and node.receipt.ok:
@@ -259,6 +277,15 @@ def _over_limit(node: Node) -> bool:
     if node.kind is kinds.EACH:
         return repeating.TOO_MANY in node.reason
     return node.result.cause == "refused" and policy.CALLED_BEFORE in node.reason
+
+
+def _foregone(node: Node) -> bool:
+    """Whether the step failed on an expression or a reference, of which a retry would see the same values."""
+    if node.result.cause not in ("failed", "rejected"):
+        return False
+    if (value := node.step.value) is not None:
+        return conditions.NOW not in value and not (node.step.check or node.step.accept or node.step.produces)
+    return node.attempts.last is None and not (node.gate or node.wait or node.child)
 
 
 def _forbidden(node: Node) -> bool:

@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Final, Literal, TypeAlias
 
-from foreplan.core import approvers, cleanup, optional, prompts, proposals, readers, repeating, telling, waiting
+from foreplan.core import (
+    approvers,
+    cleanup,
+    optional,
+    prompts,
+    proposals,
+    readers,
+    repeating,
+    telling,
+    waiting,
+)
 from foreplan.core import events as ev
 from foreplan.core import undo as rollbacks
 from foreplan.core.config import Config

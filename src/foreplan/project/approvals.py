@@ -18,7 +18,9 @@ from foreplan.core.protocols import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal import PlanRecord
+from foreplan.plan import values
 from foreplan.plan.approvers import Restriction, Signature
+from foreplan.plan.inputs import run_flags
 from foreplan.plan.model import Json
 from foreplan.plan.plan import Plan
 from foreplan.plan.words import command
@@ -163,7 +165,8 @@ def _restate(components: Components, document: Document, said: PlanRecord) -> De
     record = replace(_about(components, document, said), path=None, bases=[])
     with components.journal.transaction():
         components.journal.add_record(record)
-    again = command("approve", document.file, "--digest", document.digest)
+    flags = run_flags(said.environment, values.public(said.inputs))
+    again = command("approve", document.file, *flags, "--digest", document.digest)
     why = f"a later version of the file has been approved\n  To take runs back to this one: {again}"
     runs = _runs_to_revise(components, document, said)
     return _outcome(record, [RunRevised(run.id, "", "unchanged", why) for run in runs])

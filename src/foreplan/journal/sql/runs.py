@@ -200,7 +200,7 @@ class Runs(Plans):
         except KeyError:
             raise self._newer() from None
         except (ValueError, TypeError, OSError) as error:
-            raise self._damaged(error) from error
+            raise self._damaged(f"an event of run {id} cannot be read: {error}") from error
 
     def _dispute(self, id: str) -> ForeplanError:
         rows = self._execute("SELECT project FROM runs WHERE name = ? ORDER BY 1", self.unique_name(id))
