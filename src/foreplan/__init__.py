@@ -7,16 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from foreplan.core.protocols import (
-        Approver,
-        Attempt,
-        Decision,
-        Executor,
-        Outcome,
-        Planner,
-        PlanRequest,
-        Prompt,
-    )
+    from foreplan.core.people import Approver, Decision, Prompt
+    from foreplan.core.protocols import Attempt, Executor, Outcome, Planner, PlanRequest
     from foreplan.core.remedies import Remedy
     from foreplan.core.views import Receipt, RunResult, StepResult
     from foreplan.errors import Blocked, Diagnostic, Failed, ForeplanError, PlanError, Retry
@@ -65,7 +57,8 @@ __all__ = [
 
 # A name is loaded when it is first used, so that the command line starts fast.
 _HOMES = {
-    "core.protocols": "Approver Attempt Decision Executor Outcome Planner PlanRequest Prompt",
+    "core.people": "Approver Decision Prompt",
+    "core.protocols": "Attempt Executor Outcome Planner PlanRequest",
     "core.remedies": "Remedy",
     "core.views": "Receipt RunResult StepResult",
     "errors": "Blocked Diagnostic Failed ForeplanError PlanError Retry",

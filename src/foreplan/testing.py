@@ -6,7 +6,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from foreplan.core.protocols import Attempt, Decision, Outcome, PlanRequest, Prompt
+from foreplan.core.people import Decision, Prompt
+from foreplan.core.protocols import Attempt, Outcome, PlanRequest
 from foreplan.errors import Failed
 from foreplan.plan.plan import Plan
 

@@ -37,10 +37,12 @@ def test_short_commands_load_only_what_they_need(cli):
     cli.plan(STEP + "\n- when: `1 < 2`\n- confirm: yes")
     cli("run", "p.md", "--yes", code=3)
     heavy = {"celpy", "rich", "markdown_it", "pydantic_ai", "foreplan.engine", "foreplan.executors"}
+    heavy |= {"foreplan.views.activity", "foreplan.views.log"}
     shown = cli("show", "p.md", PYTHONPROFILEIMPORTTIME="1")
-    assert "Greet" in shown.out and not imported(shown) & heavy
+    assert "Greet" in shown.out and not imported(shown) & (heavy | {"click"})
     heavy |= {"asyncio", "foreplan.tools", "foreplan.views.review", "foreplan.core.scheduler"}
-    for words, more in ((["status", "p"], {"lark"}), (["answer", "p", "a", "--yes"], set())):
+    heavy |= {f"foreplan.core.{name}" for name in ("protocols", "outcomes", "evidence", "stubs")}
+    for words, more in ((["status", "p"], {"lark", "click"}), (["answer", "p", "a", "--yes"], set())):
         ran = cli(*words, PYTHONPROFILEIMPORTTIME="1")
         assert ran.code == 0 and "foreplan.journal" in imported(ran)
         assert not imported(ran) & (heavy | more)

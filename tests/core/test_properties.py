@@ -17,9 +17,10 @@ from foreplan.core.facts import Facts
 from foreplan.core.graph import ancestors
 from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Stream
+from foreplan.core.people import Decision
 from foreplan.core.pool import Pool
 from foreplan.core.prompt_watch import PromptWatch, key_of
-from foreplan.core.protocols import Decision, Outcome
+from foreplan.core.protocols import Outcome
 from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError

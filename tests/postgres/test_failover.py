@@ -2,9 +2,9 @@
 
 import os
 import signal
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from support.cli import Cli
 from support.replicas import TOOLS, lines
 from support.runs import plan, states, step, wait_until

@@ -10,7 +10,7 @@ from support.runs import go, plan, step
 from support.shop import CRASH, sh
 
 from foreplan import ABSENT, Decision, ForeplanError, Outcome, Project, tool
-from foreplan.core.outcomes import MOST_CRASHES
+from foreplan.core.crashes import MOST_CRASHES
 from foreplan.testing import ScriptedApprover, ScriptedExecutor, ScriptedPlanner
 
 PAY, PAID = "echo pay >> log", "test -e log"

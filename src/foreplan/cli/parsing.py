@@ -1,21 +1,21 @@
-"""A command's arguments and its help, from its function's signature. click reads the words."""
+"""A command's arguments and its help, from its function's signature. click reads the options."""
 
 from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
-
-import click
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from foreplan.errors import ForeplanError
 from foreplan.plan.words import clip, nearest
 
+if TYPE_CHECKING:
+    import click
+
 HELP = ("--help", "-h")
 _OPTION_LIKE = re.compile(r"-(?:[-a-zA-Z]\S*)?")  # neither a negative number nor a sentence
-_TYPES: dict[type, Any] = {int: click.INT, Path: click.Path(readable=False, path_type=Path)}
 
 
 class Parameter(NamedTuple):
@@ -69,20 +69,27 @@ def parse(
     known = arguments(function)
     options = {flag: it for it in known if it.is_option for flag in it.names}
     tokens = list(_unambiguous(name, options, iter(tokens)))
+    any_option = any(token.startswith("-") for token in tokens)
+    given = _read(name, known, options, tokens) if any_option else {"words": tokens}
+    if given.get("asks_help"):
+        return None
+    return _words(name, known, [*given["words"]]), _options(name, known, given)
+
+
+def _read(name: str, known: list[Argument], flags: Collection[str], tokens: list[str]) -> dict[str, Any]:
+    import click
+
     words = click.Argument(["words"], nargs=-1)
     asks_help = click.Option([*HELP, "asks_help"], is_flag=True)
     wanted = [words, asks_help, *(_option(it) for it in known if it.is_option)]
     try:
-        given = click.Command(name, params=wanted, add_help_option=False).make_context(name, tokens).params
+        return click.Command(name, params=wanted, add_help_option=False).make_context(name, tokens).params
     except click.NoSuchOption as error:
-        close = nearest(error.option_name, options)
+        close = nearest(error.option_name, flags)
         remedy = f"Did you mean {close}?" if close else "Put -- before text that starts with a hyphen."
         raise ForeplanError(f"{name} has no option {clip(error.option_name)}\n  {remedy}") from None
     except click.UsageError as error:
         raise ForeplanError(error.format_message()) from None
-    if given["asks_help"]:
-        return None
-    return _words(name, known, [*given["words"]]), _options(name, known, given)
 
 
 def _unambiguous(name: str, options: dict[str, Argument], tokens: Iterator[str]) -> Iterator[str]:
@@ -115,9 +122,12 @@ def _with_value(name: str, it: Argument, options: dict[str, Argument], value: st
 
 def _option(it: Argument) -> click.Option:
     """Each may be given many times, or click would silently keep the last."""
+    import click
+
     if not it.takes_value:
         return click.Option([*it.names, it.key], is_flag=True)
-    kind = click.Choice(get_args(it.type)) if get_origin(it.type) is Literal else _TYPES.get(it.type)
+    types: dict[type, Any] = {int: click.INT, Path: click.Path(readable=False, path_type=Path)}
+    kind = click.Choice(get_args(it.type)) if get_origin(it.type) is Literal else types.get(it.type)
     return click.Option([*it.names, it.key], type=kind, multiple=True)
 
 
@@ -142,7 +152,7 @@ def _words(name: str, known: list[Argument], words: list[str]) -> list[Any]:
 def _options(name: str, known: list[Argument], given: dict[str, Any]) -> dict[str, Any]:
     found = {}
     for it in (it for it in known if it.is_option):
-        if not (value := given[it.key]):
+        if not (value := given.get(it.key)):
             if it.required:
                 raise _lacking(name, it)
         elif it.many or not it.takes_value:
@@ -159,6 +169,8 @@ def _lacking(name: str, it: Argument) -> ForeplanError:
 
 
 def help_of(name: str, function: Callable[..., Any]) -> str:
+    import click
+
     known, page = arguments(function), click.HelpFormatter()
     words = [it for it in known if not it.is_option]
     usage = [it.name if it.required else f"[{it.name}{'...' * it.many}]" for it in words]

@@ -10,7 +10,8 @@ from foreplan.core.graph import downstream, within
 from foreplan.core.linking import steps_of
 from foreplan.core.node import Node, Stream
 from foreplan.core.outcomes import Outcomes
-from foreplan.core.protocols import POSTPONED, Outcome
+from foreplan.core.protocols import Outcome
+from foreplan.core.results import POSTPONED
 from foreplan.core.revisions import describe, inputs_of, passes_unseen, problems
 from foreplan.core.state import Run
 from foreplan.plan import kinds

@@ -1,6 +1,6 @@
 """What follows from how an attempt ended: the next phase, another attempt, a failure, a receipt, or doubt.
 
-For an attempt that acts, all of it follows from one account, `protocols.happened`: it happened, it did
+For an attempt that acts, all of it follows from one account, `results.happened`: it happened, it did
 not, or nobody knows.
 """
 
@@ -12,11 +12,13 @@ from typing import Literal
 
 from foreplan.core import events as ev
 from foreplan.core import optional, requests
+from foreplan.core.crashes import crashes, crashing
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.merge_queue import candidate_of
 from foreplan.core.node import Candidate, Node
-from foreplan.core.protocols import CUT_OFF, POSTPONED, Outcome, Result, happened
+from foreplan.core.protocols import Outcome
+from foreplan.core.results import CUT_OFF, POSTPONED, Result, happened
 from foreplan.core.state import Run
 
 NOT_THE_PLANS_FAULT = frozenset({"refused", "assumption", "person"})
@@ -24,8 +26,6 @@ TRANSIENT = frozenset({"retry", "unknown", "exited"})
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
 MOST_OUTAGE_HOLDS = 9  # about an hour of waiting, after which an overloaded provider costs an attempt
 FIRST_LIMIT_WAIT, LONGEST_LIMIT_WAIT = 15.0, 900.0
-MOST_CRASHES = 5
-MOST_REPLICAS_LOST = 2  # a step that kills its process would go on to kill all that take its run over
 MOST_CONFLICTS = 5  # conflicts that cost no attempt; more can only come from someone else moving the branch
 
 
@@ -350,15 +350,6 @@ class Outcomes:
                 stacked=node.attempts.running.phase == "stack",
             )
         )
-
-
-def crashes(run: Run, node: Node) -> int:
-    """The crashes that count against a step. With replicas, other steps' progress does not reset them."""
-    return max(run.history.crashes, node.attempts.crashes)
-
-
-def crashing(run: Run, node: Node) -> bool:
-    return crashes(run, node) >= (MOST_REPLICAS_LOST if run.engine.process else MOST_CRASHES)
 
 
 def rollback(failed: Node) -> ev.UndoRequested:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from foreplan.core import events as ev
 from foreplan.core import prompts, proposals
 from foreplan.core.node import Node
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.state import Run
 
 Key: TypeAlias = tuple[str, str, str | None]

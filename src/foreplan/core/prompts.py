@@ -9,7 +9,7 @@ from foreplan.core import confirmation, proposals
 from foreplan.core import events as ev
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Gate, Node, Stream
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.state import Run
 from foreplan.plan import values
 from foreplan.plan.durations import seconds, spell

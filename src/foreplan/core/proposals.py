@@ -16,7 +16,7 @@ from foreplan.core import approvers
 from foreplan.core import events as ev
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.node import Node, Stream
-from foreplan.core.protocols import Decision, Prompt
+from foreplan.core.people import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan.merge import merge

@@ -1,14 +1,15 @@
-"""The interfaces between the engine and all that does real work: executors, planners and approvers."""
+"""The interfaces between the engine and all that does real work: executors and planners."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias
+from typing import Protocol
 
 from foreplan.core.briefing import NO_BRIEFING, Briefing
 from foreplan.core.lifecycle import Phase
+from foreplan.core.results import Result
 from foreplan.errors import (
     Blocked,
     Diagnostic,
@@ -25,40 +26,6 @@ from foreplan.plan.model import DEFAULT_TIMEOUT, Json, Step
 from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask, shown
 from foreplan.plan.values import dumps
-
-Result: TypeAlias = Literal[
-    "ok",
-    "retry",  # nothing happened, and a later attempt may work
-    "limit",  # a rate or usage limit; costs no attempt
-    "budget",  # the run's budget is spent; costs no attempt
-    "unsent",  # it was withdrawn before it reached a worker; costs no attempt
-    "rejected",  # not good enough: a check, the reviewer, a write out of scope
-    "blocked",  # nothing happened, because reality differs from the plan
-    "failed",  # nothing happened, and another attempt would fail too
-    "refused",  # nothing happened, and no other plan would help: a bad key, a missing program
-    "exited",  # a command ran and exited non-zero
-    "unknown",  # an exception, a timeout or a lost connection: it may have acted
-    "stopped",  # interrupted or lost in a crash: it may have acted; costs no attempt
-    "absent",  # a probe found that the effect did not happen
-    "moved",  # the branch moved before the step could land on it; costs no attempt
-    "asked",  # its agent has a question, which is the `reason`; costs no attempt
-    "scope",  # its agent wants files outside its `writes`; costs no attempt
-]
-
-POSTPONED = frozenset({"limit", "budget", "unsent"})
-NOTHING_HAPPENED = POSTPONED | {"retry", "blocked", "failed", "refused", "absent", "moved"}
-CUT_OFF = frozenset({"unknown", "stopped"})
-
-UNSAVED = "The work could not be saved"  # the start of a note that is hidden once the work has been saved
-LATE = "A late call"  # the start of a note that listings of runs show too
-
-
-def happened(result: Result) -> bool | None:
-    """The one account of what an attempt did, for tools, commands and probes. None: nobody knows.
-
-    A command that exits non-zero has failed, but that does not say how far it got.
-    """
-    return None if result in CUT_OFF or result == "exited" else result not in NOTHING_HAPPENED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -310,39 +277,3 @@ class Planner(Protocol):
     """Turns a goal into a plan. Foreplan validates whatever it returns."""
 
     async def plan(self, request: PlanRequest) -> Plan: ...
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Prompt:
-    """Something that awaits a person."""
-
-    kind: Literal[
-        "plan", "revision", "child", "confirm", "ask", "question", "doubt", "output", "base", "budget"
-    ]
-    run: str
-    id: str  # the step or the question; empty for the run's own plan
-    text: str
-    args: dict[str, Json] | None = None
-    digest: str | None = None  # of the plan, or of the arguments to confirm
-    plan: Plan | None = None
-    base: Plan | None = None  # what a revision would replace
-    expires: float | None = None  # when an `ask` with a timeout takes no more answers
-    environment: str | None = None
-    approvers: list[str] | None = None  # the only people who may answer, if not anyone
-    barred: str | None = None  # who started the run, if they may not
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    """A person's reply: yes, no, or the text of an answer."""
-
-    value: bool | str
-    by: str = ""
-    why: str = ""
-    output: Json = None  # what a step gave, for a doubt that is settled as "done" or an unknown output
-
-
-class Approver(Protocol):
-    """Puts prompts to a person while the run goes on. None leaves the prompt open."""
-
-    async def decide(self, prompt: Prompt) -> Decision | None: ...

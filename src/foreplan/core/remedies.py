@@ -12,20 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from foreplan.core import (
-    cleanup,
-    confirmation,
-    evidence,
-    prompts,
-    readers,
-    repeating,
-    retrying,
-    steering,
-    undo,
-)
+from foreplan.core import cleanup, confirmation, prompts, readers, repeating, retrying, steering, undo
 from foreplan.core import events as ev
 from foreplan.core.node import Node
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import conditions, kinds, policy
@@ -177,6 +167,8 @@ def prompted(run: Run, prompt: Prompt) -> list[Remedy]:
 
 def _catching_up(run: Run, node: Node, concerns: str) -> Iterator[Option]:
     """For a step whose evidence or set-up is out of date: the repeatable work that would renew it."""
+    from foreplan.core import evidence  # which loads half the scheduler
+
     reads = evidence.reads(node)
     work = [it for read in reads for it in read.edges.needs]
     work += cleanup.Teardowns(run).setups(node) if cleanup.TAKEN_DOWN in concerns else ()

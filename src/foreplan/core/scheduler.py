@@ -13,15 +13,17 @@ from foreplan.core import cleanup, evidence, requests, steering
 from foreplan.core import events as ev
 from foreplan.core.adoption import Revisions
 from foreplan.core.assumptions import Assumptions, Named, unchecked
+from foreplan.core.crashes import crashes, crashing
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.jobs import Job, Reservation
 from foreplan.core.lifecycle import JUDGING
 from foreplan.core.node import Node
-from foreplan.core.outcomes import Outcomes, crashes, crashing
+from foreplan.core.outcomes import Outcomes
 from foreplan.core.phases import Next, Phases
 from foreplan.core.pool import A_LANE, NOTHING, Blocker, Needs, Pool, Ticket
-from foreplan.core.protocols import POSTPONED, Outcome
+from foreplan.core.protocols import Outcome
 from foreplan.core.record import Record
+from foreplan.core.results import POSTPONED
 from foreplan.core.state import Run
 
 _JUST_STARTED = 2  # events: the run's start, and its first engine's

@@ -23,8 +23,7 @@ from foreplan.core.facts import Emit, Facts
 from foreplan.core.graph import dependants, within
 from foreplan.core.lifecycle import JUDGING, PASSED
 from foreplan.core.node import Node
-from foreplan.core.outcomes import rollback, voiding
-from foreplan.core.protocols import Decision, Prompt
+from foreplan.core.people import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import kinds, schemas
@@ -121,6 +120,8 @@ def settler(run: Run, id: str, verdict: Verdict, by: Signature, config: Config) 
 
 def resolve(run: Run, emit: Emit, id: str, verdict: Verdict, by: str, output: Json = UNKNOWN) -> None:
     """Settle a step that is in doubt or has failed, or give an output that nobody knew."""
+    from foreplan.core.outcomes import rollback, voiding
+
     node = step_of(run, id)
     if _lacks_only_output(run, node, verdict):
         if verdict != "done" or output is UNKNOWN:

@@ -9,8 +9,9 @@ from foreplan.core import events as ev
 from foreplan.core import prompts, remedies, waiting
 from foreplan.core.lifecycle import StepState
 from foreplan.core.node import Node, ReceiptRecord
-from foreplan.core.protocols import UNSAVED, Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.remedies import Remedy
+from foreplan.core.results import UNSAVED
 from foreplan.core.state import Run, Spending
 from foreplan.plan import values
 from foreplan.plan.model import Json

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 from foreplan.core import events as ev
 from foreplan.core import proposals, steering
 from foreplan.core.facts import Facts
+from foreplan.core.people import Approver, Decision, Prompt
 from foreplan.core.prompt_watch import Key, PromptWatch, key_of
-from foreplan.core.protocols import Approver, Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import detached, vetted
 from foreplan.errors import ForeplanError

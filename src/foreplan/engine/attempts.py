@@ -13,7 +13,8 @@ from foreplan.core import merging
 from foreplan.core.jobs import Job
 from foreplan.core.lifecycle import JUDGING, Phase
 from foreplan.core.node import Node
-from foreplan.core.protocols import CUT_OFF, Attempt, Code, Neighbour, Outcome, Place, Trace
+from foreplan.core.protocols import Attempt, Code, Neighbour, Outcome, Place, Trace
+from foreplan.core.results import CUT_OFF
 from foreplan.engine import briefing, planners, rechecks, takeover
 from foreplan.engine.outputs import admit
 from foreplan.engine.recorder import JobTrace, Recorder

@@ -6,7 +6,9 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import get_args
 
-from foreplan.core.protocols import Decision, Outcome, Prompt, Result
+from foreplan.core.people import Decision, Prompt
+from foreplan.core.protocols import Outcome
+from foreplan.core.results import Result
 from foreplan.engine.services import Services
 from foreplan.errors import Diagnostic, ForeplanError
 from foreplan.plan import schemas, values

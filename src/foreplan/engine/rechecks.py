@@ -10,8 +10,9 @@ from functools import partial
 from foreplan.core.assumptions import in_words, unchecked
 from foreplan.core.jobs import Job
 from foreplan.core.node import Node, Stream
-from foreplan.core.protocols import POSTPONED, Attempt, Outcome
+from foreplan.core.protocols import Attempt, Outcome
 from foreplan.core.readiness import revealed, unmet
+from foreplan.core.results import POSTPONED
 from foreplan.engine.outputs import admit
 from foreplan.engine.recorder import Recorder
 from foreplan.plan import references

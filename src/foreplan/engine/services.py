@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from foreplan.core.events import AttemptStarted, Event, Pins
-from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
+from foreplan.core.people import Approver
+from foreplan.core.protocols import Attempt, Executor, Outcome, Place, Planner, Recoverer
 from foreplan.core.state import Run
 from foreplan.journal import Store
 from foreplan.plan.catalogue import Catalogue, ToolSpec

@@ -11,7 +11,8 @@ from dataclasses import replace
 from foreplan.core import events as ev
 from foreplan.core.jobs import Job
 from foreplan.core.node import Node
-from foreplan.core.protocols import CUT_OFF, Outcome
+from foreplan.core.protocols import Outcome
+from foreplan.core.results import CUT_OFF
 from foreplan.core.waiting import spelt
 from foreplan.engine.recorder import Recorder
 

@@ -11,7 +11,8 @@ from foreplan import processes
 from foreplan.agents.builtin import BuiltinAgent
 from foreplan.agents.protocol import Agent
 from foreplan.agents.roster import Roster
-from foreplan.core.protocols import UNSAVED, Attempt, Code, Executor, Outcome
+from foreplan.core.protocols import Attempt, Code, Executor, Outcome
+from foreplan.core.results import UNSAVED
 from foreplan.errors import ForeplanError
 from foreplan.executors import brief, diffs, scope
 from foreplan.plan.words import listing, paragraphs

@@ -8,8 +8,8 @@ from dataclasses import replace
 from foreplan.core import events as ev
 from foreplan.core import views
 from foreplan.core.lifecycle import JUDGING
-from foreplan.core.protocols import LATE
 from foreplan.core.record import Record
+from foreplan.core.results import LATE
 from foreplan.core.state import Run
 from foreplan.journal.records import RunSummary, token
 

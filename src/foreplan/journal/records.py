@@ -9,7 +9,7 @@ from typing import Literal
 from foreplan.core import events as ev
 from foreplan.core.lifecycle import StepState
 from foreplan.core.node import Node
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.remedies import Remedy
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.plan.model import Json

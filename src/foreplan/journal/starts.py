@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from foreplan.plan.model import Json
 from foreplan.plan.periods import Period
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """Within one scope, the same work with the same inputs is done once."""
 
     environment: str | None = None
@@ -25,16 +25,14 @@ class Scope:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     line: int
     given: dict[str, Json]  # the inputs that the row fills; the others take their defaults
     unused: dict[str, str]  # the row's other cells, by column; a journal keeps only their hashes
     run: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Batch:
+class Batch(Struct, frozen=True, kw_only=True):
     id: str = ""  # "batch/N", which no run can be called
     key: str  # equal for the same plan, rows and scope
     digest: str

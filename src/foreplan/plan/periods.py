@@ -1,9 +1,10 @@
 """The period that a recurring run belongs to, by the local clock."""
 
 import time
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeAlias, get_args
+
+from msgspec import Struct
 
 from foreplan.errors import ForeplanError
 
@@ -11,8 +12,7 @@ Every: TypeAlias = Literal["hour", "day", "week", "month"]
 now = time.time
 
 
-@dataclass(frozen=True)
-class Period:
+class Period(Struct, frozen=True):
     every: Every
     name: str  # as it stands in a run's id
     start: float  # in seconds since the epoch

@@ -8,10 +8,10 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from msgspec import Struct
 from pydantic import Field
 
 from foreplan.errors import Diagnostic, PlanError, errors_in
@@ -114,8 +114,7 @@ def digest_of(text: str) -> str:
     return "v1:" + hashlib.sha256(text.encode()).hexdigest()
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """What could be read. With errors, `plan` is only a best effort, for finding further problems."""
 
     plan: Plan | None

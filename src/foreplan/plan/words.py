@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Collection
-from difflib import get_close_matches
 from itertools import islice
 
 BOOLEANS = {"yes": True, "true": True, "y": True, "no": False, "false": False, "n": False}
@@ -12,6 +11,8 @@ SHORTEST_DIGEST = len("v1:") + 12
 
 
 def nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
+    from difflib import get_close_matches
+
     folded = {other.lower(): other for other in islice(known, 2000)}
     found = get_close_matches(name[:100].lower(), folded, 1, cutoff)
     return folded[found[0]] if found else None

@@ -10,7 +10,7 @@ from typing import Any
 
 from foreplan.core import approvers, prompts, proposals, revisions
 from foreplan.core import events as ev
-from foreplan.core.protocols import Decision, Prompt
+from foreplan.core.people import Decision, Prompt
 from foreplan.core.state import Run
 from foreplan.engine.outputs import detached, vetted
 from foreplan.errors import ForeplanError, PlanError, errors_in

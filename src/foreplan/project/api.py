@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from foreplan import journal, settings
-from foreplan.core.protocols import Approver, Executor, Planner, Prompt
+from foreplan.core.people import Approver, Prompt
 from foreplan.core.steering import UNKNOWN
 from foreplan.core.views import RunResult
 from foreplan.plan.model import Duration, Json, Role
@@ -24,6 +24,7 @@ from foreplan.project.components import Components
 from foreplan.project.hosting import never_blocks_its_host, relayed
 
 if TYPE_CHECKING:
+    from foreplan.core.protocols import Executor, Planner
     from foreplan.project.queue import Queued
     from foreplan.views.activity import Activity
     from foreplan.views.diagnosis import Diagnosis

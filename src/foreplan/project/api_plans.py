@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from foreplan.core.protocols import Decision
+from foreplan.core.people import Decision
 from foreplan.plan.model import Json
 from foreplan.plan.plan import Plan
 from foreplan.project.api_reading import ReadOnlyProject

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Self
 from foreplan import settings
 from foreplan.core import views
 from foreplan.core.config import Config
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.views import Receipt, RunResult
-from foreplan.project import history, hosting, listing, watching
+from foreplan.project import hosting, listing, watching
 from foreplan.project.components import Components
 from foreplan.project.watching import RunWatch
 from foreplan.views.listing import OpenBatch, Overview, RunSummary
-from foreplan.views.log import Log
-from foreplan.views.story import Entry
 
 if TYPE_CHECKING:
+    from foreplan.views.log import Log
     from foreplan.views.report import Report
+    from foreplan.views.story import Entry
 
 
 @hosting.never_blocks_its_host
@@ -89,6 +89,8 @@ class ReadOnlyProject:
 
     def report(self, run: str | None = None) -> Report:
         """Failures, replans, recoveries, checks, cost and time, for a run or for all."""
+        from foreplan.project import history
+
         return history.report(self._components, run)
 
     # One run
@@ -111,6 +113,8 @@ class ReadOnlyProject:
 
     def log(self, run: str, step: str | None = None) -> Log:
         """What has happened in a run; or in a step, with all that it printed."""
+        from foreplan.project import history
+
         return history.log(self._components, run, step)
 
     def watch(self, run: str) -> RunWatch:

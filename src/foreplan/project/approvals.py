@@ -14,7 +14,7 @@ from typing import TypeAlias
 from foreplan.core import approvers, proposals, revisions
 from foreplan.core import events as ev
 from foreplan.core.node import Stream
-from foreplan.core.protocols import Decision
+from foreplan.core.people import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.journal import PlanRecord

@@ -17,7 +17,7 @@ from foreplan.core import views
 from foreplan.core.events import Event, Forgotten, Pins
 from foreplan.core.facts import Emit, Facts
 from foreplan.core.hashing import fingerprint
-from foreplan.core.protocols import Approver, Attempt, Executor, Outcome, Place, Planner, Recoverer
+from foreplan.core.people import Approver
 from foreplan.core.state import Run
 from foreplan.core.steering import refuse_if_forgotten
 from foreplan.errors import ForeplanError
@@ -30,7 +30,6 @@ from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import suggest
 from foreplan.project import confinement
 from foreplan.project.identity import account_name, user_name
-from foreplan.project.own_parts import OwnExecutor, OwnPlanner
 from foreplan.project.pins import environment_pins, pins
 from foreplan.settings import Settings, environments, journal
 from foreplan.settings.secrets import SHORTEST_REAL_KEY, secrets_of
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
     import asyncio
 
     from foreplan.agents.roster import Roster
+    from foreplan.core.protocols import Attempt, Executor, Outcome, Place, Planner, Recoverer
     from foreplan.engine.engine import Engine
     from foreplan.engine.services import Observer, Unsaved
     from foreplan.executors.judging import Judge
@@ -125,6 +125,8 @@ class Components:
         from foreplan.planning.planner import AgentPlanner
 
         if self.own_planner is not None:
+            from foreplan.project.own_parts import OwnPlanner
+
             return OwnPlanner(self._hosted(self.own_planner))
         return AgentPlanner(self.roster, self.toolbox, self.config.workspace.check, self.config.plans_dir)
 
@@ -134,6 +136,8 @@ class Components:
         from foreplan.executors.local import LocalExecutor
 
         if self.own_executor is not None:
+            from foreplan.project.own_parts import OwnExecutor
+
             return OwnExecutor(self._hosted(self.own_executor))
         return LocalExecutor(self.toolbox, self.roster, self.config, self.settings.state)
 
@@ -185,6 +189,8 @@ class Components:
 
     def place(self, folder: Path, marker: str, /, **variables: str) -> Place:
         variables["FOREPLAN_PROJECT"] = self._identity
+        from foreplan.core.protocols import Place
+
         return Place(folder=folder, env=variables, marker=marker)
 
     def person(self, by: str | None) -> str:

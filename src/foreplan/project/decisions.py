@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from foreplan.core import events as ev
 from foreplan.core import proposals, revisions
 from foreplan.core.hashing import fingerprint
-from foreplan.core.protocols import Decision
+from foreplan.core.people import Decision
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import PlanRecord

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from foreplan.core import events as ev
-from foreplan.core.protocols import LATE
+from foreplan.core.results import LATE
 from foreplan.core.state import Run
 from foreplan.engine.services import Unsaved
 from foreplan.errors import JournalLost

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from foreplan.core import prompts, steering
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.words import clip

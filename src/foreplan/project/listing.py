@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.project.components import Components

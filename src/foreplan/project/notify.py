@@ -11,8 +11,9 @@ from dataclasses import asdict
 from foreplan import processes
 from foreplan.core import events as ev
 from foreplan.core import remedies, views
+from foreplan.core.people import Prompt
 from foreplan.core.prompt_watch import Key, PromptWatch, key_of
-from foreplan.core.protocols import Place, Prompt
+from foreplan.core.protocols import Place
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.plan import values

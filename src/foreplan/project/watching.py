@@ -5,12 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from foreplan.plan.secrets import mask
 from foreplan.project.components import Components
-from foreplan.views.activity import StepActivity
 from foreplan.views.run import RunView
-from foreplan.views.story import Entry
+
+if TYPE_CHECKING:
+    from foreplan.views.activity import StepActivity
+    from foreplan.views.story import Entry
 
 POLL = 0.1  # seconds
 

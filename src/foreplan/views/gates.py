@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from foreplan.core.hashing import fingerprint
 from foreplan.core.node import Node
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.plan.model import Json
 from foreplan.plan.secrets import mask, shown
 from foreplan.views.wording import as_text, shortened

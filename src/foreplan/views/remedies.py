@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.remedies import Remedy, approval
 
 __all__ = ["approval", "by_problem", "pasted", "settling"]

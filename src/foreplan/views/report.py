@@ -10,7 +10,7 @@ from foreplan.core import events as ev
 from foreplan.core import fold, views
 from foreplan.core.lifecycle import JUDGING, PASSED
 from foreplan.core.node import Node
-from foreplan.core.protocols import NOTHING_HAPPENED
+from foreplan.core.results import NOTHING_HAPPENED
 from foreplan.core.state import ENDED, Run, Spending
 from foreplan.journal import PlanRecord
 from foreplan.plan import kinds

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, field
 
 from foreplan.core import events as ev
 from foreplan.core import prompts, steering, telling, views
 from foreplan.core.node import Node, Work
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.state import Run
 from foreplan.errors import ForeplanError
 from foreplan.journal import RunSummary, derive
@@ -19,10 +19,12 @@ from foreplan.plan import kinds
 from foreplan.plan.model import Json, Step
 from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import mask, shown
-from foreplan.views import gates, story
-from foreplan.views.activity import StepActivity, step_activity
-from foreplan.views.log import entries_of
+from foreplan.views import gates
 from foreplan.views.timeline import Timeline
+
+if TYPE_CHECKING:
+    from foreplan.views.activity import StepActivity
+    from foreplan.views.story import Entry
 
 
 class StepOutline(Struct, frozen=True):
@@ -56,7 +58,7 @@ class StepDetails(Struct, frozen=True, kw_only=True):
     checks: list[CheckVerdict]  # on its latest work
     commit: str | None  # its work, landed or not
     landed: bool
-    entries: list[story.Entry]
+    entries: list[Entry]
     receipt: views.Receipt | None = None  # of an effect that may still stand
     removed: bool = False  # by a revision
     listens: bool = False  # `tell` would reach an agent
@@ -143,8 +145,10 @@ class RunView:
     def receipts(self) -> list[views.Receipt]:
         return views.receipts(self._run)
 
-    def entries(self, start: int = 0) -> list[story.Entry]:
+    def entries(self, start: int = 0) -> list[Entry]:
         """What has happened from that event on, in words."""
+        from foreplan.views.log import entries_of
+
         return entries_of(self._events[start:])
 
     def timeline(self) -> Timeline:
@@ -176,6 +180,8 @@ class RunView:
 
     def step(self, id: str) -> StepDetails:
         """Also for one that a revision has removed, and for the planner's work on a revision."""
+        from foreplan.views.log import entries_of
+
         node = self._run.nodes.get(id) or steering.step_of(self._run, id)
         own = [event for event in self._events if isinstance(event, ev.StepEvent) and event.step == id]
         call = node.open_gate.opened if node.open_gate else node.action.intent if node.action else None
@@ -206,11 +212,15 @@ class RunView:
 
     def at_work(self) -> list[StepActivity]:
         """The attempts under way, the planner's included."""
+        from foreplan.views.activity import step_activity
+
         running = self.timeline().open if self.live else ()
         return [step_activity(self._run.nodes[id]) for id in running]
 
     def merge_queue(self) -> list[QueuedWork]:
         """The next to land comes first."""
+        from foreplan.views.activity import step_activity
+
         queue, found = self._run.queue, []
         below = {node: ahead.id for ahead, node in zip(queue.chain, queue.chain[1:], strict=False)}
         for node in dict.fromkeys((*queue.chain, *queue.members)):

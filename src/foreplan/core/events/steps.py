@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from foreplan.core.events.base import StepEvent
 from foreplan.core.lifecycle import Phase, StepState
-from foreplan.core.protocols import Result
+from foreplan.core.results import Result
 from foreplan.plan.kinds import Effect
 from foreplan.plan.model import Json
 

@@ -9,7 +9,7 @@ from foreplan.core import lifecycle
 from foreplan.core.fold import dialogue, queue
 from foreplan.core.fold.table import Folds
 from foreplan.core.node import Action, Call, CountedCall, Node, ReceiptRecord, Work
-from foreplan.core.protocols import POSTPONED, happened
+from foreplan.core.results import POSTPONED, happened
 from foreplan.core.state import Run
 
 FOLDS = Folds()

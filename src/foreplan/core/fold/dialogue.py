@@ -7,7 +7,7 @@ from foreplan.core import lifecycle
 from foreplan.core.dialogue import Dialogue, judges_alike
 from foreplan.core.fold.table import Folds
 from foreplan.core.node import Node
-from foreplan.core.protocols import POSTPONED
+from foreplan.core.results import POSTPONED
 from foreplan.core.state import Run
 from foreplan.plan.model import Step
 from foreplan.plan.words import listing

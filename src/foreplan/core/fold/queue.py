@@ -6,7 +6,7 @@ from foreplan.core import events as ev
 from foreplan.core.fold.table import Folds
 from foreplan.core.merge_queue import Landing, candidate_of
 from foreplan.core.node import Candidate, Node, Work
-from foreplan.core.protocols import POSTPONED
+from foreplan.core.results import POSTPONED
 from foreplan.core.state import Run
 
 FOLDS = Folds()

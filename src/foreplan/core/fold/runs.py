@@ -5,12 +5,12 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from foreplan.core import events as ev
+from foreplan.core.crashes import crashing
 from foreplan.core.fold import dialogue
 from foreplan.core.fold.queue import retry_on_new_tip
 from foreplan.core.fold.table import Folds
 from foreplan.core.graph import within
 from foreplan.core.lifecycle import OPEN
-from foreplan.core.outcomes import crashing
 from foreplan.core.state import Run
 
 FOLDS = Folds()

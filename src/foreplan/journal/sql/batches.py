@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, replace
 from typing import Any
+
+from msgspec.structs import astuple, replace
 
 from foreplan.journal import codec
 from foreplan.journal.sql.hiding import Hiding
@@ -35,7 +36,8 @@ class Batches(Hiding):
     def add_batch(self, batch: Batch, rows: Iterable[tuple[str, Row]]) -> Batch:
         self._lock_name("batch/")
         ((serial,),) = self._execute("SELECT coalesce(max(serial), 0) + 1 FROM batches")
-        id, scope = f"batch/{serial}", codec.dumps(list(astuple(batch.scope)))
+        id, period = f"batch/{serial}", batch.scope.period
+        scope = codec.dumps([batch.scope.environment, period and astuple(period)])
         values = (self.project, id, batch.key, batch.digest, batch.path, batch.source, batch.again, scope)
         sql = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, NULL, ?, ?, ?)"
         self._execute(sql, *values, batch.by, codec.dumps(batch.variables), serial)

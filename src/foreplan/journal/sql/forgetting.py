@@ -8,7 +8,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from foreplan.core import events as ev
-from foreplan.core import stubs
 from foreplan.core.effects import once_calls
 from foreplan.core.hashing import fingerprint
 from foreplan.core.state import Run
@@ -35,6 +34,8 @@ class Forgetting(Origins, Calls, PlanRecords, Batches):
         return [batch for (batch,) in self._query(sql, id, self.project)]
 
     def forget(self, run: Run, by: str) -> Erased:
+        from foreplan.core import stubs
+
         self._reserve(exclusive=True)
         events, name = self.events(run.id), self._name_to_write(run)
         family, alias = self._row("family, alias", run.id)

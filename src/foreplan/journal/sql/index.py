@@ -13,7 +13,7 @@ from typing import Any
 
 from foreplan.core import events as ev
 from foreplan.core import views
-from foreplan.core.protocols import Prompt
+from foreplan.core.people import Prompt
 from foreplan.core.remedies import Remedy
 from foreplan.core.state import Run, Spending
 from foreplan.errors import ForeplanError

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from msgspec import structs
+
 from foreplan.core import views
 from foreplan.core.views import RunResult
 from foreplan.errors import ForeplanError
@@ -328,7 +330,7 @@ class _Pass:
             return self._document
         if clearance.of(components, edit, environment).objection is None:
             with components.journal.transaction():
-                components.journal.update_batch(batch := replace(self._batch, digest=edit.digest))
+                components.journal.update_batch(batch := structs.replace(self._batch, digest=edit.digest))
             self._batch, self._document, self._guard = batch, edit, RepeatGuard(components, edit)
             return edit
         verdict = components.journal.decision(edit.digest, environment)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from msgspec import structs
+
 from foreplan.core.hashing import fingerprint
 from foreplan.core.state import ENDED
 from foreplan.errors import Diagnostic, ForeplanError
@@ -51,10 +53,12 @@ class BatchDraft:
         """Reopen the earlier batch that this request continues, or else record a new batch."""
         journal, batch, plan = self._components.journal, self._batch, self._request.document.plan
         marks = targets.observe(self._components.hasher, [plan], batch.scope.environment, batch.key)
-        batch = replace(batch, by=self._request.by or self._components.identity, variables=marks)
+        batch = structs.replace(batch, by=self._request.by or self._components.identity, variables=marks)
         with journal.transaction():
             if (earlier := self.check()) is not None:
-                journal.update_batch(earlier := replace(earlier, digest=self._batch.digest, open=True))
+                journal.update_batch(
+                    earlier := structs.replace(earlier, digest=self._batch.digest, open=True)
+                )
                 return earlier
             journal.save_plan(plan, self._request.document.text)  # `forget` may have erased the plan
             families = (identity.family for identity in self.identities)
@@ -144,7 +148,7 @@ async def cancel(components: Components, id: str, why: str, by: str | None) -> B
         raise ForeplanError(f'there is no batch "{clip(id)}"\n  To list those that are open: foreplan status')
     result = BatchResult(batch=id)
     with journal.transaction():
-        journal.update_batch(replace(batch, open=False, dropped=said))
+        journal.update_batch(structs.replace(batch, open=False, dropped=said))
         rows = journal.batch_rows(id)
         going = [row for row in rows if row.run and journal.stopped_as(row.run) not in ENDED]
         for row in going:

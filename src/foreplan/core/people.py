@@ -1,0 +1,45 @@
+"""The interface between the engine and a person: what they are asked, and what they reply."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from foreplan.plan.model import Json
+from foreplan.plan.plan import Plan
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    """Something that awaits a person."""
+
+    kind: Literal[
+        "plan", "revision", "child", "confirm", "ask", "question", "doubt", "output", "base", "budget"
+    ]
+    run: str
+    id: str  # the step or the question; empty for the run's own plan
+    text: str
+    args: dict[str, Json] | None = None
+    digest: str | None = None  # of the plan, or of the arguments to confirm
+    plan: Plan | None = None
+    base: Plan | None = None  # what a revision would replace
+    expires: float | None = None  # when an `ask` with a timeout takes no more answers
+    environment: str | None = None
+    approvers: list[str] | None = None  # the only people who may answer, if not anyone
+    barred: str | None = None  # who started the run, if they may not
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A person's reply: yes, no, or the text of an answer."""
+
+    value: bool | str
+    by: str = ""
+    why: str = ""
+    output: Json = None  # what a step gave, for a doubt that is settled as "done" or an unknown output
+
+
+class Approver(Protocol):
+    """Puts prompts to a person while the run goes on. None leaves the prompt open."""
+
+    async def decide(self, prompt: Prompt) -> Decision | None: ...
