@@ -5,7 +5,8 @@
 
 `code` has agents in a `for_each` under `overlap: merge`, with a question, messages, a revision, a redo, a
 signal and sometimes a cancel. `policy` has batches that crash and are forgotten before a policy counts them.
-A process dies when it has used a seeded amount of CPU, so a busy machine changes little.
+A process dies when it has used a seeded amount of CPU, so a busy machine changes little. For every other
+batch that is counted from a seeded payment, so that even a slow machine has made calls to count.
 """
 
 import itertools
@@ -50,6 +51,7 @@ class Trial:
     def __init__(self, base: Path, seed: str, journal: str | None, tally: Counter[str]) -> None:
         self.base, self.folder, self.rng, self.tally = base, base / "project", random.Random(seed), tally
         self.journal = {"journal": f"{journal}#{base.name}"} if journal else {}
+        self.after_payment: Callable[[], object] = lambda: None
         self.folder.mkdir()
         (base / "ledger").touch()
 
@@ -59,6 +61,7 @@ class Trial:
                 raise Failed("no such account")
             with (self.base / "ledger").open("a") as ledger:
                 ledger.write(f"{to}\n")
+            self.after_payment()
             time.sleep(0.002)
 
         return Project(self.folder, tools=[tool(pay)], **self.journal, **config)
@@ -68,12 +71,19 @@ class Trial:
         require(len(paid) == len(set(paid)), f"repeated: {paid}")
         return paid
 
-    def live(self, work: Callable[[], object], seconds: float) -> None:
-        """Give the work a process, with so much CPU time; 0 is no limit."""
+    def live(self, work: Callable[[], object], seconds: float, payments: int = 0) -> None:
+        """Give the work a process, with so much CPU time once it has made so many payments; 0 is no limit."""
         if (child := os.fork()) == 0:
             try:
                 signal.alarm(200)
-                signal.setitimer(signal.ITIMER_PROF, seconds)
+                made = itertools.count()
+
+                def count() -> None:
+                    if next(made) == payments:
+                        signal.setitimer(signal.ITIMER_PROF, seconds)
+
+                self.after_payment = count
+                count()
                 work()
                 os._exit(0)
             except BaseException:
@@ -190,7 +200,10 @@ def policy(trial: Trial) -> None:
         project.approve(chain)
         for life in range(LIVES):
             rows = [{"n": number} for number in numbers[life::LIVES]]
-            trial.live(lambda rows=rows: trial.project(lanes=2).batch(chain, rows), rng.uniform(0.01, 0.06))  # type: ignore[misc]
+            limit = (
+                (rng.uniform(0.001, 0.01), rng.randint(1, 12)) if life % 2 else (rng.uniform(0.01, 0.06), 0)
+            )
+            trial.live(lambda rows=rows: trial.project(lanes=2).batch(chain, rows), *limit)  # type: ignore[misc]
         for batch in project.batches():
             if rng.random() < 0.3:
                 project.cancel_batch(batch.batch)

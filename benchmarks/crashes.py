@@ -182,6 +182,7 @@ class Auditor:
             result = project.status(RUN) if project.runs() else None
             receipts = {short(r.step): r for r in project.receipts(RUN)} if result else {}
         steps = {short(id): step for id, step in result.steps.items()} if result else {}
+        self._repeats(entries)  # first, since a repeat may also look like another breach
         self._order(entries)
         evidence = self._evidence()
         for name, spec in self.scenario.specs.items():
@@ -189,8 +190,6 @@ class Auditor:
             step, receipt = steps.get(name), receipts.get(name)
             state = step.state if step else "unknown to the journal"
             undone = receipt is not None and receipt.undone_at is not None
-            if spec.once and (len(acts) > 1 or len(undos) > 1):
-                raise Breach(f"repeated: {name} acted {len(acts)} times and was undone {len(undos)} times")
             if len(acts) > self.finished.get(name, len(acts)):
                 if name not in evidence:
                     raise Breach(f"repeated: {name} ran again after it was done")
@@ -213,6 +212,13 @@ class Auditor:
             if stray := [output for output in outputs if output != own]:
                 raise Breach(f"misplaced: {name} gave {own}, but has {stray[0]}")
         return result
+
+    def _repeats(self, entries: list[Entry]) -> None:
+        counts = Counter(entry[:2] for entry in entries)
+        for name, spec in self.scenario.specs.items():
+            acts, undos = counts["act", name], counts["undo", name]
+            if spec.once and max(acts, undos) > 1:
+                raise Breach(f"repeated: {name} acted {acts} times and was undone {undos} times")
 
     def _evidence(self) -> set[str]:
         """The `read` steps that may have been tried again since the last look, for a `once` step to come."""

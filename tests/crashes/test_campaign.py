@@ -97,7 +97,12 @@ Scheduler._recover = lambda self, node: setattr(self, "_active", 1)"""
     ],
 )
 def test_the_campaign_catches_an_engine_that(campaign, fault, breach):
-    assert (campaign(fault=fault)["breach"] or "").startswith(breach)
+    for seed in "1234":  # a kill may fall so that the fault first breaks another guarantee
+        found = campaign("--seed", seed, fault=fault)["breach"]
+        assert found
+        if found.startswith(breach):
+            break
+    assert found.startswith(breach)
 
 
 def test_the_campaign_catches_a_deadlock(campaign):
@@ -113,4 +118,4 @@ def test_no_kill_repeats_or_loses_an_items_effect_or_a_signal(campaign):
 def test_the_campaign_catches_copies_that_are_named_by_their_place(campaign):
     fault = "from foreplan.core import repeating\n"
     fault += "repeating.keys_of = lambda items: list(map(str, range(len(items))))"
-    assert campaign("--kills", "60", module="crash_lists", fault=fault)["breach"]
+    assert campaign(module="crash_lists", fault=fault)["breach"]

@@ -34,4 +34,5 @@ def test_every_commit_is_green_and_lands_once_across_kills(tmp_path):
 
 
 def test_the_campaign_catches_a_queue_that_lands_what_it_has_not_checked(tmp_path):
-    assert campaign(tmp_path, 16, TRUSTS_CANDIDATES)["breach"].startswith("red")
+    # It ends at the first breach. A kill may spare a run, since the next attempt mends the broken work.
+    assert campaign(tmp_path, 200, TRUSTS_CANDIDATES)["breach"].startswith("red")
