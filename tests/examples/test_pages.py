@@ -3,12 +3,12 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
 
 import pytest
+from support.network import free_port
 
 from foreplan import Project
 
@@ -126,9 +126,7 @@ def test_the_page_of_the_service(cli, example, postgres, monkeypatch):
     page = (cli.folder / "README.md").read_text()
     monkeypatch.setenv("DATABASE_URL", postgres.url(postgres.database()))
     monkeypatch.setenv("TOKENS", re.search(r"export TOKENS=(.+)", page)[1])
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        page = page.replace("8002", "{b}").replace("8001", str(one.getsockname()[1]))
-        page = page.replace("{b}", str(other.getsockname()[1]))
+    page = page.replace("8001", str(free_port())).replace("8002", str(free_port()))
     try:
         follow(cli.write("page.md", re.sub(r"```console\n.*?```\n", "", page, flags=re.S)), cli)
     except BaseException:

@@ -6,7 +6,7 @@ import subprocess
 
 import httpx2
 from support.cli import until
-from support.temporal import free_port
+from support.network import free_port
 
 PASSWORD = "not-a-real-password"
 SETTINGS = """\

@@ -1,5 +1,6 @@
-"""A network between a client and a local Postgres, which a test can break."""
+"""Free ports, and a network between a client and a local Postgres, which a test can break."""
 
+import secrets
 import select
 import socket
 import tempfile
@@ -9,6 +10,21 @@ from pathlib import Path
 
 SOCKET = ".s.PGSQL.5432"
 COMMITTED = b"C\0\0\0\x0bCOMMIT\0"  # the server's word that a transaction is durable
+
+
+def free_port():
+    """One that stays free while its server is down.
+
+    It is below those that the system hands out to connections. Other processes of the suite pass it over,
+    since this one holds the UDP port of the same number until it ends.
+    """
+    while True:
+        address = "127.0.0.1", 10_000 + secrets.randbelow(2000)
+        with socket.socket() as probe, socket.socket(type=socket.SOCK_DGRAM) as claim, suppress(OSError):
+            claim.bind(address)
+            probe.bind(address)
+            claim.detach()
+            return address[1]
 
 
 class Link:

@@ -3,9 +3,7 @@
 import asyncio
 import json
 import os
-import secrets
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -16,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from support import repos
+from support.network import free_port
 
 from foreplan import Project
 from foreplan.core.views import StepResult
@@ -37,14 +36,6 @@ def until(condition, patience=90):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(pause := min(pause * 1.2, 0.25))  # a look at a run costs CPU that its processes need
     return value
-
-
-def free_port():
-    """Below those that the system hands out, or a connection could take it while its server is down."""
-    while True:
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port := 10_000 + secrets.randbelow(2000)))
-            return port
 
 
 class Process:

@@ -10,9 +10,10 @@ import time
 import pytest
 from support.attempts import lives
 from support.model_server import Call, ModelServer
+from support.network import free_port
 from support.repos import git
 from support.runs import go, plan, step
-from support.temporal import Link, Server, free_port, until
+from support.temporal import Link, Server, until
 
 from foreplan import ForeplanError, Project
 
