@@ -98,7 +98,9 @@ def payer(settings: AgentConfig, hidden: Collection[str] = ()) -> Payer:
         if "Not logged in" in said:
             with suppress(OSError, ValueError):
                 file = Path(env.get("CODEX_HOME") or Path.home() / ".codex", "config.toml")
-                if (provider := tomllib.loads(file.read_text()).get("model_provider", "openai")) != "openai":
+                if (
+                    provider := tomllib.loads(file.read_text("utf-8")).get("model_provider", "openai")
+                ) != "openai":
                     return Payer(f'its provider "{provider}"')
             return Payer("its own login", missing=True)
     return Payer("its own login")

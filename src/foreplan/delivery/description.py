@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from foreplan.core.state import Run
-from foreplan.plan.words import backticks, clip, listing
+from foreplan.plan.words import clip, code_span, listing
 from foreplan.views.shipping import Shipment
 from foreplan.views.usage import spending
 
@@ -39,7 +39,7 @@ def body(shipment: Shipment, runs: Sequence[Run], redact: Callable[[str], str], 
         "Decisions": [text(decision) for plan in plans for decision in plan.decisions],
         "Steps": [text(n.step.title or n.id) + f" ({n.state})" * (n.state != "done") for n in steps],
         "Checks": [
-            f"{'Passed' if it.ok else 'Failed'}: {_code(clip(redact(it.check), LONGEST_LINE))}"
+            f"{'Passed' if it.ok else 'Failed'}: {code_span(clip(redact(it.check), LONGEST_LINE))}"
             for it in shipment.checks
         ],
         "Flags": [text(flag) for flag in shipment.flags] or ["None."],
@@ -72,8 +72,3 @@ def _size(text: str) -> int:
 
 def _escaped(text: str) -> str:
     return _SPECIAL.sub(lambda it: it["code"] or (f"`{it[0]}`" if it["at"] else f"\\{it[0]}"), text)
-
-
-def _code(text: str) -> str:
-    fence = backticks(text, 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

@@ -192,30 +192,21 @@ def read_state(task: Task, record: Record, source: TaskList, inherited: str | No
 def _marks(record: Record, source: TaskList) -> list[Edit]:
     places, yaml = record[PLACES], source.format in _YAML
     word = _CLOSED.get(source.format, "done")
+    word = word if yaml else f'"{word}"'
     changes = {
-        key: "true" if isinstance(record[key], bool) else word if yaml else f'"{word}"'
+        key: "true" if isinstance(record[key], bool) else word
         for key in record
         if plain(key) in _STATES and key in places
     }
-    changes = changes or (
-        {"passes": "true"} if source.format == "Ralph" else {"status": word if yaml else f'"{word}"'}
-    )
-    if (
-        source.format == "beads"
-    ):  # it refuses a closed issue with no date, and passes over one that is no newer
+    changes = changes or ({"passes": "true"} if source.format == "Ralph" else {"status": word})
+    # beads refuses a closed issue that has no date, and ignores a record that is no newer than its own.
+    if source.format == "beads":
         changes |= dict.fromkeys(("closed_at", "updated_at"), f'"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"')
     edits = [Edit(places[key][0], places[key][1], text) for key, text in changes.items() if key in places]
     if "" in places and (new := [key for key in changes if key not in places]):
         at = places[""]
         margin = source.text[max(0, at - 200) : at].rpartition("\n")[2]
         gap = "\n" + margin.replace("-", " ") if yaml or not margin.strip() else ""
-        edits.append(
-            Edit(
-                at,
-                at,
-                "".join(
-                    f"{key}: {changes[key]}{gap}" if yaml else f'"{key}": {changes[key]},{gap}' for key in new
-                ),
-            )
-        )
+        pairs = (f"{key}: {changes[key]}" if yaml else f'"{key}": {changes[key]},' for key in new)
+        edits.append(Edit(at, at, "".join(pair + gap for pair in pairs)))
     return edits

@@ -9,6 +9,7 @@ from typing import Final, NamedTuple
 
 from foreplan.plan import values
 from foreplan.plan.model import Json
+from foreplan.plan.values.kinds import CONTAINERS
 
 ROOTS = ("steps", "inputs", "answers")
 _BRACES = re.compile(r"\{\{([^{}]*)\}\}")
@@ -23,7 +24,6 @@ class _Skipped(enum.Enum):
 
 
 SKIPPED: Final = _Skipped.SKIPPED  # stands for the output of a skipped step: every path into it is null
-_NESTED = (dict, list, tuple)
 
 
 class BadReference(ValueError):
@@ -61,14 +61,14 @@ def _parse(inside: str, roots: tuple[str, ...] = ()) -> Reference | None:
 
 def templates(value: Json) -> list[str]:
     """The strings in a value that may hold references. Keys never do."""
-    if not isinstance(value, _NESTED):
+    if not isinstance(value, CONTAINERS):
         value = [value]
     found = []
     for item in value.values() if isinstance(value, dict) else value:
         if isinstance(item, str):
             if "{{" in item:
                 found.append(item)
-        elif isinstance(item, _NESTED):
+        elif isinstance(item, CONTAINERS):
             found += templates(item)
     return found
 

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
 from foreplan.plan.values import REDACTED, Mark, Sealed
+from foreplan.plan.values.kinds import CONTAINERS
 from foreplan.plan.values.storing import parse, spell
 
 SHORTEST_LINE = 8
@@ -190,7 +191,7 @@ def _masked(value: Any) -> Any:
     """Mask passwords. Parts with none are skipped whole, as walking a long listing in Python is slow."""
     if isinstance(value, str):
         return mask(value)
-    if not isinstance(value, (dict, list, tuple)):
+    if not isinstance(value, CONTAINERS):
         return value
     if "://" not in (text := repr(value)) and not _names_password(text):
         return value

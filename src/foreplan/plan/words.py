@@ -56,6 +56,12 @@ def backticks(text: str, least: int) -> str:
     return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
 
 
+def code_span(text: str, least: int = 1) -> str:
+    """Text as inline code in Markdown, between at least `least` backticks."""
+    ticks = backticks(text, least)
+    return f"{ticks} {text} {ticks}" if len(ticks) > 1 or not text else f"`{text}`"
+
+
 def fenced(text: str) -> str:
     """Material for a model, in a fence that nothing inside it can close."""
     fence = backticks(text, 3)

@@ -16,7 +16,7 @@ from foreplan.plan.format.syntax import (
 )
 from foreplan.plan.model import NOTHING, Json
 from foreplan.plan.values import dumps
-from foreplan.plan.words import BOOLEANS, backticks
+from foreplan.plan.words import BOOLEANS, backticks, code_span
 
 
 def render(plan: Mapping[str, Json]) -> str:
@@ -59,7 +59,9 @@ def _entry(section: str, entry: Json) -> str:
         named = bool(known) and entry_head(text)[0] is not None
         unsafe = named or misplaced(section, text) or syntax.is_escaped(text) or FENCE.match(f"- {text}")
         head = (
-            f"- {_span(text, 2)}" if unsafe or syntax.RULE.match(f"- {text}") else _labelled("-", text, "  ")
+            f"- {code_span(text, 2)}"
+            if unsafe or syntax.RULE.match(f"- {text}")
+            else _labelled("-", text, "  ")
         )
     fields = _fields(
         {key: entry[key] for key in known if key in entry}, "  ", entry.get("type") if known else None
@@ -84,7 +86,7 @@ def _item(name: str, item: Json) -> str:
     if name == "choices":
         item = _spelt("default", item, None)
     plain = name not in PATHS and syntax.is_id(item) and item.lower() not in NOTHING
-    return item if plain else _span(item)
+    return item if plain else code_span(item)
 
 
 def _spelt(name: str, value: Json, kind: str | None) -> str:
@@ -108,12 +110,7 @@ def _labelled(label: str, text: str, margin: str, code: bool = False) -> str:
     if "\n" in text:
         return f"{label}\n{_fence(text, margin)}"
     plain = text and not code and syntax.unquote(text) == text and not text.startswith("//")
-    return f"{label} {text if plain else _span(text)}"
-
-
-def _span(text: str, least: int = 1) -> str:
-    ticks = backticks(text, least)
-    return f"{ticks} {text} {ticks}" if len(ticks) > 1 or not text else f"`{text}`"
+    return f"{label} {text if plain else code_span(text)}"
 
 
 def _fence(text: str, margin: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 MAX_DEPTH = 100
 MAX_DIGITS = 4300  # the most that Python converts between an int and text
 REDACTED = "[redacted]"
+CONTAINERS = (dict, list, tuple)  # the types of value that hold other values
 
 
 class TooDeep(ValueError):

@@ -16,6 +16,7 @@ from typing import Any
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from foreplan.plan.values.kinds import (
+    CONTAINERS,
     DESCRIBED,
     MAX_DEPTH,
     MAX_DIGITS,
@@ -102,7 +103,7 @@ class _Reader:
         return Sealed((repr(thing) if short else f"<{type(thing).__name__}>",), DESCRIBED)
 
     def _converted(self, thing: Any, path: Path) -> Any:
-        if isinstance(thing, (dict, list, tuple)):
+        if isinstance(thing, CONTAINERS):
             return self._collection(thing, path)
         if isinstance(thing, enum.Enum):
             return self.read(thing.value, path)

@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from foreplan.plan.scalars import read_number
-from foreplan.plan.values.kinds import MAX_DEPTH, MAX_DIGITS, Number, TooDeep, Whole
+from foreplan.plan.values.kinds import CONTAINERS, MAX_DEPTH, MAX_DIGITS, Number, TooDeep, Whole
 from foreplan.plan.values.objects import of, whole_unicode
 from foreplan.plan.values.writing import text
 from foreplan.plan.words import BOOLEANS, clip
@@ -29,7 +29,7 @@ def checked(value: Any, depth: int = MAX_DEPTH) -> Any:
         return value
     if isinstance(value, Decimal) and value.is_finite():
         return value if isinstance(value, Number) else _number(str(value))
-    if not isinstance(value, (dict, list, tuple)):
+    if not isinstance(value, CONTAINERS):
         raise ValueError(f"{value!r:.60} is not a JSON value")
     if not depth:
         raise TooDeep

@@ -15,10 +15,9 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
-from foreplan.plan.values.kinds import Mark, Number, Sealed, Whole, is_plain
+from foreplan.plan.values.kinds import CONTAINERS, Mark, Number, Sealed, Whole, is_plain
 
 _WRAPPER = '{"$typed":'
-_NESTED = (dict, list, tuple)
 
 
 def encode(value: Any) -> str:
@@ -40,11 +39,11 @@ def decode(text: str | bytes) -> Any:
 
 def copy(value: Any) -> Any:
     """A copy that shares no list or dict with the original."""
-    if not isinstance(value, _NESTED):
+    if not isinstance(value, CONTAINERS):
         return value
     made: Any = dict(value) if isinstance(value, dict) else list(value)
     for key, item in made.items() if isinstance(value, dict) else enumerate(made):
-        if isinstance(item, _NESTED):
+        if isinstance(item, CONTAINERS):
             made[key] = copy(item)
     return made
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from foreplan.plan.values.kinds import MAX_DIGITS, Number, Sealed, Whole, is_plain, mapped
+from foreplan.plan.values.kinds import CONTAINERS, MAX_DIGITS, Number, Sealed, Whole, is_plain, mapped
 
 _PLAIN = {type(None), bool, int, float, str}
 
@@ -41,7 +41,7 @@ def text(value: Any) -> str:
     """A value as a command's variable or within a longer text. No number has an exponent."""
     if isinstance(value, str):
         return value
-    if not isinstance(value, (dict, list, tuple)):
+    if not isinstance(value, CONTAINERS):
         spelt = _spelt_out(value)
         return spelt if isinstance(spelt, str) else dumps(spelt)
     if is_plain(value) and "e-" not in (written := dumps(value)) and "e+" not in written:
@@ -109,7 +109,7 @@ def _write(value: Any, encoder: json.JSONEncoder, spell: Callable[[Any], Any], m
         pass
     else:
         return written.replace("\n", margin) if encoder.indent else written
-    if not isinstance(value, (dict, list, tuple)):
+    if not isinstance(value, CONTAINERS):
         value = spell(value)
         return _digits(value) if isinstance(value, Number) else encoder.encode(value)
     inner = margin + " " * int(encoder.indent or 0)
