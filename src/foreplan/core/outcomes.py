@@ -49,7 +49,7 @@ class Outcomes:
     def settle(self, node: Node, outcome: Outcome) -> None:
         running = node.attempts.running
         assert running is not None
-        # The attempt got no further than setting up its worktree.
+        # The attempt got no further than setting up its working folder.
         if running.staged and outcome.result == "unknown":
             outcome = replace(outcome, result="retry")
         if outcome.outage and node.attempts.limits >= MOST_OUTAGE_HOLDS:

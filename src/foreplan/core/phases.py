@@ -406,7 +406,7 @@ class Phases:
         return found
 
     def _staged(self, node: Node) -> bool:
-        """Whether an attempt first has a worktree set up for it on this machine."""
+        """Whether an attempt first has a working folder set up for it on this machine."""
         if self._run.branch is None or not node.kind.travels or self._facts.config.temporal is not None:
             return False
         return bool(node.writes) or not node.kind.in_process

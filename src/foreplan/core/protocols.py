@@ -86,7 +86,7 @@ class Trace:
         """
 
     async def begin(self) -> None:
-        """Call between setting up a worktree and acting in it. Returns once the journal says so."""
+        """Call between setting up a working folder and acting in it. Returns once the journal says so."""
 
 
 @dataclass(frozen=True, slots=True)

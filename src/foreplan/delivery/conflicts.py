@@ -98,8 +98,8 @@ def _dropped(context: ShipContext, onto: str, own: str, commit: str, files: list
 
 def _fault(context: ShipContext, conflicted: str, commit: str, files: list[str]) -> str:
     repository = context.repository
-    if strays := [path for path in repository.paths(conflicted, commit) if path not in files]:
-        return f"the resolution changed {listing(strays)}, which had no conflict"
+    if others := [path for path in repository.paths(conflicted, commit) if path not in files]:
+        return f"the resolution changed {listing(others)}, which had no conflict"
     if unresolved := repository.unresolved(commit):
         return f"conflict markers remain in {listing(unresolved)}"
     return leaks.refusal(repository, commit) or ""

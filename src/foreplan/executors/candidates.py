@@ -42,8 +42,8 @@ def examine(workspace: Workspace, attempt: Attempt, commit: str | None) -> Saved
         if step.kind.learns and not (step.verifies or step.task or redone or _nothing_to_fix(attempt)):
             raise Rejected(f"the step changed nothing in its writes ({', '.join(step.writes)})")
         return None
-    if strays := [path for path in paths if not in_scope(step.writes, path)]:
-        raise Rejected(out_of_scope(strays, step.writes))
+    if outside := [path for path in paths if not in_scope(step.writes, path)]:
+        raise Rejected(out_of_scope(outside, step.writes))
     diff = workspace.diff(commit)
     # The diff leaves out binary files, so the commit itself must be searched.
     unseen = "\nBinary files " in diff
@@ -71,8 +71,8 @@ def build(
     if conflicts:
         return None, conflicts
     paths = repository.paths(parent, tree) if change else []
-    if strays := [path for path in paths if not in_scope(step.writes, path)]:  # a merge follows renames
-        raise Rejected(f"the step's files have moved outside its writes since it began: {listing(strays)}")
+    if outside := [path for path in paths if not in_scope(step.writes, path)]:  # a merge follows renames
+        raise Rejected(f"the step's files have moved outside its writes since it began: {listing(outside)}")
     marked = marking.mark_done(repository, tree, step.task, attempt.trace) if step.task else None
     if not (paths or marked):
         return None, []

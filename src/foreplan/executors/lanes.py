@@ -155,13 +155,13 @@ class LaneExecutor:
     def _lay_on(self, lane: Lane, work: str, attempt: Attempt) -> None:
         """Put a step's earlier work on the tip, and add to the attempt what its agent must be told."""
         repository = self._workspace.repository
-        strays = repository.strays(work, attempt.step.writes)
-        work = repository.without(work, strays)
+        outside = repository.changes_outside(work, attempt.step.writes)
+        work = repository.without(work, outside)
         tree, conflicts = repository.replay(work, lane.record.commit)
         lane.put(tree)
         lane.record.merged = repository.merged(work, lane.record.commit)
-        if strays:
-            files = listing([repository.local(it.path) for it in strays], 100)
+        if outside:
+            files = listing([repository.local(it.path) for it in outside], 100)
             note = f"Your changes to {files} were outside the scope, and have been taken out."
             attempt.briefing = replace(attempt.briefing, notes=[*attempt.briefing.notes, note])
         if conflicts:
@@ -171,7 +171,7 @@ class LaneExecutor:
     def _judge(self, attempt: Attempt, outcome: Outcome, saved: Saved) -> Outcome:
         repository, step, ref = self._workspace.repository, attempt.step, work_ref(attempt)
         changes = repository.changed_by(saved.commit) if saved.commit else []
-        strays = [path for path in changes if not in_scope(step.writes, path)]
+        outside = [path for path in changes if not in_scope(step.writes, path)]
         ignored = listing([repository.local(path) for path in saved.ignored])
         if refreshed := listing([repository.local(path) for path in saved.refreshed]):
             attempt.trace.note(
@@ -185,14 +185,14 @@ class LaneExecutor:
         if step.writes:
             outcome = replace(outcome, commit=saved.commit)
         elif step.action != "role":
-            if strays:
-                attempt.trace.note(f"The step has no writes, so {listing(strays)} will not land. See {ref}.")
+            if outside:
+                attempt.trace.note(f"The step has no writes, so {listing(outside)} will not land. See {ref}.")
             return outcome
 
         if outcome.result == "scope" and not saved.foreign:
-            return scope.with_changes(repository, step, outcome, strays)
-        if strays and outcome.result != "scope":
-            reason = out_of_scope(strays, step.writes)
+            return scope.with_changes(repository, step, outcome, outside)
+        if outside and outcome.result != "scope":
+            reason = out_of_scope(outside, step.writes)
         elif saved.foreign:
             reason = f"the step changed files of a submodule, which cannot land: {listing(saved.foreign)}"
         elif ignored and not changes and step.action == "role":

@@ -107,6 +107,6 @@ class GitHub(Forge):
             reply = await self._send("GET", path, None, "--allow-escape-sequences")
         if reply.status != 200:
             return ""
-        before, mark, after = reply.text.rpartition("##[error]")  # only cleaning up follows the last one
-        log = before + mark + after.partition("\n")[0] if mark else after
+        before, error, after = reply.text.rpartition("##[error]")  # only cleaning up follows the last one
+        log = before + error + after.partition("\n")[0] if error else after
         return re.sub(r"(?m)^\S+Z |\x1b\[[\d;]*m", "", log)[-LOG_TAIL:]

@@ -27,7 +27,7 @@ def read(outline: Outline, source: TaskList) -> bool:
     )
     source.format, source.title, source.tasks = "Backlog.md", task.title, [task]
     records.read_state(task, head, source, None)
-    task.marks += [
+    task.done_edits += [
         status.tick(outline, node) for node in outline.nodes if node.start in found and status.is_open(node)
     ]
     source.id, source.parent = id, words(get(head, "parenttaskid", "parent"))

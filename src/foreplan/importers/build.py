@@ -13,7 +13,7 @@ from foreplan.plan.plan import Plan
 from foreplan.plan.words import paragraphs
 
 _TITLE = 100  # a longer title is cut, and given whole in the instructions
-_MARKS = "Foreplan marks each task done in its list as its step lands, so no step edits the list."
+_WHO_MARKS_DONE = "Foreplan marks each task done in its list as its step lands, so no step edits the list."
 _ASKS = {
     "human-verify": "Is it right?",
     "human-action": "Have you done it?",
@@ -35,7 +35,7 @@ def build(source: TaskList, setting: Setting, *, subtasks: bool) -> tuple[Plan, 
     split = [task for task in walk(source.tasks) if subtasks and task.children and not task.finished]
     accept = _lines([*(f"{task.id}: {text}" for task in split for text in task.accept), *source.accept])
     landing, closing = verifier.of_plan(tasks, steps)
-    _note_marks(source, subtasks=subtasks)
+    _note_mixed_states(source, subtasks=subtasks)
     _note_writes(source, steps)
     verifier.note_unchecked(steps, landing)
     is_open = not all(step.waive for step in steps)
@@ -43,7 +43,7 @@ def build(source: TaskList, setting: Setting, *, subtasks: bool) -> tuple[Plan, 
         title=_line(source.title) or _line(f"Tasks from {PurePosixPath(source.name).name or source.format}"),
         overlap="merge",
         check=landing,
-        decisions=(_MARKS,),
+        decisions=(_WHO_MARKS_DONE,),
         sections=(Section(title="Context", text=_quote(source.context)),) if source.context.strip() else (),
         steps=steps,
         acceptance=Acceptance(check=closing, accept=accept) if is_open and (accept or closing) else None,
@@ -146,7 +146,7 @@ def _ids(tasks: list[Task], source: TaskList) -> list[str]:
     return ids
 
 
-def _note_marks(source: TaskList, *, subtasks: bool) -> None:
+def _note_mixed_states(source: TaskList, *, subtasks: bool) -> None:
     for task in walk(source.tasks) if subtasks else source.tasks:
         left = [leaf for leaf in task.leaves() if not leaf.finished]
         if task.finished and left:

@@ -75,7 +75,7 @@ def _task(opening: re.Match[str], body: str, number: int, line: int) -> Task:
     else:
         task.verify = checks.of_section(_unescaped(_without(_first(body, "verify"), "manual")))
     status = re.compile(r"""\bstatus=["']([^"'\n]*)""").search(opening.string, *opening.span(1))
-    task.marks = [
+    task.done_edits = [
         Edit(*status.span(1), "done") if status else Edit(opening.end(1), opening.end(1), ' status="done"')
     ]
     return task

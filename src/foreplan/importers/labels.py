@@ -37,12 +37,12 @@ def label(node: Node) -> tuple[str, str, str]:
         return "", match[1], node.text[match.end() :]
     if match := _LABEL.match(node.text):
         word, rest = (match[1] or "").lower(), node.text[match.end() :]
-        marked = re.match(r"[*_]*\s*[-–—:：.)]", rest)
+        punctuated = re.match(r"[*_]*\s*[-–—:：.)]", rest)
         heading = node.kind == "heading"
         if word:
-            is_label = bool(_UNIT.fullmatch(word) or (marked and heading))
+            is_label = bool(_UNIT.fullmatch(word) or (punctuated and heading))
         else:
-            is_label = bool(marked) or heading or "." in match[2]
+            is_label = bool(punctuated) or heading or "." in match[2]
         if is_label:
             return word, match[2], rest
     return "", node.number, node.text

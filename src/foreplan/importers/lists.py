@@ -38,7 +38,7 @@ def _tell_from_plan(outline: Outline, source: TaskList) -> None:
             continue
         listed = any(_STEPS.fullmatch(above.text) for above in node.above())
         named = _STEP.match(node.text)
-        boxed = node.mark is not None or re.match(r"\d+\. \[.\]", node.text)
+        boxed = node.box is not None or re.match(r"\d+\. \[.\]", node.text)
         fields = any(_FIELD.match(child.text) for child in node.children[:1])
         if listed and named and (fields or boxed):
             raise source.error("already-a-plan", "this is already a Foreplan plan", "Run it as it is.")
@@ -84,10 +84,10 @@ def _is_task_heading(node: Node) -> bool:
 def _spec_kit(outline: Outline, boxes: list[Node]) -> list[Node]:
     """The nodes that start with an id such as T001: headings, else checkboxes, else list items."""
 
-    def marked(*kinds: str) -> list[Node]:
+    def with_id(*kinds: str) -> list[Node]:
         return outline.root.find(lambda node: node.kind in kinds and SPEC_ID.match(node.text))
 
-    headings, ticks, items = marked("heading"), marked("box"), marked("bullet", "numbered")
+    headings, ticks, items = with_id("heading"), with_id("box"), with_id("bullet", "numbered")
     if len(headings) >= max(len(ticks), 2):
         return headings
     nodes = ticks or (items if len(items) > 1 else [])

@@ -20,7 +20,7 @@ def mark_done(text: str, name: str, key: str) -> str:
     while (parent := parents.get(task)) and all(it.finished or it is task for it in parent.children):
         done += [] if parent.finished else [parent]
         task = parent
-    marked = _apply(text, source.text, {edit for part in done for edit in part.marks})
+    marked = _apply(text, source.text, {edit for part in done for edit in part.done_edits})
     if not _find(read(marked, name), key).finished:
         raise ForeplanError(f'{name} has no place for a mark on "{key}"')
     return marked

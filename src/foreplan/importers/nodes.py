@@ -101,13 +101,13 @@ class _Reader:
         if top:
             self.progress.read(task, node)
         task.children = self.tasks(below, id, task.finished)
-        if node.mark is None and task.children and all(child.finished for child in task.children):
+        if node.box is None and task.children and all(child.finished for child in task.children):
             task.finished = task.finished or "done"
-        if not (task.marks or task.finished or (below and all(part.mark is not None for part in below))):
-            task.marks.append(status.title_mark(outline, node))
+        if not (task.done_edits or task.finished or (below and all(part.box is not None for part in below))):
+            task.done_edits.append(status.tick_title(outline, node))
         own = [index for index in body if index not in self.owners]
         self.owners.update(dict.fromkeys([node.start, *own], task))
         task.text, task.whole = outline.text(own), outline.text(body)
         task.accept = [self.criteria[index] for index in own if self.criteria.get(index)]
-        task.marks += [status.tick(outline, self.unmet[index]) for index in own if index in self.unmet]
+        task.done_edits += [status.tick(outline, self.unmet[index]) for index in own if index in self.unmet]
         return task

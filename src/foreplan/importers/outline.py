@@ -41,7 +41,7 @@ class Node:
     start: int
     end: int
     number: str = ""  # a numbered item's
-    mark: str | None = None  # what is in its box
+    box: str | None = None  # the character in its checkbox, or "" if that is empty. None if it has no box
     optional: bool = False
     parent: Node | None = None
     children: list[Node] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Outline:
         if not (node.text and (node.depth or node.kind != "heading")):
             return None
         if (box := _BOX.match(node.text)) and box[1] != "P" and not box[1].isdigit():
-            node.mark, node.optional, node.text = box[1], bool(box[2]), node.text[box.end() :]
+            node.box, node.optional, node.text = box[1], bool(box[2]), node.text[box.end() :]
             node.kind = "heading" if node.kind == "heading" else "box"
         return node
 

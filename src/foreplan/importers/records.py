@@ -186,10 +186,10 @@ def read_state(task: Task, record: Record, source: TaskList, inherited: str | No
     elif "deferred" in states:
         source.note("deferred", f"{task.id} is deferred, but will run", 'Add "waive" to skip it.', task.line)
     if not task.finished:
-        task.marks = _marks(record, source)
+        task.done_edits = _done_edits(record, source)
 
 
-def _marks(record: Record, source: TaskList) -> list[Edit]:
+def _done_edits(record: Record, source: TaskList) -> list[Edit]:
     places, yaml = record[PLACES], source.format in _YAML
     word = _CLOSED.get(source.format, "done")
     word = word if yaml else f'"{word}"'

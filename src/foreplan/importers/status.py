@@ -24,7 +24,7 @@ _DONE_CELL = re.compile(r"\|[\s*]*(?:✅[^|]*|\[x\]|done|completed?)[\s*]*\|", r
 
 
 def is_open(node: Node) -> bool:
-    return node.mark is not None and node.mark not in _TICKS
+    return node.box is not None and node.box not in _TICKS
 
 
 def tick(outline: Outline, node: Node) -> Edit:
@@ -67,7 +67,7 @@ class Progress:
         title = task.title.casefold()
         if box := self.boxes.get(name) or self._titled(number, title):
             self.used.add(box.start)
-            task.marks += [tick(self.outline, box)] if is_open(box) else []
+            task.done_edits += [tick(self.outline, box)] if is_open(box) else []
             task.finished = task.finished or (None if is_open(box) else "done")
         row = self.rows.get(name)
         if (
@@ -79,7 +79,7 @@ class Progress:
         if row is not None:
             line, start = self.outline.lines[row], self.outline.offsets[row]
             if cell := _OPEN_CELL.search(line):
-                task.marks.append(Edit(start + cell.start(1), start + cell.end(1), _done_for(cell[1])))
+                task.done_edits.append(Edit(start + cell.start(1), start + cell.end(1), _done_for(cell[1])))
             elif _DONE_CELL.search(line):
                 task.finished = task.finished or "done"
 
@@ -105,9 +105,9 @@ def _done_for(written: str) -> str:
 
 def read(task: Task, node: Node, outline: Outline, head: range, inherited: str | None) -> None:
     """From the task's own box, title or status line. `head` has its lines before any subtask."""
-    if node.mark is not None:
+    if node.box is not None:
         task.finished = None if is_open(node) else "done"
-        task.marks += [] if task.finished else [tick(outline, node)]
+        task.done_edits += [] if task.finished else [tick(outline, node)]
     else:
         lines = {index: outline.lines[index] for index in head if index not in outline.literal}
         said = any(map(_STATUS.match, lines.values())) or _DONE.search(node.text)
@@ -116,12 +116,12 @@ def read(task: Task, node: Node, outline: Outline, head: range, inherited: str |
             if found := _OPEN_STATUS.match(line):
                 start = outline.offsets[index]
                 word = _done_for(found[1]).replace("✅", "✅ Done")
-                task.marks.append(Edit(start + found.start(1), start + found.end(1), word))
+                task.done_edits.append(Edit(start + found.start(1), start + found.end(1), word))
     if not task.finished and _STRUCK.fullmatch(node.text):
         task.finished = "cancelled"
 
 
-def title_mark(outline: Outline, node: Node) -> Edit:
+def tick_title(outline: Outline, node: Node) -> Edit:
     """For a task with no box and no status."""
     end = outline.offsets[node.start] + outline.lines[node.start].rindex(node.text) + len(node.text)
     return Edit(end, end, " ✅")

@@ -42,7 +42,7 @@ class Task:
     ask: str = ""  # the kind of checkpoint, if it is for a person
     file: str = ""
     key: str = ""  # its name in that file
-    marks: list[Edit] = field(default_factory=list)  # what would say that it is done
+    done_edits: list[Edit] = field(default_factory=list)  # the edits to its file that would mark it done
 
     def leaves(self) -> list[Task]:
         return [task for task in walk([self]) if not task.children]

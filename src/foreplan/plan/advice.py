@@ -35,7 +35,12 @@ def give(plan: Plan, catalogue: Catalogue, findings: Findings) -> None:
         warn(unsized, "no-effort", "has no effort", remedy)
     writers = [] if catalogue.in_git else [(at, step) for at, step in live if step.writes]
     message = "writes outside a git repository, so nothing isolates its changes"
-    warn(writers, "no-git", message, 'Run "git init" and commit, to give each step a worktree.')
+    warn(
+        writers,
+        "no-git",
+        message,
+        'Run "git init" and commit, to give each step a working folder of its own.',
+    )
     if plan.check and not any(step.writes for step in plan.steps):
         message = 'has a "check" for each commit, which never runs, since no step has "writes"'
         findings.about("the plan").warn("check", "unused-check", message, 'Move it under "## Acceptance".')

@@ -17,12 +17,12 @@ _SAVE = "Save it as UTF-8."
 class Decoded(Struct, frozen=True):
     text: str  # with no byte-order mark, and its line ends as they were
     codec: str = "utf_8"
-    mark: bytes = b""  # the byte-order mark
+    bom: bytes = b""  # the byte-order mark
     notice: Diagnostic | None = None  # if the encoding was guessed: a warning, to show before anything starts
 
     def encode(self, text: str) -> bytes:
         """Encode other text with this file's encoding and byte-order mark."""
-        return self.mark + text.encode(self.codec)
+        return self.bom + text.encode(self.codec)
 
 
 def decode(data: bytes, path: str, remedy: str = _SAVE) -> Decoded:

@@ -24,7 +24,7 @@ class Kind(Struct, frozen=True, eq=False):
     model: bool = False  # it calls a model, so it waits once the budget is spent
     briefed: bool = False  # an agent or person reads its `args`, so a `for_each` item is added to them
     learns: bool = False  # told why its work was refused, it may do better in another attempt
-    in_process: bool = False  # it runs in Foreplan's own process, so needs a worktree only to write
+    in_process: bool = False  # it runs in Foreplan's own process, so needs a working folder only to write
     locks_writes: bool = True
     travels: bool = True  # a worker on another machine may carry it out
     plans: bool = False  # its attempt writes a plan, and is no effect on the world

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from foreplan.errors import ForeplanError
 from foreplan.plan import values
-from foreplan.plan.values import REDACTED, Mark, Sealed
+from foreplan.plan.values import REDACTED, Sealed, SecretReference
 from foreplan.plan.values.kinds import CONTAINERS
 from foreplan.plan.values.storing import parse, spell
 
@@ -106,20 +106,22 @@ class Secrets:
         if not self._within(text):
             return value
         pieces = enumerate(self._secret.split(text))
-        return Sealed(tuple(self._mark(piece) if at % 2 else piece for at, piece in pieces if piece), kind)
+        return Sealed(
+            tuple(self._reference(piece) if at % 2 else piece for at, piece in pieces if piece), kind
+        )
 
-    def _mark(self, text: str) -> Mark:
+    def _reference(self, text: str) -> SecretReference:
         name, form = self._owners[text]
-        return Mark(name, form, _check(name, text))
+        return SecretReference(name, form, _check(name, text))
 
     def _revealed(self, value: Any) -> Any:
         if not isinstance(value, Sealed) or value.kind in (values.WITHHELD.kind, values.DESCRIBED):
             return value
         return parse(value.kind, "".join(p if isinstance(p, str) else self._text(p) for p in value.parts))
 
-    def _text(self, mark: Mark) -> str:
-        name, text = mark.variable, self._forms.get((mark.variable, mark.form))
-        if text is not None and _check(name, text) == mark.check:
+    def _text(self, secret: SecretReference) -> str:
+        name, text = secret.variable, self._forms.get((secret.variable, secret.form))
+        if text is not None and _check(name, text) == secret.check:
             return text
         fate = "has changed since" if name in self._names else "is not set here, or is no longer in `secrets`"
         raise SecretUnavailable(

@@ -93,8 +93,8 @@ class _Validator:
         for at, question in enumerate(plan.questions):
             it = self.findings.about(f'question "{question.id}"', "questions", at)
             self.names.steps_in(it, "blocks", question.blocks)
-            twin = self.names.steps.get(question.id)
-            if twin and (twin.ask is not None or self.catalogue.confirms(twin)):
+            namesake = self.names.steps.get(question.id)
+            if namesake and (namesake.ask is not None or self.catalogue.confirms(namesake)):
                 message = "has the id of a step that also awaits an answer"
                 it.error("id", "duplicate-id", message, "Rename one of them.")
         for section in ("out_of_scope", "decisions"):

@@ -149,7 +149,7 @@ class Components:
         return hosted(part)
 
     @cached_property
-    def lanes(self) -> LaneExecutor:
+    def lane_executor(self) -> LaneExecutor:
         from foreplan.executors.lanes import LaneExecutor
 
         return LaneExecutor(self.carrier, self.workspace, None if self.own_executor else self.roster)
@@ -165,11 +165,11 @@ class Components:
 
     @property
     def executor(self) -> Executor:
-        return self.remote or self.lanes
+        return self.remote or self.lane_executor
 
     @property
     def recoverer(self) -> Recoverer:
-        return self.remote or self.lanes
+        return self.remote or self.lane_executor
 
     @cached_property
     def _judge(self) -> Judge:

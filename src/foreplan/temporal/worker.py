@@ -272,12 +272,12 @@ class LeasedAttempt(Trace):
 
     async def _attempt(self, attempt: Attempt) -> Outcome:
         """Returns only once nothing of the attempt runs any more."""
-        lanes, deadline = self._host.lanes, asyncio.timeout(attempt.timeout)
+        executor, deadline = self._host.lane_executor, asyncio.timeout(attempt.timeout)
         self._marker, self._begun = attempt.token, True
         self._warden.lease(self._marker, self._renewed + self._lease)
         try:
             async with deadline:
-                outcome = await lanes.execute(attempt)
+                outcome = await executor.execute(attempt)
         except Exception as error:
             outcome = Outcome.of(error)
             if deadline.expired():
@@ -290,13 +290,13 @@ class LeasedAttempt(Trace):
         return replace(outcome, alive=False)  # work that could not be saved is as a lost worker's
 
     async def _outlast(self, attempt: Attempt, outcome: Outcome) -> Outcome:
-        lanes = self._host.lanes
-        if lanes.alive(attempt):
+        executor = self._host.lane_executor
+        if executor.alive(attempt):
             self._report.outcome = {"value": asdict(replace(outcome, alive=True))}
         while True:
             with suppress(asyncio.CancelledError):
-                last = await lanes.recover(replace(attempt, timeout=0))
-                if not (last.alive and lanes.alive(attempt)):
+                last = await executor.recover(replace(attempt, timeout=0))
+                if not (last.alive and executor.alive(attempt)):
                     return replace(outcome, commit=last.commit) if last.result == "stopped" else last
 
     async def _send(self, commits: Commits, outcome: Outcome) -> Outcome:

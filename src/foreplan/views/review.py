@@ -208,11 +208,11 @@ def collisions(
 ) -> list[Collision]:
     found, merges = [], in_git and plan.overlap == "merge"
     for one, other in _unordered(plan, finished):
-        claims = itertools.chain(
+        contested = itertools.chain(
             (name for name in one.uses if name in other.uses and capacities.get(name, 1) == 1),
             () if merges else _common(one, other),
         )
-        if (over := next(claims, None)) is not None:
+        if (over := next(contested, None)) is not None:
             found.append(Collision((one.id, other.id), over))
     return found
 
@@ -231,10 +231,10 @@ def _unordered(plan: Plan, finished: Collection[str]) -> Iterator[tuple[Step, St
     """The pairs of unfinished steps that have `writes` or `uses`, and that no edge orders."""
     if len(plan.steps) > MOST_COMPARED:
         return
-    claiming = [s for s in plan.steps if (s.writes or s.uses) and s.waive is None and s.id not in finished]
+    holders = [s for s in plan.steps if (s.writes or s.uses) and s.waive is None and s.id not in finished]
     edges = graph.edges(plan.steps)
-    before = {step.id: graph.reach(edges, [step.id]) for step in claiming}
-    for one, other in itertools.combinations(claiming, 2):
+    before = {step.id: graph.reach(edges, [step.id]) for step in holders}
+    for one, other in itertools.combinations(holders, 2):
         if one.id not in before[other.id] and other.id not in before[one.id]:
             yield one, other
 

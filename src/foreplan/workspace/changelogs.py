@@ -65,14 +65,14 @@ def _as_saved(texts: Sequence[str], parse: Callable[[str], Node], merger: _Merge
     """Merge, keeping the file's byte order mark, its line ends and the way that it ends."""
     if any("\0" in text for text in texts):
         raise Conflict
-    mark = _pick(*(_BOM * text.startswith(_BOM) for text in texts))
+    bom = _pick(*(_BOM * text.startswith(_BOM) for text in texts))
     crlf = _pick(*(text.count("\r\n") * 2 > text.count("\n") for text in texts))
     mixed = 0 < texts[1].count("\r\n") < texts[1].count("\n")
     texts = [(text if mixed else text.replace("\r\n", "\n")).removeprefix(_BOM) for text in texts]
     trees = [parse(text if text.endswith("\n") else f"{text}\n") for text in texts]
     ending = _pick(*(text[len(text.rstrip()) :] for text in texts))
     merged = merger.node(*trees).text.rstrip() + ending
-    return mark + (merged.replace("\n", "\r\n") if crlf and not mixed else merged)
+    return bom + (merged.replace("\n", "\r\n") if crlf and not mixed else merged)
 
 
 class _Merger:

@@ -227,8 +227,8 @@ def dotenvs(*folders: Path) -> list[Path]:
 
 def other_checkouts(git: Path, own: Path) -> list[Path]:
     """The repository's other worktrees, each of which has ignored files of its own."""
-    marks = [git, *(it.parent / files.text(it).strip() for it in git.glob("worktrees/*/gitdir"))]
-    tops = (files.real(mark).parent for mark in marks if mark.name == ".git")
+    dot_gits = [git, *(it.parent / files.text(it).strip() for it in git.glob("worktrees/*/gitdir"))]
+    tops = (files.real(path).parent for path in dot_gits if path.name == ".git")
     return [it for it in tops if it != own and not (Path.home().is_relative_to(it) or _is_common(it))]
 
 

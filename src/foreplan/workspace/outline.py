@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 Kind: TypeAlias = Literal["heading", "bullet", "text", "link"]
-# Levels 1 to 6 are those of marked headings. A plain version line comes next, then a label such as "Fixes:".
+# Levels 1 to 6 are for "#" and "=" headings. A plain version line comes next, then a label such as "Fixes:".
 _VERSION_LEVEL, _LABEL_LEVEL, _ENTRY_LEVEL = 20, 21, 100
 
-_MARKED = re.compile(r"(#{1,6}|={1,6})\s+\S")
+_PREFIXED_HEADING = re.compile(r"(#{1,6}|={1,6})\s+\S")
 _RULE = re.compile(r"""([-=~^+*#"'_.])\1{2,}\s*$""")
 _VERSION = re.compile(r"(?i)((version|release) |v)?\d+\.\d+\S*(\s+[-/(\[\d].{0,40})?:?\s*$|\W?unreleased\W*$")
 _LABEL = re.compile(r"(\*\*|__)[^*_]+\1:?\s*$|\w[\w/&-]*( [\w/&-]+){0,2}:\s*$")
@@ -92,8 +92,8 @@ def _scan(lines: list[str], markdown: bool) -> list[Node]:
         elif apart and (style := _adornment(lines[at : at + 3])):
             styles += [style] * (style not in styles)
             kind, level, size = "heading", styles.index(style) + 1, len(style) + 1
-        elif marked := _MARKED.match(line):
-            kind, level = "heading", len(marked[1])
+        elif prefixed := _PREFIXED_HEADING.match(line):
+            kind, level = "heading", len(prefixed[1])
         elif fence := _FENCE.match(line):
             ends = (end for end in range(at + 1, len(lines)) if lines[end].lstrip().startswith(fence[1]))
             kind, level, size = "text", max(level, bullet + 1), next(ends, at) - at + 1
@@ -121,5 +121,5 @@ def _adornment(lines: list[str]) -> str:
     first, second, third = (*lines, "", "")[:3]
     if _RULE.match(first):
         return first[0] * 2 if second.strip() and third.strip() == first.strip() else ""
-    plain = not (first[0].isspace() or _BULLET.match(first) or _MARKED.match(first))
+    plain = not (first[0].isspace() or _BULLET.match(first) or _PREFIXED_HEADING.match(first))
     return second[0] if plain and _RULE.match(second) else ""

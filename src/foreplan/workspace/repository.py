@@ -184,7 +184,7 @@ class Repository:
         """The paths that a commit changes, from the project's root."""
         return self.paths(self.parent(commit), commit)
 
-    def strays(self, work: str, writes: Collection[str]) -> list[FileChange]:
+    def changes_outside(self, work: str, writes: Collection[str]) -> list[FileChange]:
         """What a commit changes outside `writes`."""
         changes = self.changes(self.parent(work), work)
         return [change for change in changes if not self.covers(writes, change.path)]

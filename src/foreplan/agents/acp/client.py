@@ -1,6 +1,6 @@
 """Foreplan's side of one ACP session. It needs only `initialize`, `session/new` and `session/prompt`.
 
-Messages are read as plain JSON: agents stray from the schema, and a strict reading would drop their text.
+Messages are read as plain JSON: agents depart from the schema, and a strict reading would drop their text.
 """
 
 from __future__ import annotations

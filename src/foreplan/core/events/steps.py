@@ -79,7 +79,7 @@ class AttemptStarted(StepEvent, kw_only=True):
     counted: bool = False  # policies count this call
     form: dict[str, Json] | None = None  # set if the tool's validators and defaults have been applied
     parent: str | None = None  # the candidate that it stacks on, if not the branch's tip
-    staged: bool = False  # a worktree is set up first, and nothing can have happened until `AttemptBegan`
+    staged: bool = False  # its folder is set up first, and nothing can have happened until `AttemptBegan`
 
 
 class AttemptBegan(StepEvent, kw_only=True):

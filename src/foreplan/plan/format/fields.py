@@ -45,7 +45,7 @@ class FieldReader:
     def error(self, number: int, code: str, message: str, remedy: str) -> None:
         self.problems.append(self.source.problem(number, code, message, remedy, self.step))
 
-    def stray(self, number: int, name: str, place: str) -> None:
+    def misplaced_field(self, number: int, name: str, place: str) -> None:
         message = f'this line reads as the field "{name}", but is not in a field list'
         self.error(number, "stray-field", message, f'Write it as "- {name}: ..." {place}. {AS_PROSE}')
 
@@ -214,7 +214,7 @@ class FieldReader:
             if line.fenced is None and syntax.is_escaped(text):
                 text = text.replace("\\", "", 1)
             elif text and line.fenced is None and (name := syntax.reads_as_field(text)):
-                self.stray(line.number, name, "directly under the heading")
+                self.misplaced_field(line.number, name, "directly under the heading")
             kept += [text, *(line.fenced or ())]
         return "\n".join(kept)
 

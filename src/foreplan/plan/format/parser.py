@@ -98,7 +98,7 @@ class Parser(FieldReader):
             end = self.fields(lines, at, self.data, (), syntax.HEAD_FIELDS) if match and bullet else at
             if end == at:
                 if name == "output" and "{{" in rest:
-                    self.stray(lines[at].number, name, "directly under the title")
+                    self.misplaced_field(lines[at].number, name, "directly under the title")
                 notes.append(lines[at])
             at = max(end, at + 1)
         self.add_note("Notes", notes)
@@ -156,7 +156,7 @@ class Parser(FieldReader):
             for wrapped in lines[at + 1 : end]:
                 field = FIELD.match(wrapped.text.lstrip())
                 if field and key(field[2]) in known and key(field[2]) not in syntax.STEP_FIELDS:
-                    self.stray(wrapped.number, key(field[2]), "under its entry")
+                    self.misplaced_field(wrapped.number, key(field[2]), "under its entry")
             text = value.text if value.fenced else unquote(value.text)
             if name is None and not value.fenced and text == value.text and syntax.is_escaped(text):
                 text = text[1:]

@@ -37,12 +37,12 @@ SYNONYMS = {
 }
 _GATES = ("confirm", "check", "expect", "accept", "when", "needs", "after", "writes", "on_failure")
 
-_MARK = r"(?:[-*+•–]|\d{1,9}[.)])"
-BULLET = re.compile(rf"\s*{_MARK}(?:\s+|$)")
+_BULLET_SIGN = r"(?:[-*+•–]|\d{1,9}[.)])"
+BULLET = re.compile(rf"\s*{_BULLET_SIGN}(?:\s+|$)")
 SPACES = " \xa0\u2007\u202f"  # including the no-break spaces that come with pasted text
 HEADING = re.compile(f"[{SPACES}]" + r"{0,3}(#{1,3}(?=\s|$)|#{2,3}(?=\w))\s*(.*)")
 RULE = re.compile(r"\s*([-*_])(?:\s*\1){2,}\s*$")
-FENCE = re.compile(rf"(\s*+(?:{_MARK}\s++)?)(`{{3,}}+(?=[^`]*$)|~{{3,}}+)(.*)")
+FENCE = re.compile(rf"(\s*+(?:{_BULLET_SIGN}\s++)?)(`{{3,}}+(?=[^`]*$)|~{{3,}}+)(.*)")
 # `name: value`, where the name may be bold, italic or code, with the colon inside or outside.
 FIELD = re.compile(r"(\*{1,2}|_{1,2}|`|)([^\s:：*`][^:：*`]{0,200}?)(?:\1\s*[:：]|[:：]\1)(?!//)\s*(.*)")
 # Anything like a field: decoration, a short name, then `: x`, `= x`, `| x`, a code span or a lone yes.
@@ -119,17 +119,17 @@ def reads_as_field(line: str) -> str | None:
     if not match:
         return None
     written, rest = match.groups()
-    name, mark = key(written), rest[0]
+    name, sign = key(written), rest[0]
     if name == "confirm":
-        return None if mark == "`" else name
+        return None if sign == "`" else name
     if name in _RESERVED:
-        assigned = mark == ":" or (mark == "=" and name in _GATES)
-        lacks_colon = mark == "`" and written in ("check", "expect") and BULLET.match(line)
+        assigned = sign == ":" or (sign == "=" and name in _GATES)
+        lacks_colon = sign == "`" and written in ("check", "expect") and BULLET.match(line)
         return name if assigned or lacks_colon else None
     gate = _near_gate(name)
     if gate == "confirm":
         return gate if re.fullmatch(r"\W*(yes|true)\W*", rest, re.I) else None
-    return gate if mark == ":" and written.islower() and name != "except" else None
+    return gate if sign == ":" and written.islower() and name != "except" else None
 
 
 @lru_cache(maxsize=1024)

@@ -34,12 +34,12 @@ class Whole(Number):
     __slots__ = ()
 
 
-class Mark(NamedTuple):
-    """Stands for a secret's value."""
+class SecretReference(NamedTuple):
+    """Stands in for a secret in stored data, and says how to find its value again."""
 
     variable: str
     form: str  # which line of the value, and how it was escaped
-    check: str  # tells whether the value has changed
+    check: str  # a short hash, which tells whether the value has changed
 
 
 class Sealed:
@@ -50,7 +50,7 @@ class Sealed:
 
     __slots__ = ("kind", "parts")
 
-    def __init__(self, parts: tuple[str | Mark, ...], kind: str) -> None:
+    def __init__(self, parts: tuple[str | SecretReference, ...], kind: str) -> None:
         self.parts, self.kind = parts, kind
 
     def __eq__(self, other: object) -> bool:

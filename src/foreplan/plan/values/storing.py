@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
-from foreplan.plan.values.kinds import CONTAINERS, Mark, Number, Sealed, Whole, is_plain
+from foreplan.plan.values.kinds import CONTAINERS, Number, Sealed, SecretReference, Whole, is_plain
 
 _WRAPPER = '{"$typed":'
 
@@ -83,7 +83,9 @@ def _untagged(value: Any) -> Any:
         return {_untagged(key): _untagged(item) for key, item in value[tag]}
     if tag == "$sealed":
         kind, *parts = value[tag]
-        return Sealed(tuple(part if isinstance(part, str) else Mark(*part) for part in parts), kind)
+        return Sealed(
+            tuple(part if isinstance(part, str) else SecretReference(*part) for part in parts), kind
+        )
     return parse(tag[1:], value[tag])
 
 
