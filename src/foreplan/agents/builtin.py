@@ -26,7 +26,7 @@ class BuiltinAgent:
     name: str
     settings: AgentConfig
     secrets: Collection[str] = ()
-    calls_tools = True  # in its own turns. Other agents reach a task's `tools` only over MCP
+    calls_tools = True  # it calls a task's `tools` directly; other agents reach them over MCP
 
     @property
     def may_be_small(self) -> bool:
@@ -36,7 +36,7 @@ class BuiltinAgent:
         await preload("foreplan.agents.conversation")
         from foreplan.agents.conversation import converse, key_variable
 
-        task = await task.confined() if task.writes else task  # which is when it has a shell
+        task = await task.confined() if task.writes else task  # only a writer has a shell
         kit = Kit(task, hide={*self.secrets, key_variable(self.settings)})
         async with converse(self.settings, task, kit.tools) as conversation:
             turn = await conversation.ask()

@@ -118,10 +118,10 @@ class Conversation:
         # A model may think for longer than a silent connection stays open. Anthropic's client streams anyway.
         self._streams = settings.base_url is None and model.system in ("openai", "azure")
 
-        # Other APIs close every object in a schema, which would forbid free-form arguments. And some
-        # servers call no tool under a schema, which a writer cannot do without.
-        # Through JSON, since pydantic-ai empties a part of a schema that appears in it twice.
+        # Copied through JSON, since pydantic-ai empties a part of a schema that appears in it twice.
         self._schema = json.loads(values.dumps(task.schema or (settings.own_server and task.grammar) or {}))
+        # Whether the API is to enforce the schema. Other APIs would forbid free-form arguments. And some
+        # servers call no tool while they enforce one, which an agent that writes cannot do without.
         native = (
             self._schema.get("type") == "object"
             and type(model).__module__.startswith(("pydantic_ai.models.openai", "pydantic_ai.models.ollama"))
@@ -172,7 +172,7 @@ class Conversation:
                     self._task.trace.log("The context is full, so older tool results are dropped.")
                     continue
                 if self._streams and not self._begun and isinstance(error, faults.ModelEmptyResponseError):
-                    self._streams = False  # OPENAI_BASE_URL may name a server that cannot
+                    self._streams = False  # OPENAI_BASE_URL may name a server that cannot stream
                     continue
                 if self._begun or len(self._shapes) == 1 or not _rejects_shape(error, fault):
                     raise self._failure(error) from error
@@ -194,7 +194,7 @@ class Conversation:
     def _model_settings(self) -> ModelSettings:
         options: dict[str, Any] = {"max_retries": 0}  # retries are the engine's, where they show
         reasoning = self._settings.reasoning
-        if self._settings.base_url:  # it caches by itself, and may be slow: the step's deadline ends it
+        if self._settings.base_url:  # such a server may be very slow, so leave it to the step's deadline
             options |= {"timeout": 86_400} | ({"openai_reasoning_effort": reasoning} if reasoning else {})
         else:
             options |= {"cache": True, "timeout": 3600} | (
@@ -268,9 +268,9 @@ def _rejects_shape(error: Exception, fault: Fault) -> bool:
 
 
 def _make_room(messages: Sequence[ModelMessage]) -> bool:
-    """Drop the older half of what tools were given and gave. False if there is nothing left to drop.
+    """Drop the older half of the tools' arguments and results. False if there is nothing left to drop.
 
-    It is done seldom and in bulk, since each change to the history costs the provider's cache.
+    It is done seldom and in bulk, since each change to the history invalidates the provider's cache.
     """
     parts = [part for message in messages for part in message.parts]
     sized = [(part, len(str(part.content))) for part in parts if isinstance(part, ToolReturnPart)]

@@ -106,7 +106,11 @@ class Trouble:
         return "transient"
 
     def error(self, who: str, said: str, sign_in: str) -> Exception:
-        """`said` is the message as it may be shown, and `sign_in` the remedy for a refused login."""
+        """The exception to raise for it.
+
+        `who` names the agent, `said` is the message with secrets hidden, and `sign_in` is the remedy for a
+        refused login.
+        """
         after = _wait(self.message) if self.after is None else self.after
         match self.fault:
             case "budget":

@@ -82,7 +82,7 @@ class Kit:
             self.tools[name] = AgentTool(task.trace.redact(about), parameters, partial(_told, tool))
 
     async def use(self, name: str, arguments: str) -> str:
-        """What the model is told of a call. Its mistakes are its own to mend, so none raises."""
+        """Make a call, and give the text for the model. A failure is told to the model, and never raised."""
         trace = self._task.trace
         trace.log(f"{name} {trace.redact(arguments)[:200]}")
         try:

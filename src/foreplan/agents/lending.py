@@ -19,6 +19,8 @@ TOKEN = "FOREPLAN_TOOLS_TOKEN"  # a variable, since any user can read a command 
 
 @dataclass(frozen=True)
 class Loan:
+    """The address of the MCP server that offers the tools, and the token that it asks for."""
+
     url: str
     token: str
     tools: Sequence[str]
@@ -29,12 +31,12 @@ class Loan:
         return {TOKEN: self.token, "NO_PROXY": direct, "no_proxy": direct}
 
     def bridge(self) -> list[str]:
-        """A program that offers the same on stdio. It needs no file that a sandbox could hide."""
+        """The command of a program that offers the tools on stdio. It needs no file that a sandbox hides."""
         source = Path(__file__).with_name("stdio_bridge.py").read_text()
         return [os.path.realpath(sys.executable), "-I", "-S", "-c", source, self.url]
 
     def owns(self, name: str) -> bool:
-        """Whether this is how an agent spells one of the tools."""
+        """Whether a name is that of a lent tool, in any of the ways in which agents spell one."""
         tool = f"(?:{'|'.join(map(re.escape, self.tools))})"
         spelling = rf"(?:mcp[._]+)?{SERVER}[-._/]+{tool}|{tool} \({SERVER} MCP Server\)(?::.*)?"
         return re.fullmatch(spelling, name, re.S) is not None

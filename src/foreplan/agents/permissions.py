@@ -20,7 +20,7 @@ class Permissions:
         self._reported: set[str] = set()
 
     def refusal(self, kind: str, paths: Sequence[str], what: str) -> str | None:
-        """Why not, if it may not; that is then reported. `kind` is one of ACP's kinds of tool."""
+        """Why the agent may not do it, or None if it may. A refusal is reported. `kind` is as in ACP."""
         if reason := self._reason(kind, paths):
             self.report(what, reason)
         return reason

@@ -20,7 +20,7 @@ from foreplan.core.config import AgentConfig
 
 Version = tuple[int, ...]
 OLDEST: dict[str, Version] = {"claude": (2, 1, 259), "codex": (0, 177), "opencode": (1, 19)}
-# Those whose own sandbox can stand in for bubblewrap. On Linux, Claude Code's needs that too.
+# The agents whose own sandbox can stand in for bubblewrap. On Linux, Claude Code's itself needs bubblewrap.
 OWN_SANDBOX = {"codex", *(["claude"] if sys.platform == "darwin" else [])}
 PATIENCE = 20  # seconds
 
@@ -38,7 +38,7 @@ def spell(version: Version) -> str:
 
 
 def version(name: str) -> Version | None:
-    """None if it is not installed, or does not say. Remembered, since asking can take a second."""
+    """A program's version, or None if it is missing or gives none. It is cached, as asking is slow."""
     from platformdirs import user_cache_path
 
     if (program := shutil.which(name)) is None:
@@ -49,7 +49,7 @@ def version(name: str) -> Version | None:
     known = None
     with suppress(OSError):
         known = _version_in(note.read_text())
-    # An old one is asked again: behind a version manager's shim, an update changes no file that we see.
+    # One that is too old is asked again: behind a version manager's shim, an update changes no file here.
     if known and known >= OLDEST.get(name, ()):
         return known
     if known := _version_in(_ask([program, "--version"])):

@@ -36,7 +36,7 @@ class Task:
     trace: Trace
     writes: tuple[str, ...] = ()  # empty is read-only
     schema: dict[str, Json] | None = None  # asked of the reply; the caller still validates it
-    grammar: dict[str, Json] | None = None  # a schema that is only worth sending where it is enforced
+    grammar: dict[str, Json] | None = None  # like `schema`, but sent only to a server that enforces it
     examples: Sequence[tuple[str, str]] = ()  # earlier turns: the user's, then the assistant's
     tools: Sequence[ReadTool] = ()
     survey: bool = True  # may read the project's files

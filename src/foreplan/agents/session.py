@@ -116,7 +116,7 @@ class AgentSession:
 
 
 def resumable(agent: str, task: Task) -> dict[str, Json]:
-    """The conversation to go on with. One from another folder is full of paths into another step's lane."""
+    """The conversation to go on with, or {}. One from another folder would be full of wrong paths."""
     earlier = task.conversation or {}
     return earlier if _owner(agent, task).items() <= earlier.items() else {}
 

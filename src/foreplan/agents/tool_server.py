@@ -26,7 +26,7 @@ from foreplan.plan import values
 
 class _Http(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # they are the run's
+        return nullcontext()  # signals are for the run to handle
 
 
 @asynccontextmanager

@@ -44,7 +44,7 @@ class Checks:
         commands += (_Check(text, self._last) for text in context.config.workspace.check)
         self._criteria: list[_Check] = []
         for run in done:
-            for node in _promising(run):
+            for node in _steps_to_recheck(run):
                 commands += (_Check(text, run, node, self._args(run, node)) for text in node.step.check)
                 if node.kind is kinds.ACCEPTANCE:
                     self._criteria += (_Check(text, run, node) for text in node.step.accept)
@@ -163,7 +163,7 @@ class Checks:
         return references.resolve(node.step.args, reveal(names))  # type: ignore[no-any-return]
 
 
-def _promising(run: Run) -> Iterator[Node]:
+def _steps_to_recheck(run: Run) -> Iterator[Node]:
     """The steps whose checks test the code, and so can be rerun. A deployment's checks, say, cannot."""
     for node in run.steps():
         if (
@@ -176,7 +176,7 @@ def _promising(run: Run) -> Iterator[Node]:
 
 def _of_plans(run: Run) -> Iterator[str]:
     """What the run's plan and its child plans ask of every commit."""
-    for stream in dict.fromkeys(node.stream for node in _promising(run)):
+    for stream in dict.fromkeys(node.stream for node in _steps_to_recheck(run)):
         yield from stream.plan.check
 
 

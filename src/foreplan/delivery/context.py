@@ -70,7 +70,7 @@ class ShipContext:
     def step_place(self, step: str, run: Run | None = None, **env: str) -> Place:
         """The place for checks, hooks and agents.
 
-        It is marked as a step's, so they cannot approve or answer.
+        It has a step's variables, by which Foreplan refuses to let such programs approve or answer.
         """
         own = {"FOREPLAN_RUN": (run or self.runs[-1]).id, "FOREPLAN_STEP": step, "FOREPLAN_ATTEMPT": "1"}
         return replace(self.place, env={**self.place.env, **own, **env}, agent_work=self.agent_work())

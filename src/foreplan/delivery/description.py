@@ -24,7 +24,7 @@ def title(runs: Sequence[Run]) -> str:
 
 
 def body(shipment: Shipment, runs: Sequence[Run], redact: Callable[[str], str], earlier: str = "") -> str:
-    """What people have written around Foreplan's part of the `earlier` body is kept."""
+    """The pull request's text. What people wrote around Foreplan's part of the `earlier` text is kept."""
     found = _OURS.search(earlier)
     above, below = (earlier[: found.start()], earlier[found.end() :]) if found else (earlier, "")
     above += "\n\n" * bool(above and not found)

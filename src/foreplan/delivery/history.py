@@ -45,13 +45,13 @@ class BranchHistory:
                 self._copies[commit] = originals
 
     def between(self, tip: str, *but: str | None, options: Sequence[str] = ()) -> list[str]:
-        """The commits of `tip` that `but` and the branch's earlier bases lack, oldest first."""
+        """The commits of `tip`, oldest first, less those of `but` and of the branch's earlier bases."""
         bounds = [f"^{commit}" for commit in (*but, *self._record.bases) if commit]
         order = ("--reverse", "--topo-order", "--ignore-missing", "--stdin")
         return self._git("rev-list", *order, *options, stdin="\n".join([tip, *bounds, ""])).split()
 
     def originals(self, commits: Iterable[str]) -> set[str]:
-        """The commits, as first landed, that these stand for, however often they have been rebased."""
+        """Map commits to those that the runs first landed, however often they have been rebased since."""
         made, copies = self._record.made, self._copies
         return {first for commit in commits for first in made.get(commit) or copies.get(commit) or [commit]}
 

@@ -111,12 +111,12 @@ async def of_user(context: ShipContext, commit: str) -> AsyncIterator[Hooks | No
         yield None
         return
     context.announce("Running your commit hooks")
-    shown, place = _homes(folder, context.repository.top), context.step_place("hooks")
+    shown, place = _hook_folders(folder, context.repository.top), context.step_place("hooks")
     async with context.workspace.lane("check", commit, place, context.trace, shown=shown) as lent:
         yield Hooks(context, folder, *lent)
 
 
-def _homes(folder: Path, top: Path) -> list[Path]:
+def _hook_folders(folder: Path, top: Path) -> list[Path]:
     """Where the hooks and their helpers are. Husky's, in `.husky/_`, call those in the folder above."""
     hooks = ((folder / name).resolve() for name in NAMES)
     return [top / it.relative_to(top).parts[0] if it.is_relative_to(top) else it.parent for it in hooks]

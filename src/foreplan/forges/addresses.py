@@ -44,7 +44,7 @@ class Address:
 
 
 def address_of(url: str) -> Address | None:
-    """None for a remote that is a folder. A user's name and password are left out."""
+    """The repository that a remote's URL names, less any login. None for a remote that is a folder."""
     if scp := _SCP_LIKE.fullmatch(url):
         url = f"ssh://{scp['host']}/{scp['path']}"
     try:

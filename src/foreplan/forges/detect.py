@@ -21,7 +21,7 @@ class Unavailable(ForeplanError):
 
 
 async def connect(address: Address, url: str, place: Place) -> Forge:
-    """`url` is the remote's, which may hold a password."""
+    """Find out which forge it is, and sign in. `url` is the remote's, which may hold a password."""
     if await _is_github(address, place):
         if not shutil.which("gh"):
             raise Unavailable("pull requests on GitHub need gh\n  Install it, and run: gh auth login")

@@ -76,11 +76,11 @@ class Forge(ABC):
 
     @abstractmethod
     async def _open_pulls(self, source: Address, branch: str) -> list[Json]:
-        """At least those from this branch."""
+        """The open pull requests. It may give others besides those from this branch."""
 
     @abstractmethod
     async def _inline_comments(self, pull: Pull, reviews: list[Json]) -> tuple[list[Remark], set[str]]:
-        """Those that are unresolved, and the authors whom the forge marks as having write access."""
+        """The unresolved comments on lines, and the authors who are known to have write access."""
 
     @abstractmethod
     async def _failed_checks(self, pull: Pull) -> list[Remark]: ...
@@ -102,7 +102,7 @@ class Forge(ABC):
         return None
 
     async def open(self, source: Address, branch: str, base: str, title: str, body: str) -> Pull:
-        """Gives the one that is there, if an earlier request has opened it meanwhile."""
+        """Open a pull request. If an earlier try has opened it already, give that one."""
         fields = {"head": self.address.head(source, branch), "base": base, "title": title, "body": body}
         try:
             return _pull(await self._call("POST", f"{self._repo}/pulls", fields))
@@ -120,7 +120,7 @@ class Forge(ABC):
         reviews = await self._list(f"{self._repo}/pulls/{pull.number}/reviews")
         talk = await self._list(f"{self._repo}/issues/{pull.number}/comments")
         inline, writers = await self._inline_comments(pull, reviews)
-        said = [*_standing(reviews), *(comment("issue", it) for it in talk), *inline]
+        said = [*_reviews_in_force(reviews), *(comment("issue", it) for it in talk), *inline]
         said = [remark for remark in said if remark.text.strip()]
         doubtful = dict.fromkeys(remark.author for remark in said if remark.author not in writers)
         ignored = [author for author in doubtful if not await self._may_write(author)]
@@ -139,11 +139,11 @@ class Forge(ABC):
         return found["permission"] in ("write", "admin", "owner")
 
     async def _listed_as_writer(self, user: str) -> bool:
-        """For when we may not ask what a user's permission is."""
+        """Whether a user has write access, found another way, for a login that may not ask directly."""
         return False
 
     async def _failed_statuses(self, pull: Pull, state: str) -> list[Remark]:
-        """`state` is the forge's name for that field."""
+        """The commit's failed statuses. `state` is this forge's name for the field with the result."""
         statuses = await self._list(f"{self._repo}/commits/{pull.commit}/status", within="statuses")
         return [
             failure(pull, it["context"], (it["description"], it["target_url"]))
@@ -194,7 +194,7 @@ def login(user: Json) -> str:
     return str(user["login"]) if user else ""
 
 
-def _standing(reviews: list[Json]) -> list[Remark]:
+def _reviews_in_force(reviews: list[Json]) -> list[Remark]:
     """The summaries of reviews, less those that are dismissed, or that their author has since approved."""
     standing: list[Remark] = []
     for review in reviews:

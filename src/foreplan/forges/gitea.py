@@ -24,7 +24,7 @@ class Gitea(Forge):
         self._tls = httpx2.create_ssl_context()  # once, since it takes longer than a request
 
     async def answers(self) -> bool:
-        """Whether the site is a Gitea. One that is private says so in refusing."""
+        """Whether the site is a Gitea. A private one refuses the request, but in words of its own."""
         reply = await self._send("GET", "version", None)
         return reply.text.startswith('{"version"') or (reply.status == 403 and "signed in user" in reply.text)
 
@@ -64,7 +64,7 @@ class Gitea(Forge):
         return remarks, {login(review["user"]) for review in written if review["official"]}
 
     async def _listed_as_writer(self, user: str) -> bool:
-        """Only an administrator may ask directly."""
+        """Look for the user in the repository's teams, since only an administrator may ask directly."""
         try:
             teams = await self._list(f"{self._repo}/teams")
         except ForgeError as error:

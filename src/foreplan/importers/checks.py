@@ -64,7 +64,7 @@ def of_script(script: str) -> list[str]:
 
 
 def of_section(text: str) -> list[str]:
-    """From text that is all about verification, where a command may stand without backticks."""
+    """The commands in a section about verification, where a command may stand without backticks."""
     lines = text.split("\n")
     fenced = literal_lines(lines)
     for index, line in enumerate(lines):
@@ -77,7 +77,7 @@ def of_section(text: str) -> list[str]:
 
 
 def closing_sections(outline: Outline, indexes: Iterable[int]) -> list[str]:
-    """From the sections outside the tasks that say how to verify the whole."""
+    """The test commands in those sections, outside the tasks, that say how to verify the whole."""
     outside = set(indexes)
     homes = outline.root.find(
         lambda node: node.kind == "heading" and node.start in outside and _LABEL.fullmatch(node.text)
@@ -99,7 +99,7 @@ def ends_red(text: str) -> bool:
 
 
 def _verdicts(text: str, labelled: bool) -> dict[str, bool]:
-    """The last word on a command counts, since a test is often run to fail before it is run to pass."""
+    """Whether each command is meant to pass. Its last mention counts, as a test may have to fail first."""
     passes: dict[str, bool] = {}
     for command, lead, outcome, under_label in _mentions(text.split("\n")):
         if not shell.is_command(command) or _NOT.search(lead.rpartition(". ")[2]):
@@ -128,7 +128,7 @@ def _says_it_fails(words: str) -> bool:
 
 
 def _should_find_nothing(command: str, outcome: str) -> bool:
-    """Such a search exits 1 when all is well."""
+    """Whether it is a search that is meant to find nothing, and so exits 1 when all is well."""
     return bool(re.search(r"\b(?:grep|rg)\b", command) and _NOTHING.search(re.sub(r"exits? 0", "", outcome)))
 
 

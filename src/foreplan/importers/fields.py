@@ -11,7 +11,9 @@ from foreplan.plan.words import paragraphs
 Record = dict[str, Json]
 
 LINE = "\0"  # the key under which each record holds its line
-PLACES = "\0\0"  # and where each of its plain values starts and ends; under "", where its first key does
+# The key of a record's offsets in the text: where each plain value starts and ends, and under "", where its
+# first key starts.
+PLACES = "\0\0"
 # People, dates and counters say nothing of the work, and `owner` is often an e-mail address.
 _BOOKKEEPING = re.compile(
     r"|owner|assignee|author|sender|type|issueid|parentid|contenthash|sourcerepo|lastmodified|\w*count"
@@ -31,6 +33,7 @@ def details(record: Record, skip: Collection[str] = ()) -> str:
 
 
 def words(value: Json) -> str:
+    """Any value as text for a person: an object as labelled lines, and a list as bullets."""
     if isinstance(value, dict):
         return details(value)
     if isinstance(value, list):
@@ -39,6 +42,7 @@ def words(value: Json) -> str:
 
 
 def plain(name: str) -> str:
+    """A field's name without its case and separators, so that `dependsOn` equals `depends_on`."""
     return re.sub(r"[\W_]", "", name).lower()
 
 

@@ -42,7 +42,7 @@ def read(outline: Outline, source: TaskList) -> bool:
     _read_plan(re.sub(r"</?tasks>", "", "".join([*rest, text[at:]])), outline, source)
     summary = re.sub(r"PLAN(?=\.md$)", "SUMMARY", name := PurePosixPath(source.name).name)
     carried_out = summary != name and summary in source.beside  # that is GSD's own record of it
-    passed = False  # as a checkpoint must have been, if later work is finished
+    passed = False  # a checkpoint has been passed if any later task is finished
     for task in reversed(source.tasks):
         if carried_out or (passed and task.ask):
             task.finished = "done"

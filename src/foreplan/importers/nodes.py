@@ -1,4 +1,4 @@
-"""From the nodes of Markdown that a format takes for tasks, to those tasks and their subtasks."""
+"""Makes tasks and subtasks of the headings or items that a format has picked as its tasks."""
 
 import re
 from collections.abc import Callable

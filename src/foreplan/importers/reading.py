@@ -31,7 +31,7 @@ def read(text: str, name: str, beside: Collection[str] = ()) -> TaskList:
 
 
 def _name_tasks(source: TaskList) -> None:
-    """By title, as a page's anchors are. A number may be another task's once the file has been edited."""
+    """Give each task a key made from its title. Its number could be another task's after an edit."""
     taken: Counter[str] = Counter()
     for task in walk(source.tasks):
         name = (

@@ -83,7 +83,7 @@ def runs_tests(command: str) -> bool:
 
 
 def as_check(command: str) -> str | None:
-    """Without the endings that only dress up its verdict, and would hide it. None if it is no check."""
+    """A command as a check, less endings such as `| tail` that hide its status. None if it is unfit."""
     command = re.sub(r"(?: 2>&1)? ?\| ?(?:tail|head)(?: -n)?(?: -?\d+)?(?= &&|$)", "", command)
     if len(command) > 20_000:
         return None

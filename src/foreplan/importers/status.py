@@ -33,7 +33,7 @@ def tick(outline: Outline, node: Node) -> Edit:
 
 
 def overrule(tasks: list[Task], source: TaskList, line: int) -> None:
-    """The file says of itself as a whole that it is done."""
+    """Take every task as done, because the file gives its own status as done."""
     if not all(task.finished for task in tasks):
         message = "the file's status is done, so its tasks are waived, though not all are ticked"
         source.note("mixed-marks", message, 'Remove a "waive" if that is wrong.', line)
@@ -104,7 +104,7 @@ def _done_for(written: str) -> str:
 
 
 def read(task: Task, node: Node, outline: Outline, head: range, inherited: str | None) -> None:
-    """From the task's own box, title or status line. `head` has its lines before any subtask."""
+    """Read whether a task is done from its box, title or status line. `head` is its lines before subtasks."""
     if node.box is not None:
         task.finished = None if is_open(node) else "done"
         task.done_edits += [] if task.finished else [tick(outline, node)]
@@ -122,6 +122,6 @@ def read(task: Task, node: Node, outline: Outline, head: range, inherited: str |
 
 
 def tick_title(outline: Outline, node: Node) -> Edit:
-    """For a task with no box and no status."""
+    """The edit that marks a task with no box and no status line as done: a tick after its title."""
     end = outline.offsets[node.start] + outline.lines[node.start].rindex(node.text) + len(node.text)
     return Edit(end, end, " ✅")

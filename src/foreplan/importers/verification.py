@@ -51,7 +51,7 @@ class Verification:
         self._home, self._tests_first = self._authors_folder(), checks.fails_first(source.context)
 
     def local(self, text: str) -> str:
-        """With the author's own folder as the project's. Left so, a check would test another checkout."""
+        """Make paths into the author's own copy of the project relative, so that checks test this copy."""
         if not self._home:
             return text
         home = re.escape(self._home)

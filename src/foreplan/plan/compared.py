@@ -23,7 +23,7 @@ def compared(expr: str, names: Mapping[str, Json], seal: Seal = unsealed) -> str
 
 
 def _brief(value: Json, seal: Seal) -> str:
-    """Nothing large is gone through, since each copy of a `for_each` may name it."""
+    """A value in short. A large one is only named, since each item of a `for_each` may report it."""
     if isinstance(value, Mapping):
         return "an object"
     if isinstance(value, list | tuple) and (

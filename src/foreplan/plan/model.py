@@ -200,7 +200,7 @@ class Step(Part):
 
     @property
     def action(self) -> str:
-        """The field that says what it does."""
+        """The name of the field that says what the step does, such as "tool", "run" or "role"."""
         if self.tool is not None:
             return "tool"
         for name in ACTIONS:
@@ -220,21 +220,22 @@ class Step(Part):
 
     @property
     def restricted(self) -> bool:
+        """Whether only certain people may confirm or answer the step."""
         return bool(self.approvers or self.not_starter)
 
     @property
     def gated(self) -> bool:
-        """Whether it asks for a confirmation itself. An `ask` needs none, to restrict who answers."""
+        """Whether the plan has a person confirm the step. On an `ask`, `approvers` limits who answers."""
         return bool(self.confirm) or (self.restricted and self.ask is None)
 
     @property
     def times(self) -> int:
-        """How many calls it may make, retries aside."""
+        """How many calls the step may make, not counting retries: one, or `max_items` with `for_each`."""
         return 1 if self.for_each is None else self.max_items or DEFAULT_MAX_ITEMS
 
     @property
     def deadline(self) -> float:
-        """The seconds that one attempt may take. A person has a deadline only if `timeout` gives one."""
+        """The seconds that one attempt may take. An `ask` has no deadline unless `timeout` gives one."""
         if self.timeout is not None:
             return durations.seconds(self.timeout)
         return max(DEFAULT_TIMEOUT, 2 * durations.seconds(self.effort)) if self.effort else DEFAULT_TIMEOUT

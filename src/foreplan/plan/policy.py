@@ -144,7 +144,7 @@ def limits(rules: Iterable[Rule], tool: str, args: Args) -> list[Limit]:
 
 
 def exceeded(limit: Limit, calls: Iterable[Args]) -> str:
-    """The refusal, given the arguments of the calls that reached the limit, as they were spelt."""
+    """The message that refuses a call, given the arguments of the earlier calls that reached the limit."""
     rule, args, calls = limit.rule, limit.call.args, list(calls)
     names = rule.same_in(limit.tool)
     spellings = dict.fromkeys(

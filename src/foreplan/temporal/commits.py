@@ -40,15 +40,17 @@ class Commits:
         await self._large_files("fetch", list(refs.values()))
 
     async def check_out(self, work: bool) -> None:
-        """On a worker: the run's tip as a branch that only this attempt uses, and the work so far."""
+        """On a worker: fetch the run's tip, as a branch for this attempt alone, and any earlier work."""
         await self.receive(tip=f"refs/heads/{self.branch}", **({"work": self._refs} if work else {}))
 
     async def check_in(self) -> None:
+        """On a worker: delete the refs that `check_out` made."""
         with suppress(ForeplanError):
             orders = f"delete refs/heads/{self.branch}\ndelete {self._refs}\n"
             await off_loop(lambda: self._repository.git("update-ref", "--stdin", stdin=orders))
 
     async def tidy(self) -> None:
+        """Delete the attempt's refs from the remote, if it answers soon."""
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(10):
                 await self._push(*(f":{self._refs}/{name}" for name in ("tip", "work", "result")))
@@ -57,7 +59,7 @@ class Commits:
         await self._git("push", "--no-follow-tags", "--no-signed", refs=list(refs))
 
     async def _large_files(self, verb: str, commits: list[str]) -> None:
-        """Git LFS moves its files from hooks, which never run here."""
+        """Push or fetch Git LFS files. LFS does that from hooks, which Foreplan turns off."""
         search = ("grep", "-qF", "filter=lfs", *commits, "--", ":(glob)**/.gitattributes")
         repository = self._repository
         if await off_loop(

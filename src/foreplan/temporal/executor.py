@@ -64,7 +64,7 @@ class TemporalExecutor:
             raise
 
     def alive(self, attempt: Attempt) -> bool:
-        """True until the server has shown otherwise. The engine cannot wait here, so it asks again."""
+        """Whether the attempt may still be running. This never blocks, so the engine asks repeatedly."""
         token, flight = attempt.token, Flight(self._host, self._server, attempt)
         if _travels(attempt) and token not in self._ended and not flight.never_sent:
             lookout = self._lookouts.get(token)

@@ -28,10 +28,11 @@ PATIENCE = 10.0  # for an attempt that has been told to stop
 
 
 class Flight:
-    """A file in the state folder carries it over a crash: first "unsent", then the entries relayed.
+    """An attempt that is sent to a worker.
 
-    Only that word proves that an attempt was never sent. That the server lacks it proves nothing, since
-    a server forgets after its retention, or with its database.
+    A file in the state folder lets it be recovered after a crash. It holds "unsent" until the attempt is
+    about to be sent, and then the number of trace entries that have been passed on. Only "unsent" proves that
+    it was never sent: a server that lacks it may have forgotten it, or lost its database.
     """
 
     def __init__(
@@ -48,12 +49,12 @@ class Flight:
         self._held = ""  # the reason last given
         self._told_over_budget = False
         self._page = self._paged = 0  # the next page to read, and the entries before it
-        self._unheard: float | None = None  # since when the server has not vouched for it
+        self._unheard: float | None = None  # since when the server has not shown it as open
         noted = files.text(self._file)
         self.never_sent, self._relayed = noted == "unsent", int(noted) if noted.isdigit() else 0
 
     async def prepare(self, flying: set[str]) -> Outcome | None:
-        """Do all that can be done without sending it. An outcome says why it is not to be sent."""
+        """Make the order and push the commits. Gives an outcome only if the attempt is not to be sent."""
         attempt, host = self.attempt, self._host
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._file.write_text("unsent")
@@ -84,7 +85,7 @@ class Flight:
         return unsent()
 
     async def follow(self) -> Outcome:
-        """Never raises but for a cancellation: from here on, an error could not say that nothing happened."""
+        """Wait for its outcome. Only a cancellation raises, since an error would imply that nothing ran."""
         try:
             outcome = await self._follow()
         except Missing as error:
@@ -134,7 +135,7 @@ class Flight:
             await server.wait(self.id)
 
     async def outlast(self) -> None:
-        """Return once it is known to be dead."""
+        """Wait until the attempt is known to have ended on its worker."""
         while not self._over(await persist(self._look, lambda reason: None)):
             await asyncio.sleep(PAUSE)
 
@@ -197,7 +198,7 @@ class Flight:
                 self._file.write_text(str(self._relayed))
 
     def _hold(self, reason: str) -> None:
-        if reason.partition(" (")[0] != self._held.partition(" (")[0]:  # the cause in brackets wavers
+        if reason.partition(" (")[0] != self._held.partition(" (")[0]:  # the bracketed cause may vary
             self._held = reason
             self.attempt.trace.hold(reason)
 

@@ -39,10 +39,10 @@ class Host(Protocol):
 
 @dataclass(kw_only=True)
 class Report:
-    """Each replaces the last, so each holds the attempt's whole trace: its pages, and the rest."""
+    """What a worker says of an attempt. Each replaces the last, so each accounts for the whole trace."""
 
-    pages: int = 0  # on the shelf
-    shelved: int = 0  # how many entries they hold
+    pages: int = 0  # of earlier trace entries, which are on the shelf
+    shelved: int = 0  # how many entries those pages hold
     entries: list[tuple[str, Json]] = field(default_factory=list)  # a method of `Trace`, and its argument
     hold: str = ""
     outcome: Json = None  # packed; in a heartbeat, that of an attempt that is over but still alive
@@ -57,7 +57,7 @@ def needs_commits(attempt: Attempt) -> bool:
 
 
 def pins(host: Host, attempt: Attempt, approved: dict[str, str] | None = None) -> dict[str, str]:
-    """What the approval pins of all that a worker uses. Checks and reviews stay with the coordinator."""
+    """The digests of the tools and settings that a worker uses, which must match the coordinator's."""
     update = {"check": (), "accept": (), "writes": ("**",) if needs_commits(attempt) else ()}
     return host.pins(Plan(title="", steps=(attempt.step.model_copy(update=update),)), approved=approved)
 

@@ -171,7 +171,7 @@ class TemporalServer:
         )
 
     async def wait(self, id: str) -> None:
-        """Pause, but no longer than the activity lasts."""
+        """Wait for a heartbeat's time, or until the activity ends if that is sooner."""
         with suppress(TimeoutError, Unavailable, Missing):
             async with asyncio.timeout(BEAT):
                 await self._call("poll_activity_execution", api.PollActivityExecutionRequest(activity_id=id))
@@ -190,7 +190,7 @@ class TemporalServer:
         return task if task.task_token else None
 
     async def beat(self, token: bytes, message: Json, patience: float) -> bool:
-        """Whether the activity has been asked to stop."""
+        """Send a heartbeat. Gives whether the activity has been asked to stop."""
         request = api.RecordActivityTaskHeartbeatRequest(
             task_token=token, identity=self.identity, details=_payloads(message)
         )
@@ -228,7 +228,7 @@ class TemporalServer:
         return values.decode(b"".join(pieces))
 
     async def pack(self, name: str, value: Json) -> Json:
-        """The value, or a reference to it."""
+        """The value for a message: itself if it is small, or else its name on the shelf."""
         if len(values.encode(value).encode()) < PART // 2:
             return {"value": value}
         await self.shelve(name, value)

@@ -42,7 +42,7 @@ class Warden:
             raise ForeplanError("the process that guards this worker's attempts has died\n  Start it again.")
 
     def lease(self, marker: str, until: float | None) -> None:
-        """None says that the attempt has ended."""
+        """Have the attempt's processes killed at `until`, unless renewed. None says that it has ended."""
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps([marker, until]).encode() + b"\n")

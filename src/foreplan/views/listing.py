@@ -35,7 +35,7 @@ class Overview:
 
 @dataclass(frozen=True, kw_only=True)
 class OpenBatch:
-    """One that is under way, was cut off, or has rows that could not start."""
+    """A batch that is under way, was cut off, or has rows that could not start."""
 
     batch: str
     plan: str | None  # its file, from the project's folder

@@ -29,6 +29,8 @@ class Commit:
 
 @dataclass(kw_only=True)
 class Shipment:
+    """What `ship` did with a branch, or would push."""
+
     run: str
     branch: str
     state: ShipState = "failed"
@@ -55,7 +57,7 @@ class Shipment:
 
     @property
     def digest(self) -> str:
-        """Of what would be pushed, and where."""
+        """A hash of what would be pushed, and where."""
         return fingerprint(self.commit, self.base, self.remote_url, self.remote_branch, self.repository)
 
     def to_dict(self) -> dict[str, Json]:
@@ -64,7 +66,7 @@ class Shipment:
 
 @dataclass(frozen=True, kw_only=True)
 class FollowUpDraft:
-    """`draft` is None if the pull request has nothing new to work on."""
+    """A plan for more work on a branch. `draft` is None if the pull request has nothing new to work on."""
 
     run: str
     branch: str

@@ -14,7 +14,10 @@ from foreplan.core.views import Receipt
 
 @dataclass(frozen=True, kw_only=True)
 class UndoPreview:
-    """Receipts are latest first. One whose `acted` is None is undone only if a probe or a person says so."""
+    """What an undo would do, with receipts latest first.
+
+    A receipt whose `acted` is None is undone only if a probe or a person says that it did act.
+    """
 
     first: list[str]  # steps that run before any undo: clean-ups, and those that must finish to be undone
     undone: list[Receipt]
@@ -24,7 +27,7 @@ class UndoPreview:
 
     @property
     def digest(self) -> str:
-        """By which a person says that they have seen just this."""
+        """A hash of the preview, which a person passes back to confirm that they saw exactly this."""
         receipts = (self.undone, self.kept, self.irreversible)
         return fingerprint(self.first, [[[it.step, it.key, it.at] for it in some] for some in receipts])
 

@@ -16,7 +16,7 @@ from foreplan.plan.words import BOOLEANS
 
 
 class Form(BaseModel, extra="forbid"):
-    """It is about a plan file, by `path`, or about a run and one of its steps."""
+    """The fields of a request. It is about a plan file, by `path`, or about a run and one of its steps."""
 
     path: str = ""
     run: str = ""
@@ -46,7 +46,7 @@ class Form(BaseModel, extra="forbid"):
 
     @property
     def answer(self) -> bool | str:
-        """What was typed means what it does on the terminal."""
+        """The answer, with a typed "yes" or "no" read as on the terminal."""
         if isinstance(self.value, bool):
             return self.value
         if not (text := self.value.strip()):
@@ -54,7 +54,7 @@ class Form(BaseModel, extra="forbid"):
         return BOOLEANS.get(text.lower(), text)
 
     def file(self, project: Project) -> Path:
-        """Links are followed first, so none leads out."""
+        """The plan file that `path` names. Links are resolved first, so that none leaves the project."""
         root, folder = project.folder, project.config.plans_dir
         with suppress(OSError, ValueError, RuntimeError):
             file = (root / self.path).resolve()

@@ -21,7 +21,7 @@ _PLANS = ("plan", "revision", "child")
 
 
 def heading(run: RunSummary, watch: RunWatch | None, user: str) -> dict[str, Json]:
-    """Settling a step needs `watch`, for its call and its serial. `user` is who would decide."""
+    """A run's heading. `watch` adds what is needed to settle a step, and `user` is who would decide."""
     remedies = by_problem(run.remedies)
     return {
         "run": run.id,
@@ -82,7 +82,7 @@ def evidence(watch: RunWatch, step: str) -> list[dict[str, Json]]:
 
 
 def problem(remedy: Remedy) -> str:
-    """As a sentence, which must not put a capital on a step's id."""
+    """The remedy's problem as a sentence. One that starts with a step's id gets "Step" before it."""
     return "Step " * remedy.problem.startswith(f"{remedy.step} ") + remedy.problem
 
 

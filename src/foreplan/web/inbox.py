@@ -31,14 +31,14 @@ class InboxFeed:
         }
 
     def _standstill(self, run: RunSummary) -> dict[str, Json]:
-        """`stuck` is for a run that needs a person, though none of its prompts says so."""
+        """How a stopped run can go on. It is `stuck` if it needs a person, though it has no prompt."""
         fault = self._state.fault(run)
         action = onward(run, fault is not None)
         stuck = fault is not None or (not run.prompts and (action is not None or run.state == "failed"))
         return {"stuck": stuck, "onward": action} | ({"reason": fault, "fault": True} if fault else {})
 
     def _row(self, run: RunSummary) -> dict[str, Json]:
-        """Only a run with a step to settle is read, and only when it has changed."""
+        """A run's heading. Its events are read only if it has a step to settle, and has changed."""
         known = self._rows.get(run.id)
         if known is not None and known[0] == run:
             return known[1]

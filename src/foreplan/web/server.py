@@ -132,7 +132,7 @@ async def _stream(
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # the runs hear of them first
+        return nullcontext()  # `serve` handles signals itself, to interrupt the runs first
 
 
 async def serve(

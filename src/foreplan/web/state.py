@@ -36,11 +36,11 @@ class ServerState:
 
     @property
     def latest(self) -> Project:
-        """The last that loaded: good for reading runs, even while the settings are invalid."""
+        """The project as it last loaded. It serves for reading runs, even while the settings are invalid."""
         return self._reloader.project
 
     def current(self) -> Project:
-        """For anything that decides or acts. Call it through `in_thread`."""
+        """The project as its files now describe it, for deciding or acting. Call it through `in_thread`."""
         return self._reloader.current()
 
     @contextmanager

@@ -50,7 +50,7 @@ def cancel(project: Project, form: Form) -> None:
 
 @decision
 def retry(project: Project, form: Form) -> None:
-    """Only while that is the run's own remedy, which it is if no effect could be repeated."""
+    """Retry the failed steps, but only while the run offers that: when no effect could be repeated."""
     if all(it.verb != "retry" for it in project.status(form.run).remedies):
         raise ForeplanError(_CHANGED)
     project.retry(form.run, wait=False)
@@ -66,7 +66,7 @@ def answer(project: Project, form: Form) -> None:
 
 @decision
 def answer_all(project: Project, form: Form) -> int:
-    """Gives how many were still as shown, and so were answered. Their runs are then due, and get resumed."""
+    """Answer the gates that are still as they were shown, and give their number. Their runs become due."""
     shown = set(form.gates)
     found = (
         gate for run in dict.fromkeys(it[0] for it in form.gates) for gate in project.gates(run, form.step)
@@ -93,7 +93,7 @@ def redo(project: Project, form: Form) -> None:
 
 
 async def tell(state: ServerState, form: Form) -> None:
-    """A run that someone has interrupted stays so."""
+    """Send a message to an agent. Unlike a decision, it does not resume a run that was interrupted."""
     await state.in_thread(lambda: state.current().tell(form.run, form.step, form.text))
 
 

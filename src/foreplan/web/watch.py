@@ -153,7 +153,7 @@ def _undoable(run: RunWatch, result: RunResult) -> bool:
 
 
 def _problems(result: RunResult) -> list[dict[str, Json]]:
-    """Those that have no prompt."""
+    """The run's problems that have no prompt, and so would not be shown otherwise."""
     asked = {("run", ""), *((prompt.kind, prompt.id) for prompt in result.prompts)}
     groups = [it for key, it in by_problem(result.remedies).items() if key not in asked]
     return [

@@ -27,7 +27,11 @@ _SETUP = "under [workspace] in foreplan.toml"
 
 
 class Causes:
-    """`copy` is where the check ran, `checkout` is the user's folder, and `to_come` is the plan's writes."""
+    """Reads a failed check's output for a missing program or package.
+
+    `copy` is the folder in which the check ran, `checkout` is the user's folder, and `to_come` is what the
+    plan's steps may write.
+    """
 
     def __init__(self, copy: Path, checkout: Path, to_come: Sequence[str]) -> None:
         self._copy, self._checkout, self._to_come = copy, checkout, to_come

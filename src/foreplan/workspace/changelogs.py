@@ -145,7 +145,10 @@ class _Merger:
 
 
 def _between(base: Nodes, ours: Nodes, theirs: Nodes, above: Node | None) -> Nodes:
-    """What goes between two nodes that both sides have kept. `above` is the second, if it heads a list."""
+    """Merge the nodes that lie between two nodes which both sides have kept.
+
+    `above` is the second of those two, if it is the first entry of a list.
+    """
     old, mine, other = ([node.text for node in nodes] for nodes in (base, ours, theirs))
     if old in (mine, other) or mine == other:
         return theirs if mine == old else ours

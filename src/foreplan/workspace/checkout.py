@@ -76,7 +76,7 @@ class Checkout:
         return bool(prefix) and git.holds("check-ignore", "-q", "--", prefix)
 
     def copies(self, entry: str) -> list[Path]:
-        """What an entry of `copy` names."""
+        """The files and folders that one entry of the setting `copy` names."""
         if problem := flaw(entry) or (not Path(entry).parts and "is the whole project"):
             raise ForeplanError(f'"{entry}" {problem}\n  Correct copy under [workspace] in foreplan.toml.')
         return [path] if (path := self.root / entry).exists() else sorted(self.root.glob(entry))

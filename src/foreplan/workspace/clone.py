@@ -148,7 +148,7 @@ class Clone:
 
 
 def _merged(repository: Repository, base: str, heads: list[str], theirs: list[str]) -> list[str]:
-    """The newest of others' commits that these heads hold and the base does not."""
+    """The newest commits from elsewhere, of those in `theirs`, that `heads` have merged and `base` lacks."""
     found = []
     for head in heads:
         lines = _rev_list(repository, ["--boundary"], [head], theirs)

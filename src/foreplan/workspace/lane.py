@@ -145,7 +145,7 @@ class Lane:
         self.store()
 
     def begin(self, ref: str, writes: Collection[str]) -> None:
-        """From here on, the lane is not reused until its work is under `ref`."""
+        """Note that an attempt works here. The lane is not reused until its work is saved under `ref`."""
         self.record.ref, self.record.writes = ref, list(writes)
         self.store()
 

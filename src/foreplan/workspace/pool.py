@@ -99,7 +99,7 @@ class LanePool:
         return lane.pool == self.folder or (bool(record.commit) and record.stranded)
 
     def _vacate(self, lane: Lane) -> bool:
-        """Whether a lane can be reused. After a crash its programs may live on, and its work be unsaved."""
+        """Try to free a lane for reuse. After a crash its programs may still run, or its work be unsaved."""
         if not self._owns(lane) or processes.find(lane.record.marker):
             return False
         if lane.record.ref:

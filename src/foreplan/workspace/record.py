@@ -13,7 +13,7 @@ from foreplan.workspace import files
 class Record:
     home: list[str] = field(default_factory=list)  # paths that exist for as long as its project has not moved
     owner: str = ""  # tells its repository from a later one at the same path
-    admin: str = ""  # its folder under .git/worktrees, if an earlier version made it as a worktree
+    admin: str = ""  # its folder under .git/worktrees, for a lane that Foreplan 0.1.0 left as a worktree
     sparse: bool = False
     commit: str = ""  # the commit that the lane was last reset to
     tree: str = ""  # the tree of its files when they were last saved; empty after a reset

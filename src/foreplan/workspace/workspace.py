@@ -52,10 +52,11 @@ class Workspace:
         hidden: Collection[Path] = (),
         guarded: Collection[str] = (),
     ) -> None:
-        """No commit may hold the `secrets`. Confined programs get no `withheld` variable or `hidden` path.
+        """`root` is the project's folder, and `state` the folder of its journal.
 
-        `guarded` files run unconfined later, so a step with no lane may change them only if `writes` names
-        them.
+        No commit may hold the `secrets`. Confined programs get no `withheld` variable or `hidden` path.
+        `guarded` files are later run outside the sandbox, so a step with no lane may change one only if its
+        `writes` names it.
         """
         self._guarded = guarded
         self._secrets, self._withheld, self._hidden = secrets or Secrets(), withheld, hidden
@@ -159,15 +160,15 @@ class Workspace:
         linked: bool = False,
         shown: Sequence[Path] = (),
     ) -> AsyncIterator[tuple[Lane, Place]]:
-        """A lane at a commit, set up, and the place to run programs in it.
+        """Lend a lane that is at `commit` and set up, with the place in which to run programs there.
 
-        `commands` is what will run. A `linked` lane will get links to files in the checkout. `shown`
-        paths can be read wherever they are.
+        `commands` are those that will run. With `linked`, the caller will add links to files in the checkout.
+        The paths in `shown` stay readable in the sandbox.
         """
         place = replace(place, marker=place.marker or os.urandom(8).hex())
         setup = "" if kind == "view" else self.config.setup or ""
         guarded = self._confines(place, checks=True)
-        # A confined setup uses other caches, so mark it: a lane set up one way must not be reused the other.
+        # A confined setup uses other caches, so it counts as another command, and lanes are set up anew.
         recipe = f"{setup}\n# confined" if setup and guarded else setup
 
         def enter(lane: Lane, shielded: bool, now: bool, agent: bool) -> Place:

@@ -24,7 +24,7 @@ from foreplan.processes.threads import preload
 if TYPE_CHECKING:
     from foreplan.agents.acp.client import Client
 
-EXIT_GRACE = 2.0  # seconds, for it to save its conversation and go
+EXIT_GRACE = 2.0  # seconds for the agent to save its conversation and exit
 SCRIPT_RULE = "A script in the checkout must be committed, and named by a relative path."
 
 
@@ -70,12 +70,12 @@ class AcpAgent:
         raise Retry(f"{self.name} {how} and no result\n{evidence}".strip() + hint)
 
     def _program(self) -> str:
-        """Its command, up to the words that put it in ACP."""
+        """The command that starts the agent for a person: its own, less the words that select ACP."""
         first, *rest = self.settings.acp
         return shlex.join([first, *takewhile(lambda word: not re.fullmatch("(--[\\w-]*)?acp", word), rest)])
 
     async def _run(self, client: Client, env: dict[str, str], prompt: bool) -> Finished | None:
-        """How the program ended, if it did so by itself."""
+        """Run the program through one session. Gives how it ended, or None if it had to be killed."""
         program = asyncio.create_task(
             processes.run(
                 self.settings.acp,

@@ -24,7 +24,7 @@ from foreplan.plan.model import Json
 
 GREETING = 120.0  # seconds for it to answer `initialize`; npx may have to download it
 CANCEL_GRACE = 2.0
-QUIET = 0.25  # with no update for this long, those that trail a response are in
+QUIET = 0.25  # updates may trail a response; after this many seconds with none, all are taken to have come
 MOST_DENIED_TURNS = 20
 SIGN_IN, INTERNAL = -32000, -32603
 
@@ -62,7 +62,7 @@ class Client(Transcript):
                 self.subscription = status.get("kind") == "account"
                 self.dollars = None if self.subscription and not self.counts_estimates else self.dollars
             case {"type": "foreplan.retry"}:
-                self.trouble = opencode.waiting(message)
+                self.trouble = opencode.retry_trouble(message)
                 self.hang_up()
             case {"id": int() | str(), "error": error} if error is not None and "method" not in message:
                 self._pipe.incoming.put_nowait(message | {"error": _error(error)})
@@ -181,7 +181,7 @@ class Client(Transcript):
                 self.ended = True
 
     async def _take_turn(self, text: str) -> Json:
-        """Gives the reason why it stopped."""
+        """Send one prompt, wait for the turn to end, and give the reason why it stopped."""
         turn = self._turn = asyncio.create_task(
             self._ask("session/prompt", sessionId=self.id, prompt=_text(text))
         )
@@ -204,7 +204,7 @@ class Client(Transcript):
         return taken
 
     async def _cancel(self, turn: asyncio.Task[dict[str, Json]]) -> None:
-        """Let it stop in good order, so that it reports its tokens and can be resumed."""
+        """Ask the agent to end its turn, so that it reports its tokens and can be resumed."""
         self._cancelled = True
         with suppress(ConnectionError, RequestError, TimeoutError):
             await self._connection.send_notification("session/cancel", {"sessionId": self.id})
@@ -224,7 +224,7 @@ class Client(Transcript):
         return None
 
     def _permit(self, request: dict[str, Json]) -> dict[str, Json]:
-        """Never "always": the agent would store it, and it would outlast the step."""
+        """Answer a request for permission. Never with "always", which the agent would keep after the step."""
         if not self._cancelled:
             call = self.call(_object(request.get("toolCall")))
             lent = self.loan is not None and any(map(self.loan.owns, call.names))
@@ -241,7 +241,7 @@ class Client(Transcript):
 
 
 class _Pipe:
-    """The library's `Transport`, on a program that `processes` runs, and so can find after a crash."""
+    """The ACP library's `Transport`. Ours starts the agent through `processes`, to find it after a crash."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -262,7 +262,7 @@ def _object(value: Json) -> dict[str, Json]:
 
 
 def _error(error: Json) -> dict[str, Json]:
-    """In the shape that the library counts on. Some agents give only words, or a word for the code."""
+    """An error in the shape that the ACP library needs. Some agents send only text, or a textual code."""
     if not isinstance(error, dict):
         return {"message": str(error)}
     return error if isinstance(error.get("code"), int) else error | {"code": INTERNAL}

@@ -23,20 +23,20 @@ GEMINI_TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 
 
 def is_opencode(command: Sequence[str]) -> bool:
-    """By itself it asks for nothing, so it gets its rules and its tools as when it is run headless."""
+    """OpenCode never asks for permission, so it is given its rules and tools as in its headless mode."""
     return os.path.basename(command[0]) == "opencode"
 
 
 def variables(command: Sequence[str], task: Task, loan: Loan | None) -> dict[str, str]:
     if is_opencode(command):
-        return opencode.variables(task, opencode.is_first(command[0]), loan)
+        return opencode.variables(task, opencode.is_version_1(command[0]), loan)
     if os.path.basename(command[0]) == "gemini" and loan:  # it uses no MCP server in a folder new to it
         return {GEMINI_TRUST: os.environ.get(GEMINI_TRUST, "true")}
     return claude.variables() if any("claude" in word for word in command) else {}
 
 
 def extensions(task: Task) -> dict[str, Json]:
-    """For a session's `_meta`, where each agent reads only its own."""
+    """The `_meta` of a new session. Each agent reads only the key with its own name."""
     options = {"settings": claude.settings(task), "strictMcpConfig": True}
     return {
         "claudeCode": {"options": options | ({} if task.writes else {"tools": claude.reading_tools(task)})}
@@ -53,7 +53,7 @@ def is_notice(product: str, text: str, message: Json) -> bool:
 
 
 def is_failure(product: str, update: dict[str, Json]) -> bool:
-    """Whether the turn has failed, though it will end as any other. Its last notice says why."""
+    """Whether an update says that the turn has failed. Such a turn still ends like a good one."""
     match update:
         case {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}:
             return True

@@ -20,9 +20,9 @@ class ToolCall:
 class Transcript(AgentSession):
     product = ""  # as the agent names itself
     steered = failed = False
-    notice = ""  # the last words of the program itself
-    denial = ""  # the last of this turn,
-    spoke_since = False  # and whether the model has said anything after it
+    notice = ""  # the last message from the program itself, and not from its model
+    denial = ""  # the last permission that was denied in this turn, in words
+    spoke_since = False  # the model has said something since that denial
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,7 +31,7 @@ class Transcript(AgentSession):
 
     @property
     def reply(self) -> str:
-        """Its last words. What it says between tool calls is narration, and goes only to the log."""
+        """The agent's text since its last tool call. Earlier text is narration, and goes only to the log."""
         texts = [_joined(chunks).strip() for chunks in self._messages.values()]
         if self.steered:  # an earlier one may have been written before the person's message
             texts = texts[-1:]
@@ -96,11 +96,12 @@ class Transcript(AgentSession):
             # Agents differ on whether their input includes the cached tokens, but not their total.
             received = usage.get("outputTokens") or 0
             counts = (usage["totalTokens"] - received, usage.get("cachedReadTokens") or 0, received)
-            self.tokens["" if self.product == known.COPILOT else str(len(self.tokens))] = counts  # it adds up
+            # Copilot reports a running total, which replaces the last. Others report each turn.
+            self.tokens["" if self.product == known.COPILOT else str(len(self.tokens))] = counts
 
 
 def objects(value: Json) -> list[dict[str, Json]]:
-    """Those in what should be a list of them."""
+    """The JSON objects in a value that should be a list of them, but may be one, or anything."""
     return [it for it in (value if isinstance(value, list) else [value]) if isinstance(it, dict)]
 
 

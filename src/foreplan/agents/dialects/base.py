@@ -1,3 +1,5 @@
+"""What Foreplan needs to know of a coding agent: its command line, and how to read its events."""
+
 from __future__ import annotations
 
 from abc import ABC, abstractmethod

@@ -25,7 +25,7 @@ KINDS = {
 
 
 def settings(task: Task) -> dict[str, Json]:
-    """Laid over the user's own, whose denials still hold."""
+    """Claude Code's settings for a task. They are laid over the user's own, whose denials still hold."""
     if task.writes:
         return {}
     # A hook is a command, and may write.
@@ -91,7 +91,7 @@ class Claude(Dialect):
         return variables() | dict(limits.env if limits and self._own_sandbox() else {})
 
     def _own_sandbox(self) -> dict[str, Json]:
-        """For its shell. Its other tools ask before they leave its folder."""
+        """The settings for Claude Code's own sandbox, which confines its shell. Its other tools ask first."""
         if not ("claude" in OWN_SANDBOX and self.task.writes and (limits := self.task.place.limits)):
             return {}
         folder = self.task.place.folder

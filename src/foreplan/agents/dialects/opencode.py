@@ -34,15 +34,16 @@ NEVER += ("execute", "opencode_*")  # version 2's ways to run code, and to manag
 DENIED = r"^(Denied|Permission denied): |rule which prevents you"
 
 
-def is_first(program: str) -> bool:
+def is_version_1(program: str) -> bool:
     return (programs.version(program) or (2,)) < (2,)
 
 
-def variables(task: Task, first: bool, loan: Loan | None) -> dict[str, str]:
-    """The last rule that matches wins, so any "allow" of ours would undo a denial of the user's.
+def variables(task: Task, version_1: bool, loan: Loan | None) -> dict[str, str]:
+    """The environment variables that limit OpenCode to the task's tools.
 
-    The configuration therefore only denies, which keeps those tools from the model. The plugin then
-    refuses all but the allowed ones, whatever a later rule says.
+    In OpenCode the last rule that matches wins, so any "allow" of ours would undo a denial of the user's. The
+    configuration therefore only denies, which hides those tools from the model. The plugin then refuses all
+    but the allowed ones, whatever a later rule says.
     """
     allowed = [*(READING if task.survey or task.writes else ()), *(WRITING if task.writes else ())]
     denied = {name: "deny" for name in (*READING, "edit", "bash", *NEVER) if name not in allowed}
@@ -51,11 +52,11 @@ def variables(task: Task, first: bool, loan: Loan | None) -> dict[str, str]:
         allowed += [f"{SERVER}_{name}" for name in loan.tools]
         headers = {"Authorization": f"Bearer {{env:{TOKEN}}}"}
         servers[SERVER] = {"type": "remote", "url": loan.url, "headers": headers, "oauth": False}
-        servers[SERVER] |= {} if first else {"codemode": False}
-    plugins = "plugin" if first else "plugins"
+        servers[SERVER] |= {} if version_1 else {"codemode": False}
+    plugins, plugin = ("plugin", (PLUGIN / "first.js").as_uri()) if version_1 else ("plugins", str(PLUGIN))
     try:
         config = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
-        config[plugins] = [*config.get(plugins, []), (PLUGIN / "first.js").as_uri() if first else str(PLUGIN)]
+        config[plugins] = [*config.get(plugins, []), plugin]
         if isinstance(config.get("permission"), str):
             config["permission"] = {"*": config["permission"]}
         for key, value in {"permission": denied, "mcp": servers}.items():
@@ -74,7 +75,7 @@ class OpenCode(Dialect):
     def command(self) -> list[str]:
         line = ["opencode", "run", "--format", "json", "--title", f"Foreplan {self.task.role}"]
         model, variant = self.settings.model, self.settings.reasoning
-        if is_first("opencode"):
+        if is_version_1("opencode"):
             line += ["--auto", "--dir", str(self.task.place.folder)]
             options = {"--model": model, "--variant": variant}
         else:
@@ -84,7 +85,7 @@ class OpenCode(Dialect):
         return line + [word for flag, value in options.items() if value for word in (flag, value)]
 
     def env(self) -> dict[str, str]:
-        return variables(self.task, is_first("opencode"), self.loan)
+        return variables(self.task, is_version_1("opencode"), self.loan)
 
     def read(self, event: dict[str, Json]) -> Iterator[str]:
         self.id = self.id or event.get("sessionID", "")
@@ -116,10 +117,14 @@ class OpenCode(Dialect):
                 message = str(error.get("message") or error)
                 self.ended, self.trouble = True, Trouble(message, [error.get("type")], error.get("status"))
             case {"type": "foreplan.retry"}:
-                self.ended, self.trouble = True, waiting(event)
+                self.ended, self.trouble = True, retry_trouble(event)
 
 
-def waiting(event: dict[str, Json]) -> Trouble:
-    """Version 1 gives only the words of an error that it waits out. A long wait was asked for, by a limit."""
+def retry_trouble(event: dict[str, Json]) -> Trouble:
+    """The error that version 1 is about to wait out, as our plugin reports it.
+
+    The event has only a message and a delay. A long delay was asked for by the provider, so it means a rate
+    limit.
+    """
     message, after = str(event.get("message")), event.get("after", 0)
     return Trouble(message, status=429, after=after) if after > 30 else Trouble(message)
