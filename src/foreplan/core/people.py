@@ -40,6 +40,7 @@ class Decision:
 
 
 class Approver(Protocol):
-    """Puts prompts to a person while the run goes on. None leaves the prompt open."""
+    """Stands in for the person, or reaches one, while the run goes on."""
 
-    async def decide(self, prompt: Prompt) -> Decision | None: ...
+    async def decide(self, prompt: Prompt) -> Decision | None:
+        """Answer a prompt, or give None to leave it open. It is cancelled if someone else answers first."""

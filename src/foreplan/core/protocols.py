@@ -218,7 +218,8 @@ class Executor(Protocol):
     The engine enforces the deadline, by cancelling `execute`. An exception is read by `Outcome.of`.
     """
 
-    async def execute(self, attempt: Attempt) -> Outcome: ...
+    async def execute(self, attempt: Attempt) -> Outcome:
+        """Carry out one attempt. To fail, raise what a tool would: `Retry`, `Failed` or `Blocked`."""
 
 
 class Recoverer(Protocol):
@@ -276,4 +277,5 @@ class PlanRequest:
 class Planner(Protocol):
     """Turns a goal into a plan. Foreplan validates whatever it returns."""
 
-    async def plan(self, request: PlanRequest) -> Plan: ...
+    async def plan(self, request: PlanRequest) -> Plan:
+        """Write the plan, revision or child plan that the request asks for."""

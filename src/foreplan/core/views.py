@@ -21,6 +21,8 @@ from foreplan.plan.words import listing
 
 @dataclass(slots=True)
 class StepResult:
+    """How one step of a run stands."""
+
     id: str
     title: str = ""
     state: StepState = "pending"
@@ -32,6 +34,8 @@ class StepResult:
 
 @dataclass(kw_only=True)
 class RunResult:
+    """How a run stands: its state, its steps and output, and what a person can do next."""
+
     run: str
     state: ev.RunState
     reason: str = ""
@@ -52,6 +56,7 @@ class RunResult:
     waits_for: str | None = field(default=None, compare=False)  # an earlier period's unfinished run
 
     def to_dict(self) -> dict[str, Json]:
+        """The JSON that `foreplan status --json` prints."""
         fields = StepResult.__slots__
         return vars(self) | {
             "steps": [{name: getattr(step, name) for name in fields} for step in self.steps.values()],
@@ -75,7 +80,7 @@ class RunResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Receipt:
-    """An effect on the outside world, with all that led to it."""
+    """The record of an effect on the outside world: the call, its result, and who approved it."""
 
     run: str
     step: str

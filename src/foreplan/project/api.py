@@ -37,13 +37,14 @@ Resolution: TypeAlias = Literal["done", "retry", "failed"]
 
 @never_blocks_its_host
 class Project(ShippingMethods):
-    """A folder with its configuration, tools and journal.
+    """A folder with its configuration, tools and journal, in which plans are written, approved and run.
 
     `tools` are functions marked with `@tool`, or the files and modules that hold them. Other keywords
-    override foreplan.toml. Methods raise `ForeplanError` for invalid input and refused requests; how a
-    run went is in its result. Where a plan is wanted, a `Plan` or the path of its file will do.
+    override foreplan.toml. Methods raise `ForeplanError` for invalid input and refused requests. A run that
+    fails raises nothing: look at its result. A plan may be given as a `Plan`, or as its file's path.
 
-    Without `trust_by`, a restricted decision is made only under the name that `identity` gives.
+    A method's `by` names the person who decides. With `trust_by=False` it is not taken on trust: a decision
+    that only certain people may make is made under the name that `identity()` gives.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class Project(ShippingMethods):
 
     @property
     def approver(self) -> Approver | None:
-        """Who is asked by the runs that start from now on."""
+        """The `Approver` that is asked in place of a person. Setting it affects only later runs."""
         return self._components.approver
 
     @approver.setter
@@ -84,15 +85,18 @@ class Project(ShippingMethods):
         self._components.approver = approver
 
     def user(self) -> str:
-        """The name that `by` defaults to. Refuses inside a step, which may not stand in for a person."""
+        """The name that `by` defaults to. Raises inside a step, since a step may not decide for a person."""
         return self._components.person(None)
 
     def identity(self) -> str:
-        """The database role with a Postgres journal, or else the operating system's name for the user."""
+        """This process's proven name: its role in a Postgres journal, or else its operating system user."""
         return self._components.identity
 
     def model(self, role: Role, *, required: bool = False) -> str | None:
-        """The model or agent that serves a role, and why that one. If `required`, refuses without one."""
+        """In words, the model or agent that serves a role, and where that choice came from.
+
+        If there is none, it gives None, or with `required` raises an error that says how to name one.
+        """
         if required:
             self._components.roster.agent(role)
         return self._components.roster.describe(role)
@@ -102,7 +106,7 @@ class Project(ShippingMethods):
         return self._components.roster.payer(role)
 
     def capabilities(self) -> Capabilities:
-        """The tools, agents and policies that a plan has here."""
+        """The tools, agents and policies that are available to plans in this project."""
         from foreplan.project import setup
 
         return setup.capabilities(self._components)
@@ -112,12 +116,13 @@ class Project(ShippingMethods):
         return wait_for(self.adoctor())
 
     async def adoctor(self) -> Diagnosis:
+        """The async form of `doctor`."""
         from foreplan.project.doctor import diagnose
 
         return await diagnose(self._components)
 
     def clean(self) -> list[str]:
-        """Remove the lanes that no run is using, and give their paths. Their work stays reachable."""
+        """Remove the working folders that no run is using, and give their paths. Git keeps their work."""
         return self._components.workspace.clean()
 
     def migrate(self) -> int | None:
@@ -131,10 +136,11 @@ class Project(ShippingMethods):
     def forget(
         self, *runs: str, older_than: Duration | None = None, by: str | None = None, dry_run: bool = False
     ) -> Forgetting:
-        """Erase these ended runs' data, or that of all which ended so long ago, and leave a stub of each.
+        """Erase the data of these ended runs, or of all that ended more than `older_than` ago, such as "90d".
 
-        Their calls still count for policies, and against repeats. They can no longer be undone.
-        Plans that never ran go too: by that age, or by the names of their files.
+        A stub of each run stays, so that its calls still count for policies and are not repeated. It can no
+        longer be undone. Plans that never ran are erased too: by their age, or if their files are among
+        `runs`. With `dry_run`, nothing is erased, and the result says what would be.
         """
         from foreplan.project import forgetting
 
@@ -149,12 +155,17 @@ class Project(ShippingMethods):
     # Running
 
     def queue(self, goals: Sequence[str], *, env: str | None = None, progress: Progress = None) -> Queued:
-        """Plan each goal as the lanes run short of work, and run it once the approver has agreed."""
+        """Plan, approve and run each of several goals, in turn.
+
+        The next goal is planned when the runs so far no longer fill the lanes. Its plan is put to the
+        project's `approver`.
+        """
         return wait_for(self.aqueue(goals, env=env, progress=progress))
 
     async def aqueue(
         self, goals: Sequence[str], *, env: str | None = None, progress: Progress = None
     ) -> Queued:
+        """The async form of `queue`."""
         from foreplan.project.queue import work_through
 
         return await work_through(self._components, goals, env, progress or _ignore)
@@ -164,6 +175,7 @@ class Project(ShippingMethods):
         wait_for(self.awork(queue, progress=progress))
 
     async def awork(self, queue: str | None = None, *, progress: Progress = None) -> None:
+        """The async form of `work`."""
         from foreplan.project import worker
 
         await worker.serve(self._components, queue, progress or _ignore)
@@ -183,26 +195,31 @@ class Project(ShippingMethods):
     # Steering a run
 
     def assign(self, run: str) -> None:
-        """Say that a run from an earlier Foreplan, which did not record its project, belongs to this one."""
+        """Give this project a run from Foreplan 0.1.0, which did not record which project a run was for."""
         self.user()
         self._components.journal.assign(run)
 
     def answer(
         self, run: str, id: str, value: bool | str, *, by: str | None = None, digest: str | None = None
     ) -> None:
-        """Answer a `confirm`, an `ask` or a question. A run that is not live goes on when it is resumed.
+        """Answer a `confirm`, an `ask` or a question with True, False or text.
 
-        With the prompt's `digest`, refuses if the arguments are no longer those that were shown.
+        `id` is that of the `Prompt`. With the prompt's `digest`, the answer is refused if the call has
+        changed since it was shown. If no process is carrying out the run, it goes on at the next `resume`.
         """
         steering.answer(self._components, run, id, value, by, digest)
 
     async def aanswer(
         self, run: str, id: str, value: bool | str, *, by: str | None = None, digest: str | None = None
     ) -> None:
+        """The async form of `answer`."""
         self.answer(run, id, value, by=by, digest=digest)
 
     def gates(self, run: str, step: str) -> list[Prompt]:
-        """A step's open gates, over its items. Given a batch, such as "batch/3", over all its rows."""
+        """The open prompts of one step: one for each `for_each` item that awaits an answer.
+
+        `run` may instead name a batch, such as "batch/3", for that step's prompts in all its rows.
+        """
         from foreplan.project import gates
 
         return gates.open_gates(self._components, run, step)
@@ -210,37 +227,44 @@ class Project(ShippingMethods):
     def answer_all(
         self, gates: Sequence[Prompt], value: bool | str, *, by: str | None = None
     ) -> list[Prompt]:
-        """Give each one answer, in one transaction. Leaves out any that has changed, and gives the rest."""
+        """Give the same answer to all these prompts, in one transaction, and return those that took it.
+
+        A prompt that has changed since it was read is left out.
+        """
         from foreplan.project.gates import answer_all
 
         return answer_all(self._components, gates, value, by)
 
     def signal(self, run: str, name: str, data: Json = None, *, by: str | None = None) -> bool:
-        """End the waits for this name, now or when they begin. A run that is not live goes on when resumed.
+        """Send a signal, which ends the run's `wait` steps for that name, now or when they begin.
 
-        Gives False for a repeat, which is ignored. Refuses one that is late, or that no wait can match.
+        Gives False if it was sent before, and is ignored. Raises if it comes too late, or if no step could
+        wait for it. If no process is carrying out the run, it goes on at the next `resume`.
         """
         return steering.signal(self._components, run, name, data, by)
 
     async def asignal(self, run: str, name: str, data: Json = None, *, by: str | None = None) -> bool:
+        """The async form of `signal`."""
         return self.signal(run, name, data, by=by)
 
     def tell(self, run: str, step: str, text: str, *, by: str | None = None) -> None:
-        """Send a message to a step's agent. One that is at work stops, and goes on from its work with it."""
+        """Send a message to a step's agent. One that is at work gets it at once, and keeps its work."""
         steering.tell(self._components, run, step, text, by)
 
     def retry(
         self, run: str, step: str | None = None, *, by: str | None = None, wait: bool = True
     ) -> RunResult:
-        """Try this failed step again, or every one, and go on with the run. It never settles a doubt.
+        """Try a failed step again, or with no `step` every failed one, and go on with the run.
 
-        Without `wait`, a run that is not live goes on when it is resumed.
+        A step in doubt, which may or may not have acted, is refused: use `resolve`. With `wait=False` the
+        request is only recorded, for the run's live process or the next `resume`.
         """
         return wait_for(self.aretry(run, step, by=by, wait=wait))
 
     async def aretry(
         self, run: str, step: str | None = None, *, by: str | None = None, wait: bool = True
     ) -> RunResult:
+        """The async form of `retry`."""
         await steering.retry(self._components, run, step, by)
         if not wait or self._components.live(run):  # a live run's own process retries the steps
             return self.status(run)
@@ -256,9 +280,11 @@ class Project(ShippingMethods):
         by: str | None = None,
         serial: int | None = None,
     ) -> None:
-        """Settle a step that is in doubt or has failed. As "done", it still has to pass its checks.
+        """Settle a step that is in doubt or has failed, as "done", "retry" or "failed".
 
-        With the `serial` of the step's standing, refuses if the step has been tried again since.
+        As "done", with its `output` if other steps need that, it still has to pass its checks. Pass the
+        `serial` from `watch(run).standing(step)` to be refused if the step has been tried again since you
+        looked.
         """
         wait_for(self.aresolve(run, step, verdict, output=output, by=by, serial=serial))
 
@@ -272,20 +298,23 @@ class Project(ShippingMethods):
         by: str | None = None,
         serial: int | None = None,
     ) -> None:
+        """The async form of `resolve`."""
         await steering.resolve(self._components, run, step, verdict, output, by, serial)
 
     def replan(
         self, run: str, why: str, *, by: str | None = None, digest: str | None = None, wait: bool = True
     ) -> RunResult:
-        """Have the planner revise what is left of a run. The revision then awaits approval.
+        """Have the planner revise what is left of a run, for the reason `why`. The revision awaits approval.
 
-        With `digest`, only in place of that revision. Without `wait`, the planner works on resuming.
+        To replace a pending revision only if it is the one that you saw, pass its `digest`. With `wait=False`
+        the request is only recorded, for the run's live process or the next `resume`.
         """
         return wait_for(self.areplan(run, why, by=by, digest=digest, wait=wait))
 
     async def areplan(
         self, run: str, why: str, *, by: str | None = None, digest: str | None = None, wait: bool = True
     ) -> RunResult:
+        """The async form of `replan`."""
         return await steering.replan(self._components, run, why, by, digest, wait)
 
     def cancel(
@@ -293,29 +322,30 @@ class Project(ShippingMethods):
     ) -> RunResult:
         """Start nothing new, stop repeatable steps, let `once` calls finish, and run the `always` steps.
 
-        With `now`, those are skipped, and named.
-
-        Without `wait`, a run that is not live winds down when it is resumed.
+        With `now`, the `always` steps are skipped too, and the result names them. With `wait=False` the
+        request is only recorded, for the run's live process or the next `resume`.
         """
         return wait_for(self.acancel(run, why, by=by, wait=wait, now=now))
 
     async def acancel(
         self, run: str, why: str = "", *, by: str | None = None, wait: bool = True, now: bool = False
     ) -> RunResult:
+        """The async form of `cancel`."""
         return await steering.cancel(self._components, run, why, by, wait, now)
 
     def undo(self, run: str, *, by: str | None = None, force: bool = False) -> RunResult:
-        """Reverse every receipt that has an undo, latest first.
+        """Reverse each of the run's effects that has an undo, latest first.
 
-        What an irreversible step depended on is kept, unless `force` is given.
+        An effect that an irreversible step depended on is kept, unless `force` is given.
         """
         return wait_for(self.aundo(run, by=by, force=force))
 
     async def aundo(self, run: str, *, by: str | None = None, force: bool = False) -> RunResult:
+        """The async form of `undo`."""
         return await steering.undo(self._components, run, by, force)
 
     def preview_undo(self, run: str, *, force: bool = False) -> UndoPreview:
-        """What `undo` would run first, reverse and keep. Nothing is changed."""
+        """What `undo` would do, without doing it: the steps to run first, and the effects undone or kept."""
         return steering.preview_undo(self._components, run, force)
 
     def redo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
@@ -323,10 +353,14 @@ class Project(ShippingMethods):
         return wait_for(self.aredo(run, step, by=by))
 
     async def aredo(self, run: str, step: str, *, by: str | None = None) -> RunResult:
+        """The async form of `redo`."""
         return await steering.redo(self._components, run, step, by)
 
     def retarget(self, run: str, *, by: str | None = None) -> list[str]:
-        """Let a run go on with this process's variables, and void its confirmations. Says what changed."""
+        """Let a run go on although the variables that it uses, such as a server's address, have changed.
+
+        Its confirmations become void, since they were given for the old values. Gives what changed.
+        """
         return steering.retarget(self._components, run, by)
 
 

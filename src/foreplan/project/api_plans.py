@@ -37,6 +37,7 @@ class PlanMethods(ReadOnlyProject):
         return wait_for(self.aplan(goal))
 
     async def aplan(self, goal: str) -> Plan:
+        """The async form of `plan`."""
         from foreplan.project import drafting
 
         return await drafting.draft(self._components, goal)
@@ -46,6 +47,7 @@ class PlanMethods(ReadOnlyProject):
         return wait_for(self.arevise(plan, feedback))
 
     async def arevise(self, plan: Given, feedback: str) -> Plan:
+        """The async form of `revise`."""
         from foreplan.project import drafting
 
         return await drafting.revise(self._components, self.load(plan), feedback)
@@ -55,15 +57,20 @@ class PlanMethods(ReadOnlyProject):
         return wait_for(self.adraft(goal, path, progress=progress))
 
     async def adraft(self, goal: str, path: File | None = None, *, progress: Progress = None) -> Draft:
+        """The async form of `draft`."""
         from foreplan.project import drafting
 
         return await drafting.draft_file(self._components, goal, _path(path), progress)
 
     def redraft(self, plan: Given, feedback: str, *, progress: Progress = None) -> Draft:
-        """Like `revise`, in the plan's file. If that is edited meanwhile, the revision gets a new one."""
+        """Like `revise`, but reads the plan from its file and saves the revision there.
+
+        If someone edits that file meanwhile, their edit stays, and the revision is saved in a new file.
+        """
         return wait_for(self.aredraft(plan, feedback, progress=progress))
 
     async def aredraft(self, plan: Given, feedback: str, *, progress: Progress = None) -> Draft:
+        """The async form of `redraft`."""
         from foreplan.project import drafting
 
         return await drafting.revise_file(self._components, self.load(plan), feedback, progress)
@@ -79,12 +86,16 @@ class PlanMethods(ReadOnlyProject):
         return wait_for(self.arefine(plan, progress=progress))
 
     async def arefine(self, plan: Given, *, progress: Progress = None) -> Draft:
+        """The async form of `refine`."""
         from foreplan.project import refining
 
         return await refining.refine(self._components, self.load(plan), progress)
 
     def write_plan(self, name: str, text: str, *, replaces: str | None = None) -> CheckResult:
-        """Save a plan in `plans_dir`, unless it has errors. To change one, give its digest as `replaces`."""
+        """Save `text` as the file `name` in `plans_dir`, unless it has errors. Gives what `check` does.
+
+        To overwrite a plan, pass its current digest as `replaces`.
+        """
         from foreplan.project import plan_files
 
         return plan_files.write(self._components, name, text, replaces)
@@ -92,7 +103,7 @@ class PlanMethods(ReadOnlyProject):
     # Reviewing plans
 
     def plans(self) -> list[PlanSummary]:
-        """The files in `plans_dir`, and how each stands."""
+        """The files in `plans_dir`, each with its title and its state, such as "approved" or "invalid"."""
         return self._plan_folder.summaries()
 
     @cached_property
@@ -102,13 +113,13 @@ class PlanMethods(ReadOnlyProject):
         return plan_files.PlanFolder(self._components)
 
     def load(self, plan: Given) -> Document:
-        """Read a plan once. The result stands for just that version, wherever a plan is wanted."""
+        """Read a plan's file once. Pass the result in its place, so that a later edit cannot change it."""
         from foreplan.project import documents
 
         return documents.load(self._components, plan)
 
     def check(self, plan: Given, *, env: str | None = None) -> CheckResult:
-        """Every problem of a plan. Runs nothing."""
+        """Find every problem in a plan, each with its line and remedy. Runs nothing."""
         from foreplan.project import review
 
         return review.check(self._components, plan, env)
@@ -116,12 +127,16 @@ class PlanMethods(ReadOnlyProject):
     def try_checks(
         self, plan: Given, inputs: Mapping[str, Json] | None = None, *, env: str | None = None
     ) -> CheckResult:
-        """Also run a valid plan's checks on a throwaway copy, to find those that prove nothing."""
+        """Like `check`, and also run the plan's checks on a throwaway copy of the project.
+
+        That finds checks which cannot run, and those which pass before any work is done and so prove nothing.
+        """
         return wait_for(self.atry_checks(plan, inputs, env=env))
 
     async def atry_checks(
         self, plan: Given, inputs: Mapping[str, Json] | None = None, *, env: str | None = None
     ) -> CheckResult:
+        """The async form of `try_checks`."""
         from foreplan.project import review
 
         return await review.try_checks(self._components, self.load(plan), inputs, env)
@@ -135,9 +150,10 @@ class PlanMethods(ReadOnlyProject):
     def show(
         self, plan: Target, *, env: str | None = None, inputs: Mapping[str, Json] | None = None
     ) -> Review:
-        """All that a person should know to approve a plan; or, given a run, what awaits approval in it.
+        """All that a person should know before approving a plan: its effects, gates, changes and time.
 
-        With `inputs`, it shows a plan as it would run with them.
+        Given a run's id, it shows the revision or child plan that awaits approval there. With `inputs`, it
+        shows a plan as it would run with them.
         """
         from foreplan.project import approvals, review
 
@@ -150,7 +166,7 @@ class PlanMethods(ReadOnlyProject):
     def approval(
         self, plan: Given, *, env: str | None = None, inputs: Mapping[str, Json] | None = None
     ) -> Approval:
-        """Whether a plan may start a run, and on whose word."""
+        """Whether a plan is approved, rejected, stale or still awaits a decision, and who decided when."""
         from foreplan.project import decisions, review
 
         components, document = self._components, self.load(plan)
@@ -167,7 +183,8 @@ class PlanMethods(ReadOnlyProject):
     ) -> str:
         """Approve a plan, or, given a run's id, what awaits approval in it. Returns the digest.
 
-        With `digest`, refuses anything else. The approval holds only in `env`, and for runs with `inputs`.
+        Pass the `digest` of the version that you read, and any other version is refused. With `env` or
+        `inputs`, the approval holds only for runs that have them.
         """
         return self.decide(plan, Decision(True, by or ""), digest=digest, env=env, inputs=inputs).digest
 
@@ -180,7 +197,10 @@ class PlanMethods(ReadOnlyProject):
         digest: str | None = None,
         env: str | None = None,
     ) -> str:
-        """With no `env`, in every environment."""
+        """Reject a plan, or what awaits approval in a run, for the reason `why`. Returns the digest.
+
+        With no `env`, it is rejected in every environment.
+        """
         return self.decide(plan, Decision(False, by or "", why), digest=digest, env=env).digest
 
     def decide(
@@ -193,7 +213,11 @@ class PlanMethods(ReadOnlyProject):
         env: str | None = None,
         inputs: Mapping[str, Json] | None = None,
     ) -> DecisionRecord:
-        """Approve or reject. With a review's `snapshot`, a yes is refused if that review is out of date."""
+        """Approve or reject a plan, as a `Decision` says.
+
+        With the `snapshot` from `show`, a yes is refused if a tool or a setting has changed since, or someone
+        has rejected the plan.
+        """
         from foreplan.project import approvals, decisions
 
         target = approvals.identify(self._components, plan)

@@ -42,6 +42,7 @@ class ReadOnlyProject:
 
     @property
     def folder(self) -> Path:
+        """The project's root folder."""
         return self._components.root
 
     @property
@@ -62,29 +63,38 @@ class ReadOnlyProject:
         repeats: str | None = None,
         last: int | None = None,
     ) -> list[str]:
-        """The ids of all runs, oldest first; or of a plan file's; or of a run and its repeats.
+        """The ids of all runs, oldest first.
 
-        `last` keeps only so many of the latest.
+        `plan` keeps those of one plan file, `repeats` keeps one run and its repeats by `again`, and `last`
+        keeps only so many of the newest.
         """
         return listing.ids(self._components, None if plan is None else Path(plan), repeats, last)
 
     def runs_named(self, name: str) -> list[str]:
-        """The run with this id; or else those whose ids go on from their dates with these words."""
+        """The ids of the runs that a name could mean.
+
+        That is the run with this very id, or else those that it is short for, as "add-login" is for
+        "2030-01-31-add-login".
+        """
         return listing.named(self._components, name)
 
     def overview(self, last: int | None = None) -> Overview:
-        """Each run that has not ended, the `last` that have or all, and the drafts that await approval."""
+        """A summary of each run, and the planner's drafts that await approval.
+
+        With `last`, only so many of the ended runs are included. Runs that have not ended always are.
+        """
         return listing.overview(self._components, last)
 
     def batches(self) -> list[OpenBatch]:
-        """Those that are under way, were cut off, or have rows that could not start."""
+        """The batches that are under way, were cut off, or have rows that could not start."""
         return listing.open_batches(self._components)
 
     def inbox(self) -> list[Prompt]:
-        """All that awaits a person, in any run."""
+        """Every `Prompt` that awaits a person, in any run."""
         return listing.inbox(self._components)
 
     async def ainbox(self) -> list[Prompt]:
+        """The async form of `inbox`."""
         return self.inbox()
 
     def report(self, run: str | None = None) -> Report:
@@ -96,23 +106,27 @@ class ReadOnlyProject:
     # One run
 
     def lookup(self, run: str) -> RunSummary | None:
-        """The run's line in the overview, or None if there is no such run."""
+        """One run's summary, as in `overview`, or None if there is no such run. Cheaper than `status`."""
         return self._components.journal.summary(run)
 
     async def alookup(self, run: str) -> RunSummary | None:
+        """The async form of `lookup`."""
         return self.lookup(run)
 
     def status(self, run: str) -> RunResult:
+        """A run's state, steps, output, prompts and remedies, as they are now."""
         return self._components.result(self._components.find(run))
 
     async def astatus(self, run: str) -> RunResult:
+        """The async form of `status`."""
         return self.status(run)
 
     def receipts(self, run: str) -> list[Receipt]:
+        """The effects that a run has had on the outside world, and who approved and confirmed each."""
         return views.receipts(self._components.find(run))
 
     def log(self, run: str, step: str | None = None) -> Log:
-        """What has happened in a run; or in a step, with all that it printed."""
+        """What has happened in a run, in words. With a `step`, only in that step, and all that it printed."""
         from foreplan.project import history
 
         return history.log(self._components, run, step)
@@ -122,7 +136,7 @@ class ReadOnlyProject:
         return RunWatch(self._components, run)
 
     def follow(self, run: str) -> Iterator[Entry]:
-        """The run's log from its start, and then each entry as it comes, until the run stops."""
+        """Yield each entry of a run's log, past and to come, until the run stops."""
         return watching.follow(self.watch(run))
 
     def afollow(self, run: str) -> AsyncIterator[Entry]:

@@ -33,10 +33,11 @@ class RunMethods(PlanMethods):
         env: str | None = None,
         by: str | None = None,
     ) -> RunResult:
-        """Start the plan's run or go on with it. Returns when it has ended or awaits a person.
+        """Run an approved plan, or go on with its unfinished run. Returns when it ends or awaits a person.
 
-        With `every`, each hour, day, week or month of the local clock has a run of its own.
-        `env` names one of the project's environments, and `by` who starts the run.
+        The same plan with the same `inputs` is one run. For another, give an `id` of your own, or pass
+        `again`. With `every`, each hour, day, week or month of the local clock has a run of its own. `env`
+        names one of the project's environments, and `by` who starts the run.
         """
         return wait_for(self.arun(plan, inputs, id, again=again, every=every, env=env, by=by))
 
@@ -51,15 +52,17 @@ class RunMethods(PlanMethods):
         env: str | None = None,
         by: str | None = None,
     ) -> RunResult:
-        """Cancelling interrupts the run, once its `once` calls have finished."""
+        """The async form of `run`. Cancelling interrupts the run, once its `once` calls have finished."""
         from foreplan.project import runs
 
         return await runs.start(self._components, self._request(plan, inputs, id, again, every, env, by=by))
 
     def resume(self, run: str) -> RunResult:
+        """Go on with a run, by its id. Returns when it ends or awaits a person."""
         return wait_for(self.aresume(run))
 
     async def aresume(self, run: str) -> RunResult:
+        """The async form of `resume`."""
         from foreplan.project import runs
 
         return await runs.resume(self._components, self._components.find(run))
@@ -77,9 +80,10 @@ class RunMethods(PlanMethods):
         detach: bool = False,
         by: str | None = None,
     ) -> Launch:
-        """As `arun`, but returns once the run is under way. With `detach`, it gets a process of its own.
+        """Like `arun`, but returns as soon as the run is under way.
 
-        Name the `agent`, if one chose the inputs. A person must approve those that reach a `once` step.
+        With `detach`, the run gets a process of its own. If an agent chose the inputs, give its name as
+        `agent`: a person must then approve any of those values that reaches a `once` step.
         """
         from foreplan.project import detached, launch, runs
 
@@ -89,7 +93,7 @@ class RunMethods(PlanMethods):
         return await launch.launch(components, partial(runs.start, components, request))
 
     async def relaunch(self, run: str) -> Launch:
-        """As `aresume`, but returns once the run is under way."""
+        """Like `aresume`, but returns as soon as the run is under way."""
         from foreplan.project import launch, runs
 
         return await launch.launch(
@@ -105,7 +109,7 @@ class RunMethods(PlanMethods):
         every: Every | None = None,
         env: str | None = None,
     ) -> str | None:
-        """The id of the run that `run` would go on with, if there is one."""
+        """The id of the existing run that `run()` would go on with for these arguments, or None."""
         from foreplan.project import naming
 
         components, request = self._components, self._request(plan, inputs, id, every=every, env=env)
@@ -128,9 +132,10 @@ class RunMethods(PlanMethods):
         watch: Watch | None = None,
         by: str | None = None,
     ) -> BatchResult:
-        """A run for each row: of a CSV or JSON Lines file, or mappings. Repeating the call goes on.
+        """Run a plan once for each row of inputs. `rows` is a CSV or JSON Lines file, or mappings.
 
-        `watch` is shown the result as it grows: before anything starts, and after each row.
+        Calling it again with the same rows goes on where it stopped. `watch` is called with the result as it
+        grows: before anything starts, and after each row.
         """
         return wait_for(self.abatch(plan, rows, again=again, every=every, env=env, watch=watch, by=by))
 
@@ -145,6 +150,7 @@ class RunMethods(PlanMethods):
         watch: Watch | None = None,
         by: str | None = None,
     ) -> BatchResult:
+        """The async form of `batch`."""
         from foreplan.project import batches
 
         return await batches.run_batch(
@@ -152,33 +158,35 @@ class RunMethods(PlanMethods):
         )
 
     def resume_all(self, runs: Sequence[str] | None = None, *, watch: Watch | None = None) -> BatchResult:
-        """Go on with every run and batch that can, and is not running elsewhere; or with just these runs."""
+        """Resume every run and batch that can go on and is not running elsewhere, or just these `runs`."""
         return wait_for(self.aresume_all(runs, watch=watch))
 
     async def aresume_all(
         self, runs: Sequence[str] | None = None, *, watch: Watch | None = None
     ) -> BatchResult:
+        """The async form of `resume_all`."""
         from foreplan.project import batches
 
         return await batches.resume_all(self._components, runs, watch)
 
     def resume_forever(self, stopped: Callable[[RowResult], None] | None = None) -> None:
-        """As `resume_all`, but stays, and resumes each run when its time, signal or answer comes.
+        """Like `resume_all`, but keeps watching, and resumes each run when its time, signal or answer comes.
 
-        It also takes up runs whose process has died. `stopped` is told how each ended, or why it waits.
+        It also takes over runs whose process has died. `stopped` is called whenever a run ends or has to
+        wait.
         """
         wait_for(self.aresume_forever(stopped))
 
     async def aresume_forever(self, stopped: Callable[[RowResult], None] | None = None) -> None:
-        """Cancelling interrupts its runs, and leaves them to any other watcher."""
+        """The async form of `resume_forever`. Cancelling interrupts its runs, for another watcher to take."""
         from foreplan.project.watcher import Watcher
 
         await Watcher(self._components, stopped).watch()
 
     def due(self) -> AsyncIterator[str]:
-        """Each run's id when its time, signal or answer comes, for a caller that resumes runs itself.
+        """Yield each run's id when its time, signal or answer comes, for a caller that resumes runs itself.
 
-        It never ends. A run that stays as it is comes again, at longer and longer intervals.
+        It never ends. A run that is not resumed is yielded again, at longer and longer intervals.
         """
         from foreplan.project import hosting, waking
 
@@ -192,6 +200,7 @@ class RunMethods(PlanMethods):
         return wait_for(self.acancel_batch(batch, why, by=by))
 
     async def acancel_batch(self, batch: str, why: str = "", *, by: str | None = None) -> BatchResult:
+        """The async form of `cancel_batch`."""
         from foreplan.project import batches
 
         return await batches.cancel(self._components, batch, why, by)

@@ -25,9 +25,10 @@ class ShippingMethods(RunMethods):
         by: str | None = None,
         progress: Progress = None,
     ) -> Shipment:
-        """Rebase and check the branch of any run on it; with a remote, push it and open its pull request.
+        """Rebase and check a run's branch. If there is a remote, push it and open its pull request.
 
-        `confirm` is shown what would be pushed, and nothing is unless it gives True.
+        `onto` names the branch to merge into, and `waive` the checks that may fail. If `confirm` is given, it
+        is called with what would be pushed, and nothing is pushed unless it returns True.
         """
         return wait_for(self.aship(run, onto=onto, waive=waive, confirm=confirm, by=by, progress=progress))
 
@@ -41,6 +42,7 @@ class ShippingMethods(RunMethods):
         by: str | None = None,
         progress: Progress = None,
     ) -> Shipment:
+        """The async form of `ship`."""
         from foreplan.project import shipping
 
         return await shipping.ship(self._components, run, onto, waive, confirm, by, progress)
@@ -48,18 +50,22 @@ class ShippingMethods(RunMethods):
     def followup(
         self, run: str, goal: str | None = None, *, from_pr: bool = False, progress: Progress = None
     ) -> FollowUpDraft:
-        """Plan more work on a run's branch, in a new file. Approve and run that as any other."""
+        """Plan more work on a run's branch, in a new file. Approve and run that like any other plan.
+
+        With `from_pr`, the planner also works from the pull request's comments and failed checks.
+        """
         return wait_for(self.afollowup(run, goal, from_pr=from_pr, progress=progress))
 
     async def afollowup(
         self, run: str, goal: str | None = None, *, from_pr: bool = False, progress: Progress = None
     ) -> FollowUpDraft:
+        """The async form of `followup`."""
         from foreplan.project import followups
 
         return await followups.draft(self._components, run, goal, from_pr, progress)
 
     def unmerged(self) -> list[str]:
-        """The latest run of each of Foreplan's branches that is checked out, or whose work HEAD lacks."""
+        """The latest run of each of Foreplan's branches that HEAD has not merged, or that is checked out."""
         from foreplan.project import shipping
 
         return shipping.unmerged(self._components)

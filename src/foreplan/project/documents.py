@@ -20,6 +20,8 @@ from foreplan.views.checks import CheckResult
 
 @dataclass(frozen=True)
 class Document:
+    """One version of a plan, as `Project.load` read it. It can be passed wherever a plan is wanted."""
+
     plan: Plan
     text: str  # its canonical JSON
     digest: str

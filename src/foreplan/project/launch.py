@@ -17,7 +17,7 @@ PATIENCE = 10  # seconds to wait for another engine that owns the run to start o
 
 @dataclass(frozen=True)
 class Launch:
-    """A run that is under way, or that could go no further than `result`."""
+    """What `launch` gives: a run that is under way, or the reason why it could not start or go on."""
 
     result: RunResult  # as of the moment that the launch returned
     begun: bool  # False if no run was made, as when the plan awaits approval
@@ -25,6 +25,7 @@ class Launch:
 
     @property
     def run(self) -> str:
+        """The run's id."""
         return self.result.run
 
 

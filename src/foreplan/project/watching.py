@@ -28,7 +28,7 @@ class RunWatch(RunView):
         self.refresh()
 
     def refresh(self) -> bool:
-        """Whether anything has happened since the last look."""
+        """Read the events that are new since the last call, and say whether there were any."""
         live = self._components.live(self.id)  # first, so that a run which has just ended does not seem dead
         events = self._components.journal.catch_up(self._run)
         self._events += events
@@ -50,7 +50,7 @@ class RunWatch(RunView):
         return mask(log[-4000:].rstrip().rpartition("\n")[2])[:300].strip()
 
     def pull_request(self) -> int | None:
-        """The number of the one that shipping has opened for its branch."""
+        """The number of the pull request that `ship` has opened for the run's branch, if any."""
         opened = self._run.branch
         pull = self._components.journal.branch(opened.branch).pull if opened else None
         return pull[1] if pull else None

@@ -13,6 +13,8 @@ RowOutcome: TypeAlias = Literal["run_now", "ended_before", "waiting", "failed"]
 
 @dataclass(slots=True, kw_only=True)
 class RowResult:
+    """How one row of a batch went, or one run of `resume_all`."""
+
     batch: str | None = None
     line: int | None = None  # in the file; for rows in memory, from 1
     inputs: dict[str, Json] | None = None  # None for a run that is no row of a batch
@@ -22,7 +24,7 @@ class RowResult:
 
     @property
     def outcome(self) -> RowOutcome:
-        """Only a run that came to be done in this call was "run now". One that has not started is waiting."""
+        """ "run_now" only if this very call finished the run. A row that has not started is "waiting"."""
         if self.error:
             return "failed"
         if self.result is None or self.result.state in ("running", "waiting", "interrupted"):
@@ -34,6 +36,8 @@ class RowResult:
 
 @dataclass(kw_only=True)
 class BatchResult:
+    """How a batch went, row by row. `resume_all` gives one too, with a row for each run."""
+
     batch: str | None = None  # None for `resume_all`, or if nothing could start
     rows: list[RowResult] = field(default_factory=list)
     notices: list[Diagnostic] = field(default_factory=list)  # such as an encoding that was guessed
@@ -41,11 +45,12 @@ class BatchResult:
 
     @property
     def counts(self) -> dict[str, int]:
-        """Of each outcome. They add up to the number of rows."""
+        """How many rows have each outcome. They add up to the number of rows."""
         found = Counter(row.outcome for row in self.rows)
         return {outcome: found[outcome] for outcome in get_args(RowOutcome)}
 
     def to_dict(self) -> dict[str, Json]:
+        """The JSON that the command prints with `--json`."""
         rows, runs = [], []
         for row in self.rows:
             inputs = {} if row.inputs is None else {"inputs": row.inputs}

@@ -123,7 +123,7 @@ class RunView:
 
     @property
     def versions(self) -> list[tuple[str, str | None]]:
-        """The digest of each of its plans, and the keys of each list. The outline changes only with these."""
+        """A value that changes whenever `outline()` does: its plans' digests, and its `for_each` keys."""
         streams = self._run.streams.values()
         lists = ((it.id + name, " ".join(items)) for it in streams for name, items in it.lists.items())
         return [*((stream.id, stream.digest) for stream in streams), *lists]
@@ -133,6 +133,7 @@ class RunView:
         return self._run.notes[-1].text if self._run.notes else None
 
     def status(self) -> views.RunResult:
+        """The run's state, steps and output, as of the last `refresh`."""
         return views.result(self._run, self.live, self._clock())
 
     def summary(self, result: views.RunResult) -> RunSummary:
@@ -143,6 +144,7 @@ class RunView:
         return prompts.open(self._run, self._clock())
 
     def receipts(self) -> list[views.Receipt]:
+        """The effects that the run has had on the outside world."""
         return views.receipts(self._run)
 
     def entries(self, start: int = 0) -> list[Entry]:
@@ -171,6 +173,7 @@ class RunView:
         return [_outline(node) for node in self._run.steps()]
 
     def standing(self, step: str) -> StepStanding:
+        """What holds a step up, if anything, and the `serial` that `Project.resolve` takes."""
         node = self._run.nodes[step]
         return StepStanding(node.hold, node.attempts.serial)
 
@@ -179,7 +182,7 @@ class RunView:
         return gates.details(steering.step_of(self._run, step), self._clock())
 
     def step(self, id: str) -> StepDetails:
-        """Also for one that a revision has removed, and for the planner's work on a revision."""
+        """All about one step. That may be one that a revision has removed, or the planner's work on one."""
         from foreplan.views.log import entries_of
 
         node = self._run.nodes.get(id) or steering.step_of(self._run, id)
@@ -218,7 +221,7 @@ class RunView:
         return [step_activity(self._run.nodes[id]) for id in running]
 
     def merge_queue(self) -> list[QueuedWork]:
-        """The next to land comes first."""
+        """The work that waits to land on the branch, the next to land first."""
         from foreplan.views.activity import step_activity
 
         queue, found = self._run.queue, []
@@ -229,11 +232,11 @@ class RunView:
         return found
 
     def landed(self) -> list[tuple[str, str]]:
-        """Each of the run's commits, after its step's id, oldest first."""
+        """The step's id and the commit of all that has landed, oldest first."""
         return [(it.node.id, it.commit) for it in self._run.queue.landed]
 
     def waits(self) -> list[OpenWait]:
-        """Those that have begun, and have had no signal."""
+        """The `wait` steps that have begun, and have had no signal."""
         run = self._run
         found = (
             (node.id, node.wait) for node in run.steps() if node.hold == "wait" and run.goes_on(node.stream)
