@@ -222,3 +222,25 @@ def test_the_journal_neither_holds_a_value_nor_lets_a_guess_be_tested(tmp_path, 
         Project(tmp_path / "journal").resume(runs[0])
     shutil.copytree(ours, tmp_path / "whole")
     assert Project(tmp_path / "whole").resume(runs[0]).state == "done"
+
+
+@pytest.mark.parametrize(
+    "act", [step("act", run="sh deploy.sh"), step("act", run="A=1 ./deploy.sh"), step("act", "deploy")]
+)
+def test_a_target_that_a_script_or_a_tool_file_names_is_kept_too(tmp_path, monkeypatch, act):
+    (tmp_path / "deploy.sh").write_text('#!/bin/sh\necho "$SHOP_URL" >> acted; echo "$JAVA_HOME"')
+    (tmp_path / "deploy.sh").chmod(0o755)
+    (tmp_path / "acts.py").write_text(
+        "import os\nfrom foreplan import tool\n@tool\ndef deploy(ctx) -> None:\n"
+        "    (ctx.folder / 'acted').write_text(os.environ['SHOP_URL'])"
+    )
+    (tmp_path / "foreplan.toml").write_text('tools = ["acts.py"]')
+    monkeypatch.setenv("SHOP_URL", "staging")
+    with Project(tmp_path) as project:
+        run = confirmed(project, act | {"needs": ["gate"]})
+        monkeypatch.setenv("SHOP_URL", "prod")
+        with pytest.raises(ForeplanError, match="SHOP_URL has changed"):
+            project.resume(run)
+        monkeypatch.setenv("SHOP_URL", "staging")
+        monkeypatch.setenv("JAVA_HOME", "elsewhere")
+        assert (project.resume(run).state, acted(tmp_path)) == ("done", ["staging"])

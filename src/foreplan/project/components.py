@@ -258,7 +258,7 @@ class Components:
     def hasher(self) -> Hasher:
         from foreplan.project.targets import Hasher
 
-        return Hasher(self.config, self.journal.key())
+        return Hasher(self.config, self.root, self.journal.key())
 
     def unrecorded_variables(self, run: Run, digests: list[str]) -> Event | None:
         from foreplan.project import targets

@@ -11,6 +11,10 @@ import hmac
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from stat import S_ISREG
 
 from foreplan.core import events as ev
 from foreplan.core.config import Config, McpConfig
@@ -40,6 +44,11 @@ _USUAL = re.compile(
     r"|(VAULT|NOMAD)_(ADDR|NAMESPACE)|CONSUL_HTTP_ADDR|HEROKU_APP|FLY_APP"
     r"|(RAILS|RACK|NODE|MIX|APP)_ENV|DJANGO_SETTINGS_MODULE"
 )
+# A script or a tool file names many variables, most of them harmless, so only those named like these count.
+_AIMING = re.compile(
+    rb"\b[A-Z][A-Z0-9_]*_(?:URL|URI|DSN|HOST|ENDPOINT|BUCKET|REGION|ACCOUNT|CLUSTER|STAGE|TARGET)\b"
+)
+_SCRIPT = re.compile(r"(?<![\w./$-])(?:[\w./-]+\.(?:sh|bash|py|rb|pl|[cm]?[jt]s)|\./[\w./-]+)(?![\w./-])")
 # Packages that use a default target when a variable is unset, keyed by the prefix of their variables.
 _CLIENTS = {
     "PG": "psycopg psycopg2 psycopg_pool asyncpg sqlalchemy",
@@ -55,8 +64,8 @@ _UNSET, _SET = "", "set"  # marks without a hash: for a secret, we record only w
 
 
 class Hasher:
-    def __init__(self, config: Config, key: bytes) -> None:
-        self.config, self._key = config, key
+    def __init__(self, config: Config, root: Path, key: bytes) -> None:
+        self.config, self.root, self._key = config, root, key
 
     def mark(self, *texts: str) -> str:
         return hmac.digest(self._key, os.fsencode("\0".join(texts)), "sha256")[:12].hex()
@@ -70,7 +79,7 @@ def observe(
     written, filled = environments.written(config, environment), environments.variables(config, environment)
     usual = filter(_USUAL.fullmatch, (*os.environ, *written))
     marks = {}
-    for name in sorted({*usual, *also, *(name for plan in plans for name in _named(plan))}):
+    for name in sorted({*usual, *also, *(name for plan in plans for name in _named(hasher, plan))}):
         if EVERYDAY.fullmatch(name) or (name in written and not environments.references(written[name])):
             continue  # the approval pins what foreplan.toml says
         value = filled.get(name, os.environ.get(name))
@@ -92,7 +101,7 @@ def _aim(name: str, value: str, secret: bool) -> str | None:
     return None if secret and bare == value and not _USUAL.fullmatch(name) else bare
 
 
-def _named(plan: Plan) -> Iterator[str]:
+def _named(hasher: Hasher, plan: Plan) -> Iterator[str]:
     parts = [(part.args, part.check) for part in (*plan.assumptions, plan.acceptance) if part]
     parts.append((None, plan.check))
     for step in plan.steps:
@@ -102,10 +111,30 @@ def _named(plan: Plan) -> Iterator[str]:
             )
         if step.check:
             parts.append((step.args, step.check))
+    in_file = cache(lambda name: _aiming_in(os.path.join(hasher.root, name)))
     for args, commands in parts:
         for text in commands:
-            if "$" in text:
-                yield from (name for name in shell.variables(text) if name not in (args or ()))
+            names = [*shell.variables(text)] if "$" in text else []
+            if "." in text:
+                names += (name for file in _SCRIPT.findall(text) for name in in_file(file))
+            yield from (name for name in names if name not in (args or ()))
+    if hasher.config.tools and any(step.tool for step in plan.steps):
+        yield from (name for file in hasher.config.tools for name in in_file(file))
+
+
+def _aiming_in(path: str) -> set[str]:
+    """The variables in a file whose names say that they choose a target."""
+    with suppress(OSError, ValueError):
+        found = os.stat(path)
+        if S_ISREG(found.st_mode) and found.st_size < 2**20:  # a larger one is a program or a bundle
+            return _scanned(path, found.st_mtime_ns, found.st_size)
+    return set()
+
+
+@lru_cache(maxsize=256)
+def _scanned(path: str, *version: int) -> set[str]:
+    """Cached, since a batch starts thousands of runs on the same files."""
+    return {name.decode() for name in _AIMING.findall(Path(path).read_bytes())}
 
 
 def differing(recorded: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
