@@ -82,6 +82,16 @@ def test_a_step_with_no_worker_holds_and_is_never_in_doubt(site):
     assert (site.status("mail").state, site.effects) == ("pending", [])
 
 
+def test_doctor_asks_the_server_what_a_run_would(site):
+    def found():
+        with Project(site.root) as project:
+            return next(it for it in project.doctor().findings if it.subject == "temporal")
+
+    assert found().state == "ok"
+    site.edit("coordinator", "foreplan.toml", "[temporal]\n", '[temporal]\nnamespace = "absent"\n')
+    assert 'has no namespace "absent"' in found().summary
+
+
 def test_a_missing_server_holds_and_a_crash_meanwhile_leaves_no_doubt(site):
     nowhere = f"127.0.0.1:{free_port()}"
     site.edit("coordinator", "foreplan.toml", site.server.address, nowhere)

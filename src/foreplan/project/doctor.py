@@ -18,7 +18,7 @@ from foreplan import forges
 from foreplan.agents import health
 from foreplan.agents.acp.agent import SCRIPT_RULE
 from foreplan.agents.roster import NONE
-from foreplan.core.config import AgentConfig
+from foreplan.core.config import AgentConfig, TemporalConfig
 from foreplan.delivery.remotes import remote_of
 from foreplan.errors import Blocked, Failed, ForeplanError, RateLimited, Retry
 from foreplan.journal import open_store
@@ -56,7 +56,7 @@ async def diagnose(components: Components) -> Diagnosis:
     before += [look("workspace", _workspace)] if config.workspace.setup or config.workspace.check else []
     before.append(look("journal", _journal))
     after = [look("sandbox", _sandbox), _bounded("forge", _forge(components), "warning", FORGE_PATIENCE)]
-    after += [_bounded("temporal", _temporal(config.temporal.address))] if config.temporal else []
+    after += [_bounded("temporal", _temporal(config.temporal, components.root))] if config.temporal else []
     parts = await asyncio.gather(asyncio.gather(*before), agents(), asyncio.gather(*after))
     return Diagnosis(
         [replace(it, summary=mask(components.scrub(it.summary))) for part in parts for it in part]
@@ -207,11 +207,8 @@ async def _forge(components: Components) -> Finding:
     return Finding("forge", "ok", f"signed in for {remote.shown}")
 
 
-async def _temporal(address: str) -> Finding:
-    host, _, port = address.rpartition(":")
-    try:
-        (await asyncio.open_connection(host.strip("[]"), int(port)))[1].close()
-    except OSError as error:
-        remedy = "Start the server, or correct [temporal] in foreplan.toml."
-        return Finding("temporal", "fault", f"cannot reach {address}: {error}", remedy)
-    return Finding("temporal", "ok", f"{address} takes connections")
+async def _temporal(config: TemporalConfig, root: Path) -> Finding:
+    from foreplan.temporal.server import TemporalServer  # raises if the client is not installed
+
+    await TemporalServer(config, root).check()
+    return Finding("temporal", "ok", f'{config.address} serves the namespace "{config.namespace}"')

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import socket
 import uuid
 import zlib
@@ -114,7 +115,8 @@ class TemporalServer:
                 raise Unfit(f"{self._name} refuses: {error.message}") from None
             cause = error.message
         except (RuntimeError, ValueError, TimeoutError) as error:
-            cause = str(error) or "it does not answer"
+            said = re.search(r'message: "([^"]+)"', str(error))  # the client prints a nest of Rust values
+            cause = said[1] if said else str(error) or "it does not answer"
         raise Unavailable(f"cannot reach {self._name}; start it, or correct [temporal] ({cause[:300]})")
 
     async def check(self) -> None:
