@@ -117,3 +117,29 @@ def test_a_file_is_not_rewritten_with_the_mask_in_place_of_its_secret(use, folde
     seen = use("read_file", path="env.cfg")
     assert "use edit_file" in use("write_file", ("**",), path="env.cfg", content=seen + "debug = 1\n")
     assert (folder / "env.cfg").read_text() == "stage = development\n"
+
+
+@pytest.mark.parametrize(
+    ("bom", "codec"),
+    [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be"), ("", "cp1252")],
+)
+def test_a_file_is_read_and_changed_in_the_encoding_that_it_has(use, folder, bom, codec):
+    (file := folder / "names.csv").write_bytes(f"{bom}José,5 €\r\nAnn,1\r\n".encode(codec))
+    assert use("read_file", path="names.csv") == "José,5 €\r\nAnn,1\r\n"
+    assert use("search", pattern="^José") == "names.csv:1: José,5 €"
+
+    use("edit_file", ("**",), path="names.csv", old="€\nAnn", new="£\nZoë")
+    assert file.read_bytes() == f"{bom}José,5 £\r\nZoë,1\r\n".encode(codec)
+    use("write_file", ("**",), path="names.csv", content=use("read_file", path="names.csv") + "Bo,2\r\n")
+    assert file.read_bytes() == f"{bom}José,5 £\r\nZoë,1\r\nBo,2\r\n".encode(codec)
+
+
+@pytest.mark.parametrize("comment", ["é".encode("cp1252"), "設定、保存".encode("shift-jis")])
+def test_a_file_that_is_not_utf_8_keeps_its_bytes_and_refuses_what_it_cannot_hold(use, folder, comment):
+    (file := folder / "a.c").write_bytes(b"int a; // " + comment)
+    use("write_file", ("**",), path="a.c", content=use("read_file", path="a.c").replace("int a", "int b"))
+    assert file.read_bytes() == b"int b; // " + comment
+
+    assert "a.c is not UTF-8" in use("edit_file", ("**",), path="a.c", old="int b", new="int 数")
+    assert "a.c is not UTF-8" in use("write_file", ("**",), path="a.c", content="int 数;")
+    assert file.read_bytes() == b"int b; // " + comment

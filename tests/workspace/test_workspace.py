@@ -156,6 +156,11 @@ def test_the_set_up_and_test_commands_are_guessed(tmp_path, files, setup, check)
     assert guess(tmp_path) == Guess(setup, check, [])
 
 
+def test_a_package_json_with_a_byte_order_mark_is_read_as_npm_reads_it(tmp_path):
+    (tmp_path / "package.json").write_text('{"scripts": {"test": "jest"}}', "utf-8-sig")
+    assert guess(tmp_path).check == ["npm test"]
+
+
 def test_only_ignored_settings_are_guessed_as_copies(repo):
     write(repo, {".env": "", ".env.test": ""})
     assert guess(repo).copy == [".env"]

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from foreplan.errors import ForeplanError
+from foreplan.errors import ForeplanError, PlanError
 from foreplan.plan import globs
+from foreplan.plan.encoding import Decoded, decode
 from foreplan.plan.values import REDACTED
 
 MAX_BYTES = 4 << 20
@@ -67,29 +68,28 @@ class Files:
 
     def write_file(self, path: str, content: str) -> str:
         target = self._writable(path)
-        if REDACTED in content and target.is_file():
-            before = target.read_bytes().decode(errors="replace")
-            if self.redact(before) != before:
-                raise ValueError(f"{REDACTED} hides a secret in {path}; use edit_file, which leaves it there")
-        data = content.encode()
+        before = _decoded(target) if target.is_file() else Decoded("")
+        if REDACTED in content and self.redact(before.text) != before.text:
+            raise ValueError(f"{REDACTED} hides a secret in {path}; use edit_file, which leaves it there")
+        data = _encoded(content, before, path)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(data)
-        return f"Wrote {path}."
+        return f"Wrote {path}." if before.codec == "utf_8" else f"Wrote {path}, in {before.codec} as it was."
 
     def edit_file(self, path: str, old: str, new: str) -> str:
         target = self._writable(path)
-        data, before, after = target.read_bytes(), old.encode(), new.encode()
-        if b"\r\n" in data and data.count(b"\r\n") == data.count(b"\n"):
-            before, after = (t.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for t in (before, after))
-        if (count := data.count(before)) != 1:
+        text = (before := _decoded(target)).text
+        if "\r\n" in text and text.count("\r\n") == text.count("\n"):
+            old, new = (it.replace("\r\n", "\n").replace("\n", "\r\n") for it in (old, new))
+        if (count := text.count(old)) != 1:
             raise ValueError(f"`old` must occur exactly once in {path}, and it occurs {count} times")
-        target.write_bytes(data.replace(before, after))
+        target.write_bytes(_encoded(text.replace(old, new), before, path))
         return f"Edited {path}."
 
     def _text(self, path: Path) -> str:
-        if path.stat().st_size > MAX_BYTES or b"\0" in (data := path.read_bytes()):
+        if path.stat().st_size > MAX_BYTES or "\0" in (text := _decoded(path).text):
             raise ValueError("the file is binary, or too large to read")
-        return self.redact(data.decode(errors="replace"))
+        return self.redact(text)
 
     def _name(self, path: str) -> str | None:
         """Where a path leads, through any links; None if that is out of bounds."""
@@ -120,6 +120,25 @@ class Files:
         if name is None or not globs.covers(self.writes, name):
             raise ValueError(f"{path} is out of scope; this step may change only: {', '.join(self.writes)}")
         return self._existing(name) if (self.folder / name).exists() else self.folder / name
+
+
+def _decoded(path: Path) -> Decoded:
+    data = path.read_bytes()
+    try:
+        return decode(data, path.name)
+    except PlanError:  # Latin-1 shows any file's ASCII, and gives every other byte back as it was
+        return Decoded(data.decode("latin_1"), "latin_1")
+
+
+def _encoded(text: str, before: Decoded, path: str) -> bytes:
+    """A file's new text, in the encoding that the file has."""
+    try:
+        return before.encode(text)
+    except UnicodeEncodeError as error:
+        if before.codec == "utf_8":
+            raise
+        letter = error.object[error.start]
+        raise ValueError(f"{path} is not UTF-8, and cannot hold {letter!r}; convert it first") from None
 
 
 def _capped(lines: Iterator[str], otherwise: str) -> str:

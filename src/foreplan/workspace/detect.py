@@ -82,9 +82,9 @@ def _python(root: Path) -> Iterator[tuple[str | None, str | None]]:
 
 def _node(root: Path) -> Iterator[tuple[str | None, str | None]]:
     try:
-        package = json.loads(files.text(root / "package.json"))
+        package = json.loads((root / "package.json").read_bytes())
         script = str(package.get("scripts", {}).get("test", ""))
-    except (ValueError, AttributeError):
+    except (OSError, ValueError, AttributeError):
         return
     setup, check = next((setup, check) for name, setup, check in _NODE if (root / name).exists())
     manager = str(package.get("packageManager")).partition("@")[0]
