@@ -98,7 +98,7 @@ class Limits:
     env: Mapping[str, str]  # points package caches at writable paths
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)  # not frozen, which would make each attempt slow to build
 class Place:
     """Where and how an attempt's programs run."""
 

@@ -35,12 +35,11 @@ class Engine:
     def __init__(self, services: Services) -> None:
         settings = services.settings
         self.services, self.loop = services, asyncio.get_running_loop()
-        self._began = 0.0  # the present turn's time, which all its events share
-        self.journal = open_store(settings, lambda: self._began)
+        self.journal = open_store(settings, lambda: self._shared.now)
         self._epoch = self.journal.now() - time.monotonic()  # so that a jump of the clock moves no deadline
         self._dispatcher = Dispatcher(Pool(settings.config.lanes, settings.config.capacities))
-        self._shared = EngineContext(
-            services, self.journal, self._dispatcher, self.loop, lambda: self._began, self.wake, self._hurry
+        self._shared: EngineContext = EngineContext(
+            services, self.journal, self._dispatcher, self.loop, self.wake, self._hurry
         )
         self.sessions: dict[str, Session] = {}
         self.error: BaseException | None = None
@@ -110,14 +109,16 @@ class Engine:
 
     def _advance(self) -> None:
         with in_bulk(), self.journal.turn():
-            self._began = self._now()
+            now = self._shared.now = self._now()
             self._catch_up()
-            awake, self._awake = {s: None for s in self._awake if not s.finished.done()}, {}
+            awake, self._awake, schedulers = self._awake, {}, []
             for session in awake:
-                todo, session.todo = session.todo, []
-                for action in todo:
-                    action()
-            decisions = self._dispatcher.decide([session.scheduler for session in awake], self._began)
+                if not session.finished.done():
+                    todo, session.todo = session.todo, []
+                    for action in todo:
+                        action()
+                    schedulers.append(session.scheduler)
+            decisions = self._dispatcher.decide(schedulers, now)
             if (reservation := next(decisions, None)) is not None:
                 with suppress(StopIteration):
                     while True:
@@ -126,7 +127,8 @@ class Engine:
             changed = [s for s in self.sessions.values() if s.fresh or s in awake]
             for session in changed:
                 session.conclude()
-        self._look_for_orphans()
+        if self._orphans:
+            self._look_for_orphans()
         for session in changed:
             session.act()
             self._publish(session)

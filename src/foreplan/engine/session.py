@@ -7,7 +7,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from foreplan.core.dispatcher import Dispatcher
 from foreplan.core.facts import Facts
 from foreplan.core.jobs import Job
 from foreplan.core.protocols import Outcome
+from foreplan.core.record import Record
 from foreplan.core.scheduler import Scheduler
 from foreplan.core.state import Run
 from foreplan.engine import briefing, takeover
@@ -31,17 +32,16 @@ from foreplan.plan.model import Json
 _within: contextvars.ContextVar[tuple[Session, Job] | None] = contextvars.ContextVar("within", default=None)
 
 
-@dataclass(frozen=True)
-class EngineContext:
+class EngineContext(Record):
     """What the sessions of one engine have in common."""
 
     services: Services
     store: Store
     dispatcher: Dispatcher
     loop: asyncio.AbstractEventLoop
-    clock: Callable[[], float]  # the time of the present turn
     wake: Callable[[Session], None]  # asks for a turn
     hurry: Callable[[Session], None]  # like `wake`, but may take the turn before it returns
+    now: float = 0.0  # the present turn's time, which all its events share
 
 
 class Session:
@@ -82,7 +82,7 @@ class Session:
 
     @property
     def now(self) -> float:
-        return self._shared.clock()
+        return self._shared.now
 
     # Between turns
 
@@ -137,7 +137,7 @@ class Session:
     # Inside a turn's transaction
 
     def emit(self, event: ev.Event) -> None:
-        self._shared.store.append(self.run, event)
+        self._shared.store.append(self.run, event, self._shared.now)
         self.fresh.append(event)
 
     def _record(self, event: ev.Event) -> None:
@@ -174,11 +174,12 @@ class Session:
         if self._kept is None:
             self._kept = self.services.unsaved.pop(self.run.id, {})
         for job in self.scheduler.launch:
-            self.tasks[job] = self.spawn(self._perform(job))
-            self.tasks[job].add_done_callback(self._ended)
+            task = self.tasks[job] = self.spawn(self._perform(job))
+            task.add_done_callback(self._ended)
         self.scheduler.launch.clear()
-        for digest in self.scheduler.revisions.loading - self._loads.keys():
-            self._loads[digest] = self.spawn(self._load(digest))
+        for digest in self.scheduler.revisions.loading:
+            if digest not in self._loads:
+                self._loads[digest] = self.spawn(self._load(digest))
         while self._awaiting_commit:
             if not (future := self._awaiting_commit.pop()).done():
                 future.set_result(None)
@@ -263,5 +264,5 @@ class Session:
             outcome = takeover.recovered(self, job, outcome)
         self._unsaved.append((job, job.node.attempts.serial, outcome))
         if not self.finished.done():
-            self.todo.append(lambda: self.scheduler.finish(job, outcome, self.now))
+            self.todo.append(lambda: self.scheduler.finish(job, outcome, self._shared.now))
             (self._shared.wake if self.tasks else self._shared.hurry)(self)

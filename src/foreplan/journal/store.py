@@ -124,7 +124,7 @@ class Runs(Protocol):
     def add_run(self, id: str, family: str, alias: str | None, start: ev.RunStarted) -> Run:
         """Create a run with its first event. A run made by `--again` has the family of the run it repeats."""
 
-    def append(self, run: Run, event: ev.Event) -> None:
+    def append(self, run: Run, event: ev.Event, at: float | None = None) -> None:
         """Stamp an event, fold it into the run, and buffer it for the open transaction. Does no I/O.
 
         A plan that the event proposes is stored with it, from `run.plans`.

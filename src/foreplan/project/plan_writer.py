@@ -37,15 +37,18 @@ class PlanFileWriter:
     def __call__(self, run: Run, events: Sequence[ev.Event]) -> None:
         if run.start.path is None:
             return
+        versioned: dict[str, None] = {}
         for event in events:
-            if isinstance(event, ev.VersionProposed) and event.base is None and not event.edited:
+            if type(event) is ev.VersionProposed and event.base is None and not event.edited:
                 self._make_room(run, event.stream)
+            if type(event) is ev.VersionProposed or type(event) is ev.VersionAdopted:
+                versioned[event.stream] = None
         if run.stop is not None:
             self._write_all(run)
             return
-        versioned = {e.stream: None for e in events if isinstance(e, ev.VersionProposed | ev.VersionAdopted)}
-        self._write(run, filter(None, map(run.streams.get, versioned)))
-        if self._due is None and any(type(event) is ev.StepEnded for event in events):
+        if versioned:
+            self._write(run, filter(None, map(run.streams.get, versioned)))
+        if self._due is None and ev.StepEnded in map(type, events):
             self._due = asyncio.get_running_loop().call_later(self._pause, self._write_all, run)
 
     def _make_room(self, run: Run, step: str) -> None:

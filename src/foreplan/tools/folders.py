@@ -67,8 +67,7 @@ class _Process:
                     self._waiting += 1
                     self._changed.wait()
                     self._waiting -= 1
-                here = current()
-                if here != at:
+                if (here := current()) != at:
                     _go(at if at == folder or os.path.isdir(at) else folder)
                 if not self._stays:
                     self._home = here

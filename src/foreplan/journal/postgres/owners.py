@@ -30,7 +30,7 @@ class Owners(RunIndex, Calls, Database):
     _turn: Tenure | None = None  # set while the open transaction is an engine's turn
     _news = 0
     # A copy of the policy counters, for turns that record calls. Each turn checks it as it begins.
-    _known_counters: list[Any] | None = None
+    _known_counters: Sequence[Any] | None = None
     _counters_hold = False
     _decides = False  # a turn has locked the reservations exclusively, and may do so again
 
@@ -149,7 +149,7 @@ class Owners(RunIndex, Calls, Database):
             self._counters_hold = self._known_counters is not None and len(self._known_counters) == counters
             yield
 
-    def _counters(self) -> list[Any]:
+    def _counters(self) -> Sequence[Any]:
         if self._counters_hold and self._known_counters is not None:
             return self._known_counters
         counters = super()._counters()

@@ -51,7 +51,8 @@ _KEYED = "k"
 
 
 class Calls(Runs):
-    _counter_rows: list[Any] | None = None  # all the counters, for the length of a transaction
+    _counter_rows: Sequence[Any] = ()  # all the counters, as last read
+    _counters_read = False  # in this transaction
 
     @cached_property
     def _reached(self) -> dict[tuple[object, ...], list[Args]]:
@@ -60,21 +61,24 @@ class Calls(Runs):
 
     @cached_property
     def _watching(self) -> dict[str, list[tuple[int, list[str]]]]:
-        """Each tool's counters, for the length of a transaction."""
+        """Caches each tool's counters among `_counter_rows`."""
         return {}
 
     def _reset(self) -> None:
         self._reached.clear()
-        self._forget_counters()
+        self._counters_read = False
         super()._reset()
 
     def _forget_counters(self) -> None:
-        self._counter_rows = None
-        self._watching.clear()
+        """This transaction is making a counter."""
+        self._counters_read = False
 
-    def _all_counters(self) -> list[Any]:
-        if self._counter_rows is None:
-            self._counter_rows = self._counters()
+    def _all_counters(self) -> Sequence[Any]:
+        if not self._counters_read:
+            if (rows := self._counters()) != self._counter_rows:
+                self._counter_rows = rows
+                self._watching.clear()
+            self._counters_read = True
         return self._counter_rows
 
     def _write_calls(self, name: str, run: Run, appended: Appended) -> None:
@@ -143,19 +147,20 @@ class Calls(Runs):
                 self._add_calls([(tool, renamed, key, serial, key, hidden | {_FORGOTTEN: ""})])
 
     def _counters_of(self, tool: str) -> list[tuple[int, list[str]]]:
+        rows = self._all_counters()
         if tool not in self._watching:
-            rows = self._all_counters()
             self._watching[tool] = [(id, json.loads(names)) for id, names, of in rows if matches(tool, of)]
         return self._watching[tool]
 
-    def _counters(self) -> list[Any]:
+    def _counters(self) -> Sequence[Any]:
         self._reserve(exclusive=False)
         return self._execute("SELECT id, names, tools FROM counters")
 
     def _counter(self, tools: str, names: list[str], asking: Run) -> int:
         values = (tools, json.dumps(names))
-        if rows := self._execute("SELECT id FROM counters WHERE tools = ? AND names = ?", *values):
-            return int(rows[0][0])
+        for id, its_names, its_tools in self._all_counters():
+            if (its_tools, its_names) == values:
+                return int(id)
         for project, id, name in self._execute("SELECT project, id, name FROM runs WHERE state IS NULL"):
             if (project, id) == (self.project, asking.id):
                 run = asking

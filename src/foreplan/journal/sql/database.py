@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ FORMAT = 2
 ALL = 2**62  # as a LIMIT
 
 
+@cache
 def insertion(table: str, columns: int, if_new: bool) -> str:
     return f"INSERT {'OR IGNORE ' * if_new}INTO {table} VALUES (?{', ?' * (columns - 1)})"
 

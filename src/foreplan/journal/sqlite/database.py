@@ -7,11 +7,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import apsw
+from msgspec import Struct
 
 from foreplan import locks
 from foreplan.errors import ForeplanError, JournalError
@@ -176,25 +177,13 @@ class Database(database.Database):
 
     def _insert(self, table: str, rows: Sequence[Sequence[Any]], if_new: bool = False) -> None:
         try:
-            self._connect().executemany(database.insertion(table, len(rows[0]), if_new), rows)
+            (self._db or self._connect()).executemany(database.insertion(table, len(rows[0]), if_new), rows)
         except apsw.Error as error:
             raise self._failure(error) from error
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """SQLite has one write lock, which reserves all that the transaction reads."""
-        self._execute("BEGIN IMMEDIATE")
-        try:
-            yield
-            self._flush()
-            self._execute("COMMIT")
-        except BaseException:
-            with suppress(JournalError):
-                self._execute("ROLLBACK")
-            raise
-        finally:
-            self._news = None
-            self._reset()
+        return _Transaction(self)
 
     def news(self) -> int:
         if self._db is None and not self.path.exists():
@@ -211,6 +200,29 @@ class Database(database.Database):
         else:
             remedy = "Make sure that its disk has room and that you may write there, then try again."
         return JournalError(f"cannot use the journal {self.path}: {error}\n  {remedy}")
+
+
+class _Transaction(Struct):
+    """A class, because `contextmanager` is too slow for each step."""
+
+    database: Database
+
+    def __enter__(self) -> None:
+        self.database._execute("BEGIN IMMEDIATE")
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        database, committed = self.database, False
+        try:
+            if error is None:
+                database._flush()
+                database._execute("COMMIT")
+                committed = True
+        finally:
+            if not committed:
+                with suppress(JournalError):
+                    database._execute("ROLLBACK")
+            database._news = None
+            database._reset()
 
 
 def was_moved(state: Path) -> bool:

@@ -1,5 +1,6 @@
 """The shared tables in SQLite, with the parts that are files beside it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from foreplan.journal.sql import tables
@@ -25,16 +26,16 @@ END;
 
 class Tables(tables.Tables, assignment.Assignment, owners.Owners, logs.Logs, upkeep.Upkeep):
     SCHEMA = tables.SCHEMA + TRIGGERS
-    _counterless_at: int | None = None  # the `news` at which there was last seen to be no counter
+    _counted_at: int | None = None  # the `news` at which the counters were last read
 
-    def _counters(self) -> list[Any]:
+    def _counters(self) -> Sequence[Any]:
         """An engine's turn has just asked for `news`. If nobody else has written, it need not ask this."""
-        if self._news is not None and self._news == self._counterless_at:
-            return []
+        if self._news is not None and self._news == self._counted_at:
+            return self._counter_rows
         rows = super()._counters()
-        self._counterless_at = None if rows else self._news
+        self._counted_at = self._news
         return rows
 
-    def _reserve(self, exclusive: bool) -> None:
-        if exclusive:  # this connection may now make a counter, which is no news to itself
-            self._news = self._counterless_at = None
+    def _forget_counters(self) -> None:
+        self._news = self._counted_at = None  # a connection's own write is no news to it
+        super()._forget_counters()
