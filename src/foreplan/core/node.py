@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -308,12 +309,22 @@ class Node(Record):
         return "is running" if acting else None
 
 
+@cache
+def _no_plan() -> Plan:
+    return Plan.model_construct(title="", steps=())
+
+
+@cache
+def _chore_step(phase: Phase, title: str, plans: bool) -> Step:
+    return Step.model_construct(id=phase, title=title, role="planner" if plans else None)
+
+
 @dataclass(eq=False, repr=False)
 class Stream:
     """One plan in a run: its own, or the child plan of a planner step."""
 
     parent: Node | None
-    plan: Plan = field(default_factory=lambda: Plan.model_construct(title="", steps=()))
+    plan: Plan = field(default_factory=_no_plan)
     digest: str | None = None
     nodes: dict[str, Node] = field(default_factory=dict)  # by their ids in the plan
     # The heads, grouped by the text of their `for_each`.
@@ -352,8 +363,7 @@ class Stream:
         self.replan = self._chore(kinds.REPLAN, "replan", "Revise the plan")
 
     def _chore(self, kind: kinds.Kind, phase: Phase, title: str) -> Node:
-        step = Step.model_construct(id=phase, title=title, role="planner" if kind.plans else None)
-        node = Node(f"{self.prefix}({phase})", step, self, kind, next=phase)
+        node = Node(f"{self.prefix}({phase})", _chore_step(phase, title, kind.plans), self, kind, next=phase)
         node.edges.rank = float("inf")
         return node
 

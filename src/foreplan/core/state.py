@@ -44,6 +44,9 @@ class Spending:
     estimated_usd: float = 0.0  # the part of `usd` that a subscription covers
     assumed_usd: float = 0.0  # what the unpriced calls would cost at `ASSUMED_PRICE`
 
+    def to_dict(self) -> dict[str, Json]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
     def add(self, usage: dict[str, Json]) -> None:
         self.calls += usage["calls"]
         self.input_tokens += usage["input_tokens"]

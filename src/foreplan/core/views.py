@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from foreplan.core import events as ev
@@ -60,7 +60,7 @@ class RunResult:
         fields = StepResult.__slots__
         return vars(self) | {
             "steps": [{name: getattr(step, name) for name in fields} for step in self.steps.values()],
-            "usage": asdict(self.usage),
+            "usage": self.usage.to_dict(),
             "remedies": [dict(vars(remedy)) for remedy in self.remedies],
             "prompts": [
                 {

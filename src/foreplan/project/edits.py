@@ -118,8 +118,10 @@ def _memo(components: Components, file: Path) -> Path:
 
 def parent_of(components: Components, file: Path | None) -> tuple[Run, str] | None:
     """If this is the file of a child plan: its run, and its planner step."""
+    if file is None or file.suffix != ".md":
+        return None
     folder = (components.root / components.config.plans_dir).resolve()
-    if file is None or file.suffix != ".md" or not file.resolve().is_relative_to(folder):
+    if not file.resolve().is_relative_to(folder):
         return None
     id, *steps = file.resolve().relative_to(folder).with_suffix("").parts
     run = components.journal.load(id) if steps else None

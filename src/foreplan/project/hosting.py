@@ -33,16 +33,17 @@ def _moved(method: _Method) -> _Method:
         if settings.journal is None:
             return await method(self, *args, **options)
 
-        def passed(given: Any, keyword: str = "") -> Any:
-            if not callable(given):
-                return given
-            return _asked_on_host(given) if keyword in _QUESTIONS else relayed(settings, given)
-
-        return await _away(
-            method(self, *map(passed, args), **{key: passed(it, key) for key, it in options.items()})
-        )
+        args = tuple(_passed(settings, it) for it in args)
+        options = {key: _passed(settings, it, key) for key, it in options.items()}
+        return await _away(method(self, *args, **options))
 
     return call
+
+
+def _passed(settings: Settings, given: Any, keyword: str = "") -> Any:
+    if not callable(given):
+        return given
+    return _asked_on_host(given) if keyword in _QUESTIONS else relayed(settings, given)
 
 
 def _asked_on_host(callback: Callable[..., Any]) -> _Method:

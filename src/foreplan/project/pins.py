@@ -25,6 +25,7 @@ MOST_FOREBEARS = 2000  # every choice among 10 optional arguments, or any three 
 
 # By (current pin, approved pin): whether the tool has only gained optional arguments since its approval.
 _grown: dict[tuple[str, str], bool] = {}
+_signatures: dict[str, tuple[ToolSpec, Json]] = {}  # the latest of each name, since every start needs them
 
 
 def pins(plan: Plan, config: Config, tools: Mapping[str, ToolSpec], approved: Pins | None = None) -> Pins:
@@ -93,7 +94,10 @@ def _forebears(spec: ToolSpec) -> Iterator[ToolSpec]:
 
 
 def _signature(spec: ToolSpec) -> Json:
-    return _shape(spec.parameters), _shape(spec.returns), spec.effect, spec.undo, spec.probe
+    if (known := _signatures.get(spec.name)) is None or known[0] is not spec:
+        shapes = _shape(spec.parameters), _shape(spec.returns)
+        known = _signatures[spec.name] = spec, (*shapes, spec.effect, spec.undo, spec.probe)
+    return known[1]
 
 
 def _shape(root: Json) -> str:

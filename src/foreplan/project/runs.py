@@ -7,7 +7,8 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from msgspec import structs
 
@@ -75,6 +76,11 @@ class AsRow:
     named: Callable[[str], None]  # called once the row is known to have this run, new or not
 
 
+class _Made(NamedTuple):
+    run: Run
+    lock: Ownership
+
+
 async def start(
     components: Components, request: Request, on_live: OnLive | None = None, row: AsRow | None = None
 ) -> RunResult:
@@ -93,13 +99,18 @@ async def start(
         if earlier and not (request.again or (row and _withdrawn_in_time(components, identity, earlier))):
             return await _rejoin(components, earlier, request.document, identity, on_live, row)
         try:
-            if result := await _start_new(
-                components, request, identity, earlier, guard, glance, on_live, row
-            ):
-                return result
+            made = await _make(components, request, identity, earlier, guard, glance, row)
         except WouldRepeat:
             if naming.latest(components.journal, identity) == earlier:
                 raise
+            continue
+        if isinstance(made, RunResult):
+            return made
+        if made is not None:
+            try:
+                return await _drive(components, made.run, made.lock, on_live=on_live)
+            finally:
+                made.lock.release()
 
 
 def _withdrawn_in_time(components: Components, identity: Identity, id: str) -> bool:
@@ -109,16 +120,16 @@ def _withdrawn_in_time(components: Components, identity: Identity, id: str) -> b
     return withdrawn and not any(once_calls(components.find(id)))
 
 
-async def _start_new(
+async def _make(
     components: Components,
     request: Request,
     identity: Identity,
     earlier: str | None,
     guard: RepeatGuard,
     glance: Glance,
-    on_live: OnLive | None,
     row: AsRow | None,
-) -> RunResult | None:
+) -> _Made | RunResult | None:
+    """Record a new run, and own it. Gives a result if it may not start, and None if worth another try."""
     journal, document = components.journal, request.document
     inputs, guarded = components.secrets.seal(identity.inputs), not (request.id or request.again)
     documents.require_valid(components, document)
@@ -206,6 +217,7 @@ async def _start_new(
             await asyncio.sleep(POLL)  # someone else's new run has this number, and the row needs its own
             return None
         if run is None:
+            lock.release()
             return None
         if row is not None:
             row.named(id)
@@ -213,10 +225,10 @@ async def _start_new(
             components.workspace.open_branch(run.branch.branch, run.branch.base)
         if row is None:  # a batch does this once
             edits.remember_read(components, document)
-        return await _drive(components, run, lock, on_live=on_live)
-    finally:
-        if lock is not None:
-            lock.release()
+        return _Made(run, lock)
+    except BaseException:
+        forget()
+        raise
 
 
 def behind(id: str, document: Document, overdue: str) -> RunResult:
@@ -349,29 +361,46 @@ async def _drive(
     on_live: OnLive | None = None,
 ) -> RunResult:
     """Drive the run. After a lost journal is back, resume the run, unless another replica has taken it."""
-    untold = [on_live] if on_live else []
-
-    def tell_once(result: RunResult) -> None:
-        while untold:
-            untold.pop()(result)
-
-    calls = failover.LateCalls(components, run.id)
-
-    async def go_on() -> RunResult:
-        calls.report()
-        try:
-            result = await resume(components, components.find(run.id), on_live and tell_once)
-        except AlreadyRunning:  # another replica took over a run that did start here, so don't raise
-            result = views.result(components.find(run.id), live=True)
-        calls.report()  # again, since another replica may have had the run in the meantime
-        return replace(result, joined=None)  # this call began the run, so don't report that it joined one
-
+    on_live = on_live and _once(on_live)
     try:
-        return await _with_engine(components, run, lock, tidy_only, on_live and tell_once)
+        return await _with_engine(components, run, lock, tidy_only, on_live)
     except JournalLost as lost:
         if tidy_only:
             raise
-        return await failover.hold(run.id, lost, go_on)
+        calls = failover.LateCalls(components, run.id)
+        return await failover.hold(run.id, lost, partial(_regain, components, run.id, calls, on_live))
+
+
+async def _regain(
+    components: Components, id: str, calls: failover.LateCalls, on_live: OnLive | None
+) -> RunResult:
+    calls.report()
+    try:
+        result = await resume(components, components.find(id), on_live)
+    except AlreadyRunning:  # another replica took over a run that did start here, so don't raise
+        result = views.result(components.find(id), live=True)
+    calls.report()  # again, since another replica may have had the run in the meantime
+    return replace(result, joined=None)  # this call began the run, so don't report that it joined one
+
+
+def _once(on_live: OnLive) -> OnLive:
+    untold = [on_live]
+
+    def tell(result: RunResult) -> None:
+        while untold:
+            untold.pop()(result)
+
+    return tell
+
+
+def _announcer(on_live: OnLive) -> Observer:
+    untold = [on_live]
+
+    def announce(run: Run, events: Sequence[ev.Event]) -> None:
+        if untold and run.stop is None:
+            untold.pop()(views.result(run, live=True))
+
+    return announce
 
 
 async def _with_engine(
@@ -387,17 +416,10 @@ async def _with_engine(
     if engine is None or engine.error is not None:
         engine = components.engines[loop] = Engine(components)
     notifier = Notifier(components)
-
-    def announce(run: Run, events: Sequence[ev.Event]) -> None:
-        nonlocal on_live
-        if on_live is not None and run.stop is None:
-            tell, on_live = on_live, None
-            tell(views.result(run, live=True))
-
     try:
         with branches.held(components, run, tidy_only), telemetry.observers(run) as spans:
             observers: list[Observer] = [PlanFileWriter(components, engine.note), notifier, *spans]
-            observers += [announce] if on_live else []
+            observers += [_announcer(on_live)] if on_live else []
             await engine.drive(run, components.facts(run), observers, tidy_only=tidy_only)
     finally:
         if not engine.sessions and components.engines.get(loop) is engine:

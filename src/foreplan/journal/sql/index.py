@@ -7,7 +7,7 @@ cost no write, so a run that has not stopped is summarised from its events, whic
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -75,7 +75,7 @@ class RunIndex(Runs):
 
     def _set_row(self, name: str, summary: RunSummary, result: str | None, due: float | None = None) -> None:
         fields = vars(summary) | {
-            "usage": asdict(summary.usage),
+            "usage": summary.usage.to_dict(),
             "remedies": list(map(vars, summary.remedies)),
         }
         fields["prompts"] = [{name: getattr(p, name) for name in Prompt.__slots__} for p in summary.prompts]
