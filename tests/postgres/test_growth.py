@@ -27,6 +27,7 @@ def test_a_request_reads_none_of_the_earlier_ones(site):
         project.answer(row.run, "a", True)
         assert project.run(file, {"order": order}).state == "done"
         assert not project.inbox()
+        assert len(project.overview(last=1).runs) == 1
 
     def leave():
         """A connection reports what it has read as it closes."""

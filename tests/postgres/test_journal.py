@@ -120,6 +120,22 @@ class TestProjectsAtTheSameMoment:
         assert site.project("later", journal=f"{site.url}#blog").status("r").state == "done"
 
 
+def test_runs_that_end_at_once_are_all_counted_and_none_waits(site):
+    ours, theirs = (site.project(name, tools=[pay]) for name in "ab")
+    go(ours, paying(), id="first")
+    go(ours, paying(confirm=True), id="ours")
+    go(theirs, paying("bob", confirm=True), id="theirs")
+    stores = [it._components.journal for it in (ours, theirs)]
+    leases = [stores[0].own("ours"), stores[1].own("theirs")]
+    with stores[0].turn(), stores[1].turn():
+        for store, id in zip(stores, ("ours", "theirs"), strict=True):
+            store.append(store.load(id), ev.RunStopped(state="cancelled"))
+            assert store.count(ended=True) == 2
+    assert ours.overview(last=0).older == 3
+    for lease in leases:
+        lease.release()
+
+
 def test_whoever_has_lost_a_branch_cannot_save_it(site):
     ours, theirs = (site.project(name)._components.journal for name in "ab")
     lease = ours.own_branch("work")
@@ -358,6 +374,7 @@ class TestMoving:
         assert [
             (new.status(id), new.log(id, "a"), new.receipts(id), new.lookup(id)) for id in new.runs()
         ] == before
+        assert new.overview(last=1).older == 2
         new.answer("waiting", "a", True, by="ann")
         assert (new.resume("waiting").state, new.run(paying(), id="again").state) == ("done", "failed")
         assert [row.outcome for row in new.batch(rows, [{"to": "cat"}, {"to": "eve"}]).rows] == [

@@ -22,15 +22,28 @@ CREATE TABLE leases (
     number INTEGER NOT NULL, PRIMARY KEY (project, id)
 );
 CREATE INDEX leases_by_tenure ON leases (tenure, number);
+CREATE TABLE totals (  -- how many runs have ended: the sum of the project's parts
+    project TEXT, part integer GENERATED ALWAYS AS IDENTITY, ended INTEGER NOT NULL,
+    PRIMARY KEY (project, part)
+);
 CREATE TABLE logs (
     project TEXT, run TEXT, step TEXT, upto INTEGER,  -- the log's length at the end of this part
     text bytea NOT NULL, PRIMARY KEY (project, run, step, upto)
 );
 """
-# `totals` is a view here: as a stored row, it would make every replica's commits queue for it.
 _ROUTINES = (
-    "CREATE VIEW foreplan.totals AS SELECT project, count(*) AS ended FROM foreplan.runs "
-    "WHERE ended = 1 GROUP BY project",
+    # Every replica's commits would queue for a single total, so each adds to any part that is not locked.
+    """CREATE FUNCTION foreplan.total() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        UPDATE foreplan.totals SET ended = ended + new.ended - old.ended
+        WHERE project = new.project AND part = (
+            SELECT part FROM foreplan.totals WHERE project = new.project LIMIT 1 FOR UPDATE SKIP LOCKED);
+        IF NOT FOUND THEN
+            INSERT INTO foreplan.totals (project, ended) VALUES (new.project, new.ended - old.ended);
+        END IF;
+        RETURN NULL;
+    END $$""",
+    "CREATE TRIGGER total AFTER UPDATE OF ended ON foreplan.runs "
+    "FOR EACH ROW WHEN (new.ended != old.ended) EXECUTE FUNCTION foreplan.total()",
     """CREATE FUNCTION foreplan.tally() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         IF TG_OP = 'INSERT' THEN
             INSERT INTO foreplan.tallies VALUES (new.counter, new.subject, 1)
@@ -51,7 +64,7 @@ SHARED_TABLES: list[str] = _CREATED.findall(tables.SCHEMA)
 # not keep a search_path.
 _TABLE = re.compile(
     r"\b(FROM|JOIN|INTO|UPDATE|TABLE|EXISTS|REFERENCES|ON)\s+"
-    rf"(?=({'|'.join([*SHARED_TABLES, *_CREATED.findall(OWN_TABLES), 'totals'])})\b)"
+    rf"(?=({'|'.join([*SHARED_TABLES, *_CREATED.findall(OWN_TABLES)])})\b)"
 )
 _ONE_ROW = re.compile(r"(INSERT INTO .*?\sVALUES )(\(.*\))( ON CONFLICT DO NOTHING)?", re.S)
 # Imitates SQLite's INDEXED BY. Most plan records agree in most columns, so to Postgres any index looks as

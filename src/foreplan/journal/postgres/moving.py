@@ -92,6 +92,7 @@ def _copy(source: SqliteStore, target: PostgresStore) -> None:
             target._insert(table, [_event(source, *row) for row in rows] if table == "events" else rows)
             session.send_for_good()
     target._execute("UPDATE runs SET changed = 0")
+    target._execute("INSERT INTO totals (project, ended) SELECT project, sum(ended) FROM runs GROUP BY 1")
     identities = """SELECT table_name, column_name FROM information_schema.columns
         WHERE table_schema = 'foreplan' AND is_identity = 'YES' AND table_name = ANY(?)"""
     for table, column in target._execute(identities, dialect.SHARED_TABLES):
