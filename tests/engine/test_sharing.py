@@ -46,6 +46,22 @@ def test_an_approver_that_edits_the_plan_that_it_is_shown_changes_no_call(tmp_pa
     assert sent == [LETTER]
 
 
+def test_editing_a_revision_that_is_shown_changes_no_call(tmp_path):
+    project, file = Project(tmp_path), tmp_path / "p.json"
+    gate = step("gate", run="true", confirm=True)
+    for word in ("first", "second"):
+        plan(gate, step("a", run="echo $WORD", args={"WORD": word}, needs=["gate"])).save(file)
+        if word == "first":
+            project.approve(file)
+        result = project.run(file)
+    for shown in (*result.prompts, *project.status("p").prompts, project.show("p")):
+        if shown.plan:
+            shown.plan.steps[1].args["WORD"] = "****"
+    project.approve("p")
+    project.answer("p", "gate", True)
+    assert project.resume("p").steps["a"].output == "second"
+
+
 def test_a_tool_and_a_reader_of_receipts_leave_the_plan_as_it_was(tmp_path):
     @tool
     async def send(to: list, fields: dict):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -44,3 +45,8 @@ class Approver(Protocol):
 
     async def decide(self, prompt: Prompt) -> Decision | None:
         """Answer a prompt, or give None to leave it open. It is cancelled if someone else answers first."""
+
+
+def detached(prompt: Prompt) -> Prompt:
+    """A copy for a user's code, which could otherwise change the arguments in the plan that will run."""
+    return deepcopy(prompt) if prompt.plan else prompt

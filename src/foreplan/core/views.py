@@ -9,7 +9,7 @@ from foreplan.core import events as ev
 from foreplan.core import prompts, remedies, waiting
 from foreplan.core.lifecycle import StepState
 from foreplan.core.node import Node, ReceiptRecord
-from foreplan.core.people import Prompt
+from foreplan.core.people import Prompt, detached
 from foreplan.core.remedies import Remedy
 from foreplan.core.results import UNSAVED
 from foreplan.core.state import Run, Spending
@@ -136,7 +136,7 @@ def result(run: Run, live: bool, now: float | None = None) -> RunResult:
         output=values.public(stop.output) if stop else None,
         steps=steps,
         usage=replace(run.spending),
-        prompts=open,
+        prompts=[detached(prompt) for prompt in open],
         remedies=remedies.of(run, state, live and stop is None, open, lapsed),
         notes=_notes(run),
         wake_at=waiting.wake_at(run),

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 from foreplan.core import events as ev
 from foreplan.core import proposals, steering
 from foreplan.core.facts import Facts
-from foreplan.core.people import Approver, Decision, Prompt
+from foreplan.core.people import Approver, Decision, Prompt, detached
 from foreplan.core.prompt_watch import Key, PromptWatch, key_of
 from foreplan.core.state import Run
-from foreplan.engine.outputs import detached, vetted
+from foreplan.engine.outputs import vetted
 from foreplan.errors import ForeplanError
 from foreplan.plan.model import Json
 from foreplan.processes.loops import on_host

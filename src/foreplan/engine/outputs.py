@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from dataclasses import replace
 from typing import get_args
 
-from foreplan.core.people import Decision, Prompt
+from foreplan.core.people import Decision
 from foreplan.core.protocols import Outcome
 from foreplan.core.results import Result
 from foreplan.engine.services import Services
@@ -46,11 +45,6 @@ def admit(outcome: Outcome, secrets: Secrets) -> Outcome:
     if len(reason) > LONGEST_REASON:
         reason = f"{reason[: LONGEST_REASON // 2]}\n…\n{reason[-LONGEST_REASON // 2 :]}"
     return replace(outcome, output=output, reason=reason)
-
-
-def detached(prompt: Prompt) -> Prompt:
-    """A copy for an approver, which could otherwise change the arguments in the plan that it approves."""
-    return deepcopy(prompt) if prompt.plan else prompt
 
 
 def vetted(reply: object) -> Decision | None:

@@ -10,9 +10,9 @@ from typing import Any
 
 from foreplan.core import approvers, prompts, proposals, revisions
 from foreplan.core import events as ev
-from foreplan.core.people import Decision, Prompt
+from foreplan.core.people import Decision, Prompt, detached
 from foreplan.core.state import Run
-from foreplan.engine.outputs import detached, vetted
+from foreplan.engine.outputs import vetted
 from foreplan.errors import ForeplanError, PlanError, errors_in
 from foreplan.plan import misleading, values
 from foreplan.plan.approvers import NotAllowed, Signature

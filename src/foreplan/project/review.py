@@ -138,7 +138,11 @@ def _in_run(
         done,
     )
     calls = [replace(call, args=shown(call.args)) for call in revisions.calls_made(run)]
-    return replace(found, run=run.id, calls_made=calls, on_failure=replace(stream, plan=plan).on_failure)
+    on_failure = replace(stream, plan=plan).on_failure
+    # A copy of the plan, since the caller could otherwise change the arguments in the one that will run.
+    return replace(
+        found, plan=plan.model_copy(deep=True), run=run.id, calls_made=calls, on_failure=on_failure
+    )
 
 
 def _of_run(components: Components, run: Run, step: str | None) -> Review:
