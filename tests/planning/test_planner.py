@@ -491,7 +491,9 @@ def test_a_long_run_is_revised_from_a_short_prompt(plan, server):
     assert revised.steps[:-1] == base.steps[:-1] and revised.steps[-1].effort == "1m"
     prompt = server.requests[0].prompt
     assert len(prompt) < 24_000 and "hunter" not in prompt
-    assert all(part in prompt for part in ("the cause", "the last line", json.dumps(SCREEN)))
+    assert all(
+        part in prompt for part in ("the cause", "the last line", json.dumps(SCREEN, separators=(",", ":")))
+    )
 
 
 def test_a_child_plan_is_told_of_its_parent(plan, server):

@@ -57,14 +57,14 @@ def repair(reply: str, report: str, means: Means) -> dict[str, str]:
 def prompt(request: PlanRequest, means: Means, overview: Mapping[str, str]) -> str:
     sections, closing = {**overview, **request.context}, []
     sections["The plans around the larger one, whose terms hold too"] = "\n".join(
-        dumps(_terms(plan) | {"its step that you are part of": step.instructions or step.title or step.id})
+        _json(_terms(plan) | {"its step that you are part of": step.instructions or step.title or step.id})
         for plan, step in request.briefing.parents
     )
     if request.parent is not None:
-        sections["The larger plan"] = dumps(_terms(request.parent))
+        sections["The larger plan"] = _json(_terms(request.parent))
         sections["Its steps"] = _outline(request.parent, set(), request)
     if request.step is not None:
-        sections["The step to plan"] = dumps(request.step.to_data())
+        sections["The step to plan"] = _json(request.step.to_data())
         writes = ", ".join(request.step.writes)
         closing += [prompts.CHILD, prompts.CEILING.format(writes=writes) if writes else prompts.NO_WRITES]
     if request.base is not None:
@@ -113,6 +113,11 @@ def _longest(value: Json) -> int:
     return value.count("\n") + 1 if isinstance(value, str) else 0
 
 
+def _json(part: Json) -> str:
+    """A part of a plan, written as in the examples: spaces would be a tenth of it."""
+    return dumps(part, compact=True, in_order=True)
+
+
 def _terms(plan: Plan) -> dict[str, Json]:
     whole = plan.model_copy(update={"steps": ()}).to_data()
     shared = ("title", "goal", "assumptions", "questions", "out_of_scope", "decisions", "sections")
@@ -145,11 +150,13 @@ def _neighbours(request: PlanRequest) -> set[str]:
 def _base(base: Plan, request: PlanRequest, means: Means) -> dict[str, str]:
     """The plan to revise; of a long one, only the steps that matter are given whole."""
     whole = base.to_data()
+    if whole.get("goal") == request.goal:  # which has a section of its own
+        del whole["goal"]
     if request.affected is None or len(dumps(whole)) <= (OUTLINE_SIZE if means.files else CALLS_SIZE):
-        return {"The plan": dumps(whole)}
+        return {"The plan": _json(whole)}
     near = {*request.affected, *_neighbours(request)}
     whole["steps"] = [step for step in whole["steps"] if step["id"] in near]
-    return {"The plan": dumps(whole), "Its other steps": _outline(base, near, request)}
+    return {"The plan": _json(whole), "Its other steps": _outline(base, near, request)}
 
 
 def _outline(plan: Plan, omit: set[str], request: PlanRequest) -> str:

@@ -63,12 +63,12 @@ def _digits(number: Decimal) -> str:
     return format(number, "f") if abs(number.adjusted()) < MAX_DIGITS else str(number)
 
 
-def dumps(value: Any, *, indent: int | None = None, compact: bool = False) -> str:
+def dumps(value: Any, *, indent: int | None = None, compact: bool = False, in_order: bool = False) -> str:
     """Strict JSON with every digit. Infinity and NaN, which JSON lacks, are written as strings.
 
-    `compact` leaves out spaces and sorts keys.
+    `compact` leaves out spaces, and sorts keys unless they are to stay `in_order`.
     """
-    return _write(value, _encoder(indent, compact, False), _as_written)
+    return _write(value, _encoder(indent, compact, False, in_order=in_order), _as_written)
 
 
 def _as_written(value: Any) -> Any:
@@ -94,10 +94,12 @@ def _as_hashed(value: Any) -> Any:
 
 
 @cache
-def _encoder(indent: int | None, compact: bool, ascii: bool, nan: bool = False) -> json.JSONEncoder:
-    separators = (",", ":") if compact else None
+def _encoder(
+    indent: int | None, compact: bool, ascii: bool, nan: bool = False, in_order: bool = False
+) -> json.JSONEncoder:
+    separators, sort = (",", ":") if compact else None, compact and not in_order
     return json.JSONEncoder(
-        indent=indent, separators=separators, sort_keys=compact, ensure_ascii=ascii, allow_nan=nan
+        indent=indent, separators=separators, sort_keys=sort, ensure_ascii=ascii, allow_nan=nan
     )
 
 
