@@ -21,6 +21,7 @@ import threading
 import time
 import traceback
 from contextlib import ExitStack, chdir, contextmanager, nullcontext
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -32,9 +33,10 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support.postgres import Server
 
 SMALL, MOST_GROWTH = 2, 12
+ENOUGH = 4  # seconds after which a row begins no further round
 HEADING = """\
-| Feature | Interface | Store | Large | Small, ms | Large, ms | Tenfold, ms | Its wall time, ms | Its peak, MiB | Growth |
-|---|---|---|--:|--:|--:|--:|--:|--:|--:|"""  # noqa: E501
+| Feature | Interface | Store | Large | Small, ms | Large, ms | Tenfold, ms | Its wall time, ms | Its peak, MiB | Rounds | Growth |
+|---|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"""  # noqa: E501
 
 
 def clocks():
@@ -91,11 +93,21 @@ def large_size(feature, options):
     return max(SMALL, round(FEATURES[feature].large * options.scale))
 
 
+def least(timed, sizes, most_rounds):
+    """Each size's best measurement, since noise only ever adds time. The sizes take turns."""
+    timed(SMALL)  # only warms up
+    began, rounds = time.monotonic(), []
+    while not rounds or (len(rounds) < most_rounds and time.monotonic() - began < ENOUGH):
+        rounds.append([timed(size) for size in sizes])
+    return [min(samples) for samples in zip(*rounds, strict=True)], len(rounds)
+
+
 def row(feature, interface, postgres, options, reply):
-    """In a process of its own, so that the peak is its own. The first measurement only warms up."""
+    """In a process of its own, so that the peak is its own."""
     large = large_size(feature, options)
     try:
-        times = [measure(feature, interface, postgres, size) for size in (SMALL, SMALL, large, 10 * large)]
+        timed = partial(measure, feature, interface, postgres)
+        times, rounds = least(timed, (SMALL, large, 10 * large), options.rounds)
         peak = max(
             resource.getrusage(it).ru_maxrss for it in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
         )
@@ -103,9 +115,13 @@ def row(feature, interface, postgres, options, reply):
         traceback.print_exc()
         reply.send((float("inf"), "failed |"))
         return
-    (small, _), (few, _), (many, wall) = times[1:]
+    (small, _), (few, _), (many, wall) = times
     cells = [f"{large:,} {FEATURES[feature].unit}", *(f"{it * 1000:,.0f}" for it in (small, few, many, wall))]
-    cells += [f"{peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f}", f"{many / few:.1f}"]
+    cells += [
+        f"{peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f}",
+        str(rounds),
+        f"{many / few:.1f}",
+    ]
     reply.send((many / few, " | ".join(cells) + " |"))
 
 
@@ -167,6 +183,7 @@ def main():
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=list(INTERFACES))
     parser.add_argument("--stores", nargs="+", choices=stores, default=available)
     parser.add_argument("--scale", type=float, default=1, help="multiplies each feature's large size")
+    parser.add_argument("--rounds", type=int, default=5, help="the most times that a row is measured")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="holds dags/ and plans/")
     parser.add_argument("--profile", action="store_true", help="profile the first row at tenfold instead")
