@@ -12,6 +12,7 @@ from foreplan.core import views
 from foreplan.core.config import Config
 from foreplan.core.people import Prompt
 from foreplan.core.views import Receipt, RunResult
+from foreplan.plan.bulk import in_bulk
 from foreplan.project import hosting, listing, watching
 from foreplan.project.components import Components
 from foreplan.project.watching import RunWatch
@@ -115,7 +116,8 @@ class ReadOnlyProject:
 
     def status(self, run: str) -> RunResult:
         """A run's state, steps, output, prompts and remedies, as they are now."""
-        return self._components.result(self._components.find(run))
+        with in_bulk():
+            return self._components.result(self._components.find(run))
 
     async def astatus(self, run: str) -> RunResult:
         """The async form of `status`."""
@@ -123,7 +125,8 @@ class ReadOnlyProject:
 
     def receipts(self, run: str) -> list[Receipt]:
         """The effects that a run has had on the outside world, and who approved and confirmed each."""
-        return views.receipts(self._components.find(run))
+        with in_bulk():
+            return views.receipts(self._components.find(run))
 
     def log(self, run: str, step: str | None = None) -> Log:
         """What has happened in a run, in words. With a `step`, only in that step, and all that it printed."""

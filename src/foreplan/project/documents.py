@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from foreplan.errors import Diagnostic, ForeplanError, PlanError, errors_in
 from foreplan.plan import rules
+from foreplan.plan.bulk import in_bulk
 from foreplan.plan.encoding import decode
 from foreplan.plan.format.source import Source
 from foreplan.plan.plan import Plan, Reading, digest_of, read_file
@@ -48,7 +49,8 @@ def load(components: Components, given: Given) -> Document:
         return given
     if isinstance(given, Plan):
         return Document.of(given)
-    before, reading = stamp(Path(given)), read_file(Path(given))
+    with in_bulk():
+        before, reading = stamp(Path(given)), read_file(Path(given))
     if reading.plan is None or errors_in(reading.diagnostics):
         raise PlanError(errors_in(_diagnose(components, reading, Path(given), warnings=False)))
     return replace(Document.of(reading.require(), Path(given), reading.source), stamp=before)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from foreplan.core import fold, steering
 from foreplan.core.state import Run
+from foreplan.plan.bulk import in_bulk
 from foreplan.plan.secrets import mask
 from foreplan.project.components import Components
+from foreplan.views import story
 from foreplan.views.log import Log, entries_of
 
 if TYPE_CHECKING:
@@ -16,10 +18,13 @@ if TYPE_CHECKING:
 
 
 def log(components: Components, id: str, step: str | None) -> Log:
-    run = components.find(id)
-    if step is not None and step not in run.nodes:
-        steering.step_of(run, step)  # raises, with the nearest name
-    entries = [entry for entry in entries_of(components.journal.events(id)) if step in (None, entry.step)]
+    with in_bulk():
+        run, events = components.take(id)
+        if step is not None:
+            if step not in run.nodes:
+                steering.step_of(run, step)  # raises, with the nearest name
+            events = [event for event in events if story.step_of(event) == step]
+        entries = entries_of(events)
     return Log(id, entries, None if step is None else mask(components.journal.read_log(id, step)))
 
 

@@ -16,6 +16,7 @@ from foreplan.core.simulation import predict
 from foreplan.core.state import Run
 from foreplan.errors import Diagnostic, ForeplanError, errors_in
 from foreplan.journal.starts import Scope
+from foreplan.plan.bulk import in_bulk
 from foreplan.plan.diff import Diff, compare
 from foreplan.plan.inputs import bind_some
 from foreplan.plan.model import Json
@@ -186,6 +187,8 @@ def _describe(
     inputs = dict(shown(components.secrets.seal(dict(inputs))))
     steps = [step_review(step, catalogue, inputs, step.id in done) for step in plan.steps]
     writers = any(step.writes for step in plan.steps)
+    with in_bulk():
+        prediction = predict(plan, components.config, done, in_git=catalogue.in_git) if valid else None
     return Review(
         kind="plan",
         target=target,
@@ -205,7 +208,7 @@ def _describe(
         kept=guards.kept(plan, catalogue) if valid else [],
         collisions=collisions(plan, components.config.resources, done, catalogue.in_git) if valid else [],
         shared=shared(plan, done, catalogue.in_git) if valid else [],
-        prediction=predict(plan, components.config, done, in_git=catalogue.in_git) if valid else None,
+        prediction=prediction,
         lanes=components.config.lanes,
         setup=components.config.workspace.setup if writers else None,
         landing_checks=(*plan.check, *components.config.workspace.check) if writers else (),

@@ -68,14 +68,21 @@ def entries(events: Iterable[ev.Event]) -> list[Entry]:
 def entry(event: ev.Event) -> Entry | None:
     """None for bookkeeping that would tell a person nothing."""
     if isinstance(event, ev.Remnant):
-        return Entry(event.at, event.step or None, event.kind, event.text)
+        return Entry(event.at, step_of(event), event.kind, event.text)
     if isinstance(event, ev.StepEvent):
-        step, told = event.step, _of_step(event)
+        told = _of_step(event)
     elif isinstance(event, ev.StreamEvent):
-        step, told = event.stream, _of_stream(event)
+        told = _of_stream(event)
     else:
-        step, told = "", _of_run(event)
-    return told and Entry(event.at, step or None, *told)
+        told = _of_run(event)
+    return told and Entry(event.at, step_of(event), *told)
+
+
+def step_of(event: ev.Event) -> str | None:
+    """The step in whose log an event belongs. A child plan's events are its planner step's."""
+    if isinstance(event, ev.Remnant | ev.StepEvent):
+        return event.step or None
+    return event.stream or None if isinstance(event, ev.StreamEvent) else None
 
 
 def _of_run(event: ev.Event) -> tuple[str, str] | None:
