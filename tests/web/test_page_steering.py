@@ -170,3 +170,10 @@ def test_a_check_that_stops_shipping_is_shown_and_can_be_waived(served, page):
     page.get_by_label("Waive").check()
     press(page, "Prepare again")
     expect(page.locator("section", has_text="ready to merge")).to_contain_text("git merge --ff-only")
+
+
+def test_a_number_is_confirmed_with_every_digit_that_the_tool_will_get(served, page):
+    amounts = "[1.000000000000000001, 99999999999999.99, 12345678901234567891, 0.1]"
+    served.plan(f'### pay\n- tool: send\n- args: `{{"to": {amounts}}}`\n- confirm: yes\n')
+    page.goto(f"{served.address}#run={served.start()}")
+    expect(page.locator(".prompt dd")).to_have_text(f"[ {amounts[1:-1]} ]")

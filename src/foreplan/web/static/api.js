@@ -4,12 +4,12 @@ import { fill } from "./dom.js";
 const address = (path, query) => new URL(`../${path}?${new URLSearchParams(query)}`, import.meta.url);
 const GONE = "The server does not answer. Start foreplan serve again, and open the address that it prints.";
 
-// A long id in a step's arguments must not be rounded to a double.
-const exact = (key, value, context) =>
-  Math.abs(typeof value === "number" && value) > Number.MAX_SAFE_INTEGER && context
-    ? JSON.rawJSON(context.source)
-    : value;
-const parse = (text) => JSON.parse(text, /\d{16}/.test(text) ? exact : undefined);
+// A number that a double would round, such as a long id or an exact amount, is kept as the server wrote it.
+function exact(key, value, { source } = {}) {
+  const long = typeof value === "number" && /^-?[\d.]{16,}$/.test(source);
+  return long && String(value) !== source.replace(/\.0$/, "") ? JSON.rawJSON(source) : value;
+}
+const parse = (text) => JSON.parse(text, /[\d.]{16}/.test(text) ? exact : undefined);
 
 async function call(url, options) {
   const response = await fetch(url, options).catch(() => null);

@@ -77,7 +77,7 @@ export function paged(selector, draw, size = 100) {
 
 export const href = (place) => `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
 /** Changes the address without leaving the page, so that a reload or a copied link comes back here. */
-export const mark = (place) => history.replaceState(null, "", href(place));
+export const setAddress = (place) => history.replaceState(null, "", href(place));
 export const section = (title, ...body) => h("section", h("h2", title), body);
 export const state = (name) => h(`span.state.${name}`, name.replace("_", " "));
 export const tag = (text, tone = "") => h(`span.tag.${tone}`, text);

@@ -8,11 +8,11 @@ import {
   fields,
   fill,
   h,
-  mark,
   notice,
   paged,
   section,
   sentence,
+  setAddress,
   spell,
   stats,
   STEP_FIELDS,
@@ -111,7 +111,7 @@ function picture({ steps, acceptance, prediction, collisions, diff: found, kind 
   const legend = Object.entries(meanings).map(([name, words]) => used.has(name) && h(`span.key.${name}`, words));
   const chosen = (id) => {
     view.select(id);
-    mark({ ...place, node: id });
+    setAddress({ ...place, node: id });
     fill(detail, byId.has(id) ? [heading(byId.get(id)), particulars(byId.get(id))] : particulars(acceptance));
   };
   const view = graph({ look, chosen, legend });

@@ -8,11 +8,11 @@ import {
   h,
   href,
   keyed,
-  mark,
   notice,
   paged,
   region,
   section,
+  setAddress,
   spell,
   state,
   stats,
@@ -65,7 +65,7 @@ const JOINED = {
 
 export function runPage(root, { run, joined, step: addressed }, signal) {
   const data = { shape: [] };
-  let rows = new Map(); // by step: state, reason, attempts, and marks that change when its details do
+  let rows = new Map(); // by step: state, reason, attempts, and values that change when its details do
   let spans = [];
   let entries = [];
   let tab = "Steps";
@@ -74,7 +74,7 @@ export function runPage(root, { run, joined, step: addressed }, signal) {
 
   const choose = (id) => {
     view.select(opened.top((selected = id)));
-    mark({ run, step: id });
+    setAddress({ run, step: id });
     update();
     const stays = !opened.hidden && opened.top(id) === id; // its items have just opened, under the graph
     if (!stays && !(view.contains(document.activeElement) && document.activeElement.matches(":focus-visible")))
