@@ -13,7 +13,7 @@ from support.gitea import Gitea
 from support.repos import git, make_repo
 from support.shipping import adds, step
 
-from foreplan import Project
+from foreplan import ForeplanError, Project
 
 FORKS = multiprocessing.get_context("forkserver")
 
@@ -197,3 +197,21 @@ def test_doctor_tries_the_login(gitea, tmp_path, monkeypatch):
         with Project(tmp_path) as project:
             (found,) = (it for it in project.doctor().findings if it.subject == "forge")
         assert found.state == state and ("GITEA_TOKEN" in found.remedy) == (state != "ok")
+
+
+def test_onto_is_remembered_until_the_pull_request_has_moved_there(team, gitea):
+    repo, url = gitea.repository()
+    publish(team, gitea, repo, url)
+    team.git("push", "-q", "origin", "main:release")
+    until(lambda: gitea.request("ada", "GET", f"{repo}/branches/release").is_success)
+    team.run(adds("a"))
+    team.project.ship("work")
+    team.push_as_colleague({"fix.txt": "x\n"}, "release")
+
+    assert team.project.ship("work", onto="origin/release", confirm=lambda _: False).state == "waiting"
+    assert team.project.ship("work").state == "shipped"
+    assert gitea("ada", "GET", f"{repo}/pulls/1")["base"]["ref"] == "release"
+
+    gitea("bob", "PATCH", f"{repo}/pulls/1", {"base": "main"})
+    with pytest.raises(ForeplanError, match="is for the branch main, and not for release"):
+        team.project.ship("work")

@@ -43,9 +43,10 @@ class Shipper:
         """Fills in the shipment as far as it gets."""
         shipment, record = self._shipment, self._record
         record.onto, record.stopped = onto or record.onto, ""
+        record.retarget |= onto is not None
         route = await self._remotes.route(source_of(self._context))
         shipment.base, shipment.base_commit = route.label, route.commit
-        await self._survey(route, retarget=onto is not None)
+        await self._survey(route)
         checks = Checks(self._context, self._runs)
         checks.waive(waive)
         try:
@@ -69,7 +70,7 @@ class Shipper:
 
     # How things stand
 
-    async def _survey(self, route: Route, retarget: bool) -> None:
+    async def _survey(self, route: Route) -> None:
         record, history = self._record, self._history
         if route.base is not None and route.push is not None:
             await self._connect(route.base, route.push)
@@ -79,7 +80,7 @@ class Shipper:
                 record.begin_again()
         if route.push is not None:
             await self._choose_head(route, route.push)
-        if self._pull is not None and self._pull.base != route.branch and not retarget:
+        if self._pull is not None and self._pull.base != route.branch and not record.retarget:
             assert route.base is not None
             raise ForeplanError(
                 f"{self._pull.url} is for the branch {self._pull.base}, and not for {route.branch}\n"
@@ -285,6 +286,7 @@ class Shipper:
         if self._forge is not None and home is not None and source is not None:
             pull = await self._offer(self._forge, source, record.head, route.branch)
             record.pull, shipment.pull_request, shipment.url = (home.page, pull.number), pull.number, pull.url
+            record.retarget = False
             context.save()
         elif home is not None and source is not None:
             shipment.url = home.link(source, record.head, route.branch)

@@ -31,6 +31,7 @@ class Branch:
 
     name: str
     onto: str | None = None  # a person's choice of the branch to merge into
+    retarget: bool = False  # that choice is newer than the pull request's base, and so overrules it
     bases: list[str] = field(default_factory=list)  # the commits that the branch has been rebased onto
     made: dict[str, list[str]] = field(default_factory=dict)  # each new commit, and the originals it holds
     current: dict[str, str] = field(default_factory=dict)  # each original, and the commit that holds it now
