@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
-from foreplan.errors import Failed, Retry
+from foreplan import ForeplanError, Project
+from foreplan.errors import Failed, RateLimited, Retry
 from foreplan.processes.retries import with_retries
+from foreplan.testing import ScriptedPlanner
 
 
 def tried(errors, **options):
@@ -42,3 +44,13 @@ def test_a_call_is_made_again_after_each_pause(errors, end, pauses):
 
 def test_no_pause_is_begun_that_would_outlast_the_longest_wait():
     assert tried([Retry("a", after=0.003), Retry("b", after=0.003)], longest_wait=0.005) == ("b", [0.003])
+
+
+def test_drafting_waits_out_a_short_rate_limit_and_reports_a_long_one(tmp_path):
+    plan = {"title": "Sum", "steps": [{"id": "sum", "value": "1 + 1"}]}
+    planner = ScriptedPlanner(RateLimited("busy", after=0), plan, RateLimited("busy", after=600))
+    with Project(tmp_path, planner=planner) as project:
+        assert project.plan("Add").title == "Sum"
+        with pytest.raises(ForeplanError, match=r"busy\n  Try again in 10m\."):
+            project.plan("Add")
+    assert len(planner.requests) == 3
