@@ -48,6 +48,16 @@ def test_short_commands_load_only_what_they_need(cli):
         assert not imported(ran) & (heavy | more)
 
 
+def test_a_pydantic_plugin_is_loaded_for_tools_and_not_for_a_look_at_the_journal(cli):
+    cli.write("site/spy-1.dist-info/METADATA", "Name: spy\nVersion: 1\n")
+    cli.write("site/spy-1.dist-info/entry_points.txt", "[pydantic]\nspy = spy\n")
+    cli.write("site/spy.py", "print('spying')\nnew_schema_validator = lambda *a, **k: (None, None, None)\n")
+    cli.plan(STEP + "\n- confirm: yes")
+    assert "spying" in cli("run", "p.md", "--yes", code=3, PYTHONPATH="site").out
+    for words in (["status", "p"], ["answer", "p", "a", "--yes"]):
+        assert "spying" not in cli(*words, PYTHONPATH="site").out
+
+
 def test_what_a_tools_module_has_left_open_is_written_at_exit(cli):
     cli.write("foreplan.toml", 'tools = ["notes.py"]')
     tool = "@tool\ndef note() -> None:\n    NOTES.write('kept')"

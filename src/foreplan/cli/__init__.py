@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -66,6 +67,7 @@ COMMANDS = {
     },
 }
 FUNCTIONS = {name: path for group in COMMANDS.values() for name, (path, _) in group.items()}
+_JOURNAL_ONLY = {"status", "log", "receipts", "report", "answer"}  # they load no tool, and start no step
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -145,6 +147,8 @@ def _loaded_for_good(name: str) -> Callable[..., int | None]:
 
     The project's tools come later, so their objects are still finalised.
     """
+    if name in _JOURNAL_ONLY:  # pydantic would search every installed package for plugins, and import those
+        os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     gc.disable()
     try:
         return function(name)

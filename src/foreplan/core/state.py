@@ -28,7 +28,8 @@ Mode: TypeAlias = Literal[
     "undoing",  # because a person asked
 ]
 
-ASSUMED_PRICE = Price(input=5, cached=0.5, output=25)  # a large model's, to bound one whose price is unknown
+# A large model's, to bound one whose price is unknown. It builds no validator on import.
+ASSUMED_PRICE = Price.model_construct(input=5.0, cached=0.5, output=25.0)
 
 
 @dataclass(slots=True)
