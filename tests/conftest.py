@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from support import transactions
 from support.postgres import Server
 
@@ -11,6 +12,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on the constants of whichever of our modules are loaded, and has no setting for that.
+# A test's examples would then depend on which tests its process had run before.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", providers.Constants)
 transactions.watch()
 
 
