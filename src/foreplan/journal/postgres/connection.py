@@ -84,20 +84,23 @@ class Connection:
     ) -> list[Rows]:
         """Run the statements, and return each one's rows.
 
-        Those in `then` follow in the same flight, and are not waited for: call `rest` before sending more.
+        After a COMMIT, those in `then` may follow in the same flight. They are not waited for, so call `rest`
+        before sending more.
         An error closes the connection, which rolls its transaction back.
         """
         try:
             wanted = self._queue(statements)
             if then:
+                self._pq.send_flush_request()
                 self._later = self._queue(then)
-            return self._collect(wanted, silence)
+            self._pq.pipeline_sync()
+            return self._collect(wanted, silence, to_the_end=not then)
         except BaseException as error:
             raise self._closed_by(error) from None
 
     def rest(self, silence: float) -> list[Rows]:
         try:
-            return self._collect(self._later, silence)
+            return self._collect(self._later, silence, to_the_end=True)
         except BaseException as error:
             raise self._closed_by(error) from None
 
@@ -106,7 +109,7 @@ class Connection:
         return Disconnected(_gist(error)) if isinstance(error, psycopg.OperationalError) else error
 
     def _queue(self, statements: Sequence[Statement]) -> list[bool]:
-        """Send a batch. For each result that it will have, say whether that is a statement's own."""
+        """For each result that the statements will have, say whether that is a statement's own."""
         link, wanted = self._pq, list[bool]()
         for sql, values in statements:
             name = self._prepared.get(sql)
@@ -119,25 +122,25 @@ class Connection:
             else:
                 link.send_query_prepared(name, list(map(_written, values)))
             wanted.append(True)
-        link.pipeline_sync()
         return wanted
 
-    def _collect(self, wanted: list[bool], silence: float) -> list[Rows]:
+    def _collect(self, wanted: list[bool], silence: float, to_the_end: bool) -> list[Rows]:
         link, found = self._pq, list[Rows]()
         while link.flush():  # the server may stop reading until we take its answers
             self._wait(select.POLLIN | select.POLLOUT, silence)
-        while True:
+        while to_the_end or len(found) < len(wanted):
             while link.is_busy():
                 self._wait(select.POLLIN, silence)
             if (result := link.get_result()) is None:
                 if link.status == pq.ConnStatus.BAD:
                     raise Disconnected("the server closed the connection")
             elif (status := result.status) == _END:
-                return [rows for rows, keep in zip(found, wanted, strict=True) if keep]
+                break
             elif status in (_ROWS, _DONE):
                 found.append(_rows(result) if result.ntuples else [])
             else:
                 raise _error(result)
+        return [rows for rows, keep in zip(found, wanted, strict=True) if keep]
 
     def _wait(self, events: int, silence: float) -> None:
         self._poll.register(self._socket, events)

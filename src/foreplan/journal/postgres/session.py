@@ -74,7 +74,7 @@ class Server:
         self.given_up: float | None = None  # when we last gave up on reaching it; None while it is reachable
         self.users: WeakSet[object] = WeakSet()
         self._idle: list[DatabaseSession] = []
-        self._sweep_at = 0.0
+        self._sweep_wanted: threading.Event | None = None  # None until there is a thread that waits for it
 
     def take(self) -> DatabaseSession:
         try:
@@ -91,24 +91,30 @@ class Server:
             session.close()
 
     def _sweep_soon(self) -> None:
-        if (now := time.monotonic()) >= self._sweep_at:
-            self._sweep_at = now + SWEEP
-            threading.Thread(target=self._sweep, name="foreplan-sweep", daemon=True).start()
+        if (wanted := self._sweep_wanted) is None:
+            wanted = threading.Event()
+            threading.Thread(target=self._sweep, args=[wanted], name="foreplan-sweep", daemon=True).start()
+            self._sweep_wanted = wanted
+        if not wanted.is_set():
+            wanted.set()
 
-    def _sweep(self) -> None:
+    def _sweep(self, wanted: threading.Event) -> None:
         """Roll back openings whose turns have not come. It has a thread, since a tool may block the loop."""
-        time.sleep(SWEEP)
-        for session in [it for it in self._idle.copy() if it.ahead]:
-            if session.quick:
-                self._sweep_soon()
-                continue
-            try:
-                self._idle.remove(session)
-            except ValueError:  # someone has just taken it
-                continue
-            session.withdraw()
-            self.give_back(session)
-            self.leave(None)
+        while wanted.wait():
+            time.sleep(SWEEP)
+            wanted.clear()
+            for session in [it for it in self._idle.copy() if it.ahead]:
+                if session.quick:
+                    wanted.set()
+                    continue
+                try:
+                    self._idle.remove(session)
+                except ValueError:  # someone has just taken it
+                    continue
+                with suppress(Disconnected, Refused):
+                    session.try_once([])
+                self.give_back(session)
+                self.leave(None)
 
     @contextmanager
     def session(self) -> Iterator[DatabaseSession]:
@@ -130,7 +136,7 @@ class Server:
         """In a forked child, drop the connections, which belong to the parent."""
         for session in self._idle:
             session.disown()
-        self._idle, self._sweep_at = [], 0.0
+        self._idle, self._sweep_wanted = [], None
 
     def connect(self, silence: float) -> Connection:
         connection = Connection(self.url, silence)
@@ -189,11 +195,17 @@ class DatabaseSession:
             self._connection.disown()
 
     def try_once(self, statements: Sequence[Statement], then: Sequence[Statement] = ()) -> list[Rows]:
-        """Send statements with no retry. Raises `Disconnected` or `Refused`."""
-        if self.ahead or self._lock is None:
-            self.withdraw()
+        """Send statements with no retry, after rolling back an opening that was sent ahead.
+
+        Raises `Disconnected` or `Refused`.
+        """
+        if self._lock is None:
+            self._opening = []
+        first = [_ROLLBACK] if self.ahead and self._answers_ahead() else []
+        if not (first or statements):
+            return []
         try:
-            answers = self._connected().send(statements, self.silence, then)
+            answers = self._connected().send([*first, *statements], self.silence, then)[len(first) :]
             self.ahead = bool(then)
         except BaseException:
             self.close()
@@ -203,13 +215,6 @@ class DatabaseSession:
     @property
     def quick(self) -> bool:
         return time.monotonic() < self._committed_at + QUICK
-
-    def withdraw(self) -> None:
-        """Expect no quick turn, and roll back the transaction that was opened for one."""
-        self._opening = []
-        if self.ahead and self._answers_ahead() is not None:
-            with suppress(Disconnected, Refused):
-                self.try_once([_ROLLBACK])
 
     def _answers_ahead(self) -> list[Rows] | None:
         """The answers to the opening that was sent ahead, or None if it failed, which does no harm."""
