@@ -69,6 +69,10 @@ class Trace:
         """Ask just before a call, from any thread. False if the run may have another owner by now."""
         return True
 
+    def alone(self) -> bool:
+        """Whether the engine has no other attempt under way."""
+        return False
+
     def hold(self, reason: str) -> None:
         """Say what the attempt waits for; an empty reason says that it goes on."""
 

@@ -41,6 +41,8 @@ class Recorder(Protocol):
 
     def may_act(self) -> bool: ...
 
+    def has_one_attempt(self) -> bool: ...
+
 
 class JobTrace(Trace):
     def __init__(self, recorder: Recorder, job: Job, on_begin: Callable[[], None]) -> None:
@@ -52,6 +54,9 @@ class JobTrace(Trace):
 
     def permitted(self) -> bool:
         return self._job.intent.phase == "probe" or self._recorder.may_act()
+
+    def alone(self) -> bool:
+        return self._recorder.has_one_attempt()
 
     def redact(self, text: str) -> str:
         return self._recorder.facts.secrets.redact(text)

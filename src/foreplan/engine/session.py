@@ -110,6 +110,10 @@ class Session:
     def may_act(self) -> bool:
         return self._shared.store.may_act(self.run.id)
 
+    def has_one_attempt(self) -> bool:
+        """Whether this is the engine's only run, and it has only one attempt under way."""
+        return len(self.tasks) == 1 and len(self._shared.dispatcher.schedulers) == 1
+
     def interrupt(self) -> None:
         """Start nothing more, and stop what can be repeated. A second call stops the rest too."""
         self._interrupts += 1

@@ -18,15 +18,17 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 _IDLE_SECONDS = 30
+_BRIEF = 0.0005  # seconds for which a lone call may hold up its loop: about as long as a commit does
 
 
 class _Work:
     """One call. Its end is reported to `ended` while a task waits for it, and otherwise to `future`."""
 
-    __slots__ = ("begun", "context", "ended", "error", "function", "future", "over", "result")
+    __slots__ = ("begun", "context", "ended", "error", "function", "future", "latch", "over", "result")
 
-    def __init__(self, function: Callable[[], Any], ended: asyncio.Future[None] | None) -> None:
+    def __init__(self, function: Callable[[], Any], ended: asyncio.Future[None] | None = None) -> None:
         self.function, self.ended, self.context = function, ended, contextvars.copy_context()
+        self.latch: threading.Lock | None = None  # released at the end, for a caller that blocks
         self.future: Future[Any] | None = None
         self.result: Any = None
         self.error: BaseException | None = None
@@ -55,6 +57,16 @@ class _Threads:
             if not self._called:
                 self._call_thread()
             self._queue.append(work)
+
+    def add_and_wait(self, work: _Work, loop: asyncio.AbstractEventLoop) -> None:
+        """Block briefly for the work. If it takes longer, its end is reported to `work.ended`."""
+        work.latch = threading.Lock()
+        work.latch.acquire()
+        self.add(work)
+        if not work.latch.acquire(timeout=_BRIEF):
+            with self._lock:
+                if not work.over:
+                    work.ended = loop.create_future()
 
     def abandon(self, work: _Work) -> Future[Any] | None:
         """Stop waiting for the work, and give the future of its end.
@@ -125,6 +137,8 @@ class _Threads:
                 ends = self._ends.setdefault(home := work.ended.get_loop(), [])
                 loop = None if ends else home  # one visit to a loop tells of all that has ended by then
                 ends.append(work.ended)
+        if work.latch is not None:
+            work.latch.release()
         if future is not None:
             work.settle(future)
         elif loop is not None:
@@ -146,12 +160,22 @@ _threads = _Threads()
 os.register_at_fork(after_in_child=lambda: _Threads.__init__(_threads))
 
 
-async def call(function: Callable[[], T], strayed: Callable[[Future[T]], None] | None = None) -> T:
-    """Run the function on a thread. If cancelled after it has begun, give `strayed` the future of its end."""
-    ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-    _threads.add(work := _Work(function, ended))
+async def call(
+    function: Callable[[], T], strayed: Callable[[Future[T]], None] | None = None, alone: bool = False
+) -> T:
+    """Run the function on a thread. If cancelled after it has begun, give `strayed` the future of its end.
+
+    A call that is `alone` has no others to keep waiting, so it first blocks for a moment. For a quick
+    function, that is far cheaper than waking the loop.
+    """
+    loop = asyncio.get_running_loop()
+    if alone:
+        _threads.add_and_wait(work := _Work(function), loop)
+    else:
+        _threads.add(work := _Work(function, loop.create_future()))
     try:
-        await ended
+        # Yield even if it has ended, so that what its thread has sent to the loop comes first.
+        await (work.ended or asyncio.sleep(0))
     except asyncio.CancelledError:
         if (future := _threads.abandon(work)) is not None and strayed is not None:
             strayed(future)
@@ -163,7 +187,7 @@ async def call(function: Callable[[], T], strayed: Callable[[Future[T]], None] |
 
 def submit(function: Callable[[], T]) -> Future[T]:
     """`call` for a caller that has no loop."""
-    work = _Work(function, None)
+    work = _Work(function)
     work.future = future = Future[T]()
     _threads.add(work)
     return future
