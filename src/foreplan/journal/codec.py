@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -12,8 +13,8 @@ from foreplan.core.events import KINDS, Event
 from foreplan.plan import values
 
 LARGEST_INLINE = 256 * 1024
-_write, _read = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
-
+_write = msgspec.json.Encoder().encode
+_reader = cache(msgspec.json.Decoder)  # of one kind of event
 
 dumps, loads = values.encode, values.decode
 
@@ -22,8 +23,8 @@ def encode(event: Event, blobs: Path | None) -> str:
     """The event as plain JSON if that reads back the same, else with types, as for a Decimal or a secret."""
     try:
         written = _write(event)
-        body = written.decode() if type(event)(**_read(written)) == event else None
-    except (TypeError, ValueError, OverflowError):
+        body = written.decode() if _reader(type(event)).decode(written) == event else None
+    except (TypeError, ValueError, OverflowError, msgspec.DecodeError):
         body = None
     body = body or dumps(msgspec.structs.asdict(event))
     return body if blobs is None or len(body) <= LARGEST_INLINE else f'"{_store(body.encode(), blobs)}"'

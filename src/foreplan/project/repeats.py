@@ -6,7 +6,7 @@ the same work (see `plan/work.py`) with the same inputs and scope, whatever its 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -74,7 +74,7 @@ class RepeatGuard:
         self, journal: Store, inputs: Mapping[str, Json], scope: Scope
     ) -> tuple[Run, str | None] | None:
         """A twin and its `once` step that has acted. The step is None if the twin has yet to act, but may."""
-        if not self._once:
+        if not self._has_once:
             return None
         ids = journal.twins(self._work, inputs, scope)
         if (sealed := self._components.secrets.seal(inputs)) != inputs:
@@ -94,7 +94,7 @@ class RepeatGuard:
             )
             step = next((node.id for node in repeated), None)
             over = run.ended or run.cancel or run.undo or (run.stop and run.stop.state == "failed")
-            if step is not None or (not over and not all(map(stopped, self._once))):
+            if step is not None or (not over and not all(map(stopped, self._once()))):
                 return run, step
         return None
 
@@ -154,7 +154,7 @@ class RepeatGuard:
     @cached_property
     def _unexplained_tick(self) -> str | None:
         source, journal = self._document.source, self._components.journal
-        tick = next((step.id for step in self._once if source and step.id in source.ticked), None)
+        tick = next((it.id for it in self._once() if it.id in source.ticked), None) if source else None
         if tick is None or journal.runs(path=self._path, last=1) or journal.has_run(self._work):
             return None
         return tick
@@ -168,11 +168,14 @@ class RepeatGuard:
         return work_of(self._document.plan, self._document.digest)
 
     @cached_property
-    def _once(self) -> list[Step]:
+    def _has_once(self) -> bool:
+        return next(self._once(), None) is not None
+
+    def _once(self) -> Iterator[Step]:
         """The steps that may make a `once` call, themselves or in a child plan."""
         effect = self._components.catalogue.effect
         steps = (step for step in self._document.plan.steps if step.waive is None)
-        return [step for step in steps if step.kind.plans or effect(step) == "once"]
+        return (step for step in steps if step.kind.plans or effect(step) == "once")
 
     @cached_property
     def _waived(self) -> set[str]:
