@@ -1,5 +1,6 @@
 """Values in the forms that programs, people and hashes need."""
 
+import _json
 import json
 import math
 from collections.abc import Callable
@@ -68,7 +69,7 @@ def dumps(value: Any, *, indent: int | None = None, compact: bool = False, in_or
 
     `compact` leaves out spaces, and sorts keys unless they are to stay `in_order`.
     """
-    return _write(value, _encoder(indent, compact, False, in_order=in_order), _as_written)
+    return _write(value, _encoder(indent, compact, compact and not in_order), _as_written)
 
 
 def _as_written(value: Any) -> Any:
@@ -82,7 +83,7 @@ def canonical(value: Any, *, ascii: bool = False) -> str:
 
     Infinity and NaN are bare words, so that they differ from the texts that spell them.
     """
-    return _write(value, _encoder(None, True, ascii, nan=True), _as_hashed)
+    return _write(value, _CANONICAL[ascii], _as_hashed)
 
 
 def _as_hashed(value: Any) -> Any:
@@ -93,13 +94,26 @@ def _as_hashed(value: Any) -> Any:
     return value
 
 
+class _Canonical(json.JSONEncoder):
+    """Builds its C encoder once. The base class does so for each value, which costs thrice the writing."""
+
+    def __init__(self, ascii: bool) -> None:
+        super().__init__(separators=(",", ":"), sort_keys=True)
+        quote = json.encoder.encode_basestring_ascii if ascii else json.encoder.encode_basestring
+        self._chunks = _json.make_encoder(None, self.default, quote, None, ":", ",", True, False, True)
+
+    def encode(self, o: Any) -> str:
+        return "".join(self._chunks(o, 0))
+
+
+_CANONICAL = {ascii: _Canonical(ascii) for ascii in (False, True)}
+
+
 @cache
-def _encoder(
-    indent: int | None, compact: bool, ascii: bool, nan: bool = False, in_order: bool = False
-) -> json.JSONEncoder:
-    separators, sort = (",", ":") if compact else None, compact and not in_order
+def _encoder(indent: int | None, compact: bool, sort: bool) -> json.JSONEncoder:
+    separators = (",", ":") if compact else None
     return json.JSONEncoder(
-        indent=indent, separators=separators, sort_keys=sort, ensure_ascii=ascii, allow_nan=nan
+        indent=indent, separators=separators, sort_keys=sort, ensure_ascii=False, allow_nan=False
     )
 
 
