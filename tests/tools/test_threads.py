@@ -1,7 +1,9 @@
-"""Many sync tools that block at once."""
+"""Sync tools on their threads: many that block at once, and one alone."""
 
+import asyncio
 import threading
 
+import pytest
 from support.runs import go, plan, step
 
 from foreplan import Project, tool
@@ -40,3 +42,43 @@ def test_at_the_systems_limit_of_threads_calls_take_turns(tmp_path, monkeypatch)
     monkeypatch.setattr(threading.Thread, "start", only_two)
     assert run_all(tmp_path, work, 40, lanes=10).state == "done"
     assert sorted(made) == list(range(40))
+
+
+def test_a_lone_call_that_is_slow_lets_the_loop_go_on():
+    released = threading.Event()
+
+    async def main():
+        asyncio.get_running_loop().call_soon(released.set)
+        return await threads.call(lambda: released.wait(60), alone=True)
+
+    assert asyncio.run(main()) is True
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """Every lone call ends while its caller blocks, however busy the machine is."""
+    monkeypatch.setattr(threads, "_BRIEF", 60)
+
+
+def test_what_a_quick_call_sent_to_the_loop_comes_before_its_result(quick):
+    heard = []
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        await threads.call(lambda: loop.call_soon_threadsafe(heard.append, "log"), alone=True)
+        heard.append("result")
+
+    asyncio.run(main())
+    assert heard == ["log", "result"]
+
+
+def test_a_quick_call_that_is_cancelled_as_it_ends_keeps_its_result(quick):
+    late = []
+
+    async def main():
+        asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+        await threads.call(lambda: "paid", late.append, alone=True)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    assert [future.result(0) for future in late] == ["paid"]

@@ -133,7 +133,10 @@ def _libc() -> Any:
 
 
 def on_thread(
-    folder: str, work: Callable[[], T], strayed: Callable[[Future[T]], None] | None = None, alone: bool = False
+    folder: str,
+    work: Callable[[], T],
+    strayed: Callable[[Future[T]], None] | None = None,
+    alone: bool = False,
 ) -> Coroutine[Any, Any, T]:
     """Do the work in the folder. See `threads.call` for `strayed` and `alone`."""
     return threads.call(partial(_on_own_thread, folder, work, asyncio.get_running_loop()), strayed, alone)

@@ -147,7 +147,9 @@ class FunctionTool:
         call = _Call(self, target, args, attempt, variables or {}, asyncio.get_running_loop())
         if not target.is_async:
             if_cut_off = partial(strayed, attempt) if strayed and attempt else None
-            return folders.on_thread(folder, call.on_thread, if_cut_off, bool(attempt and attempt.trace.alone()))
+            return folders.on_thread(
+                folder, call.on_thread, if_cut_off, bool(attempt and attempt.trace.alone())
+            )
         if self._arguments.pure and target is self._act:
             return on_host(folders.on_loop(folder, call.on_loop, call.keywords()))
         return call.with_users_validators(folder)
