@@ -44,5 +44,6 @@ class TestCampaign:
         ids=["no fence", "trusts absent"],
     )
     def test_it_catches_a_fault(self, fault, breach):
-        figures = campaign("--faults", "20", "--only", "aimed pauses", "--sabotage", fault)
+        # It ends at the first breach, which may take several pauses.
+        figures = campaign("--faults", "40", "--only", "aimed pauses", "--sabotage", fault)
         assert (figures["breach"] or "").startswith(breach), figures
