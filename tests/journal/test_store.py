@@ -10,7 +10,7 @@ from decimal import Decimal
 import psutil
 import pytest
 from msgspec import structs
-from support.runs import plan, step
+from support.runs import plan, step, wait_until
 
 from foreplan import ForeplanError
 from foreplan.core import events as ev
@@ -383,7 +383,9 @@ def test_a_run_has_one_owner_and_costs_no_descriptor(stores):
     assert (store.own("r"), other.own("r"), other.live("r")) == (None, None, True)
     before = psutil.Process().num_fds()
     many = [store.own(f"r{n}") for n in range(300)]
-    assert psutil.Process().num_fds() <= before
+    wait_until(
+        lambda: psutil.Process().num_fds() <= before
+    )  # an earlier test's heartbeat connects as it ends
     first.release()
     second = other.own("r")
     first.release()

@@ -1,6 +1,7 @@
 """Turns that are opened ahead, in the flight of the commit before them."""
 
 import math
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -53,10 +54,12 @@ def owner(site, monkeypatch):
 
 def test_a_quick_turn_takes_one_round_trip(owner, monkeypatch):
     flights, send = [], Connection.send
-    monkeypatch.setattr(Connection, "send", lambda *args: flights.append(1) or send(*args))
+    monkeypatch.setattr(
+        Connection, "send", lambda *args: flights.append(threading.get_ident()) or send(*args)
+    )
     for text in "abc":
         owner.turn(text)
-    assert len(flights) == 3
+    assert flights.count(threading.get_ident()) == 3  # earlier tests leave heartbeats that have yet to end
     assert owner.history() == [*"abc"]
 
 

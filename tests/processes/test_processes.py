@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 import psutil
 import pytest
 from support.attempts import cancelled, lives, until
+from support.runs import wait_until
 
 from foreplan import processes
 from foreplan.core.protocols import Place
@@ -212,10 +214,13 @@ def test_commands_of_one_attempt_end_separately(place):
     assert asyncio.run(main()).code == 0
 
 
-def test_nothing_leaks(place):
+def test_nothing_leaks(place, request):
+    request.addfinalizer(gc.enable)
+    gc.disable()  # or it could close what has leaked
     me = psutil.Process()
     files, children, threads = me.num_fds(), set(me.children()), set(threading.enumerate())
     for _ in range(10):
         run("cat", place, stdin="x", keep_children=True)
-    asyncio.run(until(lambda: set(threading.enumerate()) <= threads))
-    assert me.num_fds() <= files and set(me.children()) <= children
+    # The heartbeat of an earlier test's journal may have a connection open for a moment.
+    wait_until(lambda: set(threading.enumerate()) <= threads and me.num_fds() <= files)
+    assert set(me.children()) <= children
