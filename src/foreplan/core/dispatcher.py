@@ -13,17 +13,18 @@ class Dispatcher:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.schedulers: dict[str, Scheduler] = {}  # by run
+        self.served: dict[str, None] = {}  # the runs whose tickets came up in the last `decide`
 
     def decide(self, awake: Collection[Scheduler], now: float) -> Generator[Reservation, Denial | None, None]:
         """Advance these runs, and start ready steps until no more can start.
 
         It yields each reservation that an intent needs, and is sent the store's answer.
         """
-        pool = self.pool
+        pool, self.served = self.pool, {}
         for scheduler in awake:
             scheduler.advance(now)
         while (ticket := pool.best()) is not None:
-            scheduler = self.schedulers[ticket.run]
+            scheduler, self.served[ticket.run] = self.schedulers[ticket.run], None
             blocker, denial = scheduler.barrier(ticket) or pool.blocker(ticket), None
             if blocker is None and (reservation := scheduler.reservation(ticket)):
                 denial = yield reservation

@@ -111,12 +111,13 @@ class Engine:
         with in_bulk(), self.journal.turn():
             now = self._shared.now = self._now()
             self._catch_up()
-            awake, self._awake, schedulers = self._awake, {}, []
+            awake, self._awake, changed, schedulers = self._awake, {}, [], []
             for session in awake:
                 if not session.finished.done():
                     todo, session.todo = session.todo, []
                     for action in todo:
                         action()
+                    changed.append(session)
                     schedulers.append(session.scheduler)
             decisions = self._dispatcher.decide(schedulers, now)
             if (reservation := next(decisions, None)) is not None:
@@ -124,7 +125,9 @@ class Engine:
                     while True:
                         reservation = decisions.send(self._reserve(reservation))
             # The pool may have started steps of runs that had no news of their own.
-            changed = [s for s in self.sessions.values() if s.fresh or s in awake]
+            for id in self._dispatcher.served:
+                if (session := self.sessions[id]) not in awake and session.fresh:
+                    changed.append(session)
             for session in changed:
                 session.conclude()
         if self._orphans:
