@@ -33,9 +33,8 @@ def project(tmp_path):
 
 
 def test_every_field_of_the_model_changes_the_review(project):
-    assert set(every_field.PARTS) == {
-        it for it in model.Part.__subclasses__() if it.__module__ == model.__name__
-    }
+    parts = {it for it in model.Part.__subclasses__() if it.__module__ in (model.__name__, Plan.__module__)}
+    assert set(every_field.PARTS) == parts
 
     def shown(data):
         review = project.show(Plan.model_validate(data))

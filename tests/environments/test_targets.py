@@ -9,6 +9,7 @@ from support.runs import events, go, plan, states, step
 
 from foreplan import ForeplanError, Project
 from foreplan.core import events as ev
+from foreplan.testing import ScriptedApprover, ScriptedPlanner
 
 NOTE = 'echo "$TARGET" >> acted'
 GATE = step("gate", run="true", confirm=True)
@@ -244,3 +245,19 @@ def test_a_target_that_a_script_or_a_tool_file_names_is_kept_too(tmp_path, monke
         monkeypatch.setenv("SHOP_URL", "staging")
         monkeypatch.setenv("JAVA_HOME", "elsewhere")
         assert (project.resume(run).state, acted(tmp_path)) == ("done", ["staging"])
+
+
+@pytest.mark.parametrize(("name", "command"), [("TARGET", NOTE), ("SHOP_URL", "sh act.sh")])
+def test_a_child_plan_adds_the_variables_that_it_uses(tmp_path, monkeypatch, name, command):
+    (tmp_path / "act.sh").write_text('echo "$SHOP_URL" >> acted')
+    child = plan(GATE, step("act", run=command, needs=["gate"]))
+    approver = ScriptedApprover({"confirm": None})
+    project = Project(tmp_path, planner=ScriptedPlanner(child), approver=approver)
+    monkeypatch.setenv(name, "staging")
+    run = go(project, plan(step("sub", role="planner", instructions="Act."))).run
+    project.answer(run, "sub/gate", True)
+    monkeypatch.setenv(name, "prod")
+    with pytest.raises(ForeplanError, match=f"{name} has changed"):
+        project.resume(run)
+    monkeypatch.setenv(name, "staging")
+    assert (project.resume(run).state, acted(tmp_path)) == ("done", ["staging"])

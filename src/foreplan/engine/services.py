@@ -61,8 +61,8 @@ class Services(Protocol):
     def catalogue_of(self, run: Run) -> Catalogue:
         """`catalogue`, with what the run's environment adds."""
 
-    def unrecorded_variables(self, run: Run, digests: list[str]) -> Event | None:
-        """The event that records the variables which these new versions name, if any are not yet recorded."""
+    def unrecorded_variables(self, run: Run, digest: str) -> Event | None:
+        """The event that records the variables which only this new version names, if any. It reads files."""
 
     def load(self, plan: Plan, environment: str | None) -> Awaitable[tuple[dict[str, ToolSpec], Pins]]:
         """The tools that a plan needs, and the pins that an approval of it rests on."""

@@ -70,7 +70,6 @@ class Session:
         # Outcomes that an earlier session of this run, in this process, could not save.
         self._kept: dict[str, Unsaved] | None = None
         self._interrupts = 0
-        self._versions = len(run.digests)  # how many versions have had their variables recorded
         # A turn runs in the context of whatever woke the engine, which may be another caller's run.
         self._context = contextvars.copy_context()
         if (caller := _within.get()) and caller[0]._shared is shared:  # a tool has started this run
@@ -127,11 +126,16 @@ class Session:
         return self._shared.store.last_record()
 
     async def load(self, digest: str) -> None:
-        """Put a proposed plan's tools and pins among the facts."""
+        """Put a proposed plan's tools and pins among the facts, and record the variables that it uses.
+
+        No version is adopted before this.
+        """
         facts, plan = self.facts, self.run.plans[digest]
         if digest in facts.pins:
             return
         tools, pins = await self.services.load(plan, self.run.start.environment)
+        if event := self.services.unrecorded_variables(self.run, digest):
+            self.record(event)
         facts.catalogue = replace(facts.catalogue, tools={**facts.catalogue.tools, **tools})
         facts.pins[digest] = pins
 
@@ -158,11 +162,6 @@ class Session:
     def conclude(self) -> None:
         """The last part of a turn: update the approver's prompts, and stop the run if it is idle."""
         scheduler, asking = self.scheduler, self._asking
-        if self._versions != len(self.run.digests):
-            self._versions = len(self.run.digests)
-            new = [event.digest for event in self.fresh if type(event) is ev.VersionProposed]
-            if event := self.services.unrecorded_variables(self.run, new):
-                self.emit(event)
         if asking is not None and scheduler.halted:
             asking.cancel()
         elif asking is not None:

@@ -260,10 +260,10 @@ class Components:
 
         return Hasher(self.config, self.root, self.journal.key())
 
-    def unrecorded_variables(self, run: Run, digests: list[str]) -> Event | None:
+    def unrecorded_variables(self, run: Run, digest: str) -> Event | None:
         from foreplan.project import targets
 
-        return targets.unrecorded(self.hasher, run, digests)
+        return targets.unrecorded(self.hasher, run, [digest])
 
     def facts(self, run: Run) -> Facts:
         """Gather what the core needs to know about a run.
