@@ -48,6 +48,17 @@ def test_short_commands_load_only_what_they_need(cli):
         assert not imported(ran) & (heavy | more)
 
 
+def test_a_run_of_tools_loads_nothing_for_agents_or_lanes(cli):
+    cli.plan(STEP)
+    ran = cli("run", "p.md", "--yes", PYTHONPROFILEIMPORTTIME="1")
+    assert ran.code == 0 and "foreplan.executors.tool" in imported(ran)
+    assert not imported(ran) & {
+        "foreplan.executors.lanes",
+        "foreplan.executors.agent",
+        "foreplan.workspace.lane",
+    }
+
+
 def test_a_pydantic_plugin_is_loaded_for_tools_and_not_for_a_look_at_the_journal(cli):
     cli.write("site/spy-1.dist-info/METADATA", "Name: spy\nVersion: 1\n")
     cli.write("site/spy-1.dist-info/entry_points.txt", "[pydantic]\nspy = spy\n")

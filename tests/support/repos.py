@@ -12,10 +12,11 @@ from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
 from foreplan.executors.judging import Judge
 from foreplan.executors.lanes import LaneExecutor
 from foreplan.executors.local import LocalExecutor
+from foreplan.executors.placing import PlacingExecutor
 from foreplan.plan.model import Step
 from foreplan.plan.plan import Plan
 from foreplan.tools.toolbox import Toolbox
-from foreplan.workspace import Workspace
+from foreplan.workspace.workspace import Workspace
 
 IDENTITY = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
 
@@ -89,7 +90,8 @@ class Bench:
         self.workspace = Workspace(root, self.state, self.config.workspace, secrets=secrets)
         roster = Roster(self.config)
         local = LocalExecutor(Toolbox(root, self.config, tools), roster, self.config, self.state)
-        self.executor = LaneExecutor(local, self.workspace, roster)
+        lanes = LaneExecutor(local, self.workspace, roster)
+        self.executor = PlacingExecutor(local, self.workspace.checkout.changes, lambda: lanes)
         self.judge = Judge(self.workspace, roster, self.config)
         self.code = branch if isinstance(branch, Code) else None
         if branch is True:

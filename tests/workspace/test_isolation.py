@@ -95,7 +95,7 @@ def test_each_write_into_the_checkout_is_reported_once_whether_or_not_a_look_is_
     bench = Bench(repo)
     for script in (f"touch {repo}/first", "true", f"touch {repo}/second"):
         bench.act(bench.attempt(script, writes=["a.txt"]))
-    with bench.workspace.checkout.changing(["by-a-tool"]):
+    with bench.workspace.checkout.changes.making(["by-a-tool"]):
         write(repo, {"by-a-tool": ""})
     bench.act(bench.attempt("true", writes=["a.txt"]))
     commit(repo, {"by-the-user": ""})

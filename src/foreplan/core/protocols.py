@@ -180,6 +180,14 @@ class Attempt:
         return [command for plan in plans for command in plan.check]
 
 
+def lane_code(attempt: Attempt) -> Code | None:
+    """The attempt's `code` if it needs a lane.
+
+    A tool with no `writes` runs in this process, and needs none.
+    """
+    return attempt.code if attempt.step.writes or not attempt.step.kind.in_process else None
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """How an attempt ended."""

@@ -16,8 +16,8 @@ from foreplan.journal.branches import Branch
 from foreplan.plan.model import Json, Step
 from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import Secrets
-from foreplan.workspace import Workspace
 from foreplan.workspace.repository import Repository, ref_part
+from foreplan.workspace.workspace import Workspace
 
 
 class Stopped(Exception):

@@ -19,7 +19,7 @@ from foreplan.settings import Settings
 
 if TYPE_CHECKING:
     from foreplan.tools.toolbox import Toolbox
-    from foreplan.workspace import Workspace
+    from foreplan.workspace.workspace import Workspace
 
 Observer = Callable[[Run, Sequence[Event]], None]  # called after each commit, on the engine's loop
 

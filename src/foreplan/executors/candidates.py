@@ -10,9 +10,10 @@ from foreplan.executors.lanes import out_of_scope
 from foreplan.plan.model import Step
 from foreplan.plan.secrets import mask
 from foreplan.plan.words import listing
-from foreplan.workspace import Workspace, leaks, weakening
+from foreplan.workspace import leaks, weakening
 from foreplan.workspace.manifests import in_scope
 from foreplan.workspace.repository import ref_part
+from foreplan.workspace.workspace import Workspace
 
 
 class Rejected(Exception):

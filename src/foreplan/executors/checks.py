@@ -19,9 +19,10 @@ from foreplan.plan.globs import covers, root
 from foreplan.plan.model import Json
 from foreplan.processes import off_loop
 from foreplan.processes.deadlines import Deadline
-from foreplan.workspace import SetupFailed, Workspace, files
+from foreplan.workspace import files
 from foreplan.workspace.detect import feeds_setup
 from foreplan.workspace.lane import Lane
+from foreplan.workspace.workspace import SetupFailed, Workspace
 
 
 class Check(NamedTuple):

@@ -15,7 +15,7 @@ from foreplan.executors.lanes import cannot_write
 from foreplan.executors.review import judge
 from foreplan.plan.model import ACCEPTANCE
 from foreplan.processes import off_loop
-from foreplan.workspace import NotReadOnly, Workspace
+from foreplan.workspace.workspace import NotReadOnly, Workspace
 
 POLL = 0.25  # seconds between looks at a branch that someone has checked out
 NOT_WEAKENED = "The tests are not weakened, and no other step's work is lost, beyond what the step calls for."

@@ -11,18 +11,19 @@ from foreplan import processes
 from foreplan.agents.builtin import BuiltinAgent
 from foreplan.agents.protocol import Agent
 from foreplan.agents.roster import Roster
-from foreplan.core.protocols import Attempt, Code, Executor, Outcome
+from foreplan.core.protocols import Attempt, Code, Executor, Outcome, lane_code
 from foreplan.core.results import UNSAVED
 from foreplan.errors import ForeplanError
 from foreplan.executors import brief, diffs, scope
 from foreplan.plan.words import listing, paragraphs
 from foreplan.processes import off_loop
 from foreplan.processes.threads import to_the_end
-from foreplan.workspace import NotReadOnly, Workspace, environment
+from foreplan.workspace import environment
 from foreplan.workspace.checkout import Look
 from foreplan.workspace.lane import Lane, Saved
 from foreplan.workspace.manifests import in_scope
 from foreplan.workspace.repository import ref_part
+from foreplan.workspace.workspace import NotReadOnly, Workspace
 
 
 def work_ref(attempt: Attempt) -> str:
@@ -53,12 +54,8 @@ class LaneExecutor:
     async def execute(self, attempt: Attempt) -> Outcome:
         step, workspace = attempt.step, self._workspace
         try:
-            if attempt.code is not None and (code := lane_code(attempt)):
+            if code := lane_code(attempt):
                 return await self._in_lane(attempt, code)
-            if step.tool is not None:  # it is called in this process, where no sandbox reaches
-                anything = () if attempt.effect == "read" else ("**",)
-                with workspace.checkout.changing(step.writes or anything):
-                    return await self._inner.execute(attempt)
             if (role := step.agent_role) and not step.writes:
                 trusted = self._roster is not None and cannot_write(self._roster.agent(role, step.owner))
                 async with workspace.view(attempt.place, None, attempt.trace, trusted=trusted) as place:
@@ -209,11 +206,3 @@ class LaneExecutor:
 def _has_work(attempt: Attempt) -> bool:
     """Whether the attempt may leave work. If so it counts as alive until that is saved, so none is lost."""
     return attempt.phase == "act" and bool(attempt.step.writes)
-
-
-def lane_code(attempt: Attempt) -> Code | None:
-    """The attempt's `code` if it needs a lane.
-
-    A tool with no `writes` runs in this process, and needs none.
-    """
-    return attempt.code if attempt.step.writes or not attempt.step.kind.in_process else None

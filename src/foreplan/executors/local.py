@@ -8,7 +8,6 @@ from foreplan import processes
 from foreplan.agents.roster import Roster
 from foreplan.core.config import Config
 from foreplan.core.protocols import Attempt, Outcome
-from foreplan.executors.agent import run_agent
 from foreplan.executors.shell import run_command
 from foreplan.executors.tool import ToolRunner
 from foreplan.tools.toolbox import Toolbox
@@ -27,6 +26,8 @@ class LocalExecutor:
             if step.run is not None:
                 return await run_command(attempt)
             if role := step.agent_role:
+                from foreplan.executors.agent import run_agent  # slow to import, and many runs have no agent
+
                 agent = self._roster.agent(role, step.owner)
                 return await run_agent(agent, role, attempt, self._toolbox, self._config)
         except Exception as error:

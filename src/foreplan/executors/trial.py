@@ -25,8 +25,9 @@ from foreplan.plan.references import BadReference
 from foreplan.processes import off_loop
 from foreplan.settings import environments
 from foreplan.settings.secrets import secrets_of
-from foreplan.workspace import SetupFailed, Workspace, files
+from foreplan.workspace import files
 from foreplan.workspace.causes import Causes
+from foreplan.workspace.workspace import SetupFailed, Workspace
 
 Verdict: TypeAlias = Literal["unrunnable", "untried", "green", "red"]
 

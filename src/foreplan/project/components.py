@@ -43,10 +43,12 @@ if TYPE_CHECKING:
     from foreplan.engine.services import Observer, Unsaved
     from foreplan.executors.judging import Judge
     from foreplan.executors.lanes import LaneExecutor
+    from foreplan.executors.placing import PlacingExecutor
     from foreplan.project.targets import Hasher
     from foreplan.temporal.executor import TemporalExecutor
     from foreplan.tools.toolbox import Toolbox
-    from foreplan.workspace import Workspace
+    from foreplan.workspace.changes import Changes
+    from foreplan.workspace.workspace import Workspace
 
 _T = TypeVar("_T")
 
@@ -110,14 +112,22 @@ class Components:
     @cached_property
     def workspace(self) -> Workspace:
         from foreplan.settings.file import FILE
-        from foreplan.workspace import Workspace
+        from foreplan.workspace.workspace import Workspace
 
         secrets = secrets_of(self.config, SHORTEST_REAL_KEY)
         config, state = self.config, self.settings.state
         withheld, hidden = journal.variables(config), journal.sockets(config)
         guarded = (FILE, *config.tools)
         return Workspace(
-            self.root, state, config.workspace, config.plans_dir, secrets, withheld, hidden, guarded
+            self.root,
+            state,
+            config.workspace,
+            config.plans_dir,
+            secrets,
+            withheld,
+            hidden,
+            guarded,
+            self._changes,
         )
 
     @cached_property
@@ -149,7 +159,20 @@ class Components:
         return hosted(part)
 
     @cached_property
-    def lane_executor(self) -> LaneExecutor:
+    def placing_executor(self) -> PlacingExecutor:
+        """The executor for attempts on this machine."""
+        from foreplan.executors.placing import PlacingExecutor
+
+        return PlacingExecutor(self.carrier, self._changes, lambda: self._lanes)
+
+    @cached_property
+    def _changes(self) -> Changes:
+        from foreplan.workspace.changes import Changes
+
+        return Changes()
+
+    @cached_property
+    def _lanes(self) -> LaneExecutor:
         from foreplan.executors.lanes import LaneExecutor
 
         return LaneExecutor(self.carrier, self.workspace, None if self.own_executor else self.roster)
@@ -165,11 +188,11 @@ class Components:
 
     @property
     def executor(self) -> Executor:
-        return self.remote or self.lane_executor
+        return self.remote or self.placing_executor
 
     @property
     def recoverer(self) -> Recoverer:
-        return self.remote or self.lane_executor
+        return self.remote or self.placing_executor
 
     @cached_property
     def _judge(self) -> Judge:

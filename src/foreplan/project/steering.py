@@ -113,7 +113,7 @@ async def resolve(
     node = steering.step_of(run, step)
     attempt = token(run, node)
     unsettled = node.state == "in_doubt" and node.attempts.alive and verdict != "done"
-    if unsettled and components.lane_executor.alive(traced(id, step, attempt)):
+    if unsettled and components.placing_executor.alive(traced(id, step, attempt)):
         raise ForeplanError(
             f'the call of step "{step}" is still running, and may yet act\n'
             "  Wait for it, or end its process. Then look again at what it did."

@@ -39,7 +39,7 @@ class TemporalExecutor:
 
     async def recover(self, attempt: Attempt) -> Outcome:
         if not _travels(attempt):
-            return await self._host.lane_executor.recover(attempt)
+            return await self._host.placing_executor.recover(attempt)
         if outcome := self._ended.get(attempt.token):
             return outcome
         flight = Flight(self._host, self._server, attempt, recovered=True)
@@ -72,7 +72,7 @@ class TemporalExecutor:
                 lookout = self._lookouts[token] = asyncio.get_running_loop().create_task(flight.outlast())
             if not lookout.done():
                 return True
-        return self._host.lane_executor.alive(attempt)
+        return self._host.placing_executor.alive(attempt)
 
 
 def _travels(attempt: Attempt) -> bool:

@@ -159,7 +159,7 @@ class Flight:
     async def _conclude(self, seen: Sighting | None, report: Report) -> Outcome:
         attempt = self.attempt
         if seen is None:  # it may also have begun here, before the project used Temporal
-            outcome = await self._host.lane_executor.recover(attempt)
+            outcome = await self._host.placing_executor.recover(attempt)
             return replace(outcome, reason="the Temporal server has no record of it")
         if seen.worker is None:
             return unsent()

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Protocol
 
 from foreplan.core.briefing import Briefing
-from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace
+from foreplan.core.protocols import Attempt, Code, Outcome, Place, Trace, lane_code
 from foreplan.executors.brief import outline
-from foreplan.executors.lanes import LaneExecutor, lane_code
+from foreplan.executors.placing import PlacingExecutor
 from foreplan.plan.model import Acceptance, Json, Step
 from foreplan.plan.plan import Plan
 from foreplan.plan.secrets import Secrets
 from foreplan.settings import Settings
 from foreplan.tools.counting import counter
-from foreplan.workspace import Workspace
+from foreplan.workspace.workspace import Workspace
 
 WITHDRAWN = "withdrawn"  # as the reason for a cancellation: do not begin, but finish if you have
 # The fields of an attempt that are values already.
@@ -28,7 +28,7 @@ class Host(Protocol):
     settings: Settings
 
     @property
-    def lane_executor(self) -> LaneExecutor: ...
+    def placing_executor(self) -> PlacingExecutor: ...
     @property
     def workspace(self) -> Workspace: ...
     @property

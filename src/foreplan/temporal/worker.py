@@ -272,7 +272,7 @@ class LeasedAttempt(Trace):
 
     async def _attempt(self, attempt: Attempt) -> Outcome:
         """Returns only once nothing of the attempt runs any more."""
-        executor, deadline = self._host.lane_executor, asyncio.timeout(attempt.timeout)
+        executor, deadline = self._host.placing_executor, asyncio.timeout(attempt.timeout)
         self._marker, self._begun = attempt.token, True
         self._warden.lease(self._marker, self._renewed + self._lease)
         try:
@@ -290,7 +290,7 @@ class LeasedAttempt(Trace):
         return replace(outcome, alive=False)  # work that could not be saved is as a lost worker's
 
     async def _outlast(self, attempt: Attempt, outcome: Outcome) -> Outcome:
-        executor = self._host.lane_executor
+        executor = self._host.placing_executor
         if executor.alive(attempt):
             self._report.outcome = {"value": asdict(replace(outcome, alive=True))}
         while True:

@@ -5,7 +5,3 @@ called the *checkout*. A *confined* program is one that runs in the sandbox. Sta
 
 The setting `lanes` is something else: how many attempts may run at once, whether or not they need a folder.
 """
-
-from foreplan.workspace.workspace import NotReadOnly, SetupFailed, Workspace
-
-__all__ = ["NotReadOnly", "SetupFailed", "Workspace"]

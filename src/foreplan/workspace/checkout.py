@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import msgspec
 
 from foreplan.core.protocols import Trace
 from foreplan.errors import ForeplanError
@@ -20,6 +17,7 @@ from foreplan.plan.globs import covers, flaw
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
 from foreplan.workspace import files
+from foreplan.workspace.changes import Changes
 from foreplan.workspace.git import GitError
 from foreplan.workspace.repository import Repository
 
@@ -43,15 +41,12 @@ class Look:
     head: str | None
     files: dict[str, object]  # a `files.stamps` value for each uncommitted file
     taken: float
+    changes: int  # how many steps had finished changing the checkout by then
 
 
 class Checkout:
-    def __init__(self, root: Path, state: Path, plans: Path) -> None:
-        self.root, self._state, self._plans = root, state, plans
-        # the `writes` of each step now working in the checkout itself
-        self._changing: list[Collection[str]] = []
-        # for each open watch, the `writes` of steps since it began
-        self._watches: dict[object, set[str]] = {}
+    def __init__(self, root: Path, state: Path, plans: Path, changes: Changes) -> None:
+        self.root, self._state, self._plans, self.changes = root, state, plans, changes
         self._latest: Look | None = None
 
     @cached_property
@@ -120,12 +115,12 @@ class Checkout:
             head, stamps = self.repository.ref("HEAD"), files.stamps(self.root, self.uncommitted("all"))
         except (GitError, OSError):  # the user is in the middle of something
             return None
-        self._latest = look = Look(head, stamps, time.monotonic())
+        self._latest = look = Look(head, stamps, time.monotonic(), self.changes.ended)
         return look
 
     def recent_look(self) -> Look | None:
         """Reuse a very recent look, to save a `git status`. At worst, `report` covers a little more time."""
-        latest = self._latest
+        latest = self._latest if self._latest and self._latest.changes == self.changes.ended else None
         if latest and time.monotonic() - latest.taken < RECENT and latest.head == self.repository.ref("HEAD"):
             return latest
         return self.look()
@@ -149,10 +144,6 @@ class Checkout:
                 "it wrote outside its lane. Such changes do not land, and the sandbox would block them."
             )
 
-    def changing(self, writes: Collection[str]) -> _Change:
-        """Have every watch ignore these paths, while a step may be changing them in the checkout."""
-        return _Change(self, writes)
-
     @asynccontextmanager
     async def watch(self) -> AsyncIterator[list[str]]:
         """Yields a list, and on exit fills it with the files that changed, except other steps' `writes`."""
@@ -164,32 +155,13 @@ class Checkout:
             return files.stamps(root, (path for path in paths if not self._ours(root / path)))
 
         changed: list[str] = []
-        excused = self._watches[key := object()] = set(itertools.chain(*self._changing))
-        try:
+        with self.changes.excused() as excused:
             before = await off_loop(look)
             yield changed
             after = await off_loop(look)
             changed += (path for path in files.differing(before, after) if not covers(excused, path))
-        finally:
-            del self._watches[key]
 
     def _ours(self, path: Path) -> bool:
         """Whether Foreplan itself writes there."""
         plan = path.is_relative_to(self._plans) and (self._plans != self.root or path.suffix == ".md")
         return plan or path.is_relative_to(self._state)
-
-
-class _Change(msgspec.Struct):
-    """The context manager of `changing`. A class, because `contextmanager` is too slow for each tool call."""
-
-    checkout: Checkout
-    writes: Collection[str]
-
-    def __enter__(self) -> None:
-        self.checkout._changing.append(self.writes)
-        for excused in self.checkout._watches.values():
-            excused.update(self.writes)
-
-    def __exit__(self, *error: object) -> None:
-        self.checkout._changing.remove(self.writes)
-        self.checkout._latest = None

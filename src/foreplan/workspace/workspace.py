@@ -22,6 +22,7 @@ from foreplan.plan.secrets import Secrets
 from foreplan.plan.words import listing
 from foreplan.processes import off_loop
 from foreplan.workspace import caches, environment, files, logins, manifests, sandbox
+from foreplan.workspace.changes import Changes
 from foreplan.workspace.checkout import Checkout, Mirror
 from foreplan.workspace.confinement import Confiner
 from foreplan.workspace.detect import feeds_setup
@@ -51,6 +52,7 @@ class Workspace:
         withheld: Collection[str] = (),
         hidden: Collection[Path] = (),
         guarded: Collection[str] = (),
+        changes: Changes | None = None,
     ) -> None:
         """`root` is the project's folder, and `state` the folder of its journal.
 
@@ -61,7 +63,7 @@ class Workspace:
         self._guarded = guarded
         self._secrets, self._withheld, self._hidden = secrets or Secrets(), withheld, hidden
         self.root, self.state, self.config = root.resolve(), state.resolve(), config
-        self.checkout = Checkout(self.root, self.state, self.root / plans_dir)
+        self.checkout = Checkout(self.root, self.state, self.root / plans_dir, changes or Changes())
         self._fresh: set[str] = set()  # branches that `prepare` found to be new
 
     @property
@@ -276,7 +278,7 @@ class Workspace:
     ) -> Iterator[Place]:
         """The place for programs that run with no lane. `writes` is what they may change."""
         now = self._confines(place, checks=bool(checks))
-        with self.checkout.changing(writes):
+        with self.checkout.changes.making(writes):
             if not (now or (agent and self.config.sandbox)):
                 yield place
                 return
