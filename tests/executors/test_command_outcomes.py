@@ -94,6 +94,12 @@ def test_a_probes_script_says_no_only_if_an_outage_would_be_heard(tmp_path, prob
     assert execute(tmp_path, {"run": "true", "probe": probe}, phase="probe").result == result
 
 
+def test_a_script_that_comes_through_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    probe = "echo 'exit 1' > pipe & sh ./pipe"
+    assert execute(tmp_path, {"run": "true", "probe": probe}, phase="probe").result == "absent"
+
+
 @pytest.mark.parametrize("probe", ["true", "echo", "echo a warning >&2", r"printf '\351'"])
 def test_a_probe_that_only_says_yes_leaves_the_output_unknown(tmp_path, probe):
     outcome = execute(tmp_path, {"run": "true", "probe": probe}, phase="probe")

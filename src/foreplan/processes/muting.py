@@ -56,7 +56,10 @@ def _own_text(text: str, node: Node) -> str:
 
 
 def _script(node: Node, folder: Path) -> str | None:
-    """The shell code that a command runs, from a file or after `-c`. Programs on PATH are not read."""
+    """The shell code that a command runs, from a file or after `-c`.
+
+    Programs on PATH are not read. Nor is a pipe: `/dev/stdin` would be this process's own, and block.
+    """
     with suppress(ValueError, OSError):
         words = [it for it in node.words if not ASSIGNMENT.match(it)] if node.kind == "simple" else []
         first, *rest = shlex.split(" ".join(words))
@@ -64,9 +67,9 @@ def _script(node: Node, folder: Path) -> str | None:
             given, *_ = (it for it in rest if not re.fullmatch(r"[-+].*|pipefail", it))
             if any(re.fullmatch(r"-[a-z]*c", it) for it in rest[: rest.index(given)]):
                 return given
-            return (folder / given).read_text(errors="replace")
-        if "/" in first:
-            with (path := folder / first).open("rb") as file:
+            return path.read_text(errors="replace") if (path := folder / given).is_file() else None
+        if "/" in first and (path := folder / first).is_file():
+            with path.open("rb") as file:
                 if _SHEBANG.match(file.readline(200)) or path.suffix == ".sh":
                     return path.read_text(errors="replace")
     return None
