@@ -134,6 +134,13 @@ def test_a_file_is_read_and_changed_in_the_encoding_that_it_has(use, folder, bom
     assert file.read_bytes() == f"{bom}José,5 £\r\nZoë,1\r\nBo,2\r\n".encode(codec)
 
 
+def test_a_binary_file_is_not_changed_as_if_it_were_text(use, folder):
+    (file := folder / "logo").write_bytes(data := b"\x89PNG\0\x81")
+    assert "logo is binary" in use("edit_file", ("**",), path="logo", old="PNG", new="é")
+    assert "logo is binary" in use("write_file", ("**",), path="logo", content="é")
+    assert file.read_bytes() == data
+
+
 @pytest.mark.parametrize("comment", ["é".encode("cp1252"), "設定、保存".encode("shift-jis")])
 def test_a_file_that_is_not_utf_8_keeps_its_bytes_and_refuses_what_it_cannot_hold(use, folder, comment):
     (file := folder / "a.c").write_bytes(b"int a; // " + comment)

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from foreplan.errors import ForeplanError, PlanError
 from foreplan.plan import globs
-from foreplan.plan.encoding import Decoded, decode
+from foreplan.plan.encoding import ENCODINGS, Decoded, decode
 from foreplan.plan.values import REDACTED
 
 MAX_BYTES = 4 << 20
+_ENCODINGS = [*ENCODINGS, "latin_1"]  # which shows any text's ASCII, and keeps its other bytes as they are
 MAX_RESULTS = 300
 PAGE = 30_000  # characters
 ENV_FILES = ("--exclude=.env", "--exclude=.env.*", "--exclude=!.env.example")
@@ -123,11 +124,10 @@ class Files:
 
 
 def _decoded(path: Path) -> Decoded:
-    data = path.read_bytes()
     try:
-        return decode(data, path.name)
-    except PlanError:  # Latin-1 shows any file's ASCII, and gives every other byte back as it was
-        return Decoded(data.decode("latin_1"), "latin_1")
+        return decode(path.read_bytes(), path.name, encodings=_ENCODINGS)
+    except PlanError:
+        raise ValueError(f"{path.name} is binary, or is UTF-16 with no byte-order mark") from None
 
 
 def _encoded(text: str, before: Decoded, path: str) -> bytes:

@@ -10,7 +10,7 @@ from foreplan.errors import Diagnostic, PlanError
 from foreplan.plan.words import clip
 
 # In order of trust. The library's own ranking takes some valid UTF-8 for Windows-1252.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAVE = "Save it as UTF-8."
 
 
@@ -25,9 +25,9 @@ class Decoded(Struct, frozen=True):
         return self.bom + text.encode(self.codec)
 
 
-def decode(data: bytes, path: str, remedy: str = _SAVE) -> Decoded:
-    """Read UTF-8, UTF-16 or Windows-1252. Raises PlanError for anything else."""
-    decoded = Decoded(data.decode()) if data.isascii() else _detect(data, path, remedy)
+def decode(data: bytes, path: str, remedy: str = _SAVE, encodings: list[str] = ENCODINGS) -> Decoded:
+    """Read text in the first of the `encodings` that fits. Raises PlanError for anything else."""
+    decoded = Decoded(data.decode()) if data.isascii() else _detect(data, path, remedy, encodings)
     if decoded is None or "\0" in decoded.text[:8000]:  # git's test for a binary file
         message = "this is not UTF-8 text, nor Windows-1252, nor UTF-16 with a byte-order mark"
         raise PlanError([Diagnostic(code="encoding", message=message, remedy=remedy, path=path)])
@@ -42,12 +42,12 @@ def report(notice: Diagnostic) -> None:
     logging.getLogger("foreplan").warning("%s", notice)
 
 
-def _detect(data: bytes, path: str, remedy: str) -> Decoded | None:
+def _detect(data: bytes, path: str, remedy: str, encodings: list[str]) -> Decoded | None:
     from charset_normalizer import from_bytes  # 30 ms, which a file of plain ASCII need not pay
 
     # With no threshold, text is never turned down for being full of symbols, as commands are.
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    matches = from_bytes(data, cp_isolation=encodings, threshold=float("inf"), preemptive_behaviour=False)
+    match = min(matches, key=lambda match: encodings.index(match.encoding), default=None)
     if match is None:
         return None
     text, codec = str(match), match.encoding
