@@ -48,6 +48,14 @@ def test_a_follow_up_starts_from_what_others_have_pushed_to_the_branch(team):
     team.follow(adds("b"))
 
 
+def test_where_ship_can_open_no_pull_request_the_remedy_is_to_give_a_goal(team):
+    team.add_remote()
+    team.run(adds("a"))
+    assert team.project.ship("work").state == "shipped"
+    with pytest.raises(ForeplanError, match="foreplan followup work GOAL"):
+        team.project.followup("work", from_pr=True)
+
+
 def test_a_branch_has_one_owner_at_a_time(team):
     team.add_remote()
     team.run(adds("a"))

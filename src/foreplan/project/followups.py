@@ -66,7 +66,9 @@ async def _read_pull_request(components: Components, record: Branch, id: str) ->
     )
     if record.pull is None or home is None or home.address is None:
         raise ForeplanError(
-            f"Foreplan knows of no pull request for {record.name}\n  Open one with: {command('ship', id)}"
+            f"Foreplan knows of no pull request for {record.name}\n"
+            f"  On GitHub, Gitea or Forgejo, open one with: {command('ship', id)}\n"
+            f"  Anywhere else, say what is to be done: {command('followup', id, 'GOAL')}"
         )
     forge = await forges.connect(home.address, home.url, components.place(components.root, ""))
     pull = await forge.pull(record.pull[1])
