@@ -457,6 +457,12 @@ def test_a_revision_may_be_a_whole_plan(plan):
     assert plan(draft(SCREEN), base=Plan.from_dict(GOOD)).to_dict() == draft(SCREEN)
 
 
+def test_a_whole_plan_changes_overlap_only_by_saying_so(plan):
+    base = Plan.from_dict(GOOD | {"overlap": "merge"})
+    assert plan(draft(SCREEN), base=base).to_dict() == draft(SCREEN, overlap="merge")
+    assert plan(draft(SCREEN, overlap="hold"), base=base).overlap == "hold"
+
+
 @pytest.mark.parametrize(
     ("change", "said"),
     [

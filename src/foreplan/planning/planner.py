@@ -156,8 +156,9 @@ async def _ask(agent: Agent, task: Task) -> str:
 
 def _with_overlap(plan: Plan, request: PlanRequest) -> Plan:
     """New code work merges, unless it is part of a plan whose steps count on taking turns."""
-    if request.base is not None:
-        return plan
+    if request.base is not None:  # a revision that says nothing of it keeps what the plan had
+        kept = plan.overlap is None and request.base.overlap
+        return plan.model_copy(update={"overlap": kept}) if kept else plan
     if request.parent is not None and request.parent.overlap != "merge":
         return plan.model_copy(update={"overlap": None})
     merges = plan.overlap is None and request.catalogue.in_git and any(step.writes for step in plan.steps)
