@@ -69,6 +69,14 @@ def test_each_coding_agent_finds_the_skill(tmp_path, monkeypatch, name):
     assert ("foreplan/SKILL.md" if name == "codex" else "Write, check and run Foreplan plans") in sent
 
 
+def test_its_json_says_which_skill_was_kept(tmp_path):
+    write(tmp_path, {".claude/skills/foreplan/SKILL.md": "Ours.\n"})
+    assert Cli(tmp_path)("init", "--skill", "--json").json["skills"] == [
+        {"folder": ".claude/skills/foreplan", "written": False},
+        {"folder": ".agents/skills/foreplan", "written": True},
+    ]
+
+
 def test_init_and_import_print_json(tmp_path):
     cli = Cli(tmp_path)
     assert [cli("init", "--json").json["written"] for _ in range(2)] == [True, False]

@@ -92,6 +92,19 @@ def test_doctor_asks_the_server_what_a_run_would(site):
     assert 'has no namespace "absent"' in found().summary
 
 
+def test_doctor_tries_the_remote_that_code_would_travel_through(make_site):
+    site = make_site(git=True)
+
+    def found():
+        with Project(site.root) as project:
+            return next(it for it in project.doctor().findings if it.subject == "temporal")
+
+    assert found().state == "ok"
+    site.edit("coordinator", "foreplan.toml", 'remote = "origin"', 'remote = "orign"')
+    misspelt = found()
+    assert misspelt.state == "warning" and "orign" in misspelt.summary and "[temporal]" in misspelt.remedy
+
+
 def test_a_missing_server_holds_and_a_crash_meanwhile_leaves_no_doubt(site):
     nowhere = f"127.0.0.1:{free_port()}"
     site.edit("coordinator", "foreplan.toml", site.server.address, nowhere)

@@ -56,7 +56,7 @@ async def diagnose(components: Components) -> Diagnosis:
     before += [look("workspace", _workspace)] if config.workspace.setup or config.workspace.check else []
     before.append(look("journal", _journal))
     after = [look("sandbox", _sandbox), _bounded("forge", _forge(components), "warning", FORGE_PATIENCE)]
-    after += [_bounded("temporal", _temporal(config.temporal, components.root))] if config.temporal else []
+    after += [_bounded("temporal", _temporal(config.temporal, components))] if config.temporal else []
     parts = await asyncio.gather(asyncio.gather(*before), agents(), asyncio.gather(*after))
     return Diagnosis(
         [replace(it, summary=mask(components.scrub(it.summary))) for part in parts for it in part]
@@ -207,8 +207,14 @@ async def _forge(components: Components) -> Finding:
     return Finding("forge", "ok", f"signed in for {remote.shown}")
 
 
-async def _temporal(config: TemporalConfig, root: Path) -> Finding:
-    from foreplan.temporal.server import TemporalServer  # raises if the client is not installed
+async def _temporal(config: TemporalConfig, components: Components) -> Finding:
+    from foreplan.temporal import commits, server  # raises if the client is not installed
 
-    await TemporalServer(config, root).check()
+    await server.TemporalServer(config, components.root).check()
+    if config.remote and components.settings.in_git:
+        try:
+            await commits.reach(components.workspace.repository.top, config.remote)
+        except server.Unavailable as error:
+            remedy = "Correct `remote` under [temporal], or bring it up. Until then, steps with writes hold."
+            return Finding("temporal", "warning", str(error), remedy)
     return Finding("temporal", "ok", f'{config.address} serves the namespace "{config.namespace}"')

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 
 from foreplan import processes
 from foreplan.core.hashing import fingerprint
@@ -65,20 +66,26 @@ class Commits:
         if await off_loop(
             lambda: "filter.lfs.clean" in repository.settings and repository.git.holds(*search)
         ):
-            await self._run(f"lfs {verb}", ["lfs", verb, self._remote, *commits])
+            await _run(repository.top, f"lfs {verb}", ["lfs", verb, self._remote, *commits])
 
     async def _git(self, *args: str, refs: list[str]) -> None:
-        await self._run(args[0], [*args, "--quiet", "--no-recurse-submodules", "--", self._remote, *refs])
+        words = [*args, "--quiet", "--no-recurse-submodules", "--", self._remote, *refs]
+        await _run(self._repository.top, args[0], words)
 
-    async def _run(self, name: str, args: list[str]) -> None:
-        # Unlike other calls of git, these can hang on a network, so they must be possible to end.
-        command = [*GIT, *args]
-        place = Place(folder=self._repository.top, env={"GIT_TERMINAL_PROMPT": "0"})
-        try:
-            async with asyncio.timeout(PATIENCE):
-                done = await processes.run(command, place)
-        except TimeoutError:
-            raise Unavailable(f"git {name} gets no answer from the remote under [temporal]") from None
-        if done.code:
-            cause = " ".join(done.stderr.split())[:500]
-            raise Unavailable(f"git {name} fails with the remote under [temporal]: {cause}")
+
+async def reach(top: Path, remote: str) -> None:
+    """Raises Unavailable unless this clone can read from the remote."""
+    await _run(top, "ls-remote", ["ls-remote", "--", remote, "HEAD"])
+
+
+async def _run(top: Path, name: str, args: list[str]) -> None:
+    # Unlike other calls of git, these can hang on a network, so they must be possible to end.
+    place = Place(folder=top, env={"GIT_TERMINAL_PROMPT": "0"})
+    try:
+        async with asyncio.timeout(PATIENCE):
+            done = await processes.run([*GIT, *args], place)
+    except TimeoutError:
+        raise Unavailable(f"git {name} gets no answer from the remote under [temporal]") from None
+    if done.code:
+        cause = " ".join(done.stderr.split())[:500]
+        raise Unavailable(f"git {name} fails with the remote under [temporal]: {cause}")

@@ -42,7 +42,8 @@ class Setup:
         return self.found is not None
 
     def to_dict(self) -> dict[str, Json]:
-        return {"path": str(self.path), "written": self.written}
+        skills = [{"folder": str(it.folder), "written": it.written} for it in self.skills]
+        return {"path": str(self.path), "written": self.written, "skills": skills}
 
 
 @dataclass(frozen=True)
